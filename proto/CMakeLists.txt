@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(millrace_proto STATIC ${sources})
+target_include_directories(millrace_proto PUBLIC ${PROJECT_SOURCE_DIR} include)
+target_link_libraries(millrace_proto PRIVATE PkgConfig::Utf8proc)
+set_source_files_properties(elements.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,0 +1,35 @@
+// Element types: their fill values and the conversions between them.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "millrace/types.hpp"
+
+namespace millrace::proto {
+
+// netCDF's default fill value, as the bytes of one element. For strings it is one empty string.
+std::string default_fill(Type type);
+
+// Repeats the element `value` over `target`.
+void fill_with(std::span<std::byte> target, std::string_view value);
+
+// Numbers convert to numbers. Text and strings go only to themselves.
+bool convertible(Type from, Type to);
+
+// Converts `count` elements, and returns how many did not fit; those become `fill`, one element of `to`.
+// Reals are truncated towards zero on the way to integers. Inf and NaN fit reals, and no integer.
+std::size_t convert(Type from, const std::byte* source, Type to, std::byte* target, std::size_t count,
+                    std::string_view fill);
+
+// Strings travel, and are held, each followed by a NUL.
+std::string join_strings(std::span<const std::string> strings);
+std::vector<std::string> split_strings(std::string_view joined);
+
+// Elements in `bytes` of this type.
+std::size_t count_elements(Type type, std::string_view bytes);
+
+}  // namespace millrace::proto

@@ -1,0 +1,55 @@
+// Composing messages, and arithmetic that refuses to overflow.
+#pragma once
+
+#include <cstdint>
+#include <sstream>
+#include <string>
+#include <system_error>
+
+#include "millrace/types.hpp"
+
+namespace millrace::proto {
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return out.str();
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold]] void fail(ErrorCode code, const Parts&... parts) {
+  throw Error(code, concat(parts...));
+}
+
+// The same failure, with where it happened in front.
+inline Error within(const std::string& context, const Error& error) {
+  return {error.code(), context + ": " + error.what()};
+}
+
+inline std::string system_reason(int error_number) {
+  return std::generic_category().message(error_number);
+}
+
+// Sizes stay below 2^63, so that they also fit the signed offsets of MPI and POSIX.
+inline std::uint64_t checked_product(std::uint64_t a, std::uint64_t b) {
+  std::int64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product)) {
+    fail(ErrorCode::invalid, "a size of ", a, " x ", b, " is beyond the limit of 2^63");
+  }
+  return static_cast<std::uint64_t>(product);
+}
+
+inline std::uint64_t checked_sum(std::uint64_t a, std::uint64_t b) {
+  std::int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) {
+    fail(ErrorCode::invalid, "a size of ", a, " + ", b, " is beyond the limit of 2^63");
+  }
+  return static_cast<std::uint64_t>(sum);
+}
+
+constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
+
+}  // namespace millrace::proto

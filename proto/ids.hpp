@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace millrace::proto {
+
+enum class JobId : std::uint64_t {};
+enum class FileId : std::uint64_t {};           // the number of the call that created or opened it
+enum class DecompositionId : std::uint64_t {};  // the number of the call that registered it
+enum class GroupId : std::uint32_t { root = 0 };
+enum class DimensionId : std::uint32_t {};
+enum class VariableId : std::uint32_t {};
+
+template <class Id>
+requires std::is_enum_v<Id>
+constexpr std::size_t index_of(Id id) {
+  return static_cast<std::size_t>(id);
+}
+
+}  // namespace millrace::proto

@@ -1,0 +1,21 @@
+// Stated limits. Input beyond one is refused before anything is allocated for it.
+#pragma once
+
+#include <cstdint>
+
+namespace millrace::proto::limits {
+
+constexpr std::uint64_t name_bytes = 256;  // netCDF's own
+constexpr std::uint64_t path_bytes = 4096;
+constexpr std::uint64_t variable_dimensions = 32;  // HDF5's own
+constexpr std::uint64_t definitions = 1U << 20;    // groups, dimensions or variables of one file, each
+constexpr std::uint64_t attributes = 65000;        // of one owner; HDF5 numbers them in 16 bits
+constexpr std::uint64_t value_bytes = 16U << 20;   // one attribute, or one string
+constexpr std::uint64_t frame_bytes = 64U << 20;
+constexpr std::uint64_t ranks = 1U << 22;
+constexpr std::uint64_t rounds = 1U << 20;
+constexpr std::uint64_t records = (1ULL << 31) - 1;  // the length of an unlimited dimension
+constexpr std::uint64_t least_staging = 4096;
+constexpr std::uint64_t least_memory = 64U << 10;
+
+}  // namespace millrace::proto::limits

@@ -1,0 +1,357 @@
+#include "proto/schema.hpp"
+
+#include <algorithm>
+
+#include "proto/elements.hpp"
+#include "proto/errors.hpp"
+#include "proto/format_rules.hpp"
+#include "proto/limits.hpp"
+#include "proto/names.hpp"
+#include "proto/spelling.hpp"
+
+namespace millrace::proto {
+namespace {
+
+template <class Item, class Id>
+const Item& item_at(const std::vector<Item>& items, Id id, std::string_view kind) {
+  if (index_of(id) >= items.size()) {
+    fail(ErrorCode::not_found, "there is no ", kind, " number ", index_of(id));
+  }
+  return items[index_of(id)];
+}
+
+template <class Id>
+std::optional<Id> look_up(const std::unordered_map<std::string, Id>& ids, const std::string& name) {
+  const auto found = ids.find(name);
+  return found == ids.end() ? std::nullopt : std::optional(found->second);
+}
+
+template <class Item, class Id>
+void append(std::vector<Item>& items, std::unordered_map<std::string, Id>& ids, Item item) {
+  ids.emplace(item.name, static_cast<Id>(items.size()));
+  items.push_back(std::move(item));
+}
+
+bool is_within(std::string_view group, std::string_view ancestor) {
+  return ancestor.empty() || group == ancestor ||
+         (group.starts_with(ancestor) && group[ancestor.size()] == '/');
+}
+
+void check_attribute(Format format, const Attribute& attribute, const Variable* variable) {
+  check_name(attribute.name);
+  check_attribute_fits(format, attribute);
+  if (variable != nullptr && attribute.name == fill_attribute &&
+      (attribute.type != variable->type || count_elements(attribute.type, attribute.bytes) != 1)) {
+    fail(ErrorCode::invalid, "the _FillValue of variable '", variable->name, "' must be one ",
+         name_of(variable->type));
+  }
+}
+
+void check_supported(const Variable& variable) {
+  if (!variable.unsupported.empty()) {
+    fail(ErrorCode::unsupported, "variable '", variable.name,
+         "' has a type that Millrace does not support: ", variable.unsupported);
+  }
+}
+
+}  // namespace
+
+const Attribute* find_attribute(const std::vector<Attribute>& attributes, std::string_view name) {
+  const auto found = std::ranges::find(attributes, name, &Attribute::name);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+std::string fill_value(const Variable& variable) {
+  const Attribute* fill = find_attribute(variable.attributes, fill_attribute);
+  const bool usable =
+      fill != nullptr && fill->type == variable.type && count_elements(fill->type, fill->bytes) == 1;
+  return usable ? fill->bytes : default_fill(variable.type);
+}
+
+Schema::Schema(Format format) : Schema(format, {Group{}}, {}, {}) {}
+
+Schema::Schema(Format format, std::vector<Group> groups, std::vector<Dimension> dimensions,
+               std::vector<Variable> variables)
+    : format_(format) {
+  for (Group& group : groups) {
+    append(groups_, group_ids_, std::move(group));
+  }
+  for (Dimension& dimension : dimensions) {
+    append(dimensions_, dimension_ids_, std::move(dimension));
+  }
+  for (Variable& variable : variables) {
+    append(variables_, variable_ids_, std::move(variable));
+  }
+}
+
+void Schema::apply(const Definition& definition) {
+  std::visit([this](const auto& change) { add(change); }, definition);
+  ++revision_;
+}
+
+void Schema::check_new_name(const std::string& name, std::size_t defined) const {
+  if (name.find('/') != std::string::npos && format_ != Format::netcdf4) {
+    fail(ErrorCode::unsupported, "the '/' in '", name, "' means a group, and groups need netcdf4");
+  }
+  check_name(leaf_of(name));
+  if (name.starts_with('/') || !find_group(std::string(parent_of(name)))) {
+    fail(ErrorCode::not_found, "there is no group '", parent_of(name), "' for '", name, "'");
+  }
+  if (find_group(name)) {
+    fail(ErrorCode::exists, "there is already a group '", name, "'");
+  }
+  if (defined >= limits::definitions) {
+    fail(ErrorCode::invalid, "'", name, "' is beyond the limit of ", limits::definitions,
+         " of its kind in a file");
+  }
+}
+
+void Schema::add(const AddGroup& group) {
+  if (format_ != Format::netcdf4) {
+    fail(ErrorCode::unsupported, "group '", group.name, "' needs netcdf4; this file is ", name_of(format_));
+  }
+  check_new_name(group.name, groups_.size());
+  if (find_variable(group.name) || find_dimension(group.name)) {
+    fail(ErrorCode::exists, "there is already a variable or a dimension '", group.name, "'");
+  }
+  append(groups_, group_ids_, Group{.name = group.name});
+}
+
+void Schema::add(const Dimension& dimension) {
+  check_new_name(dimension.name, dimensions_.size());
+  if (find_dimension(dimension.name)) {
+    fail(ErrorCode::exists, "there is already a dimension '", dimension.name, "'");
+  }
+  check_dimension_fits(*this, dimension);
+  append(dimensions_, dimension_ids_,
+         Dimension{dimension.name, dimension.unlimited ? 0 : dimension.length, dimension.unlimited});
+}
+
+void Schema::add(const Variable& variable) {
+  check_new_name(variable.name, variables_.size());
+  if (find_variable(variable.name)) {
+    fail(ErrorCode::exists, "there is already a variable '", variable.name, "'");
+  }
+  for (const DimensionId id : variable.dimensions) {
+    if (!is_within(parent_of(variable.name), parent_of((*this)[id].name))) {
+      fail(ErrorCode::invalid, "variable '", variable.name, "' cannot use dimension '", (*this)[id].name,
+           "', which is not in its group or one above");
+    }
+  }
+  check_variable_fits(*this, variable);
+  for (const Attribute& attribute : variable.attributes) {
+    check_attribute(format_, attribute, &variable);
+  }
+  append(variables_, variable_ids_,
+         Variable{variable.name, variable.type, variable.dimensions, variable.encoding, variable.attributes});
+}
+
+void Schema::check_fill_unfrozen(const Owner& owner, std::string_view attribute) const {
+  const auto* id = std::get_if<VariableId>(&owner);
+  if (id != nullptr && attribute == fill_attribute && (*this)[*id].written) {
+    fail(ErrorCode::invalid, "the _FillValue of variable '", (*this)[*id].name,
+         "' cannot change after its first write");
+  }
+}
+
+std::vector<Attribute>& Schema::revise(const Owner& owner) {
+  const auto revised = [](auto& item) -> std::vector<Attribute>& {
+    ++item.revision;
+    return item.attributes;
+  };
+  if (const auto* id = std::get_if<VariableId>(&owner)) {
+    return revised(variables_[index_of(*id)]);
+  }
+  return revised(groups_[index_of(std::get<GroupId>(owner))]);
+}
+
+void Schema::add(const SetAttribute& change) {
+  const auto* id = std::get_if<VariableId>(&change.owner);
+  check_attribute(format_, change.attribute, id != nullptr ? &(*this)[*id] : nullptr);
+  const Attribute* present = find_attribute(attributes(change.owner), change.attribute.name);
+  if (present != nullptr && *present == change.attribute) {
+    return;
+  }
+  check_fill_unfrozen(change.owner, change.attribute.name);
+  if (present != nullptr) {
+    *std::ranges::find(revise(change.owner), change.attribute.name, &Attribute::name) = change.attribute;
+    return;
+  }
+  if (attributes(change.owner).size() >= limits::attributes) {
+    fail(ErrorCode::invalid, "attribute '", change.attribute.name, "' is beyond the limit of ",
+         limits::attributes);
+  }
+  revise(change.owner).push_back(change.attribute);
+}
+
+void Schema::add(const RemoveAttribute& change) {
+  if (find_attribute(attributes(change.owner), change.name) == nullptr) {
+    fail(ErrorCode::not_found, "there is no attribute '", change.name, "'");
+  }
+  check_fill_unfrozen(change.owner, change.name);
+  std::erase_if(revise(change.owner),
+                [&](const Attribute& attribute) { return attribute.name == change.name; });
+}
+
+void Schema::add(const SetEncoding& change) {
+  const Variable& variable = (*this)[change.variable];
+  if (variable.written) {
+    fail(ErrorCode::invalid, "the chunks and compression of variable '", variable.name,
+         "' cannot change after its first write");
+  }
+  check_encoding_fits(*this, variable, change.encoding);
+  revise(change.variable);
+  variables_[index_of(change.variable)].encoding = change.encoding;
+}
+
+void Schema::check_decomposed(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const {
+  const Variable& variable = (*this)[id];
+  check_supported(variable);
+  if (variable.type == Type::string) {
+    fail(ErrorCode::unsupported, "variable '", variable.name, "' holds strings, which go by put and get");
+  }
+  if (has_records(id) != record.has_value()) {
+    fail(ErrorCode::invalid, "variable '", variable.name,
+         record ? "' has no record dimension, but a record number was given"
+                : "' has records, and needs a record number");
+  }
+  if (record && *record >= limits::records) {
+    fail(ErrorCode::bounds, "record ", *record, " of variable '", variable.name, "' is beyond the limit of ",
+         limits::records);
+  }
+  Shape expected = record_shape(id);
+  const std::size_t skipped = variable.dimensions.size() - expected.size();
+  for (std::size_t d = 0; d < expected.size() && shape.size() == expected.size(); ++d) {
+    if ((*this)[variable.dimensions[d + skipped]].unlimited) {
+      expected[d] = std::max(expected[d], shape[d]);
+    }
+  }
+  if (!same_order(expected, shape)) {
+    fail(ErrorCode::invalid, "variable '", variable.name, "' is ", describe(record_shape(id)),
+         record ? " in each record" : "", ", but the decomposition is ", describe(shape));
+  }
+  checked_product(checked_product(element_count(shape), size_of(variable.type)), record.value_or(0) + 1);
+}
+
+void Schema::check_read(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const {
+  check_decomposed(id, record, shape);
+  const Variable& variable = (*this)[id];
+  if (element_count(shape) != element_count(record_shape(id))) {
+    fail(ErrorCode::bounds, "variable '", variable.name, "' is ", describe(record_shape(id)),
+         " so far, but the decomposition is ", describe(shape));
+  }
+  if (record && *record >= (*this)[variable.dimensions.front()].length) {
+    fail(ErrorCode::bounds, "record ", *record, " is past the end of variable '", variable.name,
+         "', which has ", (*this)[variable.dimensions.front()].length);
+  }
+}
+
+void Schema::check_slab(VariableId id, const Slab& slab, bool may_grow) const {
+  const Variable& variable = (*this)[id];
+  check_supported(variable);
+  const std::size_t rank = variable.dimensions.size();
+  if (slab.start.size() != rank || slab.count.size() != rank || slab.stride.size() != rank) {
+    fail(ErrorCode::invalid, "variable '", variable.name, "' has ", rank,
+         " dimensions, and start, count and stride need one entry for each");
+  }
+  for (std::size_t d = 0; d < rank; ++d) {
+    const Dimension& dimension = (*this)[variable.dimensions[d]];
+    if (slab.stride[d] == 0) {
+      fail(ErrorCode::invalid, "the stride along '", dimension.name, "' of variable '", variable.name,
+           "' is 0");
+    }
+    const std::uint64_t span =
+        slab.count[d] == 0 ? 0 : checked_product(slab.count[d] - 1, slab.stride[d]) + 1;
+    const std::uint64_t length = dimension.unlimited && may_grow ? limits::records : dimension.length;
+    if (checked_sum(slab.start[d], span) > length) {
+      fail(ErrorCode::bounds, "start ", slab.start[d], " and count ", slab.count[d],
+           " pass the end of dimension '", dimension.name, "' (", length, ") in variable '", variable.name,
+           "'");
+    }
+  }
+  checked_product(element_count(slab.count), size_of(variable.type));
+}
+
+void Schema::note_write(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) {
+  check_decomposed(id, record, shape);
+  Variable& variable = variables_[index_of(id)];
+  variable.written = true;
+  const std::size_t skipped = record ? 1 : 0;
+  if (record) {
+    lengthen(variable.dimensions.front(), *record + 1);
+  }
+  for (std::size_t d = 0; d < shape.size() && shape.size() + skipped == variable.dimensions.size(); ++d) {
+    lengthen(variable.dimensions[d + skipped], shape[d]);
+  }
+}
+
+void Schema::note_put(VariableId id, const Slab& slab) {
+  check_slab(id, slab, true);
+  if (element_count(slab.count) == 0) {
+    return;
+  }
+  Variable& variable = variables_[index_of(id)];
+  variable.written = true;
+  for (std::size_t d = 0; d < slab.start.size(); ++d) {
+    lengthen(variable.dimensions[d], slab.start[d] + (slab.count[d] - 1) * slab.stride[d] + 1);
+  }
+}
+
+void Schema::lengthen(DimensionId id, std::uint64_t length) {
+  if ((*this)[id].unlimited && length > (*this)[id].length) {
+    dimensions_[index_of(id)].length = length;
+  }
+}
+
+const Group& Schema::operator[](GroupId id) const {
+  return item_at(groups_, id, "group");
+}
+const Dimension& Schema::operator[](DimensionId id) const {
+  return item_at(dimensions_, id, "dimension");
+}
+const Variable& Schema::operator[](VariableId id) const {
+  return item_at(variables_, id, "variable");
+}
+
+const std::vector<Attribute>& Schema::attributes(const Owner& owner) const {
+  return *std::visit([this](auto id) { return &(*this)[id].attributes; }, owner);
+}
+
+std::optional<GroupId> Schema::find_group(const std::string& name) const {
+  return look_up(group_ids_, name);
+}
+std::optional<DimensionId> Schema::find_dimension(const std::string& name) const {
+  return look_up(dimension_ids_, name);
+}
+std::optional<VariableId> Schema::find_variable(const std::string& name) const {
+  return look_up(variable_ids_, name);
+}
+
+bool Schema::has_records(VariableId id) const {
+  const auto& dimensions = (*this)[id].dimensions;
+  return !dimensions.empty() && (*this)[dimensions.front()].unlimited;
+}
+
+bool Schema::has_inner_unlimited(VariableId id) const {
+  const auto& dimensions = (*this)[id].dimensions;
+  return dimensions.size() > 1 && std::any_of(dimensions.begin() + 1, dimensions.end(),
+                                              [this](DimensionId d) { return (*this)[d].unlimited; });
+}
+
+Shape Schema::shape(VariableId id) const {
+  Shape lengths;
+  for (const DimensionId dimension : (*this)[id].dimensions) {
+    lengths.push_back((*this)[dimension].length);
+  }
+  return lengths;
+}
+
+Shape Schema::record_shape(VariableId id) const {
+  Shape lengths = shape(id);
+  if (has_records(id)) {
+    lengths.erase(lengths.begin());
+  }
+  return lengths;
+}
+
+}  // namespace millrace::proto

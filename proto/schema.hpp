@@ -1,0 +1,150 @@
+// A file's metadata. Clients and aggregators keep it by applying the same definitions with the same checks.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "millrace/types.hpp"
+#include "proto/ids.hpp"
+#include "proto/shape.hpp"
+
+namespace millrace::proto {
+
+// Names of groups, dimensions and variables are paths from the root group: "T", "forecast/T".
+
+struct Attribute {
+  std::string name;
+  Type type = Type::text;
+  std::string bytes;  // native order; strings as join_strings() leaves them
+
+  bool operator==(const Attribute&) const = default;
+};
+
+struct Group {
+  std::string name;  // empty for the root
+  std::vector<Attribute> attributes;
+  std::uint64_t revision = 0;  // rises with each change to the attributes
+};
+
+struct Dimension {
+  std::string name;
+  std::uint64_t length = 0;  // so far, if unlimited
+  bool unlimited = false;
+};
+
+struct Encoding {
+  Shape chunks;  // one for each dimension, or empty for the file's own choice
+  Compression compression;
+  int keep_bits = 0;  // mantissa bits that BitRound keeps; 0 keeps all
+
+  bool operator==(const Encoding&) const = default;
+};
+
+struct Variable {
+  std::string name;
+  Type type = Type::float64;
+  std::vector<DimensionId> dimensions;
+  Encoding encoding;
+  std::vector<Attribute> attributes;
+  std::string unsupported;     // the kind of user type ("compound") that keeps its values from us, if any
+  bool written = false;        // from then on the fill value and the encoding are frozen
+  std::uint64_t revision = 0;  // rises with each change to the attributes or the encoding
+};
+
+using Owner = std::variant<GroupId, VariableId>;
+
+struct AddGroup {
+  std::string name;
+};
+struct SetAttribute {
+  Owner owner;
+  Attribute attribute;
+};
+struct RemoveAttribute {
+  Owner owner;
+  std::string name;
+};
+struct SetEncoding {
+  VariableId variable{};
+  Encoding encoding;
+};
+
+// A Dimension or a Variable adds itself. Its group must exist.
+using Definition = std::variant<AddGroup, Dimension, Variable, SetAttribute, RemoveAttribute, SetEncoding>;
+
+constexpr std::string_view fill_attribute = "_FillValue";
+
+const Attribute* find_attribute(const std::vector<Attribute>& attributes, std::string_view name);
+
+// The bytes of the variable's _FillValue, or of netCDF's default.
+std::string fill_value(const Variable& variable);
+
+class Schema {
+ public:
+  explicit Schema(Format format);
+
+  // What a file holds, taken as it is. The first group is the root, and parents precede their children.
+  Schema(Format format, std::vector<Group> groups, std::vector<Dimension> dimensions,
+         std::vector<Variable> variables);
+
+  // Throws, and changes nothing, if the definition is wrong or the format cannot hold it.
+  void apply(const Definition& definition);
+
+  // Accounts for one record of a decomposed write: checks it, lengthens unlimited dimensions and freezes the
+  // variable. `shape` is the decomposition's.
+  void note_write(VariableId id, std::optional<std::uint64_t> record, const Shape& shape);
+  void note_put(VariableId id, const Slab& slab);
+  void lengthen(DimensionId id, std::uint64_t length);
+
+  // These throw if the variable does not hold what is asked for.
+  void check_decomposed(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const;
+  void check_read(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const;
+  void check_slab(VariableId id, const Slab& slab, bool may_grow) const;
+
+  Format format() const { return format_; }
+  const std::vector<Group>& groups() const { return groups_; }
+  const std::vector<Dimension>& dimensions() const { return dimensions_; }
+  const std::vector<Variable>& variables() const { return variables_; }
+  std::uint64_t revision() const { return revision_; }  // rises with each definition, not with growth
+
+  const Group& operator[](GroupId id) const;
+  const Dimension& operator[](DimensionId id) const;
+  const Variable& operator[](VariableId id) const;
+  const std::vector<Attribute>& attributes(const Owner& owner) const;
+
+  std::optional<GroupId> find_group(const std::string& name) const;
+  std::optional<DimensionId> find_dimension(const std::string& name) const;
+  std::optional<VariableId> find_variable(const std::string& name) const;
+
+  // A record variable is one whose first dimension is unlimited. A record of any other is all of it.
+  bool has_records(VariableId id) const;
+  bool has_inner_unlimited(VariableId id) const;
+  Shape shape(VariableId id) const;
+  Shape record_shape(VariableId id) const;
+
+ private:
+  void add(const AddGroup& group);
+  void add(const Dimension& dimension);
+  void add(const Variable& variable);
+  void add(const SetAttribute& change);
+  void add(const RemoveAttribute& change);
+  void add(const SetEncoding& change);
+  void check_new_name(const std::string& name, std::size_t defined) const;
+  void check_fill_unfrozen(const Owner& owner, std::string_view attribute) const;
+  std::vector<Attribute>& revise(const Owner& owner);
+
+  Format format_;
+  std::vector<Group> groups_;
+  std::vector<Dimension> dimensions_;
+  std::vector<Variable> variables_;
+  std::unordered_map<std::string, GroupId> group_ids_;
+  std::unordered_map<std::string, DimensionId> dimension_ids_;
+  std::unordered_map<std::string, VariableId> variable_ids_;
+  std::uint64_t revision_ = 0;
+};
+
+}  // namespace millrace::proto

@@ -1,0 +1,47 @@
+// Placement: which aggregator owns an element of a decomposed array, and in which round it travels.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace millrace::proto {
+
+struct Range {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  std::uint64_t size() const { return end - begin; }
+  bool empty() const { return end <= begin; }
+  bool operator==(const Range&) const = default;
+};
+
+// Each aggregator owns one contiguous share of the flat index space, cut at whole rows (or planes) where
+// that keeps the shares within a tenth of even. Round k of a write carries the k-th part of every share.
+// The shares depend on the shape and the number of aggregators alone, so files can choose chunks by them.
+class Shares {
+ public:
+  // No round holds more than `most_per_round` elements of a share.
+  Shares(std::span<const std::uint64_t> shape, std::uint32_t aggregators,
+         std::uint64_t most_per_round = UINT64_MAX);
+
+  std::uint64_t elements() const { return elements_; }
+  std::uint32_t aggregators() const { return aggregators_; }
+  std::uint32_t rounds() const { return rounds_; }
+  std::uint64_t round_elements() const { return round_elements_; }
+
+  Range share(std::uint32_t owner) const { return {boundary(owner), boundary(owner + 1)}; }
+  Range block(std::uint32_t owner, std::uint32_t round) const;
+  std::uint32_t owner_of(std::uint64_t index) const;
+  std::uint32_t round_of(std::uint64_t index) const;
+
+ private:
+  std::uint64_t boundary(std::uint32_t owner) const;
+
+  std::uint64_t elements_;
+  std::uint32_t aggregators_;
+  std::uint64_t row_ = 1;  // shares begin at multiples of this
+  std::uint64_t round_elements_ = 1;
+  std::uint32_t rounds_ = 1;
+};
+
+}  // namespace millrace::proto

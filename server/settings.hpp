@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "millrace/types.hpp"
+
+namespace millrace::server {
+
+struct StorageSettings {
+  std::uint32_t open_files = 64;      // the pool's bound on files
+  std::uint32_t open_datasets = 256;  // and on HDF5 datasets, over all files
+  std::uint64_t stripe_size = 0;      // 0 asks the file system; 1 does not align
+  std::uint32_t stripe_count = 0;     // 0 leaves it to the file system
+  std::map<std::string, std::string> hints;
+};
+
+// The same on every aggregator.
+struct Settings {
+  std::filesystem::path contact;
+  std::uint64_t memory = 256U << 20;              // each aggregator's budget for data
+  std::uint32_t jobs = 32;                        // served at once; each has a share of the budget
+  Rearranger rearranger = Rearranger::automatic;  // for decompositions that leave the choice open
+  std::string interface = "lo";  // the network interface, or the address, that TCP listens on
+  std::chrono::milliseconds timeout =
+      std::chrono::seconds(60);  // of silence, before a process counts as dead
+  std::chrono::milliseconds join_timeout = std::chrono::minutes(10);  // for all ranks of a job to connect
+  std::chrono::milliseconds storage_timeout =
+      std::chrono::minutes(30);  // for one step, before it counts as hung
+  StorageSettings storage;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,90 @@
+// The narrow interface over PnetCDF and HDF5.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proto/schema.hpp"
+#include "server/storage/layout.hpp"
+#include "server/team.hpp"
+
+namespace millrace::server {
+
+struct BackendOptions {
+  std::filesystem::path path;  // where the bytes are: NAME.partial until it is published
+  std::string name;            // for messages
+  Format format = Format::cdf5;
+  bool writable = true;
+  std::uint64_t stripe_size = 1;
+  std::uint64_t header_reserve = 0;
+  std::uint64_t scratch_bytes = 0;           // the most that a backend may hold for data of its own
+  std::map<std::string, std::string> hints;  // for MPI-IO
+};
+
+// One file in one format. Every call is collective over the team, with the same arguments everywhere except
+// for the data, and either succeeds everywhere or throws the same Error everywhere. The backend reads the
+// schema that it was made with, which outlives it. Its destructor never enters a collective.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  // Brings the file's definitions, and the lengths of its unlimited dimensions, up to the schema's, and
+  // reserves the space that they need. Costs next to nothing when nothing changed.
+  virtual void define() = 0;
+
+  // Not collective. These hold from define() or from opening until the next define().
+  virtual Layout layout(proto::VariableId variable) const = 0;
+  virtual bool fills_itself(proto::VariableId variable) const = 0;  // unwritten cells read as fill unaided
+
+  // `variables` lists, in ascending order, those that any aggregator has an extent of. Extents come in the
+  // order of their addresses, do not overlap, and lie within the defined lengths.
+  virtual void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
+  virtual void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
+
+  // Not collective. Tells the operating system that this aggregator will soon read the extent, which has no
+  // data.
+  virtual void read_ahead(const Extent& extent) = 0;
+
+  // A slab that is not empty. The values come from, and go to, aggregator 0 alone.
+  virtual void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) = 0;
+  virtual std::string get(proto::VariableId variable, const proto::Slab& slab) = 0;
+
+  // On return the file is valid, and all that was written has been handed to the operating system.
+  virtual void flush() = 0;
+
+  // Flushes and gives up every handle. The pool calls reopen() before any other use, with the path that the
+  // file then has. After a failed write, close() gives up what it safely can.
+  virtual void close() = 0;
+  virtual void reopen(const std::filesystem::path& path) = 0;
+};
+
+// Makes the backends of one family of formats, and holds what they share.
+class Driver {
+ public:
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  // An empty file is at the path already, with its striping, and must stay the same inode.
+  virtual std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) = 0;
+
+  // Replaces `schema` by the file's, with every variable marked as written.
+  virtual std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) = 0;
+
+  // True once a failure has left the library unable to shut down: the process must then end without
+  // MPI_Finalize or exit handlers. The same on every aggregator.
+  virtual bool wedged() const = 0;
+};
+
+std::unique_ptr<Driver> classic_driver(const Team& team);
+std::unique_ptr<Driver> hdf5_driver(const Team& team, std::uint32_t open_datasets);
+
+}  // namespace millrace::server

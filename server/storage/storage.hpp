@@ -1,0 +1,97 @@
+// Files as the rest of the server sees them: always open, filled where nothing was written, and published
+// whole.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proto/file_options.hpp"
+#include "proto/schema.hpp"
+#include "server/settings.hpp"
+#include "server/storage/layout.hpp"
+#include "server/team.hpp"
+
+namespace millrace::server {
+
+// One record of a decomposed write or read. `shape` is the decomposition's.
+struct Target {
+  proto::VariableId variable{};
+  std::optional<std::uint64_t> record;
+  proto::Shape shape;
+};
+
+// Every call but schema(), layout() and read_ahead() is collective, with the same arguments everywhere except
+// for the data, and either succeeds everywhere or throws the same Error, naming the file, everywhere.
+// Each file ends with close() or abandon(); the destructor never enters a collective.
+class StoredFile {
+ public:
+  StoredFile() = default;
+  StoredFile(const StoredFile&) = delete;
+  StoredFile& operator=(const StoredFile&) = delete;
+  virtual ~StoredFile() = default;
+
+  virtual const proto::Schema& schema() const = 0;
+
+  // Reaches the file with the next data, sync or close.
+  virtual void define(const proto::Definition& definition) = 0;
+
+  // Checks the targets and makes room for them. A write of several rounds is prepared again for each batch.
+  virtual void prepare_write(std::span<const Target> targets) = 0;
+  virtual Layout layout(proto::VariableId variable) const = 0;
+  virtual void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
+
+  // Every element of the target has been written. One that is prepared and never completed is filled again.
+  virtual void complete(const Target& target) = 0;
+
+  // Checks the target, and fills it first if it was never written.
+  virtual void prepare_read(const Target& target) = 0;
+  virtual void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
+  virtual void read_ahead(const Extent& extent) = 0;
+
+  // The values come from, and go to, aggregator 0 alone.
+  virtual void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) = 0;
+  virtual std::string get(proto::VariableId variable, const proto::Slab& slab) = 0;
+
+  // On return the file is valid, filled and on storage.
+  virtual void sync() = 0;
+
+  // Syncs, and gives a new file its name. The file is released even when this throws.
+  virtual void close() = 0;
+
+  // Leaves as valid a file as it can, unpublished, and returns where it is. Never throws.
+  virtual std::filesystem::path abandon() = 0;
+};
+
+// Call before MPI_Init: selects the MPI-IO implementation and settings that keep our alignment and report
+// errors.
+void configure_mpi_io();
+
+// The files of one aggregator, behind a pool that keeps a bounded number open. Outlives its files.
+class Storage {
+ public:
+  // `scratch_bytes` bounds the buffers that storage holds for itself: fill values, compressed chunks.
+  Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  // Paths are absolute. A path has one writer at a time.
+  std::unique_ptr<StoredFile> create(const std::filesystem::path& path, const proto::FileOptions& options);
+  std::unique_ptr<StoredFile> open(const std::filesystem::path& path, Mode mode,
+                                   const proto::FileOptions& options);
+
+  std::size_t open_files() const;
+  std::uint64_t evictions() const;
+
+  // The process must end without MPI_Finalize or exit handlers.
+  bool wedged() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace millrace::server

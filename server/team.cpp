@@ -1,0 +1,132 @@
+#include "server/team.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+// MPI's own errors are left fatal: a server that lost its communicator cannot agree on anything.
+
+namespace millrace::server {
+namespace {
+
+constexpr std::size_t largest_message = 1U << 30;  // counts are ints
+
+// Blocking MPI calls spin, and a sidecar shares its cores with the model. So after a short spin this sleeps
+// between tests, for a growing fraction of the time already waited.
+void wait_for(std::span<MPI_Request> requests) {
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
+  for (int done = 0;;) {
+    MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
+    if (done != 0) {
+      return;
+    }
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > 100us) {
+      std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 16, 1ms));
+    }
+  }
+}
+
+void reduce(MPI_Comm comm, std::span<std::uint64_t> values, MPI_Op operation) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_UINT64_T, operation, comm,
+                 &request);
+  wait_for({&request, 1});
+}
+
+std::span<std::byte> bytes_of(const std::string& text) {
+  return {reinterpret_cast<std::byte*>(const_cast<char*>(text.data())), text.size()};
+}
+
+}  // namespace
+
+Team::Team(MPI_Comm comm) : comm_(comm) {
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &size);
+  rank_ = static_cast<std::uint32_t>(rank);
+  size_ = static_cast<std::uint32_t>(size);
+}
+
+std::optional<Error> Team::agree(const std::optional<Error>& mine) const {
+  std::uint64_t from_the_end = mine ? size_ - rank_ : 0;
+  maximum({&from_the_end, 1});
+  if (from_the_end == 0) {
+    return std::nullopt;
+  }
+  std::string encoded = mine ? static_cast<char>(mine->code()) + std::string(mine->what()) : std::string();
+  broadcast(encoded, size_ - static_cast<std::uint32_t>(from_the_end));
+  return Error(static_cast<ErrorCode>(encoded.front()), encoded.substr(1));
+}
+
+void Team::together(const std::function<void()>& work) const {
+  std::optional<Error> mine;
+  try {
+    work();
+  } catch (const Error& error) {
+    mine = error;
+  } catch (const std::exception& error) {
+    mine.emplace(ErrorCode::storage, error.what());
+  }
+  if (const auto failure = agree(mine)) {
+    throw Error(*failure);
+  }
+}
+
+void Team::maximum(std::span<std::uint64_t> values) const {
+  reduce(comm_, values, MPI_MAX);
+}
+
+void Team::sum(std::span<std::uint64_t> values) const {
+  reduce(comm_, values, MPI_SUM);
+}
+
+void Team::broadcast(std::string& bytes, std::uint32_t root) const {
+  std::uint64_t size = rank_ == root ? bytes.size() : 0;
+  maximum({&size, 1});
+  bytes.resize(size);
+  for (std::size_t done = 0; done < size; done += largest_message) {
+    const auto count = static_cast<int>(std::min<std::size_t>(largest_message, size - done));
+    MPI_Bcast(bytes.data() + done, count, MPI_BYTE, static_cast<int>(root), comm_);
+  }
+}
+
+std::vector<std::string> Team::all_to_all(const std::vector<std::string>& outgoing) const {
+  std::vector<std::uint64_t> sizes_out(size_);
+  std::vector<std::uint64_t> sizes_in(size_);
+  std::ranges::transform(outgoing, sizes_out.begin(), &std::string::size);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ialltoall(sizes_out.data(), 1, MPI_UINT64_T, sizes_in.data(), 1, MPI_UINT64_T, comm_, &request);
+  wait_for({&request, 1});
+
+  std::vector<std::string> incoming(size_);
+  std::vector<Parcel> sends;
+  std::vector<Parcel> receives;
+  for (std::uint32_t peer = 0; peer < size_; ++peer) {
+    incoming[peer].resize(sizes_in[peer]);
+    sends.push_back({peer, bytes_of(outgoing[peer])});
+    receives.push_back({peer, bytes_of(incoming[peer])});
+  }
+  exchange(sends, receives);
+  return incoming;
+}
+
+void Team::exchange(std::span<const Parcel> sends, std::span<const Parcel> receives) const {
+  std::vector<MPI_Request> requests;
+  const auto post = [&](std::span<const Parcel> parcels, auto start) {
+    for (const Parcel& parcel : parcels) {
+      for (std::size_t done = 0; done < parcel.bytes.size(); done += largest_message) {
+        const auto count = static_cast<int>(std::min(largest_message, parcel.bytes.size() - done));
+        start(parcel.bytes.data() + done, count, MPI_BYTE, static_cast<int>(parcel.peer), 0, comm_,
+              &requests.emplace_back());
+      }
+    }
+  };
+  post(receives, MPI_Irecv);
+  post(sends, MPI_Isend);
+  wait_for(requests);
+}
+
+}  // namespace millrace::server
