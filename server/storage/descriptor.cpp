@@ -1,0 +1,92 @@
+#include "server/storage/descriptor.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+ErrorCode code_of(int error_number) {
+  switch (error_number) {
+    case ENOENT:
+    case ENOTDIR:
+      return ErrorCode::not_found;
+    case EEXIST:
+      return ErrorCode::exists;
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return ErrorCode::denied;
+    case EISDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+      return ErrorCode::invalid;
+    default:
+      return ErrorCode::storage;
+  }
+}
+
+}  // namespace
+
+void fail_system(int error_number, std::string_view action, std::string_view name) {
+  proto::fail(code_of(error_number), "cannot ", action, " '", name,
+              "': ", proto::system_reason(error_number));
+}
+
+void check_system(long result, std::string_view action, std::string_view name) {
+  if (result < 0) {
+    fail_system(errno, action, name);
+  }
+}
+
+Descriptor::Descriptor(const std::filesystem::path& path, int flags, std::string_view action,
+                       std::string_view name)
+    : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  check_system(number_, action, name);
+}
+
+Descriptor::Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+
+Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
+  const Descriptor former(std::exchange(number_, std::exchange(other.number_, -1)));
+  return *this;
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) {
+    ::close(number_);  // whatever must be durable has been through fsync, which reports
+  }
+}
+
+std::uint64_t Descriptor::size(std::string_view name) const {
+  struct stat status {};
+  check_system(::fstat(number_, &status), "find the size of", name);
+  return static_cast<std::uint64_t>(status.st_size);
+}
+
+std::string Descriptor::read(std::uint64_t offset, std::size_t count, std::string_view name) const {
+  std::string bytes(count, '\0');
+  std::size_t done = 0;
+  while (done < count) {
+    const ssize_t got =
+        ::pread(number_, bytes.data() + done, count - done, static_cast<off_t>(offset + done));
+    if (got == 0) {
+      break;
+    }
+    if (got > 0) {
+      done += static_cast<std::size_t>(got);
+    } else if (errno != EINTR) {
+      fail_system(errno, "read", name);
+    }
+  }
+  bytes.resize(done);
+  return bytes;
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,41 @@
+// POSIX file descriptors, and system calls that fail with a message.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace millrace::server {
+
+// Throws "cannot ACTION 'NAME': REASON", with the ErrorCode that fits `error_number`.
+[[noreturn]] void fail_system(int error_number, std::string_view action, std::string_view name);
+
+// Throws as fail_system() does, with errno, if `result` is negative.
+void check_system(long result, std::string_view action, std::string_view name);
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+
+  // `action` and `name` are for the message if it cannot be opened.
+  Descriptor(const std::filesystem::path& path, int flags, std::string_view action, std::string_view name);
+
+  Descriptor(Descriptor&& other) noexcept;
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
+
+  int number() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+  std::uint64_t size(std::string_view name) const;
+
+  // Up to `count` bytes; fewer at the end of the file.
+  std::string read(std::uint64_t offset, std::size_t count, std::string_view name) const;
+
+ private:
+  int number_ = -1;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,76 @@
+#include "server/storage/reservation.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "proto/errors.hpp"
+#include "server/storage/descriptor.hpp"
+
+namespace millrace::server {
+namespace {
+
+constexpr std::uint64_t least_share = 1U << 20;
+
+// KEEP_SIZE, because validators reject a file that is longer than its contents.
+void allocate(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end,
+              const std::string& name) {
+  const Descriptor file(path, O_WRONLY, "reserve space for", name);
+  while (::fallocate(file.number(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(begin),
+                     static_cast<off_t>(end - begin)) != 0) {
+    if (errno == EOPNOTSUPP || errno == ENOSYS) {
+      return;
+    }
+    if (errno != EINTR) {
+      fail_system(errno, "reserve space for", name);
+    }
+  }
+}
+
+}  // namespace
+
+void check_size_limit(std::uint64_t size, const std::string& name) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur) {
+    fail_system(EFBIG, "extend", name);
+  }
+}
+
+void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end) {
+  begin = std::max(begin, end_);
+  if (begin >= end) {
+    return;
+  }
+  untrimmed_ = true;
+  team_->together([&] {
+    check_size_limit(end, name_);  // most file systems do not apply it to KEEP_SIZE
+
+    // On tmpfs, reserving allocates the pages, which is half the cost of writing: so all take a share.
+    const std::uint64_t share = std::max(least_share, proto::divide_up(end - begin, team_->size()));
+    const std::uint64_t first = begin + share * team_->rank();
+    if (first < end) {
+      allocate(path, first, std::min(end, first + share), name_);
+    }
+  });
+  end_ = end;
+}
+
+void Reservation::trim(const std::filesystem::path& path) {
+  if (!untrimmed_) {
+    return;
+  }
+  untrimmed_ = false;
+  end_ = 0;
+  team_->together([&] {
+    if (team_->rank() == 0) {
+      const Descriptor file(path, O_WRONLY, "release the spare space of", name_);
+      check_system(::ftruncate(file.number(), static_cast<off_t>(file.size(name_))),
+                   "release the spare space of", name_);
+    }
+  });
+}
+
+}  // namespace millrace::server

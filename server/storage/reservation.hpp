@@ -1,0 +1,37 @@
+// Space claimed ahead of the writes that will need it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "server/team.hpp"
+
+namespace millrace::server {
+
+// Turns a full disk, a quota or a file-size limit into an Error with the system's reason, before a library
+// that survives neither meets it. The file's size does not change. Holds no descriptor between calls.
+// Both calls are collective, with the same arguments everywhere, and throw the same Error everywhere.
+class Reservation {
+ public:
+  // `name` is for messages.
+  Reservation(const Team& team, std::string name) : team_(&team), name_(std::move(name)) {}
+
+  // Claims the bytes [begin, end) of the file, except those below the end of an earlier claim; if that
+  // leaves none, no message is sent. Where the file system cannot reserve, only the size limit is checked.
+  void claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end);
+
+  // Gives back what lies past the end of the file. Call it when every aggregator has stopped writing.
+  void trim(const std::filesystem::path& path);
+
+ private:
+  const Team* team_;
+  std::string name_;
+  std::uint64_t end_ = 0;
+  bool untrimmed_ = false;
+};
+
+// Not collective. Throws if this process may not make a file of `size` bytes.
+void check_size_limit(std::uint64_t size, const std::string& name);
+
+}  // namespace millrace::server
