@@ -1,0 +1,165 @@
+// A small ocean model that writes its history, and checkpoints and restarts, through Millrace:
+//   millrace run -- mpirun -n 4 build/bin/shallow_water
+#include <getopt.h>
+#include <mpi.h>
+
+#include <array>
+#include <charconv>
+#include <cstdio>
+#include <filesystem>
+#include <map>
+#include <millrace/mpi.hpp>
+#include <stdexcept>
+#include <string>
+
+#include "ocean.hpp"
+#include "output.hpp"
+
+namespace shallow_water {
+namespace {
+
+constexpr const char* usage = R"(usage: shallow_water [options]
+  --output DIR    where history.nc and restart.nc go (the working directory)
+  --hours N       the model time at which to stop (12)
+  --restart FILE  go on from this checkpoint, which any number of ranks may have written
+  --format NAME   cdf1, cdf2, cdf5 or netcdf4 (netcdf4)
+  --nx N, --ny N  cells along x and y (256, 192))";
+
+struct Options {
+  std::filesystem::path output;
+  std::filesystem::path restart;
+  millrace::Format format = millrace::Format::netcdf4;
+  int hours = 12;
+  int nx = 256;
+  int ny = 192;
+  bool help = false;
+};
+
+int parse_count(const std::string& text) {
+  int count = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > 1000000) {
+    throw std::invalid_argument("'" + text + "' is not a whole number from 1 to 1000000");
+  }
+  return count;
+}
+
+millrace::Format parse_format(const std::string& name) {
+  using enum millrace::Format;
+  const std::map<std::string, millrace::Format> formats{
+      {"cdf1", cdf1}, {"cdf2", cdf2}, {"cdf5", cdf5}, {"netcdf4", netcdf4}};
+  if (!formats.contains(name)) {
+    throw std::invalid_argument("'" + name + "' is not cdf1, cdf2, cdf5 or netcdf4");
+  }
+  return formats.at(name);
+}
+
+Options parse_options(int argc, char** argv) {
+  const std::array<option, 8> known{{{"output", required_argument, nullptr, 'o'},
+                                     {"restart", required_argument, nullptr, 'r'},
+                                     {"format", required_argument, nullptr, 'f'},
+                                     {"hours", required_argument, nullptr, 't'},
+                                     {"nx", required_argument, nullptr, 'x'},
+                                     {"ny", required_argument, nullptr, 'y'},
+                                     {"help", no_argument, nullptr, 'h'},
+                                     {}}};
+  Options options;
+  for (int key = 0; (key = getopt_long(argc, argv, "", known.data(), nullptr)) != -1;) {
+    switch (key) {
+      case 'o':
+        options.output = optarg;
+        break;
+      case 'r':
+        options.restart = optarg;
+        break;
+      case 'f':
+        options.format = parse_format(optarg);
+        break;
+      case 't':
+        options.hours = parse_count(optarg);
+        break;
+      case 'x':
+        options.nx = parse_count(optarg);
+        break;
+      case 'y':
+        options.ny = parse_count(optarg);
+        break;
+      case 'h':
+        options.help = true;
+        break;
+      default:
+        throw std::invalid_argument(usage);
+    }
+  }
+  if (optind < argc) {
+    throw std::invalid_argument(usage);
+  }
+  return options;
+}
+
+// Collective: the slowest rank's figure is the one that a model feels.
+double slowest(double seconds) {
+  MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  return seconds;
+}
+
+void run(const Options& options) {
+  auto io = millrace::connect(MPI_COMM_WORLD, {.job = "shallow_water"});
+  const Tile tile(MPI_COMM_WORLD, options.ny, options.nx);
+  const auto cells = decompose(io, tile);
+  Ocean ocean(tile);
+  if (!options.restart.empty()) {
+    read_checkpoint(io, options.restart, cells, ocean);
+  }
+
+  const auto history_path = options.output / "history.nc";
+  const auto checkpoint_path = options.output / "restart.nc";
+  History history(io, history_path, options.format, tile);
+  const double started = MPI_Wtime();
+  const auto setting_up = io.statistics().blocked;
+  history.append(cells, ocean);
+  while (ocean.step < options.hours * steps_per_hour) {
+    ocean.advance();
+    if (ocean.step % steps_per_hour == 0) {
+      history.append(cells, ocean);
+    }
+  }
+  const double stepping = slowest(MPI_Wtime() - started);
+  const double blocked = slowest((io.statistics().blocked - setting_up).count());
+
+  const double stopped = MPI_Wtime();
+  auto checkpoint = write_checkpoint(io, checkpoint_path, options.format, cells, ocean);
+  history.close();
+  checkpoint.wait();
+  const double closing = slowest(MPI_Wtime() - stopped);
+
+  if (io.rank() == 0) {
+    std::printf("Wrote %s: %lld records of eta, u and v on %d x %d cells (ranks: %d, aggregators: %d).\n",
+                history_path.c_str(), static_cast<long long>(history.records()), tile.ny, tile.nx, io.size(),
+                io.aggregators());
+    std::printf("Wrote %s: a checkpoint at hour %d.\n", checkpoint_path.c_str(), ocean.step / steps_per_hour);
+    std::printf("The model stepped for %.2f s and was blocked in output for %.1f ms of it.\n", stepping,
+                1e3 * blocked);
+    std::printf("The checkpoint and the final flush took %.1f ms more.\n", 1e3 * closing);
+  }
+  io.finish();
+}
+
+}  // namespace
+}  // namespace shallow_water
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  try {
+    const auto options = shallow_water::parse_options(argc, argv);
+    if (options.help) {
+      std::puts(shallow_water::usage);
+    } else {
+      shallow_water::run(options);
+    }
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "shallow_water: %s\n", error.what());
+    MPI_Abort(MPI_COMM_WORLD, 1);
+  }
+  MPI_Finalize();
+}
