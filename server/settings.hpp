@@ -16,6 +16,7 @@ struct StorageSettings {
   std::uint64_t stripe_size = 0;      // 0 asks the file system; 1 does not align
   std::uint32_t stripe_count = 0;     // 0 leaves it to the file system
   std::map<std::string, std::string> hints;
+  bool verify = false;  // read each write back; always on under an MPI-IO that hides errors
 };
 
 // The same on every aggregator.
