@@ -39,6 +39,9 @@ class Backend {
   // reserves the space that they need. Costs next to nothing when nothing changed.
   virtual void define() = 0;
 
+  // Not collective. Whether define() would now have to move data that the file holds.
+  virtual bool must_move_data() const { return false; }
+
   // Not collective. These hold from define() or from opening until the next define().
   virtual Layout layout(proto::VariableId variable) const = 0;
   virtual bool fills_itself(proto::VariableId variable) const = 0;  // unwritten cells read as fill unaided

@@ -70,6 +70,17 @@ std::uint64_t Descriptor::size(std::string_view name) const {
   return static_cast<std::uint64_t>(status.st_size);
 }
 
+bool Descriptor::is_at(const std::filesystem::path& path) const {
+  struct stat mine {};
+  struct stat there {};
+  return ::fstat(number_, &mine) == 0 && ::stat(path.c_str(), &there) == 0 && mine.st_dev == there.st_dev &&
+         mine.st_ino == there.st_ino;
+}
+
+void Descriptor::sync(std::string_view name) const {
+  check_system(::fsync(number_), "flush", name);
+}
+
 std::string Descriptor::read(std::uint64_t offset, std::size_t count, std::string_view name) const {
   std::string bytes(count, '\0');
   std::size_t done = 0;

@@ -31,6 +31,14 @@ class Descriptor {
 
   std::uint64_t size(std::string_view name) const;
 
+  // A symbolic link to this very file, whatever it is called, for as long as the descriptor is open.
+  std::string link() const { return "/proc/self/fd/" + std::to_string(number_); }
+
+  // Whether `path` leads to this file now.
+  bool is_at(const std::filesystem::path& path) const;
+
+  void sync(std::string_view name) const;
+
   // Up to `count` bytes; fewer at the end of the file.
   std::string read(std::uint64_t offset, std::size_t count, std::string_view name) const;
 

@@ -1,0 +1,123 @@
+#include "server/storage/classic/geometry.hpp"
+
+#include <pnetcdf.h>
+
+#include <algorithm>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server::classic {
+namespace {
+
+using proto::checked_product;
+using proto::checked_sum;
+
+constexpr std::uint64_t word = 4;  // a tag or a type in the header, and the unit of padding
+
+std::uint64_t padded(std::uint64_t bytes) {
+  return proto::divide_up(bytes, word) * word;
+}
+
+std::uint64_t record_bytes(const proto::Schema& schema, proto::VariableId variable) {
+  return checked_product(proto::element_count(schema.record_shape(variable)), size_of(schema[variable].type));
+}
+
+// By the grammar of the format, in which CDF-2 widens offsets and CDF-5 every count too.
+std::uint64_t header_bytes(const proto::Schema& schema) {
+  const std::uint64_t count = schema.format() == Format::cdf5 ? 8 : 4;
+  const std::uint64_t offset = schema.format() == Format::cdf1 ? 4 : 8;
+  const std::uint64_t list = word + count;
+  const auto name = [&](const std::string& text) { return count + padded(text.size()); };
+  const auto attributes = [&](const std::vector<proto::Attribute>& all) {
+    std::uint64_t bytes = list;
+    for (const proto::Attribute& attribute : all) {
+      bytes += name(attribute.name) + word + count + padded(attribute.bytes.size());
+    }
+    return bytes;
+  };
+  std::uint64_t bytes = word + count + list + attributes(schema[proto::GroupId::root].attributes) + list;
+  for (const proto::Dimension& dimension : schema.dimensions()) {
+    bytes += name(dimension.name) + count;
+  }
+  for (const proto::Variable& variable : schema.variables()) {
+    bytes += name(variable.name) + count + count * variable.dimensions.size();
+    bytes += attributes(variable.attributes) + word + count + offset;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Sizes sizes_of(const proto::Schema& schema) {
+  Sizes sizes{.header = header_bytes(schema)};
+  for (std::uint32_t i = 0; i < schema.variables().size(); ++i) {
+    const proto::VariableId variable{i};
+    std::uint64_t& total = schema.has_records(variable) ? sizes.record : sizes.fixed;
+    total = checked_sum(total, padded(record_bytes(schema, variable)));
+  }
+  return sizes;
+}
+
+std::uint64_t record_count(const proto::Schema& schema) {
+  const auto found = std::ranges::find(schema.dimensions(), true, &proto::Dimension::unlimited);
+  return found == schema.dimensions().end() ? 0 : found->length;
+}
+
+Geometry::Geometry(const Dataset& dataset, const proto::Schema& schema)
+    : sizes_(sizes_of(schema)), fixed_end_(sizes_.header) {
+  MPI_Offset value = 0;
+  dataset.check(ncmpi_inq_recsize(dataset.id(), &value), "find the records of");
+  record_stride_ = static_cast<std::uint64_t>(value);
+  for (std::uint32_t i = 0; i < schema.variables().size(); ++i) {
+    const proto::VariableId variable{i};
+    dataset.check(ncmpi_inq_varoffset(dataset.id(), static_cast<int>(i), &value), "find a variable of");
+    const Place place{static_cast<std::uint64_t>(value),
+                      static_cast<std::uint8_t>(size_of(schema[variable].type)),
+                      schema.has_records(variable)};
+    places_.push_back(place);
+    data_begin_ = i == 0 ? place.origin : std::min(data_begin_, place.origin);
+    std::uint64_t& end = place.has_records ? first_record_end_ : fixed_end_;
+    end = std::max(end, checked_sum(place.origin, record_bytes(schema, variable)));
+  }
+}
+
+std::uint64_t Geometry::record_stride(proto::VariableId variable) const {
+  return places_[index_of(variable)].has_records ? record_stride_ : 0;
+}
+
+std::uint64_t Geometry::element_bytes(proto::VariableId variable) const {
+  return places_[index_of(variable)].element_bytes;
+}
+
+std::uint64_t Geometry::address(const Extent& extent) const {
+  return origin(extent.variable) + extent.record * record_stride(extent.variable) +
+         extent.first * element_bytes(extent.variable);
+}
+
+std::uint64_t Geometry::data_end(std::uint64_t records) const {
+  if (records == 0 || first_record_end_ == 0) {
+    return fixed_end_;
+  }
+  return checked_sum(first_record_end_, checked_product(records - 1, record_stride_));
+}
+
+std::uint64_t Geometry::file_size(std::uint64_t records) const {
+  const bool packed = records > 0 && record_stride_ % word != 0;  // a lone record variable is not padded
+  return std::max(data_begin_, packed ? data_end(records) : padded(data_end(records)));
+}
+
+bool Geometry::is_displaced_by(const Sizes& sizes, std::uint64_t records) const {
+  const bool holds_records = records > 0 && sizes_.record > 0;
+  if (sizes.header > data_begin_ && (holds_records || sizes_.fixed > 0)) {
+    return true;
+  }
+  return holds_records && (sizes.fixed > sizes_.fixed || sizes.record > sizes_.record);
+}
+
+std::uint64_t Geometry::file_size_for(const Sizes& sizes, std::uint64_t header_room,
+                                      std::uint64_t records) const {
+  const std::uint64_t begin = std::max(data_begin_, checked_sum(sizes.header, header_room));
+  return checked_sum(checked_sum(begin, sizes.fixed), checked_product(records, sizes.record));
+}
+
+}  // namespace millrace::server::classic

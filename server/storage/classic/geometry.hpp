@@ -1,0 +1,64 @@
+// Where the variables of a classic file lie, and where new definitions will put them.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "proto/schema.hpp"
+#include "server/storage/classic/dataset.hpp"
+
+namespace millrace::server::classic {
+
+// What a schema takes in a file, padding included.
+struct Sizes {
+  std::uint64_t header = 0;
+  std::uint64_t fixed = 0;   // all variables without records
+  std::uint64_t record = 0;  // one record of all the others
+};
+
+Sizes sizes_of(const proto::Schema& schema);
+
+// The length of the record dimension, or 0 without one.
+std::uint64_t record_count(const proto::Schema& schema);
+
+class Geometry {
+ public:
+  Geometry() = default;
+
+  // The dataset is in data mode, and holds at least the schema's variables.
+  Geometry(const Dataset& dataset, const proto::Schema& schema);
+
+  std::size_t variables() const { return places_.size(); }
+  std::uint64_t origin(proto::VariableId variable) const { return places_[index_of(variable)].origin; }
+  std::uint64_t record_stride(proto::VariableId variable) const;
+  std::uint64_t address(const Extent& extent) const;
+  std::uint64_t element_bytes(proto::VariableId variable) const;
+
+  std::uint64_t data_begin() const { return data_begin_; }  // 0 without variables
+
+  // The end of the last value, and the size of the file, which pads it.
+  std::uint64_t data_end(std::uint64_t records) const;
+  std::uint64_t file_size(std::uint64_t records) const;
+
+  // Whether a header of this size, or this much more of either kind of variable, displaces stored values.
+  bool is_displaced_by(const Sizes& sizes, std::uint64_t records) const;
+
+  // The size of the file once it has been laid out for `sizes`, with `header_room` after the header.
+  std::uint64_t file_size_for(const Sizes& sizes, std::uint64_t header_room, std::uint64_t records) const;
+
+ private:
+  struct Place {
+    std::uint64_t origin;
+    std::uint8_t element_bytes;
+    bool has_records;
+  };
+
+  std::vector<Place> places_;
+  Sizes sizes_;
+  std::uint64_t record_stride_ = 0;
+  std::uint64_t data_begin_ = 0;
+  std::uint64_t fixed_end_ = 0;         // of the last value without records, or of the header
+  std::uint64_t first_record_end_ = 0;  // 0 without record variables
+};
+
+}  // namespace millrace::server::classic

@@ -1,0 +1,168 @@
+#include "server/storage/classic/header.hpp"
+
+#include <pnetcdf.h>
+
+#include <algorithm>
+#include <array>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server::classic {
+namespace {
+
+constexpr std::string_view reading = "read the header of";
+
+using Name = std::array<char, NC_MAX_NAME + 1>;
+
+std::vector<proto::Attribute> read_attributes(const Dataset& dataset, int owner) {
+  int count = 0;
+  dataset.check(ncmpi_inq_varnatts(dataset.id(), owner, &count), reading);
+  std::vector<proto::Attribute> attributes;
+  for (int i = 0; i < count; ++i) {
+    Name name{};
+    nc_type type = NC_NAT;
+    MPI_Offset length = 0;
+    dataset.check(ncmpi_inq_attname(dataset.id(), owner, i, name.data()), reading);
+    dataset.check(ncmpi_inq_att(dataset.id(), owner, name.data(), &type, &length), reading);
+    proto::Attribute attribute{name.data(), static_cast<Type>(type)};
+    attribute.bytes.resize(static_cast<std::size_t>(length) * size_of(attribute.type));
+    dataset.check(ncmpi_get_att(dataset.id(), owner, name.data(), attribute.bytes.data()), reading);
+    attributes.push_back(std::move(attribute));
+  }
+  return attributes;
+}
+
+proto::Dimension read_dimension(const Dataset& dataset, int id, bool unlimited) {
+  Name name{};
+  MPI_Offset length = 0;
+  dataset.check(ncmpi_inq_dim(dataset.id(), id, name.data(), &length), reading);
+  return {name.data(), static_cast<std::uint64_t>(length), unlimited};
+}
+
+proto::Variable read_variable(const Dataset& dataset, int id) {
+  int rank = 0;
+  dataset.check(ncmpi_inq_varndims(dataset.id(), id, &rank), reading);
+  Name name{};
+  nc_type type = NC_NAT;
+  std::vector<int> dimensions(static_cast<std::size_t>(rank));
+  dataset.check(ncmpi_inq_var(dataset.id(), id, name.data(), &type, nullptr, dimensions.data(), nullptr),
+                reading);
+  proto::Variable variable{.name = name.data(),
+                           .type = static_cast<Type>(type),
+                           .attributes = read_attributes(dataset, id),
+                           .written = true};
+  for (const int dimension : dimensions) {
+    variable.dimensions.push_back(static_cast<proto::DimensionId>(dimension));
+  }
+  return variable;
+}
+
+void put_attribute(const Dataset& dataset, int owner, const std::string& name,
+                   const proto::Attribute& attribute) {
+  const auto length = static_cast<MPI_Offset>(attribute.bytes.size() / size_of(attribute.type));
+  dataset.check(ncmpi_put_att(dataset.id(), owner, name.c_str(), static_cast<nc_type>(attribute.type), length,
+                              attribute.bytes.data()),
+                "put attribute '" + attribute.name + "' into");
+}
+
+// PnetCDF refuses a _FillValue for a variable of an earlier header, since it would not fill again. We do.
+void put_late_fill_value(const Dataset& dataset, int owner, const proto::Attribute& attribute,
+                         const std::vector<proto::Attribute>& others) {
+  std::string alias = attribute.name + "_";
+  while (proto::find_attribute(others, alias) != nullptr) {
+    alias += '_';
+  }
+  put_attribute(dataset, owner, alias, attribute);
+  dataset.check(ncmpi_rename_att(dataset.id(), owner, alias.c_str(), attribute.name.c_str()),
+                "put a _FillValue into");
+}
+
+// Keeps the attributes up to the first difference, and writes the others anew, so that their order holds.
+void update_attributes(const Dataset& dataset, int owner, const std::vector<proto::Attribute>& wanted) {
+  const std::vector<proto::Attribute> present = read_attributes(dataset, owner);
+  const auto [stale, fresh] = std::ranges::mismatch(present, wanted);
+  for (auto attribute = present.end(); attribute != stale;) {
+    --attribute;
+    dataset.check(ncmpi_del_att(dataset.id(), owner, attribute->name.c_str()), "remove an attribute from");
+  }
+  for (const proto::Attribute& attribute : std::span(fresh, wanted.end())) {
+    if (owner != NC_GLOBAL && attribute.name == proto::fill_attribute) {
+      put_late_fill_value(dataset, owner, attribute, wanted);
+    } else {
+      put_attribute(dataset, owner, attribute.name, attribute);
+    }
+  }
+}
+
+void add_dimension(const Dataset& dataset, const proto::Dimension& dimension) {
+  const MPI_Offset length = dimension.unlimited ? NC_UNLIMITED : static_cast<MPI_Offset>(dimension.length);
+  int id = 0;
+  dataset.check(ncmpi_def_dim(dataset.id(), dimension.name.c_str(), length, &id),
+                "add dimension '" + dimension.name + "' to");
+}
+
+void add_variable(const Dataset& dataset, const proto::Variable& variable) {
+  std::vector<int> dimensions;
+  for (const proto::DimensionId dimension : variable.dimensions) {
+    dimensions.push_back(static_cast<int>(dimension));
+  }
+  int id = 0;
+  dataset.check(ncmpi_def_var(dataset.id(), variable.name.c_str(), static_cast<nc_type>(variable.type),
+                              static_cast<int>(dimensions.size()), dimensions.data(), &id),
+                "add variable '" + variable.name + "' to");
+  for (const proto::Attribute& attribute : variable.attributes) {
+    put_attribute(dataset, id, attribute.name, attribute);
+  }
+}
+
+}  // namespace
+
+proto::Schema read_header(const Dataset& dataset) {
+  int dimension_count = 0;
+  int variable_count = 0;
+  int unlimited = -1;
+  dataset.check(ncmpi_inq(dataset.id(), &dimension_count, &variable_count, nullptr, &unlimited), reading);
+  std::vector<proto::Dimension> dimensions;
+  dimensions.reserve(static_cast<std::size_t>(dimension_count));
+  for (int id = 0; id < dimension_count; ++id) {
+    dimensions.push_back(read_dimension(dataset, id, id == unlimited));
+  }
+  std::vector<proto::Variable> variables;
+  variables.reserve(static_cast<std::size_t>(variable_count));
+  for (int id = 0; id < variable_count; ++id) {
+    variables.push_back(read_variable(dataset, id));
+  }
+  return {dataset.options().format,
+          {{.attributes = read_attributes(dataset, NC_GLOBAL)}},
+          std::move(dimensions),
+          std::move(variables)};
+}
+
+Header::Header(const proto::Schema& held)
+    : revision_(held.revision()),
+      dimensions_(held.dimensions().size()),
+      root_revision_(held[proto::GroupId::root].revision) {
+  for (const proto::Variable& variable : held.variables()) {
+    variable_revisions_.push_back(variable.revision);
+  }
+}
+
+void Header::catch_up(const Dataset& dataset, const proto::Schema& schema) {
+  for (const proto::Dimension& dimension : std::span(schema.dimensions()).subspan(dimensions_)) {
+    add_dimension(dataset, dimension);
+  }
+  if (const proto::Group& root = schema[proto::GroupId::root]; root.revision != root_revision_) {
+    update_attributes(dataset, NC_GLOBAL, root.attributes);
+  }
+  for (std::size_t id = 0; id < schema.variables().size(); ++id) {
+    const proto::Variable& variable = schema.variables()[id];
+    if (id >= variable_revisions_.size()) {
+      add_variable(dataset, variable);
+    } else if (variable.revision != variable_revisions_[id]) {
+      update_attributes(dataset, static_cast<int>(id), variable.attributes);
+    }
+  }
+  *this = Header(schema);
+}
+
+}  // namespace millrace::server::classic

@@ -1,0 +1,169 @@
+#include "server/storage/classic/transfer.hpp"
+
+#include <pnetcdf.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server::classic {
+namespace {
+
+constexpr std::size_t most_extents = 4096;  // in one wait, for each of which PnetCDF allocates
+
+// The requests of one wait. A failure is kept until all waits are over, so that none misses a collective.
+class Requests {
+ public:
+  Requests(const Dataset& dataset, const proto::Schema& schema, Direction direction)
+      : dataset_(dataset), schema_(schema), direction_(direction) {}
+
+  bool failed() const { return failure_.has_value(); }
+
+  void post(proto::VariableId variable, const proto::Slab& slab, std::byte* values) {
+    const std::vector<MPI_Offset> start(slab.start.begin(), slab.start.end());
+    const std::vector<MPI_Offset> count(slab.count.begin(), slab.count.end());
+    const std::vector<MPI_Offset> stride(slab.stride.begin(), slab.stride.end());
+    const bool strided = std::ranges::any_of(stride, [](MPI_Offset step) { return step != 1; });
+    const MPI_Offset* steps = strided ? stride.data() : nullptr;
+    const auto id = static_cast<int>(variable);
+    int request = NC_REQ_NULL;
+    first_ = first_.value_or(variable);
+    last_ = variable;
+    // Without a data type, the buffer has the variable's own.
+    note(direction_ == Direction::write ? ncmpi_iput_vars(dataset_.id(), id, start.data(), count.data(),
+                                                          steps, values, 0, MPI_DATATYPE_NULL, &request)
+                                        : ncmpi_iget_vars(dataset_.id(), id, start.data(), count.data(),
+                                                          steps, values, 0, MPI_DATATYPE_NULL, &request));
+  }
+
+  void post(const Extent& extent) {
+    const bool has_records = schema_.has_records(extent.variable);
+    const std::size_t element_bytes = size_of(schema_[extent.variable].type);
+    std::byte* values = extent.data;
+    for (proto::Slab& slab :
+         proto::slabs_of_range(schema_.record_shape(extent.variable), extent.first, extent.count)) {
+      if (has_records) {
+        slab.start.insert(slab.start.begin(), extent.record);
+        slab.count.insert(slab.count.begin(), 1);
+        slab.stride.push_back(1);
+      }
+      post(extent.variable, slab, values);
+      values += proto::element_count(slab.count) * element_bytes;
+    }
+  }
+
+  // For all at once: waiting for only some leaves PnetCDF's record count wrong.
+  void wait() {
+    errno = 0;
+    note(dataset_.collective() ? ncmpi_wait_all(dataset_.id(), NC_REQ_ALL, nullptr, nullptr)
+                               : ncmpi_wait(dataset_.id(), NC_REQ_ALL, nullptr, nullptr));
+    first_.reset();
+  }
+
+  void agree() const {
+    if (const auto failure = dataset_.team().agree(failure_)) {
+      throw Error(*failure);
+    }
+  }
+
+ private:
+  void note(int status) {
+    if (status == NC_NOERR || failure_) {
+      return;
+    }
+    try {
+      dataset_.check(status, action());
+    } catch (const Error& error) {
+      failure_ = error;
+    }
+  }
+
+  std::string action() const {
+    std::string text = direction_ == Direction::write ? "write" : "read";
+    if (first_ && *first_ == last_) {
+      text += " variable '" + schema_[last_].name + "' of";
+    } else if (first_) {
+      text += " variables '" + schema_[*first_].name + "' to '" + schema_[last_].name + "' of";
+    }
+    return text;
+  }
+
+  const Dataset& dataset_;
+  const proto::Schema& schema_;
+  Direction direction_;
+  std::optional<proto::VariableId> first_;
+  proto::VariableId last_{};
+  std::optional<Error> failure_;
+};
+
+// Cuts the extents into waits of at most `most_bytes`. A long extent is cut at multiples of that in the file,
+// so that its writes are aligned.
+std::vector<std::vector<Extent>> plan_waits(const Geometry& geometry, std::span<const Extent> extents,
+                                            std::uint64_t most_bytes) {
+  std::vector<std::vector<Extent>> waits;
+  std::uint64_t room = 0;
+  for (Extent rest : extents) {
+    const std::uint64_t element_bytes = geometry.element_bytes(rest.variable);
+    while (rest.count > 0) {
+      Extent piece = rest;
+      const std::uint64_t to_boundary = most_bytes - geometry.address(rest) % most_bytes;
+      piece.count = std::min(rest.count, proto::divide_up(to_boundary, element_bytes));
+      const std::uint64_t bytes = piece.count * element_bytes;
+      if (bytes > room || waits.back().size() == most_extents) {
+        waits.emplace_back();
+        room = most_bytes;
+      }
+      waits.back().push_back(piece);
+      room -= bytes;
+      rest.first += piece.count;
+      rest.count -= piece.count;
+      rest.data += bytes;
+    }
+  }
+  return waits;
+}
+
+}  // namespace
+
+void transfer_extents(const Dataset& dataset, const proto::Schema& schema, const Geometry& geometry,
+                      Direction direction, std::span<const Extent> mine) {
+  auto waits = plan_waits(geometry, mine, wait_bytes(dataset.options()));
+  if (dataset.collective()) {
+    std::uint64_t most = waits.size();
+    dataset.team().maximum({&most, 1});
+    waits.resize(most);
+  }
+  Requests requests(dataset, schema, direction);
+  for (const std::vector<Extent>& extents : waits) {
+    for (const Extent& extent : extents) {
+      if (!requests.failed()) {
+        requests.post(extent);
+      }
+    }
+    requests.wait();
+  }
+  requests.agree();
+}
+
+void transfer_slab(const Dataset& dataset, const proto::Schema& schema, Direction direction,
+                   proto::VariableId variable, const proto::Slab& slab, std::byte* values) {
+  // MPI-IO lists the pieces of a scattered request, at 16 bytes or more for each.
+  constexpr std::uint64_t most_elements = 1U << 16;
+  const std::uint64_t elements = proto::element_count(slab.count);
+  const std::size_t element_bytes = size_of(schema[variable].type);
+  Requests requests(dataset, schema, direction);
+  for (std::uint64_t first = 0; first < elements; first += most_elements) {
+    if (dataset.team().rank() == 0 && !requests.failed()) {
+      for (const auto& part : proto::part_of_slab(slab, first, std::min(most_elements, elements - first))) {
+        requests.post(variable, part, values);
+        values += proto::element_count(part.count) * element_bytes;
+      }
+    }
+    requests.wait();
+  }
+  requests.agree();
+}
+
+}  // namespace millrace::server::classic

@@ -1,0 +1,53 @@
+// The values of a file, with fill wherever none was written.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/storage/backend.hpp"
+#include "server/storage/ledger.hpp"
+
+namespace millrace::server {
+
+// Keeps the ledger beside a backend, which must be open and defined for every call that may write. Those
+// calls are collective.
+class Contents {
+ public:
+  // What the schema describes now counts as stored.
+  Contents(const Team& team, Backend& backend, const proto::Schema& schema, std::uint64_t scratch_bytes);
+
+  // The backend's define() succeeded. Filling stays within what it had then, so that a file which could not
+  // grow can still be finished.
+  void note_defined();
+
+  // The variable was never written, and its fill value or its encoding changed.
+  void reset(proto::VariableId variable) { ledger_.forget(variable); }
+
+  void expect(const Ledger::Record& record) { ledger_.expect(record); }
+  void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine);
+  void complete(const Ledger::Record& record);
+  void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values);
+
+  // These two leave a torn record alone: its next round may be on the way.
+  void fill_record(const Ledger::Record& record);
+  void fill_around(proto::VariableId variable, const proto::Slab& slab);
+
+  void fill_all();
+
+ private:
+  proto::Range elements_of(const Ledger::Record& record) const;
+  proto::Range defined_elements(proto::VariableId variable) const;
+  void add_gaps(proto::VariableId variable, proto::Range within, std::vector<Gap>& gaps) const;
+  void fill(std::span<const Gap> gaps);
+
+  const Team& team_;
+  Backend& backend_;
+  const proto::Schema& schema_;
+  std::uint64_t scratch_bytes_;
+  Ledger ledger_;
+  std::size_t defined_variables_ = 0;
+  std::vector<std::uint64_t> defined_lengths_;
+};
+
+}  // namespace millrace::server

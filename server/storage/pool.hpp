@@ -1,0 +1,38 @@
+// The bound on open files.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace millrace::server {
+
+// Closing a file is collective, so the choice depends on nothing but the order of calls, which is the same
+// on every aggregator.
+class Pool {
+ public:
+  class Member {
+   public:
+    // Gives up the file's handles. A failure is the evicted file's own, and is kept for its next call.
+    virtual void evict() noexcept = 0;
+
+   protected:
+    ~Member() = default;
+  };
+
+  explicit Pool(std::size_t capacity) : capacity_(capacity) {}
+
+  // Makes `member` the most recently used. If it is new and the pool is full, first evicts the least.
+  void use(Member& member);
+  void remove(Member& member);
+
+  std::size_t size() const { return members_.size(); }
+  std::uint64_t evictions() const { return evictions_; }
+
+ private:
+  std::size_t capacity_;
+  std::vector<Member*> members_;  // the least recently used first
+  std::uint64_t evictions_ = 0;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,372 @@
+#include "server/storage/pooled_file.hpp"
+
+#include "proto/errors.hpp"
+#include "server/storage/mpi_io.hpp"
+#include "server/storage/recognition.hpp"
+#include "server/storage/verified_backend.hpp"
+
+namespace millrace::server {
+namespace {
+
+Ledger::Record record_of(const Target& target) {
+  return {target.variable, target.record.value_or(0)};
+}
+
+// The variable whose stored fill values the definition may put out of date.
+std::optional<proto::VariableId> refilled_by(const proto::Definition& definition) {
+  const auto owner_of = [](const proto::Owner& owner, std::string_view attribute) {
+    const auto* variable = std::get_if<proto::VariableId>(&owner);
+    return variable != nullptr && attribute == proto::fill_attribute ? std::optional(*variable)
+                                                                     : std::nullopt;
+  };
+  if (const auto* change = std::get_if<proto::SetAttribute>(&definition)) {
+    return owner_of(change->owner, change->attribute.name);
+  }
+  if (const auto* change = std::get_if<proto::RemoveAttribute>(&definition)) {
+    return owner_of(change->owner, change->name);
+  }
+  const auto* change = std::get_if<proto::SetEncoding>(&definition);
+  return change != nullptr ? std::optional(change->variable) : std::nullopt;
+}
+
+// For the steps of giving up, where the failure that matters has been reported already.
+void attempt(const std::function<void()>& step) noexcept {
+  try {
+    step();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+}  // namespace
+
+PooledFile::PooledFile(Commons& commons, const std::filesystem::path& path, Mode mode,
+                       const proto::FileOptions& options)
+    : commons_(commons),
+      mode_(mode),
+      options_(options),
+      site_(commons.team, commons.written, path),
+      schema_(options.format) {
+  checking([&] { options_.hints = merge_hints(commons.settings.hints, options.hints); });
+}
+
+void PooledFile::create() {
+  site_.create_draft(options_.clobber, wanted_striping());
+  try {
+    commons_.pool.use(*this);
+    descriptor_ = site_.open(mode_);
+    adopt(driver(options_.format).create(backend_options(options_.format), schema_));
+  } catch (const Error&) {
+    site_.discard_draft();
+    throw;
+  }
+  unsynced_ = true;
+}
+
+void PooledFile::open() {
+  site_.take_existing(mode_);
+  options_.publish_at_sync = true;  // it has its name, and a working copy gets it back at once
+  commons_.pool.use(*this);
+  descriptor_ = site_.open(mode_);
+  std::uint64_t number = 0;
+  commons_.team.together([&] {
+    if (commons_.team.rank() == 0) {
+      number = static_cast<std::uint64_t>(recognise_format(descriptor_, site_.name()));
+    }
+  });
+  commons_.team.maximum({&number, 1});
+  const auto format = static_cast<Format>(number);
+  adopt(driver(format).open(backend_options(format), schema_));
+}
+
+Striping PooledFile::wanted_striping() const {
+  return {options_.stripe_size != 0 ? options_.stripe_size : commons_.settings.stripe_size,
+          options_.stripe_count != 0 ? options_.stripe_count : commons_.settings.stripe_count};
+}
+
+BackendOptions PooledFile::backend_options(Format format) const {
+  std::uint64_t stripe_size = wanted_striping().size;
+  if (stripe_size == 0) {
+    stripe_size = commons_.team.rank() == 0 ? find_striping(descriptor_).striping.size : 0;
+    commons_.team.maximum({&stripe_size, 1});
+  }
+  return {.path = site_.path(),
+          .name = site_.name(),
+          .format = format,
+          .writable = mode_ == Mode::append,
+          .stripe_size = stripe_size,
+          .header_reserve = options_.header_reserve,
+          .scratch_bytes = commons_.scratch_bytes,
+          .hints = options_.hints};
+}
+
+Driver& PooledFile::driver(Format format) const {
+  return format == Format::netcdf4 ? *commons_.hdf5 : *commons_.classic;
+}
+
+void PooledFile::adopt(std::unique_ptr<Backend> backend) {
+  backend_ = std::move(backend);
+  if (mode_ == Mode::read) {
+    return;
+  }
+  if (!commons_.verifies) {
+    std::uint64_t needed = commons_.settings.verify || hides_write_errors() ? 1 : 0;
+    commons_.team.maximum({&needed, 1});
+    commons_.verifies = needed != 0;
+  }
+  if (*commons_.verifies) {
+    backend_ = verified(std::move(backend_), commons_.team, schema_, site_.name());
+  }
+  contents_.emplace(commons_.team, *backend_, schema_, commons_.scratch_bytes);
+}
+
+void PooledFile::check_usable() const {
+  if (failure_) {
+    throw Error(*failure_);
+  }
+  if (released_) {
+    proto::fail(ErrorCode::invalid, "'", site_.name(), "' is closed");
+  }
+}
+
+void PooledFile::check_writable() const {
+  check_usable();
+  if (mode_ == Mode::read) {
+    proto::fail(ErrorCode::denied, "'", site_.name(), "' is open for reading only");
+  }
+}
+
+// A refusal, which leaves the file as it was.
+void PooledFile::checking(const std::function<void()>& check) const {
+  try {
+    check();
+  } catch (const Error& error) {
+    throw proto::within("'" + site_.name() + "'", error);
+  }
+}
+
+// A failure here is final. A second fsync, for one, would succeed without the data that the first one lost.
+void PooledFile::changing(const std::function<void()>& change) {
+  try {
+    unsynced_ = true;
+    change();
+  } catch (const Error& error) {
+    failure_ = error;
+    throw;
+  }
+}
+
+void PooledFile::wake() {
+  commons_.pool.use(*this);
+  if (descriptor_) {
+    return;
+  }
+  try {
+    Descriptor file = site_.open(mode_);
+    backend_->reopen(site_.path());
+    descriptor_ = std::move(file);
+  } catch (const Error&) {
+    commons_.pool.remove(*this);
+    throw;
+  }
+}
+
+// Returns our own descriptor, through which what the backend wrote can still be flushed.
+Descriptor PooledFile::close_backend() {
+  commons_.pool.remove(*this);
+  Descriptor file = std::move(descriptor_);
+  if (file) {
+    backend_->close();
+  }
+  return file;
+}
+
+void PooledFile::evict() noexcept {
+  try {
+    close_backend();
+  } catch (const Error& error) {
+    failure_ = failure_.value_or(error);
+  }
+}
+
+void PooledFile::bring_up_to_date() {
+  wake();
+  if (site_.published() && backend_->must_move_data()) {
+    // A move that fails half way would ruin the file under its real name.
+    const Striping striping = find_striping(descriptor_).striping;
+    store(close_backend());
+    site_.copy_to_draft(striping);
+    wake();
+  }
+  backend_->define();
+  contents_->note_defined();
+}
+
+void PooledFile::define(const proto::Definition& definition) {
+  check_writable();
+  checking([&] { schema_.apply(definition); });
+  unsynced_ = true;
+  if (const auto variable = refilled_by(definition); variable && !schema_[*variable].written) {
+    contents_->reset(*variable);
+  }
+}
+
+void PooledFile::prepare_write(std::span<const Target> targets) {
+  check_writable();
+  checking([&] {
+    for (const Target& target : targets) {
+      schema_.check_decomposed(target.variable, target.record, target.shape);
+    }
+  });
+  changing([&] {
+    for (const Target& target : targets) {
+      schema_.note_write(target.variable, target.record, target.shape);
+    }
+    bring_up_to_date();
+    for (const Target& target : targets) {
+      contents_->expect(record_of(target));
+    }
+  });
+}
+
+void PooledFile::write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
+  check_writable();
+  changing([&] {
+    wake();
+    contents_->write(variables, mine);
+  });
+}
+
+void PooledFile::complete(const Target& target) {
+  check_writable();
+  contents_->complete(record_of(target));
+}
+
+void PooledFile::prepare_read(const Target& target) {
+  check_usable();
+  checking([&] { schema_.check_read(target.variable, target.record, target.shape); });
+  if (!unsynced_) {
+    wake();
+    return;
+  }
+  changing([&] {
+    bring_up_to_date();
+    contents_->fill_record(record_of(target));
+  });
+}
+
+void PooledFile::read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
+  check_usable();
+  wake();
+  backend_->read(variables, mine);
+}
+
+void PooledFile::read_ahead(const Extent& extent) {
+  if (descriptor_) {
+    backend_->read_ahead(extent);
+  }
+}
+
+void PooledFile::put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) {
+  check_writable();
+  checking([&] { schema_.note_put(variable, slab); });
+  if (proto::element_count(slab.count) > 0) {
+    changing([&] {
+      bring_up_to_date();
+      contents_->put(variable, slab, values);
+    });
+  }
+}
+
+std::string PooledFile::get(proto::VariableId variable, const proto::Slab& slab) {
+  check_usable();
+  checking([&] { schema_.check_slab(variable, slab, false); });
+  if (proto::element_count(slab.count) == 0) {
+    return {};
+  }
+  if (unsynced_) {
+    changing([&] {
+      bring_up_to_date();
+      contents_->fill_around(variable, slab);
+    });
+  }
+  wake();
+  return backend_->get(variable, slab);
+}
+
+// Every aggregator flushes, for any of them may have written metadata or moved data.
+void PooledFile::store(const Descriptor& file) const {
+  commons_.team.together([&] { file.sync(site_.name()); });
+}
+
+void PooledFile::publish() {
+  store(close_backend());
+  if (!site_.published()) {
+    site_.publish();
+  }
+}
+
+void PooledFile::sync() {
+  check_usable();
+  if (!unsynced_) {
+    return;
+  }
+  changing([&] {
+    bring_up_to_date();
+    contents_->fill_all();
+    backend_->flush();
+    if (options_.publish_at_sync && !site_.published()) {
+      publish();
+    } else {
+      store(descriptor_);
+    }
+    site_.sync_directory();
+  });
+  unsynced_ = false;
+}
+
+void PooledFile::close() {
+  try {
+    check_usable();
+    if (unsynced_ || !site_.published()) {
+      bring_up_to_date();
+      contents_->fill_all();
+      publish();
+      site_.sync_directory();
+    } else {
+      close_backend();
+    }
+  } catch (const Error& error) {
+    failure_ = error;
+    abandon();
+    throw;
+  }
+  release();
+}
+
+std::filesystem::path PooledFile::abandon() {
+  if (!released_ && unsynced_) {
+    if (!failure_) {
+      attempt([&] { bring_up_to_date(); });
+    }
+    attempt([&] {
+      wake();
+      contents_->fill_all();
+      backend_->flush();
+    });
+  }
+  attempt([&] {
+    if (const Descriptor file = close_backend(); file && unsynced_) {
+      store(file);
+      site_.sync_directory();
+    }
+  });
+  release();
+  return site_.path();
+}
+
+void PooledFile::release() {
+  released_ = true;
+  site_.release();
+}
+
+}  // namespace millrace::server

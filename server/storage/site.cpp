@@ -1,0 +1,236 @@
+#include "server/storage/site.hpp"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <tuple>
+#include <utility>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Follows every link, a last one that leads to no file yet included. What cannot be resolved is left for the
+// system call that meets it to explain.
+fs::path resolve(fs::path path) {
+  constexpr int most_links = 40;
+  std::error_code error;
+  for (int links = 0; links < most_links && fs::is_symlink(path, error); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  const fs::path directory = fs::canonical(path.parent_path(), error);
+  return error ? path : directory / path.filename();
+}
+
+void check_regular(const struct stat& status, std::string_view action, std::string_view name) {
+  if (S_ISDIR(status.st_mode)) {
+    fail_system(EISDIR, action, name);
+  }
+  if (!S_ISREG(status.st_mode)) {
+    proto::fail(ErrorCode::invalid, "cannot ", action, " '", name, "': it is not a regular file");
+  }
+}
+
+int rename_unless_taken(const fs::path& from, const fs::path& to) {
+  const int result = ::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE);
+  if (result == 0 || (errno != EINVAL && errno != ENOSYS)) {
+    return result;
+  }
+  return ::link(from.c_str(), to.c_str()) == 0 ? ::unlink(from.c_str()) : -1;  // NFS and Lustre lack the flag
+}
+
+void copy_bytes(const Descriptor& from, const Descriptor& to, std::string_view name) {
+  constexpr std::size_t step = 1U << 30;
+  for (ssize_t copied = 1; copied != 0;) {
+    copied = ::sendfile(to.number(), from.number(), nullptr, step);
+    if (copied < 0 && errno != EINTR) {
+      fail_system(errno, "make a working copy of", name);
+    }
+  }
+}
+
+}  // namespace
+
+Site::Site(const Team& team, WrittenPaths& written, const fs::path& path)
+    : team_(team), written_(written), name_(path.string()) {
+  if (!path.is_absolute() || name_.find('\0') != std::string::npos) {
+    proto::fail(ErrorCode::invalid, "'", name_.c_str(), "' is not an absolute path without NUL characters");
+  }
+  std::string resolved = team.rank() == 0 ? resolve(path).string() : std::string();
+  team.broadcast(resolved);
+  target_ = resolved;
+  draft_ = resolved + ".partial";
+}
+
+void Site::on_first(const std::function<void()>& work) const {
+  team_.together([&] {
+    if (team_.rank() == 0) {
+      work();
+    }
+  });
+}
+
+void Site::claim() {
+  if (written_.contains(target_) || written_.contains(draft_)) {
+    proto::fail(ErrorCode::denied, "cannot write '", name_, "': it is already open for writing");
+  }
+  written_.insert({target_, draft_});
+  claimed_ = true;
+}
+
+void Site::release() {
+  if (std::exchange(claimed_, false)) {
+    written_.erase(target_);
+    written_.erase(draft_);
+  }
+  hold_ = {};
+}
+
+void Site::check_replaceable() const {
+  struct stat status {};
+  if (::stat(target_.c_str(), &status) != 0) {
+    check_system(errno == ENOENT ? 0 : -1, "create", name_);
+    return;
+  }
+  check_regular(status, "create", name_);
+  if (!clobber_) {
+    fail_system(EEXIST, "create", name_);
+  }
+  check_system(::access(target_.c_str(), W_OK), "replace", name_);  // renaming would not ask
+  check_unlocked(target_, name_);
+}
+
+// The lock tells the draft of a live server from the remains of a dead one.
+void Site::remove_stale_draft() const {
+  const Descriptor stale(::open(draft_.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!stale && errno == ENOENT) {
+    return;
+  }
+  if (stale) {
+    lock_for_writing(stale, name_);
+  } else {
+    check_unlocked(draft_, name_);
+  }
+  if ((!stale || stale.is_at(draft_)) && ::unlink(draft_.c_str()) != 0 && errno != ENOENT) {
+    fail_system(errno, "replace", name_ + ".partial");
+  }
+}
+
+Descriptor Site::make_draft(const Striping& striping) const {
+  remove_stale_draft();
+  Descriptor draft = create_striped(draft_, striping, name_);
+  lock_for_writing(draft, name_);
+  struct stat former {};
+  if (::stat(target_.c_str(), &former) == 0) {
+    // Where either is not allowed, the file keeps what a new file gets.
+    std::ignore = ::fchown(draft.number(), static_cast<uid_t>(-1), former.st_gid);
+    ::fchmod(draft.number(), (former.st_mode & 0777) | S_IRUSR | S_IWUSR);
+  }
+  return draft;
+}
+
+void Site::create_draft(bool clobber, const Striping& striping) {
+  claim();
+  clobber_ = clobber;
+  on_first([&] {
+    check_replaceable();
+    hold_ = Hold(make_draft(striping), name_);
+  });
+  published_ = false;
+  directory_changed_ = true;
+}
+
+void Site::take_existing(Mode mode) {
+  if (mode == Mode::append) {
+    claim();
+  }
+  on_first([&] {
+    struct stat status {};
+    if (::stat(target_.c_str(), &status) != 0) {
+      const int reason = errno;
+      if (reason == ENOENT && ::access(draft_.c_str(), F_OK) == 0) {
+        proto::fail(ErrorCode::not_found, "cannot open '", name_, "': ", proto::system_reason(reason),
+                    "; there is only an unfinished '", draft_.filename().string(), "'");
+      }
+      fail_system(reason, "open", name_);
+    }
+    check_regular(status, "open", name_);
+    Descriptor file(target_, mode == Mode::append ? O_RDWR : O_RDONLY, "open", name_);
+    if (mode == Mode::append) {
+      lock_for_writing(file, name_);
+      check_unlocked(draft_, name_);
+    }
+    hold_ = Hold(std::move(file), name_);
+  });
+}
+
+void Site::copy_to_draft(const Striping& striping) {
+  on_first([&] {
+    const Descriptor original(target_, O_RDONLY, "open", name_);
+    check_unchanged(original);
+    Descriptor draft = make_draft(striping);
+    try {
+      copy_bytes(original, draft, name_);
+      draft.sync(name_);  // other nodes are about to read it
+    } catch (const Error&) {
+      ::unlink(draft_.c_str());
+      throw;
+    }
+    hold_ = Hold(std::move(draft), name_);
+  });
+  clobber_ = true;
+  published_ = false;
+}
+
+void Site::check_unchanged(const Descriptor& file) const {
+  if (team_.rank() == 0 && !hold_.is_of(file)) {
+    proto::fail(ErrorCode::storage, "'", name_, "' was replaced by another file while it was open");
+  }
+}
+
+Descriptor Site::open(Mode mode) const {
+  Descriptor file;
+  team_.together([&] {
+    file = Descriptor(path(), (mode == Mode::append ? O_RDWR : O_RDONLY) | O_NONBLOCK, "open", name_);
+    check_unchanged(file);
+  });
+  return file;
+}
+
+void Site::publish() {
+  on_first([&] {
+    check_unchanged(Descriptor(draft_, O_RDONLY | O_NONBLOCK, "publish", name_));
+    check_system(clobber_ ? ::rename(draft_.c_str(), target_.c_str()) : rename_unless_taken(draft_, target_),
+                 "publish", name_);
+  });
+  published_ = true;
+  directory_changed_ = true;
+}
+
+void Site::sync_directory() {
+  if (!std::exchange(directory_changed_, false)) {
+    return;
+  }
+  on_first([&] {
+    const Descriptor directory(::open(target_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    // A directory may be writable without being readable, and some file systems cannot flush one.
+    if (directory ? ::fsync(directory.number()) != 0 && errno != EINVAL : errno != EACCES) {
+      fail_system(errno, "flush the directory of", name_);
+    }
+  });
+}
+
+void Site::discard_draft() const {
+  if (team_.rank() == 0 && !published_) {
+    ::unlink(draft_.c_str());
+  }
+}
+
+}  // namespace millrace::server

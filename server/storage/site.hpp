@@ -1,0 +1,68 @@
+// A file's place in the directory tree: its name, its draft, and its one writer.
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "server/storage/descriptor.hpp"
+#include "server/storage/hold.hpp"
+#include "server/storage/stripes.hpp"
+#include "server/team.hpp"
+
+namespace millrace::server {
+
+// The resolved paths that this server's files are writing.
+using WrittenPaths = std::set<std::filesystem::path>;
+
+// Aggregator 0 does the work. Every call but the accessors is collective, and throws the same Error
+// everywhere. The draft is NAME.partial.
+class Site {
+ public:
+  Site(const Team& team, WrittenPaths& written, const std::filesystem::path& path);
+  Site(const Site&) = delete;
+  Site& operator=(const Site&) = delete;
+  ~Site() { release(); }
+
+  const std::string& name() const { return name_; }  // as the user gave it
+  const std::filesystem::path& path() const { return published_ ? target_ : draft_; }
+  bool published() const { return published_; }
+
+  // One of these two comes first.
+  void create_draft(bool clobber, const Striping& striping);
+  void take_existing(Mode mode);
+
+  // Goes on in a copy of the published file, which stays as it is until the next publish().
+  void copy_to_draft(const Striping& striping);
+
+  // Throws if the file was removed or replaced since it was created or taken.
+  Descriptor open(Mode mode) const;
+
+  void publish();
+  void sync_directory();
+
+  // Not collective.
+  void discard_draft() const;
+  void release();
+
+ private:
+  void on_first(const std::function<void()>& work) const;
+  void claim();
+  void check_replaceable() const;
+  void remove_stale_draft() const;
+  Descriptor make_draft(const Striping& striping) const;
+  void check_unchanged(const Descriptor& file) const;
+
+  const Team& team_;
+  WrittenPaths& written_;
+  std::string name_;
+  std::filesystem::path target_;
+  std::filesystem::path draft_;
+  Hold hold_;
+  bool claimed_ = false;
+  bool clobber_ = true;
+  bool published_ = true;
+  bool directory_changed_ = false;
+};
+
+}  // namespace millrace::server

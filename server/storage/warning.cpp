@@ -1,0 +1,11 @@
+#include "server/storage/warning.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace millrace::server {
+
+void warn(const std::string& message) {
+  spdlog::warn(message);
+}
+
+}  // namespace millrace::server
