@@ -1,0 +1,105 @@
+#include "server/storage/hdf5/boxes.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace millrace::server::hdf5 {
+namespace {
+
+using proto::Shape;
+
+std::uint64_t offset_in(const Box& box, const Shape& point) {
+  std::uint64_t offset = 0;
+  for (std::size_t d = 0; d < point.size(); ++d) {
+    offset = offset * box.count[d] + point[d] - box.start[d];
+  }
+  return offset;
+}
+
+// The number of leading dimensions that must be walked to visit `part` in runs that are contiguous in `box`.
+std::size_t outer_dimensions(const Box& box, const Box& part) {
+  std::size_t d = part.count.size();
+  while (d > 0 && part.count[d - 1] == box.count[d - 1]) {
+    --d;
+  }
+  return d == 0 ? 0 : d - 1;
+}
+
+}  // namespace
+
+std::vector<Block> blocks_of(const Extent& extent, const Shape& shape, bool has_records,
+                             std::size_t element_bytes) {
+  std::vector<Block> blocks;
+  std::byte* data = extent.data;
+  const auto record = std::span(shape).subspan(has_records ? 1 : 0);
+  for (proto::Slab& slab : proto::slabs_of_range(record, extent.first, extent.count)) {
+    if (has_records) {
+      slab.start.insert(slab.start.begin(), extent.record);
+      slab.count.insert(slab.count.begin(), 1);
+    }
+    blocks.push_back({{std::move(slab.start), std::move(slab.count)}, data});
+    if (data != nullptr) {
+      data += blocks.back().box.elements() * element_bytes;
+    }
+  }
+  return blocks;
+}
+
+Box intersection(const Box& a, const Box& b) {
+  Box common = a;
+  for (std::size_t d = 0; d < a.start.size(); ++d) {
+    common.start[d] = std::max(a.start[d], b.start[d]);
+    const std::uint64_t end = std::min(a.start[d] + a.count[d], b.start[d] + b.count[d]);
+    common.count[d] = std::max(end, common.start[d]) - common.start[d];
+  }
+  return common;
+}
+
+Box whole(const Shape& shape) {
+  return {Shape(shape.size()), shape};
+}
+
+void for_each_chunk(const Box& box, const Shape& chunks, const std::function<void(const Box&)>& visit) {
+  Shape first = box.start;
+  for (std::size_t d = 0; d < first.size(); ++d) {
+    first[d] -= first[d] % chunks[d];
+  }
+  Box chunk{first, chunks};
+  for (bool more = box.elements() > 0; more;) {
+    visit(chunk);
+    more = false;
+    for (std::size_t d = first.size(); !more && d-- > 0;) {
+      chunk.start[d] += chunks[d];
+      more = chunk.start[d] < box.start[d] + box.count[d];
+      if (!more) {
+        chunk.start[d] = first[d];
+      }
+    }
+  }
+}
+
+std::byte* contiguous_part(const Block& block, const Box& part, std::size_t element_bytes) {
+  const auto outer = std::span(part.count).first(outer_dimensions(block.box, part));
+  return proto::element_count(outer) == 1 ? block.data + offset_in(block.box, part.start) * element_bytes
+                                          : nullptr;
+}
+
+void copy_overlap(const Block& from, const Block& to, std::size_t element_bytes) {
+  const Box part = intersection(from.box, to.box);
+  const std::size_t outer = std::max(outer_dimensions(from.box, part), outer_dimensions(to.box, part));
+  const std::uint64_t run = proto::element_count(std::span(part.count).subspan(outer)) * element_bytes;
+  Shape point = part.start;
+  for (bool more = part.elements() > 0; more;) {
+    std::memcpy(to.data + offset_in(to.box, point) * element_bytes,
+                from.data + offset_in(from.box, point) * element_bytes, run);
+    more = false;
+    for (std::size_t d = outer; !more && d-- > 0;) {
+      more = ++point[d] < part.start[d] + part.count[d];
+      if (!more) {
+        point[d] = part.start[d];
+      }
+    }
+  }
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,85 @@
+// What a file holds so far, beside the schema that says what it should hold. The same on every aggregator.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "proto/schema.hpp"
+
+namespace millrace::server::hdf5 {
+
+struct StoredAttributes {
+  std::vector<proto::Attribute> values;
+  std::uint64_t revision = 0;
+  bool ordered = true;  // the object records the order of their creation
+};
+
+enum class Scale : std::uint8_t {
+  none,         // an anonymous dimension of a plain HDF5 dataset
+  placeholder,  // a dataset without values
+  coordinate,   // the variable of the same name
+};
+
+struct StoredDimension {
+  Scale scale = Scale::none;
+  int number = 0;         // netCDF's id
+  bool numbered = false;  // the scale says so
+  bool stale = false;     // its list of the variables that use it is out of date
+  std::uint64_t length = 0;
+};
+
+struct StoredVariable {
+  std::string path;  // of the dataset
+  proto::Shape extent;
+  proto::Shape limit;  // of the extent
+  proto::Shape
+      owed;  // the shape that it had for netCDF on opening, if it is shorter and does not fill itself
+  proto::Shape chunks;       // empty if it has none
+  std::uint64_t offset = 0;  // in the file, if it is contiguous and allocated
+  proto::Encoding encoding;  // as the schema had it
+  std::string fill;
+  StoredAttributes attributes;
+  bool attached = true;  // to the scales of its dimensions
+  bool fills_itself = false;
+  bool parallel = false;  // unfiltered and allocated ahead, so that every aggregator can write to it
+  bool coded = false;     // its filters are exactly encoding.compression, which we apply ourselves
+};
+
+// Each vector is indexed as the schema's is.
+struct Catalog {
+  std::vector<StoredAttributes> groups;
+  std::vector<StoredDimension> dimensions;
+  std::vector<StoredVariable> variables;
+};
+
+// The path in HDF5 of a group, a dimension's scale, or a variable that needs no prefix.
+inline std::string path_of(const std::string& name) {
+  return "/" + name;
+}
+
+inline bool is_coordinate(const proto::Schema& schema, const proto::Variable& variable) {
+  return !variable.dimensions.empty() && schema[variable.dimensions.front()].name == variable.name;
+}
+
+// The variable's shape, with its dimensions as long as the catalog has them.
+inline proto::Shape defined_shape(const Catalog& catalog, const proto::Variable& variable) {
+  proto::Shape shape;
+  for (const proto::DimensionId dimension : variable.dimensions) {
+    shape.push_back(catalog.dimensions[index_of(dimension)].length);
+  }
+  return shape;
+}
+
+// The extent that the variable's dataset is to grow to.
+inline proto::Shape full_extent(const Catalog& catalog, const proto::Schema& schema, std::size_t variable) {
+  const StoredVariable& stored = catalog.variables[variable];
+  proto::Shape shape = defined_shape(catalog, schema.variables()[variable]);
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    shape[d] = std::max(stored.extent[d], std::min(shape[d], stored.limit[d]));
+  }
+  return schema.variables()[variable].unsupported.empty() ? shape : stored.extent;
+}
+
+}  // namespace millrace::server::hdf5

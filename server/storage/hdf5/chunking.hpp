@@ -1,0 +1,30 @@
+// The shapes of chunks, and where they let a variable be cut.
+#pragma once
+
+#include <cstdint>
+
+#include "proto/schema.hpp"
+#include "server/storage/layout.hpp"
+
+namespace millrace::server::hdf5 {
+
+// HDF5 starts an allocation on a stripe boundary if it is at least threshold() long.
+struct Alignment {
+  std::uint64_t stripe = 1;
+
+  std::uint64_t threshold() const { return stripe - stripe / 8; }
+  std::uint64_t padded(std::uint64_t bytes) const;
+};
+
+// The chunks of a variable whose user chose none. They are contiguous in a record, end near the ends of the
+// aggregators' shares, and fill their stripes.
+proto::Shape default_chunks(const proto::Schema& schema, proto::VariableId variable,
+                            std::uint32_t aggregators, Alignment alignment);
+
+// Sets the stride, cell and period, so that a cell is a band of whole chunks.
+Layout banded_layout(const proto::Shape& shape, const proto::Shape& chunks, bool has_records,
+                     std::uint64_t element_bytes);
+
+std::uint64_t chunk_count(const proto::Shape& shape, const proto::Shape& chunks);
+
+}  // namespace millrace::server::hdf5

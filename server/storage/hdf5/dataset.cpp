@@ -1,0 +1,228 @@
+#include "server/storage/hdf5/dataset.hpp"
+
+#include <algorithm>
+
+#include "proto/elements.hpp"
+#include "proto/errors.hpp"
+#include "server/storage/hdf5/types.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+using proto::Shape;
+using proto::Slab;
+
+constexpr std::uint64_t most_staged_bytes = 16U << 20;
+
+hid_t opened(hid_t file, Handle& place, const proto::Variable& variable, const StoredVariable& stored) {
+  if (!place.is_open()) {
+    place = Handle(H5Dopen2(file, stored.path.c_str(), H5P_DEFAULT), "open variable", variable.name);
+  }
+  return place;
+}
+
+Slab slab_of(const Box& box) {
+  return {box.start, box.count, Shape(box.start.size(), 1)};
+}
+
+bool is_dense(const Slab& slab) {
+  return std::ranges::all_of(slab.stride, [](std::uint64_t stride) { return stride == 1; });
+}
+
+Slab clipped(Slab slab, const Shape& extent) {
+  for (std::size_t d = 0; d < extent.size(); ++d) {
+    const std::uint64_t room = extent[d] - std::min(extent[d], slab.start[d]);
+    slab.count[d] = std::min(slab.count[d], proto::divide_up(room, slab.stride[d]));
+  }
+  return slab;
+}
+
+std::byte* bytes_of(std::string_view text) {
+  return reinterpret_cast<std::byte*>(const_cast<char*>(text.data()));
+}
+
+}  // namespace
+
+Dataset::Dataset(hid_t file, Handle& place, const proto::Variable& variable, const StoredVariable& stored)
+    : variable_(variable),
+      stored_(stored),
+      id_(opened(file, place, variable, stored)),
+      stored_type_(H5Dget_type(id_), "inspect variable", variable.name),
+      memory_type_(memory_type(variable.type, stored_type_)) {}
+
+void Dataset::extend_from(const Shape& old_extent) {
+  check(H5Dset_extent(id_, sizes(stored_.extent).data()), "extend variable", name());
+  for (std::size_t d = 0; d < stored_.owed.size(); ++d) {
+    Box box = intersection(whole(stored_.owed), whole(stored_.extent));
+    if (old_extent[d] < box.count[d]) {
+      box.start[d] = old_extent[d];
+      box.count[d] -= old_extent[d];
+      write_fill(box);
+    }
+  }
+}
+
+void Dataset::write_fill(const Box& box) {
+  const std::uint64_t step = std::min(box.elements(), most_staged_bytes / element_bytes());
+  std::vector<std::byte> values(step * element_bytes());
+  proto::fill_with(values, stored_.fill);
+  for (std::uint64_t first = 0; first < box.elements(); first += step) {
+    for (const Slab& part :
+         proto::part_of_slab(slab_of(box), first, std::min(step, box.elements() - first))) {
+      write_slab(part, memory_type_, values.data());
+    }
+  }
+}
+
+Handle Dataset::selection(const Slab& slab) const {
+  Handle space = dataspace(stored_.extent);
+  if (!slab.start.empty()) {
+    check(H5Sselect_hyperslab(space, H5S_SELECT_SET, sizes(slab.start).data(), sizes(slab.stride).data(),
+                              sizes(slab.count).data(), nullptr),
+          "select from variable", name());
+  }
+  return space;
+}
+
+void Dataset::write_slab(const Slab& slab, hid_t type, const void* values) const {
+  check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
+        name());
+}
+
+void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {
+  check(H5Dread(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "read variable",
+        name());
+}
+
+// HDF5 makes a system call for each run that is contiguous both in memory and in the file. So the part of
+// a chunk that is scattered in the block goes through a buffer; any other is moved where it lies.
+void Dataset::for_each_piece(const Block& block, const Box& within,
+                             const std::function<void(const Block&, bool)>& visit) {
+  const auto visit_part = [&](const Box& part) {
+    if (std::byte* data = contiguous_part(block, part, element_bytes())) {
+      visit({part, data}, false);
+    } else {
+      staging_.resize(std::max<std::size_t>(staging_.size(), part.elements() * element_bytes()));
+      visit({part, staging_.data()}, true);
+    }
+  };
+  const bool direct =
+      stored_.chunks.empty() || proto::element_count(stored_.chunks) * element_bytes() > most_staged_bytes;
+  if (!direct) {
+    for_each_chunk(within, stored_.chunks,
+                   [&](const Box& chunk) { visit_part(intersection(chunk, within)); });
+  } else if (within.elements() > 0) {
+    visit_part(within);
+  }
+}
+
+void Dataset::write(const Block& block) {
+  for_each_piece(block, block.box, [&](const Block& piece, bool staged) {
+    if (staged) {
+      copy_overlap(block, piece, element_bytes());
+    }
+    write_slab(slab_of(piece.box), memory_type_, piece.data);
+  });
+}
+
+void Dataset::read(const Block& block) {
+  const auto fill = [&](const Block& target) {
+    proto::fill_with({target.data, target.box.elements() * element_bytes()}, stored_.fill);
+  };
+  const Box present = intersection(block.box, whole(stored_.extent));
+  if (present != block.box) {
+    fill(block);
+  }
+  for_each_piece(block, present, [&](const Block& piece, bool staged) {
+    if (!stored_.fills_itself && !stored_.parallel) {
+      fill(piece);  // HDF5 may leave the buffer as it is where nothing is allocated
+    }
+    read_slab(slab_of(piece.box), memory_type_, piece.data);
+    if (staged) {
+      copy_overlap(piece, block, element_bytes());
+    }
+  });
+}
+
+void Dataset::put(const Slab& slab, std::string_view values) {
+  if (variable_.type == Type::string) {
+    put_strings(slab, values);
+  } else if (is_dense(slab)) {
+    write({{slab.start, slab.count}, bytes_of(values)});
+  } else {
+    write_slab(slab, memory_type_, values.data());
+  }
+}
+
+std::string Dataset::get(const Slab& slab) {
+  const Slab present = clipped(slab, stored_.extent);
+  if (variable_.type == Type::string) {
+    return get_strings(slab, present);
+  }
+  const auto filled = [&](const Slab& part) {
+    std::string values(proto::element_count(part.count) * element_bytes(), '\0');
+    proto::fill_with({bytes_of(values), values.size()}, stored_.fill);
+    return values;
+  };
+  std::string values = filled(slab);
+  if (is_dense(slab)) {
+    read({{slab.start, slab.count}, bytes_of(values)});
+  } else if (present == slab) {
+    read_slab(slab, memory_type_, values.data());
+  } else if (std::string part = filled(present); !part.empty()) {
+    read_slab(present, memory_type_, part.data());
+    copy_overlap({whole(present.count), bytes_of(part)}, {whole(slab.count), bytes_of(values)},
+                 element_bytes());
+  }
+  return values;
+}
+
+void Dataset::put_strings(const Slab& slab, std::string_view values) const {
+  const std::vector<const char*> strings = string_pointers(values);
+  if (H5Tis_variable_str(stored_type_) > 0) {
+    write_slab(slab, stored_type_, strings.data());
+    return;
+  }
+  const std::size_t width = H5Tget_size(stored_type_);
+  std::string padded;
+  for (const std::string_view string : strings) {
+    padded.append(string.substr(0, width)).append(width - std::min(width, string.size()), '\0');
+  }
+  write_slab(slab, stored_type_, padded.data());
+}
+
+void Dataset::check_fits(std::string_view values) const {
+  if (variable_.type != Type::string || H5Tis_variable_str(stored_type_) > 0) {
+    return;
+  }
+  const std::size_t width = H5Tget_size(stored_type_);
+  for (const std::string_view string : string_pointers(values)) {
+    if (string.size() > width) {
+      proto::fail(ErrorCode::range, "variable '", name(), "' holds strings of up to ", width,
+                  " bytes, and one has ", string.size());
+    }
+  }
+}
+
+std::string Dataset::get_strings(const Slab& slab, const Slab& present) const {
+  const std::size_t count = proto::element_count(present.count);
+  std::string found = read_strings(stored_type_, count, [&](hid_t type, void* values) {
+    if (count > 0) {
+      read_slab(present, type, values);
+    }
+  });
+  if (present == slab) {
+    return found;
+  }
+  std::vector<const char*> part = string_pointers(found);
+  std::vector<const char*> all(proto::element_count(slab.count), stored_.fill.c_str());
+  copy_overlap({whole(present.count), reinterpret_cast<std::byte*>(part.data())},
+               {whole(slab.count), reinterpret_cast<std::byte*>(all.data())}, sizeof(const char*));
+  std::string joined;
+  for (const char* string : all) {
+    joined.append(string).push_back('\0');
+  }
+  return joined;
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,55 @@
+// The values of one variable, through HDF5's own reading and writing. Transfers are independent: each
+// aggregator brings whole chunks or stripes, so a collective one would add only waiting.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/storage/hdf5/boxes.hpp"
+#include "server/storage/hdf5/catalog.hpp"
+#include "server/storage/hdf5/handle.hpp"
+
+namespace millrace::server::hdf5 {
+
+// Lives for one operation. What lies beyond the stored extent reads as fill, as in netCDF-C.
+class Dataset {
+ public:
+  // Opens the dataset into `place` if that is empty.
+  Dataset(hid_t file, Handle& place, const proto::Variable& variable, const StoredVariable& stored);
+
+  hid_t id() const { return id_; }
+  const std::string& name() const { return variable_.name; }
+  const StoredVariable& stored() const { return stored_; }
+  std::size_t element_bytes() const { return size_of(variable_.type); }
+
+  // Collective in a shared file. The stored extent is the new one already.
+  void extend_from(const proto::Shape& old_extent);
+
+  void write(const Block& block);
+  void read(const Block& block);
+  void put(const proto::Slab& slab, std::string_view values);
+  std::string get(const proto::Slab& slab);
+
+  // Throws if a string is too long for a dataset of fixed width.
+  void check_fits(std::string_view values) const;
+
+ private:
+  Handle selection(const proto::Slab& slab) const;
+  void write_slab(const proto::Slab& slab, hid_t type, const void* values) const;
+  void read_slab(const proto::Slab& slab, hid_t type, void* values) const;
+  void for_each_piece(const Block& block, const Box& within,
+                      const std::function<void(const Block& piece, bool staged)>& visit);
+  void write_fill(const Box& box);
+  void put_strings(const proto::Slab& slab, std::string_view values) const;
+  std::string get_strings(const proto::Slab& slab, const proto::Slab& present) const;
+
+  const proto::Variable& variable_;
+  const StoredVariable& stored_;
+  hid_t id_;
+  Handle stored_type_;
+  Handle memory_type_;
+  std::vector<std::byte> staging_;
+};
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,15 @@
+// Writing groups, dimensions, variables and attributes.
+#pragma once
+
+#include "server/storage/hdf5/changes.hpp"
+#include "server/storage/hdf5/handle.hpp"
+
+namespace millrace::server::hdf5 {
+
+// The creation properties of a group, or of a file for its root group.
+Handle group_properties(hid_t kind);
+
+// `catalog` is the file before the changes. Sets the offsets of the created variables.
+void write_definitions(hid_t file, const proto::Schema& schema, const Catalog& catalog, Changes& changes);
+
+}  // namespace millrace::server::hdf5

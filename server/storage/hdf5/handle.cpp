@@ -1,0 +1,48 @@
+#include "server/storage/hdf5/handle.hpp"
+
+#include <charconv>
+#include <string>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+// A missing filter ends in a search for plugins, which says less than the entry above it.
+herr_t keep_deepest(unsigned /*depth*/, const H5E_error2_t* entry, void* reason) {
+  if (entry->desc != nullptr && entry->maj_num != H5E_PLUGIN) {
+    *static_cast<std::string*>(reason) = entry->desc;
+  }
+  return 0;
+}
+
+// A failed system call is described with a date, addresses and errno, of which only the last is of use.
+std::string shortened(const std::string& reason) {
+  constexpr std::string_view marker = "errno = ";
+  const std::size_t at = reason.find(marker);
+  int number = 0;
+  if (at != std::string::npos) {
+    std::from_chars(reason.data() + at + marker.size(), reason.data() + reason.size(), number);
+  }
+  return number != 0 ? proto::system_reason(number) : reason;
+}
+
+}  // namespace
+
+void fail_call(std::string_view action, std::string_view name) {
+  std::string reason = "HDF5 gives no reason";
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_deepest, &reason);
+  H5Eclear2(H5E_DEFAULT);
+  proto::fail(ErrorCode::storage, "cannot ", action, name.empty() ? "" : proto::concat(" '", name, "'"), ": ",
+              shortened(reason));
+}
+
+Handle property_list(hid_t kind) {
+  return {H5Pcreate(kind), "make a property list"};
+}
+
+void check_setting(herr_t result) {
+  check(result, "fill in a property list");
+}
+
+}  // namespace millrace::server::hdf5

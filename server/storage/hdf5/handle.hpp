@@ -1,0 +1,51 @@
+// HDF5's identifiers, owned, and its failures as exceptions.
+#pragma once
+
+#include <hdf5.h>
+
+#include <string_view>
+#include <utility>
+
+namespace millrace::server::hdf5 {
+
+// Throws "cannot ACTION 'NAME': REASON", with the deepest reason on HDF5's error stack.
+[[noreturn]] void fail_call(std::string_view action, std::string_view name);
+
+template <class Result>
+Result check(Result result, std::string_view action, std::string_view name = {}) {
+  if (result < 0) {
+    fail_call(action, name);
+  }
+  return result;
+}
+
+// Any identifier but a file's, whose closing may be collective.
+class Handle {
+ public:
+  Handle() = default;
+  Handle(hid_t id, std::string_view action, std::string_view name = {}) : id_(check(id, action, name)) {}
+  Handle(Handle&& other) noexcept : id_(other.release()) {}
+  Handle& operator=(Handle&& other) noexcept {
+    std::swap(id_, other.id_);
+    return *this;
+  }
+  ~Handle() {
+    if (is_open()) {
+      H5Idec_ref(id_);
+    }
+  }
+
+  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor): stands for the identifier
+  bool is_open() const { return id_ >= 0; }
+  hid_t release() { return std::exchange(id_, H5I_INVALID_HID); }
+
+ private:
+  hid_t id_ = H5I_INVALID_HID;
+};
+
+Handle property_list(hid_t kind);
+
+// For the calls that only set a property.
+void check_setting(herr_t result);
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,276 @@
+// Aggregators without clients: carries out on storage what each line of standard input says, in JSON, and
+// answers on standard output. Values come from, and go to, a file that the line names.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "proto/errors.hpp"
+#include "proto/shares.hpp"
+#include "proto/spelling.hpp"
+#include "server/storage/descriptor.hpp"
+#include "server/storage/storage.hpp"
+
+namespace {
+
+using namespace millrace;
+using namespace millrace::server;
+using Json = nlohmann::json;
+using proto::Shape;
+using proto::VariableId;
+
+std::string contents(const std::string& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path).rdbuf();
+  return bytes.str();
+}
+
+std::string from_list(const Json& list) {
+  const std::vector<std::uint8_t> bytes = list;
+  return {bytes.begin(), bytes.end()};
+}
+
+Json describe(const std::vector<proto::Attribute>& attributes) {
+  Json list = Json::array();
+  for (const auto& [name, type, bytes] : attributes) {
+    list.push_back({name, proto::name_of(type), std::vector<std::uint8_t>(bytes.begin(), bytes.end())});
+  }
+  return list;
+}
+
+Json describe(const proto::Schema& schema) {
+  Json all{{"groups", Json::array()}, {"dimensions", Json::array()}, {"variables", Json::array()}};
+  for (const auto& group : schema.groups()) {
+    all["groups"].push_back({{"name", group.name}, {"attributes", describe(group.attributes)}});
+  }
+  for (const auto& dimension : schema.dimensions()) {
+    all["dimensions"].push_back({dimension.name, dimension.length, dimension.unlimited});
+  }
+  for (const auto& variable : schema.variables()) {
+    all["variables"].push_back({{"name", variable.name},
+                                {"type", proto::name_of(variable.type)},
+                                {"dimensions", variable.dimensions},
+                                {"unsupported", variable.unsupported},
+                                {"attributes", describe(variable.attributes)}});
+  }
+  return all;
+}
+
+proto::Encoding encoding_of(const Json& line) {
+  Compression compression = proto::parse_compression(line.value("compression", "none"));
+  compression.shuffle = line.value("shuffle", true);
+  return {line.value("chunks", Shape()), compression, line.value("keep_bits", 0)};
+}
+
+proto::Owner owner_of(const proto::Schema& schema, const std::string& name) {
+  const auto group = schema.find_group(name);
+  return group ? proto::Owner(*group) : schema.find_variable(name).value();
+}
+
+proto::Definition definition_of(const proto::Schema& schema, const Json& line) {
+  const std::string verb = line["do"];
+  const std::string name = line["name"];
+  if (verb == "group") {
+    return proto::AddGroup{name};
+  }
+  if (verb == "dimension") {
+    return proto::Dimension{name, line["length"], line["length"] == 0};
+  }
+  if (verb == "encode") {
+    return proto::SetEncoding{schema.find_variable(name).value(), encoding_of(line)};
+  }
+  if (verb == "remove") {
+    return proto::RemoveAttribute{owner_of(schema, line["owner"]), name};
+  }
+  const Type type = proto::parse_type(line["type"].get<std::string>());
+  if (verb == "attribute") {
+    return proto::SetAttribute{owner_of(schema, line["owner"]), {name, type, from_list(line["bytes"])}};
+  }
+  proto::Variable variable{.name = name, .type = type, .encoding = encoding_of(line)};
+  for (const Json& dimension : line["dimensions"]) {
+    variable.dimensions.push_back(schema.find_dimension(dimension).value());
+  }
+  return variable;
+}
+
+class Puppet {
+ public:
+  Puppet(const StorageSettings& settings, std::uint64_t scratch) : storage_(team_, settings, scratch) {}
+
+  void run() {
+    for (std::string text = next_line(); !text.empty(); text = next_line()) {
+      Json answer;
+      try {
+        answer["result"] = obey(Json::parse(text));
+      } catch (const Error& error) {
+        answer = {{"error", error.what()}, {"code", error.code()}, {"wedged", wedged()}};
+      }
+      team_.together([] {});
+      if (team_.rank() == 0) {
+        std::cout << answer.dump(-1, ' ', true, Json::error_handler_t::replace) << std::endl;
+      }
+    }
+    for (auto& [key, file] : files_) {
+      file->abandon();
+    }
+  }
+
+  bool wedged() const { return storage_.wedged(); }
+
+ private:
+  std::string next_line() const {
+    std::string text;
+    if (team_.rank() == 0) {
+      std::getline(std::cin, text);
+    }
+    team_.broadcast(text);
+    return text;
+  }
+
+  Json obey(const Json& line) {
+    const std::string verb = line["do"];
+    const std::string path = line.value("path", "");
+    if (verb == "processes") {
+      std::vector<std::uint64_t> ids(team_.size());
+      ids[team_.rank()] = static_cast<std::uint64_t>(::getpid());
+      team_.sum(ids);
+      return ids;
+    }
+    if (verb == "cycle") {
+      for (int i = 0; i < line["times"]; ++i) {
+        storage_.open(path, line["append"] ? Mode::append : Mode::read, {})->close();
+      }
+      return {};
+    }
+    if (verb != "create" && verb != "open") {
+      return obey(line, *files_.at(line["file"]));
+    }
+    const proto::FileOptions options{.format = Format::netcdf4, .stripe_size = line["stripe"]};
+    auto file = verb == "create" ? storage_.create(path, options)
+                                 : storage_.open(path, line["append"] ? Mode::append : Mode::read, options);
+    files_[line["file"]] = std::move(file);
+    return {};
+  }
+
+  Json obey(const Json& line, StoredFile& file) {
+    const std::string verb = line["do"];
+    if (verb == "schema") {
+      return describe(file.schema());
+    }
+    if (verb == "write" || verb == "read") {
+      transfer(line, file);
+    } else if (verb == "put" || verb == "get") {
+      transfer_slab(line, file);
+    } else if (verb == "sync") {
+      file.sync();
+    } else if (verb == "close") {
+      files_.extract(line["file"]).mapped()->close();
+    } else {
+      file.define(definition_of(file.schema(), line));
+    }
+    return {};
+  }
+
+  void transfer_slab(const Json& line, StoredFile& file) const {
+    const VariableId id = file.schema().find_variable(line["name"]).value();
+    const proto::Slab slab{line["start"], line["count"], line["stride"]};
+    const std::string path = line["values"];
+    if (line["do"] == "put") {
+      file.put(id, slab, team_.rank() == 0 ? contents(path) : "");
+    } else if (const std::string values = file.get(id, slab); team_.rank() == 0) {
+      std::ofstream(path) << values;
+    }
+  }
+
+  // Each cell goes whole to the aggregator whose share holds its middle.
+  std::vector<Extent> my_extents(const StoredFile& file, const Target& target, proto::Range range,
+                                 std::string& values) const {
+    const Layout layout = file.layout(target.variable);
+    const std::uint64_t size = size_of(file.schema()[target.variable].type);
+    const std::uint64_t record = target.record.value_or(0);
+    const proto::Shares shares(target.shape, team_.size());
+    std::vector<Extent> extents;
+    for (std::uint64_t at = range.begin, count = 0; at < range.end; at += count) {
+      const std::uint64_t phase = (layout.origin + record * layout.record_stride + at * size) % layout.period;
+      const std::uint64_t bytes = std::min(layout.cell - phase % layout.cell, layout.period - phase);
+      count = std::min(range.end - at, proto::divide_up(bytes, size));
+      if (layout.only_writer.value_or(shares.owner_of(at + count / 2)) == team_.rank()) {
+        extents.push_back(
+            {target.variable, record, at, count, reinterpret_cast<std::byte*>(&values[at * size])});
+      }
+    }
+    return extents;
+  }
+
+  // All the named variables get the same values, in rounds that pay no heed to chunks.
+  void transfer(const Json& line, StoredFile& file) const {
+    const bool writing = line["do"] == "write";
+    const auto record =
+        line["record"].is_null() ? std::nullopt : std::optional(line["record"].get<Shape::value_type>());
+    std::vector<Target> targets;
+    std::vector<VariableId> ids;
+    for (const Json& name : line["names"]) {
+      ids.push_back(file.schema().find_variable(name).value());
+      targets.push_back({ids.back(), record, line["shape"]});
+    }
+    std::string values = contents(line["values"]);
+    const std::uint64_t elements = proto::element_count(targets.front().shape);
+    const std::uint64_t step = proto::divide_up(elements, line["rounds"]);
+    for (std::uint64_t first = 0; first < elements; first += step) {
+      writing ? file.prepare_write(targets) : file.prepare_read(targets.front());
+      std::vector<Extent> mine;
+      for (const Target& target : targets) {
+        std::ranges::copy(my_extents(file, target, {first, std::min(elements, first + step)}, values),
+                          std::back_inserter(mine));
+      }
+      writing ? file.write(ids, mine) : file.read(ids, mine);
+      if (!writing) {
+        save(mine, size_of(file.schema()[ids.front()].type), line["values"]);
+      }
+    }
+    for (const Target& target : writing ? targets : std::vector<Target>()) {
+      file.complete(target);
+    }
+  }
+
+  static void save(const std::vector<Extent>& extents, std::uint64_t size, const std::string& path) {
+    const Descriptor out(path, O_WRONLY, "open", path);
+    for (const Extent& extent : extents) {
+      check_system(
+          ::pwrite(out.number(), extent.data, extent.count * size, static_cast<off_t>(extent.first * size)),
+          "write", path);
+    }
+  }
+
+  Team team_{MPI_COMM_WORLD};
+  Storage storage_;
+  std::map<int, std::unique_ptr<StoredFile>> files_;
+};
+
+}  // namespace
+
+// The arguments are the bounds on open files, open datasets and scratch bytes.
+int main(int argc, char** argv) try {
+  const std::vector<std::string> bounds(argv + 1, argv + argc);
+  configure_mpi_io();
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  {
+    Puppet puppet({.open_files = static_cast<std::uint32_t>(std::stoul(bounds.at(0))),
+                   .open_datasets = static_cast<std::uint32_t>(std::stoul(bounds.at(1)))},
+                  std::stoull(bounds.at(2)));
+    puppet.run();
+    if (puppet.wedged()) {
+      ::_exit(3);
+    }
+  }
+  return MPI_Finalize();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
