@@ -1,0 +1,22 @@
+pkg_check_modules(Toml REQUIRED IMPORTED_TARGET tomlplusplus)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(millrace_launch STATIC ${sources})
+target_include_directories(millrace_launch PUBLIC ${PROJECT_SOURCE_DIR}/clientlib/include)
+target_link_libraries(millrace_launch
+  PUBLIC millrace_proto
+  PRIVATE CLI11::CLI11 PkgConfig::Toml nlohmann_json::nlohmann_json Threads::Threads)
+set_source_files_properties(sidecar.cpp PROPERTIES COMPILE_DEFINITIONS MILLRACE_MPIEXEC="${MPIEXEC_EXECUTABLE}")
+set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")
+
+# These run once, on a few lines of text, and their libraries are slow to optimise.
+set_source_files_properties(command.cpp settings_file.cpp bench/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(TARGET millrace_server AND TARGET millrace)
+  target_link_libraries(millrace_launch PUBLIC millrace PRIVATE millrace_server)
+  add_executable(millrace_command main.cpp)
+  set_target_properties(millrace_command PROPERTIES OUTPUT_NAME millrace)
+  target_link_libraries(millrace_command PRIVATE millrace_launch)
+  install(TARGETS millrace_command)
+endif()

@@ -1,0 +1,13 @@
+// The yardstick: what the file system gives to plain writes.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace millrace::launch {
+
+// The seconds that `writers` processes take to create a scratch file in `directory`, pwrite `bytes` into it,
+// a contiguous share each, and flush it and its directory.
+double time_raw_write(const std::filesystem::path& directory, std::uint64_t bytes, std::uint32_t writers);
+
+}  // namespace millrace::launch

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <vector>
+
+namespace millrace::launch {
+
+// The same clock in every process of a machine.
+using Instant = std::chrono::steady_clock::time_point;
+
+struct Span {
+  Instant begin;
+  Instant end;
+};
+
+// From the first beginning to the last end.
+inline double seconds_across(const std::vector<Span>& spans) {
+  const Instant begin = std::ranges::min(spans, {}, &Span::begin).begin;
+  const Instant end = std::ranges::max(spans, {}, &Span::end).end;
+  return std::chrono::duration<double>(end - begin).count();
+}
+
+}  // namespace millrace::launch

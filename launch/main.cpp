@@ -1,0 +1,20 @@
+#include <cstdio>
+#include <exception>
+
+#include "launch/command.hpp"
+#include "launch/signals.hpp"
+
+int main(int argc, char** argv) {
+  using namespace millrace::launch;
+  try {
+    return dispatch(
+        {run_command(), serve_command(), stop_command(), bench_command(), copy_command(), decomp_command()},
+        {argv + 1, argv + argc});
+  } catch (const Interrupted& interrupted) {
+    std::fprintf(stderr, "millrace: %s\n", interrupted.what());
+    return status_after_signal(interrupted.signal());
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "millrace: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,175 @@
+#include "launch/settings.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "launch/text.hpp"
+#include "proto/errors.hpp"
+#include "proto/limits.hpp"
+#include "proto/spelling.hpp"
+
+namespace millrace::launch {
+namespace {
+
+using proto::fail;
+using Text = const std::string&;
+
+constexpr std::uint64_t most_of_anything = 1U << 20;
+
+std::uint64_t size_at_least(Text text, std::uint64_t least) {
+  const std::uint64_t size = proto::parse_size(text);
+  if (size < least) {
+    fail(ErrorCode::invalid, "'", text, "' is below the minimum of ", proto::format_size(least));
+  }
+  return size;
+}
+
+std::chrono::milliseconds parse_timeout(Text text) {
+  const std::chrono::milliseconds timeout = proto::parse_duration(text);
+  if (timeout.count() == 0) {
+    fail(ErrorCode::invalid, "'", text, "' is below the minimum of 1ms");
+  }
+  return timeout;
+}
+
+// MPI-IO takes it as an int.
+std::uint64_t parse_stripe_size(Text text) {
+  const std::uint64_t size = proto::parse_size(text);
+  if (size > (1U << 30)) {
+    fail(ErrorCode::invalid, "'", text, "' is above the maximum of 1 GiB");
+  }
+  return size;
+}
+
+bool parse_truth(Text text) {
+  if (trimmed(text) != "true" && trimmed(text) != "false") {
+    fail(ErrorCode::invalid, "'", text, "' is neither true nor false");
+  }
+  return trimmed(text) == "true";
+}
+
+std::vector<std::string> parse_words(Text text) {
+  std::vector<std::string> words = split(text, blanks);
+  std::erase(words, "");
+  if (words.empty()) {
+    fail(ErrorCode::invalid, "it is empty");
+  }
+  return words;
+}
+
+std::string parse_word(Text text) {
+  const std::vector<std::string> words = parse_words(text);
+  if (words.size() > 1) {
+    fail(ErrorCode::invalid, "'", text, "' is more than one word");
+  }
+  return words.front();
+}
+
+void add_hints(Configuration& configuration, Text text) {
+  for (const std::string& hint : split(text, ";")) {
+    const std::size_t equals = hint.find('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == hint.size()) {
+      fail(ErrorCode::invalid, "'", hint, "' is not a hint such as cb_nodes=4");
+    }
+    const std::string key(trimmed(hint.substr(0, equals)));
+    configuration.server.storage.hints[key] = trimmed(hint.substr(equals + 1));
+  }
+}
+
+// A setting is added here and nowhere else.
+const std::vector<Setting> table{
+    {"contact", "FILE", scope::server | scope::admin, "The file through which clients find the server",
+     [](Configuration& c, Text text) { c.server.contact = parse_path(text); }},
+    {"aggregators", "N", scope::sidecar, "Server processes to start (1)",
+     [](Configuration& c, Text text) { c.aggregators = parse_count(text, 1, 1U << 16); }},
+    {"launcher", "COMMAND", scope::sidecar, "What starts them, followed by -n N (mpiexec)",
+     [](Configuration& c, Text text) { c.launcher = parse_words(text); }},
+    {"memory", "SIZE", scope::server, "Each aggregator's budget for data (256MiB)",
+     [](Configuration& c, Text text) { c.server.memory = size_at_least(text, proto::limits::least_memory); }},
+    {"jobs", "N", scope::server, "Jobs served at once; each has a share of the budget (32)",
+     [](Configuration& c, Text text) { c.server.jobs = parse_count(text, 1, most_of_anything); }},
+    {"rearranger", "auto|box|subset", scope::server | scope::per_job,
+     "How data reaches the aggregators (auto)",
+     [](Configuration& c, Text text) { c.server.rearranger = proto::parse_rearranger(text); }},
+    {"interface", "NAME", scope::server, "The network interface or address that TCP listens on (lo)",
+     [](Configuration& c, Text text) { c.server.interface = parse_word(text); }},
+    {"timeout", "TIME", scope::server | scope::client | scope::admin | scope::per_job,
+     "Silence after which a process counts as dead (60s)",
+     [](Configuration& c, Text text) { c.server.timeout = parse_timeout(text); }},
+    {"join-timeout", "TIME", scope::server, "Time for all ranks of a job to connect (10min)",
+     [](Configuration& c, Text text) { c.server.join_timeout = parse_timeout(text); }},
+    {"storage-timeout", "TIME", scope::server, "Time after which one storage step counts as hung (30min)",
+     [](Configuration& c, Text text) { c.server.storage_timeout = parse_timeout(text); }},
+    {"open-files", "N", scope::server, "Files that an aggregator keeps open (64)",
+     [](Configuration& c, Text text) { c.server.storage.open_files = parse_count(text, 1, 1000); }},
+    {"open-datasets", "N", scope::server, "HDF5 datasets that an aggregator keeps open (256)",
+     [](Configuration& c, Text text) {
+       c.server.storage.open_datasets = parse_count(text, 1, most_of_anything);
+     }},
+    {"stripe-size", "SIZE", scope::server | scope::per_job,
+     "Where writers are cut apart; 0 asks the file system, 1 does not align (0)",
+     [](Configuration& c, Text text) { c.server.storage.stripe_size = parse_stripe_size(text); }},
+    {"stripe-count", "N", scope::server | scope::per_job,
+     "Storage targets of a new file; 0 leaves it to the file system (0)",
+     [](Configuration& c, Text text) { c.server.storage.stripe_count = parse_count(text, 0, 65535); }},
+    {"hint", "KEY=VALUE", scope::server | scope::per_job, "An MPI-IO hint; may be repeated", add_hints},
+    {"verify", "true|false", scope::server, "Read each write back, and compare (false)",
+     [](Configuration& c, Text text) { c.server.storage.verify = parse_truth(text); }},
+    {"staging", "SIZE", scope::client, "Each client's budget for data not yet sent (64MiB)",
+     [](Configuration& c, Text text) { c.staging = size_at_least(text, proto::limits::least_staging); }},
+    {"transport", "auto|ipc|tcp|shm", scope::client, "How clients reach the aggregators (auto)",
+     [](Configuration& c, Text text) { c.transport = proto::parse_transport(text); }},
+    {"save-decompositions", "DIRECTORY", scope::client, "Where clients save each decomposition",
+     [](Configuration& c, Text text) { c.save_decompositions = parse_path(text); }},
+};
+
+}  // namespace
+
+std::span<const Setting> all_settings() {
+  return table;
+}
+
+std::string Setting::variable() const {
+  std::string spelt = "MILLRACE_";
+  for (const unsigned char letter : name) {
+    spelt += static_cast<char>(letter == '-' ? '_' : std::toupper(letter));
+  }
+  return spelt;
+}
+
+void Configuration::set(const Setting& setting, const std::string& text, const std::string& source) {
+  try {
+    setting.apply(*this, text);
+  } catch (const Error& error) {
+    throw proto::within(source, error);
+  }
+  given.push_back({&setting, text, source});
+}
+
+void apply_environment(Configuration& configuration, Scopes scopes) {
+  for (const Setting& setting : table) {
+    const char* text = std::getenv(setting.variable().c_str());
+    if ((setting.scopes & scopes) != 0 && text != nullptr && *text != '\0') {
+      configuration.set(setting, text, setting.variable());
+    }
+  }
+}
+
+std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
+  const std::int64_t number = integer_from(trimmed(text)).value_or(-1);
+  if (number < static_cast<std::int64_t>(least) || number > static_cast<std::int64_t>(most)) {
+    fail(ErrorCode::invalid, "'", text, "' is not a whole number from ", least, " to ", most);
+  }
+  return static_cast<std::uint32_t>(number);
+}
+
+std::filesystem::path parse_path(std::string_view text) {
+  if (text.empty() || text.size() >= proto::limits::path_bytes) {
+    fail(ErrorCode::invalid, "a path has from 1 to ", proto::limits::path_bytes - 1, " bytes, not ",
+         text.size());
+  }
+  return text;
+}
+
+}  // namespace millrace::launch
