@@ -1,0 +1,17 @@
+if(NOT TARGET millrace_command)
+  return()
+endif()
+
+add_executable(launch_test settings_test.cpp maps_test.cpp)
+target_link_libraries(launch_test PRIVATE millrace_launch GTest::gtest_main)
+add_test(NAME launch.parts COMMAND launch_test)
+set_tests_properties(launch.parts PROPERTIES TIMEOUT 60)
+
+# The command as a user meets it. netCDF-C, through the system's Python, judges the files.
+find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
+foreach(suite run bench copy decomp e3sm ncarg)
+  add_test(NAME launch.${suite} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${suite}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(launch.${suite} PROPERTIES
+    TIMEOUT 300 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+endforeach()

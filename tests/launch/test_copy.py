@@ -1,0 +1,108 @@
+"""copy, on files that netCDF-C made."""
+import numpy as np
+
+from harness import DATA_MODELS, CommandTest, open_raw, text_map
+
+
+def fill_at_random(variable, shape, seed=0):
+    variable[...] = np.random.default_rng(seed).uniform(1, 120, shape).astype(variable.dtype)
+
+
+class Copy(CommandTest):
+    server_flags = ["--aggregators", "2"]
+
+    def make_classic(self):
+        with open_raw(self.directory / "in.nc", "w", format="NETCDF3_CLASSIC") as file:
+            file.setncatts({"title": "a test", "levels": np.array([1, 2, 3], "i2"), "empty": ""})
+            for name, length in [("time", None), ("lev", 3), ("y", 17), ("x", 19), ("chars", 5)]:
+                file.createDimension(name, length)
+            for seed, type_name in enumerate(["i1", "i2", "i4", "f4", "f8"]):
+                variable = file.createVariable(f"field_{type_name}", type_name, ("time", "lev", "y", "x"), fill_value=0)
+                variable.units = "K"
+                fill_at_random(variable, (4, 3, 17, 19), seed)
+            file["field_f4"][1, 1, 1, :2] = [np.nan, np.inf]
+            file["field_f4"].coordinates = "lat"
+            fill_at_random(file.createVariable("lat", "f4", ("y", "x")), (17, 19))
+            fill_at_random(file.createVariable("time", "f8", ("time",)), 4)
+            fill_at_random(file.createVariable("scalar", "f8", ()), ())
+            file.createVariable("unwritten", "f4", ("time", "y", "x"))
+            file.createVariable("date", "S1", ("time", "chars"))[:] = np.frombuffer(b"abcd\0" * 4, "S1").reshape(4, 5)
+
+    def test_every_format_and_pattern_gives_the_same_file(self):
+        self.make_classic()
+        for format_name, pattern in zip(DATA_MODELS, ["block", "tile", "roundrobin", "random"]):
+            with self.subTest(format=format_name):
+                result = self.millrace("copy", "in.nc", "out.nc", "--format", format_name, "--decomp", pattern)
+                self.assertIn("10, of which 7 decomposed over 4 ranks", result.stdout)
+                self.assert_same_file("in.nc", "out.nc")
+                with self.output() as file:
+                    self.assertEqual(file.data_model, DATA_MODELS[format_name])
+        self.millrace("copy", "out.nc", "back: ü.nc", "--format", "cdf1", "--clients", 3)
+        self.assert_same_file("in.nc", "back: ü.nc")
+
+    def test_the_netcdf4_data_model(self):
+        with open_raw(self.directory / "in.nc", "w") as file:
+            for name, length in [("time", None), ("member", None), ("never", None), ("x", 300)]:
+                file.createDimension(name, length)
+            file.setncattr_string("authors", ["a", "ü"])
+            packed = file.createVariable("packed", "u8", ("time", "x"), zlib=True, complevel=3, chunksizes=(2, 70))
+            fill_at_random(packed, (3, 300))
+            fill_at_random(file.createVariable("ragged", "u2", ("time", "member")), (3, 2))
+            file.createVariable("no_records", "f4", ("never", "x"))
+            file.createVariable("names", str, ("member",))[:] = np.array(["first", ""], object)
+            inner = file.createGroup("forecast/surface")
+            inner.purpose = "nested"
+            inner.createDimension("y", 2)
+            fill_at_random(inner.createVariable("wind", "f4", ("time", "y", "x")), (3, 2, 300))
+        self.millrace("copy", "in.nc", "out.nc")
+        self.assert_same_file("in.nc", "out.nc")
+        with self.output() as file:
+            self.assertEqual((file["packed"].chunking(), file["packed"].filters()["complevel"]), ([2, 70], 3))
+        self.refused("copy", "in.nc", "classic.nc", "--format", "cdf5", saying="(?i)cannot copy 'in.nc'.*netCDF-?4")
+        self.assertEqual(self.files(), ["in.nc", "out.nc"])
+
+    def test_rounding_spares_coordinates_and_integers(self):
+        self.make_classic()
+        self.millrace("copy", "in.nc", "out.nc", "--compression", "deflate:2", "--keep-bits", 6)
+        with open_raw(self.directory / "in.nc") as original, self.output() as file:
+            self.assertTrue(file["field_f8"].filters()["zlib"])
+            np.testing.assert_allclose(file["field_f8"][:], original["field_f8"][:], rtol=2**-7)
+            self.assertFalse(np.array_equal(file["field_f8"][:], original["field_f8"][:]))
+            for name in ["lat", "time", "field_i4"]:
+                np.testing.assert_array_equal(file[name][:], original[name][:])
+
+    def test_a_map_with_holes_leaves_fill_and_says_so(self):
+        self.make_classic()
+        (self.directory / "map.dat").write_text(text_map((17, 19), [range(1, 323, 2), range(322, 0, -2)]))
+        result = self.millrace("copy", "in.nc", "out.nc", "--decomp", "map.dat")
+        self.assertIn("gives 1 of 323 cells to no rank", result.stderr)
+        with open_raw(self.directory / "in.nc") as original, self.output() as file:
+            expected = original["field_i4"][:]
+            expected[:, :, 0, 0] = 0
+            np.testing.assert_array_equal(file["field_i4"][:], expected)
+
+    def test_a_user_type_is_named_and_the_rest_is_copied(self):
+        with open_raw(self.directory / "in.nc", "w") as file:
+            file.createDimension("x", 3)
+            pair = file.createCompoundType(np.dtype([("re", "f4"), ("im", "f4")]), "pair")
+            file.createVariable("waves", pair, ("x",))
+            file.createVariable("plain", "i4", ("x",))[:] = [1, 2, 3]
+        self.refused("copy", "in.nc", "out.nc", saying="lacks the variable 'waves'.*compound")
+        with self.output() as file:
+            self.assertEqual({name: list(v[:]) for name, v in file.variables.items()}, {"plain": [1, 2, 3]})
+
+    def test_bad_input_is_named_and_nothing_is_lost(self):
+        self.make_classic()
+        whole = (self.directory / "in.nc").read_bytes()
+        (self.directory / "cut.nc").write_bytes(whole[:len(whole) // 2])
+        (self.directory / "out.nc").write_text("precious")
+        (self.directory / "map.dat").write_text(text_map((5,), [range(5)]))
+        self.refused("copy", "missing.nc", "out.nc", saying="missing.nc.*No such file")
+        self.refused("copy", "map.dat", "out.nc", saying="map.dat.*netCDF")
+        self.refused("copy", "cut.nc", "out.nc", saying="cut.nc.*truncated")
+        self.refused("copy", "in.nc", "./in.nc", saying="onto itself")
+        self.refused("copy", "in.nc", "no/out.nc", saying="no/out.nc.*No such file")
+        self.refused("copy", "in.nc", "out.nc", "--decomp", "map.dat", saying="map.dat.*fits .* no variable")
+        self.assertEqual(self.files(), ["cut.nc", "in.nc", "map.dat", "out.nc"])
+        self.assertEqual((self.directory / "out.nc").read_text(), "precious")
+        self.assertEqual((self.directory / "in.nc").read_bytes(), whole)

@@ -1,0 +1,59 @@
+"""E3SM's real maps and history files, from the E3SM-IO benchmark, where a copy of them is at hand."""
+import itertools
+import os
+import pathlib
+import subprocess
+import unittest
+
+import numpy as np
+
+from harness import CommandTest, attributes, fill_of, open_raw, ramp
+
+DATA = pathlib.Path(os.environ.get("E3SM_DATA", pathlib.Path(__file__).parents[3] / "shared" / "data"))
+
+
+def held_cells(path):
+    """For each map's shape, which cells some rank holds."""
+    masks = {}
+    with open_raw(path) as file:
+        for number in range(1, len(file.dimensions["num_decomp"]) + 1):
+            mask = np.zeros(np.atleast_1d(file.getncattr(f"D{number}.dims")), bool)
+            mask.flat[file[f"D{number}.raw_offsets"][:] - 1] = True
+            masks[mask.shape] = mask
+    return masks
+
+
+@unittest.skipUnless(DATA.is_dir(), "E3SM_DATA does not name a directory of E3SM-IO's files")
+class E3sm(CommandTest):
+    server_flags = ["--aggregators", "3"]
+
+    def test_the_atmospheres_text_map(self):
+        for format_name, rearranger in itertools.product(["cdf5", "netcdf4"], ["box", "subset"]):
+            with self.subTest(format=format_name, rearranger=rearranger):
+                result = self.bench("--decomp", DATA / "piodecomp16tasks16io02dims_ioid_548.dat", "--vars", 63,
+                                    "--frames", 1, "--format", format_name, "--rearranger", rearranger)
+                self.assertEqual(result["clients"], 16)
+                self.assert_ramp((72, 866), variables=63, frames=1)
+
+    def test_the_atmosphere_case(self):
+        self.check_case("f", variables=414, formats=("cdf5", "netcdf4"))
+
+    def test_the_land_case(self):
+        self.check_case("i", variables=560, formats=("netcdf4", "cdf5"))
+
+    def check_case(self, case, variables, formats):
+        maps = DATA / f"map_{case}_case_16p.nc"
+        subprocess.run(["ncgen", "-k", "cdf5", "-o", self.directory / "template.nc", DATA / f"{case}_case_h0.cdl"],
+                       check=True)
+        self.bench("--like", "template.nc", "--decomp", maps, "--frames", 1, "--format", formats[0], "--read")
+        masks = held_cells(maps)
+        with open_raw(self.directory / "template.nc") as template, self.output() as file:
+            self.assertEqual(len(file.variables), variables)
+            for number, (name, variable) in enumerate(file.variables.items()):
+                self.assertEqual(attributes(variable), attributes(template[name]))
+                if variable.dtype != "S1":
+                    shape = variable.shape[1:] if variable.dimensions[:1] == ("time",) else variable.shape
+                    expected = np.where(masks.get(shape, True), ramp(shape, number, 0), fill_of(variable))
+                    np.testing.assert_array_equal(variable[...].reshape(shape), expected.astype(variable.dtype), name)
+        self.millrace("copy", "out.nc", "copy.nc", "--decomp", maps, "--format", formats[1])
+        self.assert_same_file("out.nc", "copy.nc")

@@ -1,0 +1,48 @@
+"""The netCDF files of Debian's libncarg-data come through `copy` unchanged.
+
+Each file goes into one format, taken in turn. With NCARG_ALL_FORMATS=1 each goes into all four.
+"""
+import itertools
+import os
+import pathlib
+import subprocess
+import unittest
+
+import xarray
+
+from harness import DATA_MODELS, CommandTest
+
+DATA = pathlib.Path("/usr/share/ncarg/data")
+NEED_NETCDF4 = {"nc4uvt.nc"}  # it has groups and strings
+
+
+def netcdf_files():
+    for path in sorted(path for path in DATA.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            if file.read(4).startswith((b"CDF", b"\x89HDF")):
+                yield path
+
+
+@unittest.skipUnless(DATA.is_dir(), "libncarg-data is not installed")
+class RealFiles(CommandTest):
+    server_flags = ["--aggregators", "2"]
+
+    def test_all_come_through(self):
+        files = list(netcdf_files())
+        self.assertGreater(len(files), 50)
+        patterns = itertools.cycle(["block", "tile", "roundrobin"])
+        for path, in_turn in zip(files, itertools.cycle(DATA_MODELS)):
+            formats = DATA_MODELS if os.environ.get("NCARG_ALL_FORMATS") else [in_turn]
+            for format_name in ["netcdf4"] if path.name in NEED_NETCDF4 else formats:
+                with self.subTest(file=path.name, format=format_name):
+                    self.millrace("copy", path, "out.nc", "--format", format_name, "--clients", 3, "--decomp",
+                                  next(patterns))
+                    self.assert_same_file(path, "out.nc")
+                    self.assert_tools_accept(format_name)
+
+    def assert_tools_accept(self, format_name):
+        path = self.directory / "out.nc"
+        for command in [["ncks", "-m", path]] + ([] if format_name == "netcdf4" else [["ncvalidator", path]]):
+            result = subprocess.run(command, capture_output=True, check=False)
+            self.assertEqual(result.returncode, 0, result.stdout[-1000:] + result.stderr)
+        xarray.load_dataset(path, decode_cf=False)
