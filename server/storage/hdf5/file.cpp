@@ -85,9 +85,8 @@ void File::reserve(std::uint64_t bytes) {
   reservation_.claim(options_.path, size_, proto::checked_sum(size_ + spare_bytes, bytes));
 }
 
-void File::open_here(const Access& access) {
+void File::open_here(const Access& access, const Descriptor& file) {
   const bool reading = access.kind == Kind::reading;
-  const Descriptor file(options_.path, reading ? O_RDONLY : O_RDWR, "open", options_.name);
 
   // ROMIO takes what precedes a colon for the name of a file system.
   const bool misread = access.kind == Kind::shared && options_.path.native().find(':') != std::string::npos;
@@ -121,13 +120,14 @@ void File::enter(const Access& access) {
     reserve(0);
     reservation_.trim(options_.path);  // creating truncates, which would drop the claim unnoticed
   }
-  if (access.kind == Kind::shared) {
-    // One aggregator that cannot reach the file must not leave the others in a collective.
-    team().together([&] { const Descriptor file(options_.path, O_RDWR, "open", options_.name); });
-  }
+  // One aggregator that cannot reach the file must not leave the others in a collective.
+  Descriptor file;
+  team().together([&] {
+    file = Descriptor(options_.path, access.kind == Kind::reading ? O_RDONLY : O_RDWR, "open", options_.name);
+  });
   const auto failure = attempt([&] {
     if (access.kind != Kind::single || access.owner == team().rank()) {
-      open_here(access);
+      open_here(access, file);
     }
   });
   if (failure) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "server/storage/descriptor.hpp"
 #include "server/storage/hdf5/access.hpp"
 #include "server/storage/hdf5/dataset_pool.hpp"
 #include "server/storage/reservation.hpp"
@@ -54,7 +55,7 @@ class File {
   void close_datasets() { library_.datasets.close(this); }
 
  private:
-  void open_here(const Access& access);
+  void open_here(const Access& access, const Descriptor& file);
   void close_readers();
   void give_up();
   std::optional<Error> attempt(const std::function<void()>& work);
