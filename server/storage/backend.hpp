@@ -23,6 +23,7 @@ struct BackendOptions {
   std::uint64_t header_reserve = 0;
   std::uint64_t scratch_bytes = 0;           // the most that a backend may hold for data of its own
   std::map<std::string, std::string> hints;  // for MPI-IO
+  bool verify = false;  // values are read back by the caller; a backend reads back what else it can
 };
 
 // One file in one format. Every call is collective over the team, with the same arguments everywhere except

@@ -77,6 +77,10 @@ bool Descriptor::is_at(const std::filesystem::path& path) const {
          mine.st_ino == there.st_ino;
 }
 
+void Descriptor::resize(std::uint64_t size, std::string_view name) const {
+  check_system(::ftruncate(number_, static_cast<off_t>(size)), "set the size of", name);
+}
+
 void Descriptor::sync(std::string_view name) const {
   check_system(::fsync(number_), "flush", name);
 }

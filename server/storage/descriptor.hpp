@@ -37,6 +37,7 @@ class Descriptor {
   // Whether `path` leads to this file now.
   bool is_at(const std::filesystem::path& path) const;
 
+  void resize(std::uint64_t size, std::string_view name) const;
   void sync(std::string_view name) const;
 
   // Up to `count` bytes; fewer at the end of the file.

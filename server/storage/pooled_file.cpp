@@ -96,7 +96,8 @@ BackendOptions PooledFile::backend_options(Format format) const {
           .stripe_size = stripe_size,
           .header_reserve = options_.header_reserve,
           .scratch_bytes = commons_.scratch_bytes,
-          .hints = options_.hints};
+          .hints = options_.hints,
+          .verify = commons_.verifies};
 }
 
 Driver& PooledFile::driver(Format format) const {
@@ -108,12 +109,7 @@ void PooledFile::adopt(std::unique_ptr<Backend> backend) {
   if (mode_ == Mode::read) {
     return;
   }
-  if (!commons_.verifies) {
-    std::uint64_t needed = commons_.settings.verify || hides_write_errors() ? 1 : 0;
-    commons_.team.maximum({&needed, 1});
-    commons_.verifies = needed != 0;
-  }
-  if (*commons_.verifies) {
+  if (commons_.verifies) {
     backend_ = verified(std::move(backend_), commons_.team, schema_, site_.name());
   }
   contents_.emplace(commons_.team, *backend_, schema_, commons_.scratch_bytes);

@@ -21,7 +21,7 @@ struct Commons {
   std::unique_ptr<Driver> hdf5;
   Pool pool;
   WrittenPaths written;
-  std::optional<bool> verifies;  // known from the first file that is written
+  bool verifies = false;
 };
 
 class PooledFile final : public StoredFile, Pool::Member {

@@ -72,7 +72,8 @@ void configure_mpi_io();
 // The files of one aggregator, behind a pool that keeps a bounded number open. Outlives its files.
 class Storage {
  public:
-  // `scratch_bytes` bounds the buffers that storage holds for itself: fill values, compressed chunks.
+  // Collective. `scratch_bytes` bounds the buffers that storage holds for itself: fill values, compressed
+  // chunks.
   Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;

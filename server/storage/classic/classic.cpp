@@ -2,16 +2,15 @@
 
 #include <fcntl.h>
 #include <pnetcdf.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
 #include "server/storage/backend.hpp"
 #include "server/storage/classic/geometry.hpp"
 #include "server/storage/classic/header.hpp"
+#include "server/storage/classic/outline.hpp"
 #include "server/storage/classic/transfer.hpp"
 #include "server/storage/reservation.hpp"
 #include "server/storage/warning.hpp"
@@ -64,12 +63,18 @@ class ClassicBackend final : public Backend {
   std::uint64_t records_ = 0;          // as of the last define()
   std::uint64_t flushed_records_ = 0;  // as of the last flush()
   std::uint64_t stored_size_ = 0;      // what needs no reserving
-  bool count_is_shared_ = true;
+  bool settled_ = true;
   bool write_failed_ = false;        // since the last flush()
   std::optional<Error> bad_header_;  // PnetCDF's header and the file's may differ
 };
 
 void ClassicBackend::open(proto::Schema& schema) {
+  team_.together([&] {
+    if (team_.rank() == 0) {
+      check_outline(Descriptor(options().path, O_RDONLY, "open", options().name), options().format,
+                    options().name);
+    }
+  });
   try {
     dataset_.open(options().path);
     team_.together([&] {
@@ -77,11 +82,14 @@ void ClassicBackend::open(proto::Schema& schema) {
       geometry_ = Geometry(dataset_, schema);
       records_ = record_count(schema);
       stored_size_ = geometry_.data_end(records_);
-      check_length(stored_size_);  // PnetCDF would read zeros past the end, header included
+      check_length(stored_size_);
     });
   } catch (const Error& error) {
     dataset_.close();
-    throw Error(error.code() == ErrorCode::invalid ? ErrorCode::bad_file : error.code(), error.what());
+    if (error.code() == ErrorCode::invalid) {  // a size overflowed
+      proto::fail(ErrorCode::bad_file, "the header of '", options().name, "' is damaged: ", error.what());
+    }
+    throw;
   }
   header_ = Header(schema);
   flushed_records_ = records_;
@@ -150,11 +158,17 @@ void ClassicBackend::redefine() {
     dataset_.begin_definitions();
     team_.together([&] { header_.catch_up(dataset_, schema_); });
     dataset_.end_definitions(room);
-    team_.together([&] { geometry_ = Geometry(dataset_, schema_); });
+    team_.together([&] {
+      geometry_ = Geometry(dataset_, schema_);
+      if (options().verify && team_.rank() == 0) {
+        verify_header(options(), schema_);
+      }
+    });
   } catch (const Error& error) {
     bad_header_ = error;
     throw;
   }
+  settle();
 }
 
 void ClassicBackend::reserve(std::uint64_t size) {
@@ -169,7 +183,7 @@ Layout ClassicBackend::layout(proto::VariableId variable) const {
 
 void ClassicBackend::writing(const std::function<void()>& work) {
   check_intact();
-  count_is_shared_ = false;
+  settled_ = false;
   try {
     work();
   } catch (const Error&) {
@@ -193,8 +207,8 @@ void ClassicBackend::put(proto::VariableId variable, const proto::Slab& slab, st
 // MPI-IO does not take reading past the end for an error.
 void ClassicBackend::prepare_reading(std::uint64_t end) {
   check_intact();
-  if (!std::exchange(count_is_shared_, true)) {
-    dataset_.share_record_count();
+  if (!settled_) {
+    settle();
   }
   team_.together([&] { check_length(end); });
 }
@@ -233,19 +247,26 @@ std::uint64_t ClassicBackend::stored_records() const {
   return static_cast<std::uint64_t>(length);
 }
 
-// Brings the file's record count and size up to date. PnetCDF leaves out the padding after the last value.
+// Brings the file's record count up to date, and its size: a file that is shorter than its header says counts
+// as truncated, and PnetCDF leaves out whatever was not written, the last padding included.
 void ClassicBackend::settle() {
   writing([&] {
     dataset_.share_record_count();
     team_.together([&] {
       stored_size_ = geometry_.file_size(stored_records());
-      if (team_.rank() == 0 && dataset_.file().size(options().name) < stored_size_) {
-        check_system(::ftruncate(dataset_.file().number(), static_cast<off_t>(stored_size_)), "extend",
-                     options().name);
+      if (team_.rank() != 0) {
+        return;
+      }
+      const Descriptor& file = dataset_.file();
+      if (file.size(options().name) < stored_size_) {
+        file.resize(stored_size_, options().name);
+      }
+      if (options().verify && read_record_count(file, options()) != stored_records()) {
+        write_record_count(file, options(), stored_records());
       }
     });
   });
-  count_is_shared_ = true;
+  settled_ = true;
 }
 
 void ClassicBackend::flush() {
@@ -258,18 +279,11 @@ void ClassicBackend::flush() {
 
 // PnetCDF counts a record even if writing it failed, and it would then read as zeros.
 void ClassicBackend::withdraw_unflushed_records() const {
-  constexpr off_t count_offset = 4;
-  std::string count(options().format == Format::cdf5 ? 8 : 4, '\0');
-  for (std::size_t i = 0; i < count.size(); ++i) {
-    count[count.size() - 1 - i] = static_cast<char>(flushed_records_ >> (8 * i));
-  }
   team_.together([&] {
     if (team_.rank() == 0) {
       const Descriptor file(options().path, O_WRONLY, "repair", options().name);
-      check_system(::pwrite(file.number(), count.data(), count.size(), count_offset), "repair",
-                   options().name);
-      check_system(::ftruncate(file.number(), static_cast<off_t>(geometry_.file_size(flushed_records_))),
-                   "repair", options().name);
+      write_record_count(file, options(), flushed_records_);
+      file.resize(geometry_.file_size(flushed_records_), options().name);
     }
   });
 }

@@ -40,6 +40,19 @@ int creation_mode(Format format) {
   return NC_CLOBBER | (format == Format::cdf5 ? NC_64BIT_DATA : format == Format::cdf2 ? NC_64BIT_OFFSET : 0);
 }
 
+ErrorCode code_of(int status) {
+  switch (status) {
+    case NC_EVARSIZE:
+      return ErrorCode::unsupported;
+    case NC_ENOTNC:
+    case NC_EUNLIMIT:
+    case NC_EUNLIMPOS:
+      return ErrorCode::bad_file;
+    default:
+      return ErrorCode::storage;
+  }
+}
+
 bool is_storage_fault(int error_number) {
   return error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG || error_number == EIO ||
          error_number == EMFILE || error_number == ESTALE;
@@ -72,9 +85,13 @@ void Dataset::check(int status, std::string_view action) const {
   if (is_storage_fault(error_number)) {
     fail_system(error_number, action, options_.name);
   }
-  proto::fail(status == NC_EVARSIZE ? ErrorCode::unsupported : ErrorCode::storage, "cannot ", action, " '",
-              options_.name, "': ", ncmpi_strerror(status),
-              status == NC_EVARSIZE ? "; use CDF-5 (cdf5) or netcdf4" : "");
+  proto::fail(code_of(status), "cannot ", action, " '", options_.name, "': ", ncmpi_strerror(status));
+}
+
+int Dataset::status_of(const std::function<int()>& call) const {
+  errno = 0;
+  const int status = call();
+  return status == NC_NOERR && options_.verify && is_storage_fault(errno) ? NC_EFILE : status;
 }
 
 // For calls that change PnetCDF's mode. After one that failed on some aggregators only, any further call
@@ -83,8 +100,7 @@ void Dataset::all_or_none(const std::function<int()>& call, std::string_view act
   std::uint64_t failures = 0;
   try {
     team_.together([&] {
-      errno = 0;
-      const int status = call();
+      const int status = status_of(call);
       failures = status == NC_NOERR ? 0 : 1;
       check(status, action);
     });
@@ -159,7 +175,8 @@ void Dataset::end_definitions(std::uint64_t header_room) {
 
 void Dataset::share_record_count() {
   if (!defining_ && !collective()) {
-    team_.together([&] { check(ncmpi_sync_numrecs(id_), "write the number of records of"); });
+    team_.together(
+        [&] { check(status_of([&] { return ncmpi_sync_numrecs(id_); }), "write the number of records of"); });
   }
 }
 
@@ -168,7 +185,7 @@ void Dataset::close() {
   const int id = std::exchange(id_, -1);
   defining_ = false;
   if (id >= 0) {
-    team_.together([&] { check(ncmpi_close(id), "close"); });
+    team_.together([&] { check(status_of([&] { return ncmpi_close(id); }), "close"); });
   }
 }
 

@@ -13,8 +13,8 @@ namespace millrace::server::classic {
 // turns small neighbours into one write, and this is the most that one wait may carry.
 std::uint64_t wait_bytes(const BackendOptions& options);
 
-// All but the accessors and check() is collective, and throws the same Error everywhere. Destroying an open
-// dataset leaks it, because closing is collective.
+// All but the accessors, check() and status_of() is collective, and throws the same Error everywhere.
+// Destroying an open dataset leaks it, because closing is collective.
 class Dataset {
  public:
   // `wedged` is set when a failure leaves PnetCDF in different states on different aggregators.
@@ -35,7 +35,9 @@ class Dataset {
   // Throws "cannot ACTION 'NAME': REASON" unless `status` is NC_NOERR.
   void check(int status, std::string_view action) const;
 
-  bool is_open() const { return id_ >= 0; }
+  // The status of a call that does I/O. Where MPI-IO hides a failure, errno may still tell of it.
+  int status_of(const std::function<int()>& call) const;
+
   int id() const { return id_; }
   const Team& team() const { return team_; }
   const BackendOptions& options() const { return options_; }

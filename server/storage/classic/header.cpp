@@ -1,9 +1,11 @@
 #include "server/storage/classic/header.hpp"
 
 #include <pnetcdf.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "proto/errors.hpp"
 
@@ -11,6 +13,12 @@ namespace millrace::server::classic {
 namespace {
 
 constexpr std::string_view reading = "read the header of";
+
+constexpr off_t record_count_offset = 4;
+
+std::size_t record_count_bytes(Format format) {
+  return format == Format::cdf5 ? 8 : 4;
+}
 
 using Name = std::array<char, NC_MAX_NAME + 1>;
 
@@ -115,6 +123,18 @@ void add_variable(const Dataset& dataset, const proto::Variable& variable) {
   }
 }
 
+bool same_definitions(const proto::Schema& a, const proto::Schema& b) {
+  const auto of_dimension = [](const proto::Dimension& dimension) {
+    return std::pair(dimension.name, dimension.unlimited ? 0 : dimension.length);
+  };
+  const auto of_variable = [](const proto::Variable& variable) {
+    return std::tie(variable.name, variable.type, variable.dimensions, variable.attributes);
+  };
+  return a[proto::GroupId::root].attributes == b[proto::GroupId::root].attributes &&
+         std::ranges::equal(a.dimensions(), b.dimensions(), {}, of_dimension, of_dimension) &&
+         std::ranges::equal(a.variables(), b.variables(), {}, of_variable, of_variable);
+}
+
 }  // namespace
 
 proto::Schema read_header(const Dataset& dataset) {
@@ -136,6 +156,36 @@ proto::Schema read_header(const Dataset& dataset) {
           {{.attributes = read_attributes(dataset, NC_GLOBAL)}},
           std::move(dimensions),
           std::move(variables)};
+}
+
+void verify_header(BackendOptions options, const proto::Schema& schema) {
+  const Team alone(MPI_COMM_SELF);
+  bool wedged = false;
+  options.writable = false;
+  Dataset dataset(alone, options, wedged);
+  dataset.open(options.path);
+  const bool same = same_definitions(read_header(dataset), schema);
+  dataset.close();
+  if (!same) {
+    proto::fail(ErrorCode::storage, "cannot write '", options.name, "': its header reads back differently");
+  }
+}
+
+std::uint64_t read_record_count(const Descriptor& file, const BackendOptions& options) {
+  std::uint64_t records = 0;
+  for (const char byte : file.read(record_count_offset, record_count_bytes(options.format), options.name)) {
+    records = records << 8 | static_cast<unsigned char>(byte);
+  }
+  return records;
+}
+
+void write_record_count(const Descriptor& file, const BackendOptions& options, std::uint64_t records) {
+  std::string bytes(record_count_bytes(options.format), '\0');
+  for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte, records >>= 8) {
+    *byte = static_cast<char>(records);
+  }
+  check_system(::pwrite(file.number(), bytes.data(), bytes.size(), record_count_offset),
+               "write the number of records of", options.name);
 }
 
 Header::Header(const proto::Schema& held)

@@ -11,6 +11,13 @@ namespace millrace::server::classic {
 
 proto::Schema read_header(const Dataset& dataset);
 
+// Opens the file anew, and throws unless its header holds the schema's definitions.
+void verify_header(BackendOptions options, const proto::Schema& schema);
+
+// The number of records, read and written past PnetCDF.
+std::uint64_t read_record_count(const Descriptor& file, const BackendOptions& options);
+void write_record_count(const Descriptor& file, const BackendOptions& options, std::uint64_t records);
+
 // How much of a schema a header holds. Dimensions and variables have the same numbers in both.
 class Header {
  public:

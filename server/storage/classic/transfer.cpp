@@ -3,7 +3,6 @@
 #include <pnetcdf.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <vector>
 
 #include "proto/errors.hpp"
@@ -56,9 +55,8 @@ class Requests {
 
   // For all at once: waiting for only some leaves PnetCDF's record count wrong.
   void wait() {
-    errno = 0;
-    note(dataset_.collective() ? ncmpi_wait_all(dataset_.id(), NC_REQ_ALL, nullptr, nullptr)
-                               : ncmpi_wait(dataset_.id(), NC_REQ_ALL, nullptr, nullptr));
+    const auto wait_for_all = dataset_.collective() ? ncmpi_wait_all : ncmpi_wait;
+    note(dataset_.status_of([&] { return wait_for_all(dataset_.id(), NC_REQ_ALL, nullptr, nullptr); }));
     first_.reset();
   }
 
