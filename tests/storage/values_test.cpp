@@ -1,0 +1,281 @@
+// What is written is what netCDF-C reads, and the rest is fill.
+
+#include <random>
+
+#include "proto/errors.hpp"
+#include "proto/spelling.hpp"
+#include "tests/storage/fixture.hpp"
+
+namespace millrace::test {
+namespace {
+
+using Stores = StorageTest;
+INSTANTIATE_TEST_SUITE_P(Contract, Stores, all_formats, format_name);
+
+TEST_P(Stores, FixedRecordAndScalarVariables) {
+  const auto file = create(path);
+  const auto time = add_dimension(*file, "time", 0);
+  const auto y = add_dimension(*file, "y", 7);
+  const auto x = add_dimension(*file, "x", 31);
+  const auto series = add_variable(*file, "series", {time, y, x});
+  write(*file, add_variable(*file, "map", {y, x}), {}, counting(0, 217));
+  write(*file, series, 0, counting(1000, 217));
+  write(*file, series, 1, counting(1217, 217));
+  put(*file, add_variable(*file, "scalar", {}), {}, {42});
+  file->close();
+
+  const std::map<Format, std::string> kinds{{Format::cdf1, "classic\n"},
+                                            {Format::cdf2, "64-bit offset\n"},
+                                            {Format::cdf5, "cdf5\n"},
+                                            {Format::netcdf4, "netCDF-4\n"}};
+  EXPECT_EQ(run({"ncdump", "-k", path}), kinds.at(GetParam()));
+  EXPECT_EQ(dumped(path, "map"), counting(0, 217));
+  EXPECT_EQ(dumped(path, "series"), counting(1000, 434));
+  EXPECT_EQ(dumped(path, "scalar"), Values{42});
+}
+
+TEST_P(Stores, AFileWithNothingInIt) {
+  create(path)->close();
+  EXPECT_EQ(run({"ncdump", path}), "netcdf out {\n}\n");
+  const auto file = open(path, Mode::append);
+  write(*file, add_series(*file, 3), 0, {1, 2, 3});
+  file->close();
+  EXPECT_EQ(dumped(path, "v"), (Values{1, 2, 3}));
+}
+
+TEST_P(Stores, EveryTypeAndItsFill) {
+  const bool narrow = GetParam() == Format::cdf1 || GetParam() == Format::cdf2;
+  const auto file = create(path);
+  const auto x = add_dimension(*file, "x", 3);
+  std::vector<std::string> expected;
+  const auto add = [&]<class T>(T value) {
+    const std::string name = proto::concat("a_", proto::name_of(type_of<T>()));
+    const std::string bytes(reinterpret_cast<const char*>(&value), sizeof value);
+    file->put(add_variable(*file, name, {x}, type_of<T>()), {{1}, {1}, {1}}, bytes);
+    expected.push_back(proto::concat(name, " = _, ", +value, ", _ ;"));
+  };
+  add(std::int16_t{258}), add(std::int32_t{-70000}), add(1.5F), add(-2.25);
+  if (!narrow) {
+    add(std::uint16_t{40000}), add(3000000000U), add(std::int64_t{-5000000000}), add(std::uint64_t{1} << 63);
+  }
+  file->put(add_variable(*file, "a_char", {x}, Type::text), {{0}, {2}, {1}}, "hi");
+  file->put(add_variable(*file, "a_byte", {x}, Type::int8), {{0}, {1}, {1}}, "\xfe");
+  file->close();
+
+  expected.insert(expected.end(), {"a_char = \"hi\" ;", "a_byte = -2, -127, -127 ;"});
+  const std::string text = run({"ncdump", path});
+  for (const std::string& line : expected) {
+    EXPECT_NE(text.find(line), std::string::npos) << line << " is not in " << text;
+  }
+}
+
+TEST_P(Stores, FillInSkippedRecordsAndUnwrittenVariables) {
+  restart({.stripe_size = 4096}, 16384);  // the fill takes many passes
+  const auto file = create(path);
+  const auto v = add_series(*file, 5000);
+  set_fill(*file, add_variable(*file, "idle", {DimensionId{0}, DimensionId{1}}), -1);
+  add_variable(*file, "fixed", {DimensionId{1}});
+  write(*file, v, 3, counting(3, 5000));
+  write(*file, v, 1, counting(1, 5000));
+  file->close();
+
+  const Values blank(5000, fill);
+  EXPECT_EQ(dumped(path, "v"), joined({blank, counting(1, 5000), blank, counting(3, 5000)}));
+  EXPECT_EQ(dumped(path, "idle"), Values(20000, -1));
+  EXPECT_EQ(dumped(path, "fixed"), blank);
+}
+
+TEST_P(Stores, AFillValueThatIsSetAfterASync) {
+  const auto file = create(path, {.header_reserve = 1024});
+  write(*file, add_series(*file, 4), 0, counting(0, 4));
+  const auto late = add_variable(*file, "late", {DimensionId{1}});
+  file->sync();
+  set_fill(*file, late, 7);
+  file->sync();
+  set_fill(*file, late, 8);
+  put(*file, late, {{1}, {1}, {1}}, {5});
+  file->close();
+  EXPECT_EQ(dumped(path, "late"), (Values{8, 5, 8, 8}));
+}
+
+TEST_P(Stores, FillOverARecordThatWasNeverCompleted) {
+  const auto file = create(path);
+  const auto v = add_series(*file, 100);
+  write(*file, v, 0, counting(0, 100));
+  write(*file, v, 1, counting(100, 100));
+  write_unfinished(*file, v, 1, counting(500, 100));
+  write_unfinished(*file, v, 2, counting(200, 100));
+  EXPECT_EQ(file->abandon(), draft);
+  EXPECT_EQ(dumped(draft, "v"), joined({counting(0, 100), Values(200, fill)}));
+}
+
+TEST_P(Stores, ARecordWhoseRoundsSurroundAGet) {
+  const auto file = create(path);
+  const auto v = add_series(*file, 100);
+  const auto target = write_unfinished(*file, v, 1, counting(0, 100));
+  EXPECT_EQ(get(*file, v, {{0, 0}, {2, 1}, {1, 1}}).front(), fill);
+  file->complete(target);
+  file->close();
+  EXPECT_EQ(dumped(path, "v"), joined({Values(100, fill), counting(0, 100)}));
+}
+
+TEST_P(Stores, APutOfThousandsOfSeparateElements) {
+  const auto file = create(path);
+  const auto v = add_variable(*file, "v", {add_dimension(*file, "x", 6001)});
+  put(*file, v, {{2}, {1}, {1}}, {-5});
+  put(*file, v, {{1}, {2000}, {3}}, counting(0, 2000));
+  EXPECT_EQ(get(*file, v, {{1}, {1000}, {6}}).back(), 1998);
+  file->close();
+
+  Values expected(6001, fill);
+  expected[2] = -5;
+  for (std::size_t i = 0; i < 2000; ++i) {
+    expected[1 + 3 * i] = static_cast<std::int32_t>(i);
+  }
+  EXPECT_EQ(dumped(path, "v"), expected);
+}
+
+TEST_P(Stores, ARecordOfSeveralStripes) {
+  restart({});
+  const auto file = create(path);
+  const auto v = add_variable(
+      *file, "v",
+      {add_dimension(*file, "t", 0), add_dimension(*file, "y", 701), add_dimension(*file, "x", 1001)});
+  write(*file, v, 1, counting(0, 701701));
+  EXPECT_TRUE(read(*file, v, 1) == counting(0, 701701));
+  EXPECT_TRUE(read(*file, v, 0) == Values(701701, fill));
+  file->close();
+  const std::string column = directory / "column.nc";
+  run({"ncks", "-d", "t,1", "-d", "x,1000", path, column});
+  Values expected = counting(1, 701);
+  std::ranges::for_each(expected, [](std::int32_t& row) { row = row * 1001 - 1; });
+  EXPECT_EQ(dumped(column, "v"), expected);
+}
+
+TEST_P(Stores, RefusalsThatLeaveItUsable) {
+  const auto file = create(path);
+  const auto v = add_series(*file, 4);
+  write(*file, v, 0, counting(0, 4));
+  const std::vector<server::Target> targets{{v, 5, {4}}, {v, std::nullopt, {4}}};
+  EXPECT_TRUE(fails([&] { file->prepare_write(targets); }, ErrorCode::invalid, {path, "record number"}));
+  EXPECT_TRUE(fails([&] { read(*file, v, 1); }, ErrorCode::bounds, {path, "record 1"}));
+  EXPECT_TRUE(fails([&] { put(*file, v, {{0, 4}, {1, 1}, {1, 1}}, {1}); }, ErrorCode::bounds, {path, "'x'"}));
+  EXPECT_TRUE(fails([&] { set_fill(*file, v, 1); }, ErrorCode::invalid, {path, "_FillValue"}));
+  file->close();
+  EXPECT_EQ(dumped(path, "v"), counting(0, 4));
+}
+
+// A file and a plain array, to which the same random things happen.
+class Mirror {
+ public:
+  static constexpr std::uint64_t width = 37;
+  static constexpr std::uint64_t most_records = 6;
+
+  explicit Mirror(unsigned seed) : random_(seed) {}
+
+  std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
+  const std::vector<Values>& variables() const { return variables_; }
+
+  void add_variable_to(StoredFile& file) {
+    add_variable(file, proto::concat("v", variables_.size()), {DimensionId{0}, DimensionId{1}});
+    variables_.emplace_back(records_ * width, fill);
+  }
+
+  void write_to(StoredFile& file) {
+    const auto id = any_variable();
+    const std::uint64_t record = below(most_records);
+    const Values values = counting(static_cast<std::int32_t>(below(100000)), width);
+    write(file, id, record, values);
+    assign(id, {{record, 0}, {1, width}, {1, 1}}, values);
+  }
+
+  void put_to(StoredFile& file) {
+    const auto id = any_variable();
+    const proto::Slab slab = any_slab(most_records);
+    const Values values = counting(static_cast<std::int32_t>(below(100000)), slab.count[0] * slab.count[1]);
+    put(file, id, slab, values);
+    assign(id, slab, values);
+  }
+
+  void compare_with(StoredFile& file) {
+    if (records_ == 0) {
+      return;
+    }
+    const auto id = any_variable();
+    const proto::Slab slab = any_slab(records_);
+    EXPECT_EQ(get(file, id, slab), selected(id, slab));
+    const std::uint64_t record = below(records_);
+    EXPECT_EQ(read(file, id, record), selected(id, {{record, 0}, {1, width}, {1, 1}}));
+  }
+
+ private:
+  VariableId any_variable() { return static_cast<VariableId>(below(variables_.size())); }
+
+  proto::Slab any_slab(std::uint64_t records) {
+    proto::Slab slab;
+    for (const std::uint64_t length : {records, width}) {
+      slab.start.push_back(below(length));
+      slab.stride.push_back(1 + below(3));
+      slab.count.push_back(1 + below(proto::divide_up(length - slab.start.back(), slab.stride.back())));
+    }
+    return slab;
+  }
+
+  static std::size_t index(const proto::Slab& slab, std::size_t n) {
+    return (slab.start[0] + n / slab.count[1] * slab.stride[0]) * width + slab.start[1] +
+           n % slab.count[1] * slab.stride[1];
+  }
+
+  void assign(VariableId id, const proto::Slab& slab, const Values& values) {
+    records_ = std::max(records_, index(slab, values.size() - 1) / width + 1);
+    std::ranges::for_each(variables_, [&](Values& variable) { variable.resize(records_ * width, fill); });
+    for (std::size_t n = 0; n < values.size(); ++n) {
+      variables_[index_of(id)][index(slab, n)] = values[n];
+    }
+  }
+
+  Values selected(VariableId id, const proto::Slab& slab) const {
+    Values values(slab.count[0] * slab.count[1]);
+    for (std::size_t n = 0; n < values.size(); ++n) {
+      values[n] = variables_[index_of(id)][index(slab, n)];
+    }
+    return values;
+  }
+
+  std::mt19937 random_;
+  std::vector<Values> variables_;
+  std::uint64_t records_ = 0;
+};
+
+TEST_P(Stores, RandomHistoriesAsAnArrayWould) {
+  for (unsigned seed = 1; seed <= 3; ++seed) {
+    SCOPED_TRACE(seed);
+    restart({.open_files = 1, .stripe_size = 16ULL * seed}, 4096);
+    Mirror mirror(seed * 4 + static_cast<unsigned>(GetParam()));
+    const auto rival = create(directory / "rival.nc");
+    auto file = create(path, {.publish_at_sync = seed == 2});
+    add_dimension(*file, "time", 0);
+    add_dimension(*file, "x", Mirror::width);
+    mirror.add_variable_to(*file);
+    const std::vector<std::function<void()>> steps{
+        [&] { mirror.write_to(*file); },
+        [&] { mirror.put_to(*file); },
+        [&] { mirror.compare_with(*file); },
+        [&] { mirror.add_variable_to(*file); },
+        [&] { set_text(*file, proto::GroupId::root, "note", std::string(mirror.below(2000), 'n')); },
+        [&] { add_dimension(*rival, proto::concat("d", rival->schema().revision()), 1), rival->sync(); },
+        [&] { file->sync(); },
+        [&] { file->close(), file = open(path, Mode::append); }};
+    for (int step = 0; step < 25; ++step) {
+      steps[mirror.below(mirror.below(2) == 0 ? 3 : steps.size())]();
+    }
+    file->close();
+    rival->close();
+    for (std::size_t v = 0; v < mirror.variables().size(); ++v) {
+      EXPECT_EQ(dumped(path, proto::concat("v", v)), mirror.variables()[v]) << "variable " << v;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace millrace::test
