@@ -1,5 +1,16 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(millrace_proto STATIC ${sources})
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/millrace.pb.cc ${generated}/millrace.pb.h
+  COMMAND protobuf::protoc --cpp_out=${generated} -I ${CMAKE_CURRENT_SOURCE_DIR} millrace.proto
+  DEPENDS millrace.proto)
+set_source_files_properties(${generated}/millrace.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp wire/*.cpp)
+add_library(millrace_proto STATIC ${sources} ${generated}/millrace.pb.cc)
 target_include_directories(millrace_proto PUBLIC ${PROJECT_SOURCE_DIR} include)
-target_link_libraries(millrace_proto PRIVATE PkgConfig::Utf8proc)
-set_source_files_properties(elements.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+target_include_directories(millrace_proto SYSTEM PRIVATE ${generated})
+target_link_libraries(millrace_proto
+  PUBLIC PkgConfig::ZeroMQ Threads::Threads
+  PRIVATE PkgConfig::Utf8proc protobuf::libprotobuf-lite nlohmann_json::nlohmann_json)
+set_source_files_properties(elements.cpp selection.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,0 +1,138 @@
+#include "clientlib/src/states.hpp"
+#include "proto/limits.hpp"
+
+namespace millrace {
+namespace {
+
+using detail::Blocked;
+using detail::JobState;
+using proto::fail;
+
+// A write that meets fresh pages costs several copies, so those for this many fields are taken at set-up.
+constexpr std::uint64_t warm_fields = 32;
+
+template <class Map>
+std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job, const Extents& extents,
+                                                    Map map) {
+  const client::Courier& courier = job->courier();
+  try {
+    const proto::Shape shape = client::to_shape(extents, "the shape");
+    if (shape.size() > proto::limits::variable_dimensions) {
+      fail(ErrorCode::invalid, shape.size(), " dimensions are beyond the limit of ",
+           proto::limits::variable_dimensions);
+    }
+    const proto::Shares shares(shape, job->aggregators, courier.terms().round_elements);
+    client::Holdings holdings = client::holdings_of(shape, map);
+    const std::uint64_t piece = std::min(proto::limits::piece_elements, job->settings.staging / 4 / sizeof(double));
+    return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
+        job, shape, shares, holdings.local_size, client::cut(std::move(holdings.stretches), shares, piece)});
+  } catch (const Error& error) {
+    throw proto::within(proto::concat("rank ", job->settings.rank, ", decomposition"), error);
+  }
+}
+
+Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
+                    const DecompositionOptions& options) {
+  JobState& job = *state->job;
+  std::vector<proto::Segment> segments;
+  std::uint64_t elements = 0;
+  for (const client::LocalSegment& each : state->segments) {
+    segments.push_back(each.segment);
+    elements += each.local.size();
+  }
+  job.courier().post(client::Courier::Haste::now, [&](client::Outbox& outbox) {
+    state->id = proto::DecompositionId{outbox.decompose({state->shape, options.rearranger}, std::move(segments)).call};
+  });
+  job.courier().staging().warm(elements * sizeof(double) * warm_fields);
+
+  Decomposition decomposition(state);
+  if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {
+    std::error_code left_to_the_server;
+    std::filesystem::create_directories(directory, left_to_the_server);
+    decomposition.save(directory / proto::concat("decomposition-", job.decompositions++, "-",
+                                                 proto::describe(state->shape), "-", connection.size(), "ranks.nc"));
+  }
+  return decomposition;
+}
+
+JobState& alive(const std::shared_ptr<JobState>& job) {
+  if (!job) {
+    fail(ErrorCode::invalid, "this connection has been moved from");
+  }
+  return *job;
+}
+
+}  // namespace
+
+Connection& Connection::operator=(Connection&& other) noexcept {
+  if (job_ && this != &other) {
+    job_->leave(false);
+  }
+  job_ = std::move(other.job_);
+  return *this;
+}
+
+Connection::~Connection() {
+  if (job_) {
+    job_->leave(false);
+  }
+}
+
+int Connection::rank() const {
+  return static_cast<int>(alive(job_).settings.rank);
+}
+
+int Connection::size() const {
+  return static_cast<int>(alive(job_).settings.size);
+}
+
+int Connection::aggregators() const {
+  return static_cast<int>(alive(job_).aggregators);
+}
+
+Statistics Connection::statistics() const {
+  return alive(job_).statistics;
+}
+
+Decomposition Connection::decomposition(const Extents& shape, std::span<const std::int64_t> indices,
+                                        const DecompositionOptions& options) {
+  const Blocked blocked(alive(job_));
+  return enter(*this, cut_map(job_, shape, indices), options);
+}
+
+Decomposition Connection::decomposition(const Extents& shape, const Box& box, const DecompositionOptions& options) {
+  return decomposition(shape, std::span(&box, 1), options);
+}
+
+Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
+                                        const DecompositionOptions& options) {
+  const Blocked blocked(alive(job_));
+  return enter(*this, cut_map(job_, shape, boxes), options);
+}
+
+File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {
+  const Blocked blocked(alive(job_));
+  return detail::create_file(job_, path, options);
+}
+
+File Connection::open(const std::filesystem::path& path, const OpenOptions& options) {
+  const Blocked blocked(alive(job_));
+  return detail::open_file(job_, path, options);
+}
+
+void Connection::finish() {
+  const Blocked blocked(alive(job_));
+  if (job_->active()) {
+    job_->finish();
+  }
+}
+
+Connection connect(const ConnectOptions& options) {
+  return Connection(std::make_shared<JobState>(client::settings_from(options)));
+}
+
+Connection connect() {
+  return connect(from_launcher());
+}
+
+}  // namespace millrace

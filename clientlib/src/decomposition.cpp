@@ -1,0 +1,52 @@
+#include <algorithm>
+
+#include "clientlib/src/states.hpp"
+
+namespace millrace {
+
+Extents Decomposition::shape() const {
+  return state_->shape;
+}
+
+std::size_t Decomposition::local_size() const {
+  return state_->local_size;
+}
+
+void Decomposition::save(const std::filesystem::path& path) const {
+  const detail::Blocked blocked(*state_->job);
+  if (state_->freed) {
+    proto::fail(ErrorCode::invalid, "a decomposition that has been freed cannot be saved");
+  }
+  const auto rank = std::int64_t{state_->job->settings.rank};
+  const bool wide = state_->shares.elements() > INT32_MAX;
+  const Type index_type = wide ? Type::int64 : Type::int32;
+  const Extents lengths = state_->shape.empty() ? Extents{1} : shape();
+
+  File file = detail::create_file(state_->job, path, {.format = wide ? Format::cdf5 : Format::cdf2});
+  file.set_attribute("array_order", "C");
+  const Dimension dims = file.add_dimension("dims", std::ssize(lengths));
+  const Dimension task = file.add_dimension("task", state_->job->settings.size);
+  Variable global_size = file.add_variable("global_size", index_type, {dims});
+  Variable maplen = file.add_variable<std::int32_t>("maplen", {task});
+  global_size.put_all(lengths);
+  maplen.put(state_->local_size, {.start = {rank}, .count = {1}});
+  file.check();
+
+  const std::int32_t longest = std::ranges::max(maplen.get_all<std::int32_t>());
+  file.set_attribute("max_maplen", longest);
+  Variable map = file.add_variable("map", index_type, {task, file.add_dimension("map_element", std::max(longest, 1))});
+  map.put(client::indices_of(state_->segments, state_->shares, state_->local_size),
+          {.start = {rank, 0}, .count = {1, state_->local_size}});
+  file.close();
+}
+
+void Decomposition::free() {
+  const detail::Blocked blocked(*state_->job);
+  if (!state_->freed && state_->job->active()) {
+    state_->job->call(proto::Free{state_->id});
+  }
+  state_->freed = true;
+  state_->segments = {};
+}
+
+}  // namespace millrace

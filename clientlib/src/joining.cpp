@@ -1,0 +1,133 @@
+#include "clientlib/src/joining.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "proto/errors.hpp"
+#include "proto/spelling.hpp"
+
+namespace millrace::client {
+namespace {
+
+using namespace proto;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+bool wants_local(Transport transport) {
+  return transport == Transport::ipc || transport == Transport::shm;
+}
+
+// Returns whether the rank has its seat.
+bool take_in(Membership& member, Message message, bool& attached) {
+  if (const auto* answer = std::get_if<Attached>(&message.body)) {
+    attached = true;
+    member.shared = answer->shared;
+  } else if (const auto* seat = std::get_if<Seat>(&message.body)) {
+    if (seat->refusal) {
+      member.line.flush();
+      throw Error(*seat->refusal);
+    }
+    member.job = message.job;
+    member.terms = seat->terms;
+    return true;
+  } else {
+    member.early.push_back(std::move(message));
+  }
+  return false;
+}
+
+// False if this server has not answered by the deadline, has ended, or has been replaced.
+bool await_seat(Membership& member, const Settings& settings, Instant deadline) {
+  const Address& home = member.dialler.contact().aggregators[member.home];
+  member.line.send({.body = Join{settings.job, settings.rank, settings.size}});
+  bool attached = false;
+  bool seated = false;
+  for (Instant tended = Clock::now(); !seated;) {
+    member.line.flush();
+    zmq::pollitem_t item = member.line.item();
+    await({&item, 1}, std::min(member.line.interval(), 100ms));
+    const Instant now = Clock::now();
+    for (Message& message : member.line.receive(now).messages) {
+      seated = take_in(member, std::move(message), attached) || seated;
+    }
+    if (seated || now - tended < member.line.interval()) {
+      continue;
+    }
+    if (settings.while_waiting) {
+      settings.while_waiting();
+    }
+    if (!attached && (now + member.line.interval() >= deadline || has_ended(home.machine, home.pid) ||
+                      read_contact(settings.contact) != member.dialler.contact())) {
+      return false;
+    }
+    member.line.tend(tended = now, true);
+  }
+  return true;
+}
+
+}  // namespace
+
+Dialler::Dialler(zmq::context_t& context, const Settings& settings, const Arena& staging, Contact contact)
+    : context_(&context), settings_(&settings), staging_(&staging), contact_(std::move(contact)) {}
+
+std::uint32_t Dialler::home() const {
+  const auto count = static_cast<std::uint32_t>(contact_.aggregators.size());
+  const auto by_block = static_cast<std::uint32_t>(std::uint64_t{settings_->rank} * count / settings_->size);
+  std::vector<std::uint32_t> near;
+  for (std::uint32_t aggregator = 0; aggregator < count; ++aggregator) {
+    if (is_near(contact_.aggregators[aggregator])) {
+      near.push_back(aggregator);
+    }
+  }
+  if (near.empty() && wants_local(settings_->transport)) {
+    fail(ErrorCode::connection, "the transport ", name_of(settings_->transport),
+         " needs an aggregator on this machine, and the server of '", settings_->contact.string(), "' has none");
+  }
+  return near.empty() || std::ranges::binary_search(near, by_block) ? by_block
+                                                                    : near[settings_->rank % near.size()];
+}
+
+Line Dialler::open(std::uint32_t aggregator, Hello::Role role, JobId job) const {
+  const bool local = settings_->transport != Transport::tcp && is_near(contact_.aggregators.at(aggregator));
+  Line line(*context_, contact_, aggregator, local, settings_->timeout, Clock::now());
+  Hello hello{role, settings_->rank, this_machine(), static_cast<std::uint32_t>(getpid())};
+  if (struct stat status{}; local && fstat(staging_->descriptor(), &status) == 0) {
+    hello.staging_descriptor = staging_->descriptor();
+    hello.staging_inode = status.st_ino;
+  }
+  line.send({job, hello});
+  return line;
+}
+
+Membership join(zmq::context_t& context, const Settings& settings, const Arena& staging) {
+  const Instant deadline = Clock::now() + settings.timeout;
+  std::string obstacle = "it did not appear";
+  for (auto pause = 2ms; Clock::now() < deadline; pause = std::min(2 * pause, 100ms)) {
+    std::optional<Contact> contact = read_contact(settings.contact);
+    if (contact && has_ended(contact->aggregators[0].machine, contact->aggregators[0].pid)) {
+      obstacle = "the server that wrote it has ended";
+    } else if (contact) {
+      const Dialler dialler(context, settings, staging, std::move(*contact));
+      const std::uint32_t home = dialler.home();
+      Membership member{dialler, home, dialler.open(home, Hello::Role::home, {})};
+      if (await_seat(member, settings, deadline)) {
+        return member;
+      }
+      const Address& address = dialler.contact().aggregators[home];
+      obstacle = concat("aggregator ", home, " on ", address.host, " (", address.tcp,
+                        ") did not answer; it has ended, has another secret, or needs --interface to be "
+                        "reached from here");
+    }
+    if (settings.while_waiting) {
+      settings.while_waiting();
+    }
+    std::this_thread::sleep_for(pause);
+  }
+  fail(ErrorCode::connection, "rank ", settings.rank, " found no Millrace server in ",
+       std::chrono::duration<double>(settings.timeout).count(), " s through the contact file '",
+       settings.contact.string(), "': ", obstacle);
+}
+
+}  // namespace millrace::client

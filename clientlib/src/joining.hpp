@@ -1,0 +1,44 @@
+// Finding the server, and taking a seat in a job.
+#pragma once
+
+#include "clientlib/src/settings.hpp"
+#include "proto/arena.hpp"
+#include "proto/sockets.hpp"
+
+namespace millrace::client {
+
+// Opens lines to the aggregators of one server.
+class Dialler {
+ public:
+  Dialler(zmq::context_t& context, const Settings& settings, const proto::Arena& staging, proto::Contact contact);
+
+  const proto::Contact& contact() const { return contact_; }
+
+  // An aggregator on this machine if there is one; otherwise neighbouring ranks share a home.
+  std::uint32_t home() const;
+
+  // The line has its Hello queued.
+  proto::Line open(std::uint32_t aggregator, proto::Hello::Role role, proto::JobId job) const;
+
+ private:
+  zmq::context_t* context_;
+  const Settings* settings_;
+  const proto::Arena* staging_;
+  proto::Contact contact_;
+};
+
+struct Membership {
+  Dialler dialler;
+  std::uint32_t home;
+  proto::Line line;
+  bool shared = false;
+  proto::JobId job{};
+  proto::Terms terms;
+  std::vector<proto::Message> early;  // that came in behind the seat
+};
+
+// Waits for the contact file to appear and for its server to answer, for the timeout in all. A file left by
+// a server that has ended counts as not there yet.
+Membership join(zmq::context_t& context, const Settings& settings, const proto::Arena& staging);
+
+}  // namespace millrace::client

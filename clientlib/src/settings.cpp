@@ -1,0 +1,128 @@
+#include "clientlib/src/settings.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <cstdlib>
+
+#include "proto/contact.hpp"
+#include "proto/errors.hpp"
+#include "proto/limits.hpp"
+#include "proto/spelling.hpp"
+
+namespace millrace {
+namespace {
+
+using proto::fail;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+template <class T, class Parse>
+T setting(const std::optional<T>& given, const char* name, Parse parse, T standard) {
+  const std::string text = variable(name);
+  try {
+    return given ? *given : text.empty() ? standard : parse(text);
+  } catch (const Error& error) {
+    throw proto::within(name, error);
+  }
+}
+
+int number_in(const char* name) {
+  const std::string text = variable(name);
+  int number = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (failure != std::errc() || end != text.data() + text.size()) {
+    fail(ErrorCode::invalid, name, " is '", text, "', which is not a whole number");
+  }
+  return number;
+}
+
+struct Launcher {
+  const char* rank;
+  const char* size;
+  std::array<const char*, 4> identity;  // together they tell one launch from another
+};
+
+// mpirun comes before Slurm, whose variables it inherits from the batch script.
+constexpr auto launchers = std::to_array<Launcher>({
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_JOB_ID", "PBS_JOBID"}},
+    {"PMI_RANK", "PMI_SIZE", {"PMI_JOBID", "PMI_KVSNAME", "SLURM_JOB_ID", "PBS_JOBID"}},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID", "", ""}},
+});
+
+}  // namespace
+
+ConnectOptions from_launcher(ConnectOptions options) {
+  if (options.job.empty()) {
+    options.job = variable("MILLRACE_JOB");
+  }
+  for (const Launcher& launcher : launchers) {
+    if (variable(launcher.rank).empty() || variable(launcher.size).empty()) {
+      continue;
+    }
+    options.rank = number_in(launcher.rank);
+    options.size = number_in(launcher.size);
+    for (const char* name : launcher.identity) {
+      const std::string value = variable(name);
+      options.job += value.empty() || options.job.empty() ? value : "-" + value;
+    }
+    options.job = options.job.empty() ? "launch" : options.job;
+    return options;
+  }
+  options.job += (options.job.empty() ? "" : "-") + fresh_job_id();
+  return options;
+}
+
+std::string fresh_job_id() {
+  return proto::random_token().substr(0, 12);
+}
+
+client::Settings client::settings_from(const ConnectOptions& options) {
+  using namespace std::chrono_literals;
+  if (options.size < 1 || options.rank < 0 || options.rank >= options.size ||
+      options.size > static_cast<int>(proto::limits::ranks)) {
+    fail(ErrorCode::invalid, "there is no rank ", options.rank, " in a job of ", options.size,
+         "; ranks count from 0, and a job has 1 to ", proto::limits::ranks);
+  }
+  const auto or_variable = [](const std::string& given, const char* name) {
+    return given.empty() ? variable(name) : given;
+  };
+  Settings settings{
+      or_variable(options.job, "MILLRACE_JOB"),
+      static_cast<std::uint32_t>(options.rank),
+      static_cast<std::uint32_t>(options.size),
+      or_variable(options.contact, "MILLRACE_CONTACT"),
+      setting<std::uint64_t>(options.staging, "MILLRACE_STAGING", proto::parse_size, 64U << 20),
+      setting(options.transport, "MILLRACE_TRANSPORT", proto::parse_transport, Transport::automatic),
+      setting<std::chrono::milliseconds>(options.timeout, "MILLRACE_TIMEOUT", proto::parse_duration, 60s),
+      or_variable(options.save_decompositions, "MILLRACE_SAVE_DECOMPOSITIONS"),
+      options.while_waiting};
+  if (settings.job.empty() && settings.size == 1) {
+    settings.job = fresh_job_id();
+  }
+  if (settings.job.empty() || settings.job.size() > proto::limits::name_bytes) {
+    fail(ErrorCode::invalid, "a job of several ranks needs a name of 1 to ", proto::limits::name_bytes,
+         " bytes, the same on each");
+  }
+  if (settings.contact.empty()) {
+    fail(ErrorCode::connection,
+         "no Millrace server is named: start the program with `millrace run -- COMMAND`, or set "
+         "MILLRACE_CONTACT to the contact file of a `millrace serve`");
+  }
+  if (settings.staging < proto::limits::least_staging) {
+    fail(ErrorCode::invalid, "a staging budget of ", settings.staging, " bytes is below the least, ",
+         proto::format_size(proto::limits::least_staging));
+  }
+  if (settings.timeout <= 0ms) {
+    fail(ErrorCode::invalid, "the timeout must be longer than 0");
+  }
+  return settings;
+}
+
+}  // namespace millrace

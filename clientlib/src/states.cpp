@@ -1,0 +1,167 @@
+#include "clientlib/src/states.hpp"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "proto/elements.hpp"
+#include "proto/spelling.hpp"
+
+namespace millrace::detail {
+
+using client::Courier;
+using client::Outbox;
+using proto::fail;
+
+JobState::JobState(client::Settings options) : settings(std::move(options)), process_(getpid()) {
+  const Blocked blocked(*this);
+  courier_ = std::make_unique<Courier>(settings);
+  aggregators = courier_->aggregators();
+}
+
+JobState::~JobState() {
+  leave(false);
+}
+
+Courier& JobState::courier() {
+  if (!courier_) {
+    fail(ErrorCode::invalid, "rank ", settings.rank, " has left its job: the connection is finished or destroyed");
+  }
+  return *courier_;
+}
+
+void JobState::await_room() {
+  courier().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; });
+}
+
+Outbox::Stamp JobState::call(proto::Request request) {
+  await_room();
+  Outbox::Stamp stamp{};
+  courier().post(Courier::Haste::soon, [&](Outbox& outbox) { stamp = outbox.call(std::move(request)); });
+  return stamp;
+}
+
+void JobState::access(proto::Access access) {
+  await_room();
+  courier().post(Courier::Haste::soon, [&](Outbox& outbox) { outbox.access(std::move(access)); });
+}
+
+void JobState::taint(proto::FileId file, const Error& reason) {
+  courier().post(Courier::Haste::soon, [&](Outbox& outbox) {
+    outbox.access({.kind = proto::Access::Kind::taint, .file = file, .reason = reason});
+  });
+}
+
+Outbox::Result JobState::await(std::uint64_t call) {
+  std::optional<Outbox::Result> result;
+  courier().wait([&](Outbox& outbox) { return (result = outbox.take_outcome(call)).has_value(); });
+  return std::move(*result);
+}
+
+std::shared_ptr<Ticket> JobState::ticket_for(std::uint64_t call) {
+  collect_tickets();
+  return tickets_.emplace_back(std::make_shared<Ticket>(Ticket{call}));
+}
+
+void JobState::redeem(Ticket& ticket) {
+  if (!ticket.result) {
+    ticket.result = await(ticket.call);
+  }
+  ticket.seen = true;
+}
+
+void JobState::collect_tickets() {
+  courier().inspect([&](Outbox& outbox) {
+    for (const auto& ticket : tickets_) {
+      if (!ticket->result) {
+        ticket->result = outbox.take_outcome(ticket->call);
+      }
+      if (!ticket->result && outbox.failure()) {
+        ticket->result = Outbox::Result{outbox.failure()};
+      }
+    }
+  });
+  std::erase_if(tickets_,
+                [](const auto& ticket) { return ticket->seen || (ticket->result && !ticket->result->error); });
+}
+
+void JobState::finish() {
+  std::optional<Error> failure;
+  try {
+    failure = await(call(proto::Leave{.finish = true}).call).error;
+  } catch (const Error&) {
+    leave(false);
+    throw;
+  }
+  collect_tickets();
+  if (!tickets_.empty()) {
+    failure = tickets_.front()->result->error;
+  }
+  leave(true);
+  if (failure) {
+    throw Error(*failure);
+  }
+}
+
+void JobState::leave(bool finished) noexcept {
+  using namespace std::chrono_literals;
+  if (getpid() != process_) {
+    // A forked child has neither the thread nor the right to speak for the rank.
+    [[maybe_unused]] const Courier* const parents = courier_.release();
+  }
+  if (!courier_) {
+    return;
+  }
+  // After an exception the other ranks may be waiting for this one, somewhere in the model.
+  const bool hurried = finished || std::uncaught_exceptions() > exceptions_at_birth_;
+  courier_->leave(finished, hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
+  collect_tickets();
+  courier_.reset();
+}
+
+Error FileState::locate(const Error& error) const {
+  return proto::within(proto::concat("rank ", job->settings.rank, ", '", path.string(), "'"), error);
+}
+
+void FileState::check_open() const {
+  if (!open || !job->active()) {
+    fail(ErrorCode::invalid, "the file is closed");
+  }
+}
+
+void FileState::check_writable() const {
+  check_open();
+  if (!writable) {
+    fail(ErrorCode::denied, "the file is open for reading only");
+  }
+}
+
+void FileState::define(const proto::Definition& definition) {
+  const Blocked blocked(*job);
+  local([&] {
+    check_writable();
+    schema.apply(definition);
+  });
+  job->call(proto::Define{id, definition});
+}
+
+Error FileState::range_error(proto::VariableId variable, std::size_t misfits, Type target) const {
+  return locate({ErrorCode::range,
+                 proto::concat(misfits, misfits == 1 ? " value" : " values", " of variable '", schema[variable].name,
+                               "' did not fit the type ", proto::name_of(target), " and became the fill value")});
+}
+
+void FileState::note_misfits(proto::VariableId variable, std::size_t misfits) {
+  if (misfits > 0 && !std::exchange(tainted, true)) {
+    job->taint(id, range_error(variable, misfits, schema[variable].type));
+  }
+}
+
+void check_convertible(const proto::Variable& variable, Type callers) {
+  if (!proto::convertible(callers, variable.type)) {
+    fail(ErrorCode::invalid, "variable '", variable.name, "' holds ", proto::name_of(variable.type),
+         ", which does not convert to or from ", proto::name_of(callers));
+  }
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,131 @@
+// What the public handles point to.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "clientlib/src/courier.hpp"
+#include "clientlib/src/maps.hpp"
+#include "proto/errors.hpp"
+#include "proto/schema.hpp"
+
+namespace millrace::detail {
+
+// The result of a call that the model need not wait for.
+struct Ticket {
+  std::uint64_t call = 0;
+  std::optional<client::Outbox::Result> result;
+  bool seen = false;
+};
+
+struct JobState {
+  explicit JobState(client::Settings options);
+  JobState(const JobState&) = delete;
+  JobState& operator=(const JobState&) = delete;
+  ~JobState();
+
+  client::Courier& courier();  // throws once the rank has left the job
+  bool active() const { return courier_ != nullptr; }
+
+  // These block while a quarter of the staging budget is taken by control that the server has no room for.
+  client::Outbox::Stamp call(proto::Request request);
+  void access(proto::Access access);
+
+  // Keeps a file from being published, for a reason that only this rank knows.
+  void taint(proto::FileId file, const Error& reason);
+
+  client::Outbox::Result await(std::uint64_t call);
+  std::shared_ptr<Ticket> ticket_for(std::uint64_t call);
+  void redeem(Ticket& ticket);  // waits for its result
+  void collect_tickets();       // takes the results that are there
+
+  void finish();
+  void leave(bool finished) noexcept;
+
+  const client::Settings settings;
+  std::uint32_t aggregators = 0;
+  Statistics statistics;
+  int depth = 0;  // of calls into the library
+  std::uint64_t decompositions = 0;
+
+ private:
+  void await_room();
+
+  int process_;
+  int exceptions_at_birth_ = std::uncaught_exceptions();
+  std::unique_ptr<client::Courier> courier_;
+  std::deque<std::shared_ptr<Ticket>> tickets_;  // unanswered, or failed and unseen
+};
+
+// Counts its lifetime as time for which the model was blocked.
+class Blocked {
+ public:
+  explicit Blocked(JobState& job) : job_(job) { ++job_.depth; }
+  Blocked(const Blocked&) = delete;
+  Blocked& operator=(const Blocked&) = delete;
+  ~Blocked() {
+    if (--job_.depth == 0) {
+      job_.statistics.blocked += std::chrono::steady_clock::now() - start_;
+    }
+  }
+
+ private:
+  JobState& job_;
+  proto::Instant start_ = std::chrono::steady_clock::now();
+};
+
+struct DecompositionState {
+  std::shared_ptr<JobState> job;
+  proto::Shape shape;
+  proto::Shares shares;
+  std::uint64_t local_size = 0;
+  std::vector<client::LocalSegment> segments;
+  proto::DecompositionId id{};
+  bool freed = false;
+};
+
+struct FileState {
+  std::shared_ptr<JobState> job;
+  proto::FileId id{};
+  std::filesystem::path path;
+  proto::Schema schema;
+  bool writable = true;
+  bool open = true;
+  bool tainted = false;
+
+  Error locate(const Error& error) const;  // with the rank and the file in front
+
+  // Runs checks on a call's own arguments, and says where they failed.
+  template <class Checks>
+  decltype(auto) local(Checks checks) const {
+    try {
+      return checks();
+    } catch (const Error& error) {
+      throw locate(error);
+    }
+  }
+
+  void check_open() const;
+  void check_writable() const;
+  void define(const proto::Definition& definition);
+
+  // For numbers that did not fit the variable's type.
+  Error range_error(proto::VariableId variable, std::size_t misfits, Type target) const;
+  void note_misfits(proto::VariableId variable, std::size_t misfits);
+};
+
+struct PendingState {
+  std::shared_ptr<FileState> file;
+  std::shared_ptr<Ticket> ticket;
+};
+
+File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path, const CreateOptions& options);
+File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path, const OpenOptions& options);
+
+// Throws unless the caller's type converts to or from the variable's.
+void check_convertible(const proto::Variable& variable, Type callers);
+
+// The value as an attribute of `variable`, if that is given: a _FillValue takes the variable's type.
+proto::Attribute attribute_from(std::string_view name, const Value& value, const proto::Variable* variable);
+
+}  // namespace millrace::detail

@@ -1,0 +1,113 @@
+#include "proto/arena.hpp"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "proto/errors.hpp"
+#include "proto/spelling.hpp"
+
+namespace millrace::proto {
+namespace {
+
+constexpr std::size_t alignment = 64;
+
+int shared_memory(std::size_t bytes) {
+  // The file-size limit holds for memory files too, and passing it raises a signal.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < bytes) {
+    return -1;
+  }
+  const int descriptor = memfd_create("millrace-staging", MFD_CLOEXEC);
+  if (descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(bytes)) != 0) {
+    close(descriptor);
+    return -1;
+  }
+  return descriptor;
+}
+
+}  // namespace
+
+Arena::Arena(std::size_t bytes, Sharing sharing)
+    : capacity_(bytes / alignment * alignment),
+      descriptor_(sharing == Sharing::by_descriptor ? shared_memory(capacity_) : -1) {
+  const int flags = descriptor_ >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* const base = mmap(nullptr, capacity_, PROT_READ | PROT_WRITE, flags, descriptor_, 0);
+  if (base == MAP_FAILED) {
+    const int reason = errno;
+    if (descriptor_ >= 0) {
+      close(descriptor_);
+    }
+    fail(ErrorCode::invalid, "cannot set aside ", format_size(bytes), " of memory: ", system_reason(reason));
+  }
+  madvise(base, capacity_, MADV_HUGEPAGE);
+  base_ = static_cast<std::byte*>(base);
+  free_.emplace(capacity_, capacity_);
+}
+
+Arena::~Arena() {
+  munmap(base_, capacity_);
+  if (descriptor_ >= 0) {
+    close(descriptor_);
+  }
+}
+
+Arena::Buffer Arena::try_allocate(std::size_t bytes) {
+  const std::size_t length = std::max<std::size_t>(1, divide_up(bytes, alignment)) * alignment;
+  std::unique_lock lock(mutex_);
+  const auto stretch = std::ranges::find_if(free_, [&](const auto& entry) { return entry.second >= length; });
+  if (stretch == free_.end()) {
+    return nullptr;
+  }
+  const std::size_t offset = stretch->first - stretch->second;
+  stretch->second -= length;
+  if (stretch->second == 0) {
+    free_.erase(stretch);
+  }
+  used_ += length;
+  lock.unlock();
+  return {base_ + offset, [this, offset, length](std::byte*) { release(offset, length); }};
+}
+
+Arena::Buffer Arena::allocate(std::size_t bytes) {
+  Buffer buffer = try_allocate(bytes);
+  return buffer ? buffer : Buffer(new std::byte[bytes], [](const std::byte* first) { delete[] first; });
+}
+
+void Arena::release(std::size_t offset, std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  used_ -= bytes;
+  const std::size_t end = offset + bytes;
+  if (const auto before = free_.find(offset); before != free_.end()) {
+    bytes += before->second;
+    free_.erase(before);
+  }
+  const auto after = free_.upper_bound(end);
+  if (after != free_.end() && after->first - after->second == end) {
+    after->second += bytes;
+  } else {
+    free_.emplace_hint(after, end, bytes);
+  }
+}
+
+void Arena::warm([[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t end = std::min(bytes, capacity_) / page * page;
+  std::unique_lock lock(mutex_);
+  const std::size_t begin = std::min(warm_, end);
+  warm_ = std::max(warm_, end);
+  lock.unlock();
+  madvise(base_ + begin, end - begin, MADV_POPULATE_WRITE);
+#endif
+}
+
+std::size_t Arena::used() const {
+  const std::lock_guard lock(mutex_);
+  return used_;
+}
+
+}  // namespace millrace::proto

@@ -1,0 +1,55 @@
+// A pool for large buffers. Fresh pages cost many times a copy, so it hands out the lowest addresses first.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+namespace millrace::proto {
+
+// Any thread may use it. It outlives its buffers.
+class Arena {
+ public:
+  enum class Sharing : std::uint8_t { none, by_descriptor };
+
+  // Gives its bytes back when the last copy goes.
+  using Buffer = std::shared_ptr<std::byte>;
+
+  // Pages are taken from the system when they are first used. Shared ones have no name, so nothing is left
+  // behind by a killed process; where they cannot be had, the arena is private.
+  Arena(std::size_t bytes, Sharing sharing);
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  // Null if no free stretch is that long.
+  Buffer try_allocate(std::size_t bytes);
+
+  // Turns to the heap when the free room is too scattered. For callers that count their own budget.
+  Buffer allocate(std::size_t bytes);
+
+  // Takes the pages of the first `bytes` now, where the system can do that without touching their contents.
+  void warm(std::size_t bytes);
+
+  std::size_t capacity() const { return capacity_; }
+  std::size_t used() const;
+
+  int descriptor() const { return descriptor_; }  // -1 if private
+  std::uint64_t offset_of(const Buffer& buffer) const { return buffer.get() - base_; }
+
+ private:
+  void release(std::size_t offset, std::size_t bytes);
+
+  std::size_t capacity_;
+  int descriptor_ = -1;
+  std::byte* base_ = nullptr;
+  mutable std::mutex mutex_;
+  std::map<std::size_t, std::size_t> free_;  // end -> length; no two touch
+  std::size_t used_ = 0;
+  std::size_t warm_ = 0;
+};
+
+}  // namespace millrace::proto

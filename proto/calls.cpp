@@ -1,0 +1,99 @@
+#include "proto/calls.hpp"
+
+#include <array>
+
+#include "proto/codec.hpp"
+#include "proto/errors.hpp"
+#include "proto/spelling.hpp"
+
+namespace millrace::proto {
+namespace {
+
+// A fingerprint's low byte is an index into this, so that a disagreement can say what the other rank did.
+enum Kind : std::uint8_t { decompose, release, create, open, write, read, get_all, put_all, finish, leave };
+constexpr std::uint8_t first_settle = 10;
+constexpr std::uint8_t first_definition = 14;
+constexpr auto kinds = std::to_array<std::string_view>(
+    {"decomposition", "free", "create", "open", "write", "read", "get_all", "put_all", "finish",
+     "exit without finish", "check", "sync", "close", "abandon", "add_group", "add_dimension", "add_variable",
+     "set_attribute", "remove_attribute", "change of chunks or compression"});
+
+std::size_t kind_index(const Request& request) {
+  return std::visit(
+      Overloaded{[](const Decompose&) -> std::size_t { return decompose; },
+                 [](const Free&) -> std::size_t { return release; },
+                 [](const Open& call) -> std::size_t { return call.mode ? open : create; },
+                 [](const Define& call) { return first_definition + call.definition.index(); },
+                 [](const Transfer& call) -> std::size_t { return call.read_as ? read : write; },
+                 [](const GetAll&) -> std::size_t { return get_all; },
+                 [](const PutAll&) -> std::size_t { return put_all; },
+                 [](const Settle& call) { return first_settle + index_of(call.how); },
+                 [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
+      request);
+}
+
+Definition agreed_part(const Definition& definition) {
+  if (const auto* change = std::get_if<SetAttribute>(&definition)) {
+    return SetAttribute{change->owner, {.name = change->attribute.name}};
+  }
+  if (const auto* variable = std::get_if<Variable>(&definition)) {
+    return Variable{variable->name, variable->type, variable->dimensions, variable->encoding};
+  }
+  return definition;
+}
+
+Request agreed_part(const Request& request) {
+  return std::visit(
+      Overloaded{[](const Open& call) -> Request { return Open{{}, call.mode, {call.options.format}}; },
+                 [](const Define& call) -> Request { return Define{call.file, agreed_part(call.definition)}; },
+                 [](Transfer call) -> Request {
+                   call.fill.clear();
+                   return call;
+                 },
+                 [](const auto& call) -> Request { return call; }},
+      request);
+}
+
+std::string subject_of(const Definition& definition) {
+  return std::visit(Overloaded{[](const SetAttribute& change) { return " of " + change.attribute.name; },
+                               [](const SetEncoding&) { return std::string(); },
+                               [](const Dimension& added) {
+                                 return concat(" of ", added.name, " = ",
+                                               added.unlimited ? "unlimited" : std::to_string(added.length));
+                               },
+                               [](const Variable& added) {
+                                 return concat(" of ", name_of(added.type), " ", added.name);
+                               },
+                               [](const auto& named) { return " of " + named.name; }},
+                    definition);
+}
+
+}  // namespace
+
+std::uint64_t fingerprint(const Request& request) {
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char byte : encode(agreed_part(request))) {
+    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  }
+  return (hash ^ (hash >> 32U)) << 8U | kind_index(request);
+}
+
+std::string describe(const Request& request) {
+  const std::string subject = std::visit(
+      Overloaded{[](const Decompose& call) { return " of " + describe(call.shape); },
+                 [](const Open& call) { return " of '" + call.path + "'"; },
+                 [](const Define& call) { return subject_of(call.definition); },
+                 [](const Transfer& call) {
+                   return " of " + call.name + (call.record ? concat(", record ", *call.record) : "");
+                 },
+                 [](const auto&) { return std::string(); }},
+      request);
+  return std::string(kinds.at(kind_index(request))) + subject;
+}
+
+std::string_view kind_of(std::uint64_t fingerprint) {
+  const std::size_t kind = fingerprint & 0xffU;
+  return kind < kinds.size() ? kinds.at(kind) : "an unknown call";
+}
+
+}  // namespace millrace::proto

@@ -1,0 +1,105 @@
+// The collective calls of a job. Every rank numbers them from 0. Rank 0 describes them to the server, and
+// the other ranks send only a fingerprint of each.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "proto/file_options.hpp"
+#include "proto/schema.hpp"
+
+namespace millrace::proto {
+
+// A place in a job's calls. A write or a read has one for each of its rounds; any other call has one.
+struct Position {
+  std::uint64_t call = 0;
+  std::uint32_t round = 0;
+
+  auto operator<=>(const Position&) const = default;
+
+  Position next(std::uint32_t rounds) const {
+    return round + 1 < rounds ? Position{call, round + 1} : Position{call + 1, 0};
+  }
+};
+
+struct Decompose {
+  Shape shape;
+  Rearranger rearranger = Rearranger::automatic;
+};
+
+struct Free {
+  DecompositionId decomposition{};
+};
+
+struct Open {
+  std::string path;          // absolute
+  std::optional<Mode> mode;  // none creates the file
+  FileOptions options;
+};
+
+struct Define {
+  FileId file{};
+  Definition definition;
+};
+
+// One record of a decomposed write or read. Its pieces travel in the variable's type.
+struct Transfer {
+  FileId file{};
+  VariableId variable{};
+  std::optional<std::uint64_t> record;
+  DecompositionId decomposition{};
+  Type type = Type::float64;
+  std::optional<Type> read_as;  // the type of the ranks' buffers, if this is a read
+  std::string fill;             // for the holes of a write
+  std::string name;             // of the variable, for messages
+};
+
+struct GetAll {
+  FileId file{};
+  VariableId variable{};
+  Slab slab;
+};
+
+// Marks the place of a put that rank 0 makes for all.
+struct PutAll {
+  FileId file{};
+  VariableId variable{};
+};
+
+struct Settle {
+  enum class How : std::uint8_t { check, sync, close, abandon };
+
+  FileId file{};
+  How how = How::check;
+};
+
+// The last call: finish(), or the destructor of a connection.
+struct Leave {
+  bool finish = false;
+};
+
+using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, PutAll, Settle, Leave>;
+
+struct Call {
+  std::uint64_t fingerprint = 0;
+  Request request;
+};
+
+// Covers all that the ranks must agree on, and leaves out what rank 0 decides: paths, attribute values, and
+// a file's options other than its format.
+std::uint64_t fingerprint(const Request& request);
+
+std::string describe(const Request& request);            // "write of T, record 4"
+std::string_view kind_of(std::uint64_t fingerprint);  // "write"
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace millrace::proto

@@ -1,0 +1,52 @@
+// The contact file: where a server listens, and the secret that admits a client.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace millrace::proto {
+
+struct Address {
+  std::string host;     // for messages
+  std::string machine;  // as this_machine() gives it
+  std::uint32_t pid = 0;
+  std::string ipc;  // ZeroMQ endpoints
+  std::string tcp;
+
+  bool operator==(const Address&) const = default;
+};
+
+struct Contact {
+  std::string secret;      // a CURVE secret key, which is also the password without encryption
+  std::string server_key;  // the server's public key if it encrypts; else empty
+  std::chrono::milliseconds timeout{};  // of silence, before the server counts a rank as dead
+  std::vector<Address> aggregators;
+
+  bool operator==(const Contact&) const = default;
+};
+
+std::string to_json(const Contact& contact);
+Contact contact_from_json(const std::string& text);
+
+// None if there is no such file yet. Throws if it cannot be read, or is no contact file of this protocol.
+std::optional<Contact> read_contact(const std::filesystem::path& path);
+
+// Readable by its owner alone, and never seen half written.
+void write_contact(const std::filesystem::path& path, const Contact& contact);
+
+// Equal for two processes exactly when they share a kernel and see each other's process ids.
+std::string this_machine();
+
+// Whether the process is known to have ended, which can be known only on this machine.
+bool has_ended(const std::string& machine, std::uint32_t pid);
+
+// Whether this process can reach the aggregator's local socket.
+bool is_near(const Address& address);
+
+std::string random_token();  // 32 hexadecimal digits
+
+}  // namespace millrace::proto

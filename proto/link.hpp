@@ -1,0 +1,59 @@
+// One end of an ordered, lossless conversation. ZeroMQ replays nothing after a reconnect, so packets are
+// numbered, acknowledged and kept until then. There is no socket or clock in here.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "proto/codec.hpp"
+
+namespace millrace::proto {
+
+// It holds whatever it is given: its users bound that by credits and windows.
+class Link {
+ public:
+  struct Arrival {
+    std::vector<Message> messages;                       // each once, in the order sent
+    std::vector<std::pair<JobId, Piece>> delivered;  // our pieces that the other side has now taken
+  };
+
+  void send(const Message& message);
+
+  // Asks for an answer. That shows the other side to be alive, and uncovers packets lost last.
+  void ping() { ping_ = true; }
+
+  // Throws if the packet is malformed, or if the other side has ended the link.
+  Arrival receive(Envelope envelope);
+
+  // What is to go out now, with small messages batched.
+  std::vector<Packet> take_packets();
+
+  bool settled() const { return kept_.empty(); }  // all that was sent has been acknowledged
+
+ private:
+  struct Batch {
+    std::string messages;
+    std::vector<Bytes> payloads;
+    std::vector<std::pair<JobId, Piece>> pieces;
+    std::size_t bytes = 0;
+    bool prompt = false;
+  };
+
+  Header header(std::uint64_t number, bool prompt);
+
+  std::deque<Batch> kept_;  // numbered from acknowledged_ + 1
+  std::uint64_t acknowledged_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t sealed_ = 0;  // the highest number ever sent; sent_ falls back when packets are lost
+  std::uint64_t received_ = 0;
+  std::size_t unprompted_bytes_ = 0;
+  bool ping_ = false;
+  bool answer_ = false;
+  bool ask_resend_ = false;
+  bool asked_ = false;  // for the present gap
+};
+
+// The last packet to a peer that is not, or no longer, served.
+Packet refusal(const std::string& reason);
+
+}  // namespace millrace::proto

@@ -1,0 +1,208 @@
+// What ranks, aggregators and the sequencer on aggregator 0 say to each other. millrace.proto has the same
+// messages as they travel.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "proto/calls.hpp"
+#include "proto/selection.hpp"
+
+namespace millrace::proto {
+
+constexpr std::uint32_t protocol_version = 1;
+
+using Instant = std::chrono::steady_clock::time_point;
+
+// Bytes that travel without a copy. Without an owner they must outlive the socket.
+struct Bytes {
+  std::span<const std::byte> view;
+  std::shared_ptr<const void> owner;
+
+  static Bytes of(std::string text) {
+    const auto held = std::make_shared<const std::string>(std::move(text));
+    return {std::as_bytes(std::span(*held)), held};
+  }
+  std::string_view text() const { return {reinterpret_cast<const char*>(view.data()), view.size()}; }
+};
+
+// The first message on every link.
+struct Hello {
+  enum class Role : std::uint8_t { home, data, aggregator, observer };
+
+  Role role = Role::observer;
+  std::uint32_t rank = 0;  // in the job, or among the aggregators
+  std::string machine;
+  std::uint32_t pid = 0;
+  std::optional<std::uint32_t> staging_descriptor;  // offered for shared memory
+  std::uint64_t staging_inode = 0;
+};
+
+// The answer to it.
+struct Attached {
+  bool shared = false;  // the aggregator can reach the staging buffer
+};
+
+// Rank -> home -> sequencer.
+struct Join {
+  std::string name;
+  std::uint32_t rank = 0;
+  std::uint32_t size = 0;
+  std::uint64_t ticket = 0;  // the home's name for the link
+};
+
+// The sizes that a job works with.
+struct Terms {
+  std::uint64_t share = 0;           // of each aggregator's budget, in bytes
+  std::uint64_t round_elements = 1;  // the most that one aggregator owns in one round
+  std::uint64_t window = 0;          // bytes of definitions and puts that a rank may have under way
+  std::uint64_t root_window = 0;     // the same for rank 0
+};
+
+// Sequencer -> all aggregators, at a job's first Join.
+struct Admit {
+  std::string name;
+  std::uint32_t size = 0;
+  Terms terms;
+};
+
+// Sequencer -> home -> rank: the answer to Join.
+struct Seat {
+  std::uint64_t ticket = 0;
+  std::uint32_t rank = 0;
+  Terms terms;
+  std::optional<Error> refusal;
+};
+
+// Sequencer -> all aggregators: every rank has its seat.
+struct Assembled {};
+
+// Rank 0 -> home -> sequencer -> all aggregators.
+struct Calls {
+  std::vector<Call> calls;
+};
+
+// Any other rank -> home.
+struct Fingerprints {
+  std::vector<std::uint64_t> values;
+};
+
+// Rank -> home, ahead of the Decompose call that it belongs to.
+struct MapPart {
+  std::vector<Segment> segments;
+};
+
+// Rank -> home -> sequencer: an independent operation on a file.
+struct Access {
+  enum class Kind : std::uint8_t { put, get, taint };  // a taint keeps the file from being published
+
+  Kind kind = Kind::put;
+  FileId file{};
+  VariableId variable{};
+  Slab slab;
+  std::string values;
+  std::optional<Error> reason;  // of a taint
+
+  // The home fills these in.
+  std::uint32_t rank = 0;
+  std::uint32_t home = 0;
+  std::uint64_t after = 0;  // the number of calls that the rank had made
+};
+
+// Aggregator 0 -> home -> rank, for each Access in turn. A get's values are the payload.
+struct Answer {
+  std::uint32_t rank = 0;
+  std::optional<Error> error;
+};
+
+// One segment of a transfer. For a read the rank asks with an empty one. The values are the payload, or lie
+// in the rank's staging buffer.
+struct Piece {
+  Position position;
+  std::uint64_t fingerprint = 0;
+  std::uint32_t segment = 0;
+  std::uint32_t bytes = 0;  // 0 in the reply to a read that failed
+  std::optional<std::uint64_t> staged_at;
+};
+
+// Sequencer -> all aggregators -> ranks: pieces before `limit` may be sent.
+struct Credit {
+  Position limit;
+  std::uint64_t executed = 0;  // calls carried out; the home fills it in
+};
+
+// Home -> rank, for each call that has a result. The payload is a schema, or the values of a get_all.
+struct Outcome {
+  std::uint64_t call = 0;
+  std::optional<Error> error;
+  bool subset = false;  // of a decomposition: its pieces go to the home
+  Shape lengths;        // of the file's dimensions, after a check or a sync
+};
+
+// Sequencer -> all aggregators: carry out everything before `limit`.
+struct Step {
+  Position limit;
+  std::vector<Access> accesses;  // in order; only aggregator 0 gets their values
+  std::optional<Error> abort;    // afterwards, leave the job's files unpublished
+};
+
+// Aggregator -> sequencer.
+struct Progress {
+  Position ready;    // all input before this is here
+  Position retired;  // all memory before this is free
+  std::uint64_t steps = 0;
+  bool frozen = false;  // `ready` is final
+
+  bool operator==(const Progress&) const = default;
+};
+
+// Aggregator 0 -> sequencer: the most elements that any aggregator holds for one round of a transfer.
+struct Footprint {
+  DecompositionId decomposition{};
+  std::uint32_t rounds = 1;
+  std::uint64_t writing = 0;
+  std::uint64_t reading = 0;
+};
+
+// Aggregator -> sequencer: the job cannot go on.
+struct Fault {
+  Error error;
+};
+
+// Sequencer -> all aggregators, after a Fault: say what has arrived, and take no more.
+struct Freeze {};
+
+// Sequencer -> all aggregators -> ranks.
+struct End {
+  std::optional<Error> error;
+};
+
+// Rank -> home.
+struct Goodbye {
+  bool complete = false;  // everything that it staged has been delivered
+};
+
+// Observer or aggregator -> sequencer.
+struct Stop {
+  std::chrono::milliseconds grace{};
+};
+
+// Sequencer -> all aggregators.
+struct Exit {};
+
+// Observer -> aggregator, and back with JSON as the payload.
+struct Status {};
+
+using Body = std::variant<Hello, Attached, Join, Admit, Seat, Assembled, Calls, Fingerprints, MapPart, Access,
+                          Answer, Piece, Credit, Outcome, Step, Progress, Footprint, Fault, Freeze, End,
+                          Goodbye, Stop, Exit, Status>;
+
+struct Message {
+  JobId job{};
+  Body body;
+  Bytes payload;
+};
+
+}  // namespace millrace::proto

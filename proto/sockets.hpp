@@ -1,0 +1,86 @@
+// Packets over ZeroMQ sockets, and the calling end of a link.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <span>
+#include <zmq.hpp>
+
+#include "proto/contact.hpp"
+#include "proto/link.hpp"
+
+namespace millrace::proto {
+
+// The options that both ends use. No packet is dropped or waited for on account of a high-water mark.
+void configure(zmq::socket_t& socket);
+
+void send_packet(zmq::socket_t& socket, const Packet& packet);
+std::optional<Packet> receive_packet(zmq::socket_t& socket);  // does not wait
+
+// Sleeps until one of them is readable, a signal arrives, or `patience` has passed.
+void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds patience);
+
+std::string public_key(const std::string& secret);
+
+// Lets one thread end another's await().
+class Doorbell {
+ public:
+  Doorbell();
+  Doorbell(const Doorbell&) = delete;
+  Doorbell& operator=(const Doorbell&) = delete;
+  ~Doorbell();
+
+  void ring() const;  // also from a signal handler
+  void clear() const;
+  zmq::pollitem_t item() const { return {nullptr, descriptor_, ZMQ_POLLIN, 0}; }
+
+ private:
+  int descriptor_;
+};
+
+// A link to one aggregator, which mends its connection and notices when the aggregator is gone.
+class Line {
+ public:
+  Line(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, bool local,
+       std::chrono::milliseconds timeout, Instant now);
+
+  void send(const Message& message) { link_.send(message); }
+  void flush();
+
+  // All that has arrived. Throws if the aggregator ends the link.
+  Link::Arrival receive(Instant now);
+
+  // Call it once every interval(). If `watched`, or while packets are unacknowledged, it pings, and throws
+  // when the aggregator has ended or has been silent for the timeout.
+  void tend(Instant now, bool watched);
+  std::chrono::milliseconds interval() const { return interval_; }
+
+  bool settled() const { return link_.settled(); }
+  zmq::pollitem_t item() { return {socket_.handle(), 0, ZMQ_POLLIN, 0}; }
+  void linger(std::chrono::milliseconds time);  // for the last packets to leave once it is destroyed
+
+ private:
+  void dial();
+  std::string name() const;
+
+  zmq::context_t* context_;
+  zmq::socket_t socket_;
+  Link link_;
+  Address address_;
+  std::uint32_t aggregator_;
+  std::string endpoint_;
+  std::string secret_;
+  std::string server_key_;
+  std::string identity_ = random_token();
+  std::chrono::milliseconds timeout_;
+  std::chrono::milliseconds interval_;
+  Instant heard_;
+  Instant dialled_;
+  Instant tended_;
+  std::optional<Error> ending_;  // thrown once the messages before it have been taken
+};
+
+// How often links are tended when silence counts as death after `timeout`.
+std::chrono::milliseconds tending_interval(std::chrono::milliseconds timeout);
+
+}  // namespace millrace::proto

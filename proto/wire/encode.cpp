@@ -1,0 +1,212 @@
+#include "proto/wire/conversions.hpp"
+
+namespace millrace::proto {
+namespace {
+
+void fill(const Error& error, wire::Error* out) {
+  out->set_code(number_of(error.code()));
+  out->set_text(error.what());
+}
+
+void fill(Position position, wire::Position* out) {
+  out->set_call(position.call);
+  out->set_round(position.round);
+}
+
+void fill(const Terms& terms, wire::Terms* out) {
+  out->set_share(terms.share);
+  out->set_round_elements(terms.round_elements);
+  out->set_window(terms.window);
+  out->set_root_window(terms.root_window);
+}
+
+void fill(const Hello& hello, wire::Hello* out) {
+  out->set_role(number_of(hello.role));
+  out->set_rank(hello.rank);
+  out->set_machine(hello.machine);
+  out->set_pid(hello.pid);
+  if (hello.staging_descriptor) {
+    out->set_staging_descriptor(*hello.staging_descriptor);
+  }
+  out->set_staging_inode(hello.staging_inode);
+}
+
+void fill(const Join& join, wire::Join* out) {
+  out->set_name(join.name);
+  out->set_rank(join.rank);
+  out->set_size(join.size);
+  out->set_ticket(join.ticket);
+}
+
+void fill(const Admit& admit, wire::Admit* out) {
+  out->set_name(admit.name);
+  out->set_size(admit.size);
+  fill(admit.terms, out->mutable_terms());
+}
+
+void fill(const Seat& seat, wire::Seat* out) {
+  out->set_ticket(seat.ticket);
+  out->set_rank(seat.rank);
+  fill(seat.terms, out->mutable_terms());
+  if (seat.refusal) {
+    fill(*seat.refusal, out->mutable_refusal());
+  }
+}
+
+void fill(const Calls& calls, wire::Calls* out) {
+  for (const Call& call : calls.calls) {
+    store(call, out->add_calls());
+  }
+}
+
+void fill(const MapPart& part, wire::MapPart* out) {
+  for (const Segment& segment : part.segments) {
+    wire::Segment* stored = out->add_segments();
+    stored->set_rank(segment.rank);
+    stored->set_index(segment.index);
+    stored->set_round(segment.round);
+    stored->set_owner(segment.owner);
+    for (const Run& run : segment.cells.runs()) {
+      stored->add_runs(run.start);
+      stored->add_runs(run.stride);
+      stored->add_runs(run.length);
+      stored->add_runs(run.repeats);
+    }
+    store(segment.cells.offsets(), stored->mutable_offsets());
+  }
+}
+
+void fill(const Access& access, wire::Access* out) {
+  out->set_kind(number_of(access.kind));
+  store(GetAll{access.file, access.variable, access.slab}, out->mutable_region());
+  out->set_values(access.values);
+  if (access.reason) {
+    fill(*access.reason, out->mutable_reason());
+  }
+  out->set_rank(access.rank);
+  out->set_home(access.home);
+  out->set_after(access.after);
+}
+
+void fill(const Answer& answer, wire::Answer* out) {
+  out->set_rank(answer.rank);
+  if (answer.error) {
+    fill(*answer.error, out->mutable_error());
+  }
+}
+
+void fill(const Piece& piece, wire::Piece* out) {
+  out->set_call(piece.position.call);
+  out->set_round(piece.position.round);
+  out->set_fingerprint(piece.fingerprint);
+  out->set_segment(piece.segment);
+  out->set_bytes(piece.bytes);
+  if (piece.staged_at) {
+    out->set_staged_at(*piece.staged_at);
+  }
+}
+
+void fill(const Credit& credit, wire::Credit* out) {
+  fill(credit.limit, out->mutable_limit());
+  out->set_executed(credit.executed);
+}
+
+void fill(const Outcome& outcome, wire::Outcome* out) {
+  out->set_call(outcome.call);
+  if (outcome.error) {
+    fill(*outcome.error, out->mutable_error());
+  }
+  out->set_subset(outcome.subset);
+  store(outcome.lengths, out->mutable_lengths());
+}
+
+void fill(const Step& step, wire::Step* out) {
+  fill(step.limit, out->mutable_limit());
+  for (const Access& access : step.accesses) {
+    fill(access, out->add_accesses());
+  }
+  if (step.abort) {
+    fill(*step.abort, out->mutable_abort());
+  }
+}
+
+void fill(const Progress& progress, wire::Progress* out) {
+  fill(progress.ready, out->mutable_ready());
+  fill(progress.retired, out->mutable_retired());
+  out->set_steps(progress.steps);
+  out->set_frozen(progress.frozen);
+}
+
+void fill(const Footprint& footprint, wire::Footprint* out) {
+  out->set_decomposition(index_of(footprint.decomposition));
+  out->set_rounds(footprint.rounds);
+  out->set_writing(footprint.writing);
+  out->set_reading(footprint.reading);
+}
+
+void fill(const End& end, wire::End* out) {
+  if (end.error) {
+    fill(*end.error, out->mutable_error());
+  }
+}
+
+void fill(const Body& body, wire::Message* out) {
+  std::visit(
+      Overloaded{[&](const Hello& in) { fill(in, out->mutable_hello()); },
+                 [&](const Attached& in) { out->set_attached(in.shared); },
+                 [&](const Join& in) { fill(in, out->mutable_join()); },
+                 [&](const Admit& in) { fill(in, out->mutable_admit()); },
+                 [&](const Seat& in) { fill(in, out->mutable_seat()); },
+                 [&](const Assembled&) { out->set_assembled(true); },
+                 [&](const Calls& in) { fill(in, out->mutable_calls()); },
+                 [&](const Fingerprints& in) { store(in.values, out->mutable_fingerprints()->mutable_values()); },
+                 [&](const MapPart& in) { fill(in, out->mutable_map_part()); },
+                 [&](const Access& in) { fill(in, out->mutable_access()); },
+                 [&](const Answer& in) { fill(in, out->mutable_answer()); },
+                 [&](const Piece& in) { fill(in, out->mutable_piece()); },
+                 [&](const Credit& in) { fill(in, out->mutable_credit()); },
+                 [&](const Outcome& in) { fill(in, out->mutable_outcome()); },
+                 [&](const Step& in) { fill(in, out->mutable_step()); },
+                 [&](const Progress& in) { fill(in, out->mutable_progress()); },
+                 [&](const Footprint& in) { fill(in, out->mutable_footprint()); },
+                 [&](const Fault& in) { fill(in.error, out->mutable_fault()); },
+                 [&](const Freeze&) { out->set_freeze(true); },
+                 [&](const End& in) { fill(in, out->mutable_end()); },
+                 [&](const Goodbye& in) { out->set_goodbye(in.complete); },
+                 [&](const Stop& in) { out->set_stop(in.grace.count()); },
+                 [&](const Exit&) { out->set_exit(true); }, [&](const Status&) { out->set_status(true); }},
+      body);
+}
+
+}  // namespace
+
+std::string encode(const Header& header) {
+  wire::Envelope out;
+  out.set_version(protocol_version);
+  out.set_number(header.number);
+  out.set_received(header.received);
+  out.set_sent(header.sent);
+  out.set_prompt(header.prompt);
+  out.set_resend(header.resend);
+  if (header.refusal) {
+    out.set_refusal(*header.refusal);
+  }
+  return out.SerializeAsString();
+}
+
+std::string encode(const Message& message) {
+  wire::Envelope envelope;
+  wire::Message* out = envelope.add_messages();
+  out->set_job(index_of(message.job));
+  out->set_has_payload(!message.payload.view.empty());
+  fill(message.body, out);
+  return envelope.SerializeAsString();
+}
+
+std::string encode(const MapPart& part) {
+  wire::MapPart out;
+  fill(part, &out);
+  return out.SerializeAsString();
+}
+
+}  // namespace millrace::proto

@@ -1,0 +1,52 @@
+// A job's calls that are not yet carried out, and whether this aggregator's own ranks agree on them.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "proto/calls.hpp"
+
+namespace millrace::server {
+
+// Descriptions and fingerprints come in either order. It keeps no more for many ranks than for two.
+class CallLog {
+ public:
+  void describe(proto::Call call);
+
+  // Throws if the rank is further ahead than the protocol allows.
+  void confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fingerprint);
+
+  // The number of calls that are described, and that all of `ranks` ranks have made alike.
+  std::uint64_t agreed(std::size_t ranks);
+
+  std::uint64_t described() const { return described_; }
+  const std::shared_ptr<const proto::Call>& operator[](std::uint64_t number) const;
+  const std::optional<Error>& disagreement() const { return disagreement_; }
+
+  void forget_before(std::uint64_t number);
+
+ private:
+  struct Claim {
+    std::uint32_t rank;
+    std::uint64_t fingerprint;
+  };
+  struct Entry {
+    std::shared_ptr<const proto::Call> call;
+    std::vector<Claim> claims;  // the first two that differ: if any is wrong, one of these is
+    std::size_t confirmations = 0;
+    bool disputed = false;
+  };
+
+  Entry& entry(std::uint64_t number);
+  void compare(std::uint64_t number);
+
+  std::deque<Entry> entries_;
+  std::uint64_t first_ = 0;
+  std::uint64_t described_ = 0;
+  std::uint64_t agreed_ = 0;
+  std::optional<Error> disagreement_;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,151 @@
+#include "server/jobs/schedule.hpp"
+
+#include <algorithm>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+// A step this large is queued behind the running one, so that storage never idles. A smaller one waits and
+// grows, since every step costs a few collectives.
+constexpr std::uint64_t bytes_worth_queueing = 1U << 20;
+
+// One batch is written, one is queued, and one arrives.
+constexpr std::uint64_t batches_per_allowance = 3;
+
+}  // namespace
+
+void Schedule::on(const Calls& calls) {
+  for (const Call& call : calls.calls) {
+    if (last_call_) {
+      return;
+    }
+    Entry& entry = ungranted_.emplace_back();
+    if (const auto* transfer = std::get_if<Transfer>(&call.request)) {
+      entry = {transfer->decomposition, std::nullopt, size_of(transfer->type), transfer->read_as.has_value()};
+    } else if (const auto* release = std::get_if<Free>(&call.request)) {
+      entry.frees = release->decomposition;
+    } else if (std::holds_alternative<Leave>(call.request)) {
+      last_call_ = granted_.call + ungranted_.size() - 1;
+    }
+  }
+}
+
+void Schedule::on(Access access) {
+  accesses_.emplace(access.after, std::move(access));
+}
+
+void Schedule::on(const Footprint& footprint) {
+  footprints_[footprint.decomposition] = footprint;
+}
+
+void Schedule::on(std::uint32_t aggregator, const Progress& progress) {
+  progress_.at(aggregator) = progress;
+}
+
+bool Schedule::fail(const Error& error) {
+  if (failure_ || closed_) {
+    return false;
+  }
+  failure_ = error;
+  return true;
+}
+
+Progress Schedule::slowest() const {
+  Progress least = progress_.front();
+  for (const Progress& each : progress_) {
+    least = {std::min(least.ready, each.ready), std::min(least.retired, each.retired),
+             std::min(least.steps, each.steps), least.frozen && each.frozen};
+  }
+  return least;
+}
+
+std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
+  const Position retired = slowest().retired;
+  for (; !grants_.empty() && grants_.front().position < retired; grants_.pop_front()) {
+    held_ -= grants_.front().bytes;
+  }
+  const Position before = granted_;
+  while (!failure_ && !ungranted_.empty()) {
+    const Entry& entry = ungranted_.front();
+    std::uint32_t rounds = 1;
+    if (entry.uses) {
+      if (retired.call <= index_of(*entry.uses) && index_of(*entry.uses) < granted_.call) {
+        break;  // some aggregator does not know the decomposition yet
+      }
+      const auto footprint = footprints_.find(*entry.uses);
+      if (footprint == footprints_.end()) {
+        proto::fail(ErrorCode::invalid, "call ", granted_.call, " uses a decomposition that does not exist");
+      }
+      rounds = footprint->second.rounds;
+      const std::uint64_t bytes = entry.width * (entry.reading ? footprint->second.reading : footprint->second.writing);
+      if (!grants_.empty() && held_ + bytes > allowance) {
+        break;
+      }
+      grants_.push_back({granted_, bytes, rounds});
+      held_ += bytes;
+    } else if (entry.frees) {
+      if (retired.call <= index_of(*entry.frees) && index_of(*entry.frees) < granted_.call) {
+        break;  // its footprint is still to come
+      }
+      footprints_.erase(*entry.frees);
+    }
+    granted_ = granted_.next(rounds);
+    if (granted_.round == 0) {
+      ungranted_.pop_front();
+    }
+  }
+  return granted_ == before ? std::nullopt : std::optional(Credit{granted_});
+}
+
+// How far to step, and the bytes that takes. A write that fits the allowance is never cut between steps, so
+// that its chunks reach storage whole.
+std::pair<Position, std::uint64_t> Schedule::batch(Position ready, std::uint64_t allowance) const {
+  std::uint64_t bytes = 0;
+  for (auto grant = std::ranges::lower_bound(grants_, stepped_, {}, &Grant::position);
+       grant != grants_.end() && grant->position < ready; ++grant) {
+    const bool fits = grant->bytes <= allowance / grant->rounds;
+    const bool first_round = grant->position.round == 0;
+    const bool full = bytes > 0 && bytes + grant->bytes > allowance / batches_per_allowance;
+    const bool unfinished = grant->position.call == ready.call && !failure_;
+    if ((full && (first_round || !fits)) || (unfinished && first_round && fits)) {
+      return {grant->position, bytes};
+    }
+    bytes += grant->bytes;
+  }
+  return {ready, bytes};
+}
+
+std::optional<Step> Schedule::step(std::uint64_t allowance) {
+  const Progress all = slowest();
+  const std::uint64_t running = steps_ - all.steps;
+  if (closed_ || running >= 2 || (failure_ && !all.frozen)) {
+    return std::nullopt;
+  }
+  const auto [limit, bytes] = batch(all.ready, allowance);
+  if (running > 0 && bytes < bytes_worth_queueing) {
+    return std::nullopt;
+  }
+  Step step{limit};
+  for (auto access = accesses_.begin(); access != accesses_.end() && access->first <= limit.call;
+       access = accesses_.erase(access)) {
+    step.accesses.push_back(std::move(access->second));
+  }
+  if (last_call_ && limit.call > *last_call_) {
+    closed_ = true;
+    failure_.reset();  // every rank made its last call, and all has arrived
+  } else if (failure_ && limit == all.ready) {
+    closed_ = true;
+    step.abort = failure_;
+  } else if (limit == stepped_ && step.accesses.empty()) {
+    return std::nullopt;
+  }
+  stepped_ = limit;
+  ++steps_;
+  return step;
+}
+
+}  // namespace millrace::server

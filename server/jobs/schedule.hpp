@@ -1,0 +1,68 @@
+// The sequencer's view of one job: how far its ranks may send, and how far the aggregators may go.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "proto/messages.hpp"
+
+namespace millrace::server {
+
+// retired <= stepped <= ready <= granted. Memory is held from `retired` to `granted`.
+class Schedule {
+ public:
+  explicit Schedule(std::uint32_t aggregators) : progress_(aggregators) {}
+
+  void on(const proto::Calls& calls);
+  void on(proto::Access access);
+  void on(const proto::Footprint& footprint);
+  void on(std::uint32_t aggregator, const proto::Progress& progress);
+
+  // False if the job has failed already, or has taken its last step.
+  bool fail(const Error& error);
+
+  // New credit, if any, that keeps held() within `allowance`; one round is granted whatever it takes. Throws
+  // if a call names no decomposition.
+  std::optional<proto::Credit> grant(std::uint64_t allowance);
+
+  // The next step, if there is one that every aggregator holds the input for.
+  std::optional<proto::Step> step(std::uint64_t allowance);
+
+  std::uint64_t held() const { return held_; }
+  bool ending() const { return last_call_ || failure_; }
+  bool over() const { return closed_ && slowest().steps == steps_; }
+  const std::optional<Error>& failure() const { return failure_; }
+
+ private:
+  struct Entry {
+    std::optional<proto::DecompositionId> uses;
+    std::optional<proto::DecompositionId> frees;
+    std::uint64_t width = 0;
+    bool reading = false;
+  };
+  struct Grant {
+    proto::Position position;
+    std::uint64_t bytes = 0;
+    std::uint32_t rounds = 1;
+  };
+
+  proto::Progress slowest() const;
+  std::pair<proto::Position, std::uint64_t> batch(proto::Position ready, std::uint64_t allowance) const;
+
+  std::vector<proto::Progress> progress_;
+  std::deque<Entry> ungranted_;  // from granted_.call on
+  std::deque<Grant> grants_;     // the rounds that hold memory
+  std::map<proto::DecompositionId, proto::Footprint> footprints_;
+  std::multimap<std::uint64_t, proto::Access> accesses_;  // by the calls that they follow
+  proto::Position granted_;
+  proto::Position stepped_;
+  std::uint64_t held_ = 0;
+  std::uint64_t steps_ = 0;
+  std::optional<std::uint64_t> last_call_;
+  std::optional<Error> failure_;
+  bool closed_ = false;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,197 @@
+#include "server/jobs/sequencer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+std::uint32_t first_absent(const std::vector<bool>& seated) {
+  return static_cast<std::uint32_t>(std::find(seated.begin(), seated.end(), false) - seated.begin());
+}
+
+Step without_values(const Step& step) {
+  Step bare{step.limit, {}, step.abort};
+  for (const Access& each : step.accesses) {
+    bare.accesses.push_back(
+        {each.kind, each.file, each.variable, each.slab, {}, each.reason, each.rank, each.home, each.after});
+  }
+  return bare;
+}
+
+}  // namespace
+
+Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
+    : settings_(std::move(settings)),
+      aggregators_(aggregators),
+      budget_(settings_.memory, settings_.jobs, aggregators),
+      busy_(now) {}
+
+void Sequencer::tell_all(JobId job, Body body) {
+  orders_.push_back({0, aggregators_, {job, std::move(body)}});
+}
+
+void Sequencer::on(std::uint32_t aggregator, Message message, Instant now) {
+  if (const auto* request = std::get_if<Join>(&message.body)) {
+    join(aggregator, *request, now);
+    return;
+  }
+  if (const auto* stop = std::get_if<Stop>(&message.body)) {
+    stop_by_ = std::min(stop_by_.value_or(Instant::max()), now + stop->grace);
+    return;
+  }
+  const auto found = schedules_.find(message.job);
+  if (found == schedules_.end()) {
+    return;  // it crossed the job's End
+  }
+  Schedule& schedule = found->second;
+  std::visit(Overloaded{[&](Calls& calls) {
+                          schedule.on(calls);
+                          tell_all(message.job, std::move(calls));
+                        },
+                        [&](Access& access) { schedule.on(std::move(access)); },
+                        [&](Footprint& footprint) { schedule.on(footprint); },
+                        [&](Progress& progress) { schedule.on(aggregator, progress); },
+                        [&](Fault& fault) { fail(message.job, fault.error); },
+                        [](auto&) { proto::fail(ErrorCode::connection, "a message that is not for the sequencer"); }},
+             message.body);
+}
+
+void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason) {
+  orders_.push_back({home, home + 1, {.body = Seat{join.ticket, join.rank, {}, reason}}});
+}
+
+bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
+  const JobId job{jobs_admitted_ + 1};
+  const std::optional<Terms> terms = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
+  if (terms) {
+    ++jobs_admitted_;
+    rolls_[join.name] = {job, *terms, std::vector<bool>(join.size), join.size, now + settings_.join_timeout};
+    schedules_.emplace(job, Schedule(aggregators_));
+    tell_all(job, Admit{join.name, join.size, *terms});
+  } else if (stop_by_) {
+    refuse(home, join, {ErrorCode::connection, "job '" + join.name + "' is refused: the server is stopping"});
+  } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
+    queued_.emplace_back(home, join);
+  } else {
+    refuse(home, join,
+           {ErrorCode::connection, concat("job '", join.name, "' is refused: the server has its limit of ",
+                                          settings_.jobs, " jobs at once, which --jobs sets")});
+  }
+  return terms.has_value();
+}
+
+void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
+  if (!rolls_.contains(join.name) && !admit(home, join, now)) {
+    return;
+  }
+  Roll& roll = rolls_.at(join.name);
+  const JobId job = roll.job;
+  const bool fits = join.size == roll.seated.size() && !roll.seated[join.rank];
+  if (!fits) {
+    fail(job, {ErrorCode::disagreement,
+               join.size == roll.seated.size()
+                   ? concat("two processes connected as rank ", join.rank, " of job '", join.name,
+                            "'; each launch needs a job name of its own")
+                   : concat("rank ", join.rank, " says that job '", join.name, "' has ", join.size,
+                            " ranks, and another that it has ", roll.seated.size())});
+  }
+  if (roll.failure) {
+    refuse(home, join, *roll.failure);
+  } else {
+    orders_.push_back({home, home + 1, {job, Seat{join.ticket, join.rank, roll.terms}}});
+  }
+  if (fits) {
+    roll.seated[join.rank] = true;
+    --roll.missing;
+  }
+  if (roll.missing == 0) {
+    if (!roll.failure) {
+      tell_all(job, Assembled{});
+    }
+    rolls_.erase(join.name);
+  }
+}
+
+void Sequencer::fail(JobId job, const Error& error) {
+  const auto found = schedules_.find(job);
+  if (found == schedules_.end() || !found->second.fail(error)) {
+    return;
+  }
+  tell_all(job, Freeze{});
+  for (auto& [name, roll] : rolls_) {
+    if (roll.job == job) {
+      roll.failure = error;
+    }
+  }
+}
+
+void Sequencer::expire(Instant now) {
+  for (const auto& [name, roll] : rolls_) {
+    if (now >= roll.deadline) {
+      fail(roll.job, {ErrorCode::connection,
+                      concat("rank ", first_absent(roll.seated), " of job '", name, "' did not connect within ",
+                             std::chrono::duration<double>(settings_.join_timeout).count(), " s (", roll.missing,
+                             " of ", roll.seated.size(), " ranks are missing)")});
+    }
+  }
+  std::erase_if(rolls_, [&](const auto& each) { return now >= each.second.deadline; });
+  if (stop_by_ && now >= *stop_by_) {
+    for (const auto& [job, schedule] : schedules_) {
+      fail(job, {ErrorCode::connection, "the server was stopped before the job had finished"});
+    }
+  }
+}
+
+void Sequencer::advance(JobId job, Schedule& schedule) {
+  try {
+    if (const auto credit = schedule.grant(budget_.allowance(job))) {
+      tell_all(job, *credit);
+    }
+  } catch (const Error& error) {
+    fail(job, error);
+  }
+  budget_.hold(job, schedule.held());
+  while (auto step = schedule.step(budget_.allowance(job))) {
+    orders_.push_back({1, aggregators_, {job, without_values(*step)}});
+    orders_.push_back({0, 1, {job, std::move(*step)}});
+  }
+}
+
+std::vector<Sequencer::Order> Sequencer::take_orders(Instant now) {
+  busy_ = schedules_.empty() ? busy_ : now;
+  const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
+    if (each.second.over()) {
+      tell_all(each.first, End{each.second.failure()});
+      budget_.release(each.first);
+    }
+    return each.second.over();
+  });
+  if (ended > 0) {
+    for (const auto& [home, waiting] : std::exchange(queued_, {})) {
+      join(home, waiting, now);
+    }
+  }
+  expire(now);
+  for (auto& [job, schedule] : schedules_) {
+    advance(job, schedule);
+  }
+  if (settings_.idle_timeout.count() > 0 && schedules_.empty() && now - busy_ >= settings_.idle_timeout) {
+    stop_by_ = now;
+  }
+  if (stop_by_ && schedules_.empty() && !std::exchange(exited_, true)) {
+    tell_all({}, Exit{});
+  }
+  return std::exchange(orders_, {});
+}
+
+std::optional<std::uint32_t> Sequencer::absentee(JobId job) const {
+  const auto roll = std::ranges::find(rolls_, job, [](const auto& each) { return each.second.job; });
+  return roll == rolls_.end() ? std::nullopt : std::optional(first_absent(roll->second.seated));
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,61 @@
+// Runs on aggregator 0. It seats ranks in jobs, hands out credit, and puts the steps of all jobs in the one
+// order that every aggregator follows. It has no socket, MPI call or clock.
+#pragma once
+
+#include "server/jobs/budget.hpp"
+#include "server/jobs/schedule.hpp"
+#include "server/settings.hpp"
+
+namespace millrace::server {
+
+class Sequencer {
+ public:
+  struct Order {
+    std::uint32_t first;  // the aggregators that it is for
+    std::uint32_t end;
+    proto::Message message;
+  };
+
+  Sequencer(Settings settings, std::uint32_t aggregators, proto::Instant now);
+
+  void on(std::uint32_t aggregator, proto::Message message, proto::Instant now);
+
+  // What follows from the messages so far, and from the time.
+  std::vector<Order> take_orders(proto::Instant now);
+
+  // The first rank that has not connected, if there is one.
+  std::optional<std::uint32_t> absentee(proto::JobId job) const;
+
+ private:
+  // A job whose ranks are still connecting. It outlives a job that fails, to tell the latecomers why.
+  struct Roll {
+    proto::JobId job{};
+    proto::Terms terms;
+    std::vector<bool> seated;
+    std::uint32_t missing = 0;
+    proto::Instant deadline;
+    std::optional<Error> failure;
+  };
+
+  void join(std::uint32_t home, const proto::Join& join, proto::Instant now);
+  bool admit(std::uint32_t home, const proto::Join& join, proto::Instant now);
+  void refuse(std::uint32_t home, const proto::Join& join, const Error& reason);
+  void fail(proto::JobId job, const Error& error);
+  void expire(proto::Instant now);
+  void advance(proto::JobId job, Schedule& schedule);
+  void tell_all(proto::JobId job, proto::Body body);
+
+  Settings settings_;
+  std::uint32_t aggregators_;
+  Budget budget_;
+  std::map<proto::JobId, Schedule> schedules_;
+  std::map<std::string, Roll> rolls_;
+  std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // for the share of a job that is ending
+  std::vector<Order> orders_;
+  std::uint64_t jobs_admitted_ = 0;
+  proto::Instant busy_;
+  std::optional<proto::Instant> stop_by_;
+  bool exited_ = false;
+};
+
+}  // namespace millrace::server

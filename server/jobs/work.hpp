@@ -1,0 +1,42 @@
+// What passes between an aggregator's network thread and the thread that calls MPI.
+#pragma once
+
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "proto/messages.hpp"
+#include "server/rearrange/route.hpp"
+
+namespace millrace::server {
+
+// A call, or those rounds of it that a step covers.
+struct Task {
+  std::uint64_t number = 0;
+  std::shared_ptr<const proto::Call> call;
+  std::vector<proto::Segment> segments;  // of a Decompose: those of this aggregator's own ranks
+  Passage passage;                       // of a Transfer
+};
+
+// One step, with all its input. Every aggregator gets the same items in the same order.
+struct Work {
+  proto::JobId job{};
+  std::string name;
+  proto::Terms terms;
+  bool ranks_are_near = false;  // all of this aggregator's own ranks share its machine
+  proto::Position limit;
+  std::vector<std::variant<Task, proto::Access>> items;
+  std::optional<Error> abort;
+};
+
+struct Done {
+  proto::JobId job{};
+  proto::Position limit;
+  std::vector<proto::Message> outcomes;                            // for this aggregator's own ranks
+  std::vector<std::pair<std::uint32_t, proto::Message>> answers;   // with their homes; on aggregator 0
+  std::vector<std::pair<proto::DecompositionId, std::shared_ptr<const Route>>> routes;  // null if freed
+  std::vector<std::uint64_t> failed_reads;
+  std::optional<Error> fault;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,154 @@
+#include "server/rearrange/route.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+std::uint64_t key_of(std::uint32_t rank, std::uint32_t segment) {
+  return std::uint64_t{rank} << 32U | segment;
+}
+
+// Marks the cells, and returns one that was marked already, if any.
+std::optional<std::uint64_t> mark(std::vector<std::uint64_t>& marks, const Selection& cells) {
+  std::optional<std::uint64_t> twice;
+  cells.for_each([&](std::uint64_t first, std::uint64_t length) {
+    while (length > 0) {
+      const std::uint64_t shift = first % 64;
+      const std::uint64_t taken = std::min(length, 64 - shift);
+      const std::uint64_t bits = (UINT64_MAX >> (64 - taken)) << shift;
+      std::uint64_t& word = marks[first / 64];
+      if ((word & bits) != 0 && !twice) {
+        twice = first - shift + std::countr_zero(word & bits);
+      }
+      word |= bits;
+      first += taken;
+      length -= taken;
+    }
+  });
+  return twice;
+}
+
+bool holds(const Selection& cells, std::uint64_t cell) {
+  bool found = false;
+  cells.for_each([&](std::uint64_t first, std::uint64_t length) { found = found || cell - first < length; });
+  return found;
+}
+
+Error overlap_error(std::uint32_t one, std::uint32_t other, std::uint64_t index) {
+  const std::string who = one == other ? concat("rank ", one, " holds index ", index, " twice")
+                                       : concat("rank ", std::min(one, other), " and rank ", std::max(one, other),
+                                                " both hold index ", index);
+  return {ErrorCode::invalid, who + ", so the decomposition can be read with but not written with"};
+}
+
+}  // namespace
+
+Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, Survey survey, bool subset)
+    : shape_(std::move(shape)), shares_(shares), aggregator_(aggregator), survey_(std::move(survey)), subset_(subset) {
+  lay_out();
+}
+
+void Route::become_box() {
+  subset_ = false;
+  lay_out();
+}
+
+void Route::expect(const Segment& segment, std::optional<std::uint64_t> at) {
+  Round& round = rounds_[segment.round];
+  arrivals_[key_of(segment.rank, segment.index)] = {segment.round, static_cast<std::uint32_t>(round.senders.size()),
+                                                    segment.cells.size(), at, at ? nullptr : &segment.cells};
+  round.senders.push_back(segment.rank);
+  round.gathered_elements += at ? 0 : segment.cells.size();
+}
+
+// Makes room for the segment at the end of its round's slot, and returns where.
+std::uint64_t Route::relay(std::vector<Relay> Round::*direction, std::uint32_t peer, const Segment& segment) {
+  const std::uint64_t at = slot_elements(segment.round);
+  Round& round = rounds_[segment.round];
+  std::vector<Relay>& relays = round.*direction;
+  if (relays.empty() || relays.back().peer != peer) {
+    relays.push_back({peer, at});
+  }
+  relays.back().elements += segment.cells.size();
+  round.relay_elements += segment.cells.size();
+  return at;
+}
+
+void Route::lay_out() {
+  rounds_.clear();
+  arrivals_.clear();
+  for (std::uint32_t owner = 0; subset_ && owner < survey_.to_owners.size(); ++owner) {
+    for (const Segment& segment : survey_.to_owners[owner]) {
+      if (owner != aggregator_) {
+        expect(segment, relay(&Round::owners, owner, segment));
+      }
+    }
+  }
+  for (std::uint32_t home = 0; home < survey_.from_homes.size(); ++home) {
+    for (const Segment& segment : survey_.from_homes[home]) {
+      rounds_[segment.round].segments.push_back(&segment);
+      if (subset_ && home != aggregator_) {
+        relay(&Round::homes, home, segment);
+        rounds_[segment.round].relayed.push_back(&segment);
+      } else {
+        expect(segment, segment.cells.contiguous());
+      }
+    }
+  }
+  for (auto& [number, round] : rounds_) {
+    inspect(number, round);
+  }
+}
+
+void Route::inspect(std::uint32_t number, Round& round) {
+  const Range cells = block(number);
+  std::vector<std::uint64_t> marks(divide_up(cells.size(), 64));
+  std::uint64_t held = 0;
+  for (const Segment* segment : round.segments) {
+    held += segment->cells.size();
+    const std::optional<std::uint64_t> twice = overlap_ ? std::nullopt : mark(marks, segment->cells);
+    if (twice) {
+      const auto first = std::ranges::find_if(round.segments, [&](const auto* each) { return holds(each->cells, *twice); });
+      overlap_ = overlap_error((*first)->rank, segment->rank, cells.begin + *twice);
+    }
+  }
+  round.holes = held < cells.size();
+}
+
+std::array<std::uint64_t, 2> Route::peak_elements() const {
+  std::array<std::uint64_t, 2> peak{block(0).size(), block(0).size()};
+  for (const auto& [number, round] : rounds_) {
+    peak[0] = std::max(peak[0], slot_elements(number));
+    peak[1] = std::max(peak[1], slot_elements(number) + round.gathered_elements);
+  }
+  return peak;
+}
+
+void Route::settle(std::array<std::uint64_t, 2> peak_elements, std::optional<Error> overlap) {
+  peak_ = peak_elements;
+  overlap_ = std::move(overlap);
+  survey_.to_owners = {};
+}
+
+std::uint64_t Route::slot_elements(std::uint32_t number) const {
+  return block(number).size() + round(number).relay_elements;
+}
+
+const Route::Round& Route::round(std::uint32_t number) const {
+  static const Round empty;
+  const auto found = rounds_.find(number);
+  return found == rounds_.end() ? empty : found->second;
+}
+
+const Route::Arrival* Route::arrival(std::uint32_t rank, std::uint32_t segment) const {
+  const auto found = arrivals_.find(key_of(rank, segment));
+  return found == arrivals_.end() ? nullptr : &found->second;
+}
+
+}  // namespace millrace::server

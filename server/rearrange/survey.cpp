@@ -1,0 +1,108 @@
+#include "server/rearrange/survey.hpp"
+
+#include <set>
+
+#include "proto/codec.hpp"
+#include "proto/errors.hpp"
+#include "server/telemetry/log.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+// A connection costs some tens of KiB at each end, and a descriptor.
+constexpr std::uint64_t most_connections = 512;
+
+using ByPeer = std::vector<std::vector<Segment>>;
+
+ByPeer by_owner(std::vector<Segment> segments, const Shares& shares) {
+  ByPeer sorted(shares.aggregators());
+  std::set<std::pair<std::uint32_t, std::uint32_t>> seen;
+  for (Segment& segment : segments) {
+    if (segment.owner >= shares.aggregators() || segment.round >= shares.rounds() ||
+        segment.cells.end() > shares.block(segment.owner, segment.round).size() ||
+        !seen.emplace(segment.rank, segment.index).second) {
+      fail(ErrorCode::connection, "rank ", segment.rank, " sent a map that does not fit its shape");
+    }
+    sorted[segment.owner].push_back(std::move(segment));
+  }
+  return sorted;
+}
+
+ByPeer hand_over(const Team& team, ByPeer& to_owners) {
+  std::vector<std::string> outgoing;
+  for (std::vector<Segment>& segments : to_owners) {
+    MapPart part{std::move(segments)};
+    outgoing.push_back(encode(part));
+    segments = std::move(part.segments);
+  }
+  ByPeer from_homes;
+  const std::vector<std::string> incoming = team.all_to_all(outgoing);
+  team.together([&] {
+    for (const std::string& bytes : incoming) {
+      from_homes.push_back(decode_map(bytes).segments);
+    }
+  });
+  return from_homes;
+}
+
+std::uint64_t count_ranks(const ByPeer& segments) {
+  std::set<std::uint32_t> ranks;
+  for (const std::vector<Segment>& of_peer : segments) {
+    for (const Segment& segment : of_peer) {
+      ranks.insert(segment.rank);
+    }
+  }
+  return ranks.size();
+}
+
+Traffic measure(const Team& team, const Route::Survey& found, bool home_is_near) {
+  std::array<std::uint64_t, 3> most{count_ranks(found.from_homes), count_ranks(found.to_owners), home_is_near ? 0U : 1U};
+  std::array<std::uint64_t, 2> total{};
+  for (std::uint32_t owner = 0; owner < team.size(); ++owner) {
+    for (const Segment& segment : found.to_owners[owner]) {
+      total[0] += segment.cells.size();
+      total[1] += owner == team.rank() ? 0 : segment.cells.size();
+    }
+  }
+  team.maximum(most);
+  team.sum(total);
+  return {most[0], most[1], total[0], total[1], most[2] == 0};
+}
+
+}  // namespace
+
+// Box moves each byte once. Subset is for when that takes too many connections, or would send most bytes
+// over TCP that could reach their home through shared memory and go on by MPI.
+bool prefers_subset(const Traffic& traffic) {
+  return (traffic.most_senders > most_connections && traffic.most_senders > 2 * traffic.most_own_ranks) ||
+         (traffic.homes_are_near && traffic.elements_away > traffic.elements / 2);
+}
+
+std::shared_ptr<const Route> survey(const Team& team, const Decompose& call, const Terms& terms,
+                                    std::vector<Segment> segments, bool home_is_near) {
+  const Shares shares(call.shape, team.size(), terms.round_elements);
+  Route::Survey found;
+  team.together([&] { found.to_owners = by_owner(std::move(segments), shares); });
+  found.from_homes = hand_over(team, found.to_owners);
+  const bool subset = call.rearranger == Rearranger::automatic ? prefers_subset(measure(team, found, home_is_near))
+                                                               : call.rearranger == Rearranger::subset;
+
+  const auto route = std::make_shared<Route>(call.shape, shares, team.rank(), std::move(found), subset);
+  std::array<std::uint64_t, 2> peak = route->peak_elements();
+  team.maximum(peak);
+  if (subset && peak[0] * sizeof(double) > terms.share) {
+    if (team.rank() == 0) {
+      log_warning(concat("the decomposition of ", describe(call.shape), " uses the box rearranger: with subset, ",
+                         "one aggregator's ranks would bring it more than its budget allows"));
+    }
+    route->become_box();
+    peak = route->peak_elements();
+    team.maximum(peak);
+  }
+  route->settle(peak, team.agree(route->overlap()));
+  return route;
+}
+
+}  // namespace millrace::server

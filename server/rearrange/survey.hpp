@@ -1,0 +1,24 @@
+// Registering a decomposition: its segments go to their owners, which check them and choose the rearranger.
+#pragma once
+
+#include "server/rearrange/route.hpp"
+#include "server/team.hpp"
+
+namespace millrace::server {
+
+// What the automatic choice between box and subset goes by.
+struct Traffic {
+  std::uint64_t most_senders = 0;    // ranks that hold a part of any one aggregator's share
+  std::uint64_t most_own_ranks = 0;  // ranks with data at any one home
+  std::uint64_t elements = 0;
+  std::uint64_t elements_away = 0;  // whose owner is not their rank's home
+  bool homes_are_near = false;      // every rank has its home on its own machine, and there are several machines
+};
+
+bool prefers_subset(const Traffic& traffic);
+
+// Collective; throws the same Error everywhere if a segment lies outside its block.
+std::shared_ptr<const Route> survey(const Team& team, const proto::Decompose& call, const proto::Terms& terms,
+                                    std::vector<proto::Segment> segments, bool home_is_near);
+
+}  // namespace millrace::server

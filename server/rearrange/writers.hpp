@@ -1,0 +1,54 @@
+// Who writes what: the second stage of rearranging, which knows the file. Reading uses the same plan.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "proto/shares.hpp"
+#include "server/storage/layout.hpp"
+
+namespace millrace::server {
+
+// Some rounds of one record of one variable.
+struct Load {
+  proto::VariableId variable{};
+  std::uint64_t record = 0;
+  Layout layout;
+  std::uint64_t width = 1;
+  const proto::Shares* shares = nullptr;
+  std::uint32_t first_round = 0;
+  std::uint32_t end_round = 1;
+
+  std::uint64_t address() const { return layout.origin + record * layout.record_stride; }
+};
+
+struct Cut {
+  proto::Range elements;
+  std::uint32_t writer = 0;
+};
+
+// A cell that lies within a large record goes to the aggregator that owns its middle, so that few bytes move.
+// All other cells, those of small variables and the seams, are dealt in turn from `rotation`, so that the load
+// is even. Neither rule depends on the batch: a cell keeps its writer from step to step.
+std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation);
+
+struct Move {
+  std::uint32_t load = 0;
+  std::uint32_t round = 0;
+  proto::Range elements;
+  std::uint32_t owner = 0;
+  std::uint32_t writer = 0;
+  std::optional<std::uint64_t> staged_at;  // in the writer's exchange buffer; none if written from the block
+};
+
+// One exchange and one collective write.
+struct Wave {
+  std::vector<proto::VariableId> variables;  // of all aggregators, ascending
+  std::vector<Move> moves;                   // from or to this one, by address
+};
+
+// `loads` are in the order of (space, address). No wave stages more than `exchange_bytes` on any aggregator.
+std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator, std::uint64_t exchange_bytes,
+                             std::uint64_t rotation);
+
+}  // namespace millrace::server

@@ -1,0 +1,211 @@
+#include "server/serve.hpp"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include "proto/errors.hpp"
+#include "proto/limits.hpp"
+#include "proto/spelling.hpp"
+#include "server/aggregator.hpp"
+#include "server/steps/executor.hpp"
+#include "server/telemetry/log.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+// Shared with the signal handler.
+std::atomic<bool> stop_requested = false;
+std::atomic<const Doorbell*> signal_bell = nullptr;
+
+void request_stop_by_signal(int) {
+  const int saved = errno;
+  stop_requested = true;
+  if (const Doorbell* bell = signal_bell) {
+    bell->ring();
+  }
+  errno = saved;
+}
+
+void prepare_process() {
+  // Each local rank takes two descriptors, and ZeroMQ aborts when they run out.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+#ifdef M_MMAP_THRESHOLD
+  // ZeroMQ allocates each frame anew; without this, each would be fresh pages.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+#endif
+}
+
+void handle_signals() {
+  struct sigaction action {};
+  action.sa_flags = SA_RESTART;
+  action.sa_handler = request_stop_by_signal;
+  sigaction(SIGTERM, &action, nullptr);
+  sigaction(SIGINT, &action, nullptr);
+  action.sa_handler = SIG_IGN;  // these two become errors of the calls that cause them
+  sigaction(SIGXFSZ, &action, nullptr);
+  sigaction(SIGPIPE, &action, nullptr);
+}
+
+void check_settings(const Settings& settings) {
+  if (settings.memory < limits::least_memory || settings.jobs == 0) {
+    fail(ErrorCode::invalid, "a server needs at least ", format_size(limits::least_memory), " of memory and one job");
+  }
+  if (!settings.root.empty() && !std::filesystem::is_directory(settings.root)) {
+    fail(ErrorCode::not_found, "the root '", settings.root.string(), "' is not a directory");
+  }
+}
+
+Keys share_keys(const Team& team, bool encrypt) {
+  Keys keys = Keys::generate(encrypt);
+  team.broadcast(keys.secret);
+  team.broadcast(keys.server_secret);
+  return keys;
+}
+
+Contact gather_contact(const Team& team, const Keys& keys, const Address& own, const Settings& settings) {
+  Contact contact{keys.secret, keys.server_secret.empty() ? "" : public_key(keys.server_secret), settings.timeout, {own}};
+  std::vector<std::string> outgoing(team.size());
+  outgoing[0] = to_json(contact);
+  const std::vector<std::string> incoming = team.all_to_all(outgoing);
+  for (std::uint32_t peer = 1; peer < team.size() && team.rank() == 0; ++peer) {
+    contact.aggregators.push_back(contact_from_json(incoming[peer]).aggregators.at(0));
+  }
+  std::string text = to_json(contact);
+  team.broadcast(text);
+  return contact_from_json(text);
+}
+
+bool spans_machines(const Contact& contact) {
+  const Address& first = contact.aggregators.front();
+  const auto other = std::ranges::find_if(contact.aggregators, [&](const Address& each) { return each.host != first.host; });
+  if (other != contact.aggregators.end() && first.tcp.starts_with("tcp://127.")) {
+    fail(ErrorCode::invalid, "the aggregators run on ", first.host, " and ", other->host,
+         " but listen on loopback; name the network between them with --interface");
+  }
+  return other != contact.aggregators.end();
+}
+
+void publish(const Contact& contact, const std::filesystem::path& path) {
+  // This also refuses to replace a file that is something else.
+  if (std::filesystem::exists(path) && !std::filesystem::is_empty(path)) {
+    const std::optional<Contact> earlier = read_contact(path);
+    const Address* holder = earlier ? &earlier->aggregators.front() : nullptr;
+    if (holder != nullptr && is_near(*holder) && !has_ended(holder->machine, holder->pid)) {
+      fail(ErrorCode::exists, "'", path.string(), "' belongs to a server that is still running, as process ", holder->pid);
+    }
+  }
+  write_contact(path, contact);
+}
+
+// One aggregator, from its first socket to its last.
+class Server {
+ public:
+  Server(const Team& team, const Settings& settings)
+      : team_(team), settings_(settings) {
+    const Keys keys = share_keys(team, settings.encrypt);
+    team.together([&] {
+      check_settings(settings);
+      arena_.emplace(MemoryPlan(settings.memory).input, Arena::Sharing::none);
+      listener_.emplace(context_, settings.interface, keys);
+    });
+    contact_ = gather_contact(team, keys, listener_->address(), settings);
+    team.together([&] { executor_.emplace(team, settings, spans_machines(contact_)); });
+    team.together([&] {
+      if (team.rank() == 0) {
+        publish(contact_, settings.contact);
+      }
+    });
+  }
+
+  int run() {
+    signal_bell = &conveyor_.doorbell();
+    std::thread network([this] { guarded([this] { serve_network(); }); });
+    guarded([this] {
+      while (std::optional<Work> work = conveyor_.pop()) {
+        Done done = executor_->run(std::move(*work));
+        conveyor_.finish(std::move(done), executor_->status());
+      }
+    });
+    network.join();
+    signal_bell = nullptr;
+    if (executor_->wedged()) {
+      leave_at_once();
+    }
+    withdraw();
+    return executor_->status().failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  }
+
+ private:
+  void serve_network() {
+    Aggregator({settings_, contact_, team_.rank(), context_, *listener_, *arena_, conveyor_, stop_requested}).run();
+    conveyor_.close();
+  }
+
+  template <class Body>
+  void guarded(Body body) {
+    try {
+      body();
+    } catch (const std::exception& error) {
+      log_error(error.what());
+      leave_at_once();
+    }
+  }
+
+  void withdraw() {
+    std::error_code ignored;
+    if (team_.rank() == 0) {
+      std::filesystem::remove(settings_.contact, ignored);
+    }
+    listener_->remove_directory();
+  }
+
+  // For when a collective may hang, or a library would crash on its way out.
+  [[noreturn]] void leave_at_once() {
+    withdraw();
+    std::_Exit(EXIT_FAILURE);
+  }
+
+  const Team& team_;
+  const Settings& settings_;
+  std::optional<Arena> arena_;  // before the context, which may hold its buffers to the end
+  zmq::context_t context_;
+  std::optional<Listener> listener_;
+  Contact contact_;
+  Conveyor conveyor_;
+  std::optional<Executor> executor_;
+};
+
+}  // namespace
+
+int serve(const Settings& settings) {
+  start_logging();
+  prepare_process();
+  configure_mpi_io();
+  int threading = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
+  handle_signals();
+  const Team team(MPI_COMM_WORLD);
+  int status = EXIT_FAILURE;
+  try {
+    status = Server(team, settings).run();
+  } catch (const Error& error) {
+    if (team.rank() == 0) {
+      log_error(error.what());
+    }
+  }
+  MPI_Finalize();
+  return status;
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,263 @@
+#include "server/steps/executor.hpp"
+
+#include <utility>
+
+#include "proto/codec.hpp"
+#include "proto/errors.hpp"
+#include "proto/limits.hpp"
+#include "proto/spelling.hpp"
+#include "server/jobs/budget.hpp"
+#include "server/rearrange/survey.hpp"
+
+namespace millrace::server {
+
+using namespace proto;
+
+// One step of one job.
+class Executor::Turn {
+ public:
+  Turn(Executor& executor, Work& work)
+      : executor_(executor), shop_(executor.shop_), work_(work), job_(executor.jobs_[work.job]), done_{work.job, work.limit} {}
+
+  Done run() && {
+    for (auto& item : work_.items) {
+      try {
+        std::visit([this](auto& each) { perform(each); }, item);
+      } catch (const Error& error) {
+        done_.fault = done_.fault.value_or(error);
+      }
+    }
+    for (auto& [id, file] : job_.files) {
+      file.flush();
+    }
+    if (work_.abort) {
+      shop_.report(work_.name, *work_.abort);
+      abandon_all();
+    }
+    if (work_.abort || left_) {
+      executor_.jobs_.erase(work_.job);
+    }
+    return std::move(done_);
+  }
+
+ private:
+  OpenFile& file(FileId id) {
+    const auto found = job_.files.find(id);
+    if (found == job_.files.end()) {
+      fail(ErrorCode::invalid, "a call names a file that is not open");
+    }
+    return found->second;
+  }
+
+  // Runs `action`, which may fill in the outcome and returns its payload, and tells the ranks how it went.
+  template <class Action>
+  void conclude(const Task& task, Action action) {
+    Outcome outcome{task.number};
+    std::string payload;
+    try {
+      payload = action(outcome);
+    } catch (const Error& error) {
+      outcome.error = error;
+    }
+    done_.outcomes.push_back({work_.job, std::move(outcome), Bytes::of(std::move(payload))});
+  }
+
+  static std::string within_frame(std::string payload, const OpenFile& from) {
+    if (payload.size() > limits::frame_bytes) {
+      fail(ErrorCode::unsupported, "'", from.path(), "': ", format_size(payload.size()),
+           " of definitions or strings are beyond the limit of ", format_size(limits::frame_bytes));
+    }
+    return payload;
+  }
+
+  void perform(const Access& access) {
+    Answer answer{access.rank};
+    std::string values;
+    try {
+      OpenFile& target = file(access.file);
+      if (access.kind == Access::Kind::get) {
+        values = within_frame(target.get(access.variable, access.slab), target);
+      } else if (access.kind == Access::Kind::put) {
+        target.put(access);
+      } else if (access.reason) {
+        target.taint(*access.reason);
+      }
+    } catch (const Error& error) {
+      answer.error = error;
+    }
+    if (shop_.team.rank() == 0) {
+      done_.answers.push_back({access.home, {work_.job, std::move(answer), Bytes::of(std::move(values))}});
+    }
+  }
+
+  void perform(Task& task) {
+    std::visit([&](const auto& request) { perform(task, request); }, task.call->request);
+  }
+
+  void perform(Task& task, Decompose call) {
+    if (call.rearranger == Rearranger::automatic) {
+      call.rearranger = executor_.settings_->rearranger;
+    }
+    auto route = survey(shop_.team, call, work_.terms, std::move(task.segments),
+                        work_.ranks_are_near && executor_.spans_machines_);
+    done_.outcomes.push_back({work_.job, Outcome{.call = task.number, .subset = route->subset()}});
+    done_.routes.emplace_back(DecompositionId{task.number}, std::move(route));
+  }
+
+  void perform(const Task&, const Free& call) { done_.routes.emplace_back(call.decomposition, nullptr); }
+
+  void perform(const Task& task, const Open& call) {
+    const FileId id{task.number};
+    const auto open = [&]() -> OpenFile& {
+      return job_.files.try_emplace(id, shop_, work_.name, id, call, executor_.settings_->root).first->second;
+    };
+    if (!call.mode) {
+      open();
+      return;
+    }
+    conclude(task, [&](Outcome&) {
+      OpenFile& opened = open();
+      try {
+        return within_frame(encode(opened.schema()), opened);
+      } catch (const Error&) {
+        opened.abandon();
+        job_.files.erase(id);
+        throw;
+      }
+    });
+  }
+
+  void perform(const Task&, const Define& call) { file(call.file).define(call.definition); }
+
+  void perform(const Task& task, const Transfer& call) {
+    if (!call.read_as) {
+      file(call.file).write(task);
+      return;
+    }
+    try {
+      job_.misfits += job_.read_failure ? 0 : file(call.file).read(task);
+    } catch (const Error& error) {
+      job_.read_failure = error;
+    }
+    if (job_.read_failure) {
+      done_.failed_reads.push_back(task.number);
+    }
+    if (task.passage.is_last()) {
+      conclude(task, [&](Outcome&) { return end_read(call); });
+    }
+  }
+
+  std::string end_read(const Transfer& call) {
+    const std::uint64_t misfits = std::exchange(job_.misfits, 0);
+    if (const auto failure = std::exchange(job_.read_failure, std::nullopt)) {
+      throw Error(*failure);
+    }
+    if (misfits > 0) {
+      fail(ErrorCode::range, "'", file(call.file).path(), "': ", misfits, misfits == 1 ? " value" : " values",
+           " of variable '", call.name, "' did not fit the type ", name_of(call.read_as.value_or(call.type)),
+           " and became the fill value");
+    }
+    return {};
+  }
+
+  void perform(const Task& task, const GetAll& call) {
+    conclude(task, [&](Outcome&) {
+      std::string values = file(call.file).get(call.variable, call.slab);
+      shop_.team.broadcast(values);
+      return within_frame(std::move(values), file(call.file));
+    });
+  }
+
+  void perform(const Task&, const PutAll&) {}
+
+  void perform(const Task& task, const Settle& call) {
+    OpenFile& target = file(call.file);
+    if (call.how == Settle::How::abandon) {
+      target.abandon();
+    } else if (call.how == Settle::How::close) {
+      conclude(task, [&](Outcome&) {
+        target.close();
+        return std::string();
+      });
+    } else {
+      conclude(task, [&](Outcome& outcome) {
+        call.how == Settle::How::sync ? target.sync() : target.check();
+        for (const Dimension& dimension : target.schema().dimensions()) {
+          outcome.lengths.push_back(dimension.length);
+        }
+        return std::string();
+      });
+      return;
+    }
+    job_.files.erase(call.file);
+  }
+
+  void perform(const Task& task, const Leave& call) {
+    left_ = true;
+    if (call.finish) {
+      conclude(task, [&](Outcome& outcome) {
+        outcome.error = close_all();
+        return std::string();
+      });
+    } else {
+      abandon_all();
+    }
+  }
+
+  std::optional<Error> close_all() {
+    std::optional<Error> first;
+    for (auto& [id, each] : job_.files) {
+      try {
+        each.close();
+      } catch (const Error& error) {
+        first = first.value_or(error);
+      }
+    }
+    return first;
+  }
+
+  void abandon_all() {
+    for (auto& [id, each] : job_.files) {
+      if (const auto left = each.abandon()) {
+        shop_.report(work_.name, {ErrorCode::connection, concat("the job ended with '", each.path(),
+                                                                "' open; what had arrived is in '", left->string(), "'")});
+      }
+    }
+  }
+
+  Executor& executor_;
+  const Workshop& shop_;
+  Work& work_;
+  JobFiles& job_;
+  Done done_;
+  bool left_ = false;
+};
+
+Executor::Executor(const Team& team, const Settings& settings, bool spans_machines)
+    : settings_(&settings),
+      spans_machines_(spans_machines),
+      storage_(team, settings.storage, MemoryPlan(settings.memory).scratch),
+      mover_(team, MemoryPlan(settings.memory).exchange),
+      shop_{team, storage_, mover_, status_} {}
+
+Done Executor::run(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  Done done = Turn(*this, work).run();
+  ++status_.steps;
+  status_.busy += std::chrono::steady_clock::now() - start;
+  return done;
+}
+
+StorageStatus Executor::status() const {
+  StorageStatus status = status_;
+  status.open_files = storage_.open_files();
+  status.evictions = storage_.evictions();
+  for (const auto& [job, each] : jobs_) {
+    for (const auto& [id, file] : each.files) {
+      status.files.push_back(file.status());
+    }
+  }
+  return status;
+}
+
+}  // namespace millrace::server

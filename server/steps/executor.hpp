@@ -1,0 +1,38 @@
+// Carries out steps. It runs on the one thread that calls MPI, and never waits for a rank.
+#pragma once
+
+#include <map>
+
+#include "server/settings.hpp"
+#include "server/steps/open_file.hpp"
+
+namespace millrace::server {
+
+class Executor {
+ public:
+  Executor(const Team& team, const Settings& settings, bool spans_machines);
+
+  // Collective. The result is the same on every aggregator, but for the routes and the answers.
+  Done run(Work work);
+
+  StorageStatus status() const;
+  bool wedged() const { return storage_.wedged(); }
+
+ private:
+  struct JobFiles {
+    std::map<proto::FileId, OpenFile> files;
+    std::optional<Error> read_failure;  // of the read whose rounds are under way
+    std::uint64_t misfits = 0;
+  };
+  class Turn;
+
+  const Settings* settings_;
+  bool spans_machines_;
+  Storage storage_;
+  Mover mover_;
+  StorageStatus status_;
+  Workshop shop_;
+  std::map<proto::JobId, JobFiles> jobs_;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,74 @@
+// A file of a job, with its batch of writes and its sticky failure.
+#pragma once
+
+#include <set>
+
+#include "server/jobs/work.hpp"
+#include "server/rearrange/mover.hpp"
+#include "server/telemetry/status.hpp"
+
+namespace millrace::server {
+
+// What all files of an aggregator work with.
+struct Workshop {
+  const Team& team;
+  Storage& storage;
+  Mover& mover;
+  StorageStatus& status;
+
+  // Counts towards the exit status, and is logged once.
+  void report(const std::string& job, const Error& failure) const;
+};
+
+// Every call is collective, and has the same outcome everywhere. A failure to change the file is not thrown
+// where it happens, since no rank is waiting there: the file is abandoned, later changes are dropped, and
+// the calls that have an outcome throw it.
+class OpenFile {
+ public:
+  OpenFile(const Workshop& shop, std::string job, proto::FileId id, const proto::Open& call,
+           const std::filesystem::path& root);
+
+  void define(const proto::Definition& definition);
+  void write(const Task& task);  // the task must last until flush()
+  void put(const proto::Access& access);
+  void taint(const Error& reason);
+  void flush();
+
+  // Returns the number of values that do not fit the ranks' type.
+  std::uint64_t read(const Task& task);
+  std::string get(proto::VariableId variable, const proto::Slab& slab);  // on aggregator 0
+
+  const proto::Schema& schema() const;
+  void check();
+  void sync();
+  void close();
+
+  // Returns where the file is left, if it could have been changed.
+  std::optional<std::filesystem::path> abandon();
+
+  const std::string& path() const { return status_.path; }
+  const FileStatus& status() const { return status_; }
+
+ private:
+  template <class Change>
+  void attempt(Change change);
+  void fail(const Error& error);
+  Error located(const Error& error, const std::string& doing = "") const;
+  StoredFile& stored() const;
+  void check_transfer(const proto::Transfer& transfer) const;
+  bool is_batched(proto::VariableId variable) const;
+  void read_ahead(const proto::Transfer& transfer, const Route& route);
+
+  const Workshop* shop_;
+  FileStatus status_;
+  std::uint64_t rotation_;
+  bool writable_;
+  std::unique_ptr<StoredFile> file_;
+  std::optional<Error> failure_;
+  std::optional<Error> taint_;  // writing goes on, but the file is never published
+  std::vector<Shipment> batch_;
+  std::set<std::pair<proto::VariableId, std::uint64_t>> batched_;  // with their records
+  std::optional<proto::VariableId> last_read_;
+};
+
+}  // namespace millrace::server
