@@ -13,6 +13,4 @@ target_compile_features(millrace PUBLIC cxx_std_20)
 target_link_options(millrace PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(millrace PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/examples/CMakeLists.txt)
-  add_subdirectory(examples)
-endif()
+add_subdirectory(examples)

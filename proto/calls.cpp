@@ -13,10 +13,26 @@ namespace {
 enum Kind : std::uint8_t { decompose, release, create, open, write, read, get_all, put_all, finish, leave };
 constexpr std::uint8_t first_settle = 10;
 constexpr std::uint8_t first_definition = 14;
-constexpr auto kinds = std::to_array<std::string_view>(
-    {"decomposition", "free", "create", "open", "write", "read", "get_all", "put_all", "finish",
-     "exit without finish", "check", "sync", "close", "abandon", "add_group", "add_dimension", "add_variable",
-     "set_attribute", "remove_attribute", "change of chunks or compression"});
+constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
+                                                        "free",
+                                                        "create",
+                                                        "open",
+                                                        "write",
+                                                        "read",
+                                                        "get_all",
+                                                        "put_all",
+                                                        "finish",
+                                                        "exit without finish",
+                                                        "check",
+                                                        "sync",
+                                                        "close",
+                                                        "abandon",
+                                                        "add_group",
+                                                        "add_dimension",
+                                                        "add_variable",
+                                                        "set_attribute",
+                                                        "remove_attribute",
+                                                        "change of chunks or compression"});
 
 std::size_t kind_index(const Request& request) {
   return std::visit(
@@ -43,29 +59,31 @@ Definition agreed_part(const Definition& definition) {
 }
 
 Request agreed_part(const Request& request) {
-  return std::visit(
-      Overloaded{[](const Open& call) -> Request { return Open{{}, call.mode, {call.options.format}}; },
-                 [](const Define& call) -> Request { return Define{call.file, agreed_part(call.definition)}; },
-                 [](Transfer call) -> Request {
-                   call.fill.clear();
-                   return call;
-                 },
-                 [](const auto& call) -> Request { return call; }},
-      request);
+  return std::visit(Overloaded{[](const Open& call) -> Request {
+                                 return Open{{}, call.mode, {call.options.format}};
+                               },
+                               [](const Define& call) -> Request {
+                                 return Define{call.file, agreed_part(call.definition)};
+                               },
+                               [](Transfer call) -> Request {
+                                 call.fill.clear();
+                                 return call;
+                               },
+                               [](const auto& call) -> Request { return call; }},
+                    request);
 }
 
 std::string subject_of(const Definition& definition) {
-  return std::visit(Overloaded{[](const SetAttribute& change) { return " of " + change.attribute.name; },
-                               [](const SetEncoding&) { return std::string(); },
-                               [](const Dimension& added) {
-                                 return concat(" of ", added.name, " = ",
-                                               added.unlimited ? "unlimited" : std::to_string(added.length));
-                               },
-                               [](const Variable& added) {
-                                 return concat(" of ", name_of(added.type), " ", added.name);
-                               },
-                               [](const auto& named) { return " of " + named.name; }},
-                    definition);
+  return std::visit(
+      Overloaded{[](const SetAttribute& change) { return " of " + change.attribute.name; },
+                 [](const SetEncoding&) { return std::string(); },
+                 [](const Dimension& added) {
+                   return concat(" of ", added.name, " = ",
+                                 added.unlimited ? "unlimited" : std::to_string(added.length));
+                 },
+                 [](const Variable& added) { return concat(" of ", name_of(added.type), " ", added.name); },
+                 [](const auto& named) { return " of " + named.name; }},
+      definition);
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ struct Call {
 // a file's options other than its format.
 std::uint64_t fingerprint(const Request& request);
 
-std::string describe(const Request& request);            // "write of T, record 4"
+std::string describe(const Request& request);         // "write of T, record 4"
 std::string_view kind_of(std::uint64_t fingerprint);  // "write"
 
 template <class... Cases>

@@ -21,8 +21,8 @@ struct Address {
 };
 
 struct Contact {
-  std::string secret;      // a CURVE secret key, which is also the password without encryption
-  std::string server_key;  // the server's public key if it encrypts; else empty
+  std::string secret;                   // a CURVE secret key, which is also the password without encryption
+  std::string server_key;               // the server's public key if it encrypts; else empty
   std::chrono::milliseconds timeout{};  // of silence, before the server counts a rank as dead
   std::vector<Address> aggregators;
 

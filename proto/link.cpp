@@ -52,7 +52,8 @@ Link::Arrival Link::receive(Envelope envelope) {
   }
   Arrival arrival;
   for (; acknowledged_ < in.received; ++acknowledged_) {
-    arrival.delivered.insert(arrival.delivered.end(), kept_.front().pieces.begin(), kept_.front().pieces.end());
+    arrival.delivered.insert(arrival.delivered.end(), kept_.front().pieces.begin(),
+                             kept_.front().pieces.end());
     kept_.pop_front();
   }
   sent_ = in.resend && in.received == acknowledged_ ? acknowledged_ : std::max(sent_, acknowledged_);

@@ -13,7 +13,7 @@ namespace millrace::proto {
 class Link {
  public:
   struct Arrival {
-    std::vector<Message> messages;                       // each once, in the order sent
+    std::vector<Message> messages;                   // each once, in the order sent
     std::vector<std::pair<JobId, Piece>> delivered;  // our pieces that the other side has now taken
   };
 

@@ -2,3 +2,9 @@ add_library(millrace_team STATIC team.cpp)
 target_link_libraries(millrace_team PUBLIC millrace_proto MPI::MPI_CXX)
 
 add_subdirectory(storage)
+
+file(GLOB sources CONFIGURE_DEPENDS jobs/*.cpp rearrange/*.cpp steps/*.cpp telemetry/*.cpp transport/*.cpp)
+add_library(millrace_server STATIC admin.cpp aggregator.cpp serve.cpp ${sources})
+target_link_libraries(millrace_server
+  PUBLIC millrace_proto
+  PRIVATE millrace_storage spdlog::spdlog nlohmann_json::nlohmann_json)

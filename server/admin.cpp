@@ -18,8 +18,8 @@ Contact contact_at(const std::filesystem::path& path) {
 }
 
 // Returns the payload of the answer, if the request has one.
-std::string ask(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, const Body& request,
-                std::chrono::milliseconds patience) {
+std::string ask(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator,
+                const Body& request, std::chrono::milliseconds patience) {
   Instant tended = Clock::now();
   Line line(context, contact, aggregator, is_near(contact.aggregators[aggregator]), patience, tended);
   line.send({.body = Hello{Hello::Role::observer}});
@@ -42,7 +42,8 @@ std::string ask(zmq::context_t& context, const Contact& contact, std::uint32_t a
 
 }  // namespace
 
-std::vector<std::string> request_status(const std::filesystem::path& contact, std::chrono::milliseconds patience) {
+std::vector<std::string> request_status(const std::filesystem::path& contact,
+                                        std::chrono::milliseconds patience) {
   const Contact server = contact_at(contact);
   zmq::context_t context;
   std::vector<std::string> answers;

@@ -30,7 +30,8 @@ Aggregator::Aggregator(const Parts& parts)
     return;
   }
   const Address& own = parts.listener.address();
-  uplink_.emplace(parts.context, parts.contact, 0, is_near(parts.contact.aggregators[0]), parts.settings.timeout, now_);
+  uplink_.emplace(parts.context, parts.contact, 0, is_near(parts.contact.aggregators[0]),
+                  parts.settings.timeout, now_);
   uplink_->send({.body = Hello{Hello::Role::aggregator, parts.index, own.machine, own.pid}});
   uplink_->flush();
 }
@@ -93,7 +94,8 @@ void Aggregator::received(const Caller& caller, Message message) {
     from_observer(caller, std::move(message));
   } else if (caller.hello.role != Hello::Role::aggregator) {
     from_rank(caller, std::move(message));
-  } else if (!sequencer_ || rank == 0 || rank >= peers_.size() || (peers_[rank] != 0 && peers_[rank] != caller.ticket)) {
+  } else if (!sequencer_ || rank == 0 || rank >= peers_.size() ||
+             (peers_[rank] != 0 && peers_[rank] != caller.ticket)) {
     switchboard_.dismiss(caller.ticket);
   } else if (std::holds_alternative<Hello>(message.body)) {
     peers_[rank] = caller.ticket;
@@ -139,7 +141,8 @@ void Aggregator::delivered(JobId job, const Piece& piece) {
 
 void Aggregator::lost(const Caller& caller, const std::string& how) {
   if (caller.hello.role == Hello::Role::aggregator) {
-    doom_.emplace(ErrorCode::connection, concat("the server is gone: aggregator ", caller.hello.rank, " failed: ", how));
+    doom_.emplace(ErrorCode::connection,
+                  concat("the server is gone: aggregator ", caller.hello.rank, " failed: ", how));
   } else if (const auto member = members_.find(caller.job); member != members_.end()) {
     member->second.job.lost(caller.hello.rank, how);
   }
@@ -223,7 +226,8 @@ bool Aggregator::act() {
   for (auto& [id, member] : members_) {
     act_for(member);
   }
-  std::vector<Sequencer::Order> orders = sequencer_ ? sequencer_->take_orders(now_) : std::vector<Sequencer::Order>();
+  std::vector<Sequencer::Order> orders =
+      sequencer_ ? sequencer_->take_orders(now_) : std::vector<Sequencer::Order>();
   for (Sequencer::Order& order : orders) {
     for (std::uint32_t aggregator = std::max(order.first, 1U); aggregator < order.end; ++aggregator) {
       to_aggregator(aggregator, order.message);
@@ -253,8 +257,9 @@ void Aggregator::tend() {
     }
   }
   if (now_ - parts_.conveyor.busy_since().value_or(now_) > settings.storage_timeout) {
-    doom_.emplace(ErrorCode::storage, concat("storage hangs: aggregator ", parts_.index, " has been in one step for ",
-                                             seconds(settings.storage_timeout), " s, and the server ends"));
+    doom_.emplace(ErrorCode::storage,
+                  concat("storage hangs: aggregator ", parts_.index, " has been in one step for ",
+                         seconds(settings.storage_timeout), " s, and the server ends"));
   }
   for (auto& [id, member] : members_) {
     const std::optional<std::string> stall = stall_of(id, member);
@@ -287,9 +292,11 @@ void Aggregator::see_off() {
     uplink_->flush();
     uplink_->linger(parting_time);
   }
-  parts_.listener.socket().set(zmq::sockopt::linger, static_cast<int>(std::chrono::milliseconds(parting_time).count()));
+  parts_.listener.socket().set(zmq::sockopt::linger,
+                               static_cast<int>(std::chrono::milliseconds(parting_time).count()));
   switchboard_.flush();
-  for (const Instant deadline = Clock::now() + parting_time; !switchboard_.settled() && Clock::now() < deadline;) {
+  for (const Instant deadline = Clock::now() + parting_time;
+       !switchboard_.settled() && Clock::now() < deadline;) {
     zmq::pollitem_t item{parts_.listener.socket().handle(), 0, ZMQ_POLLIN, 0};
     await({&item, 1}, 50ms);
     switchboard_.receive(Clock::now());
@@ -298,11 +305,16 @@ void Aggregator::see_off() {
 }
 
 AggregatorStatus Aggregator::status() const {
-  AggregatorStatus status{parts_.index,        now_ - started_,            parts_.settings.memory,
-                          parts_.arena.used(), switchboard_.connections(), {},
+  AggregatorStatus status{parts_.index,
+                          now_ - started_,
+                          parts_.settings.memory,
+                          parts_.arena.used(),
+                          switchboard_.connections(),
+                          {},
                           parts_.conveyor.status()};
   for (const auto& [id, member] : members_) {
-    status.jobs.push_back({member.job.name(), member.job.size(), member.job.progress().retired.call, stall_of(id, member)});
+    status.jobs.push_back(
+        {member.job.name(), member.job.size(), member.job.progress().retired.call, stall_of(id, member)});
   }
   return status;
 }

@@ -59,7 +59,8 @@ void handle_signals() {
 
 void check_settings(const Settings& settings) {
   if (settings.memory < limits::least_memory || settings.jobs == 0) {
-    fail(ErrorCode::invalid, "a server needs at least ", format_size(limits::least_memory), " of memory and one job");
+    fail(ErrorCode::invalid, "a server needs at least ", format_size(limits::least_memory),
+         " of memory and one job");
   }
   if (!settings.root.empty() && !std::filesystem::is_directory(settings.root)) {
     fail(ErrorCode::not_found, "the root '", settings.root.string(), "' is not a directory");
@@ -74,7 +75,8 @@ Keys share_keys(const Team& team, bool encrypt) {
 }
 
 Contact gather_contact(const Team& team, const Keys& keys, const Address& own, const Settings& settings) {
-  Contact contact{keys.secret, keys.server_secret.empty() ? "" : public_key(keys.server_secret), settings.timeout, {own}};
+  Contact contact{
+      keys.secret, keys.server_secret.empty() ? "" : public_key(keys.server_secret), settings.timeout, {own}};
   std::vector<std::string> outgoing(team.size());
   outgoing[0] = to_json(contact);
   const std::vector<std::string> incoming = team.all_to_all(outgoing);
@@ -88,7 +90,8 @@ Contact gather_contact(const Team& team, const Keys& keys, const Address& own, c
 
 bool spans_machines(const Contact& contact) {
   const Address& first = contact.aggregators.front();
-  const auto other = std::ranges::find_if(contact.aggregators, [&](const Address& each) { return each.host != first.host; });
+  const auto other =
+      std::ranges::find_if(contact.aggregators, [&](const Address& each) { return each.host != first.host; });
   if (other != contact.aggregators.end() && first.tcp.starts_with("tcp://127.")) {
     fail(ErrorCode::invalid, "the aggregators run on ", first.host, " and ", other->host,
          " but listen on loopback; name the network between them with --interface");
@@ -102,7 +105,8 @@ void publish(const Contact& contact, const std::filesystem::path& path) {
     const std::optional<Contact> earlier = read_contact(path);
     const Address* holder = earlier ? &earlier->aggregators.front() : nullptr;
     if (holder != nullptr && is_near(*holder) && !has_ended(holder->machine, holder->pid)) {
-      fail(ErrorCode::exists, "'", path.string(), "' belongs to a server that is still running, as process ", holder->pid);
+      fail(ErrorCode::exists, "'", path.string(), "' belongs to a server that is still running, as process ",
+           holder->pid);
     }
   }
   write_contact(path, contact);
@@ -111,8 +115,7 @@ void publish(const Contact& contact, const std::filesystem::path& path) {
 // One aggregator, from its first socket to its last.
 class Server {
  public:
-  Server(const Team& team, const Settings& settings)
-      : team_(team), settings_(settings) {
+  Server(const Team& team, const Settings& settings) : team_(team), settings_(settings) {
     const Keys keys = share_keys(team, settings.encrypt);
     team.together([&] {
       check_settings(settings);
@@ -148,7 +151,8 @@ class Server {
 
  private:
   void serve_network() {
-    Aggregator({settings_, contact_, team_.rank(), context_, *listener_, *arena_, conveyor_, stop_requested}).run();
+    Aggregator({settings_, contact_, team_.rank(), context_, *listener_, *arena_, conveyor_, stop_requested})
+        .run();
     conveyor_.close();
   }
 

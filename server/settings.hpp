@@ -30,7 +30,7 @@ struct Settings {
       std::chrono::seconds(60);  // of silence, before a process counts as dead
   std::chrono::milliseconds join_timeout = std::chrono::minutes(10);  // for all ranks of a job to connect
   std::chrono::milliseconds storage_timeout =
-      std::chrono::minutes(30);  // for one step, before it counts as hung
+      std::chrono::minutes(30);                                // for one step, before it counts as hung
   std::chrono::milliseconds grace = std::chrono::seconds(10);  // for running jobs, after SIGTERM or SIGINT
   std::chrono::milliseconds idle_timeout{};  // without a job, before the server exits; 0 is for ever
   bool encrypt = false;                      // with CURVE

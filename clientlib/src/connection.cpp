@@ -12,8 +12,8 @@ using proto::fail;
 constexpr std::uint64_t warm_fields = 32;
 
 template <class Map>
-std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job, const Extents& extents,
-                                                    Map map) {
+std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job,
+                                                    const Extents& extents, Map map) {
   const client::Courier& courier = job->courier();
   try {
     const proto::Shape shape = client::to_shape(extents, "the shape");
@@ -23,7 +23,8 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
     }
     const proto::Shares shares(shape, job->aggregators, courier.terms().round_elements);
     client::Holdings holdings = client::holdings_of(shape, map);
-    const std::uint64_t piece = std::min(proto::limits::piece_elements, job->settings.staging / 4 / sizeof(double));
+    const std::uint64_t piece =
+        std::min(proto::limits::piece_elements, job->settings.staging / 4 / sizeof(double));
     return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
         job, shape, shares, holdings.local_size, client::cut(std::move(holdings.stretches), shares, piece)});
   } catch (const Error& error) {
@@ -41,7 +42,8 @@ Decomposition enter(Connection& connection, const std::shared_ptr<detail::Decomp
     elements += each.local.size();
   }
   job.courier().post(client::Courier::Haste::now, [&](client::Outbox& outbox) {
-    state->id = proto::DecompositionId{outbox.decompose({state->shape, options.rearranger}, std::move(segments)).call};
+    state->id = proto::DecompositionId{
+        outbox.decompose({state->shape, options.rearranger}, std::move(segments)).call};
   });
   job.courier().staging().warm(elements * sizeof(double) * warm_fields);
 
@@ -50,7 +52,8 @@ Decomposition enter(Connection& connection, const std::shared_ptr<detail::Decomp
     std::error_code left_to_the_server;
     std::filesystem::create_directories(directory, left_to_the_server);
     decomposition.save(directory / proto::concat("decomposition-", job.decompositions++, "-",
-                                                 proto::describe(state->shape), "-", connection.size(), "ranks.nc"));
+                                                 proto::describe(state->shape), "-", connection.size(),
+                                                 "ranks.nc"));
   }
   return decomposition;
 }
@@ -100,7 +103,8 @@ Decomposition Connection::decomposition(const Extents& shape, std::span<const st
   return enter(*this, cut_map(job_, shape, indices), options);
 }
 
-Decomposition Connection::decomposition(const Extents& shape, const Box& box, const DecompositionOptions& options) {
+Decomposition Connection::decomposition(const Extents& shape, const Box& box,
+                                        const DecompositionOptions& options) {
   return decomposition(shape, std::span(&box, 1), options);
 }
 

@@ -250,8 +250,8 @@ void Courier::leave(bool finished, std::chrono::milliseconds patience) {
     thread.wake(Haste::now);
     for (bool moving = true; moving && !outbox.ended() && !outbox.drained();) {
       const std::uint64_t events = outbox.events();
-      moving = thread.news.wait_for(lock, patience,
-                                    [&] { return outbox.ended() || outbox.drained() || outbox.events() != events; });
+      moving = thread.news.wait_for(
+          lock, patience, [&] { return outbox.ended() || outbox.drained() || outbox.events() != events; });
     }
   }
   outbox.say_goodbye(finished);

@@ -34,7 +34,8 @@ void Decomposition::save(const std::filesystem::path& path) const {
 
   const std::int32_t longest = std::ranges::max(maplen.get_all<std::int32_t>());
   file.set_attribute("max_maplen", longest);
-  Variable map = file.add_variable("map", index_type, {task, file.add_dimension("map_element", std::max(longest, 1))});
+  Variable map =
+      file.add_variable("map", index_type, {task, file.add_dimension("map_element", std::max(longest, 1))});
   map.put(client::indices_of(state_->segments, state_->shares, state_->local_size),
           {.start = {rank, 0}, .count = {1, state_->local_size}});
   file.close();

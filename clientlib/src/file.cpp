@@ -28,7 +28,8 @@ std::string absolute_path(const detail::JobState& job, const std::filesystem::pa
   return resolved;
 }
 
-// Adds the groups on the way to a name, and returns it normalised. A name that the file will refuse adds none.
+// Adds the groups on the way to a name, and returns it normalised. A name that the file will refuse adds
+// none.
 std::string make_way(FileState& file, std::string_view given) {
   std::string name = file.local([&] { return proto::normalised_path(given); });
   if (file.schema.format() != Format::netcdf4) {
@@ -37,7 +38,8 @@ std::string make_way(FileState& file, std::string_view given) {
   std::vector<std::string> missing;
   file.local([&] {
     proto::check_name(proto::leaf_of(name));
-    for (std::string group(proto::parent_of(name)); !file.schema.find_group(group); group = proto::parent_of(group)) {
+    for (std::string group(proto::parent_of(name)); !file.schema.find_group(group);
+         group = proto::parent_of(group)) {
       proto::check_name(proto::leaf_of(group));
       missing.push_back(group);
     }
@@ -58,7 +60,8 @@ std::vector<Handle> handles(const std::shared_ptr<FileState>& file, std::size_t 
 }
 
 template <class Id>
-std::uint32_t found(const FileState& file, std::optional<Id> id, std::string_view kind, std::string_view name) {
+std::uint32_t found(const FileState& file, std::optional<Id> id, std::string_view kind,
+                    std::string_view name) {
   if (!id) {
     throw file.locate({ErrorCode::not_found, proto::concat("there is no ", kind, " '", name, "'")});
   }
@@ -148,7 +151,8 @@ void File::drop() noexcept {
     return;
   }
   try {
-    file_->job->taint(file_->id, file_->locate({ErrorCode::invalid, "an exception left the file unfinished"}));
+    file_->job->taint(file_->id,
+                      file_->locate({ErrorCode::invalid, "an exception left the file unfinished"}));
   } catch (const Error&) {
     file_->open = false;  // the job has failed, and none of its files will be published
   }
@@ -196,9 +200,11 @@ Variable File::add_variable(std::string_view name, Type type, const std::vector<
       }
       variable.dimensions.push_back(proto::DimensionId{dimension.id_});
     }
-    variable.encoding = {client::to_shape(options.chunks, "the chunk shape"), options.compression, options.keep_bits};
+    variable.encoding = {client::to_shape(options.chunks, "the chunk shape"), options.compression,
+                         options.keep_bits};
     if (options.fill_value) {
-      variable.attributes.push_back(detail::attribute_from(proto::fill_attribute, *options.fill_value, &variable));
+      variable.attributes.push_back(
+          detail::attribute_from(proto::fill_attribute, *options.fill_value, &variable));
     }
   });
   variable.name = make_way(*file_, name);
@@ -235,7 +241,8 @@ Group File::group(std::string_view name) const {
 }
 
 Dimension File::dimension(std::string_view name) const {
-  return {file_, found(*file_, file_->schema.find_dimension(proto::normalised_path(name)), "dimension", name)};
+  return {file_,
+          found(*file_, file_->schema.find_dimension(proto::normalised_path(name)), "dimension", name)};
 }
 
 Variable File::variable(std::string_view name) const {

@@ -83,7 +83,8 @@ std::uint32_t Dialler::home() const {
   }
   if (near.empty() && wants_local(settings_->transport)) {
     fail(ErrorCode::connection, "the transport ", name_of(settings_->transport),
-         " needs an aggregator on this machine, and the server of '", settings_->contact.string(), "' has none");
+         " needs an aggregator on this machine, and the server of '", settings_->contact.string(),
+         "' has none");
   }
   return near.empty() || std::ranges::binary_search(near, by_block) ? by_block
                                                                     : near[settings_->rank % near.size()];

@@ -10,7 +10,8 @@ namespace millrace::client {
 // Opens lines to the aggregators of one server.
 class Dialler {
  public:
-  Dialler(zmq::context_t& context, const Settings& settings, const proto::Arena& staging, proto::Contact contact);
+  Dialler(zmq::context_t& context, const Settings& settings, const proto::Arena& staging,
+          proto::Contact contact);
 
   const proto::Contact& contact() const { return contact_; }
 

@@ -111,8 +111,9 @@ Holdings holdings_of(const Shape& shape, std::span<const std::int64_t> indices) 
     }
     const auto global = static_cast<std::uint64_t>(indices[local]);
     if (global >= elements) {
-      fail(ErrorCode::bounds, "index ", global, " (entry ", local, " of the map) is past the end of the shape ",
-           proto::describe(shape), ", which has ", elements, " elements counted from 0");
+      fail(ErrorCode::bounds, "index ", global, " (entry ", local,
+           " of the map) is past the end of the shape ", proto::describe(shape), ", which has ", elements,
+           " elements counted from 0");
     }
     append(holdings.stretches, {global, local, 1});
   }
@@ -167,8 +168,8 @@ std::vector<std::int64_t> indices_of(std::span<const LocalSegment> segments, con
         packed.push_back(static_cast<std::int64_t>(base + cell));
       }
     });
-    local.scatter(reinterpret_cast<const std::byte*>(packed.data()), reinterpret_cast<std::byte*>(indices.data()),
-                  sizeof(std::int64_t));
+    local.scatter(reinterpret_cast<const std::byte*>(packed.data()),
+                  reinterpret_cast<std::byte*>(indices.data()), sizeof(std::int64_t));
   }
   return indices;
 }

@@ -49,8 +49,9 @@ proto::Attribute detail::attribute_from(std::string_view name, const Value& valu
 
 void Attributes::set_attribute(std::string_view name, const Value& value) {
   const proto::Variable* variable = of_variable_ ? &file_->schema[VariableId{id_}] : nullptr;
-  file_->define(proto::SetAttribute{owner_of(id_, of_variable_),
-                                    file_->local([&] { return detail::attribute_from(name, value, variable); })});
+  file_->define(proto::SetAttribute{owner_of(id_, of_variable_), file_->local([&] {
+                                      return detail::attribute_from(name, value, variable);
+                                    })});
 }
 
 void Attributes::remove_attribute(std::string_view name) {
@@ -66,15 +67,16 @@ std::vector<std::string> Attributes::attribute_names() const {
 }
 
 bool Attributes::has_attribute(std::string_view name) const {
-  return proto::find_attribute(file_->schema.attributes(owner_of(id_, of_variable_)), proto::normalised(name)) !=
-         nullptr;
+  return proto::find_attribute(file_->schema.attributes(owner_of(id_, of_variable_)),
+                               proto::normalised(name)) != nullptr;
 }
 
 Value Attributes::attribute(std::string_view name) const {
   const proto::Attribute* found =
       proto::find_attribute(file_->schema.attributes(owner_of(id_, of_variable_)), proto::normalised(name));
   if (found == nullptr) {
-    const std::string where = of_variable_ ? " of variable '" + file_->schema[VariableId{id_}].name + "'" : "";
+    const std::string where =
+        of_variable_ ? " of variable '" + file_->schema[VariableId{id_}].name + "'" : "";
     throw file_->locate({ErrorCode::not_found, proto::concat("there is no attribute '", name, "'", where)});
   }
   return value_of(found->type, found->bytes);
@@ -102,8 +104,9 @@ std::string Variable::name() const {
 
 Type Variable::type() const {
   if (!unsupported().empty()) {
-    throw file_->locate({ErrorCode::unsupported,
-                         "variable '" + name() + "' has a type that Millrace does not support: " + unsupported()});
+    throw file_->locate(
+        {ErrorCode::unsupported,
+         "variable '" + name() + "' has a type that Millrace does not support: " + unsupported()});
   }
   return file_->schema[VariableId{id_}].type;
 }
@@ -145,8 +148,9 @@ std::string Variable::unsupported() const {
 }
 
 void Variable::set_chunks(const Extents& chunks) {
-  change_encoding(*file_, id_,
-                  [&](proto::Encoding& encoding) { encoding.chunks = client::to_shape(chunks, "the chunk shape"); });
+  change_encoding(*file_, id_, [&](proto::Encoding& encoding) {
+    encoding.chunks = client::to_shape(chunks, "the chunk shape");
+  });
 }
 
 void Variable::set_compression(Compression compression) {

@@ -45,7 +45,8 @@ class Outbox {
     proto::Bytes values;  // empty if the read failed; keeps its staging room
   };
 
-  Outbox(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared, const proto::Terms& terms);
+  Outbox(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
+         const proto::Terms& terms);
 
   // From the model.
   Stamp call(proto::Request request);
@@ -69,9 +70,9 @@ class Outbox {
 
   std::uint64_t backlog() const { return backlog_; }  // bytes of control that wait for the window
   bool drained() const;                               // all has been sent, and every piece delivered
-  bool has_news() const { return news_; }  // the model added something since take_outgoing()
+  bool has_news() const { return news_; }             // the model added something since take_outgoing()
   bool awaits_replies() const { return !requested_.empty(); }
-  std::uint64_t events() const { return events_; }    // rises whenever the server is heard from
+  std::uint64_t events() const { return events_; }  // rises whenever the server is heard from
 
  private:
   struct Control {
@@ -79,7 +80,7 @@ class Outbox {
     std::uint64_t weight = 0;
   };
   struct Peer {
-    std::optional<bool> shared;                 // unknown until it answers
+    std::optional<bool> shared;                  // unknown until it answers
     std::deque<proto::Arena::Buffer> under_way;  // null for the requests of reads
   };
   struct Route {

@@ -21,9 +21,10 @@ enum class Callers : std::uint8_t { one, all };
 proto::Slab resolve(const proto::Schema& schema, VariableId id, const Slab& given,
                     std::optional<std::uint64_t> supplied) {
   const proto::Shape shape = schema.shape(id);
-  proto::Slab slab{given.start.empty() ? proto::Shape(shape.size()) : client::to_shape(given.start, "the start"),
-                   given.count.empty() ? proto::Shape(shape.size()) : client::to_shape(given.count, "the count"),
-                   given.stride.empty() ? proto::Shape(shape.size(), 1) : client::to_shape(given.stride, "the stride")};
+  proto::Slab slab{
+      given.start.empty() ? proto::Shape(shape.size()) : client::to_shape(given.start, "the start"),
+      given.count.empty() ? proto::Shape(shape.size()) : client::to_shape(given.count, "the count"),
+      given.stride.empty() ? proto::Shape(shape.size(), 1) : client::to_shape(given.stride, "the stride")};
   schema.check_slab(id, slab, supplied.has_value());
   if (!given.count.empty()) {
     return slab;
@@ -51,7 +52,8 @@ void for_each_part(const proto::Slab& slab, std::uint64_t most, Visit visit) {
   }
 }
 
-void check_count(const proto::Variable& variable, const proto::Slab& slab, std::uint64_t count, bool may_be_short) {
+void check_count(const proto::Variable& variable, const proto::Slab& slab, std::uint64_t count,
+                 bool may_be_short) {
   const std::uint64_t needed = proto::element_count(slab.count);
   if (count > needed || (count < needed && !may_be_short)) {
     fail(ErrorCode::invalid, "the buffer for variable '", variable.name, "' has ", count,
@@ -65,7 +67,8 @@ std::uint64_t put_bytes(detail::JobState& job) {
 }
 
 // Checks a put, and accounts for it. Only a rank that sends values has them checked.
-proto::Slab begin_put(FileState& file, VariableId id, const Slab& given, Type type, std::uint64_t count, bool sends) {
+proto::Slab begin_put(FileState& file, VariableId id, const Slab& given, Type type, std::uint64_t count,
+                      bool sends) {
   return file.local([&] {
     file.check_writable();
     // Even empty text stands for one record, of NULs.
@@ -97,20 +100,23 @@ void put_numbers(FileState& file, VariableId id, const Input& values, const Slab
   }
   const std::string fill = proto::fill_value(variable);
   std::size_t misfits = 0;
-  for_each_part(slab, put_bytes(*file.job) / width, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
-    std::string converted(count * width, '\0');
-    if (first < values.count) {
-      misfits += proto::convert(values.type, static_cast<const std::byte*>(values.data) + first * size_of(values.type),
-                                variable.type, reinterpret_cast<std::byte*>(converted.data()),
-                                std::min(count, values.count - first), fill);
-    }
-    send(file, id, part, std::move(converted));
-  });
+  for_each_part(
+      slab, put_bytes(*file.job) / width, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
+        std::string converted(count * width, '\0');
+        if (first < values.count) {
+          misfits += proto::convert(values.type,
+                                    static_cast<const std::byte*>(values.data) + first * size_of(values.type),
+                                    variable.type, reinterpret_cast<std::byte*>(converted.data()),
+                                    std::min(count, values.count - first), fill);
+        }
+        send(file, id, part, std::move(converted));
+      });
   file.note_misfits(id, misfits);
 }
 
 // In a variable of characters each string takes one row: its extent along the last dimension.
-std::string as_rows(const FileState& file, VariableId id, std::span<const std::string> strings, const Slab& given) {
+std::string as_rows(const FileState& file, VariableId id, std::span<const std::string> strings,
+                    const Slab& given) {
   const proto::Slab slab = resolve(file.schema, id, given, strings.empty() ? 0 : strings.front().size());
   const std::uint64_t row = slab.count.empty() ? 1 : slab.count.back();
   std::string rows;
@@ -124,7 +130,8 @@ std::string as_rows(const FileState& file, VariableId id, std::span<const std::s
   return rows;
 }
 
-void put_strings(FileState& file, VariableId id, std::span<const std::string> strings, const Slab& given, bool sends) {
+void put_strings(FileState& file, VariableId id, std::span<const std::string> strings, const Slab& given,
+                 bool sends) {
   if (file.schema[id].type == Type::text) {
     put_numbers(file, id, file.local([&] { return as_rows(file, id, strings, given); }), given, sends);
     return;
@@ -168,7 +175,8 @@ proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part
   if (result->error) {
     throw Error(*result->error);
   }
-  if (proto::count_elements(file.schema[id].type, result->payload.text()) != proto::element_count(part.count)) {
+  if (proto::count_elements(file.schema[id].type, result->payload.text()) !=
+      proto::element_count(part.count)) {
     throw file.locate({ErrorCode::connection, "the server sent the wrong number of values"});
   }
   job.statistics.bytes_read += result->payload.view.size();
@@ -184,7 +192,8 @@ proto::Slab begin_get(const FileState& file, VariableId id, const Slab& given, T
   });
 }
 
-void get_numbers(const FileState& file, VariableId id, const Output& values, const Slab& given, Callers callers) {
+void get_numbers(const FileState& file, VariableId id, const Output& values, const Slab& given,
+                 Callers callers) {
   const detail::Blocked blocked(*file.job);
   const proto::Slab slab = begin_get(file, id, given, values.type);
   const Type type = file.schema[id].type;
@@ -271,8 +280,9 @@ std::vector<std::string> Variable::get_strings_all(const Slab& slab) const {
 }
 
 std::size_t Variable::count(const Slab& slab) const {
-  return file_->local(
-      [&] { return proto::element_count(resolve(file_->schema, VariableId{id_}, slab, std::nullopt).count); });
+  return file_->local([&] {
+    return proto::element_count(resolve(file_->schema, VariableId{id_}, slab, std::nullopt).count);
+  });
 }
 
 }  // namespace millrace

@@ -25,7 +25,8 @@ JobState::~JobState() {
 
 Courier& JobState::courier() {
   if (!courier_) {
-    fail(ErrorCode::invalid, "rank ", settings.rank, " has left its job: the connection is finished or destroyed");
+    fail(ErrorCode::invalid, "rank ", settings.rank,
+         " has left its job: the connection is finished or destroyed");
   }
   return *courier_;
 }
@@ -81,8 +82,9 @@ void JobState::collect_tickets() {
       }
     }
   });
-  std::erase_if(tickets_,
-                [](const auto& ticket) { return ticket->seen || (ticket->result && !ticket->result->error); });
+  std::erase_if(tickets_, [](const auto& ticket) {
+    return ticket->seen || (ticket->result && !ticket->result->error);
+  });
 }
 
 void JobState::finish() {
@@ -114,7 +116,8 @@ void JobState::leave(bool finished) noexcept {
   }
   // After an exception the other ranks may be waiting for this one, somewhere in the model.
   const bool hurried = finished || std::uncaught_exceptions() > exceptions_at_birth_;
-  courier_->leave(finished, hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
+  courier_->leave(finished,
+                  hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
   collect_tickets();
   courier_.reset();
 }
@@ -146,9 +149,10 @@ void FileState::define(const proto::Definition& definition) {
 }
 
 Error FileState::range_error(proto::VariableId variable, std::size_t misfits, Type target) const {
-  return locate({ErrorCode::range,
-                 proto::concat(misfits, misfits == 1 ? " value" : " values", " of variable '", schema[variable].name,
-                               "' did not fit the type ", proto::name_of(target), " and became the fill value")});
+  return locate(
+      {ErrorCode::range,
+       proto::concat(misfits, misfits == 1 ? " value" : " values", " of variable '", schema[variable].name,
+                     "' did not fit the type ", proto::name_of(target), " and became the fill value")});
 }
 
 void FileState::note_misfits(proto::VariableId variable, std::size_t misfits) {

@@ -119,8 +119,10 @@ struct PendingState {
   std::shared_ptr<Ticket> ticket;
 };
 
-File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path, const CreateOptions& options);
-File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path, const OpenOptions& options);
+File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
+                 const CreateOptions& options);
+File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
+               const OpenOptions& options);
 
 // Throws unless the caller's type converts to or from the variable's.
 void check_convertible(const proto::Variable& variable, Type callers);

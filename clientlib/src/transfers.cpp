@@ -30,7 +30,8 @@ proto::Transfer prepare(const FileState& file, proto::VariableId id, const Decom
     fail(ErrorCode::invalid, "the buffer for variable '", variable.name, "' has ", count,
          " elements, but the decomposition has ", map.local_size);
   }
-  return {file.id, id, record, map.id, variable.type, std::nullopt, proto::fill_value(variable), variable.name};
+  return {file.id,      id, record, map.id, variable.type, std::nullopt, proto::fill_value(variable),
+          variable.name};
 }
 
 Outbox::Staged staged_for(const proto::Transfer& call, Outbox::Stamp stamp, const proto::Segment& segment) {
@@ -50,8 +51,8 @@ bool try_room(proto::Arena& staging, Outbox::Staged& staged) {
 }
 
 // Returns the number of values that did not fit.
-std::size_t pack(const Input& values, const proto::Selection& local, const proto::Transfer& call, std::byte* packed,
-                 std::vector<std::byte>& scratch) {
+std::size_t pack(const Input& values, const proto::Selection& local, const proto::Transfer& call,
+                 std::byte* packed, std::vector<std::byte>& scratch) {
   const auto* source = static_cast<const std::byte*>(values.data);
   const std::size_t width = size_of(values.type);
   if (values.type == call.type) {
@@ -112,7 +113,8 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
   file_->note_misfits(id, misfits);
 }
 
-void Variable::read(const Decomposition& decomposition, Output values, std::optional<std::int64_t> record) const {
+void Variable::read(const Decomposition& decomposition, Output values,
+                    std::optional<std::int64_t> record) const {
   detail::JobState& job = *file_->job;
   const detail::Blocked blocked(job);
   const DecompositionState& map = *decomposition.state_;

@@ -13,11 +13,13 @@ Value::Value(Input values) : type_(values.type) {
     fail(ErrorCode::invalid, "strings are given as a vector of std::string");
   }
   if (values.count > 0) {
-    bytes_.assign(static_cast<const char*>(values.data), proto::checked_product(values.count, size_of(type_)));
+    bytes_.assign(static_cast<const char*>(values.data),
+                  proto::checked_product(values.count, size_of(type_)));
   }
 }
 
-Value::Value(const std::vector<std::string>& strings) : type_(Type::string), bytes_(proto::join_strings(strings)) {}
+Value::Value(const std::vector<std::string>& strings)
+    : type_(Type::string), bytes_(proto::join_strings(strings)) {}
 
 std::size_t Value::count() const {
   return proto::count_elements(type_, bytes_);
@@ -39,10 +41,11 @@ std::vector<std::string> Value::strings() const {
 
 void Value::copy_to(Output room) const {
   if (room.count != count() || type_ == Type::string || !proto::convertible(type_, room.type)) {
-    fail(ErrorCode::invalid, "a value that is ", count(), " of ", proto::name_of(type_), " does not convert to ",
-         room.count, " of ", proto::name_of(room.type));
+    fail(ErrorCode::invalid, "a value that is ", count(), " of ", proto::name_of(type_),
+         " does not convert to ", room.count, " of ", proto::name_of(room.type));
   }
-  if (room.count > 0 && proto::convert(type_, reinterpret_cast<const std::byte*>(bytes_.data()), room.type,
+  if (room.count > 0 &&
+      proto::convert(type_, reinterpret_cast<const std::byte*>(bytes_.data()), room.type,
                      static_cast<std::byte*>(room.data), room.count, proto::default_fill(room.type)) > 0) {
     fail(ErrorCode::range, "a value of type ", proto::name_of(type_), " does not fit the type ",
          proto::name_of(room.type));

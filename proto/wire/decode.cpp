@@ -54,7 +54,9 @@ Selection selection_from(const wire::Segment& in) {
   if (in.runs().empty()) {
     return Selection(load(in.offsets()));
   }
-  const auto narrow = [&](int at) { return static_cast<std::uint32_t>(std::min<std::uint64_t>(in.runs(at), UINT32_MAX)); };
+  const auto narrow = [&](int at) {
+    return static_cast<std::uint32_t>(std::min<std::uint64_t>(in.runs(at), UINT32_MAX));
+  };
   std::vector<Run> runs;
   for (int at = 0; at < in.runs_size(); at += 4) {
     runs.push_back({in.runs(at), in.runs(at + 1), narrow(at + 2), narrow(at + 3)});
@@ -170,8 +172,8 @@ Envelope decode_packet(Packet packet) {
   }
   const auto in = parse<wire::Envelope>(packet.front().text());
   if (in.version() != protocol_version && !in.has_refusal()) {
-    fail(ErrorCode::connection, "protocol version ", in.version(), " was spoken to version ", protocol_version,
-         "; use the client library and the server of one Millrace release");
+    fail(ErrorCode::connection, "protocol version ", in.version(), " was spoken to version ",
+         protocol_version, "; use the client library and the server of one Millrace release");
   }
   Envelope envelope{{in.number(), in.received(), in.sent(), in.prompt(), in.resend(),
                      in.has_refusal() ? std::optional(in.refusal()) : std::nullopt}};

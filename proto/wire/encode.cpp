@@ -151,31 +151,33 @@ void fill(const End& end, wire::End* out) {
 }
 
 void fill(const Body& body, wire::Message* out) {
-  std::visit(
-      Overloaded{[&](const Hello& in) { fill(in, out->mutable_hello()); },
-                 [&](const Attached& in) { out->set_attached(in.shared); },
-                 [&](const Join& in) { fill(in, out->mutable_join()); },
-                 [&](const Admit& in) { fill(in, out->mutable_admit()); },
-                 [&](const Seat& in) { fill(in, out->mutable_seat()); },
-                 [&](const Assembled&) { out->set_assembled(true); },
-                 [&](const Calls& in) { fill(in, out->mutable_calls()); },
-                 [&](const Fingerprints& in) { store(in.values, out->mutable_fingerprints()->mutable_values()); },
-                 [&](const MapPart& in) { fill(in, out->mutable_map_part()); },
-                 [&](const Access& in) { fill(in, out->mutable_access()); },
-                 [&](const Answer& in) { fill(in, out->mutable_answer()); },
-                 [&](const Piece& in) { fill(in, out->mutable_piece()); },
-                 [&](const Credit& in) { fill(in, out->mutable_credit()); },
-                 [&](const Outcome& in) { fill(in, out->mutable_outcome()); },
-                 [&](const Step& in) { fill(in, out->mutable_step()); },
-                 [&](const Progress& in) { fill(in, out->mutable_progress()); },
-                 [&](const Footprint& in) { fill(in, out->mutable_footprint()); },
-                 [&](const Fault& in) { fill(in.error, out->mutable_fault()); },
-                 [&](const Freeze&) { out->set_freeze(true); },
-                 [&](const End& in) { fill(in, out->mutable_end()); },
-                 [&](const Goodbye& in) { out->set_goodbye(in.complete); },
-                 [&](const Stop& in) { out->set_stop(in.grace.count()); },
-                 [&](const Exit&) { out->set_exit(true); }, [&](const Status&) { out->set_status(true); }},
-      body);
+  std::visit(Overloaded{[&](const Hello& in) { fill(in, out->mutable_hello()); },
+                        [&](const Attached& in) { out->set_attached(in.shared); },
+                        [&](const Join& in) { fill(in, out->mutable_join()); },
+                        [&](const Admit& in) { fill(in, out->mutable_admit()); },
+                        [&](const Seat& in) { fill(in, out->mutable_seat()); },
+                        [&](const Assembled&) { out->set_assembled(true); },
+                        [&](const Calls& in) { fill(in, out->mutable_calls()); },
+                        [&](const Fingerprints& in) {
+                          store(in.values, out->mutable_fingerprints()->mutable_values());
+                        },
+                        [&](const MapPart& in) { fill(in, out->mutable_map_part()); },
+                        [&](const Access& in) { fill(in, out->mutable_access()); },
+                        [&](const Answer& in) { fill(in, out->mutable_answer()); },
+                        [&](const Piece& in) { fill(in, out->mutable_piece()); },
+                        [&](const Credit& in) { fill(in, out->mutable_credit()); },
+                        [&](const Outcome& in) { fill(in, out->mutable_outcome()); },
+                        [&](const Step& in) { fill(in, out->mutable_step()); },
+                        [&](const Progress& in) { fill(in, out->mutable_progress()); },
+                        [&](const Footprint& in) { fill(in, out->mutable_footprint()); },
+                        [&](const Fault& in) { fill(in.error, out->mutable_fault()); },
+                        [&](const Freeze&) { out->set_freeze(true); },
+                        [&](const End& in) { fill(in, out->mutable_end()); },
+                        [&](const Goodbye& in) { out->set_goodbye(in.complete); },
+                        [&](const Stop& in) { out->set_stop(in.grace.count()); },
+                        [&](const Exit&) { out->set_exit(true); },
+                        [&](const Status&) { out->set_status(true); }},
+             body);
 }
 
 }  // namespace

@@ -80,7 +80,9 @@ void store_request(const Request& request, wire::Call* out) {
                         },
                         [&](const Transfer& call) { store_transfer(call, out->mutable_transfer()); },
                         [&](const GetAll& call) { store(call, out->mutable_get_all()); },
-                        [&](const PutAll& call) { store({call.file, call.variable}, out->mutable_put_all()); },
+                        [&](const PutAll& call) {
+                          store({call.file, call.variable}, out->mutable_put_all());
+                        },
                         [&](const Settle& call) {
                           out->mutable_settle()->set_file(index_of(call.file));
                           out->mutable_settle()->set_how(number_of(call.how));
@@ -92,7 +94,8 @@ void store_request(const Request& request, wire::Call* out) {
 Request load_request(const wire::Call& in) {
   switch (in.request_case()) {
     case wire::Call::kDecompose:
-      return Decompose{load(in.decompose().shape()), enum_from(in.decompose().rearranger(), Rearranger::subset)};
+      return Decompose{load(in.decompose().shape()),
+                       enum_from(in.decompose().rearranger(), Rearranger::subset)};
     case wire::Call::kFree:
       return Free{DecompositionId{in.free()}};
     case wire::Call::kOpen:
@@ -125,7 +128,8 @@ void store(const GetAll& region, wire::Region* out) {
 }
 
 GetAll load(const wire::Region& in) {
-  return {FileId{in.file()}, VariableId{in.variable()}, {load(in.start()), load(in.count()), load(in.stride())}};
+  return {
+      FileId{in.file()}, VariableId{in.variable()}, {load(in.start()), load(in.count()), load(in.stride())}};
 }
 
 void store(const Call& call, wire::Call* out) {

@@ -53,7 +53,8 @@ void store(const Encoding& encoding, wire::Encoding* out) {
 }
 
 Encoding load(const wire::Encoding& in) {
-  return {proto::load(in.chunks()), {enum_from(in.codec(), Codec::zstd), in.level(), in.shuffle()},
+  return {proto::load(in.chunks()),
+          {enum_from(in.codec(), Codec::zstd), in.level(), in.shuffle()},
           in.keep_bits()};
 }
 

@@ -31,7 +31,8 @@ std::optional<proto::Terms> Budget::admit(proto::JobId job, std::uint32_t ranks)
   bonus_ -= bonus;
   const std::uint64_t share = least_share_ + bonus;
   accounts_[job] = {share};
-  return proto::Terms{share, std::max<std::uint64_t>(1, share / blocks_per_share(aggregators_) / sizeof(double)),
+  return proto::Terms{share,
+                      std::max<std::uint64_t>(1, share / blocks_per_share(aggregators_) / sizeof(double)),
                       std::clamp(share / 5 / ranks, least_window, largest_window),
                       std::clamp(share / 5, least_window, largest_window)};
 }

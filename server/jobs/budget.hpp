@@ -11,7 +11,8 @@ namespace millrace::server {
 
 // The last eighth is for the jobs' windows of definitions and puts.
 struct MemoryPlan {
-  explicit MemoryPlan(std::uint64_t memory) : input(memory / 8 * 5), exchange(memory / 8), scratch(memory / 8) {}
+  explicit MemoryPlan(std::uint64_t memory)
+      : input(memory / 8 * 5), exchange(memory / 8), scratch(memory / 8) {}
 
   std::uint64_t input;     // the blocks that pieces are assembled in
   std::uint64_t exchange;  // bytes on their way from one aggregator to their writer

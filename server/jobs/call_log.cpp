@@ -14,11 +14,12 @@ Error dispute(std::uint64_t number, const Call& call, std::uint32_t rank, std::u
   const std::uint64_t exit = fingerprint(Leave{});
   if (theirs == exit) {
     return {ErrorCode::connection,
-            concat("rank ", rank, " left the job without finish(), where rank 0 went on to ", describe(call.request))};
+            concat("rank ", rank, " left the job without finish(), where rank 0 went on to ",
+                   describe(call.request))};
   }
   if (call.fingerprint == exit) {
-    return {ErrorCode::connection,
-            concat("rank 0 left the job without finish(), where rank ", rank, " went on to ", kind_of(theirs))};
+    return {ErrorCode::connection, concat("rank 0 left the job without finish(), where rank ", rank,
+                                          " went on to ", kind_of(theirs))};
   }
   const bool same_kind = kind_of(theirs) == kind_of(call.fingerprint);
   return {ErrorCode::disagreement,
@@ -47,7 +48,8 @@ void CallLog::confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fi
   }
   Entry& confirmed = entry(number);
   ++confirmed.confirmations;
-  if (confirmed.claims.empty() || (confirmed.claims.size() == 1 && confirmed.claims[0].fingerprint != fingerprint)) {
+  if (confirmed.claims.empty() ||
+      (confirmed.claims.size() == 1 && confirmed.claims[0].fingerprint != fingerprint)) {
     confirmed.claims.push_back({rank, fingerprint});
     compare(number);
   }

@@ -35,22 +35,25 @@ void Job::tell_ranks(const Message& message) {
 }
 
 void Job::from_sequencer(Message message) {
-  std::visit(Overloaded{[&](Assembled&) { assembled_ = true; },
-                        [&](Calls& calls) {
-                          for (Call& call : calls.calls) {
-                            log_.describe(std::move(call));
-                          }
-                        },
-                        [&](Credit& credit) { on_credit(credit.limit); },
-                        [&](Step& step) { on_step(std::move(step)); },
-                        [&](Answer& answer) { actions_.emplace_back(ToRank{answer.rank, message}); },
-                        [&](Freeze&) {
-                          advance();
-                          progress_.frozen = true;
-                        },
-                        [&](End&) { tell_ranks(message); },
-                        [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
-             message.body);
+  std::visit(
+      Overloaded{[&](Assembled&) { assembled_ = true; },
+                 [&](Calls& calls) {
+                   for (Call& call : calls.calls) {
+                     log_.describe(std::move(call));
+                   }
+                 },
+                 [&](Credit& credit) { on_credit(credit.limit); },
+                 [&](Step& step) { on_step(std::move(step)); },
+                 [&](Answer& answer) {
+                   actions_.emplace_back(ToRank{answer.rank, message});
+                 },
+                 [&](Freeze&) {
+                   advance();
+                   progress_.frozen = true;
+                 },
+                 [&](End&) { tell_ranks(message); },
+                 [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
+      message.body);
 }
 
 void Job::from_rank(std::uint32_t rank, Message message, std::shared_ptr<const Window> window) {
@@ -169,7 +172,8 @@ void Job::serve(std::map<Position, Slot>::iterator slot) {
 }
 
 void Job::delivered(const Piece& reply) {
-  if (const auto slot = slots_.find(reply.position); slot != slots_.end() && reply.bytes > 0 && !reply.staged_at) {
+  if (const auto slot = slots_.find(reply.position);
+      slot != slots_.end() && reply.bytes > 0 && !reply.staged_at) {
     slot->second.delivered();
     serve(slot);
   }
@@ -258,7 +262,8 @@ void Job::advance() {
 // Every message wakes a thread in the model, so ranks hear only what they can use.
 void Job::pass_on_credit() {
   const Message credit{id_, Credit{limit_, executed_.call}};
-  if (std::exchange(credit_is_news_, false) || executed_.call - executed_told_all_ >= limits::calls_ahead / 4) {
+  if (std::exchange(credit_is_news_, false) ||
+      executed_.call - executed_told_all_ >= limits::calls_ahead / 4) {
     tell_ranks(credit);
     executed_told_all_ = executed_.call;
   } else if (executed_.call != executed_told_root_ && calls_made_.contains(0)) {
@@ -296,7 +301,8 @@ std::optional<std::string> Job::stall() const {
   const std::optional<std::uint32_t> rank = laggard != calls_made_.end() ? laggard->first
                                             : slot != slots_.end()       ? slot->second.awaited_rank()
                                                                          : std::nullopt;
-  return rank ? std::optional(concat("waiting for rank ", *rank, " in ", describe(log_[call]->request))) : std::nullopt;
+  return rank ? std::optional(concat("waiting for rank ", *rank, " in ", describe(log_[call]->request)))
+              : std::nullopt;
 }
 
 }  // namespace millrace::server

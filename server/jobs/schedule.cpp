@@ -81,7 +81,8 @@ std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
         proto::fail(ErrorCode::invalid, "call ", granted_.call, " uses a decomposition that does not exist");
       }
       rounds = footprint->second.rounds;
-      const std::uint64_t bytes = entry.width * (entry.reading ? footprint->second.reading : footprint->second.writing);
+      const std::uint64_t bytes =
+          entry.width * (entry.reading ? footprint->second.reading : footprint->second.writing);
       if (!grants_.empty() && held_ + bytes > allowance) {
         break;
       }

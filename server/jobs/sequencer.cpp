@@ -57,7 +57,9 @@ void Sequencer::on(std::uint32_t aggregator, Message message, Instant now) {
                         [&](Footprint& footprint) { schedule.on(footprint); },
                         [&](Progress& progress) { schedule.on(aggregator, progress); },
                         [&](Fault& fault) { fail(message.job, fault.error); },
-                        [](auto&) { proto::fail(ErrorCode::connection, "a message that is not for the sequencer"); }},
+                        [](auto&) {
+                          proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
+                        }},
              message.body);
 }
 
@@ -133,10 +135,11 @@ void Sequencer::fail(JobId job, const Error& error) {
 void Sequencer::expire(Instant now) {
   for (const auto& [name, roll] : rolls_) {
     if (now >= roll.deadline) {
-      fail(roll.job, {ErrorCode::connection,
-                      concat("rank ", first_absent(roll.seated), " of job '", name, "' did not connect within ",
-                             std::chrono::duration<double>(settings_.join_timeout).count(), " s (", roll.missing,
-                             " of ", roll.seated.size(), " ranks are missing)")});
+      fail(roll.job,
+           {ErrorCode::connection,
+            concat("rank ", first_absent(roll.seated), " of job '", name, "' did not connect within ",
+                   std::chrono::duration<double>(settings_.join_timeout).count(), " s (", roll.missing,
+                   " of ", roll.seated.size(), " ranks are missing)")});
     }
   }
   std::erase_if(rolls_, [&](const auto& each) { return now >= each.second.deadline; });

@@ -31,7 +31,8 @@ void Delivery::detach() {
   }
 }
 
-Slot::Slot(std::shared_ptr<const Call> call, std::shared_ptr<const Route> route, std::uint32_t round, Arena& arena)
+Slot::Slot(std::shared_ptr<const Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
+           Arena& arena)
     : call_(std::move(call)),
       route_(std::move(route)),
       round_(round),
@@ -108,7 +109,8 @@ std::vector<Delivery> Slot::take_replies(std::vector<std::byte>& scratch) {
 
 std::optional<std::uint32_t> Slot::awaited_rank() const {
   const auto unseen = std::find(seen_.begin(), seen_.end(), false);
-  return unseen == seen_.end() ? std::nullopt : std::optional(route_->round(round_).senders[unseen - seen_.begin()]);
+  return unseen == seen_.end() ? std::nullopt
+                               : std::optional(route_->round(round_).senders[unseen - seen_.begin()]);
 }
 
 }  // namespace millrace::server

@@ -32,8 +32,8 @@ struct Work {
 struct Done {
   proto::JobId job{};
   proto::Position limit;
-  std::vector<proto::Message> outcomes;                            // for this aggregator's own ranks
-  std::vector<std::pair<std::uint32_t, proto::Message>> answers;   // with their homes; on aggregator 0
+  std::vector<proto::Message> outcomes;                           // for this aggregator's own ranks
+  std::vector<std::pair<std::uint32_t, proto::Message>> answers;  // with their homes; on aggregator 0
   std::vector<std::pair<proto::DecompositionId, std::shared_ptr<const Route>>> routes;  // null if freed
   std::vector<std::uint64_t> failed_reads;
   std::optional<Error> fault;

@@ -16,8 +16,8 @@ Target target_of(const Shipment& shipment) {
 
 Load load_of(const StoredFile& file, const Shipment& shipment) {
   const auto& [transfer, passage] = shipment;
-  return {transfer->variable,        transfer->record.value_or(0), file.layout(transfer->variable),
-          size_of(transfer->type),   &passage->route->shares(),    passage->first_round,
+  return {transfer->variable,      transfer->record.value_or(0), file.layout(transfer->variable),
+          size_of(transfer->type), &passage->route->shares(),    passage->first_round,
           passage->end_round()};
 }
 
@@ -26,7 +26,8 @@ template <class Visit>
 void for_each_round(std::span<const Shipment> batch, Visit visit) {
   for (const auto& [transfer, passage] : batch) {
     for (std::uint32_t round = passage->first_round; round < passage->end_round(); ++round) {
-      visit(passage->route->round(round), passage->slots[round - passage->first_round].get(), size_of(transfer->type));
+      visit(passage->route->round(round), passage->slots[round - passage->first_round].get(),
+            size_of(transfer->type));
     }
   }
 }
@@ -35,7 +36,8 @@ std::span<std::byte> in_block(const Move& move, std::span<const Shipment> batch)
   const auto& [transfer, passage] = batch[move.load];
   const std::size_t width = size_of(transfer->type);
   const std::uint64_t offset = move.elements.begin - passage->route->block(move.round).begin;
-  return {passage->slots[move.round - passage->first_round].get() + offset * width, move.elements.size() * width};
+  return {passage->slots[move.round - passage->first_round].get() + offset * width,
+          move.elements.size() * width};
 }
 
 std::uint64_t bytes_in(std::span<const Extent> extents, const Schema& schema) {
@@ -53,7 +55,9 @@ bool always_fits(Type from, Type to) {
 }  // namespace
 
 Mover::Mover(const Team& team, std::uint64_t exchange_bytes)
-    : team_(&team), arena_(exchange_bytes, Arena::Sharing::none), exchange_(arena_.allocate(arena_.capacity())) {}
+    : team_(&team),
+      arena_(exchange_bytes, Arena::Sharing::none),
+      exchange_(arena_.allocate(arena_.capacity())) {}
 
 // The subset rearranger's stage between the ranks' homes and the owners of their elements.
 void Mover::relay(std::span<const Shipment> batch, Direction direction) const {
@@ -119,11 +123,13 @@ std::vector<Extent> Mover::extents_of(const Wave& wave, std::span<const Shipment
       continue;
     }
     const Transfer& transfer = *batch[move.load].transfer;
-    const Extent next{transfer.variable, transfer.record.value_or(0), move.elements.begin, move.elements.size(),
+    const Extent next{transfer.variable, transfer.record.value_or(0), move.elements.begin,
+                      move.elements.size(),
                       move.staged_at ? exchange_.get() + *move.staged_at : in_block(move, batch).data()};
     Extent* const last = extents.empty() ? nullptr : &extents.back();
     if (last != nullptr && last->variable == next.variable && last->record == next.record &&
-        last->first + last->count == next.first && last->data + last->count * size_of(transfer.type) == next.data) {
+        last->first + last->count == next.first &&
+        last->data + last->count * size_of(transfer.type) == next.data) {
       last->count += next.count;
     } else {
       extents.push_back(next);
@@ -142,7 +148,8 @@ std::uint64_t Mover::write(StoredFile& file, std::vector<Shipment> batch, std::u
   for (const Shipment& shipment : batch) {
     placed.emplace_back(load_of(file, shipment), shipment);
   }
-  std::ranges::stable_sort(placed, {}, [](const auto& each) { return std::pair(each.first.layout.space, each.first.address()); });
+  std::ranges::stable_sort(
+      placed, {}, [](const auto& each) { return std::pair(each.first.layout.space, each.first.address()); });
   std::vector<Load> loads;
   batch.clear();
   for (const auto& [load, shipment] : placed) {

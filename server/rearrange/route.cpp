@@ -42,15 +42,19 @@ bool holds(const Selection& cells, std::uint64_t cell) {
 
 Error overlap_error(std::uint32_t one, std::uint32_t other, std::uint64_t index) {
   const std::string who = one == other ? concat("rank ", one, " holds index ", index, " twice")
-                                       : concat("rank ", std::min(one, other), " and rank ", std::max(one, other),
-                                                " both hold index ", index);
+                                       : concat("rank ", std::min(one, other), " and rank ",
+                                                std::max(one, other), " both hold index ", index);
   return {ErrorCode::invalid, who + ", so the decomposition can be read with but not written with"};
 }
 
 }  // namespace
 
 Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, Survey survey, bool subset)
-    : shape_(std::move(shape)), shares_(shares), aggregator_(aggregator), survey_(std::move(survey)), subset_(subset) {
+    : shape_(std::move(shape)),
+      shares_(shares),
+      aggregator_(aggregator),
+      survey_(std::move(survey)),
+      subset_(subset) {
   lay_out();
 }
 
@@ -61,7 +65,8 @@ void Route::become_box() {
 
 void Route::expect(const Segment& segment, std::optional<std::uint64_t> at) {
   Round& round = rounds_[segment.round];
-  arrivals_[key_of(segment.rank, segment.index)] = {segment.round, static_cast<std::uint32_t>(round.senders.size()),
+  arrivals_[key_of(segment.rank, segment.index)] = {segment.round,
+                                                    static_cast<std::uint32_t>(round.senders.size()),
                                                     segment.cells.size(), at, at ? nullptr : &segment.cells};
   round.senders.push_back(segment.rank);
   round.gathered_elements += at ? 0 : segment.cells.size();
@@ -114,7 +119,8 @@ void Route::inspect(std::uint32_t number, Round& round) {
     held += segment->cells.size();
     const std::optional<std::uint64_t> twice = overlap_ ? std::nullopt : mark(marks, segment->cells);
     if (twice) {
-      const auto first = std::ranges::find_if(round.segments, [&](const auto* each) { return holds(each->cells, *twice); });
+      const auto first =
+          std::ranges::find_if(round.segments, [&](const auto* each) { return holds(each->cells, *twice); });
       overlap_ = overlap_error((*first)->rank, segment->rank, cells.begin + *twice);
     }
   }

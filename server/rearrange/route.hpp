@@ -33,7 +33,7 @@ class Route {
   };
 
   struct Round {
-    std::vector<std::uint32_t> senders;  // the rank behind each piece that arrives
+    std::vector<std::uint32_t> senders;           // the rank behind each piece that arrives
     std::vector<const proto::Segment*> segments;  // all that lie in the block
     std::vector<Relay> owners;                    // to be sent on when writing
     std::vector<Relay> homes;                     // to be received when writing
@@ -49,7 +49,8 @@ class Route {
     std::vector<std::vector<proto::Segment>> to_owners;   // those of its own ranks, by owner
   };
 
-  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, Survey survey, bool subset);
+  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, Survey survey,
+        bool subset);
   Route(const Route&) = delete;
   Route& operator=(const Route&) = delete;
 
@@ -68,7 +69,9 @@ class Route {
   const proto::Shape& shape() const { return shape_; }
   const proto::Shares& shares() const { return shares_; }
   bool subset() const { return subset_; }
-  proto::Footprint footprint(proto::DecompositionId id) const { return {id, shares_.rounds(), peak_[0], peak_[1]}; }
+  proto::Footprint footprint(proto::DecompositionId id) const {
+    return {id, shares_.rounds(), peak_[0], peak_[1]};
+  }
 
   proto::Range block(std::uint32_t round) const { return shares_.block(aggregator_, round); }
   std::uint64_t slot_elements(std::uint32_t number) const;
@@ -78,7 +81,8 @@ class Route {
  private:
   void lay_out();
   void expect(const proto::Segment& segment, std::optional<std::uint64_t> at);
-  std::uint64_t relay(std::vector<Relay> Round::*direction, std::uint32_t peer, const proto::Segment& segment);
+  std::uint64_t relay(std::vector<Relay> Round::*direction, std::uint32_t peer,
+                      const proto::Segment& segment);
   void inspect(std::uint32_t number, Round& round);
 
   proto::Shape shape_;

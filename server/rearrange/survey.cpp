@@ -58,7 +58,8 @@ std::uint64_t count_ranks(const ByPeer& segments) {
 }
 
 Traffic measure(const Team& team, const Route::Survey& found, bool home_is_near) {
-  std::array<std::uint64_t, 3> most{count_ranks(found.from_homes), count_ranks(found.to_owners), home_is_near ? 0U : 1U};
+  std::array<std::uint64_t, 3> most{count_ranks(found.from_homes), count_ranks(found.to_owners),
+                                    home_is_near ? 0U : 1U};
   std::array<std::uint64_t, 2> total{};
   for (std::uint32_t owner = 0; owner < team.size(); ++owner) {
     for (const Segment& segment : found.to_owners[owner]) {
@@ -86,15 +87,17 @@ std::shared_ptr<const Route> survey(const Team& team, const Decompose& call, con
   Route::Survey found;
   team.together([&] { found.to_owners = by_owner(std::move(segments), shares); });
   found.from_homes = hand_over(team, found.to_owners);
-  const bool subset = call.rearranger == Rearranger::automatic ? prefers_subset(measure(team, found, home_is_near))
-                                                               : call.rearranger == Rearranger::subset;
+  const bool subset = call.rearranger == Rearranger::automatic
+                          ? prefers_subset(measure(team, found, home_is_near))
+                          : call.rearranger == Rearranger::subset;
 
   const auto route = std::make_shared<Route>(call.shape, shares, team.rank(), std::move(found), subset);
   std::array<std::uint64_t, 2> peak = route->peak_elements();
   team.maximum(peak);
   if (subset && peak[0] * sizeof(double) > terms.share) {
     if (team.rank() == 0) {
-      log_warning(concat("the decomposition of ", describe(call.shape), " uses the box rearranger: with subset, ",
+      log_warning(concat("the decomposition of ", describe(call.shape),
+                         " uses the box rearranger: with subset, ",
                          "one aggregator's ranks would bring it more than its budget allows"));
     }
     route->become_box();

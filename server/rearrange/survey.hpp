@@ -12,7 +12,7 @@ struct Traffic {
   std::uint64_t most_own_ranks = 0;  // ranks with data at any one home
   std::uint64_t elements = 0;
   std::uint64_t elements_away = 0;  // whose owner is not their rank's home
-  bool homes_are_near = false;      // every rank has its home on its own machine, and there are several machines
+  bool homes_are_near = false;  // every rank has its home on its own machine, and there are several machines
 };
 
 bool prefers_subset(const Traffic& traffic);

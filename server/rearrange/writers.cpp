@@ -23,7 +23,8 @@ Range cell_at(const Layout& layout, std::uint64_t address) {
 }
 
 std::uint64_t ordinal_of(const Layout& layout, std::uint64_t address) {
-  return address / layout.period * divide_up(layout.period, layout.cell) + address % layout.period / layout.cell;
+  return address / layout.period * divide_up(layout.period, layout.cell) +
+         address % layout.period / layout.cell;
 }
 
 std::uint64_t middle(Range cell) {
@@ -41,7 +42,8 @@ std::vector<Move> moves_of(const Load& load, std::uint32_t number, std::uint64_t
         const Range both{std::max(block.begin, elements.begin), std::min(block.end, elements.end)};
         if (!both.empty()) {
           const bool staged = owner != writer || both.size() * load.width < least_unstaged_bytes;
-          moves.push_back({number, round, both, owner, writer, staged ? std::optional<std::uint64_t>(0) : std::nullopt});
+          moves.push_back(
+              {number, round, both, owner, writer, staged ? std::optional<std::uint64_t>(0) : std::nullopt});
         }
       }
     }
@@ -130,7 +132,8 @@ std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation) {
   for (std::uint64_t at = whole.begin, end = 0; at < whole.end; at = end) {
     const Range cell = cell_at(layout, at);
     end = std::min(cell.end, whole.end);
-    auto writer = static_cast<std::uint32_t>((ordinal_of(layout, at) + layout.space + rotation) % shares.aggregators());
+    auto writer =
+        static_cast<std::uint32_t>((ordinal_of(layout, at) + layout.space + rotation) % shares.aggregators());
     // The last band of a chunked variable may be short, but nothing else lies in it.
     const bool inside = cell.begin == at && (cell.end <= whole.end || layout.space != 0);
     if (layout.only_writer) {
@@ -151,8 +154,8 @@ std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation) {
   return cuts;
 }
 
-std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator, std::uint64_t exchange_bytes,
-                             std::uint64_t rotation) {
+std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator,
+                             std::uint64_t exchange_bytes, std::uint64_t rotation) {
   WavePlanner planner(aggregator, loads.empty() ? 0 : loads.front().shares->aggregators(), exchange_bytes);
   for (std::uint32_t number = 0; number < loads.size(); ++number) {
     planner.add(loads[number], moves_of(loads[number], number, rotation));

@@ -28,8 +28,8 @@ struct Cut {
 };
 
 // A cell that lies within a large record goes to the aggregator that owns its middle, so that few bytes move.
-// All other cells, those of small variables and the seams, are dealt in turn from `rotation`, so that the load
-// is even. Neither rule depends on the batch: a cell keeps its writer from step to step.
+// All other cells, those of small variables and the seams, are dealt in turn from `rotation`, so that the
+// load is even. Neither rule depends on the batch: a cell keeps its writer from step to step.
 std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation);
 
 struct Move {
@@ -48,7 +48,7 @@ struct Wave {
 };
 
 // `loads` are in the order of (space, address). No wave stages more than `exchange_bytes` on any aggregator.
-std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator, std::uint64_t exchange_bytes,
-                             std::uint64_t rotation);
+std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator,
+                             std::uint64_t exchange_bytes, std::uint64_t rotation);
 
 }  // namespace millrace::server

@@ -17,7 +17,11 @@ using namespace proto;
 class Executor::Turn {
  public:
   Turn(Executor& executor, Work& work)
-      : executor_(executor), shop_(executor.shop_), work_(work), job_(executor.jobs_[work.job]), done_{work.job, work.limit} {}
+      : executor_(executor),
+        shop_(executor.shop_),
+        work_(work),
+        job_(executor.jobs_[work.job]),
+        done_{work.job, work.limit} {}
 
   Done run() && {
     for (auto& item : work_.items) {
@@ -219,8 +223,9 @@ class Executor::Turn {
   void abandon_all() {
     for (auto& [id, each] : job_.files) {
       if (const auto left = each.abandon()) {
-        shop_.report(work_.name, {ErrorCode::connection, concat("the job ended with '", each.path(),
-                                                                "' open; what had arrived is in '", left->string(), "'")});
+        shop_.report(work_.name, {ErrorCode::connection,
+                                  concat("the job ended with '", each.path(),
+                                         "' open; what had arrived is in '", left->string(), "'")});
       }
     }
   }

@@ -42,7 +42,10 @@ void Workshop::report(const std::string& job, const Error& failure) const {
 }
 
 OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open& call, const fs::path& root)
-    : shop_(&shop), status_{std::move(job), call.path}, rotation_(index_of(id)), writable_(call.mode != Mode::read) {
+    : shop_(&shop),
+      status_{std::move(job), call.path},
+      rotation_(index_of(id)),
+      writable_(call.mode != Mode::read) {
   try {
     if (!root.empty()) {
       shop.team.together([&] { check_confined(call.path, root); });
@@ -59,7 +62,8 @@ OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open&
 
 Error OpenFile::located(const Error& error, const std::string& doing) const {
   const Error told = doing.empty() ? error : within(doing, error);
-  const bool named = std::string_view(error.what()).find(fs::path(path()).filename().string()) != std::string::npos;
+  const bool named =
+      std::string_view(error.what()).find(fs::path(path()).filename().string()) != std::string::npos;
   return named ? told : within("'" + path() + "'", told);
 }
 
@@ -106,7 +110,8 @@ void OpenFile::define(const Definition& definition) {
 void OpenFile::check_transfer(const Transfer& transfer) const {
   const Type type = schema()[transfer.variable].type;
   if (transfer.type != type || !convertible(type, transfer.read_as.value_or(type))) {
-    proto::fail(ErrorCode::invalid, "variable '", transfer.name, "' is not of the type that the ranks take it for");
+    proto::fail(ErrorCode::invalid, "variable '", transfer.name,
+                "' is not of the type that the ranks take it for");
   }
 }
 
@@ -193,9 +198,9 @@ void OpenFile::read_ahead(const Transfer& transfer, const Route& route) {
   const std::uint64_t record = transfer.record.value_or(0) + (by_record ? 1 : 0);
   const Range share = route.shares().share(shop_->team.rank());
   const Schema& known = schema();
-  if (!share.empty() && index_of(variable) < known.variables().size() && known[variable].unsupported.empty() &&
-      known[variable].type != Type::string && known[variable].written &&
-      known[variable].dimensions == known[transfer.variable].dimensions &&
+  if (!share.empty() && index_of(variable) < known.variables().size() &&
+      known[variable].unsupported.empty() && known[variable].type != Type::string &&
+      known[variable].written && known[variable].dimensions == known[transfer.variable].dimensions &&
       (!transfer.record || record < known.shape(variable).front())) {
     file_->read_ahead({variable, record, share.begin, share.size()});
   }
@@ -221,8 +226,10 @@ std::string OpenFile::get(VariableId variable, const Slab& slab) {
   flush();
   StoredFile& file = stored();
   try {
-    if (element_count(slab.count) > limits::frame_bytes / 2 / std::max<std::size_t>(1, size_of(schema()[variable].type))) {
-      proto::fail(ErrorCode::invalid, "one part of a get is beyond the limit of ", limits::frame_bytes / 2, " bytes");
+    if (element_count(slab.count) >
+        limits::frame_bytes / 2 / std::max<std::size_t>(1, size_of(schema()[variable].type))) {
+      proto::fail(ErrorCode::invalid, "one part of a get is beyond the limit of ", limits::frame_bytes / 2,
+                  " bytes");
     }
     return file.get(variable, slab);
   } catch (const Error& error) {

@@ -25,7 +25,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStatus, job, path, bytes_written, failed)
 std::string to_json(const AggregatorStatus& status) {
   auto jobs = nlohmann::json::array();
   for (const JobStatus& job : status.jobs) {
-    jobs.push_back({{"name", job.name}, {"ranks", job.ranks}, {"calls", job.calls}, {"stall", job.stall.value_or("")}});
+    jobs.push_back(
+        {{"name", job.name}, {"ranks", job.ranks}, {"calls", job.calls}, {"stall", job.stall.value_or("")}});
   }
   const nlohmann::json all{{"aggregator", status.aggregator},
                            {"pid", getpid()},

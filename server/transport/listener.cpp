@@ -39,11 +39,13 @@ std::string binary_key(const std::string& text) {
 std::filesystem::path make_private_directory() {
   const char* chosen = std::getenv("TMPDIR");
   const std::string_view parent = chosen != nullptr ? chosen : "";
-  const bool usable = parent.starts_with('/') &&
-                      parent.size() + directory_pattern.size() + socket_name.size() < sizeof(sockaddr_un::sun_path);
+  const bool usable =
+      parent.starts_with('/') &&
+      parent.size() + directory_pattern.size() + socket_name.size() < sizeof(sockaddr_un::sun_path);
   std::string path = concat(usable ? parent : "/tmp", directory_pattern);
   if (mkdtemp(path.data()) == nullptr) {
-    fail(ErrorCode::storage, "cannot make the directory '", path, "' for a local socket: ", system_reason(errno));
+    fail(ErrorCode::storage, "cannot make the directory '", path,
+         "' for a local socket: ", system_reason(errno));
   }
   return path;
 }
@@ -89,7 +91,8 @@ Listener::Listener(zmq::context_t& context, const std::string& interface, Keys k
   try {
     socket_.bind("tcp://" + interface + ":*");
   } catch (const zmq::error_t& error) {
-    fail(ErrorCode::invalid, "cannot listen on the interface '", interface, "' of ", address_.host, ": ", error.what());
+    fail(ErrorCode::invalid, "cannot listen on the interface '", interface, "' of ", address_.host, ": ",
+         error.what());
   }
   address_.tcp = socket_.get(zmq::sockopt::last_endpoint);
   if (constexpr std::string_view everywhere = "tcp://0.0.0.0"; address_.tcp.starts_with(everywhere)) {

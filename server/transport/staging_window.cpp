@@ -21,7 +21,9 @@ class MemoryFile : public Window {
   MemoryFile(Descriptor descriptor, std::uint64_t size) : descriptor_(std::move(descriptor)), size_(size) {}
 
   void read(std::uint64_t offset, std::span<std::byte> bytes) const override { copy(pread, offset, bytes); }
-  void write(std::uint64_t offset, std::span<const std::byte> bytes) const override { copy(pwrite, offset, bytes); }
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) const override {
+    copy(pwrite, offset, bytes);
+  }
 
  private:
   template <class Call, class Byte>
@@ -32,7 +34,8 @@ class MemoryFile : public Window {
     while (!bytes.empty()) {
       const ssize_t done = call(descriptor_.number(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
       if (done <= 0) {
-        fail(ErrorCode::connection, "cannot reach a staging buffer: ", done < 0 ? system_reason(errno) : "it has shrunk");
+        fail(ErrorCode::connection,
+             "cannot reach a staging buffer: ", done < 0 ? system_reason(errno) : "it has shrunk");
       }
       offset += done;
       bytes = bytes.subspan(done);
@@ -58,9 +61,9 @@ std::shared_ptr<const Window> open_window(const Hello& hello) {
   struct stat status {};
   rlimit limit{};
   // Only memory files have seals. The file-size limit would fail the replies to reads.
-  if (!descriptor || fcntl(descriptor.number(), F_GET_SEALS) < 0 || fstat(descriptor.number(), &status) != 0 ||
-      status.st_ino != hello.staging_inode || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
-      limit.rlim_cur < static_cast<rlim_t>(status.st_size)) {
+  if (!descriptor || fcntl(descriptor.number(), F_GET_SEALS) < 0 ||
+      fstat(descriptor.number(), &status) != 0 || status.st_ino != hello.staging_inode ||
+      getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < static_cast<rlim_t>(status.st_size)) {
     return nullptr;
   }
   return std::make_shared<MemoryFile>(std::move(descriptor), status.st_size);

@@ -21,7 +21,8 @@ bool is_watched(Hello::Role role) {
 
 }  // namespace
 
-Switchboard::Switchboard(zmq::socket_t& socket, Operator& staff, std::chrono::milliseconds timeout, Instant now)
+Switchboard::Switchboard(zmq::socket_t& socket, Operator& staff, std::chrono::milliseconds timeout,
+                         Instant now)
     : socket_(&socket), operator_(&staff), timeout_(timeout), tended_(now) {}
 
 void Switchboard::transmit(const std::string& identity, Packet packet) {
