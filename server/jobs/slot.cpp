@@ -1,5 +1,6 @@
 #include "server/jobs/slot.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 

@@ -1,7 +1,3 @@
-if(NOT TARGET millrace_command)
-  return()
-endif()
-
 add_executable(launch_test settings_test.cpp maps_test.cpp)
 target_link_libraries(launch_test PRIVATE millrace_launch GTest::gtest_main)
 add_test(NAME launch.parts COMMAND launch_test)
