@@ -30,7 +30,12 @@ void declare(CLI::App& parser, const Command& command) {
   const std::string heading = "Settings (also MILLRACE_* variables, and keys of the --config file)";
   add_flag_with_value(parser, "--config", "FILE", "A TOML file of settings")->group(heading);
   for (const Setting& setting : all_settings()) {
-    if ((setting.scopes & command.scopes) != 0) {
+    if ((setting.scopes & command.scopes) == 0) {
+      continue;
+    }
+    if (setting.value.empty()) {
+      parser.add_flag(setting.flag())->description(setting.help)->take_all()->group(heading);
+    } else {
       add_flag_with_value(parser, setting.flag(), setting.value, setting.help)->group(heading);
     }
   }

@@ -231,7 +231,7 @@ Command copy_command() {
   std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
   return {.name = "copy",
           .help = "Read a file in parallel and write it again, in any format",
-          .scopes = scope::all,
+          .scopes = scope::with_own_ranks,
           .options = std::move(options),
           .execute = [request](const Invocation& invocation) {
             return copy(*request, invocation.configuration);

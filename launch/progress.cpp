@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
+#include <utility>
 
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
@@ -34,8 +35,10 @@ void ProgressBar::show(std::uint64_t done_bytes) {
 }
 
 void ProgressBar::finish() {
-  std::cerr << proto::concat(on_screen_ ? erase_line : "", line(total_bytes_), "\n");
-  on_screen_ = false;
+  show(total_bytes_);
+  if (std::exchange(on_screen_, false)) {
+    std::cerr << '\n';
+  }
 }
 
 std::string ProgressBar::line(std::uint64_t done_bytes) const {

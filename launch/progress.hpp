@@ -5,7 +5,7 @@
 
 namespace millrace::launch {
 
-// A bar on standard error. It moves on a terminal; anywhere else only its complete state is written.
+// A bar on standard error, if that is a terminal.
 class ProgressBar {
  public:
   ProgressBar(std::string label, std::uint64_t total_bytes);

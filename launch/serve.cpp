@@ -1,12 +1,10 @@
 // millrace serve and millrace stop: a standing server.
 #include "server/serve.hpp"
 
-#include <memory>
 #include <thread>
 
 #include "launch/command.hpp"
 #include "proto/errors.hpp"
-#include "proto/spelling.hpp"
 #include "server/admin.hpp"
 
 namespace millrace::launch {
@@ -21,7 +19,10 @@ const server::Settings& settings_with_contact(const Invocation& invocation) {
   return invocation.configuration.server;
 }
 
-int stop(const server::Settings& settings, std::chrono::milliseconds grace) {
+int stop(const Invocation& invocation) {
+  const server::Settings& settings = settings_with_contact(invocation);
+  // Unlike a signal, a request is not followed by SIGKILL, and so can afford to wait.
+  const std::chrono::milliseconds grace = invocation.configuration.was_given("grace") ? settings.grace : 1min;
   server::request_stop(settings.contact, grace, settings.timeout);
 
   // The server removes its contact file last of all.
@@ -41,22 +42,17 @@ int stop(const server::Settings& settings, std::chrono::milliseconds grace) {
 Command serve_command() {
   return {.name = "serve",
           .help = "Be one aggregator of a server; start several with mpirun or srun",
-          .scopes = scope::server,
+          .scopes = scope::server | scope::standing,
           .execute = [](const Invocation& invocation) {
             return server::serve(settings_with_contact(invocation));
           }};
 }
 
 Command stop_command() {
-  const auto grace = std::make_shared<std::chrono::milliseconds>(1min);
   return {.name = "stop",
           .help = "Let a running server finish its jobs, and wait for it to end",
           .scopes = scope::admin,
-          .options = {{"--grace", "TIME", "How long running jobs may go on (60s)",
-                       [grace](const std::string& text) { *grace = proto::parse_duration(text); }}},
-          .execute = [grace](const Invocation& invocation) {
-            return stop(settings_with_contact(invocation), *grace);
-          }};
+          .execute = stop};
 }
 
 }  // namespace millrace::launch

@@ -16,7 +16,7 @@ Service::Service(const Configuration& configuration) : configuration_(configurat
   }
   for (const Configuration::Given& given : configuration.given) {
     const bool reaches_the_job =
-        (given.setting->scopes & (scope::client | scope::admin | scope::per_job)) != 0;
+        (given.setting->scopes & (scope::client | scope::per_job)) != 0 || given.setting->name == "contact";
     if (!reaches_the_job && given.source == given.setting->flag()) {
       std::cerr << "millrace: " << given.source << " has no effect on a server that is already running\n";
     }

@@ -101,6 +101,16 @@ const std::vector<Setting> table{
      [](Configuration& c, Text text) { c.server.join_timeout = parse_timeout(text); }},
     {"storage-timeout", "TIME", scope::server, "Time after which one storage step counts as hung (30min)",
      [](Configuration& c, Text text) { c.server.storage_timeout = parse_timeout(text); }},
+    {"grace", "TIME", scope::server | scope::admin,
+     "Time that running jobs get when the server is told to end (10s after a signal, 60s after stop)",
+     [](Configuration& c, Text text) { c.server.grace = proto::parse_duration(text); }},
+    {"idle-timeout", "TIME", scope::standing,
+     "Time without a job after which the server ends; 0 is never (0)",
+     [](Configuration& c, Text text) { c.server.idle_timeout = proto::parse_duration(text); }},
+    {"encrypt", "", scope::server, "Encrypt TCP connections",
+     [](Configuration& c, Text text) { c.server.encrypt = parse_truth(text); }},
+    {"root", "DIRECTORY", scope::server, "Refuse files outside this directory",
+     [](Configuration& c, Text text) { c.server.root = parse_path(text); }},
     {"open-files", "N", scope::server, "Files that an aggregator keeps open (64)",
      [](Configuration& c, Text text) { c.server.storage.open_files = parse_count(text, 1, 1000); }},
     {"open-datasets", "N", scope::server, "HDF5 datasets that an aggregator keeps open (256)",
@@ -114,7 +124,7 @@ const std::vector<Setting> table{
      "Storage targets of a new file; 0 leaves it to the file system (0)",
      [](Configuration& c, Text text) { c.server.storage.stripe_count = parse_count(text, 0, 65535); }},
     {"hint", "KEY=VALUE", scope::server | scope::per_job, "An MPI-IO hint; may be repeated", add_hints},
-    {"verify", "true|false", scope::server, "Read each write back, and compare (false)",
+    {"verify", "", scope::server, "Read each write back, and compare",
      [](Configuration& c, Text text) { c.server.storage.verify = parse_truth(text); }},
     {"staging", "SIZE", scope::client, "Each client's budget for data not yet sent (64MiB)",
      [](Configuration& c, Text text) { c.staging = size_at_least(text, proto::limits::least_staging); }},
@@ -145,6 +155,10 @@ void Configuration::set(const Setting& setting, const std::string& text, const s
     throw proto::within(source, error);
   }
   given.push_back({&setting, text, source});
+}
+
+bool Configuration::was_given(std::string_view name) const {
+  return std::ranges::any_of(given, [&](const Given& each) { return each.setting->name == name; });
 }
 
 void apply_environment(Configuration& configuration, Scopes scopes) {

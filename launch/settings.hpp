@@ -16,11 +16,13 @@ namespace millrace::launch {
 using Scopes = unsigned;
 
 namespace scope {
-constexpr Scopes server = 1;    // how a server behaves
-constexpr Scopes sidecar = 2;   // how one is started
-constexpr Scopes client = 4;    // read by the client library
-constexpr Scopes admin = 8;     // how a running server is reached
-constexpr Scopes per_job = 16;  // the server's, but a job may choose otherwise
+constexpr Scopes server = 1;     // how a server behaves
+constexpr Scopes sidecar = 2;    // how one is started
+constexpr Scopes client = 4;     // read by the client library
+constexpr Scopes admin = 8;      // how a running server is reached
+constexpr Scopes per_job = 16;   // the server's, but a job may choose otherwise
+constexpr Scopes standing = 32;  // the server's, but never a sidecar's
+constexpr Scopes with_own_ranks = server | sidecar | client | admin;
 constexpr Scopes all = ~0U;
 }  // namespace scope
 
@@ -28,7 +30,7 @@ struct Configuration;
 
 struct Setting {
   std::string name;
-  std::string value;  // what the help shows as its value
+  std::string value;  // what the help shows as its value; empty for a switch
   Scopes scopes;
   std::string help;
   void (*apply)(Configuration&, const std::string& text);
@@ -57,6 +59,8 @@ struct Configuration {
 
   // Throws an Error that begins with `source` if `text` is not valid.
   void set(const Setting& setting, const std::string& text, const std::string& source);
+
+  bool was_given(std::string_view name) const;
 };
 
 void apply_file(Configuration& configuration, const std::filesystem::path& path);

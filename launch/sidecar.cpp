@@ -27,7 +27,8 @@ Environment server_environment(const fs::path& scratch) {
       // The server says for itself why it failed.
       {"OMPI_MCA_orte_execute_quiet", "1"},
   });
-  environment.erase("MILLRACE_CONFIG");  // its settings arrive as flags
+  environment.erase("MILLRACE_CONFIG");        // its settings arrive as flags
+  environment.erase("MILLRACE_IDLE_TIMEOUT");  // it ends with its command, and no sooner
   return environment;
 }
 

@@ -112,7 +112,7 @@ Command bench_command() {
   const auto request = std::make_shared<BenchRequest>();
   return {.name = "bench",
           .help = "Measure writing and reading, through a server of its own or the one at --contact",
-          .scopes = scope::all,
+          .scopes = scope::with_own_ranks,
           .options = bench_options(*request),
           .execute = [request](const Invocation& invocation) {
             return bench(*request, invocation.configuration);

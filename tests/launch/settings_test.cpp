@@ -62,6 +62,15 @@ TEST_F(Settings, FlagsBeatVariablesWhichBeatTheFile) {
   EXPECT_EQ(seen_.server.storage.open_files, 7U);
 }
 
+TEST_F(Settings, ASwitchNeedsNoValueAndCanBeTurnedOffAgain) {
+  const std::string file = file_with("verify = true");
+  ASSERT_EQ(parse({"--encrypt", "--config", file}), "");
+  EXPECT_TRUE(seen_.server.encrypt && seen_.server.storage.verify);
+  ASSERT_EQ(parse({"--verify=false", "--config", file}), "");
+  EXPECT_FALSE(seen_.server.encrypt || seen_.server.storage.verify);
+  EXPECT_NE(parse({"--verify=perhaps"}).find("neither true nor false"), std::string::npos);
+}
+
 TEST_F(Settings, EverySourceRefusesTheSameValuesInTheSameWords) {
   const std::vector<std::array<std::string, 4>> cases{
       {"memory", "MILLRACE_MEMORY", "lots", "'lots' is not a size"},

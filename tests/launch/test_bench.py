@@ -1,10 +1,13 @@
 """bench: the file that it writes, and the figures that it gives."""
 import itertools
+import os
+import pty
 import signal
+import subprocess
 
 import numpy as np
 
-from harness import DATA_MODELS, PATIENCE, CommandTest, attributes, open_raw, ramp, text_map, wait_for
+from harness import DATA_MODELS, MILLRACE, PATIENCE, CommandTest, attributes, open_raw, ramp, text_map, wait_for
 
 
 class Joined(CommandTest):
@@ -37,6 +40,15 @@ class Joined(CommandTest):
         self.assertLessEqual(result["blocked_s"], result["write_s"] - 0.1)
         for key in ["blocked_s", "setup_s", "raw_mb_s", "read_mb_s", "client_peak_rss_mib", "aggregator_peak_rss_mib"]:
             self.assertGreater(result[key], 0, key)
+
+    def test_a_terminal_gets_a_progress_bar_unless_json_is_asked_for(self):
+        for flags, shown in [([], True), (["--json"], False)]:
+            screen, terminal = pty.openpty()
+            subprocess.run([MILLRACE, "bench", "--shape", "10", *flags], cwd=self.directory, env=self.environment,
+                           stdout=subprocess.DEVNULL, stderr=terminal, timeout=PATIENCE, check=True)
+            os.write(terminal, b"end\n")
+            with open(screen, "rb") as lines, open(terminal, "wb"):
+                self.assertEqual(b"100%" in lines.readline(), shown)
 
     def test_many_clients_to_a_process_and_more_clients_than_cells(self):
         for transport in ["ipc", "tcp", "shm"]:
@@ -106,7 +118,7 @@ class Alone(CommandTest):
     def test_it_prints_a_table_and_leaves_nothing(self):
         result = self.millrace("bench", "--shape", "100x100", "--aggregators", 2)
         self.assertRegex(result.stdout, r"through 2 aggregators(.|\n)*write +[0-9.]+ MB/s(.|\n)*raw pwrite")
-        self.assertIn("100%", result.stderr)
+        self.assertEqual(result.stderr, "")
         self.assertEqual(self.files(), [])
 
     def test_a_missing_directory_is_named(self):

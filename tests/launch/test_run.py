@@ -106,3 +106,14 @@ class StandingServer(CommandTest):
         self.assertEqual(self.files(), ["out.nc"])
         self.assertEqual(server.wait(PATIENCE), 0)
         self.refused("stop", "--contact", "contact", "--timeout", "100ms", saying="contact")
+
+    def test_it_encrypts_keeps_to_its_root_and_ends_when_idle(self):
+        (self.directory / "inside").mkdir()
+        server = self.start("serve", "--contact", "contact", "--encrypt", "--root", "inside")
+        client = [*SMALL_BENCH, "--contact", "contact", "--transport", "tcp"]
+        self.refused(*client, saying="out.nc.*confined")
+        self.millrace(*client, "--output", "inside/out.nc")
+        self.millrace("stop", "--contact", "contact", "--grace", "1s")
+        server.wait(PATIENCE)
+        self.millrace("serve", "--contact", "contact", "--idle-timeout", "10ms")
+        self.assertEqual(self.files(), ["inside"])
