@@ -13,5 +13,8 @@ if(NOT HDF5_IS_PARALLEL)
   message(FATAL_ERROR "The server needs an HDF5 built with MPI (Debian: libhdf5-openmpi-dev).")
 endif()
 pkg_check_modules(PnetCDF REQUIRED IMPORTED_TARGET pnetcdf)
+pkg_check_modules(Libdeflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(Zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(Isal IMPORTED_TARGET libisal)  # not built for every processor
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)

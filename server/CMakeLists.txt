@@ -1,6 +1,7 @@
 add_library(millrace_team STATIC team.cpp)
 target_link_libraries(millrace_team PUBLIC millrace_proto MPI::MPI_CXX)
 
+add_subdirectory(codec)
 add_subdirectory(storage)
 
 file(GLOB sources CONFIGURE_DEPENDS jobs/*.cpp rearrange/*.cpp steps/*.cpp telemetry/*.cpp transport/*.cpp)

@@ -130,10 +130,11 @@ class Case(unittest.TestCase):
     """Shares three aggregators, whose pools are small enough to evict, among the tests of a class."""
 
     aggregators = 3
+    scratch = 1 << 20
 
     @classmethod
     def setUpClass(cls):
-        cls.team = Aggregators(cls.aggregators, files=3, datasets=5, scratch=1 << 20)
+        cls.team = Aggregators(cls.aggregators, files=3, datasets=5, scratch=cls.scratch)
         cls.addClassCleanup(cls.team.end)
 
     def setUp(self):

@@ -143,10 +143,11 @@ std::optional<Attribute> Attributes::read(const char* name) const {
   return result;
 }
 
-std::vector<Attribute> Attributes::read_visible(bool ordered) const {
+// Where their order was not recorded, HDF5 gives the one in which they are stored, as it does to netCDF-C.
+std::vector<Attribute> Attributes::read_visible() const {
   std::vector<std::string> names;
-  check(H5Aiterate_by_name(location_, path_.c_str(), ordered ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME,
-                           H5_ITER_INC, nullptr, collect_name, &names, H5P_DEFAULT),
+  check(H5Aiterate_by_name(location_, path_.c_str(), H5_INDEX_CRT_ORDER, H5_ITER_INC, nullptr, collect_name,
+                           &names, H5P_DEFAULT),
         "list the attributes of", path_);
   std::vector<Attribute> attributes;
   for (const std::string& name : names) {

@@ -31,7 +31,7 @@ class Attributes {
   std::optional<proto::Attribute> read(const char* name) const;
 
   // All but those of user types and those that netCDF hides.
-  std::vector<proto::Attribute> read_visible(bool ordered) const;
+  std::vector<proto::Attribute> read_visible() const;
 
  private:
   bool overwrite(const proto::Attribute& stored, const proto::Attribute& wanted) const;

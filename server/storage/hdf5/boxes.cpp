@@ -45,6 +45,18 @@ std::vector<Block> blocks_of(const Extent& extent, const Shape& shape, bool has_
   return blocks;
 }
 
+proto::Slab slab_of(const Box& box) {
+  return {box.start, box.count, Shape(box.start.size(), 1)};
+}
+
+bool is_dense(const proto::Slab& slab) {
+  return std::ranges::all_of(slab.stride, [](std::uint64_t stride) { return stride == 1; });
+}
+
+Block block_of(const proto::Slab& slab, std::string_view values) {
+  return {{slab.start, slab.count}, reinterpret_cast<std::byte*>(const_cast<char*>(values.data()))};
+}
+
 Box intersection(const Box& a, const Box& b) {
   Box common = a;
   for (std::size_t d = 0; d < a.start.size(); ++d) {

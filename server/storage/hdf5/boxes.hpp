@@ -28,6 +28,12 @@ struct Block {
 std::vector<Block> blocks_of(const Extent& extent, const proto::Shape& shape, bool has_records,
                              std::size_t element_bytes);
 
+proto::Slab slab_of(const Box& box);
+bool is_dense(const proto::Slab& slab);
+
+// Of a dense slab. The block is only to be read from.
+Block block_of(const proto::Slab& slab, std::string_view values);
+
 Box intersection(const Box& a, const Box& b);
 Box whole(const proto::Shape& shape);
 

@@ -6,6 +6,7 @@
 #include "proto/errors.hpp"
 #include "proto/names.hpp"
 #include "server/storage/hdf5/conventions.hpp"
+#include "server/storage/hdf5/room.hpp"
 #include "server/storage/hdf5/types.hpp"
 
 namespace millrace::server::hdf5 {
@@ -21,8 +22,6 @@ using proto::VariableId;
 constexpr std::uint64_t object_bytes = 4096;
 constexpr std::uint64_t attribute_bytes = 256;
 constexpr std::uint64_t string_bytes = 48;
-constexpr std::uint64_t index_node_bytes = 1024;  // for each dimension, and two more
-constexpr std::uint64_t index_entry_bytes = 24;   // likewise
 
 std::string dataset_path(const Schema& schema, const Variable& variable) {
   if (is_coordinate(schema, variable) || !schema.find_dimension(variable.name)) {
@@ -135,18 +134,6 @@ std::vector<proto::Attribute> attributes_to_store(const Variable& variable) {
     (present == attributes.end() ? attributes.emplace_back() : *present) = mark;
   }
   return attributes;
-}
-
-std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
-                           Alignment alignment) {
-  if (!stored.parallel || stored.chunks.empty()) {
-    return 0;
-  }
-  const std::uint64_t before = chunk_count(stored.extent, stored.chunks);
-  const std::uint64_t added = std::max(before, chunk_count(shape, stored.chunks)) - before;
-  const std::uint64_t each = alignment.padded(proto::element_count(stored.chunks) * stored_size(type)) +
-                             index_entry_bytes * (shape.size() + 2);
-  return added == 0 ? 0 : checked_sum(checked_product(added, each), index_node_bytes * (shape.size() + 2));
 }
 
 Changes plan_changes(const Schema& schema, const Catalog& catalog, std::uint32_t aggregators,

@@ -33,8 +33,4 @@ void record_changes(Changes changes, const proto::Schema& schema, Catalog& catal
 // The variable's own, and the one that tells of BitRound.
 std::vector<proto::Attribute> attributes_to_store(const proto::Variable& variable);
 
-// At least what the file grows by when the variable is extended to `shape`.
-std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
-                           Alignment alignment);
-
 }  // namespace millrace::server::hdf5

@@ -21,14 +21,6 @@ hid_t opened(hid_t file, Handle& place, const proto::Variable& variable, const S
   return place;
 }
 
-Slab slab_of(const Box& box) {
-  return {box.start, box.count, Shape(box.start.size(), 1)};
-}
-
-bool is_dense(const Slab& slab) {
-  return std::ranges::all_of(slab.stride, [](std::uint64_t stride) { return stride == 1; });
-}
-
 Slab clipped(Slab slab, const Shape& extent) {
   for (std::size_t d = 0; d < extent.size(); ++d) {
     const std::uint64_t room = extent[d] - std::min(extent[d], slab.start[d]);
@@ -37,8 +29,8 @@ Slab clipped(Slab slab, const Shape& extent) {
   return slab;
 }
 
-std::byte* bytes_of(std::string_view text) {
-  return reinterpret_cast<std::byte*>(const_cast<char*>(text.data()));
+std::byte* bytes_of(std::string& text) {
+  return reinterpret_cast<std::byte*>(text.data());
 }
 
 }  // namespace
@@ -148,7 +140,7 @@ void Dataset::put(const Slab& slab, std::string_view values) {
   if (variable_.type == Type::string) {
     put_strings(slab, values);
   } else if (is_dense(slab)) {
-    write({{slab.start, slab.count}, bytes_of(values)});
+    write(block_of(slab, values));
   } else {
     write_slab(slab, memory_type_, values.data());
   }

@@ -3,84 +3,99 @@
 #include <algorithm>
 
 #include "proto/errors.hpp"
+#include "server/codec/bit_round.hpp"
 #include "server/storage/backend.hpp"
-#include "server/storage/hdf5/store.hpp"
+#include "server/storage/hdf5/compressed.hpp"
+#include "server/storage/hdf5/read_ahead.hpp"
+#include "server/storage/hdf5/room.hpp"
 #include "server/storage/hdf5/types.hpp"
+#include "server/storage/hdf5/zstd_filter.hpp"
 
 namespace millrace::server {
 namespace hdf5 {
 namespace {
 
-using Kind = Access::Kind;
 using proto::VariableId;
 
-// Takes `bytes` from one aggregator to another.
+constexpr std::uint64_t heap_bytes_per_string = 48;  // beside its characters
+
 void hand_over(const Team& team, std::string& bytes, std::uint32_t from, std::uint32_t to) {
-  if (from == to) {
-    return;
-  }
   std::uint64_t size = bytes.size();
-  const auto pass = [&](std::span<std::byte> data) {
-    const Team::Parcel parcel{team.rank() == from ? to : from, data};
-    team.exchange({&parcel, team.rank() == from ? 1U : 0U}, {&parcel, team.rank() == to ? 1U : 0U});
-  };
-  pass(std::as_writable_bytes(std::span(&size, 1)));
-  bytes.resize(size);
-  pass(std::as_writable_bytes(std::span(bytes)));
+  if (from != to && team.rank() == from) {
+    send(team, to, std::as_writable_bytes(std::span(&size, 1)));
+    send(team, to, std::as_writable_bytes(std::span(bytes)));
+    bytes.clear();
+  } else if (from != to && team.rank() == to) {
+    receive(team, from, std::as_writable_bytes(std::span(&size, 1)));
+    bytes.resize(size);
+    receive(team, from, std::as_writable_bytes(std::span(bytes)));
+  }
 }
 
 class Netcdf4Backend final : public Backend {
  public:
   Netcdf4Backend(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists)
-      : team_(library.team), schema_(schema), store_(library, options, schema, exists) {}
+      : library_(library), team_(library.team), schema_(schema), store_(library, options, schema, exists) {}
 
   void load(proto::Schema& schema) { store_.load(schema); }
   void define() override { store_.define(); }
   bool fills_itself(VariableId variable) const override { return store_[variable].fills_itself; }
+  void read_ahead(const Extent& extent) override { hdf5::read_ahead(store_, extent); }
   void flush() override { store_.flush(); }
   void close() override { store_.close(); }
   void reopen(const std::filesystem::path& path) override { store_.file().move_to(path); }
-  void read_ahead(const Extent&) override {}
 
   Layout layout(VariableId variable) const override {
     const StoredVariable& stored = store_[variable];
-    const proto::Shape shape = store_.shape(variable);
-    Layout layout =
-        banded_layout(shape, stored.chunks.empty() ? proto::Shape(shape.size(), 1) : stored.chunks,
-                      schema_.has_records(variable), stored_size(schema_[variable].type));
-    layout.space = index_of(variable) + 1;
+    Layout layout{.cell = std::max<std::uint64_t>(1, store_.file().options().stripe_size)};
     if (stored.chunks.empty()) {
-      layout.space = stored.offset != 0 ? 0 : layout.space;
       layout.origin = stored.offset;
-      layout.cell = std::max<std::uint64_t>(1, store_.file().options().stripe_size);
-      layout.period = UINT64_MAX;
+      layout.record_stride =
+          proto::element_count(schema_.record_shape(variable)) * stored_size(schema_[variable].type);
+    } else {
+      layout = banded_layout(store_.shape(variable), stored.chunks, schema_.has_records(variable),
+                             stored_size(schema_[variable].type));
     }
-    if (store_.usual_access().kind == Kind::single) {
+    layout.space = stored.offset != 0 ? 0 : index_of(variable) + 1;
+    if (store_.usual_access().kind == Access::Kind::single && !stored.coded) {
       layout.only_writer = store_.usual_access().owner;
     }
     return layout;
   }
 
   void write(std::span<const VariableId> variables, std::span<const Extent> mine) override {
-    store_.prepare_change(variables);
-    store_.file().change([&] { transfer(variables, mine, true); });
+    for (const Extent& extent : mine) {
+      round(extent.variable, {extent.data, extent.count * size_of(schema_[extent.variable].type)});
+    }
+    write_blocks(variables, blocks_by_variable(mine));
   }
 
   void read(std::span<const VariableId> variables, std::span<const Extent> mine) override {
+    std::vector<VariableBlock> blocks = blocks_by_variable(mine);
     store_.enter(variables);
-    store_.file().look([&] { transfer(variables, mine, false); });
+    store_.file().look([&] { for_each_plain(variables, blocks, &Store::open, &Dataset::read); });
+    if (keep_coded(variables, blocks)) {
+      read_compressed(store_, workshop(), blocks);
+    }
   }
 
-  void put(VariableId variable, const proto::Slab& slab, std::string_view values) override {
-    store_.prepare_change({&variable, 1});
-    const std::uint32_t writer = store_.file().access().owner;
-    std::string copy(values);
-    hand_over(team_, copy, 0, writer);
-    store_.file().change([&] {
-      if (auto dataset = store_.open_extended(variable); team_.rank() == writer) {
-        dataset->put(slab, copy);
-      }
-    });
+  void put(VariableId variable, const proto::Slab& slab, std::string_view given) override {
+    const bool whole_chunks = store_[variable].coded && is_dense(slab);
+    store_.enter({&variable, 1});
+    const std::uint32_t writer = whole_chunks ? 0 : store_.file().access().owner;
+    std::string copy;
+    if (writer != 0 || schema_[variable].encoding.keep_bits != 0) {
+      copy = given;
+      round(variable, std::as_writable_bytes(std::span(copy)));
+      hand_over(team_, copy, 0, writer);
+      given = copy;
+    }
+    if (whole_chunks) {
+      const VariableBlock block{variable, block_of(slab, given)};
+      write_blocks({&variable, 1}, std::vector(team_.rank() == 0 ? 1 : 0, block));
+    } else {
+      put_from(writer, variable, slab, given);
+    }
   }
 
   std::string get(VariableId variable, const proto::Slab& slab) override {
@@ -88,32 +103,105 @@ class Netcdf4Backend final : public Backend {
     const std::uint32_t reader = store_.file().access().owner;
     std::string values;
     store_.file().look([&] {
-      if (auto dataset = store_.open(variable); team_.rank() == reader) {
+      if (auto dataset = store_.open(variable); dataset && team_.rank() == reader) {
         values = dataset->get(slab);
       }
     });
     hand_over(team_, values, reader, 0);
-    return team_.rank() == 0 ? values : std::string();
+    return values;
   }
 
  private:
-  void transfer(std::span<const VariableId> variables, std::span<const Extent> mine, bool writing) {
-    std::vector<Extent> extents(mine.begin(), mine.end());
-    std::ranges::stable_sort(extents, {}, &Extent::variable);
+  Workshop& workshop() {
+    if (!library_.workshop) {
+      library_.workshop = std::make_unique<Workshop>(team_, store_.file().options().scratch_bytes);
+    }
+    return *library_.workshop;
+  }
+
+  void round(VariableId id, std::span<std::byte> values) const {
+    if (const int keep_bits = schema_[id].encoding.keep_bits; keep_bits != 0) {
+      codec::bit_round(schema_[id].type, values, keep_bits, store_[id].fill);
+    }
+  }
+
+  std::vector<VariableBlock> blocks_by_variable(std::span<const Extent> extents) const {
+    std::vector<VariableBlock> blocks;
+    for (const Extent& extent : extents) {
+      for (Block& block : store_.blocks(extent)) {
+        blocks.push_back({extent.variable, std::move(block)});
+      }
+    }
+    std::ranges::stable_sort(blocks, {}, &VariableBlock::variable);
+    return blocks;
+  }
+
+  // Opens every variable, and moves the blocks of those that are not compressed.
+  void for_each_plain(std::span<const VariableId> variables, std::span<const VariableBlock> blocks,
+                      std::optional<Dataset> (Store::*open)(VariableId),
+                      void (Dataset::*move)(const Block&)) {
     FirstFailure failure;
     for (const VariableId id : variables) {
       failure.guard([&] {
-        std::optional<Dataset> dataset = writing ? store_.open_extended(id) : store_.open(id);
-        for (const Extent& extent : std::ranges::equal_range(extents, id, {}, &Extent::variable)) {
-          for (const Block& block : store_.blocks(extent)) {
-            writing ? dataset.value().write(block) : dataset.value().read(block);
+        std::optional<Dataset> dataset = (store_.*open)(id);
+        if (store_[id].coded) {
+          return;
+        }
+        for (const VariableBlock& each : std::ranges::equal_range(blocks, id, {}, &VariableBlock::variable)) {
+          if (!dataset) {
+            proto::fail(ErrorCode::invalid, "aggregator ", team_.rank(), " cannot reach variable '",
+                        schema_[id].name, "'");
           }
+          (*dataset.*move)(each.block);
         }
       });
     }
     failure.rethrow();
   }
 
+  // Returns whether any aggregator may have blocks left.
+  bool keep_coded(std::span<const VariableId> variables, std::vector<VariableBlock>& blocks) const {
+    std::erase_if(blocks, [&](const VariableBlock& each) { return !store_[each.variable].coded; });
+    return std::ranges::any_of(variables, [&](VariableId id) { return store_[id].coded; });
+  }
+
+  void write_blocks(std::span<const VariableId> variables, std::vector<VariableBlock> blocks) {
+    const auto allocated_by_hdf5 = [&](VariableId id) { return !store_[id].parallel && !store_[id].coded; };
+    std::uint64_t room = 0;
+    if (std::ranges::any_of(variables, allocated_by_hdf5)) {
+      for (const auto& [id, block] : blocks) {
+        room +=
+            allocated_by_hdf5(id) ? allocation_bytes(store_[id], schema_[id].type, slab_of(block.box)) : 0;
+      }
+      team_.maximum({&room, 1});
+    }
+    store_.prepare_change(variables, room);
+    store_.file().change([&] { for_each_plain(variables, blocks, &Store::open_extended, &Dataset::write); });
+    if (keep_coded(variables, blocks)) {
+      write_compressed(store_, workshop(), blocks);
+    }
+  }
+
+  void put_from(std::uint32_t writer, VariableId variable, const proto::Slab& slab, std::string_view values) {
+    std::uint64_t room = allocation_bytes(store_[variable], schema_[variable].type, slab);
+    if (schema_[variable].type == Type::string) {
+      store_.file().look([&] {
+        if (const auto dataset = store_.open(variable)) {
+          dataset->check_fits(values);
+        }
+      });
+      room += 2 * values.size() + heap_bytes_per_string * proto::element_count(slab.count);
+      team_.maximum({&room, 1});
+    }
+    store_.prepare_change({&variable, 1}, room);
+    store_.file().change([&] {
+      if (auto dataset = store_.open_extended(variable); dataset && team_.rank() == writer) {
+        dataset->put(slab, values);
+      }
+    });
+  }
+
+  Library& library_;
   const Team& team_;
   const proto::Schema& schema_;
   Store store_;
@@ -139,9 +227,16 @@ class Netcdf4Driver final : public Driver {
   bool wedged() const override { return library_.wedged; }
 
  private:
-  static void start() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+  // A server that writes only classic files never starts HDF5.
+  void start() {
+    if (!std::exchange(started_, true)) {
+      H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+      register_zstd_filter();
+    }
+  }
 
   Library library_;
+  bool started_ = false;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "server/storage/descriptor.hpp"
 #include "server/storage/hdf5/access.hpp"
 #include "server/storage/hdf5/dataset_pool.hpp"
+#include "server/storage/hdf5/workshop.hpp"
 #include "server/storage/reservation.hpp"
 
 namespace millrace::server::hdf5 {
@@ -16,7 +17,8 @@ namespace millrace::server::hdf5 {
 struct Library {
   const Team& team;
   DatasetPool datasets;
-  std::set<File*> readers;  // the files that are open for reading
+  std::set<File*> readers;             // the files that are open for reading
+  std::unique_ptr<Workshop> workshop;  // once something is compressed
   std::uint32_t next_owner = 0;
   bool wedged = false;
 };

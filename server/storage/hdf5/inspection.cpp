@@ -111,7 +111,7 @@ StoredAttributes inspect_attributes(hid_t object, hid_t properties) {
   unsigned order = 0;
   check(H5Pget_attr_creation_order(properties, &order), "inspect an object");
   const bool ordered = (order & H5P_CRT_ORDER_TRACKED) != 0;
-  return {.values = Attributes(object).read_visible(ordered), .ordered = ordered};
+  return {.values = Attributes(object).read_visible(), .ordered = ordered};
 }
 
 Inspected inspect_dataset(hid_t dataset, const std::string& path) {

@@ -18,8 +18,10 @@ namespace {
 constexpr int anonymous = -1;
 constexpr int deepest_group = 256;
 
-herr_t collect_link(hid_t /*group*/, const char* name, const H5L_info_t* info, void* names) {
-  if (info->type == H5L_TYPE_HARD || info->type == H5L_TYPE_SOFT) {
+// Leaves out links into other files, and soft links to nothing.
+herr_t collect_link(hid_t group, const char* name, const H5L_info_t* info, void* names) {
+  if (info->type == H5L_TYPE_HARD ||
+      (info->type == H5L_TYPE_SOFT && H5Oexists_by_name(group, name, H5P_DEFAULT) > 0)) {
     static_cast<std::vector<std::string>*>(names)->emplace_back(name);
   }
   return 0;
@@ -116,9 +118,6 @@ class Walk {
     for (const std::string& link : links) {
       const std::string name = group.empty() ? link : proto::concat(group, "/", link);
       const std::string path = path_of(name);
-      if (H5Oexists_by_name(file_, path.c_str(), H5P_DEFAULT) == 0) {
-        continue;  // a soft link to nothing
-      }
       const Handle object(H5Oopen(file_, path.c_str(), H5P_DEFAULT), "open", path);
       if (H5Iget_type(object) == H5I_GROUP) {
         children.push_back(name);

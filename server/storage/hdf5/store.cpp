@@ -6,6 +6,7 @@
 #include "server/storage/hdf5/changes.hpp"
 #include "server/storage/hdf5/definitions.hpp"
 #include "server/storage/hdf5/inventory.hpp"
+#include "server/storage/hdf5/room.hpp"
 #include "server/storage/hdf5/scales.hpp"
 
 namespace millrace::server::hdf5 {

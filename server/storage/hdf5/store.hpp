@@ -22,6 +22,7 @@ class FirstFailure {
       first_ = first_ ? first_ : std::current_exception();
     }
   }
+  bool happened() const { return first_ != nullptr; }
   void rethrow() const {
     if (first_) {
       std::rethrow_exception(first_);

@@ -1,0 +1,17 @@
+// BitRound: rounding away the low bits of reals, so that they compress.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "millrace/types.hpp"
+
+namespace millrace::server::codec {
+
+// Keeps `keep_bits` of each mantissa, rounding halves away from zero as netCDF-C does. Leaves alone the fill
+// value, infinities, NaNs, and values that would round to an infinity or to the fill value. `type` is float32
+// or float64.
+void bit_round(Type type, std::span<std::byte> values, int keep_bits, std::string_view fill);
+
+}  // namespace millrace::server::codec

@@ -1,0 +1,36 @@
+#include "server/codec/coder.hpp"
+
+#include <algorithm>
+
+#include "server/codec/shuffle.hpp"
+
+namespace millrace::server::codec {
+
+std::size_t Coder::bound(std::size_t bytes) {
+  return std::max(Deflate::bound(bytes), Zstd::bound(bytes));
+}
+
+std::size_t Coder::encode(const Compression& compression, std::size_t element_bytes,
+                          std::span<const std::byte> values, std::span<std::byte> coded) {
+  if (compression.shuffle && element_bytes > 1) {
+    const std::span<std::byte> shuffled = shuffled_.take(values.size());
+    shuffle(values, shuffled.data(), element_bytes);
+    values = shuffled;
+  }
+  return compression.codec == Codec::deflate ? deflate_.compress(values, coded, compression.level)
+                                             : zstd_.compress(values, coded, compression.level);
+}
+
+bool Coder::decode(const Compression& compression, std::size_t element_bytes,
+                   std::span<const std::byte> coded, std::span<std::byte> values) {
+  const bool shuffled = compression.shuffle && element_bytes > 1;
+  const std::span<std::byte> expanded = shuffled ? shuffled_.take(values.size()) : values;
+  const bool sound =
+      compression.codec == Codec::deflate ? deflate_.expand(coded, expanded) : zstd_.expand(coded, expanded);
+  if (sound && shuffled) {
+    unshuffle(expanded, values.data(), element_bytes);
+  }
+  return sound;
+}
+
+}  // namespace millrace::server::codec

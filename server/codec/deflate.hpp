@@ -1,0 +1,38 @@
+// zlib streams, by ISA-L at the fast levels and by libdeflate otherwise.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "server/codec/buffer.hpp"
+
+struct libdeflate_compressor;
+struct libdeflate_decompressor;
+
+namespace millrace::server::codec {
+
+// Keeps the libraries' working memory between calls. For one thread at a time.
+class Deflate {
+ public:
+  static std::size_t bound(std::size_t bytes);
+
+  // `to` has room for bound(). Returns the bytes used.
+  std::size_t compress(std::span<const std::byte> from, std::span<std::byte> to, int level);
+
+  // False unless `from` is a sound stream of exactly `to.size()` bytes.
+  bool expand(std::span<const std::byte> from, std::span<std::byte> to);
+
+ private:
+  struct Free {
+    void operator()(libdeflate_compressor* compressor) const;
+    void operator()(libdeflate_decompressor* decompressor) const;
+  };
+
+  std::unique_ptr<libdeflate_compressor, Free> compressor_;
+  std::unique_ptr<libdeflate_decompressor, Free> decompressor_;
+  int level_ = 0;  // the compressor's
+  Buffer workspace_;
+};
+
+}  // namespace millrace::server::codec

@@ -1,0 +1,59 @@
+#include "server/codec/zstd.hpp"
+
+#include <zstd.h>
+
+#include <new>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server::codec {
+namespace {
+
+template <class Owner, class Make>
+auto* made(Owner& context, Make make) {
+  if (!context) {
+    context.reset(make());
+  }
+  if (!context) {
+    throw std::bad_alloc();
+  }
+  return context.get();
+}
+
+}  // namespace
+
+void Zstd::Free::operator()(ZSTD_CCtx* compressor) const {
+  ZSTD_freeCCtx(compressor);
+}
+
+void Zstd::Free::operator()(ZSTD_DCtx* decompressor) const {
+  ZSTD_freeDCtx(decompressor);
+}
+
+std::size_t Zstd::bound(std::size_t bytes) {
+  return ZSTD_compressBound(bytes);
+}
+
+std::optional<std::size_t> Zstd::expanded_size(std::span<const std::byte> frame) {
+  const auto size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size == ZSTD_CONTENTSIZE_UNKNOWN || size == ZSTD_CONTENTSIZE_ERROR) {
+    return std::nullopt;
+  }
+  return size;
+}
+
+std::size_t Zstd::compress(std::span<const std::byte> from, std::span<std::byte> to, int level) {
+  const std::size_t size = ZSTD_compressCCtx(made(compressor_, ZSTD_createCCtx), to.data(), to.size(),
+                                             from.data(), from.size(), level);
+  if (ZSTD_isError(size) != 0) {
+    proto::fail(ErrorCode::storage, "cannot compress with zstd: ", ZSTD_getErrorName(size));
+  }
+  return size;
+}
+
+bool Zstd::expand(std::span<const std::byte> from, std::span<std::byte> to) {
+  return ZSTD_decompressDCtx(made(decompressor_, ZSTD_createDCtx), to.data(), to.size(), from.data(),
+                             from.size()) == to.size();
+}
+
+}  // namespace millrace::server::codec

@@ -1,0 +1,137 @@
+"""Stripes, file sizes, memory, and running out of space. MILLRACE_SOAK_OPENS lengthens the test for leaks."""
+
+import os
+import resource
+import unittest
+
+import h5py
+import numpy as np
+from numpy.testing import assert_array_equal
+
+from puppet import Aggregators, Case, Refused, netcdf
+
+MIB = 1 << 20
+
+
+class Placement(Case):
+    def write(self, shape, stripe=MIB, **encoding):
+        """Returns the shape and the offsets of the chunks, and the file's size over that of its values."""
+        values = self.numbers(shape)
+        with self.team.create(self.path, stripe) as f:
+            names = [f"d{i}" for i in range(len(shape))]
+            f.dimensions(time=None, **dict(zip(names, shape)))
+            for name in "ab":
+                f.variable(name, "double", ["time", *names], **encoding)
+            for record in range(2):
+                f.write("a b", values, record)
+        with h5py.File(self.path) as h:
+            assert_array_equal(h["b"][1], values)
+            offsets = [h[name].id.get_chunk_info(i).byte_offset
+                       for name in "ab" for i in range(h[name].id.get_num_chunks())]
+            return h["a"].chunks, np.array(offsets), self.path.stat().st_size / (4 * values.nbytes)
+
+    def test_large_chunks_start_on_stripes_and_fill_them(self):
+        for shape, stripe in (((25, 200, 200), MIB), ((1_000_003,), 65536), ((72, 21600), MIB)):
+            _, offsets, inflation = self.write(shape, stripe)
+            assert_array_equal(offsets % stripe, 0)
+            self.assertLess(inflation, 1.1)
+
+    def test_chunks_are_the_shares_where_those_fit_the_stripes(self):
+        chunks, _, _ = self.write((36, 128, 256))
+        self.assertEqual(chunks, (1, 12, 128, 256))
+
+    def test_records_or_chunks_of_just_over_a_stripe_do_not_inflate_the_file(self):
+        for encoding in ({}, {"chunks": [1, 135_000]}):
+            _, _, inflation = self.write((135_000,), **encoding)
+            self.assertLess(inflation, 1.02)
+
+    def test_a_long_dimension_takes_no_room(self):
+        with self.team.create(self.path) as f:
+            f.dimensions(early=2**33, x=2)
+            f.variable("v", "double", ["x"])
+            f.write("v", np.ones(2))
+            f.dimensions(late=2**33)
+        self.assertLess(self.path.stat().st_size, 50_000)
+        self.assertLess(self.path.stat().st_blocks * 512, 60_000)
+
+
+class Memory(Case):
+    aggregators = 1  # the tests start their own
+
+    def test_2000_variables_of_10_records(self):
+        names = [f"v{i}" for i in range(2000)]
+        values = self.numbers((1100,), "float")
+        for compression in ("none", "deflate"):
+            with Aggregators(2) as team:
+                with team.create(self.path) as f:
+                    f.dimensions(time=None, x=1100)
+                    for name in names:
+                        f.variable(name, "float", ["time", "x"], compression=compression)
+                    for record in range(10):
+                        f.write(" ".join(names), values + record, record)
+                self.assertLess(max(team.status("VmHWM")), 150 << 10)
+            with h5py.File(self.path) as h:
+                assert_array_equal([h[name][9] for name in names], [values + 9] * 2000)
+
+    def test_opening_leaks_nothing(self):
+        opens = int(os.environ.get("MILLRACE_SOAK_OPENS", 1000))
+        with Aggregators(2) as team:
+            with team.create(self.path) as f:
+                f.dimensions(time=None, x=3)
+                f.variable("v", "float", ["time", "x"])
+                f.attribute("v", "words", np.array(["a" * 5000, "b"], object))
+                f.write("v", np.float32([1, 2, 3]), 0)
+
+            def use_after(times):
+                team.ask("cycle", path=str(self.path), times=times, append=False)
+                team.ask("cycle", path=str(self.path), times=times // 10, append=True)
+                return team.status("VmRSS"), [len(os.listdir(f"/proc/{pid}/fd")) for pid in team.ask("processes")]
+
+            before, after = use_after(200), use_after(opens)
+            self.assertLess(max(after[0] - before[0]), 2 << 10)
+            self.assertEqual(after[1], before[1])
+
+
+class Limits(Case):
+    aggregators = 1
+
+    def begin(self, team, **encoding):
+        self.values = self.numbers((300_000,))
+        f = team.create(self.path)
+        f.dimensions(time=None, x=300_000)
+        f.variable("v", "double", ["time", "x"], **encoding)
+        f.write("v", self.values, 0)
+        return f
+
+    @staticmethod
+    def limit_files(team, size):
+        for pid in team.ask("processes"):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    def test_no_room_for_a_record_leaves_the_earlier_ones(self):
+        with Aggregators(2) as team:
+            for compression in ("none", "deflate"):
+                f = self.begin(team, compression=compression)
+                self.limit_files(team, 9 * MIB)
+                with self.assertRaisesRegex(Refused, "out.nc.*File too large") as caught:
+                    for record in range(1, 9):
+                        f.write("v", self.values, record)
+                self.assertFalse(caught.exception.wedged)
+                self.assertRaises(Refused, f.ask, "close")
+                with netcdf(f"{self.path}.partial") as d:
+                    assert_array_equal(d["v"][:record], [self.values] * record)
+
+    def test_a_write_that_fails_in_a_shared_file_wedges_without_hanging(self):
+        team = Aggregators(2)
+        f = self.begin(team)
+        f.write("v", self.values, 0)  # which claims all that another rewriting could need
+        self.limit_files(team, 2 * MIB)
+        with self.assertRaisesRegex(Refused, "out.nc.*cannot write variable 'v'") as caught:
+            f.write("v", self.values, 0)
+        self.assertTrue(caught.exception.wedged)
+        self.assertRaises(Refused, f.ask, "close")
+        team.end(status=3)
+
+
+if __name__ == "__main__":
+    unittest.main()
