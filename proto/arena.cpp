@@ -56,6 +56,9 @@ Arena::~Arena() {
 }
 
 Arena::Buffer Arena::try_allocate(std::size_t bytes) {
+  if (bytes > capacity_) {
+    return nullptr;
+  }
   const std::size_t length = std::max<std::size_t>(1, divide_up(bytes, alignment)) * alignment;
   std::unique_lock lock(mutex_);
   const auto stretch = std::ranges::find_if(free_, [&](const auto& entry) { return entry.second >= length; });

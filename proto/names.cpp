@@ -11,10 +11,24 @@
 #include "proto/limits.hpp"
 
 namespace millrace::proto {
+namespace {
+
+bool is_control(unsigned char c) {
+  return c < 0x20 || c == 0x7F;
+}
+
+// A NUL would end the message before its reason.
+std::string shown(std::string_view name) {
+  std::string text(name);
+  std::ranges::replace_if(text, is_control, '?');
+  return text;
+}
+
+}  // namespace
 
 std::string normalised(std::string_view name) {
   if (name.size() > limits::path_bytes) {
-    fail(ErrorCode::invalid, "the name '", name.substr(0, 40), "...' is ", name.size(),
+    fail(ErrorCode::invalid, "the name '", shown(name.substr(0, 40)), "...' is ", name.size(),
          " bytes long; the limit is ", limits::name_bytes);
   }
   utf8proc_uint8_t* result = nullptr;
@@ -23,7 +37,7 @@ std::string normalised(std::string_view name) {
                                    static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
   if (length < 0) {
-    fail(ErrorCode::invalid, "the name '", name, "' is not UTF-8");
+    fail(ErrorCode::invalid, "the name '", shown(name), "' is not UTF-8");
   }
   return {reinterpret_cast<const char*>(result), static_cast<std::size_t>(length)};
 }
@@ -34,7 +48,7 @@ std::string normalised_path(std::string_view path) {
 
 void check_name(std::string_view name) {
   const auto refuse = [&](const auto&... reason) {
-    fail(ErrorCode::invalid, "the name '", name, "' ", reason...);
+    fail(ErrorCode::invalid, "the name '", shown(name), "' ", reason...);
   };
   if (name.empty()) {
     fail(ErrorCode::invalid, "a name cannot be empty");
@@ -46,7 +60,7 @@ void check_name(std::string_view name) {
   if (first < 0x80 && std::isalnum(first) == 0 && first != '_') {
     refuse("must begin with a letter, a digit or '_'");
   }
-  if (std::ranges::any_of(name, [](unsigned char c) { return c < 0x20 || c == 0x7F || c == '/'; })) {
+  if (std::ranges::any_of(name, [](unsigned char c) { return is_control(c) || c == '/'; })) {
     refuse("holds a '/' or a control character");
   }
   if (name.back() == ' ') {
