@@ -1,0 +1,32 @@
+// Random decompositions, and what the aggregators do with them together, without MPI.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/rearrange/route.hpp"
+#include "tests/unit/dice.hpp"
+
+namespace millrace::test {
+
+using Indices = std::vector<std::int64_t>;
+using Routes = std::vector<std::shared_ptr<server::Route>>;  // one for each aggregator
+
+// Up to three dimensions, and now and then no elements.
+proto::Shape random_shape(Dice& dice, std::uint32_t most_elements);
+
+// Each rank's indices: blocks, round-robin or scattered, with holes, skipped entries and idle ranks. No index
+// is held twice.
+std::vector<Indices> random_maps(Dice& dice, std::uint64_t elements, std::uint32_t ranks);
+
+// `by_home` has the segments of each aggregator's own ranks.
+Routes lay_routes(const proto::Shape& shape, const proto::Shares& shares,
+                  const std::vector<std::vector<proto::Segment>>& by_home, bool subset);
+
+// Moves one round of a subset route between the homes' and the owners' slots, as the routes direct. Throws if
+// the two ends of a relay do not match.
+enum class Towards : std::uint8_t { owners, homes };
+void relay(const std::vector<const server::Route*>& routes, std::uint32_t round,
+           const std::vector<std::byte*>& slots, std::size_t width, Towards towards);
+
+}  // namespace millrace::test

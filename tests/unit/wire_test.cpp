@@ -1,0 +1,219 @@
+// The codec and the link.
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "proto/elements.hpp"
+#include "proto/limits.hpp"
+#include "proto/link.hpp"
+#include "tests/unit/fields.hpp"
+#include "tests/unit/property.hpp"
+
+namespace millrace::test {
+namespace {
+
+using namespace proto;
+
+Envelope decode_bytes(const std::string& bytes) {
+  return decode_packet({Bytes::of(bytes)});
+}
+
+TEST(Codec, EveryFieldOfEveryMessageSurvives) {
+  for_each_seed(400, [](Dice& dice) {
+    Envelope sent{.messages = std::vector<Message>(dice.between(0, 4))};
+    Inventor{dice}(sent.header);
+    std::string bytes = encode(sent.header);
+    Packet packet(1);
+    for (Message& message : sent.messages) {
+      Inventor{dice}(message);
+      bytes += encode(message);
+      if (!message.payload.view.empty()) {
+        packet.push_back(message.payload);
+      }
+    }
+    packet.front() = Bytes::of(bytes);
+    ASSERT_EQ(spelled(decode_packet(packet)), spelled(sent));
+  });
+}
+
+TEST(Codec, EveryKindOfCallSurvives) {
+  for_each_seed(200, [](Dice& dice) {
+    Calls calls;
+    Inventor{dice}(calls);
+    const Message sent{.body = calls};
+    ASSERT_EQ(spelled(decode_bytes(encode(Header{}) + encode(sent)).messages.at(0)), spelled(sent));
+  });
+}
+
+TEST(Codec, ASchemaSurvives) {
+  Schema schema(Format::netcdf4);
+  schema.apply(AddGroup{"ocean"});
+  schema.apply(Dimension{"time", 0, true});
+  schema.apply(Dimension{"ocean/cell", 7});
+  schema.apply(
+      Variable{"ocean/T", Type::float32, {DimensionId{0}, DimensionId{1}}, {{1, 7}, deflate(4), 12}});
+  schema.apply(SetAttribute{VariableId{0}, {"units", Type::text, "K"}});
+  schema.apply(SetAttribute{GroupId{1}, {"authors", Type::string, std::string("a\0b\0", 4)}});
+  schema.note_write(VariableId{0}, 4, {7});
+  const Schema copy = decode_schema(encode(schema));
+  EXPECT_EQ(copy.format(), Format::netcdf4);
+  EXPECT_EQ(spelled(copy.groups()), spelled(schema.groups()));
+  EXPECT_EQ(spelled(copy.dimensions()), spelled(schema.dimensions()));
+  EXPECT_EQ(spelled(copy.variables()), spelled(schema.variables()));
+  EXPECT_EQ(copy.find_variable("ocean/T"), VariableId{0});
+}
+
+TEST(Codec, NamesWhatIsWrongWithAPacket) {
+  const auto of = [](const Message& message) {
+    return [bytes = encode(Header{}) + encode(message)] { decode_bytes(bytes); };
+  };
+  const auto call = [&](const Request& request) { return of({.body = Calls{{{0, request}}}}); };
+  EXPECT_TRUE(refuses([] { decode_packet({}); }, "no frames"));
+  EXPECT_TRUE(refuses([] { decode_bytes("GET / HTTP/1.1\r\n"); }, "not a Millrace message"));
+  EXPECT_TRUE(refuses([] { decode_bytes(""); }, "protocol version 0"));
+  EXPECT_TRUE(refuses(of({{}, Status{}, Bytes::of("left behind")}), "payload is missing"));
+  EXPECT_TRUE(refuses(of({.body = Join{"job", 4, 4}}), "beyond the limits"));
+  EXPECT_TRUE(refuses(of({.body = Piece{.bytes = UINT32_MAX}}), "beyond the limit"));
+  EXPECT_TRUE(refuses(of({.body = MapPart{{Segment{}}}}), "either runs or offsets"));
+  EXPECT_TRUE(refuses(call(Open{"relative.nc"}), "path"));
+  EXPECT_TRUE(refuses(call(Transfer{.fill = "short"}), "fill value"));
+  EXPECT_TRUE(refuses(call(Transfer{.type = Type::string}), "enumeration"));
+  EXPECT_TRUE(refuses(call(Define{{}, SetAttribute{{}, {"a", Type::int32, "12345"}}}), "within a value"));
+}
+
+TEST(Codec, ADamagedPacketIsDecodedOrRefused) {
+  int refused = 0;
+  for_each_seed(500, [&](Dice& dice) {
+    Message message;
+    Inventor{dice}(message);
+    message.payload = {};
+    std::string bytes = encode(Header{}) + encode(message);
+    bytes[dice.below(bytes.size())] = dice.bytes(1)[0];
+    bytes.resize(dice.one_in(4) ? dice.below(bytes.size()) : bytes.size());
+    refused += refuses([&] { decode_bytes(bytes); }, "") ? 1 : 0;
+  });
+  EXPECT_GT(refused, 0);
+}
+
+TEST(Fingerprints, CoverWhatRanksMustAgreeOnAndNothingElse) {
+  const auto attribute = [](const char* name, const char* value) {
+    return fingerprint(Define{{}, SetAttribute{{}, {name, Type::text, value}}});
+  };
+  EXPECT_EQ(attribute("units", "K"), attribute("units", "degC"));
+  EXPECT_NE(attribute("units", "K"), attribute("unit", "K"));
+  EXPECT_EQ(fingerprint(Open{"/a.nc"}), fingerprint(Open{"/b.nc"}));
+  EXPECT_NE(fingerprint(Open{"/a.nc"}), fingerprint(Open{"/a.nc", {}, {Format::netcdf4}}));
+  EXPECT_NE(fingerprint(Transfer{.record = 0}), fingerprint(Transfer{.record = 1}));
+  EXPECT_NE(fingerprint(Transfer{.record = 0}), fingerprint(Transfer{}));
+  EXPECT_NE(fingerprint(Decompose{{4, 6}}), fingerprint(Decompose{{6, 4}}));
+  EXPECT_EQ(kind_of(fingerprint(Transfer{.read_as = Type::int8})), "read");
+  EXPECT_EQ(kind_of(fingerprint(Settle{.how = Settle::How::close})), "close");
+  EXPECT_EQ(kind_of(fingerprint(Define{{}, RemoveAttribute{}})), "remove_attribute");
+}
+
+// One end of a link. It sends numbered pieces, and checks those that it gets.
+struct Speaker {
+  static std::string payload_of(std::uint32_t number) {
+    return std::string(number % 50 == 7 ? 300000 : number % 3, static_cast<char>(number));
+  }
+
+  void say() {
+    link.send({JobId{1}, Piece{.segment = said}, Bytes::of(payload_of(said))});
+    ++said;
+  }
+
+  void flush() {
+    for (Packet& packet : link.take_packets()) {
+      wire.push_back(std::move(packet));
+    }
+  }
+
+  void hear(Speaker& other, std::size_t which = 0) {
+    const Link::Arrival arrival = link.receive(decode_packet(other.wire[which]));
+    for (const Message& message : arrival.messages) {
+      ASSERT_EQ(std::get<Piece>(message.body).segment, heard);
+      ASSERT_TRUE(message.payload.text() == payload_of(heard++));
+    }
+    for (const auto& [job, piece] : arrival.delivered) {
+      ASSERT_EQ(piece.segment, delivered++);
+    }
+    ASSERT_LE(delivered, other.heard);
+  }
+
+  Link link;
+  std::deque<Packet> wire;  // on their way to the other end
+  std::uint32_t said = 0;
+  std::uint32_t heard = 0;
+  std::uint32_t delivered = 0;
+};
+
+// Loses nothing. Fails if the two never stop answering each other.
+void exchange_until_quiet(std::array<Speaker, 2>& ends) {
+  for (int turn = 0, quiet = 0; quiet < 2; ++turn) {
+    ASSERT_LT(turn, 50);
+    Speaker& from = ends[turn % 2];
+    from.flush();
+    quiet = from.wire.empty() ? quiet + 1 : 0;
+    for (; !from.wire.empty(); from.wire.pop_front()) {
+      ends[1 - turn % 2].hear(from);
+    }
+  }
+}
+
+// A packet from before a reconnect may be overtaken by later ones, or come as well as its copy. As in the
+// product, only the end that dialled pings.
+TEST(Link, DeliversEachMessageOnceAndInOrderWhateverIsLost) {
+  for_each_seed(200, [](Dice& dice) {
+    std::array<Speaker, 2> ends;
+    for (int turns = dice.below(200); turns > 0; --turns) {
+      const int side = dice.below(2);
+      Speaker& from = ends[side];
+      const int move = dice.below(20);
+      if (move < 5) {
+        from.say();
+      } else if (move < 10) {
+        from.flush();
+      } else if (move == 10) {
+        ends[0].link.ping();
+      } else if (move == 11) {
+        from.wire.resize(dice.below(from.wire.size() + 1));
+      } else if (move == 12 && !from.wire.empty()) {
+        ends[1 - side].hear(from, dice.below(from.wire.size()));
+      } else if (!from.wire.empty()) {
+        if (move != 13) {
+          ends[1 - side].hear(from);
+        }
+        from.wire.pop_front();
+      }
+    }
+    for (int pings = 0; pings < 2; ++pings) {
+      ends[0].link.ping();
+      exchange_until_quiet(ends);
+    }
+    for (const int side : {0, 1}) {
+      ASSERT_EQ(ends[1 - side].heard, ends[side].said);
+      ASSERT_EQ(ends[side].delivered, ends[side].said);
+      ASSERT_TRUE(ends[side].link.settled());
+    }
+  });
+}
+
+TEST(Link, BatchesSmallMessagesAndNeedsNoPingWithoutLoss) {
+  std::array<Speaker, 2> ends;
+  for (int count = 0; count < 20; ++count) {
+    ends[0].say();
+  }
+  ends[0].flush();
+  EXPECT_EQ(ends[0].wire.size(), 1U);
+  EXPECT_FALSE(ends[0].link.settled());
+  exchange_until_quiet(ends);
+  EXPECT_EQ(ends[0].delivered, 20U);
+}
+
+TEST(Link, EndsAtARefusalOrAFalseAcknowledgement) {
+  EXPECT_TRUE(refuses([] { Link().receive(decode_packet(refusal("no room"))); }, "no room"));
+  EXPECT_TRUE(refuses([] { Link().receive({{.received = 1}}); }, "never sent"));
+}
+
+}  // namespace
+}  // namespace millrace::test
