@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "launch/bench/check.hpp"
+#include "launch/bench/raw.hpp"
 #include "launch/bench/values.hpp"
 #include "proto/errors.hpp"
 
@@ -38,6 +39,9 @@ class BenchRank {
   RankResult run() {
     RankResult result{.value_bytes = values_.bytes()};
     result.setup = timed([&] { set_up(); });
+    if (options_.rank == 0) {
+      rehearse_write(std::filesystem::absolute(workload_.request.output).parent_path(), blueprint_.bytes());
+    }
     result.writing = timed([&] { write_file(); });
     result.blocked = result.writing.end - result.writing.begin - computing_;
     if (workload_.request.read) {

@@ -55,6 +55,11 @@ class ScratchFile {
 
 }  // namespace
 
+void rehearse_write(const fs::path& directory, std::uint64_t bytes) {
+  const ScratchFile scratch(directory);
+  write_range(scratch.path, noise().data(), 0, bytes);
+}
+
 double time_raw_write(const fs::path& directory, std::uint64_t bytes, std::uint32_t writers) {
   constexpr std::uint64_t alignment = 1U << 20;
   const std::uint64_t share = proto::divide_up(proto::divide_up(bytes, writers), alignment) * alignment;
