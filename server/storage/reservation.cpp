@@ -1,7 +1,9 @@
 #include "server/storage/reservation.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +16,15 @@ namespace millrace::server {
 namespace {
 
 constexpr std::uint64_t least_share = 1U << 20;
+
+// On tmpfs, reserving is a second pass over every page, which costs a third of the speed. So it waits until
+// other programs could fill the file system within one step.
+bool is_roomy_tmpfs(const std::filesystem::path& path, std::uint64_t bytes) {
+  constexpr std::uint64_t margin = 2ULL << 30;
+  struct statfs system {};
+  return ::statfs(path.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC &&
+         system.f_bavail * static_cast<std::uint64_t>(system.f_bsize) > 2 * bytes + margin;
+}
 
 // KEEP_SIZE, because validators reject a file that is longer than its contents.
 void allocate(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end,
@@ -48,10 +59,10 @@ void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, 
   team_->together([&] {
     check_size_limit(end, name_);  // most file systems do not apply it to KEEP_SIZE
 
-    // On tmpfs, reserving allocates the pages, which is half the cost of writing: so all take a share.
+    // Reserving may allocate pages, which is half the cost of writing: so all take a share.
     const std::uint64_t share = std::max(least_share, proto::divide_up(end - begin, team_->size()));
     const std::uint64_t first = begin + share * team_->rank();
-    if (first < end) {
+    if (first < end && !is_roomy_tmpfs(path, end - begin)) {
       allocate(path, first, std::min(end, first + share), name_);
     }
   });
