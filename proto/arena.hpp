@@ -1,6 +1,7 @@
 // A pool for large buffers. Fresh pages cost many times a copy, so it hands out the lowest addresses first.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -33,6 +34,11 @@ class Arena {
 
   // Takes the pages of the first `bytes` now, where the system can do that without touching their contents.
   void warm(std::size_t bytes);
+
+  // What is worth taking when a decomposition is made: room for 32 fields of doubles.
+  static constexpr std::uint64_t bytes_to_warm(std::uint64_t elements) {
+    return std::min<std::uint64_t>(elements, UINT32_MAX) * 32 * sizeof(double);
+  }
 
   std::size_t capacity() const { return capacity_; }
   std::size_t used() const;

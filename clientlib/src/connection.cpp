@@ -8,9 +8,6 @@ using detail::Blocked;
 using detail::JobState;
 using proto::fail;
 
-// A write that meets fresh pages costs several copies, so those for this many fields are taken at set-up.
-constexpr std::uint64_t warm_fields = 32;
-
 template <class Map>
 std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job,
                                                     const Extents& extents, Map map) {
@@ -45,7 +42,7 @@ Decomposition enter(Connection& connection, const std::shared_ptr<detail::Decomp
     state->id = proto::DecompositionId{
         outbox.decompose({state->shape, options.rearranger}, std::move(segments)).call};
   });
-  job.courier().staging().warm(elements * sizeof(double) * warm_fields);
+  job.courier().staging().warm(proto::Arena::bytes_to_warm(elements));
 
   Decomposition decomposition(state);
   if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {

@@ -208,6 +208,13 @@ void Job::on_step(Step step) {
   actions_.emplace_back(std::move(work));
 }
 
+// Up to what one job may hold, and no more than the network thread can touch without being missed.
+void Job::warm_for(const Route& route) {
+  constexpr std::uint64_t most = 256U << 20;
+  arena_->warm(std::min({Arena::bytes_to_warm(route.shares().share(aggregator_).size()),
+                         admission_.terms.share + arena_->capacity() / 2, most}));
+}
+
 void Job::done(Done done) {
   if (done.fault) {
     fault(*done.fault);
@@ -217,6 +224,7 @@ void Job::done(Done done) {
       actions_.emplace_back(ToSequencer{{id_, route->footprint(id)}});
     }
     if (route) {
+      warm_for(*route);
       routes_[id] = std::move(route);
     } else {
       routes_.erase(id);

@@ -57,6 +57,7 @@ class Job {
   Task next_task(proto::Position limit);
   Slot& slot_at(proto::Position position);
   void serve(std::map<proto::Position, Slot>::iterator slot);
+  void warm_for(const Route& route);
   void advance();
   void pass_on_credit();
   void tell_ranks(const proto::Message& message);
