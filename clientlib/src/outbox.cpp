@@ -54,10 +54,11 @@ Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments
   MapPart part;
   std::uint64_t bytes = 0;
   for (Segment& segment : segments) {
+    const bool last = &segment == &segments.back();
     owners.push_back(segment.owner);
     bytes += sizeof(Segment) + segment.cells.runs().size() * sizeof(Run) + segment.cells.offsets().size() * 4;
     part.segments.push_back(std::move(segment));
-    if (bytes >= map_part_bytes || &segment == &segments.back()) {
+    if (bytes >= map_part_bytes || last) {
       enqueue(std::exchange(part, {}), 0);
       bytes = 0;
     }
