@@ -125,7 +125,7 @@ std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation) {
   const Layout& layout = load.layout;
   const std::uint64_t bytes = shares.elements() * load.width;
   const Range whole{load.address(), load.address() + bytes};
-  const bool large = bytes / shares.aggregators() >= layout.cell / 2 && bytes >= layout.cell;
+  const bool large = divide_up(bytes, layout.cell) >= shares.aggregators() && bytes >= layout.cell;
   const auto element_at = [&](std::uint64_t address) { return divide_up(address - whole.begin, load.width); };
 
   std::vector<Cut> cuts;
