@@ -1,0 +1,31 @@
+// One rank of a History job as a process of its own, for tests to kill or stop. It writes its records, prints
+// "written", and on SIGUSR1 closes the file.
+#include <csignal>
+#include <iostream>
+
+#include "tests/integration/harness/ranks.hpp"
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() != 8) {
+    throw std::invalid_argument("usage: CONTACT JOB RANK SIZE PATH FORMAT_NUMBER CELLS RECORDS");
+  }
+  sigset_t go_on;
+  sigemptyset(&go_on);
+  sigaddset(&go_on, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &go_on, nullptr);
+
+  auto io = millrace::connect({words[1], std::stoi(words[2]), std::stoi(words[3]), words[0]});
+  const auto format = static_cast<millrace::Format>(std::stoi(words[5]));
+  millrace::test::History history(io, words[4], {.format = format}, std::stoll(words[6]));
+  history.write_records(0, std::stoll(words[7]));
+  std::cout << "written" << std::endl;
+
+  int received = 0;
+  sigwait(&go_on, &received);
+  history.file.close();
+  io.finish();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
