@@ -86,6 +86,7 @@ Sidecar::Sidecar(const Configuration& configuration)
                            .environment = server_environment(scratch_.path),
                            .background = true});
   wait_until_listening(std::max<std::chrono::milliseconds>(configuration.server.join_timeout, 1min));
+  aggregators_ = proto::read_contact(contact_).value_or(proto::Contact{}).aggregators;
 }
 
 Sidecar::~Sidecar() {
@@ -98,7 +99,14 @@ Sidecar::~Sidecar() {
   }
   process_.reset();
   std::error_code ignored;
-  fs::remove(contact_, ignored);  // a server that was killed leaves it
+  fs::remove(contact_, ignored);  // a server that was killed leaves it, and its sockets
+  for (const proto::Address& aggregator : aggregators_) {
+    if (aggregator.machine == proto::this_machine()) {
+      const fs::path socket = aggregator.ipc.substr(aggregator.ipc.find("//") + 2);
+      fs::remove(socket, ignored);
+      fs::remove(socket.parent_path(), ignored);
+    }
+  }
 }
 
 void Sidecar::wait_until_listening(std::chrono::milliseconds patience) {

@@ -7,6 +7,7 @@
 
 #include "launch/process.hpp"
 #include "launch/settings.hpp"
+#include "proto/contact.hpp"
 
 namespace millrace::launch {
 
@@ -47,6 +48,7 @@ class Sidecar {
   std::filesystem::path contact_;
   std::chrono::milliseconds patience_;
   std::optional<Process> process_;
+  std::vector<proto::Address> aggregators_;
   bool asked_to_stop_ = false;
 };
 
