@@ -1,4 +1,8 @@
-"""E3SM's real maps and history files, from the E3SM-IO benchmark, where a copy of them is at hand."""
+"""E3SM's real maps and history files, from the E3SM-IO benchmark, where a copy of them is at hand.
+
+Each case is written in one format and copied into the other. With E3SM_ALL=1 it also goes the other way, with the
+other rearranger, and `bench` reads it back.
+"""
 import itertools
 import os
 import pathlib
@@ -10,6 +14,7 @@ import numpy as np
 from harness import CommandTest, attributes, fill_of, open_raw, ramp
 
 DATA = pathlib.Path(os.environ.get("E3SM_DATA", pathlib.Path(__file__).parents[3] / "shared" / "data"))
+ALL = bool(os.environ.get("E3SM_ALL"))
 
 
 def held_cells(path):
@@ -35,6 +40,13 @@ class E3sm(CommandTest):
                 self.assertEqual(result["clients"], 16)
                 self.assert_ramp((72, 866), variables=63, frames=1)
 
+    def test_the_atmospheres_maps_are_the_same_in_every_form(self):
+        for label, text in [("D1", "01dims_ioid_516"), ("D2", "01dims_ioid_514"), ("D3", "02dims_ioid_548")]:
+            self.millrace("decomp", DATA / f"piodecomp16tasks16io{text}.dat", "map.nc")
+            self.millrace("decomp", "map.nc", "a.dat")
+            self.millrace("decomp", DATA / f"map_f_case_16p.nc:{label}", "b.dat")
+            self.assertTrue((self.directory / "a.dat").read_text() == (self.directory / "b.dat").read_text(), label)
+
     def test_the_atmosphere_case(self):
         self.check_case("f", variables=414, formats=("cdf5", "netcdf4"))
 
@@ -42,10 +54,15 @@ class E3sm(CommandTest):
         self.check_case("i", variables=560, formats=("netcdf4", "cdf5"))
 
     def check_case(self, case, variables, formats):
+        self.write_and_copy(case, variables, formats, [])
+        if ALL:
+            self.write_and_copy(case, variables, formats[::-1], ["--rearranger", "subset", "--read"])
+
+    def write_and_copy(self, case, variables, formats, flags):
         maps = DATA / f"map_{case}_case_16p.nc"
         subprocess.run(["ncgen", "-k", "cdf5", "-o", self.directory / "template.nc", DATA / f"{case}_case_h0.cdl"],
                        check=True)
-        self.bench("--like", "template.nc", "--decomp", maps, "--frames", 1, "--format", formats[0], "--read")
+        self.bench("--like", "template.nc", "--decomp", maps, "--frames", 1, "--format", formats[0], *flags)
         masks = held_cells(maps)
         with open_raw(self.directory / "template.nc") as template, self.output() as file:
             self.assertEqual(len(file.variables), variables)

@@ -1,6 +1,6 @@
 """The netCDF files of Debian's libncarg-data come through `copy` unchanged.
 
-Each file goes into one format, taken in turn. With NCARG_ALL_FORMATS=1 each goes into all four.
+Every tenth file goes into one format, taken in turn. With NCARG_ALL=1 every file goes into all four.
 """
 import itertools
 import os
@@ -13,7 +13,8 @@ import xarray
 from harness import DATA_MODELS, CommandTest
 
 DATA = pathlib.Path("/usr/share/ncarg/data")
-NEED_NETCDF4 = {"nc4uvt.nc"}  # it has groups and strings
+ALL = bool(os.environ.get("NCARG_ALL"))
+NEED_NETCDF4 = {"nc4uvt.nc", "MLS-Aura_L2GP-IWC_v02-21-c02_2007d210.he5"}  # they have groups
 
 
 def netcdf_files():
@@ -30,15 +31,22 @@ class RealFiles(CommandTest):
     def test_all_come_through(self):
         files = list(netcdf_files())
         self.assertGreater(len(files), 50)
+        if not ALL:
+            files = [path for number, path in enumerate(files) if number % 10 == 0 or path.name in NEED_NETCDF4]
         patterns = itertools.cycle(["block", "tile", "roundrobin"])
         for path, in_turn in zip(files, itertools.cycle(DATA_MODELS)):
-            formats = DATA_MODELS if os.environ.get("NCARG_ALL_FORMATS") else [in_turn]
-            for format_name in ["netcdf4"] if path.name in NEED_NETCDF4 else formats:
+            for format_name in DATA_MODELS if ALL or path.name in NEED_NETCDF4 else [in_turn]:
                 with self.subTest(file=path.name, format=format_name):
-                    self.millrace("copy", path, "out.nc", "--format", format_name, "--clients", 3, "--decomp",
-                                  next(patterns))
-                    self.assert_same_file(path, "out.nc")
-                    self.assert_tools_accept(format_name)
+                    self.check(path, format_name, next(patterns))
+
+    def check(self, path, format_name, pattern):
+        command = ["copy", path, "out.nc", "--format", format_name, "--clients", 3, "--decomp", pattern]
+        if path.name in NEED_NETCDF4 and format_name != "netcdf4":
+            self.refused(*command, saying="needs netcdf4")
+            return
+        self.millrace(*command)
+        self.assert_same_file(path, "out.nc")
+        self.assert_tools_accept(format_name)
 
     def assert_tools_accept(self, format_name):
         path = self.directory / "out.nc"
