@@ -31,9 +31,8 @@ std::vector<std::uint64_t> noise() {
   return words;
 }
 
-void write_range(const fs::path& path, const void* source, std::uint64_t begin, std::uint64_t end) {
-  const std::string name = path.string();
-  const Descriptor file(path, O_WRONLY | O_CREAT, "create the scratch file", name);
+void write_range(const Descriptor& file, const std::string& name, const void* source, std::uint64_t begin,
+                 std::uint64_t end) {
   while (begin < end) {
     const ssize_t written =
         pwrite(file.number(), source, std::min(request_bytes, end - begin), static_cast<off_t>(begin));
@@ -50,14 +49,20 @@ class ScratchFile {
   ScratchFile& operator=(const ScratchFile&) = delete;
   ~ScratchFile() { unlink(path.c_str()); }
 
+  Descriptor open() const { return {path, O_WRONLY | O_CREAT, "create the scratch file", path.string()}; }
+
   const fs::path path;
 };
 
 }  // namespace
 
 void rehearse_write(const fs::path& directory, std::uint64_t bytes) {
-  const ScratchFile scratch(directory);
-  write_range(scratch.path, noise().data(), 0, bytes);
+  try {
+    const Descriptor nameless(directory, O_WRONLY | O_TMPFILE, "write in", directory.string());
+    write_range(nameless, directory, noise().data(), 0, bytes);
+  } catch (const Error&) {
+    // The real write names a missing directory or a full disk better, and needs no O_TMPFILE.
+  }
 }
 
 double time_raw_write(const fs::path& directory, std::uint64_t bytes, std::uint32_t writers) {
@@ -70,7 +75,8 @@ double time_raw_write(const fs::path& directory, std::uint64_t bytes, std::uint3
     const std::vector<std::uint64_t> source = noise();
     crew.barrier();
     spans[writer].begin = std::chrono::steady_clock::now();
-    write_range(scratch.path, source.data(), writer * share, std::min(bytes, (writer + 1) * share));
+    write_range(scratch.open(), scratch.path, source.data(), writer * share,
+                std::min(bytes, (writer + 1) * share));
     if (writer == 0) {
       fsync(Descriptor(directory, O_RDONLY | O_DIRECTORY, "open", directory.string()).number());
     }

@@ -41,11 +41,13 @@ class E3sm(CommandTest):
                 self.assert_ramp((72, 866), variables=63, frames=1)
 
     def test_the_atmospheres_maps_are_the_same_in_every_form(self):
-        for label, text in [("D1", "01dims_ioid_516"), ("D2", "01dims_ioid_514"), ("D3", "02dims_ioid_548")]:
-            self.millrace("decomp", DATA / f"piodecomp16tasks16io{text}.dat", "map.nc")
-            self.millrace("decomp", "map.nc", "a.dat")
-            self.millrace("decomp", DATA / f"map_f_case_16p.nc:{label}", "b.dat")
-            self.assertTrue((self.directory / "a.dat").read_text() == (self.directory / "b.dat").read_text(), label)
+        for label, text in [("D1", "01dims_ioid_514"), ("D2", "01dims_ioid_516"), ("D3", "02dims_ioid_548")]:
+            self.millrace("decomp", DATA / f"piodecomp16tasks16io{text}.dat", "out.nc")
+            self.millrace("decomp", DATA / f"map_f_case_16p.nc:{label}", "out.dat")
+            rows = (self.directory / "out.dat").read_text().splitlines()[3::2]
+            with self.output() as file:  # E3SM-IO's files have no skipped slots
+                self.assertEqual([sorted(row[row >= 0] + 1) for row in file["map"][:]],
+                                 [sorted(map(int, row.split())) for row in rows])
 
     def test_the_atmosphere_case(self):
         self.check_case("f", variables=414, formats=("cdf5", "netcdf4"))

@@ -33,9 +33,11 @@ class Run(CommandTest):
         return process, process.stdout.readline().strip()
 
     def test_an_mpi_model_needs_no_flags(self):
-        self.millrace("run", "--aggregators", 2, "--", "mpirun", "-n", 5, BINARY_DIR / "shallow_water",
-                      "--hours", 1, "--nx", 32, "--ny", 24)
-        self.assertEqual(self.files(), ["history.nc", "restart.nc"])
+        self.millrace("run", "--aggregators", 2, "--save-decompositions", "maps", "--", "mpirun", "-n", 5,
+                      BINARY_DIR / "shallow_water", "--hours", 1, "--nx", 32, "--ny", 24)
+        self.assertEqual(self.files(), ["history.nc", "maps", "restart.nc"])
+        saved = min((self.directory / "maps").iterdir())
+        self.assertRegex(self.millrace("decomp", saved).stdout, r"shape +24x32\n +ranks +5,(.|\n)*holes +0 ")
         with open_raw(self.directory / "history.nc") as history:
             self.assertEqual(history["eta"].shape, (2, 24, 32))
 
