@@ -1,5 +1,3 @@
-pkg_check_modules(Toml REQUIRED IMPORTED_TARGET tomlplusplus)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(millrace_launch STATIC ${sources})

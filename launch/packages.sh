@@ -4,7 +4,7 @@
 set -euo pipefail
 
 packages=(
-  ninja-build ccache pkg-config cmake g++
+  ninja-build ccache pkg-config cmake g++ gfortran
   libopenmpi-dev openmpi-bin libhdf5-openmpi-dev libpnetcdf-dev
   libzmq3-dev libprotobuf-dev protobuf-compiler
   libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev

@@ -1,7 +1,9 @@
 add_executable(minimal minimal.cpp)
 target_link_libraries(minimal PRIVATE millrace)
 
-add_executable(shallow_water shallow_water/main.cpp shallow_water/ocean.cpp shallow_water/output.cpp)
-target_link_libraries(shallow_water PRIVATE millrace MPI::MPI_CXX)
-# A cell's value must not depend on whether it falls in a loop's vector body or in its remainder.
-target_compile_options(shallow_water PRIVATE -ffp-contract=off)
+if(MPI_CXX_FOUND)
+  add_executable(shallow_water shallow_water/main.cpp shallow_water/ocean.cpp shallow_water/output.cpp)
+  target_link_libraries(shallow_water PRIVATE millrace MPI::MPI_CXX)
+  # A cell's value must not depend on whether it falls in a loop's vector body or in its remainder.
+  target_compile_options(shallow_water PRIVATE -ffp-contract=off)
+endif()

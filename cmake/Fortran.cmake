@@ -1,0 +1,16 @@
+include(CheckLanguage)
+check_language(Fortran)
+if(CMAKE_Fortran_COMPILER)
+  set(has_fortran ON)
+else()
+  set(has_fortran OFF)
+  unset(CMAKE_Fortran_COMPILER CACHE)  # so that one installed later is found
+endif()
+option(MILLRACE_FORTRAN "Build the Fortran modules" ${has_fortran})
+
+if(MILLRACE_FORTRAN)
+  if(NOT has_fortran)
+    message(FATAL_ERROR "MILLRACE_FORTRAN needs a Fortran compiler: install gfortran, or name another in FC.")
+  endif()
+  enable_language(Fortran)
+endif()
