@@ -194,6 +194,24 @@ TEST_P(Reopening, AReaderThatHoldsTheFileMeansSuccessOrAClearError) {
   EXPECT_TRUE(holds_history(path, cells, failures[0] ? 1 : 2));
 }
 
+TEST_P(Reopening, AReaderNeverGetsTheValuesOfTheFileThatReplacedItsOwn) {
+  for (const bool publish_at_sync : {false, true}) {
+    write_ours(1);
+    run_job(shared_server(2), {2}, [&](Connection& io) {
+      const History old(io, io.open(path));
+      History next(io, path, {.format = options.format, .publish_at_sync = publish_at_sync}, cells);
+      next.variable.write(next.decomposition, Numbers(next.indices.size(), -7), 0);
+      next.file.sync();
+      next.file.close();
+      const Failure failure = failure_of([&] { EXPECT_TRUE(same(old.read(0), values_at(old.indices))); });
+      if (failure) {
+        EXPECT_TRUE(publish_at_sync) << failure->what();
+        EXPECT_TRUE(is_error(failure, ErrorCode::storage, {path, "replaced"}));
+      }
+    });
+  }
+}
+
 class Foreign : public InScratch {
  protected:
   void make_with_h5py(const std::string& script) {

@@ -1,6 +1,7 @@
 #include "server/storage/hdf5/file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <vector>
@@ -101,10 +102,20 @@ void File::open_here(const Access& access, const Descriptor& file) {
 // next need it.
 void File::close_readers() {
   for (File* reader : std::vector(library_.readers.begin(), library_.readers.end())) {
-    if (options_.writable && reader != this && reader->options_.name == options_.name) {
+    if (options_.writable && reader != this && reader->options_.path == options_.path) {
       reader->close();
     }
   }
+}
+
+// A reader that was closed for a writer's sake must not take another file for its own.
+void File::check_same_file(const Descriptor& file) {
+  struct stat status {};
+  check_system(::fstat(file.number(), &status), "open", options_.name);
+  if (inode_.value_or(status.st_ino) != status.st_ino) {
+    proto::fail(ErrorCode::storage, "'", options_.name, "' was replaced by another file while it was open");
+  }
+  inode_ = status.st_ino;
 }
 
 void File::enter(const Access& access) {
@@ -124,6 +135,7 @@ void File::enter(const Access& access) {
   Descriptor file;
   team().together([&] {
     file = Descriptor(options_.path, access.kind == Kind::reading ? O_RDONLY : O_RDWR, "open", options_.name);
+    check_same_file(file);
   });
   const auto failure = attempt([&] {
     if (access.kind != Kind::single || access.owner == team().rank()) {

@@ -59,6 +59,7 @@ class File {
  private:
   void open_here(const Access& access, const Descriptor& file);
   void close_readers();
+  void check_same_file(const Descriptor& file);
   void give_up();
   std::optional<Error> attempt(const std::function<void()>& work);
 
@@ -68,6 +69,7 @@ class File {
   Access access_;
   hid_t id_ = H5I_INVALID_HID;
   bool exists_;
+  std::optional<std::uint64_t> inode_;
   std::uint64_t size_ = 0;  // with all that HDF5 has allocated
   std::optional<Error> failure_;
 };
