@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <cstdlib>
 
@@ -73,6 +74,11 @@ ConnectOptions from_launcher(ConnectOptions options) {
       options.job += value.empty() || options.job.empty() ? value : "-" + value;
     }
     options.job = options.job.empty() ? "launch" : options.job;
+    // A fast rank may make its second connection before a slow one has made its first.
+    static std::atomic<int> jobs_named = 0;
+    if (const int number = ++jobs_named; number > 1) {
+      options.job += proto::concat("-", number);
+    }
     return options;
   }
   options.job += (options.job.empty() ? "" : "-") + fresh_job_id();

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
+#include <future>
 
 #include "tests/integration/harness/judge.hpp"
 
@@ -169,6 +171,28 @@ TEST_F(Jobs, TwoProcessesAsOneRankAreBothTold) {
   auto io = connect(options);
   EXPECT_TRUE(throws([&] { connect(options); }, ErrorCode::disagreement, {"two processes", "rank 0\\b"}));
   EXPECT_TRUE(throws([&] { io.finish(); }, ErrorCode::disagreement, {"two processes", "rank 0\\b"}));
+}
+
+TEST_F(Jobs, EachConnectionOfOneLaunchIsAJobOfItsOwn) {
+  setenv("PMI_RANK", "0", 1);
+  setenv("PMI_SIZE", "2", 1);
+  const ConnectOptions ocean = from_launcher({.contact = shared_server(2).contact()});
+  const ConnectOptions ice = from_launcher({.contact = ocean.contact});
+  unsetenv("PMI_RANK");
+  unsetenv("PMI_SIZE");
+
+  // Rank 0 joins both before rank 1 joins either.
+  auto first = connect(ocean);
+  auto second = connect(ice);
+  auto late = std::async(std::launch::async, [&] {
+    for (ConnectOptions options : {ocean, ice}) {
+      options.rank = 1;
+      connect(options).finish();
+    }
+  });
+  EXPECT_FALSE(failure_of([&] { first.finish(); }));
+  EXPECT_FALSE(failure_of([&] { second.finish(); }));
+  late.get();
 }
 
 TEST_F(Jobs, AnExceptionFromWhileWaitingReachesTheCaller) {

@@ -97,7 +97,8 @@ MILLRACE_API Connection connect(const ConnectOptions& options);
 // of one rank. For an MPI communicator, include <millrace/mpi.hpp>.
 MILLRACE_API Connection connect();
 
-// Fills in job, rank and size as connect() does, for a caller that has other options to set.
+// Fills in job, rank and size as connect() does, for a caller that has other options to set. Each call
+// names a new job, so every rank makes one for each connection.
 MILLRACE_API ConnectOptions from_launcher(ConnectOptions options = {});
 
 // A name that no other launch has.
