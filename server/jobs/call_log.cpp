@@ -58,17 +58,24 @@ void CallLog::confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fi
 void CallLog::compare(std::uint64_t number) {
   Entry& compared = entry(number);
   for (const Claim& claim : compared.claims) {
-    if (compared.call && claim.fingerprint != compared.call->fingerprint) {
-      compared.disputed = true;
-      if (!disagreement_) {
-        disagreement_ = dispute(number, *compared.call, claim.rank, claim.fingerprint);
-      }
+    if (compared.call && !compared.dissent && claim.fingerprint != compared.call->fingerprint) {
+      compared.dissent = claim;
     }
   }
 }
 
+std::optional<Error> CallLog::disagreement() const {
+  if (entries_.empty()) {
+    return std::nullopt;
+  }
+  const Entry& next = entries_.front();
+  return next.dissent
+             ? std::optional(dispute(first_, *next.call, next.dissent->rank, next.dissent->fingerprint))
+             : std::nullopt;
+}
+
 std::uint64_t CallLog::agreed(std::size_t ranks) {
-  while (agreed_ < described_ && entry(agreed_).confirmations == ranks && !entry(agreed_).disputed) {
+  while (agreed_ < described_ && entry(agreed_).confirmations == ranks && !entry(agreed_).dissent) {
     ++agreed_;
   }
   return agreed_;

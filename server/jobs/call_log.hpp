@@ -23,7 +23,9 @@ class CallLog {
 
   std::uint64_t described() const { return described_; }
   const std::shared_ptr<const proto::Call>& operator[](std::uint64_t number) const;
-  const std::optional<Error>& disagreement() const { return disagreement_; }
+
+  // The first call that the ranks made differently, once every call before it has been forgotten.
+  std::optional<Error> disagreement() const;
 
   void forget_before(std::uint64_t number);
 
@@ -36,7 +38,7 @@ class CallLog {
     std::shared_ptr<const proto::Call> call;
     std::vector<Claim> claims;  // the first two that differ: if any is wrong, one of these is
     std::size_t confirmations = 0;
-    bool disputed = false;
+    std::optional<Claim> dissent;  // the first that differs from the call
   };
 
   Entry& entry(std::uint64_t number);
@@ -46,7 +48,6 @@ class CallLog {
   std::uint64_t first_ = 0;
   std::uint64_t described_ = 0;
   std::uint64_t agreed_ = 0;
-  std::optional<Error> disagreement_;
 };
 
 }  // namespace millrace::server

@@ -281,8 +281,9 @@ void Job::pass_on_credit() {
 }
 
 std::vector<Action> Job::take_actions() {
-  if (log_.disagreement()) {
-    fault(*log_.disagreement());
+  // Calls run ahead of their data. What the ranks agreed on before they parted is stored first.
+  if (const std::optional<Error> disagreement = log_.disagreement()) {
+    fault(*disagreement);
   }
   advance();
   progress_.retired = slots_.empty() ? executed_ : std::min(executed_, slots_.begin()->first);

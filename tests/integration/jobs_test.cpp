@@ -24,6 +24,7 @@ class Disagreement : public InScratch {
     });
     EXPECT_TRUE(all_fail(failures, ErrorCode::disagreement, {"ranks? 2\\b|and 2\\b", "call"}));
     EXPECT_FALSE(exists(path));
+    EXPECT_TRUE(same(Netcdf(partial).numbers("T", {0, 0}, {1, 30}), all_values(30)));
 
     run_job(shared_server(2), {2},
             [&](Connection& io) { History(io, scratch / "next.nc", {}, 30).write(0); });
@@ -87,6 +88,19 @@ TEST_F(Disagreement, ByAReadAgainstAWrite) {
       history.write(0);
     }
   });
+}
+
+TEST_F(Disagreement, ByAnExceptionSparesAFileThatAllRanksClosed) {
+  const auto failures = attempt(shared_server(2), {3}, [&](Connection& io) {
+    History history(io, path, {}, 3000);
+    history.write_records(0, 5);
+    history.file.close_async();
+    if (io.rank() == 1) {
+      throw Error(ErrorCode::invalid, "the model blew up");
+    }
+  });
+  EXPECT_TRUE(is_error(failures[0], ErrorCode::connection, {"rank 1\\b"}));
+  EXPECT_TRUE(holds_history(path, 3000, 5));
 }
 
 class Jobs : public InScratch {};
