@@ -122,6 +122,12 @@ Inspected inspect_dataset(hid_t dataset, const std::string& path) {
   if (H5Sget_simple_extent_type(space) == H5S_NULL) {
     kind.unsupported = "null dataspace";
   }
+  // Their values lie in other files, which nobody asked for and which may be outside the server's root.
+  if (H5Pget_layout(properties) == H5D_VIRTUAL) {
+    kind.unsupported = "virtual dataset";
+  } else if (H5Pget_external_count(properties) > 0) {
+    kind.unsupported = "external storage";
+  }
   Inspected found{{.name = variable_name(path), .type = kind.type, .unsupported = kind.unsupported},
                   {.path = path, .attributes = inspect_attributes(dataset, properties)}};
   found.variable.attributes = found.stored.attributes.values;

@@ -18,10 +18,18 @@ namespace {
 constexpr int anonymous = -1;
 constexpr int deepest_group = 256;
 
-// Leaves out links into other files, and soft links to nothing.
+bool leads_within_file(hid_t group, const char* name) {
+  const hid_t access = H5Pcreate(H5P_LINK_ACCESS);
+  const H5L_elink_traverse_t refuse = [](auto...) { return -1; };
+  const bool found =
+      H5Pset_elink_cb(access, refuse, nullptr) >= 0 && H5Oexists_by_name(group, name, access) > 0;
+  H5Pclose(access);
+  return found;
+}
+
+// Leaves out links into other files, and soft links to those or to nothing.
 herr_t collect_link(hid_t group, const char* name, const H5L_info_t* info, void* names) {
-  if (info->type == H5L_TYPE_HARD ||
-      (info->type == H5L_TYPE_SOFT && H5Oexists_by_name(group, name, H5P_DEFAULT) > 0)) {
+  if (info->type == H5L_TYPE_HARD || (info->type == H5L_TYPE_SOFT && leads_within_file(group, name))) {
     static_cast<std::vector<std::string>*>(names)->emplace_back(name);
   }
   return 0;
