@@ -135,15 +135,20 @@ TEST_P(Ranks, OfTwentyJobsOnlyThoseThatLoseOneFail) {
 
 class SlowRank : public InScratch {};
 
-TEST_F(SlowRank, IsNotDead) {
-  run_job(impatient_server(), {2, {.timeout = short_timeout}}, [&](Connection& io) {
+TEST_F(SlowRank, IsNamedButNotDead) {
+  const Server& server = impatient_server();
+  run_job(server, {2, {.timeout = short_timeout}}, [&](Connection& io) {
     History history(io, path, {}, cells);
+    history.write_records(0, 4);
     if (io.rank() == 1) {
-      std::this_thread::sleep_for(1.75 * short_timeout);
+      // The warning comes when the stall has lasted for the timeout.
+      wait_until("the server names the rank", [&] {
+        return server.log().find("waiting for rank 1 in write of T, record 4") != std::string::npos;
+      });
     }
-    history.write(0);
+    history.write(4);
   });
-  EXPECT_TRUE(holds_history(path, cells, 1));
+  EXPECT_TRUE(holds_history(path, cells, 5));
 }
 
 class Aggregators : public ByFormat {
@@ -167,6 +172,13 @@ class Aggregators : public ByFormat {
     EXPECT_NE(server.wait(), 0);
     EXPECT_FALSE(exists(path));
     EXPECT_TRUE(same(Netcdf(partial).numbers("T", {0, 0}, {2, cells}), all_values(cells, 2)));
+
+    // A later run takes up the file.
+    rename(partial, path);
+    run_job(shared_server(2), {2}, [&](Connection& io) {
+      History(io, io.open(path, {.mode = Mode::append})).write_records(2, 100);
+    });
+    EXPECT_TRUE(holds_history(path, cells, 100));
   }
 
   // netCDF-4 loses the aggregator that sequences the steps, and CDF-5 the other.

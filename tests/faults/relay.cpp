@@ -62,6 +62,11 @@ Relay::~Relay() {
   }
 }
 
+std::string Relay::first_traffic() const {
+  const std::lock_guard lock(mutex_);
+  return first_traffic_;
+}
+
 void Relay::serve() {
   while (!stopping_) {
     const std::vector<Lane> lanes = lanes_;
@@ -110,7 +115,10 @@ bool Relay::forward(const Lane& lane) {
     ++cuts_;
     return false;
   }
-  passed_ += bytes;
+  if (passed_.fetch_add(bytes) < mebibyte) {
+    const std::lock_guard lock(mutex_);
+    first_traffic_.append(buffer.data(), bytes);
+  }
   return send(lane.to, buffer.data(), bytes, MSG_NOSIGNAL) == bytes;
 }
 

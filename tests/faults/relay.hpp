@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -29,6 +31,7 @@ class Relay {
   void hold(int aggregator) { held_ = aggregator; }
 
   std::uint64_t bytes_passed() const { return passed_; }
+  std::string first_traffic() const;  // about 1 MiB at most
 
  private:
   struct Port {
@@ -57,6 +60,8 @@ class Relay {
   std::atomic<int> cuts_ = 0;
   std::atomic<int> held_ = -1;
   std::atomic<bool> stopping_ = false;
+  mutable std::mutex mutex_;
+  std::string first_traffic_;
   std::thread thread_;
 };
 

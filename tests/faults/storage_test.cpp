@@ -124,6 +124,16 @@ TEST_P(Storage, AFailingWriteFailsEveryRank) {
   expect_two_records(partial);
 }
 
+// Open MPI's own MPI-IO reports success for such a write.
+TEST_P(Storage, AFailingWriteIsNoticedUnderOmpioToo) {
+  Server server(2, {}, with_faulty_storage + Command{"OMPI_MCA_io=ompio"});
+  const auto failures = write_through(server, [&] { write_file(scratch / "fail-write", ""); });
+  EXPECT_TRUE(all_fail(failures, ErrorCode::storage, {path}));
+  expect_failing_exit(server);
+  EXPECT_FALSE(exists(path));
+  expect_two_records(partial);
+}
+
 TEST_P(Storage, AFailingFlushFailsEveryRank) {
   Server server(2, {}, with_faulty_storage);
   const auto failures = write_through(server, [&] { write_file(scratch / "fail-flush", ""); });

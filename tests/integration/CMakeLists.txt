@@ -1,8 +1,10 @@
 pkg_check_modules(NetcdfC REQUIRED IMPORTED_TARGET netcdf)
 
-add_library(millrace_harness STATIC harness/process.cpp harness/ranks.cpp harness/server.cpp)
+# The server's library would bring a second HDF5 into a process that has netCDF-C's.
+add_library(millrace_harness STATIC harness/process.cpp harness/ranks.cpp harness/server.cpp
+                                    ${PROJECT_SOURCE_DIR}/server/admin.cpp)
 target_include_directories(millrace_harness PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(millrace_harness PUBLIC millrace Threads::Threads PRIVATE millrace_server nlohmann_json::nlohmann_json)
+target_link_libraries(millrace_harness PUBLIC millrace millrace_proto Threads::Threads nlohmann_json::nlohmann_json)
 target_compile_definitions(millrace_harness
   PUBLIC MILLRACE_COMMAND="$<TARGET_FILE:millrace_command>"
   PRIVATE MPIEXEC="${MPIEXEC_EXECUTABLE}")

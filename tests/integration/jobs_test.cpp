@@ -254,7 +254,8 @@ TEST_F(Jobs, AFullServerRefusesOneMoreUntilThereIsRoom) {
 // MILLRACE_TEST_SOAK=100000 makes it a real soak.
 TEST_F(Jobs, OpensAndClosesLeakNothing) {
   constexpr int cycles_per_job = 50;
-  const Server server(2);
+  const int aggregators = setting("MILLRACE_TEST_AGGREGATORS", 2);
+  const Server server(aggregators);
   const auto cycle = [&](Connection& io, int number) {
     History written(io, path, {.format = both_libraries[number % 2]}, 100);
     written.write(0);
@@ -274,7 +275,7 @@ TEST_F(Jobs, OpensAndClosesLeakNothing) {
         cycle(lasting, number);
       }
     }
-    return std::vector{usage_of(getpid()), usage_of(server.pid(0)), usage_of(server.pid(1))};
+    return std::vector{usage_of(getpid()), usage_of(server.pid(0)), usage_of(server.pid(aggregators - 1))};
   };
 
   const auto warm = soak(100);
