@@ -12,12 +12,13 @@ std::size_t Coder::bound(std::size_t bytes) {
 
 std::size_t Coder::encode(const Compression& compression, std::size_t element_bytes,
                           std::span<const std::byte> values, std::span<std::byte> coded) {
-  if (compression.shuffle && element_bytes > 1) {
+  const std::size_t planes = compression.shuffle ? element_bytes : 1;
+  if (planes > 1) {
     const std::span<std::byte> shuffled = shuffled_.take(values.size());
     shuffle(values, shuffled.data(), element_bytes);
     values = shuffled;
   }
-  return compression.codec == Codec::deflate ? deflate_.compress(values, coded, compression.level)
+  return compression.codec == Codec::deflate ? deflate_.compress(values, planes, coded, compression.level)
                                              : zstd_.compress(values, coded, compression.level);
 }
 

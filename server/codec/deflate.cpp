@@ -5,18 +5,41 @@
 #include <isa-l/igzip_lib.h>
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <new>
 
 #include "proto/errors.hpp"
+#include "server/codec/noise.hpp"
 
 namespace millrace::server::codec {
 namespace {
 
+constexpr std::size_t header_bytes = 2;
+constexpr std::size_t checksum_bytes = 4;
+constexpr std::size_t longest_stored_block = 65535;
+constexpr std::size_t seam_bytes = 256;  // for all that is written between planes
+
+// Blocks that hold the bytes as they are. Like the other writers of blocks, this begins and ends on a byte
+// boundary, and returns the bytes that it used.
+std::size_t write_stored(std::span<const std::byte> from, std::span<std::byte> to, bool last) {
+  std::byte* out = to.data();
+  do {
+    const std::size_t size = std::min(from.size(), longest_stored_block);
+    for (const std::size_t field :
+         {std::size_t{last && size == from.size()}, size, size >> 8, ~size, ~size >> 8}) {
+      *out++ = static_cast<std::byte>(field);
+    }
+    out = std::copy_n(from.data(), size, out);
+    from = from.subspan(size);
+  } while (!from.empty());
+  return static_cast<std::size_t>(out - to.data());
+}
+
 // Returns 0 if this is not a case for ISA-L.
-std::size_t compress_fast([[maybe_unused]] std::span<const std::byte> from,
-                          [[maybe_unused]] std::span<std::byte> to, [[maybe_unused]] int level,
-                          [[maybe_unused]] Buffer& workspace) {
+std::size_t write_fast([[maybe_unused]] std::span<const std::byte> from,
+                       [[maybe_unused]] std::span<std::byte> to, [[maybe_unused]] bool last,
+                       [[maybe_unused]] int level, [[maybe_unused]] Buffer& workspace) {
 #ifdef MILLRACE_ISAL
   if (level > 2 || to.size() > UINT32_MAX) {
     return 0;
@@ -24,16 +47,17 @@ std::size_t compress_fast([[maybe_unused]] std::span<const std::byte> from,
   const std::span<std::byte> memory = workspace.take(ISAL_DEF_LVL2_DEFAULT);
   isal_zstream stream;
   isal_deflate_stateless_init(&stream);
-  stream.level = static_cast<std::uint32_t>(level);
+  stream.level = 2;  // its level 1 is no faster on model output, and its level 3 no smaller
   stream.level_buf = reinterpret_cast<std::uint8_t*>(memory.data());
   stream.level_buf_size = static_cast<std::uint32_t>(memory.size());
-  stream.gzip_flag = IGZIP_ZLIB;
-  stream.end_of_stream = 1;
+  stream.flush = last ? NO_FLUSH : FULL_FLUSH;
+  stream.end_of_stream = last ? 1 : 0;
   stream.next_in = reinterpret_cast<std::uint8_t*>(const_cast<std::byte*>(from.data()));
   stream.avail_in = static_cast<std::uint32_t>(from.size());
   stream.next_out = reinterpret_cast<std::uint8_t*>(to.data());
   stream.avail_out = static_cast<std::uint32_t>(to.size());
-  return isal_deflate_stateless(&stream) == COMP_OK ? stream.total_out : 0;
+  const bool shrunk = isal_deflate_stateless(&stream) == COMP_OK && stream.total_out < from.size();
+  return shrunk ? stream.total_out : write_stored(from, to, last);
 #else
   return 0;
 #endif
@@ -58,23 +82,53 @@ void Deflate::Free::operator()(libdeflate_decompressor* decompressor) const {
 }
 
 std::size_t Deflate::bound(std::size_t bytes) {
-  return libdeflate_zlib_compress_bound(nullptr, bytes);
+  return libdeflate_zlib_compress_bound(nullptr, bytes) + seam_bytes;
 }
 
-std::size_t Deflate::compress(std::span<const std::byte> from, std::span<std::byte> to, int level) {
-  if (const std::size_t size = compress_fast(from, to, level, workspace_); size != 0) {
-    return size;
-  }
+// libdeflate cannot stop short of the end of a stream.
+std::size_t Deflate::write_last_blocks(std::span<const std::byte> from, std::span<std::byte> to, int level) {
   if (level != level_) {
     compressor_.reset(allocated(libdeflate_alloc_compressor(level)));
     level_ = level;
   }
   const std::size_t size =
-      libdeflate_zlib_compress(compressor_.get(), from.data(), from.size(), to.data(), to.size());
+      libdeflate_deflate_compress(compressor_.get(), from.data(), from.size(), to.data(), to.size());
   if (size == 0) {
     proto::fail(ErrorCode::storage, "cannot deflate ", from.size(), " bytes into ", to.size());
   }
   return size;
+}
+
+// Planes have nothing in common: each does best with codes of its own, and one of noise with none.
+std::size_t Deflate::write_blocks(std::span<const std::byte> from, std::size_t planes,
+                                  std::span<std::byte> to, int level) {
+  const std::size_t step = from.size() / planes >= least_judged_bytes ? from.size() / planes : from.size();
+  std::size_t used = 0;
+  do {
+    const std::span<const std::byte> plane = from.first(step);
+    const std::span<std::byte> room = to.subspan(used);
+    const bool last = from.size() == step;
+    const std::size_t size =
+        is_noise(plane) ? write_stored(plane, room, last) : write_fast(plane, room, last, level, workspace_);
+    if (size == 0) {
+      return used + write_last_blocks(from, room, level);
+    }
+    used += size;
+    from = from.subspan(step);
+  } while (!from.empty());
+  return used;
+}
+
+std::size_t Deflate::compress(std::span<const std::byte> from, std::size_t planes, std::span<std::byte> to,
+                              int level) {
+  to[0] = std::byte{0x78};  // deflate, with a window of 32 KiB
+  to[1] = std::byte{0x01};  // makes the header a multiple of 31
+  std::size_t used = header_bytes + write_blocks(from, planes, to.subspan(header_bytes), level);
+  const std::uint32_t checksum = libdeflate_adler32(1, from.data(), from.size());
+  for (std::size_t byte = checksum_bytes; byte-- > 0;) {
+    to[used++] = static_cast<std::byte>(checksum >> (8 * byte));
+  }
+  return used;
 }
 
 bool Deflate::expand(std::span<const std::byte> from, std::span<std::byte> to) {

@@ -17,8 +17,10 @@ class Deflate {
  public:
   static std::size_t bound(std::size_t bytes);
 
-  // `to` has room for bound(). Returns the bytes used.
-  std::size_t compress(std::span<const std::byte> from, std::span<std::byte> to, int level);
+  // `from` is up to 8 planes of one size, as shuffling leaves them, and `to` has room for bound(). Returns
+  // the bytes used.
+  std::size_t compress(std::span<const std::byte> from, std::size_t planes, std::span<std::byte> to,
+                       int level);
 
   // False unless `from` is a sound stream of exactly `to.size()` bytes.
   bool expand(std::span<const std::byte> from, std::span<std::byte> to);
@@ -28,6 +30,10 @@ class Deflate {
     void operator()(libdeflate_compressor* compressor) const;
     void operator()(libdeflate_decompressor* decompressor) const;
   };
+
+  std::size_t write_blocks(std::span<const std::byte> from, std::size_t planes, std::span<std::byte> to,
+                           int level);
+  std::size_t write_last_blocks(std::span<const std::byte> from, std::span<std::byte> to, int level);
 
   std::unique_ptr<libdeflate_compressor, Free> compressor_;
   std::unique_ptr<libdeflate_decompressor, Free> decompressor_;

@@ -51,6 +51,28 @@ class Compression(Case):
                 with self.team.open(self.path, append) as f:
                     assert_array_equal(f.read("v", "uint64", values.shape, 0, rounds=3), values)
 
+    def test_planes_of_noise_of_one_byte_and_of_repeats_in_any_order(self):
+        size = 70_001  # more than a stored block holds
+        planes = [self.random.integers(0, 256, size), np.zeros(size), np.full(size, 255), np.arange(size) // 9 % 256,
+                  self.random.integers(0, 256, size), np.resize(self.random.integers(0, 256, 3001), size)]
+        for level, turn in itertools.product((1, 3), range(len(planes))):
+            values = np.roll(np.array(planes, "u1"), turn, axis=0)[:4].T.copy().view("u4").ravel()
+            self.write(values, "uint", compression=f"deflate:{level}", chunks=[1, size])
+            with h5py.File(self.path) as h:
+                assert_array_equal(h["v"][0], values)
+                noisy = sum(plane in (0, 4) for plane in np.roll(range(len(planes)), turn)[:4])
+                self.assertLess(h["v"].id.get_storage_size(), (noisy + 0.8) * size)
+
+    def test_the_file_is_about_as_small_as_netcdf_cs(self):
+        z, y, x = np.indices((10, 200, 200))
+        field = 270 - z + 30 * np.sin(y / 70) + 9 * np.sin(x / 17) * np.cos(y / 11) + self.random.random(x.shape) / 10
+        for kind in ("float", "double"):
+            self.write(field.astype(TYPES[kind]), kind, compression="deflate:1")
+            with netcdf(self.path.with_name("theirs.nc"), "w") as d:
+                names = [d.createDimension(f"d{i}", n).name for i, n in enumerate(field.shape)]
+                d.createVariable("v", TYPES[kind], names, zlib=True, complevel=1)[:] = field
+            self.assertLess(self.path.stat().st_size, 1.03 * self.path.with_name("theirs.nc").stat().st_size)
+
     def test_zstd_chunks_are_frames_under_the_registered_filter(self):
         values = self.field((4, 500), "float")
         with self.team.create(self.path) as f:

@@ -1,0 +1,53 @@
+#include "server/codec/noise.hpp"
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+namespace millrace::server::codec {
+namespace {
+
+// Pearson's test. Noise scores 255, give or take 23, and bytes that Huffman codes shrink by 1% score 700.
+bool is_evenly_spread(std::span<const std::byte> bytes) {
+  constexpr std::size_t samples = 128;
+  constexpr std::size_t sample_bytes = 32;
+  constexpr int expected = samples * sample_bytes / 256;
+  constexpr int highest_score = 400;
+  std::array<int, 256> counts{};
+  for (std::size_t sample = 0; sample < samples; ++sample) {
+    for (const std::byte byte : bytes.subspan(bytes.size() / samples * sample, sample_bytes)) {
+      ++counts[std::to_integer<std::size_t>(byte)];
+    }
+  }
+  int squares = 0;
+  for (const int count : counts) {
+    squares += (count - expected) * (count - expected);
+  }
+  return squares < highest_score * expected;
+}
+
+// Compares what follows each occurrence of one byte, which finds a repeated stretch at any distance.
+bool has_repeats(std::span<const std::byte> bytes) {
+  constexpr int landmark = 0x5A;
+  std::array<std::uint32_t, 1024> seen{};
+  std::size_t repeats = 0;
+  const std::byte* const end = bytes.data() + bytes.size() - sizeof(std::uint32_t);
+  const std::byte* at = bytes.data();
+  while (const void* found = std::memchr(at, landmark, static_cast<std::size_t>(end - at))) {
+    at = static_cast<const std::byte*>(found) + 1;
+    std::uint32_t sequel = 0;
+    std::memcpy(&sequel, at, sizeof sequel);
+    std::uint32_t& earlier = seen[sequel * 0x9E3779B1U >> 22];
+    repeats += earlier == sequel ? 1 : 0;
+    earlier = sequel;
+  }
+  return repeats * 256 > bytes.size() / 100;
+}
+
+}  // namespace
+
+bool is_noise(std::span<const std::byte> bytes) {
+  return bytes.size() >= least_judged_bytes && is_evenly_spread(bytes) && !has_repeats(bytes);
+}
+
+}  // namespace millrace::server::codec
