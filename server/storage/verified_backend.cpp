@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "proto/errors.hpp"
+#include "server/codec/bit_round.hpp"
 
 namespace millrace::server {
 namespace {
@@ -18,6 +19,7 @@ class VerifiedBackend final : public Backend {
   void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override {
     std::vector<std::size_t> checksums;
     for (const Extent& extent : mine) {
+      round(extent.variable, bytes_of(extent));
       checksums.push_back(checksum(extent));
     }
     inner_->write(variables, mine);
@@ -25,7 +27,7 @@ class VerifiedBackend final : public Backend {
       // A read that brings nothing must not pass for one that brought the right values.
       std::ranges::for_each(bytes_of(extent), [](std::byte& byte) { byte = ~byte; });
     }
-    inner_->read(variables, mine);
+    read_back([&] { inner_->read(variables, mine); });
     team_.together([&] {
       for (std::size_t i = 0; i < mine.size(); ++i) {
         check(mine[i].variable, checksum(mine[i]) == checksums[i]);
@@ -35,8 +37,11 @@ class VerifiedBackend final : public Backend {
 
   void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) override {
     inner_->put(variable, slab, values);
-    const std::string stored = inner_->get(variable, slab);
-    team_.together([&] { check(variable, team_.rank() != 0 || stored == values); });
+    std::string stored;
+    read_back([&] { stored = inner_->get(variable, slab); });
+    std::string expected(values);
+    round(variable, std::as_writable_bytes(std::span(expected)));
+    team_.together([&] { check(variable, team_.rank() != 0 || stored == expected); });
   }
 
   void define() override { inner_->define(); }
@@ -55,6 +60,21 @@ class VerifiedBackend final : public Backend {
   void reopen(const std::filesystem::path& path) override { inner_->reopen(path); }
 
  private:
+  // As the backend does. Rounding twice changes nothing more.
+  void round(proto::VariableId id, std::span<std::byte> values) const {
+    if (const proto::Variable& variable = schema_[id]; variable.encoding.keep_bits != 0) {
+      codec::bit_round(variable.type, values, variable.encoding.keep_bits, proto::fill_value(variable));
+    }
+  }
+
+  static void read_back(const std::function<void()>& read) {
+    try {
+      read();
+    } catch (const Error& error) {
+      proto::fail(ErrorCode::storage, "cannot read back what was written: ", error.what());
+    }
+  }
+
   std::span<std::byte> bytes_of(const Extent& extent) const {
     return {extent.data, extent.count * size_of(schema_[extent.variable].type)};
   }
@@ -65,7 +85,7 @@ class VerifiedBackend final : public Backend {
   }
 
   void check(proto::VariableId variable, bool same) const {
-    if (!same && schema_[variable].encoding.keep_bits == 0) {
+    if (!same) {
       proto::fail(ErrorCode::storage, "cannot write '", name_, "': variable '", schema_[variable].name,
                   "' reads back differently on aggregator ", team_.rank(), "; the file system may be full");
     }
