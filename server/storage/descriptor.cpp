@@ -39,6 +39,11 @@ void fail_system(int error_number, std::string_view action, std::string_view nam
               "': ", proto::system_reason(error_number));
 }
 
+bool is_storage_fault(int error_number) {
+  return error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG || error_number == EIO ||
+         error_number == EMFILE || error_number == ESTALE;
+}
+
 void check_system(long result, std::string_view action, std::string_view name) {
   if (result < 0) {
     fail_system(errno, action, name);

@@ -14,6 +14,9 @@ namespace millrace::server {
 // Throws as fail_system() does, with errno, if `result` is negative.
 void check_system(long result, std::string_view action, std::string_view name);
 
+// Whether a library that leaves this in errno has met a failure of storage.
+bool is_storage_fault(int error_number);
+
 class Descriptor {
  public:
   Descriptor() = default;

@@ -53,11 +53,6 @@ ErrorCode code_of(int status) {
   }
 }
 
-bool is_storage_fault(int error_number) {
-  return error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG || error_number == EIO ||
-         error_number == EMFILE || error_number == ESTALE;
-}
-
 bool asks_for_collective_buffering(const BackendOptions& options) {
   return std::ranges::any_of(options.hints, [](const auto& hint) {
     return hint.first.starts_with("romio_cb_") && hint.second != "disable";

@@ -4,6 +4,7 @@
 
 #include "proto/elements.hpp"
 #include "proto/errors.hpp"
+#include "server/storage/hdf5/deferral.hpp"
 #include "server/storage/hdf5/types.hpp"
 
 namespace millrace::server::hdf5 {
@@ -79,6 +80,7 @@ Handle Dataset::selection(const Slab& slab) const {
 void Dataset::write_slab(const Slab& slab, hid_t type, const void* values) const {
   check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
         name());
+  check_deferred("write variable", name());
 }
 
 void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {

@@ -8,6 +8,7 @@
 
 #include "proto/errors.hpp"
 #include "server/storage/descriptor.hpp"
+#include "server/storage/hdf5/deferral.hpp"
 #include "server/storage/hdf5/definitions.hpp"
 
 namespace millrace::server::hdf5 {
@@ -45,6 +46,7 @@ void File::give_up() {
 std::optional<Error> File::attempt(const std::function<void()>& work) {
   std::optional<Error> mine;
   std::uint64_t size = 0;
+  const Deferral deferral(options_.verify);
   try {
     work();
     if (is_open_here() && options_.writable) {
@@ -55,6 +57,10 @@ std::optional<Error> File::attempt(const std::function<void()>& work) {
     mine = proto::within("'" + options_.name + "'", error);
   } catch (const std::exception& error) {
     mine.emplace(ErrorCode::storage, proto::concat("'", options_.name, "': ", error.what()));
+  }
+  if (deferral.failed() && !mine) {
+    mine.emplace(ErrorCode::storage,
+                 proto::concat("cannot write '", options_.name, "': ", deferral.reason()));
   }
   std::array<std::uint64_t, 2> outcome{mine ? 1U : 0U, size};
   team().maximum(outcome);
