@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -70,6 +71,16 @@ ssize_t count_write(int descriptor, ssize_t result) {
   return result;
 }
 
+ssize_t damaging_write(int descriptor, const void* bytes, size_t count, off_t offset) {
+  std::string copy(static_cast<const char*>(bytes), count);
+  copy[count / 2] ^= 0x55;
+  return ::syscall(SYS_pwrite64, descriptor, copy.data(), count, offset);
+}
+
+bool is_damaged(int descriptor) {
+  return watch.fault.damaging && is_watched(descriptor);
+}
+
 int real_open(const char* path, int flags, mode_t mode) {
   return ::openat(AT_FDCWD, path, flags, mode);
 }
@@ -101,10 +112,12 @@ ssize_t write(int file, const void* bytes, size_t count) {
   return count_write(file, FORWARD(write, file, bytes, count));
 }
 ssize_t pwrite(int file, const void* bytes, size_t count, off_t offset) {
-  return count_write(file, FORWARD(pwrite, file, bytes, count, offset));
+  return is_damaged(file) ? damaging_write(file, bytes, count, offset)
+                          : count_write(file, FORWARD(pwrite, file, bytes, count, offset));
 }
 ssize_t pwrite64(int file, const void* bytes, size_t count, off64_t offset) {
-  return count_write(file, FORWARD(pwrite64, file, bytes, count, offset));
+  return is_damaged(file) ? damaging_write(file, bytes, count, offset)
+                          : count_write(file, FORWARD(pwrite64, file, bytes, count, offset));
 }
 ssize_t pwritev(int file, const iovec* parts, int count, off_t offset) {
   return count_write(file, FORWARD(pwritev, file, parts, count, offset));

@@ -23,6 +23,7 @@ struct Fault {
   std::uint64_t last = 0;
   std::string_view spared;  // names of calls that are neither counted nor failed
   bool every_sync = false;
+  bool damaging = false;  // every pwrite succeeds, with a byte changed
 };
 
 [[gnu::visibility("default")]] void watch_calls(const char* directory, const Fault& fault = {});
