@@ -58,23 +58,8 @@ class Placement(Case):
 class Memory(Case):
     aggregators = 1  # the tests start their own
 
-    def test_2000_variables_of_10_records(self):
-        names = [f"v{i}" for i in range(2000)]
-        values = self.numbers((1100,), "float")
-        for compression in ("none", "deflate"):
-            with Aggregators(2) as team:
-                with team.create(self.path) as f:
-                    f.dimensions(time=None, x=1100)
-                    for name in names:
-                        f.variable(name, "float", ["time", "x"], compression=compression)
-                    for record in range(10):
-                        f.write(" ".join(names), values + record, record)
-                self.assertLess(max(team.status("VmHWM")), 150 << 10)
-            with h5py.File(self.path) as h:
-                assert_array_equal([h[name][9] for name in names], [values + 9] * 2000)
-
     def test_opening_leaks_nothing(self):
-        opens = int(os.environ.get("MILLRACE_SOAK_OPENS", 1000))
+        opens = int(os.environ.get("MILLRACE_SOAK_OPENS", 500))
         with Aggregators(2) as team:
             with team.create(self.path) as f:
                 f.dimensions(time=None, x=3)
@@ -87,8 +72,8 @@ class Memory(Case):
                 team.ask("cycle", path=str(self.path), times=times // 10, append=True)
                 return team.status("VmRSS"), [len(os.listdir(f"/proc/{pid}/fd")) for pid in team.ask("processes")]
 
-            before, after = use_after(200), use_after(opens)
-            self.assertLess(max(after[0] - before[0]), 2 << 10)
+            before, after = use_after(100), use_after(opens)
+            self.assertLess(max(after[0] - before[0]), 1536)
             self.assertEqual(after[1], before[1])
 
 

@@ -65,9 +65,10 @@ class StorageTest : public testing::TestWithParam<Format> {
  public:
   static inline bool wedged = false;  // some test's storage was
 
+  ~StorageTest() override;
+
  protected:
   StorageTest();
-  ~StorageTest() override;
 
   void restart(const server::StorageSettings& settings, std::uint64_t scratch_bytes = 8U << 20);
   std::unique_ptr<StoredFile> create(const std::filesystem::path& where, proto::FileOptions options = {});
