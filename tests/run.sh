@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-launch/packages.sh libgtest-dev libgmock-dev librapidcheck-dev libnetcdf-dev netcdf-bin pnetcdf-bin \
+launch/packages.sh libgtest-dev libbenchmark-dev libgmock-dev librapidcheck-dev libnetcdf-dev netcdf-bin pnetcdf-bin \
   hdf5-tools python3-h5py python3-netcdf4 python3-xarray nco libncarg-data strace
 
 cmake --preset default -DMILLRACE_TESTS=ON -DMILLRACE_FORTRAN=ON -DMILLRACE_WERROR="${MILLRACE_WERROR:-OFF}"
