@@ -1,5 +1,7 @@
 #include "server/transport/switchboard.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -15,6 +17,16 @@ using namespace std::chrono_literals;
 constexpr std::size_t bytes_per_turn = 1U << 20;
 constexpr std::size_t packet_overhead = 2048;
 
+bool is_rank(Hello::Role role) {
+  return role == Hello::Role::home || role == Hello::Role::data;
+}
+
+std::uint64_t descriptor_limit() {
+  rlimit files{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return files.rlim_cur;
+}
+
 bool is_watched(Hello::Role role) {
   return role == Hello::Role::home || role == Hello::Role::aggregator;
 }
@@ -23,7 +35,11 @@ bool is_watched(Hello::Role role) {
 
 Switchboard::Switchboard(zmq::socket_t& socket, Operator& staff, std::chrono::milliseconds timeout,
                          Instant now)
-    : socket_(&socket), operator_(&staff), timeout_(timeout), tended_(now) {}
+    : socket_(&socket),
+      operator_(&staff),
+      timeout_(timeout),
+      tended_(now),
+      descriptors_for_ranks_(descriptor_limit() / 2) {}
 
 void Switchboard::transmit(const std::string& identity, Packet packet) {
   packet.insert(packet.begin(), Bytes{std::as_bytes(std::span(identity))});
@@ -82,6 +98,9 @@ void Switchboard::hand_over(Entry& entry, Message message) {
     fail(ErrorCode::connection, "a malformed message: a link begins with one greeting");
   }
   if (hello != nullptr) {
+    if (is_rank(hello->role)) {
+      check_room();
+    }
     entry.greeted = true;
     entry.caller = {entry.caller.ticket, *hello, message.job, open_window(*hello)};
     entry.link.send({message.job, Attached{entry.caller.window != nullptr}});
@@ -93,6 +112,24 @@ void Switchboard::hand_over(Entry& entry, Message message) {
   if (goodbye) {
     dismiss(entry.caller.ticket);
     entry.departed = true;
+  }
+}
+
+// ZeroMQ aborts when it cannot accept a local connection. So ranks get half of the descriptors, and the rest
+// is for files, MPI, and callers that have not been answered yet.
+void Switchboard::check_room() const {
+  if (2 * entries_.size() <= descriptors_for_ranks_) {
+    return;
+  }
+  std::uint64_t held = 0;
+  for (const auto& [ticket, entry] : entries_) {
+    if (is_rank(entry.caller.hello.role) && !entry.dismissed) {
+      held += entry.caller.window ? 2 : 1;
+    }
+  }
+  if (held + 2 > descriptors_for_ranks_) {
+    fail(ErrorCode::connection, "an aggregator has its limit of connections, which take ", held,
+         " file descriptors; raise the server's 'ulimit -Hn', or give it more aggregators");
   }
 }
 

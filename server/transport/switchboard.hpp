@@ -63,6 +63,7 @@ class Switchboard {
 
   std::size_t take(const std::string& identity, proto::Packet packet, proto::Instant now);
   void hand_over(Entry& entry, proto::Message message);
+  void check_room() const;
   void lose(Entry& entry, const std::string& how);
   void forget(std::uint64_t ticket);
   void transmit(const std::string& identity, proto::Packet packet);
@@ -71,6 +72,7 @@ class Switchboard {
   Operator* operator_;
   std::chrono::milliseconds timeout_;
   proto::Instant tended_;
+  std::uint64_t descriptors_for_ranks_;
   std::unordered_map<std::uint64_t, Entry> entries_;
   std::unordered_map<std::string, std::uint64_t> tickets_;  // by ZeroMQ identity
   std::set<std::uint64_t> unflushed_;

@@ -213,6 +213,22 @@ TEST_F(Service, ARankThatBreaksTheProtocolFailsItsOwnJobOnly) {
   });
 }
 
+TEST_F(Service, ConnectionsAreRefusedBeforeDescriptorsRunOut) {
+  Server server(1, {"--jobs", "200"}, {"prlimit", "--nofile=160"});
+  expect_unnoticed(server, [&] {
+    std::vector<Connection> jobs;
+    const auto crowd = [&] {
+      while (jobs.size() < 100) {
+        jobs.push_back(connect({.job = fresh_job_id(), .contact = server.contact()}));
+      }
+    };
+    EXPECT_TRUE(throws(crowd, ErrorCode::connection, {"limit of connections", "ulimit"}));
+    EXPECT_GT(jobs.size(), 30U);
+  });
+  expect_unnoticed(server, [] {});
+  EXPECT_EQ(server.stop(), 0) << server.log();
+}
+
 TEST_F(Service, ARootConfinesPathsHoweverTheyAreSpelled) {
   const Path root = scratch / "root";
   const Path outside = scratch / "root-and-more";

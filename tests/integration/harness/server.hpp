@@ -32,7 +32,7 @@ class Server {
   int wait() { return process_.wait(); }
 
  private:
-  Scratch scratch_;
+  Scratch scratch_;  // also takes the sockets that a killed server leaves
   Process process_;
   std::vector<pid_t> pids_;
 };
