@@ -101,6 +101,9 @@ std::string describe(const Request& request) {
       Overloaded{[](const Decompose& call) { return " of " + describe(call.shape); },
                  [](const Open& call) { return " of '" + call.path + "'"; },
                  [](const Define& call) { return subject_of(call.definition); },
+                 [](const PutAll& call) {
+                   return " of " + describe(call.slab.count) + " values at " + describe(call.slab.start);
+                 },
                  [](const Transfer& call) {
                    return " of " + call.name + (call.record ? concat(", record ", *call.record) : "");
                  },

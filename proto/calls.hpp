@@ -67,6 +67,7 @@ struct GetAll {
 struct PutAll {
   FileId file{};
   VariableId variable{};
+  Slab slab;  // ranks that differed in it would differ in the number of records
 };
 
 struct Settle {

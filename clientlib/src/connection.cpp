@@ -31,6 +31,7 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
 
 Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
                     const DecompositionOptions& options) {
+  detail::check_known(options.rearranger, Rearranger::automatic, Rearranger::subset, "rearranger");
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
   std::uint64_t elements = 0;

@@ -245,6 +245,9 @@ void Courier::leave(bool finished, std::chrono::milliseconds patience) {
   Thread& thread = *thread_;
   Outbox& outbox = thread.outbox;
   std::unique_lock lock(thread.mutex);
+  if (thread.saying_goodbye) {
+    return;
+  }
   if (!finished && !outbox.ended()) {
     outbox.call(Leave{});
     thread.wake(Haste::now);

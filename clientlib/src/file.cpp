@@ -85,6 +85,7 @@ Pending settle(const std::shared_ptr<FileState>& file, How how) {
 
 File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                          const CreateOptions& options) {
+  check_known(options.format, Format::cdf1, Format::netcdf4, "format");
   const proto::Open call{absolute_path(*job, path),
                          std::nullopt,
                          {options.format, options.clobber, options.publish_at_sync, options.header_reserve,
@@ -95,6 +96,7 @@ File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesy
 
 File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                        const OpenOptions& options) {
+  check_known(options.mode, Mode::read, Mode::append, "mode");
   const proto::Open call{absolute_path(*job, path),
                          options.mode,
                          {.header_reserve = CreateOptions().header_reserve,
@@ -193,6 +195,8 @@ Variable File::add_variable(std::string_view name, Type type, const std::vector<
                             const VariableOptions& options) {
   proto::Variable variable{std::string(name), type};
   file_->local([&] {
+    detail::check_known(type, Type::int8, Type::string, "type");
+    detail::check_known(options.compression.codec, Codec::none, Codec::zstd, "codec");
     for (const Dimension& dimension : dimensions) {
       if (dimension.file_ != file_) {
         fail(ErrorCode::invalid, "dimension '", dimension.name(), "' of variable '", name,

@@ -154,6 +154,7 @@ void Variable::set_chunks(const Extents& chunks) {
 }
 
 void Variable::set_compression(Compression compression) {
+  detail::check_known(compression.codec, Codec::none, Codec::zstd, "codec");
   change_encoding(*file_, id_, [&](proto::Encoding& encoding) { encoding.compression = compression; });
 }
 

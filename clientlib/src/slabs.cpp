@@ -76,7 +76,9 @@ proto::Slab begin_put(FileState& file, VariableId id, const Slab& given, Type ty
     proto::Slab slab = resolve(file.schema, id, given, is_text ? std::max<std::uint64_t>(count, 1) : count);
     detail::check_convertible(file.schema[id], type);
     if (sends) {
-      check_count(file.schema[id], slab, count, type == Type::text);
+      // Text that spills into part of another record is too long, unless the caller asked for that record.
+      const bool spills = given.count.empty() && file.schema.has_records(id) && slab.count.front() > 1;
+      check_count(file.schema[id], slab, count, type == Type::text && !spills);
     }
     file.schema.note_put(id, slab);
     return slab;
@@ -88,7 +90,7 @@ void send(FileState& file, VariableId id, const proto::Slab& part, std::string v
   file.job->access({proto::Access::Kind::put, file.id, id, part, std::move(values)});
 }
 
-void put_numbers(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
+proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
   const proto::Slab slab = begin_put(file, id, given, values.type, values.count, sends);
   const proto::Variable& variable = file.schema[id];
   const std::size_t width = size_of(variable.type);
@@ -96,7 +98,7 @@ void put_numbers(FileState& file, VariableId id, const Input& values, const Slab
     throw file.locate({ErrorCode::invalid, "strings are given as a vector of std::string"});
   }
   if (!sends) {
-    return;
+    return slab;
   }
   const std::string fill = proto::fill_value(variable);
   std::size_t misfits = 0;
@@ -112,6 +114,7 @@ void put_numbers(FileState& file, VariableId id, const Input& values, const Slab
         send(file, id, part, std::move(converted));
       });
   file.note_misfits(id, misfits);
+  return slab;
 }
 
 // In a variable of characters each string takes one row: its extent along the last dimension.
@@ -130,11 +133,10 @@ std::string as_rows(const FileState& file, VariableId id, std::span<const std::s
   return rows;
 }
 
-void put_strings(FileState& file, VariableId id, std::span<const std::string> strings, const Slab& given,
-                 bool sends) {
+proto::Slab put_strings(FileState& file, VariableId id, std::span<const std::string> strings,
+                        const Slab& given, bool sends) {
   if (file.schema[id].type == Type::text) {
-    put_numbers(file, id, file.local([&] { return as_rows(file, id, strings, given); }), given, sends);
-    return;
+    return put_numbers(file, id, file.local([&] { return as_rows(file, id, strings, given); }), given, sends);
   }
   std::uint64_t longest = 1;
   for (const std::string& text : strings) {
@@ -152,15 +154,15 @@ void put_strings(FileState& file, VariableId id, std::span<const std::string> st
                     send(file, id, part, proto::join_strings(strings.subspan(first, count)));
                   });
   }
+  return slab;
 }
 
-void put_values(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
+proto::Slab put_values(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
   if (values.type == Type::text && file.schema[id].type == Type::string) {
     const std::string text(static_cast<const char*>(values.data), values.count);
-    put_strings(file, id, {&text, 1}, given, sends);
-  } else {
-    put_numbers(file, id, values, given, sends);
+    return put_strings(file, id, {&text, 1}, given, sends);
   }
+  return put_numbers(file, id, values, given, sends);
 }
 
 proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
@@ -253,14 +255,15 @@ void Variable::put(const std::vector<std::string>& strings, const Slab& slab) {
 
 void Variable::put_all(Input values, const Slab& slab) {
   const detail::Blocked blocked(*file_->job);
-  put_values(*file_, VariableId{id_}, values, slab, file_->job->settings.rank == 0);
-  file_->job->call(proto::PutAll{file_->id, VariableId{id_}});
+  const proto::Slab place = put_values(*file_, VariableId{id_}, values, slab, file_->job->settings.rank == 0);
+  file_->job->call(proto::PutAll{file_->id, VariableId{id_}, place});
 }
 
 void Variable::put_all(const std::vector<std::string>& strings, const Slab& slab) {
   const detail::Blocked blocked(*file_->job);
-  put_strings(*file_, VariableId{id_}, strings, slab, file_->job->settings.rank == 0);
-  file_->job->call(proto::PutAll{file_->id, VariableId{id_}});
+  const proto::Slab place =
+      put_strings(*file_, VariableId{id_}, strings, slab, file_->job->settings.rank == 0);
+  file_->job->call(proto::PutAll{file_->id, VariableId{id_}, place});
 }
 
 void Variable::get(Output values, const Slab& slab) const {

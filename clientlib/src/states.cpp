@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "clientlib/src/at_exit.hpp"
 #include "proto/elements.hpp"
 #include "proto/spelling.hpp"
 
@@ -17,6 +18,7 @@ JobState::JobState(client::Settings options) : settings(std::move(options)), pro
   const Blocked blocked(*this);
   courier_ = std::make_unique<Courier>(settings);
   aggregators = courier_->aggregators();
+  client::drain_at_exit(*courier_, settings.timeout);
 }
 
 JobState::~JobState() {
@@ -114,6 +116,7 @@ void JobState::leave(bool finished) noexcept {
   if (!courier_) {
     return;
   }
+  client::forget_at_exit(*courier_);
   // After an exception the other ranks may be waiting for this one, somewhere in the model.
   const bool hurried = finished || std::uncaught_exceptions() > exceptions_at_birth_;
   courier_->leave(finished,
@@ -162,6 +165,7 @@ void FileState::note_misfits(proto::VariableId variable, std::size_t misfits) {
 }
 
 void check_convertible(const proto::Variable& variable, Type callers) {
+  check_known(callers, Type::int8, Type::string, "type");
   if (!proto::convertible(callers, variable.type)) {
     fail(ErrorCode::invalid, "variable '", variable.name, "' holds ", proto::name_of(variable.type),
          ", which does not convert to or from ", proto::name_of(callers));

@@ -124,6 +124,14 @@ File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::pa
 File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                const OpenOptions& options);
 
+// For an enumeration that a cast, or another language, may have given any number.
+template <class Enum>
+void check_known(Enum value, Enum first, Enum last, std::string_view kind) {
+  if (value < first || value > last) {
+    proto::fail(ErrorCode::invalid, "there is no ", kind, " with the number ", static_cast<int>(value));
+  }
+}
+
 // Throws unless the caller's type converts to or from the variable's.
 void check_convertible(const proto::Variable& variable, Type callers);
 

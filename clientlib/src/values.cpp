@@ -1,5 +1,6 @@
 #include "millrace/values.hpp"
 
+#include "clientlib/src/states.hpp"
 #include "proto/elements.hpp"
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
@@ -9,6 +10,7 @@ namespace millrace {
 using proto::fail;
 
 Value::Value(Input values) : type_(values.type) {
+  detail::check_known(type_, Type::int8, Type::string, "type");
   if (type_ == Type::string) {
     fail(ErrorCode::invalid, "strings are given as a vector of std::string");
   }

@@ -81,7 +81,7 @@ void store_request(const Request& request, wire::Call* out) {
                         [&](const Transfer& call) { store_transfer(call, out->mutable_transfer()); },
                         [&](const GetAll& call) { store(call, out->mutable_get_all()); },
                         [&](const PutAll& call) {
-                          store({call.file, call.variable}, out->mutable_put_all());
+                          store({call.file, call.variable, call.slab}, out->mutable_put_all());
                         },
                         [&](const Settle& call) {
                           out->mutable_settle()->set_file(index_of(call.file));
@@ -106,8 +106,10 @@ Request load_request(const wire::Call& in) {
       return load_transfer(in.transfer());
     case wire::Call::kGetAll:
       return load(in.get_all());
-    case wire::Call::kPutAll:
-      return PutAll{FileId{in.put_all().file()}, VariableId{in.put_all().variable()}};
+    case wire::Call::kPutAll: {
+      GetAll region = load(in.put_all());
+      return PutAll{region.file, region.variable, std::move(region.slab)};
+    }
     case wire::Call::kSettle:
       return Settle{FileId{in.settle().file()}, enum_from(in.settle().how(), Settle::How::abandon)};
     case wire::Call::kLeave:

@@ -214,7 +214,9 @@ class Executor::Turn {
       try {
         each.close();
       } catch (const Error& error) {
-        first = first.value_or(error);
+        if (!first && !each.told()) {
+          first = error;
+        }
       }
     }
     return first;

@@ -56,7 +56,15 @@ OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open&
     if (call.mode) {
       throw located(error);  // the ranks are waiting, and a model may well try another file
     }
-    fail(located(error));
+    failure_ = located(error);
+    status_.failed = true;
+    refused_ = true;
+  }
+}
+
+void OpenFile::report_refusal() {
+  if (std::exchange(refused_, false)) {
+    shop_->report(status_.job, *failure_);
   }
 }
 
@@ -74,6 +82,7 @@ void OpenFile::fail(const Error& error) {
     std::exchange(file_, nullptr)->abandon();
   }
   failure_ = error;
+  told_ = false;
   status_.failed = true;
   shop_->report(status_.job, error);
 }
@@ -121,6 +130,7 @@ bool OpenFile::is_batched(VariableId variable) const {
 }
 
 void OpenFile::write(const Task& task) {
+  report_refusal();
   const Transfer& transfer = transfer_of(task);
   const std::pair record(transfer.variable, transfer.record.value_or(0));
   // Writes of one batch have no order, and all see the same lengths of inner unlimited dimensions.
@@ -160,6 +170,7 @@ void OpenFile::flush() {
 }
 
 void OpenFile::put(const Access& access) {
+  report_refusal();
   bool waits = is_batched(access.variable);
   attempt([&] { waits = waits || schema().has_inner_unlimited(access.variable); });
   if (waits) {
@@ -186,6 +197,7 @@ void OpenFile::put(const Access& access) {
 void OpenFile::taint(const Error& reason) {
   if (file_ && !taint_) {
     taint_ = reason;
+    file_->withhold();
     status_.failed = true;
     shop_->report(status_.job, reason);
   }
@@ -239,6 +251,7 @@ std::string OpenFile::get(VariableId variable, const Slab& slab) {
 
 void OpenFile::check() {
   flush();
+  told_ = failure_ || taint_;
   stored();
   if (taint_) {
     throw Error(*taint_);
@@ -247,8 +260,7 @@ void OpenFile::check() {
 
 void OpenFile::sync() {
   flush();
-  // A sync may publish the file, which a tainted one must not be.
-  if (writable_ && !taint_) {
+  if (writable_) {
     attempt([&] { file_->sync(); });
   }
   check();
@@ -256,6 +268,9 @@ void OpenFile::sync() {
 
 void OpenFile::close() {
   flush();
+  if (!told_) {
+    report_refusal();
+  }
   if (taint_) {
     abandon();
     throw failure_.value_or(*taint_);
@@ -271,6 +286,9 @@ void OpenFile::close() {
 
 std::optional<fs::path> OpenFile::abandon() {
   flush();
+  if (!told_) {
+    report_refusal();
+  }
   if (!file_) {
     return std::nullopt;
   }

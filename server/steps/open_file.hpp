@@ -46,6 +46,7 @@ class OpenFile {
   // Returns where the file is left, if it could have been changed.
   std::optional<std::filesystem::path> abandon();
 
+  bool told() const { return told_; }  // a check or a sync has thrown the file's failure
   const std::string& path() const { return status_.path; }
   const FileStatus& status() const { return status_; }
 
@@ -53,6 +54,7 @@ class OpenFile {
   template <class Change>
   void attempt(Change change);
   void fail(const Error& error);
+  void report_refusal();
   Error located(const Error& error, const std::string& doing = "") const;
   StoredFile& stored() const;
   void check_transfer(const proto::Transfer& transfer) const;
@@ -66,6 +68,8 @@ class OpenFile {
   std::unique_ptr<StoredFile> file_;
   std::optional<Error> failure_;
   std::optional<Error> taint_;  // writing goes on, but the file is never published
+  bool told_ = false;
+  bool refused_ = false;  // at creation; that is no loss if the ranks learn of it before they write
   std::vector<Shipment> batch_;
   std::set<std::pair<proto::VariableId, std::uint64_t>> batched_;  // with their records
   std::optional<proto::VariableId> last_read_;

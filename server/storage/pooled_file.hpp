@@ -45,6 +45,7 @@ class PooledFile final : public StoredFile, Pool::Member {
   void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) override;
   std::string get(proto::VariableId variable, const proto::Slab& slab) override;
   void sync() override;
+  void withhold() override { options_.publish_at_sync = false; }
   void close() override;
   std::filesystem::path abandon() override;
 

@@ -58,6 +58,9 @@ class StoredFile {
   // On return the file is valid, filled and on storage.
   virtual void sync() = 0;
 
+  // From now on, no sync gives the file its name. Not collective.
+  virtual void withhold() = 0;
+
   // Syncs, and gives a new file its name. The file is released even when this throws.
   virtual void close() = 0;
 

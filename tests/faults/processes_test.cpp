@@ -72,6 +72,16 @@ class Ranks : public ByFormat {
 };
 FOR_FORMATS(Ranks, both_libraries);
 
+TEST_P(Ranks, OneThatCallsExitDeliversWhatItWrote) {
+  Server server(2);
+  Process rank(absentee(server, {.options = {.job = "leaving"}}, path, options.format, 5));
+  rank.wait_for_output("written");
+  rank.signal(SIGUSR2);
+  EXPECT_EQ(rank.wait(), 0) << rank.output();
+  wait_until("the file has its name", [&] { return exists(path); });
+  EXPECT_TRUE(holds_history(path, cells, 10));
+}
+
 TEST_P(Ranks, AKilledOneIsNamedAndItsUnsyncedRecordsAreKept) {
   Server server(2);
   for (const int rank : {0, 1}) {

@@ -1,5 +1,5 @@
 // One rank of a History job as a process of its own, for tests to kill or stop. It writes its records, prints
-// "written", and on SIGUSR1 closes the file.
+// "written", and on SIGUSR1 closes the file. On SIGUSR2 it writes as many again, starts to close, and exits.
 #include <csignal>
 #include <iostream>
 
@@ -13,6 +13,7 @@ int main(int argc, char** argv) try {
   sigset_t go_on;
   sigemptyset(&go_on);
   sigaddset(&go_on, SIGUSR1);
+  sigaddset(&go_on, SIGUSR2);
   pthread_sigmask(SIG_BLOCK, &go_on, nullptr);
 
   auto io = millrace::connect({words[1], std::stoi(words[2]), std::stoi(words[3]), words[0]});
@@ -23,6 +24,11 @@ int main(int argc, char** argv) try {
 
   int received = 0;
   sigwait(&go_on, &received);
+  if (received == SIGUSR2) {
+    history.write_records(std::stoll(words[7]), 2 * std::stoll(words[7]));
+    history.file.close_async();
+    std::exit(0);
+  }
   history.file.close();
   io.finish();
 } catch (const std::exception& error) {

@@ -268,6 +268,23 @@ TEST_P(Files, NoClobberKeepsWhatIsThere) {
   EXPECT_EQ(contents(path), "the one before");
 }
 
+TEST_P(Files, ARefusalThatWasHandledBeforeAnyWriteIsNoFailure) {
+  write_file(path, "the one before");
+  options.clobber = false;
+  Server& server = shared_server(2);
+  const std::uint64_t failures = server.total("failures");
+  run_job(server, {2}, [&](Connection& io) {
+    EXPECT_TRUE(throws([&] { io.create(path, options).check(); }, ErrorCode::exists, {path}));
+  });
+  EXPECT_EQ(server.total("failures"), failures);
+  run_job(server, {2}, [&](Connection& io) {
+    History history(io, path, options, 10);
+    history.write(0);
+    EXPECT_TRUE(throws([&] { history.file.check(); }, ErrorCode::exists, {path}));
+  });
+  EXPECT_GT(server.total("failures"), failures);
+}
+
 TEST_P(Files, AnExceptionLeavesThemUnpublished) {
   const auto failures = attempt(shared_server(2), {2}, [&](Connection& io) {
     try {

@@ -85,6 +85,45 @@ TEST_P(Values, ANumberThatDoesNotFitBecomesFillAndKeepsTheFileUnpublished) {
   EXPECT_TRUE(same(file.numbers("whole"), {0, -9, -9, -9, -9, -2}));
 }
 
+TEST_P(Values, SyncGoesOnFlushingAfterANumberThatDidNotFit) {
+  options.publish_at_sync = true;
+  run_job(shared_server(2), {1}, [&](Connection& io) {
+    History history(io, path, options, 2);
+    history.variable.write(history.decomposition, Numbers{1, 1e300}, 0);
+    history.variable.write(history.decomposition, Numbers{3, 4}, 1);
+    EXPECT_TRUE(throws([&] { history.file.sync(); }, ErrorCode::range, {"'T'"}));
+    EXPECT_FALSE(exists(path));
+    std::filesystem::copy_file(partial, scratch / "seen.nc");
+  });
+  EXPECT_TRUE(same(Netcdf(scratch / "seen.nc").numbers("T"), {1, NC_FILL_FLOAT, 3, 4}));
+}
+
+TEST_P(Values, RanksMustAgreeOnTheSlabOfAPutAll) {
+  const auto failures = attempt(shared_server(2), {2}, [&](Connection& io) {
+    auto file = io.create(path, options);
+    file.add_variable<double>("t", {file.add_dimension("time", unlimited)})
+        .put_all(1.0, {.start = {io.rank()}});
+    file.close();
+  });
+  EXPECT_TRUE(all_fail(failures, ErrorCode::disagreement, {"rank 1", "put_all"}));
+}
+
+TEST_P(Values, OverlongTextAndUnknownEnumerationsAreRefusedAtOnce) {
+  run_job(shared_server(2), {1}, [&](Connection& io) {
+    auto file = io.create(path, options);
+    auto text =
+        file.add_variable<char>("text", {file.add_dimension("time", unlimited), file.add_dimension("n", 4)});
+    EXPECT_TRUE(throws([&] { text.put("12345"); }, ErrorCode::invalid, {"'text'"}));
+    EXPECT_TRUE(throws([&] { file.add_variable("v", Type{99}); }, ErrorCode::invalid, {"type", "99"}));
+    EXPECT_TRUE(throws([&] { text.set_compression({Codec{9}, 1}); }, ErrorCode::invalid, {"codec", "9"}));
+    EXPECT_TRUE(throws([&] { io.create(path, {.format = Format{9}}); }, ErrorCode::invalid, {"format"}));
+    EXPECT_TRUE(throws([&] { io.open(path, {.mode = Mode{9}}); }, ErrorCode::invalid, {"mode"}));
+    EXPECT_TRUE(throws([&] { io.decomposition({1}, Indices{0}, {Rearranger{9}}); }, ErrorCode::invalid,
+                       {"rearranger"}));
+  });
+  EXPECT_TRUE(exists(path));
+}
+
 TEST_P(Values, AReadThatDoesNotFitFailsOnEveryRank) {
   run_job(shared_server(2), {2}, [&](Connection& io) {
     History history(io, path, options, 200);

@@ -63,7 +63,7 @@ struct Fields {
     all(m.file, m.variable, m.record, m.decomposition, m.type, m.read_as, m.fill, m.name);
   }
   void of(proto::GetAll& m) { all(m.file, m.variable, m.slab); }
-  void of(proto::PutAll& m) { all(m.file, m.variable); }
+  void of(proto::PutAll& m) { all(m.file, m.variable, m.slab); }
   void of(proto::Settle& m) { all(m.file, m.how); }
   void of(proto::Leave& m) { all(m.finish); }
 

@@ -1,0 +1,58 @@
+#include "clientlib/src/at_exit.hpp"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+namespace millrace::client {
+namespace {
+
+struct Roster {
+  struct Entry {
+    pid_t process;
+    std::chrono::milliseconds patience;
+  };
+
+  std::mutex mutex;
+  std::map<Courier*, Entry> entries;
+};
+
+Roster& roster();
+
+void drain() {
+  // In a forked child the mutex may be held by a thread that is not there.
+  const std::unique_lock lock(roster().mutex, std::try_to_lock);
+  if (!lock) {
+    return;
+  }
+  for (const auto& [courier, entry] : roster().entries) {
+    if (entry.process == getpid()) {
+      courier->leave(false, entry.patience);
+    }
+  }
+}
+
+// Never destroyed: a static Connection may outlive anything else.
+Roster& roster() {
+  static Roster* const only = [] {
+    std::atexit(drain);
+    return new Roster;
+  }();
+  return *only;
+}
+
+}  // namespace
+
+void drain_at_exit(Courier& courier, std::chrono::milliseconds patience) {
+  const std::lock_guard lock(roster().mutex);
+  roster().entries[&courier] = {getpid(), patience};
+}
+
+void forget_at_exit(Courier& courier) {
+  const std::lock_guard lock(roster().mutex);
+  roster().entries.erase(&courier);
+}
+
+}  // namespace millrace::client
