@@ -11,9 +11,15 @@ target_include_directories(millrace PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/proto/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(millrace PUBLIC cxx_std_20)
-target_link_options(millrace PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(millrace PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(millrace PRIVATE LINKER:--exclude-libs,ALL LINKER:--version-script=${exports})
+set_target_properties(millrace PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 install(TARGETS millrace EXPORT millrace)
 install(DIRECTORY include/ ${PROJECT_SOURCE_DIR}/proto/include/ TYPE INCLUDE)
 
+add_subdirectory(c)
+if(MILLRACE_FORTRAN)
+  add_subdirectory(fortran)
+endif()
 add_subdirectory(examples)

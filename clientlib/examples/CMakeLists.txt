@@ -7,3 +7,13 @@ if(MPI_CXX_FOUND)
   # A cell's value must not depend on whether it falls in a loop's vector body or in its remainder.
   target_compile_options(shallow_water PRIVATE -ffp-contract=off)
 endif()
+
+if(MPI_C_FOUND)
+  add_executable(minimal_c minimal.c)
+  target_link_libraries(minimal_c PRIVATE millrace::millrace MPI::MPI_C)
+endif()
+
+if(MILLRACE_FORTRAN AND MPI_Fortran_HAVE_F08_MODULE)
+  add_executable(minimal_fortran minimal.f90)
+  target_link_libraries(minimal_fortran PRIVATE millrace::fortran MPI::MPI_Fortran)
+endif()

@@ -1,0 +1,87 @@
+// Where C meets C++: arguments are checked on the way in, and no exception gets out.
+#pragma once
+
+#include <millrace.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "millrace/millrace.hpp"
+#include "proto/errors.hpp"
+
+namespace millrace::c {
+
+using proto::fail;
+
+// Thrown out of a wait that the caller's while_waiting wants to end.
+struct Interruption {};
+
+// Turns the exception that is being handled into a status, and keeps its message for this thread.
+millrace_status report(const char* call) noexcept;
+
+template <class Body>
+millrace_status guarded(Body body, const char* call = __builtin_FUNCTION()) noexcept {
+  try {
+    body();
+    return MILLRACE_OK;
+  } catch (...) {
+    return report(call);
+  }
+}
+
+void require(const void* pointer, const char* what);
+
+template <class T>
+T* given(T* pointer, const char* what) {
+  require(pointer, what);
+  return pointer;
+}
+
+template <class T>
+std::span<T> array_from(T* first, std::size_t count, const char* what) {
+  return {count == 0 ? first : given(first, what), count};
+}
+
+// For a result that the caller may decline.
+template <class T>
+void offer(T* place, const T& value) {
+  if (place != nullptr) {
+    *place = value;
+  }
+}
+
+// The caller may have been compiled with a shorter form of a struct, or with a longer one.
+void copy_options(const void* options, void* known, std::size_t known_size);
+void copy_info(const void* known, std::size_t known_size, void* info);
+
+template <class Options>
+Options options_from(const Options* options) {
+  Options known{};
+  copy_options(options, &known, sizeof known);
+  return known;
+}
+
+template <class Info>
+void deliver(const Info& known, Info* info) {
+  copy_info(&known, sizeof known, info);
+}
+
+// The distance of a constant from the first of its kind.
+int position_of(int constant, int first, int last, const char* what);
+Type type_from(millrace_type type);
+
+std::size_t dimensions_from(int ndims);
+Extents extents_from(const int64_t* values, int ndims);  // empty if `values` is null
+void copy_extents(const Extents& extents, int64_t (&room)[MILLRACE_MAX_DIMENSIONS]);
+
+Input input_from(millrace_type type, const void* values, std::size_t count);
+Output output_from(millrace_type type, void* values, std::size_t count);
+std::vector<std::string> strings_from(const void* values, std::size_t count);
+Value value_from(millrace_type type, const void* values, std::size_t count);
+
+// Each is one block from malloc().
+char* allocated_text(const std::string& text);
+void deliver_strings(const std::vector<std::string>& strings, char**& list, std::size_t* count);
+
+}  // namespace millrace::c

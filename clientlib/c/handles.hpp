@@ -1,0 +1,63 @@
+// The objects behind C's handles. No handle is issued twice, so one that has outlived its object is refused.
+#pragma once
+
+#include <millrace.h>
+
+#include <set>
+#include <variant>
+
+#include "millrace/millrace.hpp"
+
+namespace millrace::c {
+
+// The handle of one of a file's parts is the file's, with the part's kind and index in the low bits.
+enum class Part : std::uint8_t { whole, group, dimension, variable };
+
+struct OpenFile {
+  explicit OpenFile(File opened);
+
+  // Keeps a string for C until the file is closed.
+  const char* keep(std::string text) { return texts.insert(std::move(text)).first->c_str(); }
+
+  // Adding a name that is a path also adds groups.
+  const std::vector<Group>& refresh_groups() { return groups = file.groups(); }
+
+  File file;
+  std::vector<Group> groups;
+  std::vector<Dimension> dimensions;
+  std::vector<Variable> variables;
+  std::set<std::string> texts;
+};
+
+using Object = std::variant<Connection, Decomposition, OpenFile, Pending>;
+
+// The object ends, at the latest, with the connection that `relative` belongs to. A connection has no
+// relative.
+std::uint64_t enter(Object object, std::uint64_t relative = 0);
+
+// Ends a handle when it goes out of scope. A connection takes its objects with it.
+class Release {
+ public:
+  explicit Release(std::uint64_t id) : id_(id) {}
+  Release(const Release&) = delete;
+  Release& operator=(const Release&) = delete;
+  ~Release();
+
+ private:
+  std::uint64_t id_;
+};
+
+// `relative` is the file, or another of its parts.
+std::uint64_t part_id(std::uint64_t relative, Part part, std::size_t index);
+
+Connection& object_of(millrace_connection handle);
+Decomposition& object_of(millrace_decomposition handle);
+Pending& object_of(millrace_pending handle);
+Attributes& object_of(millrace_attributes handle);
+File& object_of(millrace_file handle);
+Group& object_of(millrace_group handle);
+Dimension& object_of(millrace_dimension handle);
+Variable& object_of(millrace_variable handle);
+OpenFile& file_of(std::uint64_t file_or_part);
+
+}  // namespace millrace::c

@@ -1,0 +1,21 @@
+# Static, so that only a program that passes a communicator needs MPI. Like its modules, it serves one compiler.
+add_library(millrace_fortran STATIC
+  attributes.f90 buffers.f90 c_functions.f90 c_types.f90 communicators.f90 connections.f90 constants.f90
+  conventions.f90 decompositions.f90 files.f90 joining.f90 millrace.f90 transfers.f90 variables.f90)
+add_library(millrace::fortran ALIAS millrace_fortran)
+target_link_libraries(millrace_fortran PUBLIC millrace)
+
+set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules)
+set(installed_modules ${CMAKE_INSTALL_INCLUDEDIR}/millrace/fortran)
+set_target_properties(millrace_fortran PROPERTIES EXPORT_NAME fortran Fortran_MODULE_DIRECTORY ${modules})
+target_include_directories(millrace_fortran PUBLIC
+  $<BUILD_INTERFACE:${modules}> $<INSTALL_INTERFACE:${installed_modules}>)
+
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+  # gfortran counts assumed rank, which TS 29113 adds to Fortran 2008, under 2018. Several threads may each have a
+  # connection, so no local variable may be static.
+  target_compile_options(millrace_fortran PRIVATE -std=f2018 -frecursive -Wall $<$<BOOL:${MILLRACE_WERROR}>:-Werror>)
+endif()
+
+install(TARGETS millrace_fortran EXPORT millrace)
+install(DIRECTORY ${modules}/ DESTINATION ${installed_modules})

@@ -1,0 +1,205 @@
+! One rank's membership of a job.
+module millrace_connections
+  use, intrinsic :: iso_fortran_env, only: int32, int64, real64
+  use millrace_c_functions
+  use millrace_conventions
+  use millrace_decompositions
+  use millrace_files
+  implicit none
+  private
+  public :: millrace_connection, millrace_statistics
+
+  type :: millrace_statistics
+    real(real64) :: blocked_seconds  ! inside the library
+    integer(int64) :: bytes_written, bytes_read
+  end type
+
+  type :: millrace_connection
+    type(c_handle) :: handle
+  contains
+    procedure :: rank => job_rank
+    procedure :: size => job_size
+    procedure :: aggregators, statistics, create, open, finish, disconnect
+    generic :: decomposition => by_indices, by_long_indices, long_by_indices, long_by_long_indices, &
+      by_box, by_boxes, long_by_box, long_by_boxes
+    procedure, private :: by_indices, by_long_indices, long_by_indices, long_by_long_indices, &
+      by_box, by_boxes, long_by_box, long_by_boxes
+  end type
+
+contains
+
+  type(c_connection_info) function info_of(self) result(info)
+    class(millrace_connection), intent(in) :: self
+
+    info%struct_size = c_sizeof(info)
+    call check(c_inquire_connection(self%handle, info))
+  end function
+
+  ! From 0, as in MPI.
+  integer function job_rank(self)
+    class(millrace_connection), intent(in) :: self
+    type(c_connection_info) :: info
+
+    info = info_of(self)
+    job_rank = info%rank
+  end function
+
+  integer function job_size(self)
+    class(millrace_connection), intent(in) :: self
+    type(c_connection_info) :: info
+
+    info = info_of(self)
+    job_size = info%size
+  end function
+
+  integer function aggregators(self)
+    class(millrace_connection), intent(in) :: self
+    type(c_connection_info) :: info
+
+    info = info_of(self)
+    aggregators = info%aggregators
+  end function
+
+  type(millrace_statistics) function statistics(self)
+    class(millrace_connection), intent(in) :: self
+    type(c_connection_info) :: info
+
+    info = info_of(self)
+    statistics = millrace_statistics(info%blocked_seconds, info%bytes_written, info%bytes_read)
+  end function
+
+  type(millrace_file) function create(self, path, format, clobber, publish_at_sync, header_reserve, stripe_size, &
+                                      stripe_count, hints, stat, errmsg) result(file)
+    class(millrace_connection), intent(in) :: self
+    character(*), intent(in) :: path
+    integer, intent(in), optional :: format, header_reserve, stripe_size, stripe_count
+    logical, intent(in), optional :: clobber, publish_at_sync
+    character(*), intent(in), optional :: hints(:)
+    include "outcome.inc"
+    type(c_create_options) :: options
+    type(c_list), target :: list
+
+    options%struct_size = c_sizeof(options)
+    if (present(format)) options%format = format
+    if (present(clobber)) options%no_clobber = .not. clobber
+    if (present(publish_at_sync)) options%publish_at_sync = publish_at_sync
+    if (present(header_reserve)) options%header_reserve = merge(-1, header_reserve, header_reserve == 0)
+    if (present(stripe_size)) options%stripe_size = stripe_size
+    if (present(stripe_count)) options%stripe_count = stripe_count
+    if (present(hints)) options%hints = list%address(hints, size(hints, kind=c_size_t))
+    call check(c_create(self%handle, to_c(path), options, file%handle), stat, errmsg)
+  end function
+
+  type(millrace_file) function open(self, path, mode, stripe_size, hints, stat, errmsg) result(file)
+    class(millrace_connection), intent(in) :: self
+    character(*), intent(in) :: path
+    integer, intent(in), optional :: mode, stripe_size
+    character(*), intent(in), optional :: hints(:)
+    include "outcome.inc"
+    type(c_open_options) :: options
+    type(c_list), target :: list
+
+    options%struct_size = c_sizeof(options)
+    if (present(mode)) options%mode = mode
+    if (present(stripe_size)) options%stripe_size = stripe_size
+    if (present(hints)) options%hints = list%address(hints, size(hints, kind=c_size_t))
+    call check(c_open(self%handle, to_c(path), options, file%handle), stat, errmsg)
+  end function
+
+  ! Closes the files that are still open, waits for everything, and reports any failure not yet seen.
+  subroutine finish(self, stat, errmsg)
+    class(millrace_connection), intent(in) :: self
+    include "outcome.inc"
+
+    call check(c_finish(self%handle), stat, errmsg)
+  end subroutine
+
+  ! Ends the connection at once, and leaves its open files unpublished. Not collective.
+  subroutine disconnect(self, stat, errmsg)
+    class(millrace_connection), intent(in) :: self
+    include "outcome.inc"
+
+    call check(c_disconnect(self%handle), stat, errmsg)
+  end subroutine
+
+  type(millrace_decomposition) function by_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int32), intent(in) :: shape(:)
+    integer(int32), intent(in) :: indices(:)
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose(self%handle, int(shape, int64), indices - 1_int64, rearranger, stat, errmsg)
+  end function
+
+  type(millrace_decomposition) function by_long_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int32), intent(in) :: shape(:)
+    integer(int64), intent(in) :: indices(:)
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose(self%handle, int(shape, int64), max(indices, 0_int64) - 1, rearranger, stat, errmsg)
+  end function
+
+  type(millrace_decomposition) function long_by_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int64), intent(in) :: shape(:)
+    integer(int32), intent(in) :: indices(:)
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose(self%handle, shape, indices - 1_int64, rearranger, stat, errmsg)
+  end function
+
+  type(millrace_decomposition) function long_by_long_indices(self, shape, indices, rearranger, stat, errmsg) &
+      result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int64), intent(in) :: shape(:)
+    integer(int64), intent(in) :: indices(:)
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose(self%handle, shape, max(indices, 0_int64) - 1, rearranger, stat, errmsg)
+  end function
+
+  type(millrace_decomposition) function by_box(self, shape, box, rearranger, stat, errmsg) result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int32), intent(in) :: shape(:)
+    type(millrace_box), intent(in) :: box
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose_boxes(self%handle, int(shape, int64), [box], rearranger, stat, errmsg)
+  end function
+
+  type(millrace_decomposition) function by_boxes(self, shape, boxes, rearranger, stat, errmsg) result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int32), intent(in) :: shape(:)
+    type(millrace_box), intent(in) :: boxes(:)
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose_boxes(self%handle, int(shape, int64), boxes, rearranger, stat, errmsg)
+  end function
+
+  type(millrace_decomposition) function long_by_box(self, shape, box, rearranger, stat, errmsg) result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int64), intent(in) :: shape(:)
+    type(millrace_box), intent(in) :: box
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose_boxes(self%handle, shape, [box], rearranger, stat, errmsg)
+  end function
+
+  type(millrace_decomposition) function long_by_boxes(self, shape, boxes, rearranger, stat, errmsg) result(cells)
+    class(millrace_connection), intent(in) :: self
+    integer(int64), intent(in) :: shape(:)
+    type(millrace_box), intent(in) :: boxes(:)
+    integer, intent(in), optional :: rearranger
+    include "outcome.inc"
+
+    cells = decompose_boxes(self%handle, shape, boxes, rearranger, stat, errmsg)
+  end function
+end module

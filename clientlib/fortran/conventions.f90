@@ -1,0 +1,155 @@
+! Between Fortran's conventions and C's: failures, strings, the order of dimensions, and counting from 1.
+module millrace_conventions
+  use, intrinsic :: iso_c_binding
+  use, intrinsic :: iso_fortran_env, only: error_unit, int64
+  use millrace_c_functions, only: c_error_message
+  use millrace_constants
+  implicit none
+  private
+  public :: millrace_line, c_list, check, refuse, to_c, from_c, taken_text, taken_lines, fit, reversed
+
+  ! One of a list of strings that differ in length.
+  type :: millrace_line
+    character(:), allocatable :: text
+  end type
+
+  ! Strings as C takes them. It must be a target, and outlive the call that gets its address.
+  type :: c_list
+    character(kind=c_char), allocatable :: characters(:)
+    type(c_ptr), allocatable :: pointers(:)
+  contains
+    procedure :: address => list_address
+  end type
+
+  interface
+    integer(c_size_t) function c_strlen(text) bind(c, name="strlen")
+      import
+      type(c_ptr), value :: text
+    end function
+
+    subroutine c_free(block) bind(c, name="free")
+      import
+      type(c_ptr), value :: block
+    end subroutine
+  end interface
+
+contains
+
+  ! Reports the status of a call to C.
+  subroutine check(status, stat, errmsg)
+    integer(c_int), intent(in) :: status
+    include "outcome.inc"
+
+    if (status == millrace_ok) then
+      if (present(stat)) stat = millrace_ok
+    else if (status == millrace_error_bounds) then
+      call refuse(status, from_c(c_error_message()) // " (in C's terms: from 0, slowest dimension first)", &
+                  stat, errmsg)
+    else
+      call refuse(status, from_c(c_error_message()), stat, errmsg)
+    end if
+  end subroutine
+
+  ! As with ALLOCATE, a failure that has no `stat` to go to stops the program.
+  subroutine refuse(status, message, stat, errmsg)
+    integer(c_int), intent(in) :: status
+    character(*), intent(in) :: message
+    include "outcome.inc"
+
+    if (.not. present(stat)) then
+      write (error_unit, "(a)") message
+      flush (error_unit)
+      error stop 1
+    end if
+    stat = status
+    if (present(errmsg)) errmsg = message
+  end subroutine
+
+  pure function to_c(text)
+    character(*), intent(in) :: text
+    character(len_trim(text) + 1, c_char) :: to_c
+
+    to_c = trim(text) // c_null_char
+  end function
+
+  function from_c(address) result(text)
+    type(c_ptr), intent(in) :: address
+    character(:), allocatable :: text
+    character(kind=c_char), pointer :: characters(:)
+
+    if (c_associated(address)) then
+      call c_f_pointer(address, characters, [c_strlen(address)])
+      allocate (character(size(characters)) :: text)
+      text(:) = transfer(characters, text)
+    else
+      text = ""
+    end if
+  end function
+
+  ! These two free the block that C allocated.
+  function taken_text(block) result(text)
+    type(c_ptr), intent(in) :: block
+    character(:), allocatable :: text
+
+    text = from_c(block)
+    call c_free(block)
+  end function
+
+  function taken_lines(block, count) result(lines)
+    type(c_ptr), intent(in) :: block
+    integer(c_size_t), intent(in) :: count
+    type(millrace_line), allocatable :: lines(:)
+    type(c_ptr), pointer :: pointers(:)
+    integer(c_size_t) :: i
+
+    allocate (lines(count))
+    if (count > 0) call c_f_pointer(block, pointers, [count])
+    do i = 1, count
+      lines(i)%text = from_c(pointers(i))
+    end do
+    call c_free(block)
+  end function
+
+  ! An assignment that refuses to cut anything off.
+  subroutine fit(text, room, what, stat, errmsg)
+    character(*), intent(in) :: text, what
+    character(*), intent(inout) :: room
+    include "outcome.inc"
+    character(64) :: lengths
+
+    if (len_trim(text) > len(room)) then
+      write (lengths, "(' has ', i0, ' characters, and there is room for ', i0)") len_trim(text), len(room)
+      call refuse(millrace_error_range, "millrace: " // what // trim(lengths), stat, errmsg)
+    else
+      room = text
+      if (present(stat)) stat = millrace_ok
+    end if
+  end subroutine
+
+  ! Takes the strings without their trailing blanks, and ends the list with NULL.
+  type(c_ptr) function list_address(self, strings, count)
+    class(c_list), intent(inout), target :: self
+    character(*), intent(in) :: strings(*)
+    integer(c_size_t), intent(in) :: count
+    integer(c_size_t) :: i, first, length
+
+    allocate (self%characters(count * (len(strings) + 1)), self%pointers(count + 1))
+    first = 1
+    do i = 1, count
+      length = len_trim(strings(i)) + 1
+      self%characters(first:first + length - 1) = transfer(to_c(strings(i)), c_null_char, length)
+      self%pointers(i) = c_loc(self%characters(first))
+      first = first + length
+    end do
+    self%pointers(count + 1) = c_null_ptr
+    list_address = c_loc(self%pointers)
+  end function
+
+  ! One number for each dimension, in the other language's order.
+  pure function reversed(extents)
+    integer(int64), intent(in) :: extents(:)
+    integer(int64) :: reversed(size(extents))
+
+    reversed = extents(size(extents):1:-1)
+  end function
+end module

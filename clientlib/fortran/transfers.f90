@@ -1,0 +1,172 @@
+! Moving a variable's values, whatever their kind.
+module millrace_transfers
+  use, intrinsic :: iso_fortran_env, only: int64
+  use millrace_buffers
+  use millrace_c_functions
+  use millrace_constants
+  use millrace_conventions
+  use millrace_decompositions
+  implicit none
+  private
+  public :: pass_decomposed, pass_slab, count_slab, put_characters, get_characters, fetch_strings
+
+  ! A slab in C's terms, and the numbers that it points to. It must be a target.
+  type :: slab
+    type(c_slab) :: c
+    integer(int64), allocatable :: start(:), count(:), stride(:)
+  end type
+
+contains
+
+  subroutine pass_decomposed(operation, variable, cells, values, record, stat, errmsg)
+    procedure(c_decomposed) :: operation
+    type(c_handle), intent(in) :: variable
+    type(millrace_decomposition), intent(in) :: cells
+    type(buffer), intent(in) :: values
+    integer, intent(in), optional :: record
+    include "outcome.inc"
+    integer(int64) :: from_zero
+
+    from_zero = c_no_record
+    if (present(record)) then
+      if (record < 1) then
+        call refuse(millrace_error_bounds, "millrace: records count from 1", stat, errmsg)
+        return
+      end if
+      from_zero = record - 1
+    end if
+    call check(operation(variable, cells%handle, values%type, values%address, values%count, from_zero), stat, errmsg)
+  end subroutine
+
+  ! False if the arguments were refused.
+  logical function translate(part, start, count, stride, stat, errmsg) result(valid)
+    type(slab), intent(inout), target :: part
+    integer, intent(in), optional :: start(:), count(:), stride(:)
+    include "outcome.inc"
+
+    valid = .true.
+    if (present(start)) call add(start, 1, part%start, part%c%start)
+    if (present(count)) call add(count, 0, part%count, part%c%count)
+    if (present(stride)) call add(stride, 0, part%stride, part%c%stride)
+    if (.not. valid) then
+      call refuse(millrace_error_invalid, "millrace: start, count and stride differ in size", stat, errmsg)
+    else if (present(start)) then
+      valid = all(start >= 1)
+      if (.not. valid) call refuse(millrace_error_bounds, "millrace: start counts from 1", stat, errmsg)
+    end if
+
+  contains
+
+    subroutine add(given, origin, numbers, address)
+      integer, intent(in) :: given(:), origin
+      integer(int64), allocatable, intent(out), target :: numbers(:)
+      type(c_ptr), intent(inout) :: address
+
+      if (size(given) == 0) return
+      valid = valid .and. (part%c%ndims == 0 .or. part%c%ndims == size(given))
+      part%c%ndims = size(given)
+      allocate (numbers, source=reversed(int(given, int64)) - origin)
+      address = c_loc(numbers)
+    end subroutine
+  end function
+
+  subroutine pass_slab(operation, variable, values, start, count, stride, stat, errmsg)
+    procedure(c_undecomposed) :: operation
+    type(c_handle), intent(in) :: variable
+    type(buffer), intent(in) :: values
+    integer, intent(in), optional :: start(:), count(:), stride(:)
+    include "outcome.inc"
+    type(slab), target :: part
+
+    if (.not. translate(part, start, count, stride, stat, errmsg)) return
+    call check(operation(variable, values%type, values%address, values%count, part%c), stat, errmsg)
+  end subroutine
+
+  integer(c_size_t) function count_slab(variable, start, count, stride, stat, errmsg) result(elements)
+    type(c_handle), intent(in) :: variable
+    integer, intent(in), optional :: start(:), count(:), stride(:)
+    include "outcome.inc"
+    type(slab), target :: part
+
+    elements = 0
+    if (.not. translate(part, start, count, stride, stat, errmsg)) return
+    call check(c_count(variable, part%c, elements), stat, errmsg)
+  end function
+
+  ! Each element is a string, and its trailing blanks are dropped.
+  subroutine put_characters(operation, variable, values, start, count, stride, stat, errmsg)
+    procedure(c_undecomposed) :: operation
+    type(c_handle), intent(in) :: variable
+    character(*), intent(in), target :: values(..)
+    integer, intent(in), optional :: start(:), count(:), stride(:)
+    include "outcome.inc"
+    character(len(values)), pointer :: elements(:)
+    type(c_ptr) :: first
+    type(c_list), target :: list
+    type(buffer) :: strings
+
+    strings%count = size(values, kind=c_size_t)
+    first = c_loc(values)
+    call c_f_pointer(first, elements, [strings%count])
+    if (rank(values) == 0) then
+      strings = buffer(millrace_text, first, len_trim(elements(1)))
+    else
+      strings = buffer(millrace_string, list%address(elements, strings%count), strings%count)
+    end if
+    call pass_slab(operation, variable, strings, start, count, stride, stat, errmsg)
+  end subroutine
+
+  ! Leaves no strings after a failure.
+  subroutine fetch_strings(operation, variable, strings, start, count, stride, stat, errmsg)
+    procedure(c_string_source) :: operation
+    type(c_handle), intent(in) :: variable
+    type(millrace_line), allocatable, intent(out) :: strings(:)
+    integer, intent(in), optional :: start(:), count(:), stride(:)
+    include "outcome.inc"
+    type(slab), target :: part
+    type(c_ptr) :: block
+    integer(c_size_t) :: fetched
+
+    block = c_null_ptr
+    fetched = 0
+    if (translate(part, start, count, stride, stat, errmsg)) then
+      call check(operation(variable, block, fetched, part%c), stat, errmsg)
+    end if
+    strings = taken_lines(block, fetched)
+  end subroutine
+
+  subroutine get_characters(operation, variable, values, start, count, stride, stat, errmsg)
+    procedure(c_string_source) :: operation
+    type(c_handle), intent(in) :: variable
+    character(*), intent(inout), target :: values(..)
+    integer, intent(in), optional :: start(:), count(:), stride(:)
+    include "outcome.inc"
+    character(len(values)), pointer :: elements(:)
+    type(c_ptr) :: first
+    type(millrace_line), allocatable :: strings(:)
+    character(96) :: message
+    integer :: i
+
+    call fetch_strings(operation, variable, strings, start, count, stride, stat, errmsg)
+    if (failed(stat)) return
+    if (size(strings) /= size(values)) then
+      write (message, "('millrace: the slab has ', i0, ' strings, and the array has room for ', i0)") &
+        size(strings), size(values)
+      call refuse(millrace_error_invalid, trim(message), stat, errmsg)
+      return
+    end if
+    first = c_loc(values)
+    call c_f_pointer(first, elements, [size(values)])
+    do i = 1, size(strings)
+      call fit(strings(i)%text, elements(i), "a string", stat, errmsg)
+      if (failed(stat)) return
+    end do
+  end subroutine
+
+  pure logical function failed(stat)
+    integer, intent(in), optional :: stat
+
+    failed = .false.
+    if (present(stat)) failed = stat /= millrace_ok
+  end function
+end module

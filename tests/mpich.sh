@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Builds into build-mpich/ against conda-forge's MPICH and its newest HDF5, PnetCDF and netCDF-C, and runs every
+# test. It needs micromamba, and the packages that tests/run.sh installs. Arguments go to ctest.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+build=$PWD/build-mpich
+prefix=$build/conda
+if [[ ! -x $prefix/bin/mpiexec ]]; then
+  # Only the gfortran that built MPICH's modules, or a later one, can read them.
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    mpich 'hdf5>=2=mpi_mpich*' 'libpnetcdf=*=mpi_mpich*' 'libnetcdf=*=mpi_mpich*' gfortran
+fi
+
+CC=$(command -v "${CC:-cc}")
+CXX=$(command -v "${CXX:-c++}")
+FC=$prefix/bin/gfortran
+export CC CXX FC MPICH_CC=$CC MPICH_CXX=$CXX MPICH_FC=$FC PATH=$prefix/bin:$PATH
+
+cmake --preset default -B "$build" -DCMAKE_PREFIX_PATH="$prefix" -DMILLRACE_TESTS=ON -DMILLRACE_FORTRAN=ON
+cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+ctest --test-dir "$build" --output-on-failure --no-tests=error "$@"
