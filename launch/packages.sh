@@ -9,6 +9,7 @@ packages=(
   libzmq3-dev libprotobuf-dev protobuf-compiler
   libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
   libutf8proc-dev libisal-dev libdeflate-dev libzstd-dev cppzmq-dev
+  python3-dev pybind11-dev python3-numpy
   "$@"
 )
 

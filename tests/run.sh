@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 launch/packages.sh libgtest-dev libbenchmark-dev libgmock-dev librapidcheck-dev libnetcdf-dev netcdf-bin pnetcdf-bin \
-  hdf5-tools python3-h5py python3-netcdf4 python3-xarray nco libncarg-data strace
+  hdf5-tools python3-h5py python3-netcdf4 python3-xarray python3-mpi4py nco libncarg-data strace
 
 cmake --preset default -DMILLRACE_TESTS=ON -DMILLRACE_FORTRAN=ON -DMILLRACE_WERROR="${MILLRACE_WERROR:-OFF}"
 cmake --build build --parallel "$(nproc)"

@@ -1,0 +1,116 @@
+"""Attributes, dimensions and groups, and the mappings that hold them."""
+from __future__ import annotations
+
+from typing import Any, Callable, Iterator, Mapping, MutableMapping, TypeVar
+
+from . import _native
+from ._errors import Error, ErrorCode, NameNotFound
+from ._turn import Turn
+from ._values import encoded, from_value, to_value
+
+T = TypeVar("T")
+
+
+def _by_name(turn: Turn, find: Callable[[bytes], T], name: str) -> T:
+    try:
+        return turn(find, encoded(name))
+    except Error as error:
+        if error.code == ErrorCode.NOT_FOUND:
+            raise NameNotFound(*error.args) from None
+        raise
+
+
+class Catalog(Mapping[str, T]):
+    """A live view of a file's groups, dimensions or variables, in the order of their definition."""
+
+    def __init__(self, turn: Turn, every: Callable[[], list[Any]], find: Callable[[bytes], Any],
+                 wrap: Callable[[Any, Turn], T]) -> None:
+        self._turn = turn
+        self._every = every
+        self._find = find
+        self._wrap = wrap
+
+    def __getitem__(self, name: str) -> T:
+        return self._wrap(_by_name(self._turn, self._find, name), self._turn)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._turn(lambda: [item.name() for item in self._every()]))
+
+    def __len__(self) -> int:
+        return len(self._turn(self._every))
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class Attributes(MutableMapping[str, Any]):
+    """Changing them is collective, and rank 0's values are the ones stored."""
+
+    def __init__(self, native: _native.Attributes, turn: Turn) -> None:
+        self._native = native
+        self._turn = turn
+
+    def __getitem__(self, name: str) -> Any:
+        return from_value(_by_name(self._turn, self._native.attribute, name))
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        try:
+            converted = to_value(value)
+        except Error as error:
+            raise Error(error.code, f"attribute '{name}': {error}") from None
+        self._turn(self._native.set_attribute, encoded(name), converted)
+
+    def __delitem__(self, name: str) -> None:
+        _by_name(self._turn, self._native.remove_attribute, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._turn(self._native.attribute_names))
+
+    def __len__(self) -> int:
+        return len(self._turn(self._native.attribute_names))
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class Dimension:
+    """Made by `File.add_dimension`, or found in `File.dimensions`."""
+
+    def __init__(self, native: _native.Dimension, turn: Turn) -> None:
+        self._native = native
+        self._turn = turn
+
+    @property
+    def name(self) -> str:
+        return self._turn(self._native.name)
+
+    @property
+    def unlimited(self) -> bool:
+        return self._turn(self._native.is_unlimited)
+
+    @property
+    def length(self) -> int:
+        """Records that other ranks added by `put` count from the next `sync`."""
+        return self._turn(self._native.length)
+
+    def __repr__(self) -> str:
+        return f"<millrace.Dimension {self.name} = {self.length}{', unlimited' if self.unlimited else ''}>"
+
+
+class Group:
+    """Holds a netCDF-4 group's attributes. What is in the group is named by its path, as in "forecast/T"."""
+
+    def __init__(self, native: _native.Group, turn: Turn) -> None:
+        self._native = native
+        self._turn = turn
+
+    @property
+    def name(self) -> str:
+        return self._turn(self._native.name)
+
+    @property
+    def attrs(self) -> MutableMapping[str, Any]:
+        return Attributes(self._native, self._turn)
+
+    def __repr__(self) -> str:
+        return f"<millrace.Group {self.name}>"
