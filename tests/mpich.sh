@@ -17,6 +17,7 @@ CXX=$(command -v "${CXX:-c++}")
 FC=$prefix/bin/gfortran
 export CC CXX FC MPICH_CC=$CC MPICH_CXX=$CXX MPICH_FC=$FC PATH=$prefix/bin:$PATH
 
-cmake --preset default -B "$build" -DCMAKE_PREFIX_PATH="$prefix" -DMILLRACE_TESTS=ON -DMILLRACE_FORTRAN=ON
+cmake --preset default -B "$build" -DCMAKE_PREFIX_PATH="$prefix" -DMILLRACE_TESTS=ON -DMILLRACE_FORTRAN=ON \
+  -DMILLRACE_WERROR="${MILLRACE_WERROR:-OFF}"
 cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 ctest --test-dir "$build" --output-on-failure --no-tests=error "$@"

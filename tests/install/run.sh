@@ -1,0 +1,135 @@
+#!/usr/bin/env bash
+# Clones the checkout's HEAD, and installs it three ways: into a prefix, as a client alone, and as a Debian
+# package. With each, a program in every language is built, writes through `millrace run` and reads back.
+# The package is installed on this machine, with sudo unless you are root, and removed again.
+# Arguments select among `prefix`, `client` and `deb`.
+set -euo pipefail
+checkout=$(git -C "$(dirname "${BASH_SOURCE[0]}")" rev-parse --show-toplevel)
+ways=("$@")
+if (($# == 0)); then
+  ways=(prefix client deb)
+fi
+
+"$checkout/launch/packages.sh" git netcdf-bin dpkg-dev file python3-dev pybind11-dev python3-numpy
+unset LD_LIBRARY_PATH PYTHONPATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH
+export CMAKE_GENERATOR=Ninja CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+if ((EUID != 0)); then
+  as_root=(sudo "${as_root[@]}")
+fi
+
+work=$(mktemp -d)
+installed=false
+clean_up() {
+  if $installed; then
+    "${as_root[@]}" dpkg --purge millrace
+  fi
+  rm -rf "$work"
+}
+trap clean_up EXIT
+cd "$work"
+
+die() {
+  echo "$*" >&2
+  exit 1
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+  "$@" >"$work/log" 2>&1 || {
+    cat "$work/log" >&2
+    die "Failed: $*"
+  }
+}
+
+# try TITLE SERVER PROGRAM...
+try() {
+  local title=$1 server=$2
+  shift 2
+  rm -f out.nc
+  quietly timeout 120 "$server" run --aggregators 2 -- mpirun -n 3 "$@"
+  [[ $(ncdump out.nc) == *"cell = 10, 11, 12 ;"* ]] || die "$title wrote the wrong values"
+  echo "ok: $title"
+}
+
+# try_languages WAY PREFIX SERVER: each compiled language by CMake and by pkg-config.
+try_languages() {
+  local way=$1 prefix=$2 server=$3 each language source package compiler flags
+  for each in "CXX model.cpp millrace c++ -std=c++20" "C model.c millrace cc -std=c99" \
+    "Fortran model.f90 millrace-fortran gfortran"; do
+    read -r language source package compiler <<<"$each"
+    quietly cmake -S model -B "$way-$language" -DLANGUAGE="$language" -DSOURCE="$source" -DCMAKE_PREFIX_PATH="$prefix"
+    quietly cmake --build "$way-$language"
+    try "$way, $source by CMake" "$server" "$way-$language/model"
+
+    flags=$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "$package")
+    if [[ $prefix != /usr ]]; then
+      flags+=" -Wl,-rpath,$prefix/lib"
+    fi
+    # shellcheck disable=SC2086  # both are lists of words
+    quietly $compiler "model/$source" $flags -o by-pkg-config
+    try "$way, $source by pkg-config" "$server" ./by-pkg-config
+  done
+}
+
+from_prefix() {
+  try_languages prefix "$work/prefix" prefix/bin/millrace
+  PYTHONPATH=$(echo "$work"/prefix/lib/python3*/site-packages) \
+    try "prefix, model.py" prefix/bin/millrace /usr/bin/python3 model/model.py
+}
+
+from_client() {
+  if ldd client/lib/libmillrace.so | grep -E 'mpi|hdf5|netcdf'; then
+    die "The client links one of the server's libraries."
+  fi
+  try_languages client "$work/client" prefix/bin/millrace
+}
+
+from_deb() {
+  if dpkg-query --status millrace >/dev/null 2>&1; then
+    die "A package named millrace is installed already, and this test would remove it."
+  fi
+  installed=true
+  quietly "${as_root[@]}" apt-get install --yes "$work"/millrace_*.deb
+  try_languages deb /usr /usr/bin/millrace
+  try "deb, model.py" /usr/bin/millrace /usr/bin/python3 -B model/model.py
+}
+
+configure=(cmake -S source -B source/build -DCMAKE_INSTALL_LIBDIR=lib -DMILLRACE_TESTS=OFF -DMILLRACE_FORTRAN=ON
+  -DMILLRACE_WERROR="${MILLRACE_WERROR:-OFF}")
+echo "Building a clone of $(git -C "$checkout" rev-parse --short HEAD)"
+quietly git clone "file://$checkout" source
+cp -r source/tests/install/model .
+
+if "${configure[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_HDF5=ON -DCMAKE_DISABLE_FIND_PACKAGE_spdlog=ON >log 2>&1 ||
+  ! grep -q libhdf5-openmpi-dev log || ! grep -q libspdlog-dev log; then
+  die "Configuring without HDF5 and spdlog did not name their packages."
+fi
+echo "ok: missing packages are named"
+
+rm -r source/build
+quietly "${configure[@]}"
+quietly cmake --build source/build
+quietly cmake --install source/build --prefix "$work/first-place"
+mv first-place prefix
+if [[ ${ways[*]} == *deb* ]]; then
+  quietly cpack --config source/build/CPackConfig.cmake -B "$work"
+fi
+
+if [[ ${ways[*]} == *client* ]]; then
+  rm -r source/build
+  quietly "${configure[@]}" -DMILLRACE_SERVER=OFF -DMILLRACE_PYTHON=OFF \
+    -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON -DCMAKE_DISABLE_FIND_PACKAGE_HDF5=ON
+  quietly cmake --build source/build
+  quietly cmake --install source/build --prefix "$work/client"
+fi
+
+rm -rf source  # nothing that is installed may depend on it
+for way in "${ways[@]}"; do
+  case $way in
+  prefix) from_prefix ;;
+  client) from_client ;;
+  deb) from_deb ;;
+  *) die "'$way' is not one of prefix, client and deb." ;;
+  esac
+done
