@@ -9,7 +9,7 @@ set_source_files_properties(sidecar.cpp PROPERTIES COMPILE_DEFINITIONS MILLRACE_
 set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")
 
 # These run once, on a few lines of text, and their libraries are slow to optimise.
-set_source_files_properties(command.cpp settings_file.cpp bench/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command.cpp settings_file.cpp bench/report.cpp plan/plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 target_link_libraries(millrace_launch PUBLIC millrace PRIVATE millrace_server)
 add_executable(millrace_command main.cpp)

@@ -4,7 +4,6 @@
 
 #include "launch/text.hpp"
 #include "proto/errors.hpp"
-#include "proto/schema.hpp"
 #include "proto/spelling.hpp"
 
 namespace millrace::launch {
@@ -56,28 +55,6 @@ int bits_to_keep(const Blueprint::Variable& variable, int wanted, const std::set
   const std::string own_name = variable.name.substr(variable.name.rfind('/') + 1);
   const bool field = variable.dimensions.size() > 1 && !coordinates.contains(own_name);
   return field && wanted <= mantissa ? wanted : 0;
-}
-
-// Makes the client library's own checks, before any data is made or any file is begun.
-void rehearse(const Blueprint& blueprint) {
-  proto::Schema schema(blueprint.format);
-  for (const Blueprint::Group& group : blueprint.groups) {
-    schema.apply(proto::AddGroup{group.name});
-  }
-  for (const Blueprint::Dimension& dimension : blueprint.dimensions) {
-    schema.apply(
-        proto::Dimension{dimension.name, dimension.unlimited ? 0 : dimension.length, dimension.unlimited});
-  }
-  for (const Blueprint::Variable& variable : blueprint.variables) {
-    proto::Variable definition{
-        .name = variable.name,
-        .type = variable.type,
-        .encoding = {.compression = variable.options.compression, .keep_bits = variable.options.keep_bits}};
-    for (const std::size_t dimension : variable.dimensions) {
-      definition.dimensions.push_back(static_cast<proto::DimensionId>(dimension));
-    }
-    schema.apply(definition);
-  }
 }
 
 }  // namespace
@@ -144,6 +121,28 @@ Blueprint blueprint_of(const File& file) {
   return blueprint;
 }
 
+proto::Schema schema_of(const Blueprint& blueprint) {
+  proto::Schema schema(blueprint.format);
+  for (const Blueprint::Group& group : blueprint.groups) {
+    schema.apply(proto::AddGroup{group.name});
+  }
+  for (const Blueprint::Dimension& dimension : blueprint.dimensions) {
+    schema.apply(
+        proto::Dimension{dimension.name, dimension.unlimited ? 0 : dimension.length, dimension.unlimited});
+  }
+  for (const Blueprint::Variable& variable : blueprint.variables) {
+    proto::Variable definition{
+        .name = variable.name,
+        .type = variable.type,
+        .encoding = {.compression = variable.options.compression, .keep_bits = variable.options.keep_bits}};
+    for (const std::size_t dimension : variable.dimensions) {
+      definition.dimensions.push_back(static_cast<proto::DimensionId>(dimension));
+    }
+    schema.apply(definition);
+  }
+  return schema;
+}
+
 Blueprint read_blueprint(const std::filesystem::path& path, Service& service) {
   Blueprint blueprint;
   service.inspect(path, [&](const File& file) { blueprint = blueprint_of(file); });
@@ -201,7 +200,7 @@ void apply_encoding(Blueprint& blueprint, const Encoding& encoding) {
     variable.options.compression = encoding.compression.value_or(variable.options.compression);
     variable.options.keep_bits = bits_to_keep(variable, encoding.keep_bits, coordinates);
   }
-  rehearse(blueprint);
+  schema_of(blueprint);  // the client library's own checks, before any data is made or any file is begun
 }
 
 }  // namespace millrace::launch

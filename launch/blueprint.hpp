@@ -9,6 +9,7 @@
 #include "launch/command.hpp"
 #include "launch/maps/choice.hpp"
 #include "millrace/file.hpp"
+#include "proto/schema.hpp"
 
 namespace millrace::launch {
 
@@ -50,6 +51,9 @@ struct Blueprint {
 };
 
 Blueprint blueprint_of(const File& file);
+
+// Without attributes. Throws if the format cannot hold it.
+proto::Schema schema_of(const Blueprint& blueprint);
 
 // Opens the file as a job of its own.
 Blueprint read_blueprint(const std::filesystem::path& path, Service& service);

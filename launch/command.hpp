@@ -38,6 +38,7 @@ Command stop_command();
 Command bench_command();
 Command copy_command();
 Command decomp_command();
+Command plan_command();
 
 // Executes the command that `arguments` name and returns its exit status, or 2 if they are not understood.
 int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments);

@@ -7,9 +7,9 @@
 int main(int argc, char** argv) {
   using namespace millrace::launch;
   try {
-    return dispatch(
-        {run_command(), serve_command(), stop_command(), bench_command(), copy_command(), decomp_command()},
-        {argv + 1, argv + argc});
+    return dispatch({run_command(), serve_command(), stop_command(), bench_command(), copy_command(),
+                     decomp_command(), plan_command()},
+                    {argv + 1, argv + argc});
   } catch (const Interrupted& interrupted) {
     std::fprintf(stderr, "millrace: %s\n", interrupted.what());
     return status_after_signal(interrupted.signal());

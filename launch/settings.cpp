@@ -25,14 +25,6 @@ std::uint64_t size_at_least(Text text, std::uint64_t least) {
   return size;
 }
 
-std::chrono::milliseconds parse_timeout(Text text) {
-  const std::chrono::milliseconds timeout = proto::parse_duration(text);
-  if (timeout.count() == 0) {
-    fail(ErrorCode::invalid, "'", text, "' is below the minimum of 1ms");
-  }
-  return timeout;
-}
-
 // MPI-IO takes it as an int.
 std::uint64_t parse_stripe_size(Text text) {
   const std::uint64_t size = proto::parse_size(text);
@@ -79,28 +71,29 @@ void add_hints(Configuration& configuration, Text text) {
 
 // A setting is added here and nowhere else.
 const std::vector<Setting> table{
-    {"contact", "FILE", scope::server | scope::admin, "The file through which clients find the server",
+    {"contact", "FILE", scope::server | scope::admin | scope::planned,
+     "The file through which clients find the server",
      [](Configuration& c, Text text) { c.server.contact = parse_path(text); }},
-    {"aggregators", "N", scope::sidecar, "Server processes to start (1)",
+    {"aggregators", "N", scope::sidecar | scope::planned, "Server processes to start (1)",
      [](Configuration& c, Text text) { c.aggregators = parse_count(text, 1, 1U << 16); }},
-    {"launcher", "COMMAND", scope::sidecar, "What starts them, followed by -n N (mpiexec)",
+    {"launcher", "COMMAND", scope::sidecar | scope::planned, "What starts them, followed by -n N (mpiexec)",
      [](Configuration& c, Text text) { c.launcher = parse_words(text); }},
-    {"memory", "SIZE", scope::server, "Each aggregator's budget for data (256MiB)",
+    {"memory", "SIZE", scope::server | scope::planned, "Each aggregator's budget for data (256MiB)",
      [](Configuration& c, Text text) { c.server.memory = size_at_least(text, proto::limits::least_memory); }},
-    {"jobs", "N", scope::server, "Jobs served at once; each has a share of the budget (32)",
+    {"jobs", "N", scope::server | scope::planned, "Jobs served at once; each has a share of the budget (32)",
      [](Configuration& c, Text text) { c.server.jobs = parse_count(text, 1, most_of_anything); }},
-    {"rearranger", "auto|box|subset", scope::server | scope::per_job,
+    {"rearranger", "auto|box|subset", scope::server | scope::per_job | scope::planned,
      "How data reaches the aggregators (auto)",
      [](Configuration& c, Text text) { c.server.rearranger = proto::parse_rearranger(text); }},
     {"interface", "NAME", scope::server, "The network interface or address that TCP listens on (lo)",
      [](Configuration& c, Text text) { c.server.interface = parse_word(text); }},
     {"timeout", "TIME", scope::server | scope::client | scope::admin | scope::per_job,
      "Silence after which a process counts as dead (60s)",
-     [](Configuration& c, Text text) { c.server.timeout = parse_timeout(text); }},
+     [](Configuration& c, Text text) { c.server.timeout = parse_positive_duration(text); }},
     {"join-timeout", "TIME", scope::server, "Time for all ranks of a job to connect (10min)",
-     [](Configuration& c, Text text) { c.server.join_timeout = parse_timeout(text); }},
+     [](Configuration& c, Text text) { c.server.join_timeout = parse_positive_duration(text); }},
     {"storage-timeout", "TIME", scope::server, "Time after which one storage step counts as hung (30min)",
-     [](Configuration& c, Text text) { c.server.storage_timeout = parse_timeout(text); }},
+     [](Configuration& c, Text text) { c.server.storage_timeout = parse_positive_duration(text); }},
     {"grace", "TIME", scope::server | scope::admin,
      "Time that running jobs get when the server is told to end (10s after a signal, 60s after stop)",
      [](Configuration& c, Text text) { c.server.grace = proto::parse_duration(text); }},
@@ -117,16 +110,16 @@ const std::vector<Setting> table{
      [](Configuration& c, Text text) {
        c.server.storage.open_datasets = parse_count(text, 1, most_of_anything);
      }},
-    {"stripe-size", "SIZE", scope::server | scope::per_job,
+    {"stripe-size", "SIZE", scope::server | scope::per_job | scope::planned,
      "Where writers are cut apart; 0 asks the file system, 1 does not align (0)",
      [](Configuration& c, Text text) { c.server.storage.stripe_size = parse_stripe_size(text); }},
-    {"stripe-count", "N", scope::server | scope::per_job,
+    {"stripe-count", "N", scope::server | scope::per_job | scope::planned,
      "Storage targets of a new file; 0 leaves it to the file system (0)",
      [](Configuration& c, Text text) { c.server.storage.stripe_count = parse_count(text, 0, 65535); }},
     {"hint", "KEY=VALUE", scope::server | scope::per_job, "An MPI-IO hint; may be repeated", add_hints},
     {"verify", "", scope::server, "Read each write back, and compare",
      [](Configuration& c, Text text) { c.server.storage.verify = parse_truth(text); }},
-    {"staging", "SIZE", scope::client, "Each client's budget for data not yet sent (64MiB)",
+    {"staging", "SIZE", scope::client | scope::planned, "Each client's budget for data not yet sent (64MiB)",
      [](Configuration& c, Text text) { c.staging = size_at_least(text, proto::limits::least_staging); }},
     {"transport", "auto|ipc|tcp|shm", scope::client, "How clients reach the aggregators (auto)",
      [](Configuration& c, Text text) { c.transport = proto::parse_transport(text); }},
@@ -176,6 +169,14 @@ std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint6
     fail(ErrorCode::invalid, "'", text, "' is not a whole number from ", least, " to ", most);
   }
   return static_cast<std::uint32_t>(number);
+}
+
+std::chrono::milliseconds parse_positive_duration(const std::string& text) {
+  const std::chrono::milliseconds duration = proto::parse_duration(text);
+  if (duration.count() == 0) {
+    fail(ErrorCode::invalid, "'", text, "' is below the minimum of 1ms");
+  }
+  return duration;
 }
 
 std::filesystem::path parse_path(std::string_view text) {

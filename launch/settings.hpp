@@ -22,6 +22,7 @@ constexpr Scopes client = 4;     // read by the client library
 constexpr Scopes admin = 8;      // how a running server is reached
 constexpr Scopes per_job = 16;   // the server's, but a job may choose otherwise
 constexpr Scopes standing = 32;  // the server's, but never a sidecar's
+constexpr Scopes planned = 64;   // what a plan takes into account
 constexpr Scopes with_own_ranks = server | sidecar | client | admin;
 constexpr Scopes all = ~0U;
 }  // namespace scope
@@ -67,6 +68,7 @@ void apply_file(Configuration& configuration, const std::filesystem::path& path)
 void apply_environment(Configuration& configuration, Scopes scopes);
 
 std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+std::chrono::milliseconds parse_positive_duration(const std::string& text);
 std::filesystem::path parse_path(std::string_view text);
 
 }  // namespace millrace::launch

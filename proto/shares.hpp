@@ -15,6 +15,11 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+// A rank's home, unless another aggregator is on its machine and this one is not.
+constexpr std::uint32_t home_of(std::uint32_t rank, std::uint32_t ranks, std::uint32_t aggregators) {
+  return static_cast<std::uint32_t>(std::uint64_t{rank} * aggregators / ranks);
+}
+
 // Each aggregator owns one contiguous share of the flat index space, cut at whole rows (or planes) where
 // that keeps the shares within a tenth of even. Round k of a write carries the k-th part of every share.
 // The shares depend on the shape and the number of aggregators alone, so files can choose chunks by them.

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "proto/errors.hpp"
+#include "proto/shares.hpp"
 #include "proto/spelling.hpp"
 
 namespace millrace::client {
@@ -74,7 +75,7 @@ Dialler::Dialler(zmq::context_t& context, const Settings& settings, const Arena&
 
 std::uint32_t Dialler::home() const {
   const auto count = static_cast<std::uint32_t>(contact_.aggregators.size());
-  const auto by_block = static_cast<std::uint32_t>(std::uint64_t{settings_->rank} * count / settings_->size);
+  const std::uint32_t by_block = home_of(settings_->rank, settings_->size, count);
   std::vector<std::uint32_t> near;
   for (std::uint32_t aggregator = 0; aggregator < count; ++aggregator) {
     if (is_near(contact_.aggregators[aggregator])) {

@@ -61,14 +61,6 @@ int bench(const BenchRequest& request, const Configuration& configuration) {
   return 0;
 }
 
-Type parse_number_type(const std::string& text) {
-  const Type type = proto::parse_type(text);
-  if (type == Type::text || type == Type::string) {
-    proto::fail(ErrorCode::invalid, "'", text, "' is not a type of number, such as int, float or double");
-  }
-  return type;
-}
-
 Field parse_field(const std::string& text) {
   if (text != "ramp" && text != "smooth") {
     proto::fail(ErrorCode::invalid, "'", text, "' is not a field; choose from ramp, smooth");
@@ -84,15 +76,6 @@ std::vector<Option> bench_options(BenchRequest& r) {
       clients_option(r.decomposition),
       {"--processes", "N", "Processes that the ranks are threads of (one for each, up to 64)",
        [&r](Text text) { r.processes = parse_count(text, 1, 4096); }},
-      decomp_option(r.decomposition),
-      {"--shape", "AxBxC", "Of one record, slowest dimension first (25x200x200, or the decomposition file's)",
-       [&r](Text text) { r.shape = parse_shape(text); }},
-      {"--vars", "N", "Variables (8)",
-       [&r](Text text) { r.variables = parse_count(text, 1, proto::limits::definitions); }},
-      {"--type", "int|float|double", "Of the variables (double)",
-       [&r](Text text) { r.type = parse_number_type(text); }},
-      {"--like", "FILE", "Take the variables and attributes from this netCDF file",
-       [&r](Text text) { r.like = parse_path(text); }},
       {"--frames", "N", "Records (10)",
        [&r](Text text) { r.frames = parse_count(text, 1, proto::limits::records); }},
       {"--field", "ramp|smooth", "Counting numbers, or a smooth field with noise (ramp)",
@@ -102,6 +85,8 @@ std::vector<Option> bench_options(BenchRequest& r) {
       {"--read", "", "Then read the file back, and check every value", [&r](Text) { r.read = true; }},
       {"--keep", "", "Leave the file in place", [&r](Text) { r.keep = true; }},
       {"--json", "", "Print one JSON object, and no table or progress bar", [&r](Text) { r.json = true; }}};
+  const std::vector<Option> shared = variable_options(r);
+  options.insert(options.begin() + 3, shared.begin(), shared.end());
   std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
   return options;
 }

@@ -4,6 +4,8 @@
 #include <iostream>
 
 #include "proto/errors.hpp"
+#include "proto/limits.hpp"
+#include "proto/spelling.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -51,7 +53,29 @@ Blueprint template_blueprint(const BenchRequest& request, Service& service) {
   return blueprint;
 }
 
+Type parse_number_type(const std::string& text) {
+  const Type type = proto::parse_type(text);
+  if (type == Type::text || type == Type::string) {
+    proto::fail(ErrorCode::invalid, "'", text, "' is not a type of number, such as int, float or double");
+  }
+  return type;
+}
+
 }  // namespace
+
+std::vector<Option> variable_options(BenchRequest& r) {
+  using Text = const std::string&;
+  return {
+      decomp_option(r.decomposition),
+      {"--shape", "AxBxC", "Of one record, slowest dimension first (25x200x200, or the decomposition file's)",
+       [&r](Text text) { r.shape = parse_shape(text); }},
+      {"--vars", "N", "Variables (8)",
+       [&r](Text text) { r.variables = parse_count(text, 1, proto::limits::definitions); }},
+      {"--type", "int|float|double", "Of the variables (double)",
+       [&r](Text text) { r.type = parse_number_type(text); }},
+      {"--like", "FILE", "Take the variables and attributes from this netCDF file",
+       [&r](Text text) { r.like = parse_path(text); }}};
+}
 
 Workload make_workload(const BenchRequest& request, Service& service) {
   if (std::error_code ignored; std::filesystem::equivalent(request.like, request.output, ignored)) {

@@ -28,6 +28,9 @@ struct BenchRequest {
   bool json = false;
 };
 
+// --decomp, --shape, --vars, --type and --like
+std::vector<Option> variable_options(BenchRequest& request);
+
 struct Workload {
   const BenchRequest& request;
   Choice choice;

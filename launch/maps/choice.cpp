@@ -13,7 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 using proto::fail;
 
-constexpr std::uint32_t most_clients = 1U << 16;
 constexpr std::string_view kind_of_file = "decomposition file";
 
 // A file whose own name has a colon wins over FILE:LABEL.
@@ -87,9 +86,9 @@ proto::Shape orient(const Map& map, const std::vector<Array>& arrays) {
 
 }  // namespace
 
-Option clients_option(DecompositionRequest& request) {
+Option clients_option(DecompositionRequest& request, std::uint64_t most) {
   return {"--clients", "N", "Ranks (4, or as many as a decomposition file has)",
-          [&request](const std::string& text) { request.clients = parse_count(text, 1, most_clients); }};
+          [&request, most](const std::string& text) { request.clients = parse_count(text, 1, most); }};
 }
 
 Option decomp_option(DecompositionRequest& request) {

@@ -18,7 +18,7 @@ struct DecompositionRequest {
   std::optional<std::uint32_t> clients;
 };
 
-Option clients_option(DecompositionRequest& request);
+Option clients_option(DecompositionRequest& request, std::uint64_t most = 1U << 16);
 Option decomp_option(DecompositionRequest& request);
 
 proto::Shape parse_shape(std::string_view text);  // 25x200x200

@@ -99,6 +99,20 @@ std::uint64_t start_of_row(const proto::Shape& shape, const proto::Slab& box, st
   return first;
 }
 
+std::uint64_t cells_below(const proto::Shape& shape, const proto::Slab& box, std::uint64_t index) {
+  std::uint64_t below = 0;  // within the dimensions seen so far
+  std::uint64_t all = 1;
+  for (std::size_t dimension = shape.size(); dimension-- > 0;) {
+    const std::uint64_t at = dimension == 0 ? index : index % shape[dimension];
+    const std::uint64_t passed = std::min(at - std::min(at, box.start[dimension]), box.count[dimension]);
+    const bool inside = at >= box.start[dimension] && passed < box.count[dimension];
+    below = passed * all + (inside ? below : 0);
+    all *= box.count[dimension];
+    index /= shape[dimension];
+  }
+  return below;
+}
+
 }  // namespace
 
 std::optional<Pattern> pattern_named(std::string_view name) {
@@ -112,6 +126,30 @@ std::uint64_t Spread::stride(std::uint32_t ranks) const {
     return ranks;
   }
   return pattern == Pattern::block || pattern == Pattern::whole ? 1 : 0;
+}
+
+std::function<std::uint64_t(std::uint64_t)> cell_counter(const Spread& spread, std::uint32_t rank,
+                                                         std::uint32_t ranks) {
+  if (spread.pattern == Pattern::roundrobin || spread.pattern == Pattern::random) {
+    return [=](std::uint64_t index) { return (index + ranks - 1 - rank) / ranks; };
+  }
+  if (spread.pattern == Pattern::map) {
+    Indices sorted = spread.map->ranks[rank];
+    std::erase(sorted, -1);
+    std::ranges::sort(sorted);
+    return
+        [sorted = std::move(sorted), layer = proto::element_count(spread.map->shape)](std::uint64_t index) {
+          const auto within = std::ranges::lower_bound(sorted, static_cast<std::int64_t>(index % layer));
+          return index / layer * sorted.size() + static_cast<std::uint64_t>(within - sorted.begin());
+        };
+  }
+  if (spread.pattern == Pattern::tile && spread.shape.size() > 1) {
+    return [shape = spread.shape, tile = tile_of(spread.shape, rank, ranks)](std::uint64_t index) {
+      return tile.empty() ? 0 : cells_below(shape, tile.front(), index);
+    };
+  }
+  const proto::Range mine = piece(proto::element_count(spread.shape), rank, ranks);
+  return [mine](std::uint64_t index) { return std::clamp(index, mine.begin, mine.end) - mine.begin; };
 }
 
 Portion::Portion(const Spread& spread, std::uint32_t rank, std::uint32_t ranks) : shape_(spread.shape) {

@@ -36,6 +36,11 @@ struct Spread {
   std::uint64_t stride(std::uint32_t ranks) const;
 };
 
+// Counts the rank's cells below an index, without listing them. A shuffle is counted as round-robin, which
+// spreads a rank's cells as evenly as a shuffle does on average.
+std::function<std::uint64_t(std::uint64_t)> cell_counter(const Spread& spread, std::uint32_t rank,
+                                                         std::uint32_t ranks);
+
 class Portion {
  public:
   Portion(const Spread& spread, std::uint32_t rank, std::uint32_t ranks);

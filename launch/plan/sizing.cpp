@@ -1,0 +1,165 @@
+#include "launch/plan/sizing.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "proto/errors.hpp"
+
+namespace millrace::launch {
+namespace {
+
+constexpr std::uint64_t default_staging = 64U << 20;
+constexpr std::uint64_t most_recommended_memory = 16ULL << 30;
+constexpr std::uint64_t largest_stripe = 4U << 20;
+constexpr std::uint64_t smallest_stripe = 64U << 10;  // Lustre's
+constexpr double most_stripes = 2000;                 // Lustre's
+constexpr double most_aggregators = 1U << 16;
+constexpr double ranks_per_aggregator = 512;
+constexpr double tolerable_imbalance = 1.1;
+
+// Beyond these a plan would take minutes.
+constexpr std::uint64_t most_rank_pairs = 1U << 30;
+constexpr std::uint64_t most_variable_pairs = 1U << 26;
+
+double largest(const std::vector<std::uint64_t>& loads) {
+  return static_cast<double>(std::ranges::max(loads));
+}
+
+server::PaperJob paper_job(const Workload& workload) {
+  const std::uint32_t ranks = workload.choice.clients;
+  server::PaperJob job{schema_of(workload.blueprint), ranks};
+  std::vector<std::optional<std::size_t>> map_of_spread;
+  for (const Spread& spread : workload.assignment.spreads) {
+    map_of_spread.emplace_back();
+    if (spread.pattern != Pattern::whole) {
+      map_of_spread.back() = job.maps.size();
+      job.maps.push_back(
+          {spread.shape, [&spread, ranks](std::uint32_t rank) { return cell_counter(spread, rank, ranks); }});
+    }
+  }
+  for (const std::size_t spread : workload.assignment.of_array) {
+    job.map_of_variable.push_back(map_of_spread[spread]);
+  }
+  return job;
+}
+
+void check_effort(const Workload& workload, std::uint32_t aggregators) {
+  std::uint64_t pairs = 0;
+  for (const Spread& spread : workload.assignment.spreads) {
+    if (spread.pattern != Pattern::block && spread.pattern != Pattern::whole) {
+      const std::uint64_t cells = proto::element_count(spread.shape);
+      const bool tiled = spread.pattern == Pattern::tile;
+      const std::uint64_t rows =
+          tiled ? std::min(cells / spread.shape.back(), std::uint64_t{aggregators}) : aggregators;
+      pairs += std::min(cells, workload.choice.clients * rows);
+    }
+  }
+  if (pairs > most_rank_pairs) {
+    proto::fail(ErrorCode::invalid, workload.choice.clients, " ranks and ", aggregators,
+                " aggregators can make ", pairs, " pairs with this decomposition; the limit of a plan is ",
+                most_rank_pairs);
+  }
+  if (const std::size_t variables = workload.blueprint.variables.size();
+      variables * aggregators > most_variable_pairs) {
+    proto::fail(ErrorCode::invalid, variables, " variables times ", aggregators,
+                " aggregators are beyond the limit of a plan, ", most_variable_pairs);
+  }
+}
+
+// Enough to store an output in half the interval, unless the file system cannot take it from so many, and
+// to keep each one's connections few.
+std::uint32_t aggregators_for(double bytes, std::uint32_t ranks, const Site& site) {
+  const double wanted = bytes / (site.interval.count() / 2);
+  const double for_speed =
+      std::min(wanted, site.storage.value_or(wanted)) / std::min(site.aggregator, site.network);
+  const double count = std::ceil(std::max(for_speed, ranks / ranks_per_aggregator));
+  return static_cast<std::uint32_t>(std::min({count, static_cast<double>(ranks), most_aggregators}));
+}
+
+// The largest stripe that leaves the writers even, or else the one that comes nearest.
+void choose_stripe_size(const server::PaperJob& job, Sizing& sizing) {
+  std::uint64_t& chosen = sizing.settings.storage.stripe_size;
+  if (chosen != 0) {
+    sizing.written = server::forecast_writes(job, sizing.aggregators, chosen);
+    return;
+  }
+  for (std::uint64_t size = largest_stripe; size >= smallest_stripe; size /= 2) {
+    std::vector<std::uint64_t> written = server::forecast_writes(job, sizing.aggregators, size);
+    if (chosen == 0 || largest(written) < largest(sizing.written)) {
+      chosen = size;
+      sizing.written = std::move(written);
+    }
+    if (imbalance(sizing.written) <= tolerable_imbalance) {
+      return;
+    }
+  }
+}
+
+// The part of an output that does not fit the staging buffers.
+double unstaged(const Sizing& sizing) {
+  const auto bytes = static_cast<double>(std::max(sizing.inflow.most_rank_bytes, sizing.staging));
+  return 1 - static_cast<double>(sizing.staging) / bytes;
+}
+
+// The part that fits neither them nor the aggregators' budgets, and so must be stored while the model waits.
+double overflow(const server::PaperJob& job, const Sizing& sizing) {
+  const auto room = static_cast<double>(server::forecast_allowance(job, sizing.aggregators, sizing.settings));
+  return std::max(0.0, unstaged(sizing) - room / std::max(1.0, largest(sizing.inflow.held)));
+}
+
+// More memory can make room for the subset rearranger, which takes more in turn.
+void choose_memory(const server::PaperJob& job, Sizing& sizing) {
+  std::uint64_t& memory = sizing.settings.memory;
+  while (overflow(job, sizing) > 0 && memory < most_recommended_memory) {
+    while (overflow(job, sizing) > 0 && memory < most_recommended_memory) {
+      memory *= 2;
+    }
+    sizing.inflow = server::forecast_inflow(job, sizing.aggregators, sizing.settings);
+  }
+}
+
+void estimate_times(const server::PaperJob& job, double bytes, const Site& site, Sizing& sizing) {
+  const double receiving = largest(sizing.inflow.received) / site.network;
+  sizing.store_seconds = std::max(
+      {receiving, largest(sizing.written) / site.aggregator, site.storage ? bytes / *site.storage : 0});
+
+  server::StorageSettings& storage = sizing.settings.storage;
+  if (storage.stripe_count == 0) {
+    const double stripes = bytes / static_cast<double>(storage.stripe_size);
+    const double targets = std::min({bytes / sizing.store_seconds / site.target, stripes, most_stripes});
+    storage.stripe_count = static_cast<std::uint32_t>(std::ceil(targets));
+  }
+  sizing.store_seconds = std::max(sizing.store_seconds, bytes / storage.stripe_count / site.target);
+
+  sizing.blocked_seconds =
+      std::max({static_cast<double>(sizing.inflow.most_rank_bytes) / site.copy, unstaged(sizing) * receiving,
+                overflow(job, sizing) * sizing.store_seconds, sizing.store_seconds - site.interval.count()});
+}
+
+}  // namespace
+
+double imbalance(const std::vector<std::uint64_t>& loads) {
+  const double total = std::accumulate(loads.begin(), loads.end(), 0.0);
+  return total == 0 ? 1 : largest(loads) * static_cast<double>(loads.size()) / total;
+}
+
+Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site) {
+  const server::PaperJob job = paper_job(workload);
+  const auto bytes = static_cast<double>(workload.blueprint.bytes());
+  Sizing sizing{.aggregators = configuration.was_given("aggregators")
+                                   ? configuration.aggregators
+                                   : aggregators_for(bytes, job.ranks, site),
+                .settings = configuration.server,
+                .staging = configuration.staging.value_or(default_staging)};
+  check_effort(workload, sizing.aggregators);
+  sizing.inflow = server::forecast_inflow(job, sizing.aggregators, sizing.settings);
+  if (!configuration.was_given("memory")) {
+    choose_memory(job, sizing);
+  }
+  choose_stripe_size(job, sizing);
+  estimate_times(job, bytes, site, sizing);
+  return sizing;
+}
+
+}  // namespace millrace::launch

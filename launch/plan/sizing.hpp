@@ -1,0 +1,40 @@
+// From where a job's bytes go to how long they take, and the server that suits it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "launch/bench/workload.hpp"
+#include "server/rearrange/forecast.hpp"
+
+namespace millrace::launch {
+
+// Bandwidths are in bytes a second.
+struct Site {
+  std::chrono::duration<double> interval = std::chrono::minutes(1);  // of computing between two outputs
+  double copy = 4e9;                                                 // one rank, into its staging buffer
+  double network = 5e9;                                              // into one aggregator
+  double aggregator = 1e9;                                           // from one aggregator to storage
+  double target = 5e8;                                               // into one storage target
+  std::optional<double> storage;                                     // into the whole file system
+};
+
+// What the user has set stays; the rest is recommended.
+struct Sizing {
+  std::uint32_t aggregators = 1;
+  server::Settings settings;
+  std::uint64_t staging = 0;
+
+  server::Inflow inflow;
+  std::vector<std::uint64_t> written;
+  double store_seconds = 0;    // from the first byte of one output to its last, at the server
+  double blocked_seconds = 0;  // of the slowest rank, in each output of a long run
+};
+
+Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site);
+
+// The largest over the mean.
+double imbalance(const std::vector<std::uint64_t>& loads);
+
+}  // namespace millrace::launch
