@@ -11,7 +11,7 @@ set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS MILLRACE_
 # These run once, on a few lines of text, and their libraries are slow to optimise.
 set_source_files_properties(command.cpp settings_file.cpp bench/report.cpp plan/plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-target_link_libraries(millrace_launch PUBLIC millrace PRIVATE millrace_server)
+target_link_libraries(millrace_launch PUBLIC millrace PRIVATE millrace_server millrace_doctor)
 add_executable(millrace_command main.cpp)
 set_target_properties(millrace_command PROPERTIES OUTPUT_NAME millrace)
 target_link_libraries(millrace_command PRIVATE millrace_launch)

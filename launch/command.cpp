@@ -18,6 +18,9 @@ CLI::Option* add_flag_with_value(CLI::App& parser, const std::string& name, cons
 }
 
 void declare(CLI::App& parser, const Command& command) {
+  if (command.help.empty()) {
+    parser.group("");
+  }
   for (const Option& option : command.options) {
     if (!option.name.starts_with("--")) {
       parser.add_option(option.name)->description(option.help)->required(option.required);

@@ -25,7 +25,7 @@ struct Invocation {
 
 struct Command {
   std::string name;
-  std::string help;
+  std::string help;   // empty for one that only Millrace itself runs
   Scopes scopes = 0;  // of the settings that it takes
   std::vector<Option> options;
   bool takes_program = false;
@@ -39,6 +39,8 @@ Command bench_command();
 Command copy_command();
 Command decomp_command();
 Command plan_command();
+Command doctor_command();
+Command examine_command();  // one process of the doctor's
 
 // Executes the command that `arguments` name and returns its exit status, or 2 if they are not understood.
 int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments);

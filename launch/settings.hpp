@@ -16,16 +16,19 @@ namespace millrace::launch {
 using Scopes = unsigned;
 
 namespace scope {
-constexpr Scopes server = 1;     // how a server behaves
-constexpr Scopes sidecar = 2;    // how one is started
-constexpr Scopes client = 4;     // read by the client library
-constexpr Scopes admin = 8;      // how a running server is reached
-constexpr Scopes per_job = 16;   // the server's, but a job may choose otherwise
-constexpr Scopes standing = 32;  // the server's, but never a sidecar's
-constexpr Scopes planned = 64;   // what a plan takes into account
+constexpr Scopes server = 1;      // how a server behaves
+constexpr Scopes sidecar = 2;     // how one is started
+constexpr Scopes client = 4;      // read by the client library
+constexpr Scopes admin = 8;       // how a running server is reached
+constexpr Scopes per_job = 16;    // the server's, but a job may choose otherwise
+constexpr Scopes standing = 32;   // the server's, but never a sidecar's
+constexpr Scopes planned = 64;    // what a plan takes into account
+constexpr Scopes examined = 128;  // what the doctor tries
 constexpr Scopes with_own_ranks = server | sidecar | client | admin;
 constexpr Scopes all = ~0U;
 }  // namespace scope
+
+constexpr std::uint64_t default_staging = 64U << 20;  // the client library's
 
 struct Configuration;
 

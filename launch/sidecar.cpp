@@ -1,7 +1,5 @@
 #include "launch/sidecar.hpp"
 
-#include <cstdlib>
-
 #include "launch/signals.hpp"
 #include "proto/errors.hpp"
 #include "server/admin.hpp"
@@ -32,22 +30,6 @@ Environment server_environment(const fs::path& scratch) {
   return environment;
 }
 
-std::vector<std::string> server_arguments(const Configuration& configuration, const fs::path& contact) {
-  std::vector<std::string> arguments = configuration.launcher;
-  if (arguments.empty()) {
-    arguments.emplace_back(MILLRACE_MPIEXEC);
-  }
-  arguments.insert(arguments.end(), {"-n", std::to_string(configuration.aggregators),
-                                     fs::read_symlink("/proc/self/exe"), "serve"});
-  for (const Configuration::Given& given : configuration.given) {
-    if ((given.setting->scopes & scope::server) != 0) {
-      arguments.push_back(given.setting->flag() + "=" + given.text);
-    }
-  }
-  arguments.push_back("--contact=" + contact.string());
-  return arguments;
-}
-
 }  // namespace
 
 Environment permissive_mpi_environment() {
@@ -61,17 +43,20 @@ Environment permissive_mpi_environment() {
   return environment;
 }
 
-Sidecar::Scratch::Scratch() {
-  std::string name = fs::absolute(fs::temp_directory_path() / "millrace-XXXXXX");
-  if (mkdtemp(name.data()) == nullptr) {
-    fail(ErrorCode::denied, "cannot make the directory '", name, "': ", proto::system_reason(errno));
+Program launched(const std::string& command, Scopes scopes, const Configuration& configuration,
+                 const fs::path& scratch) {
+  std::vector<std::string> arguments = configuration.launcher;
+  if (arguments.empty()) {
+    arguments.emplace_back(MILLRACE_MPIEXEC);
   }
-  path = name;
-}
-
-Sidecar::Scratch::~Scratch() {
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
+  arguments.insert(arguments.end(), {"-n", std::to_string(configuration.aggregators),
+                                     fs::read_symlink("/proc/self/exe"), command});
+  for (const Configuration::Given& given : configuration.given) {
+    if ((given.setting->scopes & scopes) != 0) {
+      arguments.push_back(given.setting->flag() + "=" + given.text);
+    }
+  }
+  return {arguments, server_environment(scratch)};
 }
 
 Sidecar::Sidecar(const Configuration& configuration)
@@ -82,9 +67,10 @@ Sidecar::Sidecar(const Configuration& configuration)
     fail(ErrorCode::exists, "the contact file '", contact_.string(),
          "' exists; stop its server, remove it, or choose another");
   }
-  process_.emplace(Program{.arguments = server_arguments(configuration, contact_),
-                           .environment = server_environment(scratch_.path),
-                           .background = true});
+  Program server = launched("serve", scope::server, configuration, scratch_.path);
+  server.arguments.push_back("--contact=" + contact_.string());
+  server.background = true;
+  process_.emplace(server);
   wait_until_listening(std::max<std::chrono::milliseconds>(configuration.server.join_timeout, 1min));
   aggregators_ = proto::read_contact(contact_).value_or(proto::Contact{}).aggregators;
 }

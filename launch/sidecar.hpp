@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "launch/process.hpp"
+#include "launch/scratch.hpp"
 #include "launch/settings.hpp"
 #include "proto/contact.hpp"
 
@@ -14,6 +15,11 @@ namespace millrace::launch {
 // This process's environment, in which mpirun also runs as root and with more ranks than cores. What the user
 // has set stays.
 Environment permissive_mpi_environment();
+
+// The launcher, starting `millrace COMMAND` once for each aggregator with the user's settings of those
+// scopes. MPI keeps its own files in `scratch`.
+Program launched(const std::string& command, Scopes scopes, const Configuration& configuration,
+                 const std::filesystem::path& scratch);
 
 // Needs hold_signals(), and throws Interrupted if one arrives while it waits.
 class Sidecar {
@@ -32,19 +38,10 @@ class Sidecar {
   void stop(std::chrono::milliseconds grace);
 
  private:
-  struct Scratch {
-    Scratch();
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
-    ~Scratch();
-
-    std::filesystem::path path;
-  };
-
   void wait_until_listening(std::chrono::milliseconds patience);
   void drain(std::chrono::milliseconds grace);
 
-  Scratch scratch_;
+  Scratch scratch_{std::filesystem::temp_directory_path(), "millrace-"};
   std::filesystem::path contact_;
   std::chrono::milliseconds patience_;
   std::optional<Process> process_;

@@ -3,6 +3,7 @@ target_link_libraries(millrace_team PUBLIC millrace_proto MPI::MPI_CXX)
 
 add_subdirectory(codec)
 add_subdirectory(storage)
+add_subdirectory(doctor)
 
 file(GLOB sources CONFIGURE_DEPENDS jobs/*.cpp rearrange/*.cpp steps/*.cpp telemetry/*.cpp transport/*.cpp)
 add_library(millrace_server STATIC admin.cpp aggregator.cpp serve.cpp ${sources})

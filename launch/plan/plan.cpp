@@ -65,8 +65,8 @@ void print_json(const Workload& workload, const Sizing& sizing) {
 
 std::string load_range(const std::vector<std::uint64_t>& loads) {
   const auto [least, most] = std::ranges::minmax(loads);
-  return concat(format_size(least), " to ", format_size(most), "; the busiest is ", std::fixed,
-                std::setprecision(1), (imbalance(loads) - 1) * 100, "% above even");
+  return concat(format_size(least), " to ", format_size(most), ", within ", std::fixed, std::setprecision(1),
+                imbalance(loads) * 100, "% of even");
 }
 
 // Exactly, so that the line can be pasted.

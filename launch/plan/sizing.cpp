@@ -9,14 +9,13 @@
 namespace millrace::launch {
 namespace {
 
-constexpr std::uint64_t default_staging = 64U << 20;
 constexpr std::uint64_t most_recommended_memory = 16ULL << 30;
 constexpr std::uint64_t largest_stripe = 4U << 20;
 constexpr std::uint64_t smallest_stripe = 64U << 10;  // Lustre's
 constexpr double most_stripes = 2000;                 // Lustre's
 constexpr double most_aggregators = 1U << 16;
 constexpr double ranks_per_aggregator = 512;
-constexpr double tolerable_imbalance = 1.1;
+constexpr double tolerable_imbalance = 0.1;
 
 // Beyond these a plan would take minutes.
 constexpr std::uint64_t most_rank_pairs = 1U << 30;
@@ -86,7 +85,7 @@ void choose_stripe_size(const server::PaperJob& job, Sizing& sizing) {
   }
   for (std::uint64_t size = largest_stripe; size >= smallest_stripe; size /= 2) {
     std::vector<std::uint64_t> written = server::forecast_writes(job, sizing.aggregators, size);
-    if (chosen == 0 || largest(written) < largest(sizing.written)) {
+    if (chosen == 0 || imbalance(written) < imbalance(sizing.written)) {
       chosen = size;
       sizing.written = std::move(written);
     }
@@ -140,8 +139,10 @@ void estimate_times(const server::PaperJob& job, double bytes, const Site& site,
 }  // namespace
 
 double imbalance(const std::vector<std::uint64_t>& loads) {
-  const double total = std::accumulate(loads.begin(), loads.end(), 0.0);
-  return total == 0 ? 1 : largest(loads) * static_cast<double>(loads.size()) / total;
+  const double mean = std::accumulate(loads.begin(), loads.end(), 0.0) / static_cast<double>(loads.size());
+  return mean == 0
+             ? 0
+             : std::max(largest(loads) - mean, mean - static_cast<double>(std::ranges::min(loads))) / mean;
 }
 
 Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site) {

@@ -34,7 +34,7 @@ struct Sizing {
 
 Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site);
 
-// The largest over the mean.
+// The greatest distance from the mean, as a fraction of it.
 double imbalance(const std::vector<std::uint64_t>& loads);
 
 }  // namespace millrace::launch

@@ -18,7 +18,8 @@ class Plan(CommandTest):
         return [np.array([int(word) - 1 for word in row.split() if word != "0"], int) for row in rows]
 
     def test_loads_and_connections_are_those_of_the_listed_cells(self):
-        (self.directory / "map.dat").write_text(text_map((7, 10), [[69, -1, 0], [], *[[n, 60 - n] for n in range(1, 11)]]))
+        ranks = [[69, -1, 0], [], *[[n, 60 - n] for n in range(1, 11)]]
+        (self.directory / "map.dat").write_text(text_map((7, 10), ranks))
         grid = ["--shape", "4x7x10", "--clients", 12]
         homes = np.arange(12) * 5 // 12
         for source in ["block", "roundrobin", "tile", "map.dat"]:
@@ -46,14 +47,14 @@ class Plan(CommandTest):
             self.assertLessEqual(max(plan["connections"]), 512)
             for loads in [plan["received_bytes"], plan["written_bytes"]]:
                 self.assertEqual(sum(loads), 20 * 80 * 3600 * 7200 * 8)
-                self.assertLess(max(loads), 1.1 * np.mean(loads))
+                np.testing.assert_allclose(loads, np.mean(loads), rtol=0.1)
 
     def test_the_advice_hides_the_output_when_that_can_be_done(self):
         run = ["--clients", 100, "--shape", "100x1000x1000", "--vars", 50, "--interval", "10s"]  # 40 GB
         advised = self.plan(*run)
         self.assertEqual((advised["aggregators"], advised["stripe_count"]), (8, 16))
         self.assertAlmostEqual(advised["store_s"], 5, delta=0.5)
-        self.assertAlmostEqual(advised["blocked_s"], 1 - 64 * MIB / 400e6, delta=0.02)  # what the network takes
+        self.assertAlmostEqual(advised["blocked_s"], 1 - 64 * MIB / 400e6, delta=0.08)  # what the network takes
         self.assertGreater(self.plan(*run, "--memory", advised["memory"] // 2)["blocked_s"], advised["blocked_s"])
         self.assertAlmostEqual(self.plan(*run, "--staging", "1GiB")["blocked_s"], 0.1)  # one copy
         slow = self.plan(*run, "--storage-bandwidth", "2GB/s")

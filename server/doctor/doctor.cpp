@@ -1,0 +1,228 @@
+#include "server/doctor/doctor.hpp"
+
+#include <fcntl.h>
+#include <hdf5.h>
+#include <pnetcdf.h>
+#include <sys/resource.h>
+#include <zmq.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <iomanip>
+#include <iostream>
+#include <thread>
+
+#include "proto/arena.hpp"
+#include "proto/errors.hpp"
+#include "proto/spelling.hpp"
+#include "server/doctor/writes.hpp"
+#include "server/storage/storage.hpp"
+#include "server/storage/stripes.hpp"
+
+namespace millrace::server {
+namespace {
+
+namespace fs = std::filesystem;
+using doctor::Finding;
+using doctor::Verdict;
+using proto::concat;
+using proto::format_size;
+
+constexpr std::uint64_t most_mpi_memory = 200U << 20;
+constexpr std::uint64_t least_descriptors = 4096;
+constexpr std::uint64_t descriptors_besides_ranks = 256;  // files of the pool, MPI and ZeroMQ
+constexpr std::uint64_t mpi_segment = 16U << 20;          // what Open MPI 5 puts in /dev/shm for a process
+
+using Memory = std::array<std::uint64_t, 2>;  // resident, and private writable
+
+Memory memory_in_use() {
+  Memory bytes{};
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (std::uint64_t kibibytes = 0; (word == "VmRSS:" || word == "VmData:") && status >> kibibytes) {
+      bytes.at(word == "VmRSS:" ? 0 : 1) = kibibytes << 10U;
+    }
+  }
+  return bytes;
+}
+
+std::uint64_t least_of_all(const Team& team, std::uint64_t mine) {
+  std::uint64_t inverse = ~mine;
+  team.maximum({&inverse, 1});
+  return ~inverse;
+}
+
+Finding mpi_version(const Team& team, int threading) {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  std::string version = text.data();
+  version.resize(std::min(version.size(), version.find_first_of(",\n")));
+  std::ranges::replace(version, '\t', ' ');
+  version += concat(", ", team.size(), team.size() == 1 ? " process" : " processes");
+  if (threading < MPI_THREAD_FUNNELED) {
+    return {version + ", without threads", Verdict::problem,
+            "Build against an MPI that has MPI_THREAD_FUNNELED."};
+  }
+  return {version};
+}
+
+Finding library_versions() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  H5get_libversion(&major, &minor, &release);
+  std::array<int, 3> zeromq{};
+  zmq_version(zeromq.data(), &zeromq[1], &zeromq[2]);
+  const std::string_view pnetcdf = ncmpi_inq_libvers();
+  const std::string text =
+      concat("PnetCDF ", pnetcdf.substr(0, pnetcdf.find(' ')), ", HDF5 ", major, ".", minor, ".", release,
+             ", ZeroMQ ", zeromq[0], ".", zeromq[1], ".", zeromq[2]);
+  if (major != H5_VERS_MAJOR || minor != H5_VERS_MINOR) {
+    return {concat(text, "; built for HDF5 ", H5_VERS_MAJOR, ".", H5_VERS_MINOR), Verdict::problem,
+            "Load the HDF5 that Millrace was built with, or build it again."};
+  }
+  if (zmq_has("curve") == 0) {
+    return {text + " without CURVE", Verdict::warning,
+            "For --encrypt, use a ZeroMQ that was built with libsodium."};
+  }
+  return {text};
+}
+
+Finding mpi_memory(const Team& team, const Memory& before) {
+  team.all_to_all(std::vector<std::string>(team.size(), "?"));  // transports connect when first used
+  Memory taken = memory_in_use();
+  std::ranges::transform(taken, before, taken.begin(),
+                         [](auto now, auto then) { return now - std::min(now, then); });
+  team.maximum(taken);
+  const std::string text = concat("starting MPI takes ", format_size(taken[0]), " resident and ",
+                                  format_size(taken[1]), " of VmData in a process");
+  if (std::ranges::max(taken) < most_mpi_memory) {
+    return {text};
+  }
+  return {
+      text, Verdict::warning,
+      "A transport may be setting buffers aside. With Open MPI, try OMPI_MCA_btl=^openib, and on one node "
+      "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader. Each of MPI's threads also counts a stack of 'ulimit -s'."};
+}
+
+Finding striping(const Team& team, const fs::path& path, const StorageSettings& settings) {
+  FoundStriping found;
+  team.together([&] {
+    if (team.rank() == 0) {
+      found =
+          find_striping(create_striped(path, {settings.stripe_size, settings.stripe_count}, path.string()));
+    }
+  });
+  const auto [size, count] = found.striping;
+  const std::string text =
+      concat(format_size(size), count > 0 ? concat(" on ", count, " targets") : "", ", from ", found.source);
+  if (count == 1) {
+    return {text, Verdict::warning,
+            "One target limits a file's speed; 'millrace plan' suggests a --stripe-count."};
+  }
+  return {settings.stripe_size == 0 || settings.stripe_size == size
+              ? text
+              : concat(text, "; the server cuts at ", format_size(settings.stripe_size), ", as set")};
+}
+
+// A server raises its soft limit to the hard one.
+Finding descriptors(const Team& team) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const std::uint64_t most = least_of_all(team, limit.rlim_max);
+  const std::string text =
+      concat("an aggregator may open ", most, ", enough for about ",
+             (most - std::min(most, descriptors_besides_ranks)) / 2, " ranks of its own");
+  if (most >= least_descriptors) {
+    return {text};
+  }
+  return {text, Verdict::warning, "Raise 'ulimit -Hn', or use more aggregators and --rearranger subset."};
+}
+
+Finding shared_staging(const Team& team, std::uint64_t staging) {
+  bool shared = false;
+  team.together(
+      [&] { shared = proto::Arena(staging, proto::Arena::Sharing::by_descriptor).descriptor() >= 0; });
+  if (least_of_all(team, shared ? 1 : 0) != 0) {
+    return {concat("a rank can share ", format_size(staging), " of staging with its aggregator")};
+  }
+  return {concat("a rank cannot share ", format_size(staging), " of staging, and will send through sockets"),
+          Verdict::warning, "Raise 'ulimit -f' above --staging, and allow memfd_create in the container."};
+}
+
+Finding room_for_mpi(const Team& team) {
+  std::error_code missing;
+  const std::uint64_t mine = fs::space("/dev/shm", missing).available;
+  const std::uint64_t room = least_of_all(team, missing ? 0 : mine);
+  const std::string text = concat(format_size(room), " free; MPI uses it, and staging does not");
+  if (room >= mpi_segment * std::thread::hardware_concurrency()) {
+    return {text};
+  }
+  return {text, Verdict::warning,
+          "Give it 16 MiB for each MPI process of a node, as with Docker's --shm-size."};
+}
+
+class Report {
+ public:
+  explicit Report(const Team& team) : prints_(team.rank() == 0) {}
+
+  // A trial that throws does so on all processes, and has found a problem.
+  void add(std::string_view subject, const std::function<Finding()>& trial) {
+    Finding finding;
+    try {
+      finding = trial();
+    } catch (const Error& error) {
+      finding = {error.what(), Verdict::problem,
+                 "Every process must be able to write there, and have the room and the memory."};
+    }
+    if (prints_) {
+      print(subject, finding);
+      safe_ = safe_ && finding.verdict != Verdict::problem;
+    }
+  }
+
+  bool safe() const { return safe_; }
+
+ private:
+  static void print(std::string_view subject, const Finding& finding) {
+    constexpr std::array verdicts{"ok", "warning", "PROBLEM"};
+    constexpr int verdict_width = 9;
+    constexpr int subject_width = 15;
+    std::cout << std::left << std::setw(verdict_width)
+              << verdicts.at(static_cast<std::size_t>(finding.verdict)) << std::setw(subject_width) << subject
+              << finding.text << '\n';
+    if (!finding.remedy.empty()) {
+      std::cout << std::string(verdict_width + subject_width, ' ') << finding.remedy << '\n';
+    }
+    std::cout.flush();
+  }
+
+  bool prints_;
+  bool safe_ = true;
+};
+
+}  // namespace
+
+int examine_site(const fs::path& scratch, const StorageSettings& settings, std::uint64_t staging) {
+  configure_mpi_io();
+  const Memory before = memory_in_use();
+  int threading = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
+  const Team team(MPI_COMM_WORLD);
+  Report report(team);
+  report.add("MPI", [&] { return mpi_version(team, threading); });
+  report.add("libraries", library_versions);
+  report.add("MPI's memory", [&] { return mpi_memory(team, before); });
+  report.add("descriptors", [&] { return descriptors(team); });
+  report.add("shared memory", [&] { return shared_staging(team, staging); });
+  report.add("/dev/shm", [&] { return room_for_mpi(team); });
+  report.add("stripes", [&] { return striping(team, scratch / "stripes", settings); });
+  report.add("small writes", [&] { return doctor::try_small_writes(team, scratch / "small", settings); });
+  report.add("write errors", [&] { return doctor::try_failing_write(team, scratch / "failing", settings); });
+  MPI_Finalize();
+  return report.safe() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace millrace::server::doctor {
+
+enum class Verdict : std::uint8_t {
+  ok,
+  warning,  // costs speed or memory, or limits the size of a run
+  problem,  // can lose data, or keeps the server from working
+};
+
+struct Finding {
+  std::string text;
+  Verdict verdict = Verdict::ok;
+  std::string remedy;
+};
+
+}  // namespace millrace::server::doctor

@@ -1,0 +1,65 @@
+"""doctor, on this site as it is and with faults that the tests bring about."""
+import re
+import resource
+import subprocess
+
+from harness import MILLRACE, PATIENCE, CommandTest
+
+
+class Doctor(CommandTest):
+    def verdicts(self, *arguments, limits=(), status=0):
+        def lower_limits():
+            for which, value in limits:
+                resource.setrlimit(which, (value, value))
+
+        result = subprocess.run([MILLRACE, "doctor", *arguments], cwd=self.directory, env=self.environment, text=True,
+                                capture_output=True, timeout=PATIENCE, check=False, preexec_fn=lower_limits)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        self.report = result.stdout
+        return {subject.strip(): verdict for verdict, subject in re.findall(r"^(\w+) {2,}(.{15})", result.stdout, re.M)}
+
+    def test_a_sound_site_passes_and_nothing_is_left(self):
+        (self.directory / "run: ü").mkdir()
+        verdicts = self.verdicts("run: ü")
+        for subject in ["MPI", "libraries", "shared memory", "small writes", "write errors"]:
+            self.assertEqual(verdicts[subject], "ok", self.report)
+        self.assertRegex(self.report, r"3 processes\n.*PnetCDF \d.*HDF5 \d.*ZeroMQ \d(.|\n)*stripes +\d+ .iB.*, from ")
+        self.assertEqual(list((self.directory / "run: ü").iterdir()), [])
+
+    def test_tight_limits_and_a_greedy_mpi_get_remedies(self):
+        verdicts = self.verdicts("--staging", "1GiB", limits=[
+            (resource.RLIMIT_NOFILE, 1024), (resource.RLIMIT_FSIZE, 2**29), (resource.RLIMIT_STACK, 2**28)])
+        for subject, remedy in [("descriptors", "ulimit -Hn"), ("shared memory", "ulimit -f"),
+                                ("MPI's memory", "OMPI_MCA_btl=^openib")]:
+            self.assertEqual(verdicts[subject], "warning", self.report)
+            self.assertIn(remedy, self.report)
+
+    def test_lost_words_are_a_problem(self):
+        # A file system that drops one write, and says nothing.
+        (self.directory / "lossy.c").write_text("""
+            #define _GNU_SOURCE
+            #include <sys/syscall.h>
+            #include <unistd.h>
+            ssize_t pwrite(int file, const void* data, size_t size, off_t at) {
+              return at == 40 ? (ssize_t)size : syscall(SYS_pwrite64, file, data, size, at);
+            }""")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", "lossy.so", "lossy.c"], cwd=self.directory, check=True)
+        self.environment["LD_PRELOAD"] = str(self.directory / "lossy.so")
+        self.environment["ASAN_OPTIONS"] = self.environment.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        self.assertEqual(self.verdicts(status=1)["small writes"], "PROBLEM")
+        self.assertIn("1 came out wrong", self.report)
+
+    def test_an_mpi_io_that_hides_errors_is_found_out(self):
+        self.environment["OMPI_MCA_io"] = "ompio"
+        verdicts = self.verdicts()
+        self.assertEqual(verdicts["small writes"], "ok")
+        if "Open MPI v4.1" in self.report:
+            self.assertEqual(verdicts["write errors"], "warning")
+            self.assertIn("reads every write back", self.report)
+
+    def test_what_keeps_it_from_running_is_named(self):
+        self.refused("doctor", "missing", saying="'missing': No such file")
+        self.refused("doctor", "--launcher", "false", saying="did not pass: 'false' ended with status 1")
+        (self.directory / "hang.sh").write_text("exec sleep 600")
+        self.refused("doctor", "--launcher", "sh hang.sh", "--storage-timeout", "10ms", saying="hangs")
+        self.assertEqual(self.files(), ["hang.sh"])
