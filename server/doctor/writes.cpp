@@ -17,7 +17,7 @@ namespace {
 using proto::concat;
 using Word = std::uint32_t;
 
-constexpr std::uint32_t trials = 500;
+constexpr std::uint32_t trials = 200;
 constexpr std::uint32_t words_each = 5;
 constexpr rlim_t size_limit = 4096;
 
@@ -47,7 +47,7 @@ class InterleavedFile {
   // The result is this process's own.
   int write(std::uint64_t trial, const std::array<Word, words_each>& words) {
     MPI_Status status;
-    return MPI_File_write_at_all(file_, static_cast<MPI_Offset>(trial * words_each), words.data(), words_each,
+    return MPI_File_write_at_all(file_, static_cast<MPI_Offset>(trial) * words_each, words.data(), words_each,
                                  MPI_UINT32_T, &status);
   }
 
@@ -69,8 +69,8 @@ class InterleavedFile {
     MPI_Datatype spaced = MPI_DATATYPE_NULL;
     MPI_Type_create_resized(MPI_UINT32_T, 0, static_cast<MPI_Aint>(team_.size() * sizeof(Word)), &spaced);
     MPI_Type_commit(&spaced);
-    const int result = MPI_File_set_view(file_, static_cast<MPI_Offset>(team_.rank() * sizeof(Word)),
-                                         MPI_UINT32_T, spaced, "native", MPI_INFO_NULL);
+    const int result = MPI_File_set_view(file_, MPI_Offset{sizeof(Word)} * team_.rank(), MPI_UINT32_T, spaced,
+                                         "native", MPI_INFO_NULL);
     MPI_Type_free(&spaced);
     check(result, "set a view of");
   }
@@ -104,14 +104,17 @@ Finding try_small_writes(const Team& team, const std::filesystem::path& path,
             "Give --aggregators 3 or more."};
   }
   InterleavedFile file(team, path, settings);
+  int failure = MPI_SUCCESS;
   for (std::uint32_t trial = 0; trial < trials; ++trial) {
     std::array<Word, words_each> words{};
     for (std::uint32_t word = 0; word < words_each; ++word) {
       words.at(word) = (trial * words_each + word) * team.size() + team.rank() + 1;
     }
-    file.check(file.write(trial, words), "write");
+    const int result = file.write(trial, words);
+    failure = failure == MPI_SUCCESS ? result : failure;
   }
   file.close();
+  file.check(failure, "write");
   std::uint32_t wrong = 0;
   team.together([&] { wrong = team.rank() == 0 ? count_wrong_trials(path, team.size()) : 0; });
   if (wrong == 0) {

@@ -57,6 +57,12 @@ class Joined(CommandTest):
             self.assertEqual(result["client_processes"], 3)
             self.assert_ramp((5, 7), variables=2, frames=2)
 
+    def test_a_crowd_of_clients(self):
+        clients = int(os.environ.get("BENCH_CLIENTS", 100))
+        self.bench("--clients", clients, "--processes", 4, "--shape", "3x100x100", "--decomp", "tile", "--vars", 2,
+                   "--frames", 2)
+        self.assert_ramp((3, 100, 100), variables=2, frames=2)
+
     def test_a_decomposition_file_gives_shape_clients_and_holes(self):
         (self.directory / "map.dat").write_text(text_map((2, 3), [[5, -1, 0], [], [1, 2]]))
         self.assertEqual(self.bench("--decomp", "map.dat", "--vars", 2, "--frames", 2, "--read")["clients"], 3)

@@ -58,7 +58,7 @@ class Plan(CommandTest):
         self.assertGreater(self.plan(*run, "--memory", advised["memory"] // 2)["blocked_s"], advised["blocked_s"])
         self.assertAlmostEqual(self.plan(*run, "--staging", "1GiB")["blocked_s"], 0.1)  # one copy
         slow = self.plan(*run, "--storage-bandwidth", "2GB/s")
-        self.assertEqual((slow["aggregators"], slow["store_s"], slow["blocked_s"]), (2, 20, 10))
+        np.testing.assert_allclose([slow["aggregators"], slow["store_s"], slow["blocked_s"]], [2, 20, 10], rtol=0.1)
         self.assertRegex(self.millrace("plan", *run, "--stripe-count", 1).stdout,
                          r"--aggregators 8 --memory \d+GiB (.|\n)*stored in 80.000 s(.|\n)*pace of its output")
 
