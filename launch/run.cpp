@@ -1,7 +1,9 @@
 // millrace run: a model with a server beside it.
 #include <iostream>
 
+#include "launch/allocation.hpp"
 #include "launch/command.hpp"
+#include "launch/dry_run.hpp"
 #include "launch/sidecar.hpp"
 #include "launch/signals.hpp"
 
@@ -68,11 +70,21 @@ int run(const Invocation& invocation) {
 }  // namespace
 
 Command run_command() {
+  const auto dry = std::make_shared<bool>(false);
   return {.name = "run",
           .help = "Start a server, run a model, and wait until its output is stored",
           .scopes = scope::server | scope::sidecar | scope::client,
+          .options = {{"--dry-run", "", "Print what would be started",
+                       [dry](const std::string&) { *dry = true; }}},
           .takes_program = true,
-          .execute = run};
+          .execute = [dry](const Invocation& given) {
+            const Invocation fitted{fit_to_allocation(given.configuration, given.program), given.program};
+            if (*dry) {
+              print_dry_run(std::cout, fitted);
+              return 0;
+            }
+            return run(fitted);
+          }};
 }
 
 }  // namespace millrace::launch

@@ -43,11 +43,15 @@ Environment permissive_mpi_environment() {
   return environment;
 }
 
+std::string built_in_mpiexec() {
+  return MILLRACE_MPIEXEC;
+}
+
 Program launched(const std::string& command, Scopes scopes, const Configuration& configuration,
                  const fs::path& scratch) {
   std::vector<std::string> arguments = configuration.launcher;
   if (arguments.empty()) {
-    arguments.emplace_back(MILLRACE_MPIEXEC);
+    arguments.push_back(built_in_mpiexec());
   }
   arguments.insert(arguments.end(), {"-n", std::to_string(configuration.aggregators),
                                      fs::read_symlink("/proc/self/exe"), command});

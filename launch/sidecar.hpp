@@ -16,6 +16,8 @@ namespace millrace::launch {
 // has set stays.
 Environment permissive_mpi_environment();
 
+std::string built_in_mpiexec();  // of the MPI that Millrace was built with
+
 // The launcher, starting `millrace COMMAND` once for each aggregator with the user's settings of those
 // scopes. MPI keeps its own files in `scratch`.
 Program launched(const std::string& command, Scopes scopes, const Configuration& configuration,

@@ -5,7 +5,7 @@ set_tests_properties(launch.parts PROPERTIES TIMEOUT 60)
 
 # The command as a user meets it. netCDF-C, through the system's Python, judges the files.
 find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
-foreach(suite run bench copy decomp plan doctor e3sm ncarg)
+foreach(suite run batch bench copy decomp plan doctor e3sm ncarg)
   add_test(NAME launch.${suite} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(launch.${suite} PROPERTIES
