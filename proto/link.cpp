@@ -32,6 +32,9 @@ void Link::send(const Message& message) {
   }
   if (const auto* piece = std::get_if<Piece>(&message.body)) {
     batch.pieces.emplace_back(message.job, *piece);
+    if (!message.payload.view.empty()) {
+      batch.of_pieces.push_back(batch.payloads.size() - 1);
+    }
     batch.bytes += piece->staged_at ? piece->bytes : 0;  // the receiver's work, if not the wire's
   }
   batch.bytes += bytes;
@@ -39,6 +42,20 @@ void Link::send(const Message& message) {
   if (wants_prompt_answer(message.body) || unprompted_bytes_ > most_unprompted_bytes) {
     batch.prompt = true;
     unprompted_bytes_ = 0;
+  }
+}
+
+void Link::confirm() {
+  if (kept_.empty() && confirmed_ < received_) {
+    kept_.emplace_back().prompt = true;
+  }
+}
+
+void Link::drop_pieces() {
+  for (Batch& batch : kept_) {
+    for (const std::size_t index : batch.of_pieces) {
+      batch.payloads[index] = {};
+    }
   }
 }
 
@@ -58,6 +75,7 @@ Link::Arrival Link::receive(Envelope envelope) {
   }
   sent_ = in.resend && in.received == acknowledged_ ? acknowledged_ : std::max(sent_, acknowledged_);
   answer_ = answer_ || in.prompt;
+  announced_ = std::max(announced_, in.sent);
 
   if (in.number == received_ + 1) {
     ++received_;
@@ -85,7 +103,10 @@ std::vector<Packet> Link::take_packets() {
     packet.push_back(Bytes::of(encode(header(sent_, batch.prompt)) + batch.messages));
     packet.insert(packet.end(), batch.payloads.begin(), batch.payloads.end());
   }
-  sealed_ = std::max(sealed_, sent_);
+  if (sent_ > sealed_) {
+    sealed_ = sent_;
+    confirmed_ = received_;
+  }
   if (pinging || answer_ || ask_resend_) {
     packets.push_back({Bytes::of(encode(header(0, pinging)))});
   }

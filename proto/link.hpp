@@ -22,18 +22,27 @@ class Link {
   // Asks for an answer. That shows the other side to be alive, and uncovers packets lost last.
   void ping() { ping_ = true; }
 
+  // Only one end pings, and it may stop once it is settled. This unsettles it until the other end is known to
+  // have its acknowledgements, for which memory may be waiting there.
+  void confirm();
+
+  // Lets go of the payloads of pieces that are not yet acknowledged. Any that is sent again is empty.
+  void drop_pieces();
+
   // Throws if the packet is malformed, or if the other side has ended the link.
   Arrival receive(Envelope envelope);
 
   // What is to go out now, with small messages batched.
   std::vector<Packet> take_packets();
 
-  bool settled() const { return kept_.empty(); }  // all that was sent has been acknowledged
+  // All that was sent has been acknowledged, and nothing is known to be missing here.
+  bool settled() const { return kept_.empty() && received_ >= announced_; }
 
  private:
   struct Batch {
     std::string messages;
     std::vector<Bytes> payloads;
+    std::vector<std::size_t> of_pieces;  // indices into the payloads
     std::vector<std::pair<JobId, Piece>> pieces;
     std::size_t bytes = 0;
     bool prompt = false;
@@ -46,6 +55,8 @@ class Link {
   std::uint64_t sent_ = 0;
   std::uint64_t sealed_ = 0;  // the highest number ever sent; sent_ falls back when packets are lost
   std::uint64_t received_ = 0;
+  std::uint64_t announced_ = 0;  // the most that the other side has said it sent
+  std::uint64_t confirmed_ = 0;  // received_, as a numbered packet has carried it
   std::size_t unprompted_bytes_ = 0;
   bool ping_ = false;
   bool answer_ = false;

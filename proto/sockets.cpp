@@ -185,6 +185,9 @@ void Line::tend(Instant now, bool watched) {
   // Time in which this process itself stood still is no evidence against the other.
   heard_ = std::min(now, heard_ + std::max<Instant::duration>(now - tended_ - 2 * interval_, 0s));
   tended_ = now;
+  if (!watched) {
+    link_.confirm();
+  }
   if (!watched && settled()) {
     heard_ = now;
     return;

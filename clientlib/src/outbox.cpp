@@ -199,6 +199,9 @@ void Outbox::on_answer(const Answer& answer, Bytes payload) {
 }
 
 void Outbox::on_reply(const Piece& piece, Bytes payload) {
+  if (!piece.staged_at && piece.bytes != 0 && payload.view.empty()) {
+    return;  // the job has ended, and the home will say why
+  }
   auto request = requested_.extract(piece.segment);
   if (request.empty() || (piece.bytes != 0 && piece.bytes != request.mapped().piece.bytes) ||
       (!piece.staged_at && payload.view.size() != piece.bytes)) {

@@ -197,6 +197,8 @@ void Switchboard::dismiss(std::uint64_t ticket) {
   if (const auto entry = entries_.find(ticket); entry != entries_.end()) {
     entry->second.dismissed = true;
     entry->second.caller.window.reset();
+    entry->second.link
+        .drop_pieces();  // replies to a dead reader would hold memory that the next job is given
   }
 }
 

@@ -44,7 +44,8 @@ class Switchboard {
   // Null once the caller has been dismissed.
   Caller* find(std::uint64_t ticket);
 
-  // Nothing more is taken from the caller. What it has been sent is still delivered, if it lives.
+  // Nothing more is taken from the caller. What it has been sent is still delivered, if it lives, but for
+  // the values of a read.
   void dismiss(std::uint64_t ticket);
 
   bool settled() const;  // every rank and aggregator that is still listening has all that it was sent

@@ -210,6 +210,46 @@ TEST(Link, BatchesSmallMessagesAndNeedsNoPingWithoutLoss) {
   EXPECT_EQ(ends[0].delivered, 20U);
 }
 
+TEST(Link, IsUnsettledWhileAnAnswerIsMissing) {
+  std::array<Speaker, 2> ends;
+  ends[0].say();
+  ends[1].say();
+  ends[1].link.take_packets();
+  ends[0].flush();
+  ends[1].hear(ends[0]);
+  ends[1].flush();
+  ends[0].hear(ends[1]);
+  EXPECT_EQ(ends[0].delivered, 1U);
+  EXPECT_FALSE(ends[0].link.settled());
+}
+
+TEST(Link, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
+  std::array<Speaker, 2> ends;
+  ends[1].say();
+  ends[1].flush();
+  ends[0].hear(ends[1]);
+  ends[1].wire.clear();
+  ends[0].link.take_packets();
+  ends[0].link.confirm();
+  EXPECT_FALSE(ends[0].link.settled());
+  exchange_until_quiet(ends);
+  EXPECT_EQ(ends[1].delivered, 1U);
+  ends[0].link.confirm();
+  EXPECT_TRUE(ends[0].link.settled());
+}
+
+TEST(Link, DropsThePayloadsOfPiecesAndNoOthers) {
+  Link link;
+  const Bytes values = Bytes::of("values");
+  link.send({{}, Outcome{}, Bytes::of("schema")});
+  link.send({{}, Piece{}, values});
+  link.drop_pieces();
+  EXPECT_EQ(values.owner.use_count(), 1);
+  const Envelope sent = decode_packet(link.take_packets().at(0));
+  EXPECT_EQ(sent.messages.at(0).payload.text(), "schema");
+  EXPECT_EQ(sent.messages.at(1).payload.text(), "");
+}
+
 TEST(Link, EndsAtARefusalOrAFalseAcknowledgement) {
   EXPECT_TRUE(refuses([] { Link().receive(decode_packet(refusal("no room"))); }, "no room"));
   EXPECT_TRUE(refuses([] { Link().receive({{.received = 1}}); }, "never sent"));
