@@ -1,10 +1,11 @@
-# The parts of the core that need no socket and no MPI, compiled a second time with sanitizers. Unoptimised and
-# as one unit, that takes a fraction of their first compilation. The rest comes from the product's libraries.
+#The parts of the core that need no socket and no MPI, compiled a second time with sanitizers.Unoptimised and
+#as one unit, that takes a fraction of their first compilation.The rest comes from the product's libraries.
 set(pure
   proto/arena.cpp proto/calls.cpp proto/elements.cpp proto/link.cpp proto/names.cpp proto/selection.cpp
   proto/shape.cpp proto/shares.cpp proto/wire/decode.cpp proto/wire/encode.cpp proto/wire/requests.cpp
-  proto/wire/schemas.cpp clientlib/src/maps.cpp server/jobs/budget.cpp server/rearrange/route.cpp
-  server/rearrange/writers.cpp)
+  proto/wire/schemas.cpp clientlib/src/maps.cpp clientlib/src/outbox.cpp server/jobs/budget.cpp
+  server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/schedule.cpp server/jobs/sequencer.cpp
+  server/jobs/slot.cpp server/rearrange/route.cpp server/rearrange/writers.cpp)
 list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 
 add_library(unit_core STATIC ${pure})
@@ -12,7 +13,7 @@ set_target_properties(unit_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE
 target_include_directories(unit_core PUBLIC ${PROJECT_SOURCE_DIR}/clientlib/include)
 target_include_directories(unit_core SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/proto/generated)
 target_link_libraries(unit_core PUBLIC millrace_proto PRIVATE PkgConfig::Utf8proc protobuf::libprotobuf-lite)
-# In one unit, the private names of one file would shadow those of another.
+#In one unit, the private names of one file would shadow those of another.
 target_compile_options(unit_core PRIVATE -w)
 
 include(CheckLinkerFlag)
@@ -24,7 +25,25 @@ if(MILLRACE_HAS_SANITIZERS AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   target_link_options(unit_core INTERFACE ${sanitizers})
 endif()
 
-add_executable(unit_tests maps.cpp placement_test.cpp values_test.cpp wire_test.cpp)
-target_link_libraries(unit_tests PRIVATE unit_core GTest::gtest_main)
+add_library(unit_maps OBJECT maps.cpp)
+target_link_libraries(unit_maps PUBLIC millrace_proto)
+
+add_executable(unit_tests placement_test.cpp values_test.cpp wire_test.cpp)
+target_link_libraries(unit_tests PRIVATE unit_maps unit_core GTest::gtest_main)
 add_test(NAME unit.properties COMMAND unit_tests)
-set_tests_properties(unit.properties PROPERTIES TIMEOUT 120)
+
+file(GLOB actors CONFIGURE_DEPENDS simulation/*.cpp)
+add_library(simulation_actors OBJECT ${actors})
+target_include_directories(simulation_actors PRIVATE ${PROJECT_SOURCE_DIR}/clientlib/include)
+target_link_libraries(simulation_actors PUBLIC millrace_proto)
+target_compile_options(simulation_actors PRIVATE -O1)  # five times as many seeds a second
+
+add_executable(simulation)
+target_link_libraries(simulation PRIVATE simulation_actors unit_maps millrace_client millrace_server)
+add_test(NAME unit.simulation COMMAND simulation)
+
+add_executable(simulation_sanitized)
+target_link_libraries(simulation_sanitized PRIVATE simulation_actors unit_maps unit_core)
+add_test(NAME unit.simulation_sanitized COMMAND simulation_sanitized 100 1000)
+
+set_tests_properties(unit.properties unit.simulation unit.simulation_sanitized PROPERTIES TIMEOUT 300)

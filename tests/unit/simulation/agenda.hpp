@@ -1,0 +1,144 @@
+// Simulated time, and the network. Each thread and each wire has a pace of its own, so that in one run a rank
+// is a thousand times slower than storage, and in the next the reverse.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <stdexcept>
+
+#include "proto/errors.hpp"
+#include "proto/link.hpp"
+#include "tests/unit/dice.hpp"
+
+namespace millrace::test {
+
+// Not an Error, so that the code under test cannot catch it.
+template <class... Parts>
+void require(bool holds, const Parts&... what) {
+  if (!holds) {
+    throw std::logic_error(proto::concat(what...));
+  }
+}
+
+// How often each situation has come up, over all runs.
+using Tally = std::map<std::string_view, std::uint64_t>;
+
+class Agenda {
+ public:
+  Agenda(std::uint64_t seed, Tally& counts) : dice(seed), tally(counts) {}
+
+  void after(std::uint64_t delay, std::function<void()> event) {
+    due_.emplace(now_ + delay, std::move(event));
+  }
+
+  void run_until_quiet() {
+    constexpr std::uint64_t most_events = 2'000'000;
+    while (!due_.empty()) {
+      require(++events_ < most_events, "livelock");
+      const auto next = due_.extract(due_.begin());
+      now_ = next.key();
+      next.mapped()();
+    }
+  }
+
+  std::uint64_t now() const { return now_; }
+
+  Dice dice;
+  Tally& tally;
+  std::uint64_t packets_per_break = dice.pick<std::uint64_t>({0, 0, 8, 50});  // 0 if connections hold
+  bool packets_were_lost = false;
+
+ private:
+  std::multimap<std::uint64_t, std::function<void()>> due_;
+  std::uint64_t now_ = 0;
+  std::uint64_t events_ = 0;
+};
+
+// Runs `turn` once, some time after it has been woken.
+class Thread {
+ public:
+  Thread(Agenda& agenda, std::function<void()> turn) : agenda_(agenda), turn_(std::move(turn)) {}
+  Thread(const Thread&) = delete;
+  Thread& operator=(const Thread&) = delete;
+
+  void wake() {
+    if (!std::exchange(woken_, true)) {
+      agenda_.after(agenda_.dice.below(agenda_.dice.one_in(100) ? 20000 : pace_), [this] {
+        woken_ = false;
+        turn_();
+      });
+    }
+  }
+
+ private:
+  Agenda& agenda_;
+  std::function<void()> turn_;
+  std::uint64_t pace_ = agenda_.dice.pick<std::uint64_t>({2, 10, 10, 10, 100, 2000});
+  bool woken_ = false;
+};
+
+// One end of a connection. When that breaks, any number of packets are lost before it is made again.
+class Socket {
+ public:
+  using Listener = std::function<void(proto::Link::Arrival)>;
+
+  Socket(Agenda& agenda, Listener listener) : agenda_(agenda), listener_(std::move(listener)) {}
+
+  void connect(Socket& other) {
+    peer_ = &other;
+    other.peer_ = this;
+  }
+
+  void flush() {
+    for (proto::Packet& packet : link.take_packets()) {
+      copy_frames(packet, true);
+      peer_->inbound_.push_back(std::move(packet));
+      peer_->wire_.wake();
+    }
+  }
+
+  // Some of what it has sent may still arrive.
+  void close() {
+    closed_ = true;
+    peer_->inbound_.resize(agenda_.dice.below(peer_->inbound_.size() + 1));
+  }
+
+  proto::Link link;
+
+ private:
+  // Frames without an owner lie in a staging buffer. They are read as late as possible, to catch its reuse.
+  static void copy_frames(proto::Packet& packet, bool owned) {
+    for (auto frame = packet.begin() + 1; frame != packet.end(); ++frame) {
+      if ((frame->owner != nullptr) == owned) {
+        *frame = proto::Bytes::of(std::string(frame->text()));
+      }
+    }
+  }
+
+  void receive() {
+    if (closed_ || inbound_.empty()) {
+      return;
+    }
+    wire_.wake();
+    if (agenda_.packets_per_break > 0 && agenda_.dice.one_in(agenda_.packets_per_break)) {
+      inbound_.erase(inbound_.begin(), inbound_.begin() + agenda_.dice.between(1, inbound_.size()));
+      agenda_.packets_were_lost = true;
+      ++agenda_.tally["reconnects"];
+      return;
+    }
+    proto::Packet packet = std::move(inbound_.front());
+    inbound_.pop_front();
+    copy_frames(packet, false);
+    listener_(link.receive(proto::decode_packet(std::move(packet))));
+  }
+
+  Agenda& agenda_;
+  Listener listener_;
+  Socket* peer_ = nullptr;
+  std::deque<proto::Packet> inbound_;
+  Thread wire_{agenda_, [this] { receive(); }};
+  bool closed_ = false;
+};
+
+}  // namespace millrace::test

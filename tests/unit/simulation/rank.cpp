@@ -1,0 +1,455 @@
+#include "tests/unit/simulation/rank.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "proto/elements.hpp"
+
+namespace millrace::test {
+namespace {
+
+using namespace proto;
+using Kind = Operation::Kind;
+
+class SharedStaging : public server::Window {
+ public:
+  explicit SharedStaging(std::span<std::byte> memory) : memory_(memory) {}
+
+  void read(std::uint64_t offset, std::span<std::byte> bytes) const override {
+    std::memcpy(bytes.data(), at(offset, bytes.size()), bytes.size());
+  }
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) const override {
+    std::memcpy(at(offset, bytes.size()), bytes.data(), bytes.size());
+  }
+
+ private:
+  std::byte* at(std::uint64_t offset, std::size_t size) const {
+    require(offset + size <= memory_.size(), "a piece lies outside its staging buffer");
+    return &memory_[offset];
+  }
+
+  std::span<std::byte> memory_;
+};
+
+Define attribute_of(FileId file, const char* name, const std::string& values) {
+  return {file, SetAttribute{GroupId::root, {name, Type::text, values}}};
+}
+
+}  // namespace
+
+Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes)
+    : agenda_(agenda),
+      script_(script),
+      number_(number),
+      nodes_(nodes),
+      home_(agenda.dice.below(nodes.size())),
+      fate_(script.fates[number]),
+      staging_(agenda.dice.pick({256, 1024, 4096, 32768}), Arena::Sharing::none),
+      staging_base_(staging_.try_allocate(1).get()) {
+  ticket_ = dial(home_, Hello::Role::home);
+  lines_.at(home_).link.send({.body = Join{script.name, number, script.ranks}});
+  agenda.after(agenda.dice.below(agenda.dice.pick({10, 1000, 100000})), [this] {
+    courier_.wake();
+    meet_fate();
+  });
+}
+
+std::uint64_t Rank::dial(std::uint32_t aggregator, Hello::Role role) {
+  const auto listener = [this, aggregator](Link::Arrival arrival) { hear(aggregator, std::move(arrival)); };
+  Socket& line = lines_.try_emplace(aggregator, agenda_, listener).first->second;
+  line.link.send({job_, Hello{role, number_}});
+  const auto window = std::make_shared<SharedStaging>(std::span(staging_base_, staging_.capacity()));
+  return nodes_[aggregator].accept(line, agenda_.dice.one_in(2) ? window : nullptr);
+}
+
+void Rank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
+  if (outbox_) {
+    outbox_->delivered(aggregator, arrival.delivered.size());
+  }
+  for (Message& message : arrival.messages) {
+    if (std::holds_alternative<Answer>(message.body) && !unanswered_.empty()) {
+      unanswered_.pop_front();
+    } else if (const auto* piece = std::get_if<Piece>(&message.body)) {
+      ++agenda_.tally[piece->staged_at ? "replies through staging" : "replies through sockets"];
+    }
+    if (outbox_) {
+      outbox_->on(aggregator, std::move(message));
+    } else {
+      take_seat(std::move(message));
+    }
+  }
+  courier_.wake();
+  model_.wake();
+}
+
+void Rank::take_seat(Message message) {
+  const auto* seat = std::get_if<Seat>(&message.body);
+  if (const auto* attached = std::get_if<Attached>(&message.body)) {
+    home_is_shared_ = attached->shared;
+  } else if (seat == nullptr) {
+    early_.push_back(std::move(message));
+  } else if (seat->refusal) {
+    ++agenda_.tally["ranks refused"];
+    end_as(State::refused);
+  } else {
+    job_ = message.job;
+    terms_ = seat->terms;
+    outbox_.emplace(job_, number_, home_, home_is_shared_, terms_);
+    for (Message& each : early_) {
+      outbox_->on(home_, std::move(each));
+    }
+    state_ = State::running;
+  }
+}
+
+void Rank::dispatch() {
+  if (is_gone()) {
+    return;
+  }
+  const auto outgoing = outbox_ ? outbox_->take_outgoing() : std::vector<Outbox::Outgoing>();
+  for (const auto& [aggregator, message] : outgoing) {
+    if (const auto* hello = std::get_if<Hello>(&message.body)) {
+      dial(aggregator, hello->role);
+      continue;
+    }
+    if (const auto* access = std::get_if<Access>(&message.body)) {
+      unanswered_.push_back(access->values.size());
+      require(std::reduce(unanswered_.begin(), unanswered_.end()) <=
+                  (number_ == 0 ? terms_.root_window : terms_.window),
+              "puts exceed their window");
+    } else if (const auto* piece = std::get_if<Piece>(&message.body)) {
+      ++agenda_.tally[piece->staged_at ? "pieces through staging" : "pieces through sockets"];
+    }
+    lines_.at(aggregator).link.send(message);
+  }
+  for (auto& [aggregator, line] : lines_) {
+    line.flush();
+  }
+  if (!outgoing.empty()) {
+    model_.wake();
+  } else if (state_ == State::leaving && lines_.at(home_).link.settled()) {
+    end_as(State::left);
+  }
+}
+
+void Rank::tend() {
+  const bool ended = outbox_ && outbox_->ended();
+  for (auto& [aggregator, line] : lines_) {
+    const bool watched = !ended && (aggregator == home_ || outbox_->awaits_replies());
+    if (ended && aggregator != home_) {
+      continue;
+    }
+    if (!watched) {
+      line.link.confirm();
+    }
+    if (watched || !line.link.settled()) {
+      line.link.ping();
+    }
+  }
+  courier_.wake();
+}
+
+void Rank::end_as(State state) {
+  if (is_gone()) {
+    return;
+  }
+  state_ = state;
+  for (auto& [aggregator, line] : lines_) {
+    line.close();
+  }
+  unnoticed_ = state == State::dead;
+  agenda_.tally["deaths"] += unnoticed_ ? 1 : 0;
+}
+
+bool Rank::be_missed() {
+  if (unnoticed_) {
+    nodes_[home_].notice_death(ticket_);
+  }
+  return std::exchange(unnoticed_, false);
+}
+
+bool Rank::wake_up() {
+  if (state_ != State::asleep) {
+    return false;
+  }
+  ++agenda_.tally["stalls"];
+  state_ = State::running;
+  model_.wake();
+  return true;
+}
+
+void Rank::proceed() {
+  if (state_ != State::running) {
+    return;
+  }
+  if (waits_.empty()) {
+    meet_fate();
+  }
+  if (waits_.empty() && next_ < script_.operations.size()) {
+    begin(script_.operations[next_++]);
+  } else if (waits_.empty()) {
+    finish();
+  }
+  if (waits_.empty() || waits_.front()()) {
+    waits_.erase(waits_.begin(), waits_.begin() + (waits_.empty() ? 0 : 1));
+    model_.wake();
+  } else if (const auto& failure = outbox_->failure()) {
+    verdict_ = failure->what();
+    say_goodbye(false);
+  }
+  if (outbox_->has_news()) {
+    courier_.wake();
+  }
+}
+
+void Rank::post(std::function<void()> change) {
+  wait([this, change = std::move(change)] {
+    const bool may = !outbox_->failure() && outbox_->backlog() <= staging_.capacity() / 4;
+    if (may) {
+      change();
+    }
+    return may;
+  });
+}
+
+void Rank::call(Request request) {
+  post([this, request = std::move(request)] {
+    stamp_ = outbox_->call(request);
+    ++calls_made_;
+  });
+}
+
+void Rank::meet_fate() {
+  if (fate_.at != next_ || (!outbox_ && fate_.kind != Fate::Kind::is_killed) || !waits_.empty()) {
+    return;
+  }
+  const bool transfers =
+      next_ < script_.operations.size() &&
+      (script_.operations[next_].kind == Kind::write || script_.operations[next_].kind == Kind::read);
+  if (fate_.kind == Fate::Kind::strays && transfers) {
+    return;  // by naming another record
+  }
+  switch (std::exchange(fate_.kind, Fate::Kind::none)) {
+    case Fate::Kind::sleeps:
+      return post([this] { state_ = State::asleep; });
+    case Fate::Kind::is_killed:
+      return agenda_.after(agenda_.dice.below(agenda_.dice.pick({20, 500, 10000})), [this] {
+        end_as(State::dead);
+        agenda_.after(agenda_.dice.below(20000), [this] { be_missed(); });
+      });
+    case Fate::Kind::dies_drained:
+      return wait([this] {
+        if (outbox_->drained() && lines_.at(home_).link.settled()) {
+          calls_delivered_ = calls_made_;
+          end_as(State::dead);
+        } else if (outbox_->drained()) {
+          lines_.at(home_).link.ping();
+          courier_.wake();
+        }
+        return is_gone();
+      });
+    case Fate::Kind::leaves:
+      return leave(agenda_.dice.one_in(2));
+    case Fate::Kind::strays:
+      return call(attribute_of({}, "stray", ""));
+    case Fate::Kind::none:
+      return;
+  }
+}
+
+void Rank::begin(const Operation& operation) {
+  const FileId file = files_[operation.file];
+  switch (operation.kind) {
+    case Kind::decompose:
+      return decompose(operation);
+    case Kind::free:
+      return call(Free{decompositions_.at(operation.map).id});
+    case Kind::create:
+      files_[operation.file] = FileId{calls_made_};
+      return call(Open{"/history.nc"});
+    case Kind::define:
+      return call(attribute_of(file, "history", operation.values));
+    case Kind::write:
+      return write(operation);
+    case Kind::read:
+      return read(operation);
+    case Kind::put:
+    case Kind::get:
+      return access(operation);
+    case Kind::get_all:
+      call(GetAll{file, VariableId{operation.variable}});
+      return conclude(operation);
+    case Kind::sync:
+    case Kind::close:
+      call(Settle{file, operation.kind == Kind::sync ? Settle::How::sync : Settle::How::close});
+      return conclude(operation);
+  }
+}
+
+void Rank::decompose(const Operation& operation) {
+  post([this, &operation] {
+    const Map& map = script_.maps[operation.map];
+    Decomposition& own = decompositions_[operation.map];
+    own.segments = client::cut(client::holdings_of(map.shape, map.indices[number_]).stretches,
+                               Shares(map.shape, nodes_.size(), terms_.round_elements),
+                               staging_.capacity() / 4 / sizeof(double));
+    std::vector<Segment> segments;
+    for (const client::LocalSegment& each : own.segments) {
+      segments.push_back(each.segment);
+    }
+    own.id = DecompositionId{outbox_->decompose({map.shape, map.rearranger}, std::move(segments)).call};
+    ++calls_made_;
+  });
+}
+
+std::string Rank::local_values(const Operation& operation) const {
+  const std::size_t width = size_of(operation.type);
+  std::string values;
+  for (const std::int64_t index : script_.maps[operation.map].indices[number_]) {
+    index < 0 ? values.append(width, '?') : values.append(operation.values, index * width, width);
+  }
+  return values;
+}
+
+void Rank::transfer(const Operation& operation) {
+  const bool strays = fate_.kind == Fate::Kind::strays && fate_.at + 1 == next_;
+  call(Transfer{files_.at(operation.file), VariableId{operation.variable},
+                operation.record + (strays ? 9 : 0), decompositions_.at(operation.map).id, operation.type,
+                operation.kind == Kind::read ? std::optional(operation.type) : std::nullopt,
+                default_fill(operation.type), "T"});
+}
+
+bool Rank::try_staging(const Operation& operation, const client::LocalSegment& each,
+                       const std::string& values) {
+  const std::size_t width = size_of(operation.type);
+  const auto bytes = static_cast<std::uint32_t>(each.local.size() * width);
+  Arena::Buffer buffer = outbox_->failure() ? nullptr : staging_.try_allocate(bytes);
+  if (!buffer) {
+    ++agenda_.tally["waits for staging"];
+    return false;
+  }
+  each.local.gather(reinterpret_cast<const std::byte*>(values.data()), buffer.get(), width);
+  const Piece piece{{stamp_.call, each.segment.round},
+                    stamp_.fingerprint,
+                    each.segment.index,
+                    bytes,
+                    staging_.offset_of(buffer)};
+  outbox_->stage({piece, decompositions_.at(operation.map).id, each.segment.owner,
+                  operation.kind == Kind::read, std::move(buffer)});
+  return true;
+}
+
+void Rank::write(const Operation& operation) {
+  transfer(operation);
+  const auto values = std::make_shared<std::string>(local_values(operation));
+  for (const client::LocalSegment& each : decompositions_.at(operation.map).segments) {
+    wait([this, &operation, &each, values] { return try_staging(operation, each, *values); });
+  }
+}
+
+void Rank::read(const Operation& operation) {
+  transfer(operation);
+  const auto& segments = decompositions_.at(operation.map).segments;
+  std::string values(local_values(operation).size(), '?');
+  wait([this, &operation, &segments, values, asked = 0UL, answered = 0UL]() mutable {
+    for (const auto& [segment, packed] : outbox_->take_replies()) {
+      if (!packed.view.empty()) {
+        segments.at(segment).local.scatter(packed.view.data(), bytes_of(values), size_of(operation.type));
+      }
+      ++answered;
+    }
+    while (asked < segments.size() && try_staging(operation, segments[asked], values)) {
+      ++asked;
+    }
+    require(answered < segments.size() || operation.fails || values == local_values(operation), "rank ",
+            number_, " reads wrong bytes in call ", stamp_.call);
+    return answered == segments.size();
+  });
+  wait([this, &operation] { return redeem(stamp_.call, operation); });
+}
+
+void Rank::access(const Operation& operation) {
+  if (operation.rank != number_) {
+    return;
+  }
+  const bool puts = operation.kind == Kind::put;
+  post([this, &operation, puts] {
+    outbox_->access({puts ? Access::Kind::put : Access::Kind::get,
+                     files_.at(operation.file),
+                     VariableId{operation.variable},
+                     {},
+                     puts ? operation.values : ""});
+    ++agenda_.tally[puts ? "puts" : "gets"];
+  });
+  if (!puts) {
+    wait([this, &operation] {
+      const auto answer = outbox_->take_answer();
+      require(!answer || answer->payload.text() == operation.values,
+              "a get does not see its rank's last put");
+      return answer.has_value();
+    });
+  }
+}
+
+void Rank::conclude(const Operation& operation) {
+  wait([this, &operation] {
+    tickets_[stamp_.call] = &operation;
+    return !operation.waits || redeem(stamp_.call, operation);
+  });
+}
+
+bool Rank::redeem(std::uint64_t call, const Operation& operation) {
+  const auto result = outbox_->take_outcome(call);
+  if (!result) {
+    return false;
+  }
+  require(result->error.has_value() == operation.fails, "call ", call, " has the wrong outcome");
+  require(operation.kind != Kind::get_all || result->payload.text() == operation.values,
+          "a get_all misses a put");
+  // A read also needs its replies, which the end of the job may cut off for some ranks.
+  if (operation.kind != Kind::read) {
+    concluded_.insert(call);
+  }
+  return true;
+}
+
+void Rank::finish() {
+  if (!script_.finishes) {
+    leave(true);
+    return;
+  }
+  call(Leave{.finish = true});
+  wait([this] {
+    const bool finished = outbox_->take_outcome(stamp_.call).has_value();
+    if (finished) {
+      verdict_ = "";
+      say_goodbye(true);
+    }
+    return finished;
+  });
+}
+
+void Rank::leave(bool patiently) {
+  if (!outbox_->ended()) {
+    outbox_->call(Leave{});
+  }
+  wait([this, patiently] {
+    const bool ready = !patiently || outbox_->ended() || outbox_->drained();
+    if (ready) {
+      say_goodbye(false);
+    }
+    return ready;
+  });
+}
+
+void Rank::say_goodbye(bool finished) {
+  for (const auto& [call, operation] : tickets_) {
+    redeem(call, *operation);
+  }
+  outbox_->say_goodbye(finished);
+  state_ = State::leaving;
+  courier_.wake();
+}
+
+}  // namespace millrace::test

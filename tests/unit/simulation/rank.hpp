@@ -1,0 +1,105 @@
+// A rank: the real outbox and staging buffer, driven as the client library's calls and its courier drive
+// them.
+#pragma once
+
+#include <set>
+
+#include "clientlib/src/maps.hpp"
+#include "clientlib/src/outbox.hpp"
+#include "tests/unit/simulation/node.hpp"
+
+namespace millrace::test {
+
+class Rank {
+ public:
+  enum class State : std::uint8_t { joining, running, asleep, leaving, refused, left, dead };
+
+  Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes);
+
+  void tend();
+
+  // These return whether there was anything to do.
+  bool wake_up();
+  bool be_missed();
+
+  State state() const { return state_; }
+  bool is_gone() const { return state_ >= State::refused; }
+  std::size_t operations_begun() const { return next_; }
+
+  // What finish() gave, or the error that ended the job; none if the rank did not stay to hear it.
+  const std::optional<std::string>& verdict() const { return verdict_; }
+
+  // The syncs, closes and get_alls whose outcome it got.
+  const std::set<std::uint64_t>& concluded() const { return concluded_; }
+
+  // If it died with all of them delivered.
+  std::uint64_t calls_delivered() const { return calls_delivered_; }
+
+ private:
+  using Outbox = client::Outbox;
+  struct Decomposition {
+    proto::DecompositionId id{};
+    std::vector<client::LocalSegment> segments;
+  };
+
+  // The courier.
+  std::uint64_t dial(std::uint32_t aggregator, proto::Hello::Role role);
+  void hear(std::uint32_t aggregator, proto::Link::Arrival arrival);
+  void take_seat(proto::Message message);
+  void dispatch();
+  void end_as(State state);
+
+  // The model. A wait is tried again until it returns true.
+  void proceed();
+  void wait(std::function<bool()> ready) { waits_.push_back(std::move(ready)); }
+  void post(std::function<void()> change);
+  void call(proto::Request request);
+  void meet_fate();
+  void begin(const Operation& operation);
+  void decompose(const Operation& operation);
+  void transfer(const Operation& operation);
+  void write(const Operation& operation);
+  void read(const Operation& operation);
+  bool try_staging(const Operation& operation, const client::LocalSegment& each, const std::string& values);
+  void access(const Operation& operation);
+  void conclude(const Operation& operation);
+  bool redeem(std::uint64_t call, const Operation& operation);
+  std::string local_values(const Operation& operation) const;
+  void finish();
+  void leave(bool patiently);
+  void say_goodbye(bool finished);
+
+  Agenda& agenda_;
+  const Script& script_;
+  std::uint32_t number_;
+  std::deque<Node>& nodes_;
+  std::uint32_t home_;
+  Fate fate_;
+  proto::Arena staging_;
+  std::byte* staging_base_;
+  std::map<std::uint32_t, Socket> lines_;
+  std::uint64_t ticket_ = 0;
+  proto::JobId job_{};
+  proto::Terms terms_;
+  bool home_is_shared_ = false;
+  std::vector<proto::Message> early_;
+  std::optional<Outbox> outbox_;
+  std::deque<std::uint64_t> unanswered_;  // bytes of each put and get
+
+  State state_ = State::joining;
+  bool unnoticed_ = false;
+  std::size_t next_ = 0;
+  std::deque<std::function<bool()>> waits_;
+  Outbox::Stamp stamp_{};  // of the last call
+  std::uint64_t calls_made_ = 0;
+  std::uint64_t calls_delivered_ = 0;
+  std::map<std::size_t, Decomposition> decompositions_;
+  std::map<std::size_t, proto::FileId> files_;
+  std::map<std::uint64_t, const Operation*> tickets_;
+  std::set<std::uint64_t> concluded_;
+  std::optional<std::string> verdict_;
+  Thread model_{agenda_, [this] { proceed(); }};
+  Thread courier_{agenda_, [this] { dispatch(); }};
+};
+
+}  // namespace millrace::test

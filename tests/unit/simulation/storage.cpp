@@ -1,0 +1,270 @@
+#include "tests/unit/simulation/storage.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace millrace::test {
+namespace {
+
+using namespace proto;
+using server::Done;
+using server::Task;
+using server::Work;
+
+std::string signature_of(const Work& work) {
+  std::string text =
+      concat(work.name, " to ", work.limit.call, ".", work.limit.round, work.abort ? " abort:" : ":");
+  for (const auto& item : work.items) {
+    const auto* task = std::get_if<Task>(&item);
+    text += task != nullptr ? concat(" call ", task->number, "x", task->passage.slots.size())
+                            : concat(" access of ", std::get<Access>(item).rank);
+  }
+  return text;
+}
+
+// Such a step has no collective, so one aggregator may finish it before another has heard of it.
+bool is_solitary(const Work& work) {
+  return !work.abort && std::ranges::all_of(work.items, [](const auto& item) {
+    const auto* task = std::get_if<Task>(&item);
+    return task != nullptr && std::holds_alternative<Free>(task->call->request);
+  });
+}
+
+std::array<std::uint64_t, 2> peak_of(const Routes& routes) {
+  std::array<std::uint64_t, 2> peak{};
+  for (const auto& route : routes) {
+    peak = {std::max(peak[0], route->peak_elements()[0]), std::max(peak[1], route->peak_elements()[1])};
+  }
+  return peak;
+}
+
+}  // namespace
+
+// One step, on all aggregators at once.
+class Storage::Step {
+ public:
+  Step(JobState& job, std::vector<Work> works, Tally& tally)
+      : job_(job),
+        works_(std::move(works)),
+        tally_(tally),
+        done_(works_.size(), {first().job, first().limit}) {}
+
+  std::vector<Done> run() && {
+    require(!job_.over, "a step follows the job's last");
+    for (; item_ < first().items.size(); ++item_) {
+      std::visit([this](const auto& item) { perform(item); }, first().items[item_]);
+    }
+    require(job_.next == first().limit, "a step stops short of its limit");
+    job_.over = job_.over || first().abort;
+    return std::move(done_);
+  }
+
+ private:
+  const Work& first() const { return works_.front(); }
+  Task& task_on(std::size_t aggregator) { return std::get<Task>(works_[aggregator].items[item_]); }
+  const Operation& operation() const { return job_.script->operations[job_.script->calls.at(call_)]; }
+
+  File& file(FileId id) {
+    require(job_.files.contains(id), "a step uses a file that is not open");
+    return job_.files[id];
+  }
+
+  void conclude(bool fails, const std::string& payload = {}, bool subset = false) {
+    const auto error = fails ? std::optional(Error(ErrorCode::storage, "no space")) : std::nullopt;
+    for (Done& done : done_) {
+      done.outcomes.push_back({first().job, Outcome{call_, error, subset}, Bytes::of(payload)});
+    }
+  }
+
+  void perform(const Access& access) {
+    require(job_.next == Position{access.after, 0}, "a put or a get is out of its rank's order");
+    std::string& held = file(access.file)[{access.variable, 0}];
+    const bool puts = access.kind == Access::Kind::put;
+    held = puts ? access.values : held;
+    done_[0].answers.push_back(
+        {access.home, {first().job, Answer{access.rank}, Bytes::of(puts ? "" : held)}});
+  }
+
+  void perform(const Task& task) {
+    require(job_.next == Position{task.number, task.passage.first_round}, "a call is skipped or repeated");
+    call_ = task.number;
+    job_.next = {call_ + 1, 0};
+    std::visit([this](const auto& request) { carry_out(request); }, task.call->request);
+  }
+
+  void carry_out(const Decompose& call) {
+    if (operation().fails) {
+      for (Done& done : done_) {
+        done.fault.emplace(ErrorCode::invalid, "the map is refused");
+      }
+      return;
+    }
+    std::vector<std::vector<Segment>> by_home;
+    for (std::size_t home = 0; home < works_.size(); ++home) {
+      by_home.push_back(std::move(task_on(home).segments));
+    }
+    const Shares shares(call.shape, works_.size(), first().terms.round_elements);
+    const Routes routes = lay_routes(call.shape, shares, by_home, call.rearranger == Rearranger::subset);
+    if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().terms.share) {
+      std::ranges::for_each(routes, &server::Route::become_box);
+    }
+    const auto peak = peak_of(routes);
+    for (std::size_t aggregator = 0; aggregator < routes.size(); ++aggregator) {
+      routes[aggregator]->settle(peak, std::nullopt);
+      done_[aggregator].routes.emplace_back(DecompositionId{call_}, routes[aggregator]);
+    }
+    conclude(false, {}, routes[0]->subset());
+  }
+
+  void carry_out(const Transfer& call) {
+    const server::Passage& passage = task_on(0).passage;
+    std::string& record = file(call.file)[{call.variable, call.record.value_or(0)}];
+    record.resize(passage.route->shares().elements() * size_of(call.type));
+    for (std::uint32_t round = passage.first_round; round < passage.end_round(); ++round) {
+      if (!operation().fails) {
+        move_round(call, round, record);
+      }
+    }
+    for (Done& done : done_) {
+      done.failed_reads.insert(done.failed_reads.end(), operation().fails ? 1 : 0, call_);
+    }
+    if (!passage.is_last()) {
+      job_.next = {call_, passage.end_round()};
+      ++tally_["transfers cut between steps"];
+    } else if (call.read_as) {
+      conclude(operation().fails);
+      ++tally_["reads"];
+    } else {
+      require(record == operation().values, "wrong bytes are stored by call ", call_);
+      ++tally_[passage.route->subset() ? "subset writes" : "box writes"];
+    }
+  }
+
+  void move_round(const Transfer& call, std::uint32_t round, std::string& record) {
+    const std::size_t width = size_of(call.type);
+    std::vector<const server::Route*> routes;
+    std::vector<std::byte*> slots;
+    for (std::size_t aggregator = 0; aggregator < works_.size(); ++aggregator) {
+      const server::Passage& passage = task_on(aggregator).passage;
+      routes.push_back(passage.route.get());
+      slots.push_back(passage.slots.at(round - passage.first_round).get());
+    }
+    if (!call.read_as) {
+      relay(routes, round, slots, width, Towards::owners);
+    }
+    for (std::size_t owner = 0; owner < routes.size(); ++owner) {
+      const Range block = routes[owner]->block(round);
+      std::byte* const stored = bytes_of(record) + block.begin * width;
+      std::memcpy(call.read_as ? slots[owner] : stored, call.read_as ? stored : slots[owner],
+                  block.size() * width);
+    }
+    if (call.read_as) {
+      relay(routes, round, slots, width, Towards::homes);
+    }
+  }
+
+  void carry_out(const Free& call) {
+    for (Done& done : done_) {
+      done.routes.emplace_back(call.decomposition, nullptr);
+    }
+  }
+
+  void carry_out(const Define& call) {
+    file(call.file);
+    require(std::get<SetAttribute>(call.definition).attribute.bytes == operation().values,
+            "a wrong attribute");
+  }
+
+  void carry_out(const Settle& call) {
+    file(call.file);
+    conclude(operation().fails);
+    if (call.how == Settle::How::close) {
+      job_.files.erase(call.file);
+    }
+  }
+
+  void carry_out(const Leave& call) {
+    job_.over = true;
+    if (call.finish) {
+      conclude(false);
+    }
+  }
+
+  void carry_out(const Open&) { job_.files[FileId{call_}]; }
+  void carry_out(const GetAll& call) { conclude(false, file(call.file)[{call.variable, 0}]); }
+  void carry_out(const PutAll&) {}
+
+  JobState& job_;
+  std::vector<Work> works_;
+  Tally& tally_;
+  std::vector<Done> done_;
+  std::size_t item_ = 0;
+  std::uint64_t call_ = 0;
+};
+
+Storage::Storage(Agenda& agenda, std::uint32_t aggregators, const std::vector<Script>& scripts,
+                 Listener listener)
+    : agenda_(agenda), listener_(std::move(listener)) {
+  for (std::uint32_t aggregator = 0; aggregator < aggregators; ++aggregator) {
+    conveyors_.emplace_back(agenda, [this, aggregator] { turn(aggregator); });
+  }
+  for (const Script& script : scripts) {
+    jobs_[script.name].script = &script;
+  }
+}
+
+void Storage::push(std::uint32_t aggregator, Work work) {
+  Conveyor& conveyor = conveyors_[aggregator];
+  const std::string signature = signature_of(work);
+  if (conveyor.pushed == order_.size()) {
+    order_.push_back(signature);
+    ++agenda_.tally["steps"];
+  }
+  const std::string& agreed = order_[conveyor.pushed++];
+  require(signature == agreed, "aggregator ", aggregator, " takes the step '", signature,
+          "' where another takes '", agreed, "'");
+  agenda_.tally["steps queued behind another"] += conveyor.queue.empty() ? 0 : 1;
+  conveyor.queue.push_back(std::move(work));
+  conveyor.thread.wake();
+}
+
+void Storage::turn(std::uint32_t aggregator) {
+  Conveyor& own = conveyors_[aggregator];
+  if (own.queue.empty()) {
+    return;
+  }
+  const std::size_t number = own.pushed - own.queue.size();
+  const bool alone = is_solitary(own.queue.front());
+  const auto has_entered = [&](const Conveyor& each) {
+    return !each.queue.empty() && each.pushed - each.queue.size() == number;
+  };
+  if (!alone && !std::ranges::all_of(conveyors_, has_entered)) {
+    return;
+  }
+  JobState& job = jobs_.at(own.queue.front().name);
+  const std::uint32_t first = alone ? aggregator : 0;
+  std::vector<Work> works;
+  for (std::uint32_t each = first; each < (alone ? first + 1 : conveyors_.size()); ++each) {
+    works.push_back(std::move(conveyors_[each].queue.front()));
+    conveyors_[each].queue.pop_front();
+    conveyors_[each].thread.wake();
+  }
+  // Only the first aggregator to take a step changes the job.
+  JobState replay{job.script, {works[0].limit.call - works[0].items.size(), 0}};
+  const bool is_first = number == steps_done_;
+  steps_done_ += is_first ? 1 : 0;
+  std::vector<Done> done = Step(is_first ? job : replay, std::move(works), agenda_.tally).run();
+  for (std::uint32_t each = 0; each < done.size(); ++each) {
+    listener_(first + each, std::move(done[each]));
+  }
+}
+
+bool Storage::idle() const {
+  return std::ranges::all_of(conveyors_, [](const Conveyor& each) { return each.queue.empty(); });
+}
+
+std::uint64_t Storage::calls_done(const Script& script) const {
+  return jobs_.at(script.name).next.call;
+}
+
+}  // namespace millrace::test
