@@ -1,0 +1,23 @@
+# The headers and modules have a directory of their own, so that they never shadow a real ParallelIO.
+set(interface_directory ${PROJECT_BINARY_DIR}/include/millrace-pio)
+foreach(header pio.h pio_constants.h)
+  configure_file(include/${header} ${interface_directory}/${header} COPYONLY)
+endforeach()
+
+add_library(millrace_pio SHARED
+  src/arrays.cpp src/definitions.cpp src/files.cpp src/map_files.cpp src/systems.cpp src/tables.cpp src/values.cpp)
+add_library(millrace::pio ALIAS millrace_pio)
+target_include_directories(millrace_pio PUBLIC
+  $<BUILD_INTERFACE:${interface_directory}>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/millrace-pio>)
+target_compile_definitions(millrace_pio PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+# A model brings its own MPI, through the compiler wrapper or FindMPI.
+target_link_libraries(millrace_pio PRIVATE millrace MPI::MPI_C)
+set_target_properties(millrace_pio PROPERTIES
+  EXPORT_NAME pio VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
+
+file(RELATIVE_PATH way_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(millrace-pio.pc.in millrace-pio.pc @ONLY)
+install(TARGETS millrace_pio EXPORT millrace)
+install(DIRECTORY ${interface_directory} TYPE INCLUDE)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/millrace-pio.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

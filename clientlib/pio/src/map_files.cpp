@@ -1,0 +1,230 @@
+// Decomposition files, as text and as netCDF.
+#include <algorithm>
+#include <fstream>
+
+#include "transfers.hpp"
+
+namespace millrace::pio {
+namespace {
+
+constexpr int text_version = 2001;
+
+using Entries = std::vector<PIO_Offset>;
+
+void send(const Communicator& comm, const Entries& entries, int rank) {
+  MPI_Send(entries.data(), static_cast<int>(entries.size()), MPI_OFFSET, rank, 0, comm.get());
+}
+
+Entries receive(const Communicator& comm, int rank) {
+  MPI_Status status;
+  int count = 0;
+  MPI_Probe(rank, 0, comm.get(), &status);
+  MPI_Get_count(&status, MPI_OFFSET, &count);
+  Entries entries(count);
+  MPI_Recv(entries.data(), count, MPI_OFFSET, rank, 0, comm.get(), MPI_STATUS_IGNORE);
+  return entries;
+}
+
+void write_line(std::ostream& out, const Entries& entries) {
+  for (const PIO_Offset entry : entries) {
+    out << entry << ' ';
+  }
+  out << '\n';
+}
+
+// Rank 0 holds one rank's map at a time.
+void write_text(const char* path, const Entries& shape, const Entries& map, MPI_Comm given) {
+  require(path != nullptr, PIO_EINVAL, "the path is a null pointer");
+  const Communicator comm(given);
+  if (comm.rank() != 0) {
+    send(comm, map, 0);
+  }
+  comm.on(0, [&] {
+    std::ofstream out(path);
+    out.imbue(std::locale::classic());
+    out << "version " << text_version << " npes " << comm.size() << " ndims " << shape.size() << '\n';
+    write_line(out, shape);
+    for (int rank = 0; rank < comm.size(); ++rank) {
+      const Entries entries = rank == 0 ? map : receive(comm, rank);
+      out << rank << ' ' << entries.size() << '\n';
+      write_line(out, entries);
+    }
+    out.close();
+    require(out.good(), PIO_EIO, "cannot write '", path, "'");
+  });
+}
+
+// Memory follows what the file holds, not what it claims to.
+Entries read_entries(std::istream& in, PIO_Offset count, const char* path) {
+  Entries entries;
+  for (PIO_Offset entry = 0; std::ssize(entries) < count && in >> entry;) {
+    entries.push_back(entry);
+  }
+  require(std::ssize(entries) == count, PIO_EINVAL, "the decomposition in '", path,
+          "' is cut short or damaged");
+  return entries;
+}
+
+// Returns the number of ranks that the file is for.
+int read_heading(std::istream& in, const char* path, Entries& shape) {
+  require(in.good(), PIO_EINVAL, "cannot read '", path, "'");
+  std::string word;
+  int version = 0;
+  int ranks = 0;
+  int ndims = 0;
+  in >> word >> version >> word >> ranks >> word >> ndims;
+  require(in.good() && version == text_version && ranks >= 1, PIO_EINVAL, "'", path,
+          "' is not a decomposition of version ", text_version);
+  shape = read_entries(in, ndims, path);
+  return ranks;
+}
+
+template <class T>
+T* allocate_copy(const Entries& entries) {
+  T* copy = static_cast<T*>(std::calloc(entries.size() + 1, sizeof(T)));
+  require(copy != nullptr, PIO_ENOMEM, "there is no room for a map of ", entries.size());
+  std::ranges::copy(entries, copy);
+  return copy;
+}
+
+std::string text_attribute(const File& file, const char* name) {
+  std::string text = file.has_attribute(name) ? file.attribute(name).text() : "";
+  return text.substr(0, text.find('\0'));
+}
+
+}  // namespace
+}  // namespace millrace::pio
+
+using namespace millrace;
+using namespace millrace::pio;
+
+int PIOc_writemap(const char* path, int ndims, const int* shape, PIO_Offset length, PIO_Offset* map,
+                  MPI_Comm comm) {
+  return guarded([&] {
+    require(ndims >= 0 && length >= 0 && shape != nullptr && (map != nullptr || length == 0), PIO_EINVAL,
+            "a decomposition needs a shape and a map");
+    write_text(path, {shape, shape + ndims}, {map, map + length}, comm);
+  });
+}
+
+int PIOc_write_decomp(const char* path, int iosysid, int ioid, MPI_Comm comm) {
+  return with_system(iosysid, [&](System& system) {
+    const Map& map = map_of(system, ioid);
+    const Extents shape = map.handle.shape();
+    Entries entries;
+    for (const std::int64_t index : map.indices) {
+      entries.push_back(index + 1);
+    }
+    write_text(path, {shape.begin(), shape.end()}, entries, comm);
+  });
+}
+
+int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, PIO_Offset** map,
+                 MPI_Comm given) {
+  return guarded([&] {
+    require(path != nullptr && ndims != nullptr && shape != nullptr && length != nullptr && map != nullptr,
+            PIO_EINVAL, "the path or a place for the result is a null pointer");
+    const Communicator comm(given);
+    std::ifstream in;
+    Entries lengths;
+    Entries mine;
+    int ranks = 0;
+    comm.on(0, [&] {
+      in.imbue(std::locale::classic());
+      in.open(path);
+      ranks = read_heading(in, path, lengths);
+      require(ranks <= comm.size(), PIO_EINVAL, "'", path, "' is for ", ranks, " ranks, and there are ",
+              comm.size());
+    });
+    if (comm.rank() != 0) {
+      lengths = receive(comm, 0);
+      mine = receive(comm, 0);
+    }
+    comm.on(0, [&] {
+      // Every rank is waiting for its map, so damage is reported only after all have had one.
+      std::exception_ptr damage;
+      for (int rank = 0; rank < comm.size(); ++rank) {
+        Entries entries;
+        try {
+          if (rank < ranks && !damage) {
+            const Entries line = read_entries(in, 2, path);
+            require(line[0] == rank, PIO_EINVAL, "'", path, "' lacks the map of rank ", rank);
+            entries = read_entries(in, line[1], path);
+          }
+        } catch (const Failure&) {
+          damage = std::current_exception();
+        }
+        if (rank == 0) {
+          mine = std::move(entries);
+        } else {
+          send(comm, lengths, rank);
+          send(comm, entries, rank);
+        }
+      }
+      if (damage) {
+        std::rethrow_exception(damage);
+      }
+    });
+    answer(ndims, lengths.size());
+    answer(length, mine.size());
+    *shape = allocate_copy<int>(lengths);
+    *map = allocate_copy<PIO_Offset>(mine);
+  });
+}
+
+int PIOc_write_nc_decomp(int iosysid, const char* path, int mode, int ioid, char* title, char* history,
+                         int fortran_order) {
+  return with_system(iosysid, [&](System& system) {
+    require(path != nullptr, PIO_EINVAL, "the path is a null pointer");
+    const std::string_view notes[] = {checked_name(title == nullptr ? "" : title),
+                                      checked_name(history == nullptr ? "" : history)};
+    const Map& map = map_of(system, ioid);
+    const Extents shape = map.handle.shape();
+    const int held = static_cast<int>(map.indices.size());
+    int longest = 0;
+    MPI_Allreduce(&held, &longest, 1, MPI_INT, MPI_MAX, system.comm->get());
+
+    File file = system.job().create(path, {.format = Format::cdf2, .clobber = (mode & PIO_NOCLOBBER) == 0});
+    file.set_attribute("PIO_library_version", "Millrace");
+    file.set_attribute("source", "Millrace");
+    file.set_attribute("title", notes[0]);
+    file.set_attribute("history", notes[1]);
+    file.set_attribute("max_maplen", longest);
+    file.set_attribute("array_order", fortran_order != 0 ? "Fortran" : "C");
+    const Dimension dims = file.add_dimension("dims", std::ssize(shape));
+    const Dimension task = file.add_dimension("task", system.comm->size());
+    const Dimension element = file.add_dimension("map_element", std::max(longest, 1));
+    Variable global_size = file.add_variable<int>("global_size", {dims});
+    Variable maplen = file.add_variable<int>("maplen", {task});
+    Variable entries = file.add_variable<int>("map", {task, element});
+    global_size.put_all(shape);
+    maplen.put(held, {.start = {system.comm->rank()}, .count = {1}});
+    entries.put(map.indices, {.start = {system.comm->rank(), 0}, .count = {1, held}});
+    file.close();
+  });
+}
+
+int PIOc_read_nc_decomp(int iosysid, const char* path, int* ioid, MPI_Comm, int type, char* title,
+                        char* history, int* fortran_order) {
+  return with_system(iosysid, [&](System& system) {
+    require(path != nullptr && ioid != nullptr, PIO_EINVAL, "the path or the id is a null pointer");
+    File file = system.job().open(path);
+    try {
+      const auto lengths = file.variable("maplen").get_all<int>();
+      require(std::ssize(lengths) == system.comm->size(), PIO_EINVAL, "'", path, "' is for ", lengths.size(),
+              " ranks, and there are ", system.comm->size());
+      const int rank = system.comm->rank();
+      const auto shape = file.variable("global_size").get_all<std::int64_t>();
+      auto indices =
+          file.variable("map").get<std::int64_t>({.start = {rank, 0}, .count = {1, lengths[rank]}});
+      answer_name(title, text_attribute(file, "title"));
+      answer_name(history, text_attribute(file, "history"));
+      answer(fortran_order, text_attribute(file, "array_order") == "Fortran");
+      *ioid = add_map(system, type, shape, std::move(indices), 0);
+    } catch (const std::exception&) {
+      file.abandon();
+      throw;
+    }
+    file.close();
+  });
+}

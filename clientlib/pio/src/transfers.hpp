@@ -1,0 +1,49 @@
+// Moving values between a model's memory and a file. The C and the Fortran interface both end here.
+#pragma once
+
+#include <limits>
+
+#include "tables.hpp"
+
+namespace millrace::pio {
+
+// A model's buffer. C does not say how long it is, and its untyped calls leave the type to the file.
+struct Memory {
+  static constexpr std::size_t ample = std::numeric_limits<std::size_t>::max();
+
+  void* data;
+  std::optional<Type> type;
+  std::size_t room = ample;  // in elements
+};
+
+template <class T>
+Memory memory_at(const T* data) {
+  if constexpr (std::is_void_v<T>) {
+    return {const_cast<T*>(data), std::nullopt};
+  } else {
+    return {const_cast<T*>(data), type_of<T>()};
+  }
+}
+
+// The type to take `memory` for, beside values that are stored as `stored`.
+Type type_in_memory(const OpenFile& file, const Memory& memory, Type stored, const std::string& name);
+
+void put_attribute(OpenFile& file, int varid, const char* name, int type, PIO_Offset length,
+                   const Memory& from);
+void get_attribute(OpenFile& file, int varid, const char* name, const Memory& to);
+void get_fill_value(OpenFile& file, FileVariable& variable, int* no_fill, const Memory& to);
+
+// An empty count reaches to the present end of each dimension. Text that is shorter than its slab is padded
+// with NULs, and text that is longer than its buffer is cut.
+void put_slab(OpenFile& file, Variable& variable, Slab slab, const Memory& from);
+void get_slab(OpenFile& file, const Variable& variable, Slab slab, const Memory& to);
+
+// At the variable's current frame.
+void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill);
+void read_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& to);
+
+// Collective. `indices` count from 0.
+int add_map(System& system, int type, const Extents& shape, std::vector<std::int64_t> indices,
+            int rearranger);
+
+}  // namespace millrace::pio

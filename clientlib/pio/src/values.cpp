@@ -1,0 +1,338 @@
+// Attributes, and the values of variables that are not decomposed. Those of the system's root are stored.
+#include <algorithm>
+
+#include "transfers.hpp"
+
+namespace millrace::pio {
+namespace {
+
+constexpr const char* fill_attribute = "_FillValue";
+
+Attributes& owner_of(OpenFile& file, int varid) {
+  return varid == PIO_GLOBAL ? static_cast<Attributes&>(file.handle) : file.variable(varid).handle;
+}
+
+Value attribute_of(OpenFile& file, int varid, const char* name) {
+  const Attributes& owner = owner_of(file, varid);
+  if (!owner.has_attribute(checked_name(name))) {
+    const std::string whose = varid == PIO_GLOBAL ? "" : file.variable(varid).handle.name();
+    require(false, PIO_ENOTATT, file.handle.path(), " has no attribute '", whose, ":", name, "'");
+  }
+  return owner.attribute(name);
+}
+
+std::vector<std::string> strings_at(const void* data, std::size_t count) {
+  std::vector<std::string> strings;
+  for (const char* text : std::span(static_cast<const char* const*>(data), count)) {
+    strings.emplace_back(text == nullptr ? "" : text);
+  }
+  return strings;
+}
+
+// As in netCDF, the caller frees each string.
+void give_strings(const std::vector<std::string>& strings, void* data) {
+  std::ranges::transform(strings, static_cast<char**>(data),
+                         [](const std::string& text) { return strdup(text.c_str()); });
+}
+
+// Collective. The root converts its values, and hands them to `store` even if some did not fit: netCDF
+// reports that, but keeps the file.
+void convert_and_store(const OpenFile& file, const std::string& name, const Input& values, Type type,
+                       const std::function<void(std::string&)>& store) {
+  const System& system = *file.system;
+  std::string bytes;
+  try {
+    system.comm->on(system.root, [&] {
+      bytes.resize(values.count * size_of(type));
+      Value(values).copy_to({type, bytes.data(), values.count});
+    });
+  } catch (const Failure& failure) {
+    if (failure.status() == PIO_ERANGE) {
+      store(bytes);
+    }
+    require(false, failure.status(), file.handle.path(), ", '", name, "': ", failure.what());
+  }
+  store(bytes);
+}
+
+void give_value(const OpenFile& file, const Value& value, const std::string& name, const Memory& to) {
+  require(to.data != nullptr, PIO_EINVAL, "the buffer for '", name, "' is a null pointer");
+  const Type type = type_in_memory(file, to, value.type(), name);
+  if (type == Type::string) {
+    give_strings(value.strings(), to.data);
+  } else if (type == Type::text) {
+    value.bytes().copy(static_cast<char*>(to.data), to.room);
+  } else {
+    require(value.count() <= to.room, PIO_EINVAL, file.handle.path(), ": '", name, "' has ", value.count(),
+            " values, and the buffer holds ", to.room);
+    value.copy_to({type, to.data, value.count()});
+  }
+}
+
+// Completes the slab, tells netCDF's three errors of bounds apart, and returns the number of elements.
+std::size_t measure(const OpenFile& file, const Variable& variable, Slab& slab, bool may_grow) {
+  const Extents shape = variable.shape();
+  slab.start.resize(shape.size());
+  std::size_t elements = 1;
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    const bool grows = may_grow && d == 0 && variable.has_records();
+    const std::int64_t stride = slab.stride.empty() ? 1 : slab.stride[d];
+    require(stride >= 1, PIO_ESTRIDE, file.handle.path(), ": a stride in variable '", variable.name(),
+            "' is ", stride);
+    if (slab.count.size() == d) {
+      slab.count.push_back(std::max<std::int64_t>(0, (shape[d] - slab.start[d] + stride - 1) / stride));
+    }
+    const bool inside = slab.start[d] < shape[d] || (slab.start[d] == shape[d] && slab.count[d] == 0);
+    require(slab.start[d] >= 0 && (grows || inside), PIO_EINVALCOORDS, file.handle.path(), ": start ",
+            slab.start[d], " is outside a dimension of length ", shape[d], " in variable '", variable.name(),
+            "'");
+    require(
+        slab.count[d] >= 0 && (grows || slab.count[d] <= (shape[d] - slab.start[d] + stride - 1) / stride),
+        PIO_EEDGE, file.handle.path(), ": start ", slab.start[d], " and count ", slab.count[d],
+        " pass the end of a dimension of length ", shape[d], " in variable '", variable.name(), "'");
+    elements *= slab.count[d];
+  }
+  return elements;
+}
+
+void check_room(const OpenFile& file, const Variable& variable, const Memory& memory, Type type,
+                std::size_t needed) {
+  require(type == Type::text || needed <= memory.room, PIO_EINVAL, file.handle.path(), ": ", needed,
+          " values of variable '", variable.name(), "' were asked for, and the buffer holds ", memory.room);
+}
+
+// What a call of the C interface gives. A null list is left to its default.
+struct Bounds {
+  const PIO_Offset* start = nullptr;
+  const PIO_Offset* count = nullptr;
+  const PIO_Offset* stride = nullptr;
+  bool one_element = false;
+
+  Slab slab(const Variable& variable) const {
+    const std::size_t rank = variable.dimensions().size();
+    const auto list = [&](const PIO_Offset* first) {
+      return Extents(std::span(first, first == nullptr ? 0 : rank));
+    };
+    return {list(start), one_element ? Extents(std::vector(rank, 1)) : list(count), list(stride)};
+  }
+};
+
+int put(int ncid, int varid, const Bounds& bounds, const Memory& from) {
+  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+    put_slab(file, variable.handle, bounds.slab(variable.handle), from);
+  });
+}
+
+int get(int ncid, int varid, const Bounds& bounds, const Memory& to) {
+  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+    get_slab(file, variable.handle, bounds.slab(variable.handle), to);
+  });
+}
+
+int put_att(int ncid, int varid, const char* name, int type, PIO_Offset length, const Memory& from) {
+  return with_file(ncid, [&](OpenFile& file) { put_attribute(file, varid, name, type, length, from); });
+}
+
+int get_att(int ncid, int varid, const char* name, const Memory& to) {
+  return with_file(ncid, [&](OpenFile& file) { get_attribute(file, varid, name, to); });
+}
+
+}  // namespace
+
+Type type_in_memory(const OpenFile& file, const Memory& memory, Type stored, const std::string& name) {
+  const Type type = memory.type.value_or(stored);
+  const auto is_number = [](Type each) { return each != Type::text && each != Type::string; };
+  require(type == stored || (is_number(type) && is_number(stored)), PIO_ECHAR, file.handle.path(), ": '",
+          name, "' does not convert between text and numbers");
+  // The two oldest formats have one type for bytes, with or without a sign.
+  const bool narrow = file.handle.format() == Format::cdf1 || file.handle.format() == Format::cdf2;
+  return narrow && type == Type::uint8 && stored == Type::int8 ? stored : type;
+}
+
+void put_attribute(OpenFile& file, int varid, const char* name, int type, PIO_Offset length,
+                   const Memory& from) {
+  checked_name(name);
+  require(length >= 0 && from.data != nullptr, PIO_EINVAL, "attribute '", name, "' lacks its values");
+  file.require_writable();
+  Attributes& owner = owner_of(file, varid);
+  const Type stored = checked_type(type);
+  const Type given = type_in_memory(file, from, stored, name);
+  if (stored == Type::string) {
+    owner.set_attribute(name, strings_at(from.data, length));
+    return;
+  }
+  // Inquiries are answered on each rank, so each must hold what the file holds.
+  convert_and_store(file, name, {given, from.data, static_cast<std::size_t>(length)}, stored,
+                    [&](std::string& bytes) {
+                      file.system->comm->broadcast(file.system->root, bytes);
+                      owner.set_attribute(name, Input(stored, bytes.data(), bytes.size() / size_of(stored)));
+                    });
+}
+
+void get_attribute(OpenFile& file, int varid, const char* name, const Memory& to) {
+  const Value value = attribute_of(file, varid, name);
+  give_value(file, value, name, to);
+}
+
+void get_fill_value(OpenFile& file, FileVariable& variable, int* no_fill, const Memory& to) {
+  answer(no_fill, !variable.fills);
+  if (to.data != nullptr) {
+    give_value(file, variable.handle.fill_value(), fill_attribute, to);
+  }
+}
+
+void put_slab(OpenFile& file, Variable& variable, Slab slab, const Memory& from) {
+  require(from.data != nullptr, PIO_EINVAL, "the buffer for '", variable.name(), "' is a null pointer");
+  file.require_writable();
+  const Type stored = variable.type();
+  const Type type = type_in_memory(file, from, stored, variable.name());
+  const std::size_t count = measure(file, variable, slab, true);
+  check_room(file, variable, from, type, count);
+  if (type == Type::string) {
+    variable.put_all(file.system->is_root() ? strings_at(from.data, count) : std::vector<std::string>(),
+                     slab);
+  } else if (type == stored) {
+    variable.put_all({type, from.data, std::min(count, from.room)}, slab);
+  } else {
+    convert_and_store(file, variable.name(), {type, from.data, count}, stored, [&](std::string& bytes) {
+      variable.put_all({stored, bytes.data(), bytes.size() / size_of(stored)}, slab);
+    });
+  }
+}
+
+void get_slab(OpenFile& file, const Variable& variable, Slab slab, const Memory& to) {
+  require(to.data != nullptr, PIO_EINVAL, "the buffer for '", variable.name(), "' is a null pointer");
+  const Type type = type_in_memory(file, to, variable.type(), variable.name());
+  const std::size_t count = measure(file, variable, slab, false);
+  check_room(file, variable, to, type, count);
+  if (type == Type::string) {
+    give_strings(variable.get_strings_all(slab), to.data);
+  } else if (count > to.room) {
+    std::copy_n(variable.get_all<char>(slab).begin(), to.room, static_cast<char*>(to.data));
+  } else {
+    variable.get_all({type, to.data, count}, slab);
+  }
+}
+
+}  // namespace millrace::pio
+
+using namespace millrace;
+using namespace millrace::pio;
+
+int PIOc_put_att(int ncid, int varid, const char* name, nc_type type, PIO_Offset length, const void* values) {
+  return put_att(ncid, varid, name, type, length, memory_at(values));
+}
+
+int PIOc_put_att_text(int ncid, int varid, const char* name, PIO_Offset length, const char* text) {
+  return put_att(ncid, varid, name, PIO_CHAR, length, memory_at(text));
+}
+
+int PIOc_get_att(int ncid, int varid, const char* name, void* values) {
+  return get_att(ncid, varid, name, memory_at(values));
+}
+
+int PIOc_get_att_text(int ncid, int varid, const char* name, char* text) {
+  return get_att(ncid, varid, name, memory_at(text));
+}
+
+int PIOc_inq_att(int ncid, int varid, const char* name, nc_type* type, PIO_Offset* length) {
+  return with_file(ncid, [&](OpenFile& file) {
+    const Value value = attribute_of(file, varid, name);
+    answer(type, value.type());
+    answer(length, value.count());
+  });
+}
+
+int PIOc_inq_atttype(int ncid, int varid, const char* name, nc_type* type) {
+  return PIOc_inq_att(ncid, varid, name, type, nullptr);
+}
+
+int PIOc_inq_attlen(int ncid, int varid, const char* name, PIO_Offset* length) {
+  return PIOc_inq_att(ncid, varid, name, nullptr, length);
+}
+
+int PIOc_inq_attid(int ncid, int varid, const char* name, int* number) {
+  return with_file(ncid, [&](OpenFile& file) {
+    attribute_of(file, varid, name);
+    const std::vector<std::string> names = owner_of(file, varid).attribute_names();
+    answer(number, std::ranges::find(names, name) - names.begin());
+  });
+}
+
+int PIOc_inq_attname(int ncid, int varid, int number, char* name) {
+  return with_file(ncid, [&](OpenFile& file) {
+    const std::vector<std::string> names = owner_of(file, varid).attribute_names();
+    require(number >= 0 && number < std::ssize(names), PIO_ENOTATT, file.handle.path(),
+            " has no attribute number ", number, " there");
+    answer_name(name, names[number]);
+  });
+}
+
+int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name) {
+  return with_file(ncid, [&](OpenFile& file) {
+    checked_name(new_name);
+    const Value value = attribute_of(file, varid, name);
+    file.require_writable();
+    Attributes& owner = owner_of(file, varid);
+    require(!owner.has_attribute(new_name), PIO_ENAMEINUSE, file.handle.path(), " already has an attribute '",
+            new_name, "' there");
+    owner.set_attribute(new_name, value);
+    owner.remove_attribute(name);
+  });
+}
+
+int PIOc_del_att(int ncid, int varid, const char* name) {
+  return with_file(ncid, [&](OpenFile& file) {
+    attribute_of(file, varid, name);
+    file.require_writable();
+    owner_of(file, varid).remove_attribute(name);
+  });
+}
+
+int PIOc_def_var_fill(int ncid, int varid, int mode, const void* value) {
+  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+    require(mode == PIO_NOFILL || (mode == PIO_FILL && value != nullptr), PIO_EINVAL, "variable '",
+            variable.handle.name(), "' needs PIO_NOFILL, or PIO_FILL and a value");
+    if (mode == PIO_FILL) {
+      put_attribute(file, varid, fill_attribute, static_cast<int>(variable.handle.type()), 1,
+                    memory_at(value));
+    }
+    variable.fills = mode == PIO_FILL;
+  });
+}
+
+int PIOc_inq_var_fill(int ncid, int varid, int* no_fill, void* value) {
+  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+    get_fill_value(file, variable, no_fill, memory_at(value));
+  });
+}
+
+#define DEFINE_ATTRIBUTES(suffix, T)                                                               \
+  int PIOc_put_att##suffix(int ncid, int varid, const char* name, nc_type type, PIO_Offset length, \
+                           const T* values) {                                                      \
+    return put_att(ncid, varid, name, type, length, memory_at(values));                            \
+  }                                                                                                \
+  int PIOc_get_att##suffix(int ncid, int varid, const char* name, T* values) {                     \
+    return get_att(ncid, varid, name, memory_at(values));                                          \
+  }
+MILLRACE_PIO_NUMBERS(DEFINE_ATTRIBUTES)
+
+#define DEFINE_SLABS(verb, suffix, Pointer)                                                             \
+  int PIOc_##verb##_var##suffix(int ncid, int varid, Pointer values) {                                  \
+    return verb(ncid, varid, {}, memory_at(values));                                                    \
+  }                                                                                                     \
+  int PIOc_##verb##_var1##suffix(int ncid, int varid, const PIO_Offset* index, Pointer value) {         \
+    return verb(ncid, varid, {.start = index, .one_element = true}, memory_at(value));                  \
+  }                                                                                                     \
+  int PIOc_##verb##_vara##suffix(int ncid, int varid, const PIO_Offset* start, const PIO_Offset* count, \
+                                 Pointer values) {                                                      \
+    return verb(ncid, varid, {start, count}, memory_at(values));                                        \
+  }                                                                                                     \
+  int PIOc_##verb##_vars##suffix(int ncid, int varid, const PIO_Offset* start, const PIO_Offset* count, \
+                                 const PIO_Offset* stride, Pointer values) {                            \
+    return verb(ncid, varid, {start, count, stride}, memory_at(values));                                \
+  }
+#define DEFINE_PUT_AND_GET(suffix, T) \
+  DEFINE_SLABS(put, suffix, const T*) \
+  DEFINE_SLABS(get, suffix, T*)
+MILLRACE_PIO_ELEMENTS(DEFINE_PUT_AND_GET)

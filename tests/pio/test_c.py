@@ -1,0 +1,77 @@
+"""The C interface, through model.c."""
+import subprocess
+
+import netCDF4
+import numpy as np
+from harness import DATA_MODELS, PATIENCE, open_raw, text_map
+from pio_harness import ModelTest, launch
+
+DEALT = [[11, 7, 3], [10, 6, 2], [9, 5, 1], [8, 4, -1]]
+SHORT_FILL = netCDF4.default_fillvals["i2"]
+
+
+def frames(count):
+    values = 100 * np.arange(count)[:, None] + np.arange(12)
+    values[:, 0] = -1
+    return values.reshape(count, 3, 4).tolist()
+
+
+class CTest(ModelTest):
+    program = "pio_model_c"
+
+    def test_every_io_type(self):
+        self.model("formats")
+        for name, data_model in dict(DATA_MODELS, deflated="NETCDF4").items():
+            with self.subTest(name), open_raw(self.directory / f"{name}.nc") as file:
+                self.assertEqual(file.data_model, data_model)
+                self.assertEqual(file["T"][:].tolist(), frames(3))
+                self.assertEqual(file["T"].ncattrs(), ["_FillValue", "units", "range"])
+                self.assertEqual((file["T"].range.dtype, file["T"].range.tolist()), (np.float32, [1.5, 2.5]))
+                self.assertEqual(file["time"][:2].tolist(), [1, 1.5])
+                self.assertEqual(file["x"][:].tolist(), [SHORT_FILL, 1, SHORT_FILL, 7])
+                self.assertEqual(file.writer, 1)
+        with open_raw(self.directory / "deflated.nc") as file:
+            self.assertEqual((file["T"].chunking(), file["T"].filters()["complevel"]), ([1, 3, 2], 2))
+
+    def test_frames_of_a_fixed_dimension_and_several_variables_at_once(self):
+        self.model("fixed_time", "several_at_once")
+        self.assertEqual(self.values("fixed.nc", "T"), frames(3))
+        self.assertEqual(self.values("multi.nc", "T"), [[[0, 1, 2, 3]] * 3, [[-1] * 4] * 3])
+        self.assertEqual(self.values("multi.nc", "U")[1], [[row + x for x in range(4)] for row in (10, 20, 30)])
+
+    def test_decomposition_files_and_returned_errors(self):
+        expected = text_map((4, 3), DEALT)
+        (self.directory / "short.txt").write_text(expected[:-8])
+        result = self.model("map_files", "errors", status=1)  # two files could not be created
+        self.assertEqual(result.stdout.split(), ["finished"] * 4, result.stderr)
+        for name in "map.txt", "copy.txt":
+            self.assertEqual((self.directory / name).read_text().split(), expected.split())
+        self.assertEqual(self.values("map.nc", "map"), DEALT)
+        self.assertEqual(self.values("survivor.nc", "small"), [1, SHORT_FILL, 3, 4])
+        self.assertEqual(self.values("survivor.nc", "T"), frames(1))
+
+    def test_an_error_ends_the_program_by_default(self):
+        result = self.model("fatal", status=1)
+        self.assertRegex(result.stderr, r"millrace-pio: .*absent\.nc.*No such file")
+        self.assertNotIn("finished", result.stdout)
+
+    def test_without_a_server_the_error_says_how_to_start_one(self):
+        result = subprocess.run(launch(self.program, "formats"), cwd=self.directory, env=self.environment,
+                                capture_output=True, text=True, timeout=PATIENCE, check=False)
+        self.assertNotEqual(result.returncode, 0)
+        self.assertIn("millrace run -- COMMAND", result.stderr)
+
+    def test_systems_on_parts_of_the_world(self):
+        self.model("halves", "components")
+        expected = {"even.nc": [0, 2], "first.nc": [1], "odd.nc": [1, 3], "second.nc": [2, 3]}
+        self.assertEqual({name: self.values(name, "rank") for name in self.files()}, expected)
+
+    def test_closing_without_waiting(self):
+        self.environment["MILLRACE_PIO_CLOSE"] = "async"
+        self.model("unhurried_close")
+        self.assertEqual(self.files(), ["next.nc", "unhurried.nc"])
+        self.assertEqual(self.values("unhurried.nc", "T"), frames(1))
+
+    def test_a_misspelt_setting_is_refused(self):
+        self.environment["MILLRACE_PIO_CLOSE"] = "later"
+        self.assertIn("must be wait or async", self.model("formats", status=1).stderr)
