@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
 #include <numeric>
 #include <random>
@@ -74,7 +75,7 @@ void copy(State& state) {
   const Bytes from = field(Type::float64);
   Bytes to(from.size());
   benchmark::DoNotOptimize(to.data());
-  measure(state, from.size(), [&] { std::ranges::copy(from, to.begin()); });
+  measure(state, from.size(), [&] { std::memcpy(to.data(), from.data(), from.size()); });
 }
 
 void pack(State& state, Type type, const proto::Selection& cells) {

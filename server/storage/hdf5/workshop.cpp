@@ -8,13 +8,14 @@ namespace {
 constexpr std::size_t most_threads = 16;
 constexpr std::size_t wave_bytes_per_thread = 8U << 20;  // a longer wave only falls out of the cache
 
-// An aggregator that is bound to cores has them to itself. Otherwise it gets its part of the node's.
+// Twice the aggregator's part of the node's cores: a file's owner compresses after it has stored a wave, when
+// its neighbours are waiting for it.
 std::size_t thread_count(const Team& team) {
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(team.comm(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   const std::size_t neighbours = Team(node).size();
   MPI_Comm_free(&node);
-  const std::size_t part = std::thread::hardware_concurrency() / neighbours;
+  const std::size_t part = std::size_t{2} * std::thread::hardware_concurrency() / neighbours;
   return std::clamp<std::size_t>(std::min(part, codec::usable_cores()), 1, most_threads);
 }
 
