@@ -1,0 +1,129 @@
+// The decoders of packets, maps and schemas, and what is first done with their results.
+#include <algorithm>
+#include <cstring>
+
+#include "proto/link.hpp"
+#include "proto/shares.hpp"
+#include "tests/fuzz/promises.hpp"
+#include "tests/unit/fields.hpp"
+
+namespace millrace::fuzz {
+namespace {
+
+using namespace proto;
+
+constexpr std::size_t payloads = 8;
+
+Envelope decode_with_payloads(const std::string& bytes) {
+  Packet packet(1 + payloads, Bytes::of("payload"));
+  packet.front() = Bytes::of(bytes);
+  return decode_packet(std::move(packet));
+}
+
+std::string encode_all(const Envelope& envelope) {
+  std::string bytes = encode(envelope.header);
+  for (const Message& message : envelope.messages) {
+    bytes += encode(message);
+  }
+  return bytes;
+}
+
+template <class Action>
+bool accepts(Action action) {
+  try {
+    action();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Schema small_schema(Format format) {
+  Schema schema(format);
+  schema.apply(Dimension{"time", 0, true});
+  schema.apply(Dimension{"cell", 6});
+  schema.apply(Variable{"T", Type::float32, {DimensionId{0}, DimensionId{1}}});
+  return schema;
+}
+
+void use(const Request& request, Schema& schema) {
+  std::visit(Overloaded{[&](const Define& call) { schema.apply(call.definition); },
+                        [&](const Transfer& call) { schema.note_write(call.variable, call.record, {6}); },
+                        [&](const GetAll& call) { schema.note_put(call.variable, call.slab); },
+                        [](const Decompose& call) {
+                          const Shares shares(call.shape, 3, 1000);
+                          promise(shares.block(2, shares.rounds() - 1).end == shares.elements(),
+                                  "blocks cover the array");
+                        },
+                        [](const auto&) {}},
+             request);
+}
+
+void try_packet(const std::string& bytes) {
+  Envelope envelope;
+  if (!accepts([&] { envelope = decode_with_payloads(bytes); })) {
+    return;
+  }
+  const std::string again = encode_all(envelope);
+  promise(encode_all(decode_with_payloads(again)) == again, "a decoded packet can be passed on");
+  for (const Message& message : envelope.messages) {
+    if (const auto* calls = std::get_if<Calls>(&message.body)) {
+      Schema schema = small_schema(static_cast<Format>(index_of(message.job) % 4));
+      for (const Call& call : calls->calls) {
+        promise(describe(call.request).starts_with(kind_of(fingerprint(call.request))),
+                "a call keeps its kind");
+        accepts([&] { use(call.request, schema); });
+      }
+    }
+  }
+  Link link;
+  link.send({.body = Piece{}});
+  link.take_packets();
+  accepts([&] { link.receive(std::move(envelope)); });
+  link.take_packets();
+}
+
+void try_schema(const std::string& bytes) {
+  accepts([&] {
+    const Schema schema = decode_schema(bytes);
+    for (std::uint32_t variable = 0; variable < schema.variables().size(); ++variable) {
+      schema.record_shape(VariableId{variable});
+      fill_value(schema[VariableId{variable}]);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace millrace::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace millrace;
+  const std::string bytes(data, data + size);
+  fuzz::try_packet(bytes);
+  fuzz::try_schema(bytes);
+  fuzz::accepts([&] { proto::decode_map(bytes); });
+  return 0;
+}
+
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
+
+// Now and then it starts afresh from a well-formed input, which chance alone would take long to find.
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t room,
+                                               unsigned seed) {
+  using namespace millrace;
+  if (seed % 32 != 0) {
+    return LLVMFuzzerMutate(data, size, room);
+  }
+  test::Dice dice(seed);
+  proto::Calls calls;
+  test::Inventor{dice}(calls);
+  proto::Message message{.body = calls};
+  if (dice.one_in(2)) {
+    test::Inventor{dice}(message);
+  }
+  const std::string bytes = dice.one_in(20) ? encode(fuzz::small_schema(Format::netcdf4))
+                                            : fuzz::encode_all({{.number = 1}, {message}});
+  size = std::min(room, bytes.size());
+  std::memcpy(data, bytes.data(), size);
+  return size;
+}

@@ -1,0 +1,29 @@
+// Any input may be refused with an Error. What is accepted must keep these promises.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "launch/maps/map.hpp"
+
+namespace millrace::fuzz {
+
+inline void promise(bool kept, const char* what) {
+  if (!kept) {
+    std::fprintf(stderr, "broken promise: %s\n", what);
+    std::abort();
+  }
+}
+
+inline void check_map(const launch::Map& map) {
+  promise(!map.shape.empty() && !map.ranks.empty(), "a map has a shape and a rank");
+  const launch::Census census = launch::take_census(map);
+  for (const auto& indices : map.ranks) {
+    for (const std::int64_t index : indices) {
+      promise(index == -1 || static_cast<std::uint64_t>(index) < census.cells, "an index lies in its shape");
+    }
+  }
+  promise(census.holes <= census.cells, "a map has no more holes than cells");
+}
+
+}  // namespace millrace::fuzz
