@@ -1,5 +1,5 @@
-#The parts of the core that need no socket and no MPI, compiled a second time with sanitizers.Unoptimised and
-#as one unit, that takes a fraction of their first compilation.The rest comes from the product's libraries.
+# The parts of the core that need no socket and no MPI, compiled a second time with sanitizers. Unoptimised and
+# as one unit, that takes a fraction of their first compilation. The rest comes from the product's libraries.
 set(pure
   proto/arena.cpp proto/calls.cpp proto/elements.cpp proto/link.cpp proto/names.cpp proto/selection.cpp
   proto/shape.cpp proto/shares.cpp proto/wire/decode.cpp proto/wire/encode.cpp proto/wire/requests.cpp
@@ -13,7 +13,7 @@ set_target_properties(unit_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE
 target_include_directories(unit_core PUBLIC ${PROJECT_SOURCE_DIR}/clientlib/include)
 target_include_directories(unit_core SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/proto/generated)
 target_link_libraries(unit_core PUBLIC millrace_proto PRIVATE PkgConfig::Utf8proc protobuf::libprotobuf-lite)
-#In one unit, the private names of one file would shadow those of another.
+# In one unit, the private names of one file would shadow those of another.
 target_compile_options(unit_core PRIVATE -w)
 
 include(CheckLinkerFlag)
