@@ -74,9 +74,7 @@ Words mpiexec_by_node() {
 
 Configuration fit_to_allocation(Configuration configuration, const Words& model) {
   const auto choose = [&](std::string_view name, const std::string& text) {
-    if (!configuration.was_given(name)) {
-      configuration.set(*std::ranges::find(all_settings(), name, &Setting::name), text, "the allocation");
-    }
+    configuration.choose(name, text, "the allocation");
   };
   const std::uint32_t nodes = count_nodes();
   if (nodes > 1) {

@@ -23,6 +23,9 @@ struct Invocation {
   std::vector<std::string> program;  // what followed "--"
 };
 
+// Throws unless they name a contact file.
+const server::Settings& settings_with_contact(const Invocation& invocation);
+
 struct Command {
   std::string name;
   std::string help;   // empty for one that only Millrace itself runs
@@ -34,6 +37,7 @@ struct Command {
 
 Command run_command();
 Command serve_command();
+Command status_command();
 Command stop_command();
 Command bench_command();
 Command copy_command();

@@ -7,8 +7,8 @@
 int main(int argc, char** argv) {
   using namespace millrace::launch;
   try {
-    return dispatch({run_command(), serve_command(), stop_command(), bench_command(), copy_command(),
-                     decomp_command(), plan_command(), doctor_command(), examine_command()},
+    return dispatch({run_command(), serve_command(), status_command(), stop_command(), bench_command(),
+                     copy_command(), decomp_command(), plan_command(), doctor_command(), examine_command()},
                     {argv + 1, argv + argc});
   } catch (const Interrupted& interrupted) {
     std::fprintf(stderr, "millrace: %s\n", interrupted.what());

@@ -78,7 +78,8 @@ Command run_command() {
                        [dry](const std::string&) { *dry = true; }}},
           .takes_program = true,
           .execute = [dry](const Invocation& given) {
-            const Invocation fitted{fit_to_allocation(given.configuration, given.program), given.program};
+            Invocation fitted{fit_to_allocation(given.configuration, given.program), given.program};
+            fitted.configuration.choose("summary", "true", "run");
             if (*dry) {
               print_dry_run(std::cout, fitted);
               return 0;

@@ -12,13 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const server::Settings& settings_with_contact(const Invocation& invocation) {
-  if (invocation.configuration.server.contact.empty()) {
-    proto::fail(ErrorCode::invalid, "name the server's contact file with --contact or MILLRACE_CONTACT");
-  }
-  return invocation.configuration.server;
-}
-
 int stop(const Invocation& invocation) {
   const server::Settings& settings = settings_with_contact(invocation);
   // Unlike a signal, a request is not followed by SIGKILL, and so can afford to wait.
@@ -38,6 +31,13 @@ int stop(const Invocation& invocation) {
 }
 
 }  // namespace
+
+const server::Settings& settings_with_contact(const Invocation& invocation) {
+  if (invocation.configuration.server.contact.empty()) {
+    proto::fail(ErrorCode::invalid, "name the server's contact file with --contact or MILLRACE_CONTACT");
+  }
+  return invocation.configuration.server;
+}
 
 Command serve_command() {
   return {.name = "serve",

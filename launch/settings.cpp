@@ -71,7 +71,7 @@ void add_hints(Configuration& configuration, Text text) {
 
 // A setting is added here and nowhere else.
 const std::vector<Setting> table{
-    {"contact", "FILE", scope::server | scope::admin | scope::planned,
+    {"contact", "FILE", scope::server | scope::admin | scope::observer | scope::planned,
      "The file through which clients find the server",
      [](Configuration& c, Text text) { c.server.contact = parse_path(text); }},
     {"aggregators", "N", scope::sidecar | scope::planned, "Server processes to start (1)",
@@ -87,7 +87,7 @@ const std::vector<Setting> table{
      [](Configuration& c, Text text) { c.server.rearranger = proto::parse_rearranger(text); }},
     {"interface", "NAME", scope::server, "The network interface or address that TCP listens on (lo)",
      [](Configuration& c, Text text) { c.server.interface = parse_word(text); }},
-    {"timeout", "TIME", scope::server | scope::client | scope::admin | scope::per_job,
+    {"timeout", "TIME", scope::server | scope::client | scope::admin | scope::observer | scope::per_job,
      "Silence after which a process counts as dead (60s)",
      [](Configuration& c, Text text) { c.server.timeout = parse_positive_duration(text); }},
     {"join-timeout", "TIME", scope::server, "Time for all ranks of a job to connect (10min)",
@@ -121,6 +121,15 @@ const std::vector<Setting> table{
      add_hints},
     {"verify", "", scope::server | scope::examined, "Read each write back, and compare",
      [](Configuration& c, Text text) { c.server.storage.verify = parse_truth(text); }},
+    {"summary", "", scope::server, "At the end, say where the time went; --summary=false silences run",
+     [](Configuration& c, Text text) { c.server.account.summary = parse_truth(text); }},
+    {"trace", "FILE", scope::server, "At the end, write a timeline that Perfetto opens",
+     [](Configuration& c, Text text) { c.server.account.trace = parse_path(text); }},
+    {"trace-memory", "SIZE", scope::server,
+     "What each aggregator keeps of the trace; the oldest goes (16MiB)",
+     [](Configuration& c, Text text) { c.server.account.trace_memory = size_at_least(text, 4096); }},
+    {"report", "FILE.html", scope::server, "At the end, write a page with the timeline and the load",
+     [](Configuration& c, Text text) { c.server.account.report = parse_path(text); }},
     {"staging", "SIZE", scope::client | scope::planned | scope::examined,
      "Each client's budget for data not yet sent (64MiB)",
      [](Configuration& c, Text text) { c.staging = size_at_least(text, proto::limits::least_staging); }},
@@ -155,6 +164,12 @@ void Configuration::set(const Setting& setting, const std::string& text, const s
 
 bool Configuration::was_given(std::string_view name) const {
   return std::ranges::any_of(given, [&](const Given& each) { return each.setting->name == name; });
+}
+
+void Configuration::choose(std::string_view name, const std::string& text, const std::string& source) {
+  if (!was_given(name)) {
+    set(*std::ranges::find(table, name, &Setting::name), text, source);
+  }
 }
 
 void apply_environment(Configuration& configuration, Scopes scopes) {

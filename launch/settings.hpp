@@ -24,6 +24,7 @@ constexpr Scopes per_job = 16;    // the server's, but a job may choose otherwis
 constexpr Scopes standing = 32;   // the server's, but never a sidecar's
 constexpr Scopes planned = 64;    // what a plan takes into account
 constexpr Scopes examined = 128;  // what the doctor tries
+constexpr Scopes observer = 256;  // how a running server is looked at
 constexpr Scopes with_own_ranks = server | sidecar | client | admin;
 constexpr Scopes all = ~0U;
 }  // namespace scope
@@ -63,6 +64,9 @@ struct Configuration {
 
   // Throws an Error that begins with `source` if `text` is not valid.
   void set(const Setting& setting, const std::string& text, const std::string& source);
+
+  // The same, unless the user has given the setting.
+  void choose(std::string_view name, const std::string& text, const std::string& source);
 
   bool was_given(std::string_view name) const;
 };

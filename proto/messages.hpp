@@ -179,9 +179,18 @@ struct End {
   std::optional<Error> error;
 };
 
+// How a rank's time went, in microseconds.
+struct Timesheet {
+  std::uint64_t connected_us = 0;  // from connect() on
+  std::uint64_t blocked_us = 0;    // of that, inside the library's calls
+  std::uint64_t staging_us = 0;    // of that, waiting for room in staging
+  std::uint64_t results_us = 0;    // and waiting for the server to carry out a call
+};
+
 // Rank -> home.
 struct Goodbye {
   bool complete = false;  // everything that it staged has been delivered
+  Timesheet timesheet;
 };
 
 // Observer or aggregator -> sequencer.

@@ -139,6 +139,12 @@ void Aggregator::delivered(JobId job, const Piece& piece) {
   }
 }
 
+void Aggregator::left(const Caller& caller, const Goodbye& goodbye) {
+  if (caller.hello.role == Hello::Role::home) {
+    logbook_.left(caller.job, caller.hello.rank, goodbye.timesheet);
+  }
+}
+
 void Aggregator::lost(const Caller& caller, const std::string& how) {
   if (caller.hello.role == Hello::Role::aggregator) {
     doom_.emplace(ErrorCode::connection,
@@ -171,6 +177,7 @@ void Aggregator::from_sequencer(Message message) {
   const JobId id = message.job;
   if (const auto* admission = std::get_if<Admit>(&message.body)) {
     members_.emplace(id, Member{.job = Job(id, *admission, parts_.index, parts_.arena), .moving = now_});
+    logbook_.admitted(id, *admission);
   } else if (std::holds_alternative<Seat>(message.body)) {
     seat(std::move(message));
   } else if (std::holds_alternative<Exit>(message.body)) {
@@ -186,6 +193,7 @@ void Aggregator::from_sequencer(Message message) {
       for (const auto& [rank, ticket] : member->second.tickets) {
         switchboard_.dismiss(ticket);
       }
+      logbook_.ended(id, member->second.job.progress().retired.call);
       members_.erase(member);
     }
   }
@@ -248,6 +256,7 @@ void Aggregator::tend() {
   const Settings& settings = parts_.settings;
   tended_ = now_;
   switchboard_.tend(now_);
+  logbook_.sample(now_, parts_.conveyor.status());
   if (uplink_) {
     uplink_->tend(now_, true);
   }
@@ -305,16 +314,28 @@ void Aggregator::see_off() {
 }
 
 AggregatorStatus Aggregator::status() const {
-  AggregatorStatus status{parts_.index,
-                          now_ - started_,
-                          parts_.settings.memory,
-                          parts_.arena.used(),
-                          switchboard_.connections(),
-                          {},
-                          parts_.conveyor.status()};
-  for (const auto& [id, member] : members_) {
-    status.jobs.push_back(
-        {member.job.name(), member.job.size(), member.job.progress().retired.call, stall_of(id, member)});
+  using Seconds = std::chrono::duration<double>;
+  const Instant now = Clock::now();
+  AggregatorStatus status{parts_.conveyor.status()};
+  status.aggregator = parts_.index;
+  status.host = parts_.listener.address().host;
+  status.pid = parts_.listener.address().pid;
+  status.uptime_s = Seconds(now - started_).count();
+  status.in_step_s = std::max(0.0, Seconds(now - parts_.conveyor.busy_since().value_or(now)).count());
+  status.network_cpu_s = thread_cpu_s();
+  status.peak_rss_bytes = peak_rss_bytes();
+  status.memory_budget_bytes = parts_.settings.memory;
+  status.memory_used_bytes = parts_.arena.used();
+  status.open_files_limit = parts_.settings.storage.open_files;
+  status.connections = switchboard_.connections();
+  logbook_.fill_in(status, now);
+  for (JobStatus& job : status.jobs) {
+    if (const auto member = members_.find(JobId{job.id}); member != members_.end()) {
+      job.calls = member->second.job.progress().retired.call;
+      job.stall = stall_of(member->first, member->second).value_or("");
+      const bool stuck = !job.stall.empty() && member->second.ready == member->second.job.progress().ready;
+      job.stall_s = stuck ? Seconds(now - member->second.moving).count() : 0;
+    }
   }
   return status;
 }

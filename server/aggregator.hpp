@@ -6,6 +6,7 @@
 #include "server/jobs/job.hpp"
 #include "server/jobs/sequencer.hpp"
 #include "server/steps/conveyor.hpp"
+#include "server/telemetry/logbook.hpp"
 #include "server/transport/listener.hpp"
 #include "server/transport/switchboard.hpp"
 
@@ -30,6 +31,8 @@ class Aggregator final : Switchboard::Operator {
   // throws: a collective may then be hanging, so the process must end without waiting for it.
   void run();
 
+  AggregatorStatus status() const;
+
  private:
   struct Member {
     Job job;
@@ -41,6 +44,7 @@ class Aggregator final : Switchboard::Operator {
 
   void received(const Caller& caller, proto::Message message) override;
   void delivered(proto::JobId job, const proto::Piece& piece) override;
+  void left(const Caller& caller, const proto::Goodbye& goodbye) override;
   void lost(const Caller& caller, const std::string& how) override;
 
   void turn();
@@ -55,12 +59,12 @@ class Aggregator final : Switchboard::Operator {
   void tend();
   void see_off();
   std::optional<std::string> stall_of(proto::JobId id, const Member& member) const;
-  AggregatorStatus status() const;
 
   Parts parts_;
   proto::Instant now_ = std::chrono::steady_clock::now();
   proto::Instant started_ = now_;
   proto::Instant tended_ = now_;
+  Logbook logbook_{now_};
   Switchboard switchboard_;
   std::map<proto::JobId, Member> members_;
   std::optional<proto::Line> uplink_;   // to aggregator 0, on the others

@@ -13,6 +13,7 @@
 #include "proto/spelling.hpp"
 #include "server/aggregator.hpp"
 #include "server/steps/executor.hpp"
+#include "server/telemetry/account.hpp"
 #include "server/telemetry/log.hpp"
 
 namespace millrace::server {
@@ -123,7 +124,8 @@ class Server {
       listener_.emplace(context_, settings.interface, keys);
     });
     contact_ = gather_contact(team, keys, listener_->address(), settings);
-    team.together([&] { executor_.emplace(team, settings, spans_machines(contact_)); });
+    account_.emplace(team, settings);
+    team.together([&] { executor_.emplace(team, settings, spans_machines(contact_), account_->timeline()); });
     team.together([&] {
       if (team.rank() == 0) {
         publish(contact_, settings.contact);
@@ -142,6 +144,8 @@ class Server {
     });
     network.join();
     signal_bell = nullptr;
+    last_status_.files.assign(executor_->closed_files().begin(), executor_->closed_files().end());
+    guarded([this] { account_->render(last_status_); });
     if (executor_->wedged()) {
       leave_at_once();
     }
@@ -151,8 +155,10 @@ class Server {
 
  private:
   void serve_network() {
-    Aggregator({settings_, contact_, team_.rank(), context_, *listener_, *arena_, conveyor_, stop_requested})
-        .run();
+    Aggregator aggregator(
+        {settings_, contact_, team_.rank(), context_, *listener_, *arena_, conveyor_, stop_requested});
+    aggregator.run();
+    last_status_ = aggregator.status();
     conveyor_.close();
   }
 
@@ -187,7 +193,9 @@ class Server {
   std::optional<Listener> listener_;
   Contact contact_;
   Conveyor conveyor_;
+  std::optional<Account> account_;
   std::optional<Executor> executor_;
+  AggregatorStatus last_status_;
 };
 
 }  // namespace

@@ -19,6 +19,14 @@ struct StorageSettings {
   bool verify = false;  // read each write back; always on under an MPI-IO that hides errors
 };
 
+// What the server tells of its work when it ends. Those of aggregator 0 count.
+struct AccountSettings {
+  bool summary = false;
+  std::filesystem::path trace;
+  std::uint64_t trace_memory = 16U << 20;  // on each aggregator
+  std::filesystem::path report;
+};
+
 // The same on every aggregator.
 struct Settings {
   std::filesystem::path contact;
@@ -36,6 +44,7 @@ struct Settings {
   bool encrypt = false;                      // with CURVE
   std::filesystem::path root;                // if given, every file must lie within it
   StorageSettings storage;
+  AccountSettings account;
 };
 
 }  // namespace millrace::server

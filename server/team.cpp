@@ -4,6 +4,8 @@
 #include <chrono>
 #include <thread>
 
+#include "server/telemetry/timeline.hpp"
+
 // MPI's own errors are left fatal: a server that lost its communicator cannot agree on anything.
 
 namespace millrace::server {
@@ -29,6 +31,7 @@ void wait_for(std::span<MPI_Request> requests) {
 }
 
 void reduce(MPI_Comm comm, std::span<std::uint64_t> values, MPI_Op operation) {
+  const Timed timed(Phase::wait);
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_UINT64_T, operation, comm,
                  &request);
@@ -114,9 +117,14 @@ std::vector<std::string> Team::all_to_all(const std::vector<std::string>& outgoi
 }
 
 void Team::exchange(std::span<const Parcel> sends, std::span<const Parcel> receives) const {
+  if (sends.empty() && receives.empty()) {
+    return;
+  }
+  Timed timed(Phase::exchange);
   std::vector<MPI_Request> requests;
   const auto post = [&](std::span<const Parcel> parcels, auto start) {
     for (const Parcel& parcel : parcels) {
+      timed.count(parcel.bytes.size());
       for (std::size_t done = 0; done < parcel.bytes.size(); done += largest_message) {
         const auto count = static_cast<int>(std::min(largest_message, parcel.bytes.size() - done));
         start(parcel.bytes.data() + done, count, MPI_BYTE, static_cast<int>(parcel.peer), 0, comm_,

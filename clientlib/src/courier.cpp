@@ -181,7 +181,8 @@ class Courier::Thread {
   std::thread thread_;
 };
 
-Courier::Courier(const Settings& settings) try : thread_(std::make_unique<Thread>(settings)) {
+Courier::Courier(const Settings& settings, std::function<Instant::duration()> blocked) try
+    : blocked_(std::move(blocked)), thread_(std::make_unique<Thread>(settings)) {
 } catch (const zmq::error_t& error) {
   fail(ErrorCode::connection, "rank ", settings.rank, " cannot connect: ", error.what());
 }
@@ -214,7 +215,7 @@ void Courier::inspect(const std::function<void(Outbox&)>& look) {
   look(thread_->outbox);
 }
 
-void Courier::wait(const std::function<bool(Outbox&)>& ready) {
+void Courier::wait(const std::function<bool(Outbox&)>& ready, Awaited awaited) {
   Thread& thread = *thread_;
   std::unique_lock lock(thread.mutex);
   for (Instant called = Clock::now(); !ready(thread.outbox);) {
@@ -224,7 +225,9 @@ void Courier::wait(const std::function<bool(Outbox&)>& ready) {
     if (thread.outbox.has_news()) {
       thread.wake(Haste::now);
     }
+    const Instant asleep = Clock::now();
     thread.news.wait_for(lock, callback_interval);
+    (awaited == Awaited::staging ? awaiting_staging_ : awaiting_results_) += Clock::now() - asleep;
     if (!thread.settings.while_waiting || Clock::now() - called < callback_interval) {
       continue;
     }
@@ -239,6 +242,13 @@ void Courier::wait(const std::function<bool(Outbox&)>& ready) {
     lock.lock();
     called = Clock::now();
   }
+}
+
+Timesheet Courier::timesheet() const {
+  const auto microseconds = [](Instant::duration time) { return static_cast<std::uint64_t>(time / 1us); };
+  const Instant::duration blocked = blocked_();
+  return {microseconds(std::max(Clock::now() - born_, blocked)), microseconds(blocked),
+          microseconds(awaiting_staging_), microseconds(awaiting_results_)};
 }
 
 void Courier::leave(bool finished, std::chrono::milliseconds patience) {
@@ -257,7 +267,7 @@ void Courier::leave(bool finished, std::chrono::milliseconds patience) {
           lock, patience, [&] { return outbox.ended() || outbox.drained() || outbox.events() != events; });
     }
   }
-  outbox.say_goodbye(finished);
+  outbox.say_goodbye(finished, timesheet());
   thread.saying_goodbye = true;
   thread.wake(Haste::now);
   thread.news.wait_for(lock, patience, [&] { return thread.finished; });

@@ -14,8 +14,11 @@ class Courier {
   // Small calls gather for a millisecond, to travel together.
   enum class Haste : std::uint8_t { soon, now };
 
-  // Joins the job. `settings` outlives the courier.
-  explicit Courier(const Settings& settings);
+  enum class Awaited : std::uint8_t { result, staging };
+
+  // Joins the job. `settings` outlives the courier. `blocked` tells the model's time inside the library so
+  // far.
+  Courier(const Settings& settings, std::function<proto::Instant::duration()> blocked);
   Courier(const Courier&) = delete;
   Courier& operator=(const Courier&) = delete;
   ~Courier();
@@ -32,13 +35,20 @@ class Courier {
 
   // Returns when `ready` says so; it is asked whenever the server has been heard from. Throws if the job
   // fails first.
-  void wait(const std::function<bool(Outbox&)>& ready);
+  void wait(const std::function<bool(Outbox&)>& ready, Awaited awaited = Awaited::result);
 
   // Sends what it can, says goodbye, and ends the thread. Gives up after `patience` without news.
   void leave(bool finished, std::chrono::milliseconds patience);
 
  private:
   class Thread;
+
+  proto::Timesheet timesheet() const;
+
+  proto::Instant born_ = std::chrono::steady_clock::now();
+  std::function<proto::Instant::duration()> blocked_;
+  proto::Instant::duration awaiting_results_{};  // these two are under the thread's mutex
+  proto::Instant::duration awaiting_staging_{};
   std::unique_ptr<Thread> thread_;
 };
 

@@ -76,8 +76,8 @@ void Outbox::stage(Staged staged) {
   news_ = true;
 }
 
-void Outbox::say_goodbye(bool finished) {
-  outgoing_.push_back({home_, {job_, Goodbye{finished || (drained() && !failure_)}}});
+void Outbox::say_goodbye(bool finished, const Timesheet& timesheet) {
+  outgoing_.push_back({home_, {job_, Goodbye{finished || (drained() && !failure_), timesheet}}});
   control_.clear();
   pieces_.clear();
 }

@@ -53,7 +53,7 @@ class Outbox {
   Stamp decompose(proto::Decompose request, std::vector<proto::Segment> segments);
   void access(proto::Access access);
   void stage(Staged staged);
-  void say_goodbye(bool finished);
+  void say_goodbye(bool finished, const proto::Timesheet& timesheet = {});
 
   // To and from the network.
   std::vector<Outgoing> take_outgoing();

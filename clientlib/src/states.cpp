@@ -16,7 +16,7 @@ using proto::fail;
 
 JobState::JobState(client::Settings options) : settings(std::move(options)), process_(getpid()) {
   const Blocked blocked(*this);
-  courier_ = std::make_unique<Courier>(settings);
+  courier_ = std::make_unique<Courier>(settings, [this] { return blocked_so_far(); });
   aggregators = courier_->aggregators();
   client::drain_at_exit(*courier_, settings.timeout);
 }
@@ -33,8 +33,14 @@ Courier& JobState::courier() {
   return *courier_;
 }
 
+proto::Instant::duration JobState::blocked_so_far() const {
+  const auto earlier = std::chrono::duration_cast<proto::Instant::duration>(statistics.blocked);
+  return depth == 0 ? earlier : earlier + (std::chrono::steady_clock::now() - entered);
+}
+
 void JobState::await_room() {
-  courier().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; });
+  courier().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
+                 Courier::Awaited::staging);
 }
 
 Outbox::Stamp JobState::call(proto::Request request) {

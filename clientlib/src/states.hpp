@@ -45,11 +45,13 @@ struct JobState {
   const client::Settings settings;
   std::uint32_t aggregators = 0;
   Statistics statistics;
-  int depth = 0;  // of calls into the library
+  int depth = 0;           // of calls into the library
+  proto::Instant entered;  // the outermost of them
   std::uint64_t decompositions = 0;
 
  private:
   void await_room();
+  proto::Instant::duration blocked_so_far() const;
 
   int process_;
   int exceptions_at_birth_ = std::uncaught_exceptions();
@@ -60,18 +62,21 @@ struct JobState {
 // Counts its lifetime as time for which the model was blocked.
 class Blocked {
  public:
-  explicit Blocked(JobState& job) : job_(job) { ++job_.depth; }
+  explicit Blocked(JobState& job) : job_(job) {
+    if (job_.depth++ == 0) {
+      job_.entered = std::chrono::steady_clock::now();
+    }
+  }
   Blocked(const Blocked&) = delete;
   Blocked& operator=(const Blocked&) = delete;
   ~Blocked() {
     if (--job_.depth == 0) {
-      job_.statistics.blocked += std::chrono::steady_clock::now() - start_;
+      job_.statistics.blocked += std::chrono::steady_clock::now() - job_.entered;
     }
   }
 
  private:
   JobState& job_;
-  proto::Instant start_ = std::chrono::steady_clock::now();
 };
 
 struct DecompositionState {

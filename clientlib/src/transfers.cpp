@@ -103,7 +103,8 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
     Outbox::Staged staged = staged_for(call, stamp, segment);
     const std::uint32_t bytes = staged.piece.bytes;
     if (!try_room(courier.staging(), staged)) {
-      courier.wait([&](const Outbox&) { return try_room(courier.staging(), staged); });
+      courier.wait([&](const Outbox&) { return try_room(courier.staging(), staged); },
+                   Courier::Awaited::staging);
     }
     misfits += pack(values, local, call, staged.buffer.get(), scratch);
     courier.post(bytes >= urgent_bytes ? Courier::Haste::now : Courier::Haste::soon,

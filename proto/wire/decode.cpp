@@ -152,7 +152,9 @@ Body body_from(const wire::Message& in) {
     case Case::kEnd:
       return End{maybe(in.end().error())};
     case Case::kGoodbye:
-      return Goodbye{in.goodbye()};
+      return Goodbye{in.goodbye(),
+                     {in.timesheet().connected_us(), in.timesheet().blocked_us(), in.timesheet().staging_us(),
+                      in.timesheet().results_us()}};
     case Case::kStop:
       return Stop{std::chrono::milliseconds(std::min(in.stop(), longest_grace_ms))};
     case Case::kExit:

@@ -150,6 +150,13 @@ void fill(const End& end, wire::End* out) {
   }
 }
 
+void fill(const Timesheet& timesheet, wire::Timesheet* out) {
+  out->set_connected_us(timesheet.connected_us);
+  out->set_blocked_us(timesheet.blocked_us);
+  out->set_staging_us(timesheet.staging_us);
+  out->set_results_us(timesheet.results_us);
+}
+
 void fill(const Body& body, wire::Message* out) {
   std::visit(Overloaded{[&](const Hello& in) { fill(in, out->mutable_hello()); },
                         [&](const Attached& in) { out->set_attached(in.shared); },
@@ -173,7 +180,10 @@ void fill(const Body& body, wire::Message* out) {
                         [&](const Fault& in) { fill(in.error, out->mutable_fault()); },
                         [&](const Freeze&) { out->set_freeze(true); },
                         [&](const End& in) { fill(in, out->mutable_end()); },
-                        [&](const Goodbye& in) { out->set_goodbye(in.complete); },
+                        [&](const Goodbye& in) {
+                          out->set_goodbye(in.complete);
+                          fill(in.timesheet, out->mutable_timesheet());
+                        },
                         [&](const Stop& in) { out->set_stop(in.grace.count()); },
                         [&](const Exit&) { out->set_exit(true); },
                         [&](const Status&) { out->set_status(true); }},

@@ -99,6 +99,7 @@ class Executor::Turn {
   }
 
   void perform(Task& task, Decompose call) {
+    const Timed timed(Phase::decompose);
     if (call.rearranger == Rearranger::automatic) {
       call.rearranger = executor_.settings_->rearranger;
     }
@@ -240,23 +241,24 @@ class Executor::Turn {
   bool left_ = false;
 };
 
-Executor::Executor(const Team& team, const Settings& settings, bool spans_machines)
+Executor::Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline)
     : settings_(&settings),
       spans_machines_(spans_machines),
+      timeline_(&timeline),
       storage_(team, settings.storage, MemoryPlan(settings.memory).scratch),
       mover_(team, MemoryPlan(settings.memory).exchange),
-      shop_{team, storage_, mover_, status_} {}
+      shop_{team, storage_, mover_, status_, closed_} {}
 
 Done Executor::run(Work work) {
-  const auto start = std::chrono::steady_clock::now();
-  Done done = Turn(*this, work).run();
+  const Timed timed(Phase::step, {}, work.name);
   ++status_.steps;
-  status_.busy += std::chrono::steady_clock::now() - start;
-  return done;
+  return Turn(*this, work).run();
 }
 
 StorageStatus Executor::status() const {
   StorageStatus status = status_;
+  status.phases_s = timeline_->totals();
+  status.steps_cpu_s = thread_cpu_s() - cpu_at_birth_s_;
   status.open_files = storage_.open_files();
   status.evictions = storage_.evictions();
   for (const auto& [job, each] : jobs_) {

@@ -10,12 +10,13 @@ namespace millrace::server {
 
 class Executor {
  public:
-  Executor(const Team& team, const Settings& settings, bool spans_machines);
+  Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline);
 
   // Collective. The result is the same on every aggregator, but for the routes and the answers.
   Done run(Work work);
 
   StorageStatus status() const;
+  const std::deque<FileStatus>& closed_files() const { return closed_; }
   bool wedged() const { return storage_.wedged(); }
 
  private:
@@ -28,9 +29,12 @@ class Executor {
 
   const Settings* settings_;
   bool spans_machines_;
+  const Timeline* timeline_;
   Storage storage_;
   Mover mover_;
   StorageStatus status_;
+  std::deque<FileStatus> closed_;
+  double cpu_at_birth_s_ = thread_cpu_s();
   Workshop shop_;
   std::map<proto::JobId, JobFiles> jobs_;
 };

@@ -43,9 +43,10 @@ void Workshop::report(const std::string& job, const Error& failure) const {
 
 OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open& call, const fs::path& root)
     : shop_(&shop),
-      status_{std::move(job), call.path},
+      status_{std::move(job), call.path, shop.status.files_opened + 1, call.mode != Mode::read},
       rotation_(index_of(id)),
       writable_(call.mode != Mode::read) {
+  const Timed timed(Phase::open, call.path);
   try {
     if (!root.empty()) {
       shop.team.together([&] { check_confined(call.path, root); });
@@ -60,6 +61,30 @@ OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open&
     status_.failed = true;
     refused_ = true;
   }
+  ++shop.status.files_opened;
+}
+
+OpenFile::~OpenFile() {
+  constexpr std::size_t most_remembered = 100;
+  if (writable_) {
+    ++(status_.stored ? shop_->status.files_stored : shop_->status.files_unfinished);
+  }
+  shop_->closed.push_back(std::move(status_));
+  if (shop_->closed.size() > most_remembered) {
+    shop_->closed.pop_front();
+  }
+}
+
+void OpenFile::count_written(Timed& timed, std::uint64_t bytes) {
+  timed.count(bytes);
+  status_.bytes_written += bytes;
+  shop_->status.bytes_written += bytes;
+}
+
+void OpenFile::count_read(Timed& timed, std::uint64_t bytes) {
+  timed.count(bytes);
+  status_.bytes_read += bytes;
+  shop_->status.bytes_read += bytes;
 }
 
 void OpenFile::report_refusal() {
@@ -160,10 +185,9 @@ void OpenFile::flush() {
   const std::size_t others = batch_.size() - 1;
   const Transfer& first = *batch_.front().transfer;
   batched_.clear();
+  Timed timed(Phase::write, path());
   try {
-    const std::uint64_t bytes = shop_->mover.write(*file_, std::exchange(batch_, {}), rotation_);
-    status_.bytes_written += bytes;
-    shop_->status.bytes_written += bytes;
+    count_written(timed, shop_->mover.write(*file_, std::exchange(batch_, {}), rotation_));
   } catch (const Error& error) {
     fail(located(error, describe(first) + (others > 0 ? concat(", and ", others, " more") : "")));
   }
@@ -176,6 +200,7 @@ void OpenFile::put(const Access& access) {
   if (waits) {
     flush();
   }
+  Timed timed(Phase::write, path());
   attempt([&] {
     const Variable& variable = schema()[access.variable];
     try {
@@ -188,6 +213,7 @@ void OpenFile::put(const Access& access) {
         }
       });
       file_->put(access.variable, access.slab, access.values);
+      count_written(timed, access.values.size());
     } catch (const Error& error) {
       throw within(concat("put of ", variable.name, " by rank ", access.rank), error);
     }
@@ -220,11 +246,12 @@ void OpenFile::read_ahead(const Transfer& transfer, const Route& route) {
 
 std::uint64_t OpenFile::read(const Task& task) {
   flush();
+  Timed timed(Phase::read, path());
   const Shipment shipment{&transfer_of(task), &task.passage};
   StoredFile& file = stored();
   try {
     check_transfer(*shipment.transfer);
-    shop_->status.bytes_read += shop_->mover.read(file, shipment, rotation_);
+    count_read(timed, shop_->mover.read(file, shipment, rotation_));
   } catch (const Error& error) {
     throw located(error);
   }
@@ -236,6 +263,7 @@ std::uint64_t OpenFile::read(const Task& task) {
 
 std::string OpenFile::get(VariableId variable, const Slab& slab) {
   flush();
+  Timed timed(Phase::read, path());
   StoredFile& file = stored();
   try {
     if (element_count(slab.count) >
@@ -243,7 +271,9 @@ std::string OpenFile::get(VariableId variable, const Slab& slab) {
       proto::fail(ErrorCode::invalid, "one part of a get is beyond the limit of ", limits::frame_bytes / 2,
                   " bytes");
     }
-    return file.get(variable, slab);
+    std::string values = file.get(variable, slab);
+    count_read(timed, values.size());
+    return values;
   } catch (const Error& error) {
     throw located(error);
   }
@@ -261,6 +291,7 @@ void OpenFile::check() {
 void OpenFile::sync() {
   flush();
   if (writable_) {
+    const Timed timed(Phase::flush, path());
     attempt([&] { file_->sync(); });
   }
   check();
@@ -276,8 +307,10 @@ void OpenFile::close() {
     throw failure_.value_or(*taint_);
   }
   stored();
+  const Timed timed(Phase::flush, path());
   try {
     std::exchange(file_, nullptr)->close();
+    status_.stored = writable_;
   } catch (const Error& error) {
     fail(located(error));
     throw located(error);
@@ -292,6 +325,7 @@ std::optional<fs::path> OpenFile::abandon() {
   if (!file_) {
     return std::nullopt;
   }
+  const Timed timed(Phase::flush, path());
   fs::path left = std::exchange(file_, nullptr)->abandon();
   return writable_ ? std::optional(std::move(left)) : std::nullopt;
 }

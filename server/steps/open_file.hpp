@@ -1,6 +1,7 @@
 // A file of a job, with its batch of writes and its sticky failure.
 #pragma once
 
+#include <deque>
 #include <set>
 
 #include "server/jobs/work.hpp"
@@ -15,6 +16,7 @@ struct Workshop {
   Storage& storage;
   Mover& mover;
   StorageStatus& status;
+  std::deque<FileStatus>& closed;  // the latest
 
   // Counts towards the exit status, and is logged once.
   void report(const std::string& job, const Error& failure) const;
@@ -27,6 +29,9 @@ class OpenFile {
  public:
   OpenFile(const Workshop& shop, std::string job, proto::FileId id, const proto::Open& call,
            const std::filesystem::path& root);
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile();
 
   void define(const proto::Definition& definition);
   void write(const Task& task);  // the task must last until flush()
@@ -55,6 +60,8 @@ class OpenFile {
   void attempt(Change change);
   void fail(const Error& error);
   void report_refusal();
+  void count_written(Timed& timed, std::uint64_t bytes);
+  void count_read(Timed& timed, std::uint64_t bytes);
   Error located(const Error& error, const std::string& doing = "") const;
   StoredFile& stored() const;
   void check_transfer(const proto::Transfer& transfer) const;

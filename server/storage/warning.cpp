@@ -2,10 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include "server/telemetry/wording.hpp"
+
 namespace millrace::server {
 
 void warn(const std::string& message) {
-  spdlog::warn(message);
+  spdlog::warn(printable(message));
 }
 
 }  // namespace millrace::server

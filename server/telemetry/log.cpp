@@ -3,6 +3,8 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "server/telemetry/wording.hpp"
+
 namespace millrace::server {
 
 void start_logging() {
@@ -12,11 +14,11 @@ void start_logging() {
 }
 
 void log_warning(std::string_view text) {
-  spdlog::warn(text);
+  spdlog::warn(printable(text));
 }
 
 void log_error(std::string_view text) {
-  spdlog::error(text);
+  spdlog::error(printable(text));
 }
 
 }  // namespace millrace::server

@@ -1,12 +1,92 @@
 #include "server/telemetry/status.hpp"
 
-#include <unistd.h>
-
+#include <ctime>
 #include <fstream>
+#include <map>
 #include <nlohmann/json.hpp>
 
+#include "proto/errors.hpp"
+
+// Phases are named in the JSON.
+template <>
+struct nlohmann::adl_serializer<millrace::server::PhaseSeconds> {
+  static void to_json(json& out, const millrace::server::PhaseSeconds& seconds) {
+    for (std::size_t phase = 0; phase < seconds.size(); ++phase) {
+      out[std::string(millrace::server::phase_names[phase].key)] = seconds[phase];
+    }
+  }
+
+  static void from_json(const json& in, millrace::server::PhaseSeconds& seconds) {
+    for (std::size_t phase = 0; phase < seconds.size(); ++phase) {
+      seconds[phase] = in.at(std::string(millrace::server::phase_names[phase].key));
+    }
+  }
+};
+
 namespace millrace::server {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStatus, job, path, id, writable, bytes_written, bytes_read, failed,
+                                   stored)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTimes, rank, connected_s, blocked_s, staging_s, results_s)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, id, name, ranks, calls, stall, stall_s, ended, ranks_reported, slowest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AggregatorStatus, steps, bytes_written, bytes_read, phases_s, steps_cpu_s,
+                                   open_files, evictions, failures, files_opened, files_stored,
+                                   files_unfinished, files, aggregator, host, pid, uptime_s, in_step_s,
+                                   network_cpu_s, write_bytes_per_s, read_bytes_per_s, peak_rss_bytes,
+                                   memory_budget_bytes, memory_used_bytes, open_files_limit, connections,
+                                   jobs_admitted, jobs)
+
 namespace {
+
+using Json = nlohmann::json;
+
+std::string text_of(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+void merge(JobStatus& all, const JobStatus& part) {
+  all.ended = all.ended || part.ended;
+  all.ranks_reported += part.ranks_reported;
+  if (part.slowest.blocked_s > all.slowest.blocked_s) {
+    all.slowest = part.slowest;
+  }
+  if (all.stall.empty()) {
+    all.stall = part.stall;
+    all.stall_s = part.stall_s;
+  }
+  all.calls = std::min(all.calls, part.calls);
+}
+
+void merge(FileStatus& all, const FileStatus& part) {
+  all.bytes_written += part.bytes_written;
+  all.bytes_read += part.bytes_read;
+  all.failed = all.failed || part.failed;
+}
+
+template <class Item, class Status>
+std::vector<Item> merged(const std::vector<AggregatorStatus>& statuses, std::vector<Item> Status::*list) {
+  std::map<std::uint64_t, Item> by_id;
+  for (const AggregatorStatus& status : statuses) {
+    for (const Item& part : status.*list) {
+      if (const auto [all, first] = by_id.try_emplace(part.id, part); !first) {
+        merge(all->second, part);
+      }
+    }
+  }
+  std::vector<Item> items;
+  items.reserve(by_id.size());
+  for (auto& [id, item] : by_id) {
+    items.push_back(std::move(item));
+  }
+  return items;
+}
+
+}  // namespace
+
+Overview::Overview(std::vector<AggregatorStatus> statuses)
+    : aggregators(std::move(statuses)),
+      jobs(merged(aggregators, &AggregatorStatus::jobs)),
+      files(merged(aggregators, &AggregatorStatus::files)) {}
 
 // getrusage() would count the launcher too: its peak survives exec.
 std::uint64_t peak_rss_bytes() {
@@ -18,33 +98,35 @@ std::uint64_t peak_rss_bytes() {
   return kibibytes << 10U;
 }
 
-}  // namespace
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStatus, job, path, bytes_written, failed)
+double thread_cpu_s() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
 
 std::string to_json(const AggregatorStatus& status) {
-  auto jobs = nlohmann::json::array();
-  for (const JobStatus& job : status.jobs) {
-    jobs.push_back(
-        {{"name", job.name}, {"ranks", job.ranks}, {"calls", job.calls}, {"stall", job.stall.value_or("")}});
+  return text_of(status);
+}
+
+std::string to_json(const Overview& overview) {
+  Json aggregators = overview.aggregators;
+  for (Json& each : aggregators) {
+    each.erase("jobs");
+    each.erase("files");
   }
-  const nlohmann::json all{{"aggregator", status.aggregator},
-                           {"pid", getpid()},
-                           {"uptime_s", status.uptime.count()},
-                           {"peak_rss_bytes", peak_rss_bytes()},
-                           {"memory_budget_bytes", status.memory_budget},
-                           {"memory_used_bytes", status.memory_used},
-                           {"connections", status.connections},
-                           {"steps", status.storage.steps},
-                           {"busy_s", status.storage.busy.count()},
-                           {"bytes_written", status.storage.bytes_written},
-                           {"bytes_read", status.storage.bytes_read},
-                           {"open_files", status.storage.open_files},
-                           {"evictions", status.storage.evictions},
-                           {"failures", status.storage.failures},
-                           {"jobs", jobs},
-                           {"files", status.storage.files}};
-  return all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return text_of({{"aggregators", aggregators}, {"jobs", overview.jobs}, {"files", overview.files}});
+}
+
+std::string json_string(const std::string& text) {
+  return text_of(text);
+}
+
+AggregatorStatus status_from_json(const std::string& text) {
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    proto::fail(ErrorCode::connection, "the server's status is not that of this release: ", error.what());
+  }
 }
 
 }  // namespace millrace::server

@@ -1,19 +1,23 @@
-// What an aggregator says about itself when it is asked.
+// What an aggregator says about itself. The members' names are the keys of the JSON.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
+
+#include "server/telemetry/timeline.hpp"
 
 namespace millrace::server {
 
 struct FileStatus {
   std::string job;
   std::string path;
-  std::uint64_t bytes_written = 0;  // by this aggregator
+  std::uint64_t id = 0;  // counts the files that the server has opened
+  bool writable = false;
+  std::uint64_t bytes_written = 0;  // by this aggregator, before compression
+  std::uint64_t bytes_read = 0;
   bool failed = false;
+  bool stored = false;  // closed with success, after writing
 };
 
 // Kept by the thread that carries out the steps.
@@ -21,31 +25,82 @@ struct StorageStatus {
   std::uint64_t steps = 0;
   std::uint64_t bytes_written = 0;
   std::uint64_t bytes_read = 0;
-  std::chrono::duration<double> busy{};
-  std::uint64_t open_files = 0;
+  PhaseSeconds phases_s{};
+  double steps_cpu_s = 0;
+  std::uint64_t open_files = 0;  // in the pool
   std::uint64_t evictions = 0;
   std::uint64_t failures = 0;
+  std::uint64_t files_opened = 0;
+  std::uint64_t files_stored = 0;
+  std::uint64_t files_unfinished = 0;  // were to be written, and failed or were abandoned
   std::vector<FileStatus> files;
 };
 
+// What a rank said as it left; see proto::Timesheet.
+struct RankTimes {
+  std::uint32_t rank = 0;
+  double connected_s = 0;
+  double blocked_s = 0;
+  double staging_s = 0;
+  double results_s = 0;
+};
+
 struct JobStatus {
+  std::uint64_t id = 0;
   std::string name;
   std::uint32_t ranks = 0;
   std::uint64_t calls = 0;  // carried out
-  std::optional<std::string> stall;
+  std::string stall;  // who it is waiting for, if for anybody
+  double stall_s = 0;  // and for about how long
+  bool ended = false;
+  std::uint32_t ranks_reported = 0;  // of those whose home this is
+  RankTimes slowest;                 // of those, the one that was blocked longest
 };
 
-struct AggregatorStatus {
+struct AggregatorStatus : StorageStatus {
   std::uint32_t aggregator = 0;
-  std::chrono::duration<double> uptime{};
-  std::uint64_t memory_budget = 0;
-  std::uint64_t memory_used = 0;
+  std::string host;
+  std::uint64_t pid = 0;
+  double uptime_s = 0;
+  double in_step_s = 0;  // for how long the present step has lasted
+  double network_cpu_s = 0;
+  double write_bytes_per_s = 0;
+  double read_bytes_per_s = 0;
+  std::uint64_t peak_rss_bytes = 0;
+  std::uint64_t memory_budget_bytes = 0;
+  std::uint64_t memory_used_bytes = 0;
+  std::uint64_t open_files_limit = 0;
   std::uint64_t connections = 0;
-  std::vector<JobStatus> jobs;
-  StorageStatus storage;
+  std::uint64_t jobs_admitted = 0;
+  std::vector<JobStatus> jobs;  // with the latest that have ended
 };
 
-// Adds the process's id and its peak memory.
+// The whole server: jobs and files with the parts of all aggregators put together.
+struct Overview {
+  explicit Overview(std::vector<AggregatorStatus> statuses);
+
+  template <class Number, class Status>
+  Number sum(Number Status::*field) const {
+    Number all = 0;
+    for (const AggregatorStatus& each : aggregators) {
+      all += each.*field;
+    }
+    return all;
+  }
+
+  std::vector<AggregatorStatus> aggregators;  // at least one
+  std::vector<JobStatus> jobs;
+  std::vector<FileStatus> files;
+};
+
+// Of the calling process and thread.
+std::uint64_t peak_rss_bytes();
+double thread_cpu_s();
+
+// The JSON is ASCII. Bytes of a name that are not UTF-8 become U+FFFD.
 std::string to_json(const AggregatorStatus& status);
+std::string to_json(const Overview& overview);
+std::string json_string(const std::string& text);
+AggregatorStatus status_from_json(const std::string& text);
 
 }  // namespace millrace::server

@@ -106,6 +106,9 @@ void Switchboard::hand_over(Entry& entry, Message message) {
     entry.link.send({message.job, Attached{entry.caller.window != nullptr}});
   }
   const bool goodbye = std::holds_alternative<Goodbye>(message.body);
+  if (goodbye && !entry.departed) {
+    operator_->left(entry.caller, std::get<Goodbye>(message.body));
+  }
   if (!entry.dismissed) {
     operator_->received(entry.caller, std::move(message));
   }
@@ -209,7 +212,9 @@ bool Switchboard::settled() const {
 }
 
 std::size_t Switchboard::connections() const {
-  return std::ranges::count_if(entries_, [](const auto& each) { return !each.second.dismissed; });
+  return std::ranges::count_if(entries_, [](const auto& each) {
+    return !each.second.dismissed && each.second.caller.hello.role != Hello::Role::observer;
+  });
 }
 
 }  // namespace millrace::server

@@ -24,6 +24,9 @@ class Switchboard {
     virtual void received(const Caller& caller, proto::Message message) = 0;
     virtual void delivered(proto::JobId job, const proto::Piece& piece) = 0;
 
+    // A caller has said goodbye, even one that has been dismissed.
+    virtual void left(const Caller& caller, const proto::Goodbye& goodbye) = 0;
+
     // A rank or an aggregator that has not been dismissed is dead, or has been cut off.
     virtual void lost(const Caller& caller, const std::string& how) = 0;
 

@@ -1,5 +1,5 @@
-add_executable(launch_test settings_test.cpp maps_test.cpp)
-target_link_libraries(launch_test PRIVATE millrace_launch GTest::gtest_main)
+add_executable(launch_test settings_test.cpp maps_test.cpp telemetry_test.cpp)
+target_link_libraries(launch_test PRIVATE millrace_launch millrace_server GTest::gtest_main)
 add_test(NAME launch.parts COMMAND launch_test)
 set_tests_properties(launch.parts PROPERTIES TIMEOUT 60)
 
@@ -11,3 +11,11 @@ foreach(suite run batch bench copy decomp plan doctor e3sm ncarg)
   set_tests_properties(launch.${suite} PROPERTIES
     TIMEOUT 300 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
 endforeach()
+
+# Its models are written in Python.
+if(MILLRACE_PYTHON)
+  add_test(NAME launch.monitoring COMMAND ${Python_EXECUTABLE} -B -m unittest -v test_monitoring
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(launch.monitoring PROPERTIES
+    TIMEOUT 300 ENVIRONMENT "BINARY_DIR=${PROJECT_BINARY_DIR}/bin;PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endif()

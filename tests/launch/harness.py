@@ -92,8 +92,8 @@ class CommandTest(unittest.TestCase):
         home = tempfile.TemporaryDirectory()
         cls.addClassCleanup(home.cleanup)
         cls.contact = pathlib.Path(home.name) / "contact"
-        server = subprocess.Popen([MILLRACE, "run", "--contact", cls.contact, *cls.server_flags, "--", "cat"],
-                                  stdin=subprocess.PIPE, env=cls.environment)
+        server = subprocess.Popen([MILLRACE, "run", "--summary=false", "--contact", cls.contact, *cls.server_flags,
+                                   "--", "cat"], stdin=subprocess.PIPE, env=cls.environment)
         cls.addClassCleanup(server.communicate, timeout=PATIENCE)
         wait_for(lambda: cls.contact.exists() or server.poll() is not None, "the server")
 

@@ -35,10 +35,11 @@ class DryRun(CommandTest):
         self.assertEqual(model[0], "MILLRACE_CONTACT=" + settings["--contact"])
 
     def test_what_the_user_chose_stays(self):
-        server, _ = self.commands("--aggregators", 2, "--interface", "eth9", "--contact", "/shared/c", "--", "srun", "m",
-                                  SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="3")
+        server, _ = self.commands("--aggregators", 2, "--interface", "eth9", "--contact", "/shared/c", "--",
+                                  "srun", "m", SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="3")
         self.assertIn("--nodes=2", server)
-        self.assertCountEqual(server[server.index("serve") + 1:], ["--interface=eth9", "--contact=/shared/c", "&"])
+        self.assertCountEqual(server[server.index("serve") + 1:],
+                              ["--interface=eth9", "--summary=true", "--contact=/shared/c", "&"])
 
     def test_under_pbs_the_hosts_are_counted(self):
         (self.directory / "nodes").write_bytes(b"a\r\na\r\nb\r\nb")

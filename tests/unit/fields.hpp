@@ -48,7 +48,8 @@ struct Fields {
   void of(proto::Footprint& m) { all(m.decomposition, m.rounds, m.writing, m.reading); }
   void of(proto::Fault& m) { all(m.error); }
   void of(proto::End& m) { all(m.error); }
-  void of(proto::Goodbye& m) { all(m.complete); }
+  void of(proto::Goodbye& m) { all(m.complete, m.timesheet); }
+  void of(proto::Timesheet& m) { all(m.connected_us, m.blocked_us, m.staging_us, m.results_us); }
   void of(proto::Stop& m) { all(m.grace); }
 
   void of(proto::Call& m) { all(m.fingerprint, m.request); }

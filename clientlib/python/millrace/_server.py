@@ -41,7 +41,7 @@ class LocalServer:
     """Made by `local_server`. Leaving `with` stops it."""
 
     def __init__(self, settings: Mapping[str, object]) -> None:
-        command = [_command(), "run", *_flags(settings), "--", *_PLACEHOLDER]
+        command = [_command(), "run", "--summary=false", *_flags(settings), "--", *_PLACEHOLDER]
         self._outer_contact = os.environ.get(_VARIABLE)
         self._log = tempfile.TemporaryFile()
         # In a session of its own, it outlives the Ctrl-C that interrupts a notebook's cell.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "server/telemetry/timeline.hpp"
+
 namespace millrace::server::hdf5 {
 
 std::vector<ChunkTask> chunk_tasks(const Store& store, std::span<const VariableBlock> blocks) {
@@ -50,8 +52,10 @@ void Waves::advance() {
 }
 
 void Waves::for_each(const std::function<void(ChunkTask&, Bench&)>& work) const {
+  Timed timed(Phase::codec);
   std::size_t largest = 0;
   for (const ChunkTask& task : current_) {
+    timed.count(plain_bytes(task));
     largest = std::max(largest, plain_bytes(task));
   }
   workshop_.for_each(current_.size(), largest,

@@ -1,0 +1,81 @@
+#include <gtest/gtest.h>
+
+#include "server/telemetry/logbook.hpp"
+#include "server/telemetry/views.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The advice, up to its colon, for a model that ran for 100 s beside one aggregator.
+std::string verdict(RankTimes rank, Phase phase, double busy_s, AggregatorStatus status = {}) {
+  rank.connected_s = 100;
+  status.jobs = {{.ranks = 1, .ranks_reported = 1, .slowest = rank}};
+  status.phases_s[index_of(phase)] = busy_s;
+  const std::string advice = advise(Overview({status}));
+  return advice.substr(0, advice.find(':'));
+}
+
+constexpr RankTimes in_staging{.blocked_s = 40, .staging_s = 35};
+constexpr RankTimes in_results{.blocked_s = 40, .results_s = 35};
+
+TEST(Advice, FollowsTheModelsTimeWhileTheAggregatorsHaveSomeToSpare) {
+  EXPECT_EQ(verdict({.blocked_s = 4}, Phase::write, 95), "output costs the model under 5% of its time");
+  EXPECT_EQ(verdict({.blocked_s = 40}, Phase::write, 95),
+            "the time went on the ranks themselves, copying and setting up");
+  EXPECT_EQ(verdict(in_results, Phase::write, 5), "the aggregators were idle while the model waited");
+  EXPECT_EQ(verdict(in_staging, Phase::write, 45), "staging was full, yet the aggregators had time to spare");
+  EXPECT_EQ(verdict(in_results, Phase::flush, 45), "the model mostly awaited results");
+}
+
+TEST(Advice, NamesTheBottleneckOfAggregatorsThatHaveNone) {
+  EXPECT_EQ(verdict(in_staging, Phase::write, 95), "storage-bound");
+  EXPECT_EQ(verdict(in_staging, Phase::codec, 95), "compression-bound");
+  EXPECT_EQ(verdict(in_staging, Phase::exchange, 95), "exchange-bound");
+  EXPECT_EQ(verdict(in_staging, Phase::wait, 95), "the aggregators mostly waited for each other");
+  EXPECT_EQ(verdict(in_results, Phase::decompose, 95), "checking maps took longest");
+  EXPECT_EQ(verdict(in_results, Phase::read, 45, {{.bytes_read = 1}}), "storage-bound");
+  EXPECT_EQ(verdict(in_staging, Phase::write, 95, {{.steps_cpu_s = 90}}), "processor-bound");
+  EXPECT_EQ(verdict(in_staging, Phase::write, 45, {.network_cpu_s = 90}), "receiving-bound");
+  EXPECT_EQ(verdict(in_staging, Phase::write, 95, {{.evictions = 900, .files_opened = 100}}),
+            "files were closed and reopened again and again");
+  EXPECT_EQ(verdict(in_staging, Phase::write, 95, {{.failures = 1}}), "mend the failure first");
+}
+
+TEST(Profile, StaysBoundedAndLosesNoTime) {
+  Profile profile;
+  constexpr int minutes = 7 * 24 * 60;
+  for (int minute = 0; minute < minutes; ++minute) {
+    profile.add(Phase::write, 60.0 * minute + 0.1, 60.0 * minute + 15.1);
+  }
+  EXPECT_LE(profile.intervals.size(), Profile::most_intervals);
+  double all_s = 0;
+  for (const PhaseSeconds& interval : profile.intervals) {
+    EXPECT_LT(total(interval), 0.26 * profile.interval_s);
+    all_s += interval[index_of(Phase::write)];
+  }
+  EXPECT_NEAR(all_s, 15.0 * minutes, 1e-3);
+}
+
+TEST(Logbook, RatesAreOfTheLastSecondsAndOldJobsAreForgotten) {
+  const proto::Instant start;
+  Logbook logbook(start);
+  for (std::uint64_t second = 1; second <= 200; ++second) {
+    logbook.sample(start + second * 1s, {.bytes_written = 1000 * std::max<std::uint64_t>(second, 190)});
+    logbook.admitted(proto::JobId{second}, {"job", 2});
+    logbook.ended(proto::JobId{second}, 0);
+  }
+  logbook.left(proto::JobId{1}, 0, {9, 9});
+  logbook.left(proto::JobId{200}, 1, {9'000'000, 3'000'000});
+  logbook.left(proto::JobId{200}, 0, {9'000'000, 2'000'000});
+  AggregatorStatus status{{.bytes_written = 200'000}};
+  logbook.fill_in(status, start + 200s);
+  EXPECT_DOUBLE_EQ(status.write_bytes_per_s, 1000);
+  ASSERT_EQ(status.jobs.size(), Logbook::most_ended_jobs);
+  EXPECT_EQ(status.jobs.back().slowest.rank, 1U);
+  EXPECT_DOUBLE_EQ(status.jobs.back().slowest.blocked_s, 3);
+}
+
+}  // namespace
+}  // namespace millrace::server
