@@ -1,6 +1,6 @@
 # The headers and modules have a directory of their own, so that they never shadow a real ParallelIO.
 set(interface_directory ${PROJECT_BINARY_DIR}/include/millrace-pio)
-foreach(header pio.h pio_constants.h)
+foreach(header pio.h pio_constants.h pio_meta.h)
   configure_file(include/${header} ${interface_directory}/${header} COPYONLY)
 endforeach()
 
@@ -15,6 +15,17 @@ target_compile_definitions(millrace_pio PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPIC
 target_link_libraries(millrace_pio PRIVATE millrace MPI::MPI_C)
 set_target_properties(millrace_pio PROPERTIES
   EXPORT_NAME pio VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
+
+if(MILLRACE_FORTRAN)
+  file(GLOB modules CONFIGURE_DEPENDS fortran/*.f90 fortran/*.F90)
+  target_sources(millrace_pio PRIVATE fortran/bridge.cpp ${modules})
+  set_target_properties(millrace_pio PROPERTIES Fortran_MODULE_DIRECTORY ${interface_directory})
+  if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+    # The signatures are ParallelIO's, and some of their arguments mean nothing here.
+    set(flags -std=f2018 -frecursive -Wall -Wno-unused-dummy-argument $<$<BOOL:${MILLRACE_WERROR}>:-Werror>)
+    target_compile_options(millrace_pio PRIVATE "$<$<COMPILE_LANGUAGE:Fortran>:${flags}>")
+  endif()
+endif()
 
 file(RELATIVE_PATH way_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(millrace-pio.pc.in millrace-pio.pc @ONLY)

@@ -52,15 +52,19 @@ try() {
   echo "ok: $title"
 }
 
-# try_languages WAY PREFIX SERVER: each compiled language by CMake and by pkg-config.
-try_languages() {
+native=("CXX model.cpp millrace c++ -std=c++20" "C model.c millrace cc -std=c99"
+  "Fortran model.f90 millrace-fortran gfortran")
+parallelio=("C pio_model.c millrace-pio mpicc -std=c99" "Fortran pio_model.f90 millrace-pio mpifort")
+
+# try_programs WAY PREFIX SERVER PROGRAM...: each by CMake and by pkg-config.
+try_programs() {
   local way=$1 prefix=$2 server=$3 each language source package compiler flags
-  for each in "CXX model.cpp millrace c++ -std=c++20" "C model.c millrace cc -std=c99" \
-    "Fortran model.f90 millrace-fortran gfortran"; do
+  shift 3
+  for each in "$@"; do
     read -r language source package compiler <<<"$each"
-    quietly cmake -S model -B "$way-$language" -DLANGUAGE="$language" -DSOURCE="$source" -DCMAKE_PREFIX_PATH="$prefix"
-    quietly cmake --build "$way-$language"
-    try "$way, $source by CMake" "$server" "$way-$language/model"
+    quietly cmake -S model -B "$way-$source" -DLANGUAGE="$language" -DSOURCE="$source" -DCMAKE_PREFIX_PATH="$prefix"
+    quietly cmake --build "$way-$source"
+    try "$way, $source by CMake" "$server" "$way-$source/model"
 
     flags=$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "$package")
     if [[ $prefix != /usr ]]; then
@@ -73,7 +77,10 @@ try_languages() {
 }
 
 from_prefix() {
-  try_languages prefix "$work/prefix" prefix/bin/millrace
+  if compgen -G 'prefix/include/pio*'; then
+    die "The ParallelIO layer is outside its own directory."
+  fi
+  try_programs prefix "$work/prefix" prefix/bin/millrace "${native[@]}" "${parallelio[@]}"
   PYTHONPATH=$(echo "$work"/prefix/lib/python3*/site-packages) \
     try "prefix, model.py" prefix/bin/millrace /usr/bin/python3 model/model.py
 }
@@ -82,7 +89,7 @@ from_client() {
   if ldd client/lib/libmillrace.so | grep -E 'mpi|hdf5|netcdf'; then
     die "The client links one of the server's libraries."
   fi
-  try_languages client "$work/client" prefix/bin/millrace
+  try_programs client "$work/client" prefix/bin/millrace "${native[@]}"
 }
 
 from_deb() {
@@ -91,7 +98,7 @@ from_deb() {
   fi
   installed=true
   quietly "${as_root[@]}" apt-get install --yes "$work"/millrace_*.deb
-  try_languages deb /usr /usr/bin/millrace
+  try_programs deb /usr /usr/bin/millrace "${native[@]}" "${parallelio[@]}"
   try "deb, model.py" /usr/bin/millrace /usr/bin/python3 -B model/model.py
 }
 

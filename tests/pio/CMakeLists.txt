@@ -2,6 +2,12 @@ add_executable(pio_model_c model.c)
 target_link_libraries(pio_model_c PRIVATE millrace::pio MPI::MPI_C)
 set(languages c)
 
+if(MILLRACE_FORTRAN AND MPI_Fortran_FOUND)
+  add_executable(pio_model_fortran model.f90)
+  target_link_libraries(pio_model_fortran PRIVATE millrace::pio MPI::MPI_Fortran)
+  list(APPEND languages fortran)
+endif()
+
 find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 foreach(language IN LISTS languages)
   add_test(NAME pio.${language} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${language}

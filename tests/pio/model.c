@@ -1,5 +1,5 @@
 /* A model that knows only ParallelIO's C interface. It runs the named scenarios on four ranks, and checks
- * what comes back; test_pio.py judges the files. */
+ * what comes back; test_c.py judges the files. */
 #include <errno.h>
 #include <pio.h>
 #include <unistd.h>

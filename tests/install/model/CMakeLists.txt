@@ -2,7 +2,11 @@
 cmake_minimum_required(VERSION 3.22)
 project(model ${LANGUAGE})
 
-if(LANGUAGE STREQUAL "Fortran")
+if(SOURCE MATCHES "^pio_")
+  find_package(MPI REQUIRED)
+  find_package(millrace 0.1 REQUIRED COMPONENTS pio)
+  set(library millrace::pio MPI::MPI_${LANGUAGE})
+elseif(LANGUAGE STREQUAL "Fortran")
   find_package(millrace 0.1 REQUIRED COMPONENTS fortran)
   set(library millrace::fortran)
 else()

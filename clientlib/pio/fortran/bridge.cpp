@@ -1,0 +1,190 @@
+// What the Fortran modules need beyond the C interface: communicators, blank-padded text, and buffers whose
+// type and length are known. Variables and positions count from 1, and the fastest dimension comes first.
+#include <algorithm>
+
+#include "../src/transfers.hpp"
+
+using namespace millrace;
+using namespace millrace::pio;
+
+static_assert(sizeof(PIO_Offset) == sizeof(long long) && sizeof(long) == sizeof(long long),
+              "the Fortran modules take both for pio_offset_kind");
+
+// buffer_t in millrace_pio_c.f90.
+struct FortranBuffer {
+  void* first;
+  std::size_t count;
+  std::size_t length;
+  int xtype;
+
+  bool is_text() const { return xtype == PIO_CHAR; }
+  std::size_t elements() const { return count * length; }
+
+  // An array without elements may have no address.
+  Memory memory() const {
+    static double nowhere;
+    return {first != nullptr ? first : &nowhere, static_cast<Type>(xtype), elements()};
+  }
+
+  void clear() const {
+    std::fill_n(static_cast<char*>(first), elements() * size_of(static_cast<Type>(xtype)), '\0');
+  }
+
+  // The blanks at the end of each string become NULs.
+  std::string as_c_text() const {
+    std::string text;
+    for (std::size_t s = 0; s < count; ++s) {
+      const std::string_view padded(static_cast<const char*>(first) + s * length, length);
+      text += padded.substr(0, padded.find_last_not_of(' ') + 1);
+      text.resize((s + 1) * length);
+    }
+    return text;
+  }
+
+  // Runs `read`. Text then has blanks from the first NUL of each string on.
+  void receive(const std::function<void(const Memory&)>& read) const {
+    if (!is_text()) {
+      read(memory());
+      return;
+    }
+    std::string text(elements(), '\0');
+    std::fill_n(static_cast<char*>(first), elements(), ' ');
+    read({text.data(), Type::text, text.size()});
+    for (std::size_t at = 0; at < text.size(); at += length) {
+      text.copy(static_cast<char*>(first) + at, strnlen(&text[at], length), at);
+    }
+  }
+};
+
+namespace {
+
+// No start (-1) means the whole variable, and no count means one number or one string. Entries beyond the
+// variable's rank are ignored, and missing ones are 1.
+Slab slab_from(const Variable& variable, int starts, const int* start, int counts, const int* count,
+               const FortranBuffer& values) {
+  require(counts >= 0 || values.count == 1, PIO_EINVAL, "an array for variable '", variable.name(),
+          "' needs a count as well as a start");
+  Slab slab;
+  for (int d = static_cast<int>(variable.dimensions().size()) - 1; d >= 0 && starts >= 0; --d) {
+    slab.start.push_back(d < starts ? start[d] - 1 : 0);
+    slab.count.push_back(d < counts ? count[d] : d == 0 && counts < 0 ? static_cast<int>(values.length) : 1);
+  }
+  return slab;
+}
+
+}  // namespace
+
+extern "C" {
+
+void millrace_pio_report(int status) {
+  if (status != PIO_NOERR) {
+    complain();
+  }
+}
+
+void millrace_pio_abort() {
+  MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+}
+
+int millrace_pio_init(MPI_Fint comm, int num_iotasks, int stride, int base, int rearranger, int* iosysid) {
+  return PIOc_Init_Intracomm(MPI_Comm_f2c(comm), num_iotasks, stride, base, rearranger, iosysid);
+}
+
+// The ranks of each component begin a column of `ranks`.
+int millrace_pio_init_async(MPI_Fint world, int io_count, int* io_ranks, int count, int* sizes, int column,
+                            int* ranks, MPI_Fint* io_comm, MPI_Fint* comms, int rearranger, int* iosysids) {
+  std::vector<int*> lists(count);
+  for (int c = 0; c < count; ++c) {
+    lists[c] = ranks + std::ptrdiff_t{c} * column;
+  }
+  MPI_Comm io = MPI_COMM_NULL;
+  std::vector<MPI_Comm> components(count, MPI_COMM_NULL);
+  const int status = PIOc_init_async(MPI_Comm_f2c(world), io_count, io_ranks, count, sizes, lists.data(), &io,
+                                     components.data(), rearranger, iosysids);
+  *io_comm = MPI_Comm_c2f(io);
+  std::ranges::transform(components, comms, [](MPI_Comm comm) { return MPI_Comm_c2f(comm); });
+  return status;
+}
+
+int millrace_pio_init_from_comms(MPI_Fint world, int count, const MPI_Fint* comms, MPI_Fint io_comm,
+                                 int rearranger, int* iosysids) {
+  std::vector<MPI_Comm> components(count);
+  std::transform(comms, comms + count, components.begin(), [](MPI_Fint comm) { return MPI_Comm_f2c(comm); });
+  return PIOc_init_async_from_comms(MPI_Comm_f2c(world), count, components.data(), MPI_Comm_f2c(io_comm),
+                                    rearranger, iosysids);
+}
+
+int millrace_pio_write_map(const char* path, int ndims, const int* lengths, PIO_Offset held, PIO_Offset* map,
+                           MPI_Fint comm) {
+  return PIOc_writemap(path, ndims, lengths, held, map, MPI_Comm_f2c(comm));
+}
+
+int millrace_pio_read_map(const char* path, int* ndims, int** lengths, PIO_Offset* held, PIO_Offset** map,
+                          MPI_Fint comm) {
+  return PIOc_readmap(path, ndims, lengths, held, map, MPI_Comm_f2c(comm));
+}
+
+int millrace_pio_put_att(int ncid, int varid, const char* name, const FortranBuffer* values) {
+  return with_file(ncid, [&](OpenFile& file) {
+    if (!values->is_text()) {
+      put_attribute(file, varid - 1, name, values->xtype, static_cast<PIO_Offset>(values->count),
+                    values->memory());
+      return;
+    }
+    std::string text = values->as_c_text();
+    if (values->count == 1) {
+      text.resize(text.find_last_not_of('\0') + 1);
+    }
+    put_attribute(file, varid - 1, name, PIO_CHAR, std::ssize(text), memory_at(text.data()));
+  });
+}
+
+int millrace_pio_get_att(int ncid, int varid, const char* name, const FortranBuffer* values) {
+  return with_file(ncid, [&](OpenFile& file) {
+    values->receive([&](const Memory& to) { get_attribute(file, varid - 1, name, to); });
+  });
+}
+
+int millrace_pio_get_fill(int ncid, int varid, int* no_fill, const FortranBuffer* value) {
+  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
+    get_fill_value(file, variable, no_fill, value->memory());
+  });
+}
+
+int millrace_pio_put(int ncid, int varid, int starts, const int* start, int counts, const int* count,
+                     const FortranBuffer* values) {
+  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
+    const Slab slab = slab_from(variable.handle, starts, start, counts, count, *values);
+    // ParallelIO keeps the blanks of one string that is put by its index.
+    if (values->is_text() && counts >= 0) {
+      std::string text = values->as_c_text();
+      put_slab(file, variable.handle, slab, {text.data(), Type::text, text.size()});
+    } else {
+      put_slab(file, variable.handle, slab, values->memory());
+    }
+  });
+}
+
+int millrace_pio_get(int ncid, int varid, int starts, const int* start, int counts, const int* count,
+                     const FortranBuffer* values) {
+  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
+    const Slab slab = slab_from(variable.handle, starts, start, counts, count, *values);
+    values->receive([&](const Memory& to) { get_slab(file, variable.handle, slab, to); });
+  });
+}
+
+int millrace_pio_write(int ncid, int varid, int ioid, const FortranBuffer* values, const void* fill) {
+  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
+    write_array(file, variable, ioid, values->memory(), fill);
+  });
+}
+
+// Elements that the map skips become 0, as models expect.
+int millrace_pio_read(int ncid, int varid, int ioid, const FortranBuffer* values) {
+  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
+    values->clear();
+    read_array(file, variable, ioid, values->memory());
+  });
+}
+
+}  // extern "C"
