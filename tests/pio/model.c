@@ -86,11 +86,13 @@ static void write_history(int system, int ioid, int iotype, const char* path, in
     OK(PIOc_def_var_deflate(file, 0, 1, 1, 2));
   }
   OK(PIOc_def_var(file, "time", PIO_DOUBLE, 1, &time_dimension, &time));
-  OK(PIOc_def_var(file, "x", PIO_SHORT, 1, &x_dimension, &x));
+  OK(PIOc_def_var(file, "draft", PIO_SHORT, 1, &x_dimension, &x));
   OK(PIOc_put_att_text(file, 0, "unit", 1, "K"));
   OK(PIOc_rename_att(file, 0, "unit", "units"));
   OK(PIOc_put_att_double(file, 0, "range", PIO_FLOAT, 2, range));
   OK(PIOc_put_att_int(file, PIO_GLOBAL, "writer", PIO_INT, 1, &rank));
+  OK(PIOc_rename_var(file, x, "x"));
+  OK(PIOc_rename_dim(file, 1, "row"));
   OK(PIOc_enddef(file));
 
   int writer = -1;
@@ -241,7 +243,8 @@ static void errors(void) {
   EXPECT(PIOc_def_dim(file, "x", 2, &id) == PIO_ENAMEINUSE);
   EXPECT(PIOc_def_dim(file, "again", PIO_UNLIMITED, &id) == PIO_EUNLIMIT);
   EXPECT(PIOc_def_var_deflate(file, 0, 1, 1, 1) == PIO_ENOTNC4);
-  EXPECT(PIOc_rename_var(file, 0, "V") == PIO_ENOTBUILT);
+  EXPECT(PIOc_rename_dim(file, 1, "x") == PIO_ENAMEINUSE);
+  EXPECT(PIOc_rename_var(file, 0, "") == PIO_EINVAL);
   EXPECT(PIOc_redef(file) == PIO_EINDEFINE);
   OK(PIOc_def_var(file, "small", PIO_SHORT, 1, (int[]){2}, &id));
   OK(PIOc_enddef(file));
@@ -252,6 +255,7 @@ static void errors(void) {
   EXPECT(PIOc_put_var_int(file, id, (int[]){1, rank == 1 ? 100000 : 2, 3, 4}) == PIO_ERANGE);
   EXPECT(PIOc_write_darray(file, 0, ioid, HELD, values, NULL) == PIO_EINVAL); /* no frame */
   write_frame(file, 0, ioid, 0);
+  EXPECT(PIOc_rename_var(file, 0, "V") == PIO_ENOTBUILT);
   EXPECT(PIOc_write_darray(file, 0, ioid, HELD - 1, values, NULL) == PIO_EINVAL);
   EXPECT(PIOc_write_darray(file, 0, ioid + 1, HELD, values, NULL) == PIO_EBADID);
   EXPECT(PIOc_get_vard_double(file, 0, ioid, 1, values) == PIO_EINVALCOORDS);

@@ -24,6 +24,8 @@ class CTest(ModelTest):
         for name, data_model in dict(DATA_MODELS, deflated="NETCDF4").items():
             with self.subTest(name), open_raw(self.directory / f"{name}.nc") as file:
                 self.assertEqual(file.data_model, data_model)
+                self.assertEqual(list(file.variables), ["T", "time", "x"])
+                self.assertEqual(list(file.dimensions), ["time", "row", "x"])
                 self.assertEqual(file["T"][:].tolist(), frames(3))
                 self.assertEqual(file["T"].ncattrs(), ["_FillValue", "units", "range"])
                 self.assertEqual((file["T"].range.dtype, file["T"].range.tolist()), (np.float32, [1.5, 2.5]))

@@ -223,6 +223,7 @@ void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory&
   require(variable.frame >= 0 || !handle.has_records() || handle.shape().size() == map.handle.shape().size(),
           PIO_EINVAL, file.handle.path(), ": variable '", handle.name(),
           "' has records, and no frame was set");
+  file.blank.reset();
   if (const Placement placement = place(file, variable, map); placement.part) {
     write_part(*file.system, handle, map, *placement.part, values);
   } else {

@@ -1,6 +1,7 @@
 // Dimensions and variables.
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "tables.hpp"
 
@@ -32,10 +33,45 @@ void compress(Variable& variable, const Compression& compression) {
   }
 }
 
-int refuse_renaming(int ncid, const char* kind) {
-  return with_file(ncid, [&](OpenFile& file) {
-    require(false, PIO_ENOTBUILT, file.handle.path(), ": Millrace cannot rename a ", kind);
-  });
+void copy_attributes(const Attributes& from, Attributes& to) {
+  for (const std::string& name : from.attribute_names()) {
+    to.set_attribute(name, from.attribute(name));
+  }
+}
+
+// The server cannot rename, but a file that is still only definitions can be made afresh. One of `dimid` and
+// `varid` is -1.
+void remake_with_name(OpenFile& file, int dimid, int varid, std::string_view name) {
+  file.require_writable();
+  require(file.blank.has_value(), PIO_ENOTBUILT, file.handle.path(),
+          ": Millrace renames only in a new file, before its first write or sync");
+  // A name that is taken or malformed is refused here, while the file is still intact.
+  if (dimid >= 0) {
+    file.handle.add_dimension(name, 1);
+  } else {
+    file.handle.add_variable<int>(name);
+  }
+  file.handle.abandon();
+
+  File fresh = file.system->job().create(file.blank->path, file.blank->options);
+  copy_attributes(file.handle, fresh);
+  for (Dimension& dimension : file.dimensions) {
+    const std::string called = std::cmp_equal(dimension.id(), dimid) ? std::string(name) : dimension.name();
+    dimension = dimension.is_unlimited() ? fresh.add_dimension(called, unlimited)
+                                         : fresh.add_dimension(called, dimension.length());
+  }
+  for (FileVariable& variable : file.variables) {
+    const Variable old = variable.handle;
+    std::vector<Dimension> dimensions;
+    for (const Dimension& dimension : old.dimensions()) {
+      dimensions.push_back(file.dimensions[dimension.id()]);
+    }
+    variable.handle = fresh.add_variable(
+        std::cmp_equal(old.id(), varid) ? std::string(name) : old.name(), old.type(), dimensions,
+        {.chunks = old.chunks(), .compression = old.compression(), .keep_bits = old.keep_bits()});
+    copy_attributes(old, variable.handle);
+  }
+  file.handle = std::move(fresh);
 }
 
 }  // namespace
@@ -81,12 +117,17 @@ int PIOc_inq_dimlen(int ncid, int dimid, PIO_Offset* length) {
   return PIOc_inq_dim(ncid, dimid, nullptr, length);
 }
 
-int PIOc_rename_dim(int ncid, int, const char*) {
-  return refuse_renaming(ncid, "dimension");
+int PIOc_rename_dim(int ncid, int dimid, const char* name) {
+  return with_file(ncid, [&](OpenFile& file) {
+    file.dimension(dimid);
+    remake_with_name(file, dimid, -1, checked_name(name));
+  });
 }
 
-int PIOc_rename_var(int ncid, int, const char*) {
-  return refuse_renaming(ncid, "variable");
+int PIOc_rename_var(int ncid, int varid, const char* name) {
+  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable&) {
+    remake_with_name(file, -1, varid, checked_name(name));
+  });
 }
 
 int PIOc_def_var(int ncid, const char* name, nc_type type, int ndims, const int* dimids, int* varid) {

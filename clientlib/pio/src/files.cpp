@@ -63,15 +63,20 @@ int create(int iosysid, int* ncid, const int* iotype, const char* path, int mode
     check_arguments(ncid, iotype, path);
     await_closings(path);
     const bool clobber = (mode & PIO_NOCLOBBER) == 0;
-    File file = system.job().create(path, {.format = format_for(*iotype, mode),
-                                           .clobber = clobber,
-                                           .publish_at_sync = true,
-                                           .hints = system.hints});
+    const CreateOptions options{.format = format_for(*iotype, mode),
+                                .clobber = clobber,
+                                .publish_at_sync = true,
+                                .hints = system.hints};
+    File file = system.job().create(path, options);
     // Asking would also wait for the files that are still closing.
     if (system.closes_wait || !clobber) {
       confirm_creation(file);
     }
-    *ncid = enter({.system = &system, .handle = std::move(file), .fills = fills});
+    std::error_code unresolved;  // only the root's path counts, and create() has checked that
+    *ncid = enter({.system = &system,
+                   .handle = std::move(file),
+                   .fills = fills,
+                   .blank = Creation{fs::absolute(path, unresolved), options}});
   });
 }
 
@@ -130,6 +135,7 @@ int PIOc_enddef(int ncid) {
 int PIOc_sync(int ncid) {
   return with_file(ncid, [](OpenFile& file) {
     if (file.writable) {
+      file.blank.reset();
       file.handle.sync();
     }
   });

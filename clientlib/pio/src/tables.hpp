@@ -71,6 +71,11 @@ struct FileVariable {
   ChunkCache cache;
 };
 
+struct Creation {
+  std::filesystem::path path;  // absolute
+  CreateOptions options;
+};
+
 struct OpenFile {
   System* system;
   File handle;
@@ -79,6 +84,7 @@ struct OpenFile {
   bool fills = true;
   std::vector<Dimension> dimensions;
   std::vector<FileVariable> variables;
+  std::optional<Creation> blank;  // while the file is new, holds no values and has not been synced
 
   bool is_netcdf4() const { return handle.format() == Format::netcdf4; }
   void require_writable() const;

@@ -188,6 +188,7 @@ void put_slab(OpenFile& file, Variable& variable, Slab slab, const Memory& from)
   const Type type = type_in_memory(file, from, stored, variable.name());
   const std::size_t count = measure(file, variable, slab, true);
   check_room(file, variable, from, type, count);
+  file.blank.reset();
   if (type == Type::string) {
     variable.put_all(file.system->is_root() ? strings_at(from.data, count) : std::vector<std::string>(),
                      slab);
