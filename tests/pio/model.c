@@ -7,7 +7,7 @@
 #define EXPECT(condition) expect(condition, #condition, __LINE__)
 #define OK(call) EXPECT((call) == PIO_NOERR)
 
-enum { RANKS = 4, NY = 3, NX = 4, CELLS = NY * NX, HELD = CELLS / RANKS, FRAMES = 3 };
+enum { RANKS = 4, NY = 3, NX = 4, CELLS = NY * NX, HELD = CELLS / RANKS, FRAMES = 3, NETCDF4_FORMAT = 3 };
 
 static int rank;
 static const int shape[] = {NY, NX};
@@ -118,6 +118,7 @@ static void append_to_history(int system, int ioid, const char* path) {
   int nvars = 0;
   int natts = 0;
   int unlimited = -1;
+  int format = 0;
   int dims[3];
   nc_type type = 0;
   PIO_Offset length = 0;
@@ -130,6 +131,12 @@ static void append_to_history(int system, int ioid, const char* path) {
   EXPECT(strcmp(name, "T") == 0 && type == PIO_FLOAT && ndims == 3 && dims[2] == 2 && natts == 3);
   OK(PIOc_inq_att(file, 0, "range", &type, &length));
   EXPECT(type == PIO_FLOAT && length == 2);
+  EXPECT(PIOc_Set_File_Error_Handling(file, PIO_RETURN_ERROR) == PIO_INTERNAL_ERROR);
+  EXPECT(PIOc_enddef(file) == PIO_ENOTINDEFINE);
+  OK(PIOc_inq_format(file, &format));
+  OK(PIOc_put_att_text(file, 0, "units", 1, "C"));
+  EXPECT(PIOc_enddef(file) == (format == NETCDF4_FORMAT ? PIO_NOERR : PIO_ENOTINDEFINE));
+  PIOc_Set_File_Error_Handling(file, PIO_INTERNAL_ERROR);
   OK(PIOc_get_var_long(file, 2, x));
   EXPECT(x[0] == PIO_FILL_SHORT && x[1] == 1 && x[3] == 7);
   write_frame(file, 0, ioid, FRAMES - 1);

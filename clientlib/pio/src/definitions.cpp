@@ -14,9 +14,9 @@ constexpr int contiguous = 1;
 constexpr int native_order = 0;
 constexpr int this_order = std::endian::native == std::endian::little ? 1 : 2;
 
-void require_defining(const OpenFile& file) {
-  file.require_writable();
-  require(file.defining || file.is_netcdf4(), PIO_ENOTINDEFINE, file.handle.path(), " is not in define mode");
+void require_defining(OpenFile& file) {
+  file.begin_definition();
+  require(file.defining, PIO_ENOTINDEFINE, file.handle.path(), " is not in define mode");
 }
 
 int with_netcdf4(int ncid, int varid, const std::function<void(FileVariable&)>& body) {
@@ -42,7 +42,7 @@ void copy_attributes(const Attributes& from, Attributes& to) {
 // The server cannot rename, but a file that is still only definitions can be made afresh. One of `dimid` and
 // `varid` is -1.
 void remake_with_name(OpenFile& file, int dimid, int varid, std::string_view name) {
-  file.require_writable();
+  file.begin_definition();
   require(file.blank.has_value(), PIO_ENOTBUILT, file.handle.path(),
           ": Millrace renames only in a new file, before its first write or sync");
   // A name that is taken or malformed is refused here, while the file is still intact.

@@ -126,8 +126,7 @@ int PIOc_redef(int ncid) {
 
 int PIOc_enddef(int ncid) {
   return with_file(ncid, [](OpenFile& file) {
-    require(file.defining || file.is_netcdf4(), PIO_ENOTINDEFINE, file.handle.path(),
-            " is not in define mode");
+    require(file.defining, PIO_ENOTINDEFINE, file.handle.path(), " is not in define mode");
     file.defining = false;
   });
 }

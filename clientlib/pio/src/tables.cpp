@@ -157,6 +157,11 @@ void OpenFile::require_writable() const {
   require(writable, PIO_EPERM, handle.path(), " was opened without PIO_WRITE");
 }
 
+void OpenFile::begin_definition() {
+  require_writable();
+  defining = defining || is_netcdf4();
+}
+
 Dimension& OpenFile::dimension(int dimid) {
   if (dimid < 0 || dimid >= std::ssize(dimensions)) {
     require(false, PIO_EBADDIM, handle.path(), " has no dimension number ", dimid);

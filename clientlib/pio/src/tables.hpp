@@ -88,6 +88,7 @@ struct OpenFile {
 
   bool is_netcdf4() const { return handle.format() == Format::netcdf4; }
   void require_writable() const;
+  void begin_definition();  // requires that too; a netCDF-4 file enters define mode by itself
   Dimension& dimension(int dimid);
   FileVariable& variable(int varid);
 };

@@ -153,7 +153,7 @@ void put_attribute(OpenFile& file, int varid, const char* name, int type, PIO_Of
                    const Memory& from) {
   checked_name(name);
   require(length >= 0 && from.data != nullptr, PIO_EINVAL, "attribute '", name, "' lacks its values");
-  file.require_writable();
+  file.begin_definition();
   Attributes& owner = owner_of(file, varid);
   const Type stored = checked_type(type);
   const Type given = type_in_memory(file, from, stored, name);
@@ -273,7 +273,7 @@ int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name)
   return with_file(ncid, [&](OpenFile& file) {
     checked_name(new_name);
     const Value value = attribute_of(file, varid, name);
-    file.require_writable();
+    file.begin_definition();
     Attributes& owner = owner_of(file, varid);
     require(!owner.has_attribute(new_name), PIO_ENAMEINUSE, file.handle.path(), " already has an attribute '",
             new_name, "' there");
@@ -285,7 +285,7 @@ int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name)
 int PIOc_del_att(int ncid, int varid, const char* name) {
   return with_file(ncid, [&](OpenFile& file) {
     attribute_of(file, varid, name);
-    file.require_writable();
+    file.begin_definition();
     owner_of(file, varid).remove_attribute(name);
   });
 }
