@@ -50,8 +50,8 @@ struct JobStatus {
   std::string name;
   std::uint32_t ranks = 0;
   std::uint64_t calls = 0;  // carried out
-  std::string stall;  // who it is waiting for, if for anybody
-  double stall_s = 0;  // and for about how long
+  std::string stall;        // who it is waiting for, if for anybody
+  double stall_s = 0;       // and for about how long
   bool ended = false;
   std::uint32_t ranks_reported = 0;  // of those whose home this is
   RankTimes slowest;                 // of those, the one that was blocked longest

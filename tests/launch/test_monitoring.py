@@ -70,7 +70,8 @@ class Monitoring(CommandTest):
     def test_a_run_is_summed_up_traced_and_reported(self) -> None:
         said = self.millrace("run", "--aggregators", 2, "--trace", "trace.json", "--report", "report.html", "--",
                              *model()).stderr
-        with open_raw(self.directory / f"{NAME}.nc") as file:
+        # netCDF-C reads a backslash in a path as a slash.
+        with open_raw((self.directory / f"{NAME}.nc").rename(self.directory / "plain.nc")) as file:
             self.assertEqual(file["T"][:].nbytes, BYTES)
         self.assertIn(f"23.4 KiB written, stored as 1 file ({SHOWN}.nc)", said)
         self.assertRegex(said, r"model +blocked for .* on rank [01], the slowest of 2\n")
@@ -139,7 +140,8 @@ class Monitoring(CommandTest):
         wait_for(lambda: f"{stall}, for " in self.status(), "the stall to last")
 
         text = self.status()
-        self.assertRegex(text, rf"{re.escape(SHOWN)} +2 +\d+ +{stall}, for [\d.]+ s\n(.|\n)*15.6 KiB .* writing .*\.nc\n")
+        self.assertRegex(text, rf"{re.escape(SHOWN)} +2 +\d+ +{stall}, for [\d.]+ s\n")
+        self.assertRegex(text, r"15.6 KiB .* writing .*\.nc\n")
         self.assertRegex(text, r"\n1 .* of 256 MiB .* 1 of 64 ")
         self.assert_harmless(text)
 
@@ -157,6 +159,9 @@ class Monitoring(CommandTest):
         self.assertIn(f'millrace_job_waiting{{id="1",job_name={json.dumps(SHOWN, ensure_ascii=False)}}} 1\n', metrics)
         written = re.findall(r"^millrace_written_bytes_total\{.*\} (\d+)$", metrics, re.MULTILINE)
         self.assertEqual(sum(map(int, written)), BYTES * 2 // 3)
+
+        said = run.communicate(timeout=PATIENCE)[1]
+        self.assertEqual(run.returncode, 0, said)
 
     def test_a_standing_server_is_watched_until_it_ends(self) -> None:
         server = self.start("serve", "--contact", "contact", "--trace", "trace.json", "--report", "report.html")
