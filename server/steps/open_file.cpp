@@ -66,6 +66,9 @@ OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open&
 
 OpenFile::~OpenFile() {
   constexpr std::size_t most_remembered = 100;
+  if (refused_ && told_) {
+    return;
+  }
   if (writable_) {
     ++(status_.stored ? shop_->status.files_stored : shop_->status.files_unfinished);
   }

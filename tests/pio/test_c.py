@@ -44,7 +44,8 @@ class CTest(ModelTest):
     def test_decomposition_files_and_returned_errors(self):
         expected = text_map((4, 3), DEALT)
         (self.directory / "short.txt").write_text(expected[:-8])
-        result = self.model("map_files", "errors", status=1)  # two files could not be created
+        result = self.model("map_files", "errors")
+        self.assertNotIn("unfinished", result.stderr)  # the model heard of each refused file before it wrote
         self.assertEqual(result.stdout.split(), ["finished"] * 4, result.stderr)
         for name in "map.txt", "copy.txt":
             self.assertEqual((self.directory / name).read_text().split(), expected.split())
