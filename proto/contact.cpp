@@ -87,7 +87,7 @@ void write_contact(const std::filesystem::path& path, const Contact& contact) {
   bool stored = descriptor >= 0;
   if (stored) {
     errno = ENOSPC;  // what a short write means
-    stored = write(descriptor, text.data(), text.size()) == std::ssize(text);
+    stored = ::write(descriptor, text.data(), text.size()) == std::ssize(text);
     stored = close(descriptor) == 0 && stored && rename(draft.c_str(), path.c_str()) == 0;
   }
   if (!stored) {

@@ -29,9 +29,9 @@ std::string shown(std::string_view word) {
   return printable ? proto::concat("'", word.substr(0, 40), "'") : "bytes that are not ASCII text";
 }
 
-class Words {
+class Scanner {
  public:
-  explicit Words(std::string_view text) : text_(text) {}
+  explicit Scanner(std::string_view text) : text_(text) {}
 
   std::size_t line() const {
     const std::string_view before = text_.substr(0, std::min(position_, trimmed_size()));
@@ -75,7 +75,7 @@ class Words {
   std::size_t position_ = 0;
 };
 
-proto::Shape read_shape(Words& words) {
+proto::Shape read_shape(Scanner& words) {
   const std::int64_t dimensions = words.labelled("ndims");
   if (dimensions < 1 || dimensions > static_cast<std::int64_t>(proto::limits::variable_dimensions)) {
     fail(ErrorCode::bad_file, "ndims is ", dimensions, ", and must be from 1 to ",
@@ -91,7 +91,7 @@ proto::Shape read_shape(Words& words) {
   return checked_shape(lengths);
 }
 
-std::vector<std::int64_t> read_rank(Words& words, std::size_t rank, std::uint64_t cells) {
+std::vector<std::int64_t> read_rank(Scanner& words, std::size_t rank, std::uint64_t cells) {
   if (const std::int64_t found = words.integer("rank ", rank); found != static_cast<std::int64_t>(rank)) {
     fail(ErrorCode::bad_file, "expected rank ", rank, ", but found ", found);
   }
@@ -110,7 +110,7 @@ std::vector<std::int64_t> read_rank(Words& words, std::size_t rank, std::uint64_
   return indices;
 }
 
-Map read_map(Words& words) {
+Map read_map(Scanner& words) {
   if (const std::int64_t found = words.labelled("version"); found != version) {
     fail(ErrorCode::unsupported, "version ", found, " is not known; only ", version, " is");
   }
@@ -129,7 +129,7 @@ Map read_map(Words& words) {
 }  // namespace
 
 Map parse_text_map(std::string_view text) {
-  Words words(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  Scanner words(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
   try {
     return read_map(words);
   } catch (const Error& error) {

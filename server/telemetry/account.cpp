@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using proto::concat;
 
-std::string refusal(std::string_view what, const fs::path& path, int reason) {
+std::string cannot_write(std::string_view what, const fs::path& path, int reason) {
   return concat("cannot write the ", what, " '", path.string(), "': ", proto::system_reason(reason));
 }
 
@@ -24,10 +24,10 @@ void check_writable(std::string_view what, const fs::path& path) {
   std::error_code ignored;
   const bool existed = fs::exists(path, ignored);
   if (fs::is_directory(path, ignored)) {
-    proto::fail(ErrorCode::denied, refusal(what, path, EISDIR));
+    proto::fail(ErrorCode::denied, cannot_write(what, path, EISDIR));
   }
   if (existed ? access(path.c_str(), W_OK) != 0 : !std::ofstream(path)) {
-    proto::fail(ErrorCode::denied, refusal(what, path, errno));
+    proto::fail(ErrorCode::denied, cannot_write(what, path, errno));
   }
   if (!existed) {
     fs::remove(fs::canonical(path));
@@ -54,7 +54,7 @@ void check_paths(const Settings& settings) {
 bool finish(std::ofstream& file, std::string_view what, const fs::path& path) {
   file.close();
   if (!file) {
-    log_error(refusal(what, path, errno));
+    log_error(cannot_write(what, path, errno));
   }
   return file.good();
 }

@@ -161,7 +161,7 @@ Table load_table(const Overview& overview) {
   return table;
 }
 
-Table job_table(const Overview& overview) {
+Table job_times(const Overview& overview) {
   Table table{{"Ranks", "Slowest", "Connected", "Blocked", "Full staging", "Awaiting results", "Job"}};
   for (const JobStatus& job : overview.jobs) {
     const auto told = [&](const std::string& text) { return job.ranks_reported > 0 ? text : "unknown"; };
@@ -173,7 +173,7 @@ Table job_table(const Overview& overview) {
   return table;
 }
 
-Table file_table(const Overview& overview) {
+Table file_sizes(const Overview& overview) {
   Table table{{"State", "Written", "Read", "File"}};
   for (const FileStatus& file : overview.files) {
     table.push_back({std::string(state_of(file, true)), format_size(file.bytes_written),
@@ -203,8 +203,8 @@ std::string to_html(const Overview& overview, std::span<const Profile> profiles)
   put_timeline(out, overview, profiles);
   out << "<h2>Load</h2>\n";
   put_table(out, load_table(overview));
-  put_latest(out, "Jobs", job_table(overview), overview.aggregators.front().jobs_admitted);
-  put_latest(out, "Files", file_table(overview), overview.aggregators.front().files_opened);
+  put_latest(out, "Jobs", job_times(overview), overview.aggregators.front().jobs_admitted);
+  put_latest(out, "Files", file_sizes(overview), overview.aggregators.front().files_opened);
   out << "</html>\n";
   return out.str();
 }

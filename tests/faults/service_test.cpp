@@ -15,14 +15,14 @@ namespace {
 using namespace std::chrono_literals;
 namespace fs = std::filesystem;
 
-constexpr std::int64_t cells = 3000;
+constexpr std::int64_t few_cells = 3000;
 
 class Service : public InScratch {
  protected:
   // A job is under way during `event`, and must not notice.
   void expect_unnoticed(const Server& server, const std::function<void()>& event) {
     run_job(server, {2, {.transport = Transport::tcp}}, [&](Connection& io) {
-      History history(io, path, {}, cells);
+      History history(io, path, {}, few_cells);
       history.write(0);
       history.file.check();
       if (io.rank() == 0) {
@@ -30,7 +30,7 @@ class Service : public InScratch {
       }
       history.write(1);
     });
-    EXPECT_TRUE(holds_history(path, cells, 2));
+    EXPECT_TRUE(holds_history(path, few_cells, 2));
   }
 
   static void expect_refusal_of_new_jobs(const Server& server) {
@@ -64,7 +64,7 @@ class Service : public InScratch {
   std::string traffic_with(const Server& server, const std::string& attribute) {
     const Relay relay(server);
     run_job(server, {2, {.contact = relay.contact(), .transport = Transport::tcp}}, [&](Connection& io) {
-      History history(io, path, {}, cells);
+      History history(io, path, {}, few_cells);
       history.file.set_attribute("note", attribute);
       history.write(0);
       EXPECT_TRUE(same(history.read(0), values_at(history.indices)));
@@ -119,7 +119,7 @@ TEST_F(Service, SigtermToAnyAggregatorDoesTheSame) {
 TEST_F(Service, AJobThatOutlastsTheGraceKeepsItsUnsyncedRecords) {
   Server server(2, {"--grace", "100ms"});
   const auto failures = attempt(server, {2}, [&](Connection& io) {
-    History history(io, path, {.format = Format::netcdf4}, cells);
+    History history(io, path, {.format = Format::netcdf4}, few_cells);
     history.write_records(0, 3);
     history.file.check();
     if (io.rank() == 0) {
@@ -131,7 +131,7 @@ TEST_F(Service, AJobThatOutlastsTheGraceKeepsItsUnsyncedRecords) {
   });
   EXPECT_TRUE(all_fail(failures, ErrorCode::connection, {"the server was stopped"}));
   EXPECT_FALSE(exists(path));
-  EXPECT_TRUE(holds_history(partial, cells, 3));
+  EXPECT_TRUE(holds_history(partial, few_cells, 3));
 }
 
 TEST_F(Service, OnlyItsOwnerCanReachIt) {
@@ -157,7 +157,7 @@ TEST_F(Service, EncryptionHidesWhatIsOtherwiseInTheClear) {
   };
   EXPECT_TRUE(throws(unencrypted, ErrorCode::connection));
   const std::string traffic = traffic_with(server, note);
-  EXPECT_GT(traffic.size(), cells * sizeof(float));
+  EXPECT_GT(traffic.size(), few_cells * sizeof(float));
   EXPECT_EQ(traffic.find(note), std::string::npos);
   EXPECT_EQ(traffic.find(contact_of(server).secret), std::string::npos);
   EXPECT_EQ(server.stop(), 0) << server.log();
@@ -235,7 +235,7 @@ TEST_F(Service, ARootConfinesPathsHoweverTheyAreSpelled) {
   create_directories(root / "deep");
   create_directory(outside);
   run_job(shared_server(2), {1},
-          [&](Connection& io) { History(io, outside / "old.nc", {}, cells).write(0); });
+          [&](Connection& io) { History(io, outside / "old.nc", {}, few_cells).write(0); });
   create_directory_symlink(outside, root / "door");
   create_symlink(outside / "old.nc", root / "old.nc");
   create_symlink(outside / "new.nc", root / "new.nc");
@@ -252,7 +252,7 @@ TEST_F(Service, ARootConfinesPathsHoweverTheyAreSpelled) {
     History(io, root / "alias.nc", {}, 10).write(0);
   });
   EXPECT_TRUE(holds_history(root / "in.nc", 10, 1));
-  EXPECT_TRUE(holds_history(outside / "old.nc", cells, 1));
+  EXPECT_TRUE(holds_history(outside / "old.nc", few_cells, 1));
   EXPECT_EQ(std::distance(fs::directory_iterator(outside), {}), 1);
 }
 

@@ -12,7 +12,7 @@
 namespace millrace::test {
 namespace {
 
-constexpr std::int64_t cells = mebibyte / sizeof(float);
+constexpr std::int64_t many_cells = mebibyte / sizeof(float);
 
 const Command with_faulty_storage{"env", std::string("LD_PRELOAD=") + FAULTY_STORAGE,
                                   "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"};
@@ -32,7 +32,7 @@ class Storage : public ByFormat {
   std::vector<Failure> write_through(
       const Server& server, const std::function<void()>& strike = [] {}) {
     return attempt(server, {3}, [&](Connection& io) {
-      History history(io, path, options, cells);
+      History history(io, path, options, many_cells);
       history.write_records(0, 2);
       history.file.sync();
       if (io.rank() == 0) {
@@ -61,7 +61,7 @@ class Storage : public ByFormat {
   }
 
   static void expect_two_records(const Path& file) {
-    EXPECT_TRUE(same(Netcdf(file).numbers("T", {0, 0}, {2, cells}), all_values(cells, 2)));
+    EXPECT_TRUE(same(Netcdf(file).numbers("T", {0, 0}, {2, many_cells}), all_values(many_cells, 2)));
   }
 
   // A failure of storage may end the server by itself.
@@ -111,7 +111,7 @@ TEST_P(Storage, AFileSizeLimitFailsEveryRankWhereverItFalls) {
     limit_file_size(server, limit);
     EXPECT_TRUE(all_fail(write_through(server), ErrorCode::storage, {path, "File too large"})) << limit;
   }
-  EXPECT_TRUE(holds_history(path, cells, 16));
+  EXPECT_TRUE(holds_history(path, many_cells, 16));
   expect_failing_exit(server);
 }
 

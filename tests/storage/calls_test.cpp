@@ -85,7 +85,6 @@ TEST_P(Writes, SmallNeighboursBecomeFewLargeOnes) {
   EXPECT_EQ(dumped(path, "v2999"), joined({Values(190, fill), counting(2999, 10)}));
 }
 
-constexpr VariableId v{0};
 constexpr std::size_t width = 60;
 
 Values first_record(Values values) {

@@ -278,7 +278,6 @@ TEST_P(Stores, RandomHistoriesAsAnArrayWould) {
   }
 }
 
-constexpr VariableId v{0};
 constexpr auto root = proto::GroupId::root;
 
 class Opening : public StorageTest {

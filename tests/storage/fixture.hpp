@@ -47,6 +47,7 @@ void set_fill(StoredFile& file, VariableId variable, std::int32_t value);
 
 // Defines int v(time, x), which is variable 0.
 VariableId add_series(StoredFile& file, std::uint64_t length);
+constexpr VariableId v{0};
 
 // Each aggregator takes a share of the record, cut where the layout allows. `values` may stop early.
 server::Target write_unfinished(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record,

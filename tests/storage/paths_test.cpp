@@ -17,7 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
-constexpr VariableId v{0};
 
 using Paths = StorageTest;
 INSTANTIATE_TEST_SUITE_P(Contract, Paths, both_libraries, format_name);

@@ -9,12 +9,12 @@ set(pure
 list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 
 add_library(unit_core STATIC ${pure})
-set_target_properties(unit_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(unit_core PROPERTIES UNITY_BUILD ON EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(unit_core PUBLIC ${PROJECT_SOURCE_DIR}/clientlib/include)
 target_include_directories(unit_core SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/proto/generated)
 target_link_libraries(unit_core PUBLIC millrace_proto PRIVATE PkgConfig::Utf8proc protobuf::libprotobuf-lite)
-# In one unit, the private names of one file would shadow those of another.
-target_compile_options(unit_core PRIVATE -w)
+# The product's library holds these parts too, in one object with the rest. The first definition is taken.
+target_link_options(unit_core INTERFACE LINKER:--allow-multiple-definition)
 
 include(CheckLinkerFlag)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow)

@@ -12,8 +12,6 @@ namespace {
 using proto::checked_product;
 using proto::checked_sum;
 
-constexpr std::uint64_t word = 4;  // a tag or a type in the header, and the unit of padding
-
 std::uint64_t padded(std::uint64_t bytes) {
   return proto::divide_up(bytes, word) * word;
 }

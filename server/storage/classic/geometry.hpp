@@ -9,6 +9,8 @@
 
 namespace millrace::server::classic {
 
+constexpr std::uint64_t word = 4;  // a tag or a type in the header, and the unit of padding
+
 // What a schema takes in a file, padding included.
 struct Sizes {
   std::uint64_t header = 0;

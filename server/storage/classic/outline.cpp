@@ -2,11 +2,11 @@
 
 #include "proto/errors.hpp"
 #include "proto/limits.hpp"
+#include "server/storage/classic/geometry.hpp"
 
 namespace millrace::server::classic {
 namespace {
 
-constexpr std::size_t word = 4;
 constexpr std::size_t window_bytes = 64U << 10;
 
 enum class List : std::uint8_t { dimensions = 10, variables = 11, attributes = 12 };
