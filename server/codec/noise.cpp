@@ -7,6 +7,8 @@
 namespace millrace::server::codec {
 namespace {
 
+constexpr std::uint32_t golden_fraction = 0x9E3779B1;  // of 2^32
+
 // Pearson's test. Noise scores 255, give or take 23, and bytes that Huffman codes shrink by 1% score 700.
 bool is_evenly_spread(std::span<const std::byte> bytes) {
   constexpr std::size_t samples = 128;
@@ -14,8 +16,12 @@ bool is_evenly_spread(std::span<const std::byte> bytes) {
   constexpr int expected = samples * sample_bytes / 256;
   constexpr int highest_score = 400;
   std::array<int, 256> counts{};
-  for (std::size_t sample = 0; sample < samples; ++sample) {
-    for (const std::byte byte : bytes.subspan(bytes.size() / samples * sample, sample_bytes)) {
+  const std::size_t stretch = bytes.size() / samples;
+  for (std::uint32_t sample = 0; sample < samples; ++sample) {
+    // Evenly spaced samples would all meet the same columns of a grid, and might never see its land.
+    const std::uint32_t fraction = sample * sample * golden_fraction;
+    const std::uint64_t offset = std::uint64_t{fraction} * (stretch - sample_bytes) >> 32;
+    for (const std::byte byte : bytes.subspan(stretch * sample + offset, sample_bytes)) {
       ++counts[std::to_integer<std::size_t>(byte)];
     }
   }
@@ -37,7 +43,7 @@ bool has_repeats(std::span<const std::byte> bytes) {
     at = static_cast<const std::byte*>(found) + 1;
     std::uint32_t sequel = 0;
     std::memcpy(&sequel, at, sizeof sequel);
-    std::uint32_t& earlier = seen[sequel * 0x9E3779B1U >> 22];
+    std::uint32_t& earlier = seen[sequel * golden_fraction >> 22];
     repeats += earlier == sequel ? 1 : 0;
     earlier = sequel;
   }

@@ -20,6 +20,13 @@ auto* made(Owner& context, Make make) {
   return context.get();
 }
 
+std::size_t check_zstd(std::size_t result) {
+  if (ZSTD_isError(result) != 0) {
+    proto::fail(ErrorCode::storage, "cannot compress with zstd: ", ZSTD_getErrorName(result));
+  }
+  return result;
+}
+
 }  // namespace
 
 void Zstd::Free::operator()(ZSTD_CCtx* compressor) const {
@@ -43,12 +50,12 @@ std::optional<std::size_t> Zstd::expanded_size(std::span<const std::byte> frame)
 }
 
 std::size_t Zstd::compress(std::span<const std::byte> from, std::span<std::byte> to, int level) {
-  const std::size_t size = ZSTD_compressCCtx(made(compressor_, ZSTD_createCCtx), to.data(), to.size(),
-                                             from.data(), from.size(), level);
-  if (ZSTD_isError(size) != 0) {
-    proto::fail(ErrorCode::storage, "cannot compress with zstd: ", ZSTD_getErrorName(size));
-  }
-  return size;
+  ZSTD_CCtx* const compressor = made(compressor_, ZSTD_createCCtx);
+  check_zstd(ZSTD_CCtx_reset(compressor, ZSTD_reset_session_only));
+  check_zstd(ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, level));
+  // Without it, most damage to a frame reads as other values.
+  check_zstd(ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1));
+  return check_zstd(ZSTD_compress2(compressor, to.data(), to.size(), from.data(), from.size()));
 }
 
 bool Zstd::expand(std::span<const std::byte> from, std::span<std::byte> to) {

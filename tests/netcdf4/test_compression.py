@@ -10,7 +10,7 @@ import netCDF4
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from puppet import TYPES, Case, netcdf
+from puppet import TYPES, Case, Refused, netcdf
 
 
 def unzstd(frame, size):
@@ -72,6 +72,27 @@ class Compression(Case):
                 names = [d.createDimension(f"d{i}", n).name for i, n in enumerate(field.shape)]
                 d.createVariable("v", TYPES[kind], names, zlib=True, complevel=1)[:] = field
             self.assertLess(self.path.stat().st_size, 1.03 * self.path.with_name("theirs.nc").stat().st_size)
+
+    def test_land_is_compressed_wherever_it_lies_among_noise(self):
+        for level, sea in itertools.product((1, 3), (slice(0, 100), slice(200, 300))):
+            values = np.full((256, 512), 1e20, "f4")
+            values[:, sea] = self.random.normal(280, 10, (256, 100))
+            self.write(values, "float", compression=f"deflate:{level}", chunks=[1, 256, 512])
+            with h5py.File(self.path) as h:
+                assert_array_equal(h["v"][0], values)
+                self.assertLess(h["v"].id.get_storage_size(), values[:, sea].nbytes)
+
+    def test_one_wrong_bit_in_a_chunk_of_noise_is_noticed(self):
+        values = self.random.integers(0, 2**32, 10_000, "u4")
+        for codec in ("deflate", "zstd"):
+            self.write(values, "uint", compression=codec)
+            with h5py.File(self.path) as h:
+                chunk = h["v"].id.get_chunk_info(0)
+            content = bytearray(self.path.read_bytes())
+            content[chunk.byte_offset + chunk.size // 3] ^= 1
+            self.path.write_bytes(content)
+            with self.team.open(self.path) as f, self.assertRaisesRegex(Refused, "variable 'v' .* is damaged"):
+                f.read("v", "uint", values.shape, 0)
 
     def test_zstd_chunks_are_frames_under_the_registered_filter(self):
         values = self.field((4, 500), "float")
