@@ -1,5 +1,6 @@
 #include "launch/blueprint.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "launch/text.hpp"
@@ -34,27 +35,42 @@ Blueprint::Variable blueprint_of(const Variable& variable) {
   return result;
 }
 
+std::string without_groups(const std::string& path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 // The variables that CF's attributes name as coordinates of others.
 std::set<std::string> coordinates_in(const Blueprint& blueprint) {
   std::set<std::string> names;
   for (const Blueprint::Variable& variable : blueprint.variables) {
     for (const auto& [name, value] : variable.attributes) {
-      const bool refers = name == "coordinates" || name == "bounds" || name == "formula_terms";
-      if (refers && value.type() == Type::text) {
-        const std::vector<std::string> words = split(value.text(), std::string_view(" \0", 2));
-        names.insert(words.begin(), words.end());
+      const bool refers =
+          name == "coordinates" || name == "bounds" || name == "climatology" || name == "formula_terms";
+      if (refers && (value.type() == Type::text || value.type() == Type::string)) {
+        for (const std::string& word : split(value.bytes(), std::string_view(" ,\t\n\0", 5))) {
+          names.insert(without_groups(word));
+        }
       }
     }
   }
   return names;
 }
 
+// Whether a mark of `wanted` bits would claim more than the values have, or contradict another method's.
+bool is_quantised(const Blueprint::Variable& variable, int wanted) {
+  return std::ranges::any_of(variable.attributes, [&](const auto& attribute) {
+    const auto& [name, value] = attribute;
+    const bool finer = name == "_QuantizeBitRoundNumberOfSignificantBits" && value.type() == Type::int32 &&
+                       value.count() == 1 && value.template as<std::int32_t>().front() > wanted;
+    return name.starts_with("_Quantize") && !finer;
+  });
+}
+
 // Rounding is for fields: a coordinate that lost its bits would put them in the wrong place.
 int bits_to_keep(const Blueprint::Variable& variable, int wanted, const std::set<std::string>& coordinates) {
   const int mantissa = variable.type == Type::float64 ? 52 : variable.type == Type::float32 ? 23 : 0;
-  const std::string own_name = variable.name.substr(variable.name.rfind('/') + 1);
-  const bool field = variable.dimensions.size() > 1 && !coordinates.contains(own_name);
-  return field && wanted <= mantissa ? wanted : 0;
+  const bool field = variable.dimensions.size() > 1 && !coordinates.contains(without_groups(variable.name));
+  return field && wanted <= mantissa && !is_quantised(variable, wanted) ? wanted : 0;
 }
 
 }  // namespace

@@ -16,8 +16,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Of a variable that is not decomposed, this many elements are in memory at a time.
+// Of a variable that is not decomposed, this many elements, or one chunk, are in memory at a time.
 constexpr std::uint64_t elements_per_piece = 1U << 19;
+
+// Going by records decompresses and compresses a chunk once for each record in it. Beyond this many, one rank
+// that goes by chunks does better.
+constexpr std::uint64_t most_records_per_chunk = 4;
 
 struct CopyRequest {
   fs::path input;
@@ -32,9 +36,12 @@ struct CopyPlan {
   Blueprint blueprint;
   Choice choice;
   Assignment assignment;
+  std::vector<proto::Shape> deep_chunks;  // for each variable; empty unless it is best copied by them
 
+  // A file's map is always followed, since its holes show in the copy.
   bool is_whole(std::size_t variable) const {
-    return assignment.spreads[assignment.of_array[variable]].pattern == Pattern::whole;
+    const Pattern pattern = assignment.spreads[assignment.of_array[variable]].pattern;
+    return pattern == Pattern::whole || (pattern != Pattern::map && !deep_chunks[variable].empty());
   }
 };
 
@@ -105,10 +112,18 @@ class Copier {
 
   void copy_whole(std::size_t variable) {
     const proto::Shape shape = plan_.blueprint.shape(plan_.blueprint.variables[variable]);
-    const std::uint64_t elements = io_.rank() == 0 ? proto::element_count(shape) : 0;
-    for (std::uint64_t first = 0; first < elements; first += elements_per_piece) {
-      const std::uint64_t count = std::min(elements_per_piece, elements - first);
-      for (const proto::Slab& slab : proto::slabs_of_range(shape, first, count)) {
+    const proto::Shape& deep = plan_.deep_chunks[variable];
+    const proto::Shape unit = deep.empty() ? proto::Shape(shape.size(), 1) : deep;
+    proto::Shape grid(shape.size());
+    std::ranges::transform(shape, unit, grid.begin(), proto::divide_up);
+    const std::uint64_t units = io_.rank() == 0 ? proto::element_count(grid) : 0;
+    const std::uint64_t step = std::max<std::uint64_t>(1, elements_per_piece / proto::element_count(unit));
+    for (std::uint64_t first = 0; first < units; first += step) {
+      for (proto::Slab& slab : proto::slabs_of_range(grid, first, std::min(step, units - first))) {
+        for (std::size_t d = 0; d < shape.size(); ++d) {
+          slab.start[d] *= unit[d];
+          slab.count[d] = std::min(slab.count[d] * unit[d], shape[d] - slab.start[d]);
+        }
         copy_slab(variable, {.start = slab.start, .count = slab.count});
       }
     }
@@ -141,6 +156,20 @@ class Copier {
   std::vector<std::byte> buffer_;
 };
 
+// The original's chunks, where they hold many records and either file compresses them.
+std::vector<proto::Shape> deep_chunks_of(const Blueprint& original, const Encoding& encoding) {
+  const bool compressing = encoding.compression.value_or(Compression{}).codec != Codec::none;
+  std::vector<proto::Shape> result;
+  for (const Blueprint::Variable& variable : original.variables) {
+    const proto::Shape chunks(variable.options.chunks.begin(), variable.options.chunks.end());
+    const bool compressed = compressing || variable.options.compression.codec != Codec::none;
+    const bool deep =
+        !chunks.empty() && std::min(chunks.front(), original.records(variable)) > most_records_per_chunk;
+    result.push_back(compressed && deep ? chunks : proto::Shape{});
+  }
+  return result;
+}
+
 CopyPlan make_plan(const CopyRequest& request, Service& service) {
   if (std::error_code ignored; fs::equivalent(request.input, request.output, ignored)) {
     proto::fail(ErrorCode::invalid, "'", request.input.string(), "' cannot be copied onto itself");
@@ -148,6 +177,7 @@ CopyPlan make_plan(const CopyRequest& request, Service& service) {
   CopyPlan plan{request, service};
   plan.choice = choose(request.decomposition, service);
   plan.blueprint = read_blueprint(request.input, service);
+  plan.deep_chunks = deep_chunks_of(plan.blueprint, request.encoding);
   try {
     apply_encoding(plan.blueprint, request.encoding);
     plan.assignment = assign(plan.choice, plan.blueprint.arrays(), least_worth_decomposing);

@@ -63,7 +63,8 @@ class VerifiedBackend final : public Backend {
   // As the backend does. Rounding twice changes nothing more.
   void round(proto::VariableId id, std::span<std::byte> values) const {
     if (const proto::Variable& variable = schema_[id]; variable.encoding.keep_bits != 0) {
-      codec::bit_round(variable.type, values, variable.encoding.keep_bits, proto::fill_value(variable));
+      codec::bit_round(variable.type, values, variable.encoding.keep_bits, proto::fill_value(variable),
+                       variable.attributes);
     }
   }
 

@@ -1,4 +1,7 @@
 """copy, on files that netCDF-C made."""
+import itertools
+
+import netCDF4
 import numpy as np
 
 from harness import DATA_MODELS, CommandTest, open_raw, text_map
@@ -70,6 +73,55 @@ class Copy(CommandTest):
             self.assertFalse(np.array_equal(file["field_f8"][:], original["field_f8"][:]))
             for name in ["lat", "time", "field_i4"]:
                 np.testing.assert_array_equal(file[name][:], original[name][:])
+
+    def test_rounding_changes_no_mask(self):
+        marks = {"missing": {"missing_value": np.float32(-999.9)}, "several": {"missing_value": [-999.0, 96.0]},
+                 "range": {"valid_range": np.int16([17, 100])}, "least": {"valid_min": 17.0},
+                 "most": {"valid_max": 100.0}}
+        values = np.float32([-999.9, -999, *np.arange(0, 149.5, 0.25)]).reshape(2, 300)
+        with open_raw(self.directory / "in.nc", "w") as file:
+            file.createDimension("y", 2)
+            file.createDimension("x", 300)
+            for (name, mark), type_name in itertools.product(marks.items(), ["f4", "f8"]):
+                variable = file.createVariable(name + type_name, type_name, ("y", "x"))
+                variable[:] = values
+                variable.setncatts(mark)
+        self.millrace("copy", "in.nc", "out.nc", "--keep-bits", 3)
+        with netCDF4.Dataset(self.directory / "in.nc") as original, netCDF4.Dataset(self.directory / "out.nc") as file:
+            for name, variable in original.variables.items():
+                self.assertTrue(variable[:].mask.any(), name)
+                np.testing.assert_array_equal(file[name][:].mask, variable[:].mask, name)
+                self.assertLess(len(np.unique(file[name][:].compressed())), 100, name)
+
+    def test_rounding_spares_coordinates_however_named_and_what_is_rounded_already(self):
+        quantised = {"coarse": (5, "BitRound"), "fine": (15, "BitRound"), "groomed": (4, "BitGroom")}
+        with open_raw(self.directory / "in.nc", "w") as file:
+            file.createDimension("x", 20)
+            for name in ["lat", "lon", "height", "seasons"]:
+                fill_at_random(file.createVariable(name, "f4", ("x", "x")), (20, 20))
+            for name, (digits, mode) in quantised.items():
+                variable = file.createVariable(name, "f4", ("x", "x"), significant_digits=digits, quantize_mode=mode)
+                fill_at_random(variable, (20, 20))
+            file["fine"].setncattr_string("coordinates", "lat")
+            file["coarse"].setncatts({"coordinates": "/lon,\theight", "climatology": "seasons"})
+        self.millrace("copy", "in.nc", "out.nc", "--keep-bits", 10)
+        with open_raw(self.directory / "in.nc") as original, self.output() as file:
+            changed = [name for name, v in original.variables.items() if (v[:] != file[name][:]).any()]
+            self.assertEqual(changed, ["fine"])
+            self.assertEqual([file[name].quantization()[0] for name in quantised], [5, 10, 4])
+
+    def test_chunks_of_many_records_are_compressed_once(self):
+        with open_raw(self.directory / "in.nc", "w") as file:
+            for name, length in [("time", None), ("y", 110), ("x", 130)]:
+                file.createDimension(name, length)
+            series = file.createVariable("series", "f4", ("time", "y", "x"), zlib=True, chunksizes=(40, 30, 50))
+            fill_at_random(series, (45, 110, 130))
+        for format_name in ["cdf5", "netcdf4"]:
+            result = self.millrace("copy", "in.nc", "out.nc", "--format", format_name)
+            self.assertIn("of which 0 decomposed", result.stdout)
+            self.assert_same_file("in.nc", "out.nc")
+        # A chunk that is stored again leaves a gap behind.
+        self.assertLess((self.directory / "out.nc").stat().st_size, 1.05 * (self.directory / "in.nc").stat().st_size)
 
     def test_a_map_with_holes_leaves_fill_and_says_so(self):
         self.make_classic()

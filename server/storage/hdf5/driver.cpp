@@ -121,7 +121,7 @@ class Netcdf4Backend final : public Backend {
 
   void round(VariableId id, std::span<std::byte> values) const {
     if (const int keep_bits = schema_[id].encoding.keep_bits; keep_bits != 0) {
-      codec::bit_round(schema_[id].type, values, keep_bits, store_[id].fill);
+      codec::bit_round(schema_[id].type, values, keep_bits, store_[id].fill, schema_[id].attributes);
     }
   }
 
