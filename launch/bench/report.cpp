@@ -7,6 +7,7 @@
 
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
+#include "server/telemetry/wording.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -79,9 +80,12 @@ void print_row(std::string_view label, double value, int decimals, std::string_v
 
 void print_table(const Json& results) {
   const auto number = [&](const char* key) { return results.at(key).get<double>(); };
-  std::cout << results["variables"] << " variables x " << results["frames"] << " records, "
-            << proto::format_size(results["bytes"]) << ", from " << results["clients"] << " clients through "
-            << results["aggregators"] << " aggregators into " << proto::format_size(results["file_bytes"])
+  const auto count = [&](const char* key, const char* noun) {
+    return server::counted(results.at(key), noun);
+  };
+  std::cout << count("variables", "variable") << " x " << count("frames", "record") << ", "
+            << proto::format_size(results["bytes"]) << ", from " << count("clients", "client") << " through "
+            << count("aggregators", "aggregator") << " into " << proto::format_size(results["file_bytes"])
             << " of " << results["format"].get<std::string>() << '\n';
   print_row(
       "write", number("write_mb_s"), 1, "MB/s",

@@ -10,12 +10,14 @@
 #include "proto/errors.hpp"
 #include "proto/limits.hpp"
 #include "proto/spelling.hpp"
+#include "server/telemetry/wording.hpp"
 
 namespace millrace::launch {
 namespace {
 
 using proto::concat;
 using proto::format_size;
+using server::counted;
 
 constexpr std::uint64_t connection_bytes = 40U << 10;  // ZeroMQ's buffers, at each end
 
@@ -53,6 +55,7 @@ void print_json(const Workload& workload, const Sizing& sizing) {
                                       {"stripe_size", sizing.settings.storage.stripe_size},
                                       {"stripe_count", sizing.settings.storage.stripe_count},
                                       {"store_s", sizing.store_seconds},
+                                      {"limited_by", sizing.limit},
                                       {"blocked_s", sizing.blocked_seconds},
                                       {"aggregator_memory_bytes", aggregator_memory(sizing)},
                                       {"client_memory_bytes", client_memory(sizing)},
@@ -65,8 +68,11 @@ void print_json(const Workload& workload, const Sizing& sizing) {
 
 std::string load_range(const std::vector<std::uint64_t>& loads) {
   const auto [least, most] = std::ranges::minmax(loads);
-  return concat(format_size(least), " to ", format_size(most), ", within ", std::fixed, std::setprecision(1),
-                imbalance(loads) * 100, "% of even");
+  if (least == most) {
+    return format_size(most);
+  }
+  return concat(format_size(least), " to ", format_size(most), ", up to ", std::fixed, std::setprecision(1),
+                imbalance(loads) * 100, "% from the mean");
 }
 
 // Exactly, so that the line can be pasted.
@@ -79,28 +85,45 @@ std::string size_flag(std::uint64_t bytes) {
   return concat(bytes);
 }
 
-void print_table(const Workload& workload, const Site& site, const Sizing& sizing) {
+// All that the figures rest on.
+std::string server_flags(const Configuration& configuration, const Sizing& sizing) {
+  const server::Settings& settings = sizing.settings;
+  return concat("--aggregators ", sizing.aggregators, " --memory ", size_flag(settings.memory),
+                " --rearranger ", proto::name_of(rearranger_of(sizing)), " --stripe-size ",
+                size_flag(settings.storage.stripe_size), " --stripe-count ", settings.storage.stripe_count,
+                configuration.was_given("jobs") ? concat(" --jobs ", settings.jobs) : "",
+                configuration.was_given("staging") ? " --staging " + size_flag(sizing.staging) : "");
+}
+
+void print_advice(const Site& site, const Sizing& sizing) {
+  constexpr std::uint64_t mebibyte = 1U << 20;
+  if (sizing.store_seconds > site.interval.count()) {
+    std::cout << "\nStoring takes longer than the interval, so the model runs at the pace of its output.\n";
+  } else if (sizing.blocked_seconds > sizing.copy_seconds) {
+    const std::uint64_t enough = proto::divide_up(sizing.inflow.most_rank_bytes, mebibyte) * mebibyte;
+    std::cout << "\nIf the ranks can spare --staging " << size_flag(enough) << ", an output blocks for "
+              << std::setprecision(3) << sizing.copy_seconds << " s.\n";
+  }
+}
+
+void print_table(const Workload& workload, const Configuration& configuration, const Site& site,
+                 const Sizing& sizing) {
   const server::Inflow& inflow = sizing.inflow;
-  const server::StorageSettings& storage = sizing.settings.storage;
   const double interval = site.interval.count();
-  std::cout << workload.choice.clients << " ranks write " << format_size(workload.blueprint.bytes()) << " in "
-            << workload.blueprint.variables.size() << " variables after every " << interval
-            << " s of computing.\n\n"
-            << "  --aggregators " << sizing.aggregators << " --memory " << size_flag(sizing.settings.memory)
-            << " --rearranger " << proto::name_of(rearranger_of(sizing)) << " --stripe-size "
-            << size_flag(storage.stripe_size) << " --stripe-count " << storage.stripe_count << "\n\n"
+  std::cout << "For " << format_size(workload.blueprint.bytes()) << " in "
+            << counted(workload.blueprint.variables.size(), "variable") << " from "
+            << counted(workload.choice.clients, "rank") << ", after every " << interval
+            << " s of computing:\n\n  " << server_flags(configuration, sizing) << "\n\n"
             << "An aggregator\n  receives     " << load_range(inflow.received) << "\n  writes       "
             << load_range(sizing.written) << "\n  connections  up to " << std::ranges::max(inflow.connections)
             << "\n  memory       up to " << format_size(aggregator_memory(sizing))
             << "\nA rank\n  sends        up to " << format_size(inflow.most_rank_bytes)
             << "\n  connections  up to " << inflow.most_rank_connections << "\n  memory       up to "
             << format_size(client_memory(sizing)) << std::fixed << std::setprecision(3)
-            << "\nAn output\n  is stored in " << sizing.store_seconds << " s"
+            << "\nAn output\n  is stored in " << sizing.store_seconds << " s, limited by " << sizing.limit
             << "\n  blocks for   " << sizing.blocked_seconds << " s, " << std::setprecision(2)
             << 100 * sizing.blocked_seconds / (sizing.blocked_seconds + interval) << "% of the run\n";
-  if (sizing.store_seconds > interval) {
-    std::cout << "\nStoring takes longer than the interval, so the model runs at the pace of its output.\n";
-  }
+  print_advice(site, sizing);
 }
 
 // The server that reads a template or a map has nothing to do with the one that is planned.
@@ -120,14 +143,24 @@ int plan(const PlanRequest& request, const Configuration& configuration) {
   if (request.json) {
     print_json(workload, sizing);
   } else {
-    print_table(workload, request.site, sizing);
+    print_table(workload, configuration, request.site, sizing);
   }
   return 0;
 }
 
+// Sizes ignore case, but a network's 100Gb/s is an eighth of 100GB/s.
 double parse_bandwidth(std::string_view text) {
   text = trimmed(text);
-  const std::uint64_t bytes = proto::parse_size(text.substr(0, text.size() - (text.ends_with("/s") ? 2 : 0)));
+  std::string size(text.substr(0, text.size() - (text.ends_with("/s") ? 2 : 0)));
+  if (size.ends_with('b') || size.ends_with("bps")) {
+    proto::fail(ErrorCode::invalid, "'", text,
+                "' may be bits or bytes; write it as in 100Gbit/s or 12.5GB/s");
+  }
+  const bool bits = size.ends_with("bit");
+  if (bits) {
+    size.resize(size.size() - 2);
+  }
+  const std::uint64_t bytes = proto::parse_size(size) / (bits ? 8 : 1);
   if (bytes < 1000) {
     proto::fail(ErrorCode::invalid, "'", text, "' is below 1kB/s; give the unit, as in 2GB/s");
   }

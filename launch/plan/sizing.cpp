@@ -68,10 +68,12 @@ void check_effort(const Workload& workload, std::uint32_t aggregators) {
 
 // Enough to store an output in half the interval, unless the file system cannot take it from so many, and
 // to keep each one's connections few.
-std::uint32_t aggregators_for(double bytes, std::uint32_t ranks, const Site& site) {
+std::uint32_t aggregators_for(double bytes, std::uint32_t ranks, std::uint32_t stripe_count,
+                              const Site& site) {
   const double wanted = bytes / (site.interval.count() / 2);
-  const double for_speed =
-      std::min(wanted, site.storage.value_or(wanted)) / std::min(site.aggregator, site.network);
+  const double targets = stripe_count != 0 ? stripe_count * site.target : wanted;
+  const double usable = std::min({wanted, site.storage.value_or(wanted), targets});
+  const double for_speed = usable / std::min(site.aggregator, site.network);
   const double count = std::ceil(std::max(for_speed, ranks / ranks_per_aggregator));
   return static_cast<std::uint32_t>(std::min({count, static_cast<double>(ranks), most_aggregators}));
 }
@@ -107,21 +109,16 @@ double overflow(const server::PaperJob& job, const Sizing& sizing) {
   return std::max(0.0, unstaged(sizing) - room / std::max(1.0, largest(sizing.inflow.held)));
 }
 
-// More memory can make room for the subset rearranger, which takes more in turn.
-void choose_memory(const server::PaperJob& job, Sizing& sizing) {
-  std::uint64_t& memory = sizing.settings.memory;
-  while (overflow(job, sizing) > 0 && memory < most_recommended_memory) {
-    while (overflow(job, sizing) > 0 && memory < most_recommended_memory) {
-      memory *= 2;
-    }
-    sizing.inflow = server::forecast_inflow(job, sizing.aggregators, sizing.settings);
-  }
-}
-
-void estimate_times(const server::PaperJob& job, double bytes, const Site& site, Sizing& sizing) {
-  const double receiving = largest(sizing.inflow.received) / site.network;
-  sizing.store_seconds = std::max(
-      {receiving, largest(sizing.written) / site.aggregator, site.storage ? bytes / *site.storage : 0});
+// Also chooses the stripe count, which changes nothing unless there cannot be enough targets.
+void estimate_storing(double bytes, const Site& site, Sizing& sizing) {
+  const auto consider = [&](std::string_view flag, double seconds) {
+    sizing.limit = seconds > sizing.store_seconds * 1.001 ? flag : sizing.limit;
+    sizing.store_seconds = std::max(sizing.store_seconds, seconds);
+  };
+  sizing.store_seconds = 0;
+  consider("--storage-bandwidth", site.storage ? bytes / *site.storage : 0);
+  consider("--aggregator-bandwidth", largest(sizing.written) / site.aggregator);
+  consider("--network-bandwidth", largest(sizing.inflow.received) / site.network);
 
   server::StorageSettings& storage = sizing.settings.storage;
   if (storage.stripe_count == 0) {
@@ -129,11 +126,34 @@ void estimate_times(const server::PaperJob& job, double bytes, const Site& site,
     const double targets = std::min({bytes / sizing.store_seconds / site.target, stripes, most_stripes});
     storage.stripe_count = static_cast<std::uint32_t>(std::ceil(targets));
   }
-  sizing.store_seconds = std::max(sizing.store_seconds, bytes / storage.stripe_count / site.target);
+  consider("--target-bandwidth", bytes / storage.stripe_count / site.target);
+}
 
-  sizing.blocked_seconds =
-      std::max({static_cast<double>(sizing.inflow.most_rank_bytes) / site.copy, unstaged(sizing) * receiving,
-                overflow(job, sizing) * sizing.store_seconds, sizing.store_seconds - site.interval.count()});
+// No memory saves the time by which storing outlasts the interval.
+double lateness(const Site& site, const Sizing& sizing) {
+  return std::max(0.0, sizing.store_seconds - site.interval.count());
+}
+
+// More memory can make room for the subset rearranger, which takes more in turn.
+void choose_memory(const server::PaperJob& job, const Site& site, Sizing& sizing) {
+  std::uint64_t& memory = sizing.settings.memory;
+  const auto more_helps = [&] {
+    return overflow(job, sizing) * sizing.store_seconds > lateness(site, sizing) &&
+           memory < most_recommended_memory;
+  };
+  while (more_helps()) {
+    while (more_helps()) {
+      memory *= 2;
+    }
+    sizing.inflow = server::forecast_inflow(job, sizing.aggregators, sizing.settings);
+  }
+}
+
+void estimate_blocking(const server::PaperJob& job, const Site& site, Sizing& sizing) {
+  const double receiving = largest(sizing.inflow.received) / site.network;
+  sizing.copy_seconds = static_cast<double>(sizing.inflow.most_rank_bytes) / site.copy;
+  sizing.blocked_seconds = std::max({sizing.copy_seconds, unstaged(sizing) * receiving,
+                                     overflow(job, sizing) * sizing.store_seconds, lateness(site, sizing)});
 }
 
 }  // namespace
@@ -148,18 +168,22 @@ double imbalance(const std::vector<std::uint64_t>& loads) {
 Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site) {
   const server::PaperJob job = paper_job(workload);
   const auto bytes = static_cast<double>(workload.blueprint.bytes());
-  Sizing sizing{.aggregators = configuration.was_given("aggregators")
-                                   ? configuration.aggregators
-                                   : aggregators_for(bytes, job.ranks, site),
-                .settings = configuration.server,
-                .staging = configuration.staging.value_or(default_staging)};
+  Sizing sizing{
+      .aggregators = configuration.was_given("aggregators")
+                         ? configuration.aggregators
+                         : aggregators_for(bytes, job.ranks, configuration.server.storage.stripe_count, site),
+      .settings = configuration.server,
+      .staging = configuration.staging.value_or(default_staging)};
   check_effort(workload, sizing.aggregators);
   sizing.inflow = server::forecast_inflow(job, sizing.aggregators, sizing.settings);
-  if (!configuration.was_given("memory")) {
-    choose_memory(job, sizing);
-  }
   choose_stripe_size(job, sizing);
-  estimate_times(job, bytes, site, sizing);
+  estimate_storing(bytes, site, sizing);
+  if (!configuration.was_given("memory")) {
+    choose_memory(job, site, sizing);
+    sizing.settings.storage.stripe_count = configuration.server.storage.stripe_count;
+    estimate_storing(bytes, site, sizing);  // the rearranger may have changed
+  }
+  estimate_blocking(job, site, sizing);
   return sizing;
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "launch/bench/workload.hpp"
 #include "server/rearrange/forecast.hpp"
@@ -30,6 +31,8 @@ struct Sizing {
   std::vector<std::uint64_t> written;
   double store_seconds = 0;    // from the first byte of one output to its last, at the server
   double blocked_seconds = 0;  // of the slowest rank, in each output of a long run
+  double copy_seconds = 0;     // of that rank, into its staging buffer: the least that it can be blocked
+  std::string_view limit;      // the flag whose value sets `store_seconds`
 };
 
 Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site);

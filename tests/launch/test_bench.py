@@ -122,8 +122,8 @@ class Joined(CommandTest):
 
 class Alone(CommandTest):
     def test_it_prints_a_table_and_leaves_nothing(self):
-        result = self.millrace("bench", "--shape", "100x100", "--aggregators", 2)
-        self.assertRegex(result.stdout, r"through 2 aggregators(.|\n)*write +[0-9.]+ MB/s(.|\n)*raw pwrite")
+        result = self.millrace("bench", "--shape", "100x100", "--vars", 1, "--aggregators", 2)
+        self.assertRegex(result.stdout, r"(?s)1 variable x.*through 2 aggregators.*write +[0-9.]+ MB/s.*raw pwrite")
         self.assertEqual(result.stderr, "")
         self.assertEqual(self.files(), [])
 

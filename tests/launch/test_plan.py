@@ -1,5 +1,6 @@
 """plan: its counts against a walk through every cell, and its advice."""
 import json
+import re
 
 import numpy as np
 
@@ -60,7 +61,25 @@ class Plan(CommandTest):
         slow = self.plan(*run, "--storage-bandwidth", "2GB/s")
         np.testing.assert_allclose([slow["aggregators"], slow["store_s"], slow["blocked_s"]], [2, 20, 10], rtol=0.1)
         self.assertRegex(self.millrace("plan", *run, "--stripe-count", 1).stdout,
-                         r"--aggregators 8 --memory \d+GiB (.|\n)*stored in 80.000 s(.|\n)*pace of its output")
+                         r"(?s)--aggregators 1 .*stored in 80.000 s, limited by --target-bandwidth.*pace of its output")
+
+    def test_no_memory_is_advised_that_saves_no_time(self):
+        run = ["--clients", 100, "--shape", "100x1000x1000", "--vars", 50, "--storage-bandwidth", "1GB/s"]
+        advised = self.plan(*run, "--interval", "2s")
+        self.assertEqual((advised["memory"], advised["limited_by"]), (256 * MIB, "--storage-bandwidth"))
+        self.assertEqual(self.plan(*run, "--interval", "2s", "--memory", "16GiB")["blocked_s"], advised["blocked_s"])
+
+    def test_the_staging_that_is_suggested_does_what_is_said(self):
+        run = ["plan", "--clients", 100, "--shape", "100x1000x1000", "--vars", 50]
+        table = self.millrace(*run).stdout
+        staging, seconds = re.search(r"--staging (\w+), an output blocks for (\S+)", table).groups()
+        self.assertRegex(self.millrace(*run, "--staging", staging, "--jobs", 2).stdout,
+                         rf"(?s)--jobs 2 --staging {staging}\n.*blocks for +{seconds} s[^\n]*\n$")
+
+    def test_bits_are_not_taken_for_bytes(self):
+        self.assertEqual(self.plan("--network-bandwidth", "1Gbit/s"), self.plan("--network-bandwidth", "125MB/s"))
+        for rate in ["100Gb/s", "100Gbps"]:
+            self.refused("plan", "--network-bandwidth", rate, saying="bits or bytes", status=2)
 
     def test_a_template_is_read_without_starting_the_planned_server(self):
         with open_raw(self.directory / "template.nc", "w") as template:
