@@ -19,6 +19,11 @@ static void expect(bool condition, const char* text, int line) {
   }
 }
 
+/* A model that links netCDF has this function. */
+const char* nc_strerror(int status) {
+  return status == PIO_ENOTVAR ? "netCDF's own words" : "other words";
+}
+
 /* The first I/O task is rank 1. */
 static int start(void) {
   int system = 0;
@@ -201,6 +206,32 @@ static void several_at_once(void) {
   OK(PIOc_finalize(system));
 }
 
+/* Mistakes that ParallelIO puts up with. */
+static void lenience(void) {
+  const int system = start();
+  const int length = NX;
+  int iotype = PIO_IOTYPE_NETCDF4P;
+  int file = create_history(system, iotype, "lenient.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  int ioid = 0;
+  int x = 0;
+  int no_fill = -1;
+  int fill = 0;
+  OK(PIOc_def_var(file, "x", PIO_INT, 1, (int[]){2}, &x));
+  OK(PIOc_inq_filter_avail(file, 32015));
+  EXPECT(PIOc_inq_filter_avail(file, 4) == PIO_ENOFILTER);
+  PIOc_Set_File_Error_Handling(file, PIO_BCAST_ERROR);
+  EXPECT(PIOc_put_att_int(file, x, "cut", PIO_SHORT, 2, (int[]){65536 + 5, -3}) == PIO_ERANGE);
+  OK(PIOc_closefile(file));
+
+  OK(PIOc_openfile(system, &file, &iotype, "lenient.nc", PIO_WRITE));
+  OK(PIOc_inq_var_fill(file, x, &no_fill, &fill));
+  EXPECT(no_fill == 0 && fill == PIO_FILL_INT);
+  OK(PIOc_init_decomp(system, PIO_INT, 1, &length, 1, &(PIO_Offset){rank + 1}, &ioid, 0, NULL, NULL));
+  OK(PIOc_write_darray(file, x, ioid, 1, &rank, &(int){-9}));
+  OK(PIOc_closefile(file));
+  OK(PIOc_finalize(system));
+}
+
 static void map_files(void) {
   const int system = start();
   const int ioid = decompose(system, PIO_REARR_BOX);
@@ -245,11 +276,13 @@ static void errors(void) {
   EXPECT(PIOc_inq_varid(file, "V", &id) == PIO_ENOTVAR);
   OK(PIOc_strerror(PIO_ENOTVAR, text));
   EXPECT(strstr(text, "survivor.nc") != NULL && strstr(text, "'V'") != NULL);
+  EXPECT(strstr(text, "netCDF's own words") == text);
   EXPECT(PIOc_inq_dimid(file, "z", &id) == PIO_EBADDIM);
   EXPECT(PIOc_inq_att(file, 0, "units", NULL, NULL) == PIO_ENOTATT);
   EXPECT(PIOc_def_dim(file, "x", 2, &id) == PIO_ENAMEINUSE);
   EXPECT(PIOc_def_dim(file, "again", PIO_UNLIMITED, &id) == PIO_EUNLIMIT);
   EXPECT(PIOc_def_var_deflate(file, 0, 1, 1, 1) == PIO_ENOTNC4);
+  EXPECT(PIOc_inq_filter_avail(file, 1) == PIO_ENOTNC4);
   EXPECT(PIOc_rename_dim(file, 1, "x") == PIO_ENAMEINUSE);
   EXPECT(PIOc_rename_var(file, 0, "") == PIO_EINVAL);
   EXPECT(PIOc_redef(file) == PIO_EINDEFINE);
@@ -367,7 +400,8 @@ int main(int argc, char** argv) {
     void (*run)(void);
   } scenarios[] = {SCENARIO(formats),   SCENARIO(fixed_time), SCENARIO(several_at_once),
                    SCENARIO(map_files), SCENARIO(errors),     SCENARIO(fatal),
-                   SCENARIO(halves),    SCENARIO(components), SCENARIO(unhurried_close)};
+                   SCENARIO(halves),    SCENARIO(components), SCENARIO(unhurried_close),
+                   SCENARIO(lenience)};
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   int found = 0;

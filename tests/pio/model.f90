@@ -87,6 +87,7 @@ contains
     call ok(pio_put_att(file%fh, pio_global, "blank", " "), "blank")
     if (iotype == pio_iotype_netcdf4p) then
       call ok(pio_def_var_chunking(file, field, 0, [nx, ny, 1, 1]), "chunks")
+      call ok(pio_inq_filter_avail(file, 1), "the deflate filter")
       call ok(pio_def_var_deflate(file, field, 1, 1, 3), "deflate")
     end if
     call ok(pio_enddef(file), "enddef")
@@ -184,7 +185,7 @@ contains
     status = pio_inq_varid(file, "absent", variable)
     call expect(status == -49 .and. variable%varid == -1, "a missing variable")
     call ok(pio_strerror(status, message), "strerror")
-    call expect(index(message, "'absent'") > 0, "the message")
+    call expect(index(message, "No such variable") == 1 .and. index(message, "'absent'") > 0, "the message")
     call ok(pio_inq_varid(file, "mask", variable), "mask")
     call expect(pio_get_var(file, variable, too_few) == -36, "a buffer that is too short")
     call pio_read_darray(file, variable, rows, too_few, status)

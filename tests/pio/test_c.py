@@ -41,6 +41,12 @@ class CTest(ModelTest):
         self.assertEqual(self.values("multi.nc", "T"), [[[0, 1, 2, 3]] * 3, [[-1] * 4] * 3])
         self.assertEqual(self.values("multi.nc", "U")[1], [[row + x for x in range(4)] for row in (10, 20, 30)])
 
+    def test_a_map_that_wraps_and_an_attribute_that_is_cut(self):
+        self.model("lenience")
+        with open_raw(self.directory / "lenient.nc") as file:
+            self.assertEqual(file["x"][:].tolist(), [3, 0, 1, 2])
+            self.assertEqual(file["x"].cut.tolist(), [5, -3])
+
     def test_decomposition_files_and_returned_errors(self):
         expected = text_map((4, 3), DEALT)
         (self.directory / "short.txt").write_text(expected[:-8])

@@ -187,6 +187,10 @@ module millrace_pio_c
       import
       integer(c_int), value :: ncid, varid, level
     end function
+    integer(c_int) function PIOc_inq_filter_avail(ncid, id) bind(c, name="PIOc_inq_filter_avail")
+      import
+      integer(c_int), value :: ncid, id
+    end function
     integer(c_int) function PIOc_def_var_quantize(ncid, varid, method, bits) &
         bind(c, name="PIOc_def_var_quantize")
       import

@@ -7,7 +7,7 @@ module millrace_pio_storage
   private
   public :: pio_def_var_chunking, pio_inq_var_chunking, pio_def_var_deflate, pio_inq_var_deflate, &
       pio_def_var_zstandard, pio_def_var_quantize, pio_inq_var_quantize, pio_set_var_chunk_cache, &
-      pio_set_chunk_cache, pio_get_var_chunk_cache, pio_get_chunk_cache
+      pio_set_chunk_cache, pio_get_var_chunk_cache, pio_get_chunk_cache, pio_inq_filter_avail
 
   interface pio_def_var_chunking
     module procedure def_var_chunking_by_id, def_var_chunking_of_file, def_var_chunking_of_handle
@@ -23,6 +23,9 @@ module millrace_pio_storage
   end interface
   interface pio_def_var_zstandard
     module procedure def_var_zstandard_by_id, def_var_zstandard_of_file, def_var_zstandard_of_handle
+  end interface
+  interface pio_inq_filter_avail
+    module procedure inq_filter_avail_by_id, inq_filter_avail_of_file
   end interface
   interface pio_def_var_quantize
     module procedure def_var_quantize_by_id, def_var_quantize_of_file, def_var_quantize_of_handle
@@ -151,6 +154,17 @@ contains
     type(var_desc_t), intent(in) :: vardesc
     integer, intent(in) :: level
     status = def_var_zstandard_by_id(file%fh, vardesc%varid, level)
+  end function
+
+  integer function inq_filter_avail_by_id(ncid, id) result(status)
+    integer, intent(in) :: ncid, id
+    status = PIOc_inq_filter_avail(ncid, id)
+  end function
+
+  integer function inq_filter_avail_of_file(file, id) result(status)
+    type(file_desc_t), intent(in) :: file
+    integer, intent(in) :: id
+    status = inq_filter_avail_by_id(file%fh, id)
   end function
 
   integer function def_var_quantize_by_id(ncid, varid, quantize_mode, nsd) result(status)

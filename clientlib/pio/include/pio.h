@@ -107,6 +107,9 @@ int PIOc_inq_var_quantize(int ncid, int varid, int* method, int* bits);
 int PIOc_def_var_endian(int ncid, int varid, int order);
 int PIOc_inq_var_endian(int ncid, int varid, int* order);
 
+/* `id` is HDF5's. The answer PIO_ENOFILTER is no failure, and never ends the program. */
+int PIOc_inq_filter_avail(int ncid, unsigned int id);
+
 /* Attributes. */
 int PIOc_put_att(int ncid, int varid, const char* name, nc_type type, PIO_Offset length, const void* values);
 int PIOc_put_att_text(int ncid, int varid, const char* name, PIO_Offset length, const char* text);

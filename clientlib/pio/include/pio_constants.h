@@ -71,7 +71,23 @@ enum PIO_REARR_COMM_FC_DIR {
 #define PIO_FILL_INT64 (-9223372036854775806LL)
 #define PIO_FILL_UINT64 18446744073709551614ULL
 
-/* Statuses. Those down to -128 are netCDF's, and a positive one is an errno. */
+/* The names in a netCDF file that holds a decomposition. */
+#define DECOMP_VERSION_ATT_NAME "PIO_library_version"
+#define DECOMP_SOURCE_ATT_NAME "source"
+#define DECOMP_TITLE_ATT_NAME "title"
+#define DECOMP_HISTORY_ATT_NAME "history"
+#define DECOMP_MAX_MAPLEN_ATT_NAME "max_maplen"
+#define DECOMP_ORDER_ATT_NAME "array_order"
+#define DECOMP_C_ORDER_STR "C"
+#define DECOMP_FORTRAN_ORDER_STR "Fortran"
+#define DECOMP_DIM_DIM "dims"
+#define DECOMP_TASK_DIM_NAME "task"
+#define DECOMP_MAPELEM_DIM_NAME "map_element"
+#define DECOMP_GLOBAL_SIZE_VAR_NAME "global_size"
+#define DECOMP_MAPLEN_VAR_NAME "maplen"
+#define DECOMP_MAP_VAR_NAME "map"
+
+/* Statuses. Those down to -136 are netCDF's, and a positive one is an errno. */
 #define PIO_NOERR 0
 #define PIO_EBADID (-33)
 #define PIO_ENFILE (-34)
@@ -136,6 +152,7 @@ enum PIO_REARR_COMM_FC_DIR {
 #define PIO_ESTORAGE (-126)
 #define PIO_EBADCHUNK (-127)
 #define PIO_ENOTBUILT (-128)
+#define PIO_ENOFILTER (-136)
 #define PIO_EINDEP (-203)
 #define PIO_EINSUFFBUF (-219)
 #define PIO_FIRST_ERROR_CODE (-500)

@@ -161,6 +161,20 @@ Type checked_buffer(const OpenFile& file, const Variable& variable, const Map& m
   return type_in_memory(file, memory, variable.type(), variable.name());
 }
 
+// ParallelIO takes an entry past the last cell modulo the number of cells, and programs have such maps.
+void wrap_around(std::vector<std::int64_t>& indices, const Extents& shape) {
+  std::int64_t cells = 1;
+  for (const std::int64_t length : shape) {
+    require(!__builtin_mul_overflow(cells, length, &cells), PIO_EINVAL,
+            "a decomposition has under 2^63 cells");
+  }
+  for (std::int64_t& index : indices) {
+    if (index >= cells) {
+      index %= cells;
+    }
+  }
+}
+
 int add_c_map(int iosysid, int type, int ndims, const int* shape, int length, const PIO_Offset* map,
               int origin, int rearranger, int* ioid) {
   return with_system(iosysid, [&](System& system) {
@@ -202,6 +216,7 @@ int add_map(System& system, int type, const Extents& shape, std::vector<std::int
   require(checked_type(type) != Type::string, PIO_EBADTYPE, "strings cannot be decomposed");
   require(std::ranges::all_of(shape, [](std::int64_t length) { return length > 0; }), PIO_EINVAL,
           "every dimension of a decomposition needs a positive length");
+  wrap_around(indices, shape);
   rearranger = rearranger == 0 ? system.rearranger : rearranger;
   const Rearranger route = rearranger == PIO_REARR_BOX      ? Rearranger::box
                            : rearranger == PIO_REARR_SUBSET ? Rearranger::subset
@@ -216,7 +231,7 @@ void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory&
   Variable& handle = variable.handle;
   require(!map.read_only, PIO_EPERM, "decomposition ", ioid, " was made for reading only");
   const Input values(checked_buffer(file, handle, map, from), from.data, map.indices.size());
-  if (fill != nullptr && variable.fills && values.type == handle.type()) {
+  if (fill != nullptr && variable.fills.value_or(false) && values.type == handle.type()) {
     require(handle.fill_value() == Value(Input(values.type, fill, 1)), PIO_EINVAL, file.handle.path(),
             ": the fill value that was given is not that of variable '", handle.name(), "'");
   }

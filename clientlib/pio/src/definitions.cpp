@@ -19,9 +19,13 @@ void require_defining(OpenFile& file) {
   require(file.defining, PIO_ENOTINDEFINE, file.handle.path(), " is not in define mode");
 }
 
+void require_netcdf4_file(const OpenFile& file) {
+  require(file.is_netcdf4(), PIO_ENOTNC4, file.handle.path(), " is not a netCDF-4 file");
+}
+
 int with_netcdf4(int ncid, int varid, const std::function<void(FileVariable&)>& body) {
   return with_file(ncid, [&](OpenFile& file) {
-    require(file.is_netcdf4(), PIO_ENOTNC4, file.handle.path(), " is not a netCDF-4 file");
+    require_netcdf4_file(file);
     body(file.variable(varid));
   });
 }
@@ -239,6 +243,13 @@ int PIOc_inq_var_zstandard(int ncid, int varid, int* zstandard, int* level) {
     answer(zstandard, compression.codec == Codec::zstd);
     answer(level, compression.codec == Codec::zstd ? compression.level : 0);
   });
+}
+
+int PIOc_inq_filter_avail(int ncid, unsigned int id) {
+  enum : unsigned { deflate_id = 1, shuffle_id = 2, zstandard_id = 32015 };
+  const int status = with_file(ncid, require_netcdf4_file);
+  const bool offered = id == deflate_id || id == shuffle_id || id == zstandard_id;
+  return status == PIO_NOERR && !offered ? PIO_ENOFILTER : status;
 }
 
 int PIOc_def_var_quantize(int ncid, int varid, int method, int bits) {

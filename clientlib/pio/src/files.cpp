@@ -43,7 +43,7 @@ void await_closings(const char* path) {
 int enter(OpenFile file) {
   file.dimensions = file.handle.dimensions();
   for (const Variable& variable : file.handle.variables()) {
-    file.variables.push_back({variable, variable.has_attribute("_FillValue"), -1, file.system->cache});
+    file.variables.push_back({variable, std::nullopt, -1, file.system->cache});
   }
   return tables().files.add(std::move(file));
 }

@@ -185,18 +185,19 @@ int PIOc_write_nc_decomp(int iosysid, const char* path, int mode, int ioid, char
     MPI_Allreduce(&held, &longest, 1, MPI_INT, MPI_MAX, system.comm->get());
 
     File file = system.job().create(path, {.format = Format::cdf2, .clobber = (mode & PIO_NOCLOBBER) == 0});
-    file.set_attribute("PIO_library_version", "Millrace");
-    file.set_attribute("source", "Millrace");
-    file.set_attribute("title", notes[0]);
-    file.set_attribute("history", notes[1]);
-    file.set_attribute("max_maplen", longest);
-    file.set_attribute("array_order", fortran_order != 0 ? "Fortran" : "C");
-    const Dimension dims = file.add_dimension("dims", std::ssize(shape));
-    const Dimension task = file.add_dimension("task", system.comm->size());
-    const Dimension element = file.add_dimension("map_element", std::max(longest, 1));
-    Variable global_size = file.add_variable<int>("global_size", {dims});
-    Variable maplen = file.add_variable<int>("maplen", {task});
-    Variable entries = file.add_variable<int>("map", {task, element});
+    file.set_attribute(DECOMP_VERSION_ATT_NAME, "Millrace");
+    file.set_attribute(DECOMP_SOURCE_ATT_NAME, "Millrace");
+    file.set_attribute(DECOMP_TITLE_ATT_NAME, notes[0]);
+    file.set_attribute(DECOMP_HISTORY_ATT_NAME, notes[1]);
+    file.set_attribute(DECOMP_MAX_MAPLEN_ATT_NAME, longest);
+    file.set_attribute(DECOMP_ORDER_ATT_NAME,
+                       fortran_order != 0 ? DECOMP_FORTRAN_ORDER_STR : DECOMP_C_ORDER_STR);
+    const Dimension dims = file.add_dimension(DECOMP_DIM_DIM, std::ssize(shape));
+    const Dimension task = file.add_dimension(DECOMP_TASK_DIM_NAME, system.comm->size());
+    const Dimension element = file.add_dimension(DECOMP_MAPELEM_DIM_NAME, std::max(longest, 1));
+    Variable global_size = file.add_variable<int>(DECOMP_GLOBAL_SIZE_VAR_NAME, {dims});
+    Variable maplen = file.add_variable<int>(DECOMP_MAPLEN_VAR_NAME, {task});
+    Variable entries = file.add_variable<int>(DECOMP_MAP_VAR_NAME, {task, element});
     global_size.put_all(shape);
     maplen.put(held, {.start = {system.comm->rank()}, .count = {1}});
     entries.put(map.indices, {.start = {system.comm->rank(), 0}, .count = {1, held}});
@@ -210,16 +211,16 @@ int PIOc_read_nc_decomp(int iosysid, const char* path, int* ioid, MPI_Comm, int 
     require(path != nullptr && ioid != nullptr, PIO_EINVAL, "the path or the id is a null pointer");
     File file = system.job().open(path);
     try {
-      const auto lengths = file.variable("maplen").get_all<int>();
+      const auto lengths = file.variable(DECOMP_MAPLEN_VAR_NAME).get_all<int>();
       require(std::ssize(lengths) == system.comm->size(), PIO_EINVAL, "'", path, "' is for ", lengths.size(),
               " ranks, and there are ", system.comm->size());
       const int rank = system.comm->rank();
-      const auto shape = file.variable("global_size").get_all<std::int64_t>();
-      auto indices =
-          file.variable("map").get<std::int64_t>({.start = {rank, 0}, .count = {1, lengths[rank]}});
-      answer_name(title, text_attribute(file, "title"));
-      answer_name(history, text_attribute(file, "history"));
-      answer(fortran_order, text_attribute(file, "array_order") == "Fortran");
+      const auto shape = file.variable(DECOMP_GLOBAL_SIZE_VAR_NAME).get_all<std::int64_t>();
+      auto indices = file.variable(DECOMP_MAP_VAR_NAME)
+                         .get<std::int64_t>({.start = {rank, 0}, .count = {1, lengths[rank]}});
+      answer_name(title, text_attribute(file, DECOMP_TITLE_ATT_NAME));
+      answer_name(history, text_attribute(file, DECOMP_HISTORY_ATT_NAME));
+      answer(fortran_order, text_attribute(file, DECOMP_ORDER_ATT_NAME) == DECOMP_FORTRAN_ORDER_STR);
       *ioid = add_map(system, type, shape, std::move(indices), 0);
     } catch (const std::exception&) {
       file.abandon();

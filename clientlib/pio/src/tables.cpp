@@ -4,9 +4,13 @@
 #include <iostream>
 #include <system_error>
 
+// Null unless the program itself has netCDF.
+extern "C" [[gnu::weak, gnu::visibility("default")]] const char* nc_strerror(int status);
+
 namespace millrace::pio {
 namespace {
 
+constexpr int last_netcdf_status = -199;
 constexpr int disagreement_status = -250;  // PnetCDF's NC_EMULTIDEFINE
 
 Failure latest(PIO_NOERR, "");
@@ -64,10 +68,15 @@ std::string meaning_of(int status) {
       {PIO_EIO, "The storage or the server failed"},
       {PIO_ENOTNC4, "The file's format cannot hold this"},
       {PIO_ENOTBUILT, "Millrace does not offer this"},
+      {PIO_ENOFILTER, "Millrace does not write with this filter"},
+      {PIO_EVARDIMMISMATCH, "The variables differ in their dimensions"},
       {disagreement_status, "The ranks made different calls"},
   };
   if (status > 0) {
     return std::generic_category().message(status);
+  }
+  if (status < 0 && status >= last_netcdf_status && nc_strerror != nullptr) {
+    return nc_strerror(status);
   }
   const auto found = meanings.find(status);
   return found == meanings.end() ? "Unknown status " + std::to_string(status) : found->second;

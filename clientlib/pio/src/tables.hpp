@@ -66,7 +66,7 @@ struct System {
 
 struct FileVariable {
   Variable handle;
-  bool fills = true;  // what the model asked for; missing values are filled in any case
+  std::optional<bool> fills;  // what the model asked for, if anything; missing values are filled in any case
   int frame = -1;
   ChunkCache cache;
 };

@@ -1,5 +1,6 @@
 // Attributes, and the values of variables that are not decomposed. Those of the system's root are stored.
 #include <algorithm>
+#include <bit>
 
 #include "transfers.hpp"
 
@@ -53,6 +54,22 @@ void convert_and_store(const OpenFile& file, const std::string& name, const Inpu
     require(false, failure.status(), file.handle.path(), ", '", name, "': ", failure.what());
   }
   store(bytes);
+}
+
+bool is_integer(Type type) {
+  return type != Type::text && type != Type::string && type != Type::float32 && type != Type::float64;
+}
+
+// An attribute has no fill value to stand for an integer that does not fit, so netCDF keeps its low bytes.
+void keep_low_bytes(const Input& values, Type type, std::string& bytes) {
+  const Type widest = values.type == Type::uint64 ? Type::uint64 : Type::int64;
+  std::vector<std::uint64_t> wide(values.count);
+  Value(values).copy_to({widest, wide.data(), wide.size()});
+  const std::size_t width = size_of(type);
+  const std::size_t low = std::endian::native == std::endian::little ? 0 : sizeof(std::uint64_t) - width;
+  for (std::size_t i = 0; i < wide.size(); ++i) {
+    std::copy_n(reinterpret_cast<const char*>(&wide[i]) + low, width, &bytes[i * width]);
+  }
 }
 
 void give_value(const OpenFile& file, const Value& value, const std::string& name, const Memory& to) {
@@ -161,12 +178,15 @@ void put_attribute(OpenFile& file, int varid, const char* name, int type, PIO_Of
     owner.set_attribute(name, strings_at(from.data, length));
     return;
   }
-  // Inquiries are answered on each rank, so each must hold what the file holds.
-  convert_and_store(file, name, {given, from.data, static_cast<std::size_t>(length)}, stored,
-                    [&](std::string& bytes) {
-                      file.system->comm->broadcast(file.system->root, bytes);
-                      owner.set_attribute(name, Input(stored, bytes.data(), bytes.size() / size_of(stored)));
-                    });
+  const Input values(given, from.data, static_cast<std::size_t>(length));
+  convert_and_store(file, name, values, stored, [&](std::string& bytes) {
+    if (file.system->is_root() && given != stored && is_integer(given) && is_integer(stored)) {
+      keep_low_bytes(values, stored, bytes);
+    }
+    // Inquiries are answered on each rank, so each must hold what the file holds.
+    file.system->comm->broadcast(file.system->root, bytes);
+    owner.set_attribute(name, Input(stored, bytes.data(), bytes.size() / size_of(stored)));
+  });
 }
 
 void get_attribute(OpenFile& file, int varid, const char* name, const Memory& to) {
@@ -175,7 +195,7 @@ void get_attribute(OpenFile& file, int varid, const char* name, const Memory& to
 }
 
 void get_fill_value(OpenFile& file, FileVariable& variable, int* no_fill, const Memory& to) {
-  answer(no_fill, !variable.fills);
+  answer(no_fill, !variable.fills.value_or(true));
   if (to.data != nullptr) {
     give_value(file, variable.handle.fill_value(), fill_attribute, to);
   }
