@@ -4,7 +4,7 @@
 ! a static library, it is linked only into programs that pass a communicator.
 module millrace_communicators
   use, intrinsic :: iso_c_binding, only: c_int
-  use, intrinsic :: iso_fortran_env, only: int32, int64
+  use, intrinsic :: iso_fortran_env, only: int32
   use millrace_c_types, only: job_id_size
   use millrace_connections
   use millrace_joining, only: join, millrace_fresh_job_id, millrace_while_waiting

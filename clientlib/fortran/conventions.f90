@@ -1,12 +1,12 @@
 ! Between Fortran's conventions and C's: failures, strings, the order of dimensions, and counting from 1.
 module millrace_conventions
   use, intrinsic :: iso_c_binding
-  use, intrinsic :: iso_fortran_env, only: error_unit, int64
+  use, intrinsic :: iso_fortran_env, only: error_unit, int32, int64
   use millrace_c_functions, only: c_error_message
   use millrace_constants
   implicit none
   private
-  public :: millrace_line, c_list, check, refuse, to_c, from_c, taken_text, taken_lines, fit, reversed
+  public :: millrace_line, c_list, check, refuse, to_c, from_c, taken_text, taken_lines, fit, widen, reversed
 
   ! One of a list of strings that differ in length.
   type :: millrace_line
@@ -143,6 +143,26 @@ contains
     end do
     self%pointers(count + 1) = c_null_ptr
     list_address = c_loc(self%pointers)
+  end function
+
+  ! Lets an optional argument be of either kind; false if it was refused. Only for scalars: buffers.f90 says why.
+  logical function widen(given, what, number, stat, errmsg) result(valid)
+    class(*), intent(in) :: given
+    character(*), intent(in) :: what
+    integer(int64), intent(out) :: number
+    include "outcome.inc"
+
+    valid = .true.
+    select type (given)
+    type is (integer(int32))
+      number = given
+    type is (integer(int64))
+      number = given
+    class default
+      number = 0
+      valid = .false.
+      call refuse(millrace_error_invalid, "millrace: " // what // " must be an int32 or an int64", stat, errmsg)
+    end select
   end function
 
   ! One number for each dimension, in the other language's order.

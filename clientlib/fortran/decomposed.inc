@@ -1,5 +1,5 @@
 ! The arguments of a write or a read, but for the values.
 class(millrace_variable), intent(in) :: self
 type(millrace_decomposition), intent(in) :: cells
-integer, intent(in), optional :: record
+class(*), intent(in), optional :: record
 include "outcome.inc"

@@ -50,7 +50,10 @@ contains
     options%save_decompositions = address_of(save_decompositions, c_directory)
     if (present(rank)) options%rank = rank
     if (present(size)) options%size = size
-    if (present(staging)) options%staging = max(staging, 1_int64)  ! too small, where C would take 0 as absent
+    if (present(staging)) then
+      if (.not. widen(staging, "staging", options%staging, stat, errmsg)) return
+      options%staging = max(options%staging, 1_int64)  ! too small, where C would take 0 as absent
+    end if
     if (present(transport)) options%transport = transport
     if (present(timeout_ms)) options%timeout_ms = timeout_ms
     if (present(while_waiting)) then

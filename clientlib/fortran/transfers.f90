@@ -23,17 +23,18 @@ contains
     type(c_handle), intent(in) :: variable
     type(millrace_decomposition), intent(in) :: cells
     type(buffer), intent(in) :: values
-    integer, intent(in), optional :: record
+    class(*), intent(in), optional :: record
     include "outcome.inc"
-    integer(int64) :: from_zero
+    integer(int64) :: from_one, from_zero
 
     from_zero = c_no_record
     if (present(record)) then
-      if (record < 1) then
+      if (.not. widen(record, "record", from_one, stat, errmsg)) return
+      if (from_one < 1) then
         call refuse(millrace_error_bounds, "millrace: records count from 1", stat, errmsg)
         return
       end if
-      from_zero = record - 1
+      from_zero = from_one - 1
     end if
     call check(operation(variable, cells%handle, values%type, values%address, values%count, from_zero), stat, errmsg)
   end subroutine
