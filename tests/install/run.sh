@@ -1,14 +1,23 @@
 #!/usr/bin/env bash
-# Clones the checkout's HEAD, and installs it three ways: into a prefix, as a client alone, and as a Debian
-# package. With each, a program in every language is built, writes through `millrace run` and reads back.
-# The package is installed on this machine, with sudo unless you are root, and removed again.
-# Arguments select among `prefix`, `client` and `deb`.
+# Clones the checkout's HEAD, and installs it four ways: into a prefix, as a client alone, as a Debian package,
+# and by pip. With each, a program in every language it offers writes through `millrace run` and reads back.
+# The package is installed on this machine, with sudo unless you are root, and removed again. pip gets a Python
+# of its own, by micromamba. Arguments select among `prefix`, `client`, `deb` and `pip`.
 set -euo pipefail
 checkout=$(git -C "$(dirname "${BASH_SOURCE[0]}")" rev-parse --show-toplevel)
+
+die() {
+  echo "$*" >&2
+  exit 1
+}
+
 ways=("$@")
 if (($# == 0)); then
-  ways=(prefix client deb)
+  ways=(prefix client deb pip)
 fi
+for way in "${ways[@]}"; do
+  [[ $way =~ ^(prefix|client|deb|pip)$ ]] || die "'$way' is not one of prefix, client, deb and pip."
+done
 
 "$checkout/launch/packages.sh" git netcdf-bin dpkg-dev file python3-dev pybind11-dev python3-numpy
 unset LD_LIBRARY_PATH PYTHONPATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH
@@ -20,19 +29,20 @@ fi
 
 work=$(mktemp -d)
 installed=false
+apt=("${as_root[@]}" apt-get -qq --yes -o DPkg::Lock::Timeout=300)
 clean_up() {
+  local status=$?
   if $installed; then
-    "${as_root[@]}" dpkg --purge millrace
+    "${apt[@]}" purge millrace >/dev/null
   fi
-  rm -rf "$work"
+  if ((status == 0)); then
+    rm -rf "$work"
+  else
+    echo "The files are left in $work" >&2
+  fi
 }
 trap clean_up EXIT
 cd "$work"
-
-die() {
-  echo "$*" >&2
-  exit 1
-}
 
 # Shows a command's output only if it fails.
 quietly() {
@@ -80,6 +90,11 @@ from_prefix() {
   if compgen -G 'prefix/include/pio*'; then
     die "The ParallelIO layer is outside its own directory."
   fi
+  local exported
+  exported=$(nm --dynamic --defined-only --demangle --format=just-symbols prefix/lib/libmillrace.so.0)
+  if grep -Ev '^((typeinfo|typeinfo name|vtable) for )?millrace(_|::)' <<<"$exported"; then
+    die "The library exports more than its API."
+  fi
   try_programs prefix "$work/prefix" prefix/bin/millrace "${native[@]}" "${parallelio[@]}"
   PYTHONPATH=$(echo "$work"/prefix/lib/python3*/site-packages) \
     try "prefix, model.py" prefix/bin/millrace /usr/bin/python3 model/model.py
@@ -97,9 +112,19 @@ from_deb() {
     die "A package named millrace is installed already, and this test would remove it."
   fi
   installed=true
-  quietly "${as_root[@]}" apt-get install --yes "$work"/millrace_*.deb
+  quietly "${apt[@]}" install "$work"/millrace_*.deb
   try_programs deb /usr /usr/bin/millrace "${native[@]}" "${parallelio[@]}"
   try "deb, model.py" /usr/bin/millrace /usr/bin/python3 -B model/model.py
+}
+
+from_pip() {
+  try "pip, model.py" python/bin/millrace python/bin/python model/model.py
+  rm out.nc
+  quietly timeout 120 python/bin/python -c \
+    'import millrace, subprocess, sys
+with millrace.local_server(): subprocess.run([sys.executable, "model/model.py"], check=True)'
+  [[ $(ncdump out.nc) == *"cell = 10 ;"* ]] || die "pip, local_server wrote the wrong values"
+  echo "ok: pip, local_server"
 }
 
 configure=(cmake -S source -B source/build -DCMAKE_INSTALL_LIBDIR=lib -DMILLRACE_TESTS=OFF -DMILLRACE_FORTRAN=ON
@@ -131,12 +156,21 @@ if [[ ${ways[*]} == *client* ]]; then
   quietly cmake --install source/build --prefix "$work/client"
 fi
 
+if [[ ${ways[*]} == *pip* ]]; then
+  rm -r source/build
+  quietly micromamba create --yes --prefix "$work/python" --override-channels --channel conda-forge \
+    python pip numpy pybind11 scikit-build-core
+  # With the compilers, flags and directory of the builds above, ccache has most of it.
+  CC=${CC:-cc} CXX=${CXX:-c++} quietly python/bin/python -m pip install --no-index --no-build-isolation ./source \
+    -C build-dir=build -C cmake.define.MILLRACE_WERROR="${MILLRACE_WERROR:-OFF}"
+fi
+
 rm -rf source  # nothing that is installed may depend on it
 for way in "${ways[@]}"; do
   case $way in
   prefix) from_prefix ;;
   client) from_client ;;
   deb) from_deb ;;
-  *) die "'$way' is not one of prefix, client and deb." ;;
+  pip) from_pip ;;
   esac
 done
