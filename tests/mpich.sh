@@ -15,7 +15,9 @@ fi
 CC=$(command -v "${CC:-cc}")
 CXX=$(command -v "${CXX:-c++}")
 FC=$prefix/bin/gfortran
-export CC CXX FC MPICH_CC=$CC MPICH_CXX=$CXX MPICH_FC=$FC PATH=$prefix/bin:$PATH
+# That gfortran has a C library of its own, which must not be mixed with the one that the other compilers use.
+FFLAGS="--sysroot=/ -B$(dirname "$(realpath "$("$CC" -print-file-name=crt1.o)")") ${FFLAGS:-}"
+export CC CXX FC FFLAGS MPICH_CC=$CC MPICH_CXX=$CXX MPICH_FC=$FC PATH=$prefix/bin:$PATH
 
 cmake --preset default -B "$build" -DCMAKE_PREFIX_PATH="$prefix" -DMILLRACE_TESTS=ON -DMILLRACE_FORTRAN=ON \
   -DMILLRACE_WERROR="${MILLRACE_WERROR:-OFF}"
