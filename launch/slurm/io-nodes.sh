@@ -3,7 +3,7 @@
 #SBATCH --nodes=17
 #SBATCH --ntasks-per-node=64
 #SBATCH --time=01:00:00
-#SBATCH --signal=B:TERM@120
+#SBATCH --signal=B:USR1@120
 set -euo pipefail
 
 io_nodes=${IO_NODES:-1}

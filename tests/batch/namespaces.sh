@@ -5,7 +5,7 @@ root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 if [[ ${1:-} != inside ]]; then
   work=$(mktemp -d)
   trap 'rm -r "$work"' EXIT
-  timeout --signal=KILL 120 unshare --net --pid --fork --kill-child --mount-proc "$0" inside "$work"
+  timeout --foreground --kill-after=1 120 unshare --net --pid --fork --kill-child --mount-proc "$0" inside "$work"
   exit
 fi
 
