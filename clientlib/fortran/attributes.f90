@@ -53,10 +53,12 @@ contains
 
   integer function attribute_type(self, name, stat, errmsg)
     include "attribute.inc"
+    integer(c_int) :: type
     integer(c_size_t) :: count
 
-    attribute_type = 0
-    call check(c_inquire_attribute(self%handle, to_c(name), attribute_type, count), stat, errmsg)
+    type = 0
+    call check(c_inquire_attribute(self%handle, to_c(name), type, count), stat, errmsg)
+    attribute_type = type_from_c(type)
   end function
 
   ! Its numbers, characters or strings.
@@ -97,7 +99,7 @@ contains
     type(buffer), intent(in) :: values
     include "attribute.inc"
 
-    call check(operation(self%handle, to_c(name), values%type, values%address, values%count), stat, errmsg)
+    call check(operation(self%handle, to_c(name), type_to_c(values%type), values%address, values%count), stat, errmsg)
   end subroutine
 
   subroutine store_text(self, name, values, stat, errmsg)

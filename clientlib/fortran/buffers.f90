@@ -1,4 +1,4 @@
-! A caller's values as C takes them: a type, an address and a count.
+! A caller's values on their way to C: a type, an address and a count.
 !
 ! Public procedures take an array by its own kind and of assumed rank, and leave it to the compiler to make a
 ! section contiguous. One polymorphic argument would be shorter, but through it gfortran 12 silently passes the

@@ -9,7 +9,8 @@ module millrace_constants
     enumerator :: millrace_error_connection
     enumerator :: millrace_error_memory = 100, millrace_error_interrupted, millrace_error_system
 
-    enumerator :: millrace_int8 = 1, millrace_text, millrace_int16, millrace_int32, millrace_real32
+    ! Not C's numbers, so that a kind such as real32, which is 4, is refused and not taken for another type.
+    enumerator :: millrace_int8 = 1001, millrace_text, millrace_int16, millrace_int32, millrace_real32
     enumerator :: millrace_real64, millrace_uint8, millrace_uint16, millrace_uint32, millrace_int64
     enumerator :: millrace_uint64, millrace_string
 

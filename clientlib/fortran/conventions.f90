@@ -7,6 +7,7 @@ module millrace_conventions
   implicit none
   private
   public :: millrace_line, c_list, check, refuse, to_c, from_c, taken_text, taken_lines, fit, widen, reversed
+  public :: type_to_c, type_from_c
 
   ! One of a list of strings that differ in length.
   type :: millrace_line
@@ -163,6 +164,20 @@ contains
       valid = .false.
       call refuse(millrace_error_invalid, "millrace: " // what // " must be an int32 or an int64", stat, errmsg)
     end select
+  end function
+
+  ! In both of these, 0 stands for no type.
+  pure integer(c_int) function type_to_c(type)
+    integer, intent(in) :: type
+
+    type_to_c = 0
+    if (type >= millrace_int8 .and. type <= millrace_string) type_to_c = type - millrace_int8 + 1
+  end function
+
+  pure integer function type_from_c(type)
+    integer(c_int), intent(in) :: type
+
+    type_from_c = merge(0, millrace_int8 + type - 1, type == 0)
   end function
 
   ! One number for each dimension, in the other language's order.

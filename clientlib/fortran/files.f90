@@ -139,6 +139,11 @@ contains
     type(c_list), target :: fill_text
     integer :: i
 
+    if (type_to_c(type) == 0) then
+      call refuse(millrace_error_invalid, "millrace: the type of variable '" // trim(name) // &
+                  "' must be a constant such as millrace_real32, and not a kind", stat, errmsg)
+      return
+    end if
     allocate (handles(0))
     if (present(dimensions)) handles = [(dimensions(i)%handle, i=size(dimensions), 1, -1)]
     options%struct_size = c_sizeof(options)
@@ -160,8 +165,8 @@ contains
         return
       end if
     end if
-    call check(c_add_variable(self%handle, to_c(name), type, size(handles), handles, options, added%handle), &
-               stat, errmsg)
+    call check(c_add_variable(self%handle, to_c(name), type_to_c(type), size(handles), handles, options, &
+                              added%handle), stat, errmsg)
   end function
 
   subroutine point_to_fill(options, fill_value, type, text)
@@ -180,7 +185,7 @@ contains
         fill = buffer(millrace_string, text%address([fill_value], 1_c_size_t), 1)
       end if
     end select
-    options%fill_type = fill%type
+    options%fill_type = type_to_c(fill%type)
     options%fill_value = fill%address
   end subroutine
 

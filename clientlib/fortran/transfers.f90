@@ -36,7 +36,8 @@ contains
       end if
       from_zero = from_one - 1
     end if
-    call check(operation(variable, cells%handle, values%type, values%address, values%count, from_zero), stat, errmsg)
+    call check(operation(variable, cells%handle, type_to_c(values%type), values%address, values%count, from_zero), &
+               stat, errmsg)
   end subroutine
 
   ! False if the arguments were refused.
@@ -80,7 +81,7 @@ contains
     type(slab), target :: part
 
     if (.not. translate(part, start, count, stride, stat, errmsg)) return
-    call check(operation(variable, values%type, values%address, values%count, part%c), stat, errmsg)
+    call check(operation(variable, type_to_c(values%type), values%address, values%count, part%c), stat, errmsg)
   end subroutine
 
   integer(c_size_t) function count_slab(variable, start, count, stride, stat, errmsg) result(elements)

@@ -127,7 +127,7 @@ contains
     type(c_variable_info) :: info
 
     info = variable_info(self)
-    variable_type = info%type
+    variable_type = type_from_c(info%type)
   end function
 
   ! The kind of user-defined type that keeps its values from being read; else empty.
@@ -206,7 +206,7 @@ contains
 
     select type (value)
     type is (character(*))
-      status = c_get_fill_value(self%handle, millrace_string, c_loc(block))
+      status = c_get_fill_value(self%handle, type_to_c(millrace_string), c_loc(block))
       call check(status, stat, errmsg)
       if (status == millrace_ok) call fit(taken_text(block), value, "the fill value", stat, errmsg)
     class default
@@ -214,7 +214,7 @@ contains
       if (number%type == 0) then
         call refuse(millrace_error_invalid, "millrace: a fill value is a number or a string", stat, errmsg)
       else
-        call check(c_get_fill_value(self%handle, number%type, number%address), stat, errmsg)
+        call check(c_get_fill_value(self%handle, type_to_c(number%type), number%address), stat, errmsg)
       end if
     end select
   end subroutine

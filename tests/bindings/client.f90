@@ -420,6 +420,8 @@ contains
     call expect_failure(millrace_error_invalid, "one length for each")
     v = file%add_variable("v", millrace_int32, [x, time], fill_value=.true., stat=stat, errmsg=errmsg)
     call expect_failure(millrace_error_invalid, "a number or a string")
+    v = file%add_variable("v", real32, [x, time], stat=stat, errmsg=errmsg)
+    call expect_failure(millrace_error_invalid, "not a kind")
     v = file%add_variable("v", millrace_int32, [x, time])
     cells = io%decomposition([3], millrace_box([0], [3]), stat=stat, errmsg=errmsg)
     call expect_failure(millrace_error_bounds, "counts from 1")
