@@ -1,4 +1,5 @@
 """What Python's values become in a file, and what a file's become in Python."""
+import datetime
 import pickle
 import tracemalloc
 
@@ -258,6 +259,40 @@ class Values(ServerTest):
                 call()
         v.write(cells, ramp)
         assert_array_equal(self.judge()["v"][:], ramp)
+
+    def test_sizes_and_lookup_are_as_in_numpy_and_netcdf4(self):
+        variable = self.file.add_variable("T", "f4", ("time", "y", "x"))
+        scalar = self.file.add_variable("s", "f4")
+        self.assertTrue(variable and scalar and self.file.dimensions["time"])
+        variable.write(self.cells, self.ramp, 3)
+        self.assertRaises(TypeError, len, scalar)
+        self.assertRaises(KeyError, lambda: self.file["absent"])
+        self.assertEqual((list(self.file), "T" in self.file, "x" in self.file), (["T", "s"], True, False))
+
+        def sizes(file):
+            return file["T"].ndim, file["T"].size, len(file["T"]), file["s"].size, len(file.dimensions["time"])
+        self.assertEqual(sizes(self.file), sizes(self.judge()))
+
+    def test_an_argument_of_the_wrong_type_is_named(self):
+        variable = self.file.add_variable("T", "f4", ("y", "x"))
+        for saying, mistake in [
+            ("Decomposition first, not ndarray", lambda: variable.write(self.ramp, self.cells)),
+            ("Decomposition first, not int", lambda: variable.read(0)),
+            ("the format must be a string", lambda: self.io.create("other.nc", None)),
+            ("the rearranger must be a string", lambda: self.io.decomposition(1, [0], rearranger=1)),
+            ("the transport must be a string", lambda: millrace.connect(transport=1)),
+            ("the compression must be a string", lambda: self.file.add_variable("U", "f4", compression=True)),
+            ("the compression must be a string", lambda: setattr(variable, "compression", 4)),
+            ("'big': .* neither text nor numbers", lambda: variable.attrs.update(big=2**70)),
+        ]:
+            with self.subTest(saying), self.refused("INVALID", saying):
+                mistake()
+
+    def test_a_timeout_may_be_a_timedelta_or_any_float(self):
+        with self.refused("CONNECTION", "in 0.02 s"):
+            millrace.connect(contact=self.directory / "absent", timeout=datetime.timedelta(milliseconds=20))
+        with self.refused("INVALID", "longer than 0"):
+            millrace.connect(timeout=1e-5)
 
     def test_an_error_survives_pickling(self):
         error = pickle.loads(pickle.dumps(millrace.Error(millrace.ErrorCode.DENIED, "no")))

@@ -1,6 +1,7 @@
 """Joining a job."""
 from __future__ import annotations
 
+import datetime
 import os
 from dataclasses import dataclass
 from types import TracebackType
@@ -13,7 +14,7 @@ from ._decomposition import Box, Decomposition, decompose
 from ._errors import invalid
 from ._file import File
 from ._turn import Turn
-from ._values import Extents, Path, encoded, integer
+from ._values import Extents, Path, encoded, integer, word
 
 
 class Communicator(Protocol):
@@ -34,6 +35,10 @@ class Statistics:
 
 
 def _setting(value: object) -> str | None:
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        return f"{value:f}"  # the library reads no exponent
     return None if value is None else str(value)
 
 
@@ -73,14 +78,14 @@ class Connection:
         `indices` gives each local element's place in the flattened array: 0-based, C order, negative or masked to
         skip it. It may also be a `Box`, or several that lie one after another in the rank's array.
         """
-        return decompose(self._member(), self._turn, shape, indices, rearranger)
+        return decompose(self._member(), self._turn, shape, indices, word(rearranger, "the rearranger"))
 
     def create(self, path: Path, format: Literal["cdf1", "cdf2", "cdf5", "netcdf4"] = "cdf5", *, clobber: bool = True,
                publish_at_sync: bool = False, header_reserve: int | str | None = None, stripe_size: int | str = 0,
                stripe_count: int = 0, hints: Mapping[str, object] | None = None) -> File:
         """Does not wait. The file is NAME.partial until it is closed, or with `publish_at_sync` until it is synced."""
-        native = self._turn(self._member().create, os.fsencode(path), format, clobber, publish_at_sync,
-                            _setting(header_reserve), str(stripe_size),
+        native = self._turn(self._member().create, os.fsencode(path), word(format, "the format"), clobber,
+                            publish_at_sync, _setting(header_reserve), str(stripe_size),
                             integer(stripe_count, "stripe_count", 0, 2**32 - 1), _hints(hints))
         return File(native, self._turn, path)
 
@@ -129,8 +134,9 @@ def fresh_job_id() -> str:
 
 def connect(comm: Communicator | None = None, *, job: str = "", rank: int | None = None, size: int | None = None,
             contact: Path = "", staging: int | str | None = None,
-            transport: Literal["auto", "shm", "ipc", "tcp"] | None = None, timeout: float | str | None = None,
-            save_decompositions: Path = "", while_waiting: Callable[[], object] | None = None) -> Connection:
+            transport: Literal["auto", "shm", "ipc", "tcp"] | None = None,
+            timeout: float | str | datetime.timedelta | None = None, save_decompositions: Path = "",
+            while_waiting: Callable[[], object] | None = None) -> Connection:
     """Joins a job. Waits for the server, not for the other ranks.
 
     The rank and the size come from an mpi4py communicator, or from `rank` and `size` with a `job` name that is unique
@@ -145,5 +151,7 @@ def connect(comm: Communicator | None = None, *, job: str = "", rank: int | None
     place = None
     if rank is not None and size is not None:
         place = integer(rank, "the rank", 0, 2**31 - 1), integer(size, "the size", 1, 2**31 - 1)
+    if transport is not None:
+        word(transport, "the transport")
     return Connection(_native.connect(encoded(job), place, os.fsencode(contact), _setting(staging), transport,
                                       _setting(timeout), os.fsencode(save_decompositions), while_waiting))

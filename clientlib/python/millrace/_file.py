@@ -5,7 +5,7 @@ import contextlib
 import os
 import pathlib
 from types import TracebackType
-from typing import Any, Iterable, Mapping, MutableMapping, SupportsIndex
+from typing import Any, Iterable, Iterator, Mapping, MutableMapping, SupportsIndex
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -13,7 +13,7 @@ from . import _native
 from ._errors import Error
 from ._metadata import Attributes, Catalog, Dimension, Group
 from ._turn import Turn
-from ._values import Extents, Path, encoded, extents, integer, to_value, type_number
+from ._values import Extents, Path, encoded, extents, integer, to_value, type_number, word
 from ._variable import Variable
 
 
@@ -71,6 +71,15 @@ class File:
     def variables(self) -> Mapping[str, Variable]:
         return Catalog(self._turn, self._native.variables, self._native.variable, Variable)
 
+    def __getitem__(self, name: str) -> Variable:
+        return self.variables[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.variables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.variables)
+
     def add_group(self, name: str) -> Group:
         return Group(self._turn(self._native.add_group, encoded(name)), self._turn)
 
@@ -90,7 +99,8 @@ class File:
         handles = [(each if isinstance(each, Dimension) else self.dimensions[each])._native for each in listed]
         native = self._turn(self._native.add_variable, encoded(name), type_number(dtype), handles,
                             None if fill_value is None else to_value(fill_value), extents(chunks, "the chunk shape"),
-                            compression or "none", shuffle, integer(keep_bits or 0, "keep_bits", 0, 64))
+                            word(compression or "none", "the compression"), shuffle,
+                            integer(keep_bits or 0, "keep_bits", 0, 64))
         return Variable(native, self._turn)
 
     def check(self) -> None:

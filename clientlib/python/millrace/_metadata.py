@@ -93,6 +93,12 @@ class Dimension:
         """Records that other ranks added by `put` count from the next `sync`."""
         return self._turn(self._native.length)
 
+    def __len__(self) -> int:
+        return self.length
+
+    def __bool__(self) -> bool:
+        return True  # even without records
+
     def __repr__(self) -> str:
         return f"<millrace.Dimension {self.name} = {self.length}{', unlimited' if self.unlimited else ''}>"
 

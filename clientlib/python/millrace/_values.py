@@ -45,6 +45,12 @@ def integer(value: SupportsIndex, what: str, least: int = -2**63, most: int = 2*
     return number
 
 
+def word(value: str, what: str) -> str:
+    if not isinstance(value, str):
+        raise invalid(f"{what} must be a string, not {value!r}")
+    return value
+
+
 def extents(values: Extents | None, what: str) -> list[int]:
     """As in NumPy, a lone integer stands for a tuple of one."""
     if values is None:
@@ -116,6 +122,8 @@ def to_value(value: ArrayLike) -> _native.Value:
     array = np.asarray(value)
     if array.ndim > 1:
         raise invalid(f"an attribute has one dimension, not the shape {array.shape}")
+    if array.dtype == STRING and not all(isinstance(each, (str, bytes)) for each in array.flat):
+        raise invalid(f"{value!r} is neither text nor numbers of a type that netCDF has")
     if holds_strings(array):
         return _native.Value.of_strings([encoded(text) for text in np.asarray(value, object).flat])
     # Python's integers have no width, and the older formats have none above 32 bits.

@@ -1,6 +1,7 @@
 """Variables: writing and reading by decomposition, by slab and by index."""
 from __future__ import annotations
 
+import math
 from typing import Any, MutableMapping, SupportsIndex
 
 import numpy as np
@@ -13,7 +14,7 @@ from ._indexing import select
 from ._metadata import Attributes
 from ._turn import Turn
 from ._values import (DTYPES, STRING, TEXT, Array, Extents, converted, elements, encoded, extents, holds_strings,
-                      integer, plain, same, type_number, unmasked, view)
+                      integer, plain, same, type_number, unmasked, view, word)
 
 _CODECS = {1: "deflate", 2: "zstd"}
 
@@ -55,6 +56,14 @@ class Variable:
         return tuple(self._turn(self._native.shape))
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def has_records(self) -> bool:
         """Whether its first dimension is unlimited."""
         return self._turn(self._native.has_records)
@@ -90,7 +99,7 @@ class Variable:
 
     @compression.setter
     def compression(self, compression: str | None) -> None:
-        self._turn(self._native.set_compression, compression or "none", self.shuffle)
+        self._turn(self._native.set_compression, word(compression or "none", "the compression"), self.shuffle)
 
     @property
     def shuffle(self) -> bool:
@@ -115,8 +124,9 @@ class Variable:
 
         A record is required exactly when the variable has records.
         """
+        local_shape = self._local_shape(decomposition)
         array = self._outgoing(np.asanyarray(values))
-        self._check_axes(array.shape, decomposition.local_shape)
+        self._check_axes(array.shape, local_shape)
         self._turn(self._native.write, decomposition._native, view(array), _record(record))
 
     def read(self, decomposition: Decomposition, record: SupportsIndex | None = None, *, out: Array | None = None,
@@ -126,14 +136,15 @@ class Variable:
         Skipped elements and halos keep their values in `out`, and hold the fill value in a new array. If `masked`
         is true or `out` is a masked array, fill values are masked.
         """
+        local_shape = self._local_shape(decomposition)
         if out is None:
             marker = self._fill_as(dtype)
-            out = np.full(decomposition.local_shape, marker)
+            out = np.full(local_shape, marker)
         elif not isinstance(out, np.ndarray) or not out.flags.writeable or dtype is not None:
             raise invalid(f"`out` for variable '{self.name}' must be a writable array, and excludes `dtype`")
         else:
             marker = self._fill_as(out.dtype)
-        self._check_axes(out.shape, decomposition.local_shape)
+        self._check_axes(out.shape, local_shape)
         room = plain(np.ma.filled(out, marker))
         self._turn(self._native.read, decomposition._native, view(room), _record(record))
         if not np.may_share_memory(room, out):
@@ -188,12 +199,26 @@ class Variable:
         if spread.size > 0:
             self.put(spread.ravel(), chosen.start, chosen.count, chosen.stride)
 
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"variable '{self.name}' is a scalar, and has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True  # even as a scalar, or without records
+
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> Array:
         return np.asarray(self.get(), dtype)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={length}" for name, length in zip(self.dimensions, self.shape))
         return f"<millrace.Variable {self.unsupported or self.dtype} {self.name}({sizes})>"
+
+    def _local_shape(self, decomposition: Decomposition) -> tuple[int, ...]:
+        if not isinstance(decomposition, Decomposition):
+            raise invalid(f"writing or reading variable '{self.name}' takes a Decomposition first, not "
+                          f"{type(decomposition).__name__}; put and get need none")
+        return decomposition.local_shape
 
     def _unlimited(self) -> list[bool]:
         return self._turn(lambda: [dimension.is_unlimited() for dimension in self._native.dimensions()])
