@@ -1,5 +1,6 @@
 #include "clientlib/src/settings.hpp"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -57,6 +58,18 @@ constexpr auto launchers = std::to_array<Launcher>({
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID", "", ""}},
 });
 
+// MPICH's mpiexec gives a launch no name. If all its ranks are on this node, they have a socket to the same
+// process, which no other launch has.
+std::string proxy_of_this_launch() {
+  ucred proxy{};
+  socklen_t size = sizeof proxy;
+  if (variable("PMI_FD").empty() || variable("MPI_LOCALNRANKS") != variable("PMI_SIZE") ||
+      getsockopt(number_in("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &proxy, &size) != 0) {
+    return "";
+  }
+  return proto::concat("-", variable("PMI_HOSTNAME"), "-", proxy.pid);
+}
+
 }  // namespace
 
 ConnectOptions from_launcher(ConnectOptions options) {
@@ -73,7 +86,7 @@ ConnectOptions from_launcher(ConnectOptions options) {
       const std::string value = variable(name);
       options.job += value.empty() || options.job.empty() ? value : "-" + value;
     }
-    options.job = options.job.empty() ? "launch" : options.job;
+    options.job = (options.job.empty() ? "launch" : options.job) + proxy_of_this_launch();
     // A fast rank may make its second connection before a slow one has made its first.
     static std::atomic<int> jobs_named = 0;
     if (const int number = ++jobs_named; number > 1) {

@@ -136,6 +136,25 @@ class Jobs(ServerTest):
                 finally:
                     rank.kill()
 
+    def test_launches_by_mpich_that_start_together_are_two_jobs(self):
+        script = """if True:
+            import os, socket, subprocess, sys, millrace
+            mine, proxys = socket.socketpair()
+            os.environ.update(PMI_RANK="0", PMI_SIZE="2", MPI_LOCALNRANKS="2", PMI_FD=str(mine.fileno()))
+            with millrace.connect():
+                print("joined", flush=True)
+                input()
+                second = subprocess.Popen([sys.executable, "-c", "import millrace; millrace.connect().finish()"],
+                                          env=dict(os.environ, PMI_RANK="1"), pass_fds=[mine.fileno()])
+            sys.exit(second.wait())
+        """
+        launches = [self.enterContext(subprocess.Popen([sys.executable, "-c", script], text=True,
+                                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE)) for _ in "ab"]
+        self.assertEqual([launch.stdout.readline() for launch in launches], ["joined\n"] * 2)
+        for launch in launches:
+            launch.communicate("\n", timeout=PATIENCE)
+            self.assertEqual(launch.returncode, 0)
+
 
 class Launching(DirectoryTest):
     def launch(self, *program):
