@@ -13,8 +13,9 @@ target_include_directories(millrace_fortran PUBLIC
 
 if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
   # gfortran counts assumed rank, which TS 29113 adds to Fortran 2008, under 2018. Several threads may each have a
-  # connection, so no local variable may be static.
-  target_compile_options(millrace_fortran PRIVATE -std=f2018 -frecursive -Wall $<$<BOOL:${MILLRACE_WERROR}>:-Werror>)
+  # connection, so no local variable may be static. Unoptimised, it takes an unallocated array's bounds for used.
+  target_compile_options(millrace_fortran PRIVATE
+    -std=f2018 -frecursive -Wall -Wno-maybe-uninitialized $<$<BOOL:${MILLRACE_WERROR}>:-Werror>)
 endif()
 
 install(TARGETS millrace_fortran EXPORT millrace)
