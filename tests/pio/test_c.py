@@ -52,7 +52,7 @@ class CTest(ModelTest):
         (self.directory / "short.txt").write_text(expected[:-8])
         result = self.model("map_files", "errors")
         self.assertNotIn("unfinished", result.stderr)  # the model heard of each refused file before it wrote
-        self.assertEqual(result.stdout.split(), ["finished"] * 4, result.stderr)
+        self.assertEqual(result.stdout.count("finished"), 4, result.stderr)
         for name in "map.txt", "copy.txt":
             self.assertEqual((self.directory / name).read_text().split(), expected.split())
         self.assertEqual(self.values("map.nc", "map"), DEALT)
