@@ -38,9 +38,15 @@ def decode(raw, kind):
 
 class Aggregators:
     def __init__(self, count, files=64, datasets=256, scratch=32 << 20, wrapper=()):
-        command = [*wrapper, *shlex.split(os.environ["MPIEXEC"]), str(count), os.environ["PUPPET"]]
+        # Requests go by a named pipe, because MPICH's launcher gives up on a long line of standard input.
+        self.directory = tempfile.TemporaryDirectory()
+        pipe = os.path.join(self.directory.name, "requests")
+        os.mkfifo(pipe)
+        self.requests = open(os.open(pipe, os.O_RDWR), "w")
+        command = [*wrapper, *shlex.split(os.environ["MPIEXEC"]), str(count),
+                   "sh", "-c", 'exec "$@" <"$0"', pipe, os.environ["PUPPET"]]
         self.process = subprocess.Popen([*command, str(files), str(datasets), str(scratch)],
-                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+                                        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
         self.values = tempfile.NamedTemporaryFile()
         self.numbers = itertools.count()
 
@@ -51,12 +57,13 @@ class Aggregators:
         self.end()
 
     def end(self, status=0):
-        self.process.communicate("\n", timeout=60)
-        self.values.close()
+        with self.directory, self.requests, self.values:
+            print(file=self.requests, flush=True)
+            self.process.communicate(timeout=60)
         assert status is None or self.process.returncode == status, self.process.returncode
 
     def ask(self, verb, **line):
-        print(json.dumps({"do": verb, **line}), file=self.process.stdin, flush=True)
+        print(json.dumps({"do": verb, **line}), file=self.requests, flush=True)
         answer = json.loads(self.process.stdout.readline())
         if "error" in answer:
             raise Refused(answer)

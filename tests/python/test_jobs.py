@@ -3,6 +3,7 @@ import concurrent.futures
 import os
 import pathlib
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -157,8 +158,9 @@ class Jobs(ServerTest):
 
 
 class Launching(DirectoryTest):
-    def launch(self, *program):
-        result = subprocess.run([COMMAND, "run", "--", os.environ["MPIEXEC"], "-n", "2", sys.executable, *program],
+    def launch(self, *program, mpiexec=None):
+        mpiexec = mpiexec or os.environ["MPIEXEC"]
+        result = subprocess.run([COMMAND, "run", "--", mpiexec, "-n", "2", sys.executable, *program],
                                 cwd=self.directory, capture_output=True, text=True, timeout=PATIENCE)
         self.assertEqual(result.returncode, 0, result.stderr)
         return result.stdout
@@ -172,6 +174,10 @@ class Launching(DirectoryTest):
         self.assertIn(EXAMPLE.read_text().split('"""\n')[-1], (ROOT / "docs/python.md").read_text())
 
     def test_a_communicator_gives_the_ranks(self):
+        # mpi4py's MPI need not be the server's. Debian names each one's launcher so.
+        vendor = subprocess.check_output([sys.executable, "-c", "import mpi4py; mpi4py.rc.initialize = False\n"
+                                          "from mpi4py import MPI; print(MPI.get_vendor()[0])"], text=True)
+        mpiexec = shutil.which("mpiexec." + "".join(vendor.lower().split()))
         self.launch("-c", """if True:
             from mpi4py import MPI
             import millrace
@@ -179,7 +185,7 @@ class Launching(DirectoryTest):
             with millrace.connect(comm=backwards, job="ocean") as io, io.create("out.nc") as file:
                 variable = file.add_variable("v", "i4", file.add_dimension("x", io.size))
                 variable.write(io.decomposition(io.size, [io.rank]), [MPI.COMM_WORLD.rank])
-        """)
+        """, mpiexec=mpiexec)
         assert_array_equal(self.judge()["v"][:], [1, 0])
 
     def test_a_local_server_takes_settings_reports_failures_and_leaves_nothing(self):
