@@ -45,6 +45,21 @@ class Jobs(ServerTest):
             self.assertEqual((judge.data_model, judge.rank), (model, 0))
             assert_array_equal(judge["v"][:].ravel(), np.arange(600))
 
+    def test_record_variables_that_come_late_leave_the_stored_records_right(self):
+        for fixed in (0, 1, 5):
+            self.path = self.directory / f"{fixed}.nc"
+            with millrace.connect() as io, io.create(self.path) as file:
+                file.add_dimension("time", None)
+                if fixed:
+                    file.add_variable("fixed", "i1", file.add_dimension("x", fixed))[:] = 7
+                for number in range(4):
+                    file.add_variable(f"v{number}", "i2", "time")[:3] = np.arange(3) + 10 * number
+                    file.sync()
+            judge = self.judge()
+            assert_array_equal([judge[f"v{number}"][:] for number in range(4)], np.arange(3) + 10 * np.c_[:4])
+            if fixed:
+                assert_array_equal(judge["fixed"][:], [7] * fixed)
+
     def test_a_failure_on_the_server_is_raised_on_every_rank(self):
         def body(io):
             with self.refused("NOT_FOUND", "missing.nc"):

@@ -44,6 +44,7 @@ class ClassicBackend final : public Backend {
  private:
   const BackendOptions& options() const { return dataset_.options(); }
   void redefine();
+  std::optional<std::uint64_t> records_to_dislodge() const;
   std::uint64_t header_room(const Sizes& sizes) const;
   void reserve(std::uint64_t size);
   void check_intact() const;
@@ -132,6 +133,25 @@ bool ClassicBackend::must_move_data() const {
   return header_.is_behind(schema_) && geometry_.is_displaced_by(sizes_of(schema_), records_);
 }
 
+// When a record variable is added, PnetCDF 1.14.1 spreads the stored records out only if their start moves
+// too, and otherwise garbles them. This gives that start, if it must be made to move.
+std::optional<std::uint64_t> ClassicBackend::records_to_dislodge() const {
+  constexpr bool affected =
+      PNETCDF_VERSION_MAJOR * 10000 + PNETCDF_VERSION_MINOR * 100 + PNETCDF_VERSION_SUB >= 11401;
+  std::optional<std::uint64_t> start;
+  for (std::uint32_t i = 0; affected && records_ > 0 && i < schema_.variables().size(); ++i) {
+    const proto::VariableId variable{i};
+    if (!schema_.has_records(variable)) {
+      continue;
+    }
+    if (i >= geometry_.variables()) {
+      return start;
+    }
+    start = start.value_or(geometry_.origin(variable));
+  }
+  return std::nullopt;
+}
+
 // PnetCDF moves the data whenever the room asked for is not there, so none is asked for while the header
 // fits. A header that outgrew its room gets at least its own size again, which makes moves ever rarer.
 std::uint64_t ClassicBackend::header_room(const Sizes& sizes) const {
@@ -145,8 +165,14 @@ std::uint64_t ClassicBackend::header_room(const Sizes& sizes) const {
 
 void ClassicBackend::redefine() {
   const Sizes sizes = sizes_of(schema_);
-  const std::uint64_t room = header_room(sizes);
-  reserve(geometry_.file_size_for(sizes, room, records_));
+  std::uint64_t room = header_room(sizes);
+  std::uint64_t record_room = 0;
+  if (const auto start = records_to_dislodge(); start && sizes.fixed > 0) {
+    record_room = *start + word - std::min(*start, geometry_.data_begin() + sizes.fixed);
+  } else if (start && sizes.header <= *start) {
+    room = *start + data_alignment - sizes.header;  // without fixed variables, only the header can push
+  }
+  reserve(geometry_.file_size_for(sizes, room, records_) + record_room);
   if (must_move_data() && team_.rank() == 0) {
     warn(proto::concat("new definitions move up to ",
                        proto::format_size(geometry_.data_end(records_) - geometry_.data_begin()), " of '",
@@ -157,7 +183,7 @@ void ClassicBackend::redefine() {
   try {
     dataset_.begin_definitions();
     team_.together([&] { header_.catch_up(dataset_, schema_); });
-    dataset_.end_definitions(room);
+    dataset_.end_definitions(room, record_room);
     team_.together([&] {
       geometry_ = Geometry(dataset_, schema_);
       if (options().verify && team_.rank() == 0) {

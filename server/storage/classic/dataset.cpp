@@ -158,14 +158,26 @@ void Dataset::begin_definitions() {
   }
 }
 
-void Dataset::end_definitions(std::uint64_t header_room) {
+void Dataset::end_definitions(std::uint64_t header_room, std::uint64_t record_room) {
   // The least alignment: any other would move the variables of a file that was laid out without it.
   constexpr MPI_Offset alignment = 4;
+  int error_number = 0;
   all_or_none(
-      [&] { return ncmpi__enddef(id_, static_cast<MPI_Offset>(header_room), alignment, 0, alignment); },
+      [&] {
+        const int status = ncmpi__enddef(id_, static_cast<MPI_Offset>(header_room), alignment,
+                                         static_cast<MPI_Offset>(record_room), alignment);
+        error_number = errno;
+        return status;
+      },
       "write the header of");
   defining_ = false;
   enter_data_mode();
+  // PnetCDF 1.14.1 forgets that it failed to move the data, if it can then write the header.
+  team_.together([&] {
+    if (is_storage_fault(error_number)) {
+      fail_system(error_number, "move the data of", options_.name);
+    }
+  });
 }
 
 void Dataset::share_record_count() {

@@ -25,9 +25,10 @@ class Dataset {
   void open(const std::filesystem::path& path);
   void close();
 
-  // Definitions go between these two. `header_room` is the least free space after the header.
+  // Definitions go between these two. `header_room` is the least free space after the header, and
+  // `record_room` the least before the records.
   void begin_definitions();
-  void end_definitions(std::uint64_t header_room);
+  void end_definitions(std::uint64_t header_room, std::uint64_t record_room);
 
   // Makes the number of records the same on all aggregators, and writes it into the header.
   void share_record_count();
