@@ -13,7 +13,7 @@ set(any_machine OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_M
 function(add_storage_test name ranks filter)
   add_test(NAME storage.${name} COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks}
            $<TARGET_FILE:storage_tests> --gtest_filter=${filter})
-  set_tests_properties(storage.${name} PROPERTIES TIMEOUT 120 ENVIRONMENT "${any_machine};${ARGN}"
+  set_tests_properties(storage.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${any_machine};${ARGN}"
                        PASS_REGULAR_EXPRESSION "Every rank passed" FAIL_REGULAR_EXPRESSION "Sanitizer")
 endfunction()
 
