@@ -1,11 +1,13 @@
 // Each rank writes its 100 columns of ten records: millrace run -- mpirun -n 4 build/bin/minimal_c
 #include <millrace_mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static void check(millrace_status status) {
   if (status != MILLRACE_OK) {
     fprintf(stderr, "%s\n", millrace_error_message());
     MPI_Abort(MPI_COMM_WORLD, 1);
+    exit(1);
   }
 }
 

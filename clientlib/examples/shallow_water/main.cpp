@@ -160,6 +160,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     std::fprintf(stderr, "shallow_water: %s\n", error.what());
     MPI_Abort(MPI_COMM_WORLD, 1);
+    return 1;
   }
   MPI_Finalize();
 }

@@ -1,6 +1,7 @@
 // What the Fortran modules need beyond the C interface: communicators, blank-padded text, and buffers whose
 // type and length are known. Variables and positions count from 1, and the fastest dimension comes first.
 #include <algorithm>
+#include <cstdlib>
 
 #include "../src/transfers.hpp"
 
@@ -84,6 +85,7 @@ void millrace_pio_report(int status) {
 
 void millrace_pio_abort() {
   MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+  std::_Exit(EXIT_FAILURE);  // MPICH asks its launcher to end this process, and returns
 }
 
 int millrace_pio_init(MPI_Fint comm, int num_iotasks, int stride, int base, int rearranger, int* iosysid) {

@@ -1,6 +1,7 @@
 #include "tables.hpp"
 
 #include <cerrno>
+#include <cstdlib>
 #include <iostream>
 #include <system_error>
 
@@ -92,6 +93,7 @@ int guarded_by(int handling, const std::function<void()>& body) {
   if (handling == PIO_INTERNAL_ERROR) {
     complain();
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    std::_Exit(EXIT_FAILURE);  // MPICH asks its launcher to end this process, and returns
   }
   return latest.status();
 }
