@@ -17,7 +17,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto gathering_time = 1ms;
 constexpr auto callback_interval = 100ms;
-constexpr int most_sockets = 65536;
 
 Arena::Sharing sharing_for(Transport transport) {
   return transport == Transport::automatic || transport == Transport::shm ? Arena::Sharing::by_descriptor
@@ -42,7 +41,6 @@ class Courier::Thread {
   explicit Thread(const Settings& options)
       : settings(options),
         staging(options.staging, sharing_for(options.transport)),
-        context_(1, most_sockets),
         member(join(context_, options, staging)),
         outbox(member.job, options.rank, member.home, member.shared, member.terms),
         home_(&lines_.emplace(member.home, std::move(member.line)).first->second) {

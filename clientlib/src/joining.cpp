@@ -111,6 +111,10 @@ Membership join(zmq::context_t& context, const Settings& settings, const Arena& 
     if (contact && has_ended(contact->aggregators[0].machine, contact->aggregators[0].pid)) {
       obstacle = "the server that wrote it has ended";
     } else if (contact) {
+      // ZeroMQ fills a table of this size at the first socket. A line that is dialled again has two for a
+      // while.
+      context.set(zmq::ctxopt::max_sockets,
+                  ZMQ_MAX_SOCKETS_DFLT + 2 * static_cast<int>(contact->aggregators.size()));
       const Dialler dialler(context, settings, staging, std::move(*contact));
       const std::uint32_t home = dialler.home();
       Membership member{dialler, home, dialler.open(home, Hello::Role::home, {})};
