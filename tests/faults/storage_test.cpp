@@ -14,8 +14,7 @@ namespace {
 
 constexpr std::int64_t many_cells = mebibyte / sizeof(float);
 
-const Command with_faulty_storage{"env", std::string("LD_PRELOAD=") + FAULTY_STORAGE,
-                                  "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"};
+const Command with_faulty_storage{"env", std::string("LD_PRELOAD=") + FAULTY_STORAGE};
 
 // What follows it sees a tmpfs at `directory`, in a mount namespace of its own.
 Command with_tmpfs(const Path& directory, const std::string& mount_options) {

@@ -45,7 +45,6 @@ class Doctor(CommandTest):
             }""")
         subprocess.run(["cc", "-shared", "-fPIC", "-o", "lossy.so", "lossy.c"], cwd=self.directory, check=True)
         self.environment["LD_PRELOAD"] = str(self.directory / "lossy.so")
-        self.environment["ASAN_OPTIONS"] = self.environment.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
         self.assertEqual(self.verdicts(status=1)["small writes"], "PROBLEM")
         self.assertIn("1 came out wrong", self.report)
 
