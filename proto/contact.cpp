@@ -98,13 +98,14 @@ void write_contact(const std::filesystem::path& path, const Contact& contact) {
 }
 
 std::string this_machine() {
-  static const std::string machine = [] {
+  // Never destroyed: a rank's thread, or a static object's destructor, may ask while the process ends.
+  static const std::string* const machine = [] {
     std::error_code failure;
     const std::string boot = first_line("/proc/sys/kernel/random/boot_id");
     const std::string processes = std::filesystem::read_symlink("/proc/self/ns/pid", failure);
-    return boot.empty() || failure ? random_token() : boot + " " + processes;
+    return new std::string(boot.empty() || failure ? random_token() : boot + " " + processes);
   }();
-  return machine;
+  return *machine;
 }
 
 bool has_ended(const std::string& machine, std::uint32_t pid) {
