@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto parting_time = 1s;  // for the last messages to be acknowledged
+constexpr auto head_start = 3s;
 
 double seconds(std::chrono::milliseconds time) {
   return std::chrono::duration<double>(time).count();
@@ -252,6 +253,22 @@ std::optional<std::string> Aggregator::stall_of(JobId id, const Member& member) 
   return absent ? concat("waiting for rank ", *absent, " to connect") : member.job.stall();
 }
 
+// A step that hangs holds all aggregators. The first gets a head start, for only it can tell the others why.
+void Aggregator::watch_storage() {
+  const Settings& settings = parts_.settings;
+  const Instant began = parts_.conveyor.busy_since().value_or(now_);
+  const auto notable = std::min(settings.timeout, settings.storage_timeout / 2);
+  if (sequencer_ && now_ - began > notable && std::exchange(slow_step_logged_, began) != began) {
+    log_warning(concat("waiting for storage: one step has lasted ", seconds(notable),
+                       " s, and the server ends if it lasts ", seconds(settings.storage_timeout), " s"));
+  }
+  if (now_ - began > settings.storage_timeout + (sequencer_ ? 0s : head_start)) {
+    doom_.emplace(ErrorCode::storage,
+                  concat("storage hangs: aggregator ", parts_.index, " has been in one step for ",
+                         seconds(settings.storage_timeout), " s, and the server ends"));
+  }
+}
+
 void Aggregator::tend() {
   const Settings& settings = parts_.settings;
   tended_ = now_;
@@ -265,11 +282,7 @@ void Aggregator::tend() {
       fail(ErrorCode::connection, "the server is gone: aggregator ", peer, " could not reach aggregator 0");
     }
   }
-  if (now_ - parts_.conveyor.busy_since().value_or(now_) > settings.storage_timeout) {
-    doom_.emplace(ErrorCode::storage,
-                  concat("storage hangs: aggregator ", parts_.index, " has been in one step for ",
-                         seconds(settings.storage_timeout), " s, and the server ends"));
-  }
+  watch_storage();
   for (auto& [id, member] : members_) {
     const std::optional<std::string> stall = stall_of(id, member);
     if (std::exchange(member.ready, member.job.progress().ready) != member.job.progress().ready || !stall) {

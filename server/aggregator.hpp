@@ -56,6 +56,7 @@ class Aggregator final : Switchboard::Operator {
   void to_aggregator(std::uint32_t aggregator, proto::Message message);
   bool act();
   bool act_for(Member& member);
+  void watch_storage();
   void tend();
   void see_off();
   std::optional<std::string> stall_of(proto::JobId id, const Member& member) const;
@@ -64,6 +65,7 @@ class Aggregator final : Switchboard::Operator {
   proto::Instant now_ = std::chrono::steady_clock::now();
   proto::Instant started_ = now_;
   proto::Instant tended_ = now_;
+  proto::Instant slow_step_logged_;  // when that step began
   Logbook logbook_{now_};
   Switchboard switchboard_;
   std::map<proto::JobId, Member> members_;

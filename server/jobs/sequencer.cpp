@@ -94,6 +94,12 @@ void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
   Roll& roll = rolls_.at(join.name);
   const JobId job = roll.job;
   const bool fits = join.size == roll.seated.size() && !roll.seated[join.rank];
+  if (!fits && roll.failure && roll.failure->code() != ErrorCode::disagreement) {
+    refuse(home, join,
+           within("each launch needs a job name of its own, and an earlier '" + join.name + "' has failed",
+                  *roll.failure));
+    return;
+  }
   if (!fits) {
     fail(job, {ErrorCode::disagreement,
                join.size == roll.seated.size()

@@ -6,6 +6,7 @@
 #include "proto/elements.hpp"
 #include "proto/errors.hpp"
 #include "proto/limits.hpp"
+#include "server/storage/descriptor.hpp"
 #include "server/telemetry/log.hpp"
 
 namespace millrace::server {
@@ -15,7 +16,7 @@ using namespace proto;
 namespace fs = std::filesystem;
 
 // Follows `..` and every link, also one to a file that does not exist yet.
-void check_confined(const fs::path& path, const fs::path& root) {
+void check_confined(const fs::path& path, const fs::path& root) try {
   constexpr int most_links = 40;
   const fs::path top = fs::canonical(root);
   fs::path real = fs::weakly_canonical(path);
@@ -26,6 +27,8 @@ void check_confined(const fs::path& path, const fs::path& root) {
     proto::fail(ErrorCode::denied, "'", path.string(), "' is outside '", root.string(),
                 "', to which this server is confined");
   }
+} catch (const fs::filesystem_error& error) {
+  fail_system(error.code().value(), "resolve", error.path1().string());
 }
 
 const Transfer& transfer_of(const Task& task) {

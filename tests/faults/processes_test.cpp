@@ -143,6 +143,21 @@ TEST_P(Ranks, OfTwentyJobsOnlyThoseThatLoseOneFail) {
   }
 }
 
+class Relaunch : public InScratch {};
+
+TEST_F(Relaunch, UnderTheNameOfAJobThatDiedWhileConnectingIsToldSo) {
+  const Server& server = shared_server(2);
+  const Job job = job_without(1);
+  const ConnectOptions options{.job = job.options.job, .size = job.ranks, .contact = server.contact()};
+  auto io = connect(options);
+  Process victim(absentee(server, job, path, Format::cdf5, 0));
+  victim.wait_for_output("written");
+  victim.signal(SIGKILL);
+  EXPECT_TRUE(
+      throws([&] { History(io, path, {}, cells).file.close(); }, ErrorCode::connection, {"rank 1\\b"}));
+  EXPECT_TRUE(throws([&] { connect(options); }, ErrorCode::connection, {"name of its own", "rank 1\\b"}));
+}
+
 class SlowRank : public InScratch {};
 
 TEST_F(SlowRank, IsNamedButNotDead) {

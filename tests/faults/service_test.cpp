@@ -241,6 +241,7 @@ TEST_F(Service, ARootConfinesPathsHoweverTheyAreSpelled) {
   create_symlink(outside / "new.nc", root / "new.nc");
   create_symlink(outside / "old.nc", root / "in.nc.partial");
   create_symlink("deep/../in.nc", root / "alias.nc");
+  create_symlink("loop.nc", root / "loop.nc");
 
   run_job(Server(2, {"--root", root}), {2}, [&](Connection& io) {
     for (const Path& directory : {outside, root, root / "door", root / "deep/../../root-and-more"}) {
@@ -249,6 +250,7 @@ TEST_F(Service, ARootConfinesPathsHoweverTheyAreSpelled) {
       EXPECT_TRUE(throws([&] { io.create(directory / "old.nc").close(); }, ErrorCode::denied, confined));
       EXPECT_TRUE(throws([&] { io.open(directory / "old.nc"); }, ErrorCode::denied, confined));
     }
+    EXPECT_TRUE(throws([&] { io.open(root / "loop.nc"); }, ErrorCode::invalid, {"loop.nc': Too many"}));
     History(io, root / "alias.nc", {}, 10).write(0);
   });
   EXPECT_TRUE(holds_history(root / "in.nc", 10, 1));

@@ -144,9 +144,10 @@ TEST_P(Storage, AFailingFlushFailsEveryRank) {
 TEST_P(Storage, AHungWriteEndsTheServerAfterTellingEveryRank) {
   Server server(2, {"--storage-timeout", "2s"}, with_faulty_storage);
   for (const Failure& failure : write_through(server, [&] { write_file(scratch / "stall", ""); })) {
-    EXPECT_TRUE(is_error(failure, ErrorCode::storage));
+    EXPECT_TRUE(is_error(failure, ErrorCode::storage, {"storage hangs"}));
   }
   EXPECT_NE(server.wait(), 0);
+  EXPECT_TRUE(says(server.log(), {"waiting for storage: one step has lasted 1 s"}));
   expect_two_records(partial);
 }
 
