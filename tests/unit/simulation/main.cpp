@@ -75,7 +75,10 @@ class World {
   // Pings come only after a loss: whatever else waits for one would wait for half a second in the product.
   void settle() {
     agenda_.run_until_quiet();
-    for (int pings = 2; pings > 0 && agenda_.packets_per_break > 0; --pings) {
+    const std::uint64_t packets_per_break = agenda_.packets_per_break;
+    for (int pings = 2, rounds = 0; pings > 0 && packets_per_break > 0; --pings) {
+      // Among many links, some ping is lost in nearly every round. So in the end the connections hold.
+      agenda_.packets_per_break = ++rounds > 100 ? 0 : packets_per_break;
       std::ranges::for_each(nodes_, &Node::tend);
       for (std::deque<Rank>& ranks : jobs_) {
         std::ranges::for_each(ranks, &Rank::tend);
@@ -83,6 +86,7 @@ class World {
       agenda_.run_until_quiet();
       pings = std::exchange(agenda_.packets_were_lost, false) ? 3 : pings;
     }
+    agenda_.packets_per_break = packets_per_break;
   }
 
   bool for_any_rank(bool (Rank::*act)()) {
@@ -161,7 +165,7 @@ int simulate(std::uint64_t seeds, std::uint64_t first) {
       Tally unused;
       require(seed > first || World(seed, unused).run() == ended, "the run does not replay");
     } catch (const std::exception& error) {
-      std::cout << "seed " << seed << ": " << error.what() << '\n';
+      std::cout << "seed " << seed << ": " << error.what() << std::endl;
       ++failures;
     }
   }
