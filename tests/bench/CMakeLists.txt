@@ -23,3 +23,8 @@ endfunction()
 add_driver(raw)
 add_driver(millrace millrace)
 add_driver(parallelio millrace_pio)
+
+# Never built here: this gives the linter their compile commands.
+add_library(foreign_drivers OBJECT EXCLUDE_FROM_ALL peers/adios2.cpp peers/netcdf.cpp)
+target_link_libraries(foreign_drivers PRIVATE MPI::MPI_CXX)
+set_target_properties(foreign_drivers PROPERTIES UNITY_BUILD OFF)
