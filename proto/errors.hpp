@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 #include <sstream>
 #include <string>
 #include <system_error>
@@ -25,6 +26,10 @@ template <class... Parts>
 // The same failure, with where it happened in front.
 inline Error within(const std::string& context, const Error& error) {
   return {error.code(), context + ": " + error.what()};
+}
+
+inline std::string reason_of(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
 }
 
 inline std::string system_reason(int error_number) {

@@ -1,5 +1,7 @@
 #include "clientlib/c/barrier.hpp"
 
+#include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <new>
 
@@ -14,14 +16,11 @@ static_assert(MILLRACE_STRING == static_cast<int>(Type::string));
 
 constexpr std::size_t largest_struct = 4096;
 
-thread_local std::string latest_message;
+// Not a string, which exit() would destroy before the model's exit handlers have run.
+thread_local std::array<char, 4 * proto::limits::path_bytes> latest_message;
 
 millrace_status keep(millrace_status status, const char* call, const char* cause) noexcept {
-  try {
-    latest_message.assign(call).append(": ").append(cause);
-  } catch (const std::bad_alloc&) {
-    latest_message = "out of memory";  // short enough to need none
-  }
+  std::snprintf(latest_message.data(), latest_message.size(), "%s: %s", call, cause);
   return status;
 }
 
@@ -162,5 +161,5 @@ void deliver_strings(const std::vector<std::string>& strings, char**& list, std:
 }  // namespace millrace::c
 
 const char* millrace_error_message(void) {
-  return millrace::c::latest_message.c_str();
+  return millrace::c::latest_message.data();
 }

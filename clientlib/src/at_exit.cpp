@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -19,9 +18,14 @@ struct Roster {
   std::map<Courier*, Entry> entries;
 };
 
-Roster& roster();
+// Never destroyed: a static Connection may outlive anything else.
+Roster& roster() {
+  static Roster& only = *new Roster;
+  return only;
+}
 
-void drain() {
+// Runs after the model's exit handlers and static destructors, which may still want to close its files.
+[[gnu::destructor]] void drain() {
   // In a forked child the mutex may be held by a thread that is not there.
   const std::unique_lock lock(roster().mutex, std::try_to_lock);
   if (!lock) {
@@ -32,15 +36,6 @@ void drain() {
       courier->leave(false, entry.patience);
     }
   }
-}
-
-// Never destroyed: a static Connection may outlive anything else.
-Roster& roster() {
-  static Roster* const only = [] {
-    std::atexit(drain);
-    return new Roster;
-  }();
-  return *only;
 }
 
 }  // namespace

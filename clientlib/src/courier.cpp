@@ -4,6 +4,7 @@
 #include <csignal>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "clientlib/src/joining.hpp"
 #include "proto/errors.hpp"
@@ -52,12 +53,16 @@ class Courier::Thread {
   Thread(const Thread&) = delete;
   Thread& operator=(const Thread&) = delete;
 
-  ~Thread() {
+  ~Thread() { stop(); }
+
+  void stop() {
     std::unique_lock lock(mutex);
-    stopping_ = true;
+    const bool running = !std::exchange(stopping_, true);
     lock.unlock();
-    doorbell_.ring();
-    thread_.join();
+    if (running) {
+      doorbell_.ring();
+      thread_.join();
+    }
   }
 
   // With the mutex held.
@@ -97,7 +102,7 @@ class Courier::Thread {
       }
     } catch (const std::exception& error) {
       const std::lock_guard lock(mutex);
-      outbox.fail({ErrorCode::connection, error.what()});
+      outbox.fail({ErrorCode::connection, reason_of(error)});
       finished = true;
     }
     news.notify_all();
@@ -269,6 +274,8 @@ void Courier::leave(bool finished, std::chrono::milliseconds patience) {
   thread.saying_goodbye = true;
   thread.wake(Haste::now);
   thread.news.wait_for(lock, patience, [&] { return thread.finished; });
+  lock.unlock();
+  thread.stop();
 }
 
 }  // namespace millrace::client

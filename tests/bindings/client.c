@@ -16,7 +16,7 @@ static int rank;
 static void expect(bool holds, const char* condition, int line) {
   if (!holds) {
     fprintf(stderr, "line %d: %s\nThe last message was: %s\n", line, condition, millrace_error_message());
-    exit(1);
+    _Exit(1);
   }
 }
 
@@ -339,8 +339,15 @@ static void make_mistakes(void) {
   misuse_connections();
 }
 
+// An exit handler that is older than the connection.
+static void finish(void) {
+  millrace_file file;
+  FAILS(millrace_open(io, "late.nc", NULL, &file), NOT_FOUND, "late.nc");
+  OK(millrace_finish(io));
+}
+
 int main(int argc, char** argv) {
-  EXPECT(argc == 2);
+  EXPECT(argc == 2 && atexit(finish) == 0);
   millrace_connection_info info = {.struct_size = sizeof info};
   OK(millrace_connect(NULL, &io));
   OK(millrace_inquire_connection(io, &info));
@@ -352,5 +359,4 @@ int main(int argc, char** argv) {
   } else {
     make_mistakes();
   }
-  OK(millrace_finish(io));
 }

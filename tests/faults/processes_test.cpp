@@ -82,6 +82,14 @@ TEST_P(Ranks, OneThatCallsExitDeliversWhatItWrote) {
   EXPECT_TRUE(holds_history(path, cells, 10));
 }
 
+TEST_P(Ranks, AnExitHandlerCanStillCloseAFile) {
+  Process rank(absentee(shared_server(2), {.options = {.job = fresh_job_id()}}, path, options.format, 5));
+  rank.wait_for_output("written");
+  rank.signal(SIGHUP);
+  EXPECT_EQ(rank.wait(), 0) << rank.output();
+  EXPECT_TRUE(holds_history(path, cells, 5));
+}
+
 TEST_P(Ranks, AKilledOneIsNamedAndItsUnsyncedRecordsAreKept) {
   Server server(2);
   for (const int rank : {0, 1}) {

@@ -1,9 +1,16 @@
 // One rank of a History job as a process of its own, for tests to kill or stop. It writes its records, prints
 // "written", and on SIGUSR1 closes the file. On SIGUSR2 it writes as many again, starts to close, and exits.
+// On SIGHUP it exits, and a handler that is older than the connection closes the file.
 #include <csignal>
 #include <iostream>
 
 #include "tests/integration/harness/ranks.hpp"
+
+namespace {
+
+std::function<void()> last_words = [] {};
+
+}  // namespace
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
@@ -14,7 +21,9 @@ int main(int argc, char** argv) try {
   sigemptyset(&go_on);
   sigaddset(&go_on, SIGUSR1);
   sigaddset(&go_on, SIGUSR2);
+  sigaddset(&go_on, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &go_on, nullptr);
+  std::atexit([] { last_words(); });
 
   auto io = millrace::connect({words[1], std::stoi(words[2]), std::stoi(words[3]), words[0]});
   const auto format = static_cast<millrace::Format>(std::stoi(words[5]));
@@ -29,8 +38,15 @@ int main(int argc, char** argv) try {
     history.file.close_async();
     std::exit(0);
   }
-  history.file.close();
-  io.finish();
+  const auto conclude = [&] {
+    history.file.close();
+    io.finish();
+  };
+  if (received == SIGHUP) {
+    last_words = conclude;
+    std::exit(0);
+  }
+  conclude();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

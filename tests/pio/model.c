@@ -392,16 +392,33 @@ static void unhurried_close(void) {
   OK(PIOc_closefile(next));
 }
 
+static int late_system;
+static int late_file;
+
+static void close_late(void) {
+  OK(PIOc_closefile(late_file));
+  OK(PIOc_finalize(late_system));
+  MPI_Finalize();
+}
+
+static void closing_at_exit(void) {
+  EXPECT(atexit(close_late) == 0);
+  late_system = start();
+  late_file = create_history(late_system, PIO_IOTYPE_PNETCDF, "late.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  write_frame(late_file, 0, decompose(late_system, PIO_REARR_BOX), 0);
+  exit(0);
+}
+
 int main(int argc, char** argv) {
 #define SCENARIO(name) \
   { #name, name }
   const struct {
     const char* name;
     void (*run)(void);
-  } scenarios[] = {SCENARIO(formats),   SCENARIO(fixed_time), SCENARIO(several_at_once),
-                   SCENARIO(map_files), SCENARIO(errors),     SCENARIO(fatal),
-                   SCENARIO(halves),    SCENARIO(components), SCENARIO(unhurried_close),
-                   SCENARIO(lenience)};
+  } scenarios[] = {SCENARIO(formats),   SCENARIO(fixed_time),     SCENARIO(several_at_once),
+                   SCENARIO(map_files), SCENARIO(errors),         SCENARIO(fatal),
+                   SCENARIO(halves),    SCENARIO(components),     SCENARIO(unhurried_close),
+                   SCENARIO(lenience),  SCENARIO(closing_at_exit)};
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   int found = 0;

@@ -81,6 +81,10 @@ class CTest(ModelTest):
         self.assertEqual(self.files(), ["next.nc", "unhurried.nc"])
         self.assertEqual(self.values("unhurried.nc", "T"), frames(1))
 
+    def test_closing_from_an_exit_handler(self):
+        self.model("closing_at_exit")
+        self.assertEqual(self.values("late.nc", "T"), frames(1))
+
     def test_a_misspelt_setting_is_refused(self):
         self.environment["MILLRACE_PIO_CLOSE"] = "later"
         self.assertIn("must be wait or async", self.model("formats", status=1).stderr)

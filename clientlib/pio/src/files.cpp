@@ -220,7 +220,7 @@ int PIOc_inq_unlimdims(int ncid, int* count, int* dimids) {
 }
 
 int PIOc_inq_format(int ncid, int* format) {
-  static const std::map<Format, int> numbers{
+  static const auto& numbers = *new std::map<Format, int>{
       {Format::cdf1, 1}, {Format::cdf2, 2}, {Format::netcdf4, 3}, {Format::cdf5, 5}};
   return with_file(ncid, [&](OpenFile& file) { answer(format, numbers.at(file.handle.format())); });
 }

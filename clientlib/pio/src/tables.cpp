@@ -44,7 +44,7 @@ int status_of(ErrorCode code) {
 }
 
 std::string meaning_of(int status) {
-  static const std::map<int, const char*> meanings{
+  static const auto& meanings = *new std::map<int, const char*>{
       {PIO_NOERR, "No error"},
       {PIO_EBADID, "The id stands for nothing that is open"},
       {PIO_EEXIST, "The file exists and may not be replaced"},
@@ -187,8 +187,9 @@ FileVariable& OpenFile::variable(int varid) {
   return variables[varid];
 }
 
+// Never destroyed, like all of this library's statics: a model may close its files from an exit handler.
 Tables& tables() {
-  static Tables all;
+  static Tables& all = *new Tables;
   return all;
 }
 
