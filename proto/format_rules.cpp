@@ -138,7 +138,7 @@ void check_variable_fits(const Schema& schema, const Variable& variable) {
   for (std::size_t d = 1; d < variable.dimensions.size() && schema.format() != Format::netcdf4; ++d) {
     if (schema[variable.dimensions[d]].unlimited) {
       fail(ErrorCode::unsupported, "the unlimited dimension of variable '", variable.name,
-           "' must come first; any other place needs netcdf4");
+           "' must vary slowest (first in C, last in Fortran); any other place needs netcdf4");
     }
   }
   record_bytes(schema, variable);  // throws if the size overflows

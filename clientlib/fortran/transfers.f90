@@ -1,6 +1,6 @@
 ! Moving a variable's values, whatever their kind.
 module millrace_transfers
-  use, intrinsic :: iso_fortran_env, only: int64
+  use, intrinsic :: iso_fortran_env, only: int32, int64
   use millrace_buffers
   use millrace_c_functions
   use millrace_constants
@@ -8,15 +8,32 @@ module millrace_transfers
   use millrace_decompositions
   implicit none
   private
+  public :: slab_of, wide_slab_of
   public :: pass_decomposed, pass_slab, count_slab, put_characters, get_characters, fetch_strings
 
-  ! A slab in C's terms, and the numbers that it points to. It must be a target.
+  ! In C's order, and counted from 0. What the caller left out is not allocated.
   type :: slab
-    type(c_slab) :: c
     integer(int64), allocatable :: start(:), count(:), stride(:)
   end type
 
 contains
+
+  type(slab) function slab_of(start, count, stride) result(part)
+    integer(int32), intent(in), optional :: start(:), count(:), stride(:)
+
+    if (present(start)) part%start = reversed(int(start, int64)) - 1
+    if (present(count)) part%count = reversed(int(count, int64))
+    if (present(stride)) part%stride = reversed(int(stride, int64))
+  end function
+
+  type(slab) function wide_slab_of(start, count, stride) result(part)
+    integer(int64), intent(in) :: start(:)
+    integer(int64), intent(in), optional :: count(:), stride(:)
+
+    allocate (part%start, source=reversed(max(start, 0_int64)) - 1)
+    if (present(count)) part%count = reversed(count)
+    if (present(stride)) part%stride = reversed(stride)
+  end function
 
   subroutine pass_decomposed(operation, variable, cells, values, record, stat, errmsg)
     procedure(c_decomposed) :: operation
@@ -40,67 +57,65 @@ contains
                stat, errmsg)
   end subroutine
 
-  ! False if the arguments were refused.
-  logical function translate(part, start, count, stride, stat, errmsg) result(valid)
-    type(slab), intent(inout), target :: part
-    integer, intent(in), optional :: start(:), count(:), stride(:)
+  ! False if the slab was refused. Otherwise `c` points into it.
+  logical function translate(part, c, stat, errmsg) result(valid)
+    type(slab), intent(in), target :: part
+    type(c_slab), intent(out) :: c
     include "outcome.inc"
 
     valid = .true.
-    if (present(start)) call add(start, 1, part%start, part%c%start)
-    if (present(count)) call add(count, 0, part%count, part%c%count)
-    if (present(stride)) call add(stride, 0, part%stride, part%c%stride)
+    if (allocated(part%start)) call add(part%start, c%start)
+    if (allocated(part%count)) call add(part%count, c%count)
+    if (allocated(part%stride)) call add(part%stride, c%stride)
     if (.not. valid) then
       call refuse(millrace_error_invalid, "millrace: start, count and stride differ in size", stat, errmsg)
-    else if (present(start)) then
-      valid = all(start >= 1)
+    else if (allocated(part%start)) then
+      valid = all(part%start >= 0)
       if (.not. valid) call refuse(millrace_error_bounds, "millrace: start counts from 1", stat, errmsg)
     end if
 
   contains
 
-    subroutine add(given, origin, numbers, address)
-      integer, intent(in) :: given(:), origin
-      integer(int64), allocatable, intent(out), target :: numbers(:)
+    subroutine add(numbers, address)
+      integer(int64), allocatable, intent(in), target :: numbers(:)
       type(c_ptr), intent(inout) :: address
 
-      if (size(given) == 0) return
-      valid = valid .and. (part%c%ndims == 0 .or. part%c%ndims == size(given))
-      part%c%ndims = size(given)
-      allocate (numbers, source=reversed(int(given, int64)) - origin)
+      if (size(numbers) == 0) return
+      valid = valid .and. (c%ndims == 0 .or. c%ndims == size(numbers))
+      c%ndims = size(numbers)
       address = c_loc(numbers)
     end subroutine
   end function
 
-  subroutine pass_slab(operation, variable, values, start, count, stride, stat, errmsg)
+  subroutine pass_slab(operation, variable, values, part, stat, errmsg)
     procedure(c_undecomposed) :: operation
     type(c_handle), intent(in) :: variable
     type(buffer), intent(in) :: values
-    integer, intent(in), optional :: start(:), count(:), stride(:)
+    type(slab), intent(in), target :: part
     include "outcome.inc"
-    type(slab), target :: part
+    type(c_slab) :: c
 
-    if (.not. translate(part, start, count, stride, stat, errmsg)) return
-    call check(operation(variable, type_to_c(values%type), values%address, values%count, part%c), stat, errmsg)
+    if (.not. translate(part, c, stat, errmsg)) return
+    call check(operation(variable, type_to_c(values%type), values%address, values%count, c), stat, errmsg)
   end subroutine
 
-  integer(c_size_t) function count_slab(variable, start, count, stride, stat, errmsg) result(elements)
+  integer(c_size_t) function count_slab(variable, part, stat, errmsg) result(elements)
     type(c_handle), intent(in) :: variable
-    integer, intent(in), optional :: start(:), count(:), stride(:)
+    type(slab), intent(in), target :: part
     include "outcome.inc"
-    type(slab), target :: part
+    type(c_slab) :: c
 
     elements = 0
-    if (.not. translate(part, start, count, stride, stat, errmsg)) return
-    call check(c_count(variable, part%c, elements), stat, errmsg)
+    if (.not. translate(part, c, stat, errmsg)) return
+    call check(c_count(variable, c, elements), stat, errmsg)
   end function
 
   ! Each element is a string, and its trailing blanks are dropped.
-  subroutine put_characters(operation, variable, values, start, count, stride, stat, errmsg)
+  subroutine put_characters(operation, variable, values, part, stat, errmsg)
     procedure(c_undecomposed) :: operation
     type(c_handle), intent(in) :: variable
     character(*), intent(in), target :: values(..)
-    integer, intent(in), optional :: start(:), count(:), stride(:)
+    type(slab), intent(in), target :: part
     include "outcome.inc"
     character(len(values)), pointer :: elements(:)
     type(c_ptr) :: first
@@ -115,33 +130,33 @@ contains
     else
       strings = buffer(millrace_string, list%address(elements, strings%count), strings%count)
     end if
-    call pass_slab(operation, variable, strings, start, count, stride, stat, errmsg)
+    call pass_slab(operation, variable, strings, part, stat, errmsg)
   end subroutine
 
   ! Leaves no strings after a failure.
-  subroutine fetch_strings(operation, variable, strings, start, count, stride, stat, errmsg)
+  subroutine fetch_strings(operation, variable, strings, part, stat, errmsg)
     procedure(c_string_source) :: operation
     type(c_handle), intent(in) :: variable
     type(millrace_line), allocatable, intent(out) :: strings(:)
-    integer, intent(in), optional :: start(:), count(:), stride(:)
+    type(slab), intent(in), target :: part
     include "outcome.inc"
-    type(slab), target :: part
+    type(c_slab) :: c
     type(c_ptr) :: block
     integer(c_size_t) :: fetched
 
     block = c_null_ptr
     fetched = 0
-    if (translate(part, start, count, stride, stat, errmsg)) then
-      call check(operation(variable, block, fetched, part%c), stat, errmsg)
+    if (translate(part, c, stat, errmsg)) then
+      call check(operation(variable, block, fetched, c), stat, errmsg)
     end if
     strings = taken_lines(block, fetched)
   end subroutine
 
-  subroutine get_characters(operation, variable, values, start, count, stride, stat, errmsg)
+  subroutine get_characters(operation, variable, values, part, stat, errmsg)
     procedure(c_string_source) :: operation
     type(c_handle), intent(in) :: variable
     character(*), intent(inout), target :: values(..)
-    integer, intent(in), optional :: start(:), count(:), stride(:)
+    type(slab), intent(in), target :: part
     include "outcome.inc"
     character(len(values)), pointer :: elements(:)
     type(c_ptr) :: first
@@ -149,7 +164,7 @@ contains
     character(96) :: message
     integer :: i
 
-    call fetch_strings(operation, variable, strings, start, count, stride, stat, errmsg)
+    call fetch_strings(operation, variable, strings, part, stat, errmsg)
     if (failed(stat)) return
     if (size(strings) /= size(values)) then
       write (message, "('millrace: the slab has ', i0, ' strings, and the array has room for ', i0)") &

@@ -1,4 +1,4 @@
 ! The arguments of a put or a get, but for the values.
 class(millrace_variable), intent(in) :: self
-integer, intent(in), optional :: start(:), count(:), stride(:)
+integer(int32), intent(in), optional :: start(:), count(:), stride(:)
 include "outcome.inc"

@@ -32,9 +32,12 @@ module millrace_variables
     procedure :: name => variable_name
     procedure :: type => variable_type
     procedure :: shape => variable_shape
-    procedure :: count => slab_count
     procedure :: dimensions, has_records, unsupported, get_fill_value, chunks, compression, keep_bits
-    procedure :: set_chunks, set_compression, set_keep_bits, get_strings, get_strings_all
+    procedure :: set_chunks, set_compression, set_keep_bits
+    generic :: count => slab_count, wide_slab_count
+    generic :: get_strings => strings_of, wide_strings_of
+    generic :: get_strings_all => strings_of_all, wide_strings_of_all
+    procedure, private :: slab_count, wide_slab_count, strings_of, wide_strings_of, strings_of_all, wide_strings_of_all
     generic :: write => write_int8, write_int16, write_int32, write_int64, write_real32, write_real64, write_text
     procedure, private :: write_int8, write_int16, write_int32, write_int64, write_real32, write_real64, write_text
     generic :: read => read_int8, read_int16, read_int32, read_int64, read_real32, read_real64, read_text
@@ -51,6 +54,22 @@ module millrace_variables
       get_all_real64, get_all_text
     procedure, private :: get_all_int8, get_all_int16, get_all_int32, get_all_int64, get_all_real32, &
       get_all_real64, get_all_text
+    generic :: put => wide_put_int8, wide_put_int16, wide_put_int32, wide_put_int64, &
+      wide_put_real32, wide_put_real64, wide_put_text
+    procedure, private :: wide_put_int8, wide_put_int16, wide_put_int32, wide_put_int64, &
+      wide_put_real32, wide_put_real64, wide_put_text
+    generic :: put_all => wide_put_all_int8, wide_put_all_int16, wide_put_all_int32, wide_put_all_int64, &
+      wide_put_all_real32, wide_put_all_real64, wide_put_all_text
+    procedure, private :: wide_put_all_int8, wide_put_all_int16, wide_put_all_int32, wide_put_all_int64, &
+      wide_put_all_real32, wide_put_all_real64, wide_put_all_text
+    generic :: get => wide_get_int8, wide_get_int16, wide_get_int32, wide_get_int64, &
+      wide_get_real32, wide_get_real64, wide_get_text
+    procedure, private :: wide_get_int8, wide_get_int16, wide_get_int32, wide_get_int64, &
+      wide_get_real32, wide_get_real64, wide_get_text
+    generic :: get_all => wide_get_all_int8, wide_get_all_int16, wide_get_all_int32, wide_get_all_int64, &
+      wide_get_all_real32, wide_get_all_real64, wide_get_all_text
+    procedure, private :: wide_get_all_int8, wide_get_all_int16, wide_get_all_int32, wide_get_all_int64, &
+      wide_get_all_real32, wide_get_all_real64, wide_get_all_text
   end type
 
 contains
@@ -253,22 +272,43 @@ contains
   integer(int64) function slab_count(self, start, count, stride, stat, errmsg)
     include "undecomposed.inc"
 
-    slab_count = count_slab(self%handle, start, count, stride, stat, errmsg)
+    slab_count = count_slab(self%handle, slab_of(start, count, stride), stat, errmsg)
   end function
 
-  function get_strings(self, start, count, stride, stat, errmsg) result(strings)
+  function strings_of(self, start, count, stride, stat, errmsg) result(strings)
     include "undecomposed.inc"
     type(millrace_line), allocatable :: strings(:)
 
-    call fetch_strings(c_get_strings, self%handle, strings, start, count, stride, stat, errmsg)
+    call fetch_strings(c_get_strings, self%handle, strings, slab_of(start, count, stride), stat, errmsg)
   end function
 
-  function get_strings_all(self, start, count, stride, stat, errmsg) result(strings)
+  function strings_of_all(self, start, count, stride, stat, errmsg) result(strings)
     include "undecomposed.inc"
     type(millrace_line), allocatable :: strings(:)
 
-    call fetch_strings(c_get_strings_all, self%handle, strings, start, count, stride, stat, errmsg)
+    call fetch_strings(c_get_strings_all, self%handle, strings, slab_of(start, count, stride), stat, errmsg)
+  end function
+
+  integer(int64) function wide_slab_count(self, start, count, stride, stat, errmsg)
+    include "wide.inc"
+
+    wide_slab_count = count_slab(self%handle, wide_slab_of(start, count, stride), stat, errmsg)
+  end function
+
+  function wide_strings_of(self, start, count, stride, stat, errmsg) result(strings)
+    include "wide.inc"
+    type(millrace_line), allocatable :: strings(:)
+
+    call fetch_strings(c_get_strings, self%handle, strings, wide_slab_of(start, count, stride), stat, errmsg)
+  end function
+
+  function wide_strings_of_all(self, start, count, stride, stat, errmsg) result(strings)
+    include "wide.inc"
+    type(millrace_line), allocatable :: strings(:)
+
+    call fetch_strings(c_get_strings_all, self%handle, strings, wide_slab_of(start, count, stride), stat, errmsg)
   end function
 
   include "values.inc"
+  include "wide_values.inc"
 end module

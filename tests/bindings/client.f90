@@ -212,7 +212,7 @@ contains
     lines = names%get_strings_all(count=[1])
     call expect(lines(1)%text == "Oslo", "get_strings_all")
     if (io%rank() == 1) then
-      lines = names%get_strings(start=[4])
+      lines = names%get_strings(start=[4_int64])
       call names%get(cities(2), start=[4])
       call expect(size(lines) == 1 .and. lines(1)%text == "Lima" .and. cities(2) == "Lima", "get_strings")
       call names%get(cities(1)(:3), start=[4], stat=stat, errmsg=errmsg)
@@ -322,6 +322,7 @@ contains
     call v(1)%read(cells, back)
     call expect(all(back == r7), "rank 7")
     call pass_sections(file)
+    call pass_far_slabs()
 
   contains
 
@@ -332,6 +333,21 @@ contains
       v(2) = file%add_variable(name // "_put", millrace_int32, [n])
       v(3) = file%add_variable(name // "_put_all", millrace_int32, [n])
     end subroutine
+  end subroutine
+
+  subroutine pass_far_slabs()
+    integer(int64), parameter :: far = 5000000000_int64
+    type(millrace_file) :: file
+    type(millrace_variable) :: v
+    integer :: back(3)
+
+    file = io%create("far.nc", format=millrace_netcdf4)
+    v = file%add_variable("v", millrace_int32, [file%add_dimension("particle", far)], fill_value=-1, chunks=[64], &
+                          compression=millrace_compression(millrace_deflate))
+    call v%put([7, 8], start=[far - 2], stride=[2_int64])
+    call v%get_all(back, [far - 2], [3_int64])
+    call expect(all(back == [7, -1, 8]) .and. v%count([2_int64]) == far - 1, "a slab beyond 2^32")
+    call file%close()
   end subroutine
 
   subroutine pass_sections(file)

@@ -17,6 +17,8 @@ class Fortran(common.Binding, harness.CommandTest):
             np.testing.assert_array_equal(file["sections"][:], [[12, 14, 32, 34], [14, 13, 12, 11], [5, 6, 7, 8],
                                                                 [5, 6, 7, 8], [11, 21, 12, 22]])
             self.assertEqual(file["letters"][:].tobytes(), b"a cd")
+        with harness.open_raw(self.directory / "far.nc") as file:
+            self.assertEqual(list(file["v"][5_000_000_000 - 4:]), [-1, 7, -1, 8])
 
     def test_a_failure_without_stat_stops_the_program(self):
         result = self.launch("fortran_client", "stop", ranks=1)
