@@ -1,2 +1,2 @@
 add_library(millrace_doctor STATIC doctor.cpp writes.cpp)
-target_link_libraries(millrace_doctor PRIVATE millrace_storage PkgConfig::PnetCDF HDF5::HDF5)
+target_link_libraries(millrace_doctor PRIVATE millrace_storage)

@@ -1,8 +1,6 @@
 #include "server/doctor/doctor.hpp"
 
 #include <fcntl.h>
-#include <hdf5.h>
-#include <pnetcdf.h>
 #include <sys/resource.h>
 #include <zmq.h>
 
@@ -19,6 +17,7 @@
 #include "server/doctor/writes.hpp"
 #include "server/storage/storage.hpp"
 #include "server/storage/stripes.hpp"
+#include "server/storage/versions.hpp"
 
 namespace millrace::server {
 namespace {
@@ -69,18 +68,13 @@ Finding mpi_version(const Team& team, int threading) {
 }
 
 Finding library_versions() {
-  unsigned major = 0;
-  unsigned minor = 0;
-  unsigned release = 0;
-  H5get_libversion(&major, &minor, &release);
+  const LibraryVersions formats = find_library_versions();
   std::array<int, 3> zeromq{};
   zmq_version(zeromq.data(), &zeromq[1], &zeromq[2]);
-  const std::string_view pnetcdf = ncmpi_inq_libvers();
-  const std::string text =
-      concat("PnetCDF ", pnetcdf.substr(0, pnetcdf.find(' ')), ", HDF5 ", major, ".", minor, ".", release,
-             ", ZeroMQ ", zeromq[0], ".", zeromq[1], ".", zeromq[2]);
-  if (major != H5_VERS_MAJOR || minor != H5_VERS_MINOR) {
-    return {concat(text, "; built for HDF5 ", H5_VERS_MAJOR, ".", H5_VERS_MINOR), Verdict::problem,
+  const std::string text = concat("PnetCDF ", formats.pnetcdf, ", HDF5 ", formats.hdf5, ", ZeroMQ ",
+                                  zeromq[0], ".", zeromq[1], ".", zeromq[2]);
+  if (!formats.hdf5.starts_with(formats.hdf5_built_for + ".")) {
+    return {concat(text, "; built for HDF5 ", formats.hdf5_built_for), Verdict::problem,
             "Load the HDF5 that Millrace was built with, or build it again."};
   }
   if (zmq_has("curve") == 0) {
