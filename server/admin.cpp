@@ -53,10 +53,12 @@ std::vector<std::string> request_status(const std::filesystem::path& contact,
   return answers;
 }
 
-void request_stop(const std::filesystem::path& contact, std::chrono::milliseconds grace,
-                  std::chrono::milliseconds patience) {
+Contact request_stop(const std::filesystem::path& contact, std::chrono::milliseconds grace,
+                     std::chrono::milliseconds patience) {
+  Contact server = contact_at(contact);
   zmq::context_t context;
-  ask(context, contact_at(contact), 0, Stop{grace}, patience);
+  ask(context, server, 0, Stop{grace}, patience);
+  return server;
 }
 
 }  // namespace millrace::server
