@@ -43,7 +43,7 @@ void Aggregator::run() {
       turn();
     }
   } catch (const std::exception& error) {
-    doom_.emplace(ErrorCode::connection, error.what());
+    doom_.emplace(ErrorCode::connection, reason_of(error));
   }
   see_off();
   if (doom_) {

@@ -167,7 +167,7 @@ class Server {
     try {
       body();
     } catch (const std::exception& error) {
-      log_error(error.what());
+      log_error(reason_of(error));
       leave_at_once();
     }
   }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <thread>
 
+#include "proto/errors.hpp"
 #include "server/telemetry/timeline.hpp"
 
 // MPI's own errors are left fatal: a server that lost its communicator cannot agree on anything.
@@ -71,7 +72,7 @@ void Team::together(const std::function<void()>& work) const {
   } catch (const Error& error) {
     mine = error;
   } catch (const std::exception& error) {
-    mine.emplace(ErrorCode::storage, error.what());
+    mine.emplace(ErrorCode::storage, proto::reason_of(error));
   }
   if (const auto failure = agree(mine)) {
     throw Error(*failure);

@@ -106,6 +106,20 @@ class Limits(Case):
                 with netcdf(f"{self.path}.partial") as d:
                     assert_array_equal(d["v"][:record], [self.values] * record)
 
+    @unittest.skipIf("ASAN_OPTIONS" in os.environ, "ASan ends a process that runs out of memory")
+    def test_an_owner_without_memory_for_a_chunk_leaves_no_sender_waiting(self):
+        noise = np.random.default_rng(1).integers(0, 2**63, 9_000_000)
+        with Aggregators(2) as team:
+            self.begin(team, compression="deflate").ask("close")  # the next file's owner is the second
+            f = team.create(self.path)
+            f.dimensions(x=noise.size)
+            f.variable("v", "int64", ["x"], compression="deflate", chunks=[noise.size])
+            room = int(team.status("VmData")[1]) * 1024 + noise.nbytes // 2
+            resource.prlimit(team.ask("processes")[1], resource.RLIMIT_DATA, (room, resource.RLIM_INFINITY))
+            with self.assertRaisesRegex(Refused, "out.nc.*out of memory"):
+                f.put("v", noise)
+            self.assertRaises(Refused, f.ask, "close")
+
     def test_a_write_that_fails_in_a_shared_file_wedges_without_hanging(self):
         team = Aggregators(2)
         f = self.begin(team)

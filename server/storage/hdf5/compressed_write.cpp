@@ -69,6 +69,7 @@ class Writing {
     encode_next();
     while (announce()) {
       store_.prepare_change({}, sizes_[team_.size()]);
+      prepare_to_receive();
       store_.file().change([&] {
         team_.rank() == owner_ ? store_wave() : send_wave();
         encode_next();
@@ -113,6 +114,16 @@ class Writing {
       previous = &ticket;
     }
     return bytes;
+  }
+
+  // Once the others are sending, an owner that ran out of memory would leave them waiting.
+  void prepare_to_receive() {
+    std::uint64_t largest = 0;
+    for (const ChunkTask& task : team_.rank() == owner_ ? std::span<ChunkTask>() : waves_.current()) {
+      largest = std::max<std::uint64_t>(largest, task.ticket.bytes);
+    }
+    team_.maximum({&largest, 1});
+    store_.file().change([&] { workshop_.in_transit(team_.rank() == owner_ ? largest : 0); });
   }
 
   void send_wave() {
