@@ -116,6 +116,7 @@ class Faults : public StorageTest {
   // These leave the other aggregators in a collective of the library's, which only the server's watchdog can
   // end: rank 0 reads a header for all, and ompio does not agree on whether every rank could open the file.
   // HDF5 also broadcasts metadata after every rank has read some, and MPICH's root waits for one that left.
+  // tests/faults/sweep_test.cpp fails these calls in a whole server.
   std::string_view calls_that_hang(std::uint32_t victim) const {
     static const bool is_ompio = server::hides_write_errors();
 #ifdef MPICH

@@ -56,7 +56,7 @@ std::optional<Error> File::attempt(const std::function<void()>& work) {
   } catch (const Error& error) {
     mine = proto::within("'" + options_.name + "'", error);
   } catch (const std::exception& error) {
-    mine.emplace(ErrorCode::storage, proto::concat("'", options_.name, "': ", error.what()));
+    mine.emplace(ErrorCode::storage, proto::concat("'", options_.name, "': ", proto::reason_of(error)));
   }
   if (deferral.failed() && !mine) {
     mine.emplace(ErrorCode::storage,
@@ -144,7 +144,9 @@ void File::enter(const Access& access) {
     check_same_file(file);
   });
   const auto failure = attempt([&] {
-    if (access.kind != Kind::single || access.owner == team().rank()) {
+    if (access.kind == Kind::reading) {
+      decoding([&] { open_here(access, file); });
+    } else if (access.kind != Kind::single || access.owner == team().rank()) {
       open_here(access, file);
     }
   });

@@ -17,15 +17,20 @@ herr_t keep_deepest(unsigned /*depth*/, const H5E_error2_t* entry, void* reason)
 }
 
 // A failed system call is described with a date, addresses and errno, of which only the last is of use.
-std::string shortened(const std::string& reason) {
+int errno_in(const std::string& reason) {
   constexpr std::string_view marker = "errno = ";
   const std::size_t at = reason.find(marker);
   int number = 0;
   if (at != std::string::npos) {
     std::from_chars(reason.data() + at + marker.size(), reason.data() + reason.size(), number);
   }
-  return number != 0 ? proto::system_reason(number) : reason;
+  return number;
 }
+
+class SystemFailure : public Error {
+ public:
+  explicit SystemFailure(const std::string& message) : Error(ErrorCode::storage, message) {}
+};
 
 }  // namespace
 
@@ -33,8 +38,28 @@ void fail_call(std::string_view action, std::string_view name) {
   std::string reason = "HDF5 gives no reason";
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_deepest, &reason);
   H5Eclear2(H5E_DEFAULT);
-  proto::fail(ErrorCode::storage, "cannot ", action, name.empty() ? "" : proto::concat(" '", name, "'"), ": ",
-              shortened(reason));
+  const std::string attempt =
+      proto::concat("cannot ", action, name.empty() ? "" : proto::concat(" '", name, "'"), ": ");
+  if (const int number = errno_in(reason); number != 0) {
+    throw SystemFailure(attempt + proto::system_reason(number));
+  }
+  proto::fail(ErrorCode::storage, attempt, reason);
+}
+
+void decoding(const std::function<void()>& work) {
+  constexpr std::string_view verdict = "; the file is truncated or damaged";
+  try {
+    work();
+  } catch (const SystemFailure&) {
+    throw;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::storage && error.code() != ErrorCode::invalid) {
+      throw;
+    }
+    proto::fail(ErrorCode::bad_file, error.what(), verdict);
+  } catch (const std::exception& error) {  // from a size that makes no sense
+    proto::fail(ErrorCode::bad_file, proto::reason_of(error), verdict);
+  }
 }
 
 Handle property_list(hid_t kind) {

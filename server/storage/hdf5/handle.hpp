@@ -3,6 +3,7 @@
 
 #include <hdf5.h>
 
+#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -18,6 +19,9 @@ Result check(Result result, std::string_view action, std::string_view name = {})
   }
   return result;
 }
+
+// For work that decodes a file's metadata: a failure other than the system's becomes a `bad_file`.
+void decoding(const std::function<void()>& work);
 
 // Any identifier but a file's, whose closing may be collective.
 class Handle {

@@ -47,18 +47,12 @@ Store::Store(Library& library, const BackendOptions& options, const proto::Schem
 
 void Store::load(proto::Schema& schema) {
   Inventory inventory;
-  try {
-    file_.enter({Kind::reading});
-    file_.look([&] {
-      if (library_.team.rank() == 0) {
-        inventory = take_inventory(file_.id());
-      }
-    });
-  } catch (const Error& error) {
-    throw error.code() == ErrorCode::storage || error.code() == ErrorCode::invalid
-        ? Error(ErrorCode::bad_file, proto::concat(error.what(), "; the file is truncated or damaged"))
-        : error;
-  }
+  file_.enter({Kind::reading});
+  file_.look([&] {
+    if (library_.team.rank() == 0) {
+      decoding([&] { inventory = take_inventory(file_.id()); });
+    }
+  });
   share(library_.team, inventory);
   schema = proto::Schema(Format::netcdf4, std::move(inventory.groups), std::move(inventory.dimensions),
                          std::move(inventory.variables));
