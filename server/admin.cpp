@@ -1,5 +1,7 @@
 #include "server/admin.hpp"
 
+#include <thread>
+
 #include "proto/errors.hpp"
 #include "proto/sockets.hpp"
 
@@ -17,28 +19,43 @@ Contact contact_at(const std::filesystem::path& path) {
   return std::move(*contact);
 }
 
-// Returns the payload of the answer, if the request has one.
-std::string ask(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator,
-                const Body& request, std::chrono::milliseconds patience) {
-  Instant tended = Clock::now();
-  Line line(context, contact, aggregator, is_near(contact.aggregators[aggregator]), patience, tended);
-  line.send({.body = Hello{Hello::Role::observer}});
-  line.send({.body = request});
-  while (std::holds_alternative<Status>(request) || !line.settled()) {
-    if (Clock::now() - tended >= line.interval()) {
-      line.tend(tended = Clock::now(), true);
+// One request to one aggregator.
+class Inquiry {
+ public:
+  Inquiry(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, const Body& request,
+          std::chrono::milliseconds patience)
+      : line_(context, contact, aggregator, is_near(contact.aggregators[aggregator]), patience, tended_) {
+    line_.send({.body = Hello{Hello::Role::observer}});
+    line_.send({.body = request});
+  }
+
+  bool delivered() const { return line_.settled(); }
+
+  // Waits briefly, and throws if the server is gone or says why it is failing.
+  template <class Answer>
+  std::optional<Message> poll() {
+    if (Clock::now() - tended_ >= line_.interval()) {
+      line_.tend(tended_ = Clock::now(), true);
     }
-    line.flush();
-    zmq::pollitem_t item = line.item();
-    await({&item, 1}, line.interval());
-    for (const Message& message : line.receive(Clock::now()).messages) {
-      if (std::holds_alternative<Status>(message.body)) {
-        return std::string(message.payload.text());
+    line_.flush();
+    zmq::pollitem_t item = line_.item();
+    await({&item, 1}, line_.interval());
+    for (Message& message : line_.receive(Clock::now()).messages) {
+      if (const auto* fault = std::get_if<Fault>(&message.body)) {
+        throw Error(fault->error);
+      }
+      if (std::holds_alternative<Answer>(message.body)) {
+        line_.flush();
+        return std::move(message);
       }
     }
+    return std::nullopt;
   }
-  return {};
-}
+
+ private:
+  Instant tended_ = Clock::now();
+  Line line_;
+};
 
 }  // namespace
 
@@ -48,17 +65,47 @@ std::vector<std::string> request_status(const std::filesystem::path& contact,
   zmq::context_t context;
   std::vector<std::string> answers;
   for (std::uint32_t aggregator = 0; aggregator < server.aggregators.size(); ++aggregator) {
-    answers.push_back(ask(context, server, aggregator, Status{}, patience));
+    Inquiry inquiry(context, server, aggregator, Status{}, patience);
+    std::optional<Message> answer;
+    while (!answer) {
+      answer = inquiry.poll<Status>();
+    }
+    answers.emplace_back(answer->payload.text());
   }
   return answers;
 }
 
-Contact request_stop(const std::filesystem::path& contact, std::chrono::milliseconds grace,
-                     std::chrono::milliseconds patience) {
-  Contact server = contact_at(contact);
+void request_stop(const std::filesystem::path& contact, std::chrono::milliseconds grace,
+                  std::chrono::milliseconds patience) {
+  const Contact server = contact_at(contact);
   zmq::context_t context;
-  ask(context, server, 0, Stop{grace}, patience);
-  return server;
+  Inquiry inquiry(context, server, 0, Stop{grace}, patience);
+  while (!inquiry.delivered()) {
+    inquiry.poll<Exit>();
+  }
+}
+
+void stop_and_wait(const std::filesystem::path& contact, std::chrono::milliseconds grace,
+                   std::chrono::milliseconds patience) {
+  const auto check_time = [&, deadline = Clock::now() + grace + patience] {
+    if (Clock::now() > deadline) {
+      fail(ErrorCode::connection, "the server at '", contact.string(),
+           "' was asked to stop, but has not ended yet");
+    }
+  };
+  const Contact server = contact_at(contact);
+  zmq::context_t context;
+  Inquiry inquiry(context, server, 0, Stop{grace}, patience);
+  while (!inquiry.poll<Exit>()) {
+    check_time();
+  }
+
+  // Its files are closed. It removes its contact file last of all, and another server may then take the path.
+  const Address& first = server.aggregators.front();
+  while (read_contact(contact) == server && !has_ended(first.machine, first.pid)) {
+    check_time();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
 }
 
 }  // namespace millrace::server

@@ -7,8 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "proto/contact.hpp"
-
 namespace millrace::server {
 
 // One JSON object from each aggregator, in order. Among its keys: "pid", "peak_rss_bytes", "bytes_written".
@@ -16,9 +14,13 @@ std::vector<std::string> request_status(const std::filesystem::path& contact,
                                         std::chrono::milliseconds patience);
 
 // The server refuses new jobs and gives the running ones `grace` to finish. Then it stores what has arrived
-// whole, closes their files unpublished, and exits. Returns the server's contact, once it has taken the
-// request.
-proto::Contact request_stop(const std::filesystem::path& contact, std::chrono::milliseconds grace,
-                            std::chrono::milliseconds patience);
+// whole, closes their files unpublished, and exits. Returns once the server has taken the request.
+void request_stop(const std::filesystem::path& contact, std::chrono::milliseconds grace,
+                  std::chrono::milliseconds patience);
+
+// The same, but returns once the server has ended. Throws if it dies instead, or outlasts `grace` by
+// `patience`.
+void stop_and_wait(const std::filesystem::path& contact, std::chrono::milliseconds grace,
+                   std::chrono::milliseconds patience);
 
 }  // namespace millrace::server

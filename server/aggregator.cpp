@@ -110,6 +110,7 @@ void Aggregator::received(const Caller& caller, Message message) {
 
 void Aggregator::from_observer(const Caller& caller, Message message) {
   if (std::holds_alternative<Stop>(message.body)) {
+    stoppers_.push_back(caller.ticket);
     to_sequencer(std::move(message));
   } else if (std::holds_alternative<Status>(message.body)) {
     switchboard_.send(caller.ticket, {{}, Status{}, Bytes::of(to_json(status()))});
@@ -316,14 +317,21 @@ void Aggregator::see_off() {
   }
   parts_.listener.socket().set(zmq::sockopt::linger,
                                static_cast<int>(std::chrono::milliseconds(parting_time).count()));
-  switchboard_.flush();
+  answer_stoppers();
   for (const Instant deadline = Clock::now() + parting_time;
        !switchboard_.settled() && Clock::now() < deadline;) {
     zmq::pollitem_t item{parts_.listener.socket().handle(), 0, ZMQ_POLLIN, 0};
     await({&item, 1}, 50ms);
     switchboard_.receive(Clock::now());
-    switchboard_.flush();
+    answer_stoppers();
   }
+}
+
+void Aggregator::answer_stoppers() {
+  for (const std::uint64_t ticket : std::exchange(stoppers_, {})) {
+    switchboard_.send(ticket, {.body = doom_ ? Body(Fault{*doom_}) : Body(Exit{})});
+  }
+  switchboard_.flush();
 }
 
 AggregatorStatus Aggregator::status() const {

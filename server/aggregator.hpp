@@ -59,6 +59,7 @@ class Aggregator final : Switchboard::Operator {
   void watch_storage();
   void tend();
   void see_off();
+  void answer_stoppers();
   std::optional<std::string> stall_of(proto::JobId id, const Member& member) const;
 
   Parts parts_;
@@ -73,6 +74,7 @@ class Aggregator final : Switchboard::Operator {
   std::optional<Sequencer> sequencer_;  // on aggregator 0, with the tickets of the others
   std::vector<std::uint64_t> peers_;
   std::vector<std::vector<proto::Message>> unsent_;  // to aggregators that have not called yet
+  std::vector<std::uint64_t> stoppers_;              // observers who wait to hear how the server ends
   std::optional<Error> doom_;
   bool exiting_ = false;
 };

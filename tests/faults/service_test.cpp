@@ -107,14 +107,16 @@ TEST_F(Service, StopLetsARunningJobFinishAndRefusesNewOnes) {
 }
 
 TEST_F(Service, StopReportsAServerThatDiesMeanwhile) {
-  Server server(1);
-  const auto running = connect({.job = "running", .contact = server.contact()});
-  Process stop({MILLRACE_COMMAND, "stop", "--contact", server.contact(), "--grace", "1h"});
-  expect_refusal_of_new_jobs(server);
-  kill(server.pid(0), SIGKILL);
-  EXPECT_NE(stop.wait(), 0);
-  EXPECT_TRUE(says(stop.output(), {"died|has ended"}));
-  EXPECT_NE(server.wait(), 0);
+  for (const int victim : {0, 1}) {
+    Server server(2);
+    const auto running = connect({.job = "running", .contact = server.contact()});
+    Process stop({MILLRACE_COMMAND, "stop", "--contact", server.contact(), "--grace", "1h"});
+    expect_refusal_of_new_jobs(server);
+    kill(server.pid(victim), SIGKILL);
+    EXPECT_NE(stop.wait(), 0);
+    EXPECT_TRUE(says(stop.output(), {"the server is gone"}));
+    EXPECT_NE(server.wait(), 0);
+  }
 }
 
 TEST_F(Service, StopDoesNotWaitForTheNextServerAtThatPath) {
@@ -124,8 +126,8 @@ TEST_F(Service, StopDoesNotWaitForTheNextServerAtThatPath) {
   Process stop({MILLRACE_COMMAND, "stop", "--contact", scratch / "contact.json", "--grace", "1h"});
   expect_refusal_of_new_jobs(server);
   proto::write_contact(scratch / "contact.json", contact_of(shared_server(2)));
-  EXPECT_EQ(stop.wait(), 0) << stop.output();
   running.finish();
+  EXPECT_EQ(stop.wait(), 0) << stop.output();
   EXPECT_EQ(server.wait(), 0) << server.log();
 }
 
