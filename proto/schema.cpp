@@ -260,11 +260,10 @@ void Schema::check_slab(VariableId id, const Slab& slab, bool may_grow) const {
       fail(ErrorCode::invalid, "the stride along '", dimension.name, "' of variable '", variable.name,
            "' is 0");
     }
-    const std::uint64_t span =
-        slab.count[d] == 0 ? 0 : checked_product(slab.count[d] - 1, slab.stride[d]) + 1;
     const std::uint64_t length = dimension.unlimited && may_grow ? limits::records : dimension.length;
-    if (checked_sum(slab.start[d], span) > length) {
+    if (slab.start[d] > length || slab.count[d] > divide_up(length - slab.start[d], slab.stride[d])) {
       fail(ErrorCode::bounds, "start ", slab.start[d], " and count ", slab.count[d],
+           slab.stride[d] == 1 ? "" : concat(", with stride ", slab.stride[d], ","),
            " pass the end of dimension '", dimension.name, "' (", length, ") in variable '", variable.name,
            "'");
     }

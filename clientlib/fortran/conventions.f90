@@ -1,7 +1,7 @@
 ! Between Fortran's conventions and C's: failures, strings, the order of dimensions, and counting from 1.
 module millrace_conventions
   use, intrinsic :: iso_c_binding
-  use, intrinsic :: iso_fortran_env, only: error_unit, int32, int64
+  use, intrinsic :: iso_fortran_env, only: int32, int64
   use millrace_c_functions, only: c_error_message
   use millrace_constants
   implicit none
@@ -32,6 +32,13 @@ module millrace_conventions
       import
       type(c_ptr), value :: block
     end subroutine
+
+    subroutine c_write_descriptor(descriptor, bytes, count) bind(c, name="write")
+      import
+      integer(c_int), value :: descriptor
+      character(kind=c_char), intent(in) :: bytes(*)
+      integer(c_size_t), value :: count
+    end subroutine
   end interface
 
 contains
@@ -58,8 +65,8 @@ contains
     include "outcome.inc"
 
     if (.not. present(stat)) then
-      write (error_unit, "(a)") message
-      flush (error_unit)
+      ! The failing call may be within the model's own WRITE to error_unit, which a second one would wait for.
+      call c_write_descriptor(2_c_int, message // new_line("a"), len(message, c_size_t) + 1)
       error stop 1
     end if
     stat = status

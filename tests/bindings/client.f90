@@ -454,6 +454,8 @@ contains
     call expect_failure(millrace_error_invalid, "2 elements")
     call v%put(1, start=[0, 1], stat=stat, errmsg=errmsg)
     call expect_failure(millrace_error_bounds, "start counts from 1")
+    call v%put([1, 2], [2_int64, 1_int64], [2_int64, 1_int64], [huge(1_int64), 1_int64], stat, errmsg)
+    call expect_failure(millrace_error_bounds, "with stride 9223372036854775807, pass the end")
     call v%put(1, start=[1, 1], count=[1], stat=stat, errmsg=errmsg)
     call expect_failure(millrace_error_invalid, "differ in size")
     call v%write(cells, [1, 2, 3], 1)
@@ -488,9 +490,18 @@ program client
   case ("mistakes")
     call make_mistakes()
   case default
-    file = io%open("absent.nc")
+    write (error_unit, *) opens("absent.nc")
     print *, "went on"
   end select
   call io%finish()
   call MPI_Finalize(error)
+
+contains
+
+  logical function opens(path)
+    character(*), intent(in) :: path
+
+    file = io%open(path)
+    opens = file%is_open()
+  end function
 end program
