@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "clientlib/python/gil.hpp"
 #include "millrace/millrace.hpp"
 #include "proto/elements.hpp"
 #include "proto/spelling.hpp"
@@ -50,7 +51,7 @@ struct type_caster<millrace::Output> : ViewCaster<millrace::Output, PyBUF_WRITAB
 namespace millrace {
 namespace {
 
-using Released = py::call_guard<py::gil_scoped_release>;
+using Released = py::call_guard<python::GilReleased>;
 using Hints = std::map<std::string, std::string>;
 using Strings = std::vector<std::string>;
 using Setting = std::optional<std::string>;
@@ -99,7 +100,7 @@ Connection join(const std::string& job, std::optional<std::pair<int, int>> place
     options.timeout = proto::parse_duration(*timeout);
   }
   options.while_waiting = [while_waiting] {
-    const py::gil_scoped_acquire held;
+    const python::GilHeld held;
     if (PyErr_CheckSignals() != 0) {
       throw py::error_already_set();
     }
@@ -112,7 +113,7 @@ Connection join(const std::string& job, std::optional<std::pair<int, int>> place
   } else {
     options = from_launcher(options);
   }
-  const py::gil_scoped_release released;
+  const python::GilReleased released;
   return connect(options);
 }
 
@@ -127,7 +128,7 @@ void abandon(Connection& connection) {
 }
 
 Strings get_strings(const Variable& variable, const Slab& slab, bool all) {
-  const py::gil_scoped_release released;
+  const python::GilReleased released;
   return all ? variable.get_strings_all(slab) : variable.get_strings(slab);
 }
 

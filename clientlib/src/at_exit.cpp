@@ -32,7 +32,7 @@ Roster& roster() {
     return;
   }
   for (const auto& [courier, entry] : roster().entries) {
-    if (entry.process == getpid()) {
+    if (entry.process == getpid() && !courier->is_interrupted()) {
       courier->leave(false, entry.patience);
     }
   }

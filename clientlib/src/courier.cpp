@@ -35,6 +35,25 @@ std::thread start_without_signals(std::function<void()> body) {
   return std::thread(std::move(body));
 }
 
+thread_local const Courier* visited = nullptr;
+
+// Marks the time in which this thread may hold a courier's mutex, or wait on its condition.
+class Visit {
+ public:
+  explicit Visit(const Courier* courier) : before_(visited) {
+    if (courier != nullptr && courier == visited) {
+      fail(ErrorCode::invalid, "a signal handler cannot use the connection whose call it interrupted");
+    }
+    visited = courier;
+  }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() { visited = before_; }
+
+ private:
+  const Courier* before_;
+};
+
 }  // namespace
 
 class Courier::Thread {
@@ -205,6 +224,7 @@ Arena& Courier::staging() {
 }
 
 void Courier::post(Haste haste, const std::function<void(Outbox&)>& change) {
+  const Visit visit(this);
   const std::lock_guard lock(thread_->mutex);
   if (const auto& failure = thread_->outbox.failure()) {
     throw Error(*failure);
@@ -214,11 +234,13 @@ void Courier::post(Haste haste, const std::function<void(Outbox&)>& change) {
 }
 
 void Courier::inspect(const std::function<void(Outbox&)>& look) {
+  const Visit visit(this);
   const std::lock_guard lock(thread_->mutex);
   look(thread_->outbox);
 }
 
 void Courier::wait(const std::function<bool(Outbox&)>& ready, Awaited awaited) {
+  const Visit visit(this);
   Thread& thread = *thread_;
   std::unique_lock lock(thread.mutex);
   for (Instant called = Clock::now(); !ready(thread.outbox);) {
@@ -236,6 +258,7 @@ void Courier::wait(const std::function<bool(Outbox&)>& ready, Awaited awaited) {
     }
     lock.unlock();
     try {
+      const Visit pause(nullptr);
       thread.settings.while_waiting();
     } catch (...) {
       lock.lock();
@@ -254,7 +277,12 @@ Timesheet Courier::timesheet() const {
           microseconds(awaiting_staging_), microseconds(awaiting_results_)};
 }
 
+bool Courier::is_interrupted() const {
+  return visited == this;
+}
+
 void Courier::leave(bool finished, std::chrono::milliseconds patience) {
+  const Visit visit(this);
   Thread& thread = *thread_;
   Outbox& outbox = thread.outbox;
   std::unique_lock lock(thread.mutex);

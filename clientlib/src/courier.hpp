@@ -37,6 +37,9 @@ class Courier {
   // fails first.
   void wait(const std::function<bool(Outbox&)>& ready, Awaited awaited = Awaited::result);
 
+  // Whether this thread is within one of these functions, as a signal handler may be. They then throw.
+  bool is_interrupted() const;
+
   // Sends what it can, says goodbye, and ends the thread. Gives up after `patience` without news.
   void leave(bool finished, std::chrono::milliseconds patience);
 

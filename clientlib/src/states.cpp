@@ -30,6 +30,10 @@ Courier& JobState::courier() {
     fail(ErrorCode::invalid, "rank ", settings.rank,
          " has left its job: the connection is finished or destroyed");
   }
+  if (getpid() != process_) {  // it would write into the staging that its parent is using
+    fail(ErrorCode::invalid, "rank ", settings.rank,
+         "'s connection does not survive fork: a child process needs a job of its own");
+  }
   return *courier_;
 }
 
@@ -115,9 +119,9 @@ void JobState::finish() {
 
 void JobState::leave(bool finished) noexcept {
   using namespace std::chrono_literals;
-  if (getpid() != process_) {
+  if (courier_ && (getpid() != process_ || courier_->is_interrupted())) {
     // A forked child has neither the thread nor the right to speak for the rank.
-    [[maybe_unused]] const Courier* const parents = courier_.release();
+    [[maybe_unused]] const Courier* const unusable = courier_.release();
   }
   if (!courier_) {
     return;

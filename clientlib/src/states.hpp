@@ -24,7 +24,7 @@ struct JobState {
   JobState& operator=(const JobState&) = delete;
   ~JobState();
 
-  client::Courier& courier();  // throws once the rank has left the job
+  client::Courier& courier();  // throws once the rank has left the job, and in a forked child
   bool active() const { return courier_ != nullptr; }
 
   // These block while a quarter of the staging budget is taken by control that the server has no room for.

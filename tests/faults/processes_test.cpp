@@ -90,6 +90,22 @@ TEST_P(Ranks, AnExitHandlerCanStillCloseAFile) {
   EXPECT_TRUE(holds_history(path, cells, 5));
 }
 
+TEST_P(Ranks, ExitFromASignalHandlerDoesNotWaitForTheCallThatItInterrupted) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan rightly reports such a handler";
+#endif
+  Process rank(absentee(shared_server(2), job_without(0), path, options.format, 5));
+  rank.wait_for_output("written");
+  rank.signal(SIGUSR1);
+  rank.wait_for_output("closing");
+  const Path status = "/proc/" + std::to_string(rank.pid()) + "/stat";
+  wait_until("the rank waits for the others",
+             [&] { return contents(status).find(") S") != std::string::npos; });
+  rank.signal(SIGALRM);
+  EXPECT_EQ(rank.wait(), 3);
+  EXPECT_TRUE(says(rank.output(), {"a signal handler cannot use the connection"}));
+}
+
 TEST_P(Ranks, AKilledOneIsNamedAndItsUnsyncedRecordsAreKept) {
   Server server(2);
   for (const int rank : {0, 1}) {

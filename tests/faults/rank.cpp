@@ -1,6 +1,7 @@
 // One rank of a History job as a process of its own, for tests to kill or stop. It writes its records, prints
 // "written", and on SIGUSR1 closes the file. On SIGUSR2 it writes as many again, starts to close, and exits.
-// On SIGHUP it exits, and a handler that is older than the connection closes the file.
+// On SIGHUP it exits, and a handler that is older than the connection closes the file. SIGALRM calls exit()
+// wherever the rank is, and that handler then tries to finish.
 #include <csignal>
 #include <iostream>
 
@@ -26,6 +27,11 @@ int main(int argc, char** argv) try {
   std::atexit([] { last_words(); });
 
   auto io = millrace::connect({words[1], std::stoi(words[2]), std::stoi(words[3]), words[0]});
+  static millrace::Connection* const connection = &io;
+  std::signal(SIGALRM, [](int) {  // NOLINT(bugprone-signal-handler): as models do
+    last_words = [] { std::cout << millrace::test::failure_of([] { connection->finish(); }).value().what(); };
+    std::exit(3);
+  });
   const auto format = static_cast<millrace::Format>(std::stoi(words[5]));
   millrace::test::History history(io, words[4], {.format = format}, std::stoll(words[6]));
   history.write_records(0, std::stoll(words[7]));
@@ -39,6 +45,7 @@ int main(int argc, char** argv) try {
     std::exit(0);
   }
   const auto conclude = [&] {
+    std::cout << "closing" << std::endl;
     history.file.close();
     io.finish();
   };

@@ -152,6 +152,56 @@ class Jobs(ServerTest):
                 finally:
                     rank.kill()
 
+    def script(self, body):
+        """Runs it in a process that has a variable `v` of out.nc."""
+        start = """if True:
+            import os, sys, threading, millrace
+            io = millrace.connect(job=millrace.fresh_job_id(), rank=0, size=1)
+            cells = io.decomposition((2,), [0, 1])
+            file = io.create("out.nc")
+            file.add_dimension("x", 2)
+            v = file.add_variable("v", "i4", ("x",))
+        """
+        result = subprocess.run([sys.executable, "-c", start + body], cwd=self.directory, capture_output=True,
+                                text=True, timeout=PATIENCE)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return result.stderr
+
+    def test_a_forked_child_cannot_use_its_parents_connection(self):
+        errors = self.script("""
+            v.write(cells, [1, 2])
+            for call in (lambda: v.write(cells, [8, 9]), file.close):
+                if os.fork() == 0:
+                    call()
+                    os._exit(0)
+                assert os.wait()[1] != 0
+            io.finish()
+        """)
+        self.assertEqual(errors.count("does not survive fork"), 2, errors)
+        assert_array_equal(self.judge()["v"][:], [1, 2])
+
+    def test_the_interpreter_ends_while_daemon_threads_are_in_calls(self):
+        self.script("""
+            def sync_for_ever():
+                while True:
+                    file.sync()
+                    busy.release()
+            def wait_for_ever():
+                millrace.connect(job="never", rank=0, size=1, contact="never", while_waiting=waiting.set)
+            busy, waiting = threading.Semaphore(0), threading.Event()
+            for target in (sync_for_ever, wait_for_ever):
+                threading.Thread(target=target, daemon=True).start()
+            waiting.wait()
+            busy.acquire()
+        """)
+
+    def test_a_successful_exit_within_with_warns(self):
+        errors = self.script("""
+            with io, file:
+                sys.exit()
+        """)
+        self.assertIn("abandons 'out.nc'", errors)
+
     def test_launches_by_mpich_that_start_together_are_two_jobs(self):
         script = """if True:
             import os, socket, subprocess, sys, millrace

@@ -95,7 +95,7 @@ class Connection:
         if mode not in ("r", "a"):
             raise invalid(f"a file is opened in mode 'r' or 'a', not {mode!r}; create() makes a new one")
         native = self._turn(self._member().open, os.fsencode(path), mode == "a", str(stripe_size), _hints(hints))
-        return File(native, self._turn, path)
+        return File(native, self._turn, path, writable=mode == "a")
 
     def finish(self) -> None:
         """Closes the files that are still open, waits for everything, and raises any failure not yet seen."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pathlib
+import warnings
 from types import TracebackType
 from typing import Any, Iterable, Iterator, Mapping, MutableMapping, SupportsIndex
 
@@ -36,10 +37,11 @@ class Pending:
 class File:
     """Made by `Connection.create` or `Connection.open`. Leaving `with` closes it, or on an exception abandons it."""
 
-    def __init__(self, native: _native.File, turn: Turn, path: Path) -> None:
+    def __init__(self, native: _native.File, turn: Turn, path: Path, writable: bool = True) -> None:
         self._native = native
         self._turn = turn
         self._path = pathlib.Path(os.fsdecode(path))
+        self._writable = writable
 
     @property
     def path(self) -> pathlib.Path:
@@ -134,8 +136,12 @@ class File:
         if error is None:
             self.close()
             return
+        unnoticed = isinstance(error, SystemExit) and not error.code and self._writable and not self.closed
         with contextlib.suppress(Error):  # the job has failed, and none of its files will be published
             self.abandon()
+            if unnoticed:
+                warnings.warn(f"sys.exit() within `with` abandons {str(self.path)!r}; close it first",
+                              RuntimeWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<millrace.File {str(self.path)!r}, {self.format}{', closed' if self.closed else ''}>"
