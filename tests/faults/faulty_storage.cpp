@@ -77,6 +77,8 @@ int open(const char* path, int flags, ...) {  // NOLINT: the C library sets its 
   return openat(AT_FDCWD, path, flags, mode);
 }
 
+[[gnu::alias("open")]] int open64(const char* path, int flags, ...);
+
 ssize_t pread(int descriptor, void* data, size_t bytes, off_t offset) {
   return pass_on<ssize_t>("pread", "fail-read", descriptor, data, bytes, offset);
 }

@@ -113,6 +113,7 @@ int open(const char* path, int flags, ...) {
   va_end(rest);
   return forward("open", path, real_open, path, flags, mode);
 }
+[[gnu::alias("open")]] int open64(const char* path, int flags, ...);
 ssize_t write(int file, const void* bytes, size_t count) {
   return count_write(file, FORWARD(write, file, bytes, count));
 }
