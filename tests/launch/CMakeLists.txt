@@ -9,7 +9,7 @@ foreach(suite run batch bench copy decomp plan doctor e3sm ncarg)
   add_test(NAME launch.${suite} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(launch.${suite} PROPERTIES
-    TIMEOUT 300 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+    TIMEOUT 900 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
 endforeach()
 
 # Its models are written in Python.
@@ -17,5 +17,5 @@ if(MILLRACE_PYTHON)
   add_test(NAME launch.monitoring COMMAND ${Python_EXECUTABLE} -B -m unittest -v test_monitoring
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(launch.monitoring PROPERTIES
-    TIMEOUT 300 ENVIRONMENT "BINARY_DIR=${PROJECT_BINARY_DIR}/bin;PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+    TIMEOUT 900 ENVIRONMENT "BINARY_DIR=${PROJECT_BINARY_DIR}/bin;PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 endif()

@@ -12,7 +12,7 @@ import numpy as np
 
 BINARY_DIR = pathlib.Path(os.environ["BINARY_DIR"])
 MILLRACE = BINARY_DIR / "millrace"
-PATIENCE = 120
+PATIENCE = 600 if "ASAN_OPTIONS" in os.environ else 120  # the asan preset is some twenty times slower
 DATA_MODELS = {
     "cdf1": "NETCDF3_CLASSIC",
     "cdf2": "NETCDF3_64BIT_OFFSET",

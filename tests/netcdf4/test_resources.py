@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from puppet import Aggregators, Case, Refused, netcdf
 
 MIB = 1 << 20
+UNDER_ASAN = "ASAN_OPTIONS" in os.environ
 
 
 class Placement(Case):
@@ -73,7 +74,8 @@ class Memory(Case):
                 return team.status("VmRSS"), [len(os.listdir(f"/proc/{pid}/fd")) for pid in team.ask("processes")]
 
             before, after = use_after(100), use_after(opens)
-            self.assertLess(max(after[0] - before[0]), 1536)
+            if not UNDER_ASAN:  # which holds freed memory back
+                self.assertLess(max(after[0] - before[0]), 1536)
             self.assertEqual(after[1], before[1])
 
 
@@ -106,7 +108,7 @@ class Limits(Case):
                 with netcdf(f"{self.path}.partial") as d:
                     assert_array_equal(d["v"][:record], [self.values] * record)
 
-    @unittest.skipIf("ASAN_OPTIONS" in os.environ, "ASan ends a process that runs out of memory")
+    @unittest.skipIf(UNDER_ASAN, "ASan ends a process that runs out of memory")
     def test_an_owner_without_memory_for_a_chunk_leaves_no_sender_waiting(self):
         noise = np.random.default_rng(1).integers(0, 2**63, 9_000_000)
         with Aggregators(2) as team:
