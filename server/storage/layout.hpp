@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 
 #include "proto/ids.hpp"
@@ -22,14 +23,40 @@ struct Layout {
   std::optional<std::uint32_t> only_writer;  // set when a single aggregator can reach the variable
 };
 
+// The values of one record that still lie in the ranks' pieces. Storage asks for them a part at a time, so
+// that each part is stored while it is in the processor's cache.
+class ValueSource {
+ public:
+  // Puts the record's elements [first, first + count) at `target`. Several threads may call it at once.
+  virtual void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const = 0;
+
+ protected:
+  ~ValueSource() = default;
+};
+
 // Consecutive elements of one record, in the variable's type and native byte order. A variable without
-// records has the one record 0. Writing may scramble `data`.
+// records has the one record 0. A write has its values either at `data`, which it may change, or in `source`.
 struct Extent {
   proto::VariableId variable{};
   std::uint64_t record = 0;
   std::uint64_t first = 0;
   std::uint64_t count = 0;
   std::byte* data = nullptr;
+  const ValueSource* source = nullptr;
+
+  // `elements` of its elements, after the first `skipped`. An element has `width` bytes.
+  Extent part(std::uint64_t skipped, std::uint64_t elements, std::size_t width) const {
+    return {variable, record, first + skipped, elements, source != nullptr ? nullptr : data + skipped * width,
+            source};
+  }
+
+  void copy_to(std::byte* target, std::size_t width) const {
+    if (source != nullptr) {
+      source->assemble(first, count, target);
+    } else {
+      std::memcpy(target, data, count * width);
+    }
+  }
 };
 
 }  // namespace millrace::server

@@ -63,8 +63,14 @@ class Netcdf4Backend final : public Backend {
     return layout;
   }
 
-  void write(std::span<const VariableId> variables, std::span<const Extent> mine) override {
-    for (const Extent& extent : mine) {
+  void write(std::span<const VariableId> variables, std::span<const Extent> given) override {
+    std::vector<Extent> mine(given.begin(), given.end());
+    std::vector<std::vector<std::byte>> assembled;
+    for (Extent& extent : mine) {
+      if (const std::size_t width = size_of(schema_[extent.variable].type); extent.source != nullptr) {
+        extent.copy_to(assembled.emplace_back(extent.count * width).data(), width);
+        extent.data = assembled.back().data();
+      }
       round(extent.variable, {extent.data, extent.count * size_of(schema_[extent.variable].type)});
     }
     write_blocks(variables, blocks_by_variable(mine));
