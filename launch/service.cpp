@@ -73,7 +73,7 @@ CreateOptions Service::create_options(Format format) const {
 
 OpenOptions Service::open_options() const {
   const server::StorageSettings& storage = configuration_.server.storage;
-  return {.stripe_size = storage.stripe_size, .hints = storage.hints};
+  return {.stripe_size = storage.stripe_size, .hints = storage.hints, .read_ahead = true};
 }
 
 DecompositionOptions Service::decomposition_options() const {

@@ -1,5 +1,6 @@
 #include "proto/arena.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -21,8 +22,9 @@ int shared_memory(std::size_t bytes) {
   if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < bytes) {
     return -1;
   }
-  const int descriptor = memfd_create("millrace-staging", MFD_CLOEXEC);
-  if (descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(bytes)) != 0) {
+  const int descriptor = memfd_create("millrace-staging", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (descriptor >= 0 && (ftruncate(descriptor, static_cast<off_t>(bytes)) != 0 ||
+                          fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK) != 0)) {
     close(descriptor);
     return -1;
   }
@@ -55,14 +57,14 @@ Arena::~Arena() {
   }
 }
 
-Arena::Buffer Arena::try_allocate(std::size_t bytes) {
+Arena::Buffer Arena::try_allocate(std::size_t bytes, std::size_t limit) {
   if (bytes > capacity_) {
     return nullptr;
   }
   const std::size_t length = std::max<std::size_t>(1, divide_up(bytes, alignment)) * alignment;
   std::unique_lock lock(mutex_);
   const auto stretch = std::ranges::find_if(free_, [&](const auto& entry) { return entry.second >= length; });
-  if (stretch == free_.end()) {
+  if (stretch == free_.end() || stretch->first - stretch->second + length > limit) {
     return nullptr;
   }
   const std::size_t offset = stretch->first - stretch->second;
@@ -71,6 +73,7 @@ Arena::Buffer Arena::try_allocate(std::size_t bytes) {
     free_.erase(stretch);
   }
   used_ += length;
+  resident_ = std::max(resident_, offset + length);
   lock.unlock();
   return {base_ + offset, [this, offset, length](std::byte*) { release(offset, length); }};
 }
@@ -101,11 +104,16 @@ void Arena::warm([[maybe_unused]] std::size_t bytes) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t end = std::min(bytes, capacity_) / page * page;
   std::unique_lock lock(mutex_);
-  const std::size_t begin = std::min(warm_, end);
-  warm_ = std::max(warm_, end);
+  const std::size_t begin = std::min(resident_ / page * page, end);
+  resident_ = std::max(resident_, end);
   lock.unlock();
   madvise(base_ + begin, end - begin, MADV_POPULATE_WRITE);
 #endif
+}
+
+std::size_t Arena::resident() const {
+  const std::lock_guard lock(mutex_);
+  return resident_;
 }
 
 std::size_t Arena::used() const {

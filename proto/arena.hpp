@@ -20,14 +20,15 @@ class Arena {
   using Buffer = std::shared_ptr<std::byte>;
 
   // Pages are taken from the system when they are first used. Shared ones have no name, so nothing is left
-  // behind by a killed process; where they cannot be had, the arena is private.
+  // behind by a killed process; they cannot shrink, so another process may map them. Where they cannot be
+  // had, the arena is private.
   Arena(std::size_t bytes, Sharing sharing);
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();
 
-  // Null if no free stretch is that long.
-  Buffer try_allocate(std::size_t bytes);
+  // Null if no free stretch below `limit` is that long.
+  Buffer try_allocate(std::size_t bytes, std::size_t limit = SIZE_MAX);
 
   // Turns to the heap when the free room is too scattered. For callers that count their own budget.
   Buffer allocate(std::size_t bytes);
@@ -42,6 +43,7 @@ class Arena {
 
   std::size_t capacity() const { return capacity_; }
   std::size_t used() const;
+  std::size_t resident() const;  // the pages that have been taken
 
   int descriptor() const { return descriptor_; }  // -1 if private
   std::uint64_t offset_of(const Buffer& buffer) const { return buffer.get() - base_; }
@@ -55,7 +57,7 @@ class Arena {
   mutable std::mutex mutex_;
   std::map<std::size_t, std::size_t> free_;  // end -> length; no two touch
   std::size_t used_ = 0;
-  std::size_t warm_ = 0;
+  std::size_t resident_ = 0;
 };
 
 }  // namespace millrace::proto

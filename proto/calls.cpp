@@ -13,6 +13,7 @@ namespace {
 enum Kind : std::uint8_t { decompose, release, create, open, write, read, get_all, put_all, finish, leave };
 constexpr std::uint8_t first_settle = 10;
 constexpr std::uint8_t first_definition = 14;
+constexpr std::uint8_t prefetch = 20;
 constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "free",
                                                         "create",
@@ -32,20 +33,29 @@ constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "add_variable",
                                                         "set_attribute",
                                                         "remove_attribute",
-                                                        "change of chunks or compression"});
+                                                        "change of chunks or compression",
+                                                        "prefetch"});
 
 std::size_t kind_index(const Request& request) {
-  return std::visit(
-      Overloaded{[](const Decompose&) -> std::size_t { return decompose; },
-                 [](const Free&) -> std::size_t { return release; },
-                 [](const Open& call) -> std::size_t { return call.mode ? open : create; },
-                 [](const Define& call) { return first_definition + call.definition.index(); },
-                 [](const Transfer& call) -> std::size_t { return call.read_as ? read : write; },
-                 [](const GetAll&) -> std::size_t { return get_all; },
-                 [](const PutAll&) -> std::size_t { return put_all; },
-                 [](const Settle& call) { return first_settle + index_of(call.how); },
-                 [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
-      request);
+  return std::visit(Overloaded{[](const Decompose&) -> std::size_t { return decompose; },
+                               [](const Free&) -> std::size_t { return release; },
+                               [](const Open& call) -> std::size_t { return call.mode ? open : create; },
+                               [](const Define& call) { return first_definition + call.definition.index(); },
+                               [](const Transfer& call) -> std::size_t {
+                                 if (call.ahead) {
+                                   return prefetch;
+                                 }
+                                 return call.read_as ? read : write;
+                               },
+                               [](const GetAhead&) -> std::size_t { return prefetch; },
+                               [](const CachedRead& call) -> std::size_t {
+                                 return (call.read & 0xffU) == read ? read : get_all;
+                               },
+                               [](const GetAll&) -> std::size_t { return get_all; },
+                               [](const PutAll&) -> std::size_t { return put_all; },
+                               [](const Settle& call) { return first_settle + index_of(call.how); },
+                               [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
+                    request);
 }
 
 Definition agreed_part(const Definition& definition) {
@@ -65,10 +75,6 @@ Request agreed_part(const Request& request) {
                                [](const Define& call) -> Request {
                                  return Define{call.file, agreed_part(call.definition)};
                                },
-                               [](Transfer call) -> Request {
-                                 call.fill.clear();
-                                 return call;
-                               },
                                [](const auto& call) -> Request { return call; }},
                     request);
 }
@@ -86,13 +92,40 @@ std::string subject_of(const Definition& definition) {
       definition);
 }
 
-}  // namespace
+std::string subject_of(const std::string& variable, std::optional<std::uint64_t> record) {
+  return " of " + variable + (record ? concat(", record ", *record) : "");
+}
 
-std::uint64_t fingerprint(const Request& request) {
+std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers) {
+  std::uint64_t hash = 0;
+  for (const std::uint64_t number : numbers) {
+    hash = (hash + number + 1) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 29U;
+  }
+  return hash;
+}
+
+// A model makes thousands of transfers in one output, so those are hashed without being encoded.
+std::uint64_t hash_of(const Request& request) {
+  if (const auto* call = std::get_if<Transfer>(&request)) {
+    return hash_of({index_of(call->file), index_of(call->variable), call->record.value_or(UINT64_MAX),
+                    index_of(call->decomposition), index_of(call->type),
+                    index_of(call->read_as.value_or(Type{})), call->owner});
+  }
+  if (const auto* call = std::get_if<CachedRead>(&request)) {
+    return hash_of({call->read});
+  }
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
   for (const char byte : encode(agreed_part(request))) {
     hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
   }
+  return hash;
+}
+
+}  // namespace
+
+std::uint64_t fingerprint(const Request& request) {
+  const std::uint64_t hash = hash_of(request);
   return (hash ^ (hash >> 32U)) << 8U | kind_index(request);
 }
 
@@ -104,9 +137,8 @@ std::string describe(const Request& request) {
                  [](const PutAll& call) {
                    return " of " + describe(call.slab.count) + " values at " + describe(call.slab.start);
                  },
-                 [](const Transfer& call) {
-                   return " of " + call.name + (call.record ? concat(", record ", *call.record) : "");
-                 },
+                 [](const Transfer& call) { return subject_of(call.name, call.record); },
+                 [](const CachedRead& call) { return subject_of(call.name, call.record); },
                  [](const auto&) { return std::string(); }},
       request);
   return std::string(kinds.at(kind_index(request))) + subject;

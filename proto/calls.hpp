@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "proto/file_options.hpp"
 #include "proto/schema.hpp"
@@ -28,6 +29,7 @@ struct Position {
 struct Decompose {
   Shape shape;
   Rearranger rearranger = Rearranger::automatic;
+  bool whole = false;  // a record is not cut into shares, but goes to the aggregator that its Transfer names
 };
 
 struct Free {
@@ -55,12 +57,27 @@ struct Transfer {
   std::optional<Type> read_as;  // the type of the ranks' buffers, if this is a read
   std::string fill;             // for the holes of a write
   std::string name;             // of the variable, for messages
+  std::uint32_t owner = 0;      // if the decomposition is whole
+  bool ahead = false;           // a read that the model has not made yet
 };
 
 struct GetAll {
   FileId file{};
   VariableId variable{};
   Slab slab;
+};
+
+// All values of some small variables, ahead of the get_alls that are likely to follow.
+struct GetAhead {
+  FileId file{};
+  std::vector<VariableId> variables;
+};
+
+// Marks the place of a read or a get_all whose values the ranks had already, so that it is still compared.
+struct CachedRead {
+  std::uint64_t read = 0;  // the fingerprint of the call that it stands for
+  std::string name;        // of the variable, for messages
+  std::optional<std::uint64_t> record;
 };
 
 // Marks the place of a put that rank 0 makes for all.
@@ -82,7 +99,8 @@ struct Leave {
   bool finish = false;
 };
 
-using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, PutAll, Settle, Leave>;
+using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedRead, PutAll,
+                             Settle, Leave>;
 
 struct Call {
   std::uint64_t fingerprint = 0;

@@ -126,6 +126,10 @@ bool convertible(Type from, Type to) {
   return from == to || (is_number(from) && is_number(to));
 }
 
+bool always_fits(Type from, Type to) {
+  return from == to || to == Type::float64 || (to == Type::float32 && from != Type::float64);
+}
+
 std::size_t convert(Type from, const std::byte* source, Type to, std::byte* target, std::size_t count,
                     std::string_view fill) {
   if (from == to) {

@@ -20,6 +20,9 @@ void fill_with(std::span<std::byte> target, std::string_view value);
 // Numbers convert to numbers. Text and strings go only to themselves.
 bool convertible(Type from, Type to);
 
+// Whether every value of one type lies in the range of the other.
+bool always_fits(Type from, Type to);
+
 // Converts `count` elements, and returns how many did not fit; those become `fill`, one element of `to`.
 // Reals are truncated towards zero on the way to integers. Inf and NaN fit reals, and no integer.
 std::size_t convert(Type from, const std::byte* source, Type to, std::byte* target, std::size_t count,

@@ -12,8 +12,11 @@ constexpr std::uint64_t definitions = 1U << 20;    // groups, dimensions or vari
 constexpr std::uint64_t attributes = 65000;        // of one owner; HDF5 numbers them in 16 bits
 constexpr std::uint64_t value_bytes = 16U << 20;   // one attribute, or one string
 constexpr std::uint64_t frame_bytes = 64U << 20;
-constexpr std::uint64_t piece_elements = 1U << 17;  // so a piece is at most 1 MiB
-constexpr std::uint64_t calls_ahead = 1U << 16;     // of those that the server has carried out
+constexpr std::uint64_t piece_elements = 1U << 17;
+constexpr std::uint64_t piece_bytes = piece_elements * sizeof(double);
+constexpr std::uint64_t calls_before_credit = 1U
+                                              << 12;  // for which a rank may send staged pieces or requests
+constexpr std::uint64_t calls_ahead = 1U << 16;       // of those that the server has carried out
 constexpr std::uint64_t ranks = 1U << 22;
 constexpr std::uint64_t rounds = 1U << 20;
 constexpr std::uint64_t records = (1ULL << 31) - 1;  // the length of an unlimited dimension

@@ -1,5 +1,6 @@
 #include "proto/link.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "proto/errors.hpp"
@@ -7,40 +8,43 @@
 namespace millrace::proto {
 namespace {
 
-constexpr std::size_t batch_bytes = 512U << 10;
+constexpr std::size_t packet_bytes = 512U << 10;
 constexpr std::size_t most_unprompted_bytes = 64U << 10;
 
 // An acknowledgement wakes a thread, so most wait for the next packet. These have somebody waiting.
-bool wants_prompt_answer(const Body& body) {
-  return std::holds_alternative<Piece>(body) || std::holds_alternative<Goodbye>(body) ||
-         std::holds_alternative<End>(body) || std::holds_alternative<Exit>(body) ||
-         std::holds_alternative<Stop>(body);
+bool wants_prompt_answer(const Message& message) {
+  const Body& body = message.body;
+  if (const auto* batch = std::get_if<Batch>(&body)) {
+    return !message.payload.view.empty() || batch->kind == Batch::Kind::spill;
+  }
+  return std::holds_alternative<Goodbye>(body) || std::holds_alternative<End>(body) ||
+         std::holds_alternative<Exit>(body) || std::holds_alternative<Stop>(body);
 }
 
 }  // namespace
 
 void Link::send(const Message& message) {
-  if (acknowledged_ + kept_.size() == sealed_ || kept_.back().bytes >= batch_bytes) {
+  if (acknowledged_ + kept_.size() == sealed_ || kept_.back().bytes >= packet_bytes) {
     kept_.emplace_back();
   }
-  Batch& batch = kept_.back();
+  Kept& kept = kept_.back();
   const std::string encoded = encode(message);
   const std::size_t bytes = encoded.size() + message.payload.view.size();
-  batch.messages += encoded;
-  if (!message.payload.view.empty()) {
-    batch.payloads.push_back(message.payload);
-  }
-  if (const auto* piece = std::get_if<Piece>(&message.body)) {
-    batch.pieces.emplace_back(message.job, *piece);
-    if (!message.payload.view.empty()) {
-      batch.of_pieces.push_back(batch.payloads.size() - 1);
+  const bool has_payload = !message.payload.view.empty();
+  if (std::holds_alternative<Batch>(message.body)) {
+    kept.receipts.push_back({message.job, has_payload});
+    if (has_payload) {
+      kept.of_batches.push_back(kept.payloads.size());
     }
-    batch.bytes += piece->staged_at ? piece->bytes : 0;  // the receiver's work, if not the wire's
   }
-  batch.bytes += bytes;
+  kept.messages += encoded;
+  if (has_payload) {
+    kept.payloads.push_back(message.payload);
+  }
+  kept.bytes += bytes;
   unprompted_bytes_ += bytes;
-  if (wants_prompt_answer(message.body) || unprompted_bytes_ > most_unprompted_bytes) {
-    batch.prompt = true;
+  if (wants_prompt_answer(message) || unprompted_bytes_ > most_unprompted_bytes) {
+    kept.prompt = true;
     unprompted_bytes_ = 0;
   }
 }
@@ -51,10 +55,10 @@ void Link::confirm() {
   }
 }
 
-void Link::drop_pieces() {
-  for (Batch& batch : kept_) {
-    for (const std::size_t index : batch.of_pieces) {
-      batch.payloads[index] = {};
+void Link::drop_values() {
+  for (Kept& kept : kept_) {
+    for (const std::size_t index : kept.of_batches) {
+      kept.payloads[index] = {};
     }
   }
 }
@@ -69,8 +73,8 @@ Link::Arrival Link::receive(Envelope envelope) {
   }
   Arrival arrival;
   for (; acknowledged_ < in.received; ++acknowledged_) {
-    arrival.delivered.insert(arrival.delivered.end(), kept_.front().pieces.begin(),
-                             kept_.front().pieces.end());
+    arrival.delivered.insert(arrival.delivered.end(), kept_.front().receipts.begin(),
+                             kept_.front().receipts.end());
     kept_.pop_front();
   }
   sent_ = in.resend && in.received == acknowledged_ ? acknowledged_ : std::max(sent_, acknowledged_);
@@ -98,10 +102,10 @@ std::vector<Packet> Link::take_packets() {
   std::vector<Packet> packets;
   const bool pinging = std::exchange(ping_, false);
   while (sent_ < acknowledged_ + kept_.size()) {
-    const Batch& batch = kept_[sent_++ - acknowledged_];
+    const Kept& kept = kept_[sent_++ - acknowledged_];
     Packet& packet = packets.emplace_back();
-    packet.push_back(Bytes::of(encode(header(sent_, batch.prompt)) + batch.messages));
-    packet.insert(packet.end(), batch.payloads.begin(), batch.payloads.end());
+    packet.push_back(Bytes::of(encode(header(sent_, kept.prompt)) + kept.messages));
+    packet.insert(packet.end(), kept.payloads.begin(), kept.payloads.end());
   }
   if (sent_ > sealed_) {
     sealed_ = sent_;
@@ -111,6 +115,11 @@ std::vector<Packet> Link::take_packets() {
     packets.push_back({Bytes::of(encode(header(0, pinging)))});
   }
   return packets;
+}
+
+std::chrono::milliseconds polling_interval(std::chrono::milliseconds timeout) {
+  using namespace std::chrono_literals;
+  return std::clamp<std::chrono::milliseconds>(timeout / 8, 10ms, 500ms);
 }
 
 Packet refusal(const std::string& reason) {

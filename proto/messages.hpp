@@ -12,7 +12,7 @@
 
 namespace millrace::proto {
 
-constexpr std::uint32_t protocol_version = 1;
+constexpr std::uint32_t protocol_version = 2;
 
 using Instant = std::chrono::steady_clock::time_point;
 
@@ -50,34 +50,39 @@ struct Join {
   std::string name;
   std::uint32_t rank = 0;
   std::uint32_t size = 0;
-  std::uint64_t ticket = 0;  // the home's name for the link
+  std::uint64_t connection = 0;  // the home's number for the link
+  std::uint64_t staging = 0;     // the rank's budget, in bytes
 };
 
-// The sizes that a job works with.
-struct Terms {
+// The sizes that a job works with, and the server's settings that its ranks go by.
+struct JobLimits {
   std::uint64_t share = 0;           // of each aggregator's budget, in bytes
   std::uint64_t round_elements = 1;  // the most that one aggregator owns in one round
   std::uint64_t window = 0;          // bytes of definitions and puts that a rank may have under way
   std::uint64_t root_window = 0;     // the same for rank 0
+  std::uint64_t stripe_size = 0;     // 0 if the file system decides
+  Rearranger rearranger = Rearranger::automatic;
 };
 
 // Sequencer -> all aggregators, at a job's first Join.
 struct Admit {
   std::string name;
   std::uint32_t size = 0;
-  Terms terms;
+  JobLimits terms;
 };
 
 // Sequencer -> home -> rank: the answer to Join.
-struct Seat {
-  std::uint64_t ticket = 0;
+struct Registration {
+  std::uint64_t connection = 0;
   std::uint32_t rank = 0;
-  Terms terms;
+  JobLimits terms;
   std::optional<Error> refusal;
 };
 
-// Sequencer -> all aggregators: every rank has its seat.
-struct Assembled {};
+// Sequencer -> all aggregators -> ranks: every rank has joined.
+struct Assembled {
+  std::uint64_t least_staging = 0;  // of any rank
+};
 
 // Rank 0 -> home -> sequencer -> all aggregators.
 struct Calls {
@@ -109,6 +114,7 @@ struct Access {
   std::uint32_t rank = 0;
   std::uint32_t home = 0;
   std::uint64_t after = 0;  // the number of calls that the rank had made
+  std::uint64_t bytes = 0;  // of the values, which only aggregator 0 gets
 };
 
 // Aggregator 0 -> home -> rank, for each Access in turn. A get's values are the payload.
@@ -117,28 +123,59 @@ struct Answer {
   std::optional<Error> error;
 };
 
-// One segment of a transfer. For a read the rank asks with an empty one. The values are the payload, or lie
-// in the rank's staging buffer.
+// One segment of one round of a transfer.
 struct Piece {
   Position position;
   std::uint64_t fingerprint = 0;
   std::uint32_t segment = 0;
-  std::uint32_t bytes = 0;  // 0 in the reply to a read that failed
-  std::optional<std::uint64_t> staged_at;
+  std::uint32_t bytes = 0;   // 0 in the reply to a read that failed
+  std::uint64_t offset = 0;  // of the values, in the rank's staging buffer or in the payload
 };
 
-// Sequencer -> all aggregators -> ranks: pieces before `limit` may be sent.
+// The pieces of a run of calls, between one rank and one aggregator.
+struct Batch {
+  enum class Kind : std::uint8_t {
+    written,   // the values of writes
+    requests,  // for the values of reads, with the room for them if it is staged
+    replies,   // to those
+    spill,     // no pieces: the rank needs its staging back, so the aggregator is to copy what it has there
+  };
+
+  Kind kind = Kind::written;
+  bool staged = false;       // the offsets are into the staging buffer
+  std::uint64_t number = 0;  // by which a Release names staged values
+  std::vector<Piece> pieces;
+};
+
+// Aggregator -> rank: the staged values of these batches have been stored or copied.
+struct Release {
+  std::vector<std::uint64_t> batches;
+};
+
+// Sequencer -> all aggregators -> ranks: the aggregators have memory for the pieces before `limit`.
 struct Credit {
   Position limit;
   std::uint64_t executed = 0;  // calls carried out; the home fills it in
 };
 
-// Home -> rank, for each call that has a result. The payload is a schema, or the values of a get_all.
+// Rank -> home: send a Credit when it covers this position.
+struct CreditWanted {
+  Position position;
+};
+
+// Home -> rank, for each call that has a result. The payload is a schema, or the values of a get_all. A read
+// has one only if it failed: it has succeeded when a Credit counts it as executed.
 struct Outcome {
   std::uint64_t call = 0;
   std::optional<Error> error;
-  bool subset = false;  // of a decomposition: its pieces go to the home
-  Shape lengths;        // of the file's dimensions, after a check or a sync
+  bool subset = false;                   // of a decomposition: its pieces go to the home
+  Shape lengths;                         // of the file's dimensions, after a check or a sync
+  std::uint64_t most_rank_elements = 0;  // of a decomposition: the most that any rank holds
+};
+
+// Home -> ranks: the server has opened for writing a file that this job is reading.
+struct Rewritten {
+  FileId file{};
 };
 
 // Sequencer -> all aggregators: carry out everything before `limit`.
@@ -204,9 +241,9 @@ struct Exit {};
 // Observer -> aggregator, and back with JSON as the payload.
 struct Status {};
 
-using Body = std::variant<Hello, Attached, Join, Admit, Seat, Assembled, Calls, Fingerprints, MapPart, Access,
-                          Answer, Piece, Credit, Outcome, Step, Progress, Footprint, Fault, Freeze, End,
-                          Goodbye, Stop, Exit, Status>;
+using Body = std::variant<Hello, Attached, Join, Admit, Registration, Assembled, Calls, Fingerprints, MapPart,
+                          Access, Answer, Batch, Release, Credit, CreditWanted, Outcome, Rewritten, Step,
+                          Progress, Footprint, Fault, Freeze, End, Goodbye, Stop, Exit, Status>;
 
 struct Message {
   JobId job{};

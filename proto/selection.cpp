@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 #include "proto/errors.hpp"
 #include "proto/limits.hpp"
@@ -43,17 +44,45 @@ void walk(const Selection& selection, Copy copy) {
   }
 }
 
-template <class Copy>
-void walk(const Selection& selection, std::size_t width, Copy copy) {
+// Calls `visit` with the width as a constant.
+template <class Visit>
+void with_width(std::size_t width, Visit visit) {
   switch (width) {
     case 1:
-      return walk<1>(selection, copy);
+      return visit(std::integral_constant<std::size_t, 1>());
     case 2:
-      return walk<2>(selection, copy);
+      return visit(std::integral_constant<std::size_t, 2>());
     case 4:
-      return walk<4>(selection, copy);
+      return visit(std::integral_constant<std::size_t, 4>());
     default:
-      return walk<8>(selection, copy);
+      return visit(std::integral_constant<std::size_t, 8>());
+  }
+}
+
+template <class Copy>
+void walk(const Selection& selection, std::size_t width, Copy copy) {
+  with_width(width, [&](auto constant) { walk<constant>(selection, copy); });
+}
+
+// `packed` has the values of this run alone.
+template <std::size_t Width>
+void scatter_run(const Run run, const Range within, const std::byte* packed, std::byte* buffer) {
+  const std::uint64_t stride = run.repeats > 1 ? run.stride : run.length;
+  const std::uint64_t first_end = run.start + run.length;
+  std::uint64_t repeat = within.begin < first_end ? 0 : (within.begin - first_end) / stride + 1;
+  const std::uint64_t end = std::min<std::uint64_t>(run.repeats, divide_up(within.end - run.start, stride));
+  if (run.length == 1) {
+    for (; repeat < end; ++repeat) {
+      std::memcpy(buffer + (run.start + repeat * stride - within.begin) * Width, packed + repeat * Width,
+                  Width);
+    }
+    return;
+  }
+  for (; repeat < end; ++repeat) {
+    const std::uint64_t start = run.start + repeat * stride;
+    const Range both{std::max(start, within.begin), std::min(start + run.length, within.end)};
+    std::memcpy(buffer + (both.begin - within.begin) * Width,
+                packed + (repeat * run.length + both.begin - start) * Width, both.size() * Width);
   }
 }
 
@@ -64,6 +93,8 @@ Selection::Selection(std::vector<Run> runs) : runs_(std::move(runs)) {
     if (run.length == 0 || run.repeats == 0) {
       fail(ErrorCode::invalid, "a selection has an empty run");
     }
+    ascending_ = ascending_ && run.start >= end_ && (run.repeats == 1 || run.stride >= run.length);
+    elements_before_.push_back(static_cast<std::uint32_t>(size_));
     size_ = checked_sum(size_, checked_product(run.length, run.repeats));
     const std::uint64_t last = checked_sum(run.start, checked_product(run.stride, run.repeats - 1));
     end_ = std::max(end_, checked_sum(last, run.length));
@@ -75,6 +106,7 @@ Selection::Selection(std::vector<std::uint32_t> offsets)
     : offsets_(std::move(offsets)), size_(offsets_.size()) {
   check_size(size_);
   end_ = offsets_.empty() ? 0 : std::uint64_t{std::ranges::max(offsets_)} + 1;
+  ascending_ = std::ranges::adjacent_find(offsets_, std::greater_equal()) == offsets_.end();
 }
 
 std::optional<std::uint64_t> Selection::contiguous() const {
@@ -91,6 +123,30 @@ void Selection::scatter(const std::byte* packed, std::byte* buffer, std::size_t 
   walk(*this, width, [=](std::size_t at, std::size_t from, std::size_t bytes) {
     std::memcpy(buffer + at, packed + from, bytes);
   });
+}
+
+template <std::size_t Width>
+void Selection::scatter_within(const Range within, const std::byte* packed, std::byte* buffer) const {
+  const auto later = std::ranges::upper_bound(runs_, within.begin, {}, &Run::start);
+  for (auto run = later == runs_.begin() ? later : later - 1; run != runs_.end() && run->start < within.end;
+       ++run) {
+    scatter_run<Width>(*run, within, packed + elements_before_[run - runs_.begin()] * Width, buffer);
+  }
+  const auto offsets_before = [&](std::uint64_t cell) {
+    return std::ranges::lower_bound(offsets_, cell) - offsets_.begin();
+  };
+  const std::uint32_t* const offsets = offsets_.data();
+  const std::size_t end = within.end >= end_ ? offsets_.size() : offsets_before(within.end);
+  for (std::size_t i = within.begin == 0 ? 0 : offsets_before(within.begin); i < end; ++i) {
+    std::memcpy(buffer + (offsets[i] - within.begin) * Width, packed + i * Width, Width);
+  }
+}
+
+void Selection::scatter_within(Range within, const std::byte* packed, std::byte* buffer,
+                               std::size_t width) const {
+  if (within.begin < end_ && !within.empty()) {
+    with_width(width, [&](auto constant) { scatter_within<constant>(within, packed, buffer); });
+  }
 }
 
 void SelectionBuilder::add(std::uint64_t first, std::uint32_t length) {

@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "proto/shares.hpp"
+
 namespace millrace::proto {
 
 // `repeats` stretches of `length` elements, each beginning `stride` after the one before.
@@ -32,6 +34,9 @@ class Selection {
   std::uint64_t size() const { return size_; }
   std::uint64_t end() const { return end_; }  // one past the highest element
 
+  // Each element lies after the one before it.
+  bool ascending() const { return ascending_; }
+
   // Where it begins, if it is a single stretch.
   std::optional<std::uint64_t> contiguous() const;
 
@@ -52,11 +57,20 @@ class Selection {
   void gather(const std::byte* buffer, std::byte* packed, std::size_t width) const;
   void scatter(const std::byte* packed, std::byte* buffer, std::size_t width) const;
 
+  // Scatters only the elements that lie `within`, to a buffer that holds just that range. The selection must
+  // be ascending.
+  void scatter_within(Range within, const std::byte* packed, std::byte* buffer, std::size_t width) const;
+
  private:
+  template <std::size_t Width>
+  void scatter_within(Range within, const std::byte* packed, std::byte* buffer) const;
+
   std::vector<Run> runs_;
+  std::vector<std::uint32_t> elements_before_;  // each run
   std::vector<std::uint32_t> offsets_;
   std::uint64_t size_ = 0;
   std::uint64_t end_ = 0;
+  bool ascending_ = true;
 };
 
 class SelectionBuilder {

@@ -20,6 +20,20 @@ constexpr std::uint32_t home_of(std::uint32_t rank, std::uint32_t ranks, std::ui
   return static_cast<std::uint32_t>(std::uint64_t{rank} * aggregators / ranks);
 }
 
+// Ranks that one aggregator hears from by choice. A connection costs some tens of KiB at each end, and a
+// descriptor.
+constexpr std::uint32_t most_direct_senders = 512;
+
+// Whether the records of a decomposition are better sent whole to one aggregator than cut into shares.
+constexpr bool travels_whole(std::uint64_t elements, std::uint32_t ranks, std::uint64_t round_elements) {
+  return elements <= (1U << 16) && elements <= round_elements && ranks <= most_direct_senders;
+}
+
+// Small records travel whole, to one of the first so many aggregators. That bounds a rank's connections.
+constexpr std::uint32_t owners_of_whole_records(std::uint32_t aggregators) {
+  return aggregators < 16 ? aggregators : 16;
+}
+
 // Each aggregator owns one contiguous share of the flat index space, cut at whole rows (or planes) where
 // that keeps the shares within a tenth of even. Round k of a write carries the k-th part of every share.
 // The shares depend on the shape and the number of aggregators alone, so files can choose chunks by them.

@@ -105,10 +105,6 @@ void Doorbell::clear() const {
   eventfd_read(descriptor_, &rings);
 }
 
-std::chrono::milliseconds tending_interval(std::chrono::milliseconds timeout) {
-  return std::clamp<std::chrono::milliseconds>(timeout / 8, 10ms, 500ms);
-}
-
 Line::Line(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, bool local,
            std::chrono::milliseconds timeout, Instant now)
     : context_(&context),
@@ -118,10 +114,10 @@ Line::Line(zmq::context_t& context, const Contact& contact, std::uint32_t aggreg
       secret_(contact.secret),
       server_key_(contact.server_key),
       timeout_(timeout),
-      interval_(tending_interval(std::min(timeout, contact.timeout))),
+      interval_(polling_interval(std::min(timeout, contact.timeout))),
       heard_(now),
       dialled_(now),
-      tended_(now) {
+      polled_(now) {
   dial();
 }
 
@@ -178,13 +174,13 @@ Link::Arrival Line::receive(Instant now) {
   return all;
 }
 
-void Line::tend(Instant now, bool watched) {
+void Line::poll(Instant now, bool watched) {
   if (ending_) {
     throw Error(*ending_);
   }
   // Time in which this process itself stood still is no evidence against the other.
-  heard_ = std::min(now, heard_ + std::max<Instant::duration>(now - tended_ - 2 * interval_, 0s));
-  tended_ = now;
+  heard_ = std::min(now, heard_ + std::max<Instant::duration>(now - polled_ - 2 * interval_, 0s));
+  polled_ = now;
   if (!watched) {
     link_.confirm();
   }

@@ -52,7 +52,7 @@ class Line {
 
   // Call it once every interval(). If `watched`, or while packets are unacknowledged, it pings, and throws
   // when the aggregator has ended or has been silent for the timeout.
-  void tend(Instant now, bool watched);
+  void poll(Instant now, bool watched);
   std::chrono::milliseconds interval() const { return interval_; }
 
   bool settled() const { return link_.settled(); }
@@ -76,11 +76,8 @@ class Line {
   std::chrono::milliseconds interval_;
   Instant heard_;
   Instant dialled_;
-  Instant tended_;
+  Instant polled_;
   std::optional<Error> ending_;  // thrown once the messages before it have been taken
 };
-
-// How often links are tended when silence counts as death after `timeout`.
-std::chrono::milliseconds tending_interval(std::chrono::milliseconds timeout);
 
 }  // namespace millrace::proto

@@ -24,7 +24,7 @@ class Inquiry {
  public:
   Inquiry(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, const Body& request,
           std::chrono::milliseconds patience)
-      : line_(context, contact, aggregator, is_near(contact.aggregators[aggregator]), patience, tended_) {
+      : line_(context, contact, aggregator, is_near(contact.aggregators[aggregator]), patience, polled_) {
     line_.send({.body = Hello{Hello::Role::observer}});
     line_.send({.body = request});
   }
@@ -34,8 +34,8 @@ class Inquiry {
   // Waits briefly, and throws if the server is gone or says why it is failing.
   template <class Answer>
   std::optional<Message> poll() {
-    if (Clock::now() - tended_ >= line_.interval()) {
-      line_.tend(tended_ = Clock::now(), true);
+    if (Clock::now() - polled_ >= line_.interval()) {
+      line_.poll(polled_ = Clock::now(), true);
     }
     line_.flush();
     zmq::pollitem_t item = line_.item();
@@ -53,7 +53,7 @@ class Inquiry {
   }
 
  private:
-  Instant tended_ = Clock::now();
+  Instant polled_ = Clock::now();
   Line line_;
 };
 

@@ -1,81 +1,107 @@
-// An aggregator's network thread: it joins the sockets to the jobs, the sequencer and the conveyor.
+// What an aggregator decides: it joins its connections to its jobs, the sequencer and the steps. It has no
+// socket, MPI call or clock, so the simulation runs this very class.
 #pragma once
-
-#include <atomic>
 
 #include "server/jobs/job.hpp"
 #include "server/jobs/sequencer.hpp"
-#include "server/steps/conveyor.hpp"
 #include "server/telemetry/logbook.hpp"
-#include "server/transport/listener.hpp"
-#include "server/transport/switchboard.hpp"
+#include "server/transport/connection_table.hpp"
 
 namespace millrace::server {
 
-class Aggregator final : Switchboard::Operator {
+class Aggregator final : ConnectionTable::Receiver {
  public:
-  struct Parts {
-    const Settings& settings;
-    const proto::Contact& contact;
-    std::uint32_t index;
-    zmq::context_t& context;
-    Listener& listener;
-    proto::Arena& arena;
-    Conveyor& conveyor;
-    std::atomic<bool>& stop_requested;  // by a signal, whose handler also rings the conveyor's doorbell
+  // The process around it.
+  class Host : public ConnectionTable::Transport {
+   public:
+    virtual void send_to_first(const proto::Message& message) = 0;  // never called on aggregator 0
+    virtual void queue_step(Work work) = 0;
+    virtual std::optional<proto::Instant> step_began() const = 0;  // if one is being carried out
+    virtual std::string status_json() const = 0;
+    virtual void warn(const std::string& text) = 0;
+
+   protected:
+    ~Host() = default;
   };
 
-  explicit Aggregator(const Parts& parts);
+  struct Parts {
+    const Settings& settings;
+    std::uint32_t index;
+    std::uint32_t aggregators;
+    proto::Arena& arena;
+    Logbook& logbook;
+    Host& host;
+  };
 
-  // Returns when the server has stopped in good order. If it cannot go on, the ranks are told, and this
-  // throws: a collective may then be hanging, so the process must end without waiting for it.
-  void run();
+  Aggregator(const Parts& parts, proto::Instant now);
 
-  AggregatorStatus status() const;
+  // Events, at the time that was last set. Any of them may throw if the server cannot go on.
+  void set_time(proto::Instant now) { now_ = now; }
+  void receive(const std::string& identity, proto::Packet packet);
+  void from_sequencer(proto::Message message);
+  void finish_step(Done done);
+  void stop(std::chrono::milliseconds grace) { to_sequencer({.body = proto::Stop{grace}}); }
+
+  // Looks for silent peers, stalled jobs and hanging storage. Call it once every polling_interval().
+  void poll();
+
+  // Does and sends all that follows from the events so far.
+  void act();
+
+  // It has been told to exit, or cannot go on.
+  bool is_over() const { return exiting_ || failure_; }
+  const std::optional<Error>& failure() const { return failure_; }
+  void fail(const Error& error) { failure_ = error; }
+
+  // Once it is over: tells the ranks and the other aggregators why, if that is news. Afterwards it only
+  // receives, and answers those who asked it to stop, until it is settled.
+  void announce_end();
+  void answer_stoppers();
+  bool settled() const { return connections_.settled(); }
+
+  std::uint64_t block_bytes() const;  // of all jobs, here or in the staging of their ranks
+
+  // Adds its connections, the memory of its blocks, and how its jobs stand.
+  void fill_in(AggregatorStatus& status) const;
 
  private:
   struct Member {
+    Member(proto::JobId id, const proto::Admit& admission, const Parts& parts, proto::Instant now)
+        : job(id, admission, parts.index, parts.arena), moving(now) {}
+
     Job job;
-    std::map<std::uint32_t, std::uint64_t> tickets;  // of the ranks that are connected here
+    std::map<std::uint32_t, std::uint64_t> connections;  // of the ranks that are connected here
     proto::Position ready;
     proto::Instant moving;  // when it last was, or last had nobody to wait for
     bool stall_logged = false;
   };
 
-  void received(const Caller& caller, proto::Message message) override;
-  void delivered(proto::JobId job, const proto::Piece& piece) override;
-  void left(const Caller& caller, const proto::Goodbye& goodbye) override;
-  void lost(const Caller& caller, const std::string& how) override;
+  void received(const Connection& from, proto::Message message) override;
+  void delivered(const Connection& to, proto::JobId job) override;
+  void left(const Connection& from, const proto::Goodbye& goodbye) override;
+  void lost(const Connection& connection, const std::string& how) override;
 
-  void turn();
-  void from_rank(const Caller& caller, proto::Message message);
-  void from_observer(const Caller& caller, proto::Message message);
-  void from_sequencer(proto::Message message);
-  void seat(proto::Message message);
+  void from_observer(const Connection& from, proto::Message message);
+  void from_rank(const Connection& from, proto::Message message);
+  void register_rank(const proto::Message& message);
   void to_sequencer(proto::Message message);
   void to_aggregator(std::uint32_t aggregator, proto::Message message);
-  bool act();
-  bool act_for(Member& member);
+  bool act_once();
+  void act_for(Member& member);
   void watch_storage();
-  void tend();
-  void see_off();
-  void answer_stoppers();
   std::optional<std::string> stall_of(proto::JobId id, const Member& member) const;
 
   Parts parts_;
-  proto::Instant now_ = std::chrono::steady_clock::now();
+  proto::Instant now_;
   proto::Instant started_ = now_;
-  proto::Instant tended_ = now_;
   proto::Instant slow_step_logged_;  // when that step began
-  Logbook logbook_{now_};
-  Switchboard switchboard_;
+  ConnectionTable connections_;
   std::map<proto::JobId, Member> members_;
-  std::optional<proto::Line> uplink_;   // to aggregator 0, on the others
-  std::optional<Sequencer> sequencer_;  // on aggregator 0, with the tickets of the others
+  std::optional<Sequencer> sequencer_;  // on aggregator 0, with the connections of the others
   std::vector<std::uint64_t> peers_;
-  std::vector<std::vector<proto::Message>> unsent_;  // to aggregators that have not called yet
+  std::vector<std::vector<proto::Message>> unsent_;  // to aggregators that have not connected yet
   std::vector<std::uint64_t> stoppers_;              // observers who wait to hear how the server ends
-  std::optional<Error> doom_;
+  std::optional<Error> failure_;
   bool exiting_ = false;
 };
 

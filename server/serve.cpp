@@ -11,7 +11,7 @@
 #include "proto/errors.hpp"
 #include "proto/limits.hpp"
 #include "proto/spelling.hpp"
-#include "server/aggregator.hpp"
+#include "server/network_loop.hpp"
 #include "server/steps/executor.hpp"
 #include "server/telemetry/account.hpp"
 #include "server/telemetry/log.hpp"
@@ -35,7 +35,7 @@ void request_stop_by_signal(int) {
 }
 
 void prepare_process() {
-  // Each local rank takes two descriptors, and ZeroMQ aborts when they run out.
+  // Each rank takes a descriptor, and ZeroMQ aborts when they run out.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -134,12 +134,12 @@ class Server {
   }
 
   int run() {
-    signal_bell = &conveyor_.doorbell();
+    signal_bell = &steps_.doorbell();
     std::thread network([this] { guarded([this] { serve_network(); }); });
     guarded([this] {
-      while (std::optional<Work> work = conveyor_.pop()) {
+      while (std::optional<Work> work = steps_.pop()) {
         Done done = executor_->run(std::move(*work));
-        conveyor_.finish(std::move(done), executor_->status());
+        steps_.finish(std::move(done), executor_->status());
       }
     });
     network.join();
@@ -155,11 +155,11 @@ class Server {
 
  private:
   void serve_network() {
-    Aggregator aggregator(
-        {settings_, contact_, team_.rank(), context_, *listener_, *arena_, conveyor_, stop_requested});
-    aggregator.run();
-    last_status_ = aggregator.status();
-    conveyor_.close();
+    NetworkLoop loop(
+        {settings_, contact_, team_.rank(), context_, *listener_, *arena_, steps_, stop_requested});
+    loop.run();
+    last_status_ = loop.status();
+    steps_.close();
   }
 
   template <class Body>
@@ -192,7 +192,7 @@ class Server {
   zmq::context_t context_;
   std::optional<Listener> listener_;
   Contact contact_;
-  Conveyor conveyor_;
+  StepQueue steps_;
   std::optional<Account> account_;
   std::optional<Executor> executor_;
   AggregatorStatus last_status_;

@@ -27,6 +27,8 @@ void wait_for(std::span<MPI_Request> requests) {
     const auto waited = std::chrono::steady_clock::now() - start;
     if (waited > 100us) {
       std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 16, 1ms));
+    } else {
+      std::this_thread::yield();
     }
   }
 }

@@ -15,7 +15,7 @@ struct Roster {
   };
 
   std::mutex mutex;
-  std::map<Courier*, Entry> entries;
+  std::map<IoThread*, Entry> entries;
 };
 
 // Never destroyed: a static Connection may outlive anything else.
@@ -31,23 +31,23 @@ Roster& roster() {
   if (!lock) {
     return;
   }
-  for (const auto& [courier, entry] : roster().entries) {
-    if (entry.process == getpid() && !courier->is_interrupted()) {
-      courier->leave(false, entry.patience);
+  for (const auto& [io_thread, entry] : roster().entries) {
+    if (entry.process == getpid() && !io_thread->is_interrupted()) {
+      io_thread->leave(false, entry.patience);
     }
   }
 }
 
 }  // namespace
 
-void drain_at_exit(Courier& courier, std::chrono::milliseconds patience) {
+void drain_at_exit(IoThread& io_thread, std::chrono::milliseconds patience) {
   const std::lock_guard lock(roster().mutex);
-  roster().entries[&courier] = {getpid(), patience};
+  roster().entries[&io_thread] = {getpid(), patience};
 }
 
-void forget_at_exit(Courier& courier) {
+void forget_at_exit(IoThread& io_thread) {
   const std::lock_guard lock(roster().mutex);
-  roster().entries.erase(&courier);
+  roster().entries.erase(&io_thread);
 }
 
 }  // namespace millrace::client

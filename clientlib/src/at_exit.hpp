@@ -3,11 +3,11 @@
 
 #include <chrono>
 
-#include "clientlib/src/courier.hpp"
+#include "clientlib/src/io_thread.hpp"
 
 namespace millrace::client {
 
-void drain_at_exit(Courier& courier, std::chrono::milliseconds patience);
-void forget_at_exit(Courier& courier);
+void drain_at_exit(IoThread& io_thread, std::chrono::milliseconds patience);
+void forget_at_exit(IoThread& io_thread);
 
 }  // namespace millrace::client

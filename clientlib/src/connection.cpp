@@ -10,20 +10,27 @@ using proto::fail;
 
 template <class Map>
 std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job,
-                                                    const Extents& extents, Map map) {
-  const client::Courier& courier = job->courier();
+                                                    const Extents& extents, Map map,
+                                                    const DecompositionOptions& options) {
+  detail::check_known(options.rearranger, Rearranger::automatic, Rearranger::subset, "rearranger");
+  client::IoThread& io_thread = job->io_thread();
   try {
     const proto::Shape shape = client::to_shape(extents, "the shape");
     if (shape.size() > proto::limits::variable_dimensions) {
       fail(ErrorCode::invalid, shape.size(), " dimensions are beyond the limit of ",
            proto::limits::variable_dimensions);
     }
-    const proto::Shares shares(shape, job->aggregators, courier.terms().round_elements);
+    const proto::JobLimits& terms = io_thread.terms();
+    const Rearranger rearranger =
+        options.rearranger == Rearranger::automatic ? terms.rearranger : options.rearranger;
+    const bool whole =
+        rearranger != Rearranger::subset &&
+        proto::travels_whole(proto::element_count(shape), job->settings.size, terms.round_elements);
+    const proto::Shares shares(shape, whole ? 1 : job->aggregators, terms.round_elements);
     client::Holdings holdings = client::holdings_of(shape, map);
-    const std::uint64_t piece =
-        std::min(proto::limits::piece_elements, job->settings.staging / 4 / sizeof(double));
     return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
-        job, shape, shares, holdings.local_size, client::cut(std::move(holdings.stretches), shares, piece)});
+        job, shape, shares, holdings.local_size,
+        client::cut(std::move(holdings.stretches), shares, io_thread.staging().piece_elements()), whole});
   } catch (const Error& error) {
     throw proto::within(proto::concat("rank ", job->settings.rank, ", decomposition"), error);
   }
@@ -31,7 +38,6 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
 
 Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
                     const DecompositionOptions& options) {
-  detail::check_known(options.rearranger, Rearranger::automatic, Rearranger::subset, "rearranger");
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
   std::uint64_t elements = 0;
@@ -39,11 +45,13 @@ Decomposition enter(Connection& connection, const std::shared_ptr<detail::Decomp
     segments.push_back(each.segment);
     elements += each.local.size();
   }
-  job.courier().post(client::Courier::Haste::now, [&](client::Outbox& outbox) {
+  job.io_thread().post(client::IoThread::Haste::now, [&](client::Outbox& outbox) {
     state->id = proto::DecompositionId{
-        outbox.decompose({state->shape, options.rearranger}, std::move(segments)).call};
+        outbox
+            .decompose({state->shape, options.rearranger, state->whole}, std::move(segments), job.aggregators)
+            .call};
   });
-  job.courier().staging().warm(proto::Arena::bytes_to_warm(elements));
+  job.io_thread().staging().arena().warm(proto::Arena::bytes_to_warm(elements));
 
   Decomposition decomposition(state);
   if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {
@@ -98,7 +106,7 @@ Statistics Connection::statistics() const {
 Decomposition Connection::decomposition(const Extents& shape, std::span<const std::int64_t> indices,
                                         const DecompositionOptions& options) {
   const Blocked blocked(alive(job_));
-  return enter(*this, cut_map(job_, shape, indices), options);
+  return enter(*this, cut_map(job_, shape, indices, options), options);
 }
 
 Decomposition Connection::decomposition(const Extents& shape, const Box& box,
@@ -109,7 +117,7 @@ Decomposition Connection::decomposition(const Extents& shape, const Box& box,
 Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
                                         const DecompositionOptions& options) {
   const Blocked blocked(alive(job_));
-  return enter(*this, cut_map(job_, shape, boxes), options);
+  return enter(*this, cut_map(job_, shape, boxes, options), options);
 }
 
 File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {

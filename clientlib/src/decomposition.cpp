@@ -44,6 +44,7 @@ void Decomposition::save(const std::filesystem::path& path) const {
 void Decomposition::free() {
   const detail::Blocked blocked(*state_->job);
   if (!state_->freed && state_->job->active()) {
+    state_->job->forget_reads(state_->job->read_cache.drop(state_->id));
     state_->job->call(proto::Free{state_->id});
   }
   state_->freed = true;

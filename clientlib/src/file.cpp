@@ -76,7 +76,9 @@ std::uint32_t last_id(const std::vector<Item>& items) {
 Pending settle(const std::shared_ptr<FileState>& file, How how) {
   const Blocked blocked(*file->job);
   file->local([&] { file->check_open(); });
-  file->open = how != How::close;
+  if (how == How::close) {
+    file->mark_closed();
+  }
   const auto ticket = file->job->ticket_for(file->job->call(proto::Settle{file->id, how}).call);
   return Pending(std::make_shared<detail::PendingState>(detail::PendingState{file, ticket}));
 }
@@ -90,8 +92,8 @@ File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesy
                          std::nullopt,
                          {options.format, options.clobber, options.publish_at_sync, options.header_reserve,
                           options.stripe_size, options.stripe_count, options.hints}};
-  return File(std::make_shared<FileState>(
-      FileState{job, proto::FileId{job->call(call).call}, path, proto::Schema(options.format)}));
+  return File(std::make_shared<FileState>(job, proto::FileId{job->call(call).call}, path,
+                                          proto::Schema(options.format)));
 }
 
 File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
@@ -107,9 +109,16 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
   if (result.error) {
     throw Error(*result.error);
   }
-  return File(std::make_shared<FileState>(FileState{job, proto::FileId{number}, path,
-                                                    proto::decode_schema(result.payload.text()),
-                                                    options.mode == Mode::append}));
+  const auto file = std::make_shared<FileState>(job, proto::FileId{number}, path,
+                                                proto::decode_schema(result.payload.text()));
+  file->writable = options.mode == Mode::append;
+  if (!file->writable) {
+    file->read_ahead.emplace(*file, options.read_ahead);
+    job->io_thread().inspect([&](const client::Outbox& outbox) {
+      job->read_cache.set_budget(outbox.least_staging().value_or(0) / 2);
+    });
+  }
+  return File(file);
 }
 
 bool Pending::ready() const {
@@ -276,7 +285,7 @@ Pending File::close_async() {
 void File::abandon() {
   if (is_open()) {
     const Blocked blocked(*file_->job);
-    file_->open = false;
+    file_->mark_closed();
     file_->job->call(proto::Settle{file_->id, How::abandon});
   }
 }

@@ -20,18 +20,18 @@ bool wants_local(Transport transport) {
   return transport == Transport::ipc || transport == Transport::shm;
 }
 
-// Returns whether the rank has its seat.
+// Returns whether the rank is registered.
 bool take_in(Membership& member, Message message, bool& attached) {
   if (const auto* answer = std::get_if<Attached>(&message.body)) {
     attached = true;
     member.shared = answer->shared;
-  } else if (const auto* seat = std::get_if<Seat>(&message.body)) {
-    if (seat->refusal) {
+  } else if (const auto* registration = std::get_if<Registration>(&message.body)) {
+    if (registration->refusal) {
       member.line.flush();
-      throw Error(*seat->refusal);
+      throw Error(*registration->refusal);
     }
     member.job = message.job;
-    member.terms = seat->terms;
+    member.terms = registration->terms;
     return true;
   } else {
     member.early.push_back(std::move(message));
@@ -40,20 +40,20 @@ bool take_in(Membership& member, Message message, bool& attached) {
 }
 
 // False if this server has not answered by the deadline, has ended, or has been replaced.
-bool await_seat(Membership& member, const Settings& settings, Instant deadline) {
+bool await_registration(Membership& member, const Settings& settings, Instant deadline) {
   const Address& home = member.dialler.contact().aggregators[member.home];
-  member.line.send({.body = Join{settings.job, settings.rank, settings.size}});
+  member.line.send({.body = Join{settings.job, settings.rank, settings.size, 0, settings.staging}});
   bool attached = false;
-  bool seated = false;
-  for (Instant tended = Clock::now(); !seated;) {
+  bool registered = false;
+  for (Instant polled = Clock::now(); !registered;) {
     member.line.flush();
     zmq::pollitem_t item = member.line.item();
     await({&item, 1}, std::min(member.line.interval(), 100ms));
     const Instant now = Clock::now();
     for (Message& message : member.line.receive(now).messages) {
-      seated = take_in(member, std::move(message), attached) || seated;
+      registered = take_in(member, std::move(message), attached) || registered;
     }
-    if (seated || now - tended < member.line.interval()) {
+    if (registered || now - polled < member.line.interval()) {
       continue;
     }
     if (settings.while_waiting) {
@@ -63,7 +63,7 @@ bool await_seat(Membership& member, const Settings& settings, Instant deadline) 
                       read_contact(settings.contact) != member.dialler.contact())) {
       return false;
     }
-    member.line.tend(tended = now, true);
+    member.line.poll(polled = now, true);
   }
   return true;
 }
@@ -118,7 +118,7 @@ Membership join(zmq::context_t& context, const Settings& settings, const Arena& 
       const Dialler dialler(context, settings, staging, std::move(*contact));
       const std::uint32_t home = dialler.home();
       Membership member{dialler, home, dialler.open(home, Hello::Role::home, {})};
-      if (await_seat(member, settings, deadline)) {
+      if (await_registration(member, settings, deadline)) {
         return member;
       }
       const Address& address = dialler.contact().aggregators[home];

@@ -1,4 +1,4 @@
-// Finding the server, and taking a seat in a job.
+// Finding the server, and joining a job.
 #pragma once
 
 #include "clientlib/src/settings.hpp"
@@ -34,8 +34,8 @@ struct Membership {
   proto::Line line;
   bool shared = false;
   proto::JobId job{};
-  proto::Terms terms;
-  std::vector<proto::Message> early;  // that came in behind the seat
+  proto::JobLimits terms;
+  std::vector<proto::Message> early;  // that came in behind the registration
 };
 
 // Waits for the contact file to appear and for its server to answer, for the timeout in all. A file left by

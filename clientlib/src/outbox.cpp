@@ -1,6 +1,7 @@
 #include "clientlib/src/outbox.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "proto/codec.hpp"
@@ -14,17 +15,29 @@ using namespace proto;
 
 constexpr std::uint64_t call_overhead = 256;  // what a decoded call takes on an aggregator
 constexpr std::uint64_t map_part_bytes = 512U << 10;
+constexpr std::size_t most_fingerprints = 1024;  // in one message
 
 [[noreturn]] void unexpected(std::string_view what) {
   proto::fail(ErrorCode::connection, "the server sent ", what, " that this rank did not expect");
 }
 
+std::uint64_t weight_of(const Request& request) {
+  if (const auto* transfer = std::get_if<Transfer>(&request)) {
+    return call_overhead + transfer->name.size();
+  }
+  const auto* read = std::get_if<CachedRead>(&request);
+  return call_overhead + (read != nullptr ? read->name.size() : encode(request).size());
+}
+
 }  // namespace
 
-Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared, const Terms& terms)
-    : job_(job), rank_(rank), home_(home), window_(rank == 0 ? terms.root_window : terms.window) {
-  peers_[home].shared = home_is_shared;
-}
+Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared, const JobLimits& terms,
+               std::uint64_t staging)
+    : job_(job),
+      rank_(rank),
+      home_(home),
+      window_(rank == 0 ? terms.root_window : terms.window),
+      pieces_(job, rank, home, home_is_shared, staging) {}
 
 void Outbox::enqueue(Body body, std::uint64_t weight) {
   control_.push_back({std::move(body), weight});
@@ -32,16 +45,37 @@ void Outbox::enqueue(Body body, std::uint64_t weight) {
   news_ = true;
 }
 
+void Outbox::note(const Request& request, std::uint64_t call) {
+  std::visit(Overloaded{[&](const Transfer& transfer) {
+                          if (transfer.read_as) {
+                            reads_.begin(call);
+                          }
+                        },
+                        [&](const Free& release) {
+                          pieces_.free_route(release.decomposition, call);
+                          most_rank_elements_.erase(release.decomposition);
+                        },
+                        [&](const Settle& settle) {
+                          if (settle.how >= Settle::How::close) {
+                            rewritten_.erase(settle.file);
+                          }
+                        },
+                        [&](const Leave& leave) { parting_ = !leave.finish; }, [](const auto&) {}},
+             request);
+}
+
 Outbox::Stamp Outbox::call(Request request) {
   const Stamp stamp{calls_made_++, fingerprint(request)};
-  if (const auto* release = std::get_if<Free>(&request)) {
-    freed_.emplace_back(stamp.call, release->decomposition);
-  }
+  note(request, stamp.call);
+  auto* const prints = control_.empty() ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
   if (rank_ == 0) {
-    const std::uint64_t weight = encode(request).size() + call_overhead;
+    const std::uint64_t weight = weight_of(request);
     Calls calls;
     calls.calls.push_back({stamp.fingerprint, std::move(request)});
     enqueue(std::move(calls), weight);
+  } else if (prints != nullptr && prints->values.size() < most_fingerprints) {
+    prints->values.push_back(stamp.fingerprint);
+    news_ = true;
   } else {
     enqueue(Fingerprints{{stamp.fingerprint}}, 0);
   }
@@ -49,13 +83,19 @@ Outbox::Stamp Outbox::call(Request request) {
 }
 
 // A map is sent whatever the window says: nothing can be carried out until all of it is there.
-Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments) {
-  std::vector<std::uint32_t>& owners = routes_[DecompositionId{calls_made_}].owners;
+Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments, std::uint32_t aggregators) {
+  std::vector<std::uint32_t> owners;
+  if (request.whole && !segments.empty()) {
+    owners.resize(owners_of_whole_records(aggregators));
+    std::iota(owners.begin(), owners.end(), 0);
+  } else {
+    std::ranges::transform(segments, std::back_inserter(owners), &Segment::owner);
+  }
+  pieces_.add_route(DecompositionId{calls_made_}, std::move(owners));
   MapPart part;
   std::uint64_t bytes = 0;
   for (Segment& segment : segments) {
     const bool last = &segment == &segments.back();
-    owners.push_back(segment.owner);
     bytes += sizeof(Segment) + segment.cells.runs().size() * sizeof(Run) + segment.cells.offsets().size() * 4;
     part.segments.push_back(std::move(segment));
     if (bytes >= map_part_bytes || last) {
@@ -71,8 +111,16 @@ void Outbox::access(Access access) {
   enqueue(std::move(access), weight);
 }
 
-void Outbox::stage(Staged staged) {
-  pieces_.push_back(std::move(staged));
+void Outbox::stage(StagedPiece staged) {
+  if (staged.reading) {
+    reads_.requested(staged.piece, staged.buffer);
+  }
+  pieces_.push(std::move(staged));
+  news_ = true;
+}
+
+void Outbox::ask_spill() {
+  spill_wanted_ = true;
   news_ = true;
 }
 
@@ -83,7 +131,7 @@ void Outbox::say_goodbye(bool finished, const Timesheet& timesheet) {
 }
 
 bool Outbox::window_allows(const Control& next) const {
-  return calls_sent_ < credit_.executed + limits::calls_ahead &&
+  return calls_sent_ + most_fingerprints < credit_.executed + limits::calls_ahead &&
          (in_window_ == 0 || next.weight == 0 || in_window_ + next.weight <= window_);
 }
 
@@ -98,60 +146,47 @@ void Outbox::send_control(Control control) {
       return;
     }
   } else if (const auto* prints = std::get_if<Fingerprints>(&control.body)) {
-    ++calls_sent_;
-    if (auto* earlier = std::get_if<Fingerprints>(last)) {
-      earlier->values.push_back(prints->values.front());
-      return;
-    }
+    calls_sent_ += prints->values.size();
   } else if (const auto* access = std::get_if<Access>(&control.body)) {
     unanswered_.emplace_back(access->kind == Access::Kind::get, control.weight);
   }
   outgoing_.push_back({home_, {job_, std::move(control.body)}});
 }
 
-bool Outbox::send_piece(Staged& staged) {
-  const std::optional<bool> subset = routes_.at(staged.decomposition).subset;
-  if (staged.piece.position >= credit_.limit || !subset) {
-    return false;
+void Outbox::send_pieces() {
+  const std::optional<Position> wanted = pieces_.send(credit_, calls_sent_, outgoing_);
+  if (wanted && std::exchange(credit_wanted_, wanted) != wanted) {
+    outgoing_.push_back({home_, {job_, CreditWanted{*wanted}}});
   }
-  const std::uint32_t aggregator = *subset ? home_ : staged.owner;
-  Peer& peer = peers_.at(aggregator);
-  if (!peer.shared) {
-    return false;
+  // Replies that were never acknowledged would hold memory that the job's last writes need.
+  const bool parts = parting_ && pieces_.empty() && !pieces_.awaits_replies();
+  if (std::exchange(spill_wanted_, false) || parts) {
+    pieces_.ask_spill(parts, outgoing_);
   }
-  Piece piece = staged.piece;
-  piece.bytes = staged.reading ? 0 : piece.bytes;
-  Bytes payload;
-  if (!*peer.shared) {
-    piece.staged_at.reset();
-    payload.view = {staged.buffer.get(), piece.bytes};
-  }
-  outgoing_.push_back({aggregator, {job_, piece, payload}});
-  peer.under_way.push_back(staged.reading ? nullptr : std::move(staged.buffer));
-  if (staged.reading) {
-    requested_.emplace(staged.piece.segment, std::move(staged));
-  }
-  return true;
+  parting_ = parting_ && !parts;
 }
 
-std::vector<Outbox::Outgoing> Outbox::take_outgoing() {
+std::vector<Outgoing> Outbox::take_outgoing() {
   news_ = false;
-  for (; !ended() && !control_.empty() && window_allows(control_.front()); control_.pop_front()) {
-    send_control(std::move(control_.front()));
-  }
-  while (!ended() && !pieces_.empty() && send_piece(pieces_.front())) {
-    pieces_.pop_front();
+  if (!ended()) {
+    for (; !control_.empty() && window_allows(control_.front()); control_.pop_front()) {
+      send_control(std::move(control_.front()));
+    }
+    send_pieces();
   }
   return std::exchange(outgoing_, {});
 }
 
 void Outbox::on(std::uint32_t aggregator, Message message) {
   ++events_;
-  std::visit(Overloaded{[&](const Attached& attached) { peers_.at(aggregator).shared = attached.shared; },
+  std::visit(Overloaded{[&](const Attached& attached) { pieces_.attached(aggregator, attached.shared); },
+                        [&](const Assembled& all) { least_staging_ = all.least_staging; },
+                        [&](const Release& release) { pieces_.released(aggregator, release); },
+                        [&](const Rewritten& rewritten) { rewritten_.insert(rewritten.file); },
                         [&](const Credit& credit) { on_credit(credit); },
                         [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
                         [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
-                        [&](const Piece& piece) { on_reply(piece, std::move(message.payload)); },
+                        [&](const Batch& batch) { on_replies(aggregator, batch, message.payload); },
                         [&](const End& end) {
                           if (end.error) {
                             fail(*end.error);
@@ -167,22 +202,15 @@ void Outbox::on_credit(const Credit& credit) {
   for (; !unexecuted_.empty() && unexecuted_.front().first < credit.executed; unexecuted_.pop_front()) {
     in_window_ -= unexecuted_.front().second;
   }
-  for (; !freed_.empty() && freed_.front().first < credit.executed; freed_.pop_front()) {
-    routes_.erase(freed_.front().second);
-  }
+  reads_.on_executed(credit.executed);
 }
 
 void Outbox::on_outcome(Outcome outcome, Bytes payload) {
-  const auto route = routes_.find(DecompositionId{outcome.call});
-  if (route == routes_.end()) {
+  if (const DecompositionId id{outcome.call}; pieces_.has_route(id)) {
+    pieces_.choose_route(id, outcome.subset, outgoing_);
+    most_rank_elements_[id] = outcome.most_rank_elements;
+  } else if (!outcome.error || !reads_.on_failure(outcome.call, *outcome.error)) {
     outcomes_[outcome.call] = {std::move(outcome.error), std::move(payload), std::move(outcome.lengths)};
-    return;
-  }
-  route->second.subset = outcome.subset;
-  for (const std::uint32_t owner : std::exchange(route->second.owners, {})) {
-    if (!outcome.subset && peers_.try_emplace(owner).second) {
-      outgoing_.push_back({owner, {job_, Hello{Hello::Role::data, rank_}}});
-    }
   }
 }
 
@@ -198,26 +226,20 @@ void Outbox::on_answer(const Answer& answer, Bytes payload) {
   }
 }
 
-void Outbox::on_reply(const Piece& piece, Bytes payload) {
-  if (!piece.staged_at && piece.bytes != 0 && payload.view.empty()) {
+void Outbox::on_replies(std::uint32_t aggregator, const Batch& batch, const Bytes& payload) {
+  if (batch.kind != Batch::Kind::replies) {
+    unexpected("a batch");
+  }
+  if (!batch.staged && payload.view.empty()) {
     return;  // the job has ended, and the home will say why
   }
-  auto request = requested_.extract(piece.segment);
-  if (request.empty() || (piece.bytes != 0 && piece.bytes != request.mapped().piece.bytes) ||
-      (!piece.staged_at && payload.view.size() != piece.bytes)) {
-    unexpected("a piece");
-  }
-  Arena::Buffer& room = request.mapped().buffer;
-  const auto values = piece.staged_at ? std::span<const std::byte>(room.get(), piece.bytes) : payload.view;
-  replies_.push_back(
-      {piece.segment,
-       {values, std::make_shared<std::pair<Arena::Buffer, Bytes>>(std::move(room), std::move(payload))}});
+  reads_.on_replies(batch, payload);
+  pieces_.answered(aggregator, batch.pieces.size());
 }
 
-void Outbox::delivered(std::uint32_t aggregator, std::size_t pieces) {
-  auto& under_way = peers_.at(aggregator).under_way;
-  under_way.erase(under_way.begin(), under_way.begin() + static_cast<std::ptrdiff_t>(pieces));
-  events_ += pieces;
+void Outbox::delivered(std::uint32_t aggregator, std::size_t batches) {
+  pieces_.delivered(aggregator, batches);
+  events_ += batches;
 }
 
 void Outbox::fail(const Error& error) {
@@ -235,13 +257,13 @@ std::optional<Outbox::Result> Outbox::take_answer() {
   return std::exchange(answer_, std::nullopt);
 }
 
-std::vector<Outbox::Reply> Outbox::take_replies() {
-  return std::exchange(replies_, {});
+std::optional<std::uint64_t> Outbox::most_rank_elements(DecompositionId id) const {
+  const auto found = most_rank_elements_.find(id);
+  return found == most_rank_elements_.end() ? std::nullopt : std::optional(found->second);
 }
 
 bool Outbox::drained() const {
-  return control_.empty() && pieces_.empty() &&
-         std::ranges::all_of(peers_, [](const auto& peer) { return peer.second.under_way.empty(); });
+  return control_.empty() && pieces_.empty() && !parting_ && pieces_.delivered();
 }
 
 }  // namespace millrace::client

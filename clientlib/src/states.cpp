@@ -1,7 +1,8 @@
 #include "clientlib/src/states.hpp"
 
-#include <unistd.h>
+#include <pthread.h>
 
+#include <atomic>
 #include <utility>
 
 #include "clientlib/src/at_exit.hpp"
@@ -10,31 +11,42 @@
 
 namespace millrace::detail {
 
-using client::Courier;
+using client::IoThread;
 using client::Outbox;
 using proto::fail;
 
-JobState::JobState(client::Settings options) : settings(std::move(options)), process_(getpid()) {
+namespace {
+
+// Rises in each forked child. Asking for the process id instead would cost a system call in every write.
+std::uint64_t forks() {
+  static std::atomic<std::uint64_t> count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count.load(std::memory_order_relaxed);
+}
+
+}  // namespace
+
+JobState::JobState(client::Settings options) : settings(std::move(options)), forks_at_birth_(forks()) {
   const Blocked blocked(*this);
-  courier_ = std::make_unique<Courier>(settings, [this] { return blocked_so_far(); });
-  aggregators = courier_->aggregators();
-  client::drain_at_exit(*courier_, settings.timeout);
+  io_thread_ = std::make_unique<IoThread>(settings, [this] { return blocked_so_far(); });
+  aggregators = io_thread_->aggregators();
+  client::drain_at_exit(*io_thread_, settings.timeout);
 }
 
 JobState::~JobState() {
   leave(false);
 }
 
-Courier& JobState::courier() {
-  if (!courier_) {
+IoThread& JobState::io_thread() {
+  if (!io_thread_) {
     fail(ErrorCode::invalid, "rank ", settings.rank,
          " has left its job: the connection is finished or destroyed");
   }
-  if (getpid() != process_) {  // it would write into the staging that its parent is using
+  if (forks() != forks_at_birth_) {  // it would write into the staging that its parent is using
     fail(ErrorCode::invalid, "rank ", settings.rank,
          "'s connection does not survive fork: a child process needs a job of its own");
   }
-  return *courier_;
+  return *io_thread_;
 }
 
 proto::Instant::duration JobState::blocked_so_far() const {
@@ -43,31 +55,31 @@ proto::Instant::duration JobState::blocked_so_far() const {
 }
 
 void JobState::await_room() {
-  courier().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
-                 Courier::Awaited::staging);
+  io_thread().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
+                   IoThread::Awaited::staging);
 }
 
 Outbox::Stamp JobState::call(proto::Request request) {
   await_room();
   Outbox::Stamp stamp{};
-  courier().post(Courier::Haste::soon, [&](Outbox& outbox) { stamp = outbox.call(std::move(request)); });
+  io_thread().post(IoThread::Haste::soon, [&](Outbox& outbox) { stamp = outbox.call(std::move(request)); });
   return stamp;
 }
 
 void JobState::access(proto::Access access) {
   await_room();
-  courier().post(Courier::Haste::soon, [&](Outbox& outbox) { outbox.access(std::move(access)); });
+  io_thread().post(IoThread::Haste::soon, [&](Outbox& outbox) { outbox.access(std::move(access)); });
 }
 
 void JobState::taint(proto::FileId file, const Error& reason) {
-  courier().post(Courier::Haste::soon, [&](Outbox& outbox) {
+  io_thread().post(IoThread::Haste::soon, [&](Outbox& outbox) {
     outbox.access({.kind = proto::Access::Kind::taint, .file = file, .reason = reason});
   });
 }
 
 Outbox::Result JobState::await(std::uint64_t call) {
   std::optional<Outbox::Result> result;
-  courier().wait([&](Outbox& outbox) { return (result = outbox.take_outcome(call)).has_value(); });
+  io_thread().wait([&](Outbox& outbox) { return (result = outbox.take_outcome(call)).has_value(); });
   return std::move(*result);
 }
 
@@ -84,7 +96,7 @@ void JobState::redeem(Ticket& ticket) {
 }
 
 void JobState::collect_tickets() {
-  courier().inspect([&](Outbox& outbox) {
+  io_thread().inspect([&](Outbox& outbox) {
     for (const auto& ticket : tickets_) {
       if (!ticket->result) {
         ticket->result = outbox.take_outcome(ticket->call);
@@ -97,6 +109,16 @@ void JobState::collect_tickets() {
   std::erase_if(tickets_, [](const auto& ticket) {
     return ticket->seen || (ticket->result && !ticket->result->error);
   });
+}
+
+void JobState::forget_reads(const std::vector<std::uint64_t>& calls) {
+  if (!calls.empty() && active()) {
+    io_thread().inspect([&](Outbox& outbox) {
+      for (const std::uint64_t call : calls) {
+        outbox.reads().end(call);
+      }
+    });
+  }
 }
 
 void JobState::finish() {
@@ -119,20 +141,35 @@ void JobState::finish() {
 
 void JobState::leave(bool finished) noexcept {
   using namespace std::chrono_literals;
-  if (courier_ && (getpid() != process_ || courier_->is_interrupted())) {
+  if (io_thread_ && (forks() != forks_at_birth_ || io_thread_->is_interrupted())) {
     // A forked child has neither the thread nor the right to speak for the rank.
-    [[maybe_unused]] const Courier* const unusable = courier_.release();
+    [[maybe_unused]] const IoThread* const unusable = io_thread_.release();
   }
-  if (!courier_) {
+  if (!io_thread_) {
     return;
   }
-  client::forget_at_exit(*courier_);
+  client::forget_at_exit(*io_thread_);
   // After an exception the other ranks may be waiting for this one, somewhere in the model.
   const bool hurried = finished || std::uncaught_exceptions() > exceptions_at_birth_;
-  courier_->leave(finished,
-                  hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
+  io_thread_->leave(finished,
+                    hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
   collect_tickets();
-  courier_.reset();
+  io_thread_.reset();
+}
+
+FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,
+                     proto::Schema known)
+    : job(std::move(of)),
+      id(number),
+      path(std::move(given)),
+      schema(std::move(known)),
+      owners(id, job->aggregators, job->io_thread().terms().stripe_size) {}
+
+void FileState::mark_closed() {
+  open = false;
+  if (read_ahead) {
+    read_ahead->stop();
+  }
 }
 
 Error FileState::locate(const Error& error) const {

@@ -4,8 +4,10 @@
 #include <deque>
 #include <memory>
 
-#include "clientlib/src/courier.hpp"
+#include "clientlib/src/io_thread.hpp"
 #include "clientlib/src/maps.hpp"
+#include "clientlib/src/reading/read_ahead.hpp"
+#include "clientlib/src/whole_owners.hpp"
 #include "proto/errors.hpp"
 #include "proto/schema.hpp"
 
@@ -24,8 +26,8 @@ struct JobState {
   JobState& operator=(const JobState&) = delete;
   ~JobState();
 
-  client::Courier& courier();  // throws once the rank has left the job, and in a forked child
-  bool active() const { return courier_ != nullptr; }
+  client::IoThread& io_thread();  // throws once the rank has left the job, and in a forked child
+  bool active() const { return io_thread_ != nullptr; }
 
   // These block while a quarter of the staging budget is taken by control that the server has no room for.
   client::Outbox::Stamp call(proto::Request request);
@@ -39,6 +41,9 @@ struct JobState {
   void redeem(Ticket& ticket);  // waits for its result
   void collect_tickets();       // takes the results that are there
 
+  // For reads that were made ahead, and that the model will not take.
+  void forget_reads(const std::vector<std::uint64_t>& calls);
+
   void finish();
   void leave(bool finished) noexcept;
 
@@ -48,14 +53,15 @@ struct JobState {
   int depth = 0;           // of calls into the library
   proto::Instant entered;  // the outermost of them
   std::uint64_t decompositions = 0;
+  client::ReadCache read_cache;
 
  private:
   void await_room();
   proto::Instant::duration blocked_so_far() const;
 
-  int process_;
+  std::uint64_t forks_at_birth_;
   int exceptions_at_birth_ = std::uncaught_exceptions();
-  std::unique_ptr<client::Courier> courier_;
+  std::unique_ptr<client::IoThread> io_thread_;
   std::deque<std::shared_ptr<Ticket>> tickets_;  // unanswered, or failed and unseen
 };
 
@@ -85,15 +91,22 @@ struct DecompositionState {
   proto::Shares shares;
   std::uint64_t local_size = 0;
   std::vector<client::LocalSegment> segments;
+  bool whole = false;  // each record goes to one aggregator
   proto::DecompositionId id{};
+  std::optional<std::uint64_t> most_rank_elements;  // that any rank holds, once that is known
   bool freed = false;
 };
 
 struct FileState {
+  FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,
+            proto::Schema known);
+
   std::shared_ptr<JobState> job;
   proto::FileId id{};
   std::filesystem::path path;
   proto::Schema schema;
+  client::WholeOwners owners;
+  std::optional<ReadAhead> read_ahead;  // if it is open for reading only
   bool writable = true;
   bool open = true;
   bool tainted = false;
@@ -110,6 +123,7 @@ struct FileState {
     }
   }
 
+  void mark_closed();
   void check_open() const;
   void check_writable() const;
   void define(const proto::Definition& definition);

@@ -19,8 +19,9 @@ Position from(const wire::Position& in) {
   return {in.call(), in.round()};
 }
 
-Terms from(const wire::Terms& in) {
-  return {in.share(), std::max<std::uint64_t>(1, in.round_elements()), in.window(), in.root_window()};
+JobLimits from(const wire::JobLimits& in) {
+  return {in.share(),       std::max<std::uint64_t>(1, in.round_elements()), in.window(), in.root_window(),
+          in.stripe_size(), enum_from(in.rearranger(), Rearranger::subset)};
 }
 
 Hello from(const wire::Hello& in) {
@@ -36,7 +37,7 @@ Join from(const wire::Join& in) {
   if (in.rank() >= in.size() || in.size() > limits::ranks || in.name().size() > limits::name_bytes) {
     malformed("a job beyond the limits");
   }
-  return {in.name(), in.rank(), in.size(), in.ticket()};
+  return {in.name(), in.rank(), in.size(), in.connection(), in.staging()};
 }
 
 Calls from(const wire::Calls& in) {
@@ -83,18 +84,31 @@ Access from(const wire::Access& in) {
           maybe(in.reason()),
           in.rank(),
           in.home(),
-          in.after()};
+          in.after(),
+          in.bytes()};
 }
 
-Piece from(const wire::Piece& in) {
-  if (in.bytes() > limits::piece_elements * sizeof(double)) {
-    malformed("a piece beyond the limit");
+Registration from(const wire::Registration& in) {
+  return {in.connection(), in.rank(), from(in.terms()), maybe(in.refusal())};
+}
+
+Batch from(const wire::Batch& in) {
+  constexpr int numbers_per_piece = 5;
+  if (in.pieces_size() != std::int64_t{in.fingerprints_size()} * numbers_per_piece) {
+    malformed("a batch ends within a piece");
   }
-  return {{in.call(), in.round()},
-          in.fingerprint(),
-          in.segment(),
-          in.bytes(),
-          in.has_staged_at() ? std::optional(in.staged_at()) : std::nullopt};
+  Batch batch{enum_from(in.kind(), Batch::Kind::spill), in.staged(), in.number()};
+  batch.pieces.reserve(in.fingerprints_size());
+  const std::uint64_t* numbers = in.pieces().data();
+  for (const std::uint64_t fingerprint : in.fingerprints()) {
+    if (numbers[1] > UINT32_MAX || numbers[2] > UINT32_MAX || numbers[3] > limits::piece_bytes) {
+      malformed("a piece beyond the limit");
+    }
+    const auto narrow = [&](int at) { return static_cast<std::uint32_t>(numbers[at]); };
+    batch.pieces.push_back({{numbers[0], narrow(1)}, fingerprint, narrow(2), narrow(3), numbers[4]});
+    numbers += numbers_per_piece;
+  }
+  return batch;
 }
 
 Step from(const wire::Step& in) {
@@ -108,8 +122,14 @@ Step from(const wire::Step& in) {
 Body body_from(const wire::Message& in) {
   using Case = wire::Message;
   switch (in.body_case()) {
-    case Case::kPiece:
-      return from(in.piece());
+    case Case::kBatch:
+      return from(in.batch());
+    case Case::kRelease:
+      return Release{load(in.release().batches())};
+    case Case::kCreditWanted:
+      return CreditWanted{from(in.credit_wanted())};
+    case Case::kRewritten:
+      return Rewritten{FileId{in.rewritten()}};
     case Case::kCredit:
       return Credit{from(in.credit().limit()), in.credit().executed()};
     case Case::kCalls:
@@ -123,7 +143,7 @@ Body body_from(const wire::Message& in) {
                       in.progress().frozen()};
     case Case::kOutcome:
       return Outcome{in.outcome().call(), maybe(in.outcome().error()), in.outcome().subset(),
-                     load(in.outcome().lengths())};
+                     load(in.outcome().lengths()), in.outcome().most_rank_elements()};
     case Case::kAccess:
       return from(in.access());
     case Case::kAnswer:
@@ -141,10 +161,10 @@ Body body_from(const wire::Message& in) {
       return from(in.join());
     case Case::kAdmit:
       return Admit{in.admit().name(), in.admit().size(), from(in.admit().terms())};
-    case Case::kSeat:
-      return Seat{in.seat().ticket(), in.seat().rank(), from(in.seat().terms()), maybe(in.seat().refusal())};
+    case Case::kRegistration:
+      return from(in.registration());
     case Case::kAssembled:
-      return Assembled{};
+      return Assembled{in.assembled()};
     case Case::kFault:
       return Fault{from(in.fault())};
     case Case::kFreeze:

@@ -13,11 +13,13 @@ void fill(Position position, wire::Position* out) {
   out->set_round(position.round);
 }
 
-void fill(const Terms& terms, wire::Terms* out) {
+void fill(const JobLimits& terms, wire::JobLimits* out) {
   out->set_share(terms.share);
   out->set_round_elements(terms.round_elements);
   out->set_window(terms.window);
   out->set_root_window(terms.root_window);
+  out->set_stripe_size(terms.stripe_size);
+  out->set_rearranger(number_of(terms.rearranger));
 }
 
 void fill(const Hello& hello, wire::Hello* out) {
@@ -35,7 +37,8 @@ void fill(const Join& join, wire::Join* out) {
   out->set_name(join.name);
   out->set_rank(join.rank);
   out->set_size(join.size);
-  out->set_ticket(join.ticket);
+  out->set_connection(join.connection);
+  out->set_staging(join.staging);
 }
 
 void fill(const Admit& admit, wire::Admit* out) {
@@ -44,12 +47,12 @@ void fill(const Admit& admit, wire::Admit* out) {
   fill(admit.terms, out->mutable_terms());
 }
 
-void fill(const Seat& seat, wire::Seat* out) {
-  out->set_ticket(seat.ticket);
-  out->set_rank(seat.rank);
-  fill(seat.terms, out->mutable_terms());
-  if (seat.refusal) {
-    fill(*seat.refusal, out->mutable_refusal());
+void fill(const Registration& registration, wire::Registration* out) {
+  out->set_connection(registration.connection);
+  out->set_rank(registration.rank);
+  fill(registration.terms, out->mutable_terms());
+  if (registration.refusal) {
+    fill(*registration.refusal, out->mutable_refusal());
   }
 }
 
@@ -86,6 +89,7 @@ void fill(const Access& access, wire::Access* out) {
   out->set_rank(access.rank);
   out->set_home(access.home);
   out->set_after(access.after);
+  out->set_bytes(access.bytes);
 }
 
 void fill(const Answer& answer, wire::Answer* out) {
@@ -95,14 +99,17 @@ void fill(const Answer& answer, wire::Answer* out) {
   }
 }
 
-void fill(const Piece& piece, wire::Piece* out) {
-  out->set_call(piece.position.call);
-  out->set_round(piece.position.round);
-  out->set_fingerprint(piece.fingerprint);
-  out->set_segment(piece.segment);
-  out->set_bytes(piece.bytes);
-  if (piece.staged_at) {
-    out->set_staged_at(*piece.staged_at);
+void fill(const Batch& batch, wire::Batch* out) {
+  out->set_kind(number_of(batch.kind));
+  out->set_staged(batch.staged);
+  out->set_number(batch.number);
+  for (const Piece& piece : batch.pieces) {
+    out->add_fingerprints(piece.fingerprint);
+    out->add_pieces(piece.position.call);
+    out->add_pieces(piece.position.round);
+    out->add_pieces(piece.segment);
+    out->add_pieces(piece.bytes);
+    out->add_pieces(piece.offset);
   }
 }
 
@@ -118,6 +125,7 @@ void fill(const Outcome& outcome, wire::Outcome* out) {
   }
   out->set_subset(outcome.subset);
   store(outcome.lengths, out->mutable_lengths());
+  out->set_most_rank_elements(outcome.most_rank_elements);
 }
 
 void fill(const Step& step, wire::Step* out) {
@@ -158,36 +166,39 @@ void fill(const Timesheet& timesheet, wire::Timesheet* out) {
 }
 
 void fill(const Body& body, wire::Message* out) {
-  std::visit(Overloaded{[&](const Hello& in) { fill(in, out->mutable_hello()); },
-                        [&](const Attached& in) { out->set_attached(in.shared); },
-                        [&](const Join& in) { fill(in, out->mutable_join()); },
-                        [&](const Admit& in) { fill(in, out->mutable_admit()); },
-                        [&](const Seat& in) { fill(in, out->mutable_seat()); },
-                        [&](const Assembled&) { out->set_assembled(true); },
-                        [&](const Calls& in) { fill(in, out->mutable_calls()); },
-                        [&](const Fingerprints& in) {
-                          store(in.values, out->mutable_fingerprints()->mutable_values());
-                        },
-                        [&](const MapPart& in) { fill(in, out->mutable_map_part()); },
-                        [&](const Access& in) { fill(in, out->mutable_access()); },
-                        [&](const Answer& in) { fill(in, out->mutable_answer()); },
-                        [&](const Piece& in) { fill(in, out->mutable_piece()); },
-                        [&](const Credit& in) { fill(in, out->mutable_credit()); },
-                        [&](const Outcome& in) { fill(in, out->mutable_outcome()); },
-                        [&](const Step& in) { fill(in, out->mutable_step()); },
-                        [&](const Progress& in) { fill(in, out->mutable_progress()); },
-                        [&](const Footprint& in) { fill(in, out->mutable_footprint()); },
-                        [&](const Fault& in) { fill(in.error, out->mutable_fault()); },
-                        [&](const Freeze&) { out->set_freeze(true); },
-                        [&](const End& in) { fill(in, out->mutable_end()); },
-                        [&](const Goodbye& in) {
-                          out->set_goodbye(in.complete);
-                          fill(in.timesheet, out->mutable_timesheet());
-                        },
-                        [&](const Stop& in) { out->set_stop(in.grace.count()); },
-                        [&](const Exit&) { out->set_exit(true); },
-                        [&](const Status&) { out->set_status(true); }},
-             body);
+  std::visit(
+      Overloaded{
+          [&](const Hello& in) { fill(in, out->mutable_hello()); },
+          [&](const Attached& in) { out->set_attached(in.shared); },
+          [&](const Join& in) { fill(in, out->mutable_join()); },
+          [&](const Admit& in) { fill(in, out->mutable_admit()); },
+          [&](const Registration& in) { fill(in, out->mutable_registration()); },
+          [&](const Assembled& in) { out->set_assembled(in.least_staging); },
+          [&](const Calls& in) { fill(in, out->mutable_calls()); },
+          [&](const Fingerprints& in) { store(in.values, out->mutable_fingerprints()->mutable_values()); },
+          [&](const MapPart& in) { fill(in, out->mutable_map_part()); },
+          [&](const Access& in) { fill(in, out->mutable_access()); },
+          [&](const Answer& in) { fill(in, out->mutable_answer()); },
+          [&](const Batch& in) { fill(in, out->mutable_batch()); },
+          [&](const Release& in) { store(in.batches, out->mutable_release()->mutable_batches()); },
+          [&](const CreditWanted& in) { fill(in.position, out->mutable_credit_wanted()); },
+          [&](const Rewritten& in) { out->set_rewritten(index_of(in.file)); },
+          [&](const Credit& in) { fill(in, out->mutable_credit()); },
+          [&](const Outcome& in) { fill(in, out->mutable_outcome()); },
+          [&](const Step& in) { fill(in, out->mutable_step()); },
+          [&](const Progress& in) { fill(in, out->mutable_progress()); },
+          [&](const Footprint& in) { fill(in, out->mutable_footprint()); },
+          [&](const Fault& in) { fill(in.error, out->mutable_fault()); },
+          [&](const Freeze&) { out->set_freeze(true); },
+          [&](const End& in) { fill(in, out->mutable_end()); },
+          [&](const Goodbye& in) {
+            out->set_goodbye(in.complete);
+            fill(in.timesheet, out->mutable_timesheet());
+          },
+          [&](const Stop& in) { out->set_stop(in.grace.count()); },
+          [&](const Exit&) { out->set_exit(true); },
+          [&](const Status&) { out->set_status(true); }},
+      body);
 }
 
 }  // namespace

@@ -50,6 +50,35 @@ void store_transfer(const Transfer& call, wire::Transfer* out) {
   }
   out->set_fill(call.fill);
   out->set_name(call.name);
+  out->set_owner(call.owner);
+  out->set_ahead(call.ahead);
+}
+
+void store_get_ahead(const GetAhead& call, wire::GetAhead* out) {
+  out->set_file(index_of(call.file));
+  for (const VariableId variable : call.variables) {
+    out->add_variables(number_of(variable));
+  }
+}
+
+GetAhead load_get_ahead(const wire::GetAhead& in) {
+  GetAhead call{FileId{in.file()}};
+  for (const std::uint32_t variable : in.variables()) {
+    call.variables.push_back(VariableId{variable});
+  }
+  return call;
+}
+
+void store_cached_read(const CachedRead& call, wire::CachedRead* out) {
+  out->set_read(call.read);
+  out->set_name(call.name);
+  if (call.record) {
+    out->set_record(*call.record);
+  }
+}
+
+CachedRead load_cached_read(const wire::CachedRead& in) {
+  return {in.read(), in.name(), in.has_record() ? std::optional(in.record()) : std::nullopt};
 }
 
 Transfer load_transfer(const wire::Transfer& in) {
@@ -64,13 +93,16 @@ Transfer load_transfer(const wire::Transfer& in) {
           fixed_size(in.type()),
           in.has_read_as() ? std::optional(fixed_size(in.read_as())) : std::nullopt,
           in.fill(),
-          in.name()};
+          in.name(),
+          in.owner(),
+          in.ahead()};
 }
 
 void store_request(const Request& request, wire::Call* out) {
   std::visit(Overloaded{[&](const Decompose& call) {
                           store(call.shape, out->mutable_decompose()->mutable_shape());
                           out->mutable_decompose()->set_rearranger(number_of(call.rearranger));
+                          out->mutable_decompose()->set_whole(call.whole);
                         },
                         [&](const Free& call) { out->set_free(index_of(call.decomposition)); },
                         [&](const Open& call) { store_open(call, out->mutable_open()); },
@@ -80,6 +112,8 @@ void store_request(const Request& request, wire::Call* out) {
                         },
                         [&](const Transfer& call) { store_transfer(call, out->mutable_transfer()); },
                         [&](const GetAll& call) { store(call, out->mutable_get_all()); },
+                        [&](const GetAhead& call) { store_get_ahead(call, out->mutable_get_ahead()); },
+                        [&](const CachedRead& call) { store_cached_read(call, out->mutable_cached_read()); },
                         [&](const PutAll& call) {
                           store({call.file, call.variable, call.slab}, out->mutable_put_all());
                         },
@@ -95,7 +129,7 @@ Request load_request(const wire::Call& in) {
   switch (in.request_case()) {
     case wire::Call::kDecompose:
       return Decompose{load(in.decompose().shape()),
-                       enum_from(in.decompose().rearranger(), Rearranger::subset)};
+                       enum_from(in.decompose().rearranger(), Rearranger::subset), in.decompose().whole()};
     case wire::Call::kFree:
       return Free{DecompositionId{in.free()}};
     case wire::Call::kOpen:
@@ -106,6 +140,10 @@ Request load_request(const wire::Call& in) {
       return load_transfer(in.transfer());
     case wire::Call::kGetAll:
       return load(in.get_all());
+    case wire::Call::kGetAhead:
+      return load_get_ahead(in.get_ahead());
+    case wire::Call::kCachedRead:
+      return load_cached_read(in.cached_read());
     case wire::Call::kPutAll: {
       GetAll region = load(in.put_all());
       return PutAll{region.file, region.variable, std::move(region.slab)};

@@ -23,7 +23,7 @@ Budget::Budget(std::uint64_t memory, std::uint32_t most_jobs, std::uint32_t aggr
       least_share_(common_ / 2 / most_jobs),
       bonus_(common_ / 2) {}
 
-std::optional<proto::Terms> Budget::admit(proto::JobId job, std::uint32_t ranks) {
+std::optional<proto::JobLimits> Budget::admit(proto::JobId job, std::uint32_t ranks) {
   if (accounts_.size() >= most_jobs_) {
     return std::nullopt;
   }
@@ -31,10 +31,10 @@ std::optional<proto::Terms> Budget::admit(proto::JobId job, std::uint32_t ranks)
   bonus_ -= bonus;
   const std::uint64_t share = least_share_ + bonus;
   accounts_[job] = {share};
-  return proto::Terms{share,
-                      std::max<std::uint64_t>(1, share / blocks_per_share(aggregators_) / sizeof(double)),
-                      std::clamp(share / 5 / ranks, least_window, largest_window),
-                      std::clamp(share / 5, least_window, largest_window)};
+  return proto::JobLimits{share,
+                          std::max<std::uint64_t>(1, share / blocks_per_share(aggregators_) / sizeof(double)),
+                          std::clamp(share / 5 / ranks, least_window, largest_window),
+                          std::clamp(share / 5, least_window, largest_window)};
 }
 
 void Budget::release(proto::JobId job) {

@@ -26,7 +26,7 @@ class Budget {
   Budget(std::uint64_t memory, std::uint32_t most_jobs, std::uint32_t aggregators);
 
   // None if every share is taken.
-  std::optional<proto::Terms> admit(proto::JobId job, std::uint32_t ranks);
+  std::optional<proto::JobLimits> admit(proto::JobId job, std::uint32_t ranks);
   void release(proto::JobId job);
 
   std::uint64_t allowance(proto::JobId job) const;  // what the job may hold now, in all

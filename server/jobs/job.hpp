@@ -2,10 +2,10 @@
 // and turns the sequencer's steps into work. It has no socket, MPI call or clock.
 #pragma once
 
+#include <deque>
 #include <map>
 
-#include "server/jobs/call_log.hpp"
-#include "server/jobs/slot.hpp"
+#include "server/jobs/block_table.hpp"
 #include "server/jobs/work.hpp"
 
 namespace millrace::server {
@@ -26,15 +26,18 @@ using Action = std::variant<ToRank, ToSequencer, ToAggregator, Work>;
 class Job {
  public:
   Job(proto::JobId id, proto::Admit admission, std::uint32_t aggregator, proto::Arena& arena);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
 
   // This aggregator is the rank's home.
-  void seat(std::uint32_t rank, bool near);
+  void add_rank(std::uint32_t rank, bool near);
 
   void from_sequencer(proto::Message message);
 
   // Whatever a rank sends, the worst that it can do is to fail its job.
-  void from_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<const Window> window);
-  void delivered(const proto::Piece& reply);
+  void from_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<SharedStaging> staging);
+  void delivered(std::uint32_t rank) { blocks_.delivered(rank); }
+  void note_rewritten(proto::FileId file) { tell_ranks({id_, proto::Rewritten{file}}); }
   void lost(std::uint32_t rank, const std::string& how);
   void done(Done done);
 
@@ -43,20 +46,18 @@ class Job {
   const std::string& name() const { return admission_.name; }
   std::uint32_t size() const { return admission_.size; }
   const proto::Progress& progress() const { return progress_; }
+  std::uint64_t block_bytes() const { return blocks_.bytes(); }
 
   // "waiting for rank 17 in write of T, record 4", if a rank that reports here holds the others up.
   std::optional<std::string> stall() const;
 
  private:
   void fault(const Error& error);
+  template <class Change>
+  void faulting(Change change);
   void confirm(std::uint32_t rank, std::uint64_t fingerprint);
   void from_own_rank(std::uint32_t rank, proto::Body body);
-  void accept(Delivery delivery);
-  void on_credit(proto::Position limit);
   void on_step(proto::Step step);
-  Task next_task(proto::Position limit);
-  Slot& slot_at(proto::Position position);
-  void serve(std::map<proto::Position, Slot>::iterator slot);
   void warm_for(const Route& route);
   void advance();
   void pass_on_credit();
@@ -73,17 +74,13 @@ class Job {
   bool faulted_ = false;
   CallLog log_;
   std::map<std::uint64_t, std::vector<proto::Segment>> maps_;  // by call, until its step
-  std::map<proto::DecompositionId, std::shared_ptr<const Route>> routes_;
-  std::map<proto::Position, Slot> slots_;
-  std::vector<Delivery> early_;  // their credit reached the rank before it reached this aggregator
-  std::vector<std::byte> scratch_;
+  BlockTable blocks_;
 
-  proto::Position limit_;
-  proto::Position stepped_;
-  proto::Position executed_;
   proto::Progress progress_;
   proto::Progress reported_;
-  bool credit_is_news_ = false;
+  std::map<std::uint32_t, proto::Position> credit_wanted_;  // by rank
+  bool reads_are_news_ = false;        // a step has ended one, and the ranks learn that from a Credit
+  std::deque<bool> steps_with_reads_;  // of those that are not over
   std::uint64_t executed_told_root_ = 0;
   std::uint64_t executed_told_all_ = 0;
   std::vector<Action> actions_;

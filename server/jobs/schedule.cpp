@@ -16,6 +16,9 @@ constexpr std::uint64_t bytes_worth_queueing = 1U << 20;
 // One batch is written, one is queued, and one arrives.
 constexpr std::uint64_t batches_per_allowance = 3;
 
+// Ranks get their staging back when a step is over, so steps are kept short.
+constexpr std::uint64_t most_step_bytes = 16U << 20;
+
 }  // namespace
 
 void Schedule::on(const Calls& calls) {
@@ -110,7 +113,8 @@ std::pair<Position, std::uint64_t> Schedule::batch(Position ready, std::uint64_t
        grant != grants_.end() && grant->position < ready; ++grant) {
     const bool fits = grant->bytes <= allowance / grant->rounds;
     const bool first_round = grant->position.round == 0;
-    const bool full = bytes > 0 && bytes + grant->bytes > allowance / batches_per_allowance;
+    const bool full =
+        bytes > 0 && bytes + grant->bytes > std::min(allowance / batches_per_allowance, most_step_bytes);
     const bool unfinished = grant->position.call == ready.call && !failure_;
     if ((full && (first_round || !fits)) || (unfinished && first_round && fits)) {
       return {grant->position, bytes};

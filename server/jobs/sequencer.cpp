@@ -10,15 +10,23 @@ namespace {
 
 using namespace proto;
 
-std::uint32_t first_absent(const std::vector<bool>& seated) {
-  return static_cast<std::uint32_t>(std::find(seated.begin(), seated.end(), false) - seated.begin());
+std::uint32_t first_absent(const std::vector<bool>& joined) {
+  return static_cast<std::uint32_t>(std::find(joined.begin(), joined.end(), false) - joined.begin());
 }
 
 Step without_values(const Step& step) {
   Step bare{step.limit, {}, step.abort};
   for (const Access& each : step.accesses) {
-    bare.accesses.push_back(
-        {each.kind, each.file, each.variable, each.slab, {}, each.reason, each.rank, each.home, each.after});
+    bare.accesses.push_back({each.kind,
+                             each.file,
+                             each.variable,
+                             each.slab,
+                             {},
+                             each.reason,
+                             each.rank,
+                             each.home,
+                             each.after,
+                             each.bytes});
   }
   return bare;
 }
@@ -64,15 +72,18 @@ void Sequencer::on(std::uint32_t aggregator, Message message, Instant now) {
 }
 
 void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason) {
-  orders_.push_back({home, home + 1, {.body = Seat{join.ticket, join.rank, {}, reason}}});
+  orders_.push_back({home, home + 1, {.body = Registration{join.connection, join.rank, {}, reason}}});
 }
 
 bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   const JobId job{jobs_admitted_ + 1};
-  const std::optional<Terms> terms = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
+  std::optional<JobLimits> terms = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
   if (terms) {
     ++jobs_admitted_;
-    rolls_[join.name] = {job, *terms, std::vector<bool>(join.size), join.size, now + settings_.join_timeout};
+    terms->stripe_size = settings_.storage.stripe_size;
+    terms->rearranger = settings_.rearranger;
+    joining_[join.name] = {job, *terms, std::vector<bool>(join.size), join.size,
+                           now + settings_.join_timeout};
     schedules_.emplace(job, Schedule(aggregators_));
     tell_all(job, Admit{join.name, join.size, *terms});
   } else if (stop_by_) {
@@ -88,40 +99,41 @@ bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
 }
 
 void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
-  if (!rolls_.contains(join.name) && !admit(home, join, now)) {
+  if (!joining_.contains(join.name) && !admit(home, join, now)) {
     return;
   }
-  Roll& roll = rolls_.at(join.name);
-  const JobId job = roll.job;
-  const bool fits = join.size == roll.seated.size() && !roll.seated[join.rank];
-  if (!fits && roll.failure && roll.failure->code() != ErrorCode::disagreement) {
+  JoiningJob& members = joining_.at(join.name);
+  const JobId job = members.job;
+  const bool fits = join.size == members.joined.size() && !members.joined[join.rank];
+  if (!fits && members.failure && members.failure->code() != ErrorCode::disagreement) {
     refuse(home, join,
            within("each launch needs a job name of its own, and an earlier '" + join.name + "' has failed",
-                  *roll.failure));
+                  *members.failure));
     return;
   }
   if (!fits) {
     fail(job, {ErrorCode::disagreement,
-               join.size == roll.seated.size()
+               join.size == members.joined.size()
                    ? concat("two processes connected as rank ", join.rank, " of job '", join.name,
                             "'; each launch needs a job name of its own")
                    : concat("rank ", join.rank, " says that job '", join.name, "' has ", join.size,
-                            " ranks, and another that it has ", roll.seated.size())});
+                            " ranks, and another that it has ", members.joined.size())});
   }
-  if (roll.failure) {
-    refuse(home, join, *roll.failure);
+  if (members.failure) {
+    refuse(home, join, *members.failure);
   } else {
-    orders_.push_back({home, home + 1, {job, Seat{join.ticket, join.rank, roll.terms}}});
+    orders_.push_back({home, home + 1, {job, Registration{join.connection, join.rank, members.terms}}});
   }
   if (fits) {
-    roll.seated[join.rank] = true;
-    --roll.missing;
+    members.joined[join.rank] = true;
+    --members.missing;
+    members.least_staging = std::min(members.least_staging, join.staging);
   }
-  if (roll.missing == 0) {
-    if (!roll.failure) {
-      tell_all(job, Assembled{});
+  if (members.missing == 0) {
+    if (!members.failure) {
+      tell_all(job, Assembled{members.least_staging});
     }
-    rolls_.erase(join.name);
+    joining_.erase(join.name);
   }
 }
 
@@ -131,24 +143,24 @@ void Sequencer::fail(JobId job, const Error& error) {
     return;
   }
   tell_all(job, Freeze{});
-  for (auto& [name, roll] : rolls_) {
-    if (roll.job == job) {
-      roll.failure = error;
+  for (auto& [name, members] : joining_) {
+    if (members.job == job) {
+      members.failure = error;
     }
   }
 }
 
 void Sequencer::expire(Instant now) {
-  for (const auto& [name, roll] : rolls_) {
-    if (now >= roll.deadline) {
-      fail(roll.job,
+  for (const auto& [name, members] : joining_) {
+    if (now >= members.deadline) {
+      fail(members.job,
            {ErrorCode::connection,
-            concat("rank ", first_absent(roll.seated), " of job '", name, "' did not connect within ",
-                   std::chrono::duration<double>(settings_.join_timeout).count(), " s (", roll.missing,
-                   " of ", roll.seated.size(), " ranks are missing)")});
+            concat("rank ", first_absent(members.joined), " of job '", name, "' did not connect within ",
+                   std::chrono::duration<double>(settings_.join_timeout).count(), " s (", members.missing,
+                   " of ", members.joined.size(), " ranks are missing)")});
     }
   }
-  std::erase_if(rolls_, [&](const auto& each) { return now >= each.second.deadline; });
+  std::erase_if(joining_, [&](const auto& each) { return now >= each.second.deadline; });
   if (stop_by_ && now >= *stop_by_) {
     for (const auto& [job, schedule] : schedules_) {
       fail(job, {ErrorCode::connection, "the server was stopped before the job had finished"});
@@ -199,8 +211,8 @@ std::vector<Sequencer::Order> Sequencer::take_orders(Instant now) {
 }
 
 std::optional<std::uint32_t> Sequencer::absentee(JobId job) const {
-  const auto roll = std::ranges::find(rolls_, job, [](const auto& each) { return each.second.job; });
-  return roll == rolls_.end() ? std::nullopt : std::optional(first_absent(roll->second.seated));
+  const auto members = std::ranges::find(joining_, job, [](const auto& each) { return each.second.job; });
+  return members == joining_.end() ? std::nullopt : std::optional(first_absent(members->second.joined));
 }
 
 }  // namespace millrace::server

@@ -1,4 +1,4 @@
-// Runs on aggregator 0. It seats ranks in jobs, hands out credit, and puts the steps of all jobs in the one
+// Runs on aggregator 0. It admits ranks to jobs, hands out credit, and puts the steps of all jobs in the one
 // order that every aggregator follows. It has no socket, MPI call or clock.
 #pragma once
 
@@ -28,13 +28,14 @@ class Sequencer {
 
  private:
   // A job whose ranks are still connecting. It outlives a job that fails, to tell the latecomers why.
-  struct Roll {
+  struct JoiningJob {
     proto::JobId job{};
-    proto::Terms terms;
-    std::vector<bool> seated;
+    proto::JobLimits terms;
+    std::vector<bool> joined;
     std::uint32_t missing = 0;
     proto::Instant deadline;
     std::optional<Error> failure;
+    std::uint64_t least_staging = UINT64_MAX;
   };
 
   void join(std::uint32_t home, const proto::Join& join, proto::Instant now);
@@ -49,7 +50,7 @@ class Sequencer {
   std::uint32_t aggregators_;
   Budget budget_;
   std::map<proto::JobId, Schedule> schedules_;
-  std::map<std::string, Roll> rolls_;
+  std::map<std::string, JoiningJob> joining_;
   std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // for the share of a job that is ending
   std::vector<Order> orders_;
   std::uint64_t jobs_admitted_ = 0;

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "proto/messages.hpp"
-#include "server/rearrange/route.hpp"
+#include "server/jobs/shared_staging.hpp"
+#include "server/rearrange/block.hpp"
 
 namespace millrace::server {
 
@@ -15,18 +16,21 @@ struct Task {
   std::uint64_t number = 0;
   std::shared_ptr<const proto::Call> call;
   std::vector<proto::Segment> segments;  // of a Decompose: those of this aggregator's own ranks
-  Passage passage;                       // of a Transfer
+  BlockRun run;                          // of a Transfer
+
+  const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call->request); }
 };
 
 // One step, with all its input. Every aggregator gets the same items in the same order.
 struct Work {
   proto::JobId job{};
   std::string name;
-  proto::Terms terms;
+  proto::JobLimits terms;
   bool ranks_are_near = false;  // all of this aggregator's own ranks share its machine
   proto::Position limit;
   std::vector<std::variant<Task, proto::Access>> items;
   std::optional<Error> abort;
+  std::vector<std::shared_ptr<SharedStaging>> lenders;  // keeps mapped what the blocks have borrowed
 };
 
 struct Done {
@@ -35,7 +39,9 @@ struct Done {
   std::vector<proto::Message> outcomes;                           // for this aggregator's own ranks
   std::vector<std::pair<std::uint32_t, proto::Message>> answers;  // with their homes; on aggregator 0
   std::vector<std::pair<proto::DecompositionId, std::shared_ptr<const Route>>> routes;  // null if freed
-  std::vector<std::uint64_t> failed_reads;
+  std::vector<std::uint64_t> failed_reads;                                              // ascending
+  std::vector<std::pair<proto::JobId, proto::FileId>>
+      rewritten;  // files that any job reads, and that now have a writer
   std::optional<Error> fault;
 };
 

@@ -98,7 +98,7 @@ struct Tally {
 };
 
 // As survey() decides, taking the relayed cells as spread evenly over the rounds.
-bool uses_subset(const Tally& tally, const Shares& shares, const Terms& terms, Rearranger wanted) {
+bool uses_subset(const Tally& tally, const Shares& shares, const JobLimits& terms, Rearranger wanted) {
   std::uint64_t peak = 0;
   for (std::uint32_t aggregator = 0; aggregator < shares.aggregators(); ++aggregator) {
     peak = std::max(peak, shares.block(aggregator, 0).size() + tally.relayed(aggregator) / shares.rounds());
@@ -178,8 +178,8 @@ Layout layout_of(const Schema& schema, VariableId id, std::uint32_t aggregators,
 }  // namespace
 
 Inflow forecast_inflow(const PaperJob& job, std::uint32_t aggregators, const Settings& settings) {
-  const Terms terms =
-      Budget(settings.memory, settings.jobs, aggregators).admit(only_job, job.ranks).value_or(Terms{});
+  const JobLimits terms =
+      Budget(settings.memory, settings.jobs, aggregators).admit(only_job, job.ranks).value_or(JobLimits{});
   const Counts bytes = cell_bytes(job);
   Inflow inflow{
       .received = Counts(aggregators), .held = Counts(aggregators), .connections = Counts(aggregators)};
@@ -211,7 +211,7 @@ std::vector<std::uint64_t> forecast_writes(const PaperJob& job, std::uint32_t ag
       const Load load{.layout = layout_of(job.schema, id, aggregators, stripe_size, origin),
                       .width = size_of(job.schema[id].type),
                       .shares = &shares};
-      for (const Cut& cut : writers_of(load, 0)) {
+      for (const Cut& cut : writers_of(load, aggregators, 0)) {
         written[cut.writer] += cut.elements.size() * load.width;
       }
       origin += shares.elements() * load.width;

@@ -49,32 +49,31 @@ Error overlap_error(std::uint32_t one, std::uint32_t other, std::uint64_t index)
 
 }  // namespace
 
-Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, Survey survey, bool subset)
+Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, Survey survey, Kind kind)
     : shape_(std::move(shape)),
       shares_(shares),
       aggregator_(aggregator),
       survey_(std::move(survey)),
-      subset_(subset) {
+      kind_(kind) {
   lay_out();
 }
 
 void Route::become_box() {
-  subset_ = false;
+  kind_ = Kind::box;
   lay_out();
 }
 
-void Route::expect(const Segment& segment, std::optional<std::uint64_t> at) {
+void Route::expect(const Segment& segment, std::uint64_t at, std::optional<std::uint32_t> in_block) {
   Round& round = rounds_[segment.round];
-  arrivals_[key_of(segment.rank, segment.index)] = {segment.round,
-                                                    static_cast<std::uint32_t>(round.senders.size()),
-                                                    segment.cells.size(), at, at ? nullptr : &segment.cells};
+  arrivals_[key_of(segment.rank, segment.index)] = {
+      segment.round, static_cast<std::uint32_t>(round.senders.size()), segment.cells.size(), at, in_block};
   round.senders.push_back(segment.rank);
-  round.gathered_elements += at ? 0 : segment.cells.size();
+  round.sent_elements += segment.cells.size();
 }
 
-// Makes room for the segment at the end of its round's slot, and returns where.
+// Makes room for the segment at the end of its round's buffer, and returns where.
 std::uint64_t Route::relay(std::vector<Relay> Round::*direction, std::uint32_t peer, const Segment& segment) {
-  const std::uint64_t at = slot_elements(segment.round);
+  const std::uint64_t at = buffer_elements(segment.round);
   Round& round = rounds_[segment.round];
   std::vector<Relay>& relays = round.*direction;
   if (relays.empty() || relays.back().peer != peer) {
@@ -88,21 +87,23 @@ std::uint64_t Route::relay(std::vector<Relay> Round::*direction, std::uint32_t p
 void Route::lay_out() {
   rounds_.clear();
   arrivals_.clear();
-  for (std::uint32_t owner = 0; subset_ && owner < survey_.to_owners.size(); ++owner) {
+  for (std::uint32_t owner = 0; subset() && owner < survey_.to_owners.size(); ++owner) {
     for (const Segment& segment : survey_.to_owners[owner]) {
       if (owner != aggregator_) {
-        expect(segment, relay(&Round::owners, owner, segment));
+        expect(segment, relay(&Round::owners, owner, segment), std::nullopt);
       }
     }
   }
   for (std::uint32_t home = 0; home < survey_.from_homes.size(); ++home) {
     for (const Segment& segment : survey_.from_homes[home]) {
-      rounds_[segment.round].segments.push_back(&segment);
-      if (subset_ && home != aggregator_) {
-        relay(&Round::homes, home, segment);
-        rounds_[segment.round].relayed.push_back(&segment);
+      Round& round = rounds_[segment.round];
+      const auto in_block = static_cast<std::uint32_t>(round.segments.size());
+      round.segments.push_back(&segment);
+      if (subset() && home != aggregator_) {
+        round.relayed.push_back({in_block, relay(&Round::homes, home, segment)});
       } else {
-        expect(segment, segment.cells.contiguous());
+        expect(segment, round.direct_elements, in_block);
+        round.direct_elements += segment.cells.size();
       }
     }
   }
@@ -124,14 +125,20 @@ void Route::inspect(std::uint32_t number, Round& round) {
       overlap_ = overlap_error((*first)->rank, segment->rank, cells.begin + *twice);
     }
   }
+  for (const Segment* segment : round.segments) {
+    if (!overlap_ && !segment->cells.ascending()) {
+      overlap_.emplace(ErrorCode::connection,
+                       concat("rank ", segment->rank, " sent a map that is not sorted"));
+    }
+  }
   round.holes = held < cells.size();
 }
 
 std::array<std::uint64_t, 2> Route::peak_elements() const {
   std::array<std::uint64_t, 2> peak{block(0).size(), block(0).size()};
   for (const auto& [number, round] : rounds_) {
-    peak[0] = std::max(peak[0], slot_elements(number));
-    peak[1] = std::max(peak[1], slot_elements(number) + round.gathered_elements);
+    peak[0] = std::max(peak[0], buffer_elements(number));
+    peak[1] = std::max(peak[1], buffer_elements(number) + round.sent_elements);
   }
   return peak;
 }
@@ -142,7 +149,7 @@ void Route::settle(std::array<std::uint64_t, 2> peak_elements, std::optional<Err
   survey_.to_owners = {};
 }
 
-std::uint64_t Route::slot_elements(std::uint32_t number) const {
+std::uint64_t Route::buffer_elements(std::uint32_t number) const {
   return block(number).size() + round(number).relay_elements;
 }
 

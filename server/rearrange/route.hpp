@@ -7,23 +7,26 @@
 #include <unordered_map>
 #include <vector>
 
-#include "proto/arena.hpp"
 #include "proto/messages.hpp"
 #include "proto/shares.hpp"
 
 namespace millrace::server {
 
-// A round's slot holds this aggregator's block. With the subset rearranger it goes on with what the
-// aggregator's own ranks hold of other blocks, and then with what other aggregators' ranks hold of this one.
-// Offsets into it count elements.
+// The buffer of a round begins with room for this aggregator's block. With the subset rearranger it goes on
+// with what the aggregator's own ranks hold of other blocks, and then with what other aggregators' ranks hold
+// of this one. Offsets into it count elements.
 class Route {
  public:
+  // How pieces travel. A whole record is one block, which any of several aggregators may be given.
+  enum class Kind : std::uint8_t { box, subset, whole };
+
+  // A piece that a rank exchanges with this aggregator.
   struct Arrival {
     std::uint32_t round = 0;
     std::uint32_t ordinal = 0;  // among the round's senders
     std::uint64_t elements = 0;
-    std::optional<std::uint64_t> at;          // if the piece lies in the slot in one stretch
-    const proto::Selection* cells = nullptr;  // otherwise
+    std::uint64_t at = 0;                  // where the buffer has room for its packed values
+    std::optional<std::uint32_t> segment;  // among the round's; none if it is of another aggregator's block
   };
 
   struct Relay {
@@ -32,14 +35,21 @@ class Route {
     std::uint64_t elements = 0;
   };
 
+  // A piece of this aggregator's block that travels through its rank's home.
+  struct Relayed {
+    std::uint32_t segment = 0;
+    std::uint64_t at = 0;
+  };
+
   struct Round {
     std::vector<std::uint32_t> senders;           // the rank behind each piece that arrives
     std::vector<const proto::Segment*> segments;  // all that lie in the block
     std::vector<Relay> owners;                    // to be sent on when writing
     std::vector<Relay> homes;                     // to be received when writing
-    std::vector<const proto::Segment*> relayed;   // what the homes send, in their order
+    std::vector<Relayed> relayed;                 // what the homes send
     std::uint64_t relay_elements = 0;
-    std::uint64_t gathered_elements = 0;  // of pieces that a read cannot send straight from the slot
+    std::uint64_t direct_elements = 0;  // of the block's pieces that come straight from their ranks
+    std::uint64_t sent_elements = 0;    // of all senders
     bool holes = true;
   };
 
@@ -49,18 +59,19 @@ class Route {
     std::vector<std::vector<proto::Segment>> to_owners;   // those of its own ranks, by owner
   };
 
-  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, Survey survey,
-        bool subset);
+  // For a whole record, `shares` has a single owner.
+  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, Survey survey, Kind kind);
   Route(const Route&) = delete;
   Route& operator=(const Route&) = delete;
 
-  // Lays the slots out again, for the box rearranger.
+  // Lays the buffers out again, for the box rearranger.
   void become_box();
 
   // The most elements that any round takes here, when writing and when reading.
   std::array<std::uint64_t, 2> peak_elements() const;
 
-  // Two ranks' claim on one cell of this aggregator's blocks, or of any aggregator's after settle().
+  // Why the map cannot be written with, such as two ranks' claim on one cell. It is of this aggregator's
+  // blocks, or of any aggregator's after settle().
   const std::optional<Error>& overlap() const { return overlap_; }
 
   // Takes what all aggregators have agreed on.
@@ -68,19 +79,20 @@ class Route {
 
   const proto::Shape& shape() const { return shape_; }
   const proto::Shares& shares() const { return shares_; }
-  bool subset() const { return subset_; }
+  bool subset() const { return kind_ == Kind::subset; }
+  bool whole() const { return kind_ == Kind::whole; }
   proto::Footprint footprint(proto::DecompositionId id) const {
     return {id, shares_.rounds(), peak_[0], peak_[1]};
   }
 
-  proto::Range block(std::uint32_t round) const { return shares_.block(aggregator_, round); }
-  std::uint64_t slot_elements(std::uint32_t number) const;
+  proto::Range block(std::uint32_t round) const { return shares_.block(whole() ? 0 : aggregator_, round); }
+  std::uint64_t buffer_elements(std::uint32_t number) const;
   const Round& round(std::uint32_t number) const;
   const Arrival* arrival(std::uint32_t rank, std::uint32_t segment) const;
 
  private:
   void lay_out();
-  void expect(const proto::Segment& segment, std::optional<std::uint64_t> at);
+  void expect(const proto::Segment& segment, std::uint64_t at, std::optional<std::uint32_t> in_block);
   std::uint64_t relay(std::vector<Relay> Round::*direction, std::uint32_t peer,
                       const proto::Segment& segment);
   void inspect(std::uint32_t number, Round& round);
@@ -89,21 +101,11 @@ class Route {
   proto::Shares shares_;
   std::uint32_t aggregator_;
   Survey survey_;
-  bool subset_;
+  Kind kind_;
   std::map<std::uint32_t, Round> rounds_;  // those with a segment
   std::unordered_map<std::uint64_t, Arrival> arrivals_;
   std::optional<Error> overlap_;
   std::array<std::uint64_t, 2> peak_{};
-};
-
-// Consecutive rounds of one transfer, with their slots.
-struct Passage {
-  std::shared_ptr<const Route> route;
-  std::uint32_t first_round = 0;
-  std::vector<proto::Arena::Buffer> slots;
-
-  std::uint32_t end_round() const { return first_round + static_cast<std::uint32_t>(slots.size()); }
-  bool is_last() const { return end_round() == route->shares().rounds(); }
 };
 
 }  // namespace millrace::server

@@ -1,5 +1,6 @@
 #include "server/rearrange/survey.hpp"
 
+#include <map>
 #include <set>
 
 #include "proto/codec.hpp"
@@ -10,9 +11,6 @@ namespace millrace::server {
 namespace {
 
 using namespace proto;
-
-// A connection costs some tens of KiB at each end, and a descriptor.
-constexpr std::uint64_t most_connections = 512;
 
 using ByPeer = std::vector<std::vector<Segment>>;
 
@@ -30,12 +28,17 @@ ByPeer by_owner(std::vector<Segment> segments, const Shares& shares) {
   return sorted;
 }
 
-ByPeer hand_over(const Team& team, ByPeer& to_owners) {
+// Every aggregator that may be given a whole record gets all of its map.
+ByPeer hand_over(const Team& team, ByPeer& to_owners, bool whole) {
   std::vector<std::string> outgoing;
   for (std::vector<Segment>& segments : to_owners) {
     MapPart part{std::move(segments)};
     outgoing.push_back(encode(part));
     segments = std::move(part.segments);
+  }
+  if (whole) {
+    outgoing.resize(owners_of_whole_records(team.size()), std::string(outgoing.front()));
+    outgoing.resize(team.size());
   }
   ByPeer from_homes;
   const std::vector<std::string> incoming = team.all_to_all(outgoing);
@@ -57,6 +60,15 @@ std::uint64_t count_ranks(const ByPeer& segments) {
   return ranks.size();
 }
 
+std::uint64_t most_rank_elements(const std::vector<Segment>& segments) {
+  std::map<std::uint32_t, std::uint64_t> by_rank;
+  std::uint64_t most = 0;
+  for (const Segment& segment : segments) {
+    most = std::max(most, by_rank[segment.rank] += segment.cells.size());
+  }
+  return most;
+}
+
 Traffic measure(const Team& team, const Route::Survey& found, bool home_is_near) {
   std::array<std::uint64_t, 3> most{count_ranks(found.from_homes), count_ranks(found.to_owners),
                                     home_is_near ? 0U : 1U};
@@ -72,29 +84,44 @@ Traffic measure(const Team& team, const Route::Survey& found, bool home_is_near)
   return {most[0], most[1], total[0], total[1], most[2] == 0};
 }
 
+Route::Kind choose_kind(const Team& team, const Decompose& call, const Route::Survey& found,
+                        bool home_is_near) {
+  if (call.whole) {
+    return Route::Kind::whole;
+  }
+  const bool subset = call.rearranger == Rearranger::automatic
+                          ? prefers_subset(measure(team, found, home_is_near))
+                          : call.rearranger == Rearranger::subset;
+  return subset ? Route::Kind::subset : Route::Kind::box;
+}
+
 }  // namespace
 
 // Box moves each byte once. Subset is for when that takes too many connections, or would send most bytes
 // over TCP that could reach their home through shared memory and go on by MPI.
 bool prefers_subset(const Traffic& traffic) {
-  return (traffic.most_senders > most_connections && traffic.most_senders > 2 * traffic.most_own_ranks) ||
+  return (traffic.most_senders > most_direct_senders && traffic.most_senders > 2 * traffic.most_own_ranks) ||
          (traffic.homes_are_near && traffic.elements_away > traffic.elements / 2);
 }
 
-std::shared_ptr<const Route> survey(const Team& team, const Decompose& call, const Terms& terms,
-                                    std::vector<Segment> segments, bool home_is_near) {
-  const Shares shares(call.shape, team.size(), terms.round_elements);
+Surveyed survey(const Team& team, const Decompose& call, const JobLimits& terms,
+                std::vector<Segment> segments, bool home_is_near) {
+  const Shares shares(call.shape, call.whole ? 1 : team.size(), terms.round_elements);
+  if (call.whole && shares.rounds() > 1) {
+    fail(ErrorCode::connection, "an array of ", describe(call.shape), " is too large to travel whole");
+  }
+  const std::uint64_t own_most = most_rank_elements(segments);
   Route::Survey found;
   team.together([&] { found.to_owners = by_owner(std::move(segments), shares); });
-  found.from_homes = hand_over(team, found.to_owners);
-  const bool subset = call.rearranger == Rearranger::automatic
-                          ? prefers_subset(measure(team, found, home_is_near))
-                          : call.rearranger == Rearranger::subset;
+  found.from_homes = hand_over(team, found.to_owners, call.whole);
+  const Route::Kind kind = choose_kind(team, call, found, home_is_near);
 
-  const auto route = std::make_shared<Route>(call.shape, shares, team.rank(), std::move(found), subset);
+  const auto route = std::make_shared<Route>(call.shape, shares, team.rank(), std::move(found), kind);
   std::array<std::uint64_t, 2> peak = route->peak_elements();
-  team.maximum(peak);
-  if (subset && peak[0] * sizeof(double) > terms.share) {
+  std::array most{peak[0], peak[1], own_most};
+  team.maximum(most);
+  peak = {most[0], most[1]};
+  if (route->subset() && peak[0] * sizeof(double) > terms.share) {
     if (team.rank() == 0) {
       log_warning(concat("the decomposition of ", describe(call.shape),
                          " uses the box rearranger: with subset, ",
@@ -105,7 +132,7 @@ std::shared_ptr<const Route> survey(const Team& team, const Decompose& call, con
     team.maximum(peak);
   }
   route->settle(peak, team.agree(route->overlap()));
-  return route;
+  return {route, most[2]};
 }
 
 }  // namespace millrace::server

@@ -17,8 +17,13 @@ struct Traffic {
 
 bool prefers_subset(const Traffic& traffic);
 
+struct Surveyed {
+  std::shared_ptr<const Route> route;
+  std::uint64_t most_rank_elements = 0;  // that any rank holds
+};
+
 // Collective; throws the same Error everywhere if a segment lies outside its block.
-std::shared_ptr<const Route> survey(const Team& team, const proto::Decompose& call, const proto::Terms& terms,
-                                    std::vector<proto::Segment> segments, bool home_is_near);
+Surveyed survey(const Team& team, const proto::Decompose& call, const proto::JobLimits& terms,
+                std::vector<proto::Segment> segments, bool home_is_near);
 
 }  // namespace millrace::server

@@ -1,6 +1,7 @@
 #include "server/rearrange/writers.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "proto/errors.hpp"
@@ -10,10 +11,6 @@ namespace {
 
 using proto::divide_up;
 using proto::Range;
-
-// A writer's own part is copied in beside its neighbours if it is smaller than this: one large write is
-// cheaper than several small ones.
-constexpr std::uint64_t least_unstaged_bytes = 64U << 10;
 
 Range cell_at(const Layout& layout, std::uint64_t address) {
   const std::uint64_t offset = address % layout.period;
@@ -31,19 +28,27 @@ std::uint64_t middle(Range cell) {
   return cell.begin + cell.size() / 2;
 }
 
-std::vector<Move> moves_of(const Load& load, std::uint32_t number, std::uint64_t rotation) {
+std::vector<Cut> owners_of(const Load& load) {
+  std::vector<Cut> cuts;
+  for (std::uint32_t owner = 0; owner < load.shares->aggregators(); ++owner) {
+    if (const Range share = load.shares->share(owner); !share.empty()) {
+      cuts.push_back({share, load.owner.value_or(owner)});
+    }
+  }
+  return cuts;
+}
+
+std::vector<Move> moves_of(const Load& load, std::uint32_t number, std::span<const Cut> cuts) {
   const proto::Shares& shares = *load.shares;
   std::vector<Move> moves;
-  for (const auto& [elements, writer] : writers_of(load, rotation)) {
+  for (const auto& [elements, writer] : cuts) {
     const std::uint32_t last_owner = shares.owner_of(elements.end - 1);
     for (std::uint32_t owner = shares.owner_of(elements.begin); owner <= last_owner; ++owner) {
       for (std::uint32_t round = load.first_round; round < load.end_round; ++round) {
         const Range block = shares.block(owner, round);
         const Range both{std::max(block.begin, elements.begin), std::min(block.end, elements.end)};
         if (!both.empty()) {
-          const bool staged = owner != writer || both.size() * load.width < least_unstaged_bytes;
-          moves.push_back(
-              {number, round, both, owner, writer, staged ? std::optional<std::uint64_t>(0) : std::nullopt});
+          moves.push_back({number, round, both, load.owner.value_or(owner), writer});
         }
       }
     }
@@ -58,13 +63,8 @@ class WavePlanner {
 
   // A load stays within one wave if it can, so that its chunks reach storage whole.
   void add(const Load& load, const std::vector<Move>& moves) {
-    std::uint64_t of_writer = 0;
-    for (std::size_t m = 0; m < moves.size() && !fresh_; ++m) {
-      of_writer = m > 0 && moves[m].writer == moves[m - 1].writer ? of_writer : 0;
-      of_writer += moves[m].staged_at ? moves[m].elements.size() * load.width : 0;
-      if (staged_[moves[m].writer] + of_writer > capacity_) {
-        begin_wave();
-      }
+    if (!fresh_ && !fits(load, moves)) {
+      begin_wave();
     }
     for (const Move& move : moves) {
       place(load, move);
@@ -85,17 +85,34 @@ class WavePlanner {
     fresh_ = true;
   }
 
+  bool fits(const Load& load, const std::vector<Move>& moves) const {
+    std::map<std::uint32_t, std::uint64_t> added;
+    return std::ranges::all_of(moves, [&](const Move& move) {
+      const auto fits_on = [&](std::uint32_t aggregator) {
+        return staged_[aggregator] + (added[aggregator] += move.elements.size() * load.width) <= capacity_;
+      };
+      return !move.travels() || (fits_on(move.owner) && fits_on(move.writer));
+    });
+  }
+
   void place(const Load& load, Move move) {
+    const auto next_free = [&](std::uint32_t aggregator) {
+      return divide_up(staged_[aggregator], load.width);
+    };
     for (const std::uint64_t end = move.elements.end; move.elements.begin < end;
          move.elements = {move.elements.end, end}) {
-      if (move.staged_at) {
-        std::uint64_t& staged = staged_[move.writer];
-        if (divide_up(staged, load.width) >= capacity_ / load.width) {
+      if (move.travels()) {
+        const std::uint64_t room = capacity_ / load.width;
+        if (std::max(next_free(move.owner), next_free(move.writer)) >= room) {
           begin_wave();
         }
-        move.staged_at = divide_up(staged, load.width) * load.width;
-        move.elements.end = std::min(end, move.elements.begin + (capacity_ - *move.staged_at) / load.width);
-        staged = *move.staged_at + move.elements.size() * load.width;
+        const std::uint64_t count =
+            std::min(move.elements.size(), room - std::max(next_free(move.owner), next_free(move.writer)));
+        move.elements.end = move.elements.begin + count;
+        move.at_owner = next_free(move.owner) * load.width;
+        move.at_writer = next_free(move.writer) * load.width;
+        staged_[move.owner] = move.at_owner + count * load.width;
+        staged_[move.writer] = move.at_writer + count * load.width;
       }
       record(load, move);
     }
@@ -120,12 +137,12 @@ class WavePlanner {
 
 }  // namespace
 
-std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation) {
+std::vector<Cut> writers_of(const Load& load, std::uint32_t aggregators, std::uint64_t rotation) {
   const proto::Shares& shares = *load.shares;
   const Layout& layout = load.layout;
   const std::uint64_t bytes = shares.elements() * load.width;
   const Range whole{load.address(), load.address() + bytes};
-  const bool large = divide_up(bytes, layout.cell) >= shares.aggregators() && bytes >= layout.cell;
+  const bool large = !load.owner && divide_up(bytes, layout.cell) >= aggregators && bytes >= layout.cell;
   const auto element_at = [&](std::uint64_t address) { return divide_up(address - whole.begin, load.width); };
 
   std::vector<Cut> cuts;
@@ -133,7 +150,7 @@ std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation) {
     const Range cell = cell_at(layout, at);
     end = std::min(cell.end, whole.end);
     auto writer =
-        static_cast<std::uint32_t>((ordinal_of(layout, at) + layout.space + rotation) % shares.aggregators());
+        static_cast<std::uint32_t>((ordinal_of(layout, at) + layout.space + rotation) % aggregators);
     // The last band of a chunked variable may be short, but nothing else lies in it.
     const bool inside = cell.begin == at && (cell.end <= whole.end || layout.space != 0);
     if (layout.only_writer) {
@@ -154,11 +171,13 @@ std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation) {
   return cuts;
 }
 
-std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator,
+std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator, std::uint32_t aggregators,
                              std::uint64_t exchange_bytes, std::uint64_t rotation) {
-  WavePlanner planner(aggregator, loads.empty() ? 0 : loads.front().shares->aggregators(), exchange_bytes);
+  WavePlanner planner(aggregator, aggregators, exchange_bytes);
   for (std::uint32_t number = 0; number < loads.size(); ++number) {
-    planner.add(loads[number], moves_of(loads[number], number, rotation));
+    const Load& load = loads[number];
+    planner.add(load, moves_of(load, number,
+                               load.in_place ? owners_of(load) : writers_of(load, aggregators, rotation)));
   }
   return std::move(planner).finish();
 }

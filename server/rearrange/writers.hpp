@@ -18,6 +18,8 @@ struct Load {
   const proto::Shares* shares = nullptr;
   std::uint32_t first_round = 0;
   std::uint32_t end_round = 1;
+  std::optional<std::uint32_t> owner;  // of a whole record, whose `shares` are for a single owner
+  bool in_place = false;               // each owner reads its own blocks, whatever the cells are
 
   std::uint64_t address() const { return layout.origin + record * layout.record_stride; }
 };
@@ -30,7 +32,7 @@ struct Cut {
 // In a record with a cell for every aggregator, each cell goes to the one that owns its middle, so that few
 // bytes move. All other cells, those of small variables and the seams, are dealt in turn from `rotation`, so
 // that the load is even. Neither rule depends on the batch: a cell keeps its writer from step to step.
-std::vector<Cut> writers_of(const Load& load, std::uint64_t rotation);
+std::vector<Cut> writers_of(const Load& load, std::uint32_t aggregators, std::uint64_t rotation);
 
 struct Move {
   std::uint32_t load = 0;
@@ -38,7 +40,12 @@ struct Move {
   proto::Range elements;
   std::uint32_t owner = 0;
   std::uint32_t writer = 0;
-  std::optional<std::uint64_t> staged_at;  // in the writer's exchange buffer; none if written from the block
+
+  // Where the values lie in the two exchange buffers, if the owner is not the writer.
+  std::uint64_t at_owner = 0;
+  std::uint64_t at_writer = 0;
+
+  bool travels() const { return owner != writer; }
 };
 
 // One exchange and one collective write.
@@ -47,8 +54,9 @@ struct Wave {
   std::vector<Move> moves;                   // from or to this one, by address
 };
 
-// `loads` are in the order of (space, address). No wave stages more than `exchange_bytes` on any aggregator.
-std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator,
+// `loads` are in the order of (space, address). No aggregator sends and receives more than `exchange_bytes`
+// in a wave.
+std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator, std::uint32_t aggregators,
                              std::uint64_t exchange_bytes, std::uint64_t rotation);
 
 }  // namespace millrace::server

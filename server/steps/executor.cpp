@@ -14,28 +14,28 @@ namespace millrace::server {
 using namespace proto;
 
 // One step of one job.
-class Executor::Turn {
+class Executor::JobStep {
  public:
-  Turn(Executor& executor, Work& work)
+  JobStep(Executor& executor, Work& work)
       : executor_(executor),
-        shop_(executor.shop_),
+        context_(executor.context_),
         work_(work),
         job_(executor.jobs_[work.job]),
         done_{work.job, work.limit} {}
 
   Done run() && {
     for (auto& item : work_.items) {
-      try {
-        std::visit([this](auto& each) { perform(each); }, item);
-      } catch (const Error& error) {
-        done_.fault = done_.fault.value_or(error);
+      if (!joins_reads(item)) {
+        faulting([this] { perform_reads(); });
       }
+      faulting([&] { std::visit([this](auto& each) { perform(each); }, item); });
     }
+    faulting([this] { perform_reads(); });
     for (auto& [id, file] : job_.files) {
       file.flush();
     }
     if (work_.abort) {
-      shop_.report(work_.name, *work_.abort);
+      context_.report(work_.name, *work_.abort);
       abandon_all();
     }
     if (work_.abort || left_) {
@@ -45,6 +45,15 @@ class Executor::Turn {
   }
 
  private:
+  template <class Action>
+  void faulting(Action action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      done_.fault = done_.fault.value_or(error);
+    }
+  }
+
   OpenFile& file(FileId id) {
     const auto found = job_.files.find(id);
     if (found == job_.files.end()) {
@@ -74,7 +83,7 @@ class Executor::Turn {
     return payload;
   }
 
-  void perform(const Access& access) {
+  void perform(Access& access) {
     Answer answer{access.rank};
     std::string values;
     try {
@@ -89,7 +98,7 @@ class Executor::Turn {
     } catch (const Error& error) {
       answer.error = error;
     }
-    if (shop_.team.rank() == 0) {
+    if (context_.team.rank() == 0) {
       done_.answers.push_back({access.home, {work_.job, std::move(answer), Bytes::of(std::move(values))}});
     }
   }
@@ -103,18 +112,36 @@ class Executor::Turn {
     if (call.rearranger == Rearranger::automatic) {
       call.rearranger = executor_.settings_->rearranger;
     }
-    auto route = survey(shop_.team, call, work_.terms, std::move(task.segments),
-                        work_.ranks_are_near && executor_.spans_machines_);
-    done_.outcomes.push_back({work_.job, Outcome{.call = task.number, .subset = route->subset()}});
+    auto [route, most_rank_elements] = survey(context_.team, call, work_.terms, std::move(task.segments),
+                                              work_.ranks_are_near && executor_.spans_machines_);
+    done_.outcomes.push_back(
+        {work_.job,
+         Outcome{.call = task.number, .subset = route->subset(), .most_rank_elements = most_rank_elements}});
     done_.routes.emplace_back(DecompositionId{task.number}, std::move(route));
   }
 
   void perform(const Task&, const Free& call) { done_.routes.emplace_back(call.decomposition, nullptr); }
 
+  // Finds the files that are now both read and written, by any job.
+  void note_writers(FileId id, OpenFile& opened) {
+    for (auto& [job, others] : executor_.jobs_) {
+      for (auto& [other_id, other] : others.files) {
+        if (opened.is_changed_by(other) && opened.stop_reading_ahead()) {
+          done_.rewritten.emplace_back(work_.job, id);
+        } else if (other.is_changed_by(opened) && other.stop_reading_ahead()) {
+          done_.rewritten.emplace_back(job, other_id);
+        }
+      }
+    }
+  }
+
   void perform(const Task& task, const Open& call) {
     const FileId id{task.number};
     const auto open = [&]() -> OpenFile& {
-      return job_.files.try_emplace(id, shop_, work_.name, id, call, executor_.settings_->root).first->second;
+      OpenFile& opened =
+          job_.files.try_emplace(id, context_, work_.name, id, call, executor_.settings_->root).first->second;
+      note_writers(id, opened);
+      return opened;
     };
     if (!call.mode) {
       open();
@@ -135,44 +162,90 @@ class Executor::Turn {
   void perform(const Task&, const Define& call) { file(call.file).define(call.definition); }
 
   void perform(const Task& task, const Transfer& call) {
-    if (!call.read_as) {
+    if (call.read_as) {
+      reads_.push_back(&task);
+      records_read_.emplace(call.variable, call.record.value_or(0));
+    } else {
       file(call.file).write(task);
-      return;
-    }
-    try {
-      job_.misfits += job_.read_failure ? 0 : file(call.file).read(task);
-    } catch (const Error& error) {
-      job_.read_failure = error;
-    }
-    if (job_.read_failure) {
-      done_.failed_reads.push_back(task.number);
-    }
-    if (task.passage.is_last()) {
-      conclude(task, [&](Outcome&) { return end_read(call); });
     }
   }
 
-  std::string end_read(const Transfer& call) {
-    const std::uint64_t misfits = std::exchange(job_.misfits, 0);
-    if (const auto failure = std::exchange(job_.read_failure, std::nullopt)) {
-      throw Error(*failure);
+  // Whether the reads so far can wait for this item, to be one batch with it.
+  bool joins_reads(const std::variant<Task, Access>& item) const {
+    const auto* task = std::get_if<Task>(&item);
+    if (reads_.empty() || (task != nullptr && std::holds_alternative<CachedRead>(task->call->request))) {
+      return true;
     }
-    if (misfits > 0) {
-      fail(ErrorCode::range, "'", file(call.file).path(), "': ", misfits, misfits == 1 ? " value" : " values",
-           " of variable '", call.name, "' did not fit the type ", name_of(call.read_as.value_or(call.type)),
-           " and became the fill value");
+    const auto* call = task != nullptr ? std::get_if<Transfer>(&task->call->request) : nullptr;
+    return call != nullptr && call->read_as && call->file == reads_.front()->transfer().file &&
+           !records_read_.contains({call->variable, call->record.value_or(0)});
+  }
+
+  void perform_reads() {
+    const std::vector<const Task*> tasks = std::exchange(reads_, {});
+    if (tasks.empty()) {
+      return;
     }
-    return {};
+    records_read_.clear();
+    std::vector<OpenFile::ReadResult> results;
+    try {
+      results = file(tasks.front()->transfer().file).read(tasks);
+    } catch (const Error& error) {
+      results.assign(tasks.size(), {error});
+    }
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+      job_.read.failure = job_.read.failure ? job_.read.failure : results[i].failure;
+      job_.read.misfits += results[i].misfits;
+      if (job_.read.failure) {
+        done_.failed_reads.push_back(tasks[i]->number);
+      }
+      if (tasks[i]->run.is_last()) {
+        end_read(*tasks[i], std::exchange(job_.read, {}));
+      }
+    }
+  }
+
+  void end_read(const Task& task, OpenFile::ReadResult result) {
+    const Transfer& call = task.transfer();
+    if (!result.failure && result.misfits > 0) {
+      result.failure.emplace(ErrorCode::range,
+                             concat("'", file(call.file).path(), "': ", result.misfits,
+                                    result.misfits == 1 ? " value" : " values", " of variable '", call.name,
+                                    "' did not fit the type ", name_of(call.read_as.value_or(call.type)),
+                                    " and became the fill value"));
+    }
+    if (result.failure) {
+      done_.outcomes.push_back({work_.job, Outcome{task.number, std::move(result.failure)}});
+    }
   }
 
   void perform(const Task& task, const GetAll& call) {
     conclude(task, [&](Outcome&) {
       std::string values = file(call.file).get(call.variable, call.slab);
-      shop_.team.broadcast(values);
+      context_.team.broadcast(values);
       return within_frame(std::move(values), file(call.file));
     });
   }
 
+  void perform(const Task& task, const GetAhead& call) {
+    conclude(task, [&](Outcome&) {
+      OpenFile& source = file(call.file);
+      std::string values;
+      std::uint64_t elements = 0;
+      for (const VariableId variable : call.variables) {
+        const Shape shape = source.schema().shape(variable);
+        elements = checked_sum(elements, element_count(shape));
+        if (elements > limits::frame_bytes / sizeof(double)) {
+          fail(ErrorCode::invalid, "too many values are asked for ahead");
+        }
+        values += source.get(variable, {Shape(shape.size()), shape, Shape(shape.size(), 1)});
+      }
+      context_.team.broadcast(values);
+      return within_frame(std::move(values), source);
+    });
+  }
+
+  void perform(const Task&, const CachedRead&) {}
   void perform(const Task&, const PutAll&) {}
 
   void perform(const Task& task, const Settle& call) {
@@ -226,19 +299,21 @@ class Executor::Turn {
   void abandon_all() {
     for (auto& [id, each] : job_.files) {
       if (const auto left = each.abandon()) {
-        shop_.report(work_.name, {ErrorCode::connection,
-                                  concat("the job ended with '", each.path(),
-                                         "' open; what had arrived is in '", left->string(), "'")});
+        context_.report(work_.name, {ErrorCode::connection,
+                                     concat("the job ended with '", each.path(),
+                                            "' open; what had arrived is in '", left->string(), "'")});
       }
     }
   }
 
   Executor& executor_;
-  const Workshop& shop_;
+  const StepContext& context_;
   Work& work_;
   JobFiles& job_;
   Done done_;
   bool left_ = false;
+  std::vector<const Task*> reads_;                               // consecutive, of one file
+  std::set<std::pair<VariableId, std::uint64_t>> records_read_;  // by those
 };
 
 Executor::Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline)
@@ -246,13 +321,13 @@ Executor::Executor(const Team& team, const Settings& settings, bool spans_machin
       spans_machines_(spans_machines),
       timeline_(&timeline),
       storage_(team, settings.storage, MemoryPlan(settings.memory).scratch),
-      mover_(team, MemoryPlan(settings.memory).exchange),
-      shop_{team, storage_, mover_, status_, closed_} {}
+      exchange_(team, MemoryPlan(settings.memory).exchange),
+      context_{team, storage_, exchange_, status_, closed_} {}
 
 Done Executor::run(Work work) {
   const Timed timed(Phase::step, {}, work.name);
   ++status_.steps;
-  return Turn(*this, work).run();
+  return JobStep(*this, work).run();
 }
 
 StorageStatus Executor::status() const {

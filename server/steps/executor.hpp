@@ -22,20 +22,19 @@ class Executor {
  private:
   struct JobFiles {
     std::map<proto::FileId, OpenFile> files;
-    std::optional<Error> read_failure;  // of the read whose rounds are under way
-    std::uint64_t misfits = 0;
+    OpenFile::ReadResult read;  // so far, of the read whose rounds are under way
   };
-  class Turn;
+  class JobStep;
 
   const Settings* settings_;
   bool spans_machines_;
   const Timeline* timeline_;
   Storage storage_;
-  Mover mover_;
+  BlockExchange exchange_;
   StorageStatus status_;
   std::deque<FileStatus> closed_;
   double cpu_at_birth_s_ = thread_cpu_s();
-  Workshop shop_;
+  StepContext context_;
   std::map<proto::JobId, JobFiles> jobs_;
 };
 

@@ -31,31 +31,28 @@ void check_confined(const fs::path& path, const fs::path& root) try {
   fail_system(error.code().value(), "resolve", error.path1().string());
 }
 
-const Transfer& transfer_of(const Task& task) {
-  return std::get<Transfer>(task.call->request);
-}
-
 }  // namespace
 
-void Workshop::report(const std::string& job, const Error& failure) const {
+void StepContext::report(const std::string& job, const Error& failure) const {
   ++status.failures;
   if (team.rank() == 0) {
     log_error("job '" + job + "': " + failure.what());
   }
 }
 
-OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open& call, const fs::path& root)
-    : shop_(&shop),
-      status_{std::move(job), call.path, shop.status.files_opened + 1, call.mode != Mode::read},
+OpenFile::OpenFile(const StepContext& context, std::string job, FileId id, const Open& call,
+                   const fs::path& root)
+    : context_(&context),
+      status_{std::move(job), call.path, context.status.files_opened + 1, call.mode != Mode::read},
       rotation_(index_of(id)),
       writable_(call.mode != Mode::read) {
   const Timed timed(Phase::open, call.path);
   try {
     if (!root.empty()) {
-      shop.team.together([&] { check_confined(call.path, root); });
+      context.team.together([&] { check_confined(call.path, root); });
     }
-    file_ = call.mode ? shop.storage.open(call.path, *call.mode, call.options)
-                      : shop.storage.create(call.path, call.options);
+    file_ = call.mode ? context.storage.open(call.path, *call.mode, call.options)
+                      : context.storage.create(call.path, call.options);
   } catch (const Error& error) {
     if (call.mode) {
       throw located(error);  // the ranks are waiting, and a model may well try another file
@@ -64,7 +61,7 @@ OpenFile::OpenFile(const Workshop& shop, std::string job, FileId id, const Open&
     status_.failed = true;
     refused_ = true;
   }
-  ++shop.status.files_opened;
+  ++context.status.files_opened;
 }
 
 OpenFile::~OpenFile() {
@@ -73,29 +70,29 @@ OpenFile::~OpenFile() {
     return;
   }
   if (writable_) {
-    ++(status_.stored ? shop_->status.files_stored : shop_->status.files_unfinished);
+    ++(status_.stored ? context_->status.files_stored : context_->status.files_unfinished);
   }
-  shop_->closed.push_back(std::move(status_));
-  if (shop_->closed.size() > most_remembered) {
-    shop_->closed.pop_front();
+  context_->closed.push_back(std::move(status_));
+  if (context_->closed.size() > most_remembered) {
+    context_->closed.pop_front();
   }
 }
 
 void OpenFile::count_written(Timed& timed, std::uint64_t bytes) {
   timed.count(bytes);
   status_.bytes_written += bytes;
-  shop_->status.bytes_written += bytes;
+  context_->status.bytes_written += bytes;
 }
 
 void OpenFile::count_read(Timed& timed, std::uint64_t bytes) {
   timed.count(bytes);
   status_.bytes_read += bytes;
-  shop_->status.bytes_read += bytes;
+  context_->status.bytes_read += bytes;
 }
 
 void OpenFile::report_refusal() {
   if (std::exchange(refused_, false)) {
-    shop_->report(status_.job, *failure_);
+    context_->report(status_.job, *failure_);
   }
 }
 
@@ -115,7 +112,7 @@ void OpenFile::fail(const Error& error) {
   failure_ = error;
   told_ = false;
   status_.failed = true;
-  shop_->report(status_.job, error);
+  context_->report(status_.job, error);
 }
 
 template <class Change>
@@ -147,12 +144,18 @@ void OpenFile::define(const Definition& definition) {
   attempt([&] { file_->define(definition); });
 }
 
-void OpenFile::check_transfer(const Transfer& transfer) const {
+RecordTransfer OpenFile::checked(const Task& task) const {
+  const Transfer& transfer = task.transfer();
   const Type type = schema()[transfer.variable].type;
   if (transfer.type != type || !convertible(type, transfer.read_as.value_or(type))) {
     proto::fail(ErrorCode::invalid, "variable '", transfer.name,
                 "' is not of the type that the ranks take it for");
   }
+  if (transfer.owner >= owners_of_whole_records(context_->team.size())) {
+    proto::fail(ErrorCode::invalid, "aggregator ", transfer.owner, " cannot be given variable '",
+                transfer.name, "'");
+  }
+  return {{transfer.variable, transfer.record, task.run.route->shape()}, &task.run, transfer.owner};
 }
 
 bool OpenFile::is_batched(VariableId variable) const {
@@ -160,28 +163,39 @@ bool OpenFile::is_batched(VariableId variable) const {
   return first != batched_.end() && first->first == variable;
 }
 
-void OpenFile::write(const Task& task) {
-  report_refusal();
-  const Transfer& transfer = transfer_of(task);
-  const std::pair record(transfer.variable, transfer.record.value_or(0));
-  // Writes of one batch have no order, and all see the same lengths of inner unlimited dimensions.
-  bool alone = false;
-  attempt([&] { alone = schema().has_inner_unlimited(transfer.variable); });
-  const std::optional<Error>& overlap = task.passage.route->overlap();
-  if (alone || overlap || batched_.contains(record)) {
+// Writes of one batch have no order, and all see the same lengths of inner unlimited dimensions.
+void OpenFile::add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe) {
+  const std::pair record(transfer.target.variable, transfer.target.record.value_or(0));
+  const bool alone = schema().has_inner_unlimited(record.first);
+  if (alone || batched_.contains(record)) {
     flush();
   }
-  attempt([&] {
-    check_transfer(transfer);
-    if (overlap) {
-      throw within("'" + path() + "': " + describe(task.call->request), *overlap);
-    }
-    batch_.push_back({&transfer, &task.passage});
-    batched_.insert(record);
-  });
+  if (!file_) {
+    return;
+  }
+  if (batch_.empty()) {
+    first_in_batch_ = describe();
+  }
+  batch_.push_back(std::move(transfer));
+  batched_.insert(record);
   if (alone) {
     flush();
   }
+}
+
+void OpenFile::write(const Task& task) {
+  report_refusal();
+  const std::optional<Error>& overlap = task.run.route->overlap();
+  if (overlap) {
+    flush();
+  }
+  attempt([&] {
+    RecordTransfer transfer = checked(task);
+    if (overlap) {
+      throw within("'" + path() + "': " + describe(task.call->request), *overlap);
+    }
+    add_to_batch(std::move(transfer), [&] { return describe(task.call->request); });
+  });
 }
 
 void OpenFile::flush() {
@@ -189,18 +203,48 @@ void OpenFile::flush() {
     return;
   }
   const std::size_t others = batch_.size() - 1;
-  const Transfer& first = *batch_.front().transfer;
   batched_.clear();
   Timed timed(Phase::write, path());
   try {
-    count_written(timed, shop_->mover.write(*file_, std::exchange(batch_, {}), rotation_));
+    count_written(timed, context_->exchange.write(*file_, std::exchange(batch_, {}), rotation_));
   } catch (const Error& error) {
-    fail(located(error, describe(first) + (others > 0 ? concat(", and ", others, " more") : "")));
+    fail(located(error, first_in_batch_ + (others > 0 ? concat(", and ", others, " more") : "")));
   }
 }
 
-void OpenFile::put(const Access& access) {
+// The record that the put fills, if it fills exactly one.
+std::optional<Target> OpenFile::whole_record(const Access& put) const {
+  const Schema& known = schema();
+  const Variable& variable = known[put.variable];
+  const bool has_records = known.has_records(put.variable);
+  const Shape record = known.record_shape(put.variable);
+  Slab whole{Shape(variable.dimensions.size()), known.shape(put.variable), put.slab.stride};
+  if (has_records && !put.slab.start.empty()) {
+    whole.start.front() = put.slab.start.front();
+    whole.count.front() = 1;
+  }
+  if (put.slab != whole || put.bytes == 0 || put.bytes != element_count(record) * size_of(variable.type) ||
+      std::ranges::count(whole.stride, 1) != std::ssize(whole.start) ||
+      whole.stride.size() != whole.start.size() || known.has_inner_unlimited(put.variable) ||
+      !variable.unsupported.empty()) {
+    return std::nullopt;
+  }
+  return Target{put.variable, has_records ? std::optional(whole.start.front()) : std::nullopt, record};
+}
+
+void OpenFile::put(Access& access) {
   report_refusal();
+  std::optional<Target> target;
+  attempt([&] { target = whole_record(access); });
+  if (!target) {
+    put_slab(access);
+    return;
+  }
+  add_to_batch({.target = std::move(*target), .values = reinterpret_cast<std::byte*>(access.values.data())},
+               [&] { return concat("put of ", schema()[access.variable].name, " by rank ", access.rank); });
+}
+
+void OpenFile::put_slab(const Access& access) {
   bool waits = is_batched(access.variable);
   attempt([&] { waits = waits || schema().has_inner_unlimited(access.variable); });
   if (waits) {
@@ -210,11 +254,11 @@ void OpenFile::put(const Access& access) {
   attempt([&] {
     const Variable& variable = schema()[access.variable];
     try {
-      shop_->team.together([&] {
+      context_->team.together([&] {
         const std::uint64_t count = element_count(access.slab.count);
         const bool whole = variable.type == Type::string ? access.values.ends_with('\0')
                                                          : access.values.size() % size_of(variable.type) == 0;
-        if (shop_->team.rank() == 0 && (!whole || count_elements(variable.type, access.values) != count)) {
+        if (context_->team.rank() == 0 && (!whole || count_elements(variable.type, access.values) != count)) {
           proto::fail(ErrorCode::invalid, "the values do not match the slab");
         }
       });
@@ -231,16 +275,16 @@ void OpenFile::taint(const Error& reason) {
     taint_ = reason;
     file_->withhold();
     status_.failed = true;
-    shop_->report(status_.job, reason);
+    context_->report(status_.job, reason);
   }
 }
 
 // A model that read this variable last is walking through its records; any other, through the variables.
-void OpenFile::read_ahead(const Transfer& transfer, const Route& route) {
+void OpenFile::advise_next(const Transfer& transfer, const Route& route) {
   const bool by_record = std::exchange(last_read_, transfer.variable) == transfer.variable && transfer.record;
   const auto variable = static_cast<VariableId>(index_of(transfer.variable) + (by_record ? 0 : 1));
   const std::uint64_t record = transfer.record.value_or(0) + (by_record ? 1 : 0);
-  const Range share = route.shares().share(shop_->team.rank());
+  const Range share = route.whole() ? Range() : route.shares().share(context_->team.rank());
   const Schema& known = schema();
   if (!share.empty() && index_of(variable) < known.variables().size() &&
       known[variable].unsupported.empty() && known[variable].type != Type::string &&
@@ -250,21 +294,63 @@ void OpenFile::read_ahead(const Transfer& transfer, const Route& route) {
   }
 }
 
-std::uint64_t OpenFile::read(const Task& task) {
-  flush();
+void OpenFile::read_batch(std::span<const Task* const> tasks) {
   Timed timed(Phase::read, path());
-  const Shipment shipment{&transfer_of(task), &task.passage};
   StoredFile& file = stored();
   try {
-    check_transfer(*shipment.transfer);
-    count_read(timed, shop_->mover.read(file, shipment, rotation_));
+    std::vector<RecordTransfer> batch;
+    for (const Task* task : tasks) {
+      if (rewritten_ && task->transfer().ahead) {
+        proto::fail(ErrorCode::denied, "it is not read ahead while it may change");
+      }
+      batch.push_back(checked(*task));
+    }
+    count_read(timed, context_->exchange.read(file, batch, rotation_, !writable_ && !rewritten_));
   } catch (const Error& error) {
     throw located(error);
   }
-  if (task.passage.is_last()) {
-    read_ahead(*shipment.transfer, *task.passage.route);
+  if (const Task& last = *tasks.back(); last.run.is_last() && !last.transfer().ahead) {
+    advise_next(last.transfer(), *last.run.route);
   }
-  return shop_->mover.count_misfits(shipment);
+}
+
+// A batch that fails is read again task by task, so that each gets the error that is its own.
+std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const Task* const> tasks) {
+  flush();
+  const auto failure_of = [&](std::span<const Task* const> some) -> std::optional<Error> {
+    try {
+      read_batch(some);
+      return std::nullopt;
+    } catch (const Error& error) {
+      return error;
+    }
+  };
+  const std::optional<Error> failure = failure_of(tasks);
+  std::vector<ReadResult> results(tasks.size());
+  std::vector<std::uint64_t> misfits(tasks.size());
+  bool narrows = false;
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    results[i].failure = failure && tasks.size() > 1 ? failure_of(tasks.subspan(i, 1)) : failure;
+    const Transfer& transfer = tasks[i]->transfer();
+    if (!results[i].failure && !always_fits(transfer.type, transfer.read_as.value_or(transfer.type))) {
+      narrows = true;
+      for (const std::shared_ptr<Block>& block : tasks[i]->run.blocks) {
+        misfits[i] += block->count_misfits();
+      }
+    }
+  }
+  if (narrows) {
+    context_->team.sum(misfits);
+  }
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    results[i].misfits = misfits[i];
+  }
+  return results;
+}
+
+bool OpenFile::is_changed_by(const OpenFile& other) const {
+  return !writable_ && other.writable_ && file_ && other.file_ &&
+         file_->location() == other.file_->location();
 }
 
 std::string OpenFile::get(VariableId variable, const Slab& slab) {

@@ -2,19 +2,21 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <set>
+#include <utility>
 
 #include "server/jobs/work.hpp"
-#include "server/rearrange/mover.hpp"
+#include "server/rearrange/exchange.hpp"
 #include "server/telemetry/status.hpp"
 
 namespace millrace::server {
 
 // What all files of an aggregator work with.
-struct Workshop {
+struct StepContext {
   const Team& team;
   Storage& storage;
-  Mover& mover;
+  BlockExchange& exchange;
   StorageStatus& status;
   std::deque<FileStatus>& closed;  // the latest
 
@@ -27,20 +29,27 @@ struct Workshop {
 // the calls that have an outcome throw it.
 class OpenFile {
  public:
-  OpenFile(const Workshop& shop, std::string job, proto::FileId id, const proto::Open& call,
+  OpenFile(const StepContext& context, std::string job, proto::FileId id, const proto::Open& call,
            const std::filesystem::path& root);
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
   ~OpenFile();
 
   void define(const proto::Definition& definition);
-  void write(const Task& task);  // the task must last until flush()
-  void put(const proto::Access& access);
+
+  // Writes, and puts of whole records, gather in a batch. Their arguments must last until flush().
+  void write(const Task& task);
+  void put(proto::Access& access);
   void taint(const Error& reason);
   void flush();
 
-  // Returns the number of values that do not fit the ranks' type.
-  std::uint64_t read(const Task& task);
+  struct ReadResult {
+    std::optional<Error> failure;
+    std::uint64_t misfits = 0;  // values that do not fit the ranks' type
+  };
+
+  // Reads as one batch. No two tasks are of the same record.
+  std::vector<ReadResult> read(std::span<const Task* const> tasks);
   std::string get(proto::VariableId variable, const proto::Slab& slab);  // on aggregator 0
 
   const proto::Schema& schema() const;
@@ -50,6 +59,12 @@ class OpenFile {
 
   // Returns where the file is left, if it could have been changed.
   std::optional<std::filesystem::path> abandon();
+
+  // Whether this file is open for reading only, and `other` writes the same one.
+  bool is_changed_by(const OpenFile& other) const;
+
+  // From now on, reads that are made ahead fail. False if they did already.
+  bool stop_reading_ahead() { return !std::exchange(rewritten_, true); }
 
   bool told() const { return told_; }  // a check or a sync has thrown the file's failure
   const std::string& path() const { return status_.path; }
@@ -64,11 +79,15 @@ class OpenFile {
   void count_read(Timed& timed, std::uint64_t bytes);
   Error located(const Error& error, const std::string& doing = "") const;
   StoredFile& stored() const;
-  void check_transfer(const proto::Transfer& transfer) const;
+  RecordTransfer checked(const Task& task) const;
+  void add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe);
+  std::optional<Target> whole_record(const proto::Access& put) const;
+  void put_slab(const proto::Access& access);
+  void read_batch(std::span<const Task* const> tasks);
   bool is_batched(proto::VariableId variable) const;
-  void read_ahead(const proto::Transfer& transfer, const Route& route);
+  void advise_next(const proto::Transfer& transfer, const Route& route);
 
-  const Workshop* shop_;
+  const StepContext* context_;
   FileStatus status_;
   std::uint64_t rotation_;
   bool writable_;
@@ -77,7 +96,9 @@ class OpenFile {
   std::optional<Error> taint_;  // writing goes on, but the file is never published
   bool told_ = false;
   bool refused_ = false;  // at creation; that is no loss if the ranks learn of it before they write
-  std::vector<Shipment> batch_;
+  bool rewritten_ = false;
+  std::vector<RecordTransfer> batch_;
+  std::string first_in_batch_;                                     // for messages
   std::set<std::pair<proto::VariableId, std::uint64_t>> batched_;  // with their records
   std::optional<proto::VariableId> last_read_;
 };

@@ -92,21 +92,39 @@ void Descriptor::sync(std::string_view name) const {
 
 std::string Descriptor::read(std::uint64_t offset, std::size_t count, std::string_view name) const {
   std::string bytes(count, '\0');
+  bytes.resize(read_into(std::as_writable_bytes(std::span(bytes)), offset, "read", name));
+  return bytes;
+}
+
+std::size_t Descriptor::read_into(std::span<std::byte> bytes, std::uint64_t offset, std::string_view action,
+                                  std::string_view name) const {
   std::size_t done = 0;
-  while (done < count) {
+  while (done < bytes.size()) {
     const ssize_t got =
-        ::pread(number_, bytes.data() + done, count - done, static_cast<off_t>(offset + done));
+        ::pread(number_, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
     if (got == 0) {
       break;
     }
     if (got > 0) {
       done += static_cast<std::size_t>(got);
     } else if (errno != EINTR) {
-      fail_system(errno, "read", name);
+      fail_system(errno, action, name);
     }
   }
-  bytes.resize(done);
-  return bytes;
+  return done;
+}
+
+void Descriptor::write(std::span<const std::byte> bytes, std::uint64_t offset, std::string_view action,
+                       std::string_view name) const {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t put =
+        ::pwrite(number_, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (put > 0) {
+      done += static_cast<std::size_t>(put);
+    } else if (put == 0 || errno != EINTR) {
+      fail_system(put == 0 ? ENOSPC : errno, action, name);
+    }
+  }
 }
 
 }  // namespace millrace::server

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -45,6 +46,11 @@ class Descriptor {
 
   // Up to `count` bytes; fewer at the end of the file.
   std::string read(std::uint64_t offset, std::size_t count, std::string_view name) const;
+  std::size_t read_into(std::span<std::byte> bytes, std::uint64_t offset, std::string_view action,
+                        std::string_view name) const;
+
+  void write(std::span<const std::byte> bytes, std::uint64_t offset, std::string_view action,
+             std::string_view name) const;
 
  private:
   int number_ = -1;

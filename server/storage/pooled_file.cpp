@@ -110,7 +110,7 @@ void PooledFile::adopt(std::unique_ptr<Backend> backend) {
     return;
   }
   if (commons_.verifies) {
-    backend_ = verified(std::move(backend_), commons_.team, schema_, site_.name());
+    backend_ = verified(std::move(backend_), commons_.team, schema_, site_.name(), commons_.scratch_bytes);
   }
   contents_.emplace(commons_.team, *backend_, schema_, commons_.scratch_bytes);
 }

@@ -34,6 +34,7 @@ class PooledFile final : public StoredFile, Pool::Member {
   void open();
 
   const proto::Schema& schema() const override { return schema_; }
+  const std::filesystem::path& location() const override { return site_.path(); }
   void define(const proto::Definition& definition) override;
   void prepare_write(std::span<const Target> targets) override;
   Layout layout(proto::VariableId variable) const override { return backend_->layout(variable); }

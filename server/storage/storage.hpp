@@ -23,9 +23,9 @@ struct Target {
   proto::Shape shape;
 };
 
-// Every call but schema(), layout() and read_ahead() is collective, with the same arguments everywhere except
-// for the data, and either succeeds everywhere or throws the same Error, naming the file, everywhere.
-// Each file ends with close() or abandon(); the destructor never enters a collective.
+// Every call but schema(), location(), layout() and read_ahead() is collective, with the same arguments
+// everywhere except for the data, and either succeeds everywhere or throws the same Error, naming the file,
+// everywhere. Each file ends with close() or abandon(); the destructor never enters a collective.
 class StoredFile {
  public:
   StoredFile() = default;
@@ -34,6 +34,7 @@ class StoredFile {
   virtual ~StoredFile() = default;
 
   virtual const proto::Schema& schema() const = 0;
+  virtual const std::filesystem::path& location() const = 0;  // where its bytes are now, with links followed
 
   // Reaches the file with the next data, sync or close.
   virtual void define(const proto::Definition& definition) = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <vector>
 
 #include "proto/errors.hpp"
@@ -13,26 +14,38 @@ namespace {
 class VerifiedBackend final : public Backend {
  public:
   VerifiedBackend(std::unique_ptr<Backend> inner, const Team& team, const proto::Schema& schema,
-                  std::string name)
-      : inner_(std::move(inner)), team_(team), schema_(schema), name_(std::move(name)) {}
+                  std::string name, std::uint64_t scratch_bytes)
+      : inner_(std::move(inner)),
+        team_(team),
+        schema_(schema),
+        name_(std::move(name)),
+        pass_bytes_(std::clamp<std::uint64_t>(scratch_bytes / 4, 4096, 8U << 20)) {}
 
   void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override {
+    const std::vector<std::vector<Extent>> passes = plan_passes(mine);
+    std::vector<std::byte> buffer;
     std::vector<std::size_t> checksums;
-    for (const Extent& extent : mine) {
-      round(extent.variable, bytes_of(extent));
-      checksums.push_back(checksum(extent));
+    for (const std::vector<Extent>& pass : passes) {
+      for (const Extent& extent : pass) {
+        const Extent copy = placed({&extent, 1}, buffer).front();
+        extent.copy_to(copy.data, width_of(extent));
+        round(extent.variable, bytes_of(copy));
+        checksums.push_back(checksum(copy));
+      }
     }
     inner_->write(variables, mine);
-    for (const Extent& extent : mine) {
+    auto expected = checksums.begin();
+    for (const std::vector<Extent>& pass : passes) {
+      const std::vector<Extent> stored = placed(pass, buffer);
       // A read that brings nothing must not pass for one that brought the right values.
-      std::ranges::for_each(bytes_of(extent), [](std::byte& byte) { byte = ~byte; });
+      std::ranges::fill(buffer, std::byte{0xa5});
+      read_back([&] { inner_->read(variables, stored); });
+      team_.together([&] {
+        for (const Extent& extent : stored) {
+          check(extent.variable, checksum(extent) == *expected++);
+        }
+      });
     }
-    read_back([&] { inner_->read(variables, mine); });
-    team_.together([&] {
-      for (std::size_t i = 0; i < mine.size(); ++i) {
-        check(mine[i].variable, checksum(mine[i]) == checksums[i]);
-      }
-    });
   }
 
   void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) override {
@@ -60,6 +73,47 @@ class VerifiedBackend final : public Backend {
   void reopen(const std::filesystem::path& path) override { inner_->reopen(path); }
 
  private:
+  std::size_t width_of(const Extent& extent) const { return size_of(schema_[extent.variable].type); }
+
+  // Cuts the extents into lists that are read back at once. Every aggregator gets as many lists.
+  std::vector<std::vector<Extent>> plan_passes(std::span<const Extent> extents) const {
+    std::vector<std::vector<Extent>> passes;
+    std::uint64_t room = 0;
+    for (const Extent& extent : extents) {
+      const std::size_t width = width_of(extent);
+      for (std::uint64_t done = 0; done < extent.count;) {
+        const std::uint64_t count = std::min(extent.count - done, pass_bytes_ / width);
+        if (count * width > room) {
+          passes.emplace_back();
+          room = pass_bytes_;
+        }
+        passes.back().push_back(extent.part(done, count, width));
+        room -= count * width;
+        done += count;
+      }
+    }
+    std::uint64_t most = passes.size();
+    team_.maximum({&most, 1});
+    passes.resize(most);
+    return passes;
+  }
+
+  // The same elements, with room for their values in `buffer`.
+  std::vector<Extent> placed(std::span<const Extent> extents, std::vector<std::byte>& buffer) const {
+    const auto room_for = [&](const Extent& extent) {
+      return proto::divide_up(extent.count * width_of(extent), sizeof(double)) * sizeof(double);
+    };
+    buffer.resize(
+        std::transform_reduce(extents.begin(), extents.end(), std::size_t{0}, std::plus(), room_for));
+    std::vector<Extent> copies;
+    std::byte* next = buffer.data();
+    for (const Extent& extent : extents) {
+      copies.push_back({extent.variable, extent.record, extent.first, extent.count, next});
+      next += room_for(extent);
+    }
+    return copies;
+  }
+
   // As the backend does. Rounding twice changes nothing more.
   void round(proto::VariableId id, std::span<std::byte> values) const {
     if (const proto::Variable& variable = schema_[id]; variable.encoding.keep_bits != 0) {
@@ -77,7 +131,7 @@ class VerifiedBackend final : public Backend {
   }
 
   std::span<std::byte> bytes_of(const Extent& extent) const {
-    return {extent.data, extent.count * size_of(schema_[extent.variable].type)};
+    return {extent.data, extent.count * width_of(extent)};
   }
 
   std::size_t checksum(const Extent& extent) const {
@@ -96,13 +150,15 @@ class VerifiedBackend final : public Backend {
   const Team& team_;
   const proto::Schema& schema_;
   std::string name_;
+  std::uint64_t pass_bytes_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> verified(std::unique_ptr<Backend> backend, const Team& team,
-                                  const proto::Schema& schema, std::string name) {
-  return std::make_unique<VerifiedBackend>(std::move(backend), team, schema, std::move(name));
+                                  const proto::Schema& schema, std::string name,
+                                  std::uint64_t scratch_bytes) {
+  return std::make_unique<VerifiedBackend>(std::move(backend), team, schema, std::move(name), scratch_bytes);
 }
 
 }  // namespace millrace::server

@@ -226,7 +226,7 @@ TEST_F(Service, ARankThatBreaksTheProtocolFailsItsOwnJobOnly) {
     wait_until("the rank has a seat", [&] {
       bool seated = false;
       for (const proto::Message& message : line.receive(std::chrono::steady_clock::now()).messages) {
-        if (std::holds_alternative<proto::Seat>(message.body)) {
+        if (std::holds_alternative<proto::Registration>(message.body)) {
           line.send({message.job, proto::Exit{}});
           seated = true;
         }

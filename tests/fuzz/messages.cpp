@@ -77,7 +77,7 @@ void try_packet(const std::string& bytes) {
     }
   }
   Link link;
-  link.send({.body = Piece{}});
+  link.send({.body = Batch{}});
   link.take_packets();
   accepts([&] { link.receive(std::move(envelope)); });
   link.take_packets();

@@ -3,9 +3,12 @@
 set(pure
   proto/arena.cpp proto/calls.cpp proto/elements.cpp proto/link.cpp proto/names.cpp proto/selection.cpp
   proto/shape.cpp proto/shares.cpp proto/wire/decode.cpp proto/wire/encode.cpp proto/wire/requests.cpp
-  proto/wire/schemas.cpp clientlib/src/maps.cpp clientlib/src/outbox.cpp server/jobs/budget.cpp
-  server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/schedule.cpp server/jobs/sequencer.cpp
-  server/jobs/slot.cpp server/rearrange/route.cpp server/rearrange/writers.cpp)
+  proto/wire/schemas.cpp clientlib/src/maps.cpp clientlib/src/open_reads.cpp clientlib/src/outbox.cpp
+  clientlib/src/piece_queue.cpp clientlib/src/staging.cpp clientlib/src/reading/read_cache.cpp
+  clientlib/src/reading/read_order.cpp server/aggregator.cpp server/jobs/block_table.cpp server/jobs/budget.cpp
+  server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/rank_link.cpp server/jobs/schedule.cpp
+  server/jobs/sequencer.cpp server/rearrange/block.cpp server/rearrange/route.cpp server/rearrange/writers.cpp
+  server/telemetry/logbook.cpp server/transport/connection_table.cpp)
 list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 
 add_library(unit_core STATIC ${pure})
@@ -28,7 +31,7 @@ endif()
 add_library(unit_maps OBJECT maps.cpp)
 target_link_libraries(unit_maps PUBLIC millrace_proto)
 
-add_executable(unit_tests placement_test.cpp values_test.cpp wire_test.cpp)
+add_executable(unit_tests placement_test.cpp reading_test.cpp values_test.cpp wire_test.cpp)
 target_link_libraries(unit_tests PRIVATE unit_maps unit_core GTest::gtest_main)
 add_test(NAME unit.properties COMMAND unit_tests)
 

@@ -25,10 +25,13 @@ struct Fields {
   void of(proto::Message& m) { all(m.job, m.body, m.payload); }
   void of(proto::Hello& m) { all(m.role, m.rank, m.machine, m.pid, m.staging_descriptor, m.staging_inode); }
   void of(proto::Attached& m) { all(m.shared); }
-  void of(proto::Join& m) { all(m.name, m.rank, m.size, m.ticket); }
-  void of(proto::Terms& m) { all(m.share, m.round_elements, m.window, m.root_window); }
+  void of(proto::Join& m) { all(m.name, m.rank, m.size, m.connection, m.staging); }
+  void of(proto::JobLimits& m) {
+    all(m.share, m.round_elements, m.window, m.root_window, m.stripe_size, m.rearranger);
+  }
   void of(proto::Admit& m) { all(m.name, m.size, m.terms); }
-  void of(proto::Seat& m) { all(m.ticket, m.rank, m.terms, m.refusal); }
+  void of(proto::Assembled& m) { all(m.least_staging); }
+  void of(proto::Registration& m) { all(m.connection, m.rank, m.terms, m.refusal); }
   void of(proto::Calls& m) { all(m.calls); }
   void of(proto::Fingerprints& m) { all(m.values); }
   void of(proto::MapPart& m) { all(m.segments); }
@@ -36,13 +39,17 @@ struct Fields {
   void of(proto::Run& m) { all(m.start, m.stride, m.length, m.repeats); }
   void of(proto::Slab& m) { all(m.start, m.count, m.stride); }
   void of(proto::Access& m) {
-    all(m.kind, m.file, m.variable, m.slab, m.values, m.reason, m.rank, m.home, m.after);
+    all(m.kind, m.file, m.variable, m.slab, m.values, m.reason, m.rank, m.home, m.after, m.bytes);
   }
   void of(proto::Answer& m) { all(m.rank, m.error); }
   void of(proto::Position& m) { all(m.call, m.round); }
-  void of(proto::Piece& m) { all(m.position, m.fingerprint, m.segment, m.bytes, m.staged_at); }
+  void of(proto::Piece& m) { all(m.position, m.fingerprint, m.segment, m.bytes, m.offset); }
+  void of(proto::Batch& m) { all(m.kind, m.staged, m.number, m.pieces); }
+  void of(proto::Release& m) { all(m.batches); }
+  void of(proto::CreditWanted& m) { all(m.position); }
+  void of(proto::Rewritten& m) { all(m.file); }
   void of(proto::Credit& m) { all(m.limit, m.executed); }
-  void of(proto::Outcome& m) { all(m.call, m.error, m.subset, m.lengths); }
+  void of(proto::Outcome& m) { all(m.call, m.error, m.subset, m.lengths, m.most_rank_elements); }
   void of(proto::Step& m) { all(m.limit, m.accesses, m.abort); }
   void of(proto::Progress& m) { all(m.ready, m.retired, m.steps, m.frozen); }
   void of(proto::Footprint& m) { all(m.decomposition, m.rounds, m.writing, m.reading); }
@@ -53,7 +60,7 @@ struct Fields {
   void of(proto::Stop& m) { all(m.grace); }
 
   void of(proto::Call& m) { all(m.fingerprint, m.request); }
-  void of(proto::Decompose& m) { all(m.shape, m.rearranger); }
+  void of(proto::Decompose& m) { all(m.shape, m.rearranger, m.whole); }
   void of(proto::Free& m) { all(m.decomposition); }
   void of(proto::Open& m) { all(m.path, m.mode, m.options); }
   void of(proto::FileOptions& m) {
@@ -61,9 +68,11 @@ struct Fields {
   }
   void of(proto::Define& m) { all(m.file, m.definition); }
   void of(proto::Transfer& m) {
-    all(m.file, m.variable, m.record, m.decomposition, m.type, m.read_as, m.fill, m.name);
+    all(m.file, m.variable, m.record, m.decomposition, m.type, m.read_as, m.fill, m.name, m.owner, m.ahead);
   }
   void of(proto::GetAll& m) { all(m.file, m.variable, m.slab); }
+  void of(proto::GetAhead& m) { all(m.file, m.variables); }
+  void of(proto::CachedRead& m) { all(m.read, m.name, m.record); }
   void of(proto::PutAll& m) { all(m.file, m.variable, m.slab); }
   void of(proto::Settle& m) { all(m.file, m.how); }
   void of(proto::Leave& m) { all(m.finish); }
@@ -136,6 +145,7 @@ class Inventor : public Fields<Inventor> {
   void operator()(Rearranger& value) { value = up_to(Rearranger::subset); }
   void operator()(proto::Hello::Role& value) { value = up_to(proto::Hello::Role::observer); }
   void operator()(proto::Access::Kind& value) { value = up_to(proto::Access::Kind::taint); }
+  void operator()(proto::Batch::Kind& value) { value = up_to(proto::Batch::Kind::spill); }
   void operator()(proto::Settle::How& value) { value = up_to(proto::Settle::How::abandon); }
 
   void operator()(proto::Selection& value) {
@@ -163,8 +173,8 @@ class Inventor : public Fields<Inventor> {
   template <class T>
   void mend(T&) {}
   void mend(proto::Join& m) { m.rank %= m.size = dice_->between(1, proto::limits::ranks); }
-  void mend(proto::Terms& m) { m.round_elements |= 1U; }
-  void mend(proto::Piece& m) { m.bytes %= proto::limits::piece_elements * sizeof(double); }
+  void mend(proto::JobLimits& m) { m.round_elements |= 1U; }
+  void mend(proto::Piece& m) { m.bytes %= proto::limits::piece_bytes; }
   void mend(proto::Open& m) { m.path = "/data/" + std::to_string(dice_->bits()); }
   void mend(proto::Transfer& m) { m.fill = dice_->bytes(size_of(m.type)); }
   void mend(proto::Attribute& m) { m.bytes = dice_->bytes(dice_->below(4U) * size_of(m.type)); }

@@ -45,59 +45,55 @@ std::vector<Indices> random_maps(Dice& dice, std::uint64_t elements, std::uint32
 }
 
 Routes lay_routes(const proto::Shape& shape, const proto::Shares& shares,
-                  const std::vector<std::vector<Segment>>& by_home, bool subset) {
+                  const std::vector<std::vector<Segment>>& by_home, Route::Kind kind) {
   const std::vector<std::vector<Segment>> nothing(by_home.size());
   std::vector<Route::Survey> surveys(by_home.size(), {nothing, nothing});
+  const std::uint32_t copies =
+      kind == Route::Kind::whole ? proto::owners_of_whole_records(by_home.size()) : 1;
   for (std::uint32_t home = 0; home < by_home.size(); ++home) {
     for (const Segment& segment : by_home[home]) {
       surveys[home].to_owners.at(segment.owner).push_back(segment);
-      surveys[segment.owner].from_homes[home].push_back(segment);
+      for (std::uint32_t copy = 0; copy < copies; ++copy) {
+        surveys[segment.owner + copy].from_homes[home].push_back(segment);
+      }
     }
   }
   Routes routes;
   for (Route::Survey& survey : surveys) {
-    routes.push_back(std::make_shared<Route>(shape, shares, routes.size(), std::move(survey), subset));
+    routes.push_back(std::make_shared<Route>(shape, shares, routes.size(), std::move(survey), kind));
   }
   return routes;
 }
 
-namespace {
-
-void relay_to_or_from(std::uint32_t owner, const std::vector<const Route*>& routes, std::uint32_t round,
-                      const std::vector<std::byte*>& slots, std::size_t width, Towards towards) {
-  const Route::Round& plan = routes[owner]->round(round);
-  auto segment = plan.relayed.begin();
-  for (const Route::Relay& near : plan.homes) {
-    const std::vector<Route::Relay>& relays = routes[near.peer]->round(round).owners;
-    const auto far = std::ranges::find(relays, owner, &Route::Relay::peer);
-    if (far == relays.end() || far->elements != near.elements) {
-      throw std::logic_error("an owner expects what its home does not relay");
-    }
-    std::byte* const at_owner = slots[owner] + near.at * width;
-    std::byte* const at_home = slots[near.peer] + far->at * width;
-    if (towards == Towards::owners) {
-      std::memcpy(at_owner, at_home, near.elements * width);
-    }
-    for (std::uint64_t done = 0; done < near.elements; done += (*segment++)->cells.size()) {
-      if (towards == Towards::owners) {
-        (*segment)->cells.scatter(at_owner + done * width, slots[owner], width);
-      } else {
-        (*segment)->cells.gather(slots[owner], at_owner + done * width, width);
-      }
-    }
+void relay(const std::vector<server::Block*>& blocks, Towards towards) {
+  for (std::uint32_t owner = 0; owner < blocks.size(); ++owner) {
+    server::Block& block = *blocks[owner];
     if (towards == Towards::homes) {
-      std::memcpy(at_home, at_owner, near.elements * width);
+      block.gather_relayed();
+    }
+    for (const Route::Relay& near : block.plan().homes) {
+      const std::vector<Route::Relay>& relays = blocks[near.peer]->plan().owners;
+      const auto far = std::ranges::find(relays, owner, &Route::Relay::peer);
+      if (far == relays.end() || far->elements != near.elements) {
+        throw std::logic_error("an owner expects what its home does not relay");
+      }
+      std::byte* const at_owner = block.buffer() + near.at * block.width();
+      std::byte* const at_home = blocks[near.peer]->buffer() + far->at * block.width();
+      std::memcpy(towards == Towards::owners ? at_owner : at_home,
+                  towards == Towards::owners ? at_home : at_owner, near.elements * block.width());
     }
   }
 }
 
-}  // namespace
-
-void relay(const std::vector<const Route*>& routes, std::uint32_t round, const std::vector<std::byte*>& slots,
-           std::size_t width, Towards towards) {
-  for (std::uint32_t owner = 0; owner < routes.size(); ++owner) {
-    relay_to_or_from(owner, routes, round, slots, width, towards);
+std::string assembled(const server::Block& block, proto::Range elements, Dice& dice) {
+  std::string values;
+  for (std::uint64_t first = elements.begin, count = 0; first < elements.end; first += count) {
+    count = 1 + dice.below(elements.end - first);
+    std::vector<std::byte> part(count * block.width());  // exactly, for the sanitizers
+    block.assemble(first, count, part.data());
+    values.append(reinterpret_cast<const char*>(part.data()), part.size());
   }
+  return values;
 }
 
 }  // namespace millrace::test

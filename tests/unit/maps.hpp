@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/rearrange/route.hpp"
+#include "server/rearrange/block.hpp"
 #include "tests/unit/dice.hpp"
 
 namespace millrace::test {
@@ -21,12 +21,14 @@ std::vector<Indices> random_maps(Dice& dice, std::uint64_t elements, std::uint32
 
 // `by_home` has the segments of each aggregator's own ranks.
 Routes lay_routes(const proto::Shape& shape, const proto::Shares& shares,
-                  const std::vector<std::vector<proto::Segment>>& by_home, bool subset);
+                  const std::vector<std::vector<proto::Segment>>& by_home, server::Route::Kind kind);
 
-// Moves one round of a subset route between the homes' and the owners' slots, as the routes direct. Throws if
-// the two ends of a relay do not match.
+// Moves one round of a subset route between the homes' and the owners' blocks, one for each aggregator, as
+// the routes direct. Throws if the two ends of a relay do not match.
 enum class Towards : std::uint8_t { owners, homes };
-void relay(const std::vector<const server::Route*>& routes, std::uint32_t round,
-           const std::vector<std::byte*>& slots, std::size_t width, Towards towards);
+void relay(const std::vector<server::Block*>& blocks, Towards towards);
+
+// The values of a written block, assembled in parts of any length.
+std::string assembled(const server::Block& block, proto::Range elements, Dice& dice);
 
 }  // namespace millrace::test

@@ -1,6 +1,7 @@
 // Where each element goes: shares, a rank's segments, routes, writers, and the budget that sizes them.
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <numeric>
 
@@ -158,7 +159,8 @@ struct Routed {
         each.local.gather(reinterpret_cast<const std::byte*>(maps[rank].data()), raw(packed), 8);
       }
     }
-    routes = lay_routes(shape, shares, by_home, subset || dice.one_in(2));
+    routes =
+        lay_routes(shape, shares, by_home, subset || dice.one_in(2) ? Route::Kind::subset : Route::Kind::box);
     for (const auto& route : routes) {
       if (route->subset() && !subset) {
         route->become_box();
@@ -166,38 +168,28 @@ struct Routed {
     }
   }
 
-  // Brings one round's pieces to the slots, or compares them with what the slots would send back.
-  void pass(std::uint32_t round, std::vector<Indices>& slots, Towards towards) {
-    std::vector<const Route*> views;
-    std::vector<std::byte*> memory;
-    for (std::size_t aggregator = 0; aggregator < routes.size(); ++aggregator) {
-      views.push_back(routes[aggregator].get());
-      memory.push_back(raw(slots[aggregator]));
+  // One round's blocks, for each aggregator. Holes are -1.
+  std::vector<Block*> blocks(std::uint32_t round, bool reading) {
+    const auto call = std::make_shared<const Call>(
+        Call{0, Transfer{.type = Type::int64,
+                         .read_as = reading ? std::optional(Type::int64) : std::nullopt,
+                         .fill = std::string(8, '\xff')}});
+    std::vector<Block*> made;
+    for (const auto& route : routes) {
+      made.push_back(&all_blocks.emplace_back(call, route, round, arena));
     }
-    if (towards == Towards::homes) {
-      relay(views, round, memory, 8, towards);
-    }
+    return made;
+  }
+
+  // Calls `visit(block, arrival, packed)` for each piece of the round, where it arrives.
+  template <class Visit>
+  void for_each_piece(std::uint32_t round, const std::vector<Block*>& blocks, Visit visit) {
     for (auto& [segment, packed] : pieces) {
-      if (segment.round != round) {
-        continue;
+      if (segment.round == round) {
+        Block& block = *blocks[subset ? homes[segment.rank] : segment.owner];
+        const auto bytes = static_cast<std::uint32_t>(packed.size() * 8);
+        visit(block, block.note(segment.rank, {.segment = segment.index, .bytes = bytes}), packed);
       }
-      const std::uint32_t to = subset ? homes[segment.rank] : segment.owner;
-      const Route::Arrival* arrival = routes[to]->arrival(segment.rank, segment.index);
-      ASSERT_TRUE(arrival != nullptr && arrival->round == round && arrival->elements == packed.size());
-      ASSERT_EQ(routes[to]->round(round).senders.at(arrival->ordinal), segment.rank);
-      const auto length = static_cast<std::uint32_t>(packed.size());
-      const Selection cells =
-          arrival->at ? Selection({proto::Run{*arrival->at, 0, length}}) : *arrival->cells;
-      if (towards == Towards::owners) {
-        cells.scatter(raw(packed), memory[to], 8);
-      } else {
-        Indices reply(length);
-        cells.gather(memory[to], raw(reply), 8);
-        ASSERT_EQ(reply, packed);
-      }
-    }
-    if (towards == Towards::owners) {
-      relay(views, round, memory, 8, towards);
     }
   }
 
@@ -206,6 +198,8 @@ struct Routed {
   std::vector<std::uint32_t> homes;
   std::vector<std::pair<Segment, Indices>> pieces;
   Routes routes;
+  Arena arena{1U << 20, Arena::Sharing::none};
+  std::deque<Block> all_blocks;
 };
 
 TEST(Routes, CarryEveryElementToItsBlockAndBack) {
@@ -222,24 +216,39 @@ TEST(Routes, CarryEveryElementToItsBlockAndBack) {
     }
     Routed routed(dice, shape, maps);
     for (std::uint32_t round = 0; round < routed.shares.rounds(); ++round) {
-      std::vector<Indices> slots;
-      for (const auto& route : routed.routes) {
-        ASSERT_FALSE(route->overlap());
-        ASSERT_LE(route->slot_elements(round), route->peak_elements()[0]);
-        slots.emplace_back(route->slot_elements(round), -1);
+      const std::vector<Block*> written = routed.blocks(round, false);
+      const std::vector<Block*> read = routed.blocks(round, true);
+      routed.for_each_piece(
+          round, written, [&](Block& block, const Route::Arrival& arrival, Indices& packed) {
+            dice.one_in(2) ? block.copy(arrival, raw(packed)) : void(block.borrow(arrival, raw(packed)));
+          });
+      relay(written, Towards::owners);
+      for (std::size_t owner = 0; owner < written.size(); ++owner) {
+        const Route& route = *routed.routes[owner];
+        const Range block = route.block(round);
+        const std::string wanted(reinterpret_cast<const char*>(expected.data() + block.begin),
+                                 block.size() * 8);
+        ASSERT_TRUE(!route.overlap() && written[owner]->complete());
+        ASSERT_LE(route.buffer_elements(round), route.peak_elements()[0]);
+        ASSERT_TRUE(assembled(*written[owner], block, dice) == wanted);
+        wanted.copy(reinterpret_cast<char*>(read[owner]->buffer()), wanted.size());
       }
-      routed.pass(round, slots, Towards::owners);
-      for (std::size_t owner = 0; owner < slots.size(); ++owner) {
-        const Range block = routed.routes[owner]->block(round);
-        const Indices wanted(expected.begin() + block.begin, expected.begin() + block.end);
-        ASSERT_EQ(Indices(slots[owner].begin(), slots[owner].begin() + block.size()), wanted);
-        ASSERT_TRUE(block.empty() ||
-                    routed.routes[owner]->round(round).holes == (std::ranges::min(wanted) < 0));
-        std::fill(slots[owner].begin() + block.size(), slots[owner].end(), -2);
-      }
-      routed.pass(round, slots, Towards::homes);
+      relay(read, Towards::homes);
+      routed.for_each_piece(round, read, [](Block& block, const Route::Arrival& arrival, Indices& packed) {
+        Indices reply(packed.size());
+        block.gather(arrival, raw(reply));
+        ASSERT_EQ(reply, packed);
+      });
     }
   });
+}
+
+TEST(Routes, RefuseToWriteWithAMapThatIsNotSorted) {
+  const Shape shape{4};
+  const Routes routes =
+      lay_routes(shape, Shares(shape, 1), {{{.cells = Selection(std::vector{3U, 1U})}}}, Route::Kind::box);
+  ASSERT_TRUE(routes[0]->overlap());
+  EXPECT_TRUE(refuses([&] { throw Error(*routes[0]->overlap()); }, "not sorted"));
 }
 
 TEST(Routes, NameTheRanksThatHoldOneIndex) {
@@ -263,18 +272,22 @@ TEST(Routes, NameTheRanksThatHoldOneIndex) {
   });
 }
 
-// Records of several variables: interleaved in a classic file, or each chunked in a space of its own.
-struct Batch {
-  explicit Batch(Dice& dice) : aggregators(dice.between(1, 5)), rotation(dice.below(100U)) {
+// Records of several variables, cut or whole: interleaved in a classic file, or each chunked in a space of
+// its own.
+struct Records {
+  explicit Records(Dice& dice) : aggregators(dice.between(1, 5)), rotation(dice.below(100U)) {
     const auto stripe = dice.pick<std::uint64_t>({1, 64, 100, 512, 4096});
     const bool chunked = dice.one_in(3);
+    const bool mixed = dice.one_in(2);
     std::uint64_t origin = 4 * dice.below(300U);
     std::vector<Load> variables(dice.between(1, 4));
     shares.reserve(variables.size());
     for (Load& load : variables) {
       const Shape shape{dice.between(1, 5), dice.between(0, 8), dice.between(1, dice.pick({3U, 40U}))};
       load.variable = static_cast<VariableId>(shares.size());
-      load.shares = &shares.emplace_back(random_shares(dice, shape, aggregators));
+      load.owner = !mixed || !dice.one_in(2) ? std::nullopt : std::optional(dice.below(aggregators));
+      load.shares =
+          &shares.emplace_back(load.owner ? Shares(shape, 1) : random_shares(dice, shape, aggregators));
       load.width = dice.pick({1, 2, 4, 8});
       load.layout = {.origin = origin, .cell = stripe};
       const std::uint64_t bytes = element_count(shape) * load.width;
@@ -310,12 +323,12 @@ struct Batch {
 // An element that straddles two stripes counts to the one in which it begins.
 TEST(Writers, EveryElementAndEveryStripeOrChunkHasOne) {
   for_each_seed(200, [](Dice& dice) {
-    const Batch batch(dice);
+    const Records batch(dice);
     std::map<std::array<std::uint64_t, 3>, std::uint32_t> writer_of_cell;
     for (const Load& load : batch.loads) {
       const Layout& layout = load.layout;
       std::uint64_t next = 0;
-      for (const auto& [elements, writer] : writers_of(load, batch.rotation)) {
+      for (const auto& [elements, writer] : writers_of(load, batch.aggregators, batch.rotation)) {
         ASSERT_TRUE(elements.begin == next && !elements.empty() && writer < batch.aggregators);
         ASSERT_EQ(writer, layout.only_writer.value_or(writer));
         next = elements.end;
@@ -336,7 +349,7 @@ TEST(Writers, ALargeRecordMostlyStaysWithItsOwners) {
     const Load load{
         .layout = {.origin = dice.below(1U << 20), .cell = 1 << 16}, .width = 4, .shares = &shares};
     std::uint64_t moved = shares.elements();
-    for (const auto& [elements, writer] : writers_of(load, dice.below(8U))) {
+    for (const auto& [elements, writer] : writers_of(load, shares.aggregators(), dice.below(8U))) {
       const Range own = shares.share(writer);
       const Range kept{std::max(own.begin, elements.begin), std::min(own.end, elements.end)};
       moved -= kept.empty() ? 0 : kept.size();
@@ -351,7 +364,7 @@ TEST(Writers, SmallVariablesAreSpreadEvenly) {
   for (std::uint64_t variable = 0; variable < 400; ++variable) {
     const Load load{
         .layout = {.origin = 1000 + variable * 866 * 4, .cell = 1 << 16}, .width = 4, .shares = &shares};
-    for (const auto& [elements, writer] : writers_of(load, 3)) {
+    for (const auto& [elements, writer] : writers_of(load, 4, 3)) {
       elements_of[writer] += elements.size();
     }
   }
@@ -363,29 +376,31 @@ std::vector<std::uint64_t> between(const Wave& wave, std::uint32_t owner, std::u
   std::vector<std::uint64_t> parcels;
   for (const Move& move : wave.moves) {
     if (move.owner == owner && move.writer == writer) {
-      parcels.insert(parcels.end(), {move.load, move.round, move.elements.begin, move.elements.end});
+      parcels.insert(parcels.end(), {move.load, move.round, move.elements.begin, move.elements.end,
+                                     move.at_owner, move.at_writer});
     }
   }
   return parcels;
 }
 
 // Notes the writer of each element that `writer` stores in this wave.
-void check_wave(const Batch& batch, const Wave& wave, std::uint32_t writer, std::uint64_t capacity,
+void check_wave(const Records& batch, const Wave& wave, std::uint32_t writer, std::uint64_t capacity,
                 std::vector<Indices>& writers) {
   std::uint64_t staged = 0;
   for (const Move& move : wave.moves) {
     const Load& load = batch.loads[move.load];
-    const Range block = load.shares->block(move.owner, move.round);
+    const Range block = load.shares->block(load.owner ? 0 : move.owner, move.round);
     ASSERT_TRUE(block.begin <= move.elements.begin && !move.elements.empty() &&
                 move.elements.end <= block.end);
     ASSERT_TRUE(std::ranges::binary_search(wave.variables, load.variable));
-    ASSERT_TRUE(move.staged_at || move.owner == move.writer);
+    ASSERT_EQ(move.owner, load.owner.value_or(move.owner));
+    if (move.travels()) {
+      const std::uint64_t at = move.writer == writer ? move.at_writer : move.at_owner;
+      ASSERT_TRUE(at >= staged && at % load.width == 0);
+      staged = at + move.elements.size() * load.width;
+    }
     if (move.writer != writer) {
       continue;
-    }
-    if (move.staged_at) {
-      ASSERT_TRUE(*move.staged_at >= staged && *move.staged_at % load.width == 0);
-      staged = *move.staged_at + move.elements.size() * load.width;
     }
     for (std::uint64_t element = move.elements.begin; element < move.elements.end; ++element) {
       std::int64_t& noted = writers[move.load][element];
@@ -397,13 +412,13 @@ void check_wave(const Batch& batch, const Wave& wave, std::uint32_t writer, std:
 
 TEST(Writers, WavesDeliverEachElementOnceWithinTheExchangeBuffer) {
   for_each_seed(80, [](Dice& dice) {
-    const Batch batch(dice);
+    const Records batch(dice);
     const auto capacity = dice.pick<std::uint64_t>({64, 1001, 1 << 20});
     std::vector<Indices> writers;
     std::vector<Indices> expected;
     for (const Load& load : batch.loads) {
       Indices& of_load = expected.emplace_back(writers.emplace_back(load.shares->elements(), -1));
-      for (const auto& [elements, writer] : writers_of(load, batch.rotation)) {
+      for (const auto& [elements, writer] : writers_of(load, batch.aggregators, batch.rotation)) {
         for (std::uint64_t element = elements.begin; element < elements.end; ++element) {
           const std::uint32_t round = load.shares->round_of(element);
           of_load[element] = round >= load.first_round && round < load.end_round ? std::int64_t{writer} : -1;
@@ -412,7 +427,7 @@ TEST(Writers, WavesDeliverEachElementOnceWithinTheExchangeBuffer) {
     }
     std::vector<std::vector<Wave>> plans;
     for (std::uint32_t aggregator = 0; aggregator < batch.aggregators; ++aggregator) {
-      plans.push_back(plan_waves(batch.loads, aggregator, capacity, batch.rotation));
+      plans.push_back(plan_waves(batch.loads, aggregator, batch.aggregators, capacity, batch.rotation));
       ASSERT_EQ(plans.back().size(), plans.front().size());
     }
     for (std::size_t wave = 0; wave < plans[0].size(); ++wave) {
@@ -439,7 +454,7 @@ TEST(Budget, SharesAndLoansNeverPassTheInputMemory) {
     for (int turn = 0; turn < 200; ++turn) {
       const JobId job{dice.below(most_jobs + 2)};
       if (!jobs.contains(job)) {
-        const std::optional<Terms> terms = budget.admit(job, dice.between(1, 1000));
+        const std::optional<JobLimits> terms = budget.admit(job, dice.between(1, 1000));
         ASSERT_EQ(terms.has_value(), jobs.size() < most_jobs);
         if (terms) {
           ASSERT_LE(3 * terms->round_elements * sizeof(double), terms->share);

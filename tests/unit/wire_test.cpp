@@ -73,7 +73,7 @@ TEST(Codec, NamesWhatIsWrongWithAPacket) {
   EXPECT_TRUE(refuses([] { decode_bytes(""); }, "protocol version 0"));
   EXPECT_TRUE(refuses(of({{}, Status{}, Bytes::of("left behind")}), "payload is missing"));
   EXPECT_TRUE(refuses(of({.body = Join{"job", 4, 4}}), "beyond the limits"));
-  EXPECT_TRUE(refuses(of({.body = Piece{.bytes = UINT32_MAX}}), "beyond the limit"));
+  EXPECT_TRUE(refuses(of({.body = Batch{.pieces = {{.bytes = UINT32_MAX}}}}), "beyond the limit"));
   EXPECT_TRUE(refuses(of({.body = MapPart{{Segment{}}}}), "either runs or offsets"));
   EXPECT_TRUE(refuses(call(Open{"relative.nc"}), "path"));
   EXPECT_TRUE(refuses(call(Transfer{.fill = "short"}), "fill value"));
@@ -111,14 +111,14 @@ TEST(Fingerprints, CoverWhatRanksMustAgreeOnAndNothingElse) {
   EXPECT_EQ(kind_of(fingerprint(Define{{}, RemoveAttribute{}})), "remove_attribute");
 }
 
-// One end of a link. It sends numbered pieces, and checks those that it gets.
+// One end of a link. It sends numbered batches, and checks those that it gets.
 struct Speaker {
   static std::string payload_of(std::uint32_t number) {
     return std::string(number % 50 == 7 ? 300000 : number % 3, static_cast<char>(number));
   }
 
   void say() {
-    link.send({JobId{1}, Piece{.segment = said}, Bytes::of(payload_of(said))});
+    link.send({JobId{1}, Batch{.number = said}, Bytes::of(payload_of(said))});
     ++said;
   }
 
@@ -131,11 +131,11 @@ struct Speaker {
   void hear(Speaker& other, std::size_t which = 0) {
     const Link::Arrival arrival = link.receive(decode_packet(other.wire[which]));
     for (const Message& message : arrival.messages) {
-      ASSERT_EQ(std::get<Piece>(message.body).segment, heard);
+      ASSERT_EQ(std::get<Batch>(message.body).number, heard);
       ASSERT_TRUE(message.payload.text() == payload_of(heard++));
     }
-    for (const auto& [job, piece] : arrival.delivered) {
-      ASSERT_EQ(piece.segment, delivered++);
+    for (const Link::Receipt& receipt : arrival.delivered) {
+      ASSERT_EQ(receipt.had_payload, !payload_of(delivered++).empty());
     }
     ASSERT_LE(delivered, other.heard);
   }
@@ -238,12 +238,12 @@ TEST(Link, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
   EXPECT_TRUE(ends[0].link.settled());
 }
 
-TEST(Link, DropsThePayloadsOfPiecesAndNoOthers) {
+TEST(Link, DropsThePayloadsOfBatchesAndNoOthers) {
   Link link;
   const Bytes values = Bytes::of("values");
   link.send({{}, Outcome{}, Bytes::of("schema")});
-  link.send({{}, Piece{}, values});
-  link.drop_pieces();
+  link.send({{}, Batch{}, values});
+  link.drop_values();
   EXPECT_EQ(values.owner.use_count(), 1);
   const Envelope sent = decode_packet(link.take_packets().at(0));
   EXPECT_EQ(sent.messages.at(0).payload.text(), "schema");

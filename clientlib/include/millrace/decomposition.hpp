@@ -60,6 +60,7 @@ class MILLRACE_API Decomposition {
   void free();
 
  private:
+  friend class File;
   friend class Variable;
   std::shared_ptr<detail::DecompositionState> state_;
 };

@@ -37,6 +37,10 @@ struct OpenOptions {
   Mode mode = Mode::read;
   std::uint64_t stripe_size = 0;
   std::map<std::string, std::string> hints;
+
+  // With Mode::read: fetch what the model is likely to read next. A read or a get_all whose values have
+  // arrived is then a local copy, and does not wait for the other ranks.
+  bool read_ahead = false;
 };
 
 // All but the fill value need netCDF-4.
@@ -141,7 +145,7 @@ class MILLRACE_API Variable : public Attributes {
   // A record number is required exactly when the variable has records.
   void write(const Decomposition& decomposition, Input values, std::optional<std::int64_t> record = {});
 
-  // Waits for all ranks. Skipped elements and halos keep their values.
+  // Waits for all ranks, unless the values were fetched ahead. Skipped elements and halos keep their values.
   void read(const Decomposition& decomposition, Output values, std::optional<std::int64_t> record = {}) const;
 
   // Independent: any one rank may call these. Text shorter than its slab is padded with NULs.
@@ -211,6 +215,11 @@ class MILLRACE_API File : public Attributes {
   Group group(std::string_view name) const;
   Dimension dimension(std::string_view name) const;
   Variable variable(std::string_view name) const;
+
+  // Starts to fetch this record of every variable that fits the decomposition, or without a record every such
+  // variable that has none, as far as half of the staging holds them. Reading one of them with this
+  // decomposition is then a local copy. It does nothing past the last record, or if the file is writable.
+  void prefetch(const Decomposition& decomposition, std::optional<std::int64_t> record = {});
 
   // Waits until the server has carried out every call so far, and throws the file's failure if it has one.
   // It flushes nothing: use it after create() to learn at once that a directory is missing.

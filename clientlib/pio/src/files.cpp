@@ -100,8 +100,8 @@ int PIOc_openfile(int iosysid, int* ncid, int* iotype, const char* path, int mod
     check_arguments(ncid, iotype, path);
     await_closings(path);
     const bool writable = (mode & PIO_WRITE) != 0;
-    File file =
-        system.job().open(path, {.mode = writable ? Mode::append : Mode::read, .hints = system.hints});
+    File file = system.job().open(
+        path, {.mode = writable ? Mode::append : Mode::read, .hints = system.hints, .read_ahead = true});
     *ncid = enter({.system = &system, .handle = std::move(file), .writable = writable, .defining = false});
   });
 }

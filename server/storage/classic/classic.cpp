@@ -8,6 +8,7 @@
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
 #include "server/storage/backend.hpp"
+#include "server/storage/classic/direct.hpp"
 #include "server/storage/classic/geometry.hpp"
 #include "server/storage/classic/header.hpp"
 #include "server/storage/classic/outline.hpp"
@@ -20,10 +21,20 @@ namespace {
 
 constexpr std::uint64_t data_alignment = 512;
 
+// What the files of one driver share.
+struct Shared {
+  std::vector<std::byte> buffer;
+  bool wedged = false;
+};
+
 class ClassicBackend final : public Backend {
  public:
-  ClassicBackend(const Team& team, const BackendOptions& options, const proto::Schema& schema, bool& wedged)
-      : team_(team), schema_(schema), dataset_(team, options, wedged), reservation_(team, options.name) {}
+  ClassicBackend(const Team& team, const BackendOptions& options, const proto::Schema& schema, Shared& shared)
+      : team_(team),
+        schema_(schema),
+        buffer_(shared.buffer),
+        dataset_(team, options, shared.wedged),
+        reservation_(team, options.name) {}
 
   void create() { dataset_.create(); }
   void open(proto::Schema& schema);
@@ -50,13 +61,15 @@ class ClassicBackend final : public Backend {
   void check_intact() const;
   void check_length(std::uint64_t needed) const;
   void writing(const std::function<void()>& work);
-  void prepare_reading(std::uint64_t end);
+  void write_directly(std::span<const Extent> mine);
+  void prepare_reading();
   std::uint64_t stored_records() const;
   void settle();
   void withdraw_unflushed_records() const;
 
   const Team& team_;
   const proto::Schema& schema_;
+  std::vector<std::byte>& buffer_;
   Dataset dataset_;
   Reservation reservation_;
   Header header_;
@@ -219,7 +232,21 @@ void ClassicBackend::writing(const std::function<void()>& work) {
 }
 
 void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
-  writing([&] { transfer_extents(dataset_, schema_, geometry_, Direction::write, mine); });
+  writing([&] {
+    if (dataset_.collective()) {
+      transfer_extents(dataset_, schema_, geometry_, Direction::write, mine);
+    } else {
+      team_.together([&] { write_directly(mine); });
+    }
+  });
+}
+
+// Records lie behind everything else, so the last extent is of the last record.
+void ClassicBackend::write_directly(std::span<const Extent> mine) {
+  DirectTransfer(dataset_, schema_, geometry_, buffer_).write(mine);
+  if (!mine.empty() && schema_.has_records(mine.back().variable) && mine.back().record >= stored_records()) {
+    count_record(dataset_, schema_, mine.back());
+  }
 }
 
 void ClassicBackend::put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) {
@@ -230,24 +257,36 @@ void ClassicBackend::put(proto::VariableId variable, const proto::Slab& slab, st
   });
 }
 
-// MPI-IO does not take reading past the end for an error.
-void ClassicBackend::prepare_reading(std::uint64_t end) {
+void ClassicBackend::prepare_reading() {
   check_intact();
   if (!settled_) {
     settle();
   }
-  team_.together([&] { check_length(end); });
 }
 
 void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
+  prepare_reading();
   const Extent last = mine.empty() ? Extent() : mine.back();
-  prepare_reading(mine.empty() ? 0
-                               : geometry_.address({last.variable, last.record, last.first + last.count}));
-  transfer_extents(dataset_, schema_, geometry_, Direction::read, mine);
+  const std::uint64_t end =
+      mine.empty() ? 0 : geometry_.address({last.variable, last.record, last.first + last.count});
+  if (dataset_.collective()) {
+    team_.together([&] { check_length(end); });
+    transfer_extents(dataset_, schema_, geometry_, Direction::read, mine);
+    return;
+  }
+  team_.together([&] {
+    if (!DirectTransfer(dataset_, schema_, geometry_, buffer_).read(mine)) {
+      check_length(end);
+      proto::fail(ErrorCode::storage, "cannot read '", options().name,
+                  "': the file system ends it before byte ", end);
+    }
+  });
 }
 
 std::string ClassicBackend::get(proto::VariableId variable, const proto::Slab& slab) {
-  prepare_reading(stored_size_);
+  prepare_reading();
+  team_.together(
+      [&] { check_length(stored_size_); });  // MPI-IO does not take reading past the end for an error
   const std::uint64_t bytes = proto::element_count(slab.count) * geometry_.element_bytes(variable);
   std::string values(team_.rank() == 0 ? bytes : 0, '\0');
   transfer_slab(dataset_, schema_, Direction::read, variable, slab,
@@ -341,22 +380,22 @@ class ClassicDriver final : public Driver {
   explicit ClassicDriver(const Team& team) : team_(team) {}
 
   std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
-    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, wedged_);
+    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, shared_);
     backend->create();
     return backend;
   }
 
   std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) override {
-    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, wedged_);
+    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, shared_);
     backend->open(schema);
     return backend;
   }
 
-  bool wedged() const override { return wedged_; }
+  bool wedged() const override { return shared_.wedged; }
 
  private:
   const Team& team_;
-  bool wedged_ = false;
+  Shared shared_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <pnetcdf.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "proto/errors.hpp"
@@ -12,6 +13,10 @@ namespace {
 
 constexpr std::size_t most_extents = 4096;  // in one wait, for each of which PnetCDF allocates
 
+std::string verb_of(Direction direction) {
+  return direction == Direction::write ? "write" : "read";
+}
+
 // The requests of one wait. A failure is kept until all waits are over, so that none misses a collective.
 class Requests {
  public:
@@ -19,6 +24,7 @@ class Requests {
       : dataset_(dataset), schema_(schema), direction_(direction) {}
 
   bool failed() const { return failure_.has_value(); }
+  const std::optional<Error>& failure() const { return failure_; }
 
   void post(proto::VariableId variable, const proto::Slab& slab, std::byte* values) {
     const std::vector<MPI_Offset> start(slab.start.begin(), slab.start.end());
@@ -72,20 +78,10 @@ class Requests {
       return;
     }
     try {
-      dataset_.check(status, action());
+      dataset_.check(status, first_ ? action_on(schema_, direction_, *first_, last_) : verb_of(direction_));
     } catch (const Error& error) {
       failure_ = error;
     }
-  }
-
-  std::string action() const {
-    std::string text = direction_ == Direction::write ? "write" : "read";
-    if (first_ && *first_ == last_) {
-      text += " variable '" + schema_[last_].name + "' of";
-    } else if (first_) {
-      text += " variables '" + schema_[*first_].name + "' to '" + schema_[last_].name + "' of";
-    }
-    return text;
   }
 
   const Dataset& dataset_;
@@ -105,9 +101,9 @@ std::vector<std::vector<Extent>> plan_waits(const Geometry& geometry, std::span<
   for (Extent rest : extents) {
     const std::uint64_t element_bytes = geometry.element_bytes(rest.variable);
     while (rest.count > 0) {
-      Extent piece = rest;
       const std::uint64_t to_boundary = most_bytes - geometry.address(rest) % most_bytes;
-      piece.count = std::min(rest.count, proto::divide_up(to_boundary, element_bytes));
+      const Extent piece =
+          rest.part(0, std::min(rest.count, proto::divide_up(to_boundary, element_bytes)), element_bytes);
       const std::uint64_t bytes = piece.count * element_bytes;
       if (bytes > room || waits.back().size() == most_extents) {
         waits.emplace_back();
@@ -115,9 +111,7 @@ std::vector<std::vector<Extent>> plan_waits(const Geometry& geometry, std::span<
       }
       waits.back().push_back(piece);
       room -= bytes;
-      rest.first += piece.count;
-      rest.count -= piece.count;
-      rest.data += bytes;
+      rest = rest.part(piece.count, rest.count - piece.count, element_bytes);
     }
   }
   return waits;
@@ -125,17 +119,40 @@ std::vector<std::vector<Extent>> plan_waits(const Geometry& geometry, std::span<
 
 }  // namespace
 
+std::string action_on(const proto::Schema& schema, Direction direction, proto::VariableId first,
+                      proto::VariableId last) {
+  return verb_of(direction) +
+         (first == last ? " variable '" : " variables '" + schema[first].name + "' to '") +
+         schema[last].name + "' of";
+}
+
+void count_record(const Dataset& dataset, const proto::Schema& schema, const Extent& extent) {
+  const std::size_t width = size_of(schema[extent.variable].type);
+  std::array<std::byte, sizeof(double)> value{};
+  const Extent last = extent.part(extent.count - 1, 1, width);
+  last.copy_to(value.data(), width);
+  Requests requests(dataset, schema, Direction::write);
+  requests.post({last.variable, last.record, last.first, 1, value.data()});
+  requests.wait();
+  if (requests.failed()) {
+    throw Error(*requests.failure());
+  }
+}
+
 void transfer_extents(const Dataset& dataset, const proto::Schema& schema, const Geometry& geometry,
                       Direction direction, std::span<const Extent> mine) {
   auto waits = plan_waits(geometry, mine, wait_bytes(dataset.options()));
-  if (dataset.collective()) {
-    std::uint64_t most = waits.size();
-    dataset.team().maximum({&most, 1});
-    waits.resize(most);
-  }
+  std::uint64_t most = waits.size();
+  dataset.team().maximum({&most, 1});
+  waits.resize(most);
   Requests requests(dataset, schema, direction);
-  for (const std::vector<Extent>& extents : waits) {
-    for (const Extent& extent : extents) {
+  for (std::vector<Extent>& extents : waits) {
+    std::vector<std::vector<std::byte>> assembled;
+    for (Extent& extent : extents) {
+      if (const std::size_t width = geometry.element_bytes(extent.variable); extent.source != nullptr) {
+        extent.copy_to(assembled.emplace_back(extent.count * width).data(), width);
+        extent.data = assembled.back().data();
+      }
       if (!requests.failed()) {
         requests.post(extent);
       }

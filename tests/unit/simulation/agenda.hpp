@@ -78,33 +78,24 @@ class Thread {
   bool woken_ = false;
 };
 
-// One end of a connection. When that breaks, any number of packets are lost before it is made again.
-class Socket {
+// One direction of a connection. When that breaks, any number of packets are lost before it is made again.
+class Wire {
  public:
-  using Listener = std::function<void(proto::Link::Arrival)>;
+  using Receiver = std::function<void(proto::Packet)>;
 
-  Socket(Agenda& agenda, Listener listener) : agenda_(agenda), listener_(std::move(listener)) {}
+  Wire(Agenda& agenda, Receiver receiver) : agenda_(agenda), receiver_(std::move(receiver)) {}
 
-  void connect(Socket& other) {
-    peer_ = &other;
-    other.peer_ = this;
+  void send(proto::Packet packet) {
+    copy_frames(packet, true);
+    packets_.push_back(std::move(packet));
+    thread_.wake();
   }
 
-  void flush() {
-    for (proto::Packet& packet : link.take_packets()) {
-      copy_frames(packet, true);
-      peer_->inbound_.push_back(std::move(packet));
-      peer_->wire_.wake();
-    }
-  }
+  // The sender has ended. Some of what it sent may still arrive.
+  void cut() { packets_.resize(agenda_.dice.below(packets_.size() + 1)); }
 
-  // Some of what it has sent may still arrive.
-  void close() {
-    closed_ = true;
-    peer_->inbound_.resize(agenda_.dice.below(peer_->inbound_.size() + 1));
-  }
-
-  proto::Link link;
+  // Nothing more arrives.
+  void close() { closed_ = true; }
 
  private:
   // Frames without an owner lie in a staging buffer. They are read as late as possible, to catch its reuse.
@@ -116,28 +107,27 @@ class Socket {
     }
   }
 
-  void receive() {
-    if (closed_ || inbound_.empty()) {
+  void deliver() {
+    if (closed_ || packets_.empty()) {
       return;
     }
-    wire_.wake();
+    thread_.wake();
     if (agenda_.packets_per_break > 0 && agenda_.dice.one_in(agenda_.packets_per_break)) {
-      inbound_.erase(inbound_.begin(), inbound_.begin() + agenda_.dice.between(1, inbound_.size()));
+      packets_.erase(packets_.begin(), packets_.begin() + agenda_.dice.between(1, packets_.size()));
       agenda_.packets_were_lost = true;
       ++agenda_.tally["reconnects"];
       return;
     }
-    proto::Packet packet = std::move(inbound_.front());
-    inbound_.pop_front();
+    proto::Packet packet = std::move(packets_.front());
+    packets_.pop_front();
     copy_frames(packet, false);
-    listener_(link.receive(proto::decode_packet(std::move(packet))));
+    receiver_(std::move(packet));
   }
 
   Agenda& agenda_;
-  Listener listener_;
-  Socket* peer_ = nullptr;
-  std::deque<proto::Packet> inbound_;
-  Thread wire_{agenda_, [this] { receive(); }};
+  Receiver receiver_;
+  std::deque<proto::Packet> packets_;
+  Thread thread_{agenda_, [this] { deliver(); }};
   bool closed_ = false;
 };
 

@@ -1,5 +1,5 @@
 // A whole server and its jobs in one thread, replayed from a seed: simulation [SEEDS [FIRST]].
-// The outboxes, links, codec, jobs, routes, budget and sequencer are the product's own.
+// The outboxes, links, codec, aggregators, jobs, blocks and sequencer are the product's own.
 #include <algorithm>
 #include <iostream>
 
@@ -23,9 +23,11 @@ class World {
   World(std::uint64_t seed, Tally& tally) : agenda_(seed, tally) {
     // Budgets below the least that a user may set make small arrays take many rounds.
     const server::Settings settings{.memory = dice_.pick<std::uint64_t>({4096, 16384, 65536, 1U << 20}),
-                                    .jobs = dice_.pick<std::uint32_t>({1, 2, 3, 3, 8})};
+                                    .jobs = dice_.pick<std::uint32_t>({1, 2, 3, 3, 8}),
+                                    .timeout = std::chrono::hours(1000)};
     for (std::uint32_t index = 0; index < aggregators_; ++index) {
-      nodes_.emplace_back(agenda_, settings, aggregators_, *storage_, index == 0 ? nullptr : &nodes_[0]);
+      nodes_.emplace_back(agenda_, settings, index, aggregators_, *storage_,
+                          index == 0 ? nullptr : &nodes_[0]);
     }
     for (const Script& script : scripts_) {
       std::deque<Rank>& ranks = jobs_.emplace_back();
@@ -33,6 +35,7 @@ class World {
         ranks.emplace_back(agenda_, script, rank, nodes_);
       }
     }
+    agenda_.tally["servers with over 32 aggregators"] += aggregators_ > 32 ? 1 : 0;
     if (stopped_) {
       agenda_.after(dice_.below(50000), [this] { nodes_[dice_.below(aggregators_)].stop(); });
     }
@@ -79,9 +82,9 @@ class World {
     for (int pings = 2, rounds = 0; pings > 0 && packets_per_break > 0; --pings) {
       // Among many links, some ping is lost in nearly every round. So in the end the connections hold.
       agenda_.packets_per_break = ++rounds > 100 ? 0 : packets_per_break;
-      std::ranges::for_each(nodes_, &Node::tend);
+      std::ranges::for_each(nodes_, &Node::ping);
       for (std::deque<Rank>& ranks : jobs_) {
-        std::ranges::for_each(ranks, &Rank::tend);
+        std::ranges::for_each(ranks, &Rank::ping);
       }
       agenda_.run_until_quiet();
       pings = std::exchange(agenda_.packets_were_lost, false) ? 3 : pings;
@@ -145,7 +148,7 @@ class World {
 
   Agenda agenda_;
   Dice& dice_ = agenda_.dice;
-  std::uint32_t aggregators_ = dice_.between(1, 4);
+  std::uint32_t aggregators_ = dice_.between(1, dice_.one_in(8) ? dice_.pick({20U, 64U}) : 4U);
   bool stopped_ = dice_.one_in(15);
   std::vector<Script> scripts_ = random_scripts(dice_);
   std::optional<Storage> storage_{

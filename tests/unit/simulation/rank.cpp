@@ -12,23 +12,17 @@ namespace {
 using namespace proto;
 using Kind = Operation::Kind;
 
-class SharedStaging : public server::Window {
+class StagingView : public server::SharedStaging {
  public:
-  explicit SharedStaging(std::span<std::byte> memory) : memory_(memory) {}
+  explicit StagingView(std::span<std::byte> memory) : memory_(memory) {}
 
-  void read(std::uint64_t offset, std::span<std::byte> bytes) const override {
-    std::memcpy(bytes.data(), at(offset, bytes.size()), bytes.size());
+  std::byte* use(Range bytes) override {
+    require(bytes.end <= memory_.size(), "a piece lies outside its staging buffer");
+    return &memory_[bytes.begin];
   }
-  void write(std::uint64_t offset, std::span<const std::byte> bytes) const override {
-    std::memcpy(at(offset, bytes.size()), bytes.data(), bytes.size());
-  }
+  void done_with(Range /*bytes*/) override {}
 
  private:
-  std::byte* at(std::uint64_t offset, std::size_t size) const {
-    require(offset + size <= memory_.size(), "a piece lies outside its staging buffer");
-    return &memory_[offset];
-  }
-
   std::span<std::byte> memory_;
 };
 
@@ -46,21 +40,22 @@ Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::dequ
       home_(agenda.dice.below(nodes.size())),
       fate_(script.fates[number]),
       staging_(agenda.dice.pick({256, 1024, 4096, 32768}), Arena::Sharing::none),
-      staging_base_(staging_.try_allocate(1).get()) {
-  ticket_ = dial(home_, Hello::Role::home);
-  lines_.at(home_).link.send({.body = Join{script.name, number, script.ranks}});
+      staging_base_(staging_.arena().try_allocate(1).get()) {
+  connect(home_, Hello::Role::home);
+  lines_.at(home_).link.send(
+      {.body = Join{script.name, number, script.ranks, 0, staging_.arena().capacity()}});
   agenda.after(agenda.dice.below(agenda.dice.pick({10, 1000, 100000})), [this] {
-    courier_.wake();
+    io_thread_.wake();
     meet_fate();
   });
 }
 
-std::uint64_t Rank::dial(std::uint32_t aggregator, Hello::Role role) {
+void Rank::connect(std::uint32_t aggregator, Hello::Role role) {
   const auto listener = [this, aggregator](Link::Arrival arrival) { hear(aggregator, std::move(arrival)); };
-  Socket& line = lines_.try_emplace(aggregator, agenda_, listener).first->second;
-  line.link.send({job_, Hello{role, number_}});
-  const auto window = std::make_shared<SharedStaging>(std::span(staging_base_, staging_.capacity()));
-  return nodes_[aggregator].accept(line, agenda_.dice.one_in(2) ? window : nullptr);
+  const auto view = std::make_shared<StagingView>(std::span(staging_base_, staging_.arena().capacity()));
+  const bool shares = agenda_.dice.below(4) < sharing_;
+  lines_.try_emplace(aggregator, agenda_, nodes_[aggregator], job_, Hello{role, number_},
+                     shares ? view : nullptr, listener);
 }
 
 void Rank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
@@ -70,32 +65,32 @@ void Rank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
   for (Message& message : arrival.messages) {
     if (std::holds_alternative<Answer>(message.body) && !unanswered_.empty()) {
       unanswered_.pop_front();
-    } else if (const auto* piece = std::get_if<Piece>(&message.body)) {
-      ++agenda_.tally[piece->staged_at ? "replies through staging" : "replies through sockets"];
+    } else if (const auto* batch = std::get_if<Batch>(&message.body)) {
+      ++agenda_.tally[batch->staged ? "replies through staging" : "replies through sockets"];
     }
     if (outbox_) {
       outbox_->on(aggregator, std::move(message));
     } else {
-      take_seat(std::move(message));
+      take_registration(std::move(message));
     }
   }
-  courier_.wake();
+  io_thread_.wake();
   model_.wake();
 }
 
-void Rank::take_seat(Message message) {
-  const auto* seat = std::get_if<Seat>(&message.body);
+void Rank::take_registration(Message message) {
+  const auto* registration = std::get_if<Registration>(&message.body);
   if (const auto* attached = std::get_if<Attached>(&message.body)) {
     home_is_shared_ = attached->shared;
-  } else if (seat == nullptr) {
+  } else if (registration == nullptr) {
     early_.push_back(std::move(message));
-  } else if (seat->refusal) {
+  } else if (registration->refusal) {
     ++agenda_.tally["ranks refused"];
     end_as(State::refused);
   } else {
     job_ = message.job;
-    terms_ = seat->terms;
-    outbox_.emplace(job_, number_, home_, home_is_shared_, terms_);
+    terms_ = registration->terms;
+    outbox_.emplace(job_, number_, home_, home_is_shared_, terms_, staging_.arena().capacity());
     for (Message& each : early_) {
       outbox_->on(home_, std::move(each));
     }
@@ -107,10 +102,10 @@ void Rank::dispatch() {
   if (is_gone()) {
     return;
   }
-  const auto outgoing = outbox_ ? outbox_->take_outgoing() : std::vector<Outbox::Outgoing>();
+  const auto outgoing = outbox_ ? outbox_->take_outgoing() : std::vector<client::Outgoing>();
   for (const auto& [aggregator, message] : outgoing) {
     if (const auto* hello = std::get_if<Hello>(&message.body)) {
-      dial(aggregator, hello->role);
+      connect(aggregator, hello->role);
       continue;
     }
     if (const auto* access = std::get_if<Access>(&message.body)) {
@@ -118,8 +113,10 @@ void Rank::dispatch() {
       require(std::reduce(unanswered_.begin(), unanswered_.end()) <=
                   (number_ == 0 ? terms_.root_window : terms_.window),
               "puts exceed their window");
-    } else if (const auto* piece = std::get_if<Piece>(&message.body)) {
-      ++agenda_.tally[piece->staged_at ? "pieces through staging" : "pieces through sockets"];
+    } else if (const auto* batch = std::get_if<Batch>(&message.body)) {
+      agenda_.tally["spills"] += batch->kind == Batch::Kind::spill ? 1 : 0;
+      agenda_.tally[batch->staged ? "pieces through staging" : "pieces through sockets"] +=
+          batch->pieces.size();
     }
     lines_.at(aggregator).link.send(message);
   }
@@ -133,10 +130,10 @@ void Rank::dispatch() {
   }
 }
 
-void Rank::tend() {
+void Rank::ping() {
   const bool ended = outbox_ && outbox_->ended();
   for (auto& [aggregator, line] : lines_) {
-    const bool watched = !ended && (aggregator == home_ || outbox_->awaits_replies());
+    const bool watched = !ended && (aggregator == home_ || outbox_->pieces().awaits(aggregator));
     if (ended && aggregator != home_) {
       continue;
     }
@@ -147,7 +144,7 @@ void Rank::tend() {
       line.link.ping();
     }
   }
-  courier_.wake();
+  io_thread_.wake();
 }
 
 void Rank::end_as(State state) {
@@ -164,7 +161,7 @@ void Rank::end_as(State state) {
 
 bool Rank::be_missed() {
   if (unnoticed_) {
-    nodes_[home_].notice_death(ticket_);
+    lines_.at(home_).be_missed();
   }
   return std::exchange(unnoticed_, false);
 }
@@ -199,13 +196,13 @@ void Rank::proceed() {
     say_goodbye(false);
   }
   if (outbox_->has_news()) {
-    courier_.wake();
+    io_thread_.wake();
   }
 }
 
 void Rank::post(std::function<void()> change) {
   wait([this, change = std::move(change)] {
-    const bool may = !outbox_->failure() && outbox_->backlog() <= staging_.capacity() / 4;
+    const bool may = !outbox_->failure() && outbox_->backlog() <= staging_.arena().capacity() / 4;
     if (may) {
       change();
     }
@@ -243,9 +240,13 @@ void Rank::meet_fate() {
         if (outbox_->drained() && lines_.at(home_).link.settled()) {
           calls_delivered_ = calls_made_;
           end_as(State::dead);
-        } else if (outbox_->drained()) {
-          lines_.at(home_).link.ping();
-          courier_.wake();
+        } else if (outbox_->pieces().empty()) {
+          for (auto& [aggregator, line] : lines_) {
+            if (!line.link.settled()) {
+              line.link.ping();
+            }
+          }
+          io_thread_.wake();
         }
         return is_gone();
       });
@@ -274,6 +275,10 @@ void Rank::begin(const Operation& operation) {
       return write(operation);
     case Kind::read:
       return read(operation);
+    case Kind::prefetch:
+      return prefetch(operation);
+    case Kind::take:
+      return take(operation);
     case Kind::put:
     case Kind::get:
       return access(operation);
@@ -291,14 +296,17 @@ void Rank::decompose(const Operation& operation) {
   post([this, &operation] {
     const Map& map = script_.maps[operation.map];
     Decomposition& own = decompositions_[operation.map];
+    own.whole =
+        map.prefers_whole && travels_whole(element_count(map.shape), script_.ranks, terms_.round_elements);
     own.segments = client::cut(client::holdings_of(map.shape, map.indices[number_]).stretches,
-                               Shares(map.shape, nodes_.size(), terms_.round_elements),
-                               staging_.capacity() / 4 / sizeof(double));
+                               Shares(map.shape, own.whole ? 1 : nodes_.size(), terms_.round_elements),
+                               staging_.piece_elements());
     std::vector<Segment> segments;
     for (const client::LocalSegment& each : own.segments) {
       segments.push_back(each.segment);
     }
-    own.id = DecompositionId{outbox_->decompose({map.shape, map.rearranger}, std::move(segments)).call};
+    own.id = DecompositionId{
+        outbox_->decompose({map.shape, map.rearranger, own.whole}, std::move(segments), nodes_.size()).call};
     ++calls_made_;
   });
 }
@@ -312,31 +320,52 @@ std::string Rank::local_values(const Operation& operation) const {
   return values;
 }
 
+std::uint32_t Rank::whole_owner(const Operation& operation) const {
+  return decompositions_.at(operation.map).whole ? operation.owner % owners_of_whole_records(nodes_.size())
+                                                 : 0;
+}
+
 void Rank::transfer(const Operation& operation) {
   const bool strays = fate_.kind == Fate::Kind::strays && fate_.at + 1 == next_;
   call(Transfer{files_.at(operation.file), VariableId{operation.variable},
                 operation.record + (strays ? 9 : 0), decompositions_.at(operation.map).id, operation.type,
-                operation.kind == Kind::read ? std::optional(operation.type) : std::nullopt,
-                default_fill(operation.type), "T"});
+                operation.kind != Kind::write ? std::optional(operation.type) : std::nullopt,
+                default_fill(operation.type), "T", whole_owner(operation), operation.kind == Kind::prefetch});
+}
+
+// The product asks again and again while it waits. Here it is enough to ask once after each event.
+void Rank::await_spill() {
+  ++agenda_.tally["waits for staging"];
+  if (std::exchange(spill_asked_at_, outbox_->events()) != outbox_->events()) {
+    agenda_.after(agenda_.dice.below(agenda_.dice.pick({10, 5000})), [this] {
+      outbox_->ask_spill();
+      io_thread_.wake();
+    });
+  }
 }
 
 bool Rank::try_staging(const Operation& operation, const client::LocalSegment& each,
                        const std::string& values) {
   const std::size_t width = size_of(operation.type);
   const auto bytes = static_cast<std::uint32_t>(each.local.size() * width);
-  Arena::Buffer buffer = outbox_->failure() ? nullptr : staging_.try_allocate(bytes);
-  if (!buffer) {
-    ++agenda_.tally["waits for staging"];
+  const bool ahead = operation.kind == Kind::prefetch;
+  Arena::Buffer buffer = ahead ? staging_.try_lasting_room(bytes) : staging_.try_room(bytes);
+  if (outbox_->failure() || (!buffer && (!ahead || outbox_->pieces().holds_values()))) {
+    await_spill();
     return false;
   }
-  each.local.gather(reinterpret_cast<const std::byte*>(values.data()), buffer.get(), width);
+  spill_asked_at_.reset();
+  if (operation.kind == Kind::write) {
+    each.local.gather(reinterpret_cast<const std::byte*>(values.data()), buffer.get(), width);
+  }
   const Piece piece{{stamp_.call, each.segment.round},
                     stamp_.fingerprint,
                     each.segment.index,
                     bytes,
-                    staging_.offset_of(buffer)};
-  outbox_->stage({piece, decompositions_.at(operation.map).id, each.segment.owner,
-                  operation.kind == Kind::read, std::move(buffer)});
+                    buffer ? staging_.arena().offset_of(buffer) : 0};
+  const Decomposition& map = decompositions_.at(operation.map);
+  outbox_->stage({piece, map.id, map.whole ? whole_owner(operation) : each.segment.owner,
+                  operation.kind != Kind::write, std::move(buffer)});
   return true;
 }
 
@@ -348,25 +377,59 @@ void Rank::write(const Operation& operation) {
   }
 }
 
+// Returns whether the read is over.
+bool Rank::receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked) {
+  for (const client::OpenReads::Reply& reply : outbox_->reads().take_replies(call)) {
+    if (!reply.values.view.empty()) {
+      decompositions_.at(operation.map)
+          .segments.at(reply.segment)
+          .local.scatter(reply.values.view.data(), bytes_of(values), size_of(operation.type));
+    }
+  }
+  if (!all_asked || !outbox_->reads().is_over(call)) {
+    return false;
+  }
+  require(outbox_->reads().end(call).has_value() == operation.fails, "call ", call, " has the wrong outcome");
+  require(operation.fails || values == local_values(operation), "rank ", number_,
+          " reads wrong bytes in call ", call);
+  return true;
+}
+
 void Rank::read(const Operation& operation) {
   transfer(operation);
   const auto& segments = decompositions_.at(operation.map).segments;
   std::string values(local_values(operation).size(), '?');
-  wait([this, &operation, &segments, values, asked = 0UL, answered = 0UL]() mutable {
-    for (const auto& [segment, packed] : outbox_->take_replies()) {
-      if (!packed.view.empty()) {
-        segments.at(segment).local.scatter(packed.view.data(), bytes_of(values), size_of(operation.type));
-      }
-      ++answered;
+  wait([this, &operation, &segments, values, asked = 0UL]() mutable {
+    if (receive(stamp_.call, operation, values, asked == segments.size())) {
+      return true;
     }
     while (asked < segments.size() && try_staging(operation, segments[asked], values)) {
       ++asked;
     }
-    require(answered < segments.size() || operation.fails || values == local_values(operation), "rank ",
-            number_, " reads wrong bytes in call ", stamp_.call);
-    return answered == segments.size();
+    return false;
   });
-  wait([this, &operation] { return redeem(stamp_.call, operation); });
+}
+
+void Rank::prefetch(const Operation& operation) {
+  transfer(operation);
+  for (const client::LocalSegment& each : decompositions_.at(operation.map).segments) {
+    wait([this, &operation, &each] { return try_staging(operation, each, {}); });
+  }
+  post([this, &operation] { prefetches_.push_back({stamp_.call, &operation}); });
+}
+
+void Rank::take(const Operation& operation) {
+  const auto [number, prefetch] = prefetches_.front();
+  prefetches_.pop_front();
+  if (operation.waits) {
+    wait([this, number = number, prefetch = prefetch,
+          values = std::string(local_values(*prefetch).size(), '?')]() mutable {
+      return receive(number, *prefetch, values, true);
+    });
+  } else {
+    outbox_->reads().end(number);
+  }
+  call(CachedRead{number, "T"});
 }
 
 void Rank::access(const Operation& operation) {
@@ -407,10 +470,7 @@ bool Rank::redeem(std::uint64_t call, const Operation& operation) {
   require(result->error.has_value() == operation.fails, "call ", call, " has the wrong outcome");
   require(operation.kind != Kind::get_all || result->payload.text() == operation.values,
           "a get_all misses a put");
-  // A read also needs its replies, which the end of the job may cut off for some ranks.
-  if (operation.kind != Kind::read) {
-    concluded_.insert(call);
-  }
+  concluded_.insert(call);
   return true;
 }
 
@@ -449,7 +509,7 @@ void Rank::say_goodbye(bool finished) {
   }
   outbox_->say_goodbye(finished);
   state_ = State::leaving;
-  courier_.wake();
+  io_thread_.wake();
 }
 
 }  // namespace millrace::test

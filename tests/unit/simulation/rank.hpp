@@ -1,4 +1,4 @@
-// A rank: the real outbox and staging buffer, driven as the client library's calls and its courier drive
+// A rank: the real outbox and staging buffer, driven as the client library's calls and its I/O thread drive
 // them.
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "clientlib/src/maps.hpp"
 #include "clientlib/src/outbox.hpp"
+#include "clientlib/src/staging.hpp"
 #include "tests/unit/simulation/node.hpp"
 
 namespace millrace::test {
@@ -16,7 +17,7 @@ class Rank {
 
   Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes);
 
-  void tend();
+  void ping();
 
   // These return whether there was anything to do.
   bool wake_up();
@@ -40,12 +41,17 @@ class Rank {
   struct Decomposition {
     proto::DecompositionId id{};
     std::vector<client::LocalSegment> segments;
+    bool whole = false;
+  };
+  struct Prefetch {
+    std::uint64_t call;
+    const Operation* operation;
   };
 
-  // The courier.
-  std::uint64_t dial(std::uint32_t aggregator, proto::Hello::Role role);
+  // The I/O thread.
+  void connect(std::uint32_t aggregator, proto::Hello::Role role);
   void hear(std::uint32_t aggregator, proto::Link::Arrival arrival);
-  void take_seat(proto::Message message);
+  void take_registration(proto::Message message);
   void dispatch();
   void end_as(State state);
 
@@ -60,7 +66,12 @@ class Rank {
   void transfer(const Operation& operation);
   void write(const Operation& operation);
   void read(const Operation& operation);
+  void prefetch(const Operation& operation);
+  void take(const Operation& operation);
+  std::uint32_t whole_owner(const Operation& operation) const;
   bool try_staging(const Operation& operation, const client::LocalSegment& each, const std::string& values);
+  void await_spill();
+  bool receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked);
   void access(const Operation& operation);
   void conclude(const Operation& operation);
   bool redeem(std::uint64_t call, const Operation& operation);
@@ -75,12 +86,12 @@ class Rank {
   std::deque<Node>& nodes_;
   std::uint32_t home_;
   Fate fate_;
-  proto::Arena staging_;
+  client::Staging staging_;
   std::byte* staging_base_;
+  int sharing_ = agenda_.dice.pick({0, 2, 4});  // so many of four connections share the staging
   std::map<std::uint32_t, Socket> lines_;
-  std::uint64_t ticket_ = 0;
   proto::JobId job_{};
-  proto::Terms terms_;
+  proto::JobLimits terms_;
   bool home_is_shared_ = false;
   std::vector<proto::Message> early_;
   std::optional<Outbox> outbox_;
@@ -96,10 +107,12 @@ class Rank {
   std::map<std::size_t, Decomposition> decompositions_;
   std::map<std::size_t, proto::FileId> files_;
   std::map<std::uint64_t, const Operation*> tickets_;
+  std::deque<Prefetch> prefetches_;
+  std::optional<std::uint64_t> spill_asked_at_;  // counted in the outbox's events
   std::set<std::uint64_t> concluded_;
   std::optional<std::string> verdict_;
   Thread model_{agenda_, [this] { proceed(); }};
-  Thread courier_{agenda_, [this] { dispatch(); }};
+  Thread io_thread_{agenda_, [this] { dispatch(); }};
 };
 
 }  // namespace millrace::test

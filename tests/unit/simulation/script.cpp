@@ -25,6 +25,9 @@ class Author {
     } else if (files_.empty() || dice_.one_in(20)) {
       files_.push_back(add({Kind::create, contents_.size()}).file);
       contents_.emplace_back();
+    } else if (prefetched_ > 0 && dice_.one_in(6)) {
+      --prefetched_;
+      add({.kind = Kind::take, .waits = !dice_.one_in(4)});
     } else if (dice_.one_in(25)) {
       add({.kind = Kind::free, .map = take_one(maps_)});
     } else if (dice_.one_in(25)) {
@@ -52,8 +55,12 @@ class Author {
   void decompose() {
     const std::uint32_t grid = dice_.one_in(3) ? 1 : 0;
     const std::uint64_t elements = proto::element_count(grids_[grid]);
-    Map map{grid, grids_[grid], random_maps(dice_, elements, script_.ranks),
-            dice_.pick({Rearranger::box, Rearranger::subset}), !maps_.empty() && dice_.one_in(3)};
+    Map map{grid,
+            grids_[grid],
+            random_maps(dice_, elements, script_.ranks),
+            dice_.pick({Rearranger::box, Rearranger::subset}),
+            !maps_.empty() && dice_.one_in(3),
+            dice_.one_in(2)};
     for (Indices& indices : map.indices) {
       for (std::uint64_t halo = map.has_halos ? dice_.below(elements + 1) : 0; halo > 0; --halo) {
         indices.push_back(dice_.below(static_cast<std::int64_t>(elements)));
@@ -89,13 +96,15 @@ class Author {
                    dice_.below(2U), type};
     const std::pair key(next.variable, next.record);
     if (contents_[file].contains(key) && (prefers_reading || map.has_halos)) {
-      next.kind = Kind::read;
+      next.kind = dice_.pick({Kind::read, Kind::prefetch});
+      prefetched_ += next.kind == Kind::prefetch ? 1 : 0;
       next.fails = dice_.one_in(8);
     } else if (map.has_halos) {
       return;
     } else {
       contents_[file][key] = invent_record(map, type);
     }
+    next.owner = dice_.below(64U);
     next.values = contents_[file][key];
     add(std::move(next));
   }
@@ -134,6 +143,7 @@ class Author {
 
   Dice& dice_;
   Script& script_;
+  std::size_t prefetched_ = 0;
   std::vector<proto::Shape> grids_;
   std::vector<std::size_t> maps_;   // not yet freed
   std::vector<std::size_t> files_;  // open
@@ -143,7 +153,10 @@ class Author {
 }  // namespace
 
 Script::Script(Dice& dice, std::string job)
-    : name(std::move(job)), ranks(dice.between(1, 5)), fates(ranks), finishes(!dice.one_in(8)) {
+    : name(std::move(job)),
+      ranks(dice.between(1, dice.one_in(10) ? 12 : 5)),
+      fates(ranks),
+      finishes(!dice.one_in(8)) {
   Author author(dice, *this);
   for (int left = dice.below(dice.pick({10, 40, 40})); left > 0; --left) {
     author.add_operation();

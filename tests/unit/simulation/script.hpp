@@ -11,6 +11,7 @@ struct Map {
   std::vector<Indices> indices;  // by rank
   Rearranger rearranger = Rearranger::box;
   bool has_halos = false;
+  bool prefers_whole = false;  // and travels so, if it is small enough
 };
 
 struct Operation {
@@ -21,6 +22,8 @@ struct Operation {
     define,
     write,
     read,
+    prefetch,
+    take,  // the oldest prefetch that is left
     put,
     get,
     get_all,
@@ -34,10 +37,11 @@ struct Operation {
   std::uint32_t variable = 0;
   std::uint64_t record = 0;
   Type type = Type::int8;
-  std::string values;      // that the whole record holds afterwards, holes included
-  std::uint32_t rank = 0;  // of a put or a get
-  bool fails = false;      // in storage
-  bool waits = true;       // a sync or a close need not
+  std::string values;       // that the whole record holds afterwards, holes included
+  std::uint32_t rank = 0;   // of a put or a get
+  std::uint32_t owner = 0;  // of a whole record, modulo those that it may have
+  bool fails = false;       // in storage
+  bool waits = true;        // a sync or a close need not, and a take may drop the values
 
   bool is_collective() const { return kind != Kind::put && kind != Kind::get; }
 };

@@ -16,7 +16,7 @@ std::string signature_of(const Work& work) {
       concat(work.name, " to ", work.limit.call, ".", work.limit.round, work.abort ? " abort:" : ":");
   for (const auto& item : work.items) {
     const auto* task = std::get_if<Task>(&item);
-    text += task != nullptr ? concat(" call ", task->number, "x", task->passage.slots.size())
+    text += task != nullptr ? concat(" call ", task->number, "x", task->run.end_round - task->run.first_round)
                             : concat(" access of ", std::get<Access>(item).rank);
   }
   return text;
@@ -26,7 +26,8 @@ std::string signature_of(const Work& work) {
 bool is_solitary(const Work& work) {
   return !work.abort && std::ranges::all_of(work.items, [](const auto& item) {
     const auto* task = std::get_if<Task>(&item);
-    return task != nullptr && std::holds_alternative<Free>(task->call->request);
+    return task != nullptr && (std::holds_alternative<Free>(task->call->request) ||
+                               std::holds_alternative<CachedRead>(task->call->request));
   });
 }
 
@@ -43,10 +44,11 @@ std::array<std::uint64_t, 2> peak_of(const Routes& routes) {
 // One step, on all aggregators at once.
 class Storage::Step {
  public:
-  Step(JobState& job, std::vector<Work> works, Tally& tally)
+  Step(JobState& job, std::vector<Work> works, Agenda& agenda)
       : job_(job),
         works_(std::move(works)),
-        tally_(tally),
+        tally_(agenda.tally),
+        dice_(agenda.dice),
         done_(works_.size(), {first().job, first().limit}) {}
 
   std::vector<Done> run() && {
@@ -86,7 +88,7 @@ class Storage::Step {
   }
 
   void perform(const Task& task) {
-    require(job_.next == Position{task.number, task.passage.first_round}, "a call is skipped or repeated");
+    require(job_.next == Position{task.number, task.run.first_round}, "a call is skipped or repeated");
     call_ = task.number;
     job_.next = {call_ + 1, 0};
     std::visit([this](const auto& request) { carry_out(request); }, task.call->request);
@@ -103,8 +105,10 @@ class Storage::Step {
     for (std::size_t home = 0; home < works_.size(); ++home) {
       by_home.push_back(std::move(task_on(home).segments));
     }
-    const Shares shares(call.shape, works_.size(), first().terms.round_elements);
-    const Routes routes = lay_routes(call.shape, shares, by_home, call.rearranger == Rearranger::subset);
+    const Shares shares(call.shape, call.whole ? 1 : works_.size(), first().terms.round_elements);
+    using Kind = server::Route::Kind;
+    const Kind cut = call.rearranger == Rearranger::subset ? Kind::subset : Kind::box;
+    const Routes routes = lay_routes(call.shape, shares, by_home, call.whole ? Kind::whole : cut);
     if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().terms.share) {
       std::ranges::for_each(routes, &server::Route::become_box);
     }
@@ -117,49 +121,51 @@ class Storage::Step {
   }
 
   void carry_out(const Transfer& call) {
-    const server::Passage& passage = task_on(0).passage;
+    const server::BlockRun& run = task_on(0).run;
     std::string& record = file(call.file)[{call.variable, call.record.value_or(0)}];
-    record.resize(passage.route->shares().elements() * size_of(call.type));
-    for (std::uint32_t round = passage.first_round; round < passage.end_round(); ++round) {
-      if (!operation().fails) {
-        move_round(call, round, record);
-      }
+    record.resize(run.route->shares().elements() * size_of(call.type));
+    for (std::uint32_t round = run.first_round; round < run.end_round && !operation().fails; ++round) {
+      move_round(call, round, record);
     }
     for (Done& done : done_) {
       done.failed_reads.insert(done.failed_reads.end(), operation().fails ? 1 : 0, call_);
     }
-    if (!passage.is_last()) {
-      job_.next = {call_, passage.end_round()};
+    if (!run.is_last()) {
+      job_.next = {call_, run.end_round};
       ++tally_["transfers cut between steps"];
+    } else if (operation().fails) {
+      conclude(true);
     } else if (call.read_as) {
-      conclude(operation().fails);
-      ++tally_["reads"];
+      ++tally_[call.ahead ? "prefetches" : "reads"];
     } else {
       require(record == operation().values, "wrong bytes are stored by call ", call_);
-      ++tally_[passage.route->subset() ? "subset writes" : "box writes"];
+      ++tally_[run.route->whole() ? "whole writes" : run.route->subset() ? "subset writes" : "box writes"];
     }
   }
 
   void move_round(const Transfer& call, std::uint32_t round, std::string& record) {
-    const std::size_t width = size_of(call.type);
-    std::vector<const server::Route*> routes;
-    std::vector<std::byte*> slots;
+    std::vector<server::Block*> blocks;
     for (std::size_t aggregator = 0; aggregator < works_.size(); ++aggregator) {
-      const server::Passage& passage = task_on(aggregator).passage;
-      routes.push_back(passage.route.get());
-      slots.push_back(passage.slots.at(round - passage.first_round).get());
+      const server::BlockRun& run = task_on(aggregator).run;
+      require(run.blocks.empty() == (run.route->whole() && aggregator != call.owner), "a block is misplaced");
+      if (!run.blocks.empty()) {
+        blocks.push_back(run.blocks.at(round - run.first_round).get());
+      }
     }
     if (!call.read_as) {
-      relay(routes, round, slots, width, Towards::owners);
+      relay(blocks, Towards::owners);
     }
-    for (std::size_t owner = 0; owner < routes.size(); ++owner) {
-      const Range block = routes[owner]->block(round);
-      std::byte* const stored = bytes_of(record) + block.begin * width;
-      std::memcpy(call.read_as ? slots[owner] : stored, call.read_as ? stored : slots[owner],
-                  block.size() * width);
+    for (const server::Block* block : blocks) {
+      const Range elements = block->route()->block(round);
+      const Range bytes{elements.begin * block->width(), elements.end * block->width()};
+      if (call.read_as) {
+        record.copy(reinterpret_cast<char*>(block->buffer()), bytes.size(), bytes.begin);
+      } else {
+        record.replace(bytes.begin, bytes.size(), assembled(*block, elements, dice_));
+      }
     }
     if (call.read_as) {
-      relay(routes, round, slots, width, Towards::homes);
+      relay(blocks, Towards::homes);
     }
   }
 
@@ -192,11 +198,14 @@ class Storage::Step {
 
   void carry_out(const Open&) { job_.files[FileId{call_}]; }
   void carry_out(const GetAll& call) { conclude(false, file(call.file)[{call.variable, 0}]); }
+  void carry_out(const GetAhead&) {}
+  void carry_out(const CachedRead&) {}
   void carry_out(const PutAll&) {}
 
   JobState& job_;
   std::vector<Work> works_;
   Tally& tally_;
+  Dice& dice_;
   std::vector<Done> done_;
   std::size_t item_ = 0;
   std::uint64_t call_ = 0;
@@ -253,7 +262,7 @@ void Storage::turn(std::uint32_t aggregator) {
   JobState replay{job.script, {works[0].limit.call - works[0].items.size(), 0}};
   const bool is_first = number == steps_done_;
   steps_done_ += is_first ? 1 : 0;
-  std::vector<Done> done = Step(is_first ? job : replay, std::move(works), agenda_.tally).run();
+  std::vector<Done> done = Step(is_first ? job : replay, std::move(works), agenda_).run();
   for (std::uint32_t each = 0; each < done.size(); ++each) {
     listener_(first + each, std::move(done[each]));
   }

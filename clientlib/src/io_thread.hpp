@@ -6,26 +6,27 @@
 
 #include "clientlib/src/outbox.hpp"
 #include "clientlib/src/settings.hpp"
+#include "clientlib/src/staging.hpp"
 
 namespace millrace::client {
 
-class Courier {
+class IoThread {
  public:
-  // Small calls gather for a millisecond, to travel together.
+  // Calls gather for some milliseconds, to travel as one batch, unless the model waits or has written much.
   enum class Haste : std::uint8_t { soon, now };
 
-  enum class Awaited : std::uint8_t { result, staging };
+  enum class Awaited : std::uint8_t { result, staging, result_with_staging };
 
-  // Joins the job. `settings` outlives the courier. `blocked` tells the model's time inside the library so
+  // Joins the job. `settings` outlives this. `blocked` tells the model's time inside the library so
   // far.
-  Courier(const Settings& settings, std::function<proto::Instant::duration()> blocked);
-  Courier(const Courier&) = delete;
-  Courier& operator=(const Courier&) = delete;
-  ~Courier();
+  IoThread(const Settings& settings, std::function<proto::Instant::duration()> blocked);
+  IoThread(const IoThread&) = delete;
+  IoThread& operator=(const IoThread&) = delete;
+  ~IoThread();
 
-  const proto::Terms& terms() const;
+  const proto::JobLimits& terms() const;
   std::uint32_t aggregators() const;
-  proto::Arena& staging();
+  Staging& staging();
 
   // Runs `change` on the outbox. Throws instead if the job has failed.
   void post(Haste haste, const std::function<void(Outbox&)>& change);
@@ -34,7 +35,7 @@ class Courier {
   void inspect(const std::function<void(Outbox&)>& look);
 
   // Returns when `ready` says so; it is asked whenever the server has been heard from. Throws if the job
-  // fails first.
+  // fails first. A long wait for staging makes the aggregators copy what they have borrowed of it.
   void wait(const std::function<bool(Outbox&)>& ready, Awaited awaited = Awaited::result);
 
   // Whether this thread is within one of these functions, as a signal handler may be. They then throw.

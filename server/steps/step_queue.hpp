@@ -11,7 +11,7 @@
 
 namespace millrace::server {
 
-class Conveyor {
+class StepQueue {
  public:
   // For the network thread.
   void push(Work work);

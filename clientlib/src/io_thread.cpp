@@ -1,4 +1,4 @@
-#include "clientlib/src/courier.hpp"
+#include "clientlib/src/io_thread.hpp"
 
 #include <condition_variable>
 #include <csignal>
@@ -16,7 +16,8 @@ using namespace proto;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto gathering_time = 1ms;
+static const auto gathering_time = std::chrono::milliseconds(getenv("GT") ? atoi(getenv("GT")) : 5);
+constexpr auto spill_after = 50ms;  // storage that keeps up gives staging back sooner
 constexpr auto callback_interval = 100ms;
 
 Arena::Sharing sharing_for(Transport transport) {
@@ -35,34 +36,34 @@ std::thread start_without_signals(std::function<void()> body) {
   return std::thread(std::move(body));
 }
 
-thread_local const Courier* visited = nullptr;
+thread_local const IoThread* visited = nullptr;
 
-// Marks the time in which this thread may hold a courier's mutex, or wait on its condition.
+// Marks the time in which this thread may hold an IoThread's mutex, or wait on its condition.
 class Visit {
  public:
-  explicit Visit(const Courier* courier) : before_(visited) {
-    if (courier != nullptr && courier == visited) {
+  explicit Visit(const IoThread* io_thread) : before_(visited) {
+    if (io_thread != nullptr && io_thread == visited) {
       fail(ErrorCode::invalid, "a signal handler cannot use the connection whose call it interrupted");
     }
-    visited = courier;
+    visited = io_thread;
   }
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
   ~Visit() { visited = before_; }
 
  private:
-  const Courier* before_;
+  const IoThread* before_;
 };
 
 }  // namespace
 
-class Courier::Thread {
+class IoThread::Thread {
  public:
   explicit Thread(const Settings& options)
       : settings(options),
         staging(options.staging, sharing_for(options.transport)),
-        member(join(context_, options, staging)),
-        outbox(member.job, options.rank, member.home, member.shared, member.terms),
+        member(join(context_, options, staging.arena())),
+        outbox(member.job, options.rank, member.home, member.shared, member.terms, options.staging),
         home_(&lines_.emplace(member.home, std::move(member.line)).first->second) {
     for (Message& message : member.early) {
       outbox.on(member.home, std::move(message));
@@ -86,15 +87,18 @@ class Courier::Thread {
 
   // With the mutex held.
   void wake(Haste haste) {
-    if (attention_ == Attention::asleep || (attention_ == Attention::gathering && haste == Haste::now)) {
-      attention_ = Attention::awake;
+    const bool urgent =
+        haste == Haste::now ||
+        outbox.pieces().bytes() >= unsent_ + settings.staging / (getenv("UD") ? atoi(getenv("UD")) : 8);
+    if (urgent ? due_ != Instant() : !due_) {
+      due_ = urgent ? Instant() : Clock::now() + gathering_time;
       doorbell_.ring();
     }
   }
 
   // ZeroMQ may read the staging buffer until its context has ended, so that is declared after it.
   const Settings& settings;
-  Arena staging;
+  Staging staging;
 
  private:
   zmq::context_t context_;
@@ -108,15 +112,13 @@ class Courier::Thread {
   bool finished = false;  // the goodbye was heard, or nobody is left to hear it
 
  private:
-  enum class Attention : std::uint8_t { awake, gathering, asleep };
-
   void run() {
     try {
-      for (Instant tended = Clock::now(); dispatch();) {
+      for (Instant polled = Clock::now(); dispatch();) {
         const Instant now = Clock::now();
         collect(now);
-        if (now - tended >= home_->interval()) {
-          tend(tended = now);
+        if (now - polled >= home_->interval()) {
+          poll(polled = now);
         }
       }
     } catch (const std::exception& error) {
@@ -130,9 +132,16 @@ class Courier::Thread {
   // Sends what may go, then sleeps until there is more to do.
   bool dispatch() {
     std::unique_lock lock(mutex);
-    const std::vector<Outbox::Outgoing> outgoing = outbox.take_outgoing();
-    attention_ = outgoing.empty() ? Attention::asleep : Attention::gathering;
-    if (saying_goodbye && outgoing.empty() && home_->settled()) {
+    const Instant now = Clock::now();
+    std::vector<Outgoing> outgoing;
+    if (std::exchange(heard_, false) || !due_ || *due_ <= now) {
+      outgoing = outbox.take_outgoing();
+      unsent_ = outbox.pieces().bytes();
+      due_.reset();
+    }
+    const auto patience =
+        due_ ? std::chrono::ceil<std::chrono::milliseconds>(*due_ - now) : home_->interval();
+    if (saying_goodbye && outgoing.empty() && !due_ && home_->settled()) {
       finished = true;
     }
     const bool running = !stopping_ && !finished;
@@ -153,7 +162,7 @@ class Courier::Thread {
       items_.push_back(line.item());
     }
     if (running) {
-      await(items_, outgoing.empty() ? home_->interval() : gathering_time);
+      await(items_, patience);
     }
     return running;
   }
@@ -163,33 +172,31 @@ class Courier::Thread {
     if (item->revents != 0) {
       doorbell_.clear();
     }
-    bool heard = false;
     for (auto& [aggregator, line] : lines_) {
       if ((++item)->revents == 0) {
         continue;
       }
       Link::Arrival arrival = line.receive(now);
-      heard = heard || !arrival.messages.empty() || !arrival.delivered.empty();
+      heard_ = heard_ || !arrival.messages.empty() || !arrival.delivered.empty();
       const std::lock_guard lock(mutex);
-      attention_ = Attention::awake;
       outbox.delivered(aggregator, arrival.delivered.size());
       for (Message& message : arrival.messages) {
         outbox.on(aggregator, std::move(message));
       }
     }
-    if (heard) {
+    if (heard_) {
       news.notify_all();
     }
   }
 
-  void tend(Instant now) {
-    std::unique_lock lock(mutex);
-    const bool reading = outbox.awaits_replies();
-    const bool ended = outbox.ended();
-    lock.unlock();
+  void poll(Instant now) {
     for (auto& [aggregator, line] : lines_) {
+      std::unique_lock lock(mutex);
+      const bool awaited = outbox.pieces().awaits(aggregator);
+      const bool ended = outbox.ended();
+      lock.unlock();
       if (&line == home_ || !ended) {
-        line.tend(now, !ended && (&line == home_ || reading));
+        line.poll(now, !ended && (&line == home_ || awaited));
       }
     }
   }
@@ -198,32 +205,34 @@ class Courier::Thread {
   Line* home_;
   Doorbell doorbell_;
   std::vector<zmq::pollitem_t> items_;
-  Attention attention_ = Attention::awake;
+  std::optional<Instant> due_;  // when the model's news is to be sent; under the mutex
+  std::uint64_t unsent_ = 0;    // bytes of values that had to stay behind at that time
+  bool heard_ = false;          // from the server, since then
   bool stopping_ = false;
   std::thread thread_;
 };
 
-Courier::Courier(const Settings& settings, std::function<Instant::duration()> blocked) try
+IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> blocked) try
     : blocked_(std::move(blocked)), thread_(std::make_unique<Thread>(settings)) {
 } catch (const zmq::error_t& error) {
   fail(ErrorCode::connection, "rank ", settings.rank, " cannot connect: ", error.what());
 }
 
-Courier::~Courier() = default;
+IoThread::~IoThread() = default;
 
-const Terms& Courier::terms() const {
+const JobLimits& IoThread::terms() const {
   return thread_->member.terms;
 }
 
-std::uint32_t Courier::aggregators() const {
+std::uint32_t IoThread::aggregators() const {
   return static_cast<std::uint32_t>(thread_->member.dialler.contact().aggregators.size());
 }
 
-Arena& Courier::staging() {
+Staging& IoThread::staging() {
   return thread_->staging;
 }
 
-void Courier::post(Haste haste, const std::function<void(Outbox&)>& change) {
+void IoThread::post(Haste haste, const std::function<void(Outbox&)>& change) {
   const Visit visit(this);
   const std::lock_guard lock(thread_->mutex);
   if (const auto& failure = thread_->outbox.failure()) {
@@ -233,25 +242,32 @@ void Courier::post(Haste haste, const std::function<void(Outbox&)>& change) {
   thread_->wake(haste);
 }
 
-void Courier::inspect(const std::function<void(Outbox&)>& look) {
+void IoThread::inspect(const std::function<void(Outbox&)>& look) {
   const Visit visit(this);
   const std::lock_guard lock(thread_->mutex);
   look(thread_->outbox);
 }
 
-void Courier::wait(const std::function<bool(Outbox&)>& ready, Awaited awaited) {
+void IoThread::wait(const std::function<bool(Outbox&)>& ready, Awaited awaited) {
   const Visit visit(this);
   Thread& thread = *thread_;
   std::unique_lock lock(thread.mutex);
-  for (Instant called = Clock::now(); !ready(thread.outbox);) {
+  if (ready(thread.outbox)) {
+    return;
+  }
+  for (Instant called = Clock::now(), spilled = called; !ready(thread.outbox);) {
     if (const auto& failure = thread.outbox.failure()) {
       throw Error(*failure);
+    }
+    const Instant asleep = Clock::now();
+    if (awaited != Awaited::result && asleep - spilled >= spill_after) {
+      thread.outbox.ask_spill();
+      spilled = asleep;
     }
     if (thread.outbox.has_news()) {
       thread.wake(Haste::now);
     }
-    const Instant asleep = Clock::now();
-    thread.news.wait_for(lock, callback_interval);
+    thread.news.wait_for(lock, awaited != Awaited::result ? spill_after : callback_interval);
     (awaited == Awaited::staging ? awaiting_staging_ : awaiting_results_) += Clock::now() - asleep;
     if (!thread.settings.while_waiting || Clock::now() - called < callback_interval) {
       continue;
@@ -270,18 +286,18 @@ void Courier::wait(const std::function<bool(Outbox&)>& ready, Awaited awaited) {
   }
 }
 
-Timesheet Courier::timesheet() const {
+Timesheet IoThread::timesheet() const {
   const auto microseconds = [](Instant::duration time) { return static_cast<std::uint64_t>(time / 1us); };
   const Instant::duration blocked = blocked_();
   return {microseconds(std::max(Clock::now() - born_, blocked)), microseconds(blocked),
           microseconds(awaiting_staging_), microseconds(awaiting_results_)};
 }
 
-bool Courier::is_interrupted() const {
+bool IoThread::is_interrupted() const {
   return visited == this;
 }
 
-void Courier::leave(bool finished, std::chrono::milliseconds patience) {
+void IoThread::leave(bool finished, std::chrono::milliseconds patience) {
   const Visit visit(this);
   Thread& thread = *thread_;
   Outbox& outbox = thread.outbox;

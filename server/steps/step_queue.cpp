@@ -1,38 +1,38 @@
-#include "server/steps/conveyor.hpp"
+#include "server/steps/step_queue.hpp"
 
 #include <utility>
 
 namespace millrace::server {
 
-void Conveyor::push(Work work) {
+void StepQueue::push(Work work) {
   std::unique_lock lock(mutex_);
   work_.push_back(std::move(work));
   lock.unlock();
   arrived_.notify_one();
 }
 
-void Conveyor::close() {
+void StepQueue::close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;
   arrived_.notify_one();
 }
 
-std::vector<Done> Conveyor::take_done() {
+std::vector<Done> StepQueue::take_done() {
   const std::lock_guard lock(mutex_);
   return std::exchange(done_, {});
 }
 
-StorageStatus Conveyor::status() const {
+StorageStatus StepQueue::status() const {
   const std::lock_guard lock(mutex_);
   return status_;
 }
 
-std::optional<proto::Instant> Conveyor::busy_since() const {
+std::optional<proto::Instant> StepQueue::busy_since() const {
   const std::lock_guard lock(mutex_);
   return busy_since_;
 }
 
-std::optional<Work> Conveyor::pop() {
+std::optional<Work> StepQueue::pop() {
   std::unique_lock lock(mutex_);
   arrived_.wait(lock, [this] { return closed_ || !work_.empty(); });
   if (work_.empty()) {
@@ -44,7 +44,7 @@ std::optional<Work> Conveyor::pop() {
   return work;
 }
 
-void Conveyor::finish(Done done, StorageStatus status) {
+void StepQueue::finish(Done done, StorageStatus status) {
   std::unique_lock lock(mutex_);
   done_.push_back(std::move(done));
   status_ = std::move(status);

@@ -1,0 +1,64 @@
+// The records that a job has asked for ahead of its reads.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "clientlib/src/reading/read_order.hpp"
+
+namespace millrace::client {
+
+// It is the same on every rank: a record's cost is what it takes on the rank that holds most of it, and the
+// budget goes by the rank with the least staging.
+class ReadCache {
+ public:
+  struct Key {
+    proto::FileId file{};
+    proto::DecompositionId decomposition{};
+    RecordId record;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  struct Entry {
+    std::uint64_t call = 0;  // that fetches it
+    Type read_as{};          // the type for which the server checks the range of its values
+    std::uint64_t cost = 0;
+    std::uint64_t wanted = 0;  // when it last was, by the clock below
+  };
+
+  void set_budget(std::uint64_t budget) { budget_ = budget; }
+  std::uint64_t budget() const { return budget_; }
+  bool has_room(std::uint64_t cost) const { return used_ + cost <= budget_; }
+
+  // Rises whenever a record is added or wanted again.
+  std::uint64_t clock() const { return clock_; }
+
+  void add(const Key& key, std::uint64_t call, Type read_as, std::uint64_t cost);
+  bool want(const Key& key);  // false if it is not there
+  std::optional<Entry> take(const Key& key);
+
+  // These return the calls of the records that they drop. The first drops those that were wanted longest ago,
+  // and none that was wanted `since`.
+  std::vector<std::uint64_t> make_room(std::uint64_t cost, std::uint64_t since);
+  std::vector<std::uint64_t> drop(proto::FileId file);
+  std::vector<std::uint64_t> drop(proto::DecompositionId decomposition);
+
+  // For the values of whole variables, which may take a quarter of the budget. False if they do not fit.
+  bool reserve(std::uint64_t bytes);
+  void release(std::uint64_t bytes);
+
+ private:
+  template <class Predicate>
+  std::vector<std::uint64_t> drop_if(Predicate unwanted);
+
+  std::map<Key, Entry> entries_;
+  std::map<std::uint64_t, Key> by_time_;
+  std::uint64_t budget_ = 0;
+  std::uint64_t used_ = 0;
+  std::uint64_t reserved_ = 0;
+  std::uint64_t clock_ = 0;
+};
+
+}  // namespace millrace::client

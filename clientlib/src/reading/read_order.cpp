@@ -1,0 +1,168 @@
+#include "clientlib/src/reading/read_order.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace millrace::client {
+namespace {
+
+using proto::VariableId;
+
+constexpr std::uint64_t small_record_bytes = 16U << 10;
+
+// These bound the time and the memory that guessing takes, whatever the size of the file.
+constexpr std::uint64_t most_steps = 4096;
+constexpr std::uint64_t most_swept = 1U << 18;
+constexpr std::uint64_t most_remembered_records = 1U << 14;
+
+VariableId id_of(std::int64_t variable) {
+  return static_cast<VariableId>(variable);
+}
+
+}  // namespace
+
+ReadOrder::ReadOrder(const proto::Schema& schema, Filter readable)
+    : schema_(&schema),
+      readable_(std::move(readable)),
+      steps_(schema.variables().size()),
+      was_read_(schema.variables().size()) {}
+
+bool ReadOrder::has_records(std::int64_t variable) const {
+  return schema_->has_records(id_of(variable));
+}
+
+std::int64_t ReadOrder::records(std::int64_t variable) const {
+  const proto::Schema& schema = *schema_;
+  return has_records(variable)
+             ? static_cast<std::int64_t>(schema[schema[id_of(variable)].dimensions.front()].length)
+             : 1;
+}
+
+std::optional<RecordId> ReadOrder::record_at(Place place) const {
+  const std::int64_t record = has_records(place.variable) ? place.record : 0;
+  if (record < 0 || record >= records(place.variable) || !readable_(id_of(place.variable))) {
+    return std::nullopt;
+  }
+  return RecordId{id_of(place.variable), static_cast<std::uint64_t>(record)};
+}
+
+// With `wrap`, the last variable is followed by the first of the next record. A variable without records
+// is expected only once.
+std::optional<ReadOrder::Place> ReadOrder::next_variable(Place place, bool wrap) const {
+  const std::int64_t variables = std::ssize(steps_);
+  for (std::int64_t left = variables; left > 0; --left) {
+    place.variable += variable_step_;
+    if (place.variable < 0 || place.variable == variables) {
+      if (!wrap) {
+        break;
+      }
+      place = {(place.variable + variables) % variables, place.record + variable_step_};
+    }
+    if (record_at(place) && (has_records(place.variable) || was_read_[place.variable].empty())) {
+      return place;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<ReadOrder::Place> ReadOrder::after(Place place) const {
+  if (record_step_ != 0) {
+    const Place next{place.variable, place.record + record_step_};
+    const bool goes_on = has_records(place.variable) && place.record != last_record_ && record_at(next);
+    return goes_on ? next : next_variable({place.variable, first_record_}, false);
+  }
+  if (const std::optional<Place> step = steps_[place.variable]) {
+    const Place next{step->variable, place.record + step->record};
+    return record_at(next) ? std::optional(next) : std::nullopt;
+  }
+  return next_variable(place, true);
+}
+
+void ReadOrder::learn(Place from, Place to) {
+  surprises_ = after(from) == to ? 0 : surprises_ + 1;
+  since_new_record_ = to.record == from.record ? since_new_record_ + 1 : 0;
+  steps_[from.variable] = {to.variable, to.record - from.record};
+  if (to.variable == from.variable) {
+    if (const std::int64_t step = to.record - from.record; step != record_step_) {
+      record_step_ = step;
+      first_record_ = from.record;
+      last_record_.reset();
+    }
+    return;
+  }
+  if (record_step_ != 0 && to.record == first_record_) {
+    last_record_ = has_records(from.variable) ? from.record : last_record_;
+  } else {
+    record_step_ = 0;
+  }
+  if (record_step_ != 0 || to.record == from.record) {
+    variable_step_ = to.variable < from.variable ? -1 : 1;
+  }
+}
+
+void ReadOrder::note(RecordId read) {
+  Place place{static_cast<std::int64_t>(index_of(read.variable)), static_cast<std::int64_t>(read.record)};
+  if (last_ && !has_records(place.variable)) {
+    place.record = record_step_ != 0 ? first_record_ : last_->record;
+  }
+  if (last_) {
+    learn(*last_, place);
+  }
+  last_ = place;
+  if (std::vector<bool>& marks = was_read_[place.variable]; read.record < most_remembered_records) {
+    marks.resize(std::max<std::size_t>(marks.size(), read.record + 1));
+    marks[read.record] = true;
+  }
+}
+
+void ReadOrder::widen() {
+  of_record_ = {};
+  of_file_ = {};
+}
+
+void ReadOrder::sweep(Sweep& sweep, std::uint64_t records, const std::function<bool(RecordId)>& accept) {
+  const std::uint64_t variables = steps_.size();
+  const std::uint64_t places = std::min(variables * records, std::max(variables, most_swept));
+  for (; sweep.next < 2 * places; ++sweep.next) {
+    const std::uint64_t place = sweep.next % places;
+    const std::uint64_t record =
+        records > 1 ? (sweep.first_record + place / variables) % records : sweep.first_record;
+    const std::optional<RecordId> id =
+        record_at({static_cast<std::int64_t>(place % variables), static_cast<std::int64_t>(record)});
+    if (!id) {
+      continue;
+    }
+    const std::vector<bool>& marks = was_read_[index_of(id->variable)];
+    const std::uint64_t bytes =
+        proto::element_count(schema_->record_shape(id->variable)) * size_of((*schema_)[id->variable].type);
+    const bool has_its_turn = (bytes <= small_record_bytes) == (sweep.next < places);
+    if (has_its_turn && (id->record >= marks.size() || !marks[id->record]) && !accept(*id)) {
+      return;
+    }
+  }
+}
+
+void ReadOrder::foresee(const std::function<bool(RecordId)>& accept) {
+  if (!last_) {
+    return;
+  }
+  if (is_regular()) {
+    std::optional<Place> place = after(*last_);
+    for (std::uint64_t steps = 0; place && place != last_ && steps < most_steps && accept(*record_at(*place));
+         ++steps) {
+      place = after(*place);
+    }
+  } else if (since_new_record_ >= 3) {
+    of_record_ = of_record_.first_record == last_->record ? of_record_ : Sweep{last_->record};
+    sweep(of_record_, 1, accept);
+  } else {
+    of_file_ = of_file_.first_record >= 0 ? of_file_ : Sweep{last_->record};
+    std::uint64_t most_records = 1;
+    for (const proto::Dimension& dimension : schema_->dimensions()) {
+      most_records = std::max(most_records, dimension.unlimited ? dimension.length : 0);
+    }
+    sweep(of_file_, most_records, accept);
+  }
+}
+
+}  // namespace millrace::client

@@ -1,0 +1,82 @@
+// Learns the order in which a model reads a file's records, and says which are likely to come next.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "proto/schema.hpp"
+
+namespace millrace::client {
+
+// One record of one variable. A variable without records has the one record 0.
+struct RecordId {
+  proto::VariableId variable{};
+  std::uint64_t record = 0;
+
+  auto operator<=>(const RecordId&) const = default;
+};
+
+// It goes by the reads alone, so that all ranks foresee the same. It follows a model that goes through the
+// variables of a record, through the records of a variable, backwards, or in any order that it repeats. For a
+// model that it cannot follow, it offers whatever has not been read, small records first, because those save
+// the most waiting for their room.
+class ReadOrder {
+ public:
+  using Filter = std::function<bool(proto::VariableId)>;
+
+  // The schema does not change. Only variables that pass `readable` are foreseen.
+  ReadOrder(const proto::Schema& schema, Filter readable);
+
+  void note(RecordId read);
+
+  // More variables pass the filter than before.
+  void widen();
+
+  bool is_regular() const { return surprises_ < 2; }
+
+  // Offers records, the likeliest first, until `accept` refuses one or none is left.
+  void foresee(const std::function<bool(RecordId)>& accept);
+
+ private:
+  // While a variable without records is read, `record` is the one that the model has got to.
+  struct Place {
+    std::int64_t variable = 0;
+    std::int64_t record = 0;
+
+    bool operator==(const Place&) const = default;
+  };
+
+  // A pass over the variables of some records, once for the small ones and once for the others.
+  struct Sweep {
+    std::int64_t first_record = -1;
+    std::uint64_t next = 0;
+  };
+
+  bool has_records(std::int64_t variable) const;
+  std::int64_t records(std::int64_t variable) const;
+  std::optional<RecordId> record_at(Place place) const;
+  std::optional<Place> after(Place place) const;
+  std::optional<Place> next_variable(Place place, bool wrap) const;
+  void learn(Place from, Place to);
+  void sweep(Sweep& sweep, std::uint64_t records, const std::function<bool(RecordId)>& accept);
+
+  const proto::Schema* schema_;
+  Filter readable_;
+  std::optional<Place> last_;
+  std::vector<std::optional<Place>> steps_;  // from each variable: the next one, and the change of record
+  std::vector<std::vector<bool>> was_read_;  // by variable and record
+  std::int64_t variable_step_ = 1;           // 1 or -1
+
+  // For a model that goes through the records of a variable.
+  std::int64_t record_step_ = 0;  // 0 for any other
+  std::int64_t first_record_ = 0;
+  std::optional<std::int64_t> last_record_;
+
+  std::uint32_t surprises_ = 0;         // in a row
+  std::uint32_t since_new_record_ = 3;  // reads
+  Sweep of_record_;
+  Sweep of_file_;
+};
+
+}  // namespace millrace::client

@@ -1,0 +1,28 @@
+// What decomposed writes and reads have in common.
+#pragma once
+
+#include "clientlib/src/states.hpp"
+
+namespace millrace::detail {
+
+// Checks all that this rank can about a write or a read with a buffer of `count` elements of `type`.
+void check_transfer(const FileState& file, proto::VariableId id, const DecompositionState& map, Type type,
+                    std::size_t count, std::optional<std::int64_t> record);
+
+// Throws unless the decomposition can be used with the file. `use` is for the message.
+void check_usable(const FileState& file, const DecompositionState& map, const std::string& use);
+
+// The call, as for a write.
+proto::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
+                            std::optional<std::uint64_t> record);
+
+// The piece of one segment, with `buffer` as its room in staging.
+client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,
+                             const DecompositionState& map, const proto::Segment& segment,
+                             proto::Arena::Buffer buffer);
+
+inline std::size_t bytes_of(const proto::Segment& segment, Type type) {
+  return segment.cells.size() * size_of(type);
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,75 @@
+// Decomposed writes.
+#include "clientlib/src/transfers.hpp"
+#include "proto/elements.hpp"
+
+namespace millrace {
+namespace {
+
+using client::IoThread;
+using client::Outbox;
+
+// Returns the number of values that did not fit.
+std::size_t pack(const Input& values, const proto::Selection& local, const proto::Transfer& call,
+                 std::byte* packed, std::vector<std::byte>& scratch) {
+  const auto* source = static_cast<const std::byte*>(values.data);
+  const std::size_t width = size_of(values.type);
+  if (values.type == call.type) {
+    local.gather(source, packed, width);
+    return 0;
+  }
+  if (const auto first = local.contiguous()) {
+    source += *first * width;
+  } else {
+    scratch.resize(std::max<std::size_t>(scratch.size(), local.size() * width));
+    local.gather(source, scratch.data(), width);
+    source = scratch.data();
+  }
+  return proto::convert(values.type, source, call.type, packed, local.size(), call.fill);
+}
+
+// The aggregators give staging back when they have stored it, and cannot store a part of most writes. So a
+// write that is large for the staging has them copy its pieces.
+proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, bool spill) {
+  proto::Arena::Buffer room = io_thread.staging().try_room(bytes);
+  if (room) {
+    return room;
+  }
+  if (spill) {
+    io_thread.post(IoThread::Haste::now, [](Outbox& outbox) { outbox.ask_spill(); });
+  }
+  io_thread.wait([&](const Outbox&) { return (room = io_thread.staging().try_room(bytes)) != nullptr; },
+                 IoThread::Awaited::staging);
+  return room;
+}
+
+}  // namespace
+
+void Variable::write(const Decomposition& decomposition, Input values, std::optional<std::int64_t> record) {
+  detail::JobState& job = *file_->job;
+  const detail::Blocked blocked(job);
+  const detail::DecompositionState& map = *decomposition.state_;
+  const proto::VariableId id{id_};
+  file_->local([&] {
+    file_->check_writable();
+    detail::check_transfer(*file_, id, map, values.type, values.count, record);
+    file_->schema.note_write(id, record, map.shape);
+  });
+
+  const proto::Transfer call = detail::transfer_of(*file_, id, map, record);
+  const Outbox::Stamp stamp = job.call(call);
+  IoThread& io_thread = job.io_thread();
+  const bool large = map.local_size * size_of(call.type) > job.settings.staging / 4;
+  std::vector<std::byte> scratch;
+  std::size_t misfits = 0;
+  for (const auto& [segment, local] : map.segments) {
+    const std::size_t bytes = detail::bytes_of(segment, call.type);
+    client::StagedPiece staged =
+        detail::piece_of(call, stamp, map, segment, await_staging(io_thread, bytes, large));
+    misfits += pack(values, local, call, staged.buffer.get(), scratch);
+    io_thread.post(IoThread::Haste::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
+    job.statistics.bytes_written += bytes;
+  }
+  file_->note_misfits(id, misfits);
+}
+
+}  // namespace millrace

@@ -1,0 +1,281 @@
+#include "server/jobs/block_table.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+const std::byte* values_of(const Piece& piece, const ArrivedBatch& arrived, RankLink& link) {
+  if (arrived.batch.staged) {
+    return link.staging->use({piece.offset, piece.offset + piece.bytes});
+  }
+  const std::span<const std::byte> payload = arrived.payload.view;
+  if (piece.offset > payload.size() || piece.bytes > payload.size() - piece.offset) {
+    fail(ErrorCode::connection, "a piece lies outside its payload");
+  }
+  return payload.data() + piece.offset;
+}
+
+template <class Action>
+void blaming(std::uint32_t rank, Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw within(concat("rank ", rank, " broke the protocol"), error);
+  }
+}
+
+}  // namespace
+
+const std::shared_ptr<const Route>& BlockTable::route_of(const Transfer& transfer) const {
+  const auto route = routes_.find(transfer.decomposition);
+  if (route == routes_.end()) {
+    fail(ErrorCode::connection, "the ", describe(transfer), " has no decomposition");
+  }
+  return route->second;
+}
+
+// The end, if this aggregator has no block there.
+BlockTable::Entries::iterator BlockTable::entry_at(Position position) {
+  const auto found = entries_.lower_bound(position);
+  if (found != entries_.end() && found->first == position) {
+    return found;
+  }
+  const std::shared_ptr<const Call>& call = (*log_)[position.call];
+  const auto* transfer = std::get_if<Transfer>(&call->request);
+  if (transfer == nullptr) {
+    return entries_.end();
+  }
+  const std::shared_ptr<const Route>& route = route_of(*transfer);
+  if (position.round >= route->shares().rounds() || (route->whole() && transfer->owner != aggregator_)) {
+    return entries_.end();
+  }
+  return entries_.emplace_hint(found, position,
+                               Entry{std::make_shared<Block>(call, route, position.round, *arena_)});
+}
+
+void BlockTable::receive(std::uint32_t rank, Batch batch, Bytes payload,
+                         std::shared_ptr<SharedStaging> staging) {
+  RankLink& link = links_[rank];
+  link.staging = std::move(staging);
+  blaming(rank, [&] {
+    if (batch.kind == Batch::Kind::replies || (batch.staged && !link.staging)) {
+      fail(ErrorCode::connection, "a batch of replies, or one in a staging buffer that was never shared");
+    }
+  });
+  if (batch.kind == Batch::Kind::spill) {
+    for (auto* batches : {&link.lent, &link.waiting}) {
+      for (ArrivedBatch& arrived : *batches) {
+        spill(rank, link, arrived);
+      }
+    }
+  } else if (!frozen_) {
+    link.waiting.push_back({std::move(batch), std::move(payload)});
+    waiting_.insert(rank);
+  }
+  take_waiting(rank);
+}
+
+void BlockTable::grant(Position limit) {
+  granted_ = limit;
+  for (const std::uint32_t rank : std::vector(waiting_.begin(), waiting_.end())) {
+    take_waiting(rank);
+  }
+}
+
+void BlockTable::take_waiting(std::uint32_t rank) {
+  RankLink& link = links_.at(rank);
+  for (; !link.waiting.empty() && !frozen_; link.waiting.pop_front()) {
+    ArrivedBatch& arrived = link.waiting.front();
+    const std::vector<Piece>& pieces = arrived.batch.pieces;
+    try {
+      for (; arrived.taken < pieces.size() && pieces[arrived.taken].position < granted_; ++arrived.taken) {
+        blaming(rank, [&] { take(rank, link, arrived, pieces[arrived.taken]); });
+      }
+    } catch (const Error&) {
+      link.waiting.clear();
+      throw;
+    }
+    if (arrived.taken < pieces.size()) {
+      break;
+    }
+    if (arrived.batch.staged && arrived.batch.kind == Batch::Kind::written) {
+      link.lent.push_back(std::move(arrived));
+      lending_.insert(rank);
+    }
+  }
+  if (link.waiting.empty()) {
+    waiting_.erase(rank);
+  }
+  link.release_before(executed_);
+  with_news_.insert(rank);
+}
+
+void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived, const Piece& piece) {
+  const Position position = piece.position;
+  const auto entry = position < executed_ ? entries_.find(position) : entry_at(position);
+  if (entry == entries_.end() && position < executed_) {
+    fail(ErrorCode::connection, "a piece came after its call was carried out");
+  }
+  if (piece.fingerprint !=
+      (entry != entries_.end() ? entry->second.block->fingerprint() : (*log_)[position.call]->fingerprint)) {
+    return;  // it is of some other call, and the rank's home reports the disagreement
+  }
+  if (entry == entries_.end() ||
+      entry->second.block->reading() != (arrived.batch.kind == Batch::Kind::requests)) {
+    fail(ErrorCode::connection, "call ", position.call, " has no such piece in round ", position.round);
+  }
+  Block& block = *entry->second.block;
+  if (block.reading()) {
+    entry->second.requests.push_back({rank, piece, arrived.batch.staged, &block.note(rank, piece)});
+    if (position < executed_) {
+      answer(entry);
+    }
+    return;
+  }
+  const std::byte* const values = values_of(piece, arrived, link);
+  const Route::Arrival& arrival = block.note(rank, piece);
+  if (!arrived.batch.staged || arrived.spilled) {
+    block.copy(arrival, values);
+  } else if (block.borrow(arrival, values)) {
+    arrived.lent_until = std::max(arrived.lent_until, std::optional(position));
+  }
+}
+
+// Blocks that are in a step belong to the other thread, and keep what they have borrowed.
+void BlockTable::spill(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived) {
+  if (std::exchange(arrived.spilled, true) || !arrived.lent_until) {
+    return;
+  }
+  arrived.lent_until.reset();
+  for (const Piece& piece : std::span(arrived.batch.pieces).first(arrived.taken)) {
+    const auto entry = entries_.find(piece.position);
+    if (piece.position < stepped_) {
+      arrived.lent_until = std::max(arrived.lent_until, std::optional(piece.position));
+    } else if (entry != entries_.end() && entry->second.block->fingerprint() == piece.fingerprint) {
+      Block& block = *entry->second.block;
+      block.copy(*block.route()->arrival(rank, piece.segment), values_of(piece, arrived, link));
+    }
+  }
+}
+
+// A read waits for no request: a rank with little staging asks only as it is answered.
+std::optional<Position> BlockTable::after_complete(Position position) {
+  const auto entry = entry_at(position);
+  if (entry == entries_.end()) {
+    return Position{position.call + 1, 0};
+  }
+  const Block& block = *entry->second.block;
+  return block.reading() || block.complete() ? std::optional(position.next(block.route()->shares().rounds()))
+                                             : std::nullopt;
+}
+
+std::optional<std::uint32_t> BlockTable::awaited_rank(Position position) const {
+  const auto entry = entries_.find(position);
+  return entry != entries_.end() ? entry->second.block->awaited_rank() : std::nullopt;
+}
+
+BlockRun BlockTable::step(Position limit) {
+  const std::uint64_t call = stepped_.call;
+  const auto* transfer = std::get_if<Transfer>(&(*log_)[call]->request);
+  if (transfer == nullptr) {
+    ++stepped_.call;
+    return {};
+  }
+  auto entry = entries_.find(stepped_);
+  BlockRun run{route_of(*transfer), stepped_.round, stepped_.round};
+  for (; stepped_.call == call && stepped_ < limit; stepped_ = stepped_.next(run.route->shares().rounds())) {
+    if (entry != entries_.end()) {
+      run.blocks.push_back(entry++->second.block);
+    }
+    ++run.end_round;
+  }
+  return run;
+}
+
+std::vector<std::shared_ptr<SharedStaging>> BlockTable::lenders() const {
+  std::vector<std::shared_ptr<SharedStaging>> lenders;
+  for (const auto& [rank, link] : links_) {
+    if (link.staging) {
+      lenders.push_back(link.staging);
+    }
+  }
+  return lenders;
+}
+
+void BlockTable::answer(Entries::iterator entry) {
+  const Block& block = *entry->second.block;
+  for (const Request& request : std::exchange(entry->second.requests, {})) {
+    blaming(request.rank, [&] {
+      links_.at(request.rank)
+          .reply(request.piece, request.staged, entry->second.failed ? nullptr : &block, *request.arrival);
+    });
+    with_news_.insert(request.rank);
+  }
+  if (block.complete()) {
+    entries_.erase(entry);
+  }
+}
+
+void BlockTable::finish_step(Position limit, const std::vector<std::uint64_t>& failed_reads) {
+  const Position begin = std::exchange(executed_, limit);
+  std::erase_if(lending_, [&](std::uint32_t rank) {
+    links_.at(rank).release_before(executed_);
+    with_news_.insert(rank);
+    return links_.at(rank).lent.empty();
+  });
+  for (auto next = entries_.lower_bound(begin); next != entries_.end() && next->first < limit;) {
+    const auto entry = next++;
+    if (entry->second.block->reading()) {
+      entry->second.failed = std::ranges::binary_search(failed_reads, entry->first.call);
+      answer(entry);
+    } else {
+      entries_.erase(entry);
+    }
+  }
+}
+
+void BlockTable::delivered(std::uint32_t rank) {
+  RankLink& link = links_.at(rank);
+  link.delivered();
+  if (!link.first_undelivered()) {
+    undelivered_.erase(rank);
+  }
+}
+
+std::vector<std::pair<std::uint32_t, Message>> BlockTable::take_messages() {
+  std::vector<std::pair<std::uint32_t, Message>> messages;
+  for (const std::uint32_t rank : std::exchange(with_news_, {})) {
+    RankLink& link = links_.at(rank);
+    for (Message& message : link.take_messages()) {
+      messages.emplace_back(rank, std::move(message));
+    }
+    if (link.first_undelivered()) {
+      undelivered_.insert(rank);
+    }
+  }
+  return messages;
+}
+
+Position BlockTable::retired() const {
+  Position retired = entries_.empty() ? executed_ : std::min(executed_, entries_.begin()->first);
+  for (const std::uint32_t rank : undelivered_) {
+    retired = std::min(retired, links_.at(rank).first_undelivered().value_or(retired));
+  }
+  return retired;
+}
+
+std::uint64_t BlockTable::bytes() const {
+  std::uint64_t bytes = 0;
+  for (const auto& [position, entry] : entries_) {
+    bytes += entry.block->bytes();
+  }
+  return bytes;
+}
+
+}  // namespace millrace::server

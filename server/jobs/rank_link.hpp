@@ -1,0 +1,57 @@
+// The batches that are under way between one rank and one aggregator.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "proto/messages.hpp"
+#include "server/jobs/shared_staging.hpp"
+#include "server/rearrange/block.hpp"
+
+namespace millrace::server {
+
+struct ArrivedBatch {
+  proto::Batch batch;
+  proto::Bytes payload;
+  std::size_t taken = 0;                      // of its pieces, by their blocks
+  std::optional<proto::Position> lent_until;  // the last block that needs its values where they are
+  bool spilled = false;                       // its values are to be copied
+};
+
+struct RankLink {
+  std::shared_ptr<SharedStaging> staging;  // null if the rank shares none
+  std::deque<ArrivedBatch> waiting;        // for credit, with some of their pieces
+  std::deque<ArrivedBatch> lent;           // taken whole, and still needed in the rank's staging
+
+  // Packs the reply to a request from `block`, or an empty one if that is null.
+  void reply(proto::Piece request, bool staged, const Block* block, const Route::Arrival& arrival);
+
+  // Moves the batches that no block before `executed` needs from `lent` into the next Release.
+  void release_before(proto::Position executed);
+
+  // Replies and releases, without their job.
+  std::vector<proto::Message> take_messages();
+
+  // A reply that travels as a payload counts towards its block's credit until it is delivered.
+  void delivered() { undelivered_.pop_front(); }
+  std::optional<proto::Position> first_undelivered() const;
+
+ private:
+  struct Replies {
+    proto::Batch batch;
+    std::shared_ptr<std::byte[]> payload;
+    std::size_t capacity = 0;
+    std::size_t size = 0;
+  };
+
+  std::byte* payload_room(proto::Piece& reply);
+  void give_back(const std::vector<proto::Piece>& pieces);
+
+  proto::Batch staged_replies_{proto::Batch::Kind::replies, true};
+  std::vector<Replies> payload_replies_;
+  std::deque<proto::Position> undelivered_;  // the first block of each payload
+  proto::Release release_;
+};
+
+}  // namespace millrace::server

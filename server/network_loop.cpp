@@ -1,0 +1,167 @@
+#include "server/network_loop.hpp"
+
+#include <sys/resource.h>
+
+#include <array>
+
+#include "proto/errors.hpp"
+#include "server/telemetry/log.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds parting_time = 1s;  // for the last messages to be acknowledged
+
+// ZeroMQ aborts when it cannot accept a local connection. So ranks get half of the descriptors, and the rest
+// is for files, MPI, and connections that have not been answered yet.
+std::uint64_t descriptors_for_ranks() {
+  rlimit files{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return files.rlim_cur / 2;
+}
+
+}  // namespace
+
+NetworkLoop::NetworkLoop(const Parts& parts)
+    : parts_(parts),
+      most_ranks_(descriptors_for_ranks()),
+      mapper_(parts.arena),
+      aggregator_({parts.settings, parts.index, static_cast<std::uint32_t>(parts.contact.aggregators.size()),
+                   parts.arena, logbook_, *this},
+                  started_) {
+  if (parts.index != 0) {
+    const Address& own = parts.listener.address();
+    uplink_.emplace(parts.context, parts.contact, 0, is_near(parts.contact.aggregators[0]),
+                    parts.settings.timeout, started_);
+    uplink_->send({.body = Hello{Hello::Role::aggregator, parts.index, own.machine, own.pid}});
+    uplink_->flush();
+  }
+}
+
+void NetworkLoop::run() {
+  try {
+    while (!aggregator_.is_over()) {
+      turn();
+    }
+  } catch (const std::exception& error) {
+    aggregator_.fail({ErrorCode::connection, reason_of(error)});
+  }
+  end();
+  if (const std::optional<Error>& failure = aggregator_.failure()) {
+    throw Error(*failure);
+  }
+}
+
+void NetworkLoop::turn() {
+  std::array items{parts_.steps.doorbell().item(), parts_.listener.gate_item(),
+                   zmq::pollitem_t{parts_.listener.socket().handle(), 0, ZMQ_POLLIN, 0},
+                   uplink_ ? uplink_->item() : zmq::pollitem_t{}};
+  const auto interval = polling_interval(parts_.settings.timeout);
+  await(std::span(items).first(uplink_ ? 4 : 3), interval);
+  const Instant now = Clock::now();
+  aggregator_.set_time(now);
+  if (items[0].revents != 0) {
+    parts_.steps.doorbell().clear();
+  }
+  if (items[1].revents != 0) {
+    parts_.listener.answer_gate();
+  }
+  for (Done& done : parts_.steps.take_done()) {
+    aggregator_.finish_step(std::move(done));
+  }
+  if (uplink_ && items[3].revents != 0) {
+    for (Message& message : uplink_->receive(now).messages) {
+      aggregator_.from_sequencer(std::move(message));
+    }
+  }
+  if (items[2].revents != 0) {
+    receive();
+  }
+  if (parts_.stop_requested.exchange(false)) {
+    aggregator_.stop(parts_.settings.grace);
+  }
+  if (now - polled_ >= interval && !aggregator_.is_over()) {
+    poll(now);
+  }
+  aggregator_.act();
+  if (uplink_) {
+    uplink_->flush();
+  }
+}
+
+// Takes about a mebibyte of what has arrived, so that answers go out between large payloads.
+void NetworkLoop::receive() {
+  constexpr std::size_t bytes_per_turn = 1U << 20;
+  constexpr std::size_t packet_overhead = 2048;
+  for (std::size_t bytes = 0; bytes < bytes_per_turn; bytes += packet_overhead) {
+    std::optional<Packet> packet = receive_packet(parts_.listener.socket());
+    if (!packet) {
+      return;
+    }
+    for (const Bytes& frame : *packet) {
+      bytes += frame.view.size();
+    }
+    const std::string identity(packet->front().text());
+    packet->erase(packet->begin());
+    aggregator_.receive(identity, std::move(*packet));
+  }
+}
+
+void NetworkLoop::transmit(const std::string& identity, Packet packet) {
+  packet.insert(packet.begin(), Bytes{std::as_bytes(std::span(identity))});
+  send_packet(parts_.listener.socket(), packet);
+}
+
+void NetworkLoop::warn(const std::string& text) {
+  log_warning(text);
+}
+
+void NetworkLoop::poll(Instant now) {
+  polled_ = now;
+  logbook_.sample(now, parts_.steps.status());
+  if (uplink_) {
+    uplink_->poll(now, true);
+  }
+  aggregator_.poll();
+}
+
+void NetworkLoop::end() {
+  aggregator_.announce_end();
+  if (uplink_) {
+    uplink_->flush();
+    uplink_->linger(parting_time);
+  }
+  parts_.listener.socket().set(zmq::sockopt::linger, static_cast<int>(parting_time.count()));
+  aggregator_.answer_stoppers();
+  for (const Instant deadline = Clock::now() + parting_time;
+       !aggregator_.settled() && Clock::now() < deadline;) {
+    zmq::pollitem_t item{parts_.listener.socket().handle(), 0, ZMQ_POLLIN, 0};
+    await({&item, 1}, 50ms);
+    aggregator_.set_time(Clock::now());
+    receive();
+    aggregator_.answer_stoppers();
+  }
+}
+
+AggregatorStatus NetworkLoop::status() const {
+  using Seconds = std::chrono::duration<double>;
+  const Instant now = Clock::now();
+  AggregatorStatus status{parts_.steps.status()};
+  status.aggregator = parts_.index;
+  status.host = parts_.listener.address().host;
+  status.pid = parts_.listener.address().pid;
+  status.uptime_s = Seconds(now - started_).count();
+  status.in_step_s = std::max(0.0, Seconds(now - step_began().value_or(now)).count());
+  status.network_cpu_s = thread_cpu_s();
+  status.peak_rss_bytes = peak_rss_bytes();
+  status.memory_budget_bytes = parts_.settings.memory;
+  status.open_files_limit = parts_.settings.storage.open_files;
+  aggregator_.fill_in(status);
+  return status;
+}
+
+}  // namespace millrace::server

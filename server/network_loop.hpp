@@ -1,0 +1,64 @@
+// An aggregator's network thread: the sockets, the clock and the step queue around its decisions.
+#pragma once
+
+#include <atomic>
+
+#include "server/aggregator.hpp"
+#include "server/steps/step_queue.hpp"
+#include "server/transport/listener.hpp"
+#include "server/transport/mapped_staging.hpp"
+
+namespace millrace::server {
+
+class NetworkLoop final : Aggregator::Host {
+ public:
+  struct Parts {
+    const Settings& settings;
+    const proto::Contact& contact;
+    std::uint32_t index;
+    zmq::context_t& context;
+    Listener& listener;
+    proto::Arena& arena;
+    StepQueue& steps;
+    std::atomic<bool>& stop_requested;  // by a signal, whose handler also rings the step queue's doorbell
+  };
+
+  explicit NetworkLoop(const Parts& parts);
+
+  // Returns when the server has stopped in good order. If it cannot go on, the ranks are told, and this
+  // throws: a collective may then be hanging, so the process must end without waiting for it.
+  void run();
+
+  AggregatorStatus status() const;
+
+ private:
+  void transmit(const std::string& identity, proto::Packet packet) override;
+  std::shared_ptr<SharedStaging> map_staging(const proto::Hello& hello) override {
+    return mapper_.map(hello);
+  }
+  bool has_ended(const proto::Hello& hello) const override {
+    return proto::has_ended(hello.machine, hello.pid);
+  }
+  std::uint64_t most_ranks() const override { return most_ranks_; }
+  void send_to_first(const proto::Message& message) override { uplink_->send(message); }
+  void queue_step(Work work) override { parts_.steps.push(std::move(work)); }
+  std::optional<proto::Instant> step_began() const override { return parts_.steps.busy_since(); }
+  std::string status_json() const override { return to_json(status()); }
+  void warn(const std::string& text) override;
+
+  void turn();
+  void receive();
+  void poll(proto::Instant now);
+  void end();
+
+  Parts parts_;
+  std::uint64_t most_ranks_;
+  proto::Instant started_ = std::chrono::steady_clock::now();
+  proto::Instant polled_ = started_;
+  StagingMapper mapper_;
+  Logbook logbook_{started_};
+  std::optional<proto::Line> uplink_;  // to aggregator 0, on the others
+  Aggregator aggregator_;
+};
+
+}  // namespace millrace::server

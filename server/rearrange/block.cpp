@@ -1,0 +1,111 @@
+#include "server/rearrange/block.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "proto/elements.hpp"
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+
+using namespace proto;
+
+Block::Block(std::shared_ptr<const Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
+             Arena& arena)
+    : call_(std::move(call)),
+      route_(std::move(route)),
+      round_(round),
+      plan_(&route_->round(round)),
+      width_(size_of(transfer().type)),
+      arena_(&arena),
+      buffer_(reading() || plan_->relay_elements > 0 ? arena.allocate(bytes()) : nullptr),
+      seen_(plan_->senders.size()),
+      missing_(seen_.size()) {
+  if (!reading()) {
+    pieces_.resize(plan_->segments.size());
+    for (const auto& [segment, at] : plan_->relayed) {
+      pieces_[segment] = buffer() + at * width_;
+    }
+  }
+}
+
+const Route::Arrival& Block::note(std::uint32_t rank, const Piece& piece) {
+  const Route::Arrival* arrival = route_->arrival(rank, piece.segment);
+  if (arrival == nullptr || arrival->round != round_ || seen_[arrival->ordinal] ||
+      piece.bytes != arrival->elements * width_) {
+    fail(ErrorCode::connection, "a piece of the ", describe(call_->request), " does not match its map");
+  }
+  seen_[arrival->ordinal] = true;
+  --missing_;
+  return *arrival;
+}
+
+bool Block::borrow(const Route::Arrival& arrival, const std::byte* values) {
+  if (arrival.segment) {
+    pieces_[*arrival.segment] = values;
+  } else {
+    copy(arrival, values);
+  }
+  return arrival.segment.has_value();
+}
+
+void Block::copy(const Route::Arrival& arrival, const std::byte* values) {
+  if (route_->overlap()) {
+    return;  // the write will be refused, and its pieces together may be larger than the block
+  }
+  if (!buffer_) {
+    buffer_ = arena_->allocate(bytes());
+  }
+  std::byte* const target = buffer() + arrival.at * width_;
+  std::memcpy(target, values, arrival.elements * width_);
+  if (arrival.segment) {
+    pieces_[*arrival.segment] = target;
+  }
+}
+
+void Block::assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const {
+  if (plan_->holes) {
+    fill_with({target, count * width_}, transfer().fill);
+  }
+  const std::uint64_t begin = first - route_->block(round_).begin;
+  for (std::size_t i = 0; i < pieces_.size(); ++i) {
+    plan_->segments[i]->cells.scatter_within({begin, begin + count}, pieces_[i], target, width_);
+  }
+}
+
+void Block::gather_relayed() {
+  for (const auto& [segment, at] : plan_->relayed) {
+    plan_->segments[segment]->cells.gather(buffer(), buffer() + at * width_, width_);
+  }
+}
+
+void Block::gather(const Route::Arrival& arrival, std::byte* packed) const {
+  if (arrival.segment) {
+    plan_->segments[*arrival.segment]->cells.gather(buffer(), packed, width_);
+  } else {
+    std::memcpy(packed, buffer() + arrival.at * width_, arrival.elements * width_);
+  }
+}
+
+std::uint64_t Block::count_misfits() const {
+  const Type from = transfer().type;
+  const Type to = transfer().read_as.value_or(from);
+  std::uint64_t misfits = 0;
+  std::vector<std::byte> packed;
+  std::vector<std::byte> converted;
+  for (const Segment* segment : plan_->segments) {
+    packed.resize(segment->cells.size() * width_);
+    converted.resize(segment->cells.size() * size_of(to));
+    segment->cells.gather(buffer(), packed.data(), width_);
+    misfits += convert(from, packed.data(), to, converted.data(), segment->cells.size(), default_fill(to));
+  }
+  return misfits;
+}
+
+std::optional<std::uint32_t> Block::awaited_rank() const {
+  const auto unseen = std::find(seen_.begin(), seen_.end(), false);
+  return unseen == seen_.end() ? std::nullopt : std::optional(plan_->senders[unseen - seen_.begin()]);
+}
+
+}  // namespace millrace::server

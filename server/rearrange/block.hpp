@@ -1,0 +1,79 @@
+// One round of one transfer on one aggregator: its block of the record, and the pieces that make it up.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "proto/arena.hpp"
+#include "proto/messages.hpp"
+#include "server/rearrange/route.hpp"
+#include "server/storage/layout.hpp"
+
+namespace millrace::server {
+
+// The block of a write never exists as a whole: its pieces stay packed, in the ranks' staging or in copies
+// here, and storage assembles a part at a time. The block of a read is loaded whole, and pieces are gathered
+// from it.
+//
+// The network thread prepares it, the MPI thread has its values during the step, and afterwards the network
+// thread answers a read's requests from it.
+class Block final : public ValueSource {
+ public:
+  Block(std::shared_ptr<const proto::Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
+        proto::Arena& arena);
+
+  // Notes that a piece, or the request for one, has come. Throws if the map has no such piece.
+  const Route::Arrival& note(std::uint32_t rank, const proto::Piece& piece);
+
+  // The values of a piece of a write. Those that are borrowed must last until the step is over, or until
+  // copy() is called for the same piece. Returns whether it needs them for that long.
+  bool borrow(const Route::Arrival& arrival, const std::byte* values);
+  void copy(const Route::Arrival& arrival, const std::byte* values);
+
+  void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const override;
+
+  // For a read, once the block is loaded. The first packs the pieces that go through other aggregators.
+  void gather_relayed();
+  void gather(const Route::Arrival& arrival, std::byte* packed) const;
+
+  // How many of the values that the ranks asked for do not fit the type that they read as.
+  std::uint64_t count_misfits() const;
+
+  bool reading() const { return transfer().read_as.has_value(); }
+  bool complete() const { return missing_ == 0; }  // every piece, or request, has come
+  std::optional<std::uint32_t> awaited_rank() const;
+  std::size_t width() const { return width_; }
+  std::uint64_t fingerprint() const { return call_->fingerprint; }
+  const std::shared_ptr<const Route>& route() const { return route_; }
+  const Route::Round& plan() const { return *plan_; }
+
+  // What its credit allows it to take, and that memory. A write that has borrowed every piece has none.
+  std::uint64_t bytes() const { return route_->buffer_elements(round_) * width_; }
+  std::byte* buffer() const { return buffer_.get(); }
+
+ private:
+  const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call_->request); }
+
+  std::shared_ptr<const proto::Call> call_;
+  std::shared_ptr<const Route> route_;
+  std::uint32_t round_;
+  const Route::Round* plan_;
+  std::size_t width_;
+  proto::Arena* arena_;
+  proto::Arena::Buffer buffer_;
+  std::vector<const std::byte*> pieces_;  // of a write, in the order of the plan's segments
+  std::vector<bool> seen_;
+  std::size_t missing_;
+};
+
+// Consecutive rounds of one transfer.
+struct BlockRun {
+  std::shared_ptr<const Route> route;
+  std::uint32_t first_round = 0;
+  std::uint32_t end_round = 0;
+  std::vector<std::shared_ptr<Block>> blocks;  // none for a whole record that another aggregator owns
+
+  bool is_last() const { return end_round == route->shares().rounds(); }
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,34 @@
+// Values to and from the offsets that PnetCDF gives, without PnetCDF, which would pass over them twice more.
+#pragma once
+
+#include <span>
+
+#include "server/storage/classic/dataset.hpp"
+#include "server/storage/classic/geometry.hpp"
+
+namespace millrace::server::classic {
+
+// Each run of neighbouring bytes, of however many variables, goes through a buffer that stays in the
+// processor's cache, and takes one system call for each time that it fills that. Not collective.
+class DirectTransfer {
+ public:
+  DirectTransfer(const Dataset& dataset, const proto::Schema& schema, const Geometry& geometry,
+                 std::vector<std::byte>& buffer);
+
+  void write(std::span<const Extent> extents);
+
+  // Returns false if the file ends before they do.
+  bool read(std::span<const Extent> extents);
+
+ private:
+  template <class Transfer>
+  void for_each_run(std::span<const Extent> extents, Transfer transfer);
+
+  const Dataset& dataset_;
+  const proto::Schema& schema_;
+  const Geometry& geometry_;
+  std::uint64_t window_;
+  std::vector<std::byte>& buffer_;
+};
+
+}  // namespace millrace::server::classic

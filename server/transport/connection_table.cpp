@@ -1,0 +1,179 @@
+#include "server/transport/connection_table.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+using namespace std::chrono_literals;
+
+bool is_rank(Hello::Role role) {
+  return role == Hello::Role::home || role == Hello::Role::data;
+}
+
+bool is_watched(Hello::Role role) {
+  return role == Hello::Role::home || role == Hello::Role::aggregator;
+}
+
+}  // namespace
+
+void ConnectionTable::receive(const std::string& identity, Packet packet, Instant now) {
+  try {
+    take(identity, std::move(packet), now);
+  } catch (const Error& error) {
+    transport_->transmit(identity, refusal(concat("the server ended the connection: ", error.what())));
+    if (const auto known = numbers_.find(identity); known != numbers_.end()) {
+      lose(entries_.at(known->second), concat("it was cut off for ", error.what()));
+      forget(known->second);
+    }
+  }
+}
+
+void ConnectionTable::take(const std::string& identity, Packet packet, Instant now) {
+  Envelope envelope = decode_packet(std::move(packet));
+  if (!numbers_.contains(identity)) {
+    if (envelope.header.received > 0) {
+      fail(ErrorCode::connection, "its job is over, or it was silent for longer than the server's timeout");
+    }
+    numbers_[identity] = ++last_number_;
+    entries_[last_number_] = {{last_number_}, identity};
+  }
+  Entry& entry = entries_.at(numbers_.at(identity));
+  entry.heard = now;
+  unflushed_.insert(entry.connection.number);
+  Link::Arrival arrival = entry.link.receive(std::move(envelope));
+  for (const Link::Receipt& receipt : arrival.delivered) {
+    if (receipt.had_payload) {
+      receiver_->delivered(entry.connection, receipt.job);
+    }
+  }
+  for (Message& message : arrival.messages) {
+    hand_over(entry, std::move(message));
+  }
+}
+
+void ConnectionTable::hand_over(Entry& entry, Message message) {
+  const auto* hello = std::get_if<Hello>(&message.body);
+  if (entry.greeted == (hello != nullptr)) {
+    fail(ErrorCode::connection, "a malformed message: a link begins with one greeting");
+  }
+  if (hello != nullptr) {
+    if (is_rank(hello->role)) {
+      check_room();
+    }
+    entry.greeted = true;
+    entry.connection = {entry.connection.number, *hello, message.job, transport_->map_staging(*hello)};
+    entry.link.send({message.job, Attached{entry.connection.staging != nullptr}});
+  }
+  const bool goodbye = std::holds_alternative<Goodbye>(message.body);
+  if (goodbye && !entry.departed) {
+    receiver_->left(entry.connection, std::get<Goodbye>(message.body));
+  }
+  if (!entry.dismissed) {
+    receiver_->received(entry.connection, std::move(message));
+  }
+  if (goodbye) {
+    dismiss(entry.connection.number);
+    entry.departed = true;
+  }
+}
+
+void ConnectionTable::check_room() const {
+  const std::uint64_t most = transport_->most_ranks();
+  const auto is_connected_rank = [](const auto& each) {
+    return is_rank(each.second.connection.hello.role) && !each.second.dismissed;
+  };
+  if (entries_.size() > most &&
+      std::cmp_greater_equal(std::ranges::count_if(entries_, is_connected_rank), most)) {
+    fail(ErrorCode::connection, "an aggregator has its limit of connections, which take ", most,
+         " file descriptors; raise the server's 'ulimit -Hn', or give it more aggregators");
+  }
+}
+
+void ConnectionTable::lose(Entry& entry, const std::string& how) {
+  const bool news = entry.greeted && !entry.dismissed;
+  dismiss(entry.connection.number);
+  entry.departed = true;
+  if (news) {
+    receiver_->lost(entry.connection, how);
+  }
+}
+
+void ConnectionTable::forget(std::uint64_t number) {
+  numbers_.erase(entries_.at(number).identity);
+  entries_.erase(number);
+  unflushed_.erase(number);
+}
+
+void ConnectionTable::poll(Instant now) {
+  // Time in which this process itself stood still is no evidence against the others.
+  const auto interval = polling_interval(timeout_);
+  const auto stood_still = std::max<Instant::duration>(now - std::exchange(polled_, now) - 2 * interval, 0s);
+  std::vector<std::uint64_t> expired;
+  for (auto& [number, entry] : entries_) {
+    entry.heard = std::min(now, entry.heard + stood_still);
+    const auto silence = now - entry.heard;
+    const Hello& hello = entry.connection.hello;
+    if (is_watched(hello.role) && !entry.departed) {
+      if (silence > 2 * interval && transport_->has_ended(hello)) {
+        lose(entry, concat("its process ", hello.pid, " has ended"));
+      } else if (silence > timeout_) {
+        lose(entry, concat("it has been silent for ", std::chrono::duration<double>(timeout_).count(), " s"));
+      }
+    } else if (silence > 2 * timeout_ && (entry.dismissed || hello.role == Hello::Role::observer)) {
+      expired.push_back(number);
+    }
+  }
+  for (const std::uint64_t number : expired) {
+    forget(number);
+  }
+}
+
+void ConnectionTable::send(std::uint64_t number, const Message& message) {
+  if (const auto entry = entries_.find(number); entry != entries_.end()) {
+    entry->second.link.send(message);
+    unflushed_.insert(number);
+  }
+}
+
+void ConnectionTable::flush() {
+  for (const std::uint64_t number : std::exchange(unflushed_, {})) {
+    Entry& entry = entries_.at(number);
+    for (Packet& packet : entry.link.take_packets()) {
+      transport_->transmit(entry.identity, std::move(packet));
+    }
+  }
+}
+
+Connection* ConnectionTable::find(std::uint64_t number) {
+  const auto entry = entries_.find(number);
+  return entry == entries_.end() || entry->second.dismissed ? nullptr : &entry->second.connection;
+}
+
+void ConnectionTable::dismiss(std::uint64_t number) {
+  if (const auto entry = entries_.find(number); entry != entries_.end()) {
+    entry->second.dismissed = true;
+    entry->second.connection.staging.reset();
+    entry->second.link
+        .drop_values();  // replies to a dead reader would hold memory that the next job is given
+  }
+}
+
+bool ConnectionTable::settled() const {
+  return std::ranges::all_of(entries_, [](const auto& each) {
+    return !is_watched(each.second.connection.hello.role) || each.second.departed ||
+           each.second.link.settled();
+  });
+}
+
+std::size_t ConnectionTable::connections() const {
+  return std::ranges::count_if(entries_, [](const auto& each) {
+    return !each.second.dismissed && each.second.connection.hello.role != Hello::Role::observer;
+  });
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,136 @@
+// What a client foresees of a model's reads, and what it keeps.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "clientlib/src/reading/read_cache.hpp"
+#include "tests/unit/property.hpp"
+
+namespace millrace::test {
+namespace {
+
+using client::ReadCache;
+using client::ReadOrder;
+using client::RecordId;
+using proto::DimensionId;
+using proto::VariableId;
+using Reads = std::vector<RecordId>;
+
+constexpr std::uint32_t variables = 60;
+constexpr std::uint32_t records = 6;
+
+// Every sixth variable is large.
+proto::Schema history() {
+  proto::Schema schema(Format::cdf5);
+  schema.apply(proto::Dimension{"time", 0, true});
+  schema.apply(proto::Dimension{"few", 10});
+  schema.apply(proto::Dimension{"many", 100000});
+  for (std::uint32_t number = 0; number < variables; ++number) {
+    schema.apply(proto::Variable{"v" + std::to_string(number),
+                                 Type::float32,
+                                 {DimensionId{0}, DimensionId{number % 6 == 0 ? 2U : 1U}}});
+  }
+  schema.lengthen(DimensionId{0}, records);
+  return schema;
+}
+
+Reads by_record(const std::vector<std::uint32_t>& order) {
+  Reads reads;
+  for (std::uint32_t record = 0; record < records; ++record) {
+    for (const std::uint32_t variable : order) {
+      reads.push_back({VariableId{variable}, record});
+    }
+  }
+  return reads;
+}
+
+std::vector<std::uint32_t> all_variables() {
+  std::vector<std::uint32_t> order;
+  for (std::uint32_t variable = 0; variable < variables; ++variable) {
+    order.push_back(variable);
+  }
+  return order;
+}
+
+Reads first_guesses(ReadOrder& order, std::size_t most) {
+  Reads guesses;
+  order.foresee([&](RecordId guess) { return guesses.size() < most && (guesses.push_back(guess), true); });
+  return guesses;
+}
+
+// The reads, from the `settled`-th on, that were not the first guess after the one before.
+std::size_t surprises(const Reads& reads, std::size_t settled) {
+  const proto::Schema schema = history();
+  ReadOrder order(schema, [](VariableId) { return true; });
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < reads.size(); ++i) {
+    count += i >= settled && first_guesses(order, 1) != Reads{reads[i]} ? 1 : 0;
+    order.note(reads[i]);
+  }
+  return count;
+}
+
+TEST(ReadOrder, FollowsTheUsualOrdersBothWays) {
+  Reads reads = by_record(all_variables());
+  EXPECT_EQ(surprises(reads, 1), 0U);
+  EXPECT_EQ(surprises({reads.rbegin(), reads.rend()}, 2), 0U);
+  std::ranges::sort(reads);
+  EXPECT_EQ(surprises(reads, 2), 0U);
+  EXPECT_EQ(surprises({reads.rbegin(), reads.rend()}, records + 1), 0U);
+  std::erase_if(reads, [](RecordId read) { return read.record == 0 || read.record > 3; });
+  EXPECT_EQ(surprises(reads, 4), 0U);
+}
+
+TEST(ReadOrder, FollowsAnyChoiceOfVariablesFromItsSecondRecordOn) {
+  for_each_seed(50, [](Dice& dice) {
+    std::vector<std::uint32_t> order = all_variables();
+    dice.shuffle(order);
+    order.resize(dice.between(2, variables));
+    EXPECT_EQ(surprises(by_record(order), order.size() + 2), 0U);
+  });
+}
+
+TEST(ReadOrder, OffersARandomReaderAllThatIsUnreadOnceWithTheSmallFirst) {
+  const proto::Schema schema = history();
+  ReadOrder order(schema, [](VariableId variable) { return variable != VariableId{7}; });
+  std::set<RecordId> unread;
+  for (const RecordId read : by_record(all_variables())) {
+    if (read.variable != VariableId{7}) {
+      unread.insert(read);
+    }
+  }
+  for (const RecordId read : {RecordId{VariableId{9}, 4}, {VariableId{30}, 1}, {VariableId{2}, 5}}) {
+    order.note(read);
+    unread.erase(read);
+  }
+  ASSERT_FALSE(order.is_regular());
+  Reads guesses = first_guesses(order, 100);
+  std::ranges::copy(first_guesses(order, 1000), std::back_inserter(guesses));
+  EXPECT_TRUE(
+      std::ranges::is_partitioned(guesses, [](RecordId guess) { return index_of(guess.variable) % 6 != 0; }));
+  std::ranges::sort(guesses);
+  EXPECT_TRUE(std::ranges::equal(guesses, unread));
+}
+
+TEST(ReadCache, DropsWhatWasWantedLongestAgoAndNothingNewer) {
+  const auto key = [](std::uint64_t record) { return ReadCache::Key{.record = {.record = record}}; };
+  ReadCache cache;
+  cache.set_budget(400);
+  for (std::uint64_t record = 0; record < 3; ++record) {
+    cache.add(key(record), 10 + record, Type::float32, 100);
+  }
+  EXPECT_TRUE(cache.reserve(100));
+  EXPECT_FALSE(cache.has_room(1));
+  const std::uint64_t since = cache.clock();
+  EXPECT_TRUE(cache.want(key(0)));
+  EXPECT_TRUE(cache.make_room(301, since).empty());
+  EXPECT_EQ(cache.make_room(300, since), (std::vector<std::uint64_t>{11, 12}));
+  EXPECT_FALSE(cache.reserve(1));
+  EXPECT_EQ(cache.take(key(0))->call, 10U);
+  EXPECT_FALSE(cache.take(key(0)));
+  EXPECT_TRUE(cache.has_room(300));
+}
+
+}  // namespace
+}  // namespace millrace::test
