@@ -11,7 +11,7 @@ if(benchmark_FOUND)
 endif()
 
 # For `compare`, which builds the drivers of the other libraries itself.
-add_library(peer_driver OBJECT EXCLUDE_FROM_ALL peers/driver.cpp)
+add_library(peer_driver OBJECT EXCLUDE_FROM_ALL peers/driver.cpp peers/workload.cpp)
 target_link_libraries(peer_driver PUBLIC MPI::MPI_CXX)
 add_custom_target(peer_drivers)
 add_dependencies(peer_drivers millrace_command)

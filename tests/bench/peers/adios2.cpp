@@ -6,10 +6,9 @@
 namespace peers {
 namespace {
 
-class Adios2 : public Writer {
+class Adios2 : public Library {
  public:
-  explicit Adios2(Settings settings) : adios_(MPI_COMM_WORLD), io_(adios_.DeclareIO("output")) {
-    settings.erase("compute");
+  explicit Adios2(const Settings& settings) : adios_(MPI_COMM_WORLD), io_(adios_.DeclareIO("output")) {
     io_.SetEngine("BP5");
     io_.SetParameters(settings);
   }
@@ -17,6 +16,8 @@ class Adios2 : public Writer {
   void decompose(const Workload&) override {}
 
   void create(const std::string& path, const Workload& workload) override {
+    io_.RemoveAllVariables();
+    variables_.clear();
     for (const Field& field : workload.fields) {
       variables_.push_back(
           io_.DefineVariable<double>(field.name, {}, {}, {workload.maps[field.map].indices.size()}));
@@ -43,7 +44,7 @@ class Adios2 : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> start(const Settings& settings) {
+std::unique_ptr<Library> start(const Settings& settings) {
   return std::make_unique<Adios2>(settings);
 }
 

@@ -5,10 +5,10 @@ LABELS, BARS, ROW = 250, 380, 18
 
 
 def draw(groups):
-    """`groups` maps a title to {label: MB/s}. All bars have one scale."""
-    scale = BARS / max(max(rates.values()) for rates in groups.values())
+    """`groups` maps a title to {label: MB/s}. Each group has its own scale."""
     parts, y = [], 0
     for title, rates in groups.items():
+        scale = BARS / max(rates.values())
         y += ROW + 8
         parts.append(f'<text x="8" y="{y}" font-weight="bold">{escape(title)}</text>')
         for label, rate in rates.items():

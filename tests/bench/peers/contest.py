@@ -1,112 +1,123 @@
-"""Runs the same workloads through Millrace and its peers, interleaved, and prints the medians."""
+"""Runs the same workloads through Millrace and its peers, and prints the medians and their ratios as Markdown.
+
+Each contender writes its file and reads it back, once untimed and then timed, in the same processes.
+"""
 import argparse
-import dataclasses
+import functools
 import pathlib
-import shutil
-import statistics
+import re
+import sys
 import tempfile
 
 import chart
-import workloads
+import report
+import rows
+import trial
+import warm_memory
 from entrants import Libraries
 
 ROOT = pathlib.Path(__file__).parents[3]
-FINALISTS = 2
 
 
-@dataclasses.dataclass
-class Contest:
-    title: str
-    workload: workloads.Workload
-    libraries: dict  # the entrants of each, by label
-    settings: tuple = ()
-
-
-def contests(have, arguments):
-    def usual():
-        return {"Millrace": have.millrace(), "Millrace, TCP": have.millrace("--transport", "tcp"),
-                "Millrace, subset": have.millrace("--rearranger", "subset"), "ParallelIO": have.parallelio()}
-
-    relinked = {"Millrace, ParallelIO's API": have.relinked()}
-    floors = {"ADIOS2 BP5 (not netCDF)": have.adios2(), "pwrite": have.raw("pwrite"), "memcpy": have.raw("memcpy")}
-    netcdf4 = {"Millrace, netCDF-4": have.millrace(settings=("format=netcdf4",)), "netCDF-C, netCDF-4": have.netcdf()}
-    yield Contest("block", workloads.standard("block"), usual() | floors)
-    yield Contest("tile", workloads.standard("tile"), usual() | relinked | netcdf4 | {"pwrite": floors["pwrite"]})
-    yield Contest("round-robin", workloads.standard("roundrobin"), usual())
-    yield Contest("computing", workloads.standard("tile"),
-                  {"Millrace": have.millrace(), **relinked, "ParallelIO": have.parallelio(),
-                   "ADIOS2 BP5 (not netCDF)": have.adios2()}, ("compute=150",))
-    yield Contest("deflate", workloads.standard("tile", smooth=True),
-                  {"Millrace": have.millrace(settings=("format=netcdf4", "deflate=1")),
-                   "netCDF-C": have.netcdf("deflate=1")})
-    if arguments.e3sm:
-        yield Contest("E3SM", workloads.e3sm(*arguments.e3sm),
-                      {label: each for label, each in usual().items() if "TCP" not in label})
-
-
-def finalists(contest, entrants, scratch):
-    """The settings that block least in one trial of three records."""
-    if len(entrants) == 1:
-        return entrants
-    trial = dataclasses.replace(contest.workload, frames=3)
-    if not (scratch / "trial").exists():
-        trial.save(scratch / "trial")
-    blocked = {}
-    for entrant in entrants:
-        try:
-            blocked[entrant] = entrant.run(trial, scratch / "trial", scratch / "out/file.nc", contest.settings, 8)[1]
-        except RuntimeError:
-            print(f"  too slow, or failed: {entrant.driver.name} {entrant}", flush=True)
-    return sorted(blocked, key=blocked.get)[:FINALISTS]
-
-
-def hold(contest, repeats, scratch):
-    """Prints the best finalist of each library, and returns their rates."""
-    print(f"{contest.title}: {contest.workload.bytes / 1e6:.0f} MB", flush=True)
-    field = {label: finalists(contest, entrants, scratch) for label, entrants in contest.libraries.items()}
-    shutil.rmtree(scratch / "trial", ignore_errors=True)
-    contest.workload.save(scratch / "input")
-    output = scratch / "out/file.nc"
-    times, sizes = {}, {}
-    for repeat in range(repeats):
-        for entrant in (entrant for entrants in field.values() for entrant in entrants):
-            times.setdefault(entrant, []).append(
-                entrant.run(contest.workload, scratch / "input", output, contest.settings))
-            if repeat == 0 and entrant.netcdf:
-                contest.workload.check(output)
-                sizes[entrant] = f"{output.stat().st_size / 1e6:.1f} MB"
-    rates = {}
-    for label, entrants in field.items():
-        blocked = {entrant: statistics.median(each for _, each in times[entrant]) for entrant in entrants}
-        best = min(blocked, key=blocked.get)
-        all_rates = sorted(contest.workload.bytes / 1e6 / seconds for seconds, _ in times[best])
-        rates[label] = statistics.median(all_rates)
-        print(f"  {label:27} {rates[label]:6.0f} MB/s ({all_rates[0]:.0f} to {all_rates[-1]:.0f}),"
-              f" blocked {blocked[best]:.3f} s  {sizes.get(best, '')}  [{best}]", flush=True)
-    return rates
-
-
-def main():
+def parse_arguments():
     parser = argparse.ArgumentParser(prog="compare", description=__doc__)
     path = pathlib.Path
-    parser.add_argument("only", nargs="*", help="of block, tile, round-robin, computing, deflate and E3SM (all)")
+    parser.add_argument("rows", nargs="*", help=f"of {', '.join(rows.BY_NAME)} and E3SM (all)")
+    parser.add_argument("--contenders", type=re.compile, default="", metavar="REGEX",
+                        help="run only those whose label has a match")
+    parser.add_argument("--orders", nargs="*", choices=rows.ORDERS,
+                        help="read in these orders, or not at all (all for small variables, else as-written)")
+    parser.add_argument("--records", type=positive, help="in place of each workload's own number")
+    parser.add_argument("--repeats", type=positive, default=3, help="timed rounds in each launch (%(default)s)")
+    parser.add_argument("--launches", type=positive, default=1,
+                        help="of each contender, taken in turn, to even out a machine that drifts (%(default)s)")
+    parser.add_argument("--retry-settings", action="store_true",
+                        help="try all of the peers' settings again, not those in PEERS/best_settings.json")
     parser.add_argument("--directory", type=path, default="/dev/shm", help="where to write (%(default)s)")
-    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--build", type=path, default=ROOT / "build", help="Millrace's build tree")
     parser.add_argument("--peers", type=path, default=ROOT / "build/peers", help="where micromamba puts the peers")
     parser.add_argument("--e3sm", type=path, nargs=2, metavar=("MAPS", "TEMPLATE"),
                         help="E3SM-IO's map_f_case_16p.nc, and a netCDF file with its history's header")
     parser.add_argument("--chart", type=path, help="draw the rates into this SVG file")
     arguments = parser.parse_args()
-    results = {}
-    for contest in contests(Libraries(arguments.build.resolve(), arguments.peers.resolve()), arguments):
-        if contest.title in arguments.only or not arguments.only:
+    makers = dict(rows.BY_NAME)
+    if arguments.e3sm:
+        makers["E3SM"] = functools.partial(rows.e3sm, maps=arguments.e3sm[0], template=arguments.e3sm[1])
+    for name in arguments.rows:
+        if name not in makers:
+            parser.error("the row E3SM needs --e3sm" if name == "E3SM" else f"there is no row {name}")
+    arguments.rows = {name: makers[name] for name in arguments.rows or makers}
+    return arguments
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def adjusted(row, arguments):
+    row.contenders = {label: each for label, each in row.contenders.items() if arguments.contenders.search(label)}
+    row.workload.frames = arguments.records or row.workload.frames
+    if arguments.orders is not None:
+        row.orders = tuple(arguments.orders)
+    return row
+
+
+def measure(row, field, arguments, scratch):
+    """Runs each contender's entrants in `field`. netCDF-C checks each entrant's file once."""
+    row.workload.save(scratch / "input")
+    output = scratch / "out/file.nc"
+    results = {label: report.Result() for label in field}
+    for launch in range(arguments.launches):
+        for label, entrant in ((label, entrant) for label, entrants in field.items() for entrant in entrants):
+            print(f"  {label} [{entrant}]", file=sys.stderr)
+            settings = {"untimed": 1, "timed": arguments.repeats, "compute": row.compute_ms,
+                        "orders": ",".join(row.orders if entrant.netcdf else ())}
+            results[label].add(entrant, entrant.run(row.workload, scratch / "input", output, settings))
+            if launch == 0 and entrant.netcdf:
+                row.workload.check(output)
+                results[label].add(entrant, {"size": [output.stat().st_size]})
+    return results
+
+
+def run_row(name, row, arguments, scratch):
+    known = trial.BestSettings(arguments.peers / "best_settings.json")
+    key = name if row.orders else f"{name}, not read"  # a trial without reading says nothing about reading
+    field, tried = {}, []
+    for label, entrants in row.contenders.items():
+        field[label] = entrants if len(entrants) == 1 else known.among(entrants, key, label)
+        if len(entrants) > 1 and (arguments.retry_settings or not field[label]):
+            field[label] = trial.finalists(row, entrants, scratch)
+            tried.append(label)
+    results = measure(row, field, arguments, scratch)
+    for label in tried:
+        known.remember([results[label].best(each) for each in row.measures if results[label].has(each)], key, label)
+    return results
+
+
+def memory_needed(workload):
+    """For the input, the ranks' copy of it, what they read back, the file, and the libraries' own buffers."""
+    return 5 * workload.bytes + 2**30
+
+
+def main():
+    arguments = parse_arguments()
+    have = Libraries(arguments.build.resolve(), arguments.peers.resolve())
+    chosen = {name: adjusted(make(have), arguments) for name, make in arguments.rows.items()}
+    chosen = {name: row for name, row in chosen.items() if row.contenders}
+    if not chosen:
+        sys.exit("compare: no contender in these rows matches --contenders")
+    outcomes = {}
+    with warm_memory.reserve(max(memory_needed(row.workload) for row in chosen.values())):
+        for name, row in chosen.items():
+            print(name, file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=arguments.directory) as scratch:
-                results[contest.title] = hold(contest, arguments.repeats, path(scratch))
+                outcomes[name] = row, run_row(name, row, arguments, pathlib.Path(scratch))
+            print(report.figures(name, *outcomes[name]), flush=True)
+    print(report.ratios(outcomes), end="")
     if arguments.chart:
-        arguments.chart.write_text(chart.draw({
-            title: {label: rate for label, rate in rates.items() if label != "memcpy"}
-            for title, rates in results.items() if title != "computing"}))
+        arguments.chart.write_text(chart.draw(report.chart_groups(outcomes)))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
-// driver WORKLOAD_DIRECTORY OUTPUT [KEY=VALUE]...: prints the seconds from create to close, and those
-// blocked.
+// driver WORKLOAD_DIRECTORY OUTPUT [KEY=VALUE]...
+// Writes the workload and reads it back, round after round, and prints "seconds MEASURE VALUE" with the
+// slowest rank's times. These keys are the driver's own, and the others go to the library:
+//   untimed=N, timed=N   the rounds of each kind; the untimed come first
+//   compute=MS           a sleep before each record is written
+//   orders=A,B           the orders in which to read; without any, nothing is read
 #include "driver.hpp"
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
-#include <fstream>
 #include <iostream>
+#include <sstream>
 #include <thread>
 
 namespace peers {
@@ -14,102 +17,144 @@ namespace {
 
 namespace fs = std::filesystem;
 
-template <class T>
-std::vector<T> load(const fs::path& path) {
-  std::vector<T> values(fs::file_size(path) / sizeof(T));
-  std::ifstream(path, std::ios::binary)
-      .read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(values.size() * sizeof(T)));
-  return values;
+using Times = std::map<std::string, double>;  // seconds, by measure
+
+struct Plan {
+  int untimed = 0;
+  int timed = 0;
+  std::chrono::milliseconds compute{};
+  std::vector<std::string> orders;
+};
+
+std::string take(Settings& settings, const std::string& key, const std::string& otherwise) {
+  const auto entry = settings.extract(key);
+  return entry ? entry.mapped() : otherwise;
 }
 
-// As workloads.py writes it.
-Workload read_workload(const fs::path& directory, int rank) {
-  std::ifstream text(directory / "workload");
-  text.exceptions(std::ios::failbit);
-  Workload workload;
-  std::size_t maps = 0;
-  std::size_t fields = 0;
-  text >> maps >> fields >> workload.frames;
-  for (std::size_t number = 0; number < maps; ++number) {
-    Map& map = workload.maps.emplace_back();
-    std::size_t axes = 0;
-    text >> map.whole >> axes;
-    map.shape.resize(axes);
-    for (std::int64_t& length : map.shape) {
-      text >> length;
-    }
-    map.indices =
-        load<std::int64_t>(directory / ("map" + std::to_string(number) + "." + std::to_string(rank)));
+Plan take_plan(Settings& settings) {
+  Plan plan;
+  plan.untimed = std::stoi(take(settings, "untimed", "1"));
+  plan.timed = std::stoi(take(settings, "timed", "1"));
+  plan.compute = std::chrono::milliseconds(std::stoi(take(settings, "compute", "0")));
+  std::istringstream orders(take(settings, "orders", ""));
+  for (std::string order; std::getline(orders, order, ',');) {
+    plan.orders.push_back(order);
   }
-  workload.fields.resize(fields);
-  for (Field& field : workload.fields) {
-    text >> field.name >> field.map >> field.width >> field.records >> field.attributes;
-  }
-  return workload;
+  return plan;
 }
 
-// So that no library meets colder memory than another: see rehearse_write() in launch/bench.
-void rehearse(const fs::path& path, std::uintmax_t bytes) {
-  const std::string block(4U << 20, 'x');
-  std::ofstream file(path, std::ios::binary);
-  for (std::uintmax_t done = 0; done < bytes; done += block.size()) {
-    file << block;
-  }
-  file.close();
-  fs::remove(path);
+template <class Work>
+double seconds_of(const Work& work) {
+  const auto began = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
 }
 
-// MPI_Barrier spins, and would take the cores from those who are still at work.
-void meet(MPI_Comm ranks) {
-  MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Ibarrier(ranks, &request);
-  for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0;) {
-    std::this_thread::sleep_for(std::chrono::microseconds(500));
-  }
-}
-
-void measure(Writer& writer, const fs::path& directory, const std::string& output, int compute_ms) {
+int rank_in(MPI_Comm ranks) {
   int rank = 0;
-  int size = 0;
-  MPI_Comm_rank(writer.ranks(), &rank);
-  MPI_Comm_size(writer.ranks(), &size);
-  const Workload workload = read_workload(directory, rank);
-  std::vector<char> values = load<char>(directory / ("values." + std::to_string(rank)));
-  writer.decompose(workload);
-  meet(writer.ranks());
-  if (rank == 0) {
-    rehearse(output + ".rehearsal", values.size() * size * 3 / 2);
-  }
-  meet(writer.ranks());
+  MPI_Comm_rank(ranks, &rank);
+  return rank;
+}
 
-  const double began = MPI_Wtime();
-  double computing = 0;
-  char* next = values.data();
-  writer.create(output, workload);
-  for (int record = 0; record < workload.frames; ++record) {
-    computing -= MPI_Wtime();
-    std::this_thread::sleep_for(std::chrono::milliseconds(compute_ms));
-    computing += MPI_Wtime();
-    for (std::size_t number = 0; number < workload.fields.size(); ++number) {
-      const Field& field = workload.fields[number];
-      if (field.records || record == 0) {
-        writer.write(workload, number, record, next);
-        next += (workload.maps[field.map].indices.size() * field.width + 7) / 8 * 8;
+class Measurement {
+ public:
+  Measurement(Library& library, const fs::path& directory, std::string output)
+      : library_(library),
+        output_(std::move(output)),
+        rank_(rank_in(library.ranks())),
+        workload_(load_workload(directory, rank_)),
+        values_(load_values(directory, rank_)) {}
+
+  void run(const Plan& plan) {
+    library_.decompose(workload_);
+    for (int round = -plan.untimed; round < plan.timed; ++round) {
+      Times times = write(plan.compute);
+      for (const std::string& order : plan.orders) {
+        times[order] = read(order);
+      }
+      if (round >= 0) {
+        print_slowest(times);
       }
     }
-    writer.end_record();
+    library_.finish();
   }
-  writer.close();
-  const double elapsed = MPI_Wtime() - began;
 
-  std::vector<double> slowest{elapsed, elapsed - computing};
-  meet(writer.ranks());
-  MPI_Allreduce(MPI_IN_PLACE, slowest.data(), 2, MPI_DOUBLE, MPI_MAX, writer.ranks());
-  if (rank == 0) {
-    std::cout << "seconds " << slowest[0] << ' ' << slowest[1] << '\n';
+ private:
+  // "write" is from create to close, "blocked" is that less the computing, and "inside" is the time in the
+  // calls that hand over values.
+  Times write(std::chrono::milliseconds compute) {
+    const std::vector<Access> all = accesses(workload_);
+    if (rank_ == 0) {
+      fs::remove_all(output_);
+    }
+    double computing = 0;
+    double inside = 0;
+    const double elapsed = seconds_together([&] {
+      library_.create(output_, workload_);
+      auto next = all.begin();
+      for (int record = 0; record < workload_.frames; ++record) {
+        computing += seconds_of([&] { std::this_thread::sleep_for(compute); });
+        inside += seconds_of([&] {
+          for (; next != all.end() && next->record == record; ++next) {
+            library_.write(workload_, next->field, record, values_.data() + next->offset);
+          }
+          library_.end_record();
+        });
+      }
+      library_.close();
+    });
+    return {{"write", elapsed}, {"blocked", elapsed - computing}, {"inside", inside}};
   }
-  writer.finish();
-}
+
+  // From open to close. The buffer starts as NaNs, so that a value that was not delivered is seen.
+  double read(const std::string& order) {
+    const std::vector<Access> all = accesses(workload_, order);
+    received_.assign(values_.size(), '\xff');
+    const double elapsed = seconds_together([&] {
+      library_.open(output_, workload_);
+      for (const Access& access : all) {
+        library_.read(workload_, access.field, access.record, received_.data() + access.offset);
+      }
+      library_.close();
+    });
+    check_values(workload_, values_, received_);
+    return elapsed;
+  }
+
+  // No rank's untimed work runs beside another's timed work.
+  template <class Work>
+  double seconds_together(const Work& work) {
+    meet();
+    const double elapsed = seconds_of(work);
+    meet();
+    return elapsed;
+  }
+
+  // MPI_Barrier spins, and would take the cores from those who are still at work.
+  void meet() {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ibarrier(library_.ranks(), &request);
+    for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0;) {
+      std::this_thread::sleep_for(std::chrono::microseconds(500));
+    }
+  }
+
+  void print_slowest(Times& times) {
+    for (auto& [measure, seconds] : times) {
+      MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, library_.ranks());
+      if (rank_ == 0) {
+        std::cout << "seconds " << measure << ' ' << seconds << std::endl;
+      }
+    }
+  }
+
+  Library& library_;
+  std::string output_;
+  int rank_;
+  Workload workload_;
+  std::vector<char> values_;
+  std::vector<char> received_;
+};
 
 }  // namespace
 }  // namespace peers
@@ -118,14 +163,15 @@ int main(int count, char** words) {
   MPI_Init(&count, &words);
   try {
     const std::vector<std::string> arguments(words, words + count);
-    peers::Settings settings{{"compute", "0"}};
+    peers::Settings settings;
     for (std::size_t next = 3; next < arguments.size(); ++next) {
       const std::size_t equals = arguments[next].find('=');
       settings[arguments[next].substr(0, equals)] = arguments[next].substr(equals + 1);
     }
-    const auto writer = peers::start(settings);
-    if (writer->ranks() != MPI_COMM_NULL) {
-      peers::measure(*writer, arguments.at(1), arguments.at(2), std::stoi(settings.at("compute")));
+    const peers::Plan plan = peers::take_plan(settings);
+    const auto library = peers::start(settings);
+    if (library->ranks() != MPI_COMM_NULL) {
+      peers::Measurement(*library, arguments.at(1), arguments.at(2)).run(plan);
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

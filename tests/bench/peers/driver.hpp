@@ -3,33 +3,14 @@
 
 #include <mpi.h>
 
-#include <cstdint>
 #include <map>
 #include <memory>
+#include <stdexcept>
 #include <string>
-#include <vector>
+
+#include "workload.hpp"
 
 namespace peers {
-
-struct Map {
-  std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> indices;  // this rank's: 0-based, C order
-  bool whole = false;                 // not decomposed: every rank holds all of it
-};
-
-struct Field {
-  std::string name;
-  std::size_t map = 0;
-  std::size_t width = 8;  // of a float or a double
-  bool records = true;
-  int attributes = 0;
-};
-
-struct Workload {
-  std::vector<Map> maps;
-  std::vector<Field> fields;
-  int frames = 0;
-};
 
 using Settings = std::map<std::string, std::string>;
 
@@ -43,10 +24,10 @@ inline std::string attribute_name(int number) {
 
 inline const std::string attribute_text = "as long as a usual long_name";
 
-// Any failure throws. The time is taken from create() to the end of close().
-class Writer {
+// Any failure throws. Files are created or opened one at a time, and many in turn.
+class Library {
  public:
-  virtual ~Writer() = default;
+  virtual ~Library() = default;
 
   // The ranks that hold data; null on one that the library kept for itself.
   virtual MPI_Comm ranks() const { return MPI_COMM_WORLD; }
@@ -55,10 +36,17 @@ class Writer {
   virtual void create(const std::string& path, const Workload& workload) = 0;
   virtual void write(const Workload& workload, std::size_t field, int record, void* values) = 0;
   virtual void end_record() {}
+
+  // Only for libraries that write netCDF. open() finds every field by its name.
+  virtual void open(const std::string&, const Workload&) {
+    throw std::logic_error("this driver only writes");
+  }
+  virtual void read(const Workload&, std::size_t /*field*/, int /*record*/, void* /*values*/) {}
+
   virtual void close() = 0;
   virtual void finish() {}
 };
 
-std::unique_ptr<Writer> start(const Settings& settings);
+std::unique_ptr<Library> start(const Settings& settings);
 
 }  // namespace peers

@@ -3,11 +3,13 @@ import dataclasses
 import itertools
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 
 HERE = pathlib.Path(__file__).parent
 PACKAGES = ["parallelio=2.6.9=mpi_openmpi*", "adios2=*=mpi_openmpi*"]
+AGGREGATORS = 2
 MPI_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}
@@ -25,18 +27,20 @@ class Entrant:
     def __str__(self):
         return " ".join(word for word in self.launcher + self.settings if "/" not in word)
 
-    def run(self, workload, directory, output, settings=(), timeout=300):
-        """Returns the seconds from create to close, and those blocked."""
+    def run(self, workload, directory, output, settings, timeout=600):
+        """Returns the seconds of each timed round, by measure. driver.cpp names the settings and the measures."""
         shutil.rmtree(output.parent, ignore_errors=True)
         output.parent.mkdir()
         command = [*self.launcher, "--oversubscribe", "--bind-to", "none", "--timeout", str(timeout),
                    "-n", str(workload.ranks + self.spare_ranks), self.driver, directory, output,
-                   *self.settings, *settings]
+                   *self.settings, *(f"{key}={value}" for key, value in settings.items())]
         result = subprocess.run(command, env=os.environ | MPI_ENVIRONMENT, capture_output=True, text=True)
-        lines = [line.split() for line in result.stdout.splitlines() if line.startswith("seconds ")]
-        if result.returncode != 0 or not lines:
-            raise RuntimeError(f"{self.driver.name} with {self} failed: {result.stderr[-500:]}")
-        return float(lines[0][1]), float(lines[0][2])
+        times = {}
+        for measure, seconds in re.findall(r"^seconds (\S+) (\S+)$", result.stdout, re.MULTILINE):
+            times.setdefault(measure, []).append(float(seconds))
+        if result.returncode != 0 or not times:
+            raise RuntimeError(f"{self.driver.name} with {self} failed: {result.stderr[-1000:]}")
+        return times
 
 
 class Libraries:
@@ -47,8 +51,10 @@ class Libraries:
         subprocess.run(["cmake", "--build", build, "--target", "peer_drivers"], check=True, stdout=subprocess.DEVNULL)
 
     def compile(self, name, *flags):
-        driver, sources = self.prefix / f"driver_{name}", [HERE / "driver.cpp", HERE / f"{name}.cpp"]
-        if not driver.exists() or any(path.stat().st_mtime > driver.stat().st_mtime for path in HERE.glob("*pp")):
+        driver = self.prefix / f"driver_{name}"
+        sources = [HERE / f"{stem}.cpp" for stem in ("driver", "workload", name)]
+        inputs = [*sources, *HERE.glob("*.hpp")]
+        if not driver.exists() or any(path.stat().st_mtime > driver.stat().st_mtime for path in inputs):
             lib = self.prefix / "lib"
             subprocess.run(["c++", "-std=c++20", "-O2", f"-I{self.prefix}/include", *sources, "-o", driver, f"-L{lib}",
                             f"-Wl,-rpath,{lib}", *flags, "-lmpi"], check=True)
@@ -58,14 +64,15 @@ class Libraries:
         return [(f"{self.prefix}/bin/mpirun", "--mca", "io", io) for io in ("ompio", "romio341")]
 
     def under_millrace(self, driver, flags, settings):
-        launcher = (f"{self.build}/bin/millrace", "run", "--aggregators", "2", *flags, "--", "mpirun")
+        launcher = (f"{self.build}/bin/millrace", "run", "--aggregators", str(AGGREGATORS), *flags, "--", "mpirun")
         return [Entrant(self.build / "bin" / driver, launcher, settings)]
 
-    def millrace(self, *flags, settings=("format=cdf5",)):
-        return self.under_millrace("driver_millrace", flags, settings)
+    def millrace(self, *flags, **settings):
+        words = tuple(f"{key}={value}" for key, value in ({"format": "cdf5"} | settings).items())
+        return self.under_millrace("driver_millrace", flags, words)
 
-    def relinked(self):
-        return self.under_millrace("driver_parallelio", (), ("rearranger=box", "tasks=2"))
+    def relinked(self, *flags):
+        return self.under_millrace("driver_parallelio", flags, ("rearranger=box", "tasks=2"))
 
     def raw(self, how):
         return [Entrant(self.build / "bin/driver_raw", ("mpirun",), (f"how={how}",), netcdf=False)]

@@ -6,7 +6,9 @@
 namespace peers {
 namespace {
 
-class Millrace : public Writer {
+const millrace::OpenOptions open_options{.mode = millrace::Mode::read};
+
+class Millrace : public Library {
  public:
   explicit Millrace(const Settings& settings)
       : io_(millrace::connect(MPI_COMM_WORLD)),
@@ -23,6 +25,7 @@ class Millrace : public Writer {
   }
 
   void create(const std::string& path, const Workload& workload) override {
+    variables_.clear();
     file_ = io_.create(path, {.format = format_});
     const millrace::Dimension time = file_->add_dimension("time", millrace::unlimited);
     std::vector<std::vector<millrace::Dimension>> axes(workload.maps.size());
@@ -51,6 +54,26 @@ class Millrace : public Writer {
     }
   }
 
+  void open(const std::string& path, const Workload& workload) override {
+    variables_.clear();
+    file_ = io_.open(path, open_options);
+    for (const Field& field : workload.fields) {
+      variables_.push_back(file_->variable(field.name));
+    }
+  }
+
+  void read(const Workload& workload, std::size_t number, int record, void* values) override {
+    const Field& field = workload.fields[number];
+    const std::size_t count = workload.maps[field.map].indices.size();
+    const millrace::Output output(type_of(field), values, count);
+    if (const auto& map = maps_[field.map]) {
+      variables_[number].read(*map, output, field.records ? std::optional(record) : std::nullopt);
+    } else {
+      const millrace::Slab one_record{{record, 0}, {1, static_cast<std::int64_t>(count)}};
+      variables_[number].get_all(output, field.records ? one_record : millrace::Slab{});
+    }
+  }
+
   void close() override { file_->close(); }
   void finish() override { io_.finish(); }
 
@@ -69,7 +92,7 @@ class Millrace : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> start(const Settings& settings) {
+std::unique_ptr<Library> start(const Settings& settings) {
   return std::make_unique<Millrace>(settings);
 }
 

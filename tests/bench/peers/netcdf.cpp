@@ -17,7 +17,7 @@ void check(int status) {
   }
 }
 
-class Netcdf : public Writer {
+class Netcdf : public Library {
  public:
   explicit Netcdf(const Settings& settings)
       : level_(settings.contains("deflate") ? std::stoi(settings.at("deflate")) : 0) {}
@@ -38,6 +38,7 @@ class Netcdf : public Writer {
   }
 
   void create(const std::string& path, const Workload& workload) override {
+    variables_.clear();
     check(nc_create_par(path.c_str(), NC_NETCDF4, MPI_COMM_WORLD, MPI_INFO_NULL, &file_));
     check(nc_set_fill(file_, NC_NOFILL, nullptr));
     std::vector<int> axes(1);
@@ -64,6 +65,20 @@ class Netcdf : public Writer {
     check(nc_put_vara(file_, variables_[field], start_.data(), count_.data(), values));
   }
 
+  void open(const std::string& path, const Workload& workload) override {
+    variables_.clear();
+    check(nc_open_par(path.c_str(), NC_NOWRITE, MPI_COMM_WORLD, MPI_INFO_NULL, &file_));
+    for (const Field& field : workload.fields) {
+      check(nc_inq_varid(file_, field.name.c_str(), &variables_.emplace_back()));
+      check(nc_var_par_access(file_, variables_.back(), NC_COLLECTIVE));
+    }
+  }
+
+  void read(const Workload&, std::size_t field, int record, void* values) override {
+    start_[0] = record;
+    check(nc_get_vara(file_, variables_[field], start_.data(), count_.data(), values));
+  }
+
   void close() override { check(nc_close(file_)); }
 
  private:
@@ -76,7 +91,7 @@ class Netcdf : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> start(const Settings& settings) {
+std::unique_ptr<Library> start(const Settings& settings) {
   return std::make_unique<Netcdf>(settings);
 }
 

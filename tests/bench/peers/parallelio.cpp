@@ -8,7 +8,7 @@
 namespace peers {
 namespace {
 
-class ParallelIo : public Writer {
+class ParallelIo : public Library {
  public:
   explicit ParallelIo(const Settings& settings)
       : rearranger_(settings.at("rearranger") == "box" ? PIO_REARR_BOX : PIO_REARR_SUBSET) {
@@ -42,6 +42,7 @@ class ParallelIo : public Writer {
   }
 
   void create(const std::string& path, const Workload& workload) override {
+    variables_.clear();
     int type = PIO_IOTYPE_PNETCDF;
     PIOc_createfile(system_, &file_, &type, path.c_str(), PIO_CLOBBER | PIO_64BIT_DATA);
     int time = 0;
@@ -82,6 +83,31 @@ class ParallelIo : public Writer {
     PIOc_write_darray(file_, variables_[number], maps_.at({field.map, field.width}), length, values, nullptr);
   }
 
+  void open(const std::string& path, const Workload& workload) override {
+    variables_.clear();
+    int type = PIO_IOTYPE_PNETCDF;
+    PIOc_openfile(system_, &file_, &type, path.c_str(), PIO_NOWRITE);
+    for (const Field& field : workload.fields) {
+      PIOc_inq_varid(file_, field.name.c_str(), &variables_.emplace_back());
+    }
+  }
+
+  void read(const Workload& workload, std::size_t number, int record, void* values) override {
+    const Field& field = workload.fields[number];
+    const auto length = static_cast<PIO_Offset>(workload.maps[field.map].indices.size());
+    if (workload.maps[field.map].whole) {
+      const std::vector<PIO_Offset> start{record, 0};
+      const std::vector<PIO_Offset> count{1, length};
+      const int skipped = field.records ? 0 : 1;
+      PIOc_get_vara(file_, variables_[number], start.data() + skipped, count.data() + skipped, values);
+      return;
+    }
+    if (field.records) {
+      PIOc_setframe(file_, variables_[number], record);
+    }
+    PIOc_read_darray(file_, variables_[number], maps_.at({field.map, field.width}), length, values);
+  }
+
   void close() override { PIOc_closefile(file_); }
   void finish() override { PIOc_free_iosystem(system_); }
 
@@ -98,7 +124,7 @@ class ParallelIo : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> start(const Settings& settings) {
+std::unique_ptr<Library> start(const Settings& settings) {
   return std::make_unique<ParallelIo>(settings);
 }
 

@@ -1,5 +1,5 @@
 // The floors. With how=pwrite, two ranks write everybody's bytes into one file; with how=memcpy, each rank
-// copies its own into a buffer.
+// copies its own into a buffer that holds one record of every field.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -19,7 +19,7 @@ void check(bool succeeded) {
   }
 }
 
-class Raw : public Writer {
+class Raw : public Library {
  public:
   explicit Raw(const Settings& settings) : copying_(settings.at("how") == "memcpy") {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
@@ -27,21 +27,23 @@ class Raw : public Writer {
   }
 
   void decompose(const Workload& workload) override {
-    room_.resize(workload.maps.at(0).indices.size() * sizeof(double));
+    bytes_ = workload.maps.at(0).indices.size() * sizeof(double);
+    room_.resize(copying_ ? bytes_ * workload.fields.size() : 0);
   }
 
   void create(const std::string& path, const Workload&) override {
     file_ = ::open(path.c_str(), O_WRONLY | O_CREAT, 0600);
     check(file_ >= 0);
+    written_ = 0;
   }
 
-  void write(const Workload&, std::size_t, int, void* values) override {
-    const auto bytes = static_cast<ssize_t>(room_.size());
+  void write(const Workload&, std::size_t field, int, void* values) override {
+    const auto bytes = static_cast<ssize_t>(bytes_);
     if (copying_) {
-      std::memcpy(room_.data(), values, room_.size());
+      std::memcpy(room_.data() + field * bytes_, values, bytes_);
     }
     for (int turn = 0; !copying_ && rank_ < writers && turn < size_ / writers; ++turn) {
-      check(pwrite(file_, values, room_.size(), (written_++ * writers + rank_) * bytes) == bytes);
+      check(pwrite(file_, values, bytes_, (written_++ * writers + rank_) * bytes) == bytes);
     }
   }
 
@@ -53,12 +55,13 @@ class Raw : public Writer {
   int size_ = 0;
   int file_ = -1;
   off_t written_ = 0;
+  std::size_t bytes_ = 0;  // of one write
   std::vector<char> room_;
 };
 
 }  // namespace
 
-std::unique_ptr<Writer> start(const Settings& settings) {
+std::unique_ptr<Library> start(const Settings& settings) {
   return std::make_unique<Raw>(settings);
 }
 

@@ -1,4 +1,5 @@
 """The workloads, as files for the drivers, and netCDF-C's verdict on what a driver wrote."""
+import contextlib
 import dataclasses
 import functools
 import math
@@ -14,7 +15,7 @@ RANKS = 4
 @dataclasses.dataclass
 class Map:
     shape: tuple
-    indices: list  # an array for each rank
+    indices: list  # an array for each rank, with -1 for a skipped slot
     whole: bool = False
 
 
@@ -57,7 +58,8 @@ class Workload:
         field = self.fields[number]
         shift = 1009 * number + 7919 * record
         if not self.smooth:
-            return ((np.arange(math.prod(self.maps[field.map].shape)) + shift) % 2**20).astype(f"f{field.width}")
+            cells = np.arange(math.prod(self.maps[field.map].shape), dtype=np.int32)
+            return ((cells + shift) & 0xfffff).astype(f"f{field.width}")
         z, y, x, noise = smooth_parts()
         phase, turn = 0.37 * number + 0.02 * record, 2 * np.pi
         waves = 30 * np.sin(turn * (y / 2 + phase)) + 9 * np.sin(turn * (2 * x + phase)) * np.sin(turn * (3 * y + z))
@@ -72,10 +74,11 @@ class Workload:
         for number, each in enumerate(self.maps):
             for rank, indices in enumerate(each.indices):
                 indices.astype(np.int64).tofile(directory / f"map{number}.{rank}")
-        for number, field, record in self.writes():
-            values = self.values(number, record)
-            for rank, indices in enumerate(self.maps[field.map].indices):
-                with open(directory / f"values.{rank}", "ab") as file:
+        with contextlib.ExitStack() as stack:
+            files = [stack.enter_context(open(directory / f"values.{rank}", "wb")) for rank in range(self.ranks)]
+            for number, field, record in self.writes():
+                values = self.values(number, record)
+                for file, indices in zip(files, self.maps[field.map].indices):
                     file.write(values[indices].tobytes() + bytes(-indices.size * field.width % 8))
 
     def check(self, path):
@@ -87,14 +90,40 @@ class Workload:
                     raise RuntimeError(f"{path} has wrong values in {field.name}, record {record}")
 
 
-def standard(pattern, smooth=False):
+def standard(pattern, frames=10, smooth=False):
     cells = np.arange(math.prod(SHAPE))
     indices = {
         "block": np.split(cells, RANKS),
         "tile": [tile.ravel() for band in np.split(cells.reshape(SHAPE), 2, 1) for tile in np.split(band, 2, 2)],
         "roundrobin": [cells[rank::RANKS] for rank in range(RANKS)],
     }[pattern]
-    return Workload([Map(SHAPE, indices)], [Field(f"var{number:04}") for number in range(8)], smooth=smooth)
+    return Workload([Map(SHAPE, indices)], [Field(f"var{number:04}") for number in range(8)], frames, smooth)
+
+
+def scattered_columns(columns, groups, slots, seed):
+    """Deals runs of one or two columns at random into groups of `slots`, whose spare slots are skipped."""
+    random = np.random.default_rng(seed)
+    ends = np.cumsum(random.choice([1, 2], columns, p=[0.85, 0.15]))
+    runs = np.split(np.arange(columns), ends[ends < columns])
+    dealt = [[] for _ in range(groups)]
+    for number in random.permutation(len(runs)):
+        min(dealt, key=len).extend(runs[number])
+    return np.array([sorted(group) + [-1] * (slots - len(group)) for group in dealt])
+
+
+def many_variables(seed=1):
+    """An atmosphere model's history on an unstructured grid: a clock, 323 surface fields and 63 with levels.
+
+    Each rank holds four groups of columns, and keeps all levels of a group together.
+    """
+    ranks, columns, levels = 16, 866, 72
+    surface = scattered_columns(columns, 4 * ranks, 16, seed)[:, np.newaxis, :]
+    volume = np.where(surface < 0, -1, surface + columns * np.arange(levels)[:, np.newaxis])
+    maps = [Map((columns,), list(surface.reshape(ranks, -1))), Map((levels, columns), list(volume.reshape(ranks, -1))),
+            Map((1,), [np.arange(1)] * ranks, whole=True)]
+    with_levels = set(np.random.default_rng(seed).choice(386, 63, replace=False))
+    fields = [Field(f"var{number:04}", int(number in with_levels), width=4, attributes=2) for number in range(386)]
+    return Workload(maps, [Field("clock", map=2), *fields], frames=5)
 
 
 def e3sm(maps_path: pathlib.Path, template: pathlib.Path):

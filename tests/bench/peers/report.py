@@ -1,0 +1,98 @@
+"""Turns the times of a comparison into Markdown tables."""
+import dataclasses
+import statistics
+
+import rows
+
+HEADINGS = {"write": "Write", "blocked": "Blocked", "inside": "Inside `write`", "as-written": "Read as written",
+            "by-variable": "Read by variable", "random": "Read at random", "size": "File"}
+COSTS = {"blocked": "time", "inside": "time", "size": "size"}  # every other measure is shown as a rate
+
+
+@dataclasses.dataclass
+class Result:
+    """One contender in one row. In each measure it counts with the setting that did best there."""
+    samples: dict = dataclasses.field(default_factory=dict)  # by entrant and measure: seconds, or bytes of "size"
+
+    def add(self, entrant, samples):
+        for measure, values in samples.items():
+            self.samples.setdefault(entrant, {}).setdefault(measure, []).extend(values)
+
+    def has(self, measure):
+        return any(measure in each for each in self.samples.values())
+
+    def best(self, measure):
+        measure = "write" if measure == "size" else measure
+        return min(self.samples, key=lambda entrant: statistics.median(self.samples[entrant][measure]))
+
+    def values(self, measure):
+        return sorted(self.samples[self.best(measure)][measure])
+
+    def median(self, measure):
+        return statistics.median(self.values(measure))
+
+
+def table(headings, lines):
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (headings, ["---"] * len(headings), *lines))
+
+
+def rate(row, seconds):
+    return row.workload.bytes / 1e6 / seconds
+
+
+def cell(row, result, measure):
+    if not result.has(measure):
+        return ""
+    median, values = result.median(measure), result.values(measure)
+    if measure == "size":
+        return f"{median / 1e6:.1f} MB"
+    if measure in COSTS:
+        return f"{median:.3f} s ({values[0]:.3f} to {values[-1]:.3f})"
+    return f"{rate(row, median):,.0f} MB/s ({rate(row, values[-1]):,.0f} to {rate(row, values[0]):,.0f})"
+
+
+def best_settings(row, result):
+    """The setting that wrote best, and each that did better in another measure."""
+    first, *others = row.measures
+    notes = [f"`{result.best(first)}`"]
+    notes += [f"{HEADINGS[measure].lower()}: `{result.best(measure)}`" for measure in others
+              if result.has(measure) and result.best(measure) != result.best(first)]
+    return "; ".join(notes)
+
+
+def figures(name, row, results):
+    """Each contender's medians, with the range of its rounds."""
+    workload, measures = row.workload, (*row.measures, "size")
+    title = (f"{name}: {workload.ranks} ranks, {len(workload.fields)} variables x {workload.frames} records, "
+             f"{workload.bytes / 1e6:.0f} MB")
+    return table([title, *(HEADINGS[measure] for measure in measures), "Settings"],
+                 [[label, *(cell(row, result, measure) for measure in measures), best_settings(row, result)]
+                  for label, result in results.items()])
+
+
+def ratio_lines(name, row, results):
+    for ratio in row.ratios:
+        pair = [results.get(label) for label in (ratio.contender, ratio.reference)]
+        if all(result and result.has(ratio.measure) for result in pair):
+            ours, theirs = (result.median(ratio.measure) for result in pair)
+            value = ours / theirs if ratio.measure in COSTS else theirs / ours
+            yield [name, HEADINGS[ratio.measure], ratio.contender, ratio.reference,
+                   f"{value:.{3 if ratio.measure == 'size' else 2}f} x the {COSTS.get(ratio.measure, 'rate')}"]
+
+
+def ratios(outcomes):
+    """`outcomes` maps the name of a row to the row and its results."""
+    return table(["Row", "Measure", "Contender", "Against", "Ratio"],
+                 [line for name, outcome in outcomes.items() for line in ratio_lines(name, *outcome)])
+
+
+def chart_groups(outcomes):
+    """The rates of writing, and of reading as written. A row with computing has no rate worth drawing."""
+    groups = {}
+    for name, (row, results) in outcomes.items():
+        for measure in ("write", rows.ORDERS[0]):
+            rates = {label: rate(row, result.median(measure)) for label, result in results.items()
+                     if result.has(measure)}
+            if rates and not row.compute_ms:
+                groups[f"{name}: {HEADINGS[measure].lower()}"] = rates
+    return groups

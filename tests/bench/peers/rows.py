@@ -1,0 +1,117 @@
+"""The rows of the comparison: a workload, who runs it, and the ratios that are taken between them."""
+import dataclasses
+import functools
+
+import workloads
+from entrants import AGGREGATORS
+
+ORDERS = ("as-written", "by-variable", "random")
+
+MILLRACE = "Millrace"
+NETCDF4 = "Millrace, netCDF-4"
+RELINKED = "Millrace, ParallelIO's API"
+PARALLELIO = "ParallelIO"
+NETCDF_C = "netCDF-C, netCDF-4"
+ADIOS2 = "ADIOS2 BP5 (not netCDF)"
+
+
+@dataclasses.dataclass(frozen=True)
+class Ratio:
+    """A contender against a reference, in one of the driver's measures or in "size"."""
+    contender: str
+    reference: str
+    measure: str = "write"
+
+
+@dataclasses.dataclass
+class Row:
+    workload: workloads.Workload
+    contenders: dict  # the entrants of each, by label
+    ratios: list
+    orders: tuple = ORDERS[:1]
+    compute_ms: int = 0
+
+    @property
+    def measures(self):
+        return (*(("blocked", "inside") if self.compute_ms else ("write",)), *self.orders)
+
+
+def ratios(contenders, references, measures=("write",)):
+    return [Ratio(contender, reference, measure)
+            for reference in references for measure in measures for contender in contenders]
+
+
+def large_arrays(have, pattern):
+    contenders = {"pwrite": have.raw("pwrite"), MILLRACE: have.millrace(), NETCDF4: have.millrace(format="netcdf4"),
+                  PARALLELIO: have.parallelio(), NETCDF_C: have.netcdf()}
+    measures = ("write", *ORDERS)
+    return Row(workloads.standard(pattern), contenders,
+               ratios([MILLRACE, NETCDF4, PARALLELIO], ["pwrite"]) + ratios([NETCDF4], [NETCDF_C], measures)
+               + ratios([MILLRACE], [PARALLELIO], measures))
+
+
+def sockets(have, pattern):
+    ours = {"Millrace, ipc": have.millrace("--transport", "ipc"),
+            "Millrace, ipc, netCDF-4": have.millrace("--transport", "ipc", format="netcdf4"),
+            "Millrace, TCP": have.millrace("--transport", "tcp")}
+    return Row(workloads.standard(pattern), {"pwrite": have.raw("pwrite")} | ours, ratios(ours, ["pwrite"]))
+
+
+def alternatives(have):
+    others = {"Millrace, subset": have.millrace("--rearranger", "subset"), RELINKED: have.relinked(),
+              ADIOS2: have.adios2()}
+    return Row(workloads.standard("tile"), {"pwrite": have.raw("pwrite")} | others, ratios(others, ["pwrite"]))
+
+
+def round_robin(have):
+    return Row(workloads.standard("roundrobin"), {MILLRACE: have.millrace(), PARALLELIO: have.parallelio()},
+               ratios([MILLRACE], [PARALLELIO], ("write", *ORDERS)))
+
+
+def computing(have):
+    ours = {MILLRACE: have.millrace(), RELINKED: have.relinked()}
+    others = {PARALLELIO: have.parallelio(), ADIOS2: have.adios2()}
+    return Row(workloads.standard("tile"), {"memcpy": have.raw("memcpy")} | ours | others,
+               ratios(ours, [PARALLELIO], ["blocked"]) + ratios(ours, ["memcpy"], ["inside"]),
+               orders=(), compute_ms=150)
+
+
+def deflate(have):
+    contenders = {NETCDF4: have.millrace(format="netcdf4", deflate=1), NETCDF_C: have.netcdf("deflate=1")}
+    return Row(workloads.standard("tile", frames=4, smooth=True), contenders,
+               ratios([NETCDF4], [NETCDF_C], ("write", "size", *ORDERS)))
+
+
+def history(have, workload, *flags):
+    ours = {MILLRACE: have.millrace(*flags), RELINKED: have.relinked(*flags)}
+    return Row(workload, ours | {PARALLELIO: have.parallelio()}, ratios(ours, [PARALLELIO], ("write", *ORDERS)), ORDERS)
+
+
+def many_variables(have):
+    return history(have, workloads.many_variables())
+
+
+def small_budgets(have):
+    """The file is ten times the staging of all ranks together, and ten times the memory of all aggregators."""
+    workload = workloads.many_variables()
+    kib = workload.bytes // 10 // 1024
+    return history(have, workload, "--staging", f"{kib // workload.ranks}KiB", "--memory", f"{kib // AGGREGATORS}KiB")
+
+
+def e3sm(have, maps, template):
+    return history(have, workloads.e3sm(maps, template))
+
+
+# Each makes its Row from the Libraries.
+BY_NAME = {
+    "block": functools.partial(large_arrays, pattern="block"),
+    "tile": functools.partial(large_arrays, pattern="tile"),
+    "block-sockets": functools.partial(sockets, pattern="block"),
+    "tile-sockets": functools.partial(sockets, pattern="tile"),
+    "tile-alternatives": alternatives,
+    "round-robin": round_robin,
+    "computing": computing,
+    "deflate": deflate,
+    "many-variables": many_variables,
+    "small-budgets": small_budgets,
+}

@@ -1,0 +1,50 @@
+"""Finds a contender's best settings, and remembers them from one comparison to the next."""
+import dataclasses
+import json
+import shutil
+import sys
+
+RECORDS = 2
+TIMEOUT = 6  # seconds
+FINALISTS = 2  # for each measure
+MARGIN = 1.25  # a setting that takes this many times the best one's time is no finalist
+
+
+def finalists(row, entrants, scratch):
+    """The settings that block least, and those that read fastest, in one short round each."""
+    workload = dataclasses.replace(row.workload, frames=min(RECORDS, row.workload.frames))
+    workload.save(scratch / "trial")
+    orders = row.orders[:1] if entrants[0].netcdf else ()
+    settings = {"untimed": 0, "timed": 1, "compute": row.compute_ms, "orders": ",".join(orders)}
+    times = {}
+    for entrant in entrants:
+        try:
+            times[entrant] = entrant.run(workload, scratch / "trial", scratch / "out/file.nc", settings, TIMEOUT)
+            outcome = ", ".join(f"{measure} {times[entrant][measure][0]:.3f} s" for measure in ("blocked", *orders))
+        except RuntimeError:
+            outcome = "too slow, or failed"
+        print(f"  trial of {entrant.driver.name} [{entrant}]: {outcome}", file=sys.stderr)
+    shutil.rmtree(scratch / "trial")
+    if not times:
+        raise RuntimeError(f"no setting of {entrants[0].driver.name} finished its trial")
+    chosen = set()
+    for measure in ("blocked", *orders):
+        seconds = {entrant: each[measure][0] for entrant, each in times.items()}
+        ranking = sorted(seconds, key=seconds.get)[:FINALISTS]
+        chosen.update(entrant for entrant in ranking if seconds[entrant] < MARGIN * seconds[ranking[0]])
+    return [entrant for entrant in entrants if entrant in chosen]
+
+
+class BestSettings:
+    """A JSON file of the settings that won, by row and contender."""
+
+    def __init__(self, path):
+        self.path = path
+        self.rows = json.loads(path.read_text()) if path.exists() else {}
+
+    def among(self, entrants, row_name, label):
+        return [entrant for entrant in entrants if str(entrant) in self.rows.get(row_name, {}).get(label, ())]
+
+    def remember(self, winners, row_name, label):
+        self.rows.setdefault(row_name, {})[label] = sorted({str(entrant) for entrant in winners})
+        self.path.write_text(json.dumps(self.rows, indent=2) + "\n")
