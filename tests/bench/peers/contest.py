@@ -83,7 +83,7 @@ def measure(row, field, arguments, scratch):
 
 def run_row(name, row, arguments, scratch):
     known = trial.BestSettings(arguments.peers / "best_settings.json")
-    key = name if row.orders else f"{name}, not read"  # a trial without reading says nothing about reading
+    key = row.settings_of or name
     field, tried = {}, []
     for label, entrants in row.contenders.items():
         field[label] = entrants if len(entrants) == 1 else known.among(entrants, key, label)
@@ -91,14 +91,14 @@ def run_row(name, row, arguments, scratch):
             field[label] = trial.finalists(row, entrants, scratch)
             tried.append(label)
     results = measure(row, field, arguments, scratch)
-    for label in tried:
+    for label in tried if arguments.orders is None else ():  # with other orders, other settings may win
         known.remember([results[label].best(each) for each in row.measures if results[label].has(each)], key, label)
     return results
 
 
 def memory_needed(workload):
     """For the input, the ranks' copy of it, what they read back, the file, and the libraries' own buffers."""
-    return 5 * workload.bytes + 2**30
+    return 6 * workload.bytes + 2**30
 
 
 def main():

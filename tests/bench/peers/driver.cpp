@@ -66,6 +66,8 @@ class Measurement {
         values_(load_values(directory, rank_)) {}
 
   void run(const Plan& plan) {
+    // Allocated later, this would take the memory that the library has warmed and freed.
+    received_.resize(plan.orders.empty() ? 0 : values_.size());
     library_.decompose(workload_);
     for (int round = -plan.untimed; round < plan.timed; ++round) {
       Times times = write(plan.compute);
@@ -109,7 +111,7 @@ class Measurement {
   // From open to close. The buffer starts as NaNs, so that a value that was not delivered is seen.
   double read(const std::string& order) {
     const std::vector<Access> all = accesses(workload_, order);
-    received_.assign(values_.size(), '\xff');
+    std::ranges::fill(received_, '\xff');
     const double elapsed = seconds_together([&] {
       library_.open(output_, workload_);
       for (const Access& access : all) {

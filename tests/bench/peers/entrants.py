@@ -7,6 +7,8 @@ import re
 import shutil
 import subprocess
 
+import warm_memory
+
 HERE = pathlib.Path(__file__).parent
 PACKAGES = ["parallelio=2.6.9=mpi_openmpi*", "adios2=*=mpi_openmpi*"]
 AGGREGATORS = 2
@@ -34,7 +36,8 @@ class Entrant:
         command = [*self.launcher, "--oversubscribe", "--bind-to", "none", "--timeout", str(timeout),
                    "-n", str(workload.ranks + self.spare_ranks), self.driver, directory, output,
                    *self.settings, *(f"{key}={value}" for key, value in settings.items())]
-        result = subprocess.run(command, env=os.environ | MPI_ENVIRONMENT, capture_output=True, text=True)
+        environment = os.environ | MPI_ENVIRONMENT | warm_memory.ENVIRONMENT
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
         times = {}
         for measure, seconds in re.findall(r"^seconds (\S+) (\S+)$", result.stdout, re.MULTILINE):
             times.setdefault(measure, []).append(float(seconds))

@@ -30,6 +30,7 @@ class Row:
     ratios: list
     orders: tuple = ORDERS[:1]
     compute_ms: int = 0
+    settings_of: str = ""  # another row, in which the peers do the same work
 
     @property
     def measures(self):
@@ -95,7 +96,8 @@ def small_budgets(have):
     """The file is ten times the staging of all ranks together, and ten times the memory of all aggregators."""
     workload = workloads.many_variables()
     kib = workload.bytes // 10 // 1024
-    return history(have, workload, "--staging", f"{kib // workload.ranks}KiB", "--memory", f"{kib // AGGREGATORS}KiB")
+    row = history(have, workload, "--staging", f"{kib // workload.ranks}KiB", "--memory", f"{kib // AGGREGATORS}KiB")
+    return dataclasses.replace(row, settings_of="many-variables")
 
 
 def e3sm(have, maps, template):

@@ -6,16 +6,15 @@ import sys
 
 RECORDS = 2
 TIMEOUT = 6  # seconds
-FINALISTS = 2  # for each measure
 MARGIN = 1.25  # a setting that takes this many times the best one's time is no finalist
 
 
 def finalists(row, entrants, scratch):
-    """The settings that block least, and those that read fastest, in one short round each."""
+    """The two settings that block least, and the one that reads fastest, in one short timed round each."""
     workload = dataclasses.replace(row.workload, frames=min(RECORDS, row.workload.frames))
     workload.save(scratch / "trial")
     orders = row.orders[:1] if entrants[0].netcdf else ()
-    settings = {"untimed": 0, "timed": 1, "compute": row.compute_ms, "orders": ",".join(orders)}
+    settings = {"untimed": 1, "timed": 1, "compute": row.compute_ms, "orders": ",".join(orders)}
     times = {}
     for entrant in entrants:
         try:
@@ -28,23 +27,23 @@ def finalists(row, entrants, scratch):
     if not times:
         raise RuntimeError(f"no setting of {entrants[0].driver.name} finished its trial")
     chosen = set()
-    for measure in ("blocked", *orders):
+    for measure, places in ({"blocked": 2} | dict.fromkeys(orders, 1)).items():
         seconds = {entrant: each[measure][0] for entrant, each in times.items()}
-        ranking = sorted(seconds, key=seconds.get)[:FINALISTS]
+        ranking = sorted(seconds, key=seconds.get)[:places]
         chosen.update(entrant for entrant in ranking if seconds[entrant] < MARGIN * seconds[ranking[0]])
     return [entrant for entrant in entrants if entrant in chosen]
 
 
 class BestSettings:
-    """A JSON file of the settings that won, by row and contender."""
+    """A JSON file of the settings that won, by trial and contender."""
 
     def __init__(self, path):
         self.path = path
-        self.rows = json.loads(path.read_text()) if path.exists() else {}
+        self.trials = json.loads(path.read_text()) if path.exists() else {}
 
-    def among(self, entrants, row_name, label):
-        return [entrant for entrant in entrants if str(entrant) in self.rows.get(row_name, {}).get(label, ())]
+    def among(self, entrants, trial, label):
+        return [entrant for entrant in entrants if str(entrant) in self.trials.get(trial, {}).get(label, ())]
 
-    def remember(self, winners, row_name, label):
-        self.rows.setdefault(row_name, {})[label] = sorted({str(entrant) for entrant in winners})
-        self.path.write_text(json.dumps(self.rows, indent=2) + "\n")
+    def remember(self, winners, trial, label):
+        self.trials.setdefault(trial, {})[label] = sorted({str(entrant) for entrant in winners})
+        self.path.write_text(json.dumps(self.trials, indent=2) + "\n")

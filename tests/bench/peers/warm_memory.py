@@ -1,4 +1,4 @@
-"""Keeps a supply of free pages that are quick to touch.
+"""Makes memory equally quick to touch for every contender.
 
 A virtual machine's kernel may report free blocks of 2 MiB or more to its host, which takes them back; the next
 touch of such a page is several times slower. Linux reports every two seconds, so a write before a measurement
@@ -6,6 +6,9 @@ warms memory only for a moment. Smaller blocks are never reported, and are the f
 """
 import mmap
 
+# With these, malloc keeps what a process frees, so a timed round finds the untimed round's buffers still mapped.
+# A library that allocates its buffers for each write would otherwise spend half of its time in page faults.
+ENVIRONMENT = {"GLIBC_TUNABLES": f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**40}"}
 STRIDE = 64 * mmap.PAGESIZE
 
 
