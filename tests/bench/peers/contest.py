@@ -27,7 +27,7 @@ def parse_arguments():
                         help="run only those whose label has a match")
     parser.add_argument("--orders", nargs="*", choices=rows.ORDERS,
                         help="read in these orders, or not at all (all for small variables, else as-written)")
-    parser.add_argument("--records", type=positive, help="in place of each workload's own number")
+    parser.add_argument("--records", type=positive, help="in place of each workload's own; budgets stay the same")
     parser.add_argument("--repeats", type=positive, default=3, help="timed rounds in each launch (%(default)s)")
     parser.add_argument("--launches", type=positive, default=1,
                         help="of each contender, taken in turn, to even out a machine that drifts (%(default)s)")
@@ -91,8 +91,9 @@ def run_row(name, row, arguments, scratch):
             field[label] = trial.finalists(row, entrants, scratch)
             tried.append(label)
     results = measure(row, field, arguments, scratch)
-    for label in tried if arguments.orders is None else ():  # with other orders, other settings may win
-        known.remember([results[label].best(each) for each in row.measures if results[label].has(each)], key, label)
+    if arguments.orders is None and arguments.records is None:  # on other work, other settings may win
+        for label in tried:
+            known.remember(map(results[label].best, filter(results[label].has, row.measures)), key, label)
     return results
 
 

@@ -1,7 +1,7 @@
 // driver WORKLOAD_DIRECTORY OUTPUT [KEY=VALUE]...
 // Writes the workload and reads it back, round after round, and prints "seconds MEASURE VALUE" with the
 // slowest rank's times. These keys are the driver's own, and the others go to the library:
-//   untimed=N, timed=N   the rounds of each kind; the untimed come first
+//   untimed=N, timed=N   the rounds of each kind; the untimed come first, and read in one order
 //   compute=MS           a sleep before each record is written
 //   orders=A,B           the orders in which to read; without any, nothing is read
 #include "driver.hpp"
@@ -72,7 +72,9 @@ class Measurement {
     for (int round = -plan.untimed; round < plan.timed; ++round) {
       Times times = write(plan.compute);
       for (const std::string& order : plan.orders) {
-        times[order] = read(order);
+        if (round >= 0 || order == plan.orders.front()) {
+          times[order] = read(order);
+        }
       }
       if (round >= 0) {
         print_slowest(times);

@@ -52,12 +52,12 @@ def cell(row, result, measure):
 
 
 def best_settings(row, result):
-    """The setting that wrote best, and each that did better in another measure."""
-    first, *others = row.measures
-    notes = [f"`{result.best(first)}`"]
-    notes += [f"{HEADINGS[measure].lower()}: `{result.best(measure)}`" for measure in others
-              if result.has(measure) and result.best(measure) != result.best(first)]
-    return "; ".join(notes)
+    """Each setting that won, with its measures if there are several."""
+    won = {}
+    for measure in filter(result.has, row.measures):
+        won.setdefault(result.best(measure), []).append(HEADINGS[measure].lower())
+    return "; ".join(f"`{entrant}`" + (f" ({', '.join(measures)})" if len(won) > 1 else "")
+                     for entrant, measures in won.items())
 
 
 def figures(name, row, results):
