@@ -11,7 +11,7 @@
 namespace millrace::test {
 namespace {
 
-constexpr std::int64_t cells = 30000;
+constexpr std::int64_t cells = 70000;  // too many to travel whole
 constexpr std::uint64_t record_bytes = cells * sizeof(float);
 constexpr std::chrono::seconds short_timeout{2};
 

@@ -76,7 +76,7 @@ TEST_P(Writes, SmallNeighboursBecomeFewLargeOnes) {
   file->prepare_write(targets);
   watch_calls(directory.c_str());
   file->write(ids, mine);
-  EXPECT_EQ(stop_watching().writes, 1U);
+  EXPECT_EQ(stop_watching().writes, 2U);  // the second is one value, by which PnetCDF counts the record
 
   std::ranges::for_each(targets, [&](const server::Target& target) { file->complete(target); });
   watch_calls(directory.c_str());

@@ -114,7 +114,7 @@ TEST(Fingerprints, CoverWhatRanksMustAgreeOnAndNothingElse) {
 // One end of a link. It sends numbered batches, and checks those that it gets.
 struct Speaker {
   static std::string payload_of(std::uint32_t number) {
-    return std::string(number % 50 == 7 ? 300000 : number % 3, static_cast<char>(number));
+    return std::string(number % 50 == 7 ? 300000 : (number + 1) % 3, static_cast<char>(number));
   }
 
   void say() {

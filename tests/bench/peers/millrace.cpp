@@ -6,7 +6,7 @@
 namespace peers {
 namespace {
 
-const millrace::OpenOptions open_options{.mode = millrace::Mode::read};
+const millrace::OpenOptions open_options{.read_ahead = true};
 
 class Millrace : public Library {
  public:
