@@ -89,7 +89,7 @@ CreateOptions create_options(const millrace_create_options* options) {
 OpenOptions open_options(const millrace_open_options* options) {
   const auto known = options_from(options);
   return {static_cast<Mode>(position_of(known.mode, MILLRACE_MODE_READ, MILLRACE_MODE_APPEND, "mode")),
-          not_negative(known.stripe_size, "stripe_size"), hints_from(known.hints)};
+          not_negative(known.stripe_size, "stripe_size"), hints_from(known.hints), known.read_ahead};
 }
 
 void offer_pending(Pending started, millrace_file file, millrace_pending* pending) {

@@ -271,6 +271,10 @@ millrace_status millrace_read(millrace_variable variable, millrace_decomposition
   });
 }
 
+millrace_status millrace_prefetch(millrace_file file, millrace_decomposition cells, int64_t record) {
+  return guarded([&] { object_of(file).prefetch(object_of(cells), record_from(record)); });
+}
+
 millrace_status millrace_put(millrace_variable variable, millrace_type type, const void* values, size_t count,
                              const millrace_slab* slab) {
   return guarded([&] {

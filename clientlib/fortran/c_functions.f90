@@ -181,6 +181,12 @@ module millrace_c_functions
       type(c_file_info), intent(inout) :: info
     end function
 
+    integer(c_int) function c_prefetch(file, cells, record) bind(c, name="millrace_prefetch")
+      import
+      type(c_handle), value :: file, cells
+      integer(c_int64_t), value :: record
+    end function
+
     integer(c_int) function c_ready(pending, ready) bind(c, name="millrace_ready")
       import
       type(c_handle), value :: pending

@@ -58,6 +58,8 @@ module millrace_c_types
     integer(c_int) :: mode = 0
     integer(c_int64_t) :: stripe_size = 0
     type(c_ptr) :: hints = c_null_ptr
+    logical(c_bool) :: read_ahead = .false.
+    character(kind=c_char) :: reserved(7) = c_null_char
   end type
 
   type, bind(c) :: c_file_info

@@ -90,12 +90,14 @@ contains
     call check(c_create(self%handle, to_c(path), options, file%handle), stat, errmsg)
   end function
 
-  type(millrace_file) function open(self, path, mode, stripe_size, hints, stat, errmsg) result(file)
+  ! `read_ahead` comes last because programs may pass `stat` and `errmsg` by position.
+  type(millrace_file) function open(self, path, mode, stripe_size, hints, stat, errmsg, read_ahead) result(file)
     class(millrace_connection), intent(in) :: self
     character(*), intent(in) :: path
     integer, intent(in), optional :: mode, stripe_size
     character(*), intent(in), optional :: hints(:)
     include "outcome.inc"
+    logical, intent(in), optional :: read_ahead
     type(c_open_options) :: options
     type(c_list), target :: list
 
@@ -103,6 +105,7 @@ contains
     if (present(mode)) options%mode = mode
     if (present(stripe_size)) options%stripe_size = stripe_size
     if (present(hints)) options%hints = list%address(hints, size(hints, kind=c_size_t))
+    if (present(read_ahead)) options%read_ahead = read_ahead
     call check(c_open(self%handle, to_c(path), options, file%handle), stat, errmsg)
   end function
 

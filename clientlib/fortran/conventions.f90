@@ -2,12 +2,12 @@
 module millrace_conventions
   use, intrinsic :: iso_c_binding
   use, intrinsic :: iso_fortran_env, only: int32, int64
-  use millrace_c_functions, only: c_error_message
+  use millrace_c_functions, only: c_error_message, c_no_record
   use millrace_constants
   implicit none
   private
   public :: millrace_line, c_list, check, refuse, to_c, from_c, taken_text, taken_lines, fit, widen, reversed
-  public :: type_to_c, type_from_c
+  public :: record_to_c, type_to_c, type_from_c
 
   ! One of a list of strings that differ in length.
   type :: millrace_line
@@ -171,6 +171,26 @@ contains
       valid = .false.
       call refuse(millrace_error_invalid, "millrace: " // what // " must be an int32 or an int64", stat, errmsg)
     end select
+  end function
+
+  ! False if the record was refused.
+  logical function record_to_c(record, from_zero, stat, errmsg) result(valid)
+    class(*), intent(in), optional :: record
+    integer(int64), intent(out) :: from_zero
+    include "outcome.inc"
+    integer(int64) :: from_one
+
+    valid = .true.
+    from_zero = c_no_record
+    if (.not. present(record)) return
+    valid = widen(record, "record", from_one, stat, errmsg)
+    if (.not. valid) return
+    valid = from_one >= 1
+    if (valid) then
+      from_zero = from_one - 1
+    else
+      call refuse(millrace_error_bounds, "millrace: records count from 1", stat, errmsg)
+    end if
   end function
 
   ! In both of these, 0 stands for no type.

@@ -6,6 +6,7 @@ module millrace_files
   use millrace_c_functions
   use millrace_constants
   use millrace_conventions
+  use millrace_decompositions, only: millrace_decomposition
   use millrace_variables
   implicit none
   private
@@ -30,6 +31,7 @@ module millrace_files
     generic :: add_dimension => add_dimension_int32, add_dimension_int64
     procedure, private :: add_dimension_int32, add_dimension_int64
     procedure :: groups, group, has_group, dimensions, dimension, has_dimension, variables, variable, has_variable
+    procedure :: prefetch
     procedure :: check => check_file
     procedure :: sync, close, sync_async, close_async, abandon
   end type
@@ -284,6 +286,19 @@ contains
 
     has_variable = finds(c_find_variable, self, name)
   end function
+
+  ! Starts to fetch this record of every variable that fits `cells`, or without a record every such variable that
+  ! has none. Reading one of them with `cells` is then a local copy.
+  subroutine prefetch(self, cells, record, stat, errmsg)
+    class(millrace_file), intent(in) :: self
+    type(millrace_decomposition), intent(in) :: cells
+    class(*), intent(in), optional :: record
+    include "outcome.inc"
+    integer(int64) :: from_zero
+
+    if (.not. record_to_c(record, from_zero, stat, errmsg)) return
+    call check(c_prefetch(self%handle, cells%handle, from_zero), stat, errmsg)
+  end subroutine
 
   ! Waits until the server has carried out every call so far. It flushes nothing.
   subroutine check_file(self, stat, errmsg)

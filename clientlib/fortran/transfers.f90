@@ -42,17 +42,9 @@ contains
     type(buffer), intent(in) :: values
     class(*), intent(in), optional :: record
     include "outcome.inc"
-    integer(int64) :: from_one, from_zero
+    integer(int64) :: from_zero
 
-    from_zero = c_no_record
-    if (present(record)) then
-      if (.not. widen(record, "record", from_one, stat, errmsg)) return
-      if (from_one < 1) then
-        call refuse(millrace_error_bounds, "millrace: records count from 1", stat, errmsg)
-        return
-      end if
-      from_zero = from_one - 1
-    end if
+    if (.not. record_to_c(record, from_zero, stat, errmsg)) return
     call check(operation(variable, cells%handle, type_to_c(values%type), values%address, values%count, from_zero), &
                stat, errmsg)
   end subroutine

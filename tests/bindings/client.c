@@ -247,6 +247,90 @@ static void read_file(void) {
   EXPECT(info.size == 2 && info.aggregators == 2 && info.bytes_read >= 24 && info.blocked_seconds > 0);
 }
 
+// `field` is its place in common.py's forcing.nc.
+static void expect_field(millrace_file file, millrace_decomposition cells, size_t field, int64_t record) {
+  millrace_variable variable;
+  int values[5][6] = {{0}};
+  OK(millrace_variable_at(file, field, &variable));
+  OK(millrace_read(variable, cells, MILLRACE_INT32, values, 30, record));
+  const int first = 1000 * (int)field + (record == MILLRACE_NO_RECORD ? 0 : 100 * (int)record) + 3 * rank;
+  for (int i = 0; i < 12; ++i) {
+    EXPECT(values[i / 3][i % 3 + 1] == first + 6 * (i / 3) + i % 3);
+  }
+}
+
+static void meet(millrace_connection other) {
+  millrace_file file;
+  OK(millrace_open(other, "forcing.nc", NULL, &file));
+  OK(millrace_close(file));
+}
+
+// Rank 1 begins its read after rank 0 has ended its own, so a read that waits for all ranks never ends.
+static void expect_local(millrace_connection other, millrace_file file, millrace_decomposition cells,
+                         size_t field, int64_t record) {
+  if (rank == 1) {
+    meet(other);
+  }
+  expect_field(file, cells, field, record);
+  if (rank == 0) {
+    meet(other);
+  }
+}
+
+static void read_ahead(void) {
+  const millrace_open_options options = {.struct_size = sizeof options, .read_ahead = true};
+  const millrace_decomposition cells = my_tile();
+  millrace_connection other;
+  millrace_file file;
+  OK(millrace_connect(NULL, &other));
+  OK(millrace_open(io, "forcing.nc", &options, &file));
+  expect_field(file, cells, 0, 0);
+  for (int read = 1; read < 6; ++read) {
+    expect_local(other, file, cells, read % 2, read / 2);
+  }
+  OK(millrace_close(file));
+
+  OK(millrace_open(io, "forcing.nc", NULL, &file));
+  OK(millrace_prefetch(file, cells, 2));
+  OK(millrace_prefetch(file, cells, 3));
+  OK(millrace_prefetch(file, cells, MILLRACE_NO_RECORD));
+  expect_local(other, file, cells, 1, 2);
+  expect_local(other, file, cells, 2, MILLRACE_NO_RECORD);
+  expect_local(other, file, cells, 0, 2);
+  OK(millrace_finish(other));
+
+  const millrace_decomposition freed = my_tile();
+  OK(millrace_free_decomposition(freed));
+  FAILS(millrace_prefetch(file, freed, 0), INVALID, "freed");
+  FAILS(millrace_prefetch(file, cells, -1), BOUNDS, "record -1");
+  expect_field(file, cells, 0, 1);
+  OK(millrace_close(file));
+  FAILS(millrace_prefetch(file, cells, 0), INVALID, "not open");
+}
+
+// Rank 0 passes the options as release 0.1 declared them, amid bytes that are not zero. If the library took
+// any of those for read_ahead, the ranks would disagree.
+static void open_with_first_options(void) {
+  union {
+    struct {
+      size_t struct_size;
+      millrace_mode mode;
+      int64_t stripe_size;
+      const char* const* hints;
+    } first;
+    millrace_open_options current;
+  } options;
+  memset(&options, 1, sizeof options);
+  options.first.struct_size = sizeof options.first;
+  options.first.mode = MILLRACE_MODE_READ;
+  options.first.stripe_size = 0;
+  options.first.hints = NULL;
+  millrace_file file;
+  OK(millrace_open(io, "forcing.nc", rank == 0 ? &options.current : NULL, &file));
+  expect_field(file, my_tile(), 0, 0);
+  OK(millrace_close(file));
+}
+
 static bool stop_at_the_second_call(void* calls) {
   return ++*(int*)calls == 2;
 }
@@ -356,6 +440,9 @@ int main(int argc, char** argv) {
     write_files();
   } else if (same(argv[1], "read")) {
     read_file();
+  } else if (same(argv[1], "ahead")) {
+    read_ahead();
+    open_with_first_options();
   } else {
     make_mistakes();
   }

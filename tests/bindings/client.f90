@@ -224,6 +224,81 @@ contains
     call expect(io%aggregators() == 2 .and. statistics%bytes_read >= 24 .and. statistics%bytes_written == 0, "counts")
   end subroutine
 
+  ! `field` is its place in common.py's forcing.nc.
+  subroutine expect_field(file, cells, field, record)
+    type(millrace_file), intent(in) :: file
+    type(millrace_decomposition), intent(in) :: cells
+    integer, intent(in) :: field
+    integer, intent(in), optional :: record
+    character(*), parameter :: names(3) = ["u   ", "v   ", "area"]
+    type(millrace_variable) :: v
+    integer :: values(0:5, 5), first, i, j
+
+    v = file%variable(names(field))
+    first = 1000 * (field - 1) + 3 * io%rank()
+    if (present(record)) then
+      first = first + 100 * (record - 1)
+      call v%read(cells, values, record)
+    else
+      call v%read(cells, values)
+    end if
+    call expect(all(values(1:3, 1:4) == reshape([((first + i + 6 * j, i=0, 2), j=0, 3)], [3, 4])), names(field))
+  end subroutine
+
+  ! Rank 1 begins its read after rank 0 has ended its own, so a read that waits for all ranks never ends.
+  subroutine expect_local(file, cells, field, record)
+    use mpi, only: MPI_Barrier, MPI_COMM_WORLD
+    type(millrace_file), intent(in) :: file
+    type(millrace_decomposition), intent(in) :: cells
+    integer, intent(in) :: field
+    integer, intent(in), optional :: record
+    integer :: error
+
+    if (io%rank() == 1) call MPI_Barrier(MPI_COMM_WORLD, error)
+    call expect_field(file, cells, field, record)
+    if (io%rank() == 0) call MPI_Barrier(MPI_COMM_WORLD, error)
+  end subroutine
+
+  subroutine read_ahead()
+    type(millrace_file) :: file
+    type(millrace_decomposition) :: cells, freed
+    integer :: i
+
+    cells = my_tile()
+    file = io%open("forcing.nc", read_ahead=.true.)
+    call expect_field(file, cells, 1, 1)
+    do i = 1, 5
+      call expect_local(file, cells, mod(i, 2) + 1, i / 2 + 1)
+    end do
+    call file%close()
+
+    stat = -1
+    file = io%open("forcing.nc", millrace_mode_read, 0, ["romio_ds_read=disable"], stat, errmsg)
+    call expect(stat == millrace_ok, "stat by position")
+    call file%prefetch(cells, 3)
+    call file%prefetch(cells, record=1_int64)
+    call file%prefetch(cells, 4)
+    call file%prefetch(cells)
+    call expect_local(file, cells, 2, 3)
+    call expect_local(file, cells, 3)
+    call expect_local(file, cells, 1, 1)
+
+    freed = my_tile()
+    call freed%free()
+    call file%prefetch(freed, 1, stat, errmsg)
+    call expect_failure(millrace_error_invalid, "freed")
+    do i = -1, 0
+      call file%prefetch(cells, i, stat, errmsg)
+      call expect_failure(millrace_error_bounds, "records count from 1")
+    end do
+    call file%prefetch(cells, 1.0, stat, errmsg)
+    call expect_failure(millrace_error_invalid, "record must be an int32 or an int64")
+    call expect_field(file, cells, 1, 2)
+    call file%close()
+    call file%prefetch(cells, stat=stat, errmsg=errmsg)
+    call expect_failure(millrace_error_invalid, "not open")
+  end subroutine
+
   subroutine pass_arrays()
     type(millrace_file) :: file
     type(millrace_decomposition) :: cells
@@ -485,6 +560,8 @@ program client
     call write_files()
   case ("read")
     call read_file()
+  case ("ahead")
+    call read_ahead()
   case ("arrays")
     call pass_arrays()
   case ("mistakes")

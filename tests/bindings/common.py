@@ -91,6 +91,16 @@ class Binding:
             file.createGroup("forecast").member = np.int32(3)
         self.client("read")
 
+    def test_reading_ahead_and_prefetching(self):
+        with netCDF4.Dataset(self.directory / "forcing.nc", "w") as file:
+            for name, length in ("time", None), ("y", 4), ("x", 6):
+                file.createDimension(name, length)
+            for field, name in enumerate("uv"):
+                records = [GRID + 1000 * field + 100 * record for record in range(3)]
+                file.createVariable(name, "i4", ("time", "y", "x"))[:] = records
+            file.createVariable("area", "i4", ("y", "x"))[:] = GRID + 2000
+        self.client("ahead")
+
     def test_mistakes_are_reported_and_lose_nothing(self):
         self.client("mistakes", ranks=1)
         self.assertEqual(self.files(), ["left.nc.partial", "out.nc"])

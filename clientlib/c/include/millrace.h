@@ -211,6 +211,11 @@ typedef struct millrace_open_options {
   millrace_mode mode;
   int64_t stripe_size;
   const char* const* hints;
+
+  // With MILLRACE_MODE_READ: fetch what the model is likely to read next. A read or a get_all whose values
+  // have arrived is then a local copy, and does not wait for the other ranks.
+  bool read_ahead;
+  char reserved[7];  // in place of padding, which a later release could not tell from an option
 } millrace_open_options;
 
 // The strings in this struct and the other infos last until their file is closed.
@@ -357,9 +362,14 @@ millrace_status millrace_get_attribute_strings(millrace_attributes owner, const 
 millrace_status millrace_write(millrace_variable variable, millrace_decomposition cells, millrace_type type,
                                const void* values, size_t count, int64_t record);
 
-// Waits for all ranks. Skipped elements and halos keep their values.
+// Waits for all ranks, unless the values were fetched ahead. Skipped elements and halos keep their values.
 millrace_status millrace_read(millrace_variable variable, millrace_decomposition cells, millrace_type type,
                               void* values, size_t count, int64_t record);
+
+// Starts to fetch this record of every variable that fits the decomposition, or with MILLRACE_NO_RECORD every
+// such variable that has none, as far as half of the staging holds them. Reading one of them with this
+// decomposition is then a local copy. It does nothing past the last record, or if the file is writable.
+millrace_status millrace_prefetch(millrace_file file, millrace_decomposition cells, int64_t record);
 
 // A rectangular part of a variable. A NULL slab is all of it.
 typedef struct millrace_slab {
