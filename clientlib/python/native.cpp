@@ -241,6 +241,7 @@ void bind_file(py::module_& module) {
       .def("group", &File::group)
       .def("dimension", &File::dimension)
       .def("variable", &File::variable)
+      .def("prefetch", &File::prefetch, Released())
       .def("check", &File::check, Released())
       .def("sync_async", &File::sync_async, Released())
       .def("close_async", &File::close_async, Released())
@@ -293,8 +294,9 @@ void bind_connection(py::module_& module) {
       .def(
           "open",
           [](Connection& io, std::string_view path, bool append, std::string_view stripe_size,
-             const Hints& hints) {
-            return io.open(path, {append ? Mode::append : Mode::read, proto::parse_size(stripe_size), hints});
+             const Hints& hints, bool read_ahead) {
+            const Mode mode = append ? Mode::append : Mode::read;
+            return io.open(path, {mode, proto::parse_size(stripe_size), hints, read_ahead});
           },
           Released())
       .def("finish", &Connection::finish, Released())

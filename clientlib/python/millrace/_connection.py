@@ -90,11 +90,16 @@ class Connection:
         return File(native, self._turn, path)
 
     def open(self, path: Path, mode: Literal["r", "a"] = "r", *, stripe_size: int | str = 0,
-             hints: Mapping[str, object] | None = None) -> File:
-        """Waits for all ranks. Mode "a" allows changes."""
+             hints: Mapping[str, object] | None = None, read_ahead: bool = False) -> File:
+        """Waits for all ranks. Mode "a" allows changes.
+
+        In mode "r", `read_ahead` fetches what is likely to be read next. A `read` or `get_all` whose values have
+        arrived is then a local copy, and does not wait for the other ranks.
+        """
         if mode not in ("r", "a"):
             raise invalid(f"a file is opened in mode 'r' or 'a', not {mode!r}; create() makes a new one")
-        native = self._turn(self._member().open, os.fsencode(path), mode == "a", str(stripe_size), _hints(hints))
+        native = self._turn(self._member().open, os.fsencode(path), mode == "a", str(stripe_size), _hints(hints),
+                            read_ahead)
         return File(native, self._turn, path, writable=mode == "a")
 
     def finish(self) -> None:

@@ -11,10 +11,11 @@ from typing import Any, Iterable, Iterator, Mapping, MutableMapping, SupportsInd
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._errors import Error
+from ._decomposition import Decomposition
+from ._errors import Error, invalid
 from ._metadata import Attributes, Catalog, Dimension, Group
 from ._turn import Turn
-from ._values import Extents, Path, encoded, extents, integer, to_value, type_number, word
+from ._values import Extents, Path, encoded, extents, integer, record_number, to_value, type_number, word
 from ._variable import Variable
 
 
@@ -104,6 +105,16 @@ class File:
                             word(compression or "none", "the compression"), shuffle,
                             integer(keep_bits or 0, "keep_bits", 0, 64))
         return Variable(native, self._turn)
+
+    def prefetch(self, decomposition: Decomposition, record: SupportsIndex | None = None) -> None:
+        """Starts to fetch this record of every variable that fits the decomposition, as far as the budget holds.
+
+        Without a record, it fetches the variables that have none. Reading one of them with this decomposition is
+        then a local copy. It does nothing past the last record, or if the file is writable.
+        """
+        if not isinstance(decomposition, Decomposition):
+            raise invalid(f"prefetch takes a Decomposition first, not {type(decomposition).__name__}")
+        self._turn(self._native.prefetch, decomposition._native, record_number(record))
 
     def check(self) -> None:
         """Waits until the server has carried out every call so far, and raises the file's failure if it has one."""

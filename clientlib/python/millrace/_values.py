@@ -45,6 +45,10 @@ def integer(value: SupportsIndex, what: str, least: int = -2**63, most: int = 2*
     return number
 
 
+def record_number(record: SupportsIndex | None) -> int | None:
+    return None if record is None else integer(record, "the record")
+
+
 def word(value: str, what: str) -> str:
     if not isinstance(value, str):
         raise invalid(f"{what} must be a string, not {value!r}")

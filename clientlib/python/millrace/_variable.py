@@ -14,13 +14,9 @@ from ._indexing import select
 from ._metadata import Attributes
 from ._turn import Turn
 from ._values import (DTYPES, STRING, TEXT, Array, Extents, converted, elements, encoded, extents, holds_strings,
-                      integer, plain, same, type_number, unmasked, view, word)
+                      integer, plain, record_number, same, type_number, unmasked, view, word)
 
 _CODECS = {1: "deflate", 2: "zstd"}
-
-
-def _record(record: SupportsIndex | None) -> int | None:
-    return None if record is None else integer(record, "the record")
 
 
 def _as_array(values: ArrayLike) -> Array:
@@ -127,11 +123,11 @@ class Variable:
         local_shape = self._local_shape(decomposition)
         array = self._outgoing(np.asanyarray(values))
         self._check_axes(array.shape, local_shape)
-        self._turn(self._native.write, decomposition._native, view(array), _record(record))
+        self._turn(self._native.write, decomposition._native, view(array), record_number(record))
 
     def read(self, decomposition: Decomposition, record: SupportsIndex | None = None, *, out: Array | None = None,
              dtype: DTypeLike = None, masked: bool = False) -> Array:
-        """Waits for all ranks, and returns this rank's values.
+        """Returns this rank's values. Waits for all ranks, unless the values were fetched ahead.
 
         Skipped elements and halos keep their values in `out`, and hold the fill value in a new array. If `masked`
         is true or `out` is a masked array, fill values are masked.
@@ -146,7 +142,7 @@ class Variable:
             marker = self._fill_as(out.dtype)
         self._check_axes(out.shape, local_shape)
         room = plain(np.ma.filled(out, marker))
-        self._turn(self._native.read, decomposition._native, view(room), _record(record))
+        self._turn(self._native.read, decomposition._native, view(room), record_number(record))
         if not np.may_share_memory(room, out):
             np.ma.getdata(out)[...] = room
         if isinstance(out, np.ma.MaskedArray):
