@@ -11,6 +11,7 @@ int main(void) {
   }
   const int64_t size = job.size, rank = job.rank, next = (rank + 1) % size;
   int value = 10 + job.rank;
+  const millrace_open_options ahead = {.struct_size = sizeof ahead, .read_ahead = true};
   millrace_decomposition mine, theirs;
   millrace_file file;
   millrace_dimension ranks;
@@ -20,7 +21,8 @@ int main(void) {
       millrace_create(io, "out.nc", NULL, &file) || millrace_add_dimension(file, "rank", size, &ranks) ||
       millrace_add_variable(file, "cell", MILLRACE_INT32, 1, &ranks, NULL, &cell) ||
       millrace_write(cell, mine, MILLRACE_INT32, &value, 1, MILLRACE_NO_RECORD) || millrace_close(file) ||
-      millrace_open(io, "out.nc", NULL, &file) || millrace_find_variable(file, "cell", &cell) ||
+      millrace_open(io, "out.nc", &ahead, &file) || millrace_prefetch(file, theirs, MILLRACE_NO_RECORD) ||
+      millrace_find_variable(file, "cell", &cell) ||
       millrace_read(cell, theirs, MILLRACE_INT32, &value, 1, MILLRACE_NO_RECORD) || millrace_finish(io)) {
     fprintf(stderr, "%s\n", millrace_error_message());
     return 1;

@@ -10,8 +10,10 @@ int main() {
   file.close();
 
   std::vector<int> value(1);
-  file = io.open("out.nc");
-  file.variable("cell").read(io.decomposition({io.size()}, std::vector{next}), value);
+  const auto theirs = io.decomposition({io.size()}, std::vector{next});
+  file = io.open("out.nc", {.read_ahead = true});
+  file.prefetch(theirs);
+  file.variable("cell").read(theirs, value);
   try {
     file.variable("absent");
     return 1;

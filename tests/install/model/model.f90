@@ -3,6 +3,7 @@ program model
   use millrace
   implicit none
   type(millrace_connection) :: io
+  type(millrace_decomposition) :: theirs
   type(millrace_file) :: file
   type(millrace_variable) :: cell
   integer :: next, value
@@ -15,9 +16,11 @@ program model
   call file%close()
 
   value = 0
-  file = io%open("out.nc")
+  theirs = io%decomposition([io%size()], [next + 1])
+  file = io%open("out.nc", read_ahead=.true.)
+  call file%prefetch(theirs)
   cell = file%variable("cell")
-  call cell%read(io%decomposition([io%size()], [next + 1]), value)
+  call cell%read(theirs, value)
   call io%finish()
   if (value /= 10 + next) error stop 1
 end program

@@ -8,6 +8,8 @@ with millrace.connect() as io:
     with io.create("out.nc") as file:
         file.add_dimension("rank", io.size)
         file.add_variable("cell", "i4", ("rank",)).write(io.decomposition((io.size,), [io.rank]), [10 + io.rank])
-    with io.open("out.nc") as file:
-        value = file.variables["cell"].read(io.decomposition((io.size,), [following]))
+    theirs = io.decomposition((io.size,), [following])
+    with io.open("out.nc", read_ahead=True) as file:
+        file.prefetch(theirs)
+        value = file.variables["cell"].read(theirs)
 sys.exit(0 if value[0] == 10 + following else 1)
