@@ -57,18 +57,25 @@ Arena::~Arena() {
   }
 }
 
-Arena::Buffer Arena::try_allocate(std::size_t bytes, std::size_t limit) {
+Arena::Buffer Arena::try_allocate(std::size_t bytes, Range within) {
   if (bytes > capacity_) {
     return nullptr;
   }
   const std::size_t length = std::max<std::size_t>(1, divide_up(bytes, alignment)) * alignment;
+  const std::size_t lowest = within.begin / alignment * alignment;
+  const auto start_in = [&](const auto& entry) { return std::max(entry.first - entry.second, lowest); };
   std::unique_lock lock(mutex_);
-  const auto stretch = std::ranges::find_if(free_, [&](const auto& entry) { return entry.second >= length; });
-  if (stretch == free_.end() || stretch->first - stretch->second + length > limit) {
+  const auto stretch = std::find_if(free_.upper_bound(lowest), free_.end(), [&](const auto& entry) {
+    return start_in(entry) + length <= entry.first;
+  });
+  if (stretch == free_.end() || start_in(*stretch) + length > within.end) {
     return nullptr;
   }
-  const std::size_t offset = stretch->first - stretch->second;
-  stretch->second -= length;
+  const std::size_t offset = start_in(*stretch);
+  if (const std::size_t before = offset - (stretch->first - stretch->second); before > 0) {
+    free_.emplace_hint(stretch, offset, before);
+  }
+  stretch->second = stretch->first - offset - length;
   if (stretch->second == 0) {
     free_.erase(stretch);
   }
@@ -99,26 +106,30 @@ void Arena::release(std::size_t offset, std::size_t bytes) {
   }
 }
 
-void Arena::warm([[maybe_unused]] std::size_t bytes) {
+void Arena::warm([[maybe_unused]] Range bytes) {
 #ifdef MADV_POPULATE_WRITE
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t end = std::min(bytes, capacity_) / page * page;
-  std::unique_lock lock(mutex_);
-  const std::size_t begin = std::min(resident_ / page * page, end);
-  resident_ = std::max(resident_, end);
-  lock.unlock();
-  madvise(base_ + begin, end - begin, MADV_POPULATE_WRITE);
+  const Range pages{bytes.begin / page * page, std::min<std::uint64_t>(bytes.end, capacity_) / page * page};
+  if (pages.empty()) {
+    return;
+  }
+  madvise(base_ + pages.begin, pages.size(), MADV_POPULATE_WRITE);
+  const std::lock_guard lock(mutex_);
+  resident_ = std::max<std::size_t>(resident_, pages.end);
 #endif
+}
+
+void Arena::trim(std::size_t kept) {
+  const std::lock_guard lock(mutex_);
+  if (used_ == 0 && resident_ > kept) {
+    madvise(base_ + kept, resident_ - kept, MADV_DONTNEED);
+    resident_ = kept;
+  }
 }
 
 std::size_t Arena::resident() const {
   const std::lock_guard lock(mutex_);
   return resident_;
-}
-
-std::size_t Arena::used() const {
-  const std::lock_guard lock(mutex_);
-  return used_;
 }
 
 }  // namespace millrace::proto

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <span>
+
+#include "proto/shares.hpp"
 
 namespace millrace::proto {
 
@@ -27,23 +30,27 @@ class Arena {
   Arena& operator=(const Arena&) = delete;
   ~Arena();
 
-  // Null if no free stretch below `limit` is that long.
-  Buffer try_allocate(std::size_t bytes, std::size_t limit = SIZE_MAX);
+  // Null if no free stretch `within` these offsets is that long.
+  Buffer try_allocate(std::size_t bytes, Range within = {0, UINT64_MAX});
 
   // Turns to the heap when the free room is too scattered. For callers that count their own budget.
   Buffer allocate(std::size_t bytes);
 
-  // Takes the pages of the first `bytes` now, where the system can do that without touching their contents.
-  void warm(std::size_t bytes);
+  // Takes the pages of these offsets now, where the system can do that without touching their contents.
+  void warm(Range bytes);
 
-  // What is worth taking when a decomposition is made: room for 32 fields of doubles.
+  // Gives the pages beyond `kept` bytes back to the system, if nothing is allocated. For a private arena.
+  void trim(std::size_t kept);
+
+  // What is worth taking when a decomposition is made: room for 32 fields of doubles, or for 128 small ones.
   static constexpr std::uint64_t bytes_to_warm(std::uint64_t elements) {
-    return std::min<std::uint64_t>(elements, UINT32_MAX) * 32 * sizeof(double);
+    const std::uint64_t field = std::min<std::uint64_t>(elements, UINT32_MAX) * sizeof(double);
+    return std::max(32 * field, std::min<std::uint64_t>(128 * field, 4U << 20));
   }
 
   std::size_t capacity() const { return capacity_; }
-  std::size_t used() const;
-  std::size_t resident() const;  // the pages that have been taken
+  std::size_t used() const { return used_; }
+  std::size_t resident() const;  // the end of the pages that have been taken
 
   int descriptor() const { return descriptor_; }  // -1 if private
   std::uint64_t offset_of(const Buffer& buffer) const { return buffer.get() - base_; }
@@ -56,7 +63,7 @@ class Arena {
   std::byte* base_ = nullptr;
   mutable std::mutex mutex_;
   std::map<std::size_t, std::size_t> free_;  // end -> length; no two touch
-  std::size_t used_ = 0;
+  std::atomic<std::size_t> used_ = 0;
   std::size_t resident_ = 0;
 };
 

@@ -127,7 +127,14 @@ bool convertible(Type from, Type to) {
 }
 
 bool always_fits(Type from, Type to) {
-  return from == to || to == Type::float64 || (to == Type::float32 && from != Type::float64);
+  if (from == to || !convertible(from, to)) {
+    return from == to;
+  }
+  return with_number(from, [&]<class From>(From) {
+    return with_number(to, []<class To>(To) {
+      return fits<To>(std::numeric_limits<From>::lowest()) && fits<To>(std::numeric_limits<From>::max());
+    });
+  });
 }
 
 std::size_t convert(Type from, const std::byte* source, Type to, std::byte* target, std::size_t count,

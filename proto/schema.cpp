@@ -219,8 +219,13 @@ void Schema::check_decomposed(VariableId id, std::optional<std::uint64_t> record
     fail(ErrorCode::bounds, "record ", *record, " of variable '", variable.name, "' is beyond the limit of ",
          limits::records);
   }
+  checked_product(checked_product(element_count(shape), size_of(variable.type)), record.value_or(0) + 1);
+  const std::size_t skipped = record ? 1 : 0;
+  const auto length_of = [this](DimensionId dimension) { return (*this)[dimension].length; };
+  if (std::ranges::equal(std::span(variable.dimensions).subspan(skipped), shape, {}, length_of)) {
+    return;
+  }
   Shape expected = record_shape(id);
-  const std::size_t skipped = variable.dimensions.size() - expected.size();
   for (std::size_t d = 0; d < expected.size() && shape.size() == expected.size(); ++d) {
     if ((*this)[variable.dimensions[d + skipped]].unlimited) {
       expected[d] = std::max(expected[d], shape[d]);
@@ -230,7 +235,6 @@ void Schema::check_decomposed(VariableId id, std::optional<std::uint64_t> record
     fail(ErrorCode::invalid, "variable '", variable.name, "' is ", describe(record_shape(id)),
          record ? " in each record" : "", ", but the decomposition is ", describe(shape));
   }
-  checked_product(checked_product(element_count(shape), size_of(variable.type)), record.value_or(0) + 1);
 }
 
 void Schema::check_read(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const {
@@ -339,6 +343,7 @@ bool Schema::has_inner_unlimited(VariableId id) const {
 
 Shape Schema::shape(VariableId id) const {
   Shape lengths;
+  lengths.reserve((*this)[id].dimensions.size());
   for (const DimensionId dimension : (*this)[id].dimensions) {
     lengths.push_back((*this)[dimension].length);
   }

@@ -20,6 +20,17 @@ void check_size(std::uint64_t size) {
   }
 }
 
+// The processor's own prefetching stops at each page, and short copies do not give it time to start again. So
+// while `bytes` are copied from `source`, as many are asked for further on. Asking never faults.
+void read_soon(const std::byte* source, std::size_t bytes) {
+  constexpr std::size_t distance = 2048;
+  constexpr std::size_t cache_line = 64;
+  for (std::size_t done = 0; bytes <= distance && done < bytes; done += cache_line) {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(source) + distance + done));
+  }
+}
+
 // `copy(at, packed, bytes)` takes byte offsets. Its size is a constant wherever single elements move.
 template <std::size_t Width, class Copy>
 void walk(const Selection& selection, Copy copy) {
@@ -38,6 +49,7 @@ void walk(const Selection& selection, Copy copy) {
       }
     }
   }
+#pragma GCC unroll 8
   for (const std::size_t offset : selection.offsets()) {
     copy(offset * Width, packed, Width);
     packed += Width;
@@ -70,7 +82,8 @@ void scatter_run(const Run run, const Range within, const std::byte* packed, std
   const std::uint64_t stride = run.repeats > 1 ? run.stride : run.length;
   const std::uint64_t first_end = run.start + run.length;
   std::uint64_t repeat = within.begin < first_end ? 0 : (within.begin - first_end) / stride + 1;
-  const std::uint64_t end = std::min<std::uint64_t>(run.repeats, divide_up(within.end - run.start, stride));
+  const bool cut_short = run.start + (run.repeats - 1) * stride >= within.end;
+  const std::uint64_t end = cut_short ? divide_up(within.end - run.start, stride) : run.repeats;
   if (run.length == 1) {
     for (; repeat < end; ++repeat) {
       std::memcpy(buffer + (run.start + repeat * stride - within.begin) * Width, packed + repeat * Width,
@@ -80,6 +93,7 @@ void scatter_run(const Run run, const Range within, const std::byte* packed, std
   }
   for (; repeat < end; ++repeat) {
     const std::uint64_t start = run.start + repeat * stride;
+    read_soon(packed + repeat * run.length * Width, run.length * Width);
     const Range both{std::max(start, within.begin), std::min(start + run.length, within.end)};
     std::memcpy(buffer + (both.begin - within.begin) * Width,
                 packed + (repeat * run.length + both.begin - start) * Width, both.size() * Width);
@@ -137,7 +151,9 @@ void Selection::scatter_within(const Range within, const std::byte* packed, std:
   };
   const std::uint32_t* const offsets = offsets_.data();
   const std::size_t end = within.end >= end_ ? offsets_.size() : offsets_before(within.end);
-  for (std::size_t i = within.begin == 0 ? 0 : offsets_before(within.begin); i < end; ++i) {
+  const std::size_t begin = within.begin == 0 ? 0 : offsets_before(within.begin);
+#pragma GCC unroll 8
+  for (std::size_t i = begin; i < end; ++i) {
     std::memcpy(buffer + (offsets[i] - within.begin) * Width, packed + i * Width, Width);
   }
 }

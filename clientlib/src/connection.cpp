@@ -36,22 +36,31 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
   }
 }
 
+std::map<std::uint32_t, std::uint64_t> elements_by_owner(const detail::DecompositionState& map) {
+  const std::uint32_t turns = map.whole ? proto::owners_of_whole_records(map.job->aggregators) : 1;
+  std::map<std::uint32_t, std::uint64_t> elements;
+  for (const client::LocalSegment& each : map.segments) {
+    for (std::uint32_t turn = 0; turn < turns; ++turn) {
+      elements[each.segment.owner + turn] += proto::divide_up(each.local.size(), turns);
+    }
+  }
+  return elements;
+}
+
 Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
                     const DecompositionOptions& options) {
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
-  std::uint64_t elements = 0;
   for (const client::LocalSegment& each : state->segments) {
     segments.push_back(each.segment);
-    elements += each.local.size();
   }
+  job.io_thread().staging().prepare(elements_by_owner(*state));
   job.io_thread().post(client::IoThread::Haste::now, [&](client::Outbox& outbox) {
     state->id = proto::DecompositionId{
         outbox
             .decompose({state->shape, options.rearranger, state->whole}, std::move(segments), job.aggregators)
             .call};
   });
-  job.io_thread().staging().arena().warm(proto::Arena::bytes_to_warm(elements));
 
   Decomposition decomposition(state);
   if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {

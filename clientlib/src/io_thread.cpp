@@ -16,7 +16,7 @@ using namespace proto;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-static const auto gathering_time = std::chrono::milliseconds(getenv("GT") ? atoi(getenv("GT")) : 5);
+constexpr auto gathering_time = 20ms;
 constexpr auto spill_after = 50ms;  // storage that keeps up gives staging back sooner
 constexpr auto callback_interval = 100ms;
 
@@ -87,10 +87,8 @@ class IoThread::Thread {
 
   // With the mutex held.
   void wake(Haste haste) {
-    const bool urgent =
-        haste == Haste::now ||
-        outbox.pieces().bytes() >= unsent_ + settings.staging / (getenv("UD") ? atoi(getenv("UD")) : 8);
-    if (urgent ? due_ != Instant() : !due_) {
+    const bool urgent = haste == Haste::now || outbox.pieces().bytes() >= unsent_ + settings.staging / 8;
+    if (urgent ? due_ != Instant() : !due_ && haste == Haste::soon) {
       due_ = urgent ? Instant() : Clock::now() + gathering_time;
       doorbell_.ring();
     }
@@ -232,7 +230,7 @@ Staging& IoThread::staging() {
   return thread_->staging;
 }
 
-void IoThread::post(Haste haste, const std::function<void(Outbox&)>& change) {
+void IoThread::post(Haste haste, Visitor<void> change) {
   const Visit visit(this);
   const std::lock_guard lock(thread_->mutex);
   if (const auto& failure = thread_->outbox.failure()) {
@@ -242,13 +240,13 @@ void IoThread::post(Haste haste, const std::function<void(Outbox&)>& change) {
   thread_->wake(haste);
 }
 
-void IoThread::inspect(const std::function<void(Outbox&)>& look) {
+void IoThread::inspect(Visitor<void> look) {
   const Visit visit(this);
   const std::lock_guard lock(thread_->mutex);
   look(thread_->outbox);
 }
 
-void IoThread::wait(const std::function<bool(Outbox&)>& ready, Awaited awaited) {
+void IoThread::wait(Visitor<bool> ready, Awaited awaited) {
   const Visit visit(this);
   Thread& thread = *thread_;
   std::unique_lock lock(thread.mutex);

@@ -10,10 +10,28 @@
 
 namespace millrace::client {
 
+// Refers to a function of the outbox for the length of one call. Unlike std::function, it never allocates.
+template <class Result>
+class Visitor {
+ public:
+  template <class Function>
+  Visitor(const Function& function)
+      : function_(&function), call_([](const void* erased, Outbox& outbox) -> Result {
+          return (*static_cast<const Function*>(erased))(outbox);
+        }) {}
+
+  Result operator()(Outbox& outbox) const { return call_(function_, outbox); }
+
+ private:
+  const void* function_;
+  Result (*call_)(const void*, Outbox&);
+};
+
 class IoThread {
  public:
-  // Calls gather for some milliseconds, to travel as one batch, unless the model waits or has written much.
-  enum class Haste : std::uint8_t { soon, now };
+  // Every message wakes several threads. So calls gather, to travel as one batch, until the model waits or
+  // has written much. Those that nothing depends on go `later`, whenever the thread is awake anyway.
+  enum class Haste : std::uint8_t { later, soon, now };
 
   enum class Awaited : std::uint8_t { result, staging, result_with_staging };
 
@@ -29,14 +47,14 @@ class IoThread {
   Staging& staging();
 
   // Runs `change` on the outbox. Throws instead if the job has failed.
-  void post(Haste haste, const std::function<void(Outbox&)>& change);
+  void post(Haste haste, Visitor<void> change);
 
   // Runs `look` on the outbox, even if the job has failed.
-  void inspect(const std::function<void(Outbox&)>& look);
+  void inspect(Visitor<void> look);
 
   // Returns when `ready` says so; it is asked whenever the server has been heard from. Throws if the job
   // fails first. A long wait for staging makes the aggregators copy what they have borrowed of it.
-  void wait(const std::function<bool(Outbox&)>& ready, Awaited awaited = Awaited::result);
+  void wait(Visitor<bool> ready, Awaited awaited = Awaited::result);
 
   // Whether this thread is within one of these functions, as a signal handler may be. They then throw.
   bool is_interrupted() const;

@@ -12,29 +12,78 @@ std::uint64_t Staging::piece_elements() const {
   return std::min<std::uint64_t>(proto::limits::piece_elements, arena_.capacity() / 4 / sizeof(double));
 }
 
-Staging::Buffer Staging::try_room(std::size_t bytes) {
-  const std::size_t page_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 8);
-  const std::size_t aligned = proto::divide_up(bytes, sizeof(double)) * sizeof(double);
-  if (aligned <= page_bytes / 4) {
-    if (!page_ || page_used_ + aligned > page_bytes) {
-      page_.reset();
-      page_ = arena_.try_allocate(page_bytes);
-      page_used_ = 0;
-    }
-    if (page_) {
-      return {page_, page_.get() + std::exchange(page_used_, page_used_ + aligned)};
+Staging::Region& Staging::region_of(std::uint32_t owner) {
+  constexpr std::uint32_t most_regions = 4;
+  const auto [found, added] = regions_.try_emplace(owner % most_regions);
+  if (added) {
+    const std::uint64_t size = arena_.capacity() / regions_.size();
+    std::uint64_t begin = 0;
+    for (auto& [key, region] : regions_) {
+      region.bytes = {begin, begin + size};
+      region.warm = 0;
+      begin += size;
     }
   }
-  Buffer own = arena_.try_allocate(bytes);
-  if (!own) {
-    page_.reset();
-    own = arena_.try_allocate(bytes);
-  }
-  return own;
+  return found->second;
 }
 
-Staging::Buffer Staging::try_lasting_room(std::size_t bytes) {
-  return arena_.try_allocate(bytes, arena_.capacity() / 4 * 3);
+void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner) {
+  std::map<Region*, std::uint64_t> by_region;
+  for (const auto& [owner, elements] : elements_by_owner) {
+    by_region[&region_of(owner)] += elements;
+  }
+  for (const auto& [region, elements] : by_region) {
+    const std::uint64_t bytes = std::min(proto::Arena::bytes_to_warm(elements), region->bytes.size());
+    arena_.warm({region->bytes.begin + region->warm, region->bytes.begin + bytes});
+    region->warm = std::max(region->warm, bytes);
+  }
+}
+
+// In a buffer that is nearly full, the free room of another region has just been given back by its
+// aggregator, and this one's is about to be.
+Staging::Buffer Staging::allocate(std::size_t bytes, const Region& region, std::uint64_t end) {
+  Buffer room = arena_.try_allocate(bytes, {region.bytes.begin, std::min(region.bytes.end, end)});
+  return room || arena_.used() > arena_.capacity() / 8 * 7 ? room : arena_.try_allocate(bytes, {0, end});
+}
+
+Staging::Buffer Staging::take_from(Slab& slab, std::size_t bytes, const Region& region, std::uint64_t end) {
+  const std::size_t slab_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 16);
+  const std::size_t aligned = proto::divide_up(bytes, sizeof(double)) * sizeof(double);
+  if (aligned > slab_bytes / 4) {
+    return nullptr;
+  }
+  if (!slab.buffer || slab.used + aligned > slab_bytes) {
+    slab = {};
+    slab.buffer = allocate(slab_bytes, region, end);
+  }
+  return slab.buffer ? Buffer(slab.buffer, slab.buffer.get() + std::exchange(slab.used, slab.used + aligned))
+                     : nullptr;
+}
+
+Staging::Buffer Staging::take_own(std::size_t bytes, const Region& region, std::uint64_t end) {
+  if (Buffer own = allocate(bytes, region, end)) {
+    return own;
+  }
+  for (auto& [key, each] : regions_) {
+    each.passing = {};
+    each.lasting = {};
+  }
+  return allocate(bytes, region, end);
+}
+
+Staging::Buffer Staging::try_room(std::size_t bytes, std::uint32_t owner) {
+  Region& region = region_of(owner);
+  Buffer room = take_from(region.passing, bytes, region, UINT64_MAX);
+  return room ? std::move(room) : take_own(bytes, region, UINT64_MAX);
+}
+
+// One record that is never read keeps its whole slab, so slabs serve only while there is room to waste.
+Staging::Buffer Staging::try_lasting_room(std::size_t bytes, std::uint32_t owner) {
+  Region& region = region_of(owner);
+  const std::uint64_t end = arena_.capacity() / 4 * 3;
+  Buffer room =
+      arena_.used() < arena_.capacity() / 8 ? take_from(region.lasting, bytes, region, end) : nullptr;
+  return room ? std::move(room) : take_own(bytes, region, end);
 }
 
 }  // namespace millrace::client

@@ -60,9 +60,15 @@ void JobState::await_room() {
 }
 
 Outbox::Stamp JobState::call(proto::Request request) {
-  await_room();
+  if (backlog_ > settings.staging / 4) {
+    await_room();
+  }
   Outbox::Stamp stamp{};
-  io_thread().post(IoThread::Haste::soon, [&](Outbox& outbox) { stamp = outbox.call(std::move(request)); });
+  const bool is_mark = std::holds_alternative<proto::CachedRead>(request);
+  io_thread().post(is_mark ? IoThread::Haste::later : IoThread::Haste::soon, [&](Outbox& outbox) {
+    stamp = outbox.call(std::move(request));
+    backlog_ = outbox.backlog();
+  });
   return stamp;
 }
 

@@ -54,11 +54,13 @@ struct JobState {
   proto::Instant entered;  // the outermost of them
   std::uint64_t decompositions = 0;
   client::ReadCache read_cache;
+  std::vector<client::OpenReads::Reply> replies;  // of the read under way; kept for its capacity
 
  private:
   void await_room();
   proto::Instant::duration blocked_so_far() const;
 
+  std::uint64_t backlog_ = 0;  // as of the last call
   std::uint64_t forks_at_birth_;
   int exceptions_at_birth_ = std::uncaught_exceptions();
   std::unique_ptr<client::IoThread> io_thread_;

@@ -29,14 +29,15 @@ void check_transfer(const FileState& file, proto::VariableId id, const Decomposi
 }
 
 proto::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
-                            std::optional<std::uint64_t> record) {
+                            std::optional<std::uint64_t> record, std::optional<Type> read_as) {
   const proto::Variable& variable = file.schema[id];
   return {.file = file.id,
           .variable = id,
           .record = record,
           .decomposition = map.id,
           .type = variable.type,
-          .fill = proto::fill_value(variable),
+          .read_as = read_as,
+          .fill = read_as ? std::string() : proto::fill_value(variable),
           .name = variable.name,
           .owner = map.whole ? file.owners.of(file.schema, id, record.value_or(0)) : 0};
 }
@@ -51,7 +52,7 @@ client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp 
            static_cast<std::uint32_t>(bytes_of(segment, call.type)),
            offset},
           call.decomposition,
-          map.whole ? call.owner : segment.owner,
+          owner_of(call, map, segment),
           call.read_as.has_value(),
           std::move(buffer)};
 }

@@ -29,16 +29,17 @@ std::size_t pack(const Input& values, const proto::Selection& local, const proto
 
 // The aggregators give staging back when they have stored it, and cannot store a part of most writes. So a
 // write that is large for the staging has them copy its pieces.
-proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, bool spill) {
-  proto::Arena::Buffer room = io_thread.staging().try_room(bytes);
+proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, std::uint32_t owner, bool spill) {
+  proto::Arena::Buffer room = io_thread.staging().try_room(bytes, owner);
   if (room) {
     return room;
   }
   if (spill) {
     io_thread.post(IoThread::Haste::now, [](Outbox& outbox) { outbox.ask_spill(); });
   }
-  io_thread.wait([&](const Outbox&) { return (room = io_thread.staging().try_room(bytes)) != nullptr; },
-                 IoThread::Awaited::staging);
+  io_thread.wait(
+      [&](const Outbox&) { return (room = io_thread.staging().try_room(bytes, owner)) != nullptr; },
+      IoThread::Awaited::staging);
   return room;
 }
 
@@ -64,7 +65,8 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
   for (const auto& [segment, local] : map.segments) {
     const std::size_t bytes = detail::bytes_of(segment, call.type);
     client::StagedPiece staged =
-        detail::piece_of(call, stamp, map, segment, await_staging(io_thread, bytes, large));
+        detail::piece_of(call, stamp, map, segment,
+                         await_staging(io_thread, bytes, detail::owner_of(call, map, segment), large));
     misfits += pack(values, local, call, staged.buffer.get(), scratch);
     io_thread.post(IoThread::Haste::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
     job.statistics.bytes_written += bytes;

@@ -83,7 +83,7 @@ CachedRead load_cached_read(const wire::CachedRead& in) {
 
 Transfer load_transfer(const wire::Transfer& in) {
   const auto fixed_size = [](std::uint32_t type) { return enum_from(type, Type::uint64, Type::int8); };
-  if (in.fill().size() != size_of(fixed_size(in.type()))) {
+  if (!in.has_read_as() && in.fill().size() != size_of(fixed_size(in.type()))) {
     malformed("a fill value of the wrong size");
   }
   return {FileId{in.file()},

@@ -191,7 +191,7 @@ BlockRun BlockTable::step(Position limit) {
   BlockRun run{route_of(*transfer), stepped_.round, stepped_.round};
   for (; stepped_.call == call && stepped_ < limit; stepped_ = stepped_.next(run.route->shares().rounds())) {
     if (entry != entries_.end()) {
-      run.blocks.push_back(entry++->second.block);
+      run.blocks.emplace_back(entry++->second.block)->begin_step();
     }
     ++run.end_round;
   }

@@ -19,7 +19,7 @@ Block::Block(std::shared_ptr<const Call> call, std::shared_ptr<const Route> rout
       plan_(&route_->round(round)),
       width_(size_of(transfer().type)),
       arena_(&arena),
-      buffer_(reading() || plan_->relay_elements > 0 ? arena.allocate(bytes()) : nullptr),
+      buffer_(!reading() && plan_->relay_elements > 0 ? arena.allocate(bytes()) : nullptr),
       seen_(plan_->senders.size()),
       missing_(seen_.size()) {
   if (!reading()) {
@@ -27,6 +27,12 @@ Block::Block(std::shared_ptr<const Call> call, std::shared_ptr<const Route> rout
     for (const auto& [segment, at] : plan_->relayed) {
       pieces_[segment] = buffer() + at * width_;
     }
+  }
+}
+
+void Block::begin_step() {
+  if (reading()) {
+    buffer_ = arena_->allocate(bytes());
   }
 }
 

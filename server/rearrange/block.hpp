@@ -30,6 +30,9 @@ class Block final : public ValueSource {
   bool borrow(const Route::Arrival& arrival, const std::byte* values);
   void copy(const Route::Arrival& arrival, const std::byte* values);
 
+  // A read takes its memory only now, so that few pages are in use and those are warm.
+  void begin_step();
+
   void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const override;
 
   // For a read, once the block is loaded. The first packs the pieces that go through other aggregators.

@@ -44,8 +44,12 @@ class StagingMapper::Mapping final : public SharedStaging {
   }
 
   void done_with(Range bytes) override {
-    const Arena& arena = *pages_->arena;
-    if (bytes.empty() || pages_->mapped_bytes + arena.resident() <= arena.capacity()) {
+    Arena& arena = *pages_->arena;
+    const auto fits = [&] { return pages_->mapped_bytes + arena.resident() <= arena.capacity(); };
+    if (!fits()) {
+      arena.trim(arena.capacity() / 8 / unit * unit);
+    }
+    if (bytes.empty() || fits()) {
       return;
     }
     Range units = units_of({bytes.begin, std::min<std::uint64_t>(bytes.end, memory_.size())});

@@ -14,7 +14,7 @@ namespace millrace::server {
 // while they fit into the part of the arena's capacity that the arena has not taken.
 class StagingMapper {
  public:
-  explicit StagingMapper(const proto::Arena& arena) : pages_(std::make_shared<Pages>(&arena)) {}
+  explicit StagingMapper(proto::Arena& arena) : pages_(std::make_shared<Pages>(&arena)) {}
 
   // Null if the rank offers none, or this process cannot reach it.
   std::shared_ptr<SharedStaging> map(const proto::Hello& hello) const;
@@ -23,9 +23,9 @@ class StagingMapper {
   class Mapping;
 
   struct Pages {
-    explicit Pages(const proto::Arena* beside) : arena(beside) {}
+    explicit Pages(proto::Arena* beside) : arena(beside) {}
 
-    const proto::Arena* arena;
+    proto::Arena* arena;
     std::atomic<std::uint64_t> mapped_bytes =
         0;  // the last step of a job may end a mapping, on its own thread
   };

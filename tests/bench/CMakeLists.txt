@@ -12,6 +12,7 @@ endif()
 
 # For `compare`, which builds the drivers of the other libraries itself.
 add_library(peer_driver OBJECT EXCLUDE_FROM_ALL peers/driver.cpp peers/workload.cpp)
+target_compile_options(peer_driver PUBLIC -O2)  # as theirs are
 target_link_libraries(peer_driver PUBLIC MPI::MPI_CXX)
 add_custom_target(peer_drivers)
 add_dependencies(peer_drivers millrace_command)

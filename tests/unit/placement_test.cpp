@@ -177,6 +177,7 @@ struct Routed {
     std::vector<Block*> made;
     for (const auto& route : routes) {
       made.push_back(&all_blocks.emplace_back(call, route, round, arena));
+      made.back()->begin_step();
     }
     return made;
   }

@@ -21,7 +21,7 @@ constexpr std::uint32_t variables = 60;
 constexpr std::uint32_t records = 6;
 
 // Every sixth variable is large.
-proto::Schema history() {
+ReadOrder order_of_history() {
   proto::Schema schema(Format::cdf5);
   schema.apply(proto::Dimension{"time", 0, true});
   schema.apply(proto::Dimension{"few", 10});
@@ -32,7 +32,11 @@ proto::Schema history() {
                                  {DimensionId{0}, DimensionId{number % 6 == 0 ? 2U : 1U}}});
   }
   schema.lengthen(DimensionId{0}, records);
-  return schema;
+  ReadOrder order(schema);
+  for (std::uint32_t number = 0; number < variables; ++number) {
+    order.set_readable(VariableId{number}, true);
+  }
+  return order;
 }
 
 Reads by_record(const std::vector<std::uint32_t>& order) {
@@ -61,8 +65,7 @@ Reads first_guesses(ReadOrder& order, std::size_t most) {
 
 // The reads, from the `settled`-th on, that were not the first guess after the one before.
 std::size_t surprises(const Reads& reads, std::size_t settled) {
-  const proto::Schema schema = history();
-  ReadOrder order(schema, [](VariableId) { return true; });
+  ReadOrder order = order_of_history();
   std::size_t count = 0;
   for (std::size_t i = 0; i < reads.size(); ++i) {
     count += i >= settled && first_guesses(order, 1) != Reads{reads[i]} ? 1 : 0;
@@ -92,8 +95,8 @@ TEST(ReadOrder, FollowsAnyChoiceOfVariablesFromItsSecondRecordOn) {
 }
 
 TEST(ReadOrder, OffersARandomReaderAllThatIsUnreadOnceWithTheSmallFirst) {
-  const proto::Schema schema = history();
-  ReadOrder order(schema, [](VariableId variable) { return variable != VariableId{7}; });
+  ReadOrder order = order_of_history();
+  order.set_readable(VariableId{7}, false);
   std::set<RecordId> unread;
   for (const RecordId read : by_record(all_variables())) {
     if (read.variable != VariableId{7}) {

@@ -312,8 +312,9 @@ TEST(Arena, HandsOutTheLowestStretchThatFits) {
       } else {
         const std::size_t bytes = dice.below(dice.pick({2, 200, 2000}));
         const std::size_t length = std::max<std::size_t>(1, (bytes + line - 1) / line);
-        const std::size_t lowest = lines.find(std::string(length, '.'));
-        const Arena::Buffer buffer = arena.try_allocate(bytes);
+        const Range within = dice.one_in(2) ? Range{0, 100} : Range{dice.below(100U), dice.below(100U)};
+        const std::size_t lowest = lines.substr(0, within.end).find(std::string(length, '.'), within.begin);
+        const Arena::Buffer buffer = arena.try_allocate(bytes, {within.begin * line, within.end * line});
         ASSERT_EQ(buffer ? arena.offset_of(buffer) / line : std::string::npos, lowest);
         if (buffer) {
           lines.replace(lowest, length, length, '#');
@@ -339,7 +340,7 @@ TEST(Arena, IsReachedThroughItsDescriptorAndKeepsItsContentsWhenWarmed) {
   const Arena::Buffer before = arena.try_allocate(5000);
   const Arena::Buffer buffer = arena.try_allocate(5);
   std::memcpy(buffer.get(), "hello", 5);
-  arena.warm(1 << 20);
+  arena.warm({0, 1 << 20});
   std::string read(5, '?');
   ASSERT_EQ(pread(arena.descriptor(), read.data(), 5, static_cast<off_t>(arena.offset_of(buffer))), 5);
   EXPECT_EQ(read, "hello");

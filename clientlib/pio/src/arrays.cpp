@@ -21,7 +21,7 @@ struct Placement {
 // than its variable or span several records.
 Placement place(const OpenFile& file, const FileVariable& variable, const Map& map) {
   const Extents shape = variable.handle.shape();
-  const Extents held = map.handle.shape();
+  const Extents& held = map.shape;
   const bool has_records = variable.handle.has_records();
   const std::int64_t frame = std::max(variable.frame, 0);
   if (product(held) == product(std::span(shape).subspan(has_records ? 1 : 0))) {
@@ -35,9 +35,9 @@ Placement place(const OpenFile& file, const FileVariable& variable, const Map& m
   } else if (held.size() + 1 == shape.size()) {
     part.count.insert(part.count.begin(), 1);
   }
-  require(part.count.size() == shape.size() && !shape.empty(), PIO_EINVAL, file.handle.path(),
-          ": a decomposition of ", product(held), " cells in ", held.size(),
-          " dimensions does not fit variable '", variable.handle.name(), "'");
+  require(part.count.size() == shape.size() && !shape.empty(), PIO_EINVAL, file.path, ": a decomposition of ",
+          product(held), " cells in ", held.size(), " dimensions does not fit variable '",
+          variable.handle.name(), "'");
   part.start[0] = is_frame || has_records || held.size() < shape.size() ? frame : 0;
   return {.part = std::move(part)};
 }
@@ -154,7 +154,7 @@ void read_part(const System& system, const Variable& variable, const Map& map, c
 
 Type checked_buffer(const OpenFile& file, const Variable& variable, const Map& map, Memory memory) {
   const std::size_t needed = map.indices.size();
-  require(memory.room >= needed && (memory.data != nullptr || needed == 0), PIO_EINVAL, file.handle.path(),
+  require(memory.room >= needed && (memory.data != nullptr || needed == 0), PIO_EINVAL, file.path,
           ": the array for variable '", variable.name(), "' has ", memory.data == nullptr ? 0 : memory.room,
           " elements, but the decomposition has ", needed);
   memory.type = memory.type.value_or(map.type);
@@ -222,7 +222,7 @@ int add_map(System& system, int type, const Extents& shape, std::vector<std::int
                            : rearranger == PIO_REARR_SUBSET ? Rearranger::subset
                                                             : Rearranger::automatic;
   Decomposition handle = system.job().decomposition(shape, indices, {route});
-  return tables().maps.add({&system, std::move(handle), checked_type(type), std::move(indices)});
+  return tables().maps.add({&system, std::move(handle), checked_type(type), std::move(indices), shape});
 }
 
 void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill) {
@@ -232,12 +232,11 @@ void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory&
   require(!map.read_only, PIO_EPERM, "decomposition ", ioid, " was made for reading only");
   const Input values(checked_buffer(file, handle, map, from), from.data, map.indices.size());
   if (fill != nullptr && variable.fills.value_or(false) && values.type == handle.type()) {
-    require(handle.fill_value() == Value(Input(values.type, fill, 1)), PIO_EINVAL, file.handle.path(),
+    require(handle.fill_value() == Value(Input(values.type, fill, 1)), PIO_EINVAL, file.path,
             ": the fill value that was given is not that of variable '", handle.name(), "'");
   }
-  require(variable.frame >= 0 || !handle.has_records() || handle.shape().size() == map.handle.shape().size(),
-          PIO_EINVAL, file.handle.path(), ": variable '", handle.name(),
-          "' has records, and no frame was set");
+  require(variable.frame >= 0 || !handle.has_records() || handle.shape().size() == map.shape.size(),
+          PIO_EINVAL, file.path, ": variable '", handle.name(), "' has records, and no frame was set");
   file.blank.reset();
   if (const Placement placement = place(file, variable, map); placement.part) {
     write_part(*file.system, handle, map, *placement.part, values);
@@ -253,7 +252,7 @@ void read_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& 
     read_part(*file.system, variable.handle, map, *placement.part, values);
   } else {
     require(!placement.record || *placement.record < variable.handle.shape().front(), PIO_EINVALCOORDS,
-            file.handle.path(), ": variable '", variable.handle.name(), "' has no record ", variable.frame);
+            file.path, ": variable '", variable.handle.name(), "' has no record ", variable.frame);
     variable.handle.read(map.handle, values, placement.record);
   }
 }
@@ -347,7 +346,7 @@ int PIOc_write_darray_multi(int ncid, const int* varids, int ioid, int nvars, PI
     const Map& map = map_of(*file.system, ioid);
     for (const int varid : std::span(varids, nvars)) {
       require(file.variable(varid).handle.shape().size() == file.variable(*varids).handle.shape().size(),
-              PIO_EVARDIMMISMATCH, file.handle.path(),
+              PIO_EVARDIMMISMATCH, file.path,
               ": variables that are written together must have as many dimensions");
     }
     const std::size_t width = size_of(map.type);

@@ -16,11 +16,11 @@ constexpr int this_order = std::endian::native == std::endian::little ? 1 : 2;
 
 void require_defining(OpenFile& file) {
   file.begin_definition();
-  require(file.defining, PIO_ENOTINDEFINE, file.handle.path(), " is not in define mode");
+  require(file.defining, PIO_ENOTINDEFINE, file.path, " is not in define mode");
 }
 
 void require_netcdf4_file(const OpenFile& file) {
-  require(file.is_netcdf4(), PIO_ENOTNC4, file.handle.path(), " is not a netCDF-4 file");
+  require(file.is_netcdf4(), PIO_ENOTNC4, file.path, " is not a netCDF-4 file");
 }
 
 int with_netcdf4(int ncid, int varid, const std::function<void(FileVariable&)>& body) {
@@ -47,7 +47,7 @@ void copy_attributes(const Attributes& from, Attributes& to) {
 // `varid` is -1.
 void remake_with_name(OpenFile& file, int dimid, int varid, std::string_view name) {
   file.begin_definition();
-  require(file.blank.has_value(), PIO_ENOTBUILT, file.handle.path(),
+  require(file.blank.has_value(), PIO_ENOTBUILT, file.path,
           ": Millrace renames only in a new file, before its first write or sync");
   // A name that is taken or malformed is refused here, while the file is still intact.
   if (dimid >= 0) {
@@ -88,10 +88,10 @@ int PIOc_def_dim(int ncid, const char* name, PIO_Offset length, int* dimid) {
   return with_file(ncid, [&](OpenFile& file) {
     const std::string_view checked = checked_name(name);
     require_defining(file);
-    require(length >= 0, PIO_EDIMSIZE, file.handle.path(), ": dimension '", name, "' has length ", length);
+    require(length >= 0, PIO_EDIMSIZE, file.path, ": dimension '", name, "' has length ", length);
     require(length != PIO_UNLIMITED || file.is_netcdf4() || file.handle.has_dimension(checked) ||
                 std::ranges::none_of(file.dimensions, &Dimension::is_unlimited),
-            PIO_EUNLIMIT, file.handle.path(), ": '", name, "' would be a second unlimited dimension");
+            PIO_EUNLIMIT, file.path, ": '", name, "' would be a second unlimited dimension");
     file.dimensions.push_back(length == PIO_UNLIMITED ? file.handle.add_dimension(checked, unlimited)
                                                       : file.handle.add_dimension(checked, length));
     answer(dimid, file.dimensions.back().id());
@@ -107,8 +107,8 @@ int PIOc_inq_dim(int ncid, int dimid, char* name, PIO_Offset* length) {
 
 int PIOc_inq_dimid(int ncid, const char* name, int* dimid) {
   return with_file(ncid, [&](OpenFile& file) {
-    require(file.handle.has_dimension(checked_name(name)), PIO_EBADDIM, file.handle.path(),
-            " has no dimension '", name, "'");
+    require(file.handle.has_dimension(checked_name(name)), PIO_EBADDIM, file.path, " has no dimension '",
+            name, "'");
     answer(dimid, file.handle.dimension(name).id());
   });
 }
@@ -138,12 +138,12 @@ int PIOc_def_var(int ncid, const char* name, nc_type type, int ndims, const int*
   return with_file(ncid, [&](OpenFile& file) {
     const std::string_view checked = checked_name(name);
     require_defining(file);
-    require(ndims == 0 || (ndims > 0 && dimids != nullptr), PIO_EINVAL, file.handle.path(), ": variable '",
-            name, "' lacks its list of dimensions");
+    require(ndims == 0 || (ndims > 0 && dimids != nullptr), PIO_EINVAL, file.path, ": variable '", name,
+            "' lacks its list of dimensions");
     std::vector<Dimension> dimensions;
     for (int d = 0; d < ndims; ++d) {
       dimensions.push_back(file.dimension(dimids[d]));
-      require(d == 0 || !dimensions.back().is_unlimited(), PIO_EINVAL, file.handle.path(),
+      require(d == 0 || !dimensions.back().is_unlimited(), PIO_EINVAL, file.path,
               ": only the slowest dimension of variable '", name, "' may be unlimited");
     }
     file.variables.push_back({file.handle.add_variable(checked, checked_type(type), dimensions), file.fills,
@@ -169,8 +169,8 @@ int PIOc_inq_var(int ncid, int varid, char* name, nc_type* type, int* ndims, int
 
 int PIOc_inq_varid(int ncid, const char* name, int* varid) {
   return with_file(ncid, [&](OpenFile& file) {
-    require(file.handle.has_variable(checked_name(name)), PIO_ENOTVAR, file.handle.path(),
-            " has no variable '", name, "'");
+    require(file.handle.has_variable(checked_name(name)), PIO_ENOTVAR, file.path, " has no variable '", name,
+            "'");
     answer(varid, file.handle.variable(name).id());
   });
 }

@@ -118,15 +118,14 @@ int PIOc_open(int iosysid, const char* path, int mode, int* ncid) {
 int PIOc_redef(int ncid) {
   return with_file(ncid, [](OpenFile& file) {
     file.require_writable();
-    require(!file.defining || file.is_netcdf4(), PIO_EINDEFINE, file.handle.path(),
-            " is already in define mode");
+    require(!file.defining || file.is_netcdf4(), PIO_EINDEFINE, file.path, " is already in define mode");
     file.defining = true;
   });
 }
 
 int PIOc_enddef(int ncid) {
   return with_file(ncid, [](OpenFile& file) {
-    require(file.defining, PIO_ENOTINDEFINE, file.handle.path(), " is not in define mode");
+    require(file.defining, PIO_ENOTINDEFINE, file.path, " is not in define mode");
     file.defining = false;
   });
 }
@@ -149,7 +148,7 @@ int PIOc_closefile(int ncid) {
       return;
     }
     std::erase_if(system.closings, [](const Closing& closing) { return closing.pending.ready(); });
-    system.closings.push_back({file.handle.path(), file.handle.close_async()});
+    system.closings.push_back({file.path, file.handle.close_async()});
   });
 }
 

@@ -1,5 +1,6 @@
 #include "tables.hpp"
 
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <iostream>
@@ -133,12 +134,21 @@ int Communicator::size() const {
   return size;
 }
 
+// Most values are short, and go in one message with their size.
 void Communicator::broadcast(int root, std::string& bytes) const {
-  std::uint64_t size = bytes.size();
-  MPI_Bcast(&size, 1, MPI_UINT64_T, root, comm_);
-  require(size <= INT32_MAX, PIO_EINVAL, "a value of ", size, " bytes is too long");
-  bytes.resize(size);
-  MPI_Bcast(bytes.data(), static_cast<int>(size), MPI_BYTE, root, comm_);
+  struct {
+    std::uint64_t size;
+    std::array<char, 248> start;
+  } head{bytes.size(), {}};
+  bytes.copy(head.start.data(), head.start.size());
+  MPI_Bcast(&head, sizeof head, MPI_BYTE, root, comm_);
+  require(head.size <= INT32_MAX, PIO_EINVAL, "a value of ", head.size, " bytes is too long");
+  bytes.resize(head.size);
+  if (head.size <= head.start.size()) {
+    bytes.assign(head.start.data(), head.size);
+  } else {
+    MPI_Bcast(bytes.data(), static_cast<int>(head.size), MPI_BYTE, root, comm_);
+  }
 }
 
 void Communicator::on(int root, const std::function<void()>& work) const {
@@ -165,7 +175,7 @@ Connection& System::job() {
 }
 
 void OpenFile::require_writable() const {
-  require(writable, PIO_EPERM, handle.path(), " was opened without PIO_WRITE");
+  require(writable, PIO_EPERM, path, " was opened without PIO_WRITE");
 }
 
 void OpenFile::begin_definition() {
@@ -175,14 +185,14 @@ void OpenFile::begin_definition() {
 
 Dimension& OpenFile::dimension(int dimid) {
   if (dimid < 0 || dimid >= std::ssize(dimensions)) {
-    require(false, PIO_EBADDIM, handle.path(), " has no dimension number ", dimid);
+    require(false, PIO_EBADDIM, path, " has no dimension number ", dimid);
   }
   return dimensions[dimid];
 }
 
 FileVariable& OpenFile::variable(int varid) {
   if (varid < 0 || varid >= std::ssize(variables)) {
-    require(false, PIO_ENOTVAR, handle.path(), " has no variable number ", varid);
+    require(false, PIO_ENOTVAR, path, " has no variable number ", varid);
   }
   return variables[varid];
 }

@@ -84,6 +84,7 @@ struct OpenFile {
   bool fills = true;
   std::vector<Dimension> dimensions;
   std::vector<FileVariable> variables;
+  std::filesystem::path path = handle.path();  // for messages
   std::optional<Creation> blank;  // while the file is new, holds no values and has not been synced
 
   bool is_netcdf4() const { return handle.format() == Format::netcdf4; }
@@ -98,6 +99,7 @@ struct Map {
   Decomposition handle;
   Type type;
   std::vector<std::int64_t> indices;  // from 0; negative to skip
+  Extents shape;
   bool read_only = false;
 };
 

@@ -17,7 +17,7 @@ Value attribute_of(OpenFile& file, int varid, const char* name) {
   const Attributes& owner = owner_of(file, varid);
   if (!owner.has_attribute(checked_name(name))) {
     const std::string whose = varid == PIO_GLOBAL ? "" : file.variable(varid).handle.name();
-    require(false, PIO_ENOTATT, file.handle.path(), " has no attribute '", whose, ":", name, "'");
+    require(false, PIO_ENOTATT, file.path, " has no attribute '", whose, ":", name, "'");
   }
   return owner.attribute(name);
 }
@@ -42,16 +42,21 @@ void convert_and_store(const OpenFile& file, const std::string& name, const Inpu
                        const std::function<void(std::string&)>& store) {
   const System& system = *file.system;
   std::string bytes;
+  const auto convert = [&] {
+    bytes.resize(values.count * size_of(type));
+    Value(values).copy_to({type, bytes.data(), values.count});
+  };
   try {
-    system.comm->on(system.root, [&] {
-      bytes.resize(values.count * size_of(type));
-      Value(values).copy_to({type, bytes.data(), values.count});
-    });
+    if (values.type != type) {
+      system.comm->on(system.root, convert);
+    } else if (system.is_root()) {
+      convert();  // no value can be out of range, so the others need not wait to hear
+    }
   } catch (const Failure& failure) {
     if (failure.status() == PIO_ERANGE) {
       store(bytes);
     }
-    require(false, failure.status(), file.handle.path(), ", '", name, "': ", failure.what());
+    require(false, failure.status(), file.path, ", '", name, "': ", failure.what());
   }
   store(bytes);
 }
@@ -80,7 +85,7 @@ void give_value(const OpenFile& file, const Value& value, const std::string& nam
   } else if (type == Type::text) {
     value.bytes().copy(static_cast<char*>(to.data), to.room);
   } else {
-    require(value.count() <= to.room, PIO_EINVAL, file.handle.path(), ": '", name, "' has ", value.count(),
+    require(value.count() <= to.room, PIO_EINVAL, file.path, ": '", name, "' has ", value.count(),
             " values, and the buffer holds ", to.room);
     value.copy_to({type, to.data, value.count()});
   }
@@ -94,18 +99,17 @@ std::size_t measure(const OpenFile& file, const Variable& variable, Slab& slab, 
   for (std::size_t d = 0; d < shape.size(); ++d) {
     const bool grows = may_grow && d == 0 && variable.has_records();
     const std::int64_t stride = slab.stride.empty() ? 1 : slab.stride[d];
-    require(stride >= 1, PIO_ESTRIDE, file.handle.path(), ": a stride in variable '", variable.name(),
-            "' is ", stride);
+    require(stride >= 1, PIO_ESTRIDE, file.path, ": a stride in variable '", variable.name(), "' is ",
+            stride);
     if (slab.count.size() == d) {
       slab.count.push_back(std::max<std::int64_t>(0, (shape[d] - slab.start[d] + stride - 1) / stride));
     }
     const bool inside = slab.start[d] < shape[d] || (slab.start[d] == shape[d] && slab.count[d] == 0);
-    require(slab.start[d] >= 0 && (grows || inside), PIO_EINVALCOORDS, file.handle.path(), ": start ",
-            slab.start[d], " is outside a dimension of length ", shape[d], " in variable '", variable.name(),
-            "'");
+    require(slab.start[d] >= 0 && (grows || inside), PIO_EINVALCOORDS, file.path, ": start ", slab.start[d],
+            " is outside a dimension of length ", shape[d], " in variable '", variable.name(), "'");
     require(
         slab.count[d] >= 0 && (grows || slab.count[d] <= (shape[d] - slab.start[d] + stride - 1) / stride),
-        PIO_EEDGE, file.handle.path(), ": start ", slab.start[d], " and count ", slab.count[d],
+        PIO_EEDGE, file.path, ": start ", slab.start[d], " and count ", slab.count[d],
         " pass the end of a dimension of length ", shape[d], " in variable '", variable.name(), "'");
     elements *= slab.count[d];
   }
@@ -114,7 +118,7 @@ std::size_t measure(const OpenFile& file, const Variable& variable, Slab& slab, 
 
 void check_room(const OpenFile& file, const Variable& variable, const Memory& memory, Type type,
                 std::size_t needed) {
-  require(type == Type::text || needed <= memory.room, PIO_EINVAL, file.handle.path(), ": ", needed,
+  require(type == Type::text || needed <= memory.room, PIO_EINVAL, file.path, ": ", needed,
           " values of variable '", variable.name(), "' were asked for, and the buffer holds ", memory.room);
 }
 
@@ -159,8 +163,8 @@ int get_att(int ncid, int varid, const char* name, const Memory& to) {
 Type type_in_memory(const OpenFile& file, const Memory& memory, Type stored, const std::string& name) {
   const Type type = memory.type.value_or(stored);
   const auto is_number = [](Type each) { return each != Type::text && each != Type::string; };
-  require(type == stored || (is_number(type) && is_number(stored)), PIO_ECHAR, file.handle.path(), ": '",
-          name, "' does not convert between text and numbers");
+  require(type == stored || (is_number(type) && is_number(stored)), PIO_ECHAR, file.path, ": '", name,
+          "' does not convert between text and numbers");
   // The two oldest formats have one type for bytes, with or without a sign.
   const bool narrow = file.handle.format() == Format::cdf1 || file.handle.format() == Format::cdf2;
   return narrow && type == Type::uint8 && stored == Type::int8 ? stored : type;
@@ -283,8 +287,8 @@ int PIOc_inq_attid(int ncid, int varid, const char* name, int* number) {
 int PIOc_inq_attname(int ncid, int varid, int number, char* name) {
   return with_file(ncid, [&](OpenFile& file) {
     const std::vector<std::string> names = owner_of(file, varid).attribute_names();
-    require(number >= 0 && number < std::ssize(names), PIO_ENOTATT, file.handle.path(),
-            " has no attribute number ", number, " there");
+    require(number >= 0 && number < std::ssize(names), PIO_ENOTATT, file.path, " has no attribute number ",
+            number, " there");
     answer_name(name, names[number]);
   });
 }
@@ -295,7 +299,7 @@ int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name)
     const Value value = attribute_of(file, varid, name);
     file.begin_definition();
     Attributes& owner = owner_of(file, varid);
-    require(!owner.has_attribute(new_name), PIO_ENAMEINUSE, file.handle.path(), " already has an attribute '",
+    require(!owner.has_attribute(new_name), PIO_ENAMEINUSE, file.path, " already has an attribute '",
             new_name, "' there");
     owner.set_attribute(new_name, value);
     owner.remove_attribute(name);

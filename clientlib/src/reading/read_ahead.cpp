@@ -30,12 +30,19 @@ bool has_numbers(const proto::Variable& variable) {
   return variable.unsupported.empty() && variable.type != Type::string;
 }
 
+bool exists(const proto::Schema& schema, VariableId id, std::optional<std::uint64_t> record,
+            const proto::Shape& shape) {
+  return has_numbers(schema[id]) && schema.has_records(id) == record.has_value() &&
+         (!record || *record < schema[schema[id].dimensions.front()].length) &&
+         proto::same_order(schema.record_shape(id), shape);
+}
+
 }  // namespace
 
 ReadAhead::ReadAhead(FileState& file, bool guessing)
     : file_(file),
       guessing_(guessing),
-      order_(file.schema, [this](VariableId variable) { return use_of(variable) != nullptr; }),
+      order_(file.schema),
       uses_(file.schema.variables().size()),
       was_read_(uses_.size()) {
   for (std::uint32_t number = 0; guessing && number < uses_.size(); ++number) {
@@ -58,13 +65,14 @@ void ReadAhead::learn(const proto::Transfer& read, const Map& map) {
     return;
   }
   known = use;
+  order_.set_readable(read.variable, true);
   const proto::Variable& variable = file_.schema[read.variable];
   for (const VariableId alike : kinds_[{variable.dimensions, variable.type}]) {
     if (!was_read_[index_of(alike)] || use_of(alike) == nullptr) {
       uses_[index_of(alike)] = use;
+      order_.set_readable(alike, true);
     }
   }
-  order_.widen();
 }
 
 // The first time, this waits until every rank has made the decomposition.
@@ -88,31 +96,43 @@ std::uint64_t ReadAhead::file_bytes_of(VariableId id) const {
   return std::max(entry_overhead, elements * size_of(variable.type));
 }
 
-void ReadAhead::fetch(RecordId record, const Use& use, std::uint64_t cost) {
-  JobState& job = *file_.job;
-  const DecompositionState& map = *use.map;
-  const bool has_records = file_.schema.has_records(record.variable);
-  proto::Transfer call =
-      transfer_of(file_, record.variable, map, has_records ? std::optional(record.record) : std::nullopt);
-  call.read_as = use.read_as;
-  call.ahead = true;
-  const Outbox::Stamp stamp = job.call(call);
-  job.read_cache.add({file_.id, map.id, record}, stamp.call, use.read_as, cost);
-
-  // Where the free room is too scattered, the values come through the socket instead.
-  IoThread& io_thread = job.io_thread();
+// Where the free room is too scattered, the values come through the socket instead.
+Outbox::Stamp ReadAhead::request(const proto::Transfer& call, const DecompositionState& map) {
+  const Outbox::Stamp stamp = file_.job->call(call);
+  IoThread& io_thread = file_.job->io_thread();
   for (const client::LocalSegment& each : map.segments) {
-    proto::Arena::Buffer room;
     io_thread.wait(
-        [&](const Outbox& outbox) {
-          room = io_thread.staging().try_lasting_room(bytes_of(each.segment, call.type));
-          return room || !outbox.pieces().holds_values();
+        [&](Outbox& outbox) {
+          proto::Arena::Buffer room = io_thread.staging().try_lasting_room(bytes_of(each.segment, call.type),
+                                                                           owner_of(call, map, each.segment));
+          if (!room && outbox.pieces().holds_values()) {
+            return false;
+          }
+          outbox.stage(piece_of(call, stamp, map, each.segment, std::move(room)));
+          return true;
         },
         IoThread::Awaited::staging);
-    io_thread.post(IoThread::Haste::soon, [&](Outbox& outbox) {
-      outbox.stage(piece_of(call, stamp, map, each.segment, std::move(room)));
-    });
   }
+  return stamp;
+}
+
+void ReadAhead::fetch(RecordId record, const Use& use, std::uint64_t cost) {
+  const bool has_records = file_.schema.has_records(record.variable);
+  proto::Transfer call = transfer_of(file_, record.variable, *use.map,
+                                     has_records ? std::optional(record.record) : std::nullopt, use.read_as);
+  call.ahead = true;
+  file_.job->read_cache.add({file_.id, use.map->id, record}, request(call, *use.map).call, use.read_as, cost);
+}
+
+std::optional<std::uint64_t> ReadAhead::request_with_guesses(const proto::Transfer& read, const Map& map) {
+  const proto::Schema& schema = file_.schema;
+  if (!guessing_ || stopped_ || !exists(schema, read.variable, read.record, map->shape) ||
+      cost_of(read.variable, *map) > file_.job->read_cache.budget() / 4) {
+    return std::nullopt;
+  }
+  const std::uint64_t call = request(read, *map).call;
+  note_read(read, map, false);
+  return call;
 }
 
 void ReadAhead::guess(bool may_drop) {
@@ -123,8 +143,13 @@ void ReadAhead::guess(bool may_drop) {
   std::uint64_t ahead = 0;
   std::uint64_t records = 0;
   bool fetched = false;
+  std::vector<VariableId> freed;  // whose decompositions are
   order_.foresee([&](RecordId record) {
-    const Use& use = *use_of(record.variable);
+    const Use& use = uses_[index_of(record.variable)];
+    if (use.map->freed) {
+      freed.push_back(record.variable);
+      return true;
+    }
     const std::uint64_t cost = cost_of(record.variable, *use.map);
     if (cost > cache.budget()) {
       return !regular;
@@ -148,6 +173,9 @@ void ReadAhead::guess(bool may_drop) {
     ++records;
     return true;
   });
+  for (const VariableId variable : freed) {
+    order_.set_readable(variable, false);
+  }
   reads_until_guess_ = regular ? records / 2 : reads_between_sweeps;
   if (fetched) {
     job.io_thread().post(IoThread::Haste::now, [](Outbox&) {});
@@ -179,9 +207,7 @@ void ReadAhead::prefetch(const Map& map, std::optional<std::uint64_t> record) {
   for (std::uint32_t number = 0; number < uses_.size() && !stopped_; ++number) {
     const RecordId wanted{VariableId{number}, record.value_or(0)};
     const proto::Variable& variable = schema[wanted.variable];
-    if (!has_numbers(variable) || schema.has_records(wanted.variable) != record.has_value() ||
-        (record && *record >= schema[variable.dimensions.front()].length) ||
-        !proto::same_order(schema.record_shape(wanted.variable), map->shape) ||
+    if (!exists(schema, wanted.variable, record, map->shape) ||
         job.read_cache.want({file_.id, map->id, wanted})) {
       continue;
     }

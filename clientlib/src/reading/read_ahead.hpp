@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
+#include "clientlib/src/outbox.hpp"
 #include "clientlib/src/reading/read_cache.hpp"
-#include "proto/messages.hpp"
 
 namespace millrace::detail {
 
@@ -27,6 +27,10 @@ class ReadAhead {
 
   // The model has made this read, which was or was not `foreseen`. Asks for those that are likely to follow.
   void note_read(const proto::Transfer& read, const Map& map, bool foreseen);
+
+  // Makes a read that was not foreseen, and the guesses that follow from it, so that they share one step.
+  // Returns its call, or none if it is too large for that or there are no guesses.
+  std::optional<std::uint64_t> request_with_guesses(const proto::Transfer& read, const Map& map);
 
   // For a get_all: all values of the variable, if it is small enough to be kept. Where they are not here yet,
   // this fetches them, and those of some similar variables.
@@ -50,6 +54,7 @@ class ReadAhead {
   std::uint64_t file_bytes_of(proto::VariableId variable) const;
   std::optional<std::uint64_t> keepable_bytes(proto::VariableId variable) const;
   void guess(bool may_drop);
+  client::Outbox::Stamp request(const proto::Transfer& call, const DecompositionState& map);
   void fetch(client::RecordId record, const Use& use, std::uint64_t cost);
 
   FileState& file_;

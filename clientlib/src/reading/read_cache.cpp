@@ -2,21 +2,30 @@
 
 namespace millrace::client {
 
+bool ReadCache::is_current(const std::pair<std::uint64_t, Key>& wish) const {
+  const auto entry = entries_.find(wish.second);
+  return entry != entries_.end() && entry->second.wanted == wish.first;
+}
+
+void ReadCache::note_wanted(const Key& key, Entry& entry) {
+  entry.wanted = clock_++;
+  wishes_.emplace_back(entry.wanted, key);
+  if (wishes_.size() > 4 * entries_.size() + 4096) {
+    std::erase_if(wishes_, [this](const auto& wish) { return !is_current(wish); });
+  }
+}
+
 void ReadCache::add(const Key& key, std::uint64_t call, Type read_as, std::uint64_t cost) {
-  entries_[key] = {call, read_as, cost, clock_};
-  by_time_[clock_++] = key;
+  note_wanted(key, entries_[key] = {call, read_as, cost});
   used_ += cost;
 }
 
 bool ReadCache::want(const Key& key) {
   const auto entry = entries_.find(key);
-  if (entry == entries_.end()) {
-    return false;
+  if (entry != entries_.end()) {
+    note_wanted(key, entry->second);
   }
-  auto node = by_time_.extract(entry->second.wanted);
-  node.key() = entry->second.wanted = clock_++;
-  by_time_.insert(by_time_.end(), std::move(node));
-  return true;
+  return entry != entries_.end();
 }
 
 std::optional<ReadCache::Entry> ReadCache::take(const Key& key) {
@@ -24,16 +33,17 @@ std::optional<ReadCache::Entry> ReadCache::take(const Key& key) {
   if (node.empty()) {
     return std::nullopt;
   }
-  by_time_.erase(node.mapped().wanted);
   used_ -= node.mapped().cost;
   return node.mapped();
 }
 
 std::vector<std::uint64_t> ReadCache::make_room(std::uint64_t cost, std::uint64_t since) {
   std::vector<std::uint64_t> calls;
-  while (reserved_ + cost <= budget_ && !has_room(cost) && !by_time_.empty() &&
-         by_time_.begin()->first < since) {
-    calls.push_back(take(Key(by_time_.begin()->second))->call);
+  for (; reserved_ + cost <= budget_ && !has_room(cost) && !wishes_.empty() && wishes_.front().first < since;
+       wishes_.pop_front()) {
+    if (is_current(wishes_.front())) {
+      calls.push_back(take(wishes_.front().second)->call);
+    }
   }
   return calls;
 }

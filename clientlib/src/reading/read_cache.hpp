@@ -1,8 +1,10 @@
 // The records that a job has asked for ahead of its reads.
 #pragma once
 
-#include <map>
+#include <deque>
+#include <memory_resource>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "clientlib/src/reading/read_order.hpp"
@@ -18,7 +20,7 @@ class ReadCache {
     proto::DecompositionId decomposition{};
     RecordId record;
 
-    auto operator<=>(const Key&) const = default;
+    bool operator==(const Key&) const = default;
   };
 
   struct Entry {
@@ -53,8 +55,19 @@ class ReadCache {
   template <class Predicate>
   std::vector<std::uint64_t> drop_if(Predicate unwanted);
 
-  std::map<Key, Entry> entries_;
-  std::map<std::uint64_t, Key> by_time_;
+  struct Hash {
+    std::size_t operator()(const Key& key) const noexcept {
+      return ((index_of(key.file) * 8191 + index_of(key.decomposition)) * 8191 + key.record.record) * 8191 +
+             index_of(key.record.variable);
+    }
+  };
+
+  void note_wanted(const Key& key, Entry& entry);
+  bool is_current(const std::pair<std::uint64_t, Key>& wish) const;
+
+  std::pmr::unsynchronized_pool_resource nodes_;
+  std::pmr::unordered_map<Key, Entry, Hash> entries_{&nodes_};
+  std::deque<std::pair<std::uint64_t, Key>> wishes_;  // by time, with some that later ones have replaced
   std::uint64_t budget_ = 0;
   std::uint64_t used_ = 0;
   std::uint64_t reserved_ = 0;

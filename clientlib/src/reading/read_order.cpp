@@ -21,26 +21,28 @@ VariableId id_of(std::int64_t variable) {
 
 }  // namespace
 
-ReadOrder::ReadOrder(const proto::Schema& schema, Filter readable)
-    : schema_(&schema),
-      readable_(std::move(readable)),
-      steps_(schema.variables().size()),
-      was_read_(schema.variables().size()) {}
-
-bool ReadOrder::has_records(std::int64_t variable) const {
-  return schema_->has_records(id_of(variable));
-}
-
-std::int64_t ReadOrder::records(std::int64_t variable) const {
-  const proto::Schema& schema = *schema_;
-  return has_records(variable)
-             ? static_cast<std::int64_t>(schema[schema[id_of(variable)].dimensions.front()].length)
-             : 1;
+ReadOrder::ReadOrder(const proto::Schema& schema) : variables_(schema.variables().size()) {
+  for (std::int64_t number = 0; number < std::ssize(variables_); ++number) {
+    const proto::Variable& known = schema[id_of(number)];
+    Variable& variable = variables_[number];
+    variable.has_records = schema.has_records(id_of(number));
+    double bytes = size_of(known.type);
+    for (const proto::DimensionId dimension :
+         std::span(known.dimensions).subspan(variable.has_records ? 1 : 0)) {
+      bytes *= static_cast<double>(schema[dimension].length);
+    }
+    variable.small = bytes <= small_record_bytes;
+    if (variable.has_records) {
+      variable.records = static_cast<std::int64_t>(schema[known.dimensions.front()].length);
+      most_records_ = std::max<std::uint64_t>(most_records_, variable.records);
+    }
+  }
 }
 
 std::optional<RecordId> ReadOrder::record_at(Place place) const {
-  const std::int64_t record = has_records(place.variable) ? place.record : 0;
-  if (record < 0 || record >= records(place.variable) || !readable_(id_of(place.variable))) {
+  const Variable& variable = variables_[place.variable];
+  const std::int64_t record = variable.has_records ? place.record : 0;
+  if (record < 0 || record >= variable.records || !variable.readable) {
     return std::nullopt;
   }
   return RecordId{id_of(place.variable), static_cast<std::uint64_t>(record)};
@@ -49,7 +51,7 @@ std::optional<RecordId> ReadOrder::record_at(Place place) const {
 // With `wrap`, the last variable is followed by the first of the next record. A variable without records
 // is expected only once.
 std::optional<ReadOrder::Place> ReadOrder::next_variable(Place place, bool wrap) const {
-  const std::int64_t variables = std::ssize(steps_);
+  const std::int64_t variables = std::ssize(variables_);
   for (std::int64_t left = variables; left > 0; --left) {
     place.variable += variable_step_;
     if (place.variable < 0 || place.variable == variables) {
@@ -58,7 +60,7 @@ std::optional<ReadOrder::Place> ReadOrder::next_variable(Place place, bool wrap)
       }
       place = {(place.variable + variables) % variables, place.record + variable_step_};
     }
-    if (record_at(place) && (has_records(place.variable) || was_read_[place.variable].empty())) {
+    if (record_at(place) && (has_records(place.variable) || variables_[place.variable].was_read.empty())) {
       return place;
     }
   }
@@ -71,7 +73,7 @@ std::optional<ReadOrder::Place> ReadOrder::after(Place place) const {
     const bool goes_on = has_records(place.variable) && place.record != last_record_ && record_at(next);
     return goes_on ? next : next_variable({place.variable, first_record_}, false);
   }
-  if (const std::optional<Place> step = steps_[place.variable]) {
+  if (const std::optional<Place> step = variables_[place.variable].step) {
     const Place next{step->variable, place.record + step->record};
     return record_at(next) ? std::optional(next) : std::nullopt;
   }
@@ -81,7 +83,7 @@ std::optional<ReadOrder::Place> ReadOrder::after(Place place) const {
 void ReadOrder::learn(Place from, Place to) {
   surprises_ = after(from) == to ? 0 : surprises_ + 1;
   since_new_record_ = to.record == from.record ? since_new_record_ + 1 : 0;
-  steps_[from.variable] = {to.variable, to.record - from.record};
+  variables_[from.variable].step = {to.variable, to.record - from.record};
   if (to.variable == from.variable) {
     if (const std::int64_t step = to.record - from.record; step != record_step_) {
       record_step_ = step;
@@ -109,19 +111,21 @@ void ReadOrder::note(RecordId read) {
     learn(*last_, place);
   }
   last_ = place;
-  if (std::vector<bool>& marks = was_read_[place.variable]; read.record < most_remembered_records) {
+  if (std::vector<bool>& marks = variables_[place.variable].was_read; read.record < most_remembered_records) {
     marks.resize(std::max<std::size_t>(marks.size(), read.record + 1));
     marks[read.record] = true;
   }
 }
 
-void ReadOrder::widen() {
-  of_record_ = {};
-  of_file_ = {};
+void ReadOrder::set_readable(VariableId variable, bool readable) {
+  if (!std::exchange(variables_[index_of(variable)].readable, readable) && readable) {
+    of_record_ = {};
+    of_file_ = {};
+  }
 }
 
 void ReadOrder::sweep(Sweep& sweep, std::uint64_t records, const std::function<bool(RecordId)>& accept) {
-  const std::uint64_t variables = steps_.size();
+  const std::uint64_t variables = variables_.size();
   const std::uint64_t places = std::min(variables * records, std::max(variables, most_swept));
   for (; sweep.next < 2 * places; ++sweep.next) {
     const std::uint64_t place = sweep.next % places;
@@ -132,10 +136,8 @@ void ReadOrder::sweep(Sweep& sweep, std::uint64_t records, const std::function<b
     if (!id) {
       continue;
     }
-    const std::vector<bool>& marks = was_read_[index_of(id->variable)];
-    const std::uint64_t bytes =
-        proto::element_count(schema_->record_shape(id->variable)) * size_of((*schema_)[id->variable].type);
-    const bool has_its_turn = (bytes <= small_record_bytes) == (sweep.next < places);
+    const std::vector<bool>& marks = variables_[index_of(id->variable)].was_read;
+    const bool has_its_turn = variables_[index_of(id->variable)].small == (sweep.next < places);
     if (has_its_turn && (id->record >= marks.size() || !marks[id->record]) && !accept(*id)) {
       return;
     }
@@ -157,11 +159,7 @@ void ReadOrder::foresee(const std::function<bool(RecordId)>& accept) {
     sweep(of_record_, 1, accept);
   } else {
     of_file_ = of_file_.first_record >= 0 ? of_file_ : Sweep{last_->record};
-    std::uint64_t most_records = 1;
-    for (const proto::Dimension& dimension : schema_->dimensions()) {
-      most_records = std::max(most_records, dimension.unlimited ? dimension.length : 0);
-    }
-    sweep(of_file_, most_records, accept);
+    sweep(of_file_, most_records_, accept);
   }
 }
 

@@ -23,15 +23,12 @@ struct RecordId {
 // the most waiting for their room.
 class ReadOrder {
  public:
-  using Filter = std::function<bool(proto::VariableId)>;
-
-  // The schema does not change. Only variables that pass `readable` are foreseen.
-  ReadOrder(const proto::Schema& schema, Filter readable);
+  explicit ReadOrder(const proto::Schema& schema);
 
   void note(RecordId read);
 
-  // More variables pass the filter than before.
-  void widen();
+  // Only readable variables are foreseen. At first, none is.
+  void set_readable(proto::VariableId variable, bool readable);
 
   bool is_regular() const { return surprises_ < 2; }
 
@@ -47,26 +44,32 @@ class ReadOrder {
     bool operator==(const Place&) const = default;
   };
 
+  struct Variable {
+    std::int64_t records = 1;
+    bool has_records = false;
+    bool small = false;
+    bool readable = false;
+    std::optional<Place> step;   // to the next read: its variable, and the change of record
+    std::vector<bool> was_read;  // by record
+  };
+
   // A pass over the variables of some records, once for the small ones and once for the others.
   struct Sweep {
     std::int64_t first_record = -1;
     std::uint64_t next = 0;
   };
 
-  bool has_records(std::int64_t variable) const;
-  std::int64_t records(std::int64_t variable) const;
+  bool has_records(std::int64_t variable) const { return variables_[variable].has_records; }
   std::optional<RecordId> record_at(Place place) const;
   std::optional<Place> after(Place place) const;
   std::optional<Place> next_variable(Place place, bool wrap) const;
   void learn(Place from, Place to);
   void sweep(Sweep& sweep, std::uint64_t records, const std::function<bool(RecordId)>& accept);
 
-  const proto::Schema* schema_;
-  Filter readable_;
+  std::vector<Variable> variables_;
+  std::uint64_t most_records_ = 1;
   std::optional<Place> last_;
-  std::vector<std::optional<Place>> steps_;  // from each variable: the next one, and the change of record
-  std::vector<std::vector<bool>> was_read_;  // by variable and record
-  std::int64_t variable_step_ = 1;           // 1 or -1
+  std::int64_t variable_step_ = 1;  // 1 or -1
 
   // For a model that goes through the records of a variable.
   std::int64_t record_step_ = 0;  // 0 for any other

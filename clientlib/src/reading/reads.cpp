@@ -15,6 +15,9 @@ class Read {
   Read(const std::shared_ptr<detail::FileState>& file, proto::Transfer call,
        const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
       : file_(file), job_(*file->job), call_(std::move(call)), map_(map), values_(values) {}
+  Read(const Read&) = delete;
+  Read& operator=(const Read&) = delete;
+  ~Read() { job_.replies.clear(); }
 
   // False if the values were not fetched ahead, or cannot be used. That is so on all ranks alike.
   bool from_cache();
@@ -23,7 +26,7 @@ class Read {
 
  private:
   std::size_t unpack(const std::byte* packed, const client::LocalSegment& each);
-  void unpack(std::span<const OpenReads::Reply> replies);
+  void unpack_replies();
   void read_again();
 
   const std::shared_ptr<detail::FileState>& file_;
@@ -49,13 +52,14 @@ std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& ea
 }
 
 // Values that do not fit are the server's to report, so that every rank hears of them.
-void Read::unpack(std::span<const OpenReads::Reply> replies) {
-  for (const OpenReads::Reply& reply : replies) {
+void Read::unpack_replies() {
+  for (const OpenReads::Reply& reply : job_.replies) {
     if (!reply.values.view.empty()) {
       unpack(reply.values.view.data(), map_->segments[reply.segment]);
     }
     job_.statistics.bytes_read += reply.values.view.size();
   }
+  job_.replies.clear();
 }
 
 // The file may have changed since the values were fetched. Ranks hear of that at different times, so each
@@ -98,27 +102,27 @@ bool Read::from_cache() {
     job_.forget_reads({entry->call});
     return false;
   }
-  std::vector<OpenReads::Reply> replies;
   std::optional<Error> failure;
   bool rewritten = false;
   job_.io_thread().wait([&](Outbox& outbox) {
     if (!outbox.reads().is_over(entry->call)) {
       return false;
     }
-    replies = outbox.reads().take_replies(entry->call);
+    outbox.reads().take_replies(entry->call, job_.replies);
     failure = outbox.reads().end(entry->call);
     rewritten = outbox.is_rewritten(file_->id);
     return true;
   });
   if (failure && failure->code() != ErrorCode::range) {
+    job_.replies.clear();
     file_->read_ahead->stop();
     return false;
   }
   job_.call(proto::CachedRead{fingerprint(call_), call_.name, call_.record});
   if (!rewritten) {
-    unpack(replies);
+    unpack_replies();
   }
-  replies.clear();
+  job_.replies.clear();
   file_->read_ahead->note_read(call_, map_, true);
   if (rewritten) {
     read_again();
@@ -130,14 +134,17 @@ bool Read::from_cache() {
 
 // A read that is larger than the staging asks for its later pieces as it unpacks the earlier ones.
 void Read::from_server() {
-  const Outbox::Stamp stamp = job_.call(call_);
+  const std::optional<std::uint64_t> requested =
+      file_->read_ahead ? file_->read_ahead->request_with_guesses(call_, map_) : std::nullopt;
+  const Outbox::Stamp stamp = requested ? Outbox::Stamp{*requested} : job_.call(call_);
   IoThread& io_thread = job_.io_thread();
   const std::vector<client::LocalSegment>& segments = map_->segments;
-  std::size_t asked = 0;
+  std::size_t asked = requested ? segments.size() : 0;
   const auto ask = [&](Outbox& outbox) {
     for (; asked < segments.size(); ++asked) {
       const proto::Segment& segment = segments[asked].segment;
-      proto::Arena::Buffer room = io_thread.staging().try_room(detail::bytes_of(segment, call_.type));
+      proto::Arena::Buffer room = io_thread.staging().try_room(detail::bytes_of(segment, call_.type),
+                                                               detail::owner_of(call_, *map_, segment));
       if (!room) {
         return;
       }
@@ -146,21 +153,20 @@ void Read::from_server() {
   };
   std::optional<Error> failure;
   for (bool over = false; !over;) {
-    std::vector<OpenReads::Reply> replies;
     io_thread.wait(
         [&](Outbox& outbox) {
           ask(outbox);
-          replies = outbox.reads().take_replies(stamp.call);
+          outbox.reads().take_replies(stamp.call, job_.replies);
           over = asked == segments.size() && outbox.reads().is_over(stamp.call);
           if (over) {
             failure = outbox.reads().end(stamp.call);
           }
-          return over || !replies.empty();
+          return over || !job_.replies.empty();
         },
         IoThread::Awaited::result_with_staging);
-    unpack(replies);
+    unpack_replies();
   }
-  if (file_->read_ahead && (!failure || failure->code() == ErrorCode::range)) {
+  if (file_->read_ahead && !requested && (!failure || failure->code() == ErrorCode::range)) {
     file_->read_ahead->note_read(call_, map_, false);
   }
   if (failure) {
@@ -178,8 +184,7 @@ void Variable::read(const Decomposition& decomposition, Output values,
     file_->check_open();
     detail::check_transfer(*file_, id, *decomposition.state_, values.type, values.count, record);
   });
-  proto::Transfer call = detail::transfer_of(*file_, id, *decomposition.state_, record);
-  call.read_as = values.type;
+  proto::Transfer call = detail::transfer_of(*file_, id, *decomposition.state_, record, values.type);
   Read read(file_, std::move(call), decomposition.state_, values);
   if (!read.from_cache()) {
     read.from_server();

@@ -10,7 +10,7 @@
 namespace millrace::server::classic {
 namespace {
 
-constexpr std::uint64_t widest_window = 512U << 10;  // half of a small second-level cache
+constexpr std::uint64_t widest_window = 256U << 10;  // a part of a small second-level cache
 
 }  // namespace
 
@@ -19,7 +19,7 @@ DirectTransfer::DirectTransfer(const Dataset& dataset, const proto::Schema& sche
     : dataset_(dataset),
       schema_(schema),
       geometry_(geometry),
-      window_(std::min(getenv("WIN") ? atol(getenv("WIN")) : widest_window, wait_bytes(dataset.options()))),
+      window_(std::min(widest_window, wait_bytes(dataset.options()))),
       buffer_(buffer) {
   buffer_.resize(window_ + sizeof(double));  // an element may straddle the window's end
 }

@@ -349,7 +349,8 @@ bool Rank::try_staging(const Operation& operation, const client::LocalSegment& e
   const std::size_t width = size_of(operation.type);
   const auto bytes = static_cast<std::uint32_t>(each.local.size() * width);
   const bool ahead = operation.kind == Kind::prefetch;
-  Arena::Buffer buffer = ahead ? staging_.try_lasting_room(bytes) : staging_.try_room(bytes);
+  Arena::Buffer buffer = ahead ? staging_.try_lasting_room(bytes, each.segment.owner)
+                               : staging_.try_room(bytes, each.segment.owner);
   if (outbox_->failure() || (!buffer && (!ahead || outbox_->pieces().holds_values()))) {
     await_spill();
     return false;
@@ -379,7 +380,9 @@ void Rank::write(const Operation& operation) {
 
 // Returns whether the read is over.
 bool Rank::receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked) {
-  for (const client::OpenReads::Reply& reply : outbox_->reads().take_replies(call)) {
+  std::vector<client::OpenReads::Reply> replies;
+  outbox_->reads().take_replies(call, replies);
+  for (const client::OpenReads::Reply& reply : replies) {
     if (!reply.values.view.empty()) {
       decompositions_.at(operation.map)
           .segments.at(reply.segment)
