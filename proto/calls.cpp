@@ -48,8 +48,8 @@ std::size_t kind_index(const Request& request) {
                                  return call.read_as ? read : write;
                                },
                                [](const GetAhead&) -> std::size_t { return prefetch; },
-                               [](const CachedRead& call) -> std::size_t {
-                                 return (call.read & 0xffU) == read ? read : get_all;
+                               [](const CachedReads& call) -> std::size_t {
+                                 return (call.fingerprints & 0xffU) == read ? read : get_all;
                                },
                                [](const GetAll&) -> std::size_t { return get_all; },
                                [](const PutAll&) -> std::size_t { return put_all; },
@@ -108,12 +108,17 @@ std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers) {
 // A model makes thousands of transfers in one output, so those are hashed without being encoded.
 std::uint64_t hash_of(const Request& request) {
   if (const auto* call = std::get_if<Transfer>(&request)) {
-    return hash_of({index_of(call->file), index_of(call->variable), call->record.value_or(UINT64_MAX),
-                    index_of(call->decomposition), index_of(call->type),
-                    index_of(call->read_as.value_or(Type{})), call->owner});
+    std::uint64_t hash =
+        hash_of({index_of(call->file), index_of(call->variable), call->record.value_or(UINT64_MAX),
+                 index_of(call->decomposition), index_of(call->type),
+                 index_of(call->read_as.value_or(Type{})), call->owner});
+    for (const auto& [variable, record] : call->further) {
+      hash = hash_of({hash, index_of(variable), record});
+    }
+    return hash;
   }
-  if (const auto* call = std::get_if<CachedRead>(&request)) {
-    return hash_of({call->read});
+  if (const auto* call = std::get_if<CachedReads>(&request)) {
+    return hash_of({call->fingerprints});
   }
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
   for (const char byte : encode(agreed_part(request))) {
@@ -129,6 +134,11 @@ std::uint64_t fingerprint(const Request& request) {
   return (hash ^ (hash >> 32U)) << 8U | kind_index(request);
 }
 
+void CachedReads::add(std::uint64_t fingerprint) {
+  fingerprints =
+      count++ == 0 ? fingerprint : hash_of({fingerprints, fingerprint}) << 8U | (fingerprints & 0xffU);
+}
+
 std::string describe(const Request& request) {
   const std::string subject = std::visit(
       Overloaded{[](const Decompose& call) { return " of " + describe(call.shape); },
@@ -138,7 +148,10 @@ std::string describe(const Request& request) {
                    return " of " + describe(call.slab.count) + " values at " + describe(call.slab.start);
                  },
                  [](const Transfer& call) { return subject_of(call.name, call.record); },
-                 [](const CachedRead& call) { return subject_of(call.name, call.record); },
+                 [](const CachedReads& call) {
+                   return subject_of(call.name, call.record) +
+                          (call.count > 1 ? concat(", and ", call.count - 1, " more") : "");
+                 },
                  [](const auto&) { return std::string(); }},
       request);
   return std::string(kinds.at(kind_index(request))) + subject;

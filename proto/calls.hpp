@@ -59,6 +59,15 @@ struct Transfer {
   std::string name;             // of the variable, for messages
   std::uint32_t owner = 0;      // if the decomposition is whole
   bool ahead = false;           // a read that the model has not made yet
+
+  // Whole records of this type that are read ahead with the first. Each piece holds a part of every one, in
+  // turn.
+  std::vector<RecordId> further;
+
+  std::size_t records() const { return 1 + further.size(); }
+  RecordId record_at(std::size_t place) const {
+    return place == 0 ? RecordId{variable, record.value_or(0)} : further[place - 1];
+  }
 };
 
 struct GetAll {
@@ -73,11 +82,15 @@ struct GetAhead {
   std::vector<VariableId> variables;
 };
 
-// Marks the place of a read or a get_all whose values the ranks had already, so that it is still compared.
-struct CachedRead {
-  std::uint64_t read = 0;  // the fingerprint of the call that it stands for
-  std::string name;        // of the variable, for messages
+// Stands for consecutive reads and get_alls whose values the ranks had already, so that they are still
+// compared.
+struct CachedReads {
+  std::uint64_t fingerprints = 0;  // of them all, combined; the lowest byte is the first one's
+  std::string name;                // of the first one's variable, for messages
   std::optional<std::uint64_t> record;
+  std::uint64_t count = 0;
+
+  void add(std::uint64_t fingerprint);
 };
 
 // Marks the place of a put that rank 0 makes for all.
@@ -99,7 +112,7 @@ struct Leave {
   bool finish = false;
 };
 
-using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedRead, PutAll,
+using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll,
                              Settle, Leave>;
 
 struct Call {

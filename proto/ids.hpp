@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -12,6 +13,14 @@ enum class DecompositionId : std::uint64_t {};  // the number of the call that r
 enum class GroupId : std::uint32_t { root = 0 };
 enum class DimensionId : std::uint32_t {};
 enum class VariableId : std::uint32_t {};
+
+// One record of one variable. A variable without records has the one record 0.
+struct RecordId {
+  VariableId variable{};
+  std::uint64_t record = 0;
+
+  auto operator<=>(const RecordId&) const = default;
+};
 
 template <class Id>
 requires std::is_enum_v<Id>

@@ -14,6 +14,7 @@ constexpr std::uint64_t value_bytes = 16U << 20;   // one attribute, or one stri
 constexpr std::uint64_t frame_bytes = 64U << 20;
 constexpr std::uint64_t piece_elements = 1U << 17;
 constexpr std::uint64_t piece_bytes = piece_elements * sizeof(double);
+constexpr std::uint64_t records_per_read = 1U << 10;  // that one call reads ahead
 constexpr std::uint64_t calls_before_credit = 1U
                                               << 12;  // for which a rank may send staged pieces or requests
 constexpr std::uint64_t calls_ahead = 1U << 16;       // of those that the server has carried out

@@ -31,6 +31,9 @@ std::string normalised(std::string_view name) {
     fail(ErrorCode::invalid, "the name '", shown(name.substr(0, 40)), "...' is ", name.size(),
          " bytes long; the limit is ", limits::name_bytes);
   }
+  if (std::ranges::all_of(name, [](unsigned char c) { return c < 0x80; })) {
+    return std::string(name);
+  }
   utf8proc_uint8_t* result = nullptr;
   const auto length = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()),
                                    static_cast<utf8proc_ssize_t>(name.size()), &result,

@@ -121,6 +121,7 @@ class Server {
     team.together([&] {
       check_settings(settings);
       arena_.emplace(MemoryPlan(settings.memory).input, Arena::Sharing::none);
+      arena_->warm({0, std::min<std::uint64_t>(arena_->capacity() / 8, 8U << 20)});  // for the steps of reads
       listener_.emplace(context_, settings.interface, keys);
     });
     contact_ = gather_contact(team, keys, listener_->address(), settings);

@@ -88,7 +88,7 @@ class IoThread::Thread {
   // With the mutex held.
   void wake(Haste haste) {
     const bool urgent = haste == Haste::now || outbox.pieces().bytes() >= unsent_ + settings.staging / 8;
-    if (urgent ? due_ != Instant() : !due_ && haste == Haste::soon) {
+    if (urgent ? due_ != Instant() : !due_) {
       due_ = urgent ? Instant() : Clock::now() + gathering_time;
       doorbell_.ring();
     }

@@ -29,9 +29,9 @@ class Visitor {
 
 class IoThread {
  public:
-  // Every message wakes several threads. So calls gather, to travel as one batch, until the model waits or
-  // has written much. Those that nothing depends on go `later`, whenever the thread is awake anyway.
-  enum class Haste : std::uint8_t { later, soon, now };
+  // Every message wakes several threads. So calls gather for some milliseconds, to travel as one batch,
+  // unless the model waits or has written much.
+  enum class Haste : std::uint8_t { soon, now };
 
   enum class Awaited : std::uint8_t { result, staging, result_with_staging };
 

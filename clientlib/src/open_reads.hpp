@@ -1,11 +1,10 @@
 // A rank's reads, from their requests until the model has taken their values.
 #pragma once
 
-#include <deque>
 #include <map>
 #include <optional>
-#include <ranges>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "proto/arena.hpp"
@@ -13,15 +12,16 @@
 
 namespace millrace::client {
 
-// A read is named by its call. Reads begin in the order of their calls, and request their segments in order.
 class OpenReads {
  public:
   struct Reply {
-    std::uint32_t segment = 0;
-    proto::Bytes values;  // empty if the read failed; it holds their room
+    std::uint32_t segment;
+    proto::Bytes values;  // empty if the read failed
+    proto::Arena::Buffer room;
   };
 
-  void begin(std::uint64_t call) { pieces_.push_back({call}); }
+  // A read is named by its call. Its segments are requested in order.
+  void begin(std::uint64_t call) { reads_[call]; }
   void requested(const proto::Piece& request, proto::Arena::Buffer room);
 
   // From the server. The first throws at a reply that was not requested; the second is false for other calls.
@@ -29,34 +29,29 @@ class OpenReads {
   bool on_failure(std::uint64_t call, const Error& error);
   void on_executed(std::uint64_t calls);
 
-  // Appends those that have come since it was last called.
-  void take_replies(std::uint64_t call, std::vector<Reply>& replies);
+  std::vector<Reply> take_replies(std::uint64_t call) { return std::exchange(reads_.at(call).replies, {}); }
 
   // Every request so far is answered, and the outcome is known.
-  bool is_over(std::uint64_t call);
+  bool is_over(std::uint64_t call) const { return call < executed_ && reads_.at(call).unanswered == 0; }
 
   // Returns the read's failure, if it is over. One that is not keeps its room until it is.
   std::optional<Error> end(std::uint64_t call);
 
  private:
-  enum class State : std::uint8_t { idle, requested, answered, ended };
-
-  // A read that has requested nothing has one that is idle.
-  struct Piece {
-    std::uint64_t call = 0;
-    State state = State::idle;
-    std::uint32_t bytes = 0;
-    proto::Bytes values;
+  struct Room {
+    proto::Arena::Buffer buffer;
+    std::uint32_t bytes = 0;  // 0 once it is answered
   };
-  using Pieces = std::ranges::subrange<std::deque<Piece>::iterator>;
+  struct Read {
+    std::vector<Room> rooms;  // by segment
+    std::size_t unanswered = 0;
+    std::vector<Reply> replies;
+    std::optional<Error> failure;
+  };
 
-  Pieces pieces_of(std::uint64_t call);
   void forget_unwanted();
 
-  std::deque<Piece> pieces_;  // by call and segment
-  std::size_t ended_ = 0;     // of those
-  std::size_t found_ = 0;     // where the last search ended, which is usually just before the next
-  std::map<std::uint64_t, Error> failures_;
+  std::map<std::uint64_t, Read> reads_;
   std::set<std::uint64_t> unwanted_;
   std::uint64_t executed_ = 0;
 };

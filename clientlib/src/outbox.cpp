@@ -23,9 +23,9 @@ constexpr std::size_t most_fingerprints = 1024;  // in one message
 
 std::uint64_t weight_of(const Request& request) {
   if (const auto* transfer = std::get_if<Transfer>(&request)) {
-    return call_overhead + transfer->name.size();
+    return call_overhead + transfer->name.size() + transfer->further.size() * sizeof(RecordId);
   }
-  const auto* read = std::get_if<CachedRead>(&request);
+  const auto* read = std::get_if<CachedReads>(&request);
   return call_overhead + (read != nullptr ? read->name.size() : encode(request).size());
 }
 

@@ -46,44 +46,35 @@ Staging::Buffer Staging::allocate(std::size_t bytes, const Region& region, std::
   return room || arena_.used() > arena_.capacity() / 8 * 7 ? room : arena_.try_allocate(bytes, {0, end});
 }
 
-Staging::Buffer Staging::take_from(Slab& slab, std::size_t bytes, const Region& region, std::uint64_t end) {
-  const std::size_t slab_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 16);
-  const std::size_t aligned = proto::divide_up(bytes, sizeof(double)) * sizeof(double);
-  if (aligned > slab_bytes / 4) {
-    return nullptr;
-  }
-  if (!slab.buffer || slab.used + aligned > slab_bytes) {
-    slab = {};
-    slab.buffer = allocate(slab_bytes, region, end);
-  }
-  return slab.buffer ? Buffer(slab.buffer, slab.buffer.get() + std::exchange(slab.used, slab.used + aligned))
-                     : nullptr;
-}
-
 Staging::Buffer Staging::take_own(std::size_t bytes, const Region& region, std::uint64_t end) {
   if (Buffer own = allocate(bytes, region, end)) {
     return own;
   }
   for (auto& [key, each] : regions_) {
-    each.passing = {};
-    each.lasting = {};
+    each.slab.reset();
   }
   return allocate(bytes, region, end);
 }
 
 Staging::Buffer Staging::try_room(std::size_t bytes, std::uint32_t owner) {
   Region& region = region_of(owner);
-  Buffer room = take_from(region.passing, bytes, region, UINT64_MAX);
-  return room ? std::move(room) : take_own(bytes, region, UINT64_MAX);
+  const std::size_t slab_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 16);
+  const std::size_t aligned = proto::divide_up(bytes, sizeof(double)) * sizeof(double);
+  if (aligned <= slab_bytes / 4) {
+    if (!region.slab || region.slab_used + aligned > slab_bytes) {
+      region.slab.reset();
+      region.slab = allocate(slab_bytes, region, UINT64_MAX);
+      region.slab_used = 0;
+    }
+    if (region.slab) {
+      return {region.slab, region.slab.get() + std::exchange(region.slab_used, region.slab_used + aligned)};
+    }
+  }
+  return take_own(bytes, region, UINT64_MAX);
 }
 
-// One record that is never read keeps its whole slab, so slabs serve only while there is room to waste.
 Staging::Buffer Staging::try_lasting_room(std::size_t bytes, std::uint32_t owner) {
-  Region& region = region_of(owner);
-  const std::uint64_t end = arena_.capacity() / 4 * 3;
-  Buffer room =
-      arena_.used() < arena_.capacity() / 8 ? take_from(region.lasting, bytes, region, end) : nullptr;
-  return room ? std::move(room) : take_own(bytes, region, end);
+  return take_own(bytes, region_of(owner), arena_.capacity() / 4 * 3);
 }
 
 }  // namespace millrace::client

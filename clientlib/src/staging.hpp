@@ -35,20 +35,15 @@ class Staging {
   const proto::Arena& arena() const { return arena_; }
 
  private:
-  struct Slab {
-    Buffer buffer;
-    std::size_t used = 0;
-  };
   struct Region {
     proto::Range bytes;
     std::uint64_t warm = 0;  // from its beginning
-    Slab passing;
-    Slab lasting;
+    Buffer slab;
+    std::size_t slab_used = 0;
   };
 
   Region& region_of(std::uint32_t owner);
   Buffer allocate(std::size_t bytes, const Region& region, std::uint64_t end);
-  Buffer take_from(Slab& slab, std::size_t bytes, const Region& region, std::uint64_t end);
   Buffer take_own(std::size_t bytes, const Region& region, std::uint64_t end);
 
   proto::Arena arena_;

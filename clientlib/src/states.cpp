@@ -64,12 +64,28 @@ Outbox::Stamp JobState::call(proto::Request request) {
     await_room();
   }
   Outbox::Stamp stamp{};
-  const bool is_mark = std::holds_alternative<proto::CachedRead>(request);
-  io_thread().post(is_mark ? IoThread::Haste::later : IoThread::Haste::soon, [&](Outbox& outbox) {
+  io_thread().post(IoThread::Haste::soon, [&](Outbox& outbox) {
+    if (cached_reads_.count > 0) {
+      outbox.call(std::exchange(cached_reads_, {}));
+    }
     stamp = outbox.call(std::move(request));
     backlog_ = outbox.backlog();
   });
   return stamp;
+}
+
+void JobState::note_cached(const proto::Request& read, const std::string& variable,
+                           std::optional<std::uint64_t> record) {
+  if (cached_reads_.count == 0) {
+    cached_reads_ = {.name = variable, .record = record};
+  }
+  cached_reads_.add(fingerprint(read));
+}
+
+bool JobState::is_rewritten(proto::FileId file) {
+  bool rewritten = false;
+  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.is_rewritten(file); });
+  return rewritten;
 }
 
 void JobState::access(proto::Access access) {

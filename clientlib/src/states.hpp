@@ -41,6 +41,13 @@ struct JobState {
   void redeem(Ticket& ticket);  // waits for its result
   void collect_tickets();       // takes the results that are there
 
+  // For a read or a get_all that was served from what had been fetched. It is compared with the next call.
+  void note_cached(const proto::Request& read, const std::string& variable,
+                   std::optional<std::uint64_t> record = {});
+
+  // Whether the server has opened the file for writing. Ranks hear of that at different times.
+  bool is_rewritten(proto::FileId file);
+
   // For reads that were made ahead, and that the model will not take.
   void forget_reads(const std::vector<std::uint64_t>& calls);
 
@@ -53,14 +60,15 @@ struct JobState {
   int depth = 0;           // of calls into the library
   proto::Instant entered;  // the outermost of them
   std::uint64_t decompositions = 0;
+  std::uint64_t fetches = 0;  // of whole records, which the aggregators take in turn
   client::ReadCache read_cache;
-  std::vector<client::OpenReads::Reply> replies;  // of the read under way; kept for its capacity
 
  private:
   void await_room();
   proto::Instant::duration blocked_so_far() const;
 
-  std::uint64_t backlog_ = 0;  // as of the last call
+  proto::CachedReads cached_reads_;  // since the last call
+  std::uint64_t backlog_ = 0;        // as of the last call
   std::uint64_t forks_at_birth_;
   int exceptions_at_birth_ = std::uncaught_exceptions();
   std::unique_ptr<client::IoThread> io_thread_;

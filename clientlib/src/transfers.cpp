@@ -49,7 +49,7 @@ client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp 
   return {{{stamp.call, segment.round},
            stamp.fingerprint,
            segment.index,
-           static_cast<std::uint32_t>(bytes_of(segment, call.type)),
+           static_cast<std::uint32_t>(bytes_of(segment, call)),
            offset},
           call.decomposition,
           owner_of(call, map, segment),

@@ -26,8 +26,8 @@ inline std::uint32_t owner_of(const proto::Transfer& call, const DecompositionSt
   return map.whole ? call.owner : segment.owner;
 }
 
-inline std::size_t bytes_of(const proto::Segment& segment, Type type) {
-  return segment.cells.size() * size_of(type);
+inline std::size_t bytes_of(const proto::Segment& segment, const proto::Transfer& call) {
+  return segment.cells.size() * size_of(call.type) * call.records();
 }
 
 }  // namespace millrace::detail

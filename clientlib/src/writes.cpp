@@ -63,7 +63,7 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
   std::vector<std::byte> scratch;
   std::size_t misfits = 0;
   for (const auto& [segment, local] : map.segments) {
-    const std::size_t bytes = detail::bytes_of(segment, call.type);
+    const std::size_t bytes = detail::bytes_of(segment, call);
     client::StagedPiece staged =
         detail::piece_of(call, stamp, map, segment,
                          await_staging(io_thread, bytes, detail::owner_of(call, map, segment), large));

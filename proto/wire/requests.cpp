@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "proto/limits.hpp"
 #include "proto/wire/conversions.hpp"
 
@@ -52,6 +54,10 @@ void store_transfer(const Transfer& call, wire::Transfer* out) {
   out->set_name(call.name);
   out->set_owner(call.owner);
   out->set_ahead(call.ahead);
+  for (const auto& [variable, record] : call.further) {
+    out->add_further(index_of(variable));
+    out->add_further(record);
+  }
 }
 
 void store_get_ahead(const GetAhead& call, wire::GetAhead* out) {
@@ -69,16 +75,30 @@ GetAhead load_get_ahead(const wire::GetAhead& in) {
   return call;
 }
 
-void store_cached_read(const CachedRead& call, wire::CachedRead* out) {
-  out->set_read(call.read);
+void store_cached_read(const CachedReads& call, wire::CachedReads* out) {
+  out->set_fingerprints(call.fingerprints);
+  out->set_count(call.count);
   out->set_name(call.name);
   if (call.record) {
     out->set_record(*call.record);
   }
 }
 
-CachedRead load_cached_read(const wire::CachedRead& in) {
-  return {in.read(), in.name(), in.has_record() ? std::optional(in.record()) : std::nullopt};
+CachedReads load_cached_read(const wire::CachedReads& in) {
+  return {in.fingerprints(), in.name(), in.has_record() ? std::optional(in.record()) : std::nullopt,
+          in.count()};
+}
+
+std::vector<RecordId> load_further(const wire::Transfer& in) {
+  if (in.further_size() % 2 != 0 || std::cmp_greater_equal(in.further_size() / 2, limits::records_per_read) ||
+      (!in.further().empty() && !in.has_read_as())) {
+    malformed("a list of records that no read can have");
+  }
+  std::vector<RecordId> further;
+  for (int at = 0; at < in.further_size(); at += 2) {
+    further.push_back({static_cast<VariableId>(in.further(at)), in.further(at + 1)});
+  }
+  return further;
 }
 
 Transfer load_transfer(const wire::Transfer& in) {
@@ -95,7 +115,8 @@ Transfer load_transfer(const wire::Transfer& in) {
           in.fill(),
           in.name(),
           in.owner(),
-          in.ahead()};
+          in.ahead(),
+          load_further(in)};
 }
 
 void store_request(const Request& request, wire::Call* out) {
@@ -113,7 +134,7 @@ void store_request(const Request& request, wire::Call* out) {
                         [&](const Transfer& call) { store_transfer(call, out->mutable_transfer()); },
                         [&](const GetAll& call) { store(call, out->mutable_get_all()); },
                         [&](const GetAhead& call) { store_get_ahead(call, out->mutable_get_ahead()); },
-                        [&](const CachedRead& call) { store_cached_read(call, out->mutable_cached_read()); },
+                        [&](const CachedReads& call) { store_cached_read(call, out->mutable_cached_read()); },
                         [&](const PutAll& call) {
                           store({call.file, call.variable, call.slab}, out->mutable_put_all());
                         },

@@ -156,12 +156,14 @@ void Job::on_step(Step step) {
 }
 
 // Up to what one job may hold, and no more than the network thread can touch without being missed. Ranks that
-// share their staging need it only for the steps of reads.
+// share their staging need no more than is warm from the start.
 void Job::warm_for(const Route& route) {
-  const std::uint64_t most = ranks_are_near_ ? 8U << 20 : 256U << 20;
+  constexpr std::uint64_t most = 256U << 20;
   const std::uint64_t share = route.shares().elements() / route.shares().aggregators();
-  arena_->warm({arena_->resident(), std::min({Arena::bytes_to_warm(share),
-                                              admission_.terms.share + arena_->capacity() / 2, most})});
+  if (!ranks_are_near_) {
+    arena_->warm({arena_->resident(), std::min({Arena::bytes_to_warm(share),
+                                                admission_.terms.share + arena_->capacity() / 2, most})});
+  }
 }
 
 void Job::done(Done done) {

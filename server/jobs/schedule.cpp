@@ -28,7 +28,8 @@ void Schedule::on(const Calls& calls) {
     }
     Entry& entry = ungranted_.emplace_back();
     if (const auto* transfer = std::get_if<Transfer>(&call.request)) {
-      entry = {transfer->decomposition, std::nullopt, size_of(transfer->type), transfer->read_as.has_value()};
+      entry = {transfer->decomposition, std::nullopt, size_of(transfer->type), transfer->read_as.has_value(),
+               transfer->records()};
     } else if (const auto* release = std::get_if<Free>(&call.request)) {
       entry.frees = release->decomposition;
     } else if (std::holds_alternative<Leave>(call.request)) {
@@ -83,9 +84,13 @@ std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
       if (footprint == footprints_.end()) {
         proto::fail(ErrorCode::invalid, "call ", granted_.call, " uses a decomposition that does not exist");
       }
+      if (entry.records > 1 && entry.records * entry.width * footprint->second.writing > allowance) {
+        proto::fail(ErrorCode::invalid, "call ", granted_.call,
+                    " reads more records at once than the job's memory holds");
+      }
       rounds = footprint->second.rounds;
-      const std::uint64_t bytes =
-          entry.width * (entry.reading ? footprint->second.reading : footprint->second.writing);
+      const std::uint64_t bytes = entry.records * entry.width *
+                                  (entry.reading ? footprint->second.reading : footprint->second.writing);
       if (!grants_.empty() && held_ + bytes > allowance) {
         break;
       }

@@ -41,6 +41,7 @@ class Schedule {
     std::optional<proto::DecompositionId> frees;
     std::uint64_t width = 0;
     bool reading = false;
+    std::uint64_t records = 1;
   };
   struct Grant {
     proto::Position position;

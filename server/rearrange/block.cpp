@@ -18,6 +18,7 @@ Block::Block(std::shared_ptr<const Call> call, std::shared_ptr<const Route> rout
       round_(round),
       plan_(&route_->round(round)),
       width_(size_of(transfer().type)),
+      buffer_elements_(route_->buffer_elements(round)),
       arena_(&arena),
       buffer_(!reading() && plan_->relay_elements > 0 ? arena.allocate(bytes()) : nullptr),
       seen_(plan_->senders.size()),
@@ -39,7 +40,7 @@ void Block::begin_step() {
 const Route::Arrival& Block::note(std::uint32_t rank, const Piece& piece) {
   const Route::Arrival* arrival = route_->arrival(rank, piece.segment);
   if (arrival == nullptr || arrival->round != round_ || seen_[arrival->ordinal] ||
-      piece.bytes != arrival->elements * width_) {
+      piece.bytes != arrival->elements * width_ * transfer().records()) {
     fail(ErrorCode::connection, "a piece of the ", describe(call_->request), " does not match its map");
   }
   seen_[arrival->ordinal] = true;
@@ -87,10 +88,13 @@ void Block::gather_relayed() {
 }
 
 void Block::gather(const Route::Arrival& arrival, std::byte* packed) const {
-  if (arrival.segment) {
-    plan_->segments[*arrival.segment]->cells.gather(buffer(), packed, width_);
-  } else {
-    std::memcpy(packed, buffer() + arrival.at * width_, arrival.elements * width_);
+  const std::size_t bytes = arrival.elements * width_;
+  for (std::size_t record = 0; record < transfer().records(); ++record, packed += bytes) {
+    if (arrival.segment) {
+      plan_->segments[*arrival.segment]->cells.gather(buffer(record), packed, width_);
+    } else {
+      std::memcpy(packed, buffer(record) + arrival.at * width_, bytes);
+    }
   }
 }
 
@@ -103,8 +107,10 @@ std::uint64_t Block::count_misfits() const {
   for (const Segment* segment : plan_->segments) {
     packed.resize(segment->cells.size() * width_);
     converted.resize(segment->cells.size() * size_of(to));
-    segment->cells.gather(buffer(), packed.data(), width_);
-    misfits += convert(from, packed.data(), to, converted.data(), segment->cells.size(), default_fill(to));
+    for (std::size_t record = 0; record < transfer().records(); ++record) {
+      segment->cells.gather(buffer(record), packed.data(), width_);
+      misfits += convert(from, packed.data(), to, converted.data(), segment->cells.size(), default_fill(to));
+    }
   }
   return misfits;
 }

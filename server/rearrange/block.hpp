@@ -13,7 +13,7 @@ namespace millrace::server {
 
 // The block of a write never exists as a whole: its pieces stay packed, in the ranks' staging or in copies
 // here, and storage assembles a part at a time. The block of a read is loaded whole, and pieces are gathered
-// from it.
+// from it. A read that is made ahead may have several whole records, one after another.
 //
 // The network thread prepares it, the MPI thread has its values during the step, and afterwards the network
 // thread answers a read's requests from it.
@@ -51,10 +51,11 @@ class Block final : public ValueSource {
   const Route::Round& plan() const { return *plan_; }
 
   // What its credit allows it to take, and that memory. A write that has borrowed every piece has none.
-  std::uint64_t bytes() const { return route_->buffer_elements(round_) * width_; }
-  std::byte* buffer() const { return buffer_.get(); }
+  std::uint64_t bytes() const { return record_bytes() * transfer().records(); }
+  std::byte* buffer(std::size_t record = 0) const { return buffer_.get() + record * record_bytes(); }
 
  private:
+  std::uint64_t record_bytes() const { return buffer_elements_ * width_; }
   const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call_->request); }
 
   std::shared_ptr<const proto::Call> call_;
@@ -62,6 +63,7 @@ class Block final : public ValueSource {
   std::uint32_t round_;
   const Route::Round* plan_;
   std::size_t width_;
+  std::uint64_t buffer_elements_;
   proto::Arena* arena_;
   proto::Arena::Buffer buffer_;
   std::vector<const std::byte*> pieces_;  // of a write, in the order of the plan's segments

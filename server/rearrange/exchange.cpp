@@ -70,7 +70,7 @@ class BlockExchange::Plan {
     }
     const Block& block = *transfer.run->blocks[move.round - transfer.run->first_round];
     if (direction == Direction::from_file) {
-      return at(move, block.buffer() +
+      return at(move, block.buffer(transfer.place) +
                           (move.elements.begin - block.route()->block(move.round).begin) * width(move));
     }
     Extent extent = at(move, nullptr);

@@ -13,6 +13,7 @@ struct RecordTransfer {
   const BlockRun* run = nullptr;  // null for a put
   std::uint32_t owner = 0;        // if the record travels whole
   std::byte* values = nullptr;    // of a put, on aggregator 0
+  std::size_t place = 0;          // among the records of its block
 };
 
 // Both calls are collective, and succeed everywhere or throw the same Error everywhere. No two transfers of

@@ -1,5 +1,6 @@
 #include "server/steps/executor.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "proto/codec.hpp"
@@ -164,7 +165,8 @@ class Executor::JobStep {
   void perform(const Task& task, const Transfer& call) {
     if (call.read_as) {
       reads_.push_back(&task);
-      records_read_.emplace(call.variable, call.record.value_or(0));
+      records_read_.insert(call.record_at(0));
+      records_read_.insert(call.further.begin(), call.further.end());
     } else {
       file(call.file).write(task);
     }
@@ -173,12 +175,13 @@ class Executor::JobStep {
   // Whether the reads so far can wait for this item, to be one batch with it.
   bool joins_reads(const std::variant<Task, Access>& item) const {
     const auto* task = std::get_if<Task>(&item);
-    if (reads_.empty() || (task != nullptr && std::holds_alternative<CachedRead>(task->call->request))) {
+    if (reads_.empty() || (task != nullptr && std::holds_alternative<CachedReads>(task->call->request))) {
       return true;
     }
+    const auto is_read = [this](RecordId record) { return records_read_.contains(record); };
     const auto* call = task != nullptr ? std::get_if<Transfer>(&task->call->request) : nullptr;
     return call != nullptr && call->read_as && call->file == reads_.front()->transfer().file &&
-           !records_read_.contains({call->variable, call->record.value_or(0)});
+           !is_read(call->record_at(0)) && std::ranges::none_of(call->further, is_read);
   }
 
   void perform_reads() {
@@ -245,7 +248,7 @@ class Executor::JobStep {
     });
   }
 
-  void perform(const Task&, const CachedRead&) {}
+  void perform(const Task&, const CachedReads&) {}
   void perform(const Task&, const PutAll&) {}
 
   void perform(const Task& task, const Settle& call) {
@@ -312,8 +315,8 @@ class Executor::JobStep {
   JobFiles& job_;
   Done done_;
   bool left_ = false;
-  std::vector<const Task*> reads_;                               // consecutive, of one file
-  std::set<std::pair<VariableId, std::uint64_t>> records_read_;  // by those
+  std::vector<const Task*> reads_;   // consecutive, of one file
+  std::set<RecordId> records_read_;  // by those
 };
 
 Executor::Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline)

@@ -144,18 +144,27 @@ void OpenFile::define(const Definition& definition) {
   attempt([&] { file_->define(definition); });
 }
 
-RecordTransfer OpenFile::checked(const Task& task) const {
+RecordTransfer OpenFile::checked(const Task& task, std::size_t place) const {
   const Transfer& transfer = task.transfer();
-  const Type type = schema()[transfer.variable].type;
+  const auto [variable, record] = transfer.record_at(place);
+  const Type type = schema()[variable].type;
   if (transfer.type != type || !convertible(type, transfer.read_as.value_or(type))) {
-    proto::fail(ErrorCode::invalid, "variable '", transfer.name,
+    proto::fail(ErrorCode::invalid, "variable '", schema()[variable].name,
                 "' is not of the type that the ranks take it for");
+  }
+  if (place > 0 && !task.run.route->whole()) {
+    proto::fail(ErrorCode::invalid, "only whole records can be read together");
   }
   if (transfer.owner >= owners_of_whole_records(context_->team.size())) {
     proto::fail(ErrorCode::invalid, "aggregator ", transfer.owner, " cannot be given variable '",
                 transfer.name, "'");
   }
-  return {{transfer.variable, transfer.record, task.run.route->shape()}, &task.run, transfer.owner};
+  const bool has_record = place == 0 ? transfer.record.has_value() : schema().has_records(variable);
+  return {{variable, has_record ? std::optional(record) : std::nullopt, task.run.route->shape()},
+          &task.run,
+          transfer.owner,
+          nullptr,
+          place};
 }
 
 bool OpenFile::is_batched(VariableId variable) const {
@@ -303,7 +312,9 @@ void OpenFile::read_batch(std::span<const Task* const> tasks) {
       if (rewritten_ && task->transfer().ahead) {
         proto::fail(ErrorCode::denied, "it is not read ahead while it may change");
       }
-      batch.push_back(checked(*task));
+      for (std::size_t place = 0; place < task->transfer().records(); ++place) {
+        batch.push_back(checked(*task, place));
+      }
     }
     count_read(timed, context_->exchange.read(file, batch, rotation_, !writable_ && !rewritten_));
   } catch (const Error& error) {

@@ -79,7 +79,7 @@ class OpenFile {
   void count_read(Timed& timed, std::uint64_t bytes);
   Error located(const Error& error, const std::string& doing = "") const;
   StoredFile& stored() const;
-  RecordTransfer checked(const Task& task) const;
+  RecordTransfer checked(const Task& task, std::size_t place = 0) const;
   void add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe);
   std::optional<Target> whole_record(const proto::Access& put) const;
   void put_slab(const proto::Access& access);

@@ -68,11 +68,13 @@ struct Fields {
   }
   void of(proto::Define& m) { all(m.file, m.definition); }
   void of(proto::Transfer& m) {
-    all(m.file, m.variable, m.record, m.decomposition, m.type, m.read_as, m.fill, m.name, m.owner, m.ahead);
+    all(m.file, m.variable, m.record, m.decomposition, m.type, m.read_as, m.fill, m.name, m.owner, m.ahead,
+        m.further);
   }
   void of(proto::GetAll& m) { all(m.file, m.variable, m.slab); }
   void of(proto::GetAhead& m) { all(m.file, m.variables); }
-  void of(proto::CachedRead& m) { all(m.read, m.name, m.record); }
+  void of(proto::CachedReads& m) { all(m.fingerprints, m.name, m.record, m.count); }
+  void of(proto::RecordId& m) { all(m.variable, m.record); }
   void of(proto::PutAll& m) { all(m.file, m.variable, m.slab); }
   void of(proto::Settle& m) { all(m.file, m.how); }
   void of(proto::Leave& m) { all(m.finish); }
@@ -176,7 +178,10 @@ class Inventor : public Fields<Inventor> {
   void mend(proto::JobLimits& m) { m.round_elements |= 1U; }
   void mend(proto::Piece& m) { m.bytes %= proto::limits::piece_bytes; }
   void mend(proto::Open& m) { m.path = "/data/" + std::to_string(dice_->bits()); }
-  void mend(proto::Transfer& m) { m.fill = dice_->bytes(size_of(m.type)); }
+  void mend(proto::Transfer& m) {
+    m.fill = dice_->bytes(size_of(m.type));
+    m.further.resize(m.read_as ? m.further.size() : 0);
+  }
   void mend(proto::Attribute& m) { m.bytes = dice_->bytes(dice_->below(4U) * size_of(m.type)); }
 
   Dice* dice_;

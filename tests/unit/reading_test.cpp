@@ -5,6 +5,7 @@
 #include <set>
 
 #include "clientlib/src/reading/read_cache.hpp"
+#include "clientlib/src/reading/read_order.hpp"
 #include "tests/unit/property.hpp"
 
 namespace millrace::test {
@@ -120,19 +121,21 @@ TEST(ReadCache, DropsWhatWasWantedLongestAgoAndNothingNewer) {
   const auto key = [](std::uint64_t record) { return ReadCache::Key{.record = {.record = record}}; };
   ReadCache cache;
   cache.set_budget(400);
-  for (std::uint64_t record = 0; record < 3; ++record) {
-    cache.add(key(record), 10 + record, Type::float32, 100);
+  for (std::uint64_t call = 0; call < 3; ++call) {
+    const auto fetch = std::make_shared<client::Fetch>(client::Fetch{.call = call});
+    cache.add(fetch, key(call).record, 50);
+    cache.add(fetch, key(10 + call).record, 50);
   }
   EXPECT_TRUE(cache.reserve(100));
   EXPECT_FALSE(cache.has_room(1));
   const std::uint64_t since = cache.clock();
   EXPECT_TRUE(cache.want(key(0)));
   EXPECT_TRUE(cache.make_room(301, since).empty());
-  EXPECT_EQ(cache.make_room(300, since), (std::vector<std::uint64_t>{11, 12}));
+  EXPECT_EQ(cache.make_room(300, since), (std::vector<std::uint64_t>{1, 2}));
   EXPECT_FALSE(cache.reserve(1));
-  EXPECT_EQ(cache.take(key(0))->call, 10U);
-  EXPECT_FALSE(cache.take(key(0)));
-  EXPECT_TRUE(cache.has_room(300));
+  EXPECT_EQ(cache.take(key(10))->place, 1U);
+  EXPECT_FALSE(cache.take(key(10)) || cache.want(key(11)) || cache.has_room(201));
+  EXPECT_TRUE(cache.take(key(0)) && cache.has_room(300));
 }
 
 }  // namespace

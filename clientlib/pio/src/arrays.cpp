@@ -19,12 +19,20 @@ struct Placement {
 
 // A frame moves along the slowest dimension, which need not be unlimited, and a decomposition may be smaller
 // than its variable or span several records.
-Placement place(const OpenFile& file, const FileVariable& variable, const Map& map) {
+Placement place(const OpenFile& file, FileVariable& variable, int ioid, const Map& map) {
+  const std::int64_t frame = std::max(variable.frame, 0);
+  if (variable.record_map == ioid) {
+    return {.record = variable.record_dimension ? std::optional(frame) : std::nullopt};
+  }
   const Extents shape = variable.handle.shape();
   const Extents& held = map.shape;
   const bool has_records = variable.handle.has_records();
-  const std::int64_t frame = std::max(variable.frame, 0);
   if (product(held) == product(std::span(shape).subspan(has_records ? 1 : 0))) {
+    const std::vector<Dimension> dimensions = variable.handle.dimensions();
+    if (std::ranges::none_of(std::span(dimensions).subspan(has_records ? 1 : 0), &Dimension::is_unlimited)) {
+      variable.record_map = ioid;
+      variable.record_dimension = has_records ? std::optional<int>(dimensions.front().id()) : std::nullopt;
+    }
     return {.record = has_records ? std::optional(frame) : std::nullopt};
   }
   Slab part{std::vector(shape.size(), 0), held};
@@ -40,6 +48,11 @@ Placement place(const OpenFile& file, const FileVariable& variable, const Map& m
           variable.handle.name(), "'");
   part.start[0] = is_frame || has_records || held.size() < shape.size() ? frame : 0;
   return {.part = std::move(part)};
+}
+
+std::int64_t count_records(OpenFile& file, const FileVariable& variable) {
+  return variable.record_dimension ? file.dimension(*variable.record_dimension).length()
+                                   : variable.handle.shape().front();
 }
 
 // The server writes and reads whole records, so a part passes through the root, which holds it whole.
@@ -238,7 +251,7 @@ void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory&
   require(variable.frame >= 0 || !handle.has_records() || handle.shape().size() == map.shape.size(),
           PIO_EINVAL, file.path, ": variable '", handle.name(), "' has records, and no frame was set");
   file.blank.reset();
-  if (const Placement placement = place(file, variable, map); placement.part) {
+  if (const Placement placement = place(file, variable, ioid, map); placement.part) {
     write_part(*file.system, handle, map, *placement.part, values);
   } else {
     handle.write(map.handle, values, placement.record);
@@ -248,10 +261,10 @@ void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory&
 void read_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& to) {
   const Map& map = map_of(*file.system, ioid);
   const Output values(checked_buffer(file, variable.handle, map, to), to.data, map.indices.size());
-  if (const Placement placement = place(file, variable, map); placement.part) {
+  if (const Placement placement = place(file, variable, ioid, map); placement.part) {
     read_part(*file.system, variable.handle, map, *placement.part, values);
   } else {
-    require(!placement.record || *placement.record < variable.handle.shape().front(), PIO_EINVALCOORDS,
+    require(!placement.record || *placement.record < count_records(file, variable), PIO_EINVALCOORDS,
             file.path, ": variable '", variable.handle.name(), "' has no record ", variable.frame);
     variable.handle.read(map.handle, values, placement.record);
   }

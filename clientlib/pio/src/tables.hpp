@@ -69,6 +69,8 @@ struct FileVariable {
   std::optional<bool> fills;  // what the model asked for, if anything; missing values are filled in any case
   int frame = -1;
   ChunkCache cache;
+  std::optional<int> record_map;        // the id of a decomposition that is known to cover one record
+  std::optional<int> record_dimension;  // known with it, if the variable has records
 };
 
 struct Creation {

@@ -45,13 +45,6 @@ const std::string* kept_values(FileState& file, VariableId id, Callers callers) 
   return callers == Callers::all ? file.read_ahead->whole_values(id) : file.read_ahead->kept_values(id);
 }
 
-bool is_rewritten(const FileState& file) {
-  bool rewritten = false;
-  file.job->io_thread().inspect(
-      [&](const client::Outbox& outbox) { rewritten = outbox.is_rewritten(file.id); });
-  return rewritten;
-}
-
 std::string slab_of(const std::string& all, const proto::Shape& shape, const proto::Slab& slab,
                     std::size_t width) {
   std::string values;
@@ -87,9 +80,9 @@ proto::Bytes fetch_numbers(FileState& file, VariableId id, const proto::Slab& pa
     return fetch(file, id, part, callers);
   }
   if (callers == Callers::all) {
-    file.job->call(proto::CachedRead{fingerprint(proto::GetAll{file.id, id, part}), file.schema[id].name});
+    file.job->note_cached(proto::GetAll{file.id, id, part}, file.schema[id].name);
   }
-  if (is_rewritten(file)) {
+  if (file.job->is_rewritten(file.id)) {
     return fetch(file, id, part, Callers::one);
   }
   proto::Bytes values = proto::Bytes::of(slab_of(*all, shape, part, size_of(file.schema[id].type)));

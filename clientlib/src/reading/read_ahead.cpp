@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "clientlib/src/transfers.hpp"
-#include "proto/elements.hpp"
+#include "clientlib/src/reading/fetch_list.hpp"
 
 namespace millrace::detail {
 namespace {
 
-using client::IoThread;
 using client::Outbox;
 using client::RecordId;
 using proto::VariableId;
@@ -19,7 +17,7 @@ using proto::VariableId;
 constexpr std::uint64_t allowance_per_miss = 2U << 20;
 constexpr std::uint64_t most_allowance = 32U << 20;
 
-constexpr std::uint64_t entry_overhead = 256;
+constexpr std::uint64_t least_file_bytes = 256;  // that a guess is charged
 constexpr std::uint64_t reads_between_sweeps = 32;
 
 constexpr std::uint64_t most_kept_bytes = 64U << 10;  // of one variable, and of its companions together
@@ -57,80 +55,39 @@ const ReadAhead::Use* ReadAhead::use_of(VariableId variable) const {
   return use.map && !use.map->freed ? &use : nullptr;
 }
 
-void ReadAhead::learn(const proto::Transfer& read, const Map& map) {
-  const Use use{map, *read.read_as};
-  Use& known = uses_[index_of(read.variable)];
-  was_read_[index_of(read.variable)] = true;
-  if (known.map == use.map && known.read_as == use.read_as) {
-    return;
-  }
-  known = use;
-  order_.set_readable(read.variable, true);
-  const proto::Variable& variable = file_.schema[read.variable];
-  for (const VariableId alike : kinds_[{variable.dimensions, variable.type}]) {
-    if (!was_read_[index_of(alike)] || use_of(alike) == nullptr) {
-      uses_[index_of(alike)] = use;
-      order_.set_readable(alike, true);
-    }
-  }
-}
-
-// The first time, this waits until every rank has made the decomposition.
-std::uint64_t ReadAhead::cost_of(VariableId variable, DecompositionState& map) {
-  if (!map.most_rank_elements) {
-    file_.job->io_thread().wait([&](const Outbox& outbox) {
-      return (map.most_rank_elements = outbox.most_rank_elements(map.id)).has_value();
-    });
-  }
-  return *map.most_rank_elements * size_of(file_.schema[variable].type) + entry_overhead;
-}
-
 // A compressed chunk is read whole, however few of its records are wanted.
-std::uint64_t ReadAhead::file_bytes_of(VariableId id) const {
+void ReadAhead::set_use(VariableId id, const Map& map, Type read_as) {
   const proto::Variable& variable = file_.schema[id];
-  std::uint64_t elements = uses_[index_of(id)].map->shares.elements();
+  std::uint64_t elements = map->shares.elements();
   if (variable.encoding.compression.codec != Codec::none && file_.schema.has_records(id) &&
       !variable.encoding.chunks.empty()) {
     elements *= variable.encoding.chunks.front();
   }
-  return std::max(entry_overhead, elements * size_of(variable.type));
+  uses_[index_of(id)] = {map, read_as, std::max(least_file_bytes, elements * size_of(variable.type))};
+  order_.set_readable(id, true);
 }
 
-// Where the free room is too scattered, the values come through the socket instead.
-Outbox::Stamp ReadAhead::request(const proto::Transfer& call, const DecompositionState& map) {
-  const Outbox::Stamp stamp = file_.job->call(call);
-  IoThread& io_thread = file_.job->io_thread();
-  for (const client::LocalSegment& each : map.segments) {
-    io_thread.wait(
-        [&](Outbox& outbox) {
-          proto::Arena::Buffer room = io_thread.staging().try_lasting_room(bytes_of(each.segment, call.type),
-                                                                           owner_of(call, map, each.segment));
-          if (!room && outbox.pieces().holds_values()) {
-            return false;
-          }
-          outbox.stage(piece_of(call, stamp, map, each.segment, std::move(room)));
-          return true;
-        },
-        IoThread::Awaited::staging);
+void ReadAhead::learn(const proto::Transfer& read, const Map& map) {
+  const Use& known = uses_[index_of(read.variable)];
+  was_read_[index_of(read.variable)] = true;
+  if (known.map == map && known.read_as == read.read_as) {
+    return;
   }
-  return stamp;
-}
-
-void ReadAhead::fetch(RecordId record, const Use& use, std::uint64_t cost) {
-  const bool has_records = file_.schema.has_records(record.variable);
-  proto::Transfer call = transfer_of(file_, record.variable, *use.map,
-                                     has_records ? std::optional(record.record) : std::nullopt, use.read_as);
-  call.ahead = true;
-  file_.job->read_cache.add({file_.id, use.map->id, record}, request(call, *use.map).call, use.read_as, cost);
+  set_use(read.variable, map, *read.read_as);
+  const proto::Variable& variable = file_.schema[read.variable];
+  for (const VariableId alike : kinds_[{variable.dimensions, variable.type}]) {
+    if (!was_read_[index_of(alike)] || use_of(alike) == nullptr) {
+      set_use(alike, map, *read.read_as);
+    }
+  }
 }
 
 std::optional<std::uint64_t> ReadAhead::request_with_guesses(const proto::Transfer& read, const Map& map) {
-  const proto::Schema& schema = file_.schema;
-  if (!guessing_ || stopped_ || !exists(schema, read.variable, read.record, map->shape) ||
-      cost_of(read.variable, *map) > file_.job->read_cache.budget() / 4) {
+  if (!guessing_ || stopped_ || !exists(file_.schema, read.variable, read.record, map->shape) ||
+      cost_of(*map, read.type) > file_.job->read_cache.budget() / 4) {
     return std::nullopt;
   }
-  const std::uint64_t call = request(read, *map).call;
+  const std::uint64_t call = request_all(read, *map);
   note_read(read, map, false);
   return call;
 }
@@ -140,17 +97,17 @@ void ReadAhead::guess(bool may_drop) {
   client::ReadCache& cache = job.read_cache;
   const std::uint64_t since = cache.clock();
   const bool regular = order_.is_regular();
+  FetchList fetches(file_, regular);
   std::uint64_t ahead = 0;
   std::uint64_t records = 0;
-  bool fetched = false;
-  std::vector<VariableId> freed;  // whose decompositions are
+  std::vector<VariableId> without_map;
   order_.foresee([&](RecordId record) {
     const Use& use = uses_[index_of(record.variable)];
     if (use.map->freed) {
-      freed.push_back(record.variable);
+      without_map.push_back(record.variable);
       return true;
     }
-    const std::uint64_t cost = cost_of(record.variable, *use.map);
+    const std::uint64_t cost = cost_of(*use.map, file_.schema[record.variable].type);
     if (cost > cache.budget()) {
       return !regular;
     }
@@ -158,28 +115,24 @@ void ReadAhead::guess(bool may_drop) {
       return false;
     }
     if (!cache.want({file_.id, use.map->id, record})) {
-      const std::uint64_t bytes = file_bytes_of(record.variable);
-      if (bytes <= allowance_ && may_drop) {
+      if (use.file_bytes <= allowance_ && may_drop) {
         job.forget_reads(cache.make_room(cost, since));
       }
-      if (bytes > allowance_ || !cache.has_room(cost)) {
+      if (use.file_bytes > allowance_ || !cache.has_room(cost)) {
         return false;
       }
-      allowance_ -= bytes;
-      fetch(record, use, cost);
-      fetched = true;
+      allowance_ -= use.file_bytes;
+      fetches.add(record, *use.map, use.read_as);
     }
     ahead += cost;
     ++records;
     return true;
   });
-  for (const VariableId variable : freed) {
+  fetches.send();
+  for (const VariableId variable : without_map) {
     order_.set_readable(variable, false);
   }
   reads_until_guess_ = regular ? records / 2 : reads_between_sweeps;
-  if (fetched) {
-    job.io_thread().post(IoThread::Haste::now, [](Outbox&) {});
-  }
 }
 
 void ReadAhead::note_read(const proto::Transfer& read, const Map& map, bool foreseen) {
@@ -191,7 +144,7 @@ void ReadAhead::note_read(const proto::Transfer& read, const Map& map, bool fore
     return;
   }
   order_.note({read.variable, read.record.value_or(0)});
-  const std::uint64_t bytes = file_bytes_of(read.variable);
+  const std::uint64_t bytes = uses_[index_of(read.variable)].file_bytes;
   allowance_ = std::min(allowance_, most_allowance) + (foreseen ? 4 * bytes : 2 * bytes + allowance_per_miss);
   if (!foreseen || reads_until_guess_ <= 1) {
     guess(!foreseen && order_.is_regular());
@@ -202,24 +155,25 @@ void ReadAhead::note_read(const proto::Transfer& read, const Map& map, bool fore
 
 void ReadAhead::prefetch(const Map& map, std::optional<std::uint64_t> record) {
   JobState& job = *file_.job;
-  const proto::Schema& schema = file_.schema;
-  const std::uint64_t since = job.read_cache.clock();
+  client::ReadCache& cache = job.read_cache;
+  const std::uint64_t since = cache.clock();
+  FetchList fetches(file_, true);
   for (std::uint32_t number = 0; number < uses_.size() && !stopped_; ++number) {
     const RecordId wanted{VariableId{number}, record.value_or(0)};
-    const proto::Variable& variable = schema[wanted.variable];
-    if (!exists(schema, wanted.variable, record, map->shape) ||
-        job.read_cache.want({file_.id, map->id, wanted})) {
+    if (!exists(file_.schema, wanted.variable, record, map->shape) ||
+        cache.want({file_.id, map->id, wanted})) {
       continue;
     }
+    const Type type = file_.schema[wanted.variable].type;
+    const std::uint64_t cost = cost_of(*map, type);
+    job.forget_reads(cache.make_room(cost, since));
     // Doubles are often read as floats, and a check for those does no harm to a model that reads doubles.
-    const Type usual = variable.type == Type::float64 ? Type::float32 : variable.type;
-    const std::uint64_t cost = cost_of(wanted.variable, *map);
-    job.forget_reads(job.read_cache.make_room(cost, since));
-    if (job.read_cache.has_room(cost)) {
-      fetch(wanted, {map, was_read_[number] ? uses_[number].read_as : usual}, cost);
+    const Type usual = type == Type::float64 ? Type::float32 : type;
+    if (cache.has_room(cost)) {
+      fetches.add(wanted, *map, was_read_[number] ? uses_[number].read_as : usual);
     }
   }
-  job.io_thread().post(IoThread::Haste::now, [](Outbox&) {});
+  fetches.send();
 }
 
 std::optional<std::uint64_t> ReadAhead::keepable_bytes(VariableId id) const {

@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
-#include "clientlib/src/outbox.hpp"
 #include "clientlib/src/reading/read_cache.hpp"
+#include "clientlib/src/reading/read_order.hpp"
 
 namespace millrace::detail {
 
@@ -45,17 +45,15 @@ class ReadAhead {
   struct Use {
     Map map;
     Type read_as{};
+    std::uint64_t file_bytes = 0;  // that reading one record takes
   };
   using Kind = std::pair<std::vector<proto::DimensionId>, Type>;
 
   void learn(const proto::Transfer& read, const Map& map);
   const Use* use_of(proto::VariableId variable) const;
-  std::uint64_t cost_of(proto::VariableId variable, DecompositionState& map);
-  std::uint64_t file_bytes_of(proto::VariableId variable) const;
+  void set_use(proto::VariableId id, const Map& map, Type read_as);
   std::optional<std::uint64_t> keepable_bytes(proto::VariableId variable) const;
   void guess(bool may_drop);
-  client::Outbox::Stamp request(const proto::Transfer& call, const DecompositionState& map);
-  void fetch(client::RecordId record, const Use& use, std::uint64_t cost);
 
   FileState& file_;
   bool guessing_;

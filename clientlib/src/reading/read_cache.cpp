@@ -1,70 +1,78 @@
 #include "clientlib/src/reading/read_cache.hpp"
 
+#include <algorithm>
+
 namespace millrace::client {
 
-bool ReadCache::is_current(const std::pair<std::uint64_t, Key>& wish) const {
-  const auto entry = entries_.find(wish.second);
-  return entry != entries_.end() && entry->second.wanted == wish.first;
-}
-
-void ReadCache::note_wanted(const Key& key, Entry& entry) {
-  entry.wanted = clock_++;
-  wishes_.emplace_back(entry.wanted, key);
-  if (wishes_.size() > 4 * entries_.size() + 4096) {
-    std::erase_if(wishes_, [this](const auto& wish) { return !is_current(wish); });
-  }
-}
-
-void ReadCache::add(const Key& key, std::uint64_t call, Type read_as, std::uint64_t cost) {
-  note_wanted(key, entries_[key] = {call, read_as, cost});
+void ReadCache::add(const std::shared_ptr<Fetch>& fetch, proto::RecordId record, std::uint64_t cost) {
+  entries_[{fetch->file, fetch->decomposition, record}] = {fetch, fetch->records.size()};
+  fetch->records.push_back(record);
+  fetch->cost += cost;
+  fetch->wanted = clock_++;
   used_ += cost;
+  if (fetch->unread++ == 0) {
+    fetches_.insert(fetch);
+  }
 }
 
 bool ReadCache::want(const Key& key) {
   const auto entry = entries_.find(key);
   if (entry != entries_.end()) {
-    note_wanted(key, entry->second);
+    entry->second.fetch->wanted = clock_++;
   }
   return entry != entries_.end();
 }
 
 std::optional<ReadCache::Entry> ReadCache::take(const Key& key) {
-  const auto node = entries_.extract(key);
+  auto node = entries_.extract(key);
   if (node.empty()) {
     return std::nullopt;
   }
-  used_ -= node.mapped().cost;
-  return node.mapped();
-}
-
-std::vector<std::uint64_t> ReadCache::make_room(std::uint64_t cost, std::uint64_t since) {
-  std::vector<std::uint64_t> calls;
-  for (; reserved_ + cost <= budget_ && !has_room(cost) && !wishes_.empty() && wishes_.front().first < since;
-       wishes_.pop_front()) {
-    if (is_current(wishes_.front())) {
-      calls.push_back(take(wishes_.front().second)->call);
-    }
+  if (const std::shared_ptr<Fetch>& fetch = node.mapped().fetch; --fetch->unread == 0) {
+    used_ -= fetch->cost;
+    fetches_.erase(fetch);
   }
-  return calls;
+  return std::move(node.mapped());
 }
 
+// Asks about the fetches in the order in which they were last wanted.
 template <class Predicate>
 std::vector<std::uint64_t> ReadCache::drop_if(Predicate unwanted) {
+  std::vector oldest_first(fetches_.begin(), fetches_.end());
+  std::ranges::sort(oldest_first, {}, &Fetch::wanted);
   std::vector<std::uint64_t> calls;
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
-    if (const Key key = entry++->first; unwanted(key)) {
-      calls.push_back(take(key)->call);
+  for (const std::shared_ptr<Fetch>& fetch : oldest_first) {
+    if (!unwanted(*fetch)) {
+      continue;
+    }
+    for (const proto::RecordId record : fetch->records) {
+      const Key key{fetch->file, fetch->decomposition, record};
+      if (const auto entry = entries_.find(key); entry != entries_.end() && entry->second.fetch == fetch) {
+        take(key);
+      }
+    }
+    if (!fetch->arrived) {
+      calls.push_back(fetch->call);
     }
   }
   return calls;
+}
+
+// It makes room for a quarter of the budget at least, so that it is seldom needed.
+std::vector<std::uint64_t> ReadCache::make_room(std::uint64_t cost, std::uint64_t since) {
+  if (has_room(cost) || reserved_ + cost > budget_) {
+    return {};
+  }
+  return drop_if(
+      [&](const Fetch& fetch) { return fetch.wanted < since && !has_room(std::max(cost, budget_ / 4)); });
 }
 
 std::vector<std::uint64_t> ReadCache::drop(proto::FileId file) {
-  return drop_if([&](const Key& key) { return key.file == file; });
+  return drop_if([&](const Fetch& fetch) { return fetch.file == file; });
 }
 
 std::vector<std::uint64_t> ReadCache::drop(proto::DecompositionId decomposition) {
-  return drop_if([&](const Key& key) { return key.decomposition == decomposition; });
+  return drop_if([&](const Fetch& fetch) { return fetch.decomposition == decomposition; });
 }
 
 bool ReadCache::reserve(std::uint64_t bytes) {

@@ -1,15 +1,35 @@
 // The records that a job has asked for ahead of its reads.
 #pragma once
 
-#include <deque>
+#include <memory>
 #include <memory_resource>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
-#include "clientlib/src/reading/read_order.hpp"
+#include "clientlib/src/open_reads.hpp"
 
 namespace millrace::client {
+
+// Records that one call reads ahead. They arrive together, and keep their room until the last is read.
+struct Fetch {
+  proto::FileId file{};
+  proto::DecompositionId decomposition{};
+  Type read_as{};  // the type for which the server checks the range of their values
+  std::vector<proto::RecordId> records;
+  std::uint64_t call = 0;
+
+  // Once the model has waited for them.
+  bool arrived = false;
+  std::optional<Error> failure;
+  std::vector<OpenReads::Reply> replies;
+
+  // The cache's own.
+  std::uint64_t cost = 0;
+  std::uint64_t wanted = 0;  // when any of them last was, by its clock
+  std::size_t unread = 0;
+};
 
 // It is the same on every rank: a record's cost is what it takes on the rank that holds most of it, and the
 // budget goes by the rank with the least staging.
@@ -18,16 +38,14 @@ class ReadCache {
   struct Key {
     proto::FileId file{};
     proto::DecompositionId decomposition{};
-    RecordId record;
+    proto::RecordId record;
 
     bool operator==(const Key&) const = default;
   };
 
   struct Entry {
-    std::uint64_t call = 0;  // that fetches it
-    Type read_as{};          // the type for which the server checks the range of its values
-    std::uint64_t cost = 0;
-    std::uint64_t wanted = 0;  // when it last was, by the clock below
+    std::shared_ptr<Fetch> fetch;
+    std::size_t place = 0;  // among its records
   };
 
   void set_budget(std::uint64_t budget) { budget_ = budget; }
@@ -37,12 +55,12 @@ class ReadCache {
   // Rises whenever a record is added or wanted again.
   std::uint64_t clock() const { return clock_; }
 
-  void add(const Key& key, std::uint64_t call, Type read_as, std::uint64_t cost);
+  void add(const std::shared_ptr<Fetch>& fetch, proto::RecordId record, std::uint64_t cost);
   bool want(const Key& key);  // false if it is not there
   std::optional<Entry> take(const Key& key);
 
-  // These return the calls of the records that they drop. The first drops those that were wanted longest ago,
-  // and none that was wanted `since`.
+  // These return the calls of the fetches that they drop before their arrival. The first drops those that
+  // were wanted longest ago, and none that was wanted `since`.
   std::vector<std::uint64_t> make_room(std::uint64_t cost, std::uint64_t since);
   std::vector<std::uint64_t> drop(proto::FileId file);
   std::vector<std::uint64_t> drop(proto::DecompositionId decomposition);
@@ -52,9 +70,6 @@ class ReadCache {
   void release(std::uint64_t bytes);
 
  private:
-  template <class Predicate>
-  std::vector<std::uint64_t> drop_if(Predicate unwanted);
-
   struct Hash {
     std::size_t operator()(const Key& key) const noexcept {
       return ((index_of(key.file) * 8191 + index_of(key.decomposition)) * 8191 + key.record.record) * 8191 +
@@ -62,12 +77,12 @@ class ReadCache {
     }
   };
 
-  void note_wanted(const Key& key, Entry& entry);
-  bool is_current(const std::pair<std::uint64_t, Key>& wish) const;
+  template <class Predicate>
+  std::vector<std::uint64_t> drop_if(Predicate unwanted);
 
   std::pmr::unsynchronized_pool_resource nodes_;
   std::pmr::unordered_map<Key, Entry, Hash> entries_{&nodes_};
-  std::deque<std::pair<std::uint64_t, Key>> wishes_;  // by time, with some that later ones have replaced
+  std::unordered_set<std::shared_ptr<Fetch>> fetches_;  // that have an unread record
   std::uint64_t budget_ = 0;
   std::uint64_t used_ = 0;
   std::uint64_t reserved_ = 0;

@@ -9,13 +9,7 @@
 
 namespace millrace::client {
 
-// One record of one variable. A variable without records has the one record 0.
-struct RecordId {
-  proto::VariableId variable{};
-  std::uint64_t record = 0;
-
-  auto operator<=>(const RecordId&) const = default;
-};
+using proto::RecordId;
 
 // It goes by the reads alone, so that all ranks foresee the same. It follows a model that goes through the
 // variables of a record, through the records of a variable, backwards, or in any order that it repeats. For a

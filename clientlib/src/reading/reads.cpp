@@ -15,9 +15,6 @@ class Read {
   Read(const std::shared_ptr<detail::FileState>& file, proto::Transfer call,
        const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
       : file_(file), job_(*file->job), call_(std::move(call)), map_(map), values_(values) {}
-  Read(const Read&) = delete;
-  Read& operator=(const Read&) = delete;
-  ~Read() { job_.replies.clear(); }
 
   // False if the values were not fetched ahead, or cannot be used. That is so on all ranks alike.
   bool from_cache();
@@ -26,7 +23,8 @@ class Read {
 
  private:
   std::size_t unpack(const std::byte* packed, const client::LocalSegment& each);
-  void unpack_replies();
+  void unpack(std::span<const OpenReads::Reply> replies, std::size_t place);
+  void await(client::Fetch& fetch);
   void read_again();
 
   const std::shared_ptr<detail::FileState>& file_;
@@ -52,14 +50,15 @@ std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& ea
 }
 
 // Values that do not fit are the server's to report, so that every rank hears of them.
-void Read::unpack_replies() {
-  for (const OpenReads::Reply& reply : job_.replies) {
+void Read::unpack(std::span<const OpenReads::Reply> replies, std::size_t place) {
+  for (const OpenReads::Reply& reply : replies) {
     if (!reply.values.view.empty()) {
-      unpack(reply.values.view.data(), map_->segments[reply.segment]);
+      const client::LocalSegment& each = map_->segments[reply.segment];
+      const std::size_t bytes = detail::bytes_of(each.segment, call_);
+      unpack(reply.values.view.data() + place * bytes, each);
+      job_.statistics.bytes_read += bytes;
     }
-    job_.statistics.bytes_read += reply.values.view.size();
   }
-  job_.replies.clear();
 }
 
 // The file may have changed since the values were fetched. Ranks hear of that at different times, so each
@@ -92,42 +91,40 @@ void Read::read_again() {
   }
 }
 
+void Read::await(client::Fetch& fetch) {
+  job_.io_thread().wait([&](Outbox& outbox) {
+    fetch.arrived = outbox.reads().is_over(fetch.call);
+    if (fetch.arrived) {
+      fetch.replies = outbox.reads().take_replies(fetch.call);
+      fetch.failure = outbox.reads().end(fetch.call);
+    }
+    return fetch.arrived;
+  });
+}
+
+// Whatever went wrong in a fetch is left for a read from the server to meet again, and to report as its own.
 bool Read::from_cache() {
-  const auto entry = job_.read_cache.take({file_->id, map_->id, {call_.variable, call_.record.value_or(0)}});
+  const auto entry = job_.read_cache.take({file_->id, map_->id, call_.record_at(0)});
   if (!entry) {
     return false;
   }
-  const bool checked = entry->read_as == values_.type;
-  if (!checked && !proto::always_fits(call_.type, values_.type)) {
-    job_.forget_reads({entry->call});
-    return false;
+  client::Fetch& fetch = *entry->fetch;
+  if (!fetch.arrived) {
+    await(fetch);
   }
-  std::optional<Error> failure;
-  bool rewritten = false;
-  job_.io_thread().wait([&](Outbox& outbox) {
-    if (!outbox.reads().is_over(entry->call)) {
-      return false;
-    }
-    outbox.reads().take_replies(entry->call, job_.replies);
-    failure = outbox.reads().end(entry->call);
-    rewritten = outbox.is_rewritten(file_->id);
-    return true;
-  });
-  if (failure && failure->code() != ErrorCode::range) {
-    job_.replies.clear();
+  if (fetch.failure && fetch.failure->code() != ErrorCode::range) {
     file_->read_ahead->stop();
     return false;
   }
-  job_.call(proto::CachedRead{fingerprint(call_), call_.name, call_.record});
-  if (!rewritten) {
-    unpack_replies();
+  if ((fetch.failure || fetch.read_as != values_.type) && !proto::always_fits(call_.type, values_.type)) {
+    return false;
   }
-  job_.replies.clear();
+  job_.note_cached(call_, call_.name, call_.record);
   file_->read_ahead->note_read(call_, map_, true);
-  if (rewritten) {
+  if (job_.is_rewritten(file_->id)) {
     read_again();
-  } else if (failure && checked) {
-    throw Error(*failure);
+  } else {
+    unpack(fetch.replies, entry->place);
   }
   return true;
 }
@@ -143,7 +140,7 @@ void Read::from_server() {
   const auto ask = [&](Outbox& outbox) {
     for (; asked < segments.size(); ++asked) {
       const proto::Segment& segment = segments[asked].segment;
-      proto::Arena::Buffer room = io_thread.staging().try_room(detail::bytes_of(segment, call_.type),
+      proto::Arena::Buffer room = io_thread.staging().try_room(detail::bytes_of(segment, call_),
                                                                detail::owner_of(call_, *map_, segment));
       if (!room) {
         return;
@@ -153,18 +150,19 @@ void Read::from_server() {
   };
   std::optional<Error> failure;
   for (bool over = false; !over;) {
+    std::vector<OpenReads::Reply> replies;
     io_thread.wait(
         [&](Outbox& outbox) {
           ask(outbox);
-          outbox.reads().take_replies(stamp.call, job_.replies);
+          replies = outbox.reads().take_replies(stamp.call);
           over = asked == segments.size() && outbox.reads().is_over(stamp.call);
           if (over) {
             failure = outbox.reads().end(stamp.call);
           }
-          return over || !job_.replies.empty();
+          return over || !replies.empty();
         },
         IoThread::Awaited::result_with_staging);
-    unpack_replies();
+    unpack(replies, 0);
   }
   if (file_->read_ahead && !requested && (!failure || failure->code() == ErrorCode::range)) {
     file_->read_ahead->note_read(call_, map_, false);

@@ -325,12 +325,22 @@ std::uint32_t Rank::whole_owner(const Operation& operation) const {
                                                  : 0;
 }
 
+// A prefetch may read its record twice over, as it would read two.
+std::size_t Rank::records_of(const Operation& operation) const {
+  const bool may = operation.kind == Kind::prefetch && decompositions_.at(operation.map).whole &&
+                   2 * element_count(script_.maps[operation.map].shape) <= terms_.round_elements &&
+                   !script_.maps[operation.map].has_halos;
+  return may ? 2 : 1;
+}
+
 void Rank::transfer(const Operation& operation) {
   const bool strays = fate_.kind == Fate::Kind::strays && fate_.at + 1 == next_;
-  call(Transfer{files_.at(operation.file), VariableId{operation.variable},
-                operation.record + (strays ? 9 : 0), decompositions_.at(operation.map).id, operation.type,
-                operation.kind != Kind::write ? std::optional(operation.type) : std::nullopt,
-                default_fill(operation.type), "T", whole_owner(operation), operation.kind == Kind::prefetch});
+  call(Transfer{
+      files_.at(operation.file), VariableId{operation.variable}, operation.record + (strays ? 9 : 0),
+      decompositions_.at(operation.map).id, operation.type,
+      operation.kind != Kind::write ? std::optional(operation.type) : std::nullopt,
+      default_fill(operation.type), "T", whole_owner(operation), operation.kind == Kind::prefetch,
+      std::vector<RecordId>(records_of(operation) - 1, {VariableId{operation.variable}, operation.record})});
 }
 
 // The product asks again and again while it waits. Here it is enough to ask once after each event.
@@ -347,7 +357,7 @@ void Rank::await_spill() {
 bool Rank::try_staging(const Operation& operation, const client::LocalSegment& each,
                        const std::string& values) {
   const std::size_t width = size_of(operation.type);
-  const auto bytes = static_cast<std::uint32_t>(each.local.size() * width);
+  const auto bytes = static_cast<std::uint32_t>(each.local.size() * width * records_of(operation));
   const bool ahead = operation.kind == Kind::prefetch;
   Arena::Buffer buffer = ahead ? staging_.try_lasting_room(bytes, each.segment.owner)
                                : staging_.try_room(bytes, each.segment.owner);
@@ -380,13 +390,12 @@ void Rank::write(const Operation& operation) {
 
 // Returns whether the read is over.
 bool Rank::receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked) {
-  std::vector<client::OpenReads::Reply> replies;
-  outbox_->reads().take_replies(call, replies);
-  for (const client::OpenReads::Reply& reply : replies) {
+  for (const client::OpenReads::Reply& reply : outbox_->reads().take_replies(call)) {
     if (!reply.values.view.empty()) {
       decompositions_.at(operation.map)
           .segments.at(reply.segment)
-          .local.scatter(reply.values.view.data(), bytes_of(values), size_of(operation.type));
+          .local.scatter(reply.values.view.last(reply.values.view.size() / records_of(operation)).data(),
+                         bytes_of(values), size_of(operation.type));
     }
   }
   if (!all_asked || !outbox_->reads().is_over(call)) {
@@ -432,7 +441,7 @@ void Rank::take(const Operation& operation) {
   } else {
     outbox_->reads().end(number);
   }
-  call(CachedRead{number, "T"});
+  call(CachedReads{number, "T"});
 }
 
 void Rank::access(const Operation& operation) {

@@ -69,6 +69,7 @@ class Rank {
   void prefetch(const Operation& operation);
   void take(const Operation& operation);
   std::uint32_t whole_owner(const Operation& operation) const;
+  std::size_t records_of(const Operation& operation) const;
   bool try_staging(const Operation& operation, const client::LocalSegment& each, const std::string& values);
   void await_spill();
   bool receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked);

@@ -27,7 +27,7 @@ bool is_solitary(const Work& work) {
   return !work.abort && std::ranges::all_of(work.items, [](const auto& item) {
     const auto* task = std::get_if<Task>(&item);
     return task != nullptr && (std::holds_alternative<Free>(task->call->request) ||
-                               std::holds_alternative<CachedRead>(task->call->request));
+                               std::holds_alternative<CachedReads>(task->call->request));
   });
 }
 
@@ -159,7 +159,8 @@ class Storage::Step {
       const Range elements = block->route()->block(round);
       const Range bytes{elements.begin * block->width(), elements.end * block->width()};
       if (call.read_as) {
-        record.copy(reinterpret_cast<char*>(block->buffer()), bytes.size(), bytes.begin);
+        record.copy(reinterpret_cast<char*>(block->buffer(call.records() - 1)), bytes.size(), bytes.begin);
+        tally_["prefetches of several records"] += call.further.size();
       } else {
         record.replace(bytes.begin, bytes.size(), assembled(*block, elements, dice_));
       }
@@ -199,7 +200,7 @@ class Storage::Step {
   void carry_out(const Open&) { job_.files[FileId{call_}]; }
   void carry_out(const GetAll& call) { conclude(false, file(call.file)[{call.variable, 0}]); }
   void carry_out(const GetAhead&) {}
-  void carry_out(const CachedRead&) {}
+  void carry_out(const CachedReads&) {}
   void carry_out(const PutAll&) {}
 
   JobState& job_;
