@@ -22,12 +22,19 @@ std::size_t Coder::encode(const Compression& compression, std::size_t element_by
                                              : zstd_.compress(values, coded, compression.level);
 }
 
+bool Coder::expand(Codec codec, std::span<const std::byte> from, std::span<std::byte> to) {
+  if (codec != Codec::none) {
+    return codec == Codec::deflate ? deflate_.expand(from, to) : zstd_.expand(from, to);
+  }
+  std::copy_n(from.begin(), std::min(from.size(), to.size()), to.begin());
+  return from.size() == to.size();
+}
+
 bool Coder::decode(const Compression& compression, std::size_t element_bytes,
                    std::span<const std::byte> coded, std::span<std::byte> values) {
   const bool shuffled = compression.shuffle && element_bytes > 1;
   const std::span<std::byte> expanded = shuffled ? shuffled_.take(values.size()) : values;
-  const bool sound =
-      compression.codec == Codec::deflate ? deflate_.expand(coded, expanded) : zstd_.expand(coded, expanded);
+  const bool sound = expand(compression.codec, coded, expanded);
   if (sound && shuffled) {
     unshuffle(expanded, values.data(), element_bytes);
   }

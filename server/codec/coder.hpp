@@ -11,7 +11,7 @@
 
 namespace millrace::server::codec {
 
-// For one thread at a time. The codec is never Codec::none.
+// For one thread at a time. Only decode() takes Codec::none.
 class Coder {
  public:
   // The most that `bytes` can become, under any codec.
@@ -28,6 +28,8 @@ class Coder {
   void release_above(std::size_t bytes) { shuffled_.release_above(bytes); }
 
  private:
+  bool expand(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
+
   Deflate deflate_;
   Zstd zstd_;
   Buffer shuffled_;

@@ -36,7 +36,7 @@ void ThreadPool::work(std::size_t thread, std::unique_lock<std::mutex>& lock) {
     std::exception_ptr failure;
     lock.unlock();
     try {
-      (*task_)(index, thread);
+      task_(index, thread);
     } catch (...) {
       failure = std::current_exception();
     }
@@ -48,15 +48,19 @@ void ThreadPool::work(std::size_t thread, std::unique_lock<std::mutex>& lock) {
   }
 }
 
-void ThreadPool::for_each(std::size_t count, std::size_t most_threads, const Task& task) {
-  std::unique_lock lock(mutex_);
-  task_ = &task;
+void ThreadPool::start(std::size_t count, std::size_t most_threads, Task task) {
+  const std::scoped_lock lock(mutex_);
+  task_ = std::move(task);
   count_ = count;
   most_threads_ = most_threads;
   next_ = done_ = 0;
   if (count > 1) {
     begun_.notify_all();
   }
+}
+
+void ThreadPool::finish() {
+  std::unique_lock lock(mutex_);
   work(0, lock);
   ended_.wait(lock, [&] { return done_ == count_; });
   if (failure_) {

@@ -23,9 +23,11 @@ class ThreadPool {
 
   std::size_t size() const { return workers_.size() + 1; }
 
-  // Runs the task for each index below `count`, on the threads below `most_threads`. When all have ended,
-  // throws the first exception of any.
-  void for_each(std::size_t count, std::size_t most_threads, const Task& task);
+  // Begins to run the task for each index below `count`, on the threads below `most_threads`.
+  void start(std::size_t count, std::size_t most_threads, Task task);
+
+  // Takes part in what is left. When all tasks have ended, throws the first exception of any.
+  void finish();
 
  private:
   void serve(std::size_t thread);
@@ -34,7 +36,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable begun_;
   std::condition_variable ended_;
-  const Task* task_ = nullptr;
+  Task task_;
   std::size_t count_ = 0;
   std::size_t next_ = 0;
   std::size_t done_ = 0;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -98,6 +99,33 @@ proto::Definition definition_of(const proto::Schema& schema, const Json& line) {
   return variable;
 }
 
+// Gives out a record's values as the ranks' pieces would, and counts what it is asked for.
+class CountingSource final : public ValueSource {
+ public:
+  CountingSource(std::string_view values, std::size_t width) : values_(values), width_(width) {}
+
+  void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const override {
+    const std::size_t bytes = values_.copy(reinterpret_cast<char*>(target), count * width_, first * width_);
+    const std::scoped_lock lock(mutex_);
+    total_ += bytes;
+    largest_ = std::max<std::uint64_t>(largest_, bytes);
+  }
+
+  // Collective, and in bytes.
+  Json counts(const Team& team) const {
+    team.sum({&total_, 1});
+    team.maximum({&largest_, 1});
+    return {{"total", total_}, {"largest", largest_}};
+  }
+
+ private:
+  std::string_view values_;
+  std::size_t width_;
+  mutable std::mutex mutex_;
+  mutable std::uint64_t total_ = 0;
+  mutable std::uint64_t largest_ = 0;
+};
+
 class Puppet {
  public:
   Puppet(const StorageSettings& settings, std::uint64_t scratch) : storage_(team_, settings, scratch) {}
@@ -163,8 +191,9 @@ class Puppet {
       return describe(file.schema());
     }
     if (verb == "write" || verb == "read") {
-      transfer(line, file);
-    } else if (verb == "put" || verb == "get") {
+      return transfer(line, file);
+    }
+    if (verb == "put" || verb == "get") {
       transfer_slab(line, file);
     } else if (verb == "sync") {
       file.sync();
@@ -187,9 +216,9 @@ class Puppet {
     }
   }
 
-  // Each cell goes whole to the aggregator whose share holds its middle.
+  // Each cell goes whole to the aggregator whose share holds its middle, or to the one `shift` after that.
   std::vector<Extent> my_extents(const StoredFile& file, const Target& target, proto::Range range,
-                                 std::string& values) const {
+                                 std::string& values, std::uint32_t shift) const {
     const Layout layout = file.layout(target.variable);
     const std::uint64_t size = size_of(file.schema()[target.variable].type);
     const std::uint64_t record = target.record.value_or(0);
@@ -199,7 +228,8 @@ class Puppet {
       const std::uint64_t phase = (layout.origin + record * layout.record_stride + at * size) % layout.period;
       const std::uint64_t bytes = std::min(layout.cell - phase % layout.cell, layout.period - phase);
       count = std::min(range.end - at, proto::divide_up(bytes, size));
-      if (layout.only_writer.value_or(shares.owner_of(at + count / 2)) == team_.rank()) {
+      if (layout.only_writer.value_or((shares.owner_of(at + count / 2) + shift) % team_.size()) ==
+          team_.rank()) {
         extents.push_back(
             {target.variable, record, at, count, reinterpret_cast<std::byte*>(&values[at * size])});
       }
@@ -207,8 +237,9 @@ class Puppet {
     return extents;
   }
 
-  // All the named variables get the same values, in rounds that pay no heed to chunks.
-  void transfer(const Json& line, StoredFile& file) const {
+  // All the named variables get the same values, in rounds that pay no heed to chunks. Each variable's cells
+  // are shifted one aggregator further than those of the one before.
+  Json transfer(const Json& line, StoredFile& file) const {
     const bool writing = line["do"] == "write";
     const auto record =
         line["record"].is_null() ? std::nullopt : std::optional(line["record"].get<Shape::value_type>());
@@ -221,12 +252,21 @@ class Puppet {
     std::string values = contents(line["values"]);
     const std::uint64_t elements = proto::element_count(targets.front().shape);
     const std::uint64_t step = proto::divide_up(elements, line["rounds"]);
+    const CountingSource source(values, size_of(file.schema()[ids.front()].type));
     for (std::uint64_t first = 0; first < elements; first += step) {
       writing ? file.prepare_write(targets) : file.prepare_read(targets.front());
       std::vector<Extent> mine;
+      std::uint32_t shift = line["shift"];
       for (const Target& target : targets) {
-        std::ranges::copy(my_extents(file, target, {first, std::min(elements, first + step)}, values),
-                          std::back_inserter(mine));
+        std::ranges::copy(
+            my_extents(file, target, {first, std::min(elements, first + step)}, values, shift++),
+            std::back_inserter(mine));
+      }
+      if (line.value("source", false)) {
+        for (Extent& extent : mine) {
+          extent.data = nullptr;
+          extent.source = &source;
+        }
       }
       writing ? file.write(ids, mine) : file.read(ids, mine);
       if (!writing) {
@@ -236,6 +276,7 @@ class Puppet {
     for (const Target& target : writing ? targets : std::vector<Target>()) {
       file.complete(target);
     }
+    return source.counts(team_);
   }
 
   static void save(const std::vector<Extent>& extents, std::uint64_t size, const std::string& path) {

@@ -110,14 +110,16 @@ class File:
             kind, raw = TYPE_NAMES[value.dtype], encode(value)
         self.ask("attribute", owner=owner, name=name, type=kind, bytes=list(raw))
 
-    def write(self, names, values, record=None, rounds=1):
+    def write(self, names, values, record=None, rounds=1, shift=0, source=True):
+        """Returns the bytes that storage assembled from the source: in all, and in its largest request."""
         self.values.write_bytes(values.tobytes())
-        self.ask("write", names=names.split(), shape=values.shape, record=record, rounds=rounds,
-                 values=str(self.values))
+        return self.ask("write", names=names.split(), shape=values.shape, record=record, rounds=rounds,
+                        shift=shift, source=source, values=str(self.values))
 
-    def read(self, name, kind, shape, record=None, rounds=1):
+    def read(self, name, kind, shape, record=None, rounds=1, shift=0):
         self.values.write_bytes(b"\xa5" * np.zeros(shape, TYPES[kind]).nbytes)
-        self.ask("read", names=[name], shape=shape, record=record, rounds=rounds, values=str(self.values))
+        self.ask("read", names=[name], shape=shape, record=record, rounds=rounds, shift=shift,
+                 values=str(self.values))
         return decode(self.values.read_bytes(), kind).reshape(shape)
 
     def slab(self, verb, name, count, start, stride):

@@ -109,29 +109,29 @@ class Limits(Case):
                     assert_array_equal(d["v"][:record], [self.values] * record)
 
     @unittest.skipIf(UNDER_ASAN, "ASan ends a process that runs out of memory")
-    def test_an_owner_without_memory_for_a_chunk_leaves_no_sender_waiting(self):
+    def test_no_memory_for_merging_a_chunk_leaves_no_sender_waiting(self):
         noise = np.random.default_rng(1).integers(0, 2**63, 9_000_000)
         with Aggregators(2) as team:
-            self.begin(team, compression="deflate").ask("close")  # the next file's owner is the second
+            self.begin(team, compression="deflate").ask("close")  # starts the threads
             f = team.create(self.path)
-            f.dimensions(x=noise.size)
-            f.variable("v", "int64", ["x"], compression="deflate", chunks=[noise.size])
-            room = int(team.status("VmData")[1]) * 1024 + noise.nbytes // 2
-            resource.prlimit(team.ask("processes")[1], resource.RLIMIT_DATA, (room, resource.RLIM_INFINITY))
+            f.dimensions(x=noise.size + 1)
+            f.variable("v", "int64", ["x"], compression="deflate", chunks=[noise.size + 1])
+            room = int(team.status("VmData")[0]) * 1024 + 4 * noise.nbytes
+            resource.prlimit(team.ask("processes")[0], resource.RLIMIT_DATA, (room, resource.RLIM_INFINITY))
             with self.assertRaisesRegex(Refused, "out.nc.*out of memory"):
-                f.put("v", noise)
+                f.write("v", np.append(noise, 0), rounds=2)
             self.assertRaises(Refused, f.ask, "close")
 
-    def test_a_write_that_fails_in_a_shared_file_wedges_without_hanging(self):
+    def test_a_write_that_fails_on_one_aggregator_fails_the_file_and_spares_the_server(self):
         team = Aggregators(2)
         f = self.begin(team)
         f.write("v", self.values, 0)  # which claims all that another rewriting could need
         self.limit_files(team, 2 * MIB)
         with self.assertRaisesRegex(Refused, "out.nc.*cannot write variable 'v'") as caught:
             f.write("v", self.values, 0)
-        self.assertTrue(caught.exception.wedged)
+        self.assertFalse(caught.exception.wedged)
         self.assertRaises(Refused, f.ask, "close")
-        team.end(status=3)
+        team.end()
 
 
 if __name__ == "__main__":

@@ -177,7 +177,8 @@ class DataModel(Case):
                     f.variable("v", kind, ["time", *(f"d{i}" for i in range(len(shape)))], **encoding)
                     f.write("v", values[0], 3)
                     for record in self.random.permutation(4).tolist():
-                        f.write("v", values[record], record, rounds=int(self.random.integers(1, 5)))
+                        f.write("v", values[record], record, rounds=int(self.random.integers(1, 5)),
+                                source=bool(trial % 2))
                     assert_array_equal(f.read("v", kind, shape, 3, rounds=2), values[3])
                 with netcdf(self.path) as d:
                     assert_array_equal(d["v"][:], values)

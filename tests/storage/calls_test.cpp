@@ -273,7 +273,6 @@ TEST_P(Sweep, Creating) {
       });
 }
 
-// One aggregator stores the chunks of all.
 using Compressed = Faults;
 INSTANTIATE_TEST_SUITE_P(ContractSweep, Compressed, testing::Values(Format::netcdf4), format_name);
 

@@ -11,8 +11,7 @@
 
 namespace millrace::server::hdf5 {
 
-// The attributes of the object at `path` from `location`. Only update() opens the object, because opening
-// a dataset in parallel allocates all of it.
+// The attributes of the object at `path` from `location`.
 class Attributes {
  public:
   explicit Attributes(hid_t location, std::string path = ".") : location_(location), path_(std::move(path)) {}

@@ -8,14 +8,6 @@ namespace {
 
 using proto::Shape;
 
-std::uint64_t offset_in(const Box& box, const Shape& point) {
-  std::uint64_t offset = 0;
-  for (std::size_t d = 0; d < point.size(); ++d) {
-    offset = offset * box.count[d] + point[d] - box.start[d];
-  }
-  return offset;
-}
-
 // The number of leading dimensions that must be walked to visit `part` in runs that are contiguous in `box`.
 std::size_t outer_dimensions(const Box& box, const Box& part) {
   std::size_t d = part.count.size();
@@ -27,20 +19,45 @@ std::size_t outer_dimensions(const Box& box, const Box& part) {
 
 }  // namespace
 
+std::uint64_t offset_in(const Box& box, const Shape& point) {
+  std::uint64_t offset = 0;
+  for (std::size_t d = 0; d < point.size(); ++d) {
+    offset = offset * box.count[d] + point[d] - box.start[d];
+  }
+  return offset;
+}
+
+proto::Range hull_in(const Box& box, const Box& part) {
+  std::uint64_t last = 0;
+  for (std::size_t d = 0; d < part.start.size(); ++d) {
+    last = last * box.count[d] + part.start[d] + part.count[d] - 1 - box.start[d];
+  }
+  return {offset_in(box, part.start), last + 1};
+}
+
+void Block::copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
+                    std::size_t element_bytes) const {
+  if (source != nullptr) {
+    source->assemble(first + skipped, count, target);
+  } else {
+    std::memcpy(target, data + skipped * element_bytes, count * element_bytes);
+  }
+}
+
 std::vector<Block> blocks_of(const Extent& extent, const Shape& shape, bool has_records,
                              std::size_t element_bytes) {
   std::vector<Block> blocks;
-  std::byte* data = extent.data;
+  std::uint64_t done = 0;
   const auto record = std::span(shape).subspan(has_records ? 1 : 0);
   for (proto::Slab& slab : proto::slabs_of_range(record, extent.first, extent.count)) {
     if (has_records) {
       slab.start.insert(slab.start.begin(), extent.record);
       slab.count.insert(slab.count.begin(), 1);
     }
-    blocks.push_back({{std::move(slab.start), std::move(slab.count)}, data});
-    if (data != nullptr) {
-      data += blocks.back().box.elements() * element_bytes;
-    }
+    std::byte* const data = extent.data != nullptr ? extent.data + done * element_bytes : nullptr;
+    blocks.push_back(
+        {{std::move(slab.start), std::move(slab.count)}, data, extent.source, extent.first + done});
+    done += blocks.back().box.elements();
   }
   return blocks;
 }
@@ -92,18 +109,24 @@ void for_each_chunk(const Box& box, const Shape& chunks, const std::function<voi
 
 std::byte* contiguous_part(const Block& block, const Box& part, std::size_t element_bytes) {
   const auto outer = std::span(part.count).first(outer_dimensions(block.box, part));
-  return proto::element_count(outer) == 1 ? block.data + offset_in(block.box, part.start) * element_bytes
-                                          : nullptr;
+  return block.source == nullptr && proto::element_count(outer) == 1
+             ? block.data + offset_in(block.box, part.start) * element_bytes
+             : nullptr;
 }
 
 void copy_overlap(const Block& from, const Block& to, std::size_t element_bytes) {
-  const Box part = intersection(from.box, to.box);
-  const std::size_t outer = std::max(outer_dimensions(from.box, part), outer_dimensions(to.box, part));
-  const std::uint64_t run = proto::element_count(std::span(part.count).subspan(outer)) * element_bytes;
+  for_each_run(intersection(from.box, to.box), from.box, to.box,
+               [&](std::uint64_t in_from, std::uint64_t in_to, std::uint64_t count) {
+                 from.copy_to(to.data + in_to * element_bytes, in_from, count, element_bytes);
+               });
+}
+
+void for_each_run(const Box& part, const Box& a, const Box& b, const RunVisitor& visit) {
+  const std::size_t outer = std::max(outer_dimensions(a, part), outer_dimensions(b, part));
+  const std::uint64_t run = proto::element_count(std::span(part.count).subspan(outer));
   Shape point = part.start;
   for (bool more = part.elements() > 0; more;) {
-    std::memcpy(to.data + offset_in(to.box, point) * element_bytes,
-                from.data + offset_in(from.box, point) * element_bytes, run);
+    visit(offset_in(a, point), offset_in(b, point), run);
     more = false;
     for (std::size_t d = outer; !more && d-- > 0;) {
       more = ++point[d] < part.start[d] + part.count[d];

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "proto/schema.hpp"
+#include "proto/shares.hpp"
 #include "server/storage/layout.hpp"
 
 namespace millrace::server::hdf5 {
@@ -18,10 +19,17 @@ struct Box {
   std::uint64_t elements() const { return proto::element_count(count); }
 };
 
-// A box and its values, in C order.
+// A box and its values, in C order. They are at `data`, or else they are the elements of `source` from
+// `first`.
 struct Block {
   Box box;
   std::byte* data = nullptr;
+  const ValueSource* source = nullptr;
+  std::uint64_t first = 0;
+
+  // `count` of its elements, after the first `skipped`.
+  void copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
+               std::size_t element_bytes) const;
 };
 
 // `shape` includes the record dimension, if there is one.
@@ -40,8 +48,18 @@ Box whole(const proto::Shape& shape);
 // Visits, in C order, each chunk that `box` meets.
 void for_each_chunk(const Box& box, const proto::Shape& chunks, const std::function<void(const Box&)>& visit);
 
-// The first byte of `part` within `block`, or null if its values do not follow one another there.
+// The first byte of `part` within `block`, or null if its values do not follow one another in memory.
 std::byte* contiguous_part(const Block& block, const Box& part, std::size_t element_bytes);
+
+// The position of `point` among the elements of `box`.
+std::uint64_t offset_in(const Box& box, const proto::Shape& point);
+
+// The positions in `box` from the first element of `part`, which is not empty, to just after its last.
+proto::Range hull_in(const Box& box, const Box& part);
+
+// Visits `part` in the longest runs that are contiguous in both boxes, with each run's position in both.
+using RunVisitor = std::function<void(std::uint64_t in_a, std::uint64_t in_b, std::uint64_t count)>;
+void for_each_run(const Box& part, const Box& a, const Box& b, const RunVisitor& visit);
 
 // Copies the elements that the two have in common.
 void copy_overlap(const Block& from, const Block& to, std::size_t element_bytes);

@@ -43,8 +43,13 @@ struct StoredVariable {
   StoredAttributes attributes;
   bool attached = true;  // to the scales of its dimensions
   bool fills_itself = false;
-  bool parallel = false;  // unfiltered and allocated ahead, so that every aggregator can write to it
-  bool coded = false;     // its filters are exactly encoding.compression, which we apply ourselves
+  bool preallocated = false;  // unfiltered, and allocated as soon as it is extended
+  bool verbatim = false;      // unfiltered, and in native byte order
+  bool coded = false;         // its filters are exactly encoding.compression, which we apply ourselves
+
+  // Whether its values can be moved at their addresses. If not, they go through HDF5.
+  bool writes_by_address() const { return coded || (verbatim && preallocated); }
+  bool reads_by_address() const { return coded || (verbatim && (!chunks.empty() || offset != 0)); }
 };
 
 // Each vector is indexed as the schema's is.

@@ -44,8 +44,9 @@ StoredVariable plan_variable(const Schema& schema, VariableId id, std::uint32_t 
     stored.limit.push_back(schema[dimension].unlimited ? H5S_UNLIMITED : schema[dimension].length);
   }
   stored.coded = variable.encoding.compression.codec != Codec::none && !variable.dimensions.empty();
-  stored.parallel = !stored.coded && variable.type != Type::string;
-  stored.fills_itself = !stored.parallel || schema.has_inner_unlimited(id);
+  stored.preallocated = !stored.coded && variable.type != Type::string;
+  stored.verbatim = stored.preallocated;
+  stored.fills_itself = !stored.preallocated || schema.has_inner_unlimited(id);
   if (stored.chunks.empty() && (stored.coded || proto::element_count(stored.extent) == 0)) {
     stored.chunks = default_chunks(schema, id, aggregators, alignment);
   }
@@ -66,10 +67,10 @@ std::uint64_t bytes_of(const std::vector<proto::Attribute>& attributes) {
 std::uint64_t initial_bytes(const StoredVariable& stored, Type type, Alignment alignment) {
   if (!stored.chunks.empty()) {
     StoredVariable empty{.extent = proto::Shape(stored.extent.size()), .chunks = stored.chunks};
-    empty.parallel = stored.parallel;
+    empty.preallocated = stored.preallocated;
     return growth_bytes(empty, type, stored.extent, alignment);
   }
-  return alignment.padded(checked_product(proto::element_count(stored.extent), stored_size(type)));
+  return checked_product(proto::element_count(stored.extent), stored_size(type));
 }
 
 void plan_variables(const Schema& schema, const Catalog& catalog, std::uint32_t aggregators,

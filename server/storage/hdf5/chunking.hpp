@@ -8,7 +8,7 @@
 
 namespace millrace::server::hdf5 {
 
-// HDF5 starts an allocation on a stripe boundary if it is at least threshold() long.
+// A chunk starts on a stripe boundary if it is at least threshold() long.
 struct Alignment {
   std::uint64_t stripe = 1;
 

@@ -4,7 +4,6 @@
 
 #include "proto/elements.hpp"
 #include "proto/errors.hpp"
-#include "server/storage/hdf5/deferral.hpp"
 #include "server/storage/hdf5/types.hpp"
 
 namespace millrace::server::hdf5 {
@@ -14,13 +13,6 @@ using proto::Shape;
 using proto::Slab;
 
 constexpr std::uint64_t most_staged_bytes = 16U << 20;
-
-hid_t opened(hid_t file, Handle& place, const proto::Variable& variable, const StoredVariable& stored) {
-  if (!place.is_open()) {
-    place = Handle(H5Dopen2(file, stored.path.c_str(), H5P_DEFAULT), "open variable", variable.name);
-  }
-  return place;
-}
 
 Slab clipped(Slab slab, const Shape& extent) {
   for (std::size_t d = 0; d < extent.size(); ++d) {
@@ -36,15 +28,14 @@ std::byte* bytes_of(std::string& text) {
 
 }  // namespace
 
-Dataset::Dataset(hid_t file, Handle& place, const proto::Variable& variable, const StoredVariable& stored)
+Dataset::Dataset(hid_t id, const proto::Variable& variable, const StoredVariable& stored)
     : variable_(variable),
       stored_(stored),
-      id_(opened(file, place, variable, stored)),
+      id_(id),
       stored_type_(H5Dget_type(id_), "inspect variable", variable.name),
       memory_type_(memory_type(variable.type, stored_type_)) {}
 
-void Dataset::extend_from(const Shape& old_extent) {
-  check(H5Dset_extent(id_, sizes(stored_.extent).data()), "extend variable", name());
+void Dataset::fill_owed_beyond(const Shape& old_extent) {
   for (std::size_t d = 0; d < stored_.owed.size(); ++d) {
     Box box = intersection(whole(stored_.owed), whole(stored_.extent));
     if (old_extent[d] < box.count[d]) {
@@ -80,7 +71,6 @@ Handle Dataset::selection(const Slab& slab) const {
 void Dataset::write_slab(const Slab& slab, hid_t type, const void* values) const {
   check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
         name());
-  check_deferred("write variable", name());
 }
 
 void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {
@@ -128,7 +118,7 @@ void Dataset::read(const Block& block) {
     fill(block);
   }
   for_each_piece(block, present, [&](const Block& piece, bool staged) {
-    if (!stored_.fills_itself && !stored_.parallel) {
+    if (!stored_.fills_itself && !stored_.preallocated) {
       fill(piece);  // HDF5 may leave the buffer as it is where nothing is allocated
     }
     read_slab(slab_of(piece.box), memory_type_, piece.data);

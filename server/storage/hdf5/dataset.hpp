@@ -1,5 +1,5 @@
-// The values of one variable, through HDF5's own reading and writing. Transfers are independent: each
-// aggregator brings whole chunks or stripes, so a collective one would add only waiting.
+// The values of one variable, through HDF5's own reading and writing: for slabs, strings, and the forms of
+// storage that other programs choose and we cannot address.
 #pragma once
 
 #include <string>
@@ -15,16 +15,10 @@ namespace millrace::server::hdf5 {
 // Lives for one operation. What lies beyond the stored extent reads as fill, as in netCDF-C.
 class Dataset {
  public:
-  // Opens the dataset into `place` if that is empty.
-  Dataset(hid_t file, Handle& place, const proto::Variable& variable, const StoredVariable& stored);
+  Dataset(hid_t id, const proto::Variable& variable, const StoredVariable& stored);
 
-  hid_t id() const { return id_; }
-  const std::string& name() const { return variable_.name; }
-  const StoredVariable& stored() const { return stored_; }
-  std::size_t element_bytes() const { return size_of(variable_.type); }
-
-  // Collective in a shared file. The stored extent is the new one already.
-  void extend_from(const proto::Shape& old_extent);
+  // The dataset has just been extended.
+  void fill_owed_beyond(const proto::Shape& old_extent);
 
   void write(const Block& block);
   void read(const Block& block);
@@ -35,6 +29,8 @@ class Dataset {
   void check_fits(std::string_view values) const;
 
  private:
+  const std::string& name() const { return variable_.name; }
+  std::size_t element_bytes() const { return size_of(variable_.type); }
   Handle selection(const proto::Slab& slab) const;
   void write_slab(const proto::Slab& slab, hid_t type, const void* values) const;
   void read_slab(const proto::Slab& slab, hid_t type, void* values) const;

@@ -1,20 +1,30 @@
 #include "server/storage/hdf5/dataset_pool.hpp"
 
 namespace millrace::server::hdf5 {
+namespace {
+
+constexpr std::size_t newcomers_per_admission = 16;  // so that datasets that are no longer used make way
+
+}  // namespace
 
 Handle& DatasetPool::use(const File* file, std::size_t variable) {
   const Key key{file, variable};
+  const bool repeated = std::exchange(latest_, key) == key;
   if (const auto found = places_.find(key); found != places_.end()) {
-    entries_.splice(entries_.begin(), entries_, found->second);
-    return entries_.front().second;
+    if (!repeated) {
+      entries_.splice(entries_.begin(), entries_, found->second);
+    }
+    return found->second->second;
   }
+  bool admitted = true;
   if (entries_.size() == capacity_) {
     places_.erase(entries_.back().first);
     entries_.pop_back();
+    admitted = ++evictions_ % newcomers_per_admission == 0;
   }
-  entries_.emplace_front(key, Handle());
-  places_.emplace(key, entries_.begin());
-  return entries_.front().second;
+  const auto entry = entries_.emplace(admitted ? entries_.begin() : entries_.end(), key, Handle());
+  places_.emplace(key, entry);
+  return entry->second;
 }
 
 void DatasetPool::close(const File* file) {
@@ -23,15 +33,6 @@ void DatasetPool::close(const File* file) {
     entries_.erase(place->second);
     place = places_.erase(place);
   }
-}
-
-void DatasetPool::forget(const File* file) {
-  for (auto& [key, handle] : entries_) {
-    if (key.first == file) {
-      handle.release();
-    }
-  }
-  close(file);
 }
 
 }  // namespace millrace::server::hdf5

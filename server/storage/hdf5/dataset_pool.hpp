@@ -1,4 +1,4 @@
-// The bounded set of open datasets, over all files.
+// The bounded set of datasets that one aggregator has open, over all files.
 #pragma once
 
 #include <cstddef>
@@ -12,25 +12,27 @@ namespace millrace::server::hdf5 {
 
 class File;
 
-// Closing a dataset of a shared file is collective. So every aggregator makes the same calls here, also for
-// datasets that it will not open, and all evict alike.
+// A model goes through its variables in turn. If they outnumber the pool, closing the least recently used
+// would close each just before it is needed. So in a full pool, most newcomers are the next to be closed
+// unless they are used again, and the others stay open from record to record.
 class DatasetPool {
  public:
   explicit DatasetPool(std::size_t capacity) : capacity_(capacity == 0 ? 1 : capacity) {}
 
-  // The variable's place, which is empty if it is new. At the bound, closes the least recently used.
+  // The variable's place, which is empty if it is new. It is valid until the next call.
   Handle& use(const File* file, std::size_t variable);
 
   void close(const File* file);
-  void forget(const File* file);  // leaves them open for good
 
  private:
   using Key = std::pair<const File*, std::size_t>;
   using Entries = std::list<std::pair<Key, Handle>>;
 
   std::size_t capacity_;
-  Entries entries_;  // the most recently used first
+  Entries entries_;  // the last is closed next
   std::map<Key, Entries::iterator> places_;
+  Key latest_;
+  std::size_t evictions_ = 0;
 };
 
 }  // namespace millrace::server::hdf5

@@ -19,7 +19,7 @@ constexpr unsigned creation_order = H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXE
 Handle object_properties(hid_t kind) {
   Handle list = property_list(kind);
   check_setting(H5Pset_attr_creation_order(list, creation_order));
-  check_setting(H5Pset_obj_track_times(list, false));  // the aggregators' clocks differ
+  check_setting(H5Pset_obj_track_times(list, false));  // so that equal runs give equal files
   return list;
 }
 
@@ -45,7 +45,7 @@ Handle variable_properties(const StoredVariable& stored, Type type, hid_t file_t
   check_setting(
       H5Pset_fill_value(list, file_type, type == Type::string ? static_cast<const void*>(&fill) : fill));
   check_setting(H5Pset_fill_time(list, stored.fills_itself ? H5D_FILL_TIME_IFSET : H5D_FILL_TIME_NEVER));
-  if (stored.parallel) {
+  if (stored.preallocated) {
     check_setting(H5Pset_alloc_time(list, H5D_ALLOC_TIME_EARLY));
   }
   return list;
@@ -69,8 +69,13 @@ std::string provenance() {
 
 class Writer {
  public:
-  Writer(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes)
-      : file_(file), schema_(schema), catalog_(catalog), changes_(changes) {}
+  Writer(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes,
+         const BeforeCreating& before_creating)
+      : file_(file),
+        schema_(schema),
+        catalog_(catalog),
+        changes_(changes),
+        before_creating_(before_creating) {}
 
   void run() {
     for (const std::size_t g : changes_.revised_groups) {
@@ -155,12 +160,13 @@ class Writer {
   }
 
   void create_variable(const Variable& variable, StoredVariable& stored) const {
+    before_creating_(stored, variable.type);
     const Handle type = datatype(variable.type);
     const Handle dataset(
         H5Dcreate2(file_, stored.path.c_str(), type, growing_space(stored.extent), H5P_DEFAULT,
                    variable_properties(stored, variable.type, type), H5P_DEFAULT),
         "create variable", variable.name);
-    if (stored.parallel && stored.chunks.empty()) {
+    if (stored.preallocated && stored.chunks.empty()) {
       stored.offset = H5Dget_offset(dataset);
     }
     const Attributes attributes(dataset);
@@ -238,6 +244,7 @@ class Writer {
   const Schema& schema_;
   const Catalog& catalog_;
   Changes& changes_;
+  const BeforeCreating& before_creating_;
 };
 
 }  // namespace
@@ -249,8 +256,9 @@ Handle group_properties(hid_t kind) {
   return list;
 }
 
-void write_definitions(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes) {
-  Writer(file, schema, catalog, changes).run();
+void write_definitions(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes,
+                       const BeforeCreating& before_creating) {
+  Writer(file, schema, catalog, changes, before_creating).run();
 }
 
 }  // namespace millrace::server::hdf5

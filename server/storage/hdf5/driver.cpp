@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "proto/errors.hpp"
-#include "server/codec/bit_round.hpp"
 #include "server/storage/backend.hpp"
-#include "server/storage/hdf5/compressed.hpp"
-#include "server/storage/hdf5/read_ahead.hpp"
+#include "server/storage/hdf5/chunk_read.hpp"
+#include "server/storage/hdf5/chunk_write.hpp"
 #include "server/storage/hdf5/room.hpp"
 #include "server/storage/hdf5/types.hpp"
 #include "server/storage/hdf5/zstd_filter.hpp"
@@ -19,19 +18,6 @@ using proto::VariableId;
 
 constexpr std::uint64_t heap_bytes_per_string = 48;  // beside its characters
 
-void hand_over(const Team& team, std::string& bytes, std::uint32_t from, std::uint32_t to) {
-  std::uint64_t size = bytes.size();
-  if (from != to && team.rank() == from) {
-    send(team, to, std::as_writable_bytes(std::span(&size, 1)));
-    send(team, to, std::as_writable_bytes(std::span(bytes)));
-    bytes.clear();
-  } else if (from != to && team.rank() == to) {
-    receive(team, from, std::as_writable_bytes(std::span(&size, 1)));
-    bytes.resize(size);
-    receive(team, from, std::as_writable_bytes(std::span(bytes)));
-  }
-}
-
 class Netcdf4Backend final : public Backend {
  public:
   Netcdf4Backend(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists)
@@ -40,7 +26,7 @@ class Netcdf4Backend final : public Backend {
   void load(proto::Schema& schema) { store_.load(schema); }
   void define() override { store_.define(); }
   bool fills_itself(VariableId variable) const override { return store_[variable].fills_itself; }
-  void read_ahead(const Extent& extent) override { hdf5::read_ahead(store_, extent); }
+  void read_ahead(const Extent& extent) override { hdf5::read_ahead(store_, index_, extent); }
   void flush() override { store_.flush(); }
   void close() override { store_.close(); }
   void reopen(const std::filesystem::path& path) override { store_.file().move_to(path); }
@@ -57,153 +43,168 @@ class Netcdf4Backend final : public Backend {
                              stored_size(schema_[variable].type));
     }
     layout.space = stored.offset != 0 ? 0 : index_of(variable) + 1;
-    if (store_.usual_access().kind == Access::Kind::single && !stored.coded) {
-      layout.only_writer = store_.usual_access().owner;
+    if (store_.file().options().writable && !stored.writes_by_address()) {
+      layout.only_writer = 0;
     }
     return layout;
   }
 
-  void write(std::span<const VariableId> variables, std::span<const Extent> given) override {
-    std::vector<Extent> mine(given.begin(), given.end());
-    std::vector<std::vector<std::byte>> assembled;
-    for (Extent& extent : mine) {
-      if (const std::size_t width = size_of(schema_[extent.variable].type); extent.source != nullptr) {
-        extent.copy_to(assembled.emplace_back(extent.count * width).data(), width);
-        extent.data = assembled.back().data();
-      }
-      round(extent.variable, {extent.data, extent.count * size_of(schema_[extent.variable].type)});
+  void write(std::span<const VariableId> variables, std::span<const Extent> mine) override {
+    store_.prepare_change();
+    store_.extend(variables);
+    std::vector<VariableBlock> blocks = blocks_by_variable(store_, mine);
+    const auto by_address = [&](VariableId id) { return store_[id].writes_by_address(); };
+    if (!std::ranges::all_of(variables, by_address)) {
+      write_through_hdf5(take_unless(by_address, blocks));
     }
-    write_blocks(variables, blocks_by_variable(mine));
+    if (std::ranges::any_of(variables, by_address)) {
+      write_chunks(store_, index_, pool(), blocks);
+    }
+    for (const VariableId id : variables) {
+      if (by_address(id)) {
+        store_.file().note_written_by_all(id);
+      }
+    }
   }
 
   void read(std::span<const VariableId> variables, std::span<const Extent> mine) override {
-    std::vector<VariableBlock> blocks = blocks_by_variable(mine);
-    store_.enter(variables);
-    store_.file().look([&] { for_each_plain(variables, blocks, &Store::open, &Dataset::read); });
-    if (keep_coded(variables, blocks)) {
-      read_compressed(store_, workshop(), blocks);
+    store_.open();
+    std::vector<VariableBlock> blocks = blocks_by_variable(store_, mine);
+    const auto by_address = [&](VariableId id) { return store_[id].reads_by_address(); };
+    if (!std::ranges::all_of(variables, by_address)) {
+      const std::vector<VariableBlock> others = take_unless(by_address, blocks);
+      store_.file().look([&] {
+        for (const auto& [id, block] : others) {
+          dataset_here(id).read(block);
+        }
+      });
+    }
+    if (std::ranges::any_of(variables, by_address)) {
+      read_chunks(store_, index_, pool(), blocks);
     }
   }
 
-  void put(VariableId variable, const proto::Slab& slab, std::string_view given) override {
-    const bool whole_chunks = store_[variable].coded && is_dense(slab);
-    store_.enter({&variable, 1});
-    const std::uint32_t writer = whole_chunks ? 0 : store_.file().access().owner;
-    std::string copy;
-    if (writer != 0 || schema_[variable].encoding.keep_bits != 0) {
-      copy = given;
-      round(variable, std::as_writable_bytes(std::span(copy)));
-      hand_over(team_, copy, 0, writer);
-      given = copy;
-    }
-    if (whole_chunks) {
-      const VariableBlock block{variable, block_of(slab, given)};
-      write_blocks({&variable, 1}, std::vector(team_.rank() == 0 ? 1 : 0, block));
+  void put(VariableId variable, const proto::Slab& slab, std::string_view values) override {
+    store_.prepare_change();
+    store_.extend({&variable, 1});
+    if (store_[variable].writes_by_address() && is_dense(slab)) {
+      const VariableBlock block{variable, block_of(slab, values)};
+      write_chunks(store_, index_, pool(), {&block, team_.rank() == 0 ? 1U : 0U});
     } else {
-      put_from(writer, variable, slab, given);
+      put_through_hdf5(variable, slab, values);
     }
   }
 
   std::string get(VariableId variable, const proto::Slab& slab) override {
-    store_.enter({&variable, 1});
-    const std::uint32_t reader = store_.file().access().owner;
+    store_.open();
+    bring_to_first_aggregator(variable);
     std::string values;
     store_.file().look([&] {
-      if (auto dataset = store_.open(variable); dataset && team_.rank() == reader) {
-        values = dataset->get(slab);
+      if (team_.rank() == 0) {
+        values = store_.dataset(variable).get(slab);
       }
     });
-    hand_over(team_, values, reader, 0);
     return values;
   }
 
  private:
-  Workshop& workshop() {
-    if (!library_.workshop) {
-      library_.workshop = std::make_unique<Workshop>(team_, store_.file().options().scratch_bytes);
+  CompressionPool& pool() {
+    if (!library_.compression) {
+      library_.compression = std::make_unique<CompressionPool>(team_, store_.file().options().scratch_bytes);
     }
-    return *library_.workshop;
+    return *library_.compression;
   }
 
-  void round(VariableId id, std::span<std::byte> values) const {
-    if (const int keep_bits = schema_[id].encoding.keep_bits; keep_bits != 0) {
-      codec::bit_round(schema_[id].type, values, keep_bits, store_[id].fill, schema_[id].attributes);
+  // Removes and returns the blocks of the variables that are not `kept`.
+  static std::vector<VariableBlock> take_unless(const std::function<bool(VariableId)>& kept,
+                                                std::vector<VariableBlock>& blocks) {
+    const auto others = std::ranges::stable_partition(blocks, kept, &VariableBlock::variable);
+    std::vector<VariableBlock> taken(others.begin(), others.end());
+    blocks.erase(others.begin(), others.end());
+    return taken;
+  }
+
+  Dataset dataset_here(VariableId id) {
+    if (!store_.file().has_metadata()) {
+      proto::fail(ErrorCode::invalid, "aggregator ", team_.rank(), " cannot reach variable '",
+                  schema_[id].name, "'");
+    }
+    return store_.dataset(id);
+  }
+
+  // HDF5 is about to read or overwrite bytes of the variable that we cannot name.
+  void bring_to_first_aggregator(VariableId id) {
+    if (store_.file().may_be_cached_elsewhere(id)) {
+      store_.file().flush_caches();
     }
   }
 
-  std::vector<VariableBlock> blocks_by_variable(std::span<const Extent> extents) const {
-    std::vector<VariableBlock> blocks;
-    for (const Extent& extent : extents) {
-      for (Block& block : store_.blocks(extent)) {
-        blocks.push_back({extent.variable, std::move(block)});
-      }
-    }
-    std::ranges::stable_sort(blocks, {}, &VariableBlock::variable);
-    return blocks;
-  }
-
-  // Opens every variable, and moves the blocks of those that are not compressed.
-  void for_each_plain(std::span<const VariableId> variables, std::span<const VariableBlock> blocks,
-                      std::optional<Dataset> (Store::*open)(VariableId),
-                      void (Dataset::*move)(const Block&)) {
-    FirstFailure failure;
-    for (const VariableId id : variables) {
-      failure.guard([&] {
-        std::optional<Dataset> dataset = (store_.*open)(id);
-        if (store_[id].coded) {
-          return;
-        }
-        for (const VariableBlock& each : std::ranges::equal_range(blocks, id, {}, &VariableBlock::variable)) {
-          if (!dataset) {
-            proto::fail(ErrorCode::invalid, "aggregator ", team_.rank(), " cannot reach variable '",
-                        schema_[id].name, "'");
-          }
-          (*dataset.*move)(each.block);
-        }
-      });
-    }
-    failure.rethrow();
-  }
-
-  // Returns whether any aggregator may have blocks left.
-  bool keep_coded(std::span<const VariableId> variables, std::vector<VariableBlock>& blocks) const {
-    std::erase_if(blocks, [&](const VariableBlock& each) { return !store_[each.variable].coded; });
-    return std::ranges::any_of(variables, [&](VariableId id) { return store_[id].coded; });
-  }
-
-  void write_blocks(std::span<const VariableId> variables, std::vector<VariableBlock> blocks) {
-    const auto allocated_by_hdf5 = [&](VariableId id) { return !store_[id].parallel && !store_[id].coded; };
+  void write_through_hdf5(const std::vector<VariableBlock>& blocks) {
     std::uint64_t room = 0;
-    if (std::ranges::any_of(variables, allocated_by_hdf5)) {
-      for (const auto& [id, block] : blocks) {
-        room +=
-            allocated_by_hdf5(id) ? allocation_bytes(store_[id], schema_[id].type, slab_of(block.box)) : 0;
-      }
-      team_.maximum({&room, 1});
+    for (const auto& [id, block] : blocks) {
+      room += allocation_bytes(store_[id], schema_[id].type, slab_of(block.box));
     }
-    store_.prepare_change(variables, room);
-    store_.file().change([&] { for_each_plain(variables, blocks, &Store::open_extended, &Dataset::write); });
-    if (keep_coded(variables, blocks)) {
-      write_compressed(store_, workshop(), blocks);
+    team_.maximum({&room, 1});
+    store_.prepare_change(room);
+    CompressionPool& memory = pool();
+    store_.file().change([&] {
+      for (const auto& [id, block] : blocks) {
+        write_in_parts(id, block, memory);
+      }
+      store_.extend_datasets();
+    });
+    memory.release_excess();
+  }
+
+  // HDF5 reads and filters a chunk again for each part of it, so a part is a whole chunk where it can be.
+  void write_in_parts(VariableId id, const Block& block, CompressionPool& memory) {
+    Dataset dataset = dataset_here(id);
+    const std::size_t width = store_.element_bytes(id);
+    const auto write_part = [&](const Box& box) {
+      const std::span<std::byte> values = memory.own_scratch().values.take(box.elements() * width);
+      copy_overlap(block, {box, values.data()}, width);
+      round_values(store_, id, values);
+      dataset.write({box, values.data()});
+    };
+    if (!store_[id].chunks.empty()) {
+      for_each_chunk(block.box, store_[id].chunks,
+                     [&](const Box& chunk) { write_part(intersection(chunk, block.box)); });
+      return;
+    }
+    const std::uint64_t elements = block.box.elements();
+    const std::uint64_t step = memory.transfer_buffer().size() / width;
+    for (std::uint64_t first = 0; first < elements; first += step) {
+      for (const proto::Slab& part :
+           proto::part_of_slab(slab_of(block.box), first, std::min(step, elements - first))) {
+        write_part({part.start, part.count});
+      }
     }
   }
 
-  void put_from(std::uint32_t writer, VariableId variable, const proto::Slab& slab, std::string_view values) {
+  void put_through_hdf5(VariableId variable, const proto::Slab& slab, std::string_view values) {
     std::uint64_t room = allocation_bytes(store_[variable], schema_[variable].type, slab);
     if (schema_[variable].type == Type::string) {
       store_.file().look([&] {
-        if (const auto dataset = store_.open(variable)) {
-          dataset->check_fits(values);
+        if (team_.rank() == 0) {
+          store_.dataset(variable).check_fits(values);
         }
       });
       room += 2 * values.size() + heap_bytes_per_string * proto::element_count(slab.count);
       team_.maximum({&room, 1});
     }
-    store_.prepare_change({&variable, 1}, room);
+    store_.prepare_change(room);
+    bring_to_first_aggregator(variable);
     store_.file().change([&] {
-      if (auto dataset = store_.open_extended(variable); dataset && team_.rank() == writer) {
-        dataset->put(slab, values);
+      store_.extend_datasets();
+      if (team_.rank() != 0) {
+        return;
       }
+      std::string rounded;
+      if (schema_[variable].encoding.keep_bits != 0) {
+        values = rounded = values;
+        round_values(store_, variable, std::as_writable_bytes(std::span(rounded)));
+      }
+      store_.dataset(variable).put(slab, values);
     });
   }
 
@@ -211,6 +212,7 @@ class Netcdf4Backend final : public Backend {
   const Team& team_;
   const proto::Schema& schema_;
   Store store_;
+  ChunkIndex index_{store_};
 };
 
 class Netcdf4Driver final : public Driver {

@@ -4,17 +4,15 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <tuple>
 #include <vector>
 
 #include "proto/errors.hpp"
-#include "server/storage/descriptor.hpp"
-#include "server/storage/hdf5/deferral.hpp"
 #include "server/storage/hdf5/definitions.hpp"
+#include "server/telemetry/timeline.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
-
-using Kind = Access::Kind;
 
 constexpr std::uint64_t spare_bytes = 32U << 10;  // HDF5 allocates its small things in blocks
 
@@ -27,63 +25,57 @@ File::File(Library& library, BackendOptions options, bool exists)
       exists_(exists) {}
 
 File::~File() {
-  if (access_.kind == Kind::shared) {
-    give_up();
+  if (virtual_file_) {
+    virtual_file_->discard_writes();
   }
-  close_datasets();
-  library_.readers.erase(this);
-  if (is_open_here()) {
-    H5Fclose(id_);
-  }
+  close_here();
 }
 
-void File::give_up() {
-  library_.datasets.forget(this);
-  id_ = H5I_INVALID_HID;
-  access_ = {};
-}
-
-std::optional<Error> File::attempt(const std::function<void()>& work) {
+std::optional<Error> File::attempt(const std::function<void()>& work, std::uint64_t* verdict) {
   std::optional<Error> mine;
-  std::uint64_t size = 0;
-  const Deferral deferral(options_.verify);
   try {
     work();
-    if (is_open_here() && options_.writable) {
-      // Without a buffer this gives the allocated size, which H5Fget_filesize cannot after a parallel write.
-      size = static_cast<std::uint64_t>(check(H5Fget_file_image(id_, nullptr, 0), "measure the file"));
-    }
   } catch (const Error& error) {
     mine = proto::within("'" + options_.name + "'", error);
   } catch (const std::exception& error) {
     mine.emplace(ErrorCode::storage, proto::concat("'", options_.name, "': ", proto::reason_of(error)));
   }
-  if (deferral.failed() && !mine) {
+  const int lost_write = virtual_file_ ? virtual_file_->write_failure() : 0;
+  if (lost_write != 0) {
     mine.emplace(ErrorCode::storage,
-                 proto::concat("cannot write '", options_.name, "': ", deferral.reason()));
+                 proto::concat("cannot write '", options_.name, "': ", proto::system_reason(lost_write)));
   }
-  std::array<std::uint64_t, 2> outcome{mine ? 1U : 0U, size};
+  std::array<std::uint64_t, 4> outcome{mine ? 1U : 0U, lost_write != 0 ? 1U : 0U,
+                                       has_metadata() ? virtual_file_->allocated() : 0,
+                                       verdict != nullptr ? *verdict : 0};
   team().maximum(outcome);
-  size_ = outcome[1] != 0 ? outcome[1] : size_;
-  return outcome[0] != 0 ? team().agree(mine) : std::nullopt;
+  const auto [any_failed, any_lost_write, allocated, largest_verdict] = outcome;
+  size_ = allocated != 0 ? allocated : size_;
+  if (verdict != nullptr) {
+    *verdict = largest_verdict;
+  }
+  std::optional<Error> failure = any_failed != 0 ? team().agree(mine) : std::nullopt;
+  if (any_lost_write != 0 && !failure_) {
+    failure_ = failure;
+  }
+  return failure;
 }
 
-void File::look(const std::function<void()>& work) {
-  if (const auto failure = attempt(work)) {
+void File::look(const std::function<void()>& work, std::uint64_t* verdict) {
+  if (const auto failure = attempt(work, verdict)) {
     throw Error(*failure);
   }
 }
 
-void File::change(const std::function<void()>& work) {
+void File::change(const std::function<void()>& work, std::uint64_t* verdict) {
   if (!failure_) {
-    failure_ = attempt(work);
+    failure_ = attempt(work, verdict);
   }
   if (!failure_) {
     return;
   }
-  if (access_.kind == Kind::shared) {
-    library_.wedged = true;  // closing the file would hang
-    give_up();
+  if (virtual_file_) {
+    virtual_file_->discard_writes();  // its index may name chunks that were not stored
   }
   throw Error(*failure_);
 }
@@ -92,20 +84,31 @@ void File::reserve(std::uint64_t bytes) {
   reservation_.claim(options_.path, size_, proto::checked_sum(size_ + spare_bytes, bytes));
 }
 
-void File::open_here(const Access& access, const Descriptor& file) {
-  const bool reading = access.kind == Kind::reading;
-
-  // ROMIO takes what precedes a colon for the name of a file system.
-  const bool misread = access.kind == Kind::shared && options_.path.native().find(':') != std::string::npos;
-  const std::string path = misread ? proto::concat("/proc/self/fd/", file.number()) : options_.path.native();
-  const Handle properties = access_properties(access, options_, team().comm());
-  id_ = check(exists_ ? H5Fopen(path.c_str(), reading ? H5F_ACC_RDONLY : H5F_ACC_RDWR, properties)
-                      : H5Fcreate(path.c_str(), H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
-              exists_ ? "open the file" : "create the file");
+void File::note_written_by_all(proto::VariableId variable) {
+  if (team().size() > 1) {
+    written_by_all_.insert(variable);
+  }
 }
 
-// Within a process, HDF5 gives all who open a file one cache and one mode. Readers open it again when they
-// next need it.
+void File::flush_caches() {
+  const Timed timed(Phase::flush);
+  std::uint64_t size = 0;
+  change(
+      [&] {
+        if (has_metadata()) {
+          virtual_file_->extend();
+          size = bytes_->size();
+        }
+        bytes_->flush(options_.name);
+      },
+      &size);
+  bytes_->note_changed_elsewhere(size);
+  unflushed_.clear();
+  written_by_all_.clear();
+}
+
+// A reader's cached metadata goes out of date when a writer stores its own. The reader opens the file again
+// when it next needs it.
 void File::close_readers() {
   for (File* reader : std::vector(library_.readers.begin(), library_.readers.end())) {
     if (options_.writable && reader != this && reader->options_.path == options_.path) {
@@ -114,17 +117,39 @@ void File::close_readers() {
   }
 }
 
-// A reader that was closed for a writer's sake must not take another file for its own.
-void File::check_same_file(const Descriptor& file) {
-  struct stat status {};
-  check_system(::fstat(file.number(), &status), "open", options_.name);
-  if (inode_.value_or(status.st_ino) != status.st_ino) {
-    proto::fail(ErrorCode::storage, "'", options_.name, "' was replaced by another file while it was open");
+void File::open_bytes(Access access) {
+  Descriptor file;
+  std::uint64_t size = 0;
+  team().together([&] {
+    file = Descriptor(options_.path, access == Access::reading ? O_RDONLY : O_RDWR, "open", options_.name);
+    struct stat status {};
+    check_system(::fstat(file.number(), &status), "open", options_.name);
+    // A reader that was closed for a writer's sake must not take another file for its own.
+    if (inode_.value_or(status.st_ino) != status.st_ino) {
+      proto::fail(ErrorCode::storage, "'", options_.name, "' was replaced by another file while it was open");
+    }
+    inode_ = status.st_ino;
+    size = team().rank() == 0 && exists_ ? static_cast<std::uint64_t>(status.st_size) : 0;
+  });
+  team().maximum({&size, 1});
+  bytes_.emplace(std::move(file), size);
+  if (options_.writable && team().size() > 1 && openings_ > 1) {
+    bytes_->note_changed_elsewhere(size);
   }
-  inode_ = status.st_ino;
 }
 
-void File::enter(const Access& access) {
+void File::open_metadata(Access access) {
+  const bool writing = access == Access::writing;
+  virtual_file_ =
+      std::make_unique<VirtualFile>(*bytes_, writing && team().size() > 1 ? &unflushed_ : nullptr);
+  const Handle properties = virtual_file_->access_properties(writing);
+  const char* const path = options_.path.c_str();
+  id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
+                : check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
+                        "create the file");
+}
+
+void File::open(Access access) {
   if (failure_) {
     throw Error(*failure_);
   }
@@ -135,67 +160,83 @@ void File::enter(const Access& access) {
   close_readers();
   if (!exists_) {
     reserve(0);
-    reservation_.trim(options_.path);  // creating truncates, which would drop the claim unnoticed
   }
-  // One aggregator that cannot reach the file must not leave the others in a collective.
-  Descriptor file;
-  team().together([&] {
-    file = Descriptor(options_.path, access.kind == Kind::reading ? O_RDONLY : O_RDWR, "open", options_.name);
-    check_same_file(file);
-  });
+  ++openings_;
+  open_bytes(access);
   const auto failure = attempt([&] {
-    if (access.kind == Kind::reading) {
-      decoding([&] { open_here(access, file); });
-    } else if (access.kind != Kind::single || access.owner == team().rank()) {
-      open_here(access, file);
+    if (options_.writable && team().rank() != 0) {
+      return;
     }
+    access == Access::reading ? decoding([&] { open_metadata(access); }) : open_metadata(access);
   });
   if (failure) {
-    if (is_open_here() && access.kind == Kind::reading) {
-      H5Fclose(id_);
-    }
-    give_up();
+    close_here();
+    virtual_file_.reset();
+    bytes_.reset();
     throw Error(*failure);
   }
   access_ = access;
   exists_ = true;
-  if (access.kind == Kind::reading) {
+  if (access == Access::reading) {
     library_.readers.insert(this);
   }
 }
 
+// The values reach storage before the index that names them.
 void File::flush() {
+  if (!written_by_all_.empty()) {
+    flush_caches();
+  }
+  close_readers();
   change([&] {
-    if (is_open_here()) {
+    if (has_metadata()) {
       check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file");
     }
   });
   reservation_.trim(options_.path);
 }
 
+herr_t File::close_here() {
+  close_datasets();
+  library_.readers.erase(this);
+  access_ = Access::closed;
+  const herr_t result = has_metadata() ? H5Fclose(std::exchange(id_, H5I_INVALID_HID)) : 0;
+  if (result < 0) {
+    std::ignore = virtual_file_.release();  // HDF5 keeps a half-closed file, which still refers to it
+  }
+  return result;
+}
+
 void File::close() {
-  if (access_.kind == Kind::closed) {
+  if (access_ == Access::closed) {
     return;
   }
   close_readers();
-  close_datasets();
-  const hid_t id = std::exchange(id_, H5I_INVALID_HID);
-  if (std::exchange(access_, {}).kind == Kind::reading) {
-    library_.readers.erase(this);
-    H5Fclose(id);  // nothing can be lost
-    return;
+  const bool wrote = access_ == Access::writing;
+  std::optional<Error> failure;
+  if (wrote) {
+    std::uint64_t half_closed = 0;
+    failure = attempt(
+        [&] {
+          const herr_t result = close_here();
+          half_closed = result < 0 ? 1 : 0;
+          check(result, "close the file");
+          bytes_->check_writes(options_.name);
+        },
+        &half_closed);
+    library_.wedged = library_.wedged || half_closed != 0;  // HDF5 would crash on that file at exit
+  } else {
+    close_here();  // nothing can be lost
   }
-  const auto failure = attempt([&] {
-    if (id >= 0) {
-      check(H5Fclose(id), "close the file");
-    }
-  });
+  virtual_file_.reset();
+  bytes_.reset();
   if (failure) {
-    library_.wedged = true;  // HDF5 keeps a half-closed file, and crashes on it at exit
     failure_ = failure_.value_or(*failure);
     throw Error(*failure_);
   }
-  reservation_.trim(options_.path);
+  if (wrote && !failure_) {
+    reservation_.trim(options_.path);
+  }
 }
 
 }  // namespace millrace::server::hdf5

@@ -23,7 +23,7 @@ Result check(Result result, std::string_view action, std::string_view name = {})
 // For work that decodes a file's metadata: a failure other than the system's becomes a `bad_file`.
 void decoding(const std::function<void()>& work);
 
-// Any identifier but a file's, whose closing may be collective.
+// Any identifier but a file's, whose closing can fail.
 class Handle {
  public:
   Handle() = default;

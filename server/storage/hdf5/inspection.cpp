@@ -78,7 +78,7 @@ bool fills_as_netcdf_does(hid_t properties, hid_t memory, const std::string& fil
          H5Pget_fill_value(properties, memory, value.data()) >= 0 && value == fill;
 }
 
-// Parallel HDF5 cannot allocate as it writes, which is how serial netCDF-C leaves a chunked dataset.
+// Serial netCDF-C and h5py leave a chunked dataset to be allocated as it is written.
 bool is_allocated_ahead(hid_t dataset, hid_t properties, StoredVariable& stored) {
   if (H5Pget_layout(properties) == H5D_CONTIGUOUS) {
     const haddr_t offset = H5Dget_offset(dataset);
@@ -97,9 +97,10 @@ void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found)
   if (variable.unsupported.empty() && variable.type != Type::string) {
     const Handle memory = memory_type(variable.type, type);
     const int filters = check(H5Pget_nfilters(properties), "inspect", stored.path);
-    stored.coded = read_filters(properties, filters, variable.encoding.compression) &&
-                   (size_of(variable.type) == 1 || H5Tequal(memory, type) > 0);
-    stored.parallel = is_allocated_ahead(dataset, properties, stored) && filters == 0;
+    const bool native = size_of(variable.type) == 1 || H5Tequal(memory, type) > 0;
+    stored.coded = read_filters(properties, filters, variable.encoding.compression) && native;
+    stored.verbatim = filters == 0 && native;
+    stored.preallocated = is_allocated_ahead(dataset, properties, stored) && filters == 0;
     stored.fills_itself = fills_as_netcdf_does(properties, memory, stored.fill);
   }
   stored.encoding = variable.encoding;

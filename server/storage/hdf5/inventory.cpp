@@ -213,7 +213,7 @@ class Walk {
     proto::checked_product(proto::element_count(shape), sizeof(double));
     if (!stored.fills_itself && shape != stored.extent) {
       stored.owed = shape;
-      stored.parallel = false;
+      stored.preallocated = false;
     }
     // What grows along an inner dimension is not a range of elements, which is all that storage can fill.
     for (std::size_t axis = 1; axis < shape.size(); ++axis) {

@@ -23,22 +23,32 @@ std::uint64_t bytes_of_chunks(const StoredVariable& stored, Type type, std::uint
 
 }  // namespace
 
+Alignment chunk_alignment(const StoredVariable& stored, Type type, std::uint64_t stripe) {
+  if (!stored.preallocated || stored.chunks.empty()) {
+    return {};
+  }
+  const std::uint64_t bytes = proto::element_count(stored.chunks) * stored_size(type);
+  const Alignment alignment{stripe};
+  return bytes >= alignment.threshold() && alignment.padded(bytes) <= bytes + bytes / 3 ? alignment
+                                                                                        : Alignment{};
+}
+
 std::uint64_t index_bytes(std::uint64_t chunks, std::size_t rank) {
   return checked_product(checked_sum(node_bytes, checked_product(chunks, entry_bytes)), rank + 2);
 }
 
 std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
                            Alignment alignment) {
-  if (stored.chunks.empty() || (!stored.parallel && stored.owed.empty())) {
+  if (stored.chunks.empty() || (!stored.preallocated && stored.owed.empty())) {
     return 0;
   }
   const std::uint64_t before = chunk_count(stored.extent, stored.chunks);
-  const std::uint64_t after = chunk_count(stored.parallel ? shape : stored.owed, stored.chunks);
+  const std::uint64_t after = chunk_count(stored.preallocated ? shape : stored.owed, stored.chunks);
   return bytes_of_chunks(stored, type, std::max(before, after) - before, alignment);
 }
 
 std::uint64_t allocation_bytes(const StoredVariable& stored, Type type, const proto::Slab& slab) {
-  if (stored.parallel) {
+  if (stored.preallocated) {
     return 0;
   }
   if (stored.chunks.empty()) {

@@ -6,6 +6,9 @@
 
 namespace millrace::server::hdf5 {
 
+// Only uncompressed chunks are aligned, and only where that adds at most a third to them.
+Alignment chunk_alignment(const StoredVariable& stored, Type type, std::uint64_t stripe);
+
 // For entering that many chunks into a dataset's index.
 std::uint64_t index_bytes(std::uint64_t chunks, std::size_t rank);
 

@@ -1,5 +1,5 @@
 // Dimensions as HDF5's dimension scales. The lists that tie scales and variables together are written
-// directly, because H5DSattach_scale is quadratic and fails in parallel.
+// directly, because H5DSattach_scale is quadratic.
 #pragma once
 
 #include <string>

@@ -39,7 +39,7 @@ template <bool packing>
 void fields(Archive<packing>& archive, StoredVariable& stored) {
   archive(stored.path, stored.extent, stored.limit, stored.owed, stored.chunks, stored.offset,
           stored.encoding, stored.fill, stored.attributes, stored.attached, stored.fills_itself,
-          stored.parallel, stored.coded);
+          stored.preallocated, stored.verbatim, stored.coded);
 }
 
 template <bool packing>

@@ -5,28 +5,18 @@
 #include "proto/errors.hpp"
 #include "server/storage/hdf5/changes.hpp"
 #include "server/storage/hdf5/definitions.hpp"
+#include "server/storage/hdf5/first_failure.hpp"
 #include "server/storage/hdf5/inventory.hpp"
 #include "server/storage/hdf5/room.hpp"
 #include "server/storage/hdf5/scales.hpp"
+#include "server/storage/hdf5/types.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
 
-using Kind = Access::Kind;
 using proto::VariableId;
 
 constexpr std::uint64_t reference_bytes = 32;  // in a scale's list of users, old and new
-
-// Parallel HDF5 cannot write strings, and would allocate a placeholder's unused values.
-bool needs_serial_hdf5(const Changes& changes, const Catalog& catalog) {
-  const auto is_serial = [&](std::size_t v) { return !catalog.variables[v].parallel; };
-  const auto is_placeholder = [&](std::size_t d) {
-    return changes.dimensions[d].scale == Scale::placeholder;
-  };
-  return std::ranges::any_of(changes.new_scales, is_placeholder) ||
-         std::ranges::any_of(changes.revised_variables, is_serial) ||
-         std::ranges::any_of(changes.created, [](const auto& entry) { return !entry.second.parallel; });
-}
 
 void share_offsets(const Team& team, Changes& changes) {
   std::vector<std::uint64_t> offsets;
@@ -47,7 +37,7 @@ Store::Store(Library& library, const BackendOptions& options, const proto::Schem
 
 void Store::load(proto::Schema& schema) {
   Inventory inventory;
-  file_.enter({Kind::reading});
+  file_.open(Access::reading);
   file_.look([&] {
     if (library_.team.rank() == 0) {
       decoding([&] { inventory = take_inventory(file_.id()); });
@@ -58,69 +48,50 @@ void Store::load(proto::Schema& schema) {
                          std::move(inventory.variables));
   catalog_ = std::move(inventory.catalog);
   revision_ = schema.revision();
-  choose_access();
   count_growth();
-  file_.enter(usual_);
+  open();
 }
 
-Alignment Store::alignment() const {
-  return {library_.team.size() > 1 ? std::max<std::uint64_t>(1, file_.options().stripe_size) : 1};
+std::uint64_t Store::stripe() const {
+  return library_.team.size() > 1 ? std::max<std::uint64_t>(1, file_.options().stripe_size) : 1;
 }
 
-void Store::choose_access() {
-  if (!file_.options().writable) {
-    usual_ = {Kind::reading};
-    return;
-  }
-  bool parallel = library_.team.size() > 1;
-  double bytes = 0;
-  double padded = 0;
-  for (std::size_t v = 0; v < catalog_.variables.size(); ++v) {
-    const proto::Variable& variable = schema_.variables()[v];
-    const StoredVariable& stored = catalog_.variables[v];
-    parallel =
-        parallel && (stored.parallel || variable.type == Type::string || !variable.unsupported.empty());
-    if (!stored.chunks.empty()) {
-      const std::uint64_t chunk = proto::element_count(stored.chunks) * size_of(variable.type);
-      bytes += static_cast<double>(chunk);
-      padded += static_cast<double>(alignment().padded(chunk));
-    }
-  }
-  if (parallel) {
-    // Alignment is the whole file's, and a user's chunks of just over a stripe would double its size.
-    usual_ = {Kind::shared, 0, alignment().stripe > 1 && bytes > 0 && padded <= bytes * 4 / 3};
-    return;
-  }
-  if (!turn_) {
-    turn_ = library_.next_owner++ % library_.team.size();
-  }
-  usual_ = {Kind::single, *turn_};
+Alignment Store::alignment(std::size_t variable) const {
+  return chunk_alignment(catalog_.variables[variable], schema_.variables()[variable].type, stripe());
 }
 
 void Store::count_growth() {
   growth_ = 0;
+  bool aligned = false;
   for (std::size_t v = 0; v < catalog_.variables.size(); ++v) {
     const StoredVariable& stored = catalog_.variables[v];
-    growth_ = proto::checked_sum(
-        growth_, reference_bytes * stored.extent.size() +
-                     growth_bytes(stored, schema_.variables()[v].type, full_extent(catalog_, schema_, v),
-                                  usual_.aligned ? alignment() : Alignment{}));
+    const std::uint64_t bytes =
+        growth_bytes(stored, schema_.variables()[v].type, full_extent(catalog_, schema_, v), alignment(v));
+    growth_ = proto::checked_sum(growth_, reference_bytes * stored.extent.size() + bytes);
+    aligned = aligned || alignment(v).stripe > 1;
   }
-  growth_ += usual_.aligned ? alignment().stripe : 0;
+  growth_ += aligned ? stripe() : 0;
 }
 
-// A new file's definitions are made by one aggregator, which spares the others the same work.
 void Store::apply_definitions() {
-  Changes changes = plan_changes(schema_, catalog_, library_.team.size(), alignment());
-  file_.enter(catalog_.groups.empty() || needs_serial_hdf5(changes, catalog_) ? alone() : usual_);
-  file_.reserve(proto::checked_sum(changes.bytes, growth_));
-  if (!changes.created.empty() && changes.created.begin()->first < catalog_.variables.size()) {
-    file_.close_datasets();
+  Changes changes = plan_changes(schema_, catalog_, library_.team.size(), {stripe()});
+  prepare_change(changes.bytes);
+  const auto frees_cached_bytes = [&](const auto& created) {
+    return file_.may_be_cached_elsewhere(static_cast<VariableId>(created.first));
+  };
+  if (std::ranges::any_of(changes.created, frees_cached_bytes)) {
+    file_.flush_caches();
   }
-  unflushed_ = true;
   file_.change([&] {
-    if (file_.is_open_here()) {
-      write_definitions(file_.id(), schema_, catalog_, changes);
+    extend_datasets();
+    if (!changes.created.empty() && changes.created.begin()->first < catalog_.variables.size()) {
+      file_.close_datasets();
+    }
+    if (file_.has_metadata()) {
+      write_definitions(file_.id(), schema_, catalog_, changes, [&](const StoredVariable& stored, Type type) {
+        file_.virtual_file().align(chunk_alignment(stored, type, stripe()));
+      });
+      file_.virtual_file().align({});
     }
   });
   if (!changes.created.empty()) {
@@ -128,7 +99,6 @@ void Store::apply_definitions() {
   }
   record_changes(std::move(changes), schema_, catalog_);
   revision_ = schema_.revision();
-  choose_access();
 }
 
 void Store::define() {
@@ -146,7 +116,7 @@ void Store::define() {
   }
   try {
     count_growth();
-    prepare_change({});
+    prepare_change();
   } catch (const Error&) {
     // The file can still be closed as it was.
     for (std::size_t d = 0; d < before.size(); ++d) {
@@ -158,77 +128,65 @@ void Store::define() {
   }
 }
 
-std::vector<Block> Store::blocks(const Extent& extent) const {
-  return blocks_of(extent, shape(extent.variable), schema_.has_records(extent.variable),
-                   size_of(schema_[extent.variable].type));
-}
-
-void Store::enter(std::span<const VariableId> variables) {
-  const auto holds_strings = [&](VariableId id) { return schema_[id].type == Type::string; };
-  file_.enter(usual_.kind == Kind::shared && std::ranges::any_of(variables, holds_strings) ? alone()
-                                                                                           : usual_);
-}
-
-void Store::prepare_change(std::span<const VariableId> variables, std::uint64_t bytes) {
-  if (!variables.empty() || file_.access().kind == Kind::closed) {
-    enter(variables);
-  }
-  file_.reserve(proto::checked_sum(growth_, bytes));
+void Store::prepare_change(std::uint64_t bytes) {
+  open();
+  file_.reserve(proto::checked_sum(growth_ + pending_growth_, bytes));
   unflushed_ = true;
 }
 
-std::optional<Dataset> Store::open(VariableId id) {
-  Handle& place = file_.place_of(index_of(id));
-  if (!file_.is_open_here()) {
-    return std::nullopt;
+void Store::extend(std::span<const VariableId> variables) {
+  for (const VariableId id : variables) {
+    StoredVariable& stored = catalog_.variables[index_of(id)];
+    proto::Shape extent = full_extent(catalog_, schema_, index_of(id));
+    if (extent == stored.extent) {
+      continue;
+    }
+    const std::uint64_t bytes = growth_bytes(stored, schema_[id].type, extent, alignment(index_of(id)));
+    growth_ -= std::min(growth_, bytes);
+    pending_growth_ += bytes;
+    std::swap(stored.extent, extent);
+    if (library_.team.rank() == 0) {
+      short_datasets_.emplace(id, std::move(extent));
+    }
   }
-  return Dataset(file_.id(), place, schema_[id], (*this)[id]);
 }
 
-std::optional<Dataset> Store::open_extended(VariableId id) {
-  StoredVariable& stored = catalog_.variables[index_of(id)];
-  const proto::Shape extent = full_extent(catalog_, schema_, index_of(id));
-  const Alignment padding = usual_.aligned ? alignment() : Alignment{};
-  growth_ -= std::min(growth_, growth_bytes(stored, schema_[id].type, extent, padding));
-  const proto::Shape before = std::exchange(stored.extent, extent);
-  std::optional<Dataset> dataset = open(id);
-  if (dataset && before != extent) {
-    dataset->extend_from(before);
+void Store::extend_datasets() {
+  pending_growth_ = 0;
+  while (!short_datasets_.empty()) {
+    dataset_id(short_datasets_.begin()->first);
   }
-  return dataset;
+}
+
+hid_t Store::dataset_id(VariableId id) {
+  const StoredVariable& stored = (*this)[id];
+  Handle& place = file_.place_of(index_of(id));
+  if (!place.is_open()) {
+    place = Handle(H5Dopen2(file_.id(), stored.path.c_str(), H5P_DEFAULT), "open variable", schema_[id].name);
+  }
+  if (const auto pending = short_datasets_.extract(id)) {
+    file_.virtual_file().align(alignment(index_of(id)));
+    const herr_t result = H5Dset_extent(place, sizes(stored.extent).data());
+    file_.virtual_file().align({});
+    check(result, "extend variable", schema_[id].name);
+    if (!stored.owed.empty()) {
+      Dataset(place, schema_[id], stored).fill_owed_beyond(pending.mapped());
+    }
+  }
+  return place;
 }
 
 // netCDF-C would supply the missing records of a short dataset, but h5py would not.
-void Store::extend_all(bool strings) {
-  std::vector<VariableId> behind;
-  for (std::size_t v = 0; v < catalog_.variables.size(); ++v) {
-    if ((schema_.variables()[v].type == Type::string) == strings &&
-        catalog_.variables[v].extent != full_extent(catalog_, schema_, v)) {
-      behind.push_back(static_cast<VariableId>(v));
-    }
-  }
-  if (behind.empty()) {
-    return;
-  }
-  prepare_change(behind);
-  file_.change([&] {
-    FirstFailure failure;
-    for (const VariableId id : behind) {
-      failure.guard([&] { open_extended(id); });
-    }
-    failure.rethrow();
-  });
-}
-
 void Store::complete() {
-  extend_all(false);
-  extend_all(true);
-  if (std::ranges::none_of(catalog_.dimensions, &StoredDimension::stale)) {
-    return;
+  std::vector<VariableId> all;
+  for (std::size_t v = 0; v < catalog_.variables.size(); ++v) {
+    all.push_back(static_cast<VariableId>(v));
   }
-  prepare_change({});
+  prepare_change();
+  extend(all);
   file_.change([&] {
-    if (file_.is_open_here()) {
+    extend_datasets();
+    if (file_.has_metadata() && std::ranges::any_of(catalog_.dimensions, &StoredDimension::stale)) {
       write_reference_lists(file_.id(), schema_, catalog_);
     }
   });

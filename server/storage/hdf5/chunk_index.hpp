@@ -1,0 +1,46 @@
+// Where the chunks of a file lie, from HDF5's index and without moving their bytes.
+#pragma once
+
+#include <array>
+#include <unordered_map>
+
+#include "server/storage/hdf5/store.hpp"
+
+namespace millrace::server::hdf5 {
+
+struct ChunkLocation {
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;  // 0 if the chunk was never stored
+  std::uint32_t skipped_filters = 0;
+  std::array<char, 8> fill{};  // the value of each element of a chunk that was never stored
+};
+
+// For an aggregator that has the metadata. Nothing here is collective. A chunk is named by its first element,
+// and a contiguous variable counts as one chunk.
+class ChunkIndex {
+ public:
+  explicit ChunkIndex(Store& store) : store_(store) {}
+
+  // The chunk meets the variable's extent.
+  ChunkLocation find(proto::VariableId variable, const proto::Shape& start);
+
+  // The address at which the chunk's `bytes` are to be stored. A compressed chunk gives up its former place.
+  std::uint64_t allocate(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes);
+
+ private:
+  // The locations of consecutive chunks of one variable.
+  struct Neighbours {
+    std::uint64_t first = 0;
+    std::vector<ChunkLocation> locations;
+  };
+
+  std::optional<ChunkLocation> look_up(proto::VariableId variable, const proto::Shape& start);
+  std::optional<ChunkLocation> look_up_with_neighbours(proto::VariableId variable, const proto::Shape& start);
+  ChunkLocation absent(proto::VariableId variable, const proto::Shape& start);
+
+  Store& store_;
+  std::unordered_map<proto::VariableId, Neighbours> remembered_;  // in a file that is only read
+  std::uint64_t opening_ = 0;                                     // the one that they are from
+};
+
+}  // namespace millrace::server::hdf5
