@@ -9,24 +9,43 @@ namespace {
 
 constexpr std::uint32_t golden_fraction = 0x9E3779B1;  // of 2^32
 
-// Pearson's test. Noise scores 255, give or take 23, and bytes that Huffman codes shrink by 1% score 700.
-bool is_evenly_spread(std::span<const std::byte> bytes) {
-  constexpr std::size_t samples = 128;
-  constexpr std::size_t sample_bytes = 32;
-  constexpr int expected = samples * sample_bytes / 256;
-  constexpr int highest_score = 400;
-  std::array<int, 256> counts{};
+constexpr std::size_t samples = 128;
+constexpr std::size_t sample_bytes = 32;
+using Samples = std::array<std::uint64_t, samples * sample_bytes / sizeof(std::uint64_t)>;
+
+Samples take_samples(std::span<const std::byte> bytes) {
+  Samples words;
   const std::size_t stretch = bytes.size() / samples;
   for (std::uint32_t sample = 0; sample < samples; ++sample) {
     // Evenly spaced samples would all meet the same columns of a grid, and might never see its land.
     const std::uint32_t fraction = sample * sample * golden_fraction;
     const std::uint64_t offset = std::uint64_t{fraction} * (stretch - sample_bytes) >> 32;
-    for (const std::byte byte : bytes.subspan(stretch * sample + offset, sample_bytes)) {
-      ++counts[std::to_integer<std::size_t>(byte)];
+    std::memcpy(&words[sample * sample_bytes / sizeof(std::uint64_t)], &bytes[stretch * sample + offset],
+                sample_bytes);
+  }
+  return words;
+}
+
+// Pearson's test. Noise scores 255, give or take 23, and bytes that Huffman codes shrink by 1% score 700.
+bool is_evenly_spread(std::span<const std::byte> bytes) {
+  constexpr int expected = samples * sample_bytes / 256;
+  constexpr int highest_score = 400;
+  const Samples words = take_samples(bytes);
+
+  // Several tables, because each increment of one count waits for the one before.
+  std::array<std::array<int, 256>, 4> tables{};
+  for (std::size_t i = 0; i < words.size(); i += 2) {
+    const std::uint64_t first = words[i];
+    const std::uint64_t second = words[i + 1];
+#pragma GCC unroll 8
+    for (std::size_t byte = 0; byte < 8; ++byte) {
+      ++tables[byte % 2][(first >> (8 * byte)) & 0xFF];
+      ++tables[2 + byte % 2][(second >> (8 * byte)) & 0xFF];
     }
   }
   int squares = 0;
-  for (const int count : counts) {
+  for (std::size_t value = 0; value < 256; ++value) {
+    const int count = tables[0][value] + tables[1][value] + tables[2][value] + tables[3][value];
     squares += (count - expected) * (count - expected);
   }
   return squares < highest_score * expected;
