@@ -6,8 +6,8 @@
 
 namespace millrace::server::codec {
 
-ThreadPool::ThreadPool(std::size_t threads) {
-  for (std::size_t thread = 1; thread < threads; ++thread) {
+void ThreadPool::start_workers() {
+  for (std::size_t thread = 1; thread < size_; ++thread) {
     try {
       workers_.emplace_back([this, thread] { serve(thread); });
     } catch (const std::system_error&) {
@@ -49,6 +49,9 @@ void ThreadPool::work(std::size_t thread, std::unique_lock<std::mutex>& lock) {
 }
 
 void ThreadPool::start(std::size_t count, std::size_t most_threads, Task task) {
+  if (count > 1 && !std::exchange(started_, true)) {
+    start_workers();
+  }
   const std::scoped_lock lock(mutex_);
   task_ = std::move(task);
   count_ = count;

@@ -10,18 +10,18 @@
 
 namespace millrace::server::codec {
 
-// Threads that sleep until they are given a loop to share. The caller is thread 0, so a pool of one starts
-// none.
+// Threads that start with the first loop that they can share, and sleep between loops. The caller is thread
+// 0, so a pool of one starts none.
 class ThreadPool {
  public:
   using Task = std::function<void(std::size_t index, std::size_t thread)>;
 
-  explicit ThreadPool(std::size_t threads);
+  explicit ThreadPool(std::size_t threads) : size_(threads) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  std::size_t size() const { return workers_.size() + 1; }
+  std::size_t size() const { return size_; }
 
   // Begins to run the task for each index below `count`, on the threads below `most_threads`.
   void start(std::size_t count, std::size_t most_threads, Task task);
@@ -30,9 +30,12 @@ class ThreadPool {
   void finish();
 
  private:
+  void start_workers();
   void serve(std::size_t thread);
   void work(std::size_t thread, std::unique_lock<std::mutex>& lock);
 
+  std::size_t size_;
+  bool started_ = false;
   std::mutex mutex_;
   std::condition_variable begun_;
   std::condition_variable ended_;

@@ -103,6 +103,7 @@ void File::flush_caches() {
       },
       &size);
   bytes_->note_changed_elsewhere(size);
+  caches_flushed_ = true;
   unflushed_.clear();
   written_by_all_.clear();
 }
@@ -133,7 +134,7 @@ void File::open_bytes(Access access) {
   });
   team().maximum({&size, 1});
   bytes_.emplace(std::move(file), size);
-  if (options_.writable && team().size() > 1 && openings_ > 1) {
+  if (caches_flushed_) {
     bytes_->note_changed_elsewhere(size);
   }
 }
@@ -196,15 +197,18 @@ void File::flush() {
   reservation_.trim(options_.path);
 }
 
-herr_t File::close_here() {
+// Returns whether HDF5 has let go of the file.
+bool File::close_here() {
   close_datasets();
   library_.readers.erase(this);
   access_ = Access::closed;
   const herr_t result = has_metadata() ? H5Fclose(std::exchange(id_, H5I_INVALID_HID)) : 0;
-  if (result < 0) {
-    std::ignore = virtual_file_.release();  // HDF5 keeps a half-closed file, which still refers to it
+  if (virtual_file_ && virtual_file_->is_open()) {
+    virtual_file_->cut_off();
+    std::ignore = virtual_file_.release();
+    return false;
   }
-  return result;
+  return result >= 0;
 }
 
 void File::close() {
@@ -218,9 +222,10 @@ void File::close() {
     std::uint64_t half_closed = 0;
     failure = attempt(
         [&] {
-          const herr_t result = close_here();
-          half_closed = result < 0 ? 1 : 0;
-          check(result, "close the file");
+          if (!close_here()) {
+            half_closed = 1;
+            fail_call("close the file", {});
+          }
           bytes_->check_writes(options_.name);
         },
         &half_closed);

@@ -75,7 +75,7 @@ class File {
  private:
   void open_bytes(Access access);
   void open_metadata(Access access);
-  herr_t close_here();
+  bool close_here();
   void close_readers();
   std::optional<Error> attempt(const std::function<void()>& work, std::uint64_t* verdict = nullptr);
 
@@ -89,7 +89,8 @@ class File {
   bool exists_;
   std::uint64_t openings_ = 0;
   std::optional<std::uint64_t> inode_;
-  std::uint64_t size_ = 0;  // with all that HDF5 has allocated
+  std::uint64_t size_ = 0;       // with all that HDF5 has allocated
+  bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
   UnflushedWrites unflushed_;
   std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
   std::optional<Error> failure_;

@@ -178,15 +178,18 @@ hid_t Store::dataset_id(VariableId id) {
 
 // netCDF-C would supply the missing records of a short dataset, but h5py would not.
 void Store::complete() {
-  std::vector<VariableId> all;
+  std::vector<VariableId> behind;
   for (std::size_t v = 0; v < catalog_.variables.size(); ++v) {
-    all.push_back(static_cast<VariableId>(v));
+    if (catalog_.variables[v].extent != full_extent(catalog_, schema_, v)) {
+      behind.push_back(static_cast<VariableId>(v));
+    }
   }
-  prepare_change();
-  extend(all);
+  const bool stale = std::ranges::any_of(catalog_.dimensions, &StoredDimension::stale);
+  stale || !behind.empty() ? prepare_change() : open();
+  extend(behind);
   file_.change([&] {
     extend_datasets();
-    if (file_.has_metadata() && std::ranges::any_of(catalog_.dimensions, &StoredDimension::stale)) {
+    if (file_.has_metadata() && stale) {
       write_reference_lists(file_.id(), schema_, catalog_);
     }
   });

@@ -46,10 +46,15 @@ struct VirtualFile::Callbacks {
   static H5FD_t* open(const char* /*name*/, unsigned /*flags*/, hid_t properties, haddr_t /*largest*/) {
     const auto* file = static_cast<VirtualFile* const*>(H5Pget_driver_info(properties));
     Opened* const opened = file != nullptr ? new (std::nothrow) Opened{{}, *file} : nullptr;
-    return opened != nullptr ? &opened->base : nullptr;
+    if (opened == nullptr) {
+      return nullptr;
+    }
+    ++opened->file->opens_;
+    return &opened->base;
   }
 
   static herr_t close(H5FD_t* base) {
+    --of(base).opens_;
     delete reinterpret_cast<Opened*>(base);
     return 0;
   }
@@ -165,6 +170,9 @@ int VirtualFile::read(bool values, proto::Range range, void* buffer) {
   if (buffer == &no_buffer) {
     intercepted_ = range;
     return 0;
+  }
+  if (cut_off_) {
+    return EBADF;
   }
   if (values) {
     bytes_.revalidate();

@@ -45,6 +45,11 @@ class VirtualFile {
   int write_failure() const { return write_failure_; }
   void discard_writes() { discarding_ = true; }
 
+  // After a failure HDF5 may keep a file that it was told to close. Such a file must then be cut off from its
+  // bytes, and never destroyed.
+  bool is_open() const { return opens_ != 0; }
+  void cut_off() { discarding_ = cut_off_ = true; }
+
  private:
   struct Callbacks;
 
@@ -63,7 +68,9 @@ class VirtualFile {
   std::uint64_t most_padding_ = 0;
   std::optional<proto::Range> intercepted_;
   int write_failure_ = 0;
+  int opens_ = 0;
   bool discarding_ = false;
+  bool cut_off_ = false;
 };
 
 }  // namespace millrace::server::hdf5
