@@ -6,7 +6,7 @@
 
 #include "proto/errors.hpp"
 #include "proto/shares.hpp"
-#include "server/storage/hdf5/types.hpp"
+#include "server/storage/hdf5/library/types.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "proto/elements.hpp"
 #include "proto/errors.hpp"
-#include "server/storage/hdf5/types.hpp"
+#include "server/storage/hdf5/library/types.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {

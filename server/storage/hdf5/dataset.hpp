@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "server/storage/hdf5/boxes.hpp"
-#include "server/storage/hdf5/catalog.hpp"
-#include "server/storage/hdf5/handle.hpp"
+#include "server/storage/hdf5/geometry/boxes.hpp"
+#include "server/storage/hdf5/geometry/catalog.hpp"
+#include "server/storage/hdf5/library/handle.hpp"
 
 namespace millrace::server::hdf5 {
 

@@ -4,11 +4,11 @@
 
 #include "proto/errors.hpp"
 #include "server/storage/backend.hpp"
-#include "server/storage/hdf5/chunk_read.hpp"
-#include "server/storage/hdf5/chunk_write.hpp"
-#include "server/storage/hdf5/room.hpp"
-#include "server/storage/hdf5/types.hpp"
-#include "server/storage/hdf5/zstd_filter.hpp"
+#include "server/storage/hdf5/chunks/chunk_read.hpp"
+#include "server/storage/hdf5/chunks/chunk_write.hpp"
+#include "server/storage/hdf5/geometry/room.hpp"
+#include "server/storage/hdf5/library/types.hpp"
+#include "server/storage/hdf5/library/zstd_filter.hpp"
 
 namespace millrace::server {
 namespace hdf5 {

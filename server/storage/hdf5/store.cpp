@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "proto/errors.hpp"
-#include "server/storage/hdf5/changes.hpp"
-#include "server/storage/hdf5/definitions.hpp"
-#include "server/storage/hdf5/first_failure.hpp"
-#include "server/storage/hdf5/inventory.hpp"
-#include "server/storage/hdf5/room.hpp"
-#include "server/storage/hdf5/scales.hpp"
-#include "server/storage/hdf5/types.hpp"
+#include "server/storage/hdf5/geometry/room.hpp"
+#include "server/storage/hdf5/library/types.hpp"
+#include "server/storage/hdf5/metadata/changes.hpp"
+#include "server/storage/hdf5/metadata/definitions.hpp"
+#include "server/storage/hdf5/metadata/inventory.hpp"
+#include "server/storage/hdf5/metadata/scales.hpp"
+#include "server/storage/hdf5/team/first_failure.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {

@@ -4,10 +4,10 @@
 #include <map>
 #include <span>
 
-#include "server/storage/hdf5/catalog.hpp"
 #include "server/storage/hdf5/chunking.hpp"
 #include "server/storage/hdf5/dataset.hpp"
-#include "server/storage/hdf5/file.hpp"
+#include "server/storage/hdf5/file/file.hpp"
+#include "server/storage/hdf5/geometry/catalog.hpp"
 
 namespace millrace::server::hdf5 {
 

@@ -1,0 +1,241 @@
+#include "server/storage/hdf5/chunks/addresses.hpp"
+
+#include <algorithm>
+
+#include "server/storage/hdf5/geometry/room.hpp"
+#include "server/storage/hdf5/team/messages.hpp"
+#include "server/storage/hdf5/team/packing.hpp"
+
+namespace millrace::server::hdf5 {
+
+struct ChunkRequest {
+  proto::VariableId variable{};
+  proto::Shape start;
+  std::uint64_t bytes = 0;  // of the chunk as it is to be stored
+  proto::Range touched;     // of an uncompressed chunk
+};
+
+template <bool packing>
+void fields(Archive<packing>& archive, ChunkRequest& request) {
+  archive(request.variable, request.start, request.bytes, request.touched);
+}
+
+namespace {
+
+// An aggregator's run of compressed chunks starts on a stripe if the padding is at most this part of it.
+constexpr std::uint64_t bytes_per_padding = 100;
+
+// What aggregator 0 decides about a batch.
+enum Verdict : std::uint64_t { granted, granted_after_flush, ask_again_after_flush };
+
+// One batch of every aggregator's requests, and their answers.
+class AddressExchange {
+ public:
+  AddressExchange(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, FirstFailure& failure)
+      : store_(store),
+        file_(store.file()),
+        team_(file_.team()),
+        index_(index),
+        tasks_(tasks),
+        failure_(failure) {}
+
+  bool allocate(bool more) {
+    const Totals totals = announce(room_needed(), more);
+    if (totals.failures != 0) {
+      file_.change([&] { failure_.rethrow(); });
+    }
+    store_.prepare_change(totals.room);
+    gather_requests();
+    std::uint64_t verdict = ask_again_after_flush;
+    while (verdict == ask_again_after_flush) {
+      verdict = granted;
+      file_.change([&] { verdict = allocate_all(); }, &verdict);
+      if (verdict != granted) {
+        file_.flush_caches();
+      }
+    }
+    send_answers();
+    failure_.guard([&] { note_writes(); });
+    return totals.unfinished != 0;
+  }
+
+  void locate() {
+    if (announce(0, false).failures != 0) {
+      file_.look([&] { failure_.rethrow(); });
+    }
+    gather_requests();
+    std::uint64_t verdict = granted;
+    file_.look([&] { verdict = locate_all(); }, &verdict);
+    if (verdict != granted) {
+      file_.flush_caches();
+    }
+    send_answers();
+  }
+
+ private:
+  struct Totals {
+    std::uint64_t room;
+    std::uint64_t unfinished;
+    std::uint64_t failures;
+  };
+
+  std::uint64_t room_needed() const {
+    std::uint64_t bytes = 0;
+    const ChunkTask* previous = nullptr;
+    for (const ChunkTask& task : tasks_) {
+      if (!task.coded.empty()) {
+        const std::size_t rank = task.chunk.start.size();
+        const bool same_index = previous != nullptr && previous->variable == task.variable;
+        bytes += task.coded.size() + index_bytes(1, rank) - (same_index ? index_bytes(0, rank) : 0);
+        previous = &task;
+      }
+    }
+    return bytes + bytes / bytes_per_padding;
+  }
+
+  void pack_requests() {
+    std::vector<ChunkRequest> requests;
+    requests.reserve(tasks_.size());
+    for (const ChunkTask& task : tasks_) {
+      const bool coded = store_[task.variable].coded;
+      requests.push_back({task.variable, task.chunk.start,
+                          coded ? task.coded.size() : plain_bytes(store_, task),
+                          coded ? proto::Range{} : touched_bytes(store_, task)});
+    }
+    message_ = pack(requests);
+    mine_.resize(tasks_.size());
+  }
+
+  Totals announce(std::uint64_t room, bool more) {
+    failure_.unless_failed([&] { pack_requests(); });
+    sizes_.assign(team_.size(), 0);
+    sizes_[team_.rank()] = message_.size();
+    sizes_.insert(sizes_.end(), {room, more ? 1U : 0U, failure_.happened() ? 1U : 0U});
+    team_.sum(sizes_);
+    return {sizes_[team_.size()], sizes_[team_.size() + 1], sizes_[team_.size() + 2]};
+  }
+
+  void gather_requests() {
+    std::vector<std::string> messages = gather(team_, std::move(message_), sizes_);
+    failure_.guard([&] {
+      for (std::string& message : messages) {
+        requests_.push_back(unpack<std::vector<ChunkRequest>>(std::move(message)));
+        answers_.emplace_back(requests_.back().size());
+      }
+    });
+  }
+
+  // Visits nothing except on aggregator 0.
+  void for_each_request(
+      const std::function<void(std::uint32_t, const ChunkRequest&, ChunkLocation&)>& visit) {
+    for (std::uint32_t peer = 0; peer < requests_.size(); ++peer) {
+      for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
+        visit(peer, requests_[peer][i], answers_[peer][i]);
+      }
+    }
+  }
+
+  proto::Range bytes_in_file(const ChunkRequest& request, const ChunkLocation& location) const {
+    const proto::Range within =
+        store_[request.variable].coded ? proto::Range{0, location.bytes} : request.touched;
+    return {location.address + within.begin, location.address + within.end};
+  }
+
+  bool changes_hands() {
+    bool found = false;
+    for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
+      found = found || (location.bytes != 0 &&
+                        file_.unflushed().has_other_writer(bytes_in_file(request, location), peer));
+    });
+    return found;
+  }
+
+  void allocate_run(std::uint32_t peer) {
+    std::uint64_t coded_bytes = 0;
+    for (const ChunkRequest& request : requests_[peer]) {
+      coded_bytes += store_[request.variable].coded ? request.bytes : 0;
+    }
+    file_.virtual_file().start_next_chunk_on(store_.stripe(), coded_bytes / bytes_per_padding);
+    for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
+      const ChunkRequest& request = requests_[peer][i];
+      answers_[peer][i] = {index_.allocate(request.variable, request.start, request.bytes), request.bytes};
+    }
+    file_.virtual_file().start_next_chunk_on(1, 0);
+  }
+
+  Verdict allocate_all() {
+    failure_.rethrow();
+    bool frees_unflushed = false;
+    for_each_request([&](std::uint32_t, const ChunkRequest& request, const ChunkLocation&) {
+      frees_unflushed = frees_unflushed || file_.unflushed().has_chunk(request.variable, request.start);
+    });
+    if (frees_unflushed) {
+      return ask_again_after_flush;
+    }
+    for (std::uint32_t peer = 0; peer < requests_.size(); ++peer) {
+      allocate_run(peer);
+    }
+    return changes_hands() || file_.unflushed().is_full() ? granted_after_flush : granted;
+  }
+
+  Verdict locate_all() {
+    failure_.rethrow();
+    for_each_request([&](std::uint32_t, const ChunkRequest& request, ChunkLocation& location) {
+      location = index_.find(request.variable, request.start);
+    });
+    return changes_hands() ? granted_after_flush : granted;
+  }
+
+  void note_writes() {
+    if (team_.size() == 1) {
+      return;
+    }
+    for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
+      file_.unflushed().note(bytes_in_file(request, location), peer);
+      if (peer != 0 && store_[request.variable].coded) {
+        file_.unflushed().note_chunk(request.variable, request.start);
+      }
+    });
+  }
+
+  void send_answers() {
+    if (team_.rank() == 0) {
+      std::vector<Team::Parcel> parcels;
+      for (std::uint32_t peer = 1; peer < team_.size(); ++peer) {
+        parcels.push_back({peer, std::as_writable_bytes(std::span(answers_[peer]))});
+      }
+      team_.exchange(parcels, {});
+      std::ranges::copy(answers_.front(), mine_.begin());
+    } else {
+      receive(team_, 0, std::as_writable_bytes(std::span(mine_)));
+    }
+    for (std::size_t i = 0; i < tasks_.size(); ++i) {
+      tasks_[i].location = mine_[i];
+    }
+  }
+
+  Store& store_;
+  File& file_;
+  const Team& team_;
+  ChunkIndex& index_;
+  std::span<ChunkTask> tasks_;
+  FirstFailure& failure_;
+  std::string message_;
+  std::vector<std::uint64_t> sizes_;  // of each aggregator's message; then the totals
+  std::vector<ChunkLocation> mine_;
+  std::vector<std::vector<ChunkRequest>> requests_;  // by aggregator, on aggregator 0
+  std::vector<std::vector<ChunkLocation>> answers_;
+};
+
+}  // namespace
+
+bool allocate_chunks(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
+                     FirstFailure& failure) {
+  return AddressExchange(store, index, tasks, failure).allocate(more);
+}
+
+void locate_chunks(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, FirstFailure& failure) {
+  AddressExchange(store, index, tasks, failure).locate();
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,122 @@
+#include "server/storage/hdf5/chunks/chunk_index.hpp"
+
+#include "proto/errors.hpp"
+#include "server/storage/hdf5/library/types.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+using proto::Shape;
+using proto::VariableId;
+
+// Opening a dataset costs as much as finding this many of its chunks.
+constexpr std::size_t most_neighbours = 16;
+constexpr std::size_t most_remembered_variables = 4096;
+
+herr_t read_chunk(hid_t dataset, const Shape& start, std::uint32_t& skipped_filters, void* buffer) {
+#if H5_VERSION_GE(2, 0, 0)
+  std::size_t room = SIZE_MAX;
+  return H5Dread_chunk2(dataset, H5P_DEFAULT, sizes(start).data(), &skipped_filters, buffer, &room);
+#else
+  return H5Dread_chunk(dataset, H5P_DEFAULT, sizes(start).data(), &skipped_filters, buffer);
+#endif
+}
+
+std::uint64_t chunk_ordinal(const StoredVariable& stored, const Shape& start) {
+  std::uint64_t ordinal = 0;
+  for (std::size_t d = 0; d < start.size(); ++d) {
+    ordinal = ordinal * proto::divide_up(stored.extent[d], stored.chunks[d]) + start[d] / stored.chunks[d];
+  }
+  return ordinal;
+}
+
+// Returns false after the last.
+bool advance_to_next_chunk(const StoredVariable& stored, Shape& start) {
+  for (std::size_t d = start.size(); d-- > 0;) {
+    start[d] += stored.chunks[d];
+    if (start[d] < stored.extent[d]) {
+      return true;
+    }
+    start[d] = 0;
+  }
+  return false;
+}
+
+}  // namespace
+
+// H5Dget_chunk_info_by_coord would go through all of the dataset's chunks in HDF5 1.10.
+std::optional<ChunkLocation> ChunkIndex::look_up(VariableId variable, const Shape& start) {
+  const hid_t dataset = store_.dataset_id(variable);
+  std::uint32_t skipped = 0;
+  const auto found = store_.file().virtual_file().intercept(
+      [&](void* buffer) { read_chunk(dataset, start, skipped, buffer); });
+  if (!found || found->empty()) {
+    return std::nullopt;
+  }
+  return ChunkLocation{found->begin, found->size(), skipped};
+}
+
+std::optional<ChunkLocation> ChunkIndex::look_up_with_neighbours(VariableId variable, const Shape& start) {
+  if (std::exchange(opening_, store_.file().openings()) != store_.file().openings() ||
+      remembered_.size() > most_remembered_variables) {
+    remembered_.clear();
+  }
+  const StoredVariable& stored = store_[variable];
+  const std::uint64_t ordinal = chunk_ordinal(stored, start);
+  auto& [first, locations] = remembered_[variable];
+  if (ordinal >= first && ordinal - first < locations.size()) {
+    return locations[ordinal - first];
+  }
+  const std::size_t wanted = store_.file().place_of(index_of(variable)).is_open() ? 1 : most_neighbours;
+  first = ordinal;
+  locations.clear();
+  Shape next = start;
+  while (const auto location = look_up(variable, next)) {
+    locations.push_back(*location);
+    if (locations.size() == wanted || !advance_to_next_chunk(stored, next)) {
+      break;
+    }
+  }
+  return locations.empty() ? std::nullopt : std::optional(locations.front());
+}
+
+// HDF5 reports an absent chunk as a failure. If the failure was a real one, its own read meets it again.
+ChunkLocation ChunkIndex::absent(VariableId variable, const Shape& start) {
+  const std::string value = store_.dataset(variable).get(slab_of({start, Shape(start.size(), 1)}));
+  if (const auto location = look_up(variable, start)) {
+    return *location;  // the first look met a passing fault
+  }
+  ChunkLocation location;
+  value.copy(location.fill.data(), location.fill.size());
+  return location;
+}
+
+ChunkLocation ChunkIndex::find(VariableId variable, const Shape& start) {
+  const StoredVariable& stored = store_[variable];
+  if (stored.chunks.empty()) {
+    return {stored.offset, proto::element_count(stored.extent) * store_.element_bytes(variable)};
+  }
+  const auto location =
+      store_.file().options().writable ? look_up(variable, start) : look_up_with_neighbours(variable, start);
+  return location ? *location : absent(variable, start);
+}
+
+std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes) {
+  if (!store_[variable].coded) {
+    if (const ChunkLocation location = find(variable, start); location.bytes != 0) {
+      return location.address;
+    }
+  }
+  const hid_t dataset = store_.dataset_id(variable);
+  const std::string& name = store_.schema()[variable].name;
+  const auto allocated = store_.file().virtual_file().intercept([&](void* buffer) {
+    check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, sizes(start).data(), bytes, buffer), "write variable",
+          name);
+  });
+  if (!allocated || allocated->size() != bytes) {
+    proto::fail(ErrorCode::storage, "cannot write variable '", name, "': HDF5 gave no address for a chunk");
+  }
+  return allocated->begin;
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,199 @@
+#include "server/storage/hdf5/chunks/chunk_write.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "proto/elements.hpp"
+#include "server/storage/hdf5/chunks/addresses.hpp"
+#include "server/storage/hdf5/chunks/partial_chunks.hpp"
+#include "server/storage/hdf5/chunks/uncompressed_writer.hpp"
+#include "server/telemetry/timeline.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+constexpr std::size_t most_chunks_per_batch = 4096;      // bounds what aggregator 0 holds for each aggregator
+constexpr std::size_t largest_joined_chunk = 64U << 10;  // copying more costs more than a system call
+
+// An uncompressed chunk can be written in parts.
+bool is_storable(const Store& store, const ChunkTask& task) {
+  if (!store[task.variable].coded) {
+    return true;
+  }
+  std::uint64_t covered = 0;
+  for (const Block* block : task.blocks) {
+    covered += overlap(store, task, *block).elements();
+  }
+  return covered == intersection(task.chunk, whole(store[task.variable].extent)).elements();
+}
+
+std::span<const std::byte> assemble_chunk(const Store& store, const ChunkTask& task, codec::Buffer& buffer) {
+  const std::size_t bytes = plain_bytes(store, task);
+  if (const std::byte* ready = in_place(store, task);
+      ready != nullptr && store.schema()[task.variable].encoding.keep_bits == 0) {
+    return {ready, bytes};
+  }
+  const StoredVariable& stored = store[task.variable];
+  const std::span<std::byte> values = buffer.take(bytes);
+  if (intersection(task.chunk, whole(stored.extent)) != task.chunk) {
+    proto::fill_with(values, stored.fill);  // the variable may grow into the rest
+  }
+  for (const Block* block : task.blocks) {
+    copy_overlap(*block, {task.chunk, values.data()}, store.element_bytes(task.variable));
+  }
+  round_values(store, task.variable, values);
+  return values;
+}
+
+void compress_chunk(const Store& store, ChunkTask& task, ThreadScratch& scratch) {
+  if (const StoredVariable& stored = store[task.variable]; stored.coded) {
+    task.coded =
+        task.coded.first(scratch.coder.encode(stored.encoding.compression, store.element_bytes(task.variable),
+                                              assemble_chunk(store, task, scratch.values), task.coded));
+  }
+}
+
+class ChunkWriter {
+ public:
+  ChunkWriter(Store& store, ChunkIndex& index, CompressionPool& pool)
+      : store_(store), index_(index), pool_(pool) {}
+  ChunkWriter(const ChunkWriter&) = delete;
+  ChunkWriter& operator=(const ChunkWriter&) = delete;
+
+  ~ChunkWriter() {
+    failure_.guard([&] { pool_.finish(); });  // the threads may still be using the tasks
+    pool_.release_excess();
+  }
+
+  void run(std::span<const VariableBlock> mine) {
+    failure_.guard([&] { sort_tasks(mine); });
+    start_batch(true);
+    for (bool more = true; more;) {
+      const std::span<ChunkTask> batch = finish_batch();
+      const bool overlapped = start_batch(false);
+      more = allocate_chunks(store_, index_, batch, !left_.empty() || !compressing_.empty(), failure_);
+      failure_.unless_failed([&] { store_batch(batch); });
+      if (!overlapped) {
+        start_batch(true);
+      }
+    }
+    std::uint64_t any_partial = partial_.empty() ? 0 : 1;
+    store_.file().change(
+        [&] {
+          failure_.rethrow();
+          store_.extend_datasets();
+        },
+        &any_partial);
+    if (any_partial != 0) {
+      merge_partial_chunks(store_, index_, pool_, partial_);
+    }
+  }
+
+ private:
+  void sort_tasks(std::span<const VariableBlock> mine) {
+    for (ChunkTask& task : chunk_tasks(store_, mine)) {
+      (is_storable(store_, task) ? tasks_ : partial_).push_back(std::move(task));
+    }
+    left_ = tasks_;
+  }
+
+  std::size_t room_for(const ChunkTask& task) const {
+    return store_[task.variable].coded ? codec::Coder::bound(plain_bytes(store_, task)) : 0;
+  }
+
+  // A chunk that is larger than a batch is held only `alone`, when no other batch is. Returns false if the
+  // next is one that has to wait for that.
+  bool start_batch(bool alone) {
+    if (!alone && !left_.empty() && room_for(left_.front()) > pool_.batch_bytes()) {
+      return false;
+    }
+    failure_.unless_failed([&] {
+      std::size_t count = 0;
+      std::size_t bytes = 0;
+      while (count < std::min(left_.size(), most_chunks_per_batch) &&
+             (count == 0 || bytes + room_for(left_[count]) <= pool_.batch_bytes())) {
+        bytes += room_for(left_[count++]);
+      }
+      const std::span<std::byte> memory = pool_.batch(alone ? batches_ : ++batches_).take(bytes);
+      compressing_ = left_.first(count);
+      left_ = left_.subspan(count);
+      start_compressing(memory);
+    });
+    return true;
+  }
+
+  void start_compressing(std::span<std::byte> memory) {
+    std::size_t largest = 0;
+    for (ChunkTask& task : compressing_) {
+      task.coded = memory.first(room_for(task));
+      memory = memory.subspan(task.coded.size());
+      largest = std::max(largest, task.coded.size());
+    }
+    pool_.start(largest == 0 ? 0 : compressing_.size(), largest,
+                [this, batch = compressing_](std::size_t i, ThreadScratch& scratch) {
+                  compress_chunk(store_, batch[i], scratch);
+                });
+  }
+
+  std::span<ChunkTask> finish_batch() {
+    std::optional<Timed> timed;
+    for (const ChunkTask& task : compressing_) {
+      if (store_[task.variable].coded) {
+        (timed ? *timed : timed.emplace(Phase::codec)).count(plain_bytes(store_, task));
+      }
+    }
+    failure_.guard([&] { pool_.finish(); });
+    return std::exchange(compressing_, {});
+  }
+
+  void store_batch(std::span<const ChunkTask> batch) {
+    UncompressedWriter uncompressed(store_, pool_.transfer_buffer());
+    while (!batch.empty()) {
+      if (store_[batch.front().variable].coded) {
+        batch = batch.subspan(store_neighbours(batch));
+      } else {
+        uncompressed.write(batch.front());
+        batch = batch.subspan(1);
+      }
+    }
+    uncompressed.finish();
+  }
+
+  // Stores the first compressed chunk, and with it the small ones that follow it in the file. They are moved
+  // up to it in the batch's memory. Returns how many were stored.
+  std::size_t store_neighbours(std::span<const ChunkTask> batch) {
+    const ChunkTask& first = batch.front();
+    std::size_t bytes = first.coded.size();
+    std::size_t count = 1;
+    for (; count < batch.size(); ++count) {
+      const ChunkTask& next = batch[count];
+      if (next.coded.empty() || next.coded.size() > largest_joined_chunk ||
+          next.location.address != first.location.address + bytes) {
+        break;
+      }
+      std::memmove(first.coded.data() + bytes, next.coded.data(), next.coded.size());
+      bytes += next.coded.size();
+    }
+    write_bytes(store_, first.variable, first.location.address, {first.coded.data(), bytes});
+    return count;
+  }
+
+  Store& store_;
+  ChunkIndex& index_;
+  CompressionPool& pool_;
+  std::vector<ChunkTask> tasks_;
+  std::vector<ChunkTask> partial_;  // compressed chunks that the blocks do not cover
+  std::span<ChunkTask> left_;
+  std::span<ChunkTask> compressing_;
+  std::size_t batches_ = 0;
+  FirstFailure failure_;
+};
+
+}  // namespace
+
+void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
+                  std::span<const VariableBlock> mine) {
+  ChunkWriter(store, index, pool).run(mine);
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,15 @@
+// Writing values at their addresses. Each aggregator stores its own chunks, while its threads compress the
+// next ones.
+#pragma once
+
+#include <span>
+
+#include "server/storage/hdf5/chunks/chunk_tasks.hpp"
+
+namespace millrace::server::hdf5 {
+
+// Collective. The file is open, and the blocks' variables are extended and can be written by address.
+void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
+                  std::span<const VariableBlock> mine);
+
+}  // namespace millrace::server::hdf5

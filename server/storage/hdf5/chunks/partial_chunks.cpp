@@ -1,0 +1,176 @@
+#include "server/storage/hdf5/chunks/partial_chunks.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "server/storage/hdf5/chunks/chunk_read.hpp"
+#include "server/storage/hdf5/geometry/room.hpp"
+#include "server/storage/hdf5/team/first_failure.hpp"
+#include "server/storage/hdf5/team/messages.hpp"
+#include "server/storage/hdf5/team/packing.hpp"
+#include "server/telemetry/timeline.hpp"
+
+namespace millrace::server::hdf5 {
+
+struct ChunkPart {
+  proto::VariableId variable{};
+  proto::Shape chunk_start;
+  Box box;
+  std::uint32_t sender = 0;
+};
+
+template <bool packing>
+void fields(Archive<packing>& archive, ChunkPart& part) {
+  archive(part.variable, part.chunk_start, part.box.start, part.box.count, part.sender);
+}
+
+namespace {
+
+class ChunkMerger {
+ public:
+  ChunkMerger(Store& store, ChunkIndex& index, CompressionPool& pool)
+      : store_(store), file_(store.file()), team_(file_.team()), index_(index), pool_(pool) {}
+
+  void run(std::span<const ChunkTask> mine) {
+    gather_parts(mine);
+
+    // Once the others are sending, an aggregator that ran out of memory would leave them waiting.
+    std::uint64_t must_flush = 0;
+    file_.change([&] { must_flush = prepare() ? 1 : 0; }, &must_flush);
+    if (must_flush != 0) {
+      file_.flush_caches();
+    }
+    file_.change([&] {
+      team_.rank() == 0 ? merge_all() : send_all();
+      failure_.rethrow();
+    });
+  }
+
+ private:
+  std::size_t bytes_of(const ChunkPart& part) const {
+    return part.box.elements() * store_.element_bytes(part.variable);
+  }
+
+  void gather_parts(std::span<const ChunkTask> mine) {
+    std::string message;
+    std::uint64_t room = 0;
+    failure_.guard([&] {
+      for (const ChunkTask& task : mine) {
+        room += codec::Coder::bound(plain_bytes(store_, task)) + index_bytes(1, task.chunk.start.size());
+        for (const Block* block : task.blocks) {
+          parts_.push_back({task.variable, task.chunk.start, overlap(store_, task, *block), team_.rank()});
+          blocks_.push_back(block);
+        }
+      }
+      message = team_.rank() == 0 ? std::string() : pack(parts_);
+    });
+    std::vector<std::uint64_t> sizes(team_.size() + 1);
+    sizes[team_.rank()] = message.size();
+    sizes.back() = room;
+    team_.sum(sizes);
+    store_.prepare_change(sizes.back());
+    messages_ = gather(team_, std::move(message), sizes);
+  }
+
+  // Returns whether the caches must be flushed first. Sorting keeps each sender's parts in its own order.
+  bool prepare() {
+    failure_.rethrow();
+    for (std::string& message : messages_) {
+      if (!message.empty()) {
+        std::ranges::move(unpack<std::vector<ChunkPart>>(std::move(message)), std::back_inserter(parts_));
+      }
+    }
+    std::ranges::stable_sort(parts_, {},
+                             [](const ChunkPart& part) { return std::tie(part.variable, part.chunk_start); });
+    std::size_t largest = 0;
+    bool cached_elsewhere = false;
+    for (const ChunkPart& part : parts_) {
+      largest = std::max(largest, bytes_of(part));
+      cached_elsewhere = cached_elsewhere || file_.unflushed().has_chunk(part.variable, part.chunk_start);
+    }
+    in_transit_ = pool_.batch(0).take(largest);
+    return cached_elsewhere;
+  }
+
+  void assemble_next_own(const ChunkPart& part) {
+    copy_overlap(*blocks_[assembled_++], {part.box, in_transit_.data()}, store_.element_bytes(part.variable));
+    round_values(store_, part.variable, in_transit_.first(bytes_of(part)));
+  }
+
+  void send_all() {
+    for (const ChunkPart& part : parts_) {
+      failure_.unless_failed([&] { assemble_next_own(part); });
+      send(team_, 0, in_transit_.first(bytes_of(part)));
+    }
+  }
+
+  void merge_all() {
+    for (const ChunkPart& part : parts_) {
+      if (part.sender == 0) {
+        failure_.unless_failed([&] { assemble_next_own(part); });
+      } else {
+        receive(team_, part.sender, in_transit_.first(bytes_of(part)));
+      }
+      failure_.unless_failed([&] { merge(part); });
+    }
+    failure_.unless_failed([&] { store_merged(); });
+  }
+
+  void merge(const ChunkPart& part) {
+    if (!merging_ || merging_->variable != part.variable || merging_->chunk.start != part.chunk_start) {
+      store_merged();
+      merging_ = ChunkTask{.variable = part.variable,
+                           .chunk = {part.chunk_start, store_[part.variable].chunks},
+                           .location = index_.find(part.variable, part.chunk_start)};
+      merged_ = pool_.own_scratch().values.take(plain_bytes(store_, *merging_));
+      file_.bytes().revalidate();
+      const Timed timed(Phase::codec);
+      load_chunk(store_, *merging_, pool_.own_scratch(), merged_);
+    }
+    copy_overlap({part.box, in_transit_.data()}, {merging_->chunk, merged_.data()},
+                 store_.element_bytes(part.variable));
+  }
+
+  std::span<const std::byte> compress_merged(proto::VariableId variable) {
+    Timed timed(Phase::codec);
+    timed.count(merged_.size());
+    ThreadScratch& scratch = pool_.own_scratch();
+    const std::span<std::byte> room = scratch.coded.take(codec::Coder::bound(merged_.size()));
+    return room.first(scratch.coder.encode(store_[variable].encoding.compression,
+                                           store_.element_bytes(variable), merged_, room));
+  }
+
+  void store_merged() {
+    if (const std::optional<ChunkTask> task = std::exchange(merging_, std::nullopt)) {
+      const std::span<const std::byte> coded = compress_merged(task->variable);
+      const std::uint64_t address = index_.allocate(task->variable, task->chunk.start, coded.size());
+      write_bytes(store_, task->variable, address, coded);
+      if (team_.size() > 1) {
+        file_.unflushed().note({address, address + coded.size()}, 0);
+      }
+    }
+  }
+
+  Store& store_;
+  File& file_;
+  const Team& team_;
+  ChunkIndex& index_;
+  CompressionPool& pool_;
+  std::vector<ChunkPart> parts_;      // this aggregator's, and on aggregator 0 everyone's
+  std::vector<const Block*> blocks_;  // that hold this aggregator's parts
+  std::size_t assembled_ = 0;
+  std::vector<std::string> messages_;
+  std::span<std::byte> in_transit_;
+  std::optional<ChunkTask> merging_;
+  std::span<std::byte> merged_;
+  FirstFailure failure_;
+};
+
+}  // namespace
+
+void merge_partial_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
+                          std::span<const ChunkTask> mine) {
+  ChunkMerger(store, index, pool).run(mine);
+}
+
+}  // namespace millrace::server::hdf5

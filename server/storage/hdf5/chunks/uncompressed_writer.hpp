@@ -1,0 +1,31 @@
+// Stores uncompressed values at their addresses, a cache-sized part at a time.
+#pragma once
+
+#include <span>
+
+#include "server/storage/hdf5/chunks/chunk_tasks.hpp"
+
+namespace millrace::server::hdf5 {
+
+// Values are assembled and rounded in the buffer, and stored while they are in the processor's cache. Runs
+// that are neighbours in the file, whatever their variables, become one write. Nothing here is collective.
+class UncompressedWriter {
+ public:
+  UncompressedWriter(Store& store, std::span<std::byte> buffer) : store_(store), buffer_(buffer) {}
+
+  // The task's location is known. Its last values may stay in the buffer until finish().
+  void write(const ChunkTask& task);
+  void finish();
+
+ private:
+  void write_run(proto::VariableId variable, const Block& block, proto::Range elements,
+                 std::uint64_t address);
+
+  Store& store_;
+  std::span<std::byte> buffer_;
+  std::size_t used_ = 0;
+  std::uint64_t address_ = 0;     // of the buffer's first byte
+  proto::VariableId variable_{};  // of that byte
+};
+
+}  // namespace millrace::server::hdf5

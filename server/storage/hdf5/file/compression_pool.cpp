@@ -1,0 +1,53 @@
+#include "server/storage/hdf5/file/compression_pool.hpp"
+
+#include <algorithm>
+
+namespace millrace::server::hdf5 {
+namespace {
+
+constexpr std::size_t most_threads = 16;
+constexpr std::size_t batch_bytes_per_thread = 4U << 20;  // a longer batch only falls out of the cache
+constexpr std::size_t least_transfer_bytes = 4096;
+constexpr std::size_t most_transfer_bytes = 512U << 10;
+
+// Twice the aggregator's part of the node's cores, because its first thread also stores, and waits for the
+// other aggregators.
+std::size_t thread_count(const Team& team) {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(team.comm(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  const std::size_t neighbours = Team(node).size();
+  MPI_Comm_free(&node);
+  const std::size_t part = std::size_t{2} * std::thread::hardware_concurrency() / neighbours;
+  return std::clamp<std::size_t>(std::min(part, codec::usable_cores()), 1, most_threads);
+}
+
+}  // namespace
+
+CompressionPool::CompressionPool(const Team& team, std::uint64_t scratch_bytes)
+    : scratch_bytes_(scratch_bytes),
+      threads_(thread_count(team)),
+      batch_bytes_(std::min<std::size_t>(scratch_bytes / 4, threads_.size() * batch_bytes_per_thread)),
+      transfer_bytes_(
+          std::clamp<std::size_t>(scratch_bytes / 64 * 8, least_transfer_bytes, most_transfer_bytes)),
+      scratch_(threads_.size()) {}
+
+void CompressionPool::start(std::size_t count, std::size_t chunk_bytes, Task task) {
+  const std::size_t room = scratch_bytes_ / 8 / std::max<std::size_t>(chunk_bytes, 1);
+  threads_.start(count, room, [this, task = std::move(task)](std::size_t index, std::size_t thread) {
+    task(index, scratch_[thread]);
+  });
+}
+
+void CompressionPool::release_excess() {
+  for (codec::Buffer& batch : batches_) {
+    batch.release_above(batch_bytes_);
+  }
+  for (std::size_t thread = 0; thread < scratch_.size(); ++thread) {
+    const std::size_t allowed = scratch_bytes_ / 8 / (thread + 1);
+    scratch_[thread].values.release_above(allowed);
+    scratch_[thread].coded.release_above(allowed);
+    scratch_[thread].coder.release_above(allowed);
+  }
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,247 @@
+#include "server/storage/hdf5/file/file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <tuple>
+#include <vector>
+
+#include "proto/errors.hpp"
+#include "server/storage/hdf5/metadata/definitions.hpp"
+#include "server/telemetry/timeline.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+constexpr std::uint64_t spare_bytes = 32U << 10;  // HDF5 allocates its small things in blocks
+
+}  // namespace
+
+File::File(Library& library, BackendOptions options, bool exists)
+    : library_(library),
+      options_(std::move(options)),
+      reservation_(library.team, options_.name),
+      exists_(exists) {}
+
+File::~File() {
+  if (virtual_file_) {
+    virtual_file_->discard_writes();
+  }
+  close_here();
+}
+
+std::optional<Error> File::attempt(const std::function<void()>& work, std::uint64_t* verdict) {
+  std::optional<Error> mine;
+  try {
+    work();
+  } catch (const Error& error) {
+    mine = proto::within("'" + options_.name + "'", error);
+  } catch (const std::exception& error) {
+    mine.emplace(ErrorCode::storage, proto::concat("'", options_.name, "': ", proto::reason_of(error)));
+  }
+  const int lost_write = virtual_file_ ? virtual_file_->write_failure() : 0;
+  if (lost_write != 0) {
+    mine.emplace(ErrorCode::storage,
+                 proto::concat("cannot write '", options_.name, "': ", proto::system_reason(lost_write)));
+  }
+  std::array<std::uint64_t, 4> outcome{mine ? 1U : 0U, lost_write != 0 ? 1U : 0U,
+                                       has_metadata() ? virtual_file_->allocated() : 0,
+                                       verdict != nullptr ? *verdict : 0};
+  team().maximum(outcome);
+  const auto [any_failed, any_lost_write, allocated, largest_verdict] = outcome;
+  size_ = allocated != 0 ? allocated : size_;
+  if (verdict != nullptr) {
+    *verdict = largest_verdict;
+  }
+  std::optional<Error> failure = any_failed != 0 ? team().agree(mine) : std::nullopt;
+  if (any_lost_write != 0 && !failure_) {
+    failure_ = failure;
+  }
+  return failure;
+}
+
+void File::look(const std::function<void()>& work, std::uint64_t* verdict) {
+  if (const auto failure = attempt(work, verdict)) {
+    throw Error(*failure);
+  }
+}
+
+void File::change(const std::function<void()>& work, std::uint64_t* verdict) {
+  if (!failure_) {
+    failure_ = attempt(work, verdict);
+  }
+  if (!failure_) {
+    return;
+  }
+  if (virtual_file_) {
+    virtual_file_->discard_writes();  // its index may name chunks that were not stored
+  }
+  throw Error(*failure_);
+}
+
+void File::reserve(std::uint64_t bytes) {
+  reservation_.claim(options_.path, size_, proto::checked_sum(size_ + spare_bytes, bytes));
+}
+
+void File::note_written_by_all(proto::VariableId variable) {
+  if (team().size() > 1) {
+    written_by_all_.insert(variable);
+  }
+}
+
+void File::flush_caches() {
+  const Timed timed(Phase::flush);
+  std::uint64_t size = 0;
+  change(
+      [&] {
+        if (has_metadata()) {
+          virtual_file_->extend();
+          size = bytes_->size();
+        }
+        bytes_->flush(options_.name);
+      },
+      &size);
+  bytes_->note_changed_elsewhere(size);
+  caches_flushed_ = true;
+  unflushed_.clear();
+  written_by_all_.clear();
+}
+
+// A reader's cached metadata goes out of date when a writer stores its own. The reader opens the file again
+// when it next needs it.
+void File::close_readers() {
+  for (File* reader : std::vector(library_.readers.begin(), library_.readers.end())) {
+    if (options_.writable && reader != this && reader->options_.path == options_.path) {
+      reader->close();
+    }
+  }
+}
+
+void File::open_bytes(Access access) {
+  Descriptor file;
+  std::uint64_t size = 0;
+  team().together([&] {
+    file = Descriptor(options_.path, access == Access::reading ? O_RDONLY : O_RDWR, "open", options_.name);
+    struct stat status {};
+    check_system(::fstat(file.number(), &status), "open", options_.name);
+    // A reader that was closed for a writer's sake must not take another file for its own.
+    if (inode_.value_or(status.st_ino) != status.st_ino) {
+      proto::fail(ErrorCode::storage, "'", options_.name, "' was replaced by another file while it was open");
+    }
+    inode_ = status.st_ino;
+    size = team().rank() == 0 && exists_ ? static_cast<std::uint64_t>(status.st_size) : 0;
+  });
+  team().maximum({&size, 1});
+  bytes_.emplace(std::move(file), size);
+  if (caches_flushed_) {
+    bytes_->note_changed_elsewhere(size);
+  }
+}
+
+void File::open_metadata(Access access) {
+  const bool writing = access == Access::writing;
+  virtual_file_ =
+      std::make_unique<VirtualFile>(*bytes_, writing && team().size() > 1 ? &unflushed_ : nullptr);
+  const Handle properties = virtual_file_->access_properties(writing);
+  const char* const path = options_.path.c_str();
+  id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
+                : check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
+                        "create the file");
+}
+
+void File::open(Access access) {
+  if (failure_) {
+    throw Error(*failure_);
+  }
+  if (access == access_) {
+    return;
+  }
+  close();
+  close_readers();
+  if (!exists_) {
+    reserve(0);
+  }
+  ++openings_;
+  open_bytes(access);
+  const auto failure = attempt([&] {
+    if (options_.writable && team().rank() != 0) {
+      return;
+    }
+    access == Access::reading ? decoding([&] { open_metadata(access); }) : open_metadata(access);
+  });
+  if (failure) {
+    close_here();
+    virtual_file_.reset();
+    bytes_.reset();
+    throw Error(*failure);
+  }
+  access_ = access;
+  exists_ = true;
+  if (access == Access::reading) {
+    library_.readers.insert(this);
+  }
+}
+
+// The values reach storage before the index that names them.
+void File::flush() {
+  if (!written_by_all_.empty()) {
+    flush_caches();
+  }
+  close_readers();
+  change([&] {
+    if (has_metadata()) {
+      check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file");
+    }
+  });
+  reservation_.trim(options_.path);
+}
+
+// Returns whether HDF5 has let go of the file.
+bool File::close_here() {
+  close_datasets();
+  library_.readers.erase(this);
+  access_ = Access::closed;
+  const herr_t result = has_metadata() ? H5Fclose(std::exchange(id_, H5I_INVALID_HID)) : 0;
+  if (virtual_file_ && virtual_file_->is_open()) {
+    virtual_file_->cut_off();
+    std::ignore = virtual_file_.release();
+    return false;
+  }
+  return result >= 0;
+}
+
+void File::close() {
+  if (access_ == Access::closed) {
+    return;
+  }
+  close_readers();
+  const bool wrote = access_ == Access::writing;
+  std::optional<Error> failure;
+  if (wrote) {
+    std::uint64_t half_closed = 0;
+    failure = attempt(
+        [&] {
+          if (!close_here()) {
+            half_closed = 1;
+            fail_call("close the file", {});
+          }
+          bytes_->check_writes(options_.name);
+        },
+        &half_closed);
+    library_.wedged = library_.wedged || half_closed != 0;  // HDF5 would crash on that file at exit
+  } else {
+    close_here();  // nothing can be lost
+  }
+  virtual_file_.reset();
+  bytes_.reset();
+  if (failure) {
+    failure_ = failure_.value_or(*failure);
+    throw Error(*failure_);
+  }
+  if (wrote && !failure_) {
+    reservation_.trim(options_.path);
+  }
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,99 @@
+// One HDF5 file as the team holds it. In a file that is being written, aggregator 0 alone runs HDF5, and all
+// aggregators move bytes at the addresses that it hands out. A file that is only read is open in each one's
+// own HDF5.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "server/storage/backend.hpp"
+#include "server/storage/hdf5/file/compression_pool.hpp"
+#include "server/storage/hdf5/file/dataset_pool.hpp"
+#include "server/storage/hdf5/file/virtual_file.hpp"
+#include "server/storage/reservation.hpp"
+
+namespace millrace::server::hdf5 {
+
+// What the files of one driver share.
+struct Library {
+  const Team& team;
+  DatasetPool datasets;
+  std::set<File*> readers;                       // the files that are open for reading
+  std::unique_ptr<CompressionPool> compression;  // once values are moved
+  bool wedged = false;
+};
+
+enum class Access : std::uint8_t { closed, reading, writing };
+
+// Unless it says otherwise, every call that is not const is collective and throws the same Error everywhere.
+class File {
+ public:
+  File(Library& library, BackendOptions options, bool exists);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  const Team& team() const { return library_.team; }
+  const BackendOptions& options() const { return options_; }
+  Access access() const { return access_; }
+  bool failed() const { return failure_.has_value(); }
+  bool has_metadata() const { return id_ >= 0; }  // HDF5 has the file open on this aggregator
+  hid_t id() const { return id_; }
+  std::uint64_t openings() const { return openings_; }
+
+  // Opens the file in this way, closing it first if it is open in another.
+  void open(Access access);
+  void close();
+  void flush();
+  void move_to(const std::filesystem::path& path) { options_.path = path; }
+
+  // Claims room for the file to grow by `bytes`.
+  void reserve(std::uint64_t bytes);
+
+  // These run `work` on every aggregator and agree on its outcome. After a failed change the file takes no
+  // more, and stays as a crash would leave it. `verdict` becomes the largest that any aggregator left there.
+  void look(const std::function<void()>& work, std::uint64_t* verdict = nullptr);
+  void change(const std::function<void()>& work, std::uint64_t* verdict = nullptr);
+
+  // Every aggregator flushes what it wrote, after which any of them may read or overwrite it.
+  void flush_caches();
+
+  // Not collective, but made alike everywhere: aggregators other than 0 may write the variable's values.
+  void note_written_by_all(proto::VariableId variable);
+  bool may_be_cached_elsewhere(proto::VariableId variable) const {
+    return written_by_all_.contains(variable);
+  }
+
+  // Not collective. The file is open, and for the last three it has its metadata here.
+  FileBytes& bytes() { return *bytes_; }
+  UnflushedWrites& unflushed() { return unflushed_; }
+  VirtualFile& virtual_file() { return *virtual_file_; }
+  Handle& place_of(std::size_t variable) { return library_.datasets.use(this, variable); }
+  void close_datasets() { library_.datasets.close(this); }
+
+ private:
+  void open_bytes(Access access);
+  void open_metadata(Access access);
+  bool close_here();
+  void close_readers();
+  std::optional<Error> attempt(const std::function<void()>& work, std::uint64_t* verdict = nullptr);
+
+  Library& library_;
+  BackendOptions options_;
+  Reservation reservation_;
+  Access access_ = Access::closed;
+  std::optional<FileBytes> bytes_;
+  std::unique_ptr<VirtualFile> virtual_file_;
+  hid_t id_ = H5I_INVALID_HID;
+  bool exists_;
+  std::uint64_t openings_ = 0;
+  std::optional<std::uint64_t> inode_;
+  std::uint64_t size_ = 0;       // with all that HDF5 has allocated
+  bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
+  UnflushedWrites unflushed_;
+  std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
+  std::optional<Error> failure_;
+};
+
+}  // namespace millrace::server::hdf5

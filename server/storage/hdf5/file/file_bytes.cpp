@@ -1,0 +1,91 @@
+#include "server/storage/hdf5/file/file_bytes.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+namespace millrace::server::hdf5 {
+namespace {
+
+// A node answers a read from the size that it has cached, until it is made to ask the server.
+void refresh_attributes(const Descriptor& file) {
+  struct statx status {};
+  ::statx(file.number(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status);
+}
+
+}  // namespace
+
+int FileBytes::read(std::uint64_t address, std::span<std::byte> bytes) const {
+  bool refreshed = false;
+  while (!bytes.empty()) {
+    const ssize_t got = ::pread(file_.number(), bytes.data(), bytes.size(), static_cast<off_t>(address));
+    if (got > 0) {
+      address += static_cast<std::uint64_t>(got);
+      bytes = bytes.subspan(static_cast<std::size_t>(got));
+    } else if (got < 0) {
+      if (errno != EINTR) {
+        return errno;
+      }
+    } else if (address >= size_) {
+      std::ranges::fill(bytes, std::byte{0});
+      break;
+    } else if (std::exchange(refreshed, true)) {
+      return ENODATA;
+    } else {
+      refresh_attributes(file_);
+    }
+  }
+  return 0;
+}
+
+int FileBytes::write(std::uint64_t address, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t done = ::pwrite(file_.number(), bytes.data(), bytes.size(), static_cast<off_t>(address));
+    if (done > 0) {
+      address += static_cast<std::uint64_t>(done);
+      bytes = bytes.subspan(static_cast<std::size_t>(done));
+    } else if (done == 0 || errno != EINTR) {
+      return done == 0 ? EIO : errno;
+    }
+  }
+  return 0;
+}
+
+int FileBytes::resize(std::uint64_t size) {
+  while (::ftruncate(file_.number(), static_cast<off_t>(size)) != 0) {
+    if (errno != EINTR) {
+      return errno;
+    }
+  }
+  size_ = size;
+  return 0;
+}
+
+// NFS and FUSE report such failures when any copy of the descriptor is closed.
+void FileBytes::check_writes(const std::string& name) const {
+  const int copy = ::fcntl(file_.number(), F_DUPFD_CLOEXEC, 0);
+  check_system(copy < 0 ? copy : ::close(copy), "write", name);
+}
+
+void FileBytes::note_changed_elsewhere(std::uint64_t size) {
+  size_ = size;
+  stale_ = true;
+}
+
+void FileBytes::revalidate() {
+  if (std::exchange(stale_, false)) {
+    refresh_attributes(file_);
+    ::posix_fadvise(file_.number(), 0, 0, POSIX_FADV_DONTNEED);
+  }
+}
+
+void FileBytes::advise_reading(std::uint64_t address, std::uint64_t bytes) const {
+  ::posix_fadvise(file_.number(), static_cast<off_t>(address), static_cast<off_t>(bytes),
+                  POSIX_FADV_WILLNEED);
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,65 @@
+#include "server/storage/hdf5/geometry/room.hpp"
+
+#include <algorithm>
+
+#include "proto/errors.hpp"
+#include "server/storage/hdf5/library/types.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+using proto::checked_product;
+using proto::checked_sum;
+
+// A key of the index has a field for each dimension, and two more. These are for each field.
+constexpr std::uint64_t node_bytes = 1024;
+constexpr std::uint64_t entry_bytes = 24;
+
+std::uint64_t bytes_of_chunks(const StoredVariable& stored, Type type, std::uint64_t count,
+                              Alignment alignment) {
+  const std::uint64_t each = alignment.padded(proto::element_count(stored.chunks) * stored_size(type));
+  return count == 0 ? 0 : checked_sum(checked_product(count, each), index_bytes(count, stored.chunks.size()));
+}
+
+}  // namespace
+
+Alignment chunk_alignment(const StoredVariable& stored, Type type, std::uint64_t stripe) {
+  if (!stored.preallocated || stored.chunks.empty()) {
+    return {};
+  }
+  const std::uint64_t bytes = proto::element_count(stored.chunks) * stored_size(type);
+  const Alignment alignment{stripe};
+  return bytes >= alignment.threshold() && alignment.padded(bytes) <= bytes + bytes / 3 ? alignment
+                                                                                        : Alignment{};
+}
+
+std::uint64_t index_bytes(std::uint64_t chunks, std::size_t rank) {
+  return checked_product(checked_sum(node_bytes, checked_product(chunks, entry_bytes)), rank + 2);
+}
+
+std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
+                           Alignment alignment) {
+  if (stored.chunks.empty() || (!stored.preallocated && stored.owed.empty())) {
+    return 0;
+  }
+  const std::uint64_t before = chunk_count(stored.extent, stored.chunks);
+  const std::uint64_t after = chunk_count(stored.preallocated ? shape : stored.owed, stored.chunks);
+  return bytes_of_chunks(stored, type, std::max(before, after) - before, alignment);
+}
+
+std::uint64_t allocation_bytes(const StoredVariable& stored, Type type, const proto::Slab& slab) {
+  if (stored.preallocated) {
+    return 0;
+  }
+  if (stored.chunks.empty()) {
+    return checked_product(proto::element_count(stored.extent), stored_size(type));
+  }
+  std::uint64_t met = 1;
+  for (std::size_t d = 0; d < stored.chunks.size(); ++d) {
+    const std::uint64_t last = slab.start[d] + (slab.count[d] - 1) * slab.stride[d];
+    met *= std::min(slab.count[d], last / stored.chunks[d] - slab.start[d] / stored.chunks[d] + 1);
+  }
+  return bytes_of_chunks(stored, type, met, {});
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,73 @@
+#include "server/storage/hdf5/library/handle.hpp"
+
+#include <charconv>
+#include <string>
+
+#include "proto/errors.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+// A missing filter ends in a search for plugins, which says less than the entry above it.
+herr_t keep_deepest(unsigned /*depth*/, const H5E_error2_t* entry, void* reason) {
+  if (entry->desc != nullptr && entry->maj_num != H5E_PLUGIN) {
+    *static_cast<std::string*>(reason) = entry->desc;
+  }
+  return 0;
+}
+
+// A failed system call is described with a date, addresses and errno, of which only the last is of use.
+int errno_in(const std::string& reason) {
+  constexpr std::string_view marker = "errno = ";
+  const std::size_t at = reason.find(marker);
+  int number = 0;
+  if (at != std::string::npos) {
+    std::from_chars(reason.data() + at + marker.size(), reason.data() + reason.size(), number);
+  }
+  return number;
+}
+
+class SystemFailure : public Error {
+ public:
+  explicit SystemFailure(const std::string& message) : Error(ErrorCode::storage, message) {}
+};
+
+}  // namespace
+
+void fail_call(std::string_view action, std::string_view name) {
+  std::string reason = "HDF5 gives no reason";
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_deepest, &reason);
+  H5Eclear2(H5E_DEFAULT);
+  const std::string attempt =
+      proto::concat("cannot ", action, name.empty() ? "" : proto::concat(" '", name, "'"), ": ");
+  if (const int number = errno_in(reason); number != 0) {
+    throw SystemFailure(attempt + proto::system_reason(number));
+  }
+  proto::fail(ErrorCode::storage, attempt, reason);
+}
+
+void decoding(const std::function<void()>& work) {
+  constexpr std::string_view verdict = "; the file is truncated or damaged";
+  try {
+    work();
+  } catch (const SystemFailure&) {
+    throw;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::storage && error.code() != ErrorCode::invalid) {
+      throw;
+    }
+    proto::fail(ErrorCode::bad_file, error.what(), verdict);
+  } catch (const std::exception& error) {  // from a size that makes no sense
+    proto::fail(ErrorCode::bad_file, proto::reason_of(error), verdict);
+  }
+}
+
+Handle property_list(hid_t kind) {
+  return {H5Pcreate(kind), "make a property list"};
+}
+
+void check_setting(herr_t result) {
+  check(result, "fill in a property list");
+}
+
+}  // namespace millrace::server::hdf5

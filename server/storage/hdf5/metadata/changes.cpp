@@ -1,0 +1,177 @@
+#include "server/storage/hdf5/metadata/changes.hpp"
+
+#include <algorithm>
+
+#include "proto/elements.hpp"
+#include "proto/errors.hpp"
+#include "proto/names.hpp"
+#include "server/storage/hdf5/geometry/room.hpp"
+#include "server/storage/hdf5/library/conventions.hpp"
+#include "server/storage/hdf5/library/types.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+using proto::checked_product;
+using proto::checked_sum;
+using proto::Schema;
+using proto::Variable;
+using proto::VariableId;
+
+// Generous sizes of HDF5's own structures.
+constexpr std::uint64_t object_bytes = 4096;
+constexpr std::uint64_t attribute_bytes = 256;
+constexpr std::uint64_t string_bytes = 48;
+
+std::string dataset_path(const Schema& schema, const Variable& variable) {
+  if (is_coordinate(schema, variable) || !schema.find_dimension(variable.name)) {
+    return path_of(variable.name);
+  }
+  std::string path = path_of(variable.name);
+  return path.insert(path.rfind('/') + 1, non_coordinate_prefix);
+}
+
+StoredVariable plan_variable(const Schema& schema, VariableId id, std::uint32_t aggregators,
+                             Alignment alignment) {
+  const Variable& variable = schema[id];
+  StoredVariable stored{.path = dataset_path(schema, variable),
+                        .chunks = variable.encoding.chunks,
+                        .encoding = variable.encoding,
+                        .fill = proto::fill_value(variable),
+                        .attributes = {attributes_to_store(variable), variable.revision}};
+  for (const proto::DimensionId dimension : variable.dimensions) {
+    stored.extent.push_back(schema[dimension].unlimited ? 0 : schema[dimension].length);
+    stored.limit.push_back(schema[dimension].unlimited ? H5S_UNLIMITED : schema[dimension].length);
+  }
+  stored.coded = variable.encoding.compression.codec != Codec::none && !variable.dimensions.empty();
+  stored.preallocated = !stored.coded && variable.type != Type::string;
+  stored.verbatim = stored.preallocated;
+  stored.fills_itself = !stored.preallocated || schema.has_inner_unlimited(id);
+  if (stored.chunks.empty() && (stored.coded || proto::element_count(stored.extent) == 0)) {
+    stored.chunks = default_chunks(schema, id, aggregators, alignment);
+  }
+  return stored;
+}
+
+std::uint64_t bytes_of(const std::vector<proto::Attribute>& attributes) {
+  std::uint64_t bytes = object_bytes;
+  for (const proto::Attribute& attribute : attributes) {
+    bytes += attribute_bytes + 2 * (attribute.name.size() + attribute.bytes.size());
+    if (attribute.type == Type::string) {
+      bytes += string_bytes * proto::count_elements(Type::string, attribute.bytes);
+    }
+  }
+  return bytes;
+}
+
+std::uint64_t initial_bytes(const StoredVariable& stored, Type type, Alignment alignment) {
+  if (!stored.chunks.empty()) {
+    StoredVariable empty{.extent = proto::Shape(stored.extent.size()), .chunks = stored.chunks};
+    empty.preallocated = stored.preallocated;
+    return growth_bytes(empty, type, stored.extent, alignment);
+  }
+  return checked_product(proto::element_count(stored.extent), stored_size(type));
+}
+
+void plan_variables(const Schema& schema, const Catalog& catalog, std::uint32_t aggregators,
+                    Alignment alignment, Changes& changes) {
+  for (std::size_t v = 0; v < schema.variables().size(); ++v) {
+    const Variable& variable = schema.variables()[v];
+    const StoredVariable* old = v < catalog.variables.size() ? &catalog.variables[v] : nullptr;
+    const bool revised = old == nullptr || old->attributes.revision != variable.revision;
+    if (old == nullptr ||
+        (revised && (old->encoding != variable.encoding || old->fill != proto::fill_value(variable)))) {
+      const StoredVariable& stored = changes.created[v] =
+          plan_variable(schema, static_cast<VariableId>(v), aggregators, alignment);
+      changes.bytes = checked_sum(changes.bytes, initial_bytes(stored, variable.type, alignment));
+    } else if (revised) {
+      changes.revised_variables.push_back(v);
+    }
+    if (revised) {
+      changes.bytes += bytes_of(variable.attributes);
+    }
+  }
+}
+
+void plan_dimensions(const Schema& schema, const Catalog& catalog, Changes& changes) {
+  auto& dimensions = changes.dimensions = catalog.dimensions;
+  int number = dimensions.empty() ? 0 : std::ranges::max(dimensions, {}, &StoredDimension::number).number + 1;
+  while (dimensions.size() < schema.dimensions().size()) {
+    changes.new_scales.insert(dimensions.size());
+    dimensions.push_back({.scale = Scale::placeholder, .number = number++});
+  }
+  for (const auto& [v, stored] : changes.created) {
+    const Variable& variable = schema.variables()[v];
+    for (const proto::DimensionId id : variable.dimensions) {
+      StoredDimension& dimension = dimensions[index_of(id)];
+      dimension.stale = true;
+      if (dimension.scale == Scale::none) {
+        dimension.scale = Scale::placeholder;
+        changes.new_scales.insert(index_of(id));
+      }
+    }
+    if (is_coordinate(schema, variable)) {
+      dimensions[index_of(variable.dimensions.front())].scale = Scale::coordinate;
+      changes.new_scales.insert(index_of(variable.dimensions.front()));
+    }
+  }
+  for (const std::size_t d : changes.new_scales) {
+    const auto namesake = schema.find_variable(schema.dimensions()[d].name);
+    if (namesake && !changes.created.contains(index_of(*namesake))) {
+      changes.renamed[index_of(*namesake)] = dataset_path(schema, schema[*namesake]);
+    }
+    changes.bytes += object_bytes + attribute_bytes * catalog.variables.size();
+  }
+}
+
+}  // namespace
+
+std::vector<proto::Attribute> attributes_to_store(const Variable& variable) {
+  std::vector<proto::Attribute> attributes = variable.attributes;
+  if (const std::int32_t bits = variable.encoding.keep_bits; bits != 0) {
+    const proto::Attribute mark{keep_bits_attribute, Type::int32,
+                                std::string(reinterpret_cast<const char*>(&bits), sizeof bits)};
+    const auto present = std::ranges::find(attributes, mark.name, &proto::Attribute::name);
+    (present == attributes.end() ? attributes.emplace_back() : *present) = mark;
+  }
+  return attributes;
+}
+
+Changes plan_changes(const Schema& schema, const Catalog& catalog, std::uint32_t aggregators,
+                     Alignment alignment) {
+  Changes changes;
+  plan_variables(schema, catalog, aggregators, alignment, changes);
+  plan_dimensions(schema, catalog, changes);
+  for (std::size_t g = 0; g < schema.groups().size(); ++g) {
+    if (g >= catalog.groups.size() || catalog.groups[g].revision != schema.groups()[g].revision) {
+      changes.revised_groups.push_back(g);
+      changes.bytes += bytes_of(schema.groups()[g].attributes);
+    }
+  }
+  return changes;
+}
+
+void record_changes(Changes changes, const Schema& schema, Catalog& catalog) {
+  catalog.dimensions = std::move(changes.dimensions);
+  for (StoredDimension& dimension : catalog.dimensions) {
+    dimension.numbered = dimension.numbered || (dimension.scale != Scale::none && changes.adds_objects());
+  }
+  catalog.groups.resize(schema.groups().size());
+  for (const std::size_t g : changes.revised_groups) {
+    catalog.groups[g].values = schema.groups()[g].attributes;
+    catalog.groups[g].revision = schema.groups()[g].revision;
+  }
+  catalog.variables.resize(schema.variables().size());
+  for (const std::size_t v : changes.revised_variables) {
+    catalog.variables[v].attributes.values = attributes_to_store(schema.variables()[v]);
+    catalog.variables[v].attributes.revision = schema.variables()[v].revision;
+  }
+  for (auto& [v, path] : changes.renamed) {
+    catalog.variables[v].path = std::move(path);
+  }
+  for (auto& [v, stored] : changes.created) {
+    catalog.variables[v] = std::move(stored);
+  }
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,36 @@
+// What must be done to a file to bring its definitions up to the schema's. Nothing here touches the file.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "server/storage/hdf5/chunking.hpp"
+#include "server/storage/hdf5/geometry/catalog.hpp"
+
+namespace millrace::server::hdf5 {
+
+// Groups, dimensions and variables are given by their indices.
+struct Changes {
+  std::vector<StoredDimension> dimensions;  // all of them, as they will be
+  std::set<std::size_t> new_scales;
+
+  // The new variables, and those whose fill value or encoding changed before their first write.
+  std::map<std::size_t, StoredVariable> created;
+  std::map<std::size_t, std::string> renamed;  // to make way for a dimension of the same name
+  std::vector<std::size_t> revised_variables;  // in their attributes alone
+  std::vector<std::size_t> revised_groups;     // and the new ones
+  std::uint64_t bytes = 0;                     // at least what they add to the file
+
+  bool adds_objects() const { return !created.empty() || !new_scales.empty(); }
+};
+
+Changes plan_changes(const proto::Schema& schema, const Catalog& catalog, std::uint32_t aggregators,
+                     Alignment alignment);
+
+void record_changes(Changes changes, const proto::Schema& schema, Catalog& catalog);
+
+// The variable's own, and the one that tells of BitRound.
+std::vector<proto::Attribute> attributes_to_store(const proto::Variable& variable);
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,141 @@
+#include "server/storage/hdf5/metadata/inspection.hpp"
+
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "server/storage/hdf5/library/attributes.hpp"
+#include "server/storage/hdf5/library/conventions.hpp"
+#include "server/storage/hdf5/library/types.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+std::string variable_name(const std::string& path) {
+  std::string name = path;
+  const std::size_t leaf = name.rfind('/') + 1;
+  if (std::string_view(name).substr(leaf).starts_with(non_coordinate_prefix)) {
+    name.erase(leaf, non_coordinate_prefix.size());
+  }
+  return name.substr(1);
+}
+
+void read_shapes(hid_t space, hid_t properties, StoredVariable& stored) {
+  const int rank = check(H5Sget_simple_extent_ndims(space), "inspect", stored.path);
+  std::array<hsize_t, H5S_MAX_RANK> first{};
+  std::array<hsize_t, H5S_MAX_RANK> second{};
+  check(H5Sget_simple_extent_dims(space, first.data(), second.data()), "inspect", stored.path);
+  stored.extent.assign(first.begin(), first.begin() + rank);
+  stored.limit.assign(second.begin(), second.begin() + rank);
+  if (H5Pget_layout(properties) == H5D_CHUNKED) {
+    check(H5Pget_chunk(properties, rank, first.data()), "inspect", stored.path);
+    stored.chunks.assign(first.begin(), first.begin() + rank);
+  }
+}
+
+// Returns whether the filters are just what `compression` then says.
+bool read_filters(hid_t properties, int count, Compression& compression) {
+  bool shuffled = false;
+  bool plain = true;
+  for (int i = 0; i < count; ++i) {
+    unsigned flags = 0;
+    unsigned level = 0;
+    std::size_t values = 1;
+    const H5Z_filter_t filter =
+        H5Pget_filter2(properties, static_cast<unsigned>(i), &flags, &values, &level, 0, nullptr, nullptr);
+    if (filter == H5Z_FILTER_SHUFFLE && i == 0) {
+      shuffled = true;
+    } else if (filter == H5Z_FILTER_DEFLATE || filter == zstd_filter) {
+      const bool deflates = filter == H5Z_FILTER_DEFLATE;
+      compression = {deflates ? Codec::deflate : Codec::zstd,
+                     std::clamp(static_cast<int>(level), 1, deflates ? 9 : 22), shuffled};
+      plain = plain && i == count - 1;
+    } else {
+      plain = false;
+    }
+  }
+  return plain && compression.codec != Codec::none;
+}
+
+int keep_bits_of(const proto::Variable& variable) {
+  const proto::Attribute* mark = proto::find_attribute(variable.attributes, keep_bits_attribute);
+  std::int32_t bits = 0;
+  if (mark != nullptr && mark->type == Type::int32 && mark->bytes.size() == sizeof bits) {
+    std::memcpy(&bits, mark->bytes.data(), sizeof bits);
+  }
+  const int digits = variable.type == Type::float32   ? std::numeric_limits<float>::digits
+                     : variable.type == Type::float64 ? std::numeric_limits<double>::digits
+                                                      : 0;
+  return bits > 0 && bits < digits ? bits : 0;
+}
+
+bool fills_as_netcdf_does(hid_t properties, hid_t memory, const std::string& fill) {
+  H5D_fill_time_t when = H5D_FILL_TIME_NEVER;
+  H5D_fill_value_t kind = H5D_FILL_VALUE_UNDEFINED;
+  std::string value(fill.size(), '\0');
+  return H5Pget_fill_time(properties, &when) >= 0 && when != H5D_FILL_TIME_NEVER &&
+         H5Pfill_value_defined(properties, &kind) >= 0 && kind == H5D_FILL_VALUE_USER_DEFINED &&
+         H5Pget_fill_value(properties, memory, value.data()) >= 0 && value == fill;
+}
+
+// Serial netCDF-C and h5py leave a chunked dataset to be allocated as it is written.
+bool is_allocated_ahead(hid_t dataset, hid_t properties, StoredVariable& stored) {
+  if (H5Pget_layout(properties) == H5D_CONTIGUOUS) {
+    const haddr_t offset = H5Dget_offset(dataset);
+    stored.offset = offset == HADDR_UNDEF ? 0 : offset;
+    return offset != HADDR_UNDEF;
+  }
+  H5D_alloc_time_t when = H5D_ALLOC_TIME_INCR;
+  return !stored.chunks.empty() && H5Pget_alloc_time(properties, &when) >= 0 && when == H5D_ALLOC_TIME_EARLY;
+}
+
+void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found) {
+  auto& [variable, stored] = found;
+  variable.encoding = {.chunks = stored.chunks, .keep_bits = keep_bits_of(variable)};
+  stored.fill = proto::fill_value(variable);
+  stored.fills_itself = true;
+  if (variable.unsupported.empty() && variable.type != Type::string) {
+    const Handle memory = memory_type(variable.type, type);
+    const int filters = check(H5Pget_nfilters(properties), "inspect", stored.path);
+    const bool native = size_of(variable.type) == 1 || H5Tequal(memory, type) > 0;
+    stored.coded = read_filters(properties, filters, variable.encoding.compression) && native;
+    stored.verbatim = filters == 0 && native;
+    stored.preallocated = is_allocated_ahead(dataset, properties, stored) && filters == 0;
+    stored.fills_itself = fills_as_netcdf_does(properties, memory, stored.fill);
+  }
+  stored.encoding = variable.encoding;
+}
+
+}  // namespace
+
+StoredAttributes inspect_attributes(hid_t object, hid_t properties) {
+  unsigned order = 0;
+  check(H5Pget_attr_creation_order(properties, &order), "inspect an object");
+  const bool ordered = (order & H5P_CRT_ORDER_TRACKED) != 0;
+  return {.values = Attributes(object).read_visible(), .ordered = ordered};
+}
+
+Inspected inspect_dataset(hid_t dataset, const std::string& path) {
+  const Handle type(H5Dget_type(dataset), "inspect", path);
+  const Handle space(H5Dget_space(dataset), "inspect", path);
+  const Handle properties(H5Dget_create_plist(dataset), "inspect", path);
+  Classified kind = classify(type);
+  if (H5Sget_simple_extent_type(space) == H5S_NULL) {
+    kind.unsupported = "null dataspace";
+  }
+  // Their values lie in other files, which nobody asked for and which may be outside the server's root.
+  if (H5Pget_layout(properties) == H5D_VIRTUAL) {
+    kind.unsupported = "virtual dataset";
+  } else if (H5Pget_external_count(properties) > 0) {
+    kind.unsupported = "external storage";
+  }
+  Inspected found{{.name = variable_name(path), .type = kind.type, .unsupported = kind.unsupported},
+                  {.path = path, .attributes = inspect_attributes(dataset, properties)}};
+  found.variable.attributes = found.stored.attributes.values;
+  found.variable.written = true;
+  read_shapes(space, properties, found.stored);
+  read_storage(dataset, type, properties, found);
+  return found;
+}
+
+}  // namespace millrace::server::hdf5

@@ -1,0 +1,239 @@
+#include "server/storage/hdf5/metadata/inventory.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <set>
+
+#include "proto/errors.hpp"
+#include "proto/limits.hpp"
+#include "proto/names.hpp"
+#include "server/storage/hdf5/library/conventions.hpp"
+#include "server/storage/hdf5/metadata/inspection.hpp"
+#include "server/storage/hdf5/metadata/scales.hpp"
+
+namespace millrace::server::hdf5 {
+namespace {
+
+constexpr int anonymous = -1;
+constexpr int deepest_group = 256;
+
+bool leads_within_file(hid_t group, const char* name) {
+  const hid_t access = H5Pcreate(H5P_LINK_ACCESS);
+  const H5L_elink_traverse_t refuse = [](auto...) { return -1; };
+  const bool found =
+      H5Pset_elink_cb(access, refuse, nullptr) >= 0 && H5Oexists_by_name(group, name, access) > 0;
+  H5Pclose(access);
+  return found;
+}
+
+// Leaves out links into other files, and soft links to those or to nothing.
+herr_t collect_link(hid_t group, const char* name, const H5L_info_t* info, void* names) {
+  if (info->type == H5L_TYPE_HARD || (info->type == H5L_TYPE_SOFT && leads_within_file(group, name))) {
+    static_cast<std::vector<std::string>*>(names)->emplace_back(name);
+  }
+  return 0;
+}
+
+std::vector<std::string> links_of(hid_t group, hid_t properties, const std::string& path) {
+  unsigned order = 0;
+  check(H5Pget_link_creation_order(properties, &order), "inspect group", path);
+  std::vector<std::string> names;
+  check(H5Literate(group, (order & H5P_CRT_ORDER_TRACKED) != 0 ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME,
+                   H5_ITER_INC, nullptr, collect_link, &names),
+        "list group", path);
+  return names;
+}
+
+bool says(const Attributes& attributes, const char* name, std::string_view text) {
+  const auto attribute = attributes.read(name);
+  return attribute && attribute->bytes.starts_with(text);
+}
+
+std::vector<int> integers(const Attributes& attributes, const char* name) {
+  const auto attribute = attributes.read(name);
+  if (!attribute || attribute->type != Type::int32 || attribute->bytes.empty()) {
+    return {};
+  }
+  std::vector<int> values(attribute->bytes.size() / sizeof(int));
+  std::memcpy(values.data(), attribute->bytes.data(), attribute->bytes.size());
+  return values;
+}
+
+class Walk {
+ public:
+  explicit Walk(hid_t file) : file_(file) {}
+
+  Inventory run() {
+    read_group("", 0);
+    for (const std::size_t v : children_first_) {
+      resolve_dimensions(v);
+    }
+    std::map<int, proto::DimensionId> ids;
+    for (auto& [number, found] : dimensions_) {
+      ids[number] = static_cast<proto::DimensionId>(ids.size());
+      found.stored.length = found.dimension.length;
+      inventory_.dimensions.push_back(std::move(found.dimension));
+      inventory_.catalog.dimensions.push_back(found.stored);
+    }
+    for (std::size_t v = 0; v < axes_.size(); ++v) {
+      for (const int number : axes_[v].numbers) {
+        inventory_.variables[v].dimensions.push_back(ids.at(number));
+      }
+      settle_filling(inventory_.variables[v], inventory_.catalog.variables[v]);
+    }
+    return std::move(inventory_);
+  }
+
+ private:
+  struct FoundDimension {
+    proto::Dimension dimension;
+    StoredDimension stored;
+  };
+  struct Axes {
+    std::vector<hobj_ref_t> scales;
+    std::vector<int> numbers;
+  };
+
+  void read_group(const std::string& name, int depth) {
+    const std::string path = path_of(name);
+    if (depth > deepest_group || inventory_.variables.size() > proto::limits::definitions) {
+      proto::fail(ErrorCode::bad_file, "group '", name, "' is beyond the limit of ", deepest_group,
+                  " levels or of ", proto::limits::definitions, " variables");
+    }
+    if (!groups_seen_.insert(reference_to(file_, path)).second) {
+      return;  // links may form a cycle
+    }
+    const Handle group(H5Gopen2(file_, path.c_str(), H5P_DEFAULT), "open group", path);
+    const Handle properties(H5Gget_create_plist(group), "inspect group", path);
+    inventory_.catalog.groups.push_back(inspect_attributes(group, properties));
+    inventory_.groups.push_back({name, inventory_.catalog.groups.back().values});
+
+    const std::size_t first = axes_.size();
+    const std::vector<std::string> children = read_members(name, links_of(group, properties, path));
+    const std::size_t end = axes_.size();
+    for (const std::string& child : children) {
+      read_group(child, depth + 1);
+    }
+    for (std::size_t v = first; v < end; ++v) {
+      children_first_.push_back(v);
+    }
+  }
+
+  // Returns the names of the groups among them.
+  std::vector<std::string> read_members(const std::string& group, const std::vector<std::string>& links) {
+    std::vector<std::string> children;
+    for (const std::string& link : links) {
+      const std::string name = group.empty() ? link : proto::concat(group, "/", link);
+      const std::string path = path_of(name);
+      const Handle object(H5Oopen(file_, path.c_str(), H5P_DEFAULT), "open", path);
+      if (H5Iget_type(object) == H5I_GROUP) {
+        children.push_back(name);
+      } else if (H5Iget_type(object) == H5I_DATASET) {
+        read_dataset(object, path);
+      }
+    }
+    return children;
+  }
+
+  void read_dataset(hid_t dataset, const std::string& path) {
+    Inspected found = inspect_dataset(dataset, path);
+    const Attributes attributes(dataset);
+    const std::size_t rank = found.stored.extent.size();
+    Axes axes{.numbers = integers(attributes, dimension_numbers)};
+    if (axes.numbers.size() != rank) {
+      axes.numbers.assign(rank, anonymous);
+    }
+    if (rank > 0 && says(attributes, class_attribute, scale_class)) {
+      const bool placeholder = says(attributes, name_attribute, placeholder_name);
+      axes.numbers.front() = add_scale(attributes, found.stored, placeholder);
+      if (placeholder) {
+        return;
+      }
+    } else if (rank > 0) {
+      axes.scales = read_dimension_list(attributes, rank);
+    }
+    found.stored.attached = !axes.scales.empty();
+    axes_.push_back(std::move(axes));
+    inventory_.variables.push_back(std::move(found.variable));
+    inventory_.catalog.variables.push_back(std::move(found.stored));
+  }
+
+  int next_number() const { return dimensions_.empty() ? 0 : dimensions_.rbegin()->first + 1; }
+
+  int add_scale(const Attributes& attributes, const StoredVariable& scale, bool placeholder) {
+    const std::vector<int> stated = integers(attributes, dimension_number);
+    const bool numbered =
+        stated.size() == 1 && stated[0] >= 0 && stated[0] < INT32_MAX / 2 && !dimensions_.contains(stated[0]);
+    const int number = numbered ? stated[0] : next_number();
+    const bool unlimited = scale.limit[0] == H5S_UNLIMITED;
+    dimensions_[number] = {{scale.path.substr(1), unlimited && placeholder ? 0 : scale.extent[0],
+                            unlimited || scale.extent[0] == 0},
+                           {placeholder ? Scale::placeholder : Scale::coordinate, number, numbered}};
+    scales_.emplace(reference_to(file_, scale.path), number);
+    return number;
+  }
+
+  // The first dimension of the variable's group that fits and that it does not use yet, or else a new one.
+  int anonymous_dimension(std::size_t v, std::size_t axis) {
+    const StoredVariable& stored = inventory_.catalog.variables[v];
+    const std::string_view group = proto::parent_of(inventory_.variables[v].name);
+    const bool unlimited = stored.limit[axis] == H5S_UNLIMITED || stored.extent[axis] == 0;
+    for (const auto& [number, found] : dimensions_) {
+      if (found.dimension.length == stored.extent[axis] && found.dimension.unlimited == unlimited &&
+          proto::parent_of(found.dimension.name) == group &&
+          std::ranges::count(axes_[v].numbers, number) == 0) {
+        return number;
+      }
+    }
+    const int number = next_number();
+    dimensions_[number] = {{proto::concat(group, group.empty() ? "" : "/", "phony_dim_", number),
+                            stored.extent[axis], unlimited},
+                           {Scale::none, number}};
+    return number;
+  }
+
+  void resolve_dimensions(std::size_t v) {
+    auto& [scales, numbers] = axes_[v];
+    for (std::size_t axis = 0; axis < numbers.size(); ++axis) {
+      if (const auto scale = scales.empty() ? scales_.end() : scales_.find(scales[axis]);
+          scale != scales_.end()) {
+        numbers[axis] = scale->second;
+      } else if (!dimensions_.contains(numbers[axis])) {
+        numbers[axis] = anonymous_dimension(v, axis);
+      }
+      if (proto::Dimension& dimension = dimensions_.at(numbers[axis]).dimension; dimension.unlimited) {
+        dimension.length = std::max(dimension.length, inventory_.catalog.variables[v].extent[axis]);
+      }
+    }
+  }
+
+  void settle_filling(const proto::Variable& variable, StoredVariable& stored) const {
+    const proto::Shape shape = defined_shape(inventory_.catalog, variable);
+    proto::checked_product(proto::element_count(shape), sizeof(double));
+    if (!stored.fills_itself && shape != stored.extent) {
+      stored.owed = shape;
+      stored.preallocated = false;
+    }
+    // What grows along an inner dimension is not a range of elements, which is all that storage can fill.
+    for (std::size_t axis = 1; axis < shape.size(); ++axis) {
+      stored.fills_itself |= inventory_.dimensions[index_of(variable.dimensions[axis])].unlimited;
+    }
+  }
+
+  hid_t file_;
+  Inventory inventory_;
+  std::map<int, FoundDimension> dimensions_;  // by netCDF's number
+  std::map<hobj_ref_t, int> scales_;
+  std::set<hobj_ref_t> groups_seen_;
+  std::vector<Axes> axes_;                   // of each variable
+  std::vector<std::size_t> children_first_;  // the order in which netCDF-C names anonymous dimensions
+};
+
+}  // namespace
+
+Inventory take_inventory(hid_t file) {
+  return Walk(file).run();
+}
+
+}  // namespace millrace::server::hdf5

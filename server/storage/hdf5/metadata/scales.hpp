@@ -1,0 +1,27 @@
+// Dimensions as HDF5's dimension scales. The lists that tie scales and variables together are written
+// directly, because H5DSattach_scale is quadratic.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/storage/hdf5/geometry/catalog.hpp"
+#include "server/storage/hdf5/library/attributes.hpp"
+
+namespace millrace::server::hdf5 {
+
+hobj_ref_t reference_to(hid_t location, const std::string& path);
+
+void mark_coordinate(const Attributes& scale, const proto::Dimension& dimension);
+void mark_placeholder(const Attributes& scale, const proto::Dimension& dimension);
+void write_number(const Attributes& scale, int number);
+
+void write_dimension_list(const Attributes& variable, std::vector<hobj_ref_t> scales);
+
+// For each dimension, the last scale attached to it, or 0. Empty if the variable has no list.
+std::vector<hobj_ref_t> read_dimension_list(const Attributes& variable, std::size_t rank);
+
+// Rewrites the list of users of each stale dimension.
+void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalog& catalog);
+
+}  // namespace millrace::server::hdf5
