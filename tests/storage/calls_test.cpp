@@ -96,8 +96,6 @@ class Faults : public StorageTest {
  protected:
   using Work = std::function<void(std::unique_ptr<StoredFile>&)>;
 
-  bool writes = true;
-
   // As the server does: a file whose work failed is abandoned.
   std::optional<Error> attempt(const Work& work) {
     std::unique_ptr<StoredFile> file;
@@ -113,18 +111,15 @@ class Faults : public StorageTest {
     }
   }
 
-  // These leave the other aggregators in a collective of the library's, which only the server's watchdog can
+  // These leave the other aggregators in a collective of PnetCDF's, which only the server's watchdog can
   // end: rank 0 reads a header for all, and ompio does not agree on whether every rank could open the file.
-  // HDF5 also broadcasts metadata after every rank has read some, and MPICH's root waits for one that left.
   // tests/faults/sweep_test.cpp fails these calls in a whole server.
   std::string_view calls_that_hang(std::uint32_t victim) const {
     static const bool is_ompio = server::hides_write_errors();
-#ifdef MPICH
-    const bool root_waits = writes && GetParam() == Format::netcdf4;
-#else
-    const bool root_waits = false;
-#endif
-    if (victim == 0 || root_waits) {
+    if (GetParam() == Format::netcdf4) {
+      return "";
+    }
+    if (victim == 0) {
       return team().size() > 1 ? "pread64" : "";
     }
     return is_ompio ? "open" : "";
@@ -329,7 +324,6 @@ TEST_P(Sweep, AppendingAVariable) {
 }
 
 TEST_P(Sweep, Reading) {
-  writes = false;
   make_series(path, counting(0, width));
   Values found;
   sweep(
