@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import itertools
 import unittest
+import zlib
 
 import h5py
 import netCDF4
@@ -93,6 +94,19 @@ class Compression(Case):
             self.path.write_bytes(content)
             with self.team.open(self.path) as f, self.assertRaisesRegex(Refused, "variable 'v' .* is damaged"):
                 f.read("v", "uint", values.shape, 0)
+
+    def test_chunks_that_were_stored_without_some_filters_or_not_at_all(self):
+        values = self.numbers((5, 100))
+        shuffled = [row.view("u1").reshape(-1, 8).T.tobytes() for row in values]
+        stored = [zlib.compress(shuffled[0]), zlib.compress(values[1].tobytes()), shuffled[2], values[3].tobytes()]
+        values[4] = 7
+        with h5py.File(self.path, "w") as h:
+            v = h.create_dataset("v", (5, 100), "f8", chunks=(1, 100), compression="gzip", shuffle=True, fillvalue=7)
+            for skipped, chunk in enumerate(stored):
+                v.id.write_direct_chunk((skipped, 0), chunk, skipped)
+        for append in (False, True):
+            with self.team.open(self.path, append) as f:
+                assert_array_equal(f.read("v", "double", (5, 100)), values)
 
     def test_zstd_chunks_are_frames_under_the_registered_filter(self):
         values = self.field((4, 500), "float")

@@ -3,7 +3,6 @@
 import unittest
 
 import h5py
-import numpy as np
 from numpy.testing import assert_array_equal
 
 from puppet import Case, netcdf
