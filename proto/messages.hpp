@@ -68,14 +68,14 @@ struct JobLimits {
 struct Admit {
   std::string name;
   std::uint32_t size = 0;
-  JobLimits terms;
+  JobLimits job_limits;
 };
 
 // Sequencer -> home -> rank: the answer to Join.
 struct Registration {
   std::uint64_t connection = 0;
   std::uint32_t rank = 0;
-  JobLimits terms;
+  JobLimits job_limits;
   std::optional<Error> refusal;
 };
 
@@ -138,7 +138,10 @@ struct Batch {
     written,   // the values of writes
     requests,  // for the values of reads, with the room for them if it is staged
     replies,   // to those
-    spill,     // no pieces: the rank needs its staging back, so the aggregator is to copy what it has there
+
+    // These have no pieces. The rank's staging is full, so the aggregator is to copy what it has borrowed:
+    crowded,  // if it has memory to spare before it next releases any
+    spill,    // at once, as far as it has credit
   };
 
   Kind kind = Kind::written;
@@ -176,6 +179,7 @@ struct Outcome {
 // Home -> ranks: the server has opened for writing a file that this job is reading.
 struct Rewritten {
   FileId file{};
+  std::uint64_t executed = 0;  // calls of this job at that time; it precedes the outcomes of all others
 };
 
 // Sequencer -> all aggregators: carry out everything before `limit`.

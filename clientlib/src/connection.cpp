@@ -20,13 +20,13 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
       fail(ErrorCode::invalid, shape.size(), " dimensions are beyond the limit of ",
            proto::limits::variable_dimensions);
     }
-    const proto::JobLimits& terms = io_thread.terms();
+    const proto::JobLimits& job_limits = io_thread.job_limits();
     const Rearranger rearranger =
-        options.rearranger == Rearranger::automatic ? terms.rearranger : options.rearranger;
+        options.rearranger == Rearranger::automatic ? job_limits.rearranger : options.rearranger;
     const bool whole =
         rearranger != Rearranger::subset &&
-        proto::travels_whole(proto::element_count(shape), job->settings.size, terms.round_elements);
-    const proto::Shares shares(shape, whole ? 1 : job->aggregators, terms.round_elements);
+        proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements);
+    const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements);
     client::Holdings holdings = client::holdings_of(shape, map);
     return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
         job, shape, shares, holdings.local_size,

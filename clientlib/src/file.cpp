@@ -73,14 +73,14 @@ std::uint32_t last_id(const std::vector<Item>& items) {
   return static_cast<std::uint32_t>(items.size() - 1);
 }
 
-Pending settle(const std::shared_ptr<FileState>& file, How how) {
+std::shared_ptr<detail::PendingState> settle(const std::shared_ptr<FileState>& file, How how) {
   const Blocked blocked(*file->job);
   file->local([&] { file->check_open(); });
   if (how == How::close) {
     file->mark_closed();
   }
   const auto ticket = file->job->ticket_for(file->job->call(proto::Settle{file->id, how}).call);
-  return Pending(std::make_shared<detail::PendingState>(detail::PendingState{file, ticket}));
+  return std::make_shared<detail::PendingState>(detail::PendingState{file, ticket});
 }
 
 }  // namespace
@@ -109,6 +109,7 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
   if (result.error) {
     throw Error(*result.error);
   }
+  job->drop_rewritten(number);
   const auto file = std::make_shared<FileState>(job, proto::FileId{number}, path,
                                                 proto::decode_schema(result.payload.text()));
   file->writable = options.mode == Mode::append;
@@ -263,7 +264,9 @@ Variable File::variable(std::string_view name) const {
 }
 
 void File::check() {
-  settle(file_, How::check).wait();
+  const auto pending = settle(file_, How::check);
+  Pending(pending).wait();
+  file_->job->drop_rewritten(pending->ticket->call);
 }
 
 void File::sync() {
@@ -275,11 +278,11 @@ void File::close() {
 }
 
 Pending File::sync_async() {
-  return settle(file_, How::sync);
+  return Pending(settle(file_, How::sync));
 }
 
 Pending File::close_async() {
-  return settle(file_, How::close);
+  return Pending(settle(file_, How::close));
 }
 
 void File::abandon() {

@@ -17,7 +17,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto gathering_time = 20ms;
-constexpr auto spill_after = 50ms;  // storage that keeps up gives staging back sooner
+constexpr auto spill_after =
+    200ms;  // storage that keeps up, and ranks that keep up, give staging back sooner
 constexpr auto callback_interval = 100ms;
 
 Arena::Sharing sharing_for(Transport transport) {
@@ -63,7 +64,7 @@ class IoThread::Thread {
       : settings(options),
         staging(options.staging, sharing_for(options.transport)),
         member(join(context_, options, staging.arena())),
-        outbox(member.job, options.rank, member.home, member.shared, member.terms, options.staging),
+        outbox(member.job, options.rank, member.home, member.shared, member.job_limits, options.staging),
         home_(&lines_.emplace(member.home, std::move(member.line)).first->second) {
     for (Message& message : member.early) {
       outbox.on(member.home, std::move(message));
@@ -218,8 +219,8 @@ IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> 
 
 IoThread::~IoThread() = default;
 
-const JobLimits& IoThread::terms() const {
-  return thread_->member.terms;
+const JobLimits& IoThread::job_limits() const {
+  return thread_->member.job_limits;
 }
 
 std::uint32_t IoThread::aggregators() const {
@@ -265,7 +266,7 @@ void IoThread::wait(Visitor<bool> ready, Awaited awaited) {
     if (thread.outbox.has_news()) {
       thread.wake(Haste::now);
     }
-    thread.news.wait_for(lock, awaited != Awaited::result ? spill_after : callback_interval);
+    thread.news.wait_for(lock, callback_interval);
     (awaited == Awaited::staging ? awaiting_staging_ : awaiting_results_) += Clock::now() - asleep;
     if (!thread.settings.while_waiting || Clock::now() - called < callback_interval) {
       continue;

@@ -42,7 +42,7 @@ class IoThread {
   IoThread& operator=(const IoThread&) = delete;
   ~IoThread();
 
-  const proto::JobLimits& terms() const;
+  const proto::JobLimits& job_limits() const;
   std::uint32_t aggregators() const;
   Staging& staging();
 

@@ -31,7 +31,7 @@ bool take_in(Membership& member, Message message, bool& attached) {
       throw Error(*registration->refusal);
     }
     member.job = message.job;
-    member.terms = registration->terms;
+    member.job_limits = registration->job_limits;
     return true;
   } else {
     member.early.push_back(std::move(message));

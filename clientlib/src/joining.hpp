@@ -34,7 +34,7 @@ struct Membership {
   proto::Line line;
   bool shared = false;
   proto::JobId job{};
-  proto::JobLimits terms;
+  proto::JobLimits job_limits;
   std::vector<proto::Message> early;  // that came in behind the registration
 };
 

@@ -31,12 +31,12 @@ std::uint64_t weight_of(const Request& request) {
 
 }  // namespace
 
-Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared, const JobLimits& terms,
-               std::uint64_t staging)
+Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
+               const JobLimits& job_limits, std::uint64_t staging)
     : job_(job),
       rank_(rank),
       home_(home),
-      window_(rank == 0 ? terms.root_window : terms.window),
+      window_(rank == 0 ? job_limits.root_window : job_limits.window),
       pieces_(job, rank, home, home_is_shared, staging) {}
 
 void Outbox::enqueue(Body body, std::uint64_t weight) {
@@ -60,7 +60,7 @@ void Outbox::note(const Request& request, std::uint64_t call) {
                             rewritten_.erase(settle.file);
                           }
                         },
-                        [&](const Leave& leave) { parting_ = !leave.finish; }, [](const auto&) {}},
+                        [&](const Leave& leave) { leaving_ = !leave.finish; }, [](const auto&) {}},
              request);
 }
 
@@ -112,11 +112,16 @@ void Outbox::access(Access access) {
 }
 
 void Outbox::stage(StagedPiece staged) {
+  crowded_ = false;
   if (staged.reading) {
     reads_.requested(staged.piece, staged.buffer);
   }
   pieces_.push(std::move(staged));
   news_ = true;
+}
+
+void Outbox::say_crowded() {
+  news_ = !std::exchange(crowded_, true) || news_;
 }
 
 void Outbox::ask_spill() {
@@ -158,12 +163,15 @@ void Outbox::send_pieces() {
   if (wanted && std::exchange(credit_wanted_, wanted) != wanted) {
     outgoing_.push_back({home_, {job_, CreditWanted{*wanted}}});
   }
-  // Replies that were never acknowledged would hold memory that the job's last writes need.
-  const bool parts = parting_ && pieces_.empty() && !pieces_.awaits_replies();
-  if (std::exchange(spill_wanted_, false) || parts) {
-    pieces_.ask_spill(parts, outgoing_);
+  if (crowded_) {
+    pieces_.tell_crowded(outgoing_);
   }
-  parting_ = parting_ && !parts;
+  // Replies that were never acknowledged would hold memory that the job's last writes need.
+  const bool asks_last = leaving_ && pieces_.empty() && !pieces_.awaits_replies();
+  if (std::exchange(spill_wanted_, false) || asks_last) {
+    pieces_.ask_spill(asks_last, outgoing_);
+  }
+  leaving_ = leaving_ && !asks_last;
 }
 
 std::vector<Outgoing> Outbox::take_outgoing() {
@@ -179,22 +187,23 @@ std::vector<Outgoing> Outbox::take_outgoing() {
 
 void Outbox::on(std::uint32_t aggregator, Message message) {
   ++events_;
-  std::visit(Overloaded{[&](const Attached& attached) { pieces_.attached(aggregator, attached.shared); },
-                        [&](const Assembled& all) { least_staging_ = all.least_staging; },
-                        [&](const Release& release) { pieces_.released(aggregator, release); },
-                        [&](const Rewritten& rewritten) { rewritten_.insert(rewritten.file); },
-                        [&](const Credit& credit) { on_credit(credit); },
-                        [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
-                        [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
-                        [&](const Batch& batch) { on_replies(aggregator, batch, message.payload); },
-                        [&](const End& end) {
-                          if (end.error) {
-                            fail(*end.error);
-                          }
-                          ended_ = true;
-                        },
-                        [](const auto&) { unexpected("a message"); }},
-             message.body);
+  std::visit(
+      Overloaded{[&](const Attached& attached) { pieces_.attached(aggregator, attached.shared); },
+                 [&](const Assembled& all) { least_staging_ = all.least_staging; },
+                 [&](const Release& release) { pieces_.released(aggregator, release); },
+                 [&](const Rewritten& rewritten) { rewritten_.emplace(rewritten.file, rewritten.executed); },
+                 [&](const Credit& credit) { on_credit(credit); },
+                 [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
+                 [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
+                 [&](const Batch& batch) { on_replies(aggregator, batch, message.payload); },
+                 [&](const End& end) {
+                   if (end.error) {
+                     fail(*end.error);
+                   }
+                   ended_ = true;
+                 },
+                 [](const auto&) { unexpected("a message"); }},
+      message.body);
 }
 
 void Outbox::on_credit(const Credit& credit) {
@@ -263,7 +272,7 @@ std::optional<std::uint64_t> Outbox::most_rank_elements(DecompositionId id) cons
 }
 
 bool Outbox::drained() const {
-  return control_.empty() && pieces_.empty() && !parting_ && pieces_.delivered();
+  return control_.empty() && pieces_.empty() && !leaving_ && pieces_.delivered();
 }
 
 }  // namespace millrace::client

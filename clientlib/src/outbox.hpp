@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "clientlib/src/open_reads.hpp"
@@ -28,14 +27,15 @@ class Outbox {
   };
 
   Outbox(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
-         const proto::JobLimits& terms, std::uint64_t staging);
+         const proto::JobLimits& job_limits, std::uint64_t staging);
 
   // From the model.
   Stamp call(proto::Request request);
   Stamp decompose(proto::Decompose request, std::vector<proto::Segment> segments, std::uint32_t aggregators);
   void access(proto::Access access);
   void stage(StagedPiece staged);
-  void ask_spill();  // the model needs the staging that the aggregators have borrowed
+  void say_crowded();  // the model has found no room in staging
+  void ask_spill();    // and has waited long for it
   void say_goodbye(bool finished, const proto::Timesheet& timesheet = {});
 
   // To and from the network.
@@ -55,7 +55,8 @@ class Outbox {
   std::optional<std::uint64_t> least_staging() const { return least_staging_; }
   std::optional<std::uint64_t> most_rank_elements(proto::DecompositionId id) const;
 
-  bool is_rewritten(proto::FileId file) const { return rewritten_.contains(file); }
+  // The files that the job reads and the server writes, with the calls that it had carried out by then.
+  const std::map<proto::FileId, std::uint64_t>& rewritten() const { return rewritten_; }
 
   const PieceQueue& pieces() const { return pieces_; }
   std::uint64_t backlog() const { return backlog_; }  // bytes of control that wait for the window
@@ -96,15 +97,16 @@ class Outbox {
 
   PieceQueue pieces_;
   OpenReads reads_;
+  bool crowded_ = false;  // until the next piece is staged
   bool spill_wanted_ = false;
-  bool parting_ = false;  // it leaves without finish(), and has not yet asked for its last acknowledgements
+  bool leaving_ = false;  // it leaves without finish(), and has not yet asked for its last acknowledgements
 
   std::vector<Outgoing> outgoing_;
   std::map<std::uint64_t, Result> outcomes_;
   std::optional<Result> answer_;
   std::optional<std::uint64_t> least_staging_;
   std::map<proto::DecompositionId, std::uint64_t> most_rank_elements_;
-  std::set<proto::FileId> rewritten_;
+  std::map<proto::FileId, std::uint64_t> rewritten_;
   std::optional<Error> failure_;
   bool ended_ = false;
   bool news_ = false;

@@ -104,6 +104,7 @@ void PieceQueue::add(std::uint32_t aggregator, StagedPiece staged, std::vector<O
     ++peer.requests;
   } else if (in_staging) {
     open.lent_bytes += piece.bytes;
+    peer.told_crowded = false;
     peer.lent[open.batch.number].push_back(std::move(staged.buffer));
   } else {
     piece.offset = open.payload.size();
@@ -128,14 +129,25 @@ void PieceQueue::ask_spill(bool everyone, std::vector<Outgoing>& outgoing) {
   }
 }
 
+void PieceQueue::tell_crowded(std::vector<Outgoing>& outgoing) {
+  for (auto& [aggregator, peer] : peers_) {
+    if (!peer.lent.empty() && !std::exchange(peer.told_crowded, true)) {
+      peer.unacknowledged.emplace_back();
+      outgoing.push_back({aggregator, {job_, Batch{Batch::Kind::crowded}}});
+    }
+  }
+}
+
 void PieceQueue::delivered(std::uint32_t aggregator, std::size_t batches) {
   auto& unacknowledged = peers_.at(aggregator).unacknowledged;
   unacknowledged.erase(unacknowledged.begin(), unacknowledged.begin() + static_cast<std::ptrdiff_t>(batches));
 }
 
 void PieceQueue::released(std::uint32_t aggregator, const Release& release) {
+  Peer& peer = peers_.at(aggregator);
+  peer.told_crowded = false;
   for (const std::uint64_t batch : release.batches) {
-    peers_.at(aggregator).lent.erase(batch);
+    peer.lent.erase(batch);
   }
 }
 

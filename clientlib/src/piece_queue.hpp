@@ -49,6 +49,9 @@ class PieceQueue {
   // so acknowledge all that went before.
   void ask_spill(bool everyone, std::vector<Outgoing>& outgoing);
 
+  // Tells those who have borrowed staging that it is full, unless that is no news to them.
+  void tell_crowded(std::vector<Outgoing>& outgoing);
+
   // From an aggregator.
   void attached(std::uint32_t aggregator, bool shared) { peers_.at(aggregator).shared = shared; }
   void delivered(std::uint32_t aggregator, std::size_t batches);
@@ -73,6 +76,7 @@ class PieceQueue {
     std::map<std::uint64_t, Buffers> lent;            // by the number of their batch
     std::uint64_t batches = 0;
     std::uint64_t spilled = 0;  // the batches before this have been asked for
+    bool told_crowded = false;  // since its last batch or release
     std::size_t requests = 0;   // not yet answered
   };
   struct Route {

@@ -14,8 +14,8 @@ using proto::fail;
 using proto::VariableId;
 
 std::uint64_t put_bytes(detail::JobState& job) {
-  const proto::JobLimits& terms = job.io_thread().terms();
-  return (job.settings.rank == 0 ? terms.root_window : terms.window) / 2;
+  const proto::JobLimits& job_limits = job.io_thread().job_limits();
+  return (job.settings.rank == 0 ? job_limits.root_window : job_limits.window) / 2;
 }
 
 // Checks a put, and accounts for it. Only a rank that sends values has them checked.

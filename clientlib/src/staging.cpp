@@ -39,8 +39,8 @@ void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_
   }
 }
 
-// In a buffer that is nearly full, the free room of another region has just been given back by its
-// aggregator, and this one's is about to be.
+// Other regions are used only while the buffer has room to spare. When it is nearly full, all aggregators
+// give room back after the same step, and taking whichever comes first would mix the regions.
 Staging::Buffer Staging::allocate(std::size_t bytes, const Region& region, std::uint64_t end) {
   Buffer room = arena_.try_allocate(bytes, {region.bytes.begin, std::min(region.bytes.end, end)});
   return room || arena_.used() > arena_.capacity() / 8 * 7 ? room : arena_.try_allocate(bytes, {0, end});
@@ -73,7 +73,7 @@ Staging::Buffer Staging::try_room(std::size_t bytes, std::uint32_t owner) {
   return take_own(bytes, region, UINT64_MAX);
 }
 
-Staging::Buffer Staging::try_lasting_room(std::size_t bytes, std::uint32_t owner) {
+Staging::Buffer Staging::try_cache_room(std::size_t bytes, std::uint32_t owner) {
   return take_own(bytes, region_of(owner), arena_.capacity() / 4 * 3);
 }
 

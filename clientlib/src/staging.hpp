@@ -29,7 +29,7 @@ class Staging {
 
   // For values that stay until the model reads them. They keep out of the last quarter, so that there is
   // room for any piece in the end.
-  Buffer try_lasting_room(std::size_t bytes, std::uint32_t owner);
+  Buffer try_cache_room(std::size_t bytes, std::uint32_t owner);
 
   proto::Arena& arena() { return arena_; }
   const proto::Arena& arena() const { return arena_; }

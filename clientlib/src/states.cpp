@@ -84,8 +84,18 @@ void JobState::note_cached(const proto::Request& read, const std::string& variab
 
 bool JobState::is_rewritten(proto::FileId file) {
   bool rewritten = false;
-  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.is_rewritten(file); });
+  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.rewritten().contains(file); });
   return rewritten;
+}
+
+void JobState::drop_rewritten(std::uint64_t call) {
+  std::map<proto::FileId, std::uint64_t> rewritten;
+  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.rewritten(); });
+  for (const auto& [file, executed] : rewritten) {
+    if (executed <= call) {
+      forget_reads(read_cache.drop(file));
+    }
+  }
 }
 
 void JobState::access(proto::Access access) {
@@ -176,6 +186,7 @@ void JobState::leave(bool finished) noexcept {
   io_thread_->leave(finished,
                     hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
   collect_tickets();
+  read_cache.drop_all();  // its values lie in the staging
   io_thread_.reset();
 }
 
@@ -185,7 +196,7 @@ FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::fi
       id(number),
       path(std::move(given)),
       schema(std::move(known)),
-      owners(id, job->aggregators, job->io_thread().terms().stripe_size) {}
+      owners(id, job->aggregators, job->io_thread().job_limits().stripe_size) {}
 
 void FileState::mark_closed() {
   open = false;

@@ -48,6 +48,10 @@ struct JobState {
   // Whether the server has opened the file for writing. Ranks hear of that at different times.
   bool is_rewritten(proto::FileId file);
 
+  // Once all ranks have waited for this call, they all know of the same files, and drop what they fetched of
+  // them.
+  void drop_rewritten(std::uint64_t call);
+
   // For reads that were made ahead, and that the model will not take.
   void forget_reads(const std::vector<std::uint64_t>& calls);
 

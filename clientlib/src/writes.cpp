@@ -27,19 +27,18 @@ std::size_t pack(const Input& values, const proto::Selection& local, const proto
   return proto::convert(values.type, source, call.type, packed, local.size(), call.fill);
 }
 
-// The aggregators give staging back when they have stored it, and cannot store a part of most writes. So a
-// write that is large for the staging has them copy its pieces.
-proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, std::uint32_t owner, bool spill) {
+proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, std::uint32_t owner) {
   proto::Arena::Buffer room = io_thread.staging().try_room(bytes, owner);
-  if (room) {
-    return room;
+  if (!room) {
+    io_thread.wait(
+        [&](Outbox& outbox) {
+          if (room = io_thread.staging().try_room(bytes, owner); !room) {
+            outbox.say_crowded();
+          }
+          return room != nullptr;
+        },
+        IoThread::Awaited::staging);
   }
-  if (spill) {
-    io_thread.post(IoThread::Haste::now, [](Outbox& outbox) { outbox.ask_spill(); });
-  }
-  io_thread.wait(
-      [&](const Outbox&) { return (room = io_thread.staging().try_room(bytes, owner)) != nullptr; },
-      IoThread::Awaited::staging);
   return room;
 }
 
@@ -59,14 +58,12 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
   const proto::Transfer call = detail::transfer_of(*file_, id, map, record);
   const Outbox::Stamp stamp = job.call(call);
   IoThread& io_thread = job.io_thread();
-  const bool large = map.local_size * size_of(call.type) > job.settings.staging / 4;
   std::vector<std::byte> scratch;
   std::size_t misfits = 0;
   for (const auto& [segment, local] : map.segments) {
     const std::size_t bytes = detail::bytes_of(segment, call);
-    client::StagedPiece staged =
-        detail::piece_of(call, stamp, map, segment,
-                         await_staging(io_thread, bytes, detail::owner_of(call, map, segment), large));
+    client::StagedPiece staged = detail::piece_of(
+        call, stamp, map, segment, await_staging(io_thread, bytes, detail::owner_of(call, map, segment)));
     misfits += pack(values, local, call, staged.buffer.get(), scratch);
     io_thread.post(IoThread::Haste::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
     job.statistics.bytes_written += bytes;

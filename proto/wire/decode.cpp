@@ -89,7 +89,7 @@ Access from(const wire::Access& in) {
 }
 
 Registration from(const wire::Registration& in) {
-  return {in.connection(), in.rank(), from(in.terms()), maybe(in.refusal())};
+  return {in.connection(), in.rank(), from(in.job_limits()), maybe(in.refusal())};
 }
 
 Batch from(const wire::Batch& in) {
@@ -129,7 +129,7 @@ Body body_from(const wire::Message& in) {
     case Case::kCreditWanted:
       return CreditWanted{from(in.credit_wanted())};
     case Case::kRewritten:
-      return Rewritten{FileId{in.rewritten()}};
+      return Rewritten{FileId{in.rewritten().file()}, in.rewritten().executed()};
     case Case::kCredit:
       return Credit{from(in.credit().limit()), in.credit().executed()};
     case Case::kCalls:
@@ -160,7 +160,7 @@ Body body_from(const wire::Message& in) {
     case Case::kJoin:
       return from(in.join());
     case Case::kAdmit:
-      return Admit{in.admit().name(), in.admit().size(), from(in.admit().terms())};
+      return Admit{in.admit().name(), in.admit().size(), from(in.admit().job_limits())};
     case Case::kRegistration:
       return from(in.registration());
     case Case::kAssembled:

@@ -13,13 +13,13 @@ void fill(Position position, wire::Position* out) {
   out->set_round(position.round);
 }
 
-void fill(const JobLimits& terms, wire::JobLimits* out) {
-  out->set_share(terms.share);
-  out->set_round_elements(terms.round_elements);
-  out->set_window(terms.window);
-  out->set_root_window(terms.root_window);
-  out->set_stripe_size(terms.stripe_size);
-  out->set_rearranger(number_of(terms.rearranger));
+void fill(const JobLimits& job_limits, wire::JobLimits* out) {
+  out->set_share(job_limits.share);
+  out->set_round_elements(job_limits.round_elements);
+  out->set_window(job_limits.window);
+  out->set_root_window(job_limits.root_window);
+  out->set_stripe_size(job_limits.stripe_size);
+  out->set_rearranger(number_of(job_limits.rearranger));
 }
 
 void fill(const Hello& hello, wire::Hello* out) {
@@ -44,13 +44,13 @@ void fill(const Join& join, wire::Join* out) {
 void fill(const Admit& admit, wire::Admit* out) {
   out->set_name(admit.name);
   out->set_size(admit.size);
-  fill(admit.terms, out->mutable_terms());
+  fill(admit.job_limits, out->mutable_job_limits());
 }
 
 void fill(const Registration& registration, wire::Registration* out) {
   out->set_connection(registration.connection);
   out->set_rank(registration.rank);
-  fill(registration.terms, out->mutable_terms());
+  fill(registration.job_limits, out->mutable_job_limits());
   if (registration.refusal) {
     fill(*registration.refusal, out->mutable_refusal());
   }
@@ -128,6 +128,11 @@ void fill(const Outcome& outcome, wire::Outcome* out) {
   out->set_most_rank_elements(outcome.most_rank_elements);
 }
 
+void fill(const Rewritten& rewritten, wire::Rewritten* out) {
+  out->set_file(index_of(rewritten.file));
+  out->set_executed(rewritten.executed);
+}
+
 void fill(const Step& step, wire::Step* out) {
   fill(step.limit, out->mutable_limit());
   for (const Access& access : step.accesses) {
@@ -182,7 +187,7 @@ void fill(const Body& body, wire::Message* out) {
           [&](const Batch& in) { fill(in, out->mutable_batch()); },
           [&](const Release& in) { store(in.batches, out->mutable_release()->mutable_batches()); },
           [&](const CreditWanted& in) { fill(in.position, out->mutable_credit_wanted()); },
-          [&](const Rewritten& in) { out->set_rewritten(index_of(in.file)); },
+          [&](const Rewritten& in) { fill(in, out->mutable_rewritten()); },
           [&](const Credit& in) { fill(in, out->mutable_credit()); },
           [&](const Outcome& in) { fill(in, out->mutable_outcome()); },
           [&](const Step& in) { fill(in, out->mutable_step()); },

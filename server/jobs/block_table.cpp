@@ -55,8 +55,14 @@ BlockTable::Entries::iterator BlockTable::entry_at(Position position) {
   if (position.round >= route->shares().rounds() || (route->whole() && transfer->owner != aggregator_)) {
     return entries_.end();
   }
-  return entries_.emplace_hint(found, position,
-                               Entry{std::make_shared<Block>(call, route, position.round, *arena_)});
+  const auto block = std::make_shared<Block>(call, route, position.round, *arena_);
+  bytes_ += block->bytes();
+  return entries_.emplace_hint(found, position, Entry{block});
+}
+
+void BlockTable::erase(Entries::iterator entry) {
+  bytes_ -= entry->second.block->bytes();
+  entries_.erase(entry);
 }
 
 void BlockTable::receive(std::uint32_t rank, Batch batch, Bytes payload,
@@ -69,11 +75,9 @@ void BlockTable::receive(std::uint32_t rank, Batch batch, Bytes payload,
     }
   });
   if (batch.kind == Batch::Kind::spill) {
-    for (auto* batches : {&link.lent, &link.waiting}) {
-      for (ArrivedBatch& arrived : *batches) {
-        spill(rank, link, arrived);
-      }
-    }
+    spill(rank, link);
+  } else if (batch.kind == Batch::Kind::crowded) {
+    link.crowded = true;
   } else if (!frozen_) {
     link.waiting.push_back({std::move(batch), std::move(payload)});
     waiting_.insert(rank);
@@ -111,6 +115,10 @@ void BlockTable::take_waiting(std::uint32_t rank) {
   }
   if (link.waiting.empty()) {
     waiting_.erase(rank);
+    // Once memory is nearly full too, the rank goes at the pace of storage, and copying would only cost time.
+    if (bytes_ <= arena_->capacity() / 2 && std::exchange(link.crowded, false)) {
+      spill(rank, link);
+    }
   }
   link.release_before(executed_);
   with_news_.insert(rank);
@@ -160,6 +168,14 @@ void BlockTable::spill(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived
     } else if (entry != entries_.end() && entry->second.block->fingerprint() == piece.fingerprint) {
       Block& block = *entry->second.block;
       block.copy(*block.route()->arrival(rank, piece.segment), values_of(piece, arrived, link));
+    }
+  }
+}
+
+void BlockTable::spill(std::uint32_t rank, RankLink& link) {
+  for (auto* batches : {&link.lent, &link.waiting}) {
+    for (ArrivedBatch& arrived : *batches) {
+      spill(rank, link, arrived);
     }
   }
 }
@@ -218,7 +234,7 @@ void BlockTable::answer(Entries::iterator entry) {
     with_news_.insert(request.rank);
   }
   if (block.complete()) {
-    entries_.erase(entry);
+    erase(entry);
   }
 }
 
@@ -235,7 +251,7 @@ void BlockTable::finish_step(Position limit, const std::vector<std::uint64_t>& f
       entry->second.failed = std::ranges::binary_search(failed_reads, entry->first.call);
       answer(entry);
     } else {
-      entries_.erase(entry);
+      erase(entry);
     }
   }
 }
@@ -268,14 +284,6 @@ Position BlockTable::retired() const {
     retired = std::min(retired, links_.at(rank).first_undelivered().value_or(retired));
   }
   return retired;
-}
-
-std::uint64_t BlockTable::bytes() const {
-  std::uint64_t bytes = 0;
-  for (const auto& [position, entry] : entries_) {
-    bytes += entry.block->bytes();
-  }
-  return bytes;
 }
 
 }  // namespace millrace::server

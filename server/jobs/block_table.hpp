@@ -10,7 +10,7 @@
 namespace millrace::server {
 
 // A block is made when there is credit for it, and lives until it is stored or all its requests are answered.
-// Staged values stay in the rank's staging until their step is over, unless the rank asks for a spill.
+// Staged values stay in the rank's staging until their step is over, unless the rank needs the room.
 // executed <= stepped <= granted.
 class BlockTable {
  public:
@@ -51,8 +51,8 @@ class BlockTable {
   proto::Position granted() const { return granted_; }
   proto::Position stepped() const { return stepped_; }
   proto::Position executed() const { return executed_; }
-  proto::Position retired() const;  // all memory before this is free
-  std::uint64_t bytes() const;      // that the blocks take, here or in staging
+  proto::Position retired() const;                // all memory before this is free
+  std::uint64_t bytes() const { return bytes_; }  // that the blocks take, here or in staging
 
  private:
   struct Request {
@@ -70,9 +70,11 @@ class BlockTable {
 
   const std::shared_ptr<const Route>& route_of(const proto::Transfer& transfer) const;
   Entries::iterator entry_at(proto::Position position);
+  void erase(Entries::iterator entry);
   void take_waiting(std::uint32_t rank);
   void take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived, const proto::Piece& piece);
   void spill(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived);
+  void spill(std::uint32_t rank, RankLink& link);
   void answer(Entries::iterator entry);
 
   std::uint32_t aggregator_;
@@ -80,6 +82,7 @@ class BlockTable {
   proto::Arena* arena_;
   std::map<proto::DecompositionId, std::shared_ptr<const Route>> routes_;
   Entries entries_;
+  std::uint64_t bytes_ = 0;
   std::map<std::uint32_t, RankLink> links_;
   std::set<std::uint32_t> waiting_;      // the ranks that have batches waiting for credit
   std::set<std::uint32_t> lending_;      // that have lent some

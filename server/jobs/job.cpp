@@ -133,7 +133,7 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
 }
 
 void Job::on_step(Step step) {
-  Work work{id_,        name(), admission_.terms,      ranks_are_near_,
+  Work work{id_,        name(), admission_.job_limits, ranks_are_near_,
             step.limit, {},     std::move(step.abort), blocks_.lenders()};
   bool reads = false;
   for (auto access = step.accesses.begin();
@@ -161,8 +161,9 @@ void Job::warm_for(const Route& route) {
   constexpr std::uint64_t most = 256U << 20;
   const std::uint64_t share = route.shares().elements() / route.shares().aggregators();
   if (!ranks_are_near_) {
-    arena_->warm({arena_->resident(), std::min({Arena::bytes_to_warm(share),
-                                                admission_.terms.share + arena_->capacity() / 2, most})});
+    arena_->warm(
+        {arena_->resident(), std::min({Arena::bytes_to_warm(share),
+                                       admission_.job_limits.share + arena_->capacity() / 2, most})});
   }
 }
 

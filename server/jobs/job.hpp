@@ -37,7 +37,9 @@ class Job {
   // Whatever a rank sends, the worst that it can do is to fail its job.
   void from_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<SharedStaging> staging);
   void delivered(std::uint32_t rank) { blocks_.delivered(rank); }
-  void note_rewritten(proto::FileId file) { tell_ranks({id_, proto::Rewritten{file}}); }
+  void note_rewritten(proto::FileId file) {
+    tell_ranks({id_, proto::Rewritten{file, blocks_.executed().call}});
+  }
   void lost(std::uint32_t rank, const std::string& how);
   void done(Done done);
 

@@ -57,6 +57,7 @@ void RankLink::release_before(Position executed) {
       return false;
     }
     give_back(each.batch.pieces);
+    crowded = false;
     release_.batches.push_back(each.batch.number);
     return true;
   });

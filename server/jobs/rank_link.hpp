@@ -23,6 +23,7 @@ struct RankLink {
   std::shared_ptr<SharedStaging> staging;  // null if the rank shares none
   std::deque<ArrivedBatch> waiting;        // for credit, with some of their pieces
   std::deque<ArrivedBatch> lent;           // taken whole, and still needed in the rank's staging
+  bool crowded = false;                    // the rank has said so, and has had no staging back since
 
   // Packs the reply to a request from `block`, or an empty one if that is null.
   void reply(proto::Piece request, bool staged, const Block* block, const Route::Arrival& arrival);

@@ -17,7 +17,7 @@ constexpr std::uint64_t bytes_worth_queueing = 1U << 20;
 constexpr std::uint64_t batches_per_allowance = 3;
 
 // Ranks get their staging back when a step is over, so steps are kept short.
-constexpr std::uint64_t most_step_bytes = 16U << 20;
+constexpr std::uint64_t most_step_bytes = 32U << 20;
 
 }  // namespace
 

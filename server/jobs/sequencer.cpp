@@ -77,15 +77,15 @@ void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason
 
 bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   const JobId job{jobs_admitted_ + 1};
-  std::optional<JobLimits> terms = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
-  if (terms) {
+  std::optional<JobLimits> job_limits = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
+  if (job_limits) {
     ++jobs_admitted_;
-    terms->stripe_size = settings_.storage.stripe_size;
-    terms->rearranger = settings_.rearranger;
-    joining_[join.name] = {job, *terms, std::vector<bool>(join.size), join.size,
+    job_limits->stripe_size = settings_.storage.stripe_size;
+    job_limits->rearranger = settings_.rearranger;
+    joining_[join.name] = {job, *job_limits, std::vector<bool>(join.size), join.size,
                            now + settings_.join_timeout};
     schedules_.emplace(job, Schedule(aggregators_));
-    tell_all(job, Admit{join.name, join.size, *terms});
+    tell_all(job, Admit{join.name, join.size, *job_limits});
   } else if (stop_by_) {
     refuse(home, join, {ErrorCode::connection, "job '" + join.name + "' is refused: the server is stopping"});
   } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
@@ -95,7 +95,7 @@ bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
            {ErrorCode::connection, concat("job '", join.name, "' is refused: the server has its limit of ",
                                           settings_.jobs, " jobs at once, which --jobs sets")});
   }
-  return terms.has_value();
+  return job_limits.has_value();
 }
 
 void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
@@ -122,7 +122,7 @@ void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
   if (members.failure) {
     refuse(home, join, *members.failure);
   } else {
-    orders_.push_back({home, home + 1, {job, Registration{join.connection, join.rank, members.terms}}});
+    orders_.push_back({home, home + 1, {job, Registration{join.connection, join.rank, members.job_limits}}});
   }
   if (fits) {
     members.joined[join.rank] = true;

@@ -30,7 +30,7 @@ class Sequencer {
   // A job whose ranks are still connecting. It outlives a job that fails, to tell the latecomers why.
   struct JoiningJob {
     proto::JobId job{};
-    proto::JobLimits terms;
+    proto::JobLimits job_limits;
     std::vector<bool> joined;
     std::uint32_t missing = 0;
     proto::Instant deadline;

@@ -25,7 +25,7 @@ struct Task {
 struct Work {
   proto::JobId job{};
   std::string name;
-  proto::JobLimits terms;
+  proto::JobLimits job_limits;
   bool ranks_are_near = false;  // all of this aggregator's own ranks share its machine
   proto::Position limit;
   std::vector<std::variant<Task, proto::Access>> items;

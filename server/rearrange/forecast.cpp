@@ -98,14 +98,14 @@ struct Tally {
 };
 
 // As survey() decides, taking the relayed cells as spread evenly over the rounds.
-bool uses_subset(const Tally& tally, const Shares& shares, const JobLimits& terms, Rearranger wanted) {
+bool uses_subset(const Tally& tally, const Shares& shares, const JobLimits& job_limits, Rearranger wanted) {
   std::uint64_t peak = 0;
   for (std::uint32_t aggregator = 0; aggregator < shares.aggregators(); ++aggregator) {
     peak = std::max(peak, shares.block(aggregator, 0).size() + tally.relayed(aggregator) / shares.rounds());
   }
   const bool chosen =
       wanted == Rearranger::automatic ? prefers_subset(tally.traffic()) : wanted == Rearranger::subset;
-  return chosen && peak * sizeof(double) <= terms.share;
+  return chosen && peak * sizeof(double) <= job_limits.share;
 }
 
 // For each map, the bytes of one cell in all its variables together.
@@ -178,15 +178,15 @@ Layout layout_of(const Schema& schema, VariableId id, std::uint32_t aggregators,
 }  // namespace
 
 Inflow forecast_inflow(const PaperJob& job, std::uint32_t aggregators, const Settings& settings) {
-  const JobLimits terms =
+  const JobLimits job_limits =
       Budget(settings.memory, settings.jobs, aggregators).admit(only_job, job.ranks).value_or(JobLimits{});
   const Counts bytes = cell_bytes(job);
   Inflow inflow{
       .received = Counts(aggregators), .held = Counts(aggregators), .connections = Counts(aggregators)};
   for (std::size_t map = 0; map < job.maps.size(); ++map) {
-    const Shares shares(job.maps[map].shape, aggregators, terms.round_elements);
+    const Shares shares(job.maps[map].shape, aggregators, job_limits.round_elements);
     const Tally tally(job.maps[map], job.ranks, aggregators);
-    const bool subset = uses_subset(tally, shares, terms, settings.rearranger);
+    const bool subset = uses_subset(tally, shares, job_limits, settings.rearranger);
     inflow.subset.push_back(subset);
     for (std::uint32_t aggregator = 0; aggregator < aggregators; ++aggregator) {
       inflow.received[aggregator] += (subset ? tally.homed : tally.owned)[aggregator] * bytes[map];

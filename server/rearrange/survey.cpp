@@ -104,9 +104,9 @@ bool prefers_subset(const Traffic& traffic) {
          (traffic.homes_are_near && traffic.elements_away > traffic.elements / 2);
 }
 
-Surveyed survey(const Team& team, const Decompose& call, const JobLimits& terms,
+Surveyed survey(const Team& team, const Decompose& call, const JobLimits& job_limits,
                 std::vector<Segment> segments, bool home_is_near) {
-  const Shares shares(call.shape, call.whole ? 1 : team.size(), terms.round_elements);
+  const Shares shares(call.shape, call.whole ? 1 : team.size(), job_limits.round_elements);
   if (call.whole && shares.rounds() > 1) {
     fail(ErrorCode::connection, "an array of ", describe(call.shape), " is too large to travel whole");
   }
@@ -121,7 +121,7 @@ Surveyed survey(const Team& team, const Decompose& call, const JobLimits& terms,
   std::array most{peak[0], peak[1], own_most};
   team.maximum(most);
   peak = {most[0], most[1]};
-  if (route->subset() && peak[0] * sizeof(double) > terms.share) {
+  if (route->subset() && peak[0] * sizeof(double) > job_limits.share) {
     if (team.rank() == 0) {
       log_warning(concat("the decomposition of ", describe(call.shape),
                          " uses the box rearranger: with subset, ",

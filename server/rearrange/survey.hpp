@@ -23,7 +23,7 @@ struct Surveyed {
 };
 
 // Collective; throws the same Error everywhere if a segment lies outside its block.
-Surveyed survey(const Team& team, const proto::Decompose& call, const proto::JobLimits& terms,
+Surveyed survey(const Team& team, const proto::Decompose& call, const proto::JobLimits& job_limits,
                 std::vector<proto::Segment> segments, bool home_is_near);
 
 }  // namespace millrace::server

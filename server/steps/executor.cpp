@@ -113,7 +113,7 @@ class Executor::JobStep {
     if (call.rearranger == Rearranger::automatic) {
       call.rearranger = executor_.settings_->rearranger;
     }
-    auto [route, most_rank_elements] = survey(context_.team, call, work_.terms, std::move(task.segments),
+    auto [route, most_rank_elements] = survey(context_.team, call, work_.job_limits, std::move(task.segments),
                                               work_.ranks_are_near && executor_.spans_machines_);
     done_.outcomes.push_back(
         {work_.job,

@@ -229,7 +229,7 @@ TEST_P(ReadAhead, WhatThisServerWritesMeanwhileIsSeen) {
       reader.file.variable("time").get_all<int>();
       if (ranks == 1) {
         run_job(shared_server(2), {2}, [&](Connection& other) { overwrite(other, 7 + ranks); });
-        reader.file.check();
+        reader.file.variable("F0").get<float>();  // its answer comes after the news, and drops nothing
       } else {
         overwrite(io, 7 + ranks);
       }
@@ -242,6 +242,18 @@ TEST_P(ReadAhead, WhatThisServerWritesMeanwhileIsSeen) {
       }
     });
   }
+}
+
+TEST_P(ReadAhead, ARewrittenValueThatDoesNotFitFailsEveryRank) {
+  run_job(shared_server(2), {2}, [&](Connection& io) {
+    Reader reader(io, path, {});
+    reader.file.prefetch(reader.flat, 0);
+    File writer = io.open(path, {.mode = Mode::append});
+    writer.variable("D").put_all(1e300, {{0, 1}, {1, 1}});
+    writer.close();
+    std::vector<float> narrow(reader.flat_cells.size());
+    EXPECT_TRUE(throws([&] { reader.file.variable("D").read(reader.flat, narrow, 0); }, ErrorCode::range));
+  });
 }
 
 TEST_P(ReadAhead, OneReadFetchesLittleElse) {

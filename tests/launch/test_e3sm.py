@@ -1,7 +1,7 @@
 """E3SM's real maps and history files, from the E3SM-IO benchmark, where a copy of them is at hand.
 
-Each case is written in one format and copied into the other. With E3SM_ALL=1 it also goes the other way, with the
-other rearranger, and `bench` reads it back.
+Each case is written in one format, read back by `bench`, and copied into the other. With E3SM_ALL=1 it also goes the
+other way, with both rearrangers.
 """
 import itertools
 import os
@@ -56,9 +56,10 @@ class E3sm(CommandTest):
         self.check_case("i", variables=560, formats=("netcdf4", "cdf5"))
 
     def check_case(self, case, variables, formats):
-        self.write_and_copy(case, variables, formats, [])
+        self.write_and_copy(case, variables, formats, ["--read"])
         if ALL:
-            self.write_and_copy(case, variables, formats[::-1], ["--rearranger", "subset", "--read"])
+            for rearranger in ("box", "subset"):
+                self.write_and_copy(case, variables, formats[::-1], ["--rearranger", rearranger, "--read"])
 
     def write_and_copy(self, case, variables, formats, flags):
         maps = DATA / f"map_{case}_case_16p.nc"

@@ -29,9 +29,9 @@ struct Fields {
   void of(proto::JobLimits& m) {
     all(m.share, m.round_elements, m.window, m.root_window, m.stripe_size, m.rearranger);
   }
-  void of(proto::Admit& m) { all(m.name, m.size, m.terms); }
+  void of(proto::Admit& m) { all(m.name, m.size, m.job_limits); }
   void of(proto::Assembled& m) { all(m.least_staging); }
-  void of(proto::Registration& m) { all(m.connection, m.rank, m.terms, m.refusal); }
+  void of(proto::Registration& m) { all(m.connection, m.rank, m.job_limits, m.refusal); }
   void of(proto::Calls& m) { all(m.calls); }
   void of(proto::Fingerprints& m) { all(m.values); }
   void of(proto::MapPart& m) { all(m.segments); }
@@ -47,7 +47,7 @@ struct Fields {
   void of(proto::Batch& m) { all(m.kind, m.staged, m.number, m.pieces); }
   void of(proto::Release& m) { all(m.batches); }
   void of(proto::CreditWanted& m) { all(m.position); }
-  void of(proto::Rewritten& m) { all(m.file); }
+  void of(proto::Rewritten& m) { all(m.file, m.executed); }
   void of(proto::Credit& m) { all(m.limit, m.executed); }
   void of(proto::Outcome& m) { all(m.call, m.error, m.subset, m.lengths, m.most_rank_elements); }
   void of(proto::Step& m) { all(m.limit, m.accesses, m.abort); }

@@ -455,11 +455,11 @@ TEST(Budget, SharesAndLoansNeverPassTheInputMemory) {
     for (int turn = 0; turn < 200; ++turn) {
       const JobId job{dice.below(most_jobs + 2)};
       if (!jobs.contains(job)) {
-        const std::optional<JobLimits> terms = budget.admit(job, dice.between(1, 1000));
-        ASSERT_EQ(terms.has_value(), jobs.size() < most_jobs);
-        if (terms) {
-          ASSERT_LE(3 * terms->round_elements * sizeof(double), terms->share);
-          jobs[job] = {terms->share, 0};
+        const std::optional<JobLimits> job_limits = budget.admit(job, dice.between(1, 1000));
+        ASSERT_EQ(job_limits.has_value(), jobs.size() < most_jobs);
+        if (job_limits) {
+          ASSERT_LE(3 * job_limits->round_elements * sizeof(double), job_limits->share);
+          jobs[job] = {job_limits->share, 0};
         }
       } else if (dice.one_in(5)) {
         budget.release(job);

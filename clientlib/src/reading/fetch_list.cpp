@@ -27,9 +27,10 @@ std::uint64_t request_all(const proto::Transfer& read, const DecompositionState&
   for (const client::LocalSegment& each : map.segments) {
     io_thread.wait(
         [&](Outbox& outbox) {
-          proto::Arena::Buffer room = io_thread.staging().try_lasting_room(bytes_of(each.segment, read),
-                                                                           owner_of(read, map, each.segment));
+          proto::Arena::Buffer room = io_thread.staging().try_cache_room(bytes_of(each.segment, read),
+                                                                         owner_of(read, map, each.segment));
           if (!room && outbox.pieces().holds_values()) {
+            outbox.say_crowded();
             return false;
           }
           outbox.stage(piece_of(read, stamp, map, each.segment, std::move(room)));
@@ -51,7 +52,7 @@ std::uint64_t FetchList::most_records(DecompositionState& map, Type type) const 
   const std::uint64_t fitting =
       std::min({proto::limits::records_per_read, proto::limits::piece_bytes / cost,
                 job.read_cache.budget() / (in_order_ ? 8 : 512) / cost,
-                job.io_thread().terms().round_elements / elements,
+                job.io_thread().job_limits().round_elements / elements,
                 most_file_bytes / std::max<std::uint64_t>(1, map.shares.elements() * size_of(type))});
   return map.whole ? std::max<std::uint64_t>(1, fitting) : 1;
 }

@@ -9,7 +9,7 @@ namespace millrace::detail {
 // decomposition.
 std::uint64_t cost_of(DecompositionState& map, Type type);
 
-// Makes the call of a read, and requests all its pieces into lasting room. Returns the call's number.
+// Makes the call of a read, and requests all its pieces into room for the cache. Returns the call's number.
 std::uint64_t request_all(const proto::Transfer& read, const DecompositionState& map);
 
 // Whole records of one decomposition and type share a call, up to about a mebibyte of the file.

@@ -107,7 +107,7 @@ void get_numbers(FileState& file, VariableId id, const Output& values, const Sla
     throw file.locate({ErrorCode::invalid, "strings are read by get_strings"});
   }
   file.local([&] { check_count(file.schema[id], slab, values.count, false); });
-  const std::uint64_t most = file.job->io_thread().terms().root_window / size_of(type);
+  const std::uint64_t most = file.job->io_thread().job_limits().root_window / size_of(type);
   std::size_t misfits = 0;
   for_each_part(slab, most, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
     misfits += proto::convert(type, fetch_numbers(file, id, part, callers).view.data(), values.type,

@@ -75,6 +75,10 @@ std::vector<std::uint64_t> ReadCache::drop(proto::DecompositionId decomposition)
   return drop_if([&](const Fetch& fetch) { return fetch.decomposition == decomposition; });
 }
 
+void ReadCache::drop_all() {
+  drop_if([](const Fetch&) { return true; });
+}
+
 bool ReadCache::reserve(std::uint64_t bytes) {
   if (reserved_ + bytes > budget_ / 4 || !has_room(bytes)) {
     return false;

@@ -64,6 +64,7 @@ class ReadCache {
   std::vector<std::uint64_t> make_room(std::uint64_t cost, std::uint64_t since);
   std::vector<std::uint64_t> drop(proto::FileId file);
   std::vector<std::uint64_t> drop(proto::DecompositionId decomposition);
+  void drop_all();
 
   // For the values of whole variables, which may take a quarter of the budget. False if they do not fit.
   bool reserve(std::uint64_t bytes);

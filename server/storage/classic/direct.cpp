@@ -10,7 +10,7 @@
 namespace millrace::server::classic {
 namespace {
 
-constexpr std::uint64_t widest_window = 256U << 10;  // a part of a small second-level cache
+constexpr std::uint64_t widest_window = 512U << 10;  // half of a usual second-level cache
 
 }  // namespace
 

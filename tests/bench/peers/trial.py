@@ -5,7 +5,7 @@ import shutil
 import sys
 
 RECORDS = 2
-TIMEOUT = 6  # seconds
+TIMEOUT = 15  # seconds
 MARGIN = 1.25  # a setting that takes this many times the best one's time is no finalist
 
 

@@ -89,8 +89,8 @@ void Rank::take_registration(Message message) {
     end_as(State::refused);
   } else {
     job_ = message.job;
-    terms_ = registration->terms;
-    outbox_.emplace(job_, number_, home_, home_is_shared_, terms_, staging_.arena().capacity());
+    job_limits_ = registration->job_limits;
+    outbox_.emplace(job_, number_, home_, home_is_shared_, job_limits_, staging_.arena().capacity());
     for (Message& each : early_) {
       outbox_->on(home_, std::move(each));
     }
@@ -111,9 +111,10 @@ void Rank::dispatch() {
     if (const auto* access = std::get_if<Access>(&message.body)) {
       unanswered_.push_back(access->values.size());
       require(std::reduce(unanswered_.begin(), unanswered_.end()) <=
-                  (number_ == 0 ? terms_.root_window : terms_.window),
+                  (number_ == 0 ? job_limits_.root_window : job_limits_.window),
               "puts exceed their window");
     } else if (const auto* batch = std::get_if<Batch>(&message.body)) {
+      agenda_.tally["reports of full staging"] += batch->kind == Batch::Kind::crowded ? 1 : 0;
       agenda_.tally["spills"] += batch->kind == Batch::Kind::spill ? 1 : 0;
       agenda_.tally[batch->staged ? "pieces through staging" : "pieces through sockets"] +=
           batch->pieces.size();
@@ -296,10 +297,10 @@ void Rank::decompose(const Operation& operation) {
   post([this, &operation] {
     const Map& map = script_.maps[operation.map];
     Decomposition& own = decompositions_[operation.map];
-    own.whole =
-        map.prefers_whole && travels_whole(element_count(map.shape), script_.ranks, terms_.round_elements);
+    own.whole = map.prefers_whole &&
+                travels_whole(element_count(map.shape), script_.ranks, job_limits_.round_elements);
     own.segments = client::cut(client::holdings_of(map.shape, map.indices[number_]).stretches,
-                               Shares(map.shape, own.whole ? 1 : nodes_.size(), terms_.round_elements),
+                               Shares(map.shape, own.whole ? 1 : nodes_.size(), job_limits_.round_elements),
                                staging_.piece_elements());
     std::vector<Segment> segments;
     for (const client::LocalSegment& each : own.segments) {
@@ -328,7 +329,7 @@ std::uint32_t Rank::whole_owner(const Operation& operation) const {
 // A prefetch may read its record twice over, as it would read two.
 std::size_t Rank::records_of(const Operation& operation) const {
   const bool may = operation.kind == Kind::prefetch && decompositions_.at(operation.map).whole &&
-                   2 * element_count(script_.maps[operation.map].shape) <= terms_.round_elements &&
+                   2 * element_count(script_.maps[operation.map].shape) <= job_limits_.round_elements &&
                    !script_.maps[operation.map].has_halos;
   return may ? 2 : 1;
 }
@@ -346,6 +347,7 @@ void Rank::transfer(const Operation& operation) {
 // The product asks again and again while it waits. Here it is enough to ask once after each event.
 void Rank::await_spill() {
   ++agenda_.tally["waits for staging"];
+  outbox_->say_crowded();
   if (std::exchange(spill_asked_at_, outbox_->events()) != outbox_->events()) {
     agenda_.after(agenda_.dice.below(agenda_.dice.pick({10, 5000})), [this] {
       outbox_->ask_spill();
@@ -359,7 +361,7 @@ bool Rank::try_staging(const Operation& operation, const client::LocalSegment& e
   const std::size_t width = size_of(operation.type);
   const auto bytes = static_cast<std::uint32_t>(each.local.size() * width * records_of(operation));
   const bool ahead = operation.kind == Kind::prefetch;
-  Arena::Buffer buffer = ahead ? staging_.try_lasting_room(bytes, each.segment.owner)
+  Arena::Buffer buffer = ahead ? staging_.try_cache_room(bytes, each.segment.owner)
                                : staging_.try_room(bytes, each.segment.owner);
   if (outbox_->failure() || (!buffer && (!ahead || outbox_->pieces().holds_values()))) {
     await_spill();

@@ -92,7 +92,7 @@ class Rank {
   int sharing_ = agenda_.dice.pick({0, 2, 4});  // so many of four connections share the staging
   std::map<std::uint32_t, Socket> lines_;
   proto::JobId job_{};
-  proto::JobLimits terms_;
+  proto::JobLimits job_limits_;
   bool home_is_shared_ = false;
   std::vector<proto::Message> early_;
   std::optional<Outbox> outbox_;

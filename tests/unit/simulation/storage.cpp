@@ -105,11 +105,11 @@ class Storage::Step {
     for (std::size_t home = 0; home < works_.size(); ++home) {
       by_home.push_back(std::move(task_on(home).segments));
     }
-    const Shares shares(call.shape, call.whole ? 1 : works_.size(), first().terms.round_elements);
+    const Shares shares(call.shape, call.whole ? 1 : works_.size(), first().job_limits.round_elements);
     using Kind = server::Route::Kind;
     const Kind cut = call.rearranger == Rearranger::subset ? Kind::subset : Kind::box;
     const Routes routes = lay_routes(call.shape, shares, by_home, call.whole ? Kind::whole : cut);
-    if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().terms.share) {
+    if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().job_limits.share) {
       std::ranges::for_each(routes, &server::Route::become_box);
     }
     const auto peak = peak_of(routes);
