@@ -10,7 +10,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   list(APPEND environment LD_PRELOAD=${runtime}:libstdc++.so.6)
 endif()
 
-foreach(suite values jobs read_ahead)
+foreach(suite values jobs read_ahead released)
   add_test(NAME python.${suite} COMMAND ${Python_EXECUTABLE} -B -W error:::millrace -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(python.${suite} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")

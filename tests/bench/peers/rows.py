@@ -44,7 +44,9 @@ def ratios(contenders, references, measures=("write",)):
 
 def large_arrays(have, pattern):
     contenders = {"pwrite": have.raw("pwrite"), MILLRACE: have.millrace(), NETCDF4: have.millrace(format="netcdf4"),
-                  PARALLELIO: have.parallelio(), NETCDF_C: have.netcdf()}
+                  PARALLELIO: have.parallelio()}
+    if pattern == "tile":  # netCDF-C writes one box from each rank, and a block is none
+        contenders[NETCDF_C] = have.netcdf()
     measures = ("write", *ORDERS)
     return Row(workloads.standard(pattern), contenders,
                ratios([MILLRACE, NETCDF4, PARALLELIO], ["pwrite"]) + ratios([NETCDF4], [NETCDF_C], measures)
@@ -92,9 +94,9 @@ def many_variables(have):
     return history(have, workloads.many_variables())
 
 
-def small_budgets(have):
+def small_budgets(have, frames):
     """The file is ten times the staging of all ranks together, and ten times the memory of all aggregators."""
-    workload = workloads.many_variables()
+    workload = dataclasses.replace(workloads.many_variables(), frames=frames)
     kib = workload.bytes // 10 // 1024
     row = history(have, workload, "--staging", f"{kib // workload.ranks}KiB", "--memory", f"{kib // AGGREGATORS}KiB")
     return dataclasses.replace(row, settings_of="many-variables")
@@ -115,5 +117,6 @@ BY_NAME = {
     "computing": computing,
     "deflate": deflate,
     "many-variables": many_variables,
-    "small-budgets": small_budgets,
+    "small-budgets": functools.partial(small_budgets, frames=5),
+    "large-file": functools.partial(small_budgets, frames=60),
 }
