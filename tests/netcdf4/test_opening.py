@@ -189,6 +189,18 @@ class FromH5py(Case):
             assert_array_equal(h["codes"], [b"xyz", b"cde"])
             self.assertEqual(len(h["x"].attrs["REFERENCE_LIST"]), 2)
 
+    def test_a_variable_that_was_never_written_in_a_file_with_a_user_block(self):
+        values = self.numbers((600,))
+        with h5py.File(self.path, "w", userblock_size=1024) as h:
+            h["written"] = values
+            h.create_dataset("blank", (600,), "f8", fillvalue=7)
+        with self.team.open(self.path) as f:
+            assert_array_equal(f.read("blank", "double", (600,)), 7)
+        with self.team.open(self.path, append=True) as f:
+            f.write("blank", values)
+        with h5py.File(self.path) as h:
+            assert_array_equal([h["written"], h["blank"]], [values] * 2)
+
     def test_a_string_too_long_for_its_dataset_is_refused(self):
         self.write_plain_file()
         f = self.team.open(self.path, append=True)

@@ -6,6 +6,7 @@
 #include "proto/names.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/library/types.hpp"
+#include "server/storage/hdf5/metadata/inspection.hpp"
 #include "server/storage/hdf5/metadata/scales.hpp"
 
 namespace millrace::server::hdf5 {
@@ -167,7 +168,7 @@ class Writer {
                    variable_properties(stored, variable.type, type), H5P_DEFAULT),
         "create variable", variable.name);
     if (stored.preallocated && stored.chunks.empty()) {
-      stored.offset = H5Dget_offset(dataset);
+      stored.offset = contiguous_offset(dataset, stored.path);
     }
     const Attributes attributes(dataset);
     std::vector<int> numbers;

@@ -81,9 +81,8 @@ bool fills_as_netcdf_does(hid_t properties, hid_t memory, const std::string& fil
 // Serial netCDF-C and h5py leave a chunked dataset to be allocated as it is written.
 bool is_allocated_ahead(hid_t dataset, hid_t properties, StoredVariable& stored) {
   if (H5Pget_layout(properties) == H5D_CONTIGUOUS) {
-    const haddr_t offset = H5Dget_offset(dataset);
-    stored.offset = offset == HADDR_UNDEF ? 0 : offset;
-    return offset != HADDR_UNDEF;
+    stored.offset = contiguous_offset(dataset, stored.path);
+    return stored.offset != 0;
   }
   H5D_alloc_time_t when = H5D_ALLOC_TIME_INCR;
   return !stored.chunks.empty() && H5Pget_alloc_time(properties, &when) >= 0 && when == H5D_ALLOC_TIME_EARLY;
@@ -107,6 +106,14 @@ void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found)
 }
 
 }  // namespace
+
+// H5Dget_offset adds the size of a user block even to the undefined address.
+std::uint64_t contiguous_offset(hid_t dataset, const std::string& path) {
+  H5D_space_status_t status = H5D_SPACE_STATUS_ERROR;
+  check(H5Dget_space_status(dataset, &status), "inspect", path);
+  const haddr_t offset = status == H5D_SPACE_STATUS_ALLOCATED ? H5Dget_offset(dataset) : HADDR_UNDEF;
+  return offset == HADDR_UNDEF ? 0 : offset;
+}
 
 StoredAttributes inspect_attributes(hid_t object, hid_t properties) {
   unsigned order = 0;

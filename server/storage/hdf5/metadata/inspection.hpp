@@ -15,6 +15,9 @@ struct Inspected {
 
 Inspected inspect_dataset(hid_t dataset, const std::string& path);
 
+// Where a contiguous dataset's values lie in the file, or 0 if they are not allocated.
+std::uint64_t contiguous_offset(hid_t dataset, const std::string& path);
+
 // `properties` are those that the object was created with.
 StoredAttributes inspect_attributes(hid_t object, hid_t properties);
 
