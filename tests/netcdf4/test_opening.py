@@ -201,6 +201,35 @@ class FromH5py(Case):
         with h5py.File(self.path) as h:
             assert_array_equal([h["written"], h["blank"]], [values] * 2)
 
+    def test_the_only_chunk_of_a_variable_in_the_latest_format(self):
+        values = self.numbers((600,))
+        with h5py.File(self.path, "w", libver="latest") as h:
+            h.create_dataset("theirs", (600,), "f8", chunks=(600,), compression="gzip", shuffle=True)
+        with self.team.open(self.path, append=True) as f:
+            f.dimensions(x=600)
+            f.variable("ours", "double", ["x"], compression="deflate")
+            for name in ("theirs", "ours"):
+                f.put(name, values[:10])
+                f.put(name, values[10:], [10])
+                assert_array_equal(f.get(name, "double", [600]), values)
+        with h5py.File(self.path) as h:
+            assert_array_equal([h["theirs"], h["ours"]], [values] * 2)
+
+    def test_overwriting_a_chunk_that_was_stored_without_its_filter(self):
+        values = self.numbers((600,))
+        size = values.nbytes
+        for _ in range(2):  # the second time, the old chunk is just as large as the new one
+            with h5py.File(self.path, "w") as h:
+                v = h.create_dataset("v", (600,), "f8", chunks=(600,), compression="gzip")
+                v.id.write_direct_chunk((0,), bytes(size), filter_mask=1)
+            with self.team.open(self.path, append=True) as f:
+                f.write("v", values)
+                assert_array_equal(f.read("v", "double", (600,)), values)
+                assert_array_equal(f.get("v", "double", [600]), values)
+            with h5py.File(self.path) as h:
+                assert_array_equal(h["v"], values)
+                size = h["v"].id.get_storage_size()
+
     def test_a_string_too_long_for_its_dataset_is_refused(self):
         self.write_plain_file()
         f = self.team.open(self.path, append=True)

@@ -101,12 +101,7 @@ ChunkLocation ChunkIndex::find(VariableId variable, const Shape& start) {
   return location ? *location : absent(variable, start);
 }
 
-std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes) {
-  if (!store_[variable].coded) {
-    if (const ChunkLocation location = find(variable, start); location.bytes != 0) {
-      return location.address;
-    }
-  }
+std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::uint64_t bytes) {
   const hid_t dataset = store_.dataset_id(variable);
   const std::string& name = store_.schema()[variable].name;
   const auto allocated = store_.file().virtual_file().intercept([&](void* buffer) {
@@ -117,6 +112,26 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
     proto::fail(ErrorCode::storage, "cannot write variable '", name, "': HDF5 gave no address for a chunk");
   }
   return allocated->begin;
+}
+
+std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes) {
+  if (!store_[variable].coded) {
+    const ChunkLocation location = find(variable, start);
+    return location.bytes != 0 ? location.address : insert(variable, start, bytes);
+  }
+  // HDF5 leaves a chunk of unchanged size where it is, with the filter mask that it had.
+  const std::optional<ChunkLocation> old = look_up(variable, start);
+  if (old && old->bytes == bytes && old->skipped_filters != 0) {
+    insert(variable, start, bytes + 1);
+  }
+  const std::uint64_t address = insert(variable, start, bytes);
+
+  // An open dataset remembers its latest chunk with the mask from before the write, which for the only chunk
+  // of a new dataset is undefined.
+  if (const auto stored = look_up(variable, start); !stored || stored->skipped_filters != 0) {
+    store_.file().place_of(index_of(variable)) = Handle();
+  }
+  return address;
 }
 
 }  // namespace millrace::server::hdf5

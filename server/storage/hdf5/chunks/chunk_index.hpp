@@ -37,6 +37,7 @@ class ChunkIndex {
   std::optional<ChunkLocation> look_up(proto::VariableId variable, const proto::Shape& start);
   std::optional<ChunkLocation> look_up_with_neighbours(proto::VariableId variable, const proto::Shape& start);
   ChunkLocation absent(proto::VariableId variable, const proto::Shape& start);
+  std::uint64_t insert(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes);
 
   Store& store_;
   std::unordered_map<proto::VariableId, Neighbours> remembered_;  // in a file that is only read
