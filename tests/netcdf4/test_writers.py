@@ -94,8 +94,9 @@ class Writers(Case):
                 f.variable("time", "double", ["time"])
                 f.variable("plain", "double", ["time", "x"])
                 f.variable("packed", "double", ["time", "x"], compression="deflate")
+                f.variable("series", "double", ["time", "x"], compression="deflate", chunks=[2, 1000])
                 for record in range(5):
-                    f.write("plain packed", self.numbers((3000,)), record, shift=record)
+                    f.write("plain series packed", self.numbers((3000,)), record, shift=record)
                     f.put("time", np.float64([record]), [record])
 
         calls = self.trace(work)

@@ -15,6 +15,7 @@ using proto::divide_up;
 using proto::Shape;
 
 constexpr std::uint64_t least_chunk = 4096;             // smaller records share a chunk
+constexpr std::uint64_t least_compressed_chunk = 1024;  // less, because sharing costs a merge for each record
 constexpr std::uint64_t small_record = 256U << 10;      // not worth cutting, unless it spans stripes
 constexpr std::uint64_t largest_plain = 8U << 20;       // or one stripe, if that is more
 constexpr std::uint64_t largest_compressed = 1U << 20;  // a reader decompresses all of it for one value
@@ -149,7 +150,8 @@ Shape default_chunks(const proto::Schema& schema, proto::VariableId variable, st
     chunks = Chooser(record, element_bytes, aggregators, alignment, largest).best();
   }
   if (schema.has_records(variable)) {
-    chunks.insert(chunks.begin(), std::max<std::uint64_t>(1, least_chunk / bytes));
+    const bool alone = bytes >= (compressed ? least_compressed_chunk : least_chunk);
+    chunks.insert(chunks.begin(), alone ? 1 : least_chunk / bytes);
   }
   return chunks;
 }

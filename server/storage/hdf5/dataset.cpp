@@ -28,8 +28,9 @@ std::byte* bytes_of(std::string& text) {
 
 }  // namespace
 
-Dataset::Dataset(hid_t id, const proto::Variable& variable, const StoredVariable& stored)
-    : variable_(variable),
+Dataset::Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, const StoredVariable& stored)
+    : file_(file),
+      variable_(variable),
       stored_(stored),
       id_(id),
       stored_type_(H5Dget_type(id_), "inspect variable", variable.name),
@@ -68,9 +69,17 @@ Handle Dataset::selection(const Slab& slab) const {
   return space;
 }
 
+bool Dataset::is_filtered() const {
+  return !stored_.verbatim &&
+         H5Pget_nfilters(Handle(H5Dget_create_plist(id_), "inspect variable", name())) != 0;
+}
+
 void Dataset::write_slab(const Slab& slab, hid_t type, const void* values) const {
-  check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
-        name());
+  const auto write = [&] {
+    check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
+          name());
+  };
+  is_filtered() ? file_.write_filtered(write) : write();
 }
 
 void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/storage/hdf5/file/virtual_file.hpp"
 #include "server/storage/hdf5/geometry/boxes.hpp"
 #include "server/storage/hdf5/geometry/catalog.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
@@ -15,7 +16,7 @@ namespace millrace::server::hdf5 {
 // Lives for one operation. What lies beyond the stored extent reads as fill, as in netCDF-C.
 class Dataset {
  public:
-  Dataset(hid_t id, const proto::Variable& variable, const StoredVariable& stored);
+  Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, const StoredVariable& stored);
 
   // The dataset has just been extended.
   void fill_owed_beyond(const proto::Shape& old_extent);
@@ -31,6 +32,7 @@ class Dataset {
  private:
   const std::string& name() const { return variable_.name; }
   std::size_t element_bytes() const { return size_of(variable_.type); }
+  bool is_filtered() const;
   Handle selection(const proto::Slab& slab) const;
   void write_slab(const proto::Slab& slab, hid_t type, const void* values) const;
   void read_slab(const proto::Slab& slab, hid_t type, void* values) const;
@@ -40,6 +42,7 @@ class Dataset {
   void put_strings(const proto::Slab& slab, std::string_view values) const;
   std::string get_strings(const proto::Slab& slab, const proto::Slab& present) const;
 
+  VirtualFile& file_;
   const proto::Variable& variable_;
   const StoredVariable& stored_;
   hid_t id_;

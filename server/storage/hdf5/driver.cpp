@@ -24,12 +24,16 @@ class Netcdf4Backend final : public Backend {
       : library_(library), team_(library.team), schema_(schema), store_(library, options, schema, exists) {}
 
   void load(proto::Schema& schema) { store_.load(schema); }
-  void define() override { store_.define(); }
   bool fills_itself(VariableId variable) const override { return store_[variable].fills_itself; }
   void read_ahead(const Extent& extent) override { hdf5::read_ahead(store_, index_, extent); }
   void flush() override { store_.flush(); }
   void close() override { store_.close(); }
   void reopen(const std::filesystem::path& path) override { store_.file().move_to(path); }
+
+  void define() override {
+    store_.define();
+    store_.file().flush_if_needed();
+  }
 
   Layout layout(VariableId variable) const override {
     const StoredVariable& stored = store_[variable];
@@ -65,6 +69,7 @@ class Netcdf4Backend final : public Backend {
         store_.file().note_written_by_all(id);
       }
     }
+    store_.file().flush_if_needed();
   }
 
   void read(std::span<const VariableId> variables, std::span<const Extent> mine) override {
@@ -82,6 +87,7 @@ class Netcdf4Backend final : public Backend {
     if (std::ranges::any_of(variables, by_address)) {
       read_chunks(store_, index_, pool(), blocks);
     }
+    store_.file().flush_if_needed();
   }
 
   void put(VariableId variable, const proto::Slab& slab, std::string_view values) override {
@@ -93,6 +99,7 @@ class Netcdf4Backend final : public Backend {
     } else {
       put_through_hdf5(variable, slab, values);
     }
+    store_.file().flush_if_needed();
   }
 
   std::string get(VariableId variable, const proto::Slab& slab) override {
@@ -104,6 +111,7 @@ class Netcdf4Backend final : public Backend {
         values = store_.dataset(variable).get(slab);
       }
     });
+    store_.file().flush_if_needed();
     return values;
   }
 

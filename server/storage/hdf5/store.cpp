@@ -170,7 +170,7 @@ hid_t Store::dataset_id(VariableId id) {
     file_.virtual_file().align({});
     check(result, "extend variable", schema_[id].name);
     if (!stored.owed.empty()) {
-      Dataset(place, schema_[id], stored).fill_owed_beyond(pending.mapped());
+      Dataset(file_.virtual_file(), place, schema_[id], stored).fill_owed_beyond(pending.mapped());
     }
   }
   return place;

@@ -46,7 +46,9 @@ class Store {
   // Not collective. For an aggregator that has the metadata, within File::look() or change(). The result is
   // valid until another dataset is opened.
   hid_t dataset_id(proto::VariableId id);
-  Dataset dataset(proto::VariableId id) { return {dataset_id(id), schema_[id], (*this)[id]}; }
+  Dataset dataset(proto::VariableId id) {
+    return {file_.virtual_file(), dataset_id(id), schema_[id], (*this)[id]};
+  }
 
  private:
   Alignment alignment(std::size_t variable) const;

@@ -158,7 +158,8 @@ class AddressExchange {
     file_.virtual_file().start_next_chunk_on(store_.stripe(), coded_bytes / bytes_per_padding);
     for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
       const ChunkRequest& request = requests_[peer][i];
-      answers_[peer][i] = {index_.allocate(request.variable, request.start, request.bytes), request.bytes};
+      answers_[peer][i] = {index_.allocate(request.variable, request.start, request.bytes, peer),
+                           request.bytes};
     }
     file_.virtual_file().start_next_chunk_on(1, 0);
   }

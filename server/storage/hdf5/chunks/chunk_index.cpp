@@ -101,10 +101,11 @@ ChunkLocation ChunkIndex::find(VariableId variable, const Shape& start) {
   return location ? *location : absent(variable, start);
 }
 
-std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::uint64_t bytes) {
+std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::uint64_t bytes,
+                                 proto::Range old, std::uint32_t writer) {
   const hid_t dataset = store_.dataset_id(variable);
   const std::string& name = store_.schema()[variable].name;
-  const auto allocated = store_.file().virtual_file().intercept([&](void* buffer) {
+  const auto allocated = store_.file().virtual_file().place_chunk(old, writer, [&](void* buffer) {
     check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, sizes(start).data(), bytes, buffer), "write variable",
           name);
   });
@@ -114,17 +115,22 @@ std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::u
   return allocated->begin;
 }
 
-std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes) {
+std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes,
+                                   std::uint32_t writer) {
   if (!store_[variable].coded) {
     const ChunkLocation location = find(variable, start);
-    return location.bytes != 0 ? location.address : insert(variable, start, bytes);
+    return location.bytes != 0 ? location.address : insert(variable, start, bytes, {}, writer);
   }
   // HDF5 leaves a chunk of unchanged size where it is, with the filter mask that it had.
-  const std::optional<ChunkLocation> old = look_up(variable, start);
-  if (old && old->bytes == bytes && old->skipped_filters != 0) {
-    insert(variable, start, bytes + 1);
+  const ChunkLocation found = look_up(variable, start).value_or(ChunkLocation{});
+  proto::Range old{found.address, found.address + found.bytes};
+  if (old.size() == bytes &&
+      (found.skipped_filters != 0 || store_.file().virtual_file().is_flushed(old.begin))) {
+    const std::uint64_t interim = insert(variable, start, bytes + 1, old, writer);
+    old = {interim, interim + bytes + 1};
   }
-  const std::uint64_t address = insert(variable, start, bytes);
+  const std::uint64_t address =
+      insert(variable, start, bytes, old.size() == bytes ? proto::Range{} : old, writer);
 
   // An open dataset remembers its latest chunk with the mask from before the write, which for the only chunk
   // of a new dataset is undefined.

@@ -24,8 +24,10 @@ class ChunkIndex {
   // The chunk meets the variable's extent.
   ChunkLocation find(proto::VariableId variable, const proto::Shape& start);
 
-  // The address at which the chunk's `bytes` are to be stored. A compressed chunk gives up its former place.
-  std::uint64_t allocate(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes);
+  // The address at which the chunk's `bytes` are to be stored by aggregator `writer`. A compressed chunk
+  // gives up its former place.
+  std::uint64_t allocate(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes,
+                         std::uint32_t writer);
 
  private:
   // The locations of consecutive chunks of one variable.
@@ -37,7 +39,8 @@ class ChunkIndex {
   std::optional<ChunkLocation> look_up(proto::VariableId variable, const proto::Shape& start);
   std::optional<ChunkLocation> look_up_with_neighbours(proto::VariableId variable, const proto::Shape& start);
   ChunkLocation absent(proto::VariableId variable, const proto::Shape& start);
-  std::uint64_t insert(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes);
+  std::uint64_t insert(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes,
+                       proto::Range old, std::uint32_t writer);
 
   Store& store_;
   std::unordered_map<proto::VariableId, Neighbours> remembered_;  // in a file that is only read

@@ -14,11 +14,19 @@ namespace {
 
 constexpr std::size_t most_chunks_per_batch = 4096;      // bounds what aggregator 0 holds for each aggregator
 constexpr std::size_t largest_joined_chunk = 64U << 10;  // copying more costs more than a system call
+constexpr std::size_t largest_forwarded_chunk = 64U << 10;  // that goes to aggregator 0 only to save a flush
 
 // An uncompressed chunk can be written in parts.
 bool is_storable(const Store& store, const ChunkTask& task) {
   if (!store[task.variable].coded) {
     return true;
+  }
+  // Aggregator 0 will merge the next record into this chunk. If another had stored it, all would have to
+  // flush.
+  const bool awaits_records = store.schema().has_records(task.variable) &&
+                              task.chunk.start[0] + task.chunk.count[0] > store[task.variable].extent[0];
+  if (awaits_records && plain_bytes(store, task) <= largest_forwarded_chunk) {
+    return false;
   }
   std::uint64_t covered = 0;
   for (const Block* block : task.blocks) {

@@ -143,7 +143,7 @@ class ChunkMerger {
   void store_merged() {
     if (const std::optional<ChunkTask> task = std::exchange(merging_, std::nullopt)) {
       const std::span<const std::byte> coded = compress_merged(task->variable);
-      const std::uint64_t address = index_.allocate(task->variable, task->chunk.start, coded.size());
+      const std::uint64_t address = index_.allocate(task->variable, task->chunk.start, coded.size(), 0);
       write_bytes(store_, task->variable, address, coded);
       if (team_.size() > 1) {
         file_.unflushed().note({address, address + coded.size()}, 0);

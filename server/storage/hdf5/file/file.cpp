@@ -16,6 +16,18 @@ namespace {
 
 constexpr std::uint64_t spare_bytes = 32U << 10;  // HDF5 allocates its small things in blocks
 
+bool has_plain_free_space([[maybe_unused]] hid_t file) {
+#if H5_VERSION_GE(1, 10, 1)
+  const Handle properties(H5Fget_create_plist(file), "inspect the file");
+  H5F_fspace_strategy_t strategy{};
+  hbool_t stored = false;
+  check(H5Pget_file_space_strategy(properties, &strategy, &stored, nullptr), "inspect the file");
+  return strategy != H5F_FSPACE_STRATEGY_PAGE && !stored;
+#else
+  return true;
+#endif
+}
+
 }  // namespace
 
 File::File(Library& library, BackendOptions options, bool exists)
@@ -45,11 +57,16 @@ std::optional<Error> File::attempt(const std::function<void()>& work, std::uint6
     mine.emplace(ErrorCode::storage,
                  proto::concat("cannot write '", options_.name, "': ", proto::system_reason(lost_write)));
   }
-  std::array<std::uint64_t, 4> outcome{mine ? 1U : 0U, lost_write != 0 ? 1U : 0U,
+  std::array<std::uint64_t, 6> outcome{mine ? 1U : 0U,
+                                       lost_write != 0 ? 1U : 0U,
                                        has_metadata() ? virtual_file_->allocated() : 0,
-                                       verdict != nullptr ? *verdict : 0};
+                                       verdict != nullptr ? *verdict : 0,
+                                       has_metadata() && virtual_file_->moved_flushed_chunk() ? 1U : 0U,
+                                       has_metadata() && virtual_file_->needs_flush() ? 1U : 0U};
   team().maximum(outcome);
-  const auto [any_failed, any_lost_write, allocated, largest_verdict] = outcome;
+  const auto [any_failed, any_lost_write, allocated, largest_verdict, moved, needs_flush] = outcome;
+  moved_flushed_chunk_ = moved != 0;
+  needs_flush_ = needs_flush != 0;
   size_ = allocated != 0 ? allocated : size_;
   if (verdict != nullptr) {
     *verdict = largest_verdict;
@@ -148,6 +165,9 @@ void File::open_metadata(Access access) {
   id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
                 : check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
                         "create the file");
+  if (writing && !has_plain_free_space(id_)) {
+    virtual_file_->leave_space_to_hdf5();
+  }
 }
 
 void File::open(Access access) {
@@ -185,16 +205,25 @@ void File::open(Access access) {
 
 // The values reach storage before the index that names them.
 void File::flush() {
-  if (!written_by_all_.empty()) {
+  if (!written_by_all_.empty() || moved_flushed_chunk_) {
     flush_caches();
   }
   close_readers();
   change([&] {
     if (has_metadata()) {
       check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file");
+      virtual_file_->finish_flush();
     }
   });
   reservation_.trim(options_.path);
+}
+
+// The new index reaches storage before the space that the old one named is used again.
+void File::flush_if_needed() {
+  if (needs_flush_ && !failure_) {
+    flush();
+    flush_caches();
+  }
 }
 
 // Returns whether HDF5 has let go of the file.
@@ -225,6 +254,9 @@ void File::close() {
           if (!close_here()) {
             half_closed = 1;
             fail_call("close the file", {});
+          }
+          if (virtual_file_) {
+            virtual_file_->finish_flush();
           }
           bytes_->check_writes(options_.name);
         },

@@ -46,6 +46,7 @@ class File {
   void open(Access access);
   void close();
   void flush();
+  void flush_if_needed();  // ends each call that may have harmed what the last flush stored
   void move_to(const std::filesystem::path& path) { options_.path = path; }
 
   // Claims room for the file to grow by `bytes`.
@@ -93,6 +94,8 @@ class File {
   bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
   UnflushedWrites unflushed_;
   std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
+  bool moved_flushed_chunk_ = false;            // these two as aggregator 0's VirtualFile last reported them
+  bool needs_flush_ = false;
   std::optional<Error> failure_;
 };
 

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t metadata_cache_bytes = 2U << 20;  // as stored; in memory it takes several times that
 constexpr hsize_t metadata_block_bytes = 8U << 10;
+constexpr std::uint64_t most_held_bytes = 8U << 20;
 
 // HDF5 passes the buffer of a direct transfer to the driver untouched. This address marks the intercepted.
 std::byte no_buffer{};
@@ -43,6 +44,14 @@ struct VirtualFile::Callbacks {
 
   static VirtualFile& of(const H5FD_t* base) { return *reinterpret_cast<const Opened*>(base)->file; }
 
+  template <class Work, class Result>
+  static Result without_throwing(H5FD_t* base, const Work& work, Result otherwise) try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    of(base).note_result(ENOMEM);
+    return otherwise;
+  }
+
   static H5FD_t* open(const char* /*name*/, unsigned /*flags*/, hid_t properties, haddr_t /*largest*/) {
     const auto* file = static_cast<VirtualFile* const*>(H5Pget_driver_info(properties));
     Opened* const opened = file != nullptr ? new (std::nothrow) Opened{{}, *file} : nullptr;
@@ -70,10 +79,22 @@ struct VirtualFile::Callbacks {
   }
 
   static haddr_t allocate(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, hsize_t bytes) {
-    return of(base).allocate(kind == H5FD_MEM_DRAW, bytes);
+    const auto work = [&] { return of(base).allocate(kind == H5FD_MEM_DRAW, bytes); };
+    return without_throwing(base, work, HADDR_UNDEF);
   }
 
-  static haddr_t allocated(const H5FD_t* base, H5FD_mem_t /*kind*/) { return of(base).allocated_; }
+  static herr_t release(H5FD_t* base, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address,
+                        hsize_t bytes) {
+    const auto work = [&] {
+      of(base).release({address, address + bytes});
+      return 0;
+    };
+    return without_throwing(base, work, 0);
+  }
+
+  static haddr_t allocated(const H5FD_t* base, H5FD_mem_t kind) {
+    return of(base).reported_end(kind == H5FD_MEM_DRAW);
+  }
 
   static herr_t set_allocated(H5FD_t* base, H5FD_mem_t /*kind*/, haddr_t end) {
     of(base).allocated_ = end;
@@ -92,10 +113,13 @@ struct VirtualFile::Callbacks {
     return error_number != 0 ? -1 : 0;
   }
 
-  static herr_t write(H5FD_t* base, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address,
-                      std::size_t bytes, const void* buffer) {
-    of(base).write({address, address + bytes}, buffer);
-    return 0;
+  static herr_t write(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, std::size_t bytes,
+                      const void* buffer) {
+    const auto work = [&] {
+      of(base).write(kind == H5FD_MEM_DRAW, {address, address + bytes}, buffer);
+      return 0;
+    };
+    return without_throwing(base, work, 0);
   }
 
   static herr_t truncate(H5FD_t* base, hid_t /*transfer*/, hbool_t /*closing*/) {
@@ -119,6 +143,7 @@ struct VirtualFile::Callbacks {
     driver.cmp = compare;
     driver.query = features;
     driver.alloc = allocate;
+    driver.free = release;
     driver.get_eoa = allocated;
     driver.set_eoa = set_allocated;
     driver.get_eof = size;
@@ -150,12 +175,68 @@ std::optional<proto::Range> VirtualFile::intercept(const std::function<void(void
   return intercepted_;
 }
 
+// HDF5 keeps freed space for itself, except at the end of the file, where it returns it to the driver. So it
+// is told, once, that the file's values end with the old chunk. That fails if HDF5 has free space just after
+// it.
+std::optional<proto::Range> VirtualFile::place_chunk(proto::Range old, std::uint32_t writer,
+                                                     const std::function<void(void*)>& transfer) {
+  const bool flushed = !old.empty() && is_flushed(old.begin);
+  chunk_writer_ = writer;
+  vacated_ = old;
+  pretended_end_ = manages_space_ && !old.empty() ? std::optional(old.end) : std::nullopt;
+  const auto placed = intercept(transfer);  // if it throws, the file has failed and stores nothing more
+  moved_flushed_chunk_ = moved_flushed_chunk_ || flushed;
+  needs_flush_ = needs_flush_ || (flushed && !vacated_.empty());
+  chunk_writer_.reset();
+  vacated_ = {};
+  pretended_end_.reset();
+  return placed;
+}
+
+std::uint64_t VirtualFile::reported_end(bool values) {
+  return values ? std::exchange(pretended_end_, std::nullopt).value_or(allocated_) : allocated_;
+}
+
+// `range` may begin with free space that HDF5 has joined to the old chunk.
+void VirtualFile::release(proto::Range range) {
+  if (manages_space_ && !vacated_.empty() && range.end == vacated_.end) {
+    if (range.begin < vacated_.begin) {
+      space_.release({range.begin, vacated_.begin});
+    }
+    space_.release(std::exchange(vacated_, {}));
+  } else if (range.end == allocated_) {
+    allocated_ = manages_space_ ? std::clamp(space_.flushed_end(), range.begin, range.end) : range.begin;
+  }
+}
+
+void VirtualFile::write_filtered(const std::function<void()>& write) {
+  read_flushed_values_ = false;
+  write();
+  moved_flushed_chunk_ = moved_flushed_chunk_ || read_flushed_values_;
+  needs_flush_ = needs_flush_ || read_flushed_values_;
+}
+
+void VirtualFile::finish_flush() {
+  store_held();
+  space_.note_flush(allocated_);
+  moved_flushed_chunk_ = false;
+  needs_flush_ = false;
+}
+
 void VirtualFile::start_next_chunk_on(std::uint64_t stripe, std::uint64_t most_padding) {
   next_boundary_ = stripe;
   most_padding_ = most_padding;
 }
 
 std::uint64_t VirtualFile::allocate(bool values, std::uint64_t bytes) {
+  if (values && chunk_writer_) {
+    const auto needs_no_flush = [&](proto::Range range) {
+      return unflushed_ == nullptr || !unflushed_->has_other_writer(range, *chunk_writer_);
+    };
+    if (const auto address = space_.take(bytes, needs_no_flush)) {
+      return *address;
+    }
+  }
   const auto padding_to = [&](std::uint64_t stripe) { return (stripe - allocated_ % stripe) % stripe; };
   if (values && bytes >= alignment_.threshold()) {
     allocated_ += padding_to(alignment_.stripe);
@@ -176,26 +257,51 @@ int VirtualFile::read(bool values, proto::Range range, void* buffer) {
   }
   if (values) {
     bytes_.revalidate();
+    read_flushed_values_ = read_flushed_values_ || is_flushed(range.begin);
   }
-  return bytes_.read(range.begin, {static_cast<std::byte*>(buffer), range.size()});
+  const std::span bytes(static_cast<std::byte*>(buffer), range.size());
+  const int error_number = bytes_.read(range.begin, bytes);
+  held_.patch(range.begin, bytes);
+  return error_number;
 }
 
-void VirtualFile::write(proto::Range range, const void* buffer) {
+// HDF5's cache evicts metadata in any order, so what it writes between flushes is not consistent.
+void VirtualFile::write(bool values, proto::Range range, const void* buffer) {
   if (buffer == &no_buffer) {
     intercepted_ = range;
     return;
   }
-  if (discarding_ || range.empty()) {
+  const std::span bytes(static_cast<const std::byte*>(buffer), range.size());
+  const std::size_t flushed = std::clamp(space_.flushed_end(), range.begin, range.end) - range.begin;
+  if (values) {
+    // A heap of strings counts as values. One that grows past the end that is on disk cannot be read there.
+    needs_flush_ = needs_flush_ || (flushed != 0 && flushed != bytes.size());
+    store(range.begin, bytes);
     return;
   }
-  note_result(bytes_.write(range.begin, {static_cast<const std::byte*>(buffer), range.size()}));
+  held_.write(range.begin, bytes.first(flushed));
+  store(range.begin + flushed, bytes.subspan(flushed));
+  if (held_.size() > (manages_space_ ? most_held_bytes : 0)) {
+    store_held();
+    needs_flush_ = true;
+  }
+}
+
+void VirtualFile::store(std::uint64_t address, std::span<const std::byte> bytes) {
+  if (discarding_ || bytes.empty()) {
+    return;
+  }
+  const proto::Range range{address, address + bytes.size()};
+  note_result(bytes_.write(address, bytes));
   written_end_ = std::max(written_end_, range.end);
-  try {
-    if (unflushed_ != nullptr) {
-      unflushed_->note(range, 0);
-    }
-  } catch (const std::bad_alloc&) {
-    note_result(ENOMEM);
+  if (unflushed_ != nullptr) {
+    unflushed_->note(range, 0);
+  }
+}
+
+void VirtualFile::store_held() {
+  for (const auto& [address, bytes] : held_.take()) {
+    store(address, bytes);
   }
 }
 
