@@ -103,6 +103,22 @@ class Writers(Case):
         last_write = max(i for i, call in enumerate(calls) if call.name == "pwrite64" and call.aggregator != 0)
         self.assertNotIn("fsync", [call.name for call in calls[:last_write]])
 
+    def test_closing_flushes_a_merged_chunk_before_the_index_names_it(self):
+        with self.team.create(self.path) as f:
+            f.dimensions(time=None)
+            f.variable("v", "double", ["time"], compression="deflate")
+            f.put("v", np.float64([1]))
+
+        def work(team):
+            with team.open(self.path, append=True) as f:
+                f.put("v", np.float64([2]), [1])
+
+        calls = [call for call in self.trace(work) if call.aggregator == 0 and call.name != "pread64"]
+        with h5py.File(self.path) as h:
+            address = h["v"].id.get_chunk_info(0).byte_offset
+        merged = next(i for i, call in enumerate(calls) if call.begin == address)
+        self.assertEqual(calls[merged + 1].name, "fsync")
+
     def test_bytes_are_flushed_before_another_aggregator_touches_them(self):
         calls = self.trace(lambda team: rewrite_at_random(self, team, 150), files=1, datasets=3, scratch=1 << 20)
         cached_by = np.full(max(call.end for call in calls), -1, "i1")

@@ -212,7 +212,13 @@ void Store::flush() {
 void Store::close() {
   FirstFailure failure;
   if (unflushed_ && !file_.failed()) {
-    failure.guard([&] { complete(); });
+    failure.guard([&] {
+      complete();
+      // If the index reached storage before the chunk, a node's crash would lose confirmed records.
+      if (file_.moved_flushed_chunk()) {
+        file_.flush_caches();
+      }
+    });
   }
   failure.guard([&] { file_.close(); });
   failure.rethrow();

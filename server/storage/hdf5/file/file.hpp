@@ -39,6 +39,7 @@ class File {
   Access access() const { return access_; }
   bool failed() const { return failure_.has_value(); }
   bool has_metadata() const { return id_ >= 0; }  // HDF5 has the file open on this aggregator
+  bool moved_flushed_chunk() const { return moved_flushed_chunk_; }  // since the last flush
   hid_t id() const { return id_; }
   std::uint64_t openings() const { return openings_; }
 
