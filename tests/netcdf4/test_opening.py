@@ -1,5 +1,6 @@
 """Files of netCDF-C and h5py, read and appended to."""
 
+import ctypes
 import os
 import unittest
 
@@ -229,6 +230,22 @@ class FromH5py(Case):
             with h5py.File(self.path) as h:
                 assert_array_equal(h["v"], values)
                 size = h["v"].id.get_storage_size()
+
+    def test_edge_chunks_that_are_left_unfiltered(self):
+        values = self.numbers((600,))
+        properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        properties.set_chunk((70,))
+        properties.set_deflate(1)
+        dont_filter_partial_chunks = 2  # h5py does not offer this option
+        ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(properties.id), dont_filter_partial_chunks)
+        with h5py.File(self.path, "w", libver="latest") as h:
+            h5py.h5d.create(h.id, b"v", h5py.h5t.NATIVE_DOUBLE, h5py.h5s.create_simple((600,)), properties)
+            h["v"][:] = values
+        with self.team.open(self.path, append=True) as f:
+            assert_array_equal(f.read("v", "double", (600,)), values)
+            f.write("v", -values)
+        with h5py.File(self.path) as h:
+            assert_array_equal(h["v"], -values)
 
     def test_a_string_too_long_for_its_dataset_is_refused(self):
         self.write_plain_file()

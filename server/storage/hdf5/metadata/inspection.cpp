@@ -57,6 +57,13 @@ bool read_filters(hid_t properties, int count, Compression& compression) {
   return plain && compression.codec != Codec::none;
 }
 
+// HDF5 can be told to leave the chunks at a dataset's edge unfiltered, and their filter masks do not say so.
+bool filters_edge_chunks(hid_t properties) {
+  unsigned options = 0;
+  return H5Pget_chunk_opts(properties, &options) >= 0 &&
+         (options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) == 0;
+}
+
 int keep_bits_of(const proto::Variable& variable) {
   const proto::Attribute* mark = proto::find_attribute(variable.attributes, keep_bits_attribute);
   std::int32_t bits = 0;
@@ -97,7 +104,8 @@ void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found)
     const Handle memory = memory_type(variable.type, type);
     const int filters = check(H5Pget_nfilters(properties), "inspect", stored.path);
     const bool native = size_of(variable.type) == 1 || H5Tequal(memory, type) > 0;
-    stored.coded = read_filters(properties, filters, variable.encoding.compression) && native;
+    stored.coded = read_filters(properties, filters, variable.encoding.compression) && native &&
+                   filters_edge_chunks(properties);
     stored.verbatim = filters == 0 && native;
     stored.preallocated = is_allocated_ahead(dataset, properties, stored) && filters == 0;
     stored.fills_itself = fills_as_netcdf_does(properties, memory, stored.fill);
