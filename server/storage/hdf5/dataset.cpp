@@ -36,9 +36,9 @@ Dataset::Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, c
       stored_type_(H5Dget_type(id_), "inspect variable", variable.name),
       memory_type_(memory_type(variable.type, stored_type_)) {}
 
-void Dataset::fill_owed_beyond(const Shape& old_extent) {
-  for (std::size_t d = 0; d < stored_.owed.size(); ++d) {
-    Box box = intersection(whole(stored_.owed), whole(stored_.extent));
+void Dataset::fill_extension(const Shape& old_extent) {
+  for (std::size_t d = 0; d < stored_.shape_to_fill.size(); ++d) {
+    Box box = intersection(whole(stored_.shape_to_fill), whole(stored_.extent));
     if (old_extent[d] < box.count[d]) {
       box.start[d] = old_extent[d];
       box.count[d] -= old_extent[d];
@@ -70,7 +70,7 @@ Handle Dataset::selection(const Slab& slab) const {
 }
 
 bool Dataset::is_filtered() const {
-  return !stored_.verbatim &&
+  return !stored_.stored_as_in_memory &&
          H5Pget_nfilters(Handle(H5Dget_create_plist(id_), "inspect variable", name())) != 0;
 }
 

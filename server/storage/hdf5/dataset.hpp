@@ -19,7 +19,7 @@ class Dataset {
   Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, const StoredVariable& stored);
 
   // The dataset has just been extended.
-  void fill_owed_beyond(const proto::Shape& old_extent);
+  void fill_extension(const proto::Shape& old_extent);
 
   void write(const Block& block);
   void read(const Block& block);

@@ -78,7 +78,7 @@ class Netcdf4Backend final : public Backend {
     const auto by_address = [&](VariableId id) { return store_[id].reads_by_address(); };
     if (!std::ranges::all_of(variables, by_address)) {
       const std::vector<VariableBlock> others = take_unless(by_address, blocks);
-      store_.file().look([&] {
+      store_.file().inspect_together([&] {
         for (const auto& [id, block] : others) {
           dataset_here(id).read(block);
         }
@@ -106,7 +106,7 @@ class Netcdf4Backend final : public Backend {
     store_.open();
     bring_to_first_aggregator(variable);
     std::string values;
-    store_.file().look([&] {
+    store_.file().inspect_together([&] {
       if (team_.rank() == 0) {
         values = store_.dataset(variable).get(slab);
       }
@@ -155,7 +155,7 @@ class Netcdf4Backend final : public Backend {
     team_.maximum({&room, 1});
     store_.prepare_change(room);
     CompressionPool& memory = pool();
-    store_.file().change([&] {
+    store_.file().change_together([&] {
       for (const auto& [id, block] : blocks) {
         write_in_parts(id, block, memory);
       }
@@ -192,7 +192,7 @@ class Netcdf4Backend final : public Backend {
   void put_through_hdf5(VariableId variable, const proto::Slab& slab, std::string_view values) {
     std::uint64_t room = allocation_bytes(store_[variable], schema_[variable].type, slab);
     if (schema_[variable].type == Type::string) {
-      store_.file().look([&] {
+      store_.file().inspect_together([&] {
         if (team_.rank() == 0) {
           store_.dataset(variable).check_fits(values);
         }
@@ -202,7 +202,7 @@ class Netcdf4Backend final : public Backend {
     }
     store_.prepare_change(room);
     bring_to_first_aggregator(variable);
-    store_.file().change([&] {
+    store_.file().change_together([&] {
       store_.extend_datasets();
       if (team_.rank() != 0) {
         return;

@@ -38,7 +38,7 @@ Store::Store(Library& library, const BackendOptions& options, const proto::Schem
 void Store::load(proto::Schema& schema) {
   Inventory inventory;
   file_.open(Access::reading);
-  file_.look([&] {
+  file_.inspect_together([&] {
     if (library_.team.rank() == 0) {
       decoding([&] { inventory = take_inventory(file_.id()); });
     }
@@ -82,7 +82,7 @@ void Store::apply_definitions() {
   if (std::ranges::any_of(changes.created, frees_cached_bytes)) {
     file_.flush_caches();
   }
-  file_.change([&] {
+  file_.change_together([&] {
     extend_datasets();
     if (!changes.created.empty() && changes.created.begin()->first < catalog_.variables.size()) {
       file_.close_datasets();
@@ -131,7 +131,7 @@ void Store::define() {
 void Store::prepare_change(std::uint64_t bytes) {
   open();
   file_.reserve(proto::checked_sum(growth_ + pending_growth_, bytes));
-  unflushed_ = true;
+  changed_since_flush_ = true;
 }
 
 void Store::extend(std::span<const VariableId> variables) {
@@ -160,7 +160,7 @@ void Store::extend_datasets() {
 
 hid_t Store::dataset_id(VariableId id) {
   const StoredVariable& stored = (*this)[id];
-  Handle& place = file_.place_of(index_of(id));
+  Handle& place = file_.dataset_handle(index_of(id));
   if (!place.is_open()) {
     place = Handle(H5Dopen2(file_.id(), stored.path.c_str(), H5P_DEFAULT), "open variable", schema_[id].name);
   }
@@ -169,8 +169,8 @@ hid_t Store::dataset_id(VariableId id) {
     const herr_t result = H5Dset_extent(place, sizes(stored.extent).data());
     file_.virtual_file().align({});
     check(result, "extend variable", schema_[id].name);
-    if (!stored.owed.empty()) {
-      Dataset(file_.virtual_file(), place, schema_[id], stored).fill_owed_beyond(pending.mapped());
+    if (!stored.shape_to_fill.empty()) {
+      Dataset(file_.virtual_file(), place, schema_[id], stored).fill_extension(pending.mapped());
     }
   }
   return place;
@@ -187,7 +187,7 @@ void Store::complete() {
   const bool stale = std::ranges::any_of(catalog_.dimensions, &StoredDimension::stale);
   stale || !behind.empty() ? prepare_change() : open();
   extend(behind);
-  file_.change([&] {
+  file_.change_together([&] {
     extend_datasets();
     if (file_.has_metadata() && stale) {
       write_reference_lists(file_.id(), schema_, catalog_);
@@ -202,16 +202,16 @@ void Store::flush() {
   if (!revision_) {
     define();
   }
-  if (unflushed_) {
+  if (changed_since_flush_) {
     complete();
     file_.flush();
-    unflushed_ = false;
+    changed_since_flush_ = false;
   }
 }
 
 void Store::close() {
   FirstFailure failure;
-  if (unflushed_ && !file_.failed()) {
+  if (changed_since_flush_ && !file_.failed()) {
     failure.guard([&] {
       complete();
       // If the index reached storage before the chunk, a node's crash would lose confirmed records.
@@ -222,7 +222,7 @@ void Store::close() {
   }
   failure.guard([&] { file_.close(); });
   failure.rethrow();
-  unflushed_ = false;
+  changed_since_flush_ = false;
 }
 
 }  // namespace millrace::server::hdf5

@@ -39,12 +39,12 @@ class Store {
   void prepare_change(std::uint64_t bytes = 0);
 
   // Sends nothing. Gives the variables their full extents, which each dataset takes on when it is next
-  // opened, and at the latest in extend_datasets(). That call belongs in a File::change().
+  // opened, and at the latest in extend_datasets(). That call belongs in a File::change_together().
   void extend(std::span<const proto::VariableId> variables);
   void extend_datasets();
 
-  // Not collective. For an aggregator that has the metadata, within File::look() or change(). The result is
-  // valid until another dataset is opened.
+  // Not collective. For an aggregator that has the metadata, within File::inspect_together() or
+  // change_together(). The result is valid until another dataset is opened.
   hid_t dataset_id(proto::VariableId id);
   Dataset dataset(proto::VariableId id) {
     return {file_.virtual_file(), dataset_id(id), schema_[id], (*this)[id]};
@@ -64,7 +64,7 @@ class Store {
   std::map<proto::VariableId, proto::Shape> short_datasets_;  // their extents in the file, until extended
   std::uint64_t growth_ = 0;                                  // bytes that extending the others will take
   std::uint64_t pending_growth_ = 0;                          // and extending these
-  bool unflushed_ = false;
+  bool changed_since_flush_ = false;
 };
 
 }  // namespace millrace::server::hdf5

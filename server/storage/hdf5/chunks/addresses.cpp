@@ -42,14 +42,14 @@ class AddressExchange {
   bool allocate(bool more) {
     const Totals totals = announce(room_needed(), more);
     if (totals.failures != 0) {
-      file_.change([&] { failure_.rethrow(); });
+      file_.change_together([&] { failure_.rethrow(); });
     }
     store_.prepare_change(totals.room);
     gather_requests();
     std::uint64_t verdict = ask_again_after_flush;
     while (verdict == ask_again_after_flush) {
       verdict = granted;
-      file_.change([&] { verdict = allocate_all(); }, &verdict);
+      file_.change_together([&] { verdict = allocate_all(); }, &verdict);
       if (verdict != granted) {
         file_.flush_caches();
       }
@@ -61,11 +61,11 @@ class AddressExchange {
 
   void locate() {
     if (announce(0, false).failures != 0) {
-      file_.look([&] { failure_.rethrow(); });
+      file_.inspect_together([&] { failure_.rethrow(); });
     }
     gather_requests();
     std::uint64_t verdict = granted;
-    file_.look([&] { verdict = locate_all(); }, &verdict);
+    file_.inspect_together([&] { verdict = locate_all(); }, &verdict);
     if (verdict != granted) {
       file_.flush_caches();
     }
@@ -97,7 +97,7 @@ class AddressExchange {
     std::vector<ChunkRequest> requests;
     requests.reserve(tasks_.size());
     for (const ChunkTask& task : tasks_) {
-      const bool coded = store_[task.variable].coded;
+      const bool coded = store_[task.variable].uses_our_codec;
       requests.push_back({task.variable, task.chunk.start,
                           coded ? task.coded.size() : plain_bytes(store_, task),
                           coded ? proto::Range{} : touched_bytes(store_, task)});
@@ -137,15 +137,15 @@ class AddressExchange {
 
   proto::Range bytes_in_file(const ChunkRequest& request, const ChunkLocation& location) const {
     const proto::Range within =
-        store_[request.variable].coded ? proto::Range{0, location.bytes} : request.touched;
+        store_[request.variable].uses_our_codec ? proto::Range{0, location.bytes} : request.touched;
     return {location.address + within.begin, location.address + within.end};
   }
 
-  bool changes_hands() {
+  bool meets_other_writer() {
     bool found = false;
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
       found = found || (location.bytes != 0 &&
-                        file_.unflushed().has_other_writer(bytes_in_file(request, location), peer));
+                        file_.unflushed_writes().has_other_writer(bytes_in_file(request, location), peer));
     });
     return found;
   }
@@ -153,7 +153,7 @@ class AddressExchange {
   void allocate_run(std::uint32_t peer) {
     std::uint64_t coded_bytes = 0;
     for (const ChunkRequest& request : requests_[peer]) {
-      coded_bytes += store_[request.variable].coded ? request.bytes : 0;
+      coded_bytes += store_[request.variable].uses_our_codec ? request.bytes : 0;
     }
     file_.virtual_file().start_next_chunk_on(store_.stripe(), coded_bytes / bytes_per_padding);
     for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
@@ -168,7 +168,8 @@ class AddressExchange {
     failure_.rethrow();
     bool frees_unflushed = false;
     for_each_request([&](std::uint32_t, const ChunkRequest& request, const ChunkLocation&) {
-      frees_unflushed = frees_unflushed || file_.unflushed().has_chunk(request.variable, request.start);
+      frees_unflushed =
+          frees_unflushed || file_.unflushed_writes().has_chunk(request.variable, request.start);
     });
     if (frees_unflushed) {
       return ask_again_after_flush;
@@ -176,7 +177,7 @@ class AddressExchange {
     for (std::uint32_t peer = 0; peer < requests_.size(); ++peer) {
       allocate_run(peer);
     }
-    return changes_hands() || file_.unflushed().is_full() ? granted_after_flush : granted;
+    return meets_other_writer() || file_.unflushed_writes().is_full() ? granted_after_flush : granted;
   }
 
   Verdict locate_all() {
@@ -184,7 +185,7 @@ class AddressExchange {
     for_each_request([&](std::uint32_t, const ChunkRequest& request, ChunkLocation& location) {
       location = index_.find(request.variable, request.start);
     });
-    return changes_hands() ? granted_after_flush : granted;
+    return meets_other_writer() ? granted_after_flush : granted;
   }
 
   void note_writes() {
@@ -192,9 +193,9 @@ class AddressExchange {
       return;
     }
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
-      file_.unflushed().note(bytes_in_file(request, location), peer);
-      if (peer != 0 && store_[request.variable].coded) {
-        file_.unflushed().note_chunk(request.variable, request.start);
+      file_.unflushed_writes().note(bytes_in_file(request, location), peer);
+      if (peer != 0 && store_[request.variable].uses_our_codec) {
+        file_.unflushed_writes().note_chunk(request.variable, request.start);
       }
     });
   }

@@ -67,7 +67,7 @@ std::optional<ChunkLocation> ChunkIndex::look_up_with_neighbours(VariableId vari
   if (ordinal >= first && ordinal - first < locations.size()) {
     return locations[ordinal - first];
   }
-  const std::size_t wanted = store_.file().place_of(index_of(variable)).is_open() ? 1 : most_neighbours;
+  const std::size_t wanted = store_.file().dataset_handle(index_of(variable)).is_open() ? 1 : most_neighbours;
   first = ordinal;
   locations.clear();
   Shape next = start;
@@ -117,7 +117,7 @@ std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::u
 
 std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes,
                                    std::uint32_t writer) {
-  if (!store_[variable].coded) {
+  if (!store_[variable].uses_our_codec) {
     const ChunkLocation location = find(variable, start);
     return location.bytes != 0 ? location.address : insert(variable, start, bytes, {}, writer);
   }
@@ -135,7 +135,7 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
   // An open dataset remembers its latest chunk with the mask from before the write, which for the only chunk
   // of a new dataset is undefined.
   if (const auto stored = look_up(variable, start); !stored || stored->skipped_filters != 0) {
-    store_.file().place_of(index_of(variable)) = Handle();
+    store_.file().dataset_handle(index_of(variable)) = Handle();
   }
   return address;
 }

@@ -96,7 +96,7 @@ void read_located(Store& store, CompressionPool& pool, std::span<const ChunkTask
   for (const ChunkTask& task : tasks) {
     if (task.location.bytes == 0) {
       fill_absent(store, task);
-    } else if (store[task.variable].coded) {
+    } else if (store[task.variable].uses_our_codec) {
       compressed.push_back(&task);
     } else {
       read_uncompressed(store, task, pool.transfer_buffer());
@@ -152,7 +152,7 @@ void read_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
     read_located(store, pool, tasks);
   });
   pool.release_excess();
-  store.file().look([&] { failure.rethrow(); });
+  store.file().inspect_together([&] { failure.rethrow(); });
 }
 
 void read_ahead(Store& store, ChunkIndex& index, const Extent& extent) noexcept try {
@@ -166,7 +166,8 @@ void read_ahead(Store& store, ChunkIndex& index, const Extent& extent) noexcept 
   const std::vector<VariableBlock> blocks = blocks_by_variable(store, {&extent, 1});
   for (const ChunkTask& task : chunk_tasks(store, blocks)) {
     if (const ChunkLocation location = index.find(task.variable, task.chunk.start); location.bytes != 0) {
-      const proto::Range within = stored.coded ? proto::Range{0, location.bytes} : touched_bytes(store, task);
+      const proto::Range within =
+          stored.uses_our_codec ? proto::Range{0, location.bytes} : touched_bytes(store, task);
       store.file().bytes().advise_reading(location.address + within.begin, within.size());
     }
   }

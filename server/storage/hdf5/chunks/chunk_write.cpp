@@ -18,7 +18,7 @@ constexpr std::size_t largest_forwarded_chunk = 64U << 10;  // that goes to aggr
 
 // An uncompressed chunk can be written in parts.
 bool is_storable(const Store& store, const ChunkTask& task) {
-  if (!store[task.variable].coded) {
+  if (!store[task.variable].uses_our_codec) {
     return true;
   }
   // Aggregator 0 will merge the next record into this chunk. If another had stored it, all would have to
@@ -54,7 +54,7 @@ std::span<const std::byte> assemble_chunk(const Store& store, const ChunkTask& t
 }
 
 void compress_chunk(const Store& store, ChunkTask& task, ThreadScratch& scratch) {
-  if (const StoredVariable& stored = store[task.variable]; stored.coded) {
+  if (const StoredVariable& stored = store[task.variable]; stored.uses_our_codec) {
     task.coded =
         task.coded.first(scratch.coder.encode(stored.encoding.compression, store.element_bytes(task.variable),
                                               assemble_chunk(store, task, scratch.values), task.coded));
@@ -86,7 +86,7 @@ class ChunkWriter {
       }
     }
     std::uint64_t any_partial = partial_.empty() ? 0 : 1;
-    store_.file().change(
+    store_.file().change_together(
         [&] {
           failure_.rethrow();
           store_.extend_datasets();
@@ -106,7 +106,7 @@ class ChunkWriter {
   }
 
   std::size_t room_for(const ChunkTask& task) const {
-    return store_[task.variable].coded ? codec::Coder::bound(plain_bytes(store_, task)) : 0;
+    return store_[task.variable].uses_our_codec ? codec::Coder::bound(plain_bytes(store_, task)) : 0;
   }
 
   // A chunk that is larger than a batch is held only `alone`, when no other batch is. Returns false if the
@@ -146,7 +146,7 @@ class ChunkWriter {
   std::span<ChunkTask> finish_batch() {
     std::optional<Timed> timed;
     for (const ChunkTask& task : compressing_) {
-      if (store_[task.variable].coded) {
+      if (store_[task.variable].uses_our_codec) {
         (timed ? *timed : timed.emplace(Phase::codec)).count(plain_bytes(store_, task));
       }
     }
@@ -157,7 +157,7 @@ class ChunkWriter {
   void store_batch(std::span<const ChunkTask> batch) {
     UncompressedWriter uncompressed(store_, pool_.transfer_buffer());
     while (!batch.empty()) {
-      if (store_[batch.front().variable].coded) {
+      if (store_[batch.front().variable].uses_our_codec) {
         batch = batch.subspan(store_neighbours(batch));
       } else {
         uncompressed.write(batch.front());

@@ -36,11 +36,11 @@ class ChunkMerger {
 
     // Once the others are sending, an aggregator that ran out of memory would leave them waiting.
     std::uint64_t must_flush = 0;
-    file_.change([&] { must_flush = prepare() ? 1 : 0; }, &must_flush);
+    file_.change_together([&] { must_flush = prepare() ? 1 : 0; }, &must_flush);
     if (must_flush != 0) {
       file_.flush_caches();
     }
-    file_.change([&] {
+    file_.change_together([&] {
       team_.rank() == 0 ? merge_all() : send_all();
       failure_.rethrow();
     });
@@ -86,7 +86,8 @@ class ChunkMerger {
     bool cached_elsewhere = false;
     for (const ChunkPart& part : parts_) {
       largest = std::max(largest, bytes_of(part));
-      cached_elsewhere = cached_elsewhere || file_.unflushed().has_chunk(part.variable, part.chunk_start);
+      cached_elsewhere =
+          cached_elsewhere || file_.unflushed_writes().has_chunk(part.variable, part.chunk_start);
     }
     in_transit_ = pool_.batch(0).take(largest);
     return cached_elsewhere;
@@ -146,7 +147,7 @@ class ChunkMerger {
       const std::uint64_t address = index_.allocate(task->variable, task->chunk.start, coded.size(), 0);
       write_bytes(store_, task->variable, address, coded);
       if (team_.size() > 1) {
-        file_.unflushed().note({address, address + coded.size()}, 0);
+        file_.unflushed_writes().note({address, address + coded.size()}, 0);
       }
     }
   }

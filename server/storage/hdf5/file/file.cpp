@@ -43,7 +43,7 @@ File::~File() {
   close_here();
 }
 
-std::optional<Error> File::attempt(const std::function<void()>& work, std::uint64_t* verdict) {
+std::optional<Error> File::try_together(const std::function<void()>& work, std::uint64_t* maximum) {
   std::optional<Error> mine;
   try {
     work();
@@ -60,16 +60,16 @@ std::optional<Error> File::attempt(const std::function<void()>& work, std::uint6
   std::array<std::uint64_t, 6> outcome{mine ? 1U : 0U,
                                        lost_write != 0 ? 1U : 0U,
                                        has_metadata() ? virtual_file_->allocated() : 0,
-                                       verdict != nullptr ? *verdict : 0,
+                                       maximum != nullptr ? *maximum : 0,
                                        has_metadata() && virtual_file_->moved_flushed_chunk() ? 1U : 0U,
                                        has_metadata() && virtual_file_->needs_flush() ? 1U : 0U};
   team().maximum(outcome);
-  const auto [any_failed, any_lost_write, allocated, largest_verdict, moved, needs_flush] = outcome;
+  const auto [any_failed, any_lost_write, allocated, largest, moved, needs_flush] = outcome;
   moved_flushed_chunk_ = moved != 0;
   needs_flush_ = needs_flush != 0;
   size_ = allocated != 0 ? allocated : size_;
-  if (verdict != nullptr) {
-    *verdict = largest_verdict;
+  if (maximum != nullptr) {
+    *maximum = largest;
   }
   std::optional<Error> failure = any_failed != 0 ? team().agree(mine) : std::nullopt;
   if (any_lost_write != 0 && !failure_) {
@@ -78,15 +78,15 @@ std::optional<Error> File::attempt(const std::function<void()>& work, std::uint6
   return failure;
 }
 
-void File::look(const std::function<void()>& work, std::uint64_t* verdict) {
-  if (const auto failure = attempt(work, verdict)) {
+void File::inspect_together(const std::function<void()>& work, std::uint64_t* maximum) {
+  if (const auto failure = try_together(work, maximum)) {
     throw Error(*failure);
   }
 }
 
-void File::change(const std::function<void()>& work, std::uint64_t* verdict) {
+void File::change_together(const std::function<void()>& work, std::uint64_t* maximum) {
   if (!failure_) {
-    failure_ = attempt(work, verdict);
+    failure_ = try_together(work, maximum);
   }
   if (!failure_) {
     return;
@@ -110,7 +110,7 @@ void File::note_written_by_all(proto::VariableId variable) {
 void File::flush_caches() {
   const Timed timed(Phase::flush);
   std::uint64_t size = 0;
-  change(
+  change_together(
       [&] {
         if (has_metadata()) {
           virtual_file_->extend();
@@ -121,7 +121,7 @@ void File::flush_caches() {
       &size);
   bytes_->note_changed_elsewhere(size);
   caches_flushed_ = true;
-  unflushed_.clear();
+  unflushed_writes_.clear();
   written_by_all_.clear();
 }
 
@@ -159,7 +159,7 @@ void File::open_bytes(Access access) {
 void File::open_metadata(Access access) {
   const bool writing = access == Access::writing;
   virtual_file_ =
-      std::make_unique<VirtualFile>(*bytes_, writing && team().size() > 1 ? &unflushed_ : nullptr);
+      std::make_unique<VirtualFile>(*bytes_, writing && team().size() > 1 ? &unflushed_writes_ : nullptr);
   const Handle properties = virtual_file_->access_properties(writing);
   const char* const path = options_.path.c_str();
   id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
@@ -184,7 +184,7 @@ void File::open(Access access) {
   }
   ++openings_;
   open_bytes(access);
-  const auto failure = attempt([&] {
+  const auto failure = try_together([&] {
     if (options_.writable && team().rank() != 0) {
       return;
     }
@@ -209,7 +209,7 @@ void File::flush() {
     flush_caches();
   }
   close_readers();
-  change([&] {
+  change_together([&] {
     if (has_metadata()) {
       check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file");
       virtual_file_->finish_flush();
@@ -249,7 +249,7 @@ void File::close() {
   std::optional<Error> failure;
   if (wrote) {
     std::uint64_t half_closed = 0;
-    failure = attempt(
+    failure = try_together(
         [&] {
           if (!close_here()) {
             half_closed = 1;

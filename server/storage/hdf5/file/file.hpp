@@ -54,9 +54,10 @@ class File {
   void reserve(std::uint64_t bytes);
 
   // These run `work` on every aggregator and agree on its outcome. After a failed change the file takes no
-  // more, and stays as a crash would leave it. `verdict` becomes the largest that any aggregator left there.
-  void look(const std::function<void()>& work, std::uint64_t* verdict = nullptr);
-  void change(const std::function<void()>& work, std::uint64_t* verdict = nullptr);
+  // more, and stays as a crash would leave it. `*maximum` becomes the largest value that any aggregator left
+  // there.
+  void inspect_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
+  void change_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
   // Every aggregator flushes what it wrote, after which any of them may read or overwrite it.
   void flush_caches();
@@ -69,9 +70,9 @@ class File {
 
   // Not collective. The file is open, and for the last three it has its metadata here.
   FileBytes& bytes() { return *bytes_; }
-  UnflushedWrites& unflushed() { return unflushed_; }
+  UnflushedWrites& unflushed_writes() { return unflushed_writes_; }
   VirtualFile& virtual_file() { return *virtual_file_; }
-  Handle& place_of(std::size_t variable) { return library_.datasets.use(this, variable); }
+  Handle& dataset_handle(std::size_t variable) { return library_.datasets.use(this, variable); }
   void close_datasets() { library_.datasets.close(this); }
 
  private:
@@ -79,7 +80,7 @@ class File {
   void open_metadata(Access access);
   bool close_here();
   void close_readers();
-  std::optional<Error> attempt(const std::function<void()>& work, std::uint64_t* verdict = nullptr);
+  std::optional<Error> try_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
   Library& library_;
   BackendOptions options_;
@@ -93,7 +94,7 @@ class File {
   std::optional<std::uint64_t> inode_;
   std::uint64_t size_ = 0;       // with all that HDF5 has allocated
   bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
-  UnflushedWrites unflushed_;
+  UnflushedWrites unflushed_writes_;
   std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
   bool moved_flushed_chunk_ = false;            // these two as aggregator 0's VirtualFile last reported them
   bool needs_flush_ = false;

@@ -231,7 +231,7 @@ void VirtualFile::start_next_chunk_on(std::uint64_t stripe, std::uint64_t most_p
 std::uint64_t VirtualFile::allocate(bool values, std::uint64_t bytes) {
   if (values && chunk_writer_) {
     const auto needs_no_flush = [&](proto::Range range) {
-      return unflushed_ == nullptr || !unflushed_->has_other_writer(range, *chunk_writer_);
+      return unflushed_writes_ == nullptr || !unflushed_writes_->has_other_writer(range, *chunk_writer_);
     };
     if (const auto address = space_.take(bytes, needs_no_flush)) {
       return *address;
@@ -294,8 +294,8 @@ void VirtualFile::store(std::uint64_t address, std::span<const std::byte> bytes)
   const proto::Range range{address, address + bytes.size()};
   note_result(bytes_.write(address, bytes));
   written_end_ = std::max(written_end_, range.end);
-  if (unflushed_ != nullptr) {
-    unflushed_->note(range, 0);
+  if (unflushed_writes_ != nullptr) {
+    unflushed_writes_->note(range, 0);
   }
 }
 

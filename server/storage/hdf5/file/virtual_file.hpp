@@ -20,7 +20,7 @@ class VirtualFile {
  public:
   // HDF5's own writes are noted in `unflushed` as aggregator 0's, unless it is null.
   VirtualFile(FileBytes& bytes, UnflushedWrites* unflushed)
-      : bytes_(bytes), unflushed_(unflushed), written_end_(bytes.size()), space_(bytes.size()) {}
+      : bytes_(bytes), unflushed_writes_(unflushed), written_end_(bytes.size()), space_(bytes.size()) {}
   VirtualFile(const VirtualFile&) = delete;
   VirtualFile& operator=(const VirtualFile&) = delete;
   ~VirtualFile() = default;
@@ -91,7 +91,7 @@ class VirtualFile {
   void note_result(int error_number);
 
   FileBytes& bytes_;
-  UnflushedWrites* unflushed_;
+  UnflushedWrites* unflushed_writes_;
   std::uint64_t written_end_;
   std::uint64_t allocated_ = 0;
   ChunkSpace space_;

@@ -33,23 +33,25 @@ struct StoredDimension {
 struct StoredVariable {
   std::string path;  // of the dataset
   proto::Shape extent;
-  proto::Shape limit;  // of the extent
-  proto::Shape
-      owed;  // the shape that it had for netCDF on opening, if it is shorter and does not fill itself
-  proto::Shape chunks;       // empty if it has none
-  std::uint64_t offset = 0;  // in the file, if it is contiguous and allocated
-  proto::Encoding encoding;  // as the schema had it
+  proto::Shape limit;          // of the extent
+  proto::Shape shape_to_fill;  // the shape that it had for netCDF on opening, if it is shorter and does not
+                               // fill itself
+  proto::Shape chunks;         // empty if it has none
+  std::uint64_t offset = 0;    // in the file, if it is contiguous and allocated
+  proto::Encoding encoding;    // as the schema had it
   std::string fill;
   StoredAttributes attributes;
   bool attached = true;  // to the scales of its dimensions
   bool fills_itself = false;
-  bool preallocated = false;  // unfiltered, and allocated as soon as it is extended
-  bool verbatim = false;      // unfiltered, and in native byte order
-  bool coded = false;         // its filters are exactly encoding.compression, which we apply ourselves
+  bool preallocated = false;         // unfiltered, and allocated as soon as it is extended
+  bool stored_as_in_memory = false;  // unfiltered, and in native byte order
+  bool uses_our_codec = false;       // its filters are exactly encoding.compression, which we apply ourselves
 
   // Whether its values can be moved at their addresses. If not, they go through HDF5.
-  bool writes_by_address() const { return coded || (verbatim && preallocated); }
-  bool reads_by_address() const { return coded || (verbatim && (!chunks.empty() || offset != 0)); }
+  bool writes_by_address() const { return uses_our_codec || (stored_as_in_memory && preallocated); }
+  bool reads_by_address() const {
+    return uses_our_codec || (stored_as_in_memory && (!chunks.empty() || offset != 0));
+  }
 };
 
 // Each vector is indexed as the schema's is.

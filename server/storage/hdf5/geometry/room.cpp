@@ -39,11 +39,11 @@ std::uint64_t index_bytes(std::uint64_t chunks, std::size_t rank) {
 
 std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
                            Alignment alignment) {
-  if (stored.chunks.empty() || (!stored.preallocated && stored.owed.empty())) {
+  if (stored.chunks.empty() || (!stored.preallocated && stored.shape_to_fill.empty())) {
     return 0;
   }
   const std::uint64_t before = chunk_count(stored.extent, stored.chunks);
-  const std::uint64_t after = chunk_count(stored.preallocated ? shape : stored.owed, stored.chunks);
+  const std::uint64_t after = chunk_count(stored.preallocated ? shape : stored.shape_to_fill, stored.chunks);
   return bytes_of_chunks(stored, type, std::max(before, after) - before, alignment);
 }
 

@@ -43,11 +43,11 @@ StoredVariable plan_variable(const Schema& schema, VariableId id, std::uint32_t 
     stored.extent.push_back(schema[dimension].unlimited ? 0 : schema[dimension].length);
     stored.limit.push_back(schema[dimension].unlimited ? H5S_UNLIMITED : schema[dimension].length);
   }
-  stored.coded = variable.encoding.compression.codec != Codec::none && !variable.dimensions.empty();
-  stored.preallocated = !stored.coded && variable.type != Type::string;
-  stored.verbatim = stored.preallocated;
+  stored.uses_our_codec = variable.encoding.compression.codec != Codec::none && !variable.dimensions.empty();
+  stored.preallocated = !stored.uses_our_codec && variable.type != Type::string;
+  stored.stored_as_in_memory = stored.preallocated;
   stored.fills_itself = !stored.preallocated || schema.has_inner_unlimited(id);
-  if (stored.chunks.empty() && (stored.coded || proto::element_count(stored.extent) == 0)) {
+  if (stored.chunks.empty() && (stored.uses_our_codec || proto::element_count(stored.extent) == 0)) {
     stored.chunks = default_chunks(schema, id, aggregators, alignment);
   }
   return stored;

@@ -39,7 +39,7 @@ Handle variable_properties(const StoredVariable& stored, Type type, hid_t file_t
   if (!stored.chunks.empty()) {
     check_setting(H5Pset_chunk(list, static_cast<int>(stored.chunks.size()), sizes(stored.chunks).data()));
   }
-  if (stored.coded) {
+  if (stored.uses_our_codec) {
     set_filters(list, stored.encoding.compression);
   }
   const char* fill = stored.fill.c_str();

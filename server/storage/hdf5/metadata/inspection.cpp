@@ -104,9 +104,9 @@ void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found)
     const Handle memory = memory_type(variable.type, type);
     const int filters = check(H5Pget_nfilters(properties), "inspect", stored.path);
     const bool native = size_of(variable.type) == 1 || H5Tequal(memory, type) > 0;
-    stored.coded = read_filters(properties, filters, variable.encoding.compression) && native &&
-                   filters_edge_chunks(properties);
-    stored.verbatim = filters == 0 && native;
+    stored.uses_our_codec = read_filters(properties, filters, variable.encoding.compression) && native &&
+                            filters_edge_chunks(properties);
+    stored.stored_as_in_memory = filters == 0 && native;
     stored.preallocated = is_allocated_ahead(dataset, properties, stored) && filters == 0;
     stored.fills_itself = fills_as_netcdf_does(properties, memory, stored.fill);
   }

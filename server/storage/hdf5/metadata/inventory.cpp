@@ -212,7 +212,7 @@ class Walk {
     const proto::Shape shape = defined_shape(inventory_.catalog, variable);
     proto::checked_product(proto::element_count(shape), sizeof(double));
     if (!stored.fills_itself && shape != stored.extent) {
-      stored.owed = shape;
+      stored.shape_to_fill = shape;
       stored.preallocated = false;
     }
     // What grows along an inner dimension is not a range of elements, which is all that storage can fill.

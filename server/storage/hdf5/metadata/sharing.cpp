@@ -37,9 +37,9 @@ void fields(Archive<packing>& archive, StoredAttributes& attributes) {
 
 template <bool packing>
 void fields(Archive<packing>& archive, StoredVariable& stored) {
-  archive(stored.path, stored.extent, stored.limit, stored.owed, stored.chunks, stored.offset,
+  archive(stored.path, stored.extent, stored.limit, stored.shape_to_fill, stored.chunks, stored.offset,
           stored.encoding, stored.fill, stored.attributes, stored.attached, stored.fills_itself,
-          stored.preallocated, stored.verbatim, stored.coded);
+          stored.preallocated, stored.stored_as_in_memory, stored.uses_our_codec);
 }
 
 template <bool packing>
