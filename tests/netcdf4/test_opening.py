@@ -1,5 +1,6 @@
 """Files of netCDF-C and h5py, read and appended to."""
 
+import ctypes
 import os
 import unittest
 
@@ -188,6 +189,63 @@ class FromH5py(Case):
         with h5py.File(self.path) as h:
             assert_array_equal(h["codes"], [b"xyz", b"cde"])
             self.assertEqual(len(h["x"].attrs["REFERENCE_LIST"]), 2)
+
+    def test_a_variable_that_was_never_written_in_a_file_with_a_user_block(self):
+        values = self.numbers((600,))
+        with h5py.File(self.path, "w", userblock_size=1024) as h:
+            h["written"] = values
+            h.create_dataset("blank", (600,), "f8", fillvalue=7)
+        with self.team.open(self.path) as f:
+            assert_array_equal(f.read("blank", "double", (600,)), 7)
+        with self.team.open(self.path, append=True) as f:
+            f.write("blank", values)
+        with h5py.File(self.path) as h:
+            assert_array_equal([h["written"], h["blank"]], [values] * 2)
+
+    def test_the_only_chunk_of_a_variable_in_the_latest_format(self):
+        values = self.numbers((600,))
+        with h5py.File(self.path, "w", libver="latest") as h:
+            h.create_dataset("theirs", (600,), "f8", chunks=(600,), compression="gzip", shuffle=True)
+        with self.team.open(self.path, append=True) as f:
+            f.dimensions(x=600)
+            f.variable("ours", "double", ["x"], compression="deflate")
+            for name in ("theirs", "ours"):
+                f.put(name, values[:10])
+                f.put(name, values[10:], [10])
+                assert_array_equal(f.get(name, "double", [600]), values)
+        with h5py.File(self.path) as h:
+            assert_array_equal([h["theirs"], h["ours"]], [values] * 2)
+
+    def test_overwriting_a_chunk_that_was_stored_without_its_filter(self):
+        values = self.numbers((600,))
+        size = values.nbytes
+        for _ in range(2):  # the second time, the old chunk is just as large as the new one
+            with h5py.File(self.path, "w") as h:
+                v = h.create_dataset("v", (600,), "f8", chunks=(600,), compression="gzip")
+                v.id.write_direct_chunk((0,), bytes(size), filter_mask=1)
+            with self.team.open(self.path, append=True) as f:
+                f.write("v", values)
+                assert_array_equal(f.read("v", "double", (600,)), values)
+                assert_array_equal(f.get("v", "double", [600]), values)
+            with h5py.File(self.path) as h:
+                assert_array_equal(h["v"], values)
+                size = h["v"].id.get_storage_size()
+
+    def test_edge_chunks_that_are_left_unfiltered(self):
+        values = self.numbers((600,))
+        properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        properties.set_chunk((70,))
+        properties.set_deflate(1)
+        dont_filter_partial_chunks = 2  # h5py does not offer this option
+        ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(properties.id), dont_filter_partial_chunks)
+        with h5py.File(self.path, "w", libver="latest") as h:
+            h5py.h5d.create(h.id, b"v", h5py.h5t.NATIVE_DOUBLE, h5py.h5s.create_simple((600,)), properties)
+            h["v"][:] = values
+        with self.team.open(self.path, append=True) as f:
+            assert_array_equal(f.read("v", "double", (600,)), values)
+            f.write("v", -values)
+        with h5py.File(self.path) as h:
+            assert_array_equal(h["v"], -values)
 
     def test_a_string_too_long_for_its_dataset_is_refused(self):
         self.write_plain_file()

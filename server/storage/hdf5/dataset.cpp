@@ -28,16 +28,17 @@ std::byte* bytes_of(std::string& text) {
 
 }  // namespace
 
-Dataset::Dataset(hid_t id, const proto::Variable& variable, const StoredVariable& stored)
-    : variable_(variable),
+Dataset::Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, const StoredVariable& stored)
+    : file_(file),
+      variable_(variable),
       stored_(stored),
       id_(id),
       stored_type_(H5Dget_type(id_), "inspect variable", variable.name),
       memory_type_(memory_type(variable.type, stored_type_)) {}
 
-void Dataset::fill_owed_beyond(const Shape& old_extent) {
-  for (std::size_t d = 0; d < stored_.owed.size(); ++d) {
-    Box box = intersection(whole(stored_.owed), whole(stored_.extent));
+void Dataset::fill_extension(const Shape& old_extent) {
+  for (std::size_t d = 0; d < stored_.shape_to_fill.size(); ++d) {
+    Box box = intersection(whole(stored_.shape_to_fill), whole(stored_.extent));
     if (old_extent[d] < box.count[d]) {
       box.start[d] = old_extent[d];
       box.count[d] -= old_extent[d];
@@ -68,9 +69,17 @@ Handle Dataset::selection(const Slab& slab) const {
   return space;
 }
 
+bool Dataset::is_filtered() const {
+  return !stored_.stored_as_in_memory &&
+         H5Pget_nfilters(Handle(H5Dget_create_plist(id_), "inspect variable", name())) != 0;
+}
+
 void Dataset::write_slab(const Slab& slab, hid_t type, const void* values) const {
-  check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
-        name());
+  const auto write = [&] {
+    check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
+          name());
+  };
+  is_filtered() ? file_.write_filtered(write) : write();
 }
 
 void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {

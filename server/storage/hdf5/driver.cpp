@@ -24,12 +24,16 @@ class Netcdf4Backend final : public Backend {
       : library_(library), team_(library.team), schema_(schema), store_(library, options, schema, exists) {}
 
   void load(proto::Schema& schema) { store_.load(schema); }
-  void define() override { store_.define(); }
   bool fills_itself(VariableId variable) const override { return store_[variable].fills_itself; }
   void read_ahead(const Extent& extent) override { hdf5::read_ahead(store_, index_, extent); }
   void flush() override { store_.flush(); }
   void close() override { store_.close(); }
   void reopen(const std::filesystem::path& path) override { store_.file().move_to(path); }
+
+  void define() override {
+    store_.define();
+    store_.file().flush_if_needed();
+  }
 
   Layout layout(VariableId variable) const override {
     const StoredVariable& stored = store_[variable];
@@ -65,6 +69,7 @@ class Netcdf4Backend final : public Backend {
         store_.file().note_written_by_all(id);
       }
     }
+    store_.file().flush_if_needed();
   }
 
   void read(std::span<const VariableId> variables, std::span<const Extent> mine) override {
@@ -73,7 +78,7 @@ class Netcdf4Backend final : public Backend {
     const auto by_address = [&](VariableId id) { return store_[id].reads_by_address(); };
     if (!std::ranges::all_of(variables, by_address)) {
       const std::vector<VariableBlock> others = take_unless(by_address, blocks);
-      store_.file().look([&] {
+      store_.file().inspect_together([&] {
         for (const auto& [id, block] : others) {
           dataset_here(id).read(block);
         }
@@ -82,6 +87,7 @@ class Netcdf4Backend final : public Backend {
     if (std::ranges::any_of(variables, by_address)) {
       read_chunks(store_, index_, pool(), blocks);
     }
+    store_.file().flush_if_needed();
   }
 
   void put(VariableId variable, const proto::Slab& slab, std::string_view values) override {
@@ -93,17 +99,19 @@ class Netcdf4Backend final : public Backend {
     } else {
       put_through_hdf5(variable, slab, values);
     }
+    store_.file().flush_if_needed();
   }
 
   std::string get(VariableId variable, const proto::Slab& slab) override {
     store_.open();
     bring_to_first_aggregator(variable);
     std::string values;
-    store_.file().look([&] {
+    store_.file().inspect_together([&] {
       if (team_.rank() == 0) {
         values = store_.dataset(variable).get(slab);
       }
     });
+    store_.file().flush_if_needed();
     return values;
   }
 
@@ -147,7 +155,7 @@ class Netcdf4Backend final : public Backend {
     team_.maximum({&room, 1});
     store_.prepare_change(room);
     CompressionPool& memory = pool();
-    store_.file().change([&] {
+    store_.file().change_together([&] {
       for (const auto& [id, block] : blocks) {
         write_in_parts(id, block, memory);
       }
@@ -184,7 +192,7 @@ class Netcdf4Backend final : public Backend {
   void put_through_hdf5(VariableId variable, const proto::Slab& slab, std::string_view values) {
     std::uint64_t room = allocation_bytes(store_[variable], schema_[variable].type, slab);
     if (schema_[variable].type == Type::string) {
-      store_.file().look([&] {
+      store_.file().inspect_together([&] {
         if (team_.rank() == 0) {
           store_.dataset(variable).check_fits(values);
         }
@@ -194,7 +202,7 @@ class Netcdf4Backend final : public Backend {
     }
     store_.prepare_change(room);
     bring_to_first_aggregator(variable);
-    store_.file().change([&] {
+    store_.file().change_together([&] {
       store_.extend_datasets();
       if (team_.rank() != 0) {
         return;

@@ -67,7 +67,7 @@ std::optional<ChunkLocation> ChunkIndex::look_up_with_neighbours(VariableId vari
   if (ordinal >= first && ordinal - first < locations.size()) {
     return locations[ordinal - first];
   }
-  const std::size_t wanted = store_.file().place_of(index_of(variable)).is_open() ? 1 : most_neighbours;
+  const std::size_t wanted = store_.file().dataset_handle(index_of(variable)).is_open() ? 1 : most_neighbours;
   first = ordinal;
   locations.clear();
   Shape next = start;
@@ -101,15 +101,11 @@ ChunkLocation ChunkIndex::find(VariableId variable, const Shape& start) {
   return location ? *location : absent(variable, start);
 }
 
-std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes) {
-  if (!store_[variable].coded) {
-    if (const ChunkLocation location = find(variable, start); location.bytes != 0) {
-      return location.address;
-    }
-  }
+std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::uint64_t bytes,
+                                 proto::Range old, std::uint32_t writer) {
   const hid_t dataset = store_.dataset_id(variable);
   const std::string& name = store_.schema()[variable].name;
-  const auto allocated = store_.file().virtual_file().intercept([&](void* buffer) {
+  const auto allocated = store_.file().virtual_file().place_chunk(old, writer, [&](void* buffer) {
     check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, sizes(start).data(), bytes, buffer), "write variable",
           name);
   });
@@ -117,6 +113,31 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
     proto::fail(ErrorCode::storage, "cannot write variable '", name, "': HDF5 gave no address for a chunk");
   }
   return allocated->begin;
+}
+
+std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes,
+                                   std::uint32_t writer) {
+  if (!store_[variable].uses_our_codec) {
+    const ChunkLocation location = find(variable, start);
+    return location.bytes != 0 ? location.address : insert(variable, start, bytes, {}, writer);
+  }
+  // HDF5 leaves a chunk of unchanged size where it is, with the filter mask that it had.
+  const ChunkLocation found = look_up(variable, start).value_or(ChunkLocation{});
+  proto::Range old{found.address, found.address + found.bytes};
+  if (old.size() == bytes &&
+      (found.skipped_filters != 0 || store_.file().virtual_file().is_flushed(old.begin))) {
+    const std::uint64_t interim = insert(variable, start, bytes + 1, old, writer);
+    old = {interim, interim + bytes + 1};
+  }
+  const std::uint64_t address =
+      insert(variable, start, bytes, old.size() == bytes ? proto::Range{} : old, writer);
+
+  // An open dataset remembers its latest chunk with the mask from before the write, which for the only chunk
+  // of a new dataset is undefined.
+  if (const auto stored = look_up(variable, start); !stored || stored->skipped_filters != 0) {
+    store_.file().dataset_handle(index_of(variable)) = Handle();
+  }
+  return address;
 }
 
 }  // namespace millrace::server::hdf5

@@ -57,6 +57,13 @@ bool read_filters(hid_t properties, int count, Compression& compression) {
   return plain && compression.codec != Codec::none;
 }
 
+// HDF5 can be told to leave the chunks at a dataset's edge unfiltered, and their filter masks do not say so.
+bool filters_edge_chunks(hid_t properties) {
+  unsigned options = 0;
+  return H5Pget_chunk_opts(properties, &options) >= 0 &&
+         (options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) == 0;
+}
+
 int keep_bits_of(const proto::Variable& variable) {
   const proto::Attribute* mark = proto::find_attribute(variable.attributes, keep_bits_attribute);
   std::int32_t bits = 0;
@@ -81,9 +88,8 @@ bool fills_as_netcdf_does(hid_t properties, hid_t memory, const std::string& fil
 // Serial netCDF-C and h5py leave a chunked dataset to be allocated as it is written.
 bool is_allocated_ahead(hid_t dataset, hid_t properties, StoredVariable& stored) {
   if (H5Pget_layout(properties) == H5D_CONTIGUOUS) {
-    const haddr_t offset = H5Dget_offset(dataset);
-    stored.offset = offset == HADDR_UNDEF ? 0 : offset;
-    return offset != HADDR_UNDEF;
+    stored.offset = contiguous_offset(dataset, stored.path);
+    return stored.offset != 0;
   }
   H5D_alloc_time_t when = H5D_ALLOC_TIME_INCR;
   return !stored.chunks.empty() && H5Pget_alloc_time(properties, &when) >= 0 && when == H5D_ALLOC_TIME_EARLY;
@@ -98,8 +104,9 @@ void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found)
     const Handle memory = memory_type(variable.type, type);
     const int filters = check(H5Pget_nfilters(properties), "inspect", stored.path);
     const bool native = size_of(variable.type) == 1 || H5Tequal(memory, type) > 0;
-    stored.coded = read_filters(properties, filters, variable.encoding.compression) && native;
-    stored.verbatim = filters == 0 && native;
+    stored.uses_our_codec = read_filters(properties, filters, variable.encoding.compression) && native &&
+                            filters_edge_chunks(properties);
+    stored.stored_as_in_memory = filters == 0 && native;
     stored.preallocated = is_allocated_ahead(dataset, properties, stored) && filters == 0;
     stored.fills_itself = fills_as_netcdf_does(properties, memory, stored.fill);
   }
@@ -107,6 +114,14 @@ void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found)
 }
 
 }  // namespace
+
+// H5Dget_offset adds the size of a user block even to the undefined address.
+std::uint64_t contiguous_offset(hid_t dataset, const std::string& path) {
+  H5D_space_status_t status = H5D_SPACE_STATUS_ERROR;
+  check(H5Dget_space_status(dataset, &status), "inspect", path);
+  const haddr_t offset = status == H5D_SPACE_STATUS_ALLOCATED ? H5Dget_offset(dataset) : HADDR_UNDEF;
+  return offset == HADDR_UNDEF ? 0 : offset;
+}
 
 StoredAttributes inspect_attributes(hid_t object, hid_t properties) {
   unsigned order = 0;
