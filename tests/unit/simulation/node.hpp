@@ -6,6 +6,7 @@
 
 namespace millrace::test {
 
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it is final, which the check cannot see here
 class Node;
 
 // The end of a connection that a rank or an aggregator has made to a node.
