@@ -38,6 +38,11 @@ std::uint32_t count_nodes() {
   return 1;
 }
 
+// salloc may run its shell on the login node. Slurm names the node only to what runs within the allocation.
+bool is_outside_allocation() {
+  return std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURMD_NODENAME") == nullptr;
+}
+
 // InfiniBand or Slingshot if this node has it, or else the first network that leaves the node.
 std::string fastest_interface() {
   ifaddrs* first = nullptr;
@@ -79,6 +84,8 @@ Configuration fit_to_allocation(Configuration configuration, const Words& model)
   const std::uint32_t nodes = count_nodes();
   if (nodes > 1) {
     choose("aggregators", std::to_string(nodes));
+  }
+  if (nodes > 1 || is_outside_allocation()) {
     choose("interface", fastest_interface());
     // Other nodes do not see this one's TMPDIR.
     choose("contact", std::filesystem::absolute(".millrace-contact-" + fresh_job_id()));
@@ -86,7 +93,8 @@ Configuration fit_to_allocation(Configuration configuration, const Words& model)
   if (!configuration.launcher.empty()) {
     return configuration;
   }
-  if (std::filesystem::path(model.front()).filename() == "srun" && std::getenv("SLURM_JOB_ID") != nullptr) {
+  if (!model.empty() && std::filesystem::path(model.front()).filename() == "srun" &&
+      std::getenv("SLURM_JOB_ID") != nullptr) {
     configuration.launcher = srun_beside(model, std::min(nodes, configuration.aggregators));
   } else if (nodes > 1) {
     configuration.launcher = mpiexec_by_node();

@@ -56,8 +56,11 @@ class Copier {
         output_(io_.create(plan.request.output, plan.service.create_options(plan.blueprint.format))),
         targets_(define(output_, plan.blueprint)) {}
 
-  void run() {
+  void run(const Leftovers& leftovers) {
     output_.check();
+    if (io_.rank() == 0) {
+      leftovers.claim();
+    }
     register_decompositions();
     std::uint64_t records = 0;
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
@@ -229,7 +232,7 @@ int copy(const CopyRequest& request, const Configuration& configuration) {
       [&](std::uint32_t rank) {
         ConnectOptions options = job;
         options.rank = static_cast<int>(rank);
-        Copier(plan, options, crew.progress()).run();
+        Copier(plan, options, crew.progress()).run(leftovers);
       },
       [&] {
         service.check();

@@ -4,6 +4,7 @@
 #include <iostream>
 #include <memory>
 
+#include "launch/allocation.hpp"
 #include "launch/command.hpp"
 #include "launch/scratch.hpp"
 #include "launch/sidecar.hpp"
@@ -20,6 +21,7 @@ constexpr std::uint32_t usual_processes = 3;
 
 int doctor(const fs::path& directory, Configuration configuration) {
   hold_signals();
+  configuration = fit_to_allocation(configuration, {});
   if (!configuration.was_given("aggregators")) {
     configuration.aggregators = usual_processes;
   }
@@ -53,13 +55,14 @@ Option directory_option(fs::path& directory, const std::string& help) {
 
 Command doctor_command() {
   const auto directory = std::make_shared<fs::path>(".");
-  return {.name = "doctor",
-          .help = "Try this site's MPI, file system and limits, in 3 processes unless told otherwise",
-          .scopes = scope::sidecar | scope::examined,
-          .options = {directory_option(*directory, "Where models will write (the working directory)")},
-          .execute = [directory](const Invocation& invocation) {
-            return doctor(*directory, invocation.configuration);
-          }};
+  return {
+      .name = "doctor",
+      .help = "Try this site's MPI, file system and limits, on each node of the allocation or in 3 processes",
+      .scopes = scope::sidecar | scope::examined,
+      .options = {directory_option(*directory, "Where models will write (the working directory)")},
+      .execute = [directory](const Invocation& invocation) {
+        return doctor(*directory, invocation.configuration);
+      }};
 }
 
 Command examine_command() {

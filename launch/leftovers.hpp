@@ -1,31 +1,39 @@
+// Removes the unpublished file that a failed `bench` or `copy` leaves.
 #pragma once
 
 #include <filesystem>
-#include <system_error>
+#include <optional>
+
+#include "launch/crew.hpp"
 
 namespace millrace::launch {
 
-// Removes, when it goes, the unpublished file that a failed command leaves for `output`. Make it before the
-// Service, so that a sidecar has let go of the file by then.
+// Make it before the Service, so that a sidecar has let go of the file when this goes.
 class Leftovers {
  public:
-  explicit Leftovers(std::filesystem::path output) : partial_(output += ".partial") {
-    std::error_code ignored;
-    ours_ = !std::filesystem::exists(partial_, ignored);
-  }
+  explicit Leftovers(std::filesystem::path output) : partial_(output += ".partial") {}
   Leftovers(const Leftovers&) = delete;
   Leftovers& operator=(const Leftovers&) = delete;
+  ~Leftovers();
 
-  ~Leftovers() {
-    std::error_code ignored;
-    if (ours_) {
-      std::filesystem::remove(partial_, ignored);
-    }
-  }
+  // A rank calls it once the server has created the file. Only that very file is ever removed: another
+  // process may be writing the same path, or have left data there.
+  void claim() const { claimed_[0] = identity(); }
 
  private:
+  // Inode numbers are used again, so the time of birth counts too.
+  struct Identity {
+    std::uint64_t inode = 0;
+    std::int64_t born_s = 0;
+    std::uint32_t born_ns = 0;
+
+    bool operator==(const Identity&) const = default;
+  };
+
+  std::optional<Identity> identity() const;
+
   std::filesystem::path partial_;
-  bool ours_ = false;
+  SharedArray<std::optional<Identity>> claimed_{1};
 };
 
 }  // namespace millrace::launch

@@ -115,8 +115,11 @@ const std::vector<Setting> table{
      "Where writers are cut apart; 0 asks the file system, 1 does not align (0)",
      [](Configuration& c, Text text) { c.server.storage.stripe_size = parse_stripe_size(text); }},
     {"stripe-count", "N", scope::server | scope::per_job | scope::planned | scope::examined,
-     "Storage targets of a new file; 0 leaves it to the file system (0)",
-     [](Configuration& c, Text text) { c.server.storage.stripe_count = parse_count(text, 0, 65535); }},
+     "Storage targets of a new file; 0 leaves it to the file system, -1 takes all (0)",
+     [](Configuration& c, Text text) {
+       c.server.storage.stripe_count =
+           trimmed(text) == "-1" ? server::all_targets : parse_count(text, 0, 65535);
+     }},
     {"hint", "KEY=VALUE", scope::server | scope::per_job | scope::examined, "An MPI-IO hint; may be repeated",
      add_hints},
     {"verify", "", scope::server | scope::examined, "Read each write back, and compare",

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
@@ -85,9 +86,36 @@ Arena::Buffer Arena::try_allocate(std::size_t bytes, Range within) {
   return {base_ + offset, [this, offset, length](std::byte*) { release(offset, length); }};
 }
 
+// The whole pages of a free stretch.
+void Arena::return_pages(std::size_t end, std::size_t length) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  if (const Range pages{divide_up(end - length, page) * page, end / page * page}; !pages.empty()) {
+    madvise(base_ + pages.begin, pages.size(), MADV_DONTNEED);
+  }
+}
+
 Arena::Buffer Arena::allocate(std::size_t bytes) {
-  Buffer buffer = try_allocate(bytes);
-  return buffer ? buffer : Buffer(new std::byte[bytes], [](const std::byte* first) { delete[] first; });
+  if (Buffer buffer = try_allocate(bytes)) {
+    return buffer;
+  }
+  const std::size_t length = std::max<std::size_t>(1, bytes);
+  void* const pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    throw std::bad_alloc();
+  }
+  std::unique_lock lock(mutex_);
+  if (std::exchange(used_elsewhere_, used_elsewhere_ + length) == 0) {
+    for (const auto& [end, free_length] : free_) {
+      return_pages(end, free_length);
+    }
+  }
+  most_excess_ = std::max(capacity_ + most_excess_, used_ + used_elsewhere_) - capacity_;
+  lock.unlock();
+  return {static_cast<std::byte*>(pages), [this, length](std::byte* first) {
+            munmap(first, length);
+            const std::lock_guard held(mutex_);
+            used_elsewhere_ -= length;
+          }};
 }
 
 void Arena::release(std::size_t offset, std::size_t bytes) {
@@ -98,11 +126,14 @@ void Arena::release(std::size_t offset, std::size_t bytes) {
     bytes += before->second;
     free_.erase(before);
   }
-  const auto after = free_.upper_bound(end);
-  if (after != free_.end() && after->first - after->second == end) {
-    after->second += bytes;
+  auto stretch = free_.upper_bound(end);
+  if (stretch != free_.end() && stretch->first - stretch->second == end) {
+    stretch->second += bytes;
   } else {
-    free_.emplace_hint(after, end, bytes);
+    stretch = free_.emplace_hint(stretch, end, bytes);
+  }
+  if (used_elsewhere_ > 0) {
+    return_pages(stretch->first, stretch->second);
   }
 }
 

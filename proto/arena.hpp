@@ -33,7 +33,9 @@ class Arena {
   // Null if no free stretch `within` these offsets is that long.
   Buffer try_allocate(std::size_t bytes, Range within = {0, UINT64_MAX});
 
-  // Turns to the heap when the free room is too scattered. For callers that count their own budget.
+  // For a private arena, and callers that count their own budget. Where no free stretch is long enough, it
+  // maps pages elsewhere, and while those are held it gives the pages of its free stretches back to the
+  // system.
   Buffer allocate(std::size_t bytes);
 
   // Takes the pages of these offsets now, where the system can do that without touching their contents.
@@ -50,6 +52,9 @@ class Arena {
 
   std::size_t capacity() const { return capacity_; }
   std::size_t used() const { return used_; }
+  std::size_t most_excess() const {
+    return most_excess_;
+  }                              // by which allocate() has ever passed the capacity
   std::size_t resident() const;  // the end of the pages that have been taken
 
   int descriptor() const { return descriptor_; }  // -1 if private
@@ -57,6 +62,7 @@ class Arena {
 
  private:
   void release(std::size_t offset, std::size_t bytes);
+  void return_pages(std::size_t end, std::size_t length);
 
   std::size_t capacity_;
   int descriptor_ = -1;
@@ -64,6 +70,8 @@ class Arena {
   mutable std::mutex mutex_;
   std::map<std::size_t, std::size_t> free_;  // end -> length; no two touch
   std::atomic<std::size_t> used_ = 0;
+  std::size_t used_elsewhere_ = 0;
+  std::atomic<std::size_t> most_excess_ = 0;
   std::size_t resident_ = 0;
 };
 

@@ -1,5 +1,5 @@
 // What ranks, aggregators and the sequencer on aggregator 0 say to each other. millrace.proto has the same
-// messages as they travel.
+// messages as they travel. Those to and from the sequencer pass along a tree of the aggregators.
 #pragma once
 
 #include <chrono>
@@ -115,6 +115,10 @@ struct Access {
   std::uint32_t home = 0;
   std::uint64_t after = 0;  // the number of calls that the rank had made
   std::uint64_t bytes = 0;  // of the values, which only aggregator 0 gets
+
+  // In a step, one Access may stand for those of many ranks. Its slab then bounds theirs.
+  bool merged = false;
+  std::vector<Access> parts;  // only on aggregator 0
 };
 
 // Aggregator 0 -> home -> rank, for each Access in turn. A get's values are the payload.
@@ -189,7 +193,7 @@ struct Step {
   std::optional<Error> abort;    // afterwards, leave the job's files unpublished
 };
 
-// Aggregator -> sequencer.
+// Aggregator -> its parent: the least of its own and of all aggregators below it.
 struct Progress {
   Position ready;    // all input before this is here
   Position retired;  // all memory before this is free
@@ -207,7 +211,7 @@ struct Footprint {
   std::uint64_t reading = 0;
 };
 
-// Aggregator -> sequencer: the job cannot go on.
+// Aggregator -> sequencer: the job cannot go on. Without a job, in either direction: the server cannot.
 struct Fault {
   Error error;
 };
@@ -234,6 +238,9 @@ struct Goodbye {
   Timesheet timesheet;
 };
 
+// Aggregator -> sequencer -> all aggregators: a step that is taking long has moved bytes to or from storage.
+struct Working {};
+
 // Observer or aggregator -> sequencer.
 struct Stop {
   std::chrono::milliseconds grace{};
@@ -247,12 +254,13 @@ struct Status {};
 
 using Body = std::variant<Hello, Attached, Join, Admit, Registration, Assembled, Calls, Fingerprints, MapPart,
                           Access, Answer, Batch, Release, Credit, CreditWanted, Outcome, Rewritten, Step,
-                          Progress, Footprint, Fault, Freeze, End, Goodbye, Stop, Exit, Status>;
+                          Progress, Footprint, Fault, Freeze, End, Goodbye, Stop, Exit, Status, Working>;
 
 struct Message {
   JobId job{};
   Body body;
   Bytes payload;
+  std::optional<std::uint32_t> home;  // the aggregator that a Join is from, or that an answer is for
 };
 
 }  // namespace millrace::proto

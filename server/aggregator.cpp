@@ -1,16 +1,16 @@
 #include "server/aggregator.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "proto/errors.hpp"
+#include "proto/spelling.hpp"
+#include "server/jobs/access_merging.hpp"
 
 namespace millrace::server {
 namespace {
 
 using namespace proto;
-using namespace std::chrono_literals;
-
-constexpr auto head_start = 3s;
 
 double seconds(std::chrono::milliseconds time) {
   return std::chrono::duration<double>(time).count();
@@ -19,11 +19,13 @@ double seconds(std::chrono::milliseconds time) {
 }  // namespace
 
 Aggregator::Aggregator(const Parts& parts, Instant now)
-    : parts_(parts), now_(now), connections_(parts.host, *this, parts.settings.timeout, now) {
+    : parts_(parts),
+      now_(now),
+      watchdog_(parts.settings.storage_timeout),
+      connections_(parts.host, *this, parts.settings.timeout, now),
+      tree_(connections_, parts.index, parts.aggregators, parts.fan_out) {
   if (parts.index == 0) {
     sequencer_.emplace(parts.settings, parts.aggregators, now);
-    peers_.resize(parts.aggregators);
-    unsent_.resize(parts.aggregators);
   }
 }
 
@@ -47,21 +49,28 @@ void Aggregator::act() {
 }
 
 void Aggregator::received(const Connection& from, Message message) {
-  const std::uint32_t rank = from.hello.rank;
   if (from.hello.role == Hello::Role::observer) {
     from_observer(from, std::move(message));
   } else if (from.hello.role != Hello::Role::aggregator) {
     from_rank(from, std::move(message));
-  } else if (!sequencer_ || rank == 0 || rank >= peers_.size() ||
-             (peers_[rank] != 0 && peers_[rank] != from.number)) {
-    connections_.dismiss(from.number);
-  } else if (std::holds_alternative<Hello>(message.body)) {
-    peers_[rank] = from.number;
-    for (Message& waiting : std::exchange(unsent_[rank], {})) {
-      to_aggregator(rank, std::move(waiting));
-    }
+  } else if (const std::optional<std::size_t> child = tree_.recognise(from)) {
+    from_child(*child, std::move(message));
   } else {
-    sequencer_->on(rank, std::move(message), now_);
+    connections_.dismiss(from.number);
+  }
+}
+
+void Aggregator::from_child(std::size_t child, Message message) {
+  const auto* fault = std::get_if<Fault>(&message.body);
+  if (const auto* progress = std::get_if<Progress>(&message.body)) {
+    if (const auto member = members_.find(message.job); member != members_.end()) {
+      member->second.below[child] = *progress;
+    }
+  } else if (fault != nullptr && message.job == JobId{}) {
+    failure_ = failure_.value_or(fault->error);
+  } else if (std::holds_alternative<Working>(message.body) ? watchdog_.should_report(now_)
+                                                           : !std::holds_alternative<Hello>(message.body)) {
+    to_sequencer(std::move(message));
   }
 }
 
@@ -79,6 +88,7 @@ void Aggregator::from_rank(const Connection& from, Message message) {
   if (from.hello.role == Hello::Role::home && from.job == JobId{}) {
     if (auto* join = std::get_if<Join>(&message.body)) {
       join->connection = from.number;
+      message.home = parts_.index;
       to_sequencer(std::move(message));
     }
     return;
@@ -133,15 +143,29 @@ void Aggregator::register_rank(const Message& message) {
   connection->hello.rank = place.rank;
 }
 
-void Aggregator::from_sequencer(Message message) {
+// On aggregator 0, the sequencer is the parent.
+void Aggregator::from_parent(Message message) {
+  if (const auto* step = std::get_if<Step>(&message.body)) {
+    tree_.send_down({message.job, without_values(*step)});
+  } else if (message.home != parts_.index) {
+    tree_.send_down(message);
+  }
+  if (message.home.value_or(parts_.index) == parts_.index) {
+    take_order(std::move(message));
+  }
+}
+
+void Aggregator::take_order(Message message) {
   const JobId id = message.job;
   if (const auto* admission = std::get_if<Admit>(&message.body)) {
-    members_.try_emplace(id, id, *admission, parts_, now_);
+    members_.try_emplace(id, id, *admission, parts_, tree_.children(), now_);
     parts_.logbook.admitted(id, *admission);
   } else if (std::holds_alternative<Registration>(message.body)) {
     register_rank(message);
   } else if (std::holds_alternative<Exit>(message.body)) {
     exiting_ = true;
+  } else if (std::holds_alternative<Working>(message.body)) {
+    watchdog_.note_work_elsewhere(now_);
   } else if (const auto* fault = std::get_if<Fault>(&message.body)) {
     failure_ = fault->error;
   } else if (const auto member = members_.find(id); member != members_.end()) {
@@ -161,19 +185,9 @@ void Aggregator::from_sequencer(Message message) {
 
 void Aggregator::to_sequencer(Message message) {
   if (sequencer_) {
-    sequencer_->on(0, std::move(message), now_);
+    sequencer_->on(std::move(message), now_);
   } else {
-    parts_.host.send_to_first(message);
-  }
-}
-
-void Aggregator::to_aggregator(std::uint32_t aggregator, Message message) {
-  if (aggregator == 0) {
-    from_sequencer(std::move(message));
-  } else if (peers_.at(aggregator) == 0) {
-    unsent_[aggregator].push_back(std::move(message));
-  } else {
-    connections_.send(peers_[aggregator], message);
+    parts_.host.send_to_parent(message);
   }
 }
 
@@ -181,9 +195,23 @@ void Aggregator::act_for(Member& member) {
   for (Action& action : member.job.take_actions()) {
     std::visit(Overloaded{[&](ToRank& to) { connections_.send(member.connections[to.rank], to.message); },
                           [&](ToSequencer& to) { to_sequencer(std::move(to.message)); },
-                          [&](ToAggregator& to) { to_aggregator(to.aggregator, std::move(to.message)); },
+                          [&](ToHome& to) { from_parent(std::move(to.message)); },
                           [&](Work& work) { parts_.host.queue_step(std::move(work)); }},
                action);
+  }
+}
+
+// It follows all that the job and the children have sent up, so the sequencer has what the progress includes.
+void Aggregator::report_progress(JobId id, Member& member) {
+  Progress least = member.job.progress();
+  for (const Progress& each : member.below) {
+    least = {.ready = std::min(least.ready, each.ready),
+             .retired = std::min(least.retired, each.retired),
+             .steps = std::min(least.steps, each.steps),
+             .frozen = least.frozen && each.frozen};
+  }
+  if (std::exchange(member.reported, least) != least) {
+    to_sequencer({id, least});
   }
 }
 
@@ -191,16 +219,11 @@ void Aggregator::act_for(Member& member) {
 bool Aggregator::act_once() {
   for (auto& [id, member] : members_) {
     act_for(member);
+    report_progress(id, member);
   }
-  std::vector<Sequencer::Order> orders =
-      sequencer_ ? sequencer_->take_orders(now_) : std::vector<Sequencer::Order>();
-  for (Sequencer::Order& order : orders) {
-    for (std::uint32_t aggregator = std::max(order.first, 1U); aggregator < order.end; ++aggregator) {
-      to_aggregator(aggregator, order.message);
-    }
-    if (order.first == 0) {
-      from_sequencer(std::move(order.message));
-    }
+  std::vector<Message> orders = sequencer_ ? sequencer_->take_orders(now_) : std::vector<Message>();
+  for (Message& order : orders) {
+    from_parent(std::move(order));
   }
   return !orders.empty();
 }
@@ -210,35 +233,50 @@ std::optional<std::string> Aggregator::stall_of(JobId id, const Member& member) 
   return absent ? concat("waiting for rank ", *absent, " to connect") : member.job.stall();
 }
 
-// A step that hangs holds all aggregators. The first gets a head start, for only it can tell the others why.
 void Aggregator::watch_storage() {
   const Settings& settings = parts_.settings;
-  const Instant began = parts_.host.step_began().value_or(now_);
-  const auto notable = std::min(settings.timeout, settings.storage_timeout / 2);
-  if (sequencer_ && now_ - began > notable && std::exchange(slow_step_logged_, began) != began) {
-    parts_.host.warn(concat("waiting for storage: one step has lasted ", seconds(notable),
-                            " s, and the server ends if it lasts ", seconds(settings.storage_timeout), " s"));
+  if (watchdog_.look(parts_.host.running_step(), now_) && watchdog_.should_report(now_)) {
+    to_sequencer({.body = Working{}});
   }
-  if (now_ - began > settings.storage_timeout + (sequencer_ ? 0s : head_start)) {
+  const Instant since = watchdog_.last_progress();
+  const auto notable = std::min(settings.timeout, settings.storage_timeout / 2);
+  if (sequencer_ && now_ - since > notable && std::exchange(standstill_logged_, since) != since) {
+    parts_.host.warn(concat("waiting for storage: no aggregator has moved a byte for ", seconds(notable),
+                            " s, and the server ends if that lasts ", seconds(settings.storage_timeout),
+                            " s"));
+  }
+  if (now_ - since > settings.storage_timeout) {
     failure_.emplace(ErrorCode::storage,
-                     concat("storage hangs: aggregator ", parts_.index, " has been in one step for ",
+                     concat("storage hangs: no aggregator has moved a byte for ",
                             seconds(settings.storage_timeout), " s, and the server ends"));
+  }
+}
+
+// Each block is rounded up by a few bytes, which is not worth a warning.
+void Aggregator::watch_memory() {
+  constexpr std::uint64_t rounding = 64U << 10;
+  if (const std::uint64_t excess = parts_.arena.most_excess();
+      excess > rounding && !std::exchange(excess_logged_, true)) {
+    parts_.host.warn(concat("aggregator ", parts_.index, " has held ", format_size(excess),
+                            " more than its budget for blocks; raise --memory"));
   }
 }
 
 void Aggregator::poll() {
   const Settings& settings = parts_.settings;
   connections_.poll(now_);
-  for (std::uint32_t peer = 1; peer < peers_.size() && now_ - started_ > settings.timeout; ++peer) {
-    if (peers_[peer] == 0) {
-      proto::fail(ErrorCode::connection, "the server is gone: aggregator ", peer,
-                  " could not reach aggregator 0");
-    }
+  if (const auto child = tree_.absent_child(); child && now_ - started_ > settings.timeout) {
+    proto::fail(ErrorCode::connection, "the server is gone: aggregator ", *child,
+                " could not reach aggregator ", parts_.index);
   }
   watch_storage();
+  watch_memory();
   for (auto& [id, member] : members_) {
-    const std::optional<std::string> stall = stall_of(id, member);
-    if (std::exchange(member.ready, member.job.progress().ready) != member.job.progress().ready || !stall) {
+    // The ranks are searched for a laggard only while the job stands still.
+    const bool moved =
+        std::exchange(member.ready, member.job.progress().ready) != member.job.progress().ready;
+    const std::optional<std::string> stall = moved ? std::nullopt : stall_of(id, member);
+    if (!stall) {
       member.moving = now_;
       member.stall_logged = false;
     } else if (now_ - member.moving > settings.timeout && !std::exchange(member.stall_logged, true)) {
@@ -255,13 +293,13 @@ void Aggregator::announce_end() {
         connections_.dismiss(connection);
       }
     }
-    for (const std::uint64_t peer : peers_) {
-      connections_.send(peer, {.body = Fault{*failure_}});
+    const Message fault{.body = Fault{*failure_}};
+    tree_.send_down(fault);
+    if (!sequencer_) {
+      parts_.host.send_to_parent(fault);
     }
   }
-  for (const std::uint64_t peer : peers_) {
-    connections_.dismiss(peer);
-  }
+  tree_.dismiss_children();
 }
 
 void Aggregator::answer_stoppers() {

@@ -4,8 +4,9 @@
 
 #include "server/jobs/job.hpp"
 #include "server/jobs/sequencer.hpp"
+#include "server/steps/storage_watchdog.hpp"
 #include "server/telemetry/logbook.hpp"
-#include "server/transport/connection_table.hpp"
+#include "server/transport/aggregator_tree.hpp"
 
 namespace millrace::server {
 
@@ -14,9 +15,9 @@ class Aggregator final : ConnectionTable::Receiver {
   // The process around it.
   class Host : public ConnectionTable::Transport {
    public:
-    virtual void send_to_first(const proto::Message& message) = 0;  // never called on aggregator 0
+    virtual void send_to_parent(const proto::Message& message) = 0;  // never called on aggregator 0
     virtual void queue_step(Work work) = 0;
-    virtual std::optional<proto::Instant> step_began() const = 0;  // if one is being carried out
+    virtual std::optional<RunningStep> running_step() const = 0;
     virtual std::string status_json() const = 0;
     virtual void warn(const std::string& text) = 0;
 
@@ -31,6 +32,7 @@ class Aggregator final : ConnectionTable::Receiver {
     proto::Arena& arena;
     Logbook& logbook;
     Host& host;
+    std::uint32_t fan_out = usual_fan_out;
   };
 
   Aggregator(const Parts& parts, proto::Instant now);
@@ -38,7 +40,7 @@ class Aggregator final : ConnectionTable::Receiver {
   // Events, at the time that was last set. Any of them may throw if the server cannot go on.
   void set_time(proto::Instant now) { now_ = now; }
   void receive(const std::string& identity, proto::Packet packet);
-  void from_sequencer(proto::Message message);
+  void from_parent(proto::Message message);
   void finish_step(Done done);
   void stop(std::chrono::milliseconds grace) { to_sequencer({.body = proto::Stop{grace}}); }
 
@@ -66,11 +68,14 @@ class Aggregator final : ConnectionTable::Receiver {
 
  private:
   struct Member {
-    Member(proto::JobId id, const proto::Admit& admission, const Parts& parts, proto::Instant now)
-        : job(id, admission, parts.index, parts.arena), moving(now) {}
+    Member(proto::JobId id, const proto::Admit& admission, const Parts& parts, std::size_t children,
+           proto::Instant now)
+        : job(id, admission, parts.index, parts.aggregators, parts.arena), below(children), moving(now) {}
 
     Job job;
     std::map<std::uint32_t, std::uint64_t> connections;  // of the ranks that are connected here
+    std::vector<proto::Progress> below;                  // by child
+    proto::Progress reported;                            // to the parent
     proto::Position ready;
     proto::Instant moving;  // when it last was, or last had nobody to wait for
     bool stall_logged = false;
@@ -85,7 +90,10 @@ class Aggregator final : ConnectionTable::Receiver {
   void from_rank(const Connection& from, proto::Message message);
   void register_rank(const proto::Message& message);
   void to_sequencer(proto::Message message);
-  void to_aggregator(std::uint32_t aggregator, proto::Message message);
+  void from_child(std::size_t child, proto::Message message);
+  void take_order(proto::Message message);
+  void report_progress(proto::JobId id, Member& member);
+  void watch_memory();
   bool act_once();
   void act_for(Member& member);
   void watch_storage();
@@ -94,13 +102,14 @@ class Aggregator final : ConnectionTable::Receiver {
   Parts parts_;
   proto::Instant now_;
   proto::Instant started_ = now_;
-  proto::Instant slow_step_logged_;  // when that step began
+  StorageWatchdog watchdog_;
+  proto::Instant standstill_logged_;  // when that began
+  bool excess_logged_ = false;
   ConnectionTable connections_;
+  AggregatorTree tree_;
   std::map<proto::JobId, Member> members_;
-  std::optional<Sequencer> sequencer_;  // on aggregator 0, with the connections of the others
-  std::vector<std::uint64_t> peers_;
-  std::vector<std::vector<proto::Message>> unsent_;  // to aggregators that have not connected yet
-  std::vector<std::uint64_t> stoppers_;              // observers who wait to hear how the server ends
+  std::optional<Sequencer> sequencer_;   // on aggregator 0
+  std::vector<std::uint64_t> stoppers_;  // observers who wait to hear how the server ends
   std::optional<Error> failure_;
   bool exiting_ = false;
 };

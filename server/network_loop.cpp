@@ -1,8 +1,10 @@
 #include "server/network_loop.hpp"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <array>
+#include <fstream>
 
 #include "proto/errors.hpp"
 #include "server/telemetry/log.hpp"
@@ -24,6 +26,16 @@ std::uint64_t descriptors_for_ranks() {
   return files.rlim_cur / 2;
 }
 
+// The main thread carries out the steps. The kernel's count includes what PnetCDF and HDF5 read and write.
+std::uint64_t bytes_moved_by_main_thread() {
+  std::ifstream counts(concat("/proc/self/task/", getpid(), "/io"));
+  std::string label;
+  std::uint64_t read = 0;
+  std::uint64_t written = 0;
+  counts >> label >> read >> label >> written;
+  return read + written;
+}
+
 }  // namespace
 
 NetworkLoop::NetworkLoop(const Parts& parts)
@@ -35,7 +47,8 @@ NetworkLoop::NetworkLoop(const Parts& parts)
                   started_) {
   if (parts.index != 0) {
     const Address& own = parts.listener.address();
-    uplink_.emplace(parts.context, parts.contact, 0, is_near(parts.contact.aggregators[0]),
+    const std::uint32_t parent = parent_of(parts.index, usual_fan_out);
+    uplink_.emplace(parts.context, parts.contact, parent, is_near(parts.contact.aggregators[parent]),
                     parts.settings.timeout, started_);
     uplink_->send({.body = Hello{Hello::Role::aggregator, parts.index, own.machine, own.pid}});
     uplink_->flush();
@@ -75,7 +88,7 @@ void NetworkLoop::turn() {
   }
   if (uplink_ && items[3].revents != 0) {
     for (Message& message : uplink_->receive(now).messages) {
-      aggregator_.from_sequencer(std::move(message));
+      aggregator_.from_parent(std::move(message));
     }
   }
   if (items[2].revents != 0) {
@@ -114,6 +127,12 @@ void NetworkLoop::receive() {
 void NetworkLoop::transmit(const std::string& identity, Packet packet) {
   packet.insert(packet.begin(), Bytes{std::as_bytes(std::span(identity))});
   send_packet(parts_.listener.socket(), packet);
+}
+
+std::optional<RunningStep> NetworkLoop::running_step() const {
+  const std::optional<Instant> began = parts_.steps.busy_since();
+  return began ? std::optional(RunningStep{.began = *began, .bytes_moved = bytes_moved_by_main_thread()})
+               : std::nullopt;
 }
 
 void NetworkLoop::warn(const std::string& text) {
@@ -155,7 +174,7 @@ AggregatorStatus NetworkLoop::status() const {
   status.host = parts_.listener.address().host;
   status.pid = parts_.listener.address().pid;
   status.uptime_s = Seconds(now - started_).count();
-  status.in_step_s = std::max(0.0, Seconds(now - step_began().value_or(now)).count());
+  status.in_step_s = std::max(0.0, Seconds(now - parts_.steps.busy_since().value_or(now)).count());
   status.network_cpu_s = thread_cpu_s();
   status.peak_rss_bytes = peak_rss_bytes();
   status.memory_budget_bytes = parts_.settings.memory;

@@ -40,9 +40,9 @@ class NetworkLoop final : Aggregator::Host {
     return proto::has_ended(hello.machine, hello.pid);
   }
   std::uint64_t most_ranks() const override { return most_ranks_; }
-  void send_to_first(const proto::Message& message) override { uplink_->send(message); }
+  void send_to_parent(const proto::Message& message) override { uplink_->send(message); }
   void queue_step(Work work) override { parts_.steps.push(std::move(work)); }
-  std::optional<proto::Instant> step_began() const override { return parts_.steps.busy_since(); }
+  std::optional<RunningStep> running_step() const override;
   std::string status_json() const override { return to_json(status()); }
   void warn(const std::string& text) override;
 
@@ -57,7 +57,7 @@ class NetworkLoop final : Aggregator::Host {
   proto::Instant polled_ = started_;
   StagingMapper mapper_;
   Logbook logbook_{started_};
-  std::optional<proto::Line> uplink_;  // to aggregator 0, on the others
+  std::optional<proto::Line> uplink_;  // to the parent; aggregator 0 has none
   Aggregator aggregator_;
 };
 

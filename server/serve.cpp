@@ -13,6 +13,7 @@
 #include "proto/spelling.hpp"
 #include "server/network_loop.hpp"
 #include "server/steps/executor.hpp"
+#include "server/system/mpi_start.hpp"
 #include "server/telemetry/account.hpp"
 #include "server/telemetry/log.hpp"
 
@@ -205,12 +206,17 @@ int serve(const Settings& settings) {
   start_logging();
   prepare_process();
   configure_mpi_io();
-  int threading = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
+  const bool has_threads = start_mpi();
   handle_signals();
   const Team team(MPI_COMM_WORLD);
   int status = EXIT_FAILURE;
   try {
+    team.together([&] {
+      if (!has_threads) {
+        fail(ErrorCode::unsupported,
+             "this MPI does not grant MPI_THREAD_FUNNELED, which an aggregator's threads need");
+      }
+    });
     status = Server(team, settings).run();
   } catch (const Error& error) {
     if (team.rank() == 0) {

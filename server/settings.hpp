@@ -10,13 +10,15 @@
 
 namespace millrace::server {
 
+constexpr std::uint32_t all_targets = UINT32_MAX;  // as a stripe count; users write -1
+
 struct StorageSettings {
   std::uint32_t open_files = 64;      // the pool's bound on files
   std::uint32_t open_datasets = 256;  // and on HDF5 datasets, over all files
   std::uint64_t stripe_size = 0;      // 0 asks the file system; 1 does not align
   std::uint32_t stripe_count = 0;     // 0 leaves it to the file system
   std::map<std::string, std::string> hints;
-  bool verify = false;  // read each write back; always on under an MPI-IO that hides errors
+  bool verify = false;  // read each write back, on another aggregator
 };
 
 // What the server tells of its work when it ends. Those of aggregator 0 count.
@@ -38,7 +40,7 @@ struct Settings {
       std::chrono::seconds(60);  // of silence, before a process counts as dead
   std::chrono::milliseconds join_timeout = std::chrono::minutes(10);  // for all ranks of a job to connect
   std::chrono::milliseconds storage_timeout =
-      std::chrono::minutes(30);                                // for one step, before it counts as hung
+      std::chrono::minutes(30);  // without progress in a step, before it counts as hung
   std::chrono::milliseconds grace = std::chrono::seconds(10);  // for running jobs, after SIGTERM or SIGINT
   std::chrono::milliseconds idle_timeout{};  // without a job, before the server exits; 0 is for ever
   bool encrypt = false;                      // with CURVE

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <thread>
 
 #include "proto/errors.hpp"
@@ -13,6 +14,28 @@ namespace millrace::server {
 namespace {
 
 constexpr std::size_t largest_message = 1U << 30;  // counts are ints
+constexpr int large_tag = 0;
+constexpr int small_tag = 1;
+
+class ScatteredBytes {
+ public:
+  void add(std::span<std::byte> bytes) {
+    MPI_Get_address(bytes.data(), &addresses_.emplace_back());
+    lengths_.push_back(static_cast<int>(bytes.size()));
+  }
+
+  MPI_Datatype commit_type() const {
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Type_create_hindexed(static_cast<int>(lengths_.size()), lengths_.data(), addresses_.data(), MPI_BYTE,
+                             &type);
+    MPI_Type_commit(&type);
+    return type;
+  }
+
+ private:
+  std::vector<MPI_Aint> addresses_;
+  std::vector<int> lengths_;
+};
 
 // Blocking MPI calls spin, and a sidecar shares its cores with the model. So after a short spin this sleeps
 // between tests, for a growing fraction of the time already waited.
@@ -81,6 +104,14 @@ void Team::together(const std::function<void()>& work) const {
   }
 }
 
+void Team::on_first(const std::function<void()>& work) const {
+  together([&] {
+    if (rank_ == 0) {
+      work();
+    }
+  });
+}
+
 void Team::maximum(std::span<std::uint64_t> values) const {
   reduce(comm_, values, MPI_MAX);
 }
@@ -126,13 +157,25 @@ void Team::exchange(std::span<const Parcel> sends, std::span<const Parcel> recei
   Timed timed(Phase::exchange);
   std::vector<MPI_Request> requests;
   const auto post = [&](std::span<const Parcel> parcels, auto start) {
+    std::map<std::uint32_t, ScatteredBytes> small;
     for (const Parcel& parcel : parcels) {
       timed.count(parcel.bytes.size());
+      if (parcel.bytes.size() < least_own_message) {
+        if (!parcel.bytes.empty()) {
+          small[parcel.peer].add(parcel.bytes);
+        }
+        continue;
+      }
       for (std::size_t done = 0; done < parcel.bytes.size(); done += largest_message) {
         const auto count = static_cast<int>(std::min(largest_message, parcel.bytes.size() - done));
-        start(parcel.bytes.data() + done, count, MPI_BYTE, static_cast<int>(parcel.peer), 0, comm_,
+        start(parcel.bytes.data() + done, count, MPI_BYTE, static_cast<int>(parcel.peer), large_tag, comm_,
               &requests.emplace_back());
       }
+    }
+    for (const auto& [peer, bytes] : small) {
+      MPI_Datatype type = bytes.commit_type();
+      start(MPI_BOTTOM, 1, type, static_cast<int>(peer), small_tag, comm_, &requests.emplace_back());
+      MPI_Type_free(&type);
     }
   };
   post(receives, MPI_Irecv);

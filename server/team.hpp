@@ -30,6 +30,9 @@ class Team {
   // none goes on to the next collective alone. `work` must not throw between collectives of its own.
   void together(const std::function<void()>& work) const;
 
+  // The same, for work that aggregator 0 does alone.
+  void on_first(const std::function<void()>& work) const;
+
   void maximum(std::span<std::uint64_t> values) const;
   void sum(std::span<std::uint64_t> values) const;
   void broadcast(std::string& bytes, std::uint32_t root = 0) const;
@@ -42,7 +45,10 @@ class Team {
     std::span<std::byte> bytes;
   };
 
-  // Among the aggregators named only. Between two of them, parcels are matched in order.
+  // Among the aggregators named only. Between two of them, parcels are matched in order, and must have the
+  // same sizes. All that are smaller than this travel as one message, so many small variables cost no more
+  // than one.
+  static constexpr std::size_t least_own_message = 256U << 10;
   void exchange(std::span<const Parcel> sends, std::span<const Parcel> receives) const;
 
  private:

@@ -75,7 +75,9 @@ CreateOptions create_options(const millrace_create_options* options) {
   CreateOptions result{.clobber = !known.no_clobber,
                        .publish_at_sync = known.publish_at_sync,
                        .stripe_size = not_negative(known.stripe_size, "stripe_size"),
-                       .stripe_count = not_negative(known.stripe_count, "stripe_count"),
+                       .stripe_count = known.stripe_count == -1
+                                           ? UINT32_MAX
+                                           : not_negative(known.stripe_count, "stripe_count"),
                        .hints = hints_from(known.hints)};
   if (known.format != 0) {
     result.format = static_cast<Format>(position_of(known.format, MILLRACE_CDF1, MILLRACE_NETCDF4, "format"));

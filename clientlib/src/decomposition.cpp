@@ -32,7 +32,16 @@ void Decomposition::save(const std::filesystem::path& path) const {
   maplen.put(state_->local_size, {.start = {rank}, .count = {1}});
   file.check();
 
-  const std::int32_t longest = std::ranges::max(maplen.get_all<std::int32_t>());
+  // Rank 0 alone gets every length. It hands the others the longest through its own entry, and then restores
+  // that.
+  const Slab first{.start = {0}, .count = {1}};
+  if (rank == 0) {
+    maplen.put(std::ranges::max(maplen.get<std::int32_t>()), first);
+  }
+  const std::int32_t longest = maplen.get_all<std::int32_t>(first).front();
+  if (rank == 0) {
+    maplen.put(state_->local_size, first);
+  }
   file.set_attribute("max_maplen", longest);
   Variable map =
       file.add_variable("map", index_type, {task, file.add_dimension("map_element", std::max(longest, 1))});

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "clientlib/src/contact_polling.hpp"
 #include "proto/errors.hpp"
 #include "proto/shares.hpp"
 #include "proto/spelling.hpp"
@@ -45,6 +46,15 @@ bool await_registration(Membership& member, const Settings& settings, Instant de
   member.line.send({.body = Join{settings.job, settings.rank, settings.size, 0, settings.staging}});
   bool attached = false;
   bool registered = false;
+  ContactPolling polling(settings.rank, settings.size, settings.timeout);
+  Instant next_look = Clock::now() + polling.next_pause();
+  const auto is_replaced = [&](Instant now) {
+    if (now < next_look) {
+      return false;
+    }
+    next_look = now + polling.next_pause();
+    return read_contact(settings.contact) != member.dialler.contact();
+  };
   for (Instant polled = Clock::now(); !registered;) {
     member.line.flush();
     zmq::pollitem_t item = member.line.item();
@@ -59,13 +69,22 @@ bool await_registration(Membership& member, const Settings& settings, Instant de
     if (settings.while_waiting) {
       settings.while_waiting();
     }
-    if (!attached && (now + member.line.interval() >= deadline || has_ended(home.machine, home.pid) ||
-                      read_contact(settings.contact) != member.dialler.contact())) {
+    if (!attached &&
+        (now + member.line.interval() >= deadline || has_ended(home.machine, home.pid) || is_replaced(now))) {
       return false;
     }
     member.line.poll(polled = now, true);
   }
   return true;
+}
+
+void pause_until(Instant end, const Settings& settings) {
+  while (Clock::now() < end) {
+    if (settings.while_waiting) {
+      settings.while_waiting();
+    }
+    std::this_thread::sleep_until(std::min(end, Clock::now() + 100ms));
+  }
 }
 
 }  // namespace
@@ -106,7 +125,8 @@ Line Dialler::open(std::uint32_t aggregator, Hello::Role role, JobId job) const 
 Membership join(zmq::context_t& context, const Settings& settings, const Arena& staging) {
   const Instant deadline = Clock::now() + settings.timeout;
   std::string obstacle = "it did not appear";
-  for (auto pause = 2ms; Clock::now() < deadline; pause = std::min(2 * pause, 100ms)) {
+  ContactPolling polling(settings.rank, settings.size, settings.timeout);
+  while (Clock::now() < deadline) {
     std::optional<Contact> contact = read_contact(settings.contact);
     if (contact && has_ended(contact->aggregators[0].machine, contact->aggregators[0].pid)) {
       obstacle = "the server that wrote it has ended";
@@ -126,10 +146,10 @@ Membership join(zmq::context_t& context, const Settings& settings, const Arena& 
                         ") did not answer; it has ended, has another secret, or needs --interface to be "
                         "reached from here");
     }
-    if (settings.while_waiting) {
-      settings.while_waiting();
-    }
-    std::this_thread::sleep_for(pause);
+    // The last look comes early enough for the server to answer.
+    const Instant last_look = deadline - settings.timeout / 8;
+    const Instant now = Clock::now();
+    pause_until(std::min(now + polling.next_pause(), now < last_look ? last_look : deadline), settings);
   }
   fail(ErrorCode::connection, "rank ", settings.rank, " found no Millrace server in ",
        std::chrono::duration<double>(settings.timeout).count(), " s through the contact file '",

@@ -46,17 +46,39 @@ int number_in(const char* name) {
 struct Launcher {
   const char* rank;
   const char* size;
-  std::array<const char*, 4> identity;  // together they tell one launch from another
+  std::array<const char*, 6> identity;  // together they tell one launch from another
 };
 
-// mpirun comes before Slurm, whose variables it inherits from the batch script.
+// mpirun comes before Slurm, whose variables it inherits from the batch script. Under Cray's PMI, PMI_JOBID
+// is the same for every launch of a batch job.
 constexpr auto launchers = std::to_array<Launcher>({
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
-     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_JOB_ID", "PBS_JOBID"}},
-    {"PMI_RANK", "PMI_SIZE", {"PMI_JOBID", "PMI_KVSNAME", "SLURM_JOB_ID", "PBS_JOBID"}},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID", "", ""}},
+     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_JOB_ID", "PBS_JOBID", "", ""}},
+    {"PMI_RANK",
+     "PMI_SIZE",
+     {"PMI_JOBID", "PMI_KVSNAME", "PALS_APID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID"}},
+    {"PALS_RANKID", "PMI_SIZE", {"PALS_APID", "SLURM_JOB_ID", "PBS_JOBID", "", "", ""}},
+    {"PMIX_RANK", "PMI_SIZE", {"PMIX_NAMESPACE", "SLURM_JOB_ID", "PBS_JOBID", "", "", ""}},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID", "", "", "", ""}},
 });
+
+// A launcher has given this process a rank, but no size. `rank` is Slurm's, if Slurm gives both: where the
+// two differ, its size is that of an outer launch. Slurm's rank alone does not count, because a batch script
+// has one.
+void refuse_rank_without_size(std::optional<int> rank) {
+  for (const Launcher& launcher : std::span(launchers).first(launchers.size() - 1)) {
+    // Open MPI 4 gives a PMIx rank to a program that starts MPI without a launcher.
+    const bool is_own =
+        std::string_view(launcher.rank) == "PMIX_RANK" && variable("OMPI_MCA_ess") == "singleton";
+    if (!is_own && !variable(launcher.rank).empty() && number_in(launcher.rank) != rank) {
+      fail(
+          ErrorCode::invalid, launcher.rank, " makes this process rank ", number_in(launcher.rank),
+          " of a launch, but no variable gives that launch's size; connect with an MPI communicator, or set ",
+          launcher.size, ". For a job of this process alone, give connect rank 0 and size 1");
+    }
+  }
+}
 
 // MPICH's mpiexec gives a launch no name. If all its ranks are on this node, they have a socket to the same
 // process, which no other launch has.
@@ -82,6 +104,9 @@ ConnectOptions from_launcher(ConnectOptions options) {
     }
     options.rank = number_in(launcher.rank);
     options.size = number_in(launcher.size);
+    if (&launcher == &launchers.back()) {
+      refuse_rank_without_size(options.rank);
+    }
     for (const char* name : launcher.identity) {
       const std::string value = variable(name);
       options.job += value.empty() || options.job.empty() ? value : "-" + value;
@@ -94,6 +119,7 @@ ConnectOptions from_launcher(ConnectOptions options) {
     }
     return options;
   }
+  refuse_rank_without_size(std::nullopt);
   options.job += (options.job.empty() ? "" : "-") + fresh_job_id();
   return options;
 }

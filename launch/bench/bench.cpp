@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Measurements measure(const Workload& workload, Service& service) {
+Measurements measure(const Workload& workload, Service& service, const Leftovers& leftovers) {
   const BenchRequest& request = workload.request;
   const ConnectOptions job = service.job("bench", workload.choice.clients);
   const SharedArray<RankResult> results(workload.choice.clients);
@@ -26,7 +26,7 @@ Measurements measure(const Workload& workload, Service& service) {
       [&](std::uint32_t rank) {
         ConnectOptions options = job;
         options.rank = static_cast<int>(rank);
-        results[rank] = run_bench_rank(workload, service, options, crew);
+        results[rank] = run_bench_rank(workload, service, options, crew, leftovers);
       },
       [&] {
         service.check();
@@ -49,7 +49,7 @@ int bench(const BenchRequest& request, const Configuration& configuration) {
   const Workload workload = make_workload(request, service);
   check_values_fit(workload);
 
-  Measurements measurements = measure(workload, service);
+  Measurements measurements = measure(workload, service, leftovers);
   if (!request.keep) {
     fs::remove(request.output);
   }

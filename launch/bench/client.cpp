@@ -27,12 +27,14 @@ std::vector<Portion> portions_of(const Workload& workload, int rank) {
 
 class BenchRank {
  public:
-  BenchRank(const Workload& workload, const Service& service, const ConnectOptions& options, const Crew& crew)
+  BenchRank(const Workload& workload, const Service& service, const ConnectOptions& options, const Crew& crew,
+            const Leftovers& leftovers)
       : workload_(workload),
         blueprint_(workload.blueprint),
         service_(service),
         options_(options),
         crew_(crew),
+        leftovers_(leftovers),
         portions_(portions_of(workload, options.rank)),
         values_(workload, portions_) {}
 
@@ -79,6 +81,10 @@ class BenchRank {
 
   void write_file() {
     File file = io_->create(workload_.request.output, service_.create_options(blueprint_.format));
+    file.check();
+    if (options_.rank == 0) {
+      leftovers_.claim();
+    }
     std::vector<Variable> variables = define(file, blueprint_);
     for (std::uint64_t record = 0; record < workload_.request.frames; ++record) {
       compute();
@@ -197,6 +203,7 @@ class BenchRank {
   const Service& service_;
   const ConnectOptions& options_;
   const Crew& crew_;
+  const Leftovers& leftovers_;
   std::vector<Portion> portions_;
   RankValues values_;
   std::optional<Connection> io_;
@@ -208,8 +215,8 @@ class BenchRank {
 }  // namespace
 
 RankResult run_bench_rank(const Workload& workload, const Service& service, const ConnectOptions& options,
-                          const Crew& crew) {
-  return BenchRank(workload, service, options, crew).run();
+                          const Crew& crew, const Leftovers& leftovers) {
+  return BenchRank(workload, service, options, crew, leftovers).run();
 }
 
 }  // namespace millrace::launch

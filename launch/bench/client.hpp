@@ -7,6 +7,7 @@
 #include "launch/bench/span.hpp"
 #include "launch/bench/workload.hpp"
 #include "launch/crew.hpp"
+#include "launch/leftovers.hpp"
 
 namespace millrace::launch {
 
@@ -21,7 +22,7 @@ struct RankResult {
 
 // Adds to the crew's progress the bytes of each pass over the file.
 RankResult run_bench_rank(const Workload& workload, const Service& service, const ConnectOptions& options,
-                          const Crew& crew);
+                          const Crew& crew, const Leftovers& leftovers);
 
 // Writing; then with --read, reading against the clock and reading to check.
 constexpr std::uint64_t passes(const BenchRequest& request) {

@@ -82,11 +82,13 @@ std::uint32_t aggregators_for(double bytes, std::uint32_t ranks, std::uint32_t s
 void choose_stripe_size(const server::PaperJob& job, Sizing& sizing) {
   std::uint64_t& chosen = sizing.settings.storage.stripe_size;
   if (chosen != 0) {
-    sizing.written = server::forecast_writes(job, sizing.aggregators, chosen);
+    sizing.written =
+        server::forecast_writes(job, sizing.aggregators, chosen, sizing.settings.storage.stripe_count);
     return;
   }
   for (std::uint64_t size = largest_stripe; size >= smallest_stripe; size /= 2) {
-    std::vector<std::uint64_t> written = server::forecast_writes(job, sizing.aggregators, size);
+    std::vector<std::uint64_t> written =
+        server::forecast_writes(job, sizing.aggregators, size, sizing.settings.storage.stripe_count);
     if (chosen == 0 || imbalance(written) < imbalance(sizing.written)) {
       chosen = size;
       sizing.written = std::move(written);
@@ -168,6 +170,9 @@ double imbalance(const std::vector<std::uint64_t>& loads) {
 Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site) {
   const server::PaperJob job = paper_job(workload);
   const auto bytes = static_cast<double>(workload.blueprint.bytes());
+  if (configuration.server.storage.stripe_count == server::all_targets) {
+    proto::fail(ErrorCode::invalid, "a plan needs the number of storage targets, and --stripe-count is -1");
+  }
   Sizing sizing{
       .aggregators = configuration.was_given("aggregators")
                          ? configuration.aggregators

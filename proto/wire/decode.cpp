@@ -85,7 +85,8 @@ Access from(const wire::Access& in) {
           in.rank(),
           in.home(),
           in.after(),
-          in.bytes()};
+          in.bytes(),
+          in.merged()};
 }
 
 Registration from(const wire::Registration& in) {
@@ -177,6 +178,8 @@ Body body_from(const wire::Message& in) {
                       in.timesheet().results_us()}};
     case Case::kStop:
       return Stop{std::chrono::milliseconds(std::min(in.stop(), longest_grace_ms))};
+    case Case::kWorking:
+      return Working{};
     case Case::kExit:
       return Exit{};
     case Case::kStatus:
@@ -204,8 +207,9 @@ Envelope decode_packet(Packet packet) {
     if (message.has_payload() && frame == packet.end()) {
       malformed("a payload is missing");
     }
-    envelope.messages.push_back(
-        {JobId{message.job()}, body_from(message), message.has_payload() ? std::move(*frame++) : Bytes{}});
+    envelope.messages.push_back({JobId{message.job()}, body_from(message),
+                                 message.has_payload() ? std::move(*frame++) : Bytes{},
+                                 message.has_home() ? std::optional(message.home()) : std::nullopt});
   }
   return envelope;
 }

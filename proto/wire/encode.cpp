@@ -90,6 +90,7 @@ void fill(const Access& access, wire::Access* out) {
   out->set_home(access.home);
   out->set_after(access.after);
   out->set_bytes(access.bytes);
+  out->set_merged(access.merged);
 }
 
 void fill(const Answer& answer, wire::Answer* out) {
@@ -201,6 +202,7 @@ void fill(const Body& body, wire::Message* out) {
             fill(in.timesheet, out->mutable_timesheet());
           },
           [&](const Stop& in) { out->set_stop(in.grace.count()); },
+          [&](const Working&) { out->set_working(true); },
           [&](const Exit&) { out->set_exit(true); },
           [&](const Status&) { out->set_status(true); }},
       body);
@@ -227,6 +229,9 @@ std::string encode(const Message& message) {
   wire::Message* out = envelope.add_messages();
   out->set_job(index_of(message.job));
   out->set_has_payload(!message.payload.view.empty());
+  if (message.home) {
+    out->set_home(*message.home);
+  }
   fill(message.body, out);
   return envelope.SerializeAsString();
 }

@@ -1,2 +1,2 @@
-add_library(millrace_doctor STATIC doctor.cpp writes.cpp)
+add_library(millrace_doctor STATIC doctor.cpp caches.cpp)
 target_link_libraries(millrace_doctor PRIVATE millrace_storage)

@@ -14,10 +14,11 @@
 #include "proto/arena.hpp"
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
-#include "server/doctor/writes.hpp"
+#include "server/doctor/caches.hpp"
+#include "server/storage/files/stripes.hpp"
 #include "server/storage/storage.hpp"
-#include "server/storage/stripes.hpp"
 #include "server/storage/versions.hpp"
+#include "server/system/mpi_start.hpp"
 
 namespace millrace::server {
 namespace {
@@ -52,7 +53,7 @@ std::uint64_t least_of_all(const Team& team, std::uint64_t mine) {
   return ~inverse;
 }
 
-Finding mpi_version(const Team& team, int threading) {
+Finding mpi_version(const Team& team, bool has_threads) {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
@@ -60,7 +61,7 @@ Finding mpi_version(const Team& team, int threading) {
   version.resize(std::min(version.size(), version.find_first_of(",\n")));
   std::ranges::replace(version, '\t', ' ');
   version += concat(", ", team.size(), team.size() == 1 ? " process" : " processes");
-  if (threading < MPI_THREAD_FUNNELED) {
+  if (!has_threads) {
     return {version + ", without threads", Verdict::problem,
             "Build against an MPI that has MPI_THREAD_FUNNELED."};
   }
@@ -105,13 +106,15 @@ Finding striping(const Team& team, const fs::path& path, const StorageSettings& 
   FoundStriping found;
   team.together([&] {
     if (team.rank() == 0) {
-      found =
-          find_striping(create_striped(path, {settings.stripe_size, settings.stripe_count}, path.string()));
+      found = find_striping(create_striped(path, wanted_striping({}, settings), path.string()));
     }
   });
   const auto [size, count] = found.striping;
-  const std::string text =
-      concat(format_size(size), count > 0 ? concat(" on ", count, " targets") : "", ", from ", found.source);
+  const std::string text = concat(format_size(size),
+                                  count == all_targets ? " on all targets"
+                                  : count > 0          ? concat(" on ", count, " targets")
+                                                       : "",
+                                  ", from ", found.source);
   if (count == 1) {
     return {text, Verdict::warning,
             "One target limits a file's speed; 'millrace plan' suggests a --stripe-count."};
@@ -202,19 +205,18 @@ class Report {
 int examine_site(const fs::path& scratch, const StorageSettings& settings, std::uint64_t staging) {
   configure_mpi_io();
   const Memory before = memory_in_use();
-  int threading = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
+  const bool has_threads = start_mpi();
   const Team team(MPI_COMM_WORLD);
   Report report(team);
-  report.add("MPI", [&] { return mpi_version(team, threading); });
+  report.add("MPI", [&] { return mpi_version(team, has_threads); });
   report.add("libraries", library_versions);
   report.add("MPI's memory", [&] { return mpi_memory(team, before); });
   report.add("descriptors", [&] { return descriptors(team); });
   report.add("shared memory", [&] { return shared_staging(team, staging); });
   report.add("/dev/shm", [&] { return room_for_mpi(team); });
   report.add("stripes", [&] { return striping(team, scratch / "stripes", settings); });
-  report.add("small writes", [&] { return doctor::try_small_writes(team, scratch / "small", settings); });
-  report.add("write errors", [&] { return doctor::try_failing_write(team, scratch / "failing", settings); });
+  doctor::try_caches(team, scratch,
+                     [&](std::string_view subject, const auto& trial) { report.add(subject, trial); });
   MPI_Finalize();
   return report.safe() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

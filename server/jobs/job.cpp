@@ -10,12 +10,13 @@ namespace millrace::server {
 
 using namespace proto;
 
-Job::Job(JobId id, Admit admission, std::uint32_t aggregator, Arena& arena)
+Job::Job(JobId id, Admit admission, std::uint32_t aggregator, std::uint32_t aggregators, Arena& arena)
     : id_(id),
       admission_(std::move(admission)),
       aggregator_(aggregator),
       arena_(&arena),
-      blocks_(aggregator, log_, arena) {}
+      blocks_(aggregator, log_, arena),
+      accesses_(admission_.job_limits.share / 5 / aggregators) {}
 
 void Job::add_rank(std::uint32_t rank, bool near) {
   calls_made_[rank] = 0;
@@ -61,10 +62,13 @@ void Job::from_sequencer(Message message) {
                  [&](Credit& credit) { faulting([&] { blocks_.grant(credit.limit); }); },
                  [&](Step& step) { on_step(std::move(step)); },
                  [&](Answer& answer) {
+                   if (answer.rank != 0) {
+                     accesses_.note_answer();
+                   }
                    actions_.emplace_back(ToRank{answer.rank, message});
                  },
                  [&](Freeze&) {
-                   advance();
+                   advance(true);
                    progress_.frozen = true;
                    blocks_.freeze();
                  },
@@ -115,13 +119,7 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
                             maps_[calls_made_.at(rank)].push_back(std::move(segment));
                           }
                         },
-                        [&](Access& access) {
-                          access.rank = rank;
-                          access.home = aggregator_;
-                          access.after = calls_made_.at(rank);
-                          access.bytes = access.values.size();
-                          actions_.emplace_back(ToSequencer{{id_, std::move(access)}});
-                        },
+                        [&](Access& access) { on_access(rank, std::move(access)); },
                         [&](CreditWanted& wanted) { credit_wanted_[rank] = wanted.position; },
                         [&](Goodbye& goodbye) {
                           if (!goodbye.complete) {
@@ -130,6 +128,19 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
                         },
                         [](auto&) { fail(ErrorCode::connection, "a message that no rank sends"); }},
              body);
+}
+
+void Job::on_access(std::uint32_t rank, Access access) {
+  access.rank = rank;
+  access.home = aggregator_;
+  access.after = calls_made_.at(rank);
+  access.bytes = access.values.size();
+  access.merged = false;
+  if (rank == 0) {
+    actions_.emplace_back(ToSequencer{{id_, std::move(access)}});
+  } else {
+    accesses_.push(std::move(access));
+  }
 }
 
 void Job::on_step(Step step) {
@@ -187,7 +198,8 @@ void Job::done(Done done) {
     tell_ranks(outcome);
   }
   for (auto& [home, answer] : done.answers) {
-    actions_.emplace_back(ToAggregator{home, std::move(answer)});
+    answer.home = home;
+    actions_.emplace_back(ToHome{std::move(answer)});
   }
   reads_are_news_ = reads_are_news_ || steps_with_reads_.front();
   steps_with_reads_.pop_front();
@@ -195,10 +207,20 @@ void Job::done(Done done) {
   ++progress_.steps;
 }
 
-void Job::advance() {
+// An access goes only when all before it is ready here, so that no batch waits for a later one. Returns
+// whether all have gone that precede the next call.
+bool Job::forward_accesses() {
+  for (Access& access : accesses_.take_before(progress_.ready.call)) {
+    actions_.emplace_back(ToSequencer{{id_, std::move(access)}});
+  }
+  return !accesses_.holds_back(progress_.ready.call);
+}
+
+void Job::advance(bool last) {
+  accesses_.begin_batch(last);
   const std::uint64_t agreed = assembled_ && !progress_.frozen ? log_.agreed(calls_made_.size()) : 0;
   Position& ready = progress_.ready;
-  while (ready < blocks_.granted() && ready.call < agreed) {
+  while (forward_accesses() && ready < blocks_.granted() && ready.call < agreed) {
     const std::optional<Position> next = blocks_.after_complete(ready);
     if (!next) {
       return;
@@ -240,10 +262,6 @@ std::vector<Action> Job::take_actions() {
     actions_.emplace_back(ToRank{rank, std::move(message)});
   }
   progress_.retired = blocks_.retired();
-  if (progress_ != reported_) {
-    reported_ = progress_;
-    actions_.emplace_back(ToSequencer{{id_, progress_}});
-  }
   pass_on_credit();
   return std::exchange(actions_, {});
 }

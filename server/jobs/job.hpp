@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 
+#include "server/jobs/access_queue.hpp"
 #include "server/jobs/block_table.hpp"
 #include "server/jobs/work.hpp"
 
@@ -17,15 +18,15 @@ struct ToRank {
 struct ToSequencer {
   proto::Message message;
 };
-struct ToAggregator {
-  std::uint32_t aggregator;
+struct ToHome {  // from aggregator 0
   proto::Message message;
 };
-using Action = std::variant<ToRank, ToSequencer, ToAggregator, Work>;
+using Action = std::variant<ToRank, ToSequencer, ToHome, Work>;
 
 class Job {
  public:
-  Job(proto::JobId id, proto::Admit admission, std::uint32_t aggregator, proto::Arena& arena);
+  Job(proto::JobId id, proto::Admit admission, std::uint32_t aggregator, std::uint32_t aggregators,
+      proto::Arena& arena);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
@@ -61,7 +62,9 @@ class Job {
   void from_own_rank(std::uint32_t rank, proto::Body body);
   void on_step(proto::Step step);
   void warm_for(const Route& route);
-  void advance();
+  void on_access(std::uint32_t rank, proto::Access access);
+  bool forward_accesses();
+  void advance(bool last = false);
   void pass_on_credit();
   void tell_ranks(const proto::Message& message);
 
@@ -77,9 +80,9 @@ class Job {
   CallLog log_;
   std::map<std::uint64_t, std::vector<proto::Segment>> maps_;  // by call, until its step
   BlockTable blocks_;
+  AccessQueue accesses_;  // except rank 0's, which has a window of its own on aggregator 0
 
   proto::Progress progress_;
-  proto::Progress reported_;
   std::map<std::uint32_t, proto::Position> credit_wanted_;  // by rank
   bool reads_are_news_ = false;        // a step has ended one, and the ranks learn that from a Credit
   std::deque<bool> steps_with_reads_;  // of those that are not over

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "proto/errors.hpp"
+#include "server/jobs/access_merging.hpp"
+#include "server/jobs/access_queue.hpp"
 
 namespace millrace::server {
 namespace {
@@ -46,10 +48,6 @@ void Schedule::on(const Footprint& footprint) {
   footprints_[footprint.decomposition] = footprint;
 }
 
-void Schedule::on(std::uint32_t aggregator, const Progress& progress) {
-  progress_.at(aggregator) = progress;
-}
-
 bool Schedule::fail(const Error& error) {
   if (failure_ || closed_) {
     return false;
@@ -58,17 +56,8 @@ bool Schedule::fail(const Error& error) {
   return true;
 }
 
-Progress Schedule::slowest() const {
-  Progress least = progress_.front();
-  for (const Progress& each : progress_) {
-    least = {std::min(least.ready, each.ready), std::min(least.retired, each.retired),
-             std::min(least.steps, each.steps), least.frozen && each.frozen};
-  }
-  return least;
-}
-
 std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
-  const Position retired = slowest().retired;
+  const Position retired = slowest_.retired;
   for (; !grants_.empty() && grants_.front().position < retired; grants_.pop_front()) {
     held_ -= grants_.front().bytes;
   }
@@ -129,31 +118,43 @@ std::pair<Position, std::uint64_t> Schedule::batch(Position ready, std::uint64_t
   return {ready, bytes};
 }
 
+// Returns false if some have to wait for the next step, which then also gets the calls that follow them.
+bool Schedule::take_accesses(Step& step, std::uint64_t allowance) {
+  std::uint64_t weight = 0;
+  while (!accesses_.empty() && accesses_.begin()->first <= step.limit.call) {
+    const auto next = accesses_.begin();
+    weight += weight_of(next->second);
+    if (weight > std::min(allowance / batches_per_allowance, most_step_bytes) && !step.accesses.empty()) {
+      step.limit = std::max(stepped_, Position{next->first, 0});
+      return false;
+    }
+    step.accesses.push_back(std::move(accesses_.extract(next).mapped()));
+  }
+  return true;
+}
+
 std::optional<Step> Schedule::step(std::uint64_t allowance) {
-  const Progress all = slowest();
-  const std::uint64_t running = steps_ - all.steps;
-  if (closed_ || running >= 2 || (failure_ && !all.frozen)) {
+  const std::uint64_t running = steps_ - slowest_.steps;
+  if (closed_ || running >= 2 || (failure_ && !slowest_.frozen)) {
     return std::nullopt;
   }
-  const auto [limit, bytes] = batch(all.ready, allowance);
+  const auto [limit, bytes] = batch(slowest_.ready, allowance);
   if (running > 0 && bytes < bytes_worth_queueing) {
     return std::nullopt;
   }
   Step step{limit};
-  for (auto access = accesses_.begin(); access != accesses_.end() && access->first <= limit.call;
-       access = accesses_.erase(access)) {
-    step.accesses.push_back(std::move(access->second));
-  }
-  if (last_call_ && limit.call > *last_call_) {
+  const bool has_all_accesses = take_accesses(step, allowance);
+  if (last_call_ && step.limit.call > *last_call_) {
     closed_ = true;
     failure_.reset();  // every rank made its last call, and all has arrived
-  } else if (failure_ && limit == all.ready) {
+  } else if (failure_ && step.limit == slowest_.ready && has_all_accesses) {
     closed_ = true;
     step.abort = failure_;
-  } else if (limit == stepped_ && step.accesses.empty()) {
+  } else if (step.limit == stepped_ && step.accesses.empty()) {
     return std::nullopt;
   }
-  stepped_ = limit;
+  step.accesses = merge_accesses(std::move(step.accesses));
+  stepped_ = step.limit;
   ++steps_;
   return step;
 }

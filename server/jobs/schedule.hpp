@@ -13,12 +13,10 @@ namespace millrace::server {
 // retired <= stepped <= ready <= granted. Memory is held from `retired` to `granted`.
 class Schedule {
  public:
-  explicit Schedule(std::uint32_t aggregators) : progress_(aggregators) {}
-
   void on(const proto::Calls& calls);
   void on(proto::Access access);
   void on(const proto::Footprint& footprint);
-  void on(std::uint32_t aggregator, const proto::Progress& progress);
+  void on(const proto::Progress& slowest) { slowest_ = slowest; }
 
   // False if the job has failed already, or has taken its last step.
   bool fail(const Error& error);
@@ -32,7 +30,7 @@ class Schedule {
 
   std::uint64_t held() const { return held_; }
   bool ending() const { return last_call_ || failure_; }
-  bool over() const { return closed_ && slowest().steps == steps_; }
+  bool over() const { return closed_ && slowest_.steps == steps_; }
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
@@ -49,10 +47,10 @@ class Schedule {
     std::uint32_t rounds = 1;
   };
 
-  proto::Progress slowest() const;
+  bool take_accesses(proto::Step& step, std::uint64_t allowance);
   std::pair<proto::Position, std::uint64_t> batch(proto::Position ready, std::uint64_t allowance) const;
 
-  std::vector<proto::Progress> progress_;
+  proto::Progress slowest_;      // of all aggregators
   std::deque<Entry> ungranted_;  // from granted_.call on
   std::deque<Grant> grants_;     // the rounds that hold memory
   std::map<proto::DecompositionId, proto::Footprint> footprints_;

@@ -6,50 +6,27 @@
 #include "proto/errors.hpp"
 
 namespace millrace::server {
-namespace {
 
 using namespace proto;
 
-std::uint32_t first_absent(const std::vector<bool>& joined) {
-  return static_cast<std::uint32_t>(std::find(joined.begin(), joined.end(), false) - joined.begin());
-}
-
-Step without_values(const Step& step) {
-  Step bare{step.limit, {}, step.abort};
-  for (const Access& each : step.accesses) {
-    bare.accesses.push_back({each.kind,
-                             each.file,
-                             each.variable,
-                             each.slab,
-                             {},
-                             each.reason,
-                             each.rank,
-                             each.home,
-                             each.after,
-                             each.bytes});
-  }
-  return bare;
-}
-
-}  // namespace
-
 Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
-    : settings_(std::move(settings)),
-      aggregators_(aggregators),
-      budget_(settings_.memory, settings_.jobs, aggregators),
-      busy_(now) {}
+    : settings_(std::move(settings)), budget_(settings_.memory, settings_.jobs, aggregators), busy_(now) {}
 
 void Sequencer::tell_all(JobId job, Body body) {
-  orders_.push_back({0, aggregators_, {job, std::move(body)}});
+  orders_.push_back({job, std::move(body)});
 }
 
-void Sequencer::on(std::uint32_t aggregator, Message message, Instant now) {
+void Sequencer::on(Message message, Instant now) {
   if (const auto* request = std::get_if<Join>(&message.body)) {
-    join(aggregator, *request, now);
+    join(message.home.value_or(0), *request, now);
     return;
   }
   if (const auto* stop = std::get_if<Stop>(&message.body)) {
     stop_by_ = std::min(stop_by_.value_or(Instant::max()), now + stop->grace);
+    return;
+  }
+  if (std::holds_alternative<Working>(message.body)) {
+    tell_all({}, Working{});
     return;
   }
   const auto found = schedules_.find(message.job);
@@ -63,7 +40,7 @@ void Sequencer::on(std::uint32_t aggregator, Message message, Instant now) {
                         },
                         [&](Access& access) { schedule.on(std::move(access)); },
                         [&](Footprint& footprint) { schedule.on(footprint); },
-                        [&](Progress& progress) { schedule.on(aggregator, progress); },
+                        [&](Progress& progress) { schedule.on(progress); },
                         [&](Fault& fault) { fail(message.job, fault.error); },
                         [](auto&) {
                           proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
@@ -72,7 +49,7 @@ void Sequencer::on(std::uint32_t aggregator, Message message, Instant now) {
 }
 
 void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason) {
-  orders_.push_back({home, home + 1, {.body = Registration{join.connection, join.rank, {}, reason}}});
+  orders_.push_back({.body = Registration{join.connection, join.rank, {}, reason}, .home = home});
 }
 
 bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
@@ -84,7 +61,7 @@ bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
     job_limits->rearranger = settings_.rearranger;
     joining_[join.name] = {job, *job_limits, std::vector<bool>(join.size), join.size,
                            now + settings_.join_timeout};
-    schedules_.emplace(job, Schedule(aggregators_));
+    schedules_.emplace(job, Schedule());
     tell_all(job, Admit{join.name, join.size, *job_limits});
   } else if (stop_by_) {
     refuse(home, join, {ErrorCode::connection, "job '" + join.name + "' is refused: the server is stopping"});
@@ -122,11 +99,15 @@ void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
   if (members.failure) {
     refuse(home, join, *members.failure);
   } else {
-    orders_.push_back({home, home + 1, {job, Registration{join.connection, join.rank, members.job_limits}}});
+    orders_.push_back(
+        {.job = job, .body = Registration{join.connection, join.rank, members.job_limits}, .home = home});
   }
   if (fits) {
     members.joined[join.rank] = true;
     --members.missing;
+    while (members.missing > 0 && members.joined[members.first_absent]) {
+      ++members.first_absent;
+    }
     members.least_staging = std::min(members.least_staging, join.staging);
   }
   if (members.missing == 0) {
@@ -153,11 +134,10 @@ void Sequencer::fail(JobId job, const Error& error) {
 void Sequencer::expire(Instant now) {
   for (const auto& [name, members] : joining_) {
     if (now >= members.deadline) {
-      fail(members.job,
-           {ErrorCode::connection,
-            concat("rank ", first_absent(members.joined), " of job '", name, "' did not connect within ",
-                   std::chrono::duration<double>(settings_.join_timeout).count(), " s (", members.missing,
-                   " of ", members.joined.size(), " ranks are missing)")});
+      fail(members.job, {ErrorCode::connection,
+                         concat("rank ", members.first_absent, " of job '", name, "' did not connect within ",
+                                std::chrono::duration<double>(settings_.join_timeout).count(), " s (",
+                                members.missing, " of ", members.joined.size(), " ranks are missing)")});
     }
   }
   std::erase_if(joining_, [&](const auto& each) { return now >= each.second.deadline; });
@@ -178,12 +158,11 @@ void Sequencer::advance(JobId job, Schedule& schedule) {
   }
   budget_.hold(job, schedule.held());
   while (auto step = schedule.step(budget_.allowance(job))) {
-    orders_.push_back({1, aggregators_, {job, without_values(*step)}});
-    orders_.push_back({0, 1, {job, std::move(*step)}});
+    tell_all(job, std::move(*step));
   }
 }
 
-std::vector<Sequencer::Order> Sequencer::take_orders(Instant now) {
+std::vector<Message> Sequencer::take_orders(Instant now) {
   busy_ = schedules_.empty() ? busy_ : now;
   const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
     if (each.second.over()) {
@@ -212,7 +191,7 @@ std::vector<Sequencer::Order> Sequencer::take_orders(Instant now) {
 
 std::optional<std::uint32_t> Sequencer::absentee(JobId job) const {
   const auto members = std::ranges::find(joining_, job, [](const auto& each) { return each.second.job; });
-  return members == joining_.end() ? std::nullopt : std::optional(first_absent(members->second.joined));
+  return members == joining_.end() ? std::nullopt : std::optional(members->second.first_absent);
 }
 
 }  // namespace millrace::server

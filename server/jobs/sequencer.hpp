@@ -10,18 +10,12 @@ namespace millrace::server {
 
 class Sequencer {
  public:
-  struct Order {
-    std::uint32_t first;  // the aggregators that it is for
-    std::uint32_t end;
-    proto::Message message;
-  };
-
   Sequencer(Settings settings, std::uint32_t aggregators, proto::Instant now);
 
-  void on(std::uint32_t aggregator, proto::Message message, proto::Instant now);
+  void on(proto::Message message, proto::Instant now);
 
-  // What follows from the messages so far, and from the time.
-  std::vector<Order> take_orders(proto::Instant now);
+  // What follows from the messages so far, and from the time. An order without a home is for all.
+  std::vector<proto::Message> take_orders(proto::Instant now);
 
   // The first rank that has not connected, if there is one.
   std::optional<std::uint32_t> absentee(proto::JobId job) const;
@@ -36,6 +30,7 @@ class Sequencer {
     proto::Instant deadline;
     std::optional<Error> failure;
     std::uint64_t least_staging = UINT64_MAX;
+    std::uint32_t first_absent = 0;
   };
 
   void join(std::uint32_t home, const proto::Join& join, proto::Instant now);
@@ -47,12 +42,11 @@ class Sequencer {
   void tell_all(proto::JobId job, proto::Body body);
 
   Settings settings_;
-  std::uint32_t aggregators_;
   Budget budget_;
   std::map<proto::JobId, Schedule> schedules_;
   std::map<std::string, JoiningJob> joining_;
   std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // for the share of a job that is ending
-  std::vector<Order> orders_;
+  std::vector<proto::Message> orders_;
   std::uint64_t jobs_admitted_ = 0;
   proto::Instant busy_;
   std::optional<proto::Instant> stop_by_;

@@ -21,6 +21,11 @@ struct Task {
   const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call->request); }
 };
 
+// The accesses that ranks made, and that this one stands for. Of a merged one, only aggregator 0 has them.
+inline std::span<const proto::Access> parts_of(const proto::Access& access) {
+  return access.merged ? std::span(access.parts) : std::span(&access, 1);
+}
+
 // One step, with all its input. Every aggregator gets the same items in the same order.
 struct Work {
   proto::JobId job{};

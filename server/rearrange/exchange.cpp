@@ -94,7 +94,7 @@ class BlockExchange::Plan {
       load.owner = transfer.owner;
     }
     // A chunk that two owners share is decompressed by one of them.
-    load.in_place = read_only && (load.owner || load.layout.space == 0);
+    load.in_place = read_only && !load.layout.only_writer && (load.owner || load.layout.space == 0);
     return load;
   }
 

@@ -200,7 +200,7 @@ Inflow forecast_inflow(const PaperJob& job, std::uint32_t aggregators, const Set
 }
 
 std::vector<std::uint64_t> forecast_writes(const PaperJob& job, std::uint32_t aggregators,
-                                           std::uint64_t stripe_size) {
+                                           std::uint64_t stripe_size, std::uint32_t stripe_count) {
   Counts written(aggregators);
   written[0] = put_bytes(job);
   std::uint64_t origin = 0;
@@ -208,7 +208,11 @@ std::vector<std::uint64_t> forecast_writes(const PaperJob& job, std::uint32_t ag
     const VariableId id{variable};
     if (const std::optional<std::size_t> map = job.map_of_variable[variable]) {
       const Shares shares(job.maps[*map].shape, aggregators);
-      const Load load{.layout = layout_of(job.schema, id, aggregators, stripe_size, origin),
+      // With storage targets, chunks too are stored by their offsets in the file.
+      const Layout by_target{.origin = origin, .cell = stripe_size, .targets = stripe_count};
+      const Load load{.layout = stripe_count > 1 && stripe_size > 1
+                                    ? by_target
+                                    : layout_of(job.schema, id, aggregators, stripe_size, origin),
                       .width = size_of(job.schema[id].type),
                       .shares = &shares};
       for (const Cut& cut : writers_of(load, aggregators, 0)) {

@@ -41,7 +41,7 @@ Inflow forecast_inflow(const PaperJob& job, std::uint32_t aggregators, const Set
 
 // The second stage: the bytes that each aggregator writes, before compression.
 std::vector<std::uint64_t> forecast_writes(const PaperJob& job, std::uint32_t aggregators,
-                                           std::uint64_t stripe_size);
+                                           std::uint64_t stripe_size, std::uint32_t stripe_count);
 
 // The bytes of data that an aggregator would hold at once for a server's only job.
 std::uint64_t forecast_allowance(const PaperJob& job, std::uint32_t aggregators, const Settings& settings);

@@ -156,6 +156,8 @@ std::vector<Cut> writers_of(const Load& load, std::uint32_t aggregators, std::ui
     if (layout.only_writer) {
       writer = *layout.only_writer;
       end = whole.end;
+    } else if (layout.targets > 1) {
+      writer = writer_of_stripe(at / layout.cell, layout.targets, aggregators);
     } else if (large && inside) {
       writer = shares.owner_of((middle({at, end}) - whole.begin) / load.width);
       const std::uint64_t share_end = whole.begin + shares.share(writer).end * load.width;

@@ -29,9 +29,10 @@ struct Cut {
   std::uint32_t writer = 0;
 };
 
-// In a record with a cell for every aggregator, each cell goes to the one that owns its middle, so that few
-// bytes move. All other cells, those of small variables and the seams, are dealt in turn from `rotation`, so
-// that the load is even. Neither rule depends on the batch: a cell keeps its writer from step to step.
+// Where the layout has storage targets, they decide. Otherwise, in a record with a cell for every aggregator,
+// each cell goes to the one that owns its middle, so that few bytes move. All other cells, those of small
+// variables and the seams, are dealt in turn from `rotation`, so that the load is even. Neither rule depends
+// on the batch: a cell keeps its writer from step to step.
 std::vector<Cut> writers_of(const Load& load, std::uint32_t aggregators, std::uint64_t rotation);
 
 struct Move {

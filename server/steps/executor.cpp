@@ -84,23 +84,35 @@ class Executor::JobStep {
     return payload;
   }
 
-  void perform(Access& access) {
-    Answer answer{access.rank};
-    std::string values;
-    try {
-      OpenFile& target = file(access.file);
-      if (access.kind == Access::Kind::get) {
-        values = within_frame(target.get(access.variable, access.slab), target);
-      } else if (access.kind == Access::Kind::put) {
-        target.put(access);
-      } else if (access.reason) {
-        target.taint(*access.reason);
+  std::vector<std::string> carry_out(Access& access) {
+    OpenFile& target = file(access.file);
+    std::vector<std::string> values;
+    if (access.kind == Access::Kind::get) {
+      for (std::string& each : target.get(access)) {
+        values.push_back(within_frame(std::move(each), target));
       }
-    } catch (const Error& error) {
-      answer.error = error;
+    } else if (access.kind == Access::Kind::put) {
+      target.put(access);
+    } else if (access.reason) {
+      target.taint(*access.reason);
     }
-    if (context_.team.rank() == 0) {
-      done_.answers.push_back({access.home, {work_.job, std::move(answer), Bytes::of(std::move(values))}});
+    return values;
+  }
+
+  void perform(Access& access) {
+    std::optional<Error> failure;
+    std::vector<std::string> values;
+    try {
+      values = carry_out(access);
+    } catch (const Error& error) {
+      failure = error;
+    }
+    const std::span<const Access> askers =
+        context_.team.rank() == 0 ? parts_of(access) : std::span<const Access>();
+    values.resize(askers.size());
+    for (std::size_t i = 0; i < askers.size(); ++i) {
+      done_.answers.push_back(
+          {askers[i].home, {work_.job, Answer{askers[i].rank, failure}, Bytes::of(std::move(values[i]))}});
     }
   }
 

@@ -31,6 +31,22 @@ void check_confined(const fs::path& path, const fs::path& root) try {
   fail_system(error.code().value(), "resolve", error.path1().string());
 }
 
+Slabs slabs_of(const Access& access) {
+  Slabs slabs{.bounds = access.slab, .merged = access.merged};
+  for (const Access& part : parts_of(access)) {
+    slabs.parts.push_back({.slab = part.slab, .values = part.values});
+  }
+  return slabs;
+}
+
+void check_values(const Access& put, Type type) {
+  const bool whole =
+      type == Type::string ? put.values.ends_with('\0') : put.values.size() % size_of(type) == 0;
+  if (!whole || count_elements(type, put.values) != element_count(put.slab.count)) {
+    proto::fail(ErrorCode::invalid, "the values do not match the slab");
+  }
+}
+
 }  // namespace
 
 void StepContext::report(const std::string& job, const Error& failure) const {
@@ -232,7 +248,8 @@ std::optional<Target> OpenFile::whole_record(const Access& put) const {
     whole.start.front() = put.slab.start.front();
     whole.count.front() = 1;
   }
-  if (put.slab != whole || put.bytes == 0 || put.bytes != element_count(record) * size_of(variable.type) ||
+  if (put.merged || put.slab != whole || put.bytes == 0 ||
+      put.bytes != element_count(record) * size_of(variable.type) ||
       std::ranges::count(whole.stride, 1) != std::ssize(whole.start) ||
       whole.stride.size() != whole.start.size() || known.has_inner_unlimited(put.variable) ||
       !variable.unsupported.empty()) {
@@ -263,18 +280,19 @@ void OpenFile::put_slab(const Access& access) {
   attempt([&] {
     const Variable& variable = schema()[access.variable];
     try {
-      context_->team.together([&] {
-        const std::uint64_t count = element_count(access.slab.count);
-        const bool whole = variable.type == Type::string ? access.values.ends_with('\0')
-                                                         : access.values.size() % size_of(variable.type) == 0;
-        if (context_->team.rank() == 0 && (!whole || count_elements(variable.type, access.values) != count)) {
-          proto::fail(ErrorCode::invalid, "the values do not match the slab");
+      std::uint64_t bytes = 0;
+      context_->team.on_first([&] {
+        for (const Access& part : parts_of(access)) {
+          check_values(part, variable.type);
+          bytes += part.values.size();
         }
       });
-      file_->put(access.variable, access.slab, access.values);
-      count_written(timed, access.values.size());
+      file_->put_slabs(access.variable, slabs_of(access));
+      count_written(timed, bytes);
     } catch (const Error& error) {
-      throw within(concat("put of ", variable.name, " by rank ", access.rank), error);
+      throw within(
+          concat("put of ", variable.name, " by rank ", access.rank, access.merged ? " and others" : ""),
+          error);
     }
   });
 }
@@ -365,17 +383,29 @@ bool OpenFile::is_changed_by(const OpenFile& other) const {
 }
 
 std::string OpenFile::get(VariableId variable, const Slab& slab) {
+  std::vector<std::string> values = get({.kind = Access::Kind::get, .variable = variable, .slab = slab});
+  return values.empty() ? std::string() : std::move(values.front());
+}
+
+std::vector<std::string> OpenFile::get(const Access& access) {
   flush();
   Timed timed(Phase::read, path());
   StoredFile& file = stored();
-  try {
-    if (element_count(slab.count) >
-        limits::frame_bytes / 2 / std::max<std::size_t>(1, size_of(schema()[variable].type))) {
-      proto::fail(ErrorCode::invalid, "one part of a get is beyond the limit of ", limits::frame_bytes / 2,
-                  " bytes");
+  const auto check_sizes = [&] {
+    const std::size_t width = std::max<std::size_t>(1, size_of(schema()[access.variable].type));
+    for (const Access& part : parts_of(access)) {
+      if (element_count(part.slab.count) > limits::frame_bytes / 2 / width) {
+        proto::fail(ErrorCode::invalid, "one part of a get is beyond the limit of ", limits::frame_bytes / 2,
+                    " bytes");
+      }
     }
-    std::string values = file.get(variable, slab);
-    count_read(timed, values.size());
+  };
+  try {
+    access.merged ? context_->team.together(check_sizes) : check_sizes();
+    std::vector<std::string> values = file.get_slabs(access.variable, slabs_of(access));
+    for (const std::string& each : values) {
+      count_read(timed, each.size());
+    }
     return values;
   } catch (const Error& error) {
     throw located(error);

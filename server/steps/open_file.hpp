@@ -51,6 +51,7 @@ class OpenFile {
   // Reads as one batch. No two tasks are of the same record.
   std::vector<ReadResult> read(std::span<const Task* const> tasks);
   std::string get(proto::VariableId variable, const proto::Slab& slab);  // on aggregator 0
+  std::vector<std::string> get(const proto::Access& access);             // likewise, for each of its parts
 
   const proto::Schema& schema() const;
   void check();

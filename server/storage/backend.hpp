@@ -9,21 +9,23 @@
 #include <string_view>
 
 #include "proto/schema.hpp"
-#include "server/storage/layout.hpp"
+#include "server/storage/files/caching.hpp"
+#include "server/storage/slabs.hpp"
 #include "server/team.hpp"
 
 namespace millrace::server {
 
 struct BackendOptions {
-  std::filesystem::path path;  // where the bytes are: NAME.partial until it is published
+  std::filesystem::path path;  // leads to the file on this aggregator, even if its name changes
   std::string name;            // for messages
   Format format = Format::cdf5;
   bool writable = true;
+  Caching caching = Caching::shared;
   std::uint64_t stripe_size = 1;
+  std::uint32_t targets = 0;  // as in Layout
   std::uint64_t header_reserve = 0;
   std::uint64_t scratch_bytes = 0;           // the most that a backend may hold for data of its own
   std::map<std::string, std::string> hints;  // for MPI-IO
-  bool verify = false;  // values are read back by the caller; a backend reads back what else it can
 };
 
 // One file in one format. Every call is collective over the team, with the same arguments everywhere except
@@ -40,7 +42,7 @@ class Backend {
   // reserves the space that they need. Costs next to nothing when nothing changed.
   virtual void define() = 0;
 
-  // Not collective. Whether define() would now have to move data that the file holds.
+  // Whether define() would now have to move data that the file holds.
   virtual bool must_move_data() const { return false; }
 
   // Not collective. These hold from define() or from opening until the next define().
@@ -56,15 +58,19 @@ class Backend {
   // data.
   virtual void read_ahead(const Extent& extent) = 0;
 
-  // A slab that is not empty. The values come from, and go to, aggregator 0 alone.
-  virtual void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) = 0;
-  virtual std::string get(proto::VariableId variable, const proto::Slab& slab) = 0;
+  // The values come from, and go to, aggregator 0 alone. A get returns those of each part.
+  virtual void put(proto::VariableId variable, const Slabs& slabs) = 0;
+  virtual std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) = 0;
+
+  // If so, values that one aggregator wrote may be read or overwritten by another only after share_writes().
+  virtual bool needs_sharing() const { return false; }
+  virtual void share_writes() {}
 
   // On return the file is valid, and all that was written has been handed to the operating system.
   virtual void flush() = 0;
 
-  // Flushes and gives up every handle. The pool calls reopen() before any other use, with the path that the
-  // file then has. After a failed write, close() gives up what it safely can.
+  // Flushes and gives up every handle. The pool calls reopen() before any other use, with a new path to
+  // the file. After a failed write, close() gives up what it safely can.
   virtual void close() = 0;
   virtual void reopen(const std::filesystem::path& path) = 0;
 };
@@ -85,7 +91,7 @@ class Driver {
 
   // True once a failure has left the library unable to shut down: the process must then end without
   // MPI_Finalize or exit handlers. The same on every aggregator.
-  virtual bool wedged() const = 0;
+  virtual bool wedged() const { return false; }
 };
 
 std::unique_ptr<Driver> classic_driver(const Team& team);

@@ -40,6 +40,27 @@ proto::Range Contents::defined_elements(proto::VariableId variable) const {
   return {0, count};
 }
 
+void Contents::note_shared() {
+  written_by_all_.clear();
+  put_by_first_.clear();
+}
+
+bool Contents::is_unshared(proto::VariableId variable, proto::Range elements) const {
+  return written_by_all_.overlaps(variable, elements) || put_by_first_.overlaps(variable, elements);
+}
+
+void Contents::share_if(bool needed) {
+  if (needed && backend_.needs_sharing()) {
+    backend_.share_writes();
+    note_shared();
+  }
+}
+
+void Contents::expect(const Ledger::Record& record) {
+  share_if(is_unshared(record.first, elements_of(record)));
+  ledger_.expect(record);
+}
+
 void Contents::write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
   for (const proto::VariableId variable : variables) {
     ledger_.note_writing(variable);
@@ -49,23 +70,24 @@ void Contents::write(std::span<const proto::VariableId> variables, std::span<con
 
 void Contents::complete(const Ledger::Record& record) {
   ledger_.note_whole(record);
-  ledger_.note_stored(record.first, elements_of(record));
+  const proto::Range elements = elements_of(record);
+  ledger_.note_stored(record.first, elements);
+  written_by_all_.note(record.first, elements);
 }
 
-void Contents::put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) {
-  if (backend_.fills_itself(variable)) {
-    backend_.put(variable, slab, values);
-    return;
-  }
+// Only aggregator 0 knows the parts of merged puts, so all that lies between them is filled first.
+void Contents::put(proto::VariableId variable, const Slabs& slabs) {
   const proto::Shape shape = schema_.shape(variable);
+  const proto::Range hull = hull_of(shape, slabs.bounds);
   const std::uint64_t room = most_ranges - std::min<std::uint64_t>(most_ranges, ledger_.ranges(variable));
-  const auto runs = runs_of(shape, slab, room);
+  const bool tracked = !backend_.fills_itself(variable) && !slabs.merged;
+  const auto runs = tracked ? runs_of(shape, slabs.bounds, room) : std::nullopt;
   if (!runs) {
-    std::vector<Gap> gaps;
-    add_gaps(variable, {0, hull_of(shape, slab).end}, gaps);
-    fill(gaps);
+    fill_within(variable, {slabs.merged && room > 0 ? hull.begin : 0, hull.end});
   }
-  backend_.put(variable, slab, values);
+  share_if(written_by_all_.overlaps(variable, hull));
+  backend_.put(variable, slabs);
+  put_by_first_.note(variable, hull);
   for (const proto::Range& run : runs.value_or(std::vector<proto::Range>())) {
     ledger_.note_stored(variable, run);
   }
@@ -88,23 +110,32 @@ void Contents::add_gaps(proto::VariableId variable, proto::Range within, std::ve
   add(within);
 }
 
+// A gap can hold older fill values, or parts of a torn record.
 void Contents::fill(std::span<const Gap> gaps) {
+  share_if(std::ranges::any_of(
+      gaps, [&](const Gap& gap) { return written_by_all_.overlaps(gap.variable, gap.elements); }));
   write_fill(team_, backend_, schema_, gaps, scratch_bytes_);
   for (const Gap& gap : gaps) {
     ledger_.note_stored(gap.variable, gap.elements);
+    written_by_all_.note(gap.variable, gap.elements);
   }
 }
 
-void Contents::fill_record(const Ledger::Record& record) {
+void Contents::fill_within(proto::VariableId variable, proto::Range elements) {
   std::vector<Gap> gaps;
-  add_gaps(record.first, elements_of(record), gaps);
+  add_gaps(variable, elements, gaps);
   fill(gaps);
 }
 
-void Contents::fill_around(proto::VariableId variable, const proto::Slab& slab) {
-  std::vector<Gap> gaps;
-  add_gaps(variable, hull_of(schema_.shape(variable), slab), gaps);
-  fill(gaps);
+void Contents::prepare_read(const Ledger::Record& record) {
+  fill_within(record.first, elements_of(record));
+  share_if(is_unshared(record.first, elements_of(record)));
+}
+
+void Contents::prepare_get(proto::VariableId variable, const proto::Slab& slab) {
+  const proto::Range hull = hull_of(schema_.shape(variable), slab);
+  fill_within(variable, hull);
+  share_if(written_by_all_.overlaps(variable, hull));
 }
 
 void Contents::fill_all() {
@@ -116,6 +147,7 @@ void Contents::fill_all() {
   for (const Ledger::Record& record : torn) {
     gaps.push_back({record.first, elements_of(record)});
   }
+  share_if(!torn.empty());
   fill(gaps);
   for (const Ledger::Record& record : torn) {
     ledger_.note_whole(record);

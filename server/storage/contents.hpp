@@ -7,11 +7,13 @@
 
 #include "server/storage/backend.hpp"
 #include "server/storage/ledger.hpp"
+#include "server/storage/unshared_values.hpp"
 
 namespace millrace::server {
 
 // Keeps the ledger beside a backend, which must be open and defined for every call that may write. Those
-// calls are collective.
+// calls are collective. Where the backend needs that, they share its writes before values change their
+// aggregator.
 class Contents {
  public:
   // What the schema describes now counts as stored.
@@ -24,28 +26,37 @@ class Contents {
   // The variable was never written, and its fill value or its encoding changed.
   void reset(proto::VariableId variable) { ledger_.forget(variable); }
 
-  void expect(const Ledger::Record& record) { ledger_.expect(record); }
+  void expect(const Ledger::Record& record);
   void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine);
   void complete(const Ledger::Record& record);
-  void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values);
+  void put(proto::VariableId variable, const Slabs& slabs);
 
-  // These two leave a torn record alone: its next round may be on the way.
-  void fill_record(const Ledger::Record& record);
-  void fill_around(proto::VariableId variable, const proto::Slab& slab);
+  // These two fill what is about to be read. They leave a torn record alone: its next round may be on the
+  // way.
+  void prepare_read(const Ledger::Record& record);
+  void prepare_get(proto::VariableId variable, const proto::Slab& slab);
 
   void fill_all();
+
+  // Every aggregator has flushed the file, and dropped its cache of it.
+  void note_shared();
 
  private:
   proto::Range elements_of(const Ledger::Record& record) const;
   proto::Range defined_elements(proto::VariableId variable) const;
   void add_gaps(proto::VariableId variable, proto::Range within, std::vector<Gap>& gaps) const;
   void fill(std::span<const Gap> gaps);
+  void fill_within(proto::VariableId variable, proto::Range elements);
+  bool is_unshared(proto::VariableId variable, proto::Range elements) const;
+  void share_if(bool needed);
 
   const Team& team_;
   Backend& backend_;
   const proto::Schema& schema_;
   std::uint64_t scratch_bytes_;
   Ledger ledger_;
+  UnsharedValues written_by_all_;
+  UnsharedValues put_by_first_;
   std::size_t defined_variables_ = 0;
   std::vector<std::uint64_t> defined_lengths_;
 };

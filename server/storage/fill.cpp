@@ -33,6 +33,9 @@ class Cursor {
   }
 
   std::uint32_t writer(std::uint32_t aggregators) const {
+    if (layout_.targets > 1 && !layout_.only_writer) {
+      return writer_of_stripe(address() / layout_.cell, layout_.targets, aggregators);
+    }
     const std::uint64_t turns =
         layout_.space + address() / layout_.period + address() % layout_.period / turn();
     return layout_.only_writer.value_or(static_cast<std::uint32_t>(turns % aggregators));
@@ -55,7 +58,9 @@ class Cursor {
  private:
   std::uint64_t record() const { return gap_.elements.begin / record_elements_; }
   std::uint64_t first() const { return gap_.elements.begin % record_elements_; }
-  std::uint64_t turn() const { return proto::divide_up(least_turn, layout_.cell) * layout_.cell; }
+  std::uint64_t turn() const {
+    return layout_.targets > 1 ? layout_.cell : proto::divide_up(least_turn, layout_.cell) * layout_.cell;
+  }
   std::uint64_t address() const {
     return layout_.origin + record() * layout_.record_stride + first() * element_bytes_;
   }

@@ -11,7 +11,7 @@
 namespace millrace::server {
 namespace {
 
-// Locks of the open file description: a classic POSIX lock would end whenever MPI-IO closes the file.
+// A lock of the open file description: a classic POSIX lock would end whenever MPI-IO closes the file.
 struct flock writers_byte() {
   struct flock lock {};
   lock.l_type = F_WRLCK;
@@ -34,10 +34,14 @@ void lock_for_writing(const Descriptor& file, std::string_view name) {
   }
 }
 
+bool is_locked(const Descriptor& file) {
+  struct flock lock = writers_byte();
+  return ::fcntl(file.number(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
+}
+
 void check_unlocked(const std::filesystem::path& path, std::string_view name) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  struct flock lock = writers_byte();
-  if (file && ::fcntl(file.number(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK) {
+  if (file && is_locked(file)) {
     fail_locked(name);
   }
 }

@@ -16,6 +16,9 @@ namespace millrace::server {
 // without locks this does nothing.
 void lock_for_writing(const Descriptor& file, std::string_view name);
 
+// Whether the writer's lock is held through another descriptor.
+bool is_locked(const Descriptor& file);
+
 // Throws if another server has the writer's lock of a file at `path`.
 void check_unlocked(const std::filesystem::path& path, std::string_view name);
 

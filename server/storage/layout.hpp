@@ -21,7 +21,20 @@ struct Layout {
   std::uint64_t cell = 1;
   std::uint64_t period = UINT64_MAX;
   std::optional<std::uint32_t> only_writer;  // set when a single aggregator can reach the variable
+  std::uint32_t targets = 0;  // if above 1, the cells are stripes, and stripe s is on target s mod this
 };
+
+// Lustre grows a node's lock on a storage target until another node asks for one. So each target has one
+// writer, or a group of its own where aggregators outnumber the targets.
+constexpr std::uint32_t writer_of_stripe(std::uint64_t stripe, std::uint32_t targets,
+                                         std::uint32_t aggregators) {
+  const auto target = static_cast<std::uint32_t>(stripe % targets);
+  if (aggregators <= targets) {
+    return target % aggregators;
+  }
+  const std::uint32_t group = (aggregators - target + targets - 1) / targets;
+  return target + targets * static_cast<std::uint32_t>(stripe / targets % group);
+}
 
 // The values of one record that still lie in the ranks' pieces. Storage asks for them a part at a time, so
 // that each part is stored while it is in the processor's cache.

@@ -62,18 +62,23 @@ proto::Range hull_of(const proto::Shape& shape, const proto::Slab& slab) {
   return {position(shape, slab, 0), position(shape, slab, proto::element_count(slab.count) - 1) + 1};
 }
 
+void for_each_run(const proto::Shape& shape, const proto::Slab& slab,
+                  const std::function<void(proto::Range)>& visit) {
+  const std::uint64_t length = run_length(shape, slab);
+  const std::uint64_t elements = proto::element_count(slab.count);
+  for (std::uint64_t done = 0; done < elements; done += length) {
+    const std::uint64_t first = position(shape, slab, done);
+    visit({first, first + length});
+  }
+}
+
 std::optional<std::vector<proto::Range>> runs_of(const proto::Shape& shape, const proto::Slab& slab,
                                                  std::uint64_t most) {
-  const std::uint64_t length = run_length(shape, slab);
-  const std::uint64_t count = proto::element_count(slab.count) / length;
-  if (count > most) {
+  if (proto::element_count(slab.count) / run_length(shape, slab) > most) {
     return std::nullopt;
   }
   std::vector<proto::Range> runs;
-  for (std::uint64_t run = 0; run < count; ++run) {
-    const std::uint64_t first = position(shape, slab, run * length);
-    runs.push_back({first, first + length});
-  }
+  for_each_run(shape, slab, [&](proto::Range run) { runs.push_back(run); });
   return runs;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -34,7 +35,11 @@ struct Gap {
 // From the first element of a slab to its last. The slab is not empty.
 proto::Range hull_of(const proto::Shape& shape, const proto::Slab& slab);
 
-// The slab as runs of consecutive elements, unless there are more than `most`.
+// Visits the slab as runs of consecutive elements.
+void for_each_run(const proto::Shape& shape, const proto::Slab& slab,
+                  const std::function<void(proto::Range)>& visit);
+
+// Those runs, unless there are more than `most`.
 std::optional<std::vector<proto::Range>> runs_of(const proto::Shape& shape, const proto::Slab& slab,
                                                  std::uint64_t most);
 

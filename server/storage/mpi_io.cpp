@@ -1,14 +1,11 @@
 #include "server/storage/mpi_io.hpp"
 
-#include <fcntl.h>
 #include <mpi.h>
-#include <sys/mman.h>
 
 #include <csignal>
 #include <cstdlib>
 
 #include "proto/errors.hpp"
-#include "server/storage/descriptor.hpp"
 #include "server/storage/storage.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the environment is set before MPI, and so before any thread, starts.
@@ -33,12 +30,13 @@ void configure_mpi_io() {
   // By priority rather than by name, so that an Open MPI that was built without ROMIO still opens files.
   set_unless_chosen("OMPI_MCA_io_ompio_priority", "1");
 
-  // Left to itself, ompio sends all data to one writer, and makes lock files beside the data.
+  // Left to itself, ompio copies through a collective buffer, and makes lock files beside the data.
   set_unless_chosen("OMPI_MCA_fcoll", "individual");
   set_unless_chosen("OMPI_MCA_sharedfp", "^lockedfile,individual");
 
-  // Not the user's to choose: ompio sieves without locks, which corrupts blocks that two ranks write.
-  ::setenv("OMPI_MCA_fbtl_posix_write_datasieving", "0", 1);
+  // Not the user's to choose. On NFS ompio locks whole files, and would wait for our own writer's lock. It
+  // needs no lock, because one process uses it. Algorithm 1 takes none.
+  ::setenv("OMPI_MCA_fs_ufs_lock_algorithm", "1", 1);
   if (const char* hints = std::getenv("PNETCDF_HINTS")) {
     ::setenv("PNETCDF_HINTS", without_alignment_hints(hints).c_str(), 1);
   }
@@ -55,7 +53,9 @@ Hints merge_hints(const Hints& of_server, const Hints& of_file) {
   for (const char* key : {"romio_cb_write", "romio_ds_write", "romio_cb_read", "romio_ds_read"}) {
     hints.emplace(key, "disable");
   }
-  hints.erase("romio_no_indep_rw");  // both libraries write their metadata independently
+  // PnetCDF 1.15's own driver fails on an existing file with a progressive Lustre layout, and ours exist.
+  hints.emplace("nc_driver", "mpiio");
+  hints.erase("romio_no_indep_rw");  // PnetCDF writes the header independently
   return hints;
 }
 
@@ -73,26 +73,6 @@ std::string without_alignment_hints(std::string_view hints) {
     }
   }
   return kept;
-}
-
-// MPI cannot be asked which implementation it chose, so this tries a write to a file that may not grow.
-bool hides_write_errors() {
-#ifdef OPEN_MPI
-  const Descriptor sealed(::memfd_create("millrace-probe", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  MPI_File file = MPI_FILE_NULL;
-  if (!sealed || ::fcntl(sealed.number(), F_ADD_SEALS, F_SEAL_GROW) != 0 ||
-      MPI_File_open(MPI_COMM_SELF, sealed.link().c_str(), MPI_MODE_RDWR, MPI_INFO_NULL, &file) !=
-          MPI_SUCCESS) {
-    return true;
-  }
-  const char byte = 0;
-  MPI_Status status;
-  const int result = MPI_File_write_at_all(file, 0, &byte, 1, MPI_BYTE, &status);
-  MPI_File_close(&file);
-  return result == MPI_SUCCESS;
-#else
-  return false;
-#endif
 }
 
 }  // namespace millrace::server

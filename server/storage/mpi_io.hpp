@@ -1,4 +1,4 @@
-// What MPI-IO must be told, so that it neither undoes our rearrangement nor hides an error.
+// What MPI-IO must be told, for the headers and the moves of data that PnetCDF writes through it.
 #pragma once
 
 #include <map>
@@ -18,8 +18,5 @@ bool is_alignment_hint(std::string_view key);
 
 // A value of PNETCDF_HINTS ("key=value;key=value") without those hints.
 std::string without_alignment_hints(std::string_view hints);
-
-// Not collective. True under Open MPI's ompio, which reports a failed write as a success.
-bool hides_write_errors();
 
 }  // namespace millrace::server

@@ -1,5 +1,7 @@
 #include "server/storage/pooled_file.hpp"
 
+#include <array>
+
 #include "proto/errors.hpp"
 #include "server/storage/mpi_io.hpp"
 #include "server/storage/recognition.hpp"
@@ -44,13 +46,16 @@ PooledFile::PooledFile(Commons& commons, const std::filesystem::path& path, Mode
     : commons_(commons),
       mode_(mode),
       options_(options),
-      site_(commons.team, commons.written, path),
+      site_(commons.team, commons.written, commons.file_systems, path),
       schema_(options.format) {
-  checking([&] { options_.hints = merge_hints(commons.settings.hints, options.hints); });
+  checking([&] {
+    wanted_striping_ = wanted_striping(options, commons.settings);
+    options_.hints = merge_hints(commons.settings.hints, options.hints);
+  });
 }
 
 void PooledFile::create() {
-  site_.create_draft(options_.clobber, wanted_striping());
+  site_.create_draft(options_.clobber, wanted_striping_);
   try {
     commons_.pool.use(*this);
     descriptor_ = site_.open(mode_);
@@ -70,7 +75,7 @@ void PooledFile::open() {
   std::uint64_t number = 0;
   commons_.team.together([&] {
     if (commons_.team.rank() == 0) {
-      number = static_cast<std::uint64_t>(recognise_format(descriptor_, site_.name()));
+      number = static_cast<std::uint64_t>(recognise_format(*descriptor_, site_.name()));
     }
   });
   commons_.team.maximum({&number, 1});
@@ -78,29 +83,29 @@ void PooledFile::open() {
   adopt(driver(format).open(backend_options(format), schema_));
 }
 
-Striping PooledFile::wanted_striping() const {
-  return {options_.stripe_size != 0 ? options_.stripe_size : commons_.settings.stripe_size,
-          options_.stripe_count != 0 ? options_.stripe_count : commons_.settings.stripe_count};
-}
-
 BackendOptions PooledFile::backend_options(Format format) const {
-  std::uint64_t stripe_size = wanted_striping().size;
-  if (stripe_size == 0) {
-    stripe_size = commons_.team.rank() == 0 ? find_striping(descriptor_).striping.size : 0;
-    commons_.team.maximum({&stripe_size, 1});
-  }
-  return {.path = site_.path(),
+  const Striping found = commons_.team.rank() == 0
+                             ? striping_to_follow(find_striping(*descriptor_), wanted_striping_)
+                             : Striping();
+  std::array<std::uint64_t, 2> stripes{found.size, found.count};
+  commons_.team.maximum(stripes);
+  const bool by_target = commons_.team.size() > 1 && stripes[1] > 1;
+  return {.path = descriptor_->link(),
           .name = site_.name(),
           .format = format,
           .writable = mode_ == Mode::append,
-          .stripe_size = stripe_size,
+          .caching = site_.caching(),
+          .stripe_size = stripes[0],
+          .targets = by_target && mode_ == Mode::append ? static_cast<std::uint32_t>(stripes[1]) : 0,
           .header_reserve = options_.header_reserve,
           .scratch_bytes = commons_.scratch_bytes,
-          .hints = options_.hints,
-          .verify = commons_.verifies};
+          .hints = options_.hints};
 }
 
 Driver& PooledFile::driver(Format format) const {
+  if (site_.caching() == Caching::unsafe) {
+    return format == Format::netcdf4 ? *commons_.single_node_hdf5 : *commons_.single_node_classic;
+  }
   return format == Format::netcdf4 ? *commons_.hdf5 : *commons_.classic;
 }
 
@@ -109,7 +114,7 @@ void PooledFile::adopt(std::unique_ptr<Backend> backend) {
   if (mode_ == Mode::read) {
     return;
   }
-  if (commons_.verifies) {
+  if (commons_.settings.verify) {
     backend_ = verified(std::move(backend_), commons_.team, schema_, site_.name(), commons_.scratch_bytes);
   }
   contents_.emplace(commons_.team, *backend_, schema_, commons_.scratch_bytes);
@@ -158,7 +163,7 @@ void PooledFile::wake() {
   }
   try {
     Descriptor file = site_.open(mode_);
-    backend_->reopen(site_.path());
+    backend_->reopen(file.link());
     descriptor_ = std::move(file);
   } catch (const Error&) {
     commons_.pool.remove(*this);
@@ -166,10 +171,10 @@ void PooledFile::wake() {
   }
 }
 
-// Returns our own descriptor, through which what the backend wrote can still be flushed.
-Descriptor PooledFile::close_backend() {
+// Returns our own descriptor, if the backend was open. What it wrote can still be flushed through that.
+std::optional<Descriptor> PooledFile::close_backend() {
   commons_.pool.remove(*this);
-  Descriptor file = std::move(descriptor_);
+  std::optional<Descriptor> file = std::exchange(descriptor_, std::nullopt);
   if (file) {
     backend_->close();
   }
@@ -188,8 +193,8 @@ void PooledFile::bring_up_to_date() {
   wake();
   if (site_.published() && backend_->must_move_data()) {
     // A move that fails half way would ruin the file under its real name.
-    const Striping striping = find_striping(descriptor_).striping;
-    store(close_backend());
+    const Striping striping = find_striping(*descriptor_).striping;
+    store(*close_backend());
     site_.copy_to_draft(striping);
     wake();
   }
@@ -246,7 +251,7 @@ void PooledFile::prepare_read(const Target& target) {
   }
   changing([&] {
     bring_up_to_date();
-    contents_->fill_record(record_of(target));
+    contents_->prepare_read(record_of(target));
   });
 }
 
@@ -262,40 +267,64 @@ void PooledFile::read_ahead(const Extent& extent) {
   }
 }
 
-void PooledFile::put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) {
-  check_writable();
-  checking([&] { schema_.note_put(variable, slab); });
-  if (proto::element_count(slab.count) > 0) {
-    changing([&] {
-      bring_up_to_date();
-      contents_->put(variable, slab, values);
+// The bounds have been checked everywhere, and the parts lie within them.
+void PooledFile::check_parts(proto::VariableId variable, const Slabs& slabs) const {
+  if (slabs.merged) {
+    commons_.team.together([&] {
+      for (const Slabs::Part& part : slabs.parts) {
+        schema_.check_slab(variable, part.slab, true);
+      }
     });
   }
 }
 
-std::string PooledFile::get(proto::VariableId variable, const proto::Slab& slab) {
+void PooledFile::put_slabs(proto::VariableId variable, const Slabs& slabs) {
+  check_writable();
+  checking([&] {
+    check_parts(variable, slabs);
+    schema_.note_put(variable, slabs.bounds);
+  });
+  if (proto::element_count(slabs.bounds.count) > 0) {
+    changing([&] {
+      bring_up_to_date();
+      contents_->put(variable, slabs);
+    });
+  }
+}
+
+std::vector<std::string> PooledFile::get_slabs(proto::VariableId variable, const Slabs& slabs) {
   check_usable();
-  checking([&] { schema_.check_slab(variable, slab, false); });
-  if (proto::element_count(slab.count) == 0) {
+  checking([&] {
+    schema_.check_slab(variable, slabs.bounds, false);
+    check_parts(variable, slabs);
+  });
+  if (proto::element_count(slabs.bounds.count) == 0) {
     return {};
   }
   if (unsynced_) {
     changing([&] {
       bring_up_to_date();
-      contents_->fill_around(variable, slab);
+      contents_->prepare_get(variable, slabs.bounds);
     });
   }
   wake();
-  return backend_->get(variable, slab);
+  return backend_->get(variable, slabs);
 }
 
-// Every aggregator flushes, for any of them may have written metadata or moved data.
+// Afterwards no node has bytes of the file that the others lack, or that are out of date.
 void PooledFile::store(const Descriptor& file) const {
-  commons_.team.together([&] { file.sync(site_.name()); });
+  commons_.team.together([&] {
+    if (file) {
+      file.sync(site_.name());
+    }
+  });
+  if (site_.caching() == Caching::separate) {
+    drop_cache(file);
+  }
 }
 
 void PooledFile::publish() {
-  store(close_backend());
+  store(*close_backend());
   if (!site_.published()) {
     site_.publish();
   }
@@ -313,8 +342,9 @@ void PooledFile::sync() {
     if (options_.publish_at_sync && !site_.published()) {
       publish();
     } else {
-      store(descriptor_);
+      store(*descriptor_);
     }
+    contents_->note_shared();
     site_.sync_directory();
   });
   unsynced_ = false;
@@ -351,8 +381,8 @@ std::filesystem::path PooledFile::abandon() {
     });
   }
   attempt([&] {
-    if (const Descriptor file = close_backend(); file && unsynced_) {
-      store(file);
+    if (const std::optional<Descriptor> file = close_backend(); file && unsynced_) {
+      store(*file);
       site_.sync_directory();
     }
   });

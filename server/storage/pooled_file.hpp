@@ -7,6 +7,7 @@
 #include "server/storage/backend.hpp"
 #include "server/storage/contents.hpp"
 #include "server/storage/pool.hpp"
+#include "server/storage/single_node.hpp"
 #include "server/storage/site.hpp"
 #include "server/storage/storage.hpp"
 
@@ -17,11 +18,17 @@ struct Commons {
   const Team& team;
   StorageSettings settings;
   std::uint64_t scratch_bytes;
-  std::unique_ptr<Driver> classic;
-  std::unique_ptr<Driver> hdf5;
   Pool pool;
   WrittenPaths written;
-  bool verifies = false;
+  FileSystems file_systems{team};
+  std::unique_ptr<Driver> classic = classic_driver(team);
+  std::unique_ptr<Driver> hdf5 = hdf5_driver(team, settings.open_datasets);
+
+  // For file systems that only aggregator 0 may use.
+  Team alone{MPI_COMM_SELF};
+  std::unique_ptr<Driver> single_node_classic = single_node_driver(team, classic_driver(alone));
+  std::unique_ptr<Driver> single_node_hdf5 =
+      single_node_driver(team, hdf5_driver(alone, settings.open_datasets));
 };
 
 class PooledFile final : public StoredFile, Pool::Member {
@@ -43,8 +50,8 @@ class PooledFile final : public StoredFile, Pool::Member {
   void prepare_read(const Target& target) override;
   void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override;
   void read_ahead(const Extent& extent) override;
-  void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) override;
-  std::string get(proto::VariableId variable, const proto::Slab& slab) override;
+  void put_slabs(proto::VariableId variable, const Slabs& slabs) override;
+  std::vector<std::string> get_slabs(proto::VariableId variable, const Slabs& slabs) override;
   void sync() override;
   void withhold() override { options_.publish_at_sync = false; }
   void close() override;
@@ -53,7 +60,6 @@ class PooledFile final : public StoredFile, Pool::Member {
  private:
   void evict() noexcept override;
 
-  Striping wanted_striping() const;
   BackendOptions backend_options(Format format) const;
   Driver& driver(Format format) const;
   void adopt(std::unique_ptr<Backend> backend);
@@ -64,8 +70,9 @@ class PooledFile final : public StoredFile, Pool::Member {
   void changing(const std::function<void()>& change);
 
   void wake();
-  Descriptor close_backend();
+  std::optional<Descriptor> close_backend();
   void bring_up_to_date();
+  void check_parts(proto::VariableId variable, const Slabs& slabs) const;
   void store(const Descriptor& file) const;
   void publish();
   void release();
@@ -73,11 +80,13 @@ class PooledFile final : public StoredFile, Pool::Member {
   Commons& commons_;
   Mode mode_;
   proto::FileOptions options_;
+  Striping wanted_striping_;
   Site site_;
   proto::Schema schema_;
   std::unique_ptr<Backend> backend_;
   std::optional<Contents> contents_;
-  Descriptor descriptor_;         // open exactly while the backend is
+  std::optional<Descriptor>
+      descriptor_;                // while the backend is open; empty on an aggregator without the file
   std::optional<Error> failure_;  // of a change: the file may lack data, and is never published
   bool unsynced_ = false;
   bool released_ = false;

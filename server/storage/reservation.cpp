@@ -55,12 +55,13 @@ void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, 
   if (begin >= end) {
     return;
   }
-  untrimmed_ = true;
+  untrimmed_ = takers_ > 0;
   team_->together([&] {
     check_size_limit(end, name_);  // most file systems do not apply it to KEEP_SIZE
-
-    // Reserving may allocate pages, which is half the cost of writing: so all take a share.
-    const std::uint64_t share = std::max(least_share, proto::divide_up(end - begin, team_->size()));
+    if (team_->rank() >= takers_) {
+      return;
+    }
+    const std::uint64_t share = std::max(least_share, proto::divide_up(end - begin, takers_));
     const std::uint64_t first = begin + share * team_->rank();
     if (first < end && !is_roomy_tmpfs(path, end - begin)) {
       allocate(path, first, std::min(end, first + share), name_);
@@ -69,18 +70,16 @@ void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, 
   end_ = end;
 }
 
-void Reservation::trim(const std::filesystem::path& path) {
+void Reservation::trim(const std::filesystem::path& path, std::uint64_t size) {
   if (!untrimmed_) {
     return;
   }
   untrimmed_ = false;
   end_ = 0;
-  team_->together([&] {
-    if (team_->rank() == 0) {
-      const Descriptor file(path, O_WRONLY, "release the spare space of", name_);
-      check_system(::ftruncate(file.number(), static_cast<off_t>(file.size(name_))),
-                   "release the spare space of", name_);
-    }
+  team_->on_first([&] {
+    const Descriptor file(path, O_WRONLY, "release the spare space of", name_);
+    check_system(::ftruncate(file.number(), static_cast<off_t>(std::max(size, file.size(name_)))),
+                 "release the spare space of", name_);
   });
 }
 

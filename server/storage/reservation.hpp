@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-#include "server/team.hpp"
+#include "server/storage/backend.hpp"
 
 namespace millrace::server {
 
@@ -14,19 +14,29 @@ namespace millrace::server {
 // Both calls are collective, with the same arguments everywhere, and throw the same Error everywhere.
 class Reservation {
  public:
-  // `name` is for messages.
-  Reservation(const Team& team, std::string name) : team_(&team), name_(std::move(name)) {}
+  Reservation(const Team& team, const BackendOptions& options)
+      : team_(&team),
+        name_(options.name),
+        takers_(options.targets > 1                  ? 0
+                : options.caching == Caching::shared ? team.size()
+                                                     : 1) {}
 
   // Claims the bytes [begin, end) of the file, except those below the end of an earlier claim; if that
   // leaves none, no message is sent. Where the file system cannot reserve, only the size limit is checked.
   void claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end);
 
-  // Gives back what lies past the end of the file. Call it when every aggregator has stopped writing.
-  void trim(const std::filesystem::path& path);
+  // Gives back what lies past the end of the file, which has at least `size` bytes as aggregator 0 knows it.
+  // Where caches are separate, every aggregator must have flushed its writes.
+  void trim(const std::filesystem::path& path, std::uint64_t size);
 
  private:
   const Team* team_;
   std::string name_;
+
+  // The aggregators that reserve. On one machine that may allocate pages, which is half the cost of writing,
+  // so all take a share. Where each storage target has its writer, reserving would take that writer's lock
+  // away.
+  std::uint32_t takers_;
   std::uint64_t end_ = 0;
   bool untrimmed_ = false;
 };

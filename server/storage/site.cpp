@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "proto/errors.hpp"
+#include "server/storage/files/same_file.hpp"
 
 namespace millrace::server {
 namespace {
@@ -47,7 +48,7 @@ int rename_unless_taken(const fs::path& from, const fs::path& to) {
 }
 
 void copy_bytes(const Descriptor& from, const Descriptor& to, std::string_view name) {
-  constexpr std::size_t step = 1U << 30;
+  constexpr std::size_t step = 64U << 20;  // the storage watchdog sees progress after each call
   for (ssize_t copied = 1; copied != 0;) {
     copied = ::sendfile(to.number(), from.number(), nullptr, step);
     if (copied < 0 && errno != EINTR) {
@@ -58,8 +59,8 @@ void copy_bytes(const Descriptor& from, const Descriptor& to, std::string_view n
 
 }  // namespace
 
-Site::Site(const Team& team, WrittenPaths& written, const fs::path& path)
-    : team_(team), written_(written), name_(path.string()) {
+Site::Site(const Team& team, WrittenPaths& written, FileSystems& file_systems, const fs::path& path)
+    : team_(team), written_(written), file_systems_(file_systems), name_(path.string()) {
   if (!path.is_absolute() || name_.find('\0') != std::string::npos) {
     proto::fail(ErrorCode::invalid, "'", name_.c_str(), "' is not an absolute path without NUL characters");
   }
@@ -67,14 +68,6 @@ Site::Site(const Team& team, WrittenPaths& written, const fs::path& path)
   team.broadcast(resolved);
   target_ = resolved;
   draft_ = resolved + ".partial";
-}
-
-void Site::on_first(const std::function<void()>& work) const {
-  team_.together([&] {
-    if (team_.rank() == 0) {
-      work();
-    }
-  });
 }
 
 void Site::claim() {
@@ -139,7 +132,7 @@ Descriptor Site::make_draft(const Striping& striping) const {
 void Site::create_draft(bool clobber, const Striping& striping) {
   claim();
   clobber_ = clobber;
-  on_first([&] {
+  team_.on_first([&] {
     check_replaceable();
     hold_ = Hold(make_draft(striping), name_);
   });
@@ -151,7 +144,7 @@ void Site::take_existing(Mode mode) {
   if (mode == Mode::append) {
     claim();
   }
-  on_first([&] {
+  team_.on_first([&] {
     struct stat status {};
     if (::stat(target_.c_str(), &status) != 0) {
       const int reason = errno;
@@ -172,7 +165,7 @@ void Site::take_existing(Mode mode) {
 }
 
 void Site::copy_to_draft(const Striping& striping) {
-  on_first([&] {
+  team_.on_first([&] {
     const Descriptor original(target_, O_RDONLY, "open", name_);
     check_unchanged(original);
     Descriptor draft = make_draft(striping);
@@ -190,22 +183,55 @@ void Site::copy_to_draft(const Striping& striping) {
 }
 
 void Site::check_unchanged(const Descriptor& file) const {
-  if (team_.rank() == 0 && !hold_.is_of(file)) {
+  if (!hold_.is_of(file)) {
     proto::fail(ErrorCode::storage, "'", name_, "' was replaced by another file while it was open");
   }
 }
 
-Descriptor Site::open(Mode mode) const {
+// A file that some aggregator cannot find from the start is left to aggregator 0.
+void Site::open_on_others(Descriptor& file, int flags) {
+  const std::optional<std::uint32_t> blind = open_same_file(team_, file, path(), flags, name_);
+  if (!blind) {
+    return;
+  }
+  team_.on_first([&] { check_unchanged(Descriptor(path(), O_RDONLY | O_NONBLOCK, "open", name_)); });
+  const std::string fault =
+      proto::concat("aggregator ", *blind, " does not find the file that aggregator 0 has at '", name_, "'");
+  if (opened_) {
+    proto::fail(ErrorCode::storage, fault);
+  }
+  file_systems_.note_unsafe(target_.parent_path(), fault);
+  caching_ = Caching::unsafe;
+  if (team_.rank() != 0) {
+    file = {};
+  }
+}
+
+Descriptor Site::open(Mode mode) {
+  if (!opened_) {
+    caching_ = file_systems_.caching_of(target_.parent_path(), mode);
+  }
+  const int flags = (mode == Mode::append ? O_RDWR : O_RDONLY) | O_NONBLOCK;
   Descriptor file;
-  team_.together([&] {
-    file = Descriptor(path(), (mode == Mode::append ? O_RDWR : O_RDONLY) | O_NONBLOCK, "open", name_);
+  team_.on_first([&] {
+    file = Descriptor(path(), flags, "open", name_);
     check_unchanged(file);
+    if (caching_ == Caching::separate) {
+      drop_cache(file);
+    }
   });
+  if (caching_ != Caching::unsafe) {
+    open_on_others(file, flags);
+  }
+  if (caching_ == Caching::separate && team_.rank() != 0) {
+    drop_cache(file);
+  }
+  opened_ = true;
   return file;
 }
 
 void Site::publish() {
-  on_first([&] {
+  team_.on_first([&] {
     check_unchanged(Descriptor(draft_, O_RDONLY | O_NONBLOCK, "publish", name_));
     check_system(clobber_ ? ::rename(draft_.c_str(), target_.c_str()) : rename_unless_taken(draft_, target_),
                  "publish", name_);
@@ -218,7 +244,7 @@ void Site::sync_directory() {
   if (!std::exchange(directory_changed_, false)) {
     return;
   }
-  on_first([&] {
+  team_.on_first([&] {
     const Descriptor directory(::open(target_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     // A directory may be writable without being readable, and some file systems cannot flush one.
     if (directory ? ::fsync(directory.number()) != 0 && errno != EINVAL : errno != EACCES) {

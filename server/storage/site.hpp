@@ -6,8 +6,9 @@
 #include <string>
 
 #include "server/storage/descriptor.hpp"
+#include "server/storage/files/file_systems.hpp"
+#include "server/storage/files/stripes.hpp"
 #include "server/storage/hold.hpp"
-#include "server/storage/stripes.hpp"
 #include "server/team.hpp"
 
 namespace millrace::server {
@@ -19,7 +20,7 @@ using WrittenPaths = std::set<std::filesystem::path>;
 // everywhere. The draft is NAME.partial.
 class Site {
  public:
-  Site(const Team& team, WrittenPaths& written, const std::filesystem::path& path);
+  Site(const Team& team, WrittenPaths& written, FileSystems& file_systems, const std::filesystem::path& path);
   Site(const Site&) = delete;
   Site& operator=(const Site&) = delete;
   ~Site() { release(); }
@@ -27,6 +28,7 @@ class Site {
   const std::string& name() const { return name_; }  // as the user gave it
   const std::filesystem::path& path() const { return published_ ? target_ : draft_; }
   bool published() const { return published_; }
+  Caching caching() const { return caching_; }  // final once the file has been opened
 
   // One of these two comes first.
   void create_draft(bool clobber, const Striping& striping);
@@ -35,8 +37,9 @@ class Site {
   // Goes on in a copy of the published file, which stays as it is until the next publish().
   void copy_to_draft(const Striping& striping);
 
-  // Throws if the file was removed or replaced since it was created or taken.
-  Descriptor open(Mode mode) const;
+  // Gives every aggregator the same file, or only aggregator 0 if caching() is unsafe. Throws if the file was
+  // removed or replaced since it was created or taken.
+  Descriptor open(Mode mode);
 
   void publish();
   void sync_directory();
@@ -46,19 +49,22 @@ class Site {
   void release();
 
  private:
-  void on_first(const std::function<void()>& work) const;
   void claim();
   void check_replaceable() const;
   void remove_stale_draft() const;
   Descriptor make_draft(const Striping& striping) const;
+  void open_on_others(Descriptor& file, int flags);
   void check_unchanged(const Descriptor& file) const;
 
   const Team& team_;
   WrittenPaths& written_;
+  FileSystems& file_systems_;
   std::string name_;
   std::filesystem::path target_;
   std::filesystem::path draft_;
   Hold hold_;
+  Caching caching_ = Caching::shared;
+  bool opened_ = false;
   bool claimed_ = false;
   bool clobber_ = true;
   bool published_ = true;

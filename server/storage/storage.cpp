@@ -2,27 +2,9 @@
 
 #include <algorithm>
 
-#include "server/storage/mpi_io.hpp"
 #include "server/storage/pooled_file.hpp"
-#include "server/storage/warning.hpp"
 
 namespace millrace::server {
-namespace {
-
-constexpr std::uint32_t most_open_files = 1000;  // PnetCDF has room for 1,024
-
-bool must_verify(const Team& team) {
-  std::uint64_t hidden = team.rank() == 0 && hides_write_errors() ? 1 : 0;
-  if (hidden != 0) {
-    warn(
-        "this MPI-IO (ompio) reported a test write that had to fail as a success, so every write will be "
-        "read back; ROMIO is faster and safer");
-  }
-  team.maximum({&hidden, 1});
-  return hidden != 0;
-}
-
-}  // namespace
 
 struct Storage::Parts : Commons {};
 
@@ -30,10 +12,7 @@ Storage::Storage(const Team& team, const StorageSettings& settings, std::uint64_
     : parts_(new Parts{{.team = team,
                         .settings = settings,
                         .scratch_bytes = scratch_bytes,
-                        .classic = classic_driver(team),
-                        .hdf5 = hdf5_driver(team, settings.open_datasets),
-                        .pool = Pool(std::clamp(settings.open_files, 1U, most_open_files)),
-                        .verifies = settings.verify || must_verify(team)}}) {}
+                        .pool = Pool(std::max(settings.open_files, 1U))}}) {}
 
 Storage::~Storage() = default;
 
@@ -60,7 +39,7 @@ std::uint64_t Storage::evictions() const {
 }
 
 bool Storage::wedged() const {
-  return parts_->classic->wedged() || parts_->hdf5->wedged();
+  return parts_->hdf5->wedged() || parts_->single_node_hdf5->wedged();
 }
 
 }  // namespace millrace::server

@@ -11,7 +11,7 @@
 #include "proto/file_options.hpp"
 #include "proto/schema.hpp"
 #include "server/settings.hpp"
-#include "server/storage/layout.hpp"
+#include "server/storage/slabs.hpp"
 #include "server/team.hpp"
 
 namespace millrace::server {
@@ -52,9 +52,9 @@ class StoredFile {
   virtual void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
   virtual void read_ahead(const Extent& extent) = 0;
 
-  // The values come from, and go to, aggregator 0 alone.
-  virtual void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) = 0;
-  virtual std::string get(proto::VariableId variable, const proto::Slab& slab) = 0;
+  // The values come from, and go to, aggregator 0 alone. A get returns those of each part.
+  virtual void put_slabs(proto::VariableId variable, const Slabs& slabs) = 0;
+  virtual std::vector<std::string> get_slabs(proto::VariableId variable, const Slabs& slabs) = 0;
 
   // On return the file is valid, filled and on storage.
   virtual void sync() = 0;
@@ -69,8 +69,7 @@ class StoredFile {
   virtual std::filesystem::path abandon() = 0;
 };
 
-// Call before MPI_Init: selects the MPI-IO implementation and settings that keep our alignment and report
-// errors.
+// Call before MPI_Init: selects the MPI-IO implementation and its settings.
 void configure_mpi_io();
 
 // The files of one aggregator, behind a pool that keeps a bounded number open. Outlives its files.

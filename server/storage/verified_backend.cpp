@@ -1,6 +1,7 @@
 #include "server/storage/verified_backend.hpp"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <numeric>
 #include <vector>
@@ -19,42 +20,28 @@ class VerifiedBackend final : public Backend {
         team_(team),
         schema_(schema),
         name_(std::move(name)),
-        pass_bytes_(std::clamp<std::uint64_t>(scratch_bytes / 4, 4096, 8U << 20)) {}
+        pass_bytes_(std::clamp<std::uint64_t>(scratch_bytes / 4, 4096, 8U << 20) / sizeof(double) *
+                    sizeof(double)) {}
 
   void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override {
-    const std::vector<std::vector<Extent>> passes = plan_passes(mine);
-    std::vector<std::byte> buffer;
-    std::vector<std::size_t> checksums;
-    for (const std::vector<Extent>& pass : passes) {
-      for (const Extent& extent : pass) {
-        const Extent copy = placed({&extent, 1}, buffer).front();
-        extent.copy_to(copy.data, width_of(extent));
-        round(extent.variable, bytes_of(copy));
-        checksums.push_back(checksum(copy));
-      }
-    }
+    std::vector<Sample> samples = samples_of(mine);
     inner_->write(variables, mine);
-    auto expected = checksums.begin();
-    for (const std::vector<Extent>& pass : passes) {
-      const std::vector<Extent> stored = placed(pass, buffer);
-      // A read that brings nothing must not pass for one that brought the right values.
-      std::ranges::fill(buffer, std::byte{0xa5});
-      read_back([&] { inner_->read(variables, stored); });
-      team_.together([&] {
-        for (const Extent& extent : stored) {
-          check(extent.variable, checksum(extent) == *expected++);
-        }
-      });
-    }
+    read_back_elsewhere(variables, std::move(samples));
   }
 
-  void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) override {
-    inner_->put(variable, slab, values);
-    std::string stored;
-    read_back([&] { stored = inner_->get(variable, slab); });
-    std::string expected(values);
-    round(variable, std::as_writable_bytes(std::span(expected)));
-    team_.together([&] { check(variable, team_.rank() != 0 || stored == expected); });
+  // Later parts of merged puts may overwrite earlier ones, so each is read back before the next is written.
+  void put(proto::VariableId variable, const Slabs& slabs) override {
+    std::uint64_t parts = team_.rank() == 0 ? slabs.parts.size() : 0;
+    team_.maximum({&parts, 1});
+    for (std::size_t number = 0; number < parts; ++number) {
+      Slabs part{.bounds = slabs.bounds, .merged = slabs.merged};
+      if (team_.rank() == 0) {
+        part.parts = {slabs.parts[number]};
+      }
+      inner_->put(variable, part);
+      schema_[variable].type == Type::string ? read_back_strings(variable, part)
+                                             : read_back_numbers(variable, part);
+    }
   }
 
   void define() override { inner_->define(); }
@@ -65,32 +52,87 @@ class VerifiedBackend final : public Backend {
     inner_->read(variables, mine);
   }
   void read_ahead(const Extent& extent) override { inner_->read_ahead(extent); }
-  std::string get(proto::VariableId variable, const proto::Slab& slab) override {
-    return inner_->get(variable, slab);
+  std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override {
+    return inner_->get(variable, slabs);
   }
+  bool needs_sharing() const override { return inner_->needs_sharing(); }
+  void share_writes() override { inner_->share_writes(); }
   void flush() override { inner_->flush(); }
   void close() override { inner_->close(); }
   void reopen(const std::filesystem::path& path) override { inner_->reopen(path); }
 
  private:
+  // Elements that were written, as they travel to the aggregator that reads them back.
+  struct Sample {
+    std::uint64_t variable = 0;
+    std::uint64_t record = 0;
+    std::uint64_t first = 0;
+    std::uint64_t count = 0;
+    std::uint64_t checksum = 0;
+
+    Extent at(std::byte* data) const {
+      return {static_cast<proto::VariableId>(variable), record, first, count, data};
+    }
+  };
+
   std::size_t width_of(const Extent& extent) const { return size_of(schema_[extent.variable].type); }
 
-  // Cuts the extents into lists that are read back at once. Every aggregator gets as many lists.
-  std::vector<std::vector<Extent>> plan_passes(std::span<const Extent> extents) const {
-    std::vector<std::vector<Extent>> passes;
-    std::uint64_t room = 0;
+  // No sample is larger than one pass.
+  std::vector<Sample> samples_of(std::span<const Extent> extents) const {
+    std::vector<Sample> samples;
+    std::vector<std::byte> buffer;
     for (const Extent& extent : extents) {
       const std::size_t width = width_of(extent);
-      for (std::uint64_t done = 0; done < extent.count;) {
-        const std::uint64_t count = std::min(extent.count - done, pass_bytes_ / width);
-        if (count * width > room) {
-          passes.emplace_back();
-          room = pass_bytes_;
-        }
-        passes.back().push_back(extent.part(done, count, width));
-        room -= count * width;
-        done += count;
+      for (std::uint64_t done = 0; done < extent.count; done += pass_bytes_ / width) {
+        const Extent part = extent.part(done, std::min(extent.count - done, pass_bytes_ / width), width);
+        buffer.resize(part.count * width);
+        part.copy_to(buffer.data(), width);
+        round(part.variable, buffer);
+        samples.push_back({index_of(part.variable), part.record, part.first, part.count, checksum(buffer)});
       }
+    }
+    return samples;
+  }
+
+  // Gives the samples to the next aggregator and takes those of the one before. Those of a variable that only
+  // this aggregator can reach stay here.
+  std::vector<Sample> pass_on(std::vector<Sample> samples) const {
+    if (team_.size() == 1) {
+      return samples;
+    }
+    const auto stays = [&](const Sample& sample) {
+      return layout(sample.at(nullptr).variable).only_writer.has_value();
+    };
+    const std::span<Sample> leaving = std::ranges::stable_partition(samples, stays);
+    const auto shift = [&](std::span<std::byte> out, std::span<std::byte> in) {
+      const Team::Parcel send{(team_.rank() + 1) % team_.size(), out};
+      const Team::Parcel receive{(team_.rank() + team_.size() - 1) % team_.size(), in};
+      team_.exchange({&send, 1}, {&receive, 1});
+    };
+    std::array<std::uint64_t, 1> sent{leaving.size()};
+    std::array<std::uint64_t, 1> arriving{};
+    shift(std::as_writable_bytes(std::span(sent)), std::as_writable_bytes(std::span(arriving)));
+    std::vector<Sample> taken(arriving[0]);
+    shift(std::as_writable_bytes(leaving), std::as_writable_bytes(std::span(taken)));
+    taken.insert(taken.end(), samples.data(), leaving.data());
+    return taken;
+  }
+
+  std::uint64_t room_for(const Sample& sample) const {
+    return proto::divide_up(sample.count * width_of(sample.at(nullptr)), sizeof(double)) * sizeof(double);
+  }
+
+  // Cuts the samples into lists that are read back at once. Every aggregator gets as many lists.
+  std::vector<std::vector<Sample>> plan_passes(std::span<const Sample> samples) const {
+    std::vector<std::vector<Sample>> passes;
+    std::uint64_t room = 0;
+    for (const Sample& sample : samples) {
+      if (room_for(sample) > room) {
+        passes.emplace_back();
+        room = pass_bytes_;
+      }
+      passes.back().push_back(sample);
+      room -= room_for(sample);
     }
     std::uint64_t most = passes.size();
     team_.maximum({&most, 1});
@@ -98,20 +140,46 @@ class VerifiedBackend final : public Backend {
     return passes;
   }
 
-  // The same elements, with room for their values in `buffer`.
-  std::vector<Extent> placed(std::span<const Extent> extents, std::vector<std::byte>& buffer) const {
-    const auto room_for = [&](const Extent& extent) {
-      return proto::divide_up(extent.count * width_of(extent), sizeof(double)) * sizeof(double);
-    };
-    buffer.resize(
-        std::transform_reduce(extents.begin(), extents.end(), std::size_t{0}, std::plus(), room_for));
-    std::vector<Extent> copies;
-    std::byte* next = buffer.data();
-    for (const Extent& extent : extents) {
-      copies.push_back({extent.variable, extent.record, extent.first, extent.count, next});
-      next += room_for(extent);
+  void read_back_elsewhere(std::span<const proto::VariableId> variables, std::vector<Sample> written) {
+    inner_->share_writes();
+    for (const std::vector<Sample>& pass : plan_passes(pass_on(std::move(written)))) {
+      // A read that brings nothing must not pass for one that brought the right values.
+      const auto room = [this](const Sample& sample) { return room_for(sample); };
+      std::vector buffer(std::transform_reduce(pass.begin(), pass.end(), std::uint64_t{0}, std::plus(), room),
+                         std::byte{0xa5});
+      std::vector<Extent> stored;
+      std::byte* next = buffer.data();
+      for (const Sample& sample : pass) {
+        stored.push_back(sample.at(next));
+        next += room_for(sample);
+      }
+      read_back([&] { inner_->read(variables, stored); });
+      team_.together([&] {
+        for (std::size_t i = 0; i < pass.size(); ++i) {
+          check(stored[i].variable,
+                checksum({stored[i].data, stored[i].count * width_of(stored[i])}) == pass[i].checksum);
+        }
+      });
     }
-    return copies;
+  }
+
+  void read_back_numbers(proto::VariableId variable, const Slabs& put) {
+    std::vector<Sample> samples;
+    for (const Slabs::Part& part : put.parts) {
+      std::string values(part.values);
+      for_each_extents(schema_, variable, part.slab, reinterpret_cast<std::byte*>(values.data()),
+                       [&](std::span<const Extent> extents) {
+                         std::ranges::copy(samples_of(extents), std::back_inserter(samples));
+                       });
+    }
+    read_back_elsewhere({&variable, 1}, std::move(samples));
+  }
+
+  // Only aggregator 0 can read strings.
+  void read_back_strings(proto::VariableId variable, const Slabs& put) {
+    std::vector<std::string> stored;
+    read_back([&] { stored = inner_->get(variable, put); });
+    team_.on_first([&] { check(variable, stored.front() == put.parts.front().values); });
   }
 
   // As the backend does. Rounding twice changes nothing more.
@@ -130,12 +198,7 @@ class VerifiedBackend final : public Backend {
     }
   }
 
-  std::span<std::byte> bytes_of(const Extent& extent) const {
-    return {extent.data, extent.count * width_of(extent)};
-  }
-
-  std::size_t checksum(const Extent& extent) const {
-    const auto bytes = bytes_of(extent);
+  static std::uint64_t checksum(std::span<const std::byte> bytes) {
     return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   }
 

@@ -7,7 +7,7 @@
 
 namespace millrace::server {
 
-// A backend that reads every write back, into the same buffers, and throws unless the checksums agree.
+// A backend that reads every write back, on the next aggregator, and throws unless the checksums agree.
 // Variables that are rounded on their way to the file are not compared.
 std::unique_ptr<Backend> verified(std::unique_ptr<Backend> backend, const Team& team,
                                   const proto::Schema& schema, std::string name, std::uint64_t scratch_bytes);

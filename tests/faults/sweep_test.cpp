@@ -1,5 +1,4 @@
-// Fails read 1, 2, 3... and open 1, 2, 3... of a real server. Some of these hang inside the libraries, so the
-// sweep of tests/storage, which has no watchdog, must leave them out.
+// Fails read 1, 2, 3... and open 1, 2, 3... of a real server. None may hang it.
 #include "tests/integration/harness/judge.hpp"
 
 namespace millrace::test {
@@ -18,7 +17,7 @@ class Sweep : public ByFormat {
         SCOPED_TRACE(testing::Message() << "call " << call << " of aggregator " << victim);
         copy_file(original, path, std::filesystem::copy_options::overwrite_existing);
         if (!server_) {
-          server_.emplace(2, Command{"--storage-timeout", "2s"},
+          server_.emplace(2, Command{},
                           Command{"env", std::string("LD_PRELOAD=") + FAULTY_STORAGE} + environment);
         }
         const Path counter = scratch / (fault + "-" + std::to_string(server_->pid(victim)));
@@ -51,13 +50,9 @@ class Sweep : public ByFormat {
       return false;
     }
     for (const Failure& failure : failures) {
-      EXPECT_TRUE(is_error(failure, ErrorCode::storage, {path.string() + "|storage hangs"}));
+      EXPECT_TRUE(is_error(failure, ErrorCode::storage, {path.string()}));
     }
     EXPECT_TRUE(same(Netcdf(path).numbers("T", {0, 0}, {1, cells}), all_values(cells)));
-    if (says(failures[0]->what(), {"storage hangs"})) {
-      EXPECT_NE(server_->wait(), 0);
-      server_.reset();
-    }
     return true;
   }
 

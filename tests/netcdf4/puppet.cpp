@@ -210,8 +210,11 @@ class Puppet {
     const proto::Slab slab{line["start"], line["count"], line["stride"]};
     const std::string path = line["values"];
     if (line["do"] == "put") {
-      file.put(id, slab, team_.rank() == 0 ? contents(path) : "");
-    } else if (const std::string values = file.get(id, slab); team_.rank() == 0) {
+      const std::string values = team_.rank() == 0 ? contents(path) : "";
+      file.put_slabs(id, {.bounds = slab, .parts = {{.slab = slab, .values = values}}});
+    } else if (const auto parts = file.get_slabs(id, {.bounds = slab, .parts = {{.slab = slab}}});
+               team_.rank() == 0) {
+      const std::string values = parts.empty() ? "" : parts.front();
       std::ofstream(path) << values;
     }
   }

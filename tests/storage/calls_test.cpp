@@ -8,7 +8,6 @@
 #include <set>
 
 #include "proto/errors.hpp"
-#include "server/storage/mpi_io.hpp"
 #include "tests/storage/fault_shim.hpp"
 #include "tests/storage/fixture.hpp"
 
@@ -76,7 +75,7 @@ TEST_P(Writes, SmallNeighboursBecomeFewLargeOnes) {
   file->prepare_write(targets);
   watch_calls(directory.c_str());
   file->write(ids, mine);
-  EXPECT_EQ(stop_watching().writes, 2U);  // the second is one value, by which PnetCDF counts the record
+  EXPECT_EQ(stop_watching().writes, 1U);
 
   std::ranges::for_each(targets, [&](const server::Target& target) { file->complete(target); });
   watch_calls(directory.c_str());
@@ -111,24 +110,10 @@ class Faults : public StorageTest {
     }
   }
 
-  // These leave the other aggregators in a collective of PnetCDF's, which only the server's watchdog can
-  // end: rank 0 reads a header for all, and ompio does not agree on whether every rank could open the file.
-  // tests/faults/sweep_test.cpp fails these calls in a whole server.
-  std::string_view calls_that_hang(std::uint32_t victim) const {
-    static const bool is_ompio = server::hides_write_errors();
-    if (GetParam() == Format::netcdf4) {
-      return "";
-    }
-    if (victim == 0) {
-      return team().size() > 1 ? "pread64" : "";
-    }
-    return is_ompio ? "open" : "";
-  }
-
   // Whether a call was made to fail, and whether the work failed.
   std::pair<bool, bool> attempt_with_fault(const Work& work, std::uint32_t victim, std::uint64_t call,
                                            bool lasting) {
-    const Fault fault{call, lasting ? UINT64_MAX : call, calls_that_hang(victim)};
+    const Fault fault{call, lasting ? UINT64_MAX : call};
     watch_calls(directory.c_str(), team().rank() == victim ? fault : Fault());
     const auto error = attempt(work);
     const Calls calls = stop_watching();

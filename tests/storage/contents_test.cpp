@@ -52,15 +52,15 @@ TEST_P(Stores, EveryTypeAndItsFill) {
   const auto add = [&]<class T>(T value) {
     const std::string name = proto::concat("a_", proto::name_of(type_of<T>()));
     const std::string bytes(reinterpret_cast<const char*>(&value), sizeof value);
-    file->put(add_variable(*file, name, {x}, type_of<T>()), {{1}, {1}, {1}}, bytes);
+    put_bytes(*file, add_variable(*file, name, {x}, type_of<T>()), {{1}, {1}, {1}}, bytes);
     expected.push_back(proto::concat(name, " = _, ", +value, ", _ ;"));
   };
   add(std::int16_t{258}), add(std::int32_t{-70000}), add(1.5F), add(-2.25);
   if (!narrow) {
     add(std::uint16_t{40000}), add(3000000000U), add(std::int64_t{-5000000000}), add(std::uint64_t{1} << 63);
   }
-  file->put(add_variable(*file, "a_char", {x}, Type::text), {{0}, {2}, {1}}, "hi");
-  file->put(add_variable(*file, "a_byte", {x}, Type::int8), {{0}, {1}, {1}}, "\xfe");
+  put_bytes(*file, add_variable(*file, "a_char", {x}, Type::text), {{0}, {2}, {1}}, "hi");
+  put_bytes(*file, add_variable(*file, "a_byte", {x}, Type::int8), {{0}, {1}, {1}}, "\xfe");
   file->close();
 
   expected.insert(expected.end(), {"a_char = \"hi\" ;", "a_byte = -2, -127, -127 ;"});
@@ -461,14 +461,14 @@ TEST_P(Classic, TheLastRecordIsPadded) {
   const auto time = add_dimension(*file, "time", 0);
   const auto x = add_dimension(*file, "x", 3);
   add_variable(*file, "first", {time, x}, Type::int16);
-  file->put(add_variable(*file, "last", {time, x}, Type::text), {{1, 0}, {1, 2}, {1, 1}}, "ab");
+  put_bytes(*file, add_variable(*file, "last", {time, x}, Type::text), {{1, 0}, {1, 2}, {1, 1}}, "ab");
   const std::uint64_t origin = file->layout(v).origin;
   file->close();
   EXPECT_EQ(std::filesystem::file_size(path), origin + std::uint64_t{2} * (8 + 4));
   EXPECT_NE(run({"ncvalidator", path}).find("is a valid NetCDF"), std::string::npos);
 }
 
-TEST_P(Classic, CollectiveBufferingWhenTheUserAsksForIt) {
+TEST_P(Classic, AHintForCollectiveBufferingChangesNoValue) {
   restart({.stripe_size = 64, .hints = {{"romio_cb_write", "enable"}}}, 8192);
   const auto file = create(path);
   write(*file, add_series(*file, 7000), 1, counting(0, 7000));

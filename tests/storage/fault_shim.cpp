@@ -4,9 +4,11 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,9 +48,7 @@ template <class Subject, class Result, class... Parameters>
 Result forward(const char* name, Subject subject, Result (*real)(Parameters...),
                std::type_identity_t<Parameters>... arguments) {
   const int saved = errno;
-  const bool spared = watch.fault.spared.find(name) != std::string_view::npos;
-  if (!spared && is_watched(subject) && ++watch.calls.all >= watch.fault.first &&
-      watch.calls.all <= watch.fault.last) {
+  if (is_watched(subject) && ++watch.calls.all >= watch.fault.first && watch.calls.all <= watch.fault.last) {
     watch.calls.failed = watch.calls.failed != nullptr ? watch.calls.failed : name;
     errno = EIO;
     return -1;
@@ -81,9 +81,11 @@ bool is_damaged(int descriptor) {
   return watch.fault.damaging && is_watched(descriptor);
 }
 
-// No test can tell, and waiting for the disk would take much of their time.
-int skip_sync(int /*descriptor*/) {
-  return 0;
+// On a local disk no test can tell, and waiting for it would take much of their time.
+int sync_unless_local(int descriptor) {
+  struct statfs system {};
+  const bool remote = ::fstatfs(descriptor, &system) == 0 && system.f_type == FUSE_SUPER_MAGIC;
+  return remote ? static_cast<int>(::syscall(SYS_fsync, descriptor)) : 0;
 }
 
 int real_open(const char* path, int flags, mode_t mode) {
@@ -154,7 +156,7 @@ int fsync(int file) {
       return -1;
     }
   }
-  return forward("fsync", file, skip_sync, file);
+  return forward("fsync", file, sync_unless_local, file);
 }
 }
 #pragma GCC visibility pop

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 namespace millrace::test {
 
@@ -21,7 +20,6 @@ struct Calls {
 struct Fault {
   std::uint64_t first = 0;  // counted from 1
   std::uint64_t last = 0;
-  std::string_view spared;  // names of calls that are neither counted nor failed
   bool every_sync = false;
   bool damaging = false;  // every pwrite succeeds, with a byte changed
 };

@@ -191,12 +191,18 @@ Values read(StoredFile& file, VariableId variable, std::optional<std::uint64_t> 
   return values;
 }
 
+void put_bytes(StoredFile& file, VariableId variable, const proto::Slab& slab, std::string_view bytes) {
+  file.put_slabs(variable, {.bounds = slab, .parts = {{.slab = slab, .values = is_first() ? bytes : ""}}});
+}
+
 void put(StoredFile& file, VariableId variable, const proto::Slab& slab, const Values& values) {
-  file.put(variable, slab, is_first() ? bytes_of(values) : std::string_view());
+  put_bytes(file, variable, slab, bytes_of(values));
 }
 
 Values get(StoredFile& file, VariableId variable, const proto::Slab& slab) {
-  std::string bytes = file.get(variable, slab);
+  const std::vector<std::string> parts =
+      file.get_slabs(variable, {.bounds = slab, .parts = {{.slab = slab}}});
+  std::string bytes = parts.empty() ? "" : parts.front();
   team().broadcast(bytes);
   return values_of(bytes);
 }

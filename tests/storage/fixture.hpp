@@ -55,6 +55,9 @@ server::Target write_unfinished(StoredFile& file, VariableId variable, std::opti
 void write(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record, Values values);
 Values read(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record);
 
+// Of bytes as they are.
+void put_bytes(StoredFile& file, VariableId variable, const proto::Slab& slab, std::string_view bytes);
+
 void put(StoredFile& file, VariableId variable, const proto::Slab& slab, const Values& values);
 Values get(StoredFile& file, VariableId variable, const proto::Slab& slab);
 

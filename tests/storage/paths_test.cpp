@@ -6,10 +6,10 @@
 #include <random>
 
 #include "proto/errors.hpp"
+#include "server/storage/files/lustre_layout.hpp"
 #include "server/storage/ledger.hpp"
 #include "server/storage/mpi_io.hpp"
 #include "server/storage/pool.hpp"
-#include "server/storage/stripes.hpp"
 #include "tests/storage/fixture.hpp"
 
 namespace millrace::test {
@@ -232,7 +232,7 @@ TEST(Lustre, PlainLayouts) {
   EXPECT_EQ(parse_lustre_layout(bytes), (Striping{4U << 20, 8}));
   poke(bytes, 0, 0x0BD30BD0);
   EXPECT_EQ(parse_lustre_layout(bytes), (Striping{4U << 20, 8}));
-  EXPECT_EQ(parse_lustre_layout(plain_layout(65536, 0xFFFF)), (Striping{65536, 0}));
+  EXPECT_EQ(parse_lustre_layout(plain_layout(65536, 0xFFFF)), (Striping{65536, all_targets}));
   EXPECT_EQ(parse_lustre_layout(plain_layout(0, 1)), std::nullopt);
   EXPECT_EQ(parse_lustre_layout(std::string(64, 'x')), std::nullopt);
 }
@@ -253,9 +253,78 @@ TEST(Lustre, DamagedLayoutsGiveNothing) {
   EXPECT_EQ(parse_lustre_layout(bytes), std::nullopt);
 }
 
+std::string asked_layout(std::uint32_t size, std::uint32_t count) {
+  return plain_layout(size, 0xFFFF0000 | count).substr(0, 32);
+}
+
 TEST(Lustre, TheLayoutThatWeAskFor) {
-  EXPECT_EQ(lustre_layout({2U << 20, 6}), plain_layout(2U << 20, 0xFFFF0006).substr(0, 32));
-  EXPECT_EQ(lustre_layout({1000, 6}), plain_layout(0, 0xFFFF0006).substr(0, 32));
+  EXPECT_EQ(lustre_request({2U << 20, 6}, "").layout, asked_layout(2U << 20, 6));
+  EXPECT_EQ(lustre_request({2U << 20, all_targets}, "").layout, asked_layout(2U << 20, 0xFFFF));
+  EXPECT_EQ(lustre_request({0, 6}, plain_layout(4U << 20, 2)).layout, asked_layout(4U << 20, 6));
+  for (const std::uint64_t unasked : {0, 1}) {
+    const LustreRequest request = lustre_request({unasked, 0}, plain_layout(4U << 20, 2));
+    EXPECT_FALSE(request.layout);
+    EXPECT_EQ(request.warning, "");
+  }
+}
+
+TEST(Lustre, ASizeAloneKeepsTheTargetsOfTheDirectory) {
+  EXPECT_EQ(lustre_request({2U << 20, 0}, plain_layout(1U << 20, 8)).layout, asked_layout(2U << 20, 8));
+  EXPECT_EQ(lustre_request({2U << 20, 0}, plain_layout(0, 0xFFFF)).layout, asked_layout(2U << 20, 0xFFFF));
+  for (const std::string& directory :
+       {progressive_layout({plain_layout(1U << 20, 1), plain_layout(4U << 20, 8)}), std::string()}) {
+    const LustreRequest request = lustre_request({2U << 20, 0}, directory);
+    EXPECT_FALSE(request.layout);
+    EXPECT_NE(request.warning.find("without a stripe count"), std::string::npos);
+  }
+}
+
+TEST(Lustre, AnImpossibleSizeIsWarnedOf) {
+  const LustreRequest request = lustre_request({100000, 6}, plain_layout(1U << 20, 1));
+  EXPECT_EQ(request.layout, asked_layout(1U << 20, 6));
+  EXPECT_NE(request.warning.find("64 KiB"), std::string::npos);
+}
+
+TEST(Lustre, WritersFollowTargetsOnlyWhereCutsAreItsStripes) {
+  const FoundStriping lustre{.striping = {1U << 20, 8}, .named = true};
+  EXPECT_EQ(striping_to_follow(lustre, {}), (Striping{1U << 20, 8}));
+  EXPECT_EQ(striping_to_follow(lustre, {0, 4}), (Striping{1U << 20, 8}));
+  EXPECT_EQ(striping_to_follow(lustre, {2U << 20, 4}), (Striping{2U << 20, 0}));
+  const FoundStriping unknown{.striping = {1U << 20}};
+  EXPECT_EQ(striping_to_follow(unknown, {65536, 4}), (Striping{65536, 4}));
+  EXPECT_EQ(striping_to_follow(unknown, {1, 4}), (Striping{1, 0}));
+  EXPECT_EQ(striping_to_follow(unknown, {0, all_targets}), (Striping{1U << 20, 0}));
+}
+
+TEST(Lustre, EachTargetHasWritersOfItsOwnAndEveryAggregatorWrites) {
+  for (std::uint32_t targets = 2; targets <= 9; ++targets) {
+    for (std::uint32_t aggregators = 2; aggregators <= 20; ++aggregators) {
+      std::map<std::uint32_t, std::set<std::uint32_t>> writers;
+      std::map<std::uint32_t, std::set<std::uint32_t>> written;
+      for (std::uint32_t stripe = 0; stripe < 200; ++stripe) {
+        const std::uint32_t writer = writer_of_stripe(stripe, targets, aggregators);
+        writers[stripe % targets].insert(writer);
+        written[writer].insert(stripe % targets);
+      }
+      EXPECT_EQ(written.size(), aggregators);
+      EXPECT_EQ(written.rbegin()->first, aggregators - 1);
+      for (const auto& [one, its] : aggregators <= targets ? writers : written) {
+        EXPECT_EQ(its.size(), 1U) << targets << " targets, " << aggregators << " aggregators";
+      }
+    }
+  }
+}
+
+TEST(Hints, TheStandardOnesAskForStripes) {
+  const StorageSettings server{.stripe_count = 2,
+                               .hints = {{"striping_unit", "65536"}, {"striping_factor", "3"}}};
+  EXPECT_EQ(wanted_striping({}, server), (Striping{65536, 2}));
+  EXPECT_EQ(wanted_striping({.hints = {{"striping_factor", " -1 "}}}, server),
+            (Striping{65536, all_targets}));
+  EXPECT_EQ(wanted_striping({.stripe_size = 512, .hints = {{"striping_unit", "64"}}}, server),
+            (Striping{512, 2}));
+  EXPECT_THROW(wanted_striping({.hints = {{"striping_unit", "1M"}}}, server), Error);
+  EXPECT_THROW(wanted_striping({.hints = {{"striping_unit", " "}}}, server), Error);
 }
 
 TEST(Hints, TheFileOverridesTheServerWhichOverridesUs) {
@@ -265,6 +334,7 @@ TEST(Hints, TheFileOverridesTheServerWhichOverridesUs) {
   EXPECT_EQ(hints.at("cray_own"), "1");
   EXPECT_EQ(hints.at("romio_ds_write"), "enable");
   EXPECT_EQ(hints.at("romio_cb_write"), "disable");
+  EXPECT_EQ(hints.at("nc_driver"), "mpiio");
 }
 
 TEST(Hints, AlignmentIsTakenOutOfTheEnvironment) {

@@ -5,7 +5,8 @@ set(pure
   proto/shape.cpp proto/shares.cpp proto/wire/decode.cpp proto/wire/encode.cpp proto/wire/requests.cpp
   proto/wire/schemas.cpp clientlib/src/maps.cpp clientlib/src/open_reads.cpp clientlib/src/outbox.cpp
   clientlib/src/piece_queue.cpp clientlib/src/staging.cpp clientlib/src/reading/read_cache.cpp
-  clientlib/src/reading/read_order.cpp server/aggregator.cpp server/jobs/block_table.cpp server/jobs/budget.cpp
+  clientlib/src/reading/read_order.cpp server/aggregator.cpp server/jobs/access_merging.cpp
+  server/jobs/access_queue.cpp server/transport/aggregator_tree.cpp server/jobs/block_table.cpp server/jobs/budget.cpp
   server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/rank_link.cpp server/jobs/schedule.cpp
   server/jobs/sequencer.cpp server/rearrange/block.cpp server/rearrange/route.cpp server/rearrange/writers.cpp
   server/telemetry/logbook.cpp server/transport/connection_table.cpp)

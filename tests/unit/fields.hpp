@@ -22,7 +22,7 @@ struct Fields {
 
   void of(proto::Envelope& m) { all(m.header, m.messages); }
   void of(proto::Header& m) { all(m.number, m.received, m.sent, m.prompt, m.resend, m.refusal); }
-  void of(proto::Message& m) { all(m.job, m.body, m.payload); }
+  void of(proto::Message& m) { all(m.job, m.body, m.payload, m.home); }
   void of(proto::Hello& m) { all(m.role, m.rank, m.machine, m.pid, m.staging_descriptor, m.staging_inode); }
   void of(proto::Attached& m) { all(m.shared); }
   void of(proto::Join& m) { all(m.name, m.rank, m.size, m.connection, m.staging); }
@@ -39,7 +39,7 @@ struct Fields {
   void of(proto::Run& m) { all(m.start, m.stride, m.length, m.repeats); }
   void of(proto::Slab& m) { all(m.start, m.count, m.stride); }
   void of(proto::Access& m) {
-    all(m.kind, m.file, m.variable, m.slab, m.values, m.reason, m.rank, m.home, m.after, m.bytes);
+    all(m.kind, m.file, m.variable, m.slab, m.values, m.reason, m.rank, m.home, m.after, m.bytes, m.merged);
   }
   void of(proto::Answer& m) { all(m.rank, m.error); }
   void of(proto::Position& m) { all(m.call, m.round); }

@@ -202,7 +202,7 @@ typedef struct millrace_create_options {
   bool publish_at_sync;      // take the real name at the first sync, not at close
   int64_t header_reserve;    // bytes left free in a classic header; 64 KiB if 0, none if negative
   int64_t stripe_size;       // 0 leaves it to the server
-  int stripe_count;          // likewise
+  int stripe_count;          // likewise; -1 takes all storage targets
   const char* const* hints;  // for MPI-IO: "key=value", ending with NULL
 } millrace_create_options;
 

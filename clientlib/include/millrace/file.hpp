@@ -29,7 +29,7 @@ struct CreateOptions {
   bool publish_at_sync = false;              // take the real name at the first sync, not at close
   std::uint64_t header_reserve = 64U << 10;  // bytes left free in a classic header for later definitions
   std::uint64_t stripe_size = 0;             // 0 leaves it to the server
-  std::uint32_t stripe_count = 0;
+  std::uint32_t stripe_count = 0;            // likewise; UINT32_MAX takes all storage targets
   std::map<std::string, std::string> hints;  // for MPI-IO
 };
 

@@ -86,7 +86,7 @@ class Connection:
         """Does not wait. The file is NAME.partial until it is closed, or with `publish_at_sync` until it is synced."""
         native = self._turn(self._member().create, os.fsencode(path), word(format, "the format"), clobber,
                             publish_at_sync, _setting(header_reserve), str(stripe_size),
-                            integer(stripe_count, "stripe_count", 0, 2**32 - 1), _hints(hints))
+                            integer(stripe_count, "stripe_count", -1, 2**32 - 1) % 2**32, _hints(hints))
         return File(native, self._turn, path)
 
     def open(self, path: Path, mode: Literal["r", "a"] = "r", *, stripe_size: int | str = 0,

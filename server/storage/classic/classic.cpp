@@ -1,4 +1,4 @@
-// CDF-1, CDF-2 and CDF-5, through PnetCDF.
+// CDF-1, CDF-2 and CDF-5. PnetCDF lays a file out, on aggregator 0, and all aggregators move the values.
 
 #include <fcntl.h>
 #include <pnetcdf.h>
@@ -12,32 +12,29 @@
 #include "server/storage/classic/geometry.hpp"
 #include "server/storage/classic/header.hpp"
 #include "server/storage/classic/outline.hpp"
-#include "server/storage/classic/transfer.hpp"
 #include "server/storage/reservation.hpp"
+#include "server/storage/share_schema.hpp"
 #include "server/storage/warning.hpp"
+#include "server/telemetry/timeline.hpp"
 
 namespace millrace::server::classic {
 namespace {
 
 constexpr std::uint64_t data_alignment = 512;
 
-// What the files of one driver share.
-struct Shared {
-  std::vector<std::byte> buffer;
-  bool wedged = false;
-};
-
 class ClassicBackend final : public Backend {
  public:
-  ClassicBackend(const Team& team, const BackendOptions& options, const proto::Schema& schema, Shared& shared)
+  ClassicBackend(const Team& team, BackendOptions options, const proto::Schema& schema,
+                 std::vector<std::byte>& buffer)
       : team_(team),
+        options_(std::move(options)),
         schema_(schema),
-        buffer_(shared.buffer),
-        dataset_(team, options, shared.wedged),
-        reservation_(team, options.name) {}
+        buffer_(buffer),
+        reservation_(team, options_) {
+    open_descriptor();
+  }
 
-  void create() { dataset_.create(); }
-  void open(proto::Schema& schema);
+  void load(proto::Schema& schema);
 
   void define() override;
   bool must_move_data() const override;
@@ -46,77 +43,83 @@ class ClassicBackend final : public Backend {
   void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override;
   void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override;
   void read_ahead(const Extent& extent) override;
-  void put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) override;
-  std::string get(proto::VariableId variable, const proto::Slab& slab) override;
+  void put(proto::VariableId variable, const Slabs& slabs) override;
+  std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override;
+  bool needs_sharing() const override { return options_.caching == Caching::separate; }
+  void share_writes() override;
   void flush() override;
   void close() override;
   void reopen(const std::filesystem::path& path) override;
 
  private:
-  const BackendOptions& options() const { return dataset_.options(); }
+  void open_descriptor();
   void redefine();
+  void write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size);
+  void share_geometry(std::vector<std::uint64_t> offsets);
   std::optional<std::uint64_t> records_to_dislodge() const;
   std::uint64_t header_room(const Sizes& sizes) const;
-  void reserve(std::uint64_t size);
   void check_intact() const;
   void check_length(std::uint64_t needed) const;
   void writing(const std::function<void()>& work);
-  void write_directly(std::span<const Extent> mine);
-  void prepare_reading();
-  std::uint64_t stored_records() const;
+  DirectTransfer transfer() { return {file_, options_, schema_, geometry_, buffer_}; }
+  void read_here(std::span<const Extent> extents);
   void settle();
-  void withdraw_unflushed_records() const;
+  void withdraw_unflushed_records();
 
   const Team& team_;
+  BackendOptions options_;
   const proto::Schema& schema_;
   std::vector<std::byte>& buffer_;
-  Dataset dataset_;
+  Descriptor file_;
   Reservation reservation_;
   Header header_;
   Geometry geometry_;
   std::uint64_t records_ = 0;          // as of the last define()
+  std::uint64_t counted_records_ = 0;  // in the header
   std::uint64_t flushed_records_ = 0;  // as of the last flush()
   std::uint64_t stored_size_ = 0;      // what needs no reserving
-  bool settled_ = true;
-  bool write_failed_ = false;        // since the last flush()
-  std::optional<Error> bad_header_;  // PnetCDF's header and the file's may differ
+  bool unshared_ = false;              // something was written since the last share_writes()
+  bool write_failed_ = false;          // since the last flush()
+  std::optional<Error> bad_header_;    // it may be half written
 };
 
-void ClassicBackend::open(proto::Schema& schema) {
+void ClassicBackend::open_descriptor() {
   team_.together([&] {
-    if (team_.rank() == 0) {
-      check_outline(Descriptor(options().path, O_RDONLY, "open", options().name), options().format,
-                    options().name);
-    }
+    file_ = Descriptor(options_.path, options_.writable ? O_RDWR : O_RDONLY, "open", options_.name);
   });
-  try {
-    dataset_.open(options().path);
-    team_.together([&] {
-      schema = read_header(dataset_);
-      geometry_ = Geometry(dataset_, schema);
-      records_ = record_count(schema);
-      stored_size_ = geometry_.data_end(records_);
-      check_length(stored_size_);
-    });
-  } catch (const Error& error) {
-    dataset_.close();
-    if (error.code() == ErrorCode::invalid) {  // a size overflowed
-      proto::fail(ErrorCode::bad_file, "the header of '", options().name, "' is damaged: ", error.what());
-    }
-    throw;
+}
+
+void ClassicBackend::share_geometry(std::vector<std::uint64_t> offsets) {
+  offsets.resize(schema_.variables().size() + 1);
+  team_.maximum(offsets);
+  geometry_ = Geometry(offsets, schema_);
+  header_ = Header(schema_);
+}
+
+void ClassicBackend::load(proto::Schema& schema) try {
+  std::vector<std::uint64_t> offsets;
+  team_.on_first([&] {
+    check_outline(file_, options_.format, options_.name);
+    const Dataset dataset(options_, Dataset::Purpose::read);
+    schema = read_header(dataset);
+    offsets = read_offsets(dataset, schema);
+    check_length(Geometry(offsets, schema).data_end(record_count(schema)));
+  });
+  share_schema(team_, schema);
+  share_geometry(std::move(offsets));
+  flushed_records_ = counted_records_ = records_ = record_count(schema);
+  stored_size_ = geometry_.data_end(records_);
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::invalid) {  // a size overflowed
+    proto::fail(ErrorCode::bad_file, "the header of '", options_.name, "' is damaged: ", error.what());
   }
-  header_ = Header(schema);
-  flushed_records_ = records_;
+  throw;
 }
 
 void ClassicBackend::reopen(const std::filesystem::path& path) {
   check_intact();
-  try {
-    dataset_.open(path);
-  } catch (const Error&) {
-    dataset_.close();
-    throw;
-  }
+  options_.path = path;
+  open_descriptor();
 }
 
 void ClassicBackend::check_intact() const {
@@ -126,8 +129,8 @@ void ClassicBackend::check_intact() const {
 }
 
 void ClassicBackend::check_length(std::uint64_t needed) const {
-  if (const std::uint64_t size = dataset_.file().size(options().name); size < needed) {
-    proto::fail(ErrorCode::bad_file, "'", options().name, "' is truncated: it has ", size,
+  if (const std::uint64_t size = file_.size(options_.name); size < needed) {
+    proto::fail(ErrorCode::bad_file, "'", options_.name, "' is truncated: it has ", size,
                 " bytes, and its header describes ", needed);
   }
 }
@@ -138,7 +141,7 @@ void ClassicBackend::define() {
     redefine();
   }
   const std::uint64_t records = record_count(schema_);
-  reserve(geometry_.file_size(records));
+  reservation_.claim(options_.path, stored_size_, geometry_.file_size(records));
   records_ = records;
 }
 
@@ -171,7 +174,7 @@ std::uint64_t ClassicBackend::header_room(const Sizes& sizes) const {
   if (sizes.header <= geometry_.data_begin() || schema_.variables().empty()) {
     return 0;
   }
-  const std::uint64_t room = std::max(options().header_reserve, geometry_.variables() > 0 ? sizes.header : 0);
+  const std::uint64_t room = std::max(options_.header_reserve, geometry_.variables() > 0 ? sizes.header : 0);
   return proto::divide_up(proto::checked_sum(sizes.header, room), data_alignment) * data_alignment -
          sizes.header;
 }
@@ -185,46 +188,55 @@ void ClassicBackend::redefine() {
   } else if (start && sizes.header <= *start) {
     room = *start + data_alignment - sizes.header;  // without fixed variables, only the header can push
   }
-  reserve(geometry_.file_size_for(sizes, room, records_) + record_room);
-  if (must_move_data() && team_.rank() == 0) {
+  const bool moves = must_move_data();
+  if (moves && team_.rank() == 0) {
     warn(proto::concat("new definitions move up to ",
                        proto::format_size(geometry_.data_end(records_) - geometry_.data_begin()), " of '",
-                       options().name, "'; ",
+                       options_.name, "'; ",
                        sizes.header > geometry_.data_begin() ? "raise header_reserve"
                                                              : "add all variables before the first write"));
   }
+  settle();
+  write_header(room, record_room, geometry_.file_size_for(sizes, room, records_) + record_room);
+  unshared_ = moves;  // aggregator 0 has written the moved values
+  settle();
+}
+
+// Creating empties the file, so room for its `size` is reserved after that.
+void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size) {
+  std::optional<Dataset> dataset;
+  team_.on_first([&] {
+    dataset.emplace(options_, header_.is_written() ? Dataset::Purpose::redefine : Dataset::Purpose::create);
+    header_.catch_up(*dataset, schema_);
+  });
+  reservation_.claim(options_.path, stored_size_, size);
+  std::vector<std::uint64_t> offsets;
   try {
-    dataset_.begin_definitions();
-    team_.together([&] { header_.catch_up(dataset_, schema_); });
-    dataset_.end_definitions(room, record_room);
-    team_.together([&] {
-      geometry_ = Geometry(dataset_, schema_);
-      if (options().verify && team_.rank() == 0) {
-        verify_header(options(), schema_);
-      }
+    team_.on_first([&] {
+      dataset->end_definitions(room, record_room);
+      offsets = read_offsets(*dataset, schema_);
+      dataset->close();
+      verify_header(options_, schema_);
     });
   } catch (const Error& error) {
     bad_header_ = error;
     throw;
   }
-  settle();
-}
-
-void ClassicBackend::reserve(std::uint64_t size) {
-  reservation_.claim(options().path, stored_size_, size);
+  share_geometry(std::move(offsets));
 }
 
 Layout ClassicBackend::layout(proto::VariableId variable) const {
   return {.origin = geometry_.origin(variable),
           .record_stride = geometry_.record_stride(variable),
-          .cell = options().stripe_size};
+          .cell = options_.stripe_size,
+          .targets = options_.targets};
 }
 
+// `work` runs on every aggregator, and is not collective.
 void ClassicBackend::writing(const std::function<void()>& work) {
   check_intact();
-  settled_ = false;
   try {
-    work();
+    team_.together(work);
   } catch (const Error&) {
     write_failed_ = true;
     throw;
@@ -232,124 +244,104 @@ void ClassicBackend::writing(const std::function<void()>& work) {
 }
 
 void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
+  unshared_ = true;
+  writing([&] { transfer().write(mine); });
+}
+
+void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
+  unshared_ = true;
   writing([&] {
-    if (dataset_.collective()) {
-      transfer_extents(dataset_, schema_, geometry_, Direction::write, mine);
-    } else {
-      team_.together([&] { write_directly(mine); });
+    for (const Slabs::Part& part : std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0)) {
+      auto* const values = reinterpret_cast<std::byte*>(const_cast<char*>(part.values.data()));
+      for_each_extents(schema_, variable, part.slab, values,
+                       [&](std::span<const Extent> extents) { transfer().write(extents); });
     }
   });
 }
 
-// Records lie behind everything else, so the last extent is of the last record.
-void ClassicBackend::write_directly(std::span<const Extent> mine) {
-  DirectTransfer(dataset_, schema_, geometry_, buffer_).write(mine);
-  if (!mine.empty() && schema_.has_records(mine.back().variable) && mine.back().record >= stored_records()) {
-    count_record(dataset_, schema_, mine.back());
+void ClassicBackend::read_here(std::span<const Extent> extents) {
+  if (transfer().read(extents)) {
+    return;
   }
-}
-
-void ClassicBackend::put(proto::VariableId variable, const proto::Slab& slab, std::string_view values) {
-  std::string copy(values);  // PnetCDF swaps in place
-  writing([&] {
-    transfer_slab(dataset_, schema_, Direction::write, variable, slab,
-                  reinterpret_cast<std::byte*>(copy.data()));
-  });
-}
-
-void ClassicBackend::prepare_reading() {
-  check_intact();
-  if (!settled_) {
-    settle();
+  std::uint64_t end = 0;
+  for (const Extent& extent : extents) {
+    end = std::max(end, geometry_.address(extent) + extent.count * geometry_.element_bytes(extent.variable));
   }
+  check_length(end);
+  proto::fail(ErrorCode::storage, "cannot read '", options_.name, "': the file system ends it before byte ",
+              end);
 }
 
 void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
-  prepare_reading();
-  const Extent last = mine.empty() ? Extent() : mine.back();
-  const std::uint64_t end =
-      mine.empty() ? 0 : geometry_.address({last.variable, last.record, last.first + last.count});
-  if (dataset_.collective()) {
-    team_.together([&] { check_length(end); });
-    transfer_extents(dataset_, schema_, geometry_, Direction::read, mine);
-    return;
-  }
-  team_.together([&] {
-    if (!DirectTransfer(dataset_, schema_, geometry_, buffer_).read(mine)) {
-      check_length(end);
-      proto::fail(ErrorCode::storage, "cannot read '", options().name,
-                  "': the file system ends it before byte ", end);
-    }
-  });
+  check_intact();
+  team_.together([&] { read_here(mine); });
 }
 
-std::string ClassicBackend::get(proto::VariableId variable, const proto::Slab& slab) {
-  prepare_reading();
-  team_.together(
-      [&] { check_length(stored_size_); });  // MPI-IO does not take reading past the end for an error
-  const std::uint64_t bytes = proto::element_count(slab.count) * geometry_.element_bytes(variable);
-  std::string values(team_.rank() == 0 ? bytes : 0, '\0');
-  transfer_slab(dataset_, schema_, Direction::read, variable, slab,
-                reinterpret_cast<std::byte*>(values.data()));
-  return values;
+std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const Slabs& slabs) {
+  check_intact();
+  std::vector<std::string> all;
+  team_.on_first([&] {
+    for (const Slabs::Part& part : slabs.parts) {
+      std::string& values =
+          all.emplace_back(proto::element_count(part.slab.count) * geometry_.element_bytes(variable), '\0');
+      for_each_extents(schema_, variable, part.slab, reinterpret_cast<std::byte*>(values.data()),
+                       [&](std::span<const Extent> extents) { read_here(extents); });
+    }
+  });
+  return all;
 }
 
 void ClassicBackend::read_ahead(const Extent& extent) {
   if (index_of(extent.variable) < geometry_.variables() && extent.count > 0) {
-    ::posix_fadvise(dataset_.file().number(), static_cast<off_t>(geometry_.address(extent)),
+    ::posix_fadvise(file_.number(), static_cast<off_t>(geometry_.address(extent)),
                     static_cast<off_t>(extent.count * geometry_.element_bytes(extent.variable)),
                     POSIX_FADV_WILLNEED);
   }
 }
 
-std::uint64_t ClassicBackend::stored_records() const {
-  int dimension = -1;
-  MPI_Offset length = 0;
-  dataset_.check(ncmpi_inq_unlimdim(dataset_.id(), &dimension), "count the records of");
-  if (dimension >= 0) {
-    dataset_.check(ncmpi_inq_dimlen(dataset_.id(), dimension, &length), "count the records of");
+void ClassicBackend::share_writes() {
+  if (std::exchange(unshared_, false) && needs_sharing()) {
+    const Timed timed(Phase::flush);
+    writing([&] { file_.sync(options_.name); });
+    drop_cache(file_);
   }
-  return static_cast<std::uint64_t>(length);
 }
 
-// Brings the file's record count up to date, and its size: a file that is shorter than its header says counts
-// as truncated, and PnetCDF leaves out whatever was not written, the last padding included.
+// Brings the file's size and its record count up to date, once the other nodes' values have arrived. A file
+// that is shorter than its header says counts as truncated, so the last padding is added too.
 void ClassicBackend::settle() {
+  if (!header_.is_written()) {
+    return;
+  }
+  share_writes();
+  const std::uint64_t size = geometry_.file_size(records_);
   writing([&] {
-    dataset_.share_record_count();
-    team_.together([&] {
-      stored_size_ = geometry_.file_size(stored_records());
-      if (team_.rank() != 0) {
-        return;
-      }
-      const Descriptor& file = dataset_.file();
-      if (file.size(options().name) < stored_size_) {
-        file.resize(stored_size_, options().name);
-      }
-      if (options().verify && read_record_count(file, options()) != stored_records()) {
-        write_record_count(file, options(), stored_records());
-      }
-    });
+    if (team_.rank() == 0 && file_.size(options_.name) < size) {
+      file_.resize(size, options_.name);
+    }
+    if (team_.rank() == 0 && counted_records_ != records_) {
+      write_record_count(file_, options_, records_);
+    }
   });
-  settled_ = true;
+  stored_size_ = size;
+  counted_records_ = records_;
 }
 
 void ClassicBackend::flush() {
-  if (options().writable) {
+  if (options_.writable) {
     settle();
-    flushed_records_ = stored_records();
+    flushed_records_ = records_;
     write_failed_ = false;
   }
 }
 
-// PnetCDF counts a record even if writing it failed, and it would then read as zeros.
-void ClassicBackend::withdraw_unflushed_records() const {
-  team_.together([&] {
-    if (team_.rank() == 0) {
-      const Descriptor file(options().path, O_WRONLY, "repair", options().name);
-      write_record_count(file, options(), flushed_records_);
-      file.resize(geometry_.file_size(flushed_records_), options().name);
-    }
+// A record whose write failed would read as zeros.
+void ClassicBackend::withdraw_unflushed_records() {
+  records_ = counted_records_ = flushed_records_;
+  stored_size_ = geometry_.file_size(records_);
+  team_.on_first([&] {
+    write_record_count(file_, options_, records_);
+    file_.resize(stored_size_, options_.name);
   });
 }
 
@@ -362,14 +354,14 @@ void ClassicBackend::close() {
       failure = failure.value_or(error);
     }
   };
-  if (options().writable && !bad_header_ && !write_failed_) {
-    attempt([&] { settle(); });
+  if (options_.writable && !bad_header_) {
+    attempt([&] { write_failed_ ? share_writes() : settle(); });
   }
-  attempt([&] { dataset_.close(); });
   if (write_failed_ && !bad_header_) {
     attempt([&] { withdraw_unflushed_records(); });
   }
-  attempt([&] { reservation_.trim(options().path); });
+  attempt([&] { reservation_.trim(options_.path, stored_size_); });
+  file_ = {};
   if (failure) {
     throw Error(*failure);
   }
@@ -380,22 +372,18 @@ class ClassicDriver final : public Driver {
   explicit ClassicDriver(const Team& team) : team_(team) {}
 
   std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
-    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, shared_);
-    backend->create();
-    return backend;
+    return std::make_unique<ClassicBackend>(team_, options, schema, buffer_);
   }
 
   std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) override {
-    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, shared_);
-    backend->open(schema);
+    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, buffer_);
+    backend->load(schema);
     return backend;
   }
 
-  bool wedged() const override { return shared_.wedged; }
-
  private:
   const Team& team_;
-  Shared shared_;
+  std::vector<std::byte> buffer_;  // for the transfers of all files
 };
 
 }  // namespace

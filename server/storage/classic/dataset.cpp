@@ -1,9 +1,7 @@
 #include "server/storage/classic/dataset.hpp"
 
-#include <fcntl.h>
 #include <pnetcdf.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -16,11 +14,8 @@ namespace {
 class Info {
  public:
   Info(const BackendOptions& options, bool creating) {
-    Hints hints = options.hints;
-    hints.emplace("nc_in_place_swap", "enable");
-    hints.emplace("nc_ibuf_size", std::to_string(wait_bytes(options)));
     MPI_Info_create(&info_);
-    for (const auto& [key, value] : hints) {
+    for (const auto& [key, value] : options.hints) {
       if (creating || !is_alignment_hint(key)) {
         MPI_Info_set(info_, key.c_str(), value.c_str());
       }
@@ -53,23 +48,7 @@ ErrorCode code_of(int status) {
   }
 }
 
-bool asks_for_collective_buffering(const BackendOptions& options) {
-  return std::ranges::any_of(options.hints, [](const auto& hint) {
-    return hint.first.starts_with("romio_cb_") && hint.second != "disable";
-  });
-}
-
 }  // namespace
-
-std::uint64_t wait_bytes(const BackendOptions& options) {
-  constexpr std::uint64_t least = 4096;
-  const std::uint64_t wanted = asks_for_collective_buffering(options) ? 64U << 20 : 1U << 20;
-  return std::clamp(options.scratch_bytes / 2, least, wanted) / least * least;
-}
-
-bool Dataset::collective() const {
-  return asks_for_collective_buffering(options_);
-}
 
 void Dataset::check(int status, std::string_view action) const {
   const int error_number = std::exchange(errno, 0);
@@ -83,117 +62,62 @@ void Dataset::check(int status, std::string_view action) const {
   proto::fail(code_of(status), "cannot ", action, " '", options_.name, "': ", ncmpi_strerror(status));
 }
 
-int Dataset::status_of(const std::function<int()>& call) const {
+// Open MPI's ompio reports a failed write as a success, and PnetCDF 1.14.1 forgets that it failed to move the
+// data. The reason is still in errno.
+void Dataset::call_with_io(const std::function<int()>& call, std::string_view action) const {
   errno = 0;
   const int status = call();
-  return status == NC_NOERR && options_.verify && is_storage_fault(errno) ? NC_EFILE : status;
+  check(status == NC_NOERR && is_storage_fault(errno) ? NC_EFILE : status, action);
 }
 
-// For calls that change PnetCDF's mode. After one that failed on some aggregators only, any further call
-// would be collective on some and not on others.
-void Dataset::all_or_none(const std::function<int()>& call, std::string_view action) {
-  std::uint64_t failures = 0;
-  try {
-    team_.together([&] {
-      const int status = status_of(call);
-      failures = status == NC_NOERR ? 0 : 1;
-      check(status, action);
-    });
-  } catch (const Error&) {
-    team_.sum({&failures, 1});
-    if (failures < team_.size()) {
-      wedged_ = true;
-      id_ = -1;
+// The path is a link. Given a file, newer versions of PnetCDF would replace it, and its striping and its lock
+// would be lost. ROMIO would also take what precedes a colon for the name of a file system.
+Dataset::Dataset(const BackendOptions& options, Purpose purpose) : options_(options) {
+  const Info info(options, purpose == Purpose::create);
+  const char* const path = options.path.c_str();
+  const auto open = [&] {
+    int id = -1;
+    const int status = purpose == Purpose::create
+                           ? ncmpi_create(MPI_COMM_SELF, path, creation_mode(options.format), info.get(), &id)
+                           : ncmpi_open(MPI_COMM_SELF, path, purpose == Purpose::read ? NC_NOWRITE : NC_WRITE,
+                                        info.get(), &id);
+    if (status != NC_NOERR && status != NC_ENULLPAD) {  // untidy padding does no harm
+      return status;
     }
+    id_ = id;
+    return purpose == Purpose::redefine ? ncmpi_redef(id_) : NC_NOERR;
+  };
+  try {
+    call_with_io(open, purpose == Purpose::create ? "create" : "read the header of");
+  } catch (const Error&) {
+    discard();
     throw;
   }
 }
 
-void Dataset::create() {
-  team_.together([&] { file_ = Descriptor(options_.path, O_RDWR, "create", options_.name); });
-  // Given a file, newer versions of PnetCDF replace it, and its striping and its lock are lost. Given a link,
-  // they truncate.
-  all_or_none(
-      [&] {
-        int id = -1;
-        const int status = ncmpi_create(team_.comm(), file_.link().c_str(), creation_mode(options_.format),
-                                        Info(options_, true).get(), &id);
-        id_ = status == NC_NOERR ? id : -1;
-        return status;
-      },
-      "create");
-  defining_ = true;
+Dataset::~Dataset() {
+  discard();
 }
 
-void Dataset::open(const std::filesystem::path& path) {
-  options_.path = path;
-  team_.together(
-      [&] { file_ = Descriptor(path, options_.writable ? O_RDWR : O_RDONLY, "open", options_.name); });
-  // ROMIO takes what precedes a colon for the name of a file system.
-  const std::string name = path.native().find(':') == std::string::npos ? path.native() : file_.link();
-  all_or_none(
-      [&] {
-        int id = -1;
-        const int status = ncmpi_open(team_.comm(), name.c_str(), options_.writable ? NC_WRITE : NC_NOWRITE,
-                                      Info(options_, false).get(), &id);
-        const bool opened = status == NC_NOERR || status == NC_ENULLPAD;  // untidy padding does no harm
-        id_ = opened ? id : -1;
-        return opened ? NC_NOERR : status;
-      },
-      "read the header of");
-  enter_data_mode();
-}
-
-void Dataset::enter_data_mode() {
-  if (!collective()) {
-    all_or_none([&] { return ncmpi_begin_indep_data(id_); }, "open");
-  }
-}
-
-void Dataset::begin_definitions() {
-  if (!defining_) {
-    share_record_count();
-    all_or_none([&] { return ncmpi_redef(id_); }, "change the header of");
-    defining_ = true;
+void Dataset::discard() {
+  if (id_ >= 0) {
+    ncmpi_abort(std::exchange(id_, -1));
   }
 }
 
 void Dataset::end_definitions(std::uint64_t header_room, std::uint64_t record_room) {
   // The least alignment: any other would move the variables of a file that was laid out without it.
   constexpr MPI_Offset alignment = 4;
-  int error_number = 0;
-  all_or_none(
+  call_with_io(
       [&] {
-        const int status = ncmpi__enddef(id_, static_cast<MPI_Offset>(header_room), alignment,
-                                         static_cast<MPI_Offset>(record_room), alignment);
-        error_number = errno;
-        return status;
+        return ncmpi__enddef(id_, static_cast<MPI_Offset>(header_room), alignment,
+                             static_cast<MPI_Offset>(record_room), alignment);
       },
       "write the header of");
-  defining_ = false;
-  enter_data_mode();
-  // PnetCDF 1.14.1 forgets that it failed to move the data, if it can then write the header.
-  team_.together([&] {
-    if (is_storage_fault(error_number)) {
-      fail_system(error_number, "move the data of", options_.name);
-    }
-  });
-}
-
-void Dataset::share_record_count() {
-  if (!defining_ && !collective()) {
-    team_.together(
-        [&] { check(status_of([&] { return ncmpi_sync_numrecs(id_); }), "write the number of records of"); });
-  }
 }
 
 void Dataset::close() {
-  const Descriptor file = std::move(file_);
-  const int id = std::exchange(id_, -1);
-  defining_ = false;
-  if (id >= 0) {
-    team_.together([&] { check(status_of([&] { return ncmpi_close(id); }), "close"); });
-  }
+  call_with_io([&] { return ncmpi_close(std::exchange(id_, -1)); }, "close");
 }
 
 }  // namespace millrace::server::classic

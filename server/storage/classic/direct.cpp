@@ -5,21 +5,33 @@
 #include "proto/errors.hpp"
 #include "proto/shares.hpp"
 #include "server/storage/classic/byte_order.hpp"
-#include "server/storage/classic/transfer.hpp"
 
 namespace millrace::server::classic {
 namespace {
 
 constexpr std::uint64_t widest_window = 512U << 10;  // half of a usual second-level cache
+constexpr std::uint64_t narrowest_window = 4096;
+
+// For messages: "write variables 'T' to 'Q' of".
+std::string action_on(std::string_view verb, const proto::Schema& schema, std::span<const Extent> run) {
+  const proto::VariableId first = run.front().variable;
+  const proto::VariableId last = run.back().variable;
+  return std::string(verb) +
+         (first == last ? " variable '" : " variables '" + schema[first].name + "' to '") +
+         schema[last].name + "' of";
+}
 
 }  // namespace
 
-DirectTransfer::DirectTransfer(const Dataset& dataset, const proto::Schema& schema, const Geometry& geometry,
+DirectTransfer::DirectTransfer(const Descriptor& file, const BackendOptions& options,
+                               const proto::Schema& schema, const Geometry& geometry,
                                std::vector<std::byte>& buffer)
-    : dataset_(dataset),
+    : file_(file),
+      name_(options.name),
       schema_(schema),
       geometry_(geometry),
-      window_(std::min(widest_window, wait_bytes(dataset.options()))),
+      window_(std::clamp(options.scratch_bytes / 2, narrowest_window, widest_window) / narrowest_window *
+              narrowest_window),
       buffer_(buffer) {
   buffer_.resize(window_ + sizeof(double));  // an element may straddle the window's end
 }
@@ -64,18 +76,14 @@ void DirectTransfer::write(std::span<const Extent> extents) {
       swap_bytes(extent.source != nullptr ? next : extent.data, next, extent.count, width);
       next += extent.count * width;
     }
-    dataset_.file().write(bytes, address,
-                          action_on(schema_, Direction::write, run.front().variable, run.back().variable),
-                          dataset_.options().name);
+    file_.write(bytes, address, action_on("write", schema_, run), name_);
   });
 }
 
 bool DirectTransfer::read(std::span<const Extent> extents) {
   bool whole = true;
   for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
-    const std::string action = action_on(schema_, Direction::read, run.front().variable, run.back().variable);
-    whole =
-        whole && dataset_.file().read_into(bytes, address, action, dataset_.options().name) == bytes.size();
+    whole = whole && file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
     const std::byte* next = bytes.data();
     for (const Extent& extent : run) {
       const std::uint64_t width = geometry_.element_bytes(extent.variable);

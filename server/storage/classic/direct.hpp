@@ -3,7 +3,6 @@
 
 #include <span>
 
-#include "server/storage/classic/dataset.hpp"
 #include "server/storage/classic/geometry.hpp"
 
 namespace millrace::server::classic {
@@ -12,10 +11,10 @@ namespace millrace::server::classic {
 // processor's cache, and takes one system call for each time that it fills that. Not collective.
 class DirectTransfer {
  public:
-  DirectTransfer(const Dataset& dataset, const proto::Schema& schema, const Geometry& geometry,
-                 std::vector<std::byte>& buffer);
+  DirectTransfer(const Descriptor& file, const BackendOptions& options, const proto::Schema& schema,
+                 const Geometry& geometry, std::vector<std::byte>& buffer);
 
-  void write(std::span<const Extent> extents);
+  void write(std::span<const Extent> extents);  // leaves their values as they are
 
   // Returns false if the file ends before they do.
   bool read(std::span<const Extent> extents);
@@ -24,7 +23,8 @@ class DirectTransfer {
   template <class Transfer>
   void for_each_run(std::span<const Extent> extents, Transfer transfer);
 
-  const Dataset& dataset_;
+  const Descriptor& file_;
+  const std::string& name_;
   const proto::Schema& schema_;
   const Geometry& geometry_;
   std::uint64_t window_;

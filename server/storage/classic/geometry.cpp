@@ -61,16 +61,20 @@ std::uint64_t record_count(const proto::Schema& schema) {
   return found == schema.dimensions().end() ? 0 : found->length;
 }
 
-Geometry::Geometry(const Dataset& dataset, const proto::Schema& schema)
-    : sizes_(sizes_of(schema)), fixed_end_(sizes_.header) {
-  MPI_Offset value = 0;
-  dataset.check(ncmpi_inq_recsize(dataset.id(), &value), "find the records of");
-  record_stride_ = static_cast<std::uint64_t>(value);
+std::vector<std::uint64_t> read_offsets(const Dataset& dataset, const proto::Schema& schema) {
+  std::vector<MPI_Offset> offsets(schema.variables().size() + 1);
+  for (std::size_t i = 0; i < schema.variables().size(); ++i) {
+    dataset.check(ncmpi_inq_varoffset(dataset.id(), static_cast<int>(i), &offsets[i]), "find a variable of");
+  }
+  dataset.check(ncmpi_inq_recsize(dataset.id(), &offsets.back()), "find the records of");
+  return {offsets.begin(), offsets.end()};
+}
+
+Geometry::Geometry(std::span<const std::uint64_t> offsets, const proto::Schema& schema)
+    : sizes_(sizes_of(schema)), record_stride_(offsets.back()), fixed_end_(sizes_.header) {
   for (std::uint32_t i = 0; i < schema.variables().size(); ++i) {
     const proto::VariableId variable{i};
-    dataset.check(ncmpi_inq_varoffset(dataset.id(), static_cast<int>(i), &value), "find a variable of");
-    const Place place{static_cast<std::uint64_t>(value),
-                      static_cast<std::uint8_t>(size_of(schema[variable].type)),
+    const Place place{offsets[i], static_cast<std::uint8_t>(size_of(schema[variable].type)),
                       schema.has_records(variable)};
     places_.push_back(place);
     data_begin_ = i == 0 ? place.origin : std::min(data_begin_, place.origin);

@@ -23,12 +23,14 @@ Sizes sizes_of(const proto::Schema& schema);
 // The length of the record dimension, or 0 without one.
 std::uint64_t record_count(const proto::Schema& schema);
 
+// The offset of each variable, and then the bytes from one record to the next. The dataset is in data mode.
+std::vector<std::uint64_t> read_offsets(const Dataset& dataset, const proto::Schema& schema);
+
 class Geometry {
  public:
   Geometry() = default;
 
-  // The dataset is in data mode, and holds at least the schema's variables.
-  Geometry(const Dataset& dataset, const proto::Schema& schema);
+  Geometry(std::span<const std::uint64_t> offsets, const proto::Schema& schema);
 
   std::size_t variables() const { return places_.size(); }
   std::uint64_t origin(proto::VariableId variable) const { return places_[index_of(variable)].origin; }

@@ -1,7 +1,6 @@
 #include "server/storage/classic/header.hpp"
 
 #include <pnetcdf.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,7 +13,7 @@ namespace {
 
 constexpr std::string_view reading = "read the header of";
 
-constexpr off_t record_count_offset = 4;
+constexpr std::uint64_t record_count_offset = 4;
 
 std::size_t record_count_bytes(Format format) {
   return format == Format::cdf5 ? 8 : 4;
@@ -158,25 +157,11 @@ proto::Schema read_header(const Dataset& dataset) {
           std::move(variables)};
 }
 
-void verify_header(BackendOptions options, const proto::Schema& schema) {
-  const Team alone(MPI_COMM_SELF);
-  bool wedged = false;
-  options.writable = false;
-  Dataset dataset(alone, options, wedged);
-  dataset.open(options.path);
-  const bool same = same_definitions(read_header(dataset), schema);
-  dataset.close();
-  if (!same) {
+void verify_header(const BackendOptions& options, const proto::Schema& schema) {
+  const Dataset dataset(options, Dataset::Purpose::read);
+  if (!same_definitions(read_header(dataset), schema)) {
     proto::fail(ErrorCode::storage, "cannot write '", options.name, "': its header reads back differently");
   }
-}
-
-std::uint64_t read_record_count(const Descriptor& file, const BackendOptions& options) {
-  std::uint64_t records = 0;
-  for (const char byte : file.read(record_count_offset, record_count_bytes(options.format), options.name)) {
-    records = records << 8 | static_cast<unsigned char>(byte);
-  }
-  return records;
 }
 
 void write_record_count(const Descriptor& file, const BackendOptions& options, std::uint64_t records) {
@@ -184,8 +169,8 @@ void write_record_count(const Descriptor& file, const BackendOptions& options, s
   for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte, records >>= 8) {
     *byte = static_cast<char>(records);
   }
-  check_system(::pwrite(file.number(), bytes.data(), bytes.size(), record_count_offset),
-               "write the number of records of", options.name);
+  file.write(std::as_bytes(std::span(bytes)), record_count_offset, "write the number of records of",
+             options.name);
 }
 
 Header::Header(const proto::Schema& held)
@@ -197,7 +182,7 @@ Header::Header(const proto::Schema& held)
   }
 }
 
-void Header::catch_up(const Dataset& dataset, const proto::Schema& schema) {
+void Header::catch_up(const Dataset& dataset, const proto::Schema& schema) const {
   for (const proto::Dimension& dimension : std::span(schema.dimensions()).subspan(dimensions_)) {
     add_dimension(dataset, dimension);
   }
@@ -212,7 +197,6 @@ void Header::catch_up(const Dataset& dataset, const proto::Schema& schema) {
       update_attributes(dataset, static_cast<int>(id), variable.attributes);
     }
   }
-  *this = Header(schema);
 }
 
 }  // namespace millrace::server::classic

@@ -11,11 +11,11 @@ namespace millrace::server::classic {
 
 proto::Schema read_header(const Dataset& dataset);
 
-// Opens the file anew, and throws unless its header holds the schema's definitions.
-void verify_header(BackendOptions options, const proto::Schema& schema);
+// Opens the file anew, and throws unless its header holds the schema's definitions. Open MPI's ompio does not
+// report a write that failed.
+void verify_header(const BackendOptions& options, const proto::Schema& schema);
 
-// The number of records, read and written past PnetCDF.
-std::uint64_t read_record_count(const Descriptor& file, const BackendOptions& options);
+// PnetCDF must not have the file open.
 void write_record_count(const Descriptor& file, const BackendOptions& options, std::uint64_t records);
 
 // How much of a schema a header holds. Dimensions and variables have the same numbers in both.
@@ -26,8 +26,10 @@ class Header {
 
   bool is_behind(const proto::Schema& schema) const { return revision_ != schema.revision(); }
 
-  // The dataset is in define mode.
-  void catch_up(const Dataset& dataset, const proto::Schema& schema);
+  bool is_written() const { return revision_.has_value(); }
+
+  // Adds what it lacks to the dataset, which is in define mode.
+  void catch_up(const Dataset& dataset, const proto::Schema& schema) const;
 
  private:
   std::optional<std::uint64_t> revision_;

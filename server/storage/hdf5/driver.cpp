@@ -47,6 +47,7 @@ class Netcdf4Backend final : public Backend {
                              stored_size(schema_[variable].type));
     }
     layout.space = stored.offset != 0 ? 0 : index_of(variable) + 1;
+    layout.targets = layout.space == 0 ? store_.file().options().targets : 0;
     if (store_.file().options().writable && !stored.writes_by_address()) {
       layout.only_writer = 0;
     }
@@ -90,25 +91,29 @@ class Netcdf4Backend final : public Backend {
     store_.file().flush_if_needed();
   }
 
-  void put(VariableId variable, const proto::Slab& slab, std::string_view values) override {
+  void put(VariableId variable, const Slabs& slabs) override {
     store_.prepare_change();
     store_.extend({&variable, 1});
-    if (store_[variable].writes_by_address() && is_dense(slab)) {
-      const VariableBlock block{variable, block_of(slab, values)};
+    if (store_[variable].writes_by_address() && !slabs.merged && is_dense(slabs.bounds)) {
+      const VariableBlock block{variable,
+                                block_of(slabs.bounds, team_.rank() == 0 ? slabs.parts.front().values : "")};
       write_chunks(store_, index_, pool(), {&block, team_.rank() == 0 ? 1U : 0U});
+      if (store_.file().options().targets > 1) {
+        store_.file().note_written_by_all(variable);
+      }
     } else {
-      put_through_hdf5(variable, slab, values);
+      put_through_hdf5(variable, slabs);
     }
     store_.file().flush_if_needed();
   }
 
-  std::string get(VariableId variable, const proto::Slab& slab) override {
+  std::vector<std::string> get(VariableId variable, const Slabs& slabs) override {
     store_.open();
     bring_to_first_aggregator(variable);
-    std::string values;
+    std::vector<std::string> values;
     store_.file().inspect_together([&] {
-      if (team_.rank() == 0) {
-        values = store_.dataset(variable).get(slab);
+      for (const Slabs::Part& part : own_parts(slabs)) {
+        values.push_back(store_.dataset(variable).get(part.slab));
       }
     });
     store_.file().flush_if_needed();
@@ -189,30 +194,35 @@ class Netcdf4Backend final : public Backend {
     }
   }
 
-  void put_through_hdf5(VariableId variable, const proto::Slab& slab, std::string_view values) {
-    std::uint64_t room = allocation_bytes(store_[variable], schema_[variable].type, slab);
-    if (schema_[variable].type == Type::string) {
-      store_.file().inspect_together([&] {
-        if (team_.rank() == 0) {
-          store_.dataset(variable).check_fits(values);
-        }
-      });
-      room += 2 * values.size() + heap_bytes_per_string * proto::element_count(slab.count);
-      team_.maximum({&room, 1});
-    }
+  std::span<const Slabs::Part> own_parts(const Slabs& slabs) const {
+    return std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0);
+  }
+
+  void put_through_hdf5(VariableId variable, const Slabs& slabs) {
+    const Type type = schema_[variable].type;
+    std::uint64_t room = 0;
+    store_.file().inspect_together(
+        [&] {
+          std::uint64_t heap = 0;
+          for (const auto& [slab, values] : own_parts(slabs)) {
+            room = proto::checked_sum(room, allocation_bytes(store_[variable], type, slab));
+            if (type == Type::string) {
+              store_.dataset(variable).check_fits(values);
+              heap += 2 * values.size() + heap_bytes_per_string * proto::element_count(slab.count);
+            }
+          }
+          room = std::min(room, allocation_bytes(store_[variable], type, slabs.bounds)) + heap;
+        },
+        &room);
     store_.prepare_change(room);
     bring_to_first_aggregator(variable);
     store_.file().change_together([&] {
       store_.extend_datasets();
-      if (team_.rank() != 0) {
-        return;
-      }
-      std::string rounded;
-      if (schema_[variable].encoding.keep_bits != 0) {
-        values = rounded = values;
+      for (const auto& [slab, values] : own_parts(slabs)) {
+        std::string rounded(values);
         round_values(store_, variable, std::as_writable_bytes(std::span(rounded)));
+        store_.dataset(variable).put(slab, rounded);
       }
-      store_.dataset(variable).put(slab, values);
     });
   }
 

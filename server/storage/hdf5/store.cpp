@@ -214,8 +214,9 @@ void Store::close() {
   if (changed_since_flush_ && !file_.failed()) {
     failure.guard([&] {
       complete();
-      // If the index reached storage before the chunk, a node's crash would lose confirmed records.
-      if (file_.moved_flushed_chunk()) {
+      // If the index reached storage before the chunk, a node's crash would lose confirmed records. And
+      // setting the file's size could cut bytes that another node has not flushed.
+      if (file_.moved_flushed_chunk() || file_.has_unshared_writes()) {
         file_.flush_caches();
       }
     });

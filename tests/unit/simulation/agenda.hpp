@@ -33,7 +33,6 @@ class Agenda {
   }
 
   void run_until_quiet() {
-    constexpr std::uint64_t most_events = 2'000'000;
     while (!due_.empty()) {
       require(++events_ < most_events, "livelock");
       const auto next = due_.extract(due_.begin());
@@ -48,6 +47,11 @@ class Agenda {
   Tally& tally;
   std::uint64_t packets_per_break = dice.pick<std::uint64_t>({0, 0, 8, 50});  // 0 if connections hold
   bool packets_were_lost = false;
+  std::uint64_t most_events = 2'000'000;
+
+  // For counting by process. A thread belongs to the process that was running when it was made.
+  static inline std::uint32_t running = 0;
+  std::function<void(std::uint32_t from, std::uint32_t to, const proto::Packet&)> on_packet;
 
  private:
   std::multimap<std::uint64_t, std::function<void()>> due_;
@@ -58,7 +62,8 @@ class Agenda {
 // Runs `turn` once, some time after it has been woken.
 class Thread {
  public:
-  Thread(Agenda& agenda, std::function<void()> turn) : agenda_(agenda), turn_(std::move(turn)) {}
+  Thread(Agenda& agenda, std::function<void()> turn, std::uint32_t owner = Agenda::running)
+      : process(owner), agenda_(agenda), turn_(std::move(turn)) {}
   Thread(const Thread&) = delete;
   Thread& operator=(const Thread&) = delete;
 
@@ -66,10 +71,13 @@ class Thread {
     if (!std::exchange(woken_, true)) {
       agenda_.after(agenda_.dice.below(agenda_.dice.one_in(100) ? 20000 : pace_), [this] {
         woken_ = false;
+        Agenda::running = process;
         turn_();
       });
     }
   }
+
+  std::uint32_t process;
 
  private:
   Agenda& agenda_;
@@ -83,9 +91,16 @@ class Wire {
  public:
   using Receiver = std::function<void(proto::Packet)>;
 
-  Wire(Agenda& agenda, Receiver receiver) : agenda_(agenda), receiver_(std::move(receiver)) {}
+  Wire(Agenda& agenda, Receiver receiver, std::uint32_t receiving_process)
+      : agenda_(agenda),
+        receiver_(std::move(receiver)),
+        thread_(
+            agenda, [this] { deliver(); }, receiving_process) {}
 
   void send(proto::Packet packet) {
+    if (agenda_.on_packet) {
+      agenda_.on_packet(Agenda::running, thread_.process, packet);
+    }
     copy_frames(packet, true);
     packets_.push_back(std::move(packet));
     thread_.wake();
@@ -127,7 +142,7 @@ class Wire {
   Agenda& agenda_;
   Receiver receiver_;
   std::deque<proto::Packet> packets_;
-  Thread thread_{agenda_, [this] { deliver(); }};
+  Thread thread_;
   bool closed_ = false;
 };
 

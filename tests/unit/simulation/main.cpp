@@ -21,13 +21,8 @@ std::vector<Script> random_scripts(Dice& dice) {
 class World {
  public:
   World(std::uint64_t seed, Tally& tally) : agenda_(seed, tally) {
-    // Budgets below the least that a user may set make small arrays take many rounds.
-    const server::Settings settings{.memory = dice_.pick<std::uint64_t>({4096, 16384, 65536, 1U << 20}),
-                                    .jobs = dice_.pick<std::uint32_t>({1, 2, 3, 3, 8}),
-                                    .timeout = std::chrono::hours(1000)};
     for (std::uint32_t index = 0; index < aggregators_; ++index) {
-      nodes_.emplace_back(agenda_, settings, index, aggregators_, *storage_,
-                          index == 0 ? nullptr : &nodes_[0]);
+      nodes_.emplace_back(agenda_, plan_, index, nodes_);
     }
     for (const Script& script : scripts_) {
       std::deque<Rank>& ranks = jobs_.emplace_back();
@@ -154,6 +149,15 @@ class World {
   std::optional<Storage> storage_{
       std::in_place, agenda_, aggregators_, scripts_,
       [this](std::uint32_t index, server::Done done) { nodes_[index].take(std::move(done)); }};
+  // Budgets below the least that a user may set make small arrays take many rounds.
+  Node::Plan plan_{.settings = {.memory = dice_.pick<std::uint64_t>({4096, 16384, 65536, 1U << 20}),
+                                .jobs = dice_.pick<std::uint32_t>({1, 2, 3, 3, 8}),
+                                .timeout = std::chrono::hours(1000)},
+                   .aggregators = aggregators_,
+                   .fan_out = aggregators_ <= 4 ? dice_.pick({1U, 2U, 4U}) : server::usual_fan_out,
+                   .queue_step = [this](std::uint32_t index, server::Work work) {
+                     storage_->push(index, std::move(work));
+                   }};
   std::deque<Node> nodes_;
   std::deque<std::deque<Rank>> jobs_;
 };

@@ -8,10 +8,15 @@ using namespace server;
 Socket::Socket(Agenda& agenda, Node& node, JobId job, Hello hello, std::shared_ptr<SharedStaging> staging,
                Listener listener)
     : node_(node),
-      inbound_(agenda, [this, listener = std::move(listener)](
-                           Packet packet) { listener(link.receive(decode_packet(std::move(packet)))); }),
+      inbound_(
+          agenda,
+          [this, listener = std::move(listener)](Packet packet) {
+            listener(link.receive(decode_packet(std::move(packet))));
+          },
+          Agenda::running),
       pid_(node.accept(inbound_, std::move(staging))),
-      outbound_(agenda, [this](Packet packet) { node_.receive(pid_, std::move(packet)); }) {
+      outbound_(
+          agenda, [this](Packet packet) { node_.receive(pid_, std::move(packet)); }, node.process()) {
   hello.pid = pid_;
   link.send({job, std::move(hello)});
 }
@@ -32,22 +37,20 @@ void Socket::be_missed() {
   node_.notice_death(pid_);
 }
 
-// The arena has room to spare, so that an excess shows there and does not go to the heap.
-Node::Node(Agenda& agenda, const Settings& settings, std::uint32_t index, std::uint32_t aggregators,
-           Storage& storage, Node* first)
+// The arena has room to spare, so that an excess shows in check_budget().
+Node::Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Node>& earlier)
     : agenda_(agenda),
-      storage_(storage),
-      settings_(settings),
+      plan_(plan),
       index_(index),
-      arena_(1U << 20, Arena::Sharing::none),
-      aggregator_({settings_, index, aggregators, arena_, logbook_, *this}, now_) {
-  if (first == nullptr) {
+      arena_(std::max<std::uint64_t>(1U << 20, plan.settings.memory), Arena::Sharing::none),
+      aggregator_({plan.settings, index, plan.aggregators, arena_, logbook_, *this, plan.fan_out}, now_) {
+  if (index == 0) {
     return;
   }
-  uplink_.emplace(agenda, *first, JobId{}, Hello{Hello::Role::aggregator, index}, nullptr,
-                  [this](Link::Arrival arrival) {
+  uplink_.emplace(agenda, earlier.at(parent_of(index, plan.fan_out)), JobId{},
+                  Hello{Hello::Role::aggregator, index}, nullptr, [this](Link::Arrival arrival) {
                     for (Message& message : arrival.messages) {
-                      aggregator_.from_sequencer(std::move(message));
+                      aggregator_.from_parent(std::move(message));
                       check_budget();
                     }
                     thread_.wake();
@@ -83,7 +86,7 @@ void Node::pass_time(std::chrono::milliseconds time) {
 void Node::notice_death(std::uint32_t pid) {
   peers_.at(pid).dead = true;
   for (int polls = 0; polls < 3; ++polls) {
-    pass_time(polling_interval(settings_.timeout));
+    pass_time(polling_interval(plan_.settings.timeout));
   }
 }
 
@@ -110,7 +113,7 @@ AggregatorStatus Node::status() const {
 }
 
 void Node::check_budget() {
-  const std::uint64_t budget = MemoryPlan(settings_.memory).input;
+  const std::uint64_t budget = MemoryPlan(plan_.settings.memory).input;
   const std::uint64_t held = aggregator_.block_bytes();
   require(held <= budget, "blocks of ", held, " bytes exceed the budget of ", budget);
   agenda_.tally["moments with over half the budget taken"] += held > budget / 2 ? 1 : 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/aggregator.hpp"
-#include "tests/unit/simulation/storage.hpp"
+#include "tests/unit/simulation/agenda.hpp"
 
 namespace millrace::test {
 
@@ -33,9 +33,19 @@ class Socket {
 
 class Node final : server::Aggregator::Host {
  public:
-  // `first` is aggregator 0, or null if this is.
-  Node(Agenda& agenda, const server::Settings& settings, std::uint32_t index, std::uint32_t aggregators,
-       Storage& storage, Node* first);
+  // What all nodes of a server share.
+  struct Plan {
+    server::Settings settings;
+    std::uint32_t aggregators = 1;
+    std::uint32_t fan_out = server::usual_fan_out;
+    std::function<void(std::uint32_t aggregator, server::Work)> queue_step;
+  };
+
+  // Its parent is among the `earlier` ones.
+  Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Node>& earlier);
+
+  std::uint32_t process() const { return thread_.process; }
+  std::uint64_t block_bytes() const { return aggregator_.block_bytes(); }
 
   // For sockets. A process id serves as the identity of its one socket.
   std::uint32_t accept(Wire& to_socket, std::shared_ptr<server::SharedStaging> staging);
@@ -61,9 +71,9 @@ class Node final : server::Aggregator::Host {
   std::shared_ptr<server::SharedStaging> map_staging(const proto::Hello& hello) override;
   bool has_ended(const proto::Hello& hello) const override { return peers_.at(hello.pid).dead; }
   std::uint64_t most_ranks() const override { return UINT32_MAX; }
-  void send_to_first(const proto::Message& message) override { uplink_->link.send(message); }
-  void queue_step(server::Work work) override { storage_.push(index_, std::move(work)); }
-  std::optional<proto::Instant> step_began() const override { return std::nullopt; }
+  void send_to_parent(const proto::Message& message) override { uplink_->link.send(message); }
+  void queue_step(server::Work work) override { plan_.queue_step(index_, std::move(work)); }
+  std::optional<server::RunningStep> running_step() const override { return std::nullopt; }
   std::string status_json() const override { return "{}"; }
   void warn(const std::string& text) override { require(false, "a warning: ", text); }
 
@@ -73,8 +83,7 @@ class Node final : server::Aggregator::Host {
   void check_budget();
 
   Agenda& agenda_;
-  Storage& storage_;
-  server::Settings settings_;
+  const Plan& plan_;
   std::uint32_t index_;
   proto::Arena arena_;
   proto::Instant now_;

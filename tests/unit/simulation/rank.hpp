@@ -8,6 +8,7 @@
 #include "clientlib/src/outbox.hpp"
 #include "clientlib/src/staging.hpp"
 #include "tests/unit/simulation/node.hpp"
+#include "tests/unit/simulation/storage.hpp"
 
 namespace millrace::test {
 

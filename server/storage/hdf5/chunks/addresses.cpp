@@ -25,6 +25,9 @@ namespace {
 // An aggregator's run of compressed chunks starts on a stripe if the padding is at most this part of it.
 constexpr std::uint64_t bytes_per_padding = 100;
 
+// Stands for the writer of bytes that are stored by whoever has their storage target.
+constexpr std::uint32_t writer_by_target = UINT32_MAX - 1;
+
 // What aggregator 0 decides about a batch.
 enum Verdict : std::uint64_t { granted, granted_after_flush, ask_again_after_flush };
 
@@ -141,11 +144,16 @@ class AddressExchange {
     return {location.address + within.begin, location.address + within.end};
   }
 
-  bool meets_other_writer() {
+  std::uint32_t writer_for(std::uint32_t peer) const {
+    return file_.options().targets > 1 ? writer_by_target : peer;
+  }
+
+  bool meets_other_writer(bool writing) {
     bool found = false;
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
       found = found || (location.bytes != 0 &&
-                        file_.unflushed_writes().has_other_writer(bytes_in_file(request, location), peer));
+                        file_.unflushed_writes().has_other_writer(bytes_in_file(request, location),
+                                                                  writing ? writer_for(peer) : peer));
     });
     return found;
   }
@@ -155,10 +163,11 @@ class AddressExchange {
     for (const ChunkRequest& request : requests_[peer]) {
       coded_bytes += store_[request.variable].uses_our_codec ? request.bytes : 0;
     }
-    file_.virtual_file().start_next_chunk_on(store_.stripe(), coded_bytes / bytes_per_padding);
+    file_.virtual_file().start_next_chunk_on(store_.stripe(),
+                                             writer_for(peer) == peer ? coded_bytes / bytes_per_padding : 0);
     for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
       const ChunkRequest& request = requests_[peer][i];
-      answers_[peer][i] = {index_.allocate(request.variable, request.start, request.bytes, peer),
+      answers_[peer][i] = {index_.allocate(request.variable, request.start, request.bytes, writer_for(peer)),
                            request.bytes};
     }
     file_.virtual_file().start_next_chunk_on(1, 0);
@@ -177,7 +186,7 @@ class AddressExchange {
     for (std::uint32_t peer = 0; peer < requests_.size(); ++peer) {
       allocate_run(peer);
     }
-    return meets_other_writer() || file_.unflushed_writes().is_full() ? granted_after_flush : granted;
+    return meets_other_writer(true) || file_.unflushed_writes().is_full() ? granted_after_flush : granted;
   }
 
   Verdict locate_all() {
@@ -185,7 +194,7 @@ class AddressExchange {
     for_each_request([&](std::uint32_t, const ChunkRequest& request, ChunkLocation& location) {
       location = index_.find(request.variable, request.start);
     });
-    return meets_other_writer() ? granted_after_flush : granted;
+    return meets_other_writer(false) ? granted_after_flush : granted;
   }
 
   void note_writes() {
@@ -193,8 +202,8 @@ class AddressExchange {
       return;
     }
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
-      file_.unflushed_writes().note(bytes_in_file(request, location), peer);
-      if (peer != 0 && store_[request.variable].uses_our_codec) {
+      file_.unflushed_writes().note(bytes_in_file(request, location), writer_for(peer));
+      if (writer_for(peer) != 0 && store_[request.variable].uses_our_codec) {
         file_.unflushed_writes().note_chunk(request.variable, request.start);
       }
     });

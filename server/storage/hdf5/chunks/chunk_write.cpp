@@ -81,6 +81,7 @@ class ChunkWriter {
       const bool overlapped = start_batch(false);
       more = allocate_chunks(store_, index_, batch, !left_.empty() || !compressing_.empty(), failure_);
       failure_.unless_failed([&] { store_batch(batch); });
+      output_.finish_batch(failure_);
       if (!overlapped) {
         start_batch(true);
       }
@@ -109,6 +110,12 @@ class ChunkWriter {
     return store_[task.variable].uses_our_codec ? codec::Coder::bound(plain_bytes(store_, task)) : 0;
   }
 
+  // Bytes that are forwarded are held twice, by their sender and by their writer.
+  std::size_t weight_of(const ChunkTask& task) const {
+    const std::size_t room = room_for(task);
+    return output_.forwards() ? room + 2 * (room != 0 ? room : touched_bytes(store_, task).size()) : room;
+  }
+
   // A chunk that is larger than a batch is held only `alone`, when no other batch is. Returns false if the
   // next is one that has to wait for that.
   bool start_batch(bool alone) {
@@ -118,8 +125,10 @@ class ChunkWriter {
     failure_.unless_failed([&] {
       std::size_t count = 0;
       std::size_t bytes = 0;
+      std::size_t weight = 0;
       while (count < std::min(left_.size(), most_chunks_per_batch) &&
-             (count == 0 || bytes + room_for(left_[count]) <= pool_.batch_bytes())) {
+             (count == 0 || weight + weight_of(left_[count]) <= pool_.batch_bytes())) {
+        weight += weight_of(left_[count]);
         bytes += room_for(left_[count++]);
       }
       const std::span<std::byte> memory = pool_.batch(alone ? batches_ : ++batches_).take(bytes);
@@ -155,7 +164,7 @@ class ChunkWriter {
   }
 
   void store_batch(std::span<const ChunkTask> batch) {
-    UncompressedWriter uncompressed(store_, pool_.transfer_buffer());
+    UncompressedWriter uncompressed(store_, output_, pool_.transfer_buffer());
     while (!batch.empty()) {
       if (store_[batch.front().variable].uses_our_codec) {
         batch = batch.subspan(store_neighbours(batch));
@@ -182,13 +191,14 @@ class ChunkWriter {
       std::memmove(first.coded.data() + bytes, next.coded.data(), next.coded.size());
       bytes += next.coded.size();
     }
-    write_bytes(store_, first.variable, first.location.address, {first.coded.data(), bytes});
+    output_.write(first.variable, first.location.address, {first.coded.data(), bytes});
     return count;
   }
 
   Store& store_;
   ChunkIndex& index_;
   CompressionPool& pool_;
+  ChunkOutput output_{store_};
   std::vector<ChunkTask> tasks_;
   std::vector<ChunkTask> partial_;  // compressed chunks that the blocks do not cover
   std::span<ChunkTask> left_;

@@ -25,7 +25,7 @@ void UncompressedWriter::write_run(proto::VariableId variable, const Block& bloc
   const std::size_t width = store_.element_bytes(variable);
   const bool ready = block.source == nullptr && store_.schema()[variable].encoding.keep_bits == 0;
   if (ready && elements.size() * width >= least_unbuffered_bytes) {
-    write_bytes(store_, variable, address, {block.data + elements.begin * width, elements.size() * width});
+    output_.write(variable, address, {block.data + elements.begin * width, elements.size() * width});
     return;
   }
   while (!elements.empty()) {
@@ -48,7 +48,7 @@ void UncompressedWriter::write_run(proto::VariableId variable, const Block& bloc
 }
 
 void UncompressedWriter::finish() {
-  write_bytes(store_, variable_, address_, buffer_.first(std::exchange(used_, 0)));
+  output_.write(variable_, address_, buffer_.first(std::exchange(used_, 0)));
 }
 
 }  // namespace millrace::server::hdf5

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "server/storage/hdf5/chunks/chunk_tasks.hpp"
+#include "server/storage/hdf5/chunks/chunk_output.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -11,7 +11,8 @@ namespace millrace::server::hdf5 {
 // that are neighbours in the file, whatever their variables, become one write. Nothing here is collective.
 class UncompressedWriter {
  public:
-  UncompressedWriter(Store& store, std::span<std::byte> buffer) : store_(store), buffer_(buffer) {}
+  UncompressedWriter(Store& store, ChunkOutput& output, std::span<std::byte> buffer)
+      : store_(store), output_(output), buffer_(buffer) {}
 
   // The task's location is known. Its last values may stay in the buffer until finish().
   void write(const ChunkTask& task);
@@ -22,6 +23,7 @@ class UncompressedWriter {
                  std::uint64_t address);
 
   Store& store_;
+  ChunkOutput& output_;
   std::span<std::byte> buffer_;
   std::size_t used_ = 0;
   std::uint64_t address_ = 0;     // of the buffer's first byte

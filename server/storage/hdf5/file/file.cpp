@@ -33,7 +33,7 @@ bool has_plain_free_space([[maybe_unused]] hid_t file) {
 File::File(Library& library, BackendOptions options, bool exists)
     : library_(library),
       options_(std::move(options)),
-      reservation_(library.team, options_.name),
+      reservation_(library.team, options_),
       exists_(exists) {}
 
 File::~File() {
@@ -129,7 +129,7 @@ void File::flush_caches() {
 // when it next needs it.
 void File::close_readers() {
   for (File* reader : std::vector(library_.readers.begin(), library_.readers.end())) {
-    if (options_.writable && reader != this && reader->options_.path == options_.path) {
+    if (options_.writable && reader != this && reader->inode_ == inode_) {
       reader->close();
     }
   }
@@ -142,10 +142,6 @@ void File::open_bytes(Access access) {
     file = Descriptor(options_.path, access == Access::reading ? O_RDONLY : O_RDWR, "open", options_.name);
     struct stat status {};
     check_system(::fstat(file.number(), &status), "open", options_.name);
-    // A reader that was closed for a writer's sake must not take another file for its own.
-    if (inode_.value_or(status.st_ino) != status.st_ino) {
-      proto::fail(ErrorCode::storage, "'", options_.name, "' was replaced by another file while it was open");
-    }
     inode_ = status.st_ino;
     size = team().rank() == 0 && exists_ ? static_cast<std::uint64_t>(status.st_size) : 0;
   });
@@ -161,7 +157,7 @@ void File::open_metadata(Access access) {
   virtual_file_ =
       std::make_unique<VirtualFile>(*bytes_, writing && team().size() > 1 ? &unflushed_writes_ : nullptr);
   const Handle properties = virtual_file_->access_properties(writing);
-  const char* const path = options_.path.c_str();
+  const char* const path = options_.name.c_str();  // our driver does not open it
   id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
                 : check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
                         "create the file");
@@ -178,12 +174,12 @@ void File::open(Access access) {
     return;
   }
   close();
-  close_readers();
   if (!exists_) {
     reserve(0);
   }
   ++openings_;
   open_bytes(access);
+  close_readers();
   const auto failure = try_together([&] {
     if (options_.writable && team().rank() != 0) {
       return;
@@ -215,7 +211,7 @@ void File::flush() {
       virtual_file_->finish_flush();
     }
   });
-  reservation_.trim(options_.path);
+  reservation_.trim(options_.path, bytes_->size());
 }
 
 // The new index reaches storage before the space that the old one named is used again.
@@ -265,6 +261,7 @@ void File::close() {
   } else {
     close_here();  // nothing can be lost
   }
+  const std::uint64_t size = bytes_->size();
   virtual_file_.reset();
   bytes_.reset();
   if (failure) {
@@ -272,7 +269,7 @@ void File::close() {
     throw Error(*failure_);
   }
   if (wrote && !failure_) {
-    reservation_.trim(options_.path);
+    reservation_.trim(options_.path, size);
   }
 }
 

@@ -64,6 +64,9 @@ class File {
 
   // Not collective, but made alike everywhere: aggregators other than 0 may write the variable's values.
   void note_written_by_all(proto::VariableId variable);
+  bool has_unshared_writes() const {
+    return options_.caching == Caching::separate && !written_by_all_.empty();
+  }
   bool may_be_cached_elsewhere(proto::VariableId variable) const {
     return written_by_all_.contains(variable);
   }
@@ -91,7 +94,7 @@ class File {
   hid_t id_ = H5I_INVALID_HID;
   bool exists_;
   std::uint64_t openings_ = 0;
-  std::optional<std::uint64_t> inode_;
+  std::uint64_t inode_ = 0;      // the same on every aggregator
   std::uint64_t size_ = 0;       // with all that HDF5 has allocated
   bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
   UnflushedWrites unflushed_writes_;

@@ -1,23 +1,15 @@
 #include "server/storage/hdf5/file/file_bytes.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
+#include "server/storage/files/caching.hpp"
+
 namespace millrace::server::hdf5 {
-namespace {
-
-// A node answers a read from the size that it has cached, until it is made to ask the server.
-void refresh_attributes(const Descriptor& file) {
-  struct statx status {};
-  ::statx(file.number(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status);
-}
-
-}  // namespace
 
 int FileBytes::read(std::uint64_t address, std::span<std::byte> bytes) const {
   bool refreshed = false;
@@ -36,7 +28,7 @@ int FileBytes::read(std::uint64_t address, std::span<std::byte> bytes) const {
     } else if (std::exchange(refreshed, true)) {
       return ENODATA;
     } else {
-      refresh_attributes(file_);
+      drop_cache(file_);  // a node answers a read from the size that it has cached
     }
   }
   return 0;
@@ -78,8 +70,7 @@ void FileBytes::note_changed_elsewhere(std::uint64_t size) {
 
 void FileBytes::revalidate() {
   if (std::exchange(stale_, false)) {
-    refresh_attributes(file_);
-    ::posix_fadvise(file_.number(), 0, 0, POSIX_FADV_DONTNEED);
+    drop_cache(file_);
   }
 }
 

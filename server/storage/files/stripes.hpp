@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
-#include <string>
 #include <string_view>
 
+#include "proto/file_options.hpp"
+#include "server/settings.hpp"
 #include "server/storage/descriptor.hpp"
 
 namespace millrace::server {
@@ -24,18 +24,19 @@ struct Striping {
 struct FoundStriping {
   Striping striping;
   std::string_view source;  // for people: "the Lustre layout"
+  bool named = false;       // by the file system
 };
+
+// The file's options count first, then its hints striping_unit and striping_factor, and then the same of the
+// server. Throws if such a hint is not a number.
+Striping wanted_striping(const proto::FileOptions& file, const StorageSettings& server);
 
 FoundStriping find_striping(const Descriptor& file);
 
+// Where writers are cut apart, and the number of storage targets if each such part is known to be on one.
+Striping striping_to_follow(const FoundStriping& found, const Striping& wanted);
+
 // Makes an empty file, with the wanted striping where the file system lets us choose. Fails if one exists.
 Descriptor create_striped(const std::filesystem::path& path, const Striping& wanted, std::string_view name);
-
-// Reads the value of a `lustre.lov` attribute. A progressive layout gives its component with the largest
-// stripes, whose boundaries are boundaries of the smaller ones too.
-std::optional<Striping> parse_lustre_layout(std::string_view bytes);
-
-// The value of that attribute which asks for `wanted`.
-std::string lustre_layout(const Striping& wanted);
 
 }  // namespace millrace::server

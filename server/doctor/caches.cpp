@@ -1,0 +1,53 @@
+#include "server/doctor/caches.hpp"
+
+#include "proto/errors.hpp"
+#include "server/storage/files/cache_probe.hpp"
+
+namespace millrace::server::doctor {
+
+void try_caches(const Team& team, const std::filesystem::path& directory, const AddFinding& add) {
+  const bool shared = shares_one_cache(team, directory);
+  add("caches", [&]() -> Finding {
+    if (!shared) {
+      return {"the processes have separate mounts or machines, as the next four trials need"};
+    }
+    return {"all processes share one mount of one machine, so nothing is tried between nodes", Verdict::ok,
+            "For a server on several nodes, run doctor in an allocation of several."};
+  });
+
+  // A server makes the same trials where caches are separate, and does not where they are shared.
+  const auto judge = [&](const std::optional<std::string>& fault, const std::string& success) -> Finding {
+    if (!fault) {
+      return {success};
+    }
+    if (shared) {
+      return {*fault, Verdict::problem, "This file system loses writes on one machine. Use another."};
+    }
+    return {*fault, Verdict::warning,
+            "The server will write and read this file system from aggregator 0 alone."};
+  };
+  CacheProbe probe(team, directory);
+  bool found = false;
+  add("names", [&] {
+    const std::optional<std::string> fault = probe.try_names();
+    found = !fault;
+    return judge(fault, "every process found a new file, and the one that took its name");
+  });
+  if (!found) {
+    return;
+  }
+  add("flushed writes",
+      [&] { return judge(probe.try_flushed_writes(), "every process read what another had flushed"); });
+  add("small writes", [&] {
+    return judge(probe.try_shared_page(), "all processes wrote into one page, and nothing was lost");
+  });
+  add("writer's lock", [&]() -> Finding {
+    if (const std::optional<std::string> fault = probe.try_writer_lock()) {
+      return {*fault, Verdict::warning,
+              "Two servers could write one file at once. On Lustre, the mount option flock prevents that."};
+    }
+    return {"every process saw the lock that keeps a second server out"};
+  });
+}
+
+}  // namespace millrace::server::doctor

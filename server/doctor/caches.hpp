@@ -1,0 +1,19 @@
+// The trials that a server makes of a file system, as findings for people.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+#include "server/doctor/finding.hpp"
+#include "server/team.hpp"
+
+namespace millrace::server::doctor {
+
+// Takes a subject, and the collective trial that gives its finding.
+using AddFinding = std::function<void(std::string_view subject, const std::function<Finding()>& trial)>;
+
+// Collective.
+void try_caches(const Team& team, const std::filesystem::path& directory, const AddFinding& add);
+
+}  // namespace millrace::server::doctor

@@ -1,0 +1,34 @@
+// What the server has found out about the file systems that it uses.
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "server/storage/files/caching.hpp"
+#include "server/team.hpp"
+
+namespace millrace::server {
+
+// Every call is collective. File systems are told apart by their device number on aggregator 0.
+class FileSystems {
+ public:
+  explicit FileSystems(const Team& team) : team_(team) {}
+
+  // The first time that a file system with separate caches is to be written, this probes it, and warns if it
+  // is unsafe. One that has only been read counts as safe.
+  Caching caching_of(const std::filesystem::path& directory, Mode mode);
+
+  // Warns, and counts the directory's file system as unsafe from now on.
+  void note_unsafe(const std::filesystem::path& directory, const std::string& fault);
+
+ private:
+  std::uint64_t device_of(const std::filesystem::path& directory) const;
+  Caching probe(const std::filesystem::path& directory);
+
+  const Team& team_;
+  std::set<std::uint64_t> safe_;
+  std::set<std::uint64_t> unsafe_;
+};
+
+}  // namespace millrace::server
