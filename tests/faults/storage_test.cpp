@@ -147,8 +147,18 @@ TEST_P(Storage, AHungWriteEndsTheServerAfterTellingEveryRank) {
     EXPECT_TRUE(is_error(failure, ErrorCode::storage, {"storage hangs"}));
   }
   EXPECT_NE(server.wait(), 0);
-  EXPECT_TRUE(says(server.log(), {"waiting for storage: one step has lasted 1 s"}));
+  EXPECT_TRUE(says(server.log(), {"waiting for storage: no aggregator has moved a byte for 1 s"}));
   expect_two_records(partial);
+}
+
+// One step takes about twice the timeout, and aggregator 0 spends it waiting for the other.
+TEST_P(Storage, ALongStepThatMakesProgressIsNoHang) {
+  constexpr std::int64_t wide = 8 << 20;
+  Server server(2, {"--storage-timeout", "2s", "--jobs", "1", "--memory", "1GiB"}, with_faulty_storage);
+  write_file(scratch / ("slow-" + std::to_string(server.pid(1))), "");
+  run_job(server, {1}, [&](Connection& io) { History(io, path, options, wide).write(0); });
+  EXPECT_TRUE(same(Netcdf(path).numbers("T", {0, wide - 1}, {1, 1}), values_at({wide - 1})));
+  EXPECT_EQ(server.stop(), 0);
 }
 
 // 125 MiB arrive for budgets of 8 MiB in all.

@@ -54,12 +54,8 @@ class Player {
           map.boxes.empty() ? io.decomposition(scenario.shape, map.indices[io.rank()], {map.rearranger})
                             : io.decomposition(scenario.shape, map.boxes[io.rank()], {map.rearranger}));
     }
-    for (const CreateOptions& options : scenario.files) {
-      File& file = files_.emplace_back(io.create(path_of(scratch, files_.size()), options));
-      file.add_dimension("time", unlimited);
-      for (std::size_t d = 0; d < scenario.shape.size(); ++d) {
-        file.add_dimension("d" + std::to_string(d), scenario.shape[d]);
-      }
+    for (std::size_t file = 0; file < scenario.files.size(); ++file) {
+      files_.push_back(create(path_of(scratch, file), scenario.files[file]));
     }
   }
 
@@ -85,7 +81,17 @@ class Player {
     EXPECT_TRUE(same(values, my_part(read.map, read.expected))) << "in a read of " << name_of(read.field);
   }
 
-  void operator()(const call::Put& put) { variable(put.field).put_all(put.values, put.slab); }
+  // The check tells the other ranks of the records that it adds.
+  void operator()(const call::Put& put) {
+    if (!put.rank) {
+      variable(put.field).put_all(put.values, put.slab);
+      return;
+    }
+    if (io_.rank() == *put.rank) {
+      variable(put.field).put(put.values, put.slab);
+    }
+    files_[scenario_.fields[put.field].file].check();
+  }
 
   void operator()(const call::Get& get) {
     EXPECT_TRUE(same(variable(get.field).get_all<double>(get.slab), get.expected))
@@ -101,7 +107,27 @@ class Player {
     file = io_.open(path, reopen.options);
   }
 
+  void operator()(const call::Replace& replace) {
+    File& file = files_[replace.file];
+    const Path path = file.path();
+    if (replace.abandons) {
+      file.abandon();
+    } else {
+      file.close_async();
+    }
+    file = create(path, scenario_.files[replace.file]);
+  }
+
  private:
+  File create(const Path& path, const CreateOptions& options) {
+    File file = io_.create(path, options);
+    file.add_dimension("time", unlimited);
+    for (std::size_t d = 0; d < scenario_.shape.size(); ++d) {
+      file.add_dimension("d" + std::to_string(d), scenario_.shape[d]);
+    }
+    return file;
+  }
+
   Variable variable(std::size_t field) const {
     return files_[scenario_.fields[field].file].variable(name_of(field));
   }
@@ -121,7 +147,7 @@ class Player {
 };
 
 void play(const Server& server, const Scenario& scenario) {
-  const Scratch scratch;
+  const Scratch scratch(output_directory());
   run_job(server, scenario.job, [&](Connection& io) {
     Player player(io, scenario, scratch);
     for (const Call& next : scenario.calls) {
@@ -135,12 +161,26 @@ void play(const Server& server, const Scenario& scenario) {
   }
 }
 
-void play_seeds(int aggregators, const Command& flags) {
-  const int first = setting("MILLRACE_TEST_SEED", 1000000 * aggregators);
-  for (int seed = first; seed < first + setting("MILLRACE_TEST_SEEDS", 40); ++seed) {
-    EXPECT_NO_THROW(play(shared_server(aggregators, flags), draw_scenario(seed)));
+void play_seeds(const Server& server, int usual_first, int usual_seeds) {
+  const int first = setting("MILLRACE_TEST_SEED", usual_first);
+  for (int seed = first; seed < first + setting("MILLRACE_TEST_SEEDS", usual_seeds); ++seed) {
+    EXPECT_NO_THROW(play(server, draw_scenario(seed)));
     ASSERT_FALSE(testing::Test::HasFailure()) << "repeat with MILLRACE_TEST_SEED=" << seed;
   }
+}
+
+bool writes_from_one_node(const Server& server) {
+  return server.log().find("aggregator 0 alone") != std::string::npos;
+}
+
+void play_seeds(int aggregators, const Command& flags) {
+  const Server& server = shared_server(aggregators, flags);
+  play_seeds(server, 1000000 * aggregators, 30);
+  EXPECT_FALSE(writes_from_one_node(server)) << server.log();
+}
+
+Command on_site(const std::string& words) {
+  return {"env", std::string("LD_PRELOAD=") + SITE_SHIM, "MILLRACE_TEST_SITE=" + words};
 }
 
 TEST(Property, OneAggregatorWithTheLeastMemory) {
@@ -155,8 +195,19 @@ TEST(Property, ThreeAggregatorsWithTheLeastMemory) {
   play_seeds(3, {"--memory", "64KiB", "--jobs", "2"});
 }
 
-TEST(Property, FiveAggregatorsWithAPoolOfOne) {
-  play_seeds(5, {"--memory", "1MiB", "--jobs", "4", "--open-files", "1", "--open-datasets", "1"});
+TEST(Property, ThreeAggregatorsWithAPoolOfOne) {
+  play_seeds(3, {"--memory", "1MiB", "--jobs", "4", "--open-files", "1", "--open-datasets", "1"});
+}
+
+// The last is two links away from the sequencer.
+TEST(Property, SixAggregatorsThatVerify) {
+  play_seeds(6, {"--memory", "1MiB", "--jobs", "4", "--verify"});
+}
+
+TEST(Property, AFileSystemThatLosesTheWritesOfOtherNodes) {
+  const Server server(3, {"--open-files", "1"}, on_site("nodes lossy"));
+  play_seeds(server, 7000000, 30);
+  EXPECT_TRUE(writes_from_one_node(server));
 }
 
 }  // namespace

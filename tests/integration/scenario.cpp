@@ -181,7 +181,7 @@ class Author {
   void add_call() {
     const std::size_t field = dice_.below(scenario_.fields.size());
     const std::size_t file = scenario_.fields[field].file;
-    const std::size_t kind = dice_.below(20);
+    const std::size_t kind = dice_.below(24);
     if (kind < 10 || scenario_.outcome[field].empty()) {
       write(field);
     } else if (kind < 13) {
@@ -194,13 +194,38 @@ class Author {
       define();
     } else if (kind < 19) {
       scenario_.calls.emplace_back(call::Sync{file});
+    } else if (kind < 20) {
+      replace(file);
+    } else if (kind < 22) {
+      write(field);
+      put(field);
     } else {
-      scenario_.calls.emplace_back(
-          call::Reopen{file, {Mode::append, dice_.among<std::uint64_t>({0, 1, 512})}});
+      reopen(field, kind < 23);
     }
   }
 
  private:
+  void reopen(std::size_t field, bool reads_between) {
+    const std::size_t file = scenario_.fields[field].file;
+    if (reads_between) {
+      scenario_.calls.emplace_back(call::Reopen{file, {.mode = Mode::read, .read_ahead = dice_.one_in(2)}});
+      read(field);
+      get(field);
+    }
+    scenario_.calls.emplace_back(call::Reopen{file, {Mode::append, dice_.among<std::uint64_t>({0, 1, 512})}});
+  }
+
+  void replace(std::size_t file) {
+    scenario_.calls.emplace_back(call::Replace{file, dice_.one_in(3)});
+    records_[file] = 0;
+    for (std::size_t f = 0; f < scenario_.fields.size(); ++f) {
+      if (const Field& field = scenario_.fields[f]; field.file == file) {
+        scenario_.calls.emplace_back(call::Define{f});
+        scenario_.outcome[f].assign(field.has_records ? 0 : cells_, field.fill);
+      }
+    }
+  }
+
   void draw_encoding(Field& field) {
     if (dice_.one_in(3)) {
       field.options.compression = deflate(1);
@@ -297,7 +322,9 @@ class Author {
     for (std::size_t i = 0; i < cells.size(); ++i) {
       scenario_.outcome[f][cells[i]] = values[i];
     }
-    scenario_.calls.emplace_back(call::Put{f, slab, values});
+    scenario_.calls.emplace_back(
+        call::Put{f, slab, values,
+                  dice_.one_in(2) ? std::optional<int>(dice_.below(scenario_.job.ranks)) : std::nullopt});
   }
 
   void get(std::size_t f) {
@@ -341,7 +368,8 @@ Scenario draw_scenario(std::uint64_t seed) {
     scenario.files.push_back(
         {.format = dice.among({Format::cdf1, Format::cdf2, Format::cdf5, Format::netcdf4, Format::netcdf4}),
          .header_reserve = dice.among<std::uint64_t>({0, 4096}),
-         .stripe_size = dice.among<std::uint64_t>({0, 1, 64, 1000, 4096, 65536})});
+         .stripe_size = dice.among<std::uint64_t>({0, 1, 64, 1000, 4096, 65536}),
+         .stripe_count = dice.among<std::uint32_t>({0, 0, 2, 5})});
   }
   for (std::int64_t left = dice.between(1, 3); left >= 0; --left) {
     scenario.maps.push_back(draw_map(dice, scenario.shape, scenario.job.ranks, left == 0));

@@ -49,6 +49,7 @@ struct Put {
   std::size_t field;
   Slab slab;
   Numbers values;
+  std::optional<int> rank;  // that makes it alone
 };
 
 struct Get {
@@ -66,10 +67,16 @@ struct Reopen {
   OpenOptions options;
 };
 
+// Makes a new, empty file at the same path.
+struct Replace {
+  std::size_t file;
+  bool abandons;  // the old one, in place of closing it
+};
+
 }  // namespace call
 
-using Call =
-    std::variant<call::Define, call::Write, call::Read, call::Put, call::Get, call::Sync, call::Reopen>;
+using Call = std::variant<call::Define, call::Write, call::Read, call::Put, call::Get, call::Sync,
+                          call::Reopen, call::Replace>;
 
 struct Scenario {
   Job job;

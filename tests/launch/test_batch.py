@@ -34,6 +34,14 @@ class DryRun(CommandTest):
         self.assertEqual(os.path.dirname(settings["--contact"]), str(self.directory.resolve()))
         self.assertEqual(model[0], "MILLRACE_CONTACT=" + settings["--contact"])
 
+    def test_from_a_login_node_the_contact_file_is_where_the_one_allocated_node_sees_it(self):
+        server, _ = self.commands("--", "srun", "./model", SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="1")
+        settings = dict(word.split("=", 1) for word in server[server.index("serve") + 1:-1])
+        self.assertEqual(os.path.dirname(settings["--contact"]), str(self.directory.resolve()))
+        self.assertIn("--interface", settings)
+        server, _ = self.commands("--", "srun", "./model", SLURMD_NODENAME="node1")
+        self.assertFalse([word for word in server if word.startswith("--interface")])
+
     def test_what_the_user_chose_stays(self):
         server, _ = self.commands("--aggregators", 2, "--interface", "eth9", "--contact", "/shared/c", "--",
                                   "srun", "m", SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="3")

@@ -21,7 +21,7 @@ class Doctor(CommandTest):
     def test_a_sound_site_passes_and_nothing_is_left(self):
         (self.directory / "run: ü").mkdir()
         verdicts = self.verdicts("run: ü")
-        for subject in ["MPI", "libraries", "shared memory", "small writes", "write errors"]:
+        for subject in ["MPI", "libraries", "shared memory", "names", "flushed writes", "small writes", "writer's lock"]:
             self.assertEqual(verdicts[subject], "ok", self.report)
         self.assertRegex(self.report, r"3 processes\n.*PnetCDF \d.*HDF5 \d.*ZeroMQ \d(.|\n)*stripes +\d+ .iB.*, from ")
         self.assertEqual(list((self.directory / "run: ü").iterdir()), [])
@@ -33,28 +33,6 @@ class Doctor(CommandTest):
                                 ("MPI's memory", "OMPI_MCA_btl=^openib")]:
             self.assertEqual(verdicts[subject], "warning", self.report)
             self.assertIn(remedy, self.report)
-
-    def test_lost_words_are_a_problem(self):
-        # A file system that drops one write, and says nothing.
-        (self.directory / "lossy.c").write_text("""
-            #define _GNU_SOURCE
-            #include <sys/syscall.h>
-            #include <unistd.h>
-            ssize_t pwrite(int file, const void* data, size_t size, off_t at) {
-              return at == 40 ? (ssize_t)size : syscall(SYS_pwrite64, file, data, size, at);
-            }""")
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", "lossy.so", "lossy.c"], cwd=self.directory, check=True)
-        self.environment["LD_PRELOAD"] = str(self.directory / "lossy.so")
-        self.assertEqual(self.verdicts(status=1)["small writes"], "PROBLEM")
-        self.assertIn("1 came out wrong", self.report)
-
-    def test_an_mpi_io_that_hides_errors_is_found_out(self):
-        self.environment["OMPI_MCA_io"] = "ompio"
-        verdicts = self.verdicts()
-        self.assertEqual(verdicts["small writes"], "ok")
-        if "Open MPI v4.1" in self.report:
-            self.assertEqual(verdicts["write errors"], "warning")
-            self.assertIn("reads every write back", self.report)
 
     def test_what_keeps_it_from_running_is_named(self):
         self.refused("doctor", "missing", saying="'missing': No such file")

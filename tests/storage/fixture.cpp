@@ -227,7 +227,9 @@ testing::AssertionResult fails(const std::function<void()>& work, ErrorCode code
 }
 
 StorageTest::StorageTest() {
-  std::string name = std::filesystem::temp_directory_path() / "millrace-storage-XXXXXX";
+  const char* distributed = std::getenv("MILLRACE_TEST_DIRECTORY");
+  std::string name = (distributed != nullptr ? distributed : std::filesystem::temp_directory_path()) /
+                     "millrace-storage-XXXXXX";
   on_first([&] { name = std::filesystem::canonical(::mkdtemp(name.data())); });
   team().broadcast(name);
   directory = name;

@@ -194,7 +194,11 @@ TEST_P(Paths, ADraftThatSomebodyRemovedIsNotASuccess) {
   const auto file = create(path);
   write(*file, add_series(*file, 2), 0, {1, 2});
   on_first([&] { fs::remove(draft); });
-  EXPECT_TRUE(fails([&] { file->close(); }, ErrorCode::not_found, {path}));
+  if (std::getenv("MILLRACE_TEST_DIRECTORY") != nullptr) {
+    EXPECT_THROW(file->close(), Error);  // a distributed file system may first call the descriptor stale
+  } else {
+    EXPECT_TRUE(fails([&] { file->close(); }, ErrorCode::not_found, {path}));
+  }
   EXPECT_EQ(storage->open_files(), 0U);
 }
 

@@ -32,7 +32,7 @@ endif()
 add_library(unit_maps OBJECT maps.cpp)
 target_link_libraries(unit_maps PUBLIC millrace_proto)
 
-add_executable(unit_tests placement_test.cpp reading_test.cpp values_test.cpp wire_test.cpp)
+add_executable(unit_tests placement_test.cpp reading_test.cpp scale_test.cpp values_test.cpp wire_test.cpp)
 target_link_libraries(unit_tests PRIVATE unit_maps unit_core GTest::gtest_main)
 add_test(NAME unit.properties COMMAND unit_tests)
 
@@ -50,4 +50,9 @@ add_executable(simulation_sanitized)
 target_link_libraries(simulation_sanitized PRIVATE simulation_actors unit_maps unit_core)
 add_test(NAME unit.simulation_sanitized COMMAND simulation_sanitized 100 1000)
 
-set_tests_properties(unit.properties unit.simulation unit.simulation_sanitized PROPERTIES TIMEOUT 300)
+add_executable(scale scale/main.cpp scale/meter.cpp scale/model_rank.cpp scale/steps.cpp simulation/node.cpp)
+target_link_libraries(scale PRIVATE unit_maps millrace_client millrace_server millrace_team)
+target_compile_options(scale PRIVATE -O1)
+add_test(NAME unit.scale COMMAND scale 30 90)
+
+set_tests_properties(unit.scale unit.properties unit.simulation unit.simulation_sanitized PROPERTIES TIMEOUT 300)

@@ -70,8 +70,18 @@ void write_file(const Path& path, const std::string& bytes) {
   }
 }
 
-Scratch::Scratch() {
-  std::string name = std::filesystem::temp_directory_path() / "millrace-test-XXXXXX";
+Path output_directory() {
+  const char* directory = std::getenv("MILLRACE_TEST_DIRECTORY");
+  return directory != nullptr ? Path(directory) : std::filesystem::temp_directory_path();
+}
+
+Command node_wrapper() {
+  const char* program = std::getenv("MILLRACE_TEST_NODE");
+  return program != nullptr ? Command{program} : Command{};
+}
+
+Scratch::Scratch(const Path& parent) {
+  std::string name = parent / "millrace-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) {
     fail("make " + name);
   }

@@ -30,10 +30,15 @@ int setting(const char* name, int otherwise);
 std::string contents(const Path& path);
 void write_file(const Path& path, const std::string& bytes);
 
-// A new directory under $TMPDIR, removed with what it holds.
+// On a distributed file system, tests/clusters/on_file_system.py says where files go and what starts an
+// aggregator. Otherwise these are $TMPDIR, and nothing.
+Path output_directory();
+Command node_wrapper();
+
+// A new directory, removed with what it holds.
 class Scratch {
  public:
-  Scratch();
+  explicit Scratch(const Path& parent = std::filesystem::temp_directory_path());
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();

@@ -12,7 +12,7 @@ namespace millrace::test {
 
 Server::Server(int aggregators, const Command& flags, const Command& prefix)
     : process_(prefix + Command{"env", "TMPDIR=" + scratch_.path().string()} + mpirun(aggregators) +
-               Command{MILLRACE_COMMAND, "serve", "--contact", contact()} + flags) {
+               node_wrapper() + Command{MILLRACE_COMMAND, "serve", "--contact", contact()} + flags) {
   wait_until("the server is ready", [this] { return exists(contact()) || !running(); });
   if (!running()) {
     throw std::runtime_error("the server did not start:\n" + log());

@@ -59,7 +59,9 @@ Node::Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Nod
 }
 
 std::uint32_t Node::accept(Wire& to_socket, std::shared_ptr<SharedStaging> staging) {
+  const std::uint32_t caller = std::exchange(Agenda::running, process());
   peers_.push_back({&to_socket, std::move(staging)});
+  Agenda::running = caller;
   return peers_.size() - 1;
 }
 

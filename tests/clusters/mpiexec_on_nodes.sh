@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+# A --launcher for on_file_system.py: mpiexec_on_nodes.sh -n N PROGRAM...
+exec "${MPIEXEC:-mpiexec}" "$1" "$2" "$MILLRACE_TEST_NODE" "${@:3}"

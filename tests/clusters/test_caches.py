@@ -1,0 +1,116 @@
+"""Aggregators that each have a mount of a distributed file system. netCDF-C judges through yet another."""
+import json
+import os
+import pathlib
+import tempfile
+
+import numpy as np
+
+from harness import BINARY_DIR, MILLRACE
+from models import CELLS, ModelTest
+
+FORMATS = ("cdf5", "netcdf4")
+
+
+class SeparateCaches(ModelTest):
+    def setUp(self):
+        super().setUp()
+        directory = tempfile.TemporaryDirectory(dir=os.environ["MILLRACE_TEST_DIRECTORY"])
+        self.addCleanup(directory.cleanup)
+        self.directory = pathlib.Path(directory.name)
+        self.environment |= {name: os.environ[name] for name in ("MILLRACE_TEST_DIRECTORY", "MILLRACE_TEST_NODE")}
+        self.environment |= {"MILLRACE_LAUNCHER": str(pathlib.Path(__file__).resolve().with_name("mpiexec_on_nodes.sh")),
+                             "MILLRACE_AGGREGATORS": "2"}
+
+    def millrace(self, *arguments, status=0):
+        result = super().millrace(*arguments, status=status)
+        self.assertNotIn("aggregator 0 alone", result.stderr + result.stdout)
+        return result
+
+    def test_a_restart_file_that_is_written_twice_holds_the_second_values(self):
+        self.run_model(f"""
+            with millrace.connect() as io:
+                for format in {FORMATS}:
+                    for value in (1.0, 2.0):
+                        file, v, cells = create(io, format + ".nc", format)
+                        v.write(cells, np.full(CELLS, value))
+                        file.close()""")
+        for name in FORMATS:
+            self.assert_values(np.full(CELLS, 2.0), name + ".nc")
+        self.assertEqual(self.files(), ["cdf5.nc", "netcdf4.nc"])
+
+    def test_an_abandoned_second_file_leaves_the_first_as_it_was(self):
+        self.run_model(f"""
+            with millrace.connect() as io:
+                for format in {FORMATS}:
+                    for value in (1.0, 2.0):
+                        file, v, cells = create(io, format + ".nc", format)
+                        v.write(cells, np.full(CELLS, value))
+                        file.close() if value == 1 else file.abandon()""")
+        for name in FORMATS:
+            self.assert_values(np.ones(CELLS), name + ".nc")
+            self.assert_values(np.full(CELLS, 2.0), name + ".nc.partial")
+
+    def test_a_put_over_a_write_and_a_write_over_a_put_are_kept(self):
+        self.run_model(f"""
+            with millrace.connect() as io:
+                for format in {FORMATS}:
+                    file, v, cells = create(io, format + ".nc", format)
+                    w = file.add_variable("w", "f8", ["cell"])
+                    v.write(cells, np.ones(CELLS))
+                    v[-10:] = np.full(10, 7.0)
+                    w[-10:] = np.full(10, 7.0)
+                    w.write(cells, np.ones(CELLS))
+                    file.close()""")
+        for name in FORMATS:
+            self.assert_values(np.r_[np.ones(CELLS - 10), np.full(10, 7)], name + ".nc")
+            self.assert_values(np.ones(CELLS), name + ".nc", "w")
+
+    def test_a_file_that_was_just_written_is_read_right(self):
+        for name in FORMATS:
+            self.bench("--format", name, "--shape", "10x201x203", "--vars", 3, "--frames", 3, "--read")
+
+    def test_appending_syncing_and_adding_variables(self):
+        self.run_model(f"""
+            with millrace.connect() as io:
+                for format in {FORMATS}:
+                    file, v, cells = create(io, format + ".nc", format)
+                    file.add_dimension("time", None)
+                    for turn in range(3):
+                        file.add_variable(f"late{{turn}}", "f8", ["time", "cell"])
+                        for each in range(turn + 1):
+                            file.variables[f"late{{each}}"].write(cells, np.full(CELLS, 10.0 * each + turn), record=turn)
+                            file.sync()
+                        file.close()
+                        file = io.open(format + ".nc", "a")""")
+        for name in FORMATS:
+            self.assert_values(np.repeat([0, 1, 2], CELLS).reshape(3, -1), name + ".nc", "late0")
+
+    def test_the_shallow_water_example_restarts(self):
+        self.millrace("run", "--", os.environ.get("MPIEXEC", "mpiexec"), "-n", 2, BINARY_DIR / "shallow_water")
+
+    def test_every_aggregator_writes_a_large_file(self):
+        self.environment["MILLRACE_AGGREGATORS"] = "3"
+        status = self.run_model(f"""
+            import subprocess
+            with millrace.connect() as io:
+                file = io.create("out.nc", "cdf5")
+                file.add_dimension("cell", 10 * CELLS)
+                cells = io.decomposition([10 * CELLS], np.arange(10 * CELLS))
+                file.add_variable("v", "f8", ["cell"]).write(cells, np.arange(10.0 * CELLS))
+                file.close()
+                subprocess.run(["{MILLRACE}", "status", "--json"], check=True)""").stdout
+        self.assert_values(np.arange(10 * CELLS))
+        written = [each["bytes_written"] for each in json.loads(status)["aggregators"]]
+        self.assertEqual(len(written), 3)
+        self.assertGreater(min(written), sum(written) / 4)
+
+    def test_verifying_passes_what_is_right(self):
+        self.bench("--verify", "--format", "cdf5", "--shape", "10x201x203", "--vars", 2, "--frames", 2)
+
+    def test_doctor_tries_the_nodes_and_finds_no_fault(self):
+        self.environment["MILLRACE_AGGREGATORS"] = "3"
+        report = self.millrace("doctor", self.directory).stdout
+        self.assertIn("separate mounts", report)
+        for subject in ("names", "flushed writes", "small writes"):
+            self.assertRegex(report, f"(?m)^ok +{subject}")

@@ -1,0 +1,167 @@
+#include "tests/unit/scale/model_rank.hpp"
+
+#include "proto/elements.hpp"
+#include "proto/limits.hpp"
+
+namespace millrace::test {
+
+using namespace proto;
+
+namespace {
+
+constexpr std::uint64_t staging_bytes = 64U << 20;
+constexpr std::size_t tile_cells = Model::tile * Model::tile;
+
+}  // namespace
+
+class ModelRank::StagingView : public server::SharedStaging {
+ public:
+  explicit StagingView(std::vector<double>& values) : values_(values) {}
+
+  std::byte* use(Range bytes) override { return reinterpret_cast<std::byte*>(values_.data()) + bytes.begin; }
+  void done_with(Range /*bytes*/) override {}
+
+ private:
+  std::vector<double>& values_;
+};
+
+ModelRank::ModelRank(Agenda& agenda, const Model& model, std::uint32_t number, std::deque<Node>& nodes)
+    : agenda_(agenda),
+      model_(model),
+      number_(number),
+      nodes_(nodes),
+      home_(home_of(number, model.ranks, nodes.size())) {
+  connect(home_, Hello::Role::home);
+  sockets_.at(home_).link.send({.body = Join{"model", number, model.ranks, 0, staging_bytes}});
+  io_thread_.wake();
+}
+
+void ModelRank::connect(std::uint32_t aggregator, Hello::Role role) {
+  sockets_.try_emplace(
+      aggregator, agenda_, nodes_[aggregator], job_, Hello{role, number_},
+      model_.sidecar && aggregator == home_ ? std::make_shared<StagingView>(staging_) : nullptr,
+      [this, aggregator](Link::Arrival arrival) { hear(aggregator, std::move(arrival)); });
+}
+
+void ModelRank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
+  if (outbox_) {
+    outbox_->delivered(aggregator, arrival.delivered.size());
+  }
+  for (Message& message : arrival.messages) {
+    if (outbox_) {
+      outbox_->on(aggregator, std::move(message));
+      require(!outbox_->failure(), "the job fails on rank ", number_);
+    } else if (const auto* registration = std::get_if<Registration>(&message.body)) {
+      job_ = message.job;
+      job_limits_ = registration->job_limits;
+      outbox_.emplace(job_, number_, home_, model_.sidecar, job_limits_, staging_bytes);
+    }
+  }
+  io_thread_.wake();
+}
+
+void ModelRank::dispatch() {
+  for (const auto& [aggregator, message] :
+       outbox_ ? outbox_->take_outgoing() : std::vector<client::Outgoing>()) {
+    if (const auto* hello = std::get_if<Hello>(&message.body)) {
+      connect(aggregator, hello->role);
+    } else {
+      sockets_.at(aggregator).link.send(message);
+    }
+  }
+  for (auto& [aggregator, socket] : sockets_) {
+    socket.flush();
+  }
+}
+
+void ModelRank::later(std::function<void()> calls) {
+  agenda_.after(agenda_.dice.below(10000), [this, calls = std::move(calls)] {
+    Agenda::running = io_thread_.process;
+    calls();
+    sync();
+    io_thread_.wake();
+  });
+}
+
+void ModelRank::sync() {
+  sync_ = outbox_->call(Settle{file_, Settle::How::sync}).call;
+}
+
+ModelRank::Map ModelRank::decompose(std::int64_t levels) {
+  const std::int64_t across = model_.tiles_across;
+  const Shape shape =
+      client::to_shape({levels, model_.ranks / across * Model::tile, across * Model::tile}, "grid");
+  const Box box{{0, number_ / across * Model::tile, number_ % across * Model::tile},
+                {levels, Model::tile, Model::tile}};
+  const Shares shares(shape, nodes_.size(), job_limits_.round_elements);
+  Map map{.segments = client::cut(client::holdings_of(shape, std::span(&box, 1)).stretches, shares,
+                                  limits::piece_elements)};
+  std::vector<Segment> segments;
+  for (const client::LocalSegment& each : map.segments) {
+    const Segment& segment = segments.emplace_back(each.segment);
+    segment.cells.for_each([&](std::uint64_t first, std::uint64_t length) {
+      for (std::uint64_t cell = first; cell < first + length; ++cell) {
+        staging_.push_back(static_cast<double>(shares.block(segment.owner, segment.round).begin + cell));
+      }
+    });
+  }
+  map.id = DecompositionId{
+      outbox_->decompose({shape, Rearranger::automatic}, std::move(segments), nodes_.size()).call};
+  return map;
+}
+
+void ModelRank::set_up() {
+  later([this] {
+    surface_ = decompose(1);
+    volume_ = decompose(Model::levels);
+    file_ = FileId{outbox_->call(Open{"/history.nc"}).call};
+  });
+}
+
+void ModelRank::set_large_attribute() {
+  later([this] {
+    outbox_->call(
+        Define{file_, SetAttribute{GroupId::root, {"namelist", Type::text, std::string(64U << 10, 'n')}}});
+  });
+}
+
+void ModelRank::write(std::uint32_t variable, std::uint64_t record, const Map& map, std::size_t first_value) {
+  const auto stamp = outbox_->call(Transfer{file_, VariableId{variable}, record, map.id, Type::float64,
+                                            std::nullopt, default_fill(Type::float64), "field"});
+  for (const client::LocalSegment& each : map.segments) {
+    const Piece piece{.position = {stamp.call, each.segment.round},
+                      .fingerprint = stamp.fingerprint,
+                      .segment = each.segment.index,
+                      .bytes = static_cast<std::uint32_t>(each.local.size() * sizeof(double)),
+                      .offset = first_value * sizeof(double)};
+    const Arena::Buffer values(Arena::Buffer(), reinterpret_cast<std::byte*>(&staging_[first_value]));
+    outbox_->stage({piece, map.id, each.segment.owner, false, values});
+    first_value += each.local.size();
+  }
+}
+
+void ModelRank::write_output(std::uint64_t record, bool puts) {
+  later([this, record, puts] {
+    constexpr std::uint32_t fields = Model::surface_fields + Model::volume_fields;
+    outbox_->call(
+        Define{file_, SetAttribute{GroupId::root, {"history", Type::text, std::string(1024, 'h')}}});
+    const proto::Slab now{{record}, {1}, {1}};
+    if (number_ == 0) {
+      outbox_->access({Access::Kind::put, file_, VariableId{fields}, now, std::string(sizeof(double), 't')});
+    }
+    outbox_->call(PutAll{file_, VariableId{fields}, now});
+    for (std::uint32_t field = 0; field < fields; ++field) {
+      field < Model::surface_fields ? write(field, record, surface_, 0)
+                                    : write(field, record, volume_, tile_cells);
+    }
+    if (puts) {
+      outbox_->access({Access::Kind::put,
+                       file_,
+                       VariableId{fields + 1},
+                       {{number_}, {1}, {1}},
+                       std::string(sizeof(double), 'r')});
+    }
+  });
+}
+
+}  // namespace millrace::test

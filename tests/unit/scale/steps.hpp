@@ -1,0 +1,35 @@
+// Stands in for MPI and storage on all aggregators. It checks every value, and counts the messages between
+// two aggregators that the product's routes and its plan of writers call for.
+#pragma once
+
+#include <deque>
+
+#include "tests/unit/maps.hpp"
+#include "tests/unit/simulation/node.hpp"
+
+namespace millrace::test {
+
+class Steps {
+ public:
+  Steps(Agenda& agenda, std::deque<Node>& nodes, std::uint32_t aggregators, bool sidecar)
+      : agenda_(agenda), nodes_(nodes), queues_(aggregators), sidecar_(sidecar) {}
+
+  void push(std::uint32_t aggregator, server::Work work);
+
+  std::uint64_t steps = 0;
+  std::uint64_t puts = 0;
+  std::uint64_t values_checked = 0;
+
+ private:
+  void run();
+  void decompose(std::vector<server::Work>& works, std::size_t item, std::vector<server::Done>& done) const;
+  void write(const std::vector<server::Work>& works, const std::vector<std::size_t>& items);
+
+  Agenda& agenda_;
+  std::deque<Node>& nodes_;
+  std::vector<std::deque<server::Work>> queues_;
+  bool sidecar_;
+  std::size_t entered_ = 0;  // aggregators whose queue is not empty
+};
+
+}  // namespace millrace::test
