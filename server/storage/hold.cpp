@@ -32,11 +32,16 @@ void lock_for_writing(const Descriptor& file, std::string_view name) {
   if (::fcntl(file.number(), F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES)) {
     fail_locked(name);
   }
+  // HDF5's readers take a shared flock, which NFS and GlusterFS turn into a lock of all bytes. A shared lock
+  // lets them in, and still keeps the next writer from its exclusive one.
+  lock.l_type = F_RDLCK;
+  ::fcntl(file.number(), F_OFD_SETLK, &lock);
 }
 
 bool is_locked(const Descriptor& file) {
   struct flock lock = writers_byte();
-  return ::fcntl(file.number(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
+  return ::fcntl(file.number(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK &&
+         (lock.l_type == F_WRLCK || lock.l_start == writers_byte().l_start);
 }
 
 void check_unlocked(const std::filesystem::path& path, std::string_view name) {

@@ -12,7 +12,7 @@
 namespace millrace::server {
 
 // Takes the writer's lock, or throws if another server has it. The lock is on one byte far past any data, so
-// it hinders neither readers nor MPI-IO, needs no lock file, and ends with the process. On a file system
+// it does not hinder readers, needs no lock file, and ends with the process. On a file system
 // without locks this does nothing.
 void lock_for_writing(const Descriptor& file, std::string_view name);
 
