@@ -6,7 +6,7 @@ target_link_libraries(footprint PRIVATE millrace_harness)
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
   add_executable(kernels EXCLUDE_FROM_ALL kernels.cpp)
-  target_link_libraries(kernels PRIVATE millrace_codec PkgConfig::PnetCDF MPI::MPI_CXX benchmark::benchmark)
+  target_link_libraries(kernels PRIVATE millrace_codec PnetCDF::PnetCDF MPI::MPI_CXX benchmark::benchmark)
   target_compile_options(kernels PRIVATE -O2)
 endif()
 
