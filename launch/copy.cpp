@@ -58,9 +58,7 @@ class Copier {
 
   void run(const Leftovers& leftovers) {
     output_.check();
-    if (io_.rank() == 0) {
-      leftovers.claim();
-    }
+    leftovers.claim();
     register_decompositions();
     std::uint64_t records = 0;
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
@@ -78,6 +76,7 @@ class Copier {
     }
     input_.close();
     output_.close();
+    leftovers.disclaim();
     io_.finish();
   }
 

@@ -1,24 +1,27 @@
 #include "launch/leftovers.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include <thread>
+
+#include "server/storage/hold.hpp"
 
 namespace millrace::launch {
 
+// A standing server keeps its lock until it has noticed that the ranks are gone, which takes about two
+// seconds.
 Leftovers::~Leftovers() {
-  if (claimed_[0] && claimed_[0] == identity()) {
+  using namespace std::chrono_literals;
+  const server::Descriptor file(claimed_[0] ? ::open(partial_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+                                            : -1);
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  while (file && server::is_locked(file) && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(20ms);
+  }
+  if (file && !server::is_locked(file) && file.is_at(partial_)) {
     ::unlink(partial_.c_str());
   }
-}
-
-std::optional<Leftovers::Identity> Leftovers::identity() const {
-  struct statx status {};
-  if (::statx(AT_FDCWD, partial_.c_str(), AT_STATX_FORCE_SYNC, STATX_INO | STATX_BTIME, &status) != 0) {
-    return std::nullopt;
-  }
-  return Identity{
-      .inode = status.stx_ino, .born_s = status.stx_btime.tv_sec, .born_ns = status.stx_btime.tv_nsec};
 }
 
 }  // namespace millrace::launch

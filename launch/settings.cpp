@@ -34,6 +34,15 @@ std::uint64_t parse_stripe_size(Text text) {
   return size;
 }
 
+std::uint32_t parse_stripe_count(Text text) {
+  const std::int64_t count = integer_from(trimmed(text)).value_or(-2);
+  if (count < -1 || count > UINT16_MAX) {
+    fail(ErrorCode::invalid, "'", text, "' is not a whole number from 0 to ", UINT16_MAX,
+         ", or -1 for all targets");
+  }
+  return count == -1 ? server::all_targets : static_cast<std::uint32_t>(count);
+}
+
 bool parse_truth(Text text) {
   if (trimmed(text) != "true" && trimmed(text) != "false") {
     fail(ErrorCode::invalid, "'", text, "' is neither true nor false");
@@ -116,10 +125,7 @@ const std::vector<Setting> table{
      [](Configuration& c, Text text) { c.server.storage.stripe_size = parse_stripe_size(text); }},
     {"stripe-count", "N", scope::server | scope::per_job | scope::planned | scope::examined,
      "Storage targets of a new file; 0 leaves it to the file system, -1 takes all (0)",
-     [](Configuration& c, Text text) {
-       c.server.storage.stripe_count =
-           trimmed(text) == "-1" ? server::all_targets : parse_count(text, 0, 65535);
-     }},
+     [](Configuration& c, Text text) { c.server.storage.stripe_count = parse_stripe_count(text); }},
     {"hint", "KEY=VALUE", scope::server | scope::per_job | scope::examined, "An MPI-IO hint; may be repeated",
      add_hints},
     {"verify", "", scope::server | scope::examined, "Read each write back on another aggregator, and compare",

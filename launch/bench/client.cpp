@@ -82,9 +82,7 @@ class BenchRank {
   void write_file() {
     File file = io_->create(workload_.request.output, service_.create_options(blueprint_.format));
     file.check();
-    if (options_.rank == 0) {
-      leftovers_.claim();
-    }
+    leftovers_.claim();
     std::vector<Variable> variables = define(file, blueprint_);
     for (std::uint64_t record = 0; record < workload_.request.frames; ++record) {
       compute();
@@ -97,6 +95,7 @@ class BenchRank {
       });
     }
     file.close();
+    leftovers_.disclaim();
   }
 
   void compute() {
