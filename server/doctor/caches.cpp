@@ -7,6 +7,13 @@ namespace millrace::server::doctor {
 
 void try_caches(const Team& team, const std::filesystem::path& directory, const AddFinding& add) {
   const bool shared = shares_one_cache(team, directory);
+  if (team.size() == 1) {
+    add("caches", [] {
+      return Finding{"not tried, since that takes several processes", Verdict::warning,
+                     "Give --aggregators 3 or more."};
+    });
+    return;
+  }
   add("caches", [&]() -> Finding {
     if (!shared) {
       return {"the processes have separate mounts or machines, as the next four trials need"};

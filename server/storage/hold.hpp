@@ -29,6 +29,7 @@ class Hold {
   Hold(Descriptor file, std::string_view name);
 
   bool is_of(const Descriptor& file) const;
+  std::uint64_t inode() const { return inode_; }  // 0 if it holds no file
 
  private:
   struct Unmap {

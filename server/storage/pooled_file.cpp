@@ -48,10 +48,15 @@ PooledFile::PooledFile(Commons& commons, const std::filesystem::path& path, Mode
       options_(options),
       site_(commons.team, commons.written, commons.file_systems, path),
       schema_(options.format) {
-  checking([&] {
+  checking([&] { options_.hints = merge_hints(commons.settings.hints, options.hints); });
+  if (commons.team.rank() == 0) {
     wanted_striping_ = wanted_striping(options, commons.settings);
-    options_.hints = merge_hints(commons.settings.hints, options.hints);
-  });
+  }
+}
+
+PooledFile::~PooledFile() {
+  commons_.pool.remove(*this);
+  commons_.readers.erase(this);
 }
 
 void PooledFile::create() {
@@ -112,6 +117,7 @@ Driver& PooledFile::driver(Format format) const {
 void PooledFile::adopt(std::unique_ptr<Backend> backend) {
   backend_ = std::move(backend);
   if (mode_ == Mode::read) {
+    commons_.readers.insert(this);
     return;
   }
   if (commons_.settings.verify) {
@@ -149,6 +155,7 @@ void PooledFile::checking(const std::function<void()>& check) const {
 void PooledFile::changing(const std::function<void()>& change) {
   try {
     unsynced_ = true;
+    outdate_readers();
     change();
   } catch (const Error& error) {
     failure_ = error;
@@ -156,9 +163,28 @@ void PooledFile::changing(const std::function<void()>& change) {
   }
 }
 
+void PooledFile::outdate_readers() const {
+  for (PooledFile* reader : commons_.readers) {
+    reader->outdated_ = reader->outdated_ || (mode_ == Mode::append && reader->site_.is_same_file(site_));
+  }
+}
+
+// Neither the library's cache nor the node's may keep what the file held before.
+void PooledFile::renew_view() {
+  backend_->close();
+  if (site_.caching() == Caching::separate) {
+    drop_cache(*descriptor_);
+  }
+  backend_->reopen(descriptor_->link());
+}
+
 void PooledFile::wake() {
   commons_.pool.use(*this);
   if (descriptor_) {
+    if (outdated_) {
+      renew_view();
+      outdated_ = false;
+    }
     return;
   }
   try {
@@ -176,6 +202,7 @@ std::optional<Descriptor> PooledFile::close_backend() {
   commons_.pool.remove(*this);
   std::optional<Descriptor> file = std::exchange(descriptor_, std::nullopt);
   if (file) {
+    outdate_readers();
     backend_->close();
   }
   return file;
@@ -183,7 +210,10 @@ std::optional<Descriptor> PooledFile::close_backend() {
 
 void PooledFile::evict() noexcept {
   try {
-    close_backend();
+    // A reader on another node may need the metadata that closing writes.
+    if (const auto file = close_backend(); file && unsynced_ && site_.caching() == Caching::separate) {
+      store(*file);
+    }
   } catch (const Error& error) {
     failure_ = failure_.value_or(error);
   }

@@ -13,6 +13,8 @@
 
 namespace millrace::server {
 
+class PooledFile;
+
 // What the files of one aggregator share.
 struct Commons {
   const Team& team;
@@ -20,6 +22,7 @@ struct Commons {
   std::uint64_t scratch_bytes;
   Pool pool;
   WrittenPaths written;
+  std::set<PooledFile*> readers;  // the files that are open for reading only
   FileSystems file_systems{team};
   std::unique_ptr<Driver> classic = classic_driver(team);
   std::unique_ptr<Driver> hdf5 = hdf5_driver(team, settings.open_datasets);
@@ -36,7 +39,7 @@ class PooledFile final : public StoredFile, Pool::Member {
   // One call of create() or open() follows.
   PooledFile(Commons& commons, const std::filesystem::path& path, Mode mode,
              const proto::FileOptions& options);
-  ~PooledFile() override { commons_.pool.remove(*this); }
+  ~PooledFile() override;
   void create();
   void open();
 
@@ -69,6 +72,8 @@ class PooledFile final : public StoredFile, Pool::Member {
   void checking(const std::function<void()>& check) const;
   void changing(const std::function<void()>& change);
 
+  void outdate_readers() const;
+  void renew_view();
   void wake();
   std::optional<Descriptor> close_backend();
   void bring_up_to_date();
@@ -80,7 +85,7 @@ class PooledFile final : public StoredFile, Pool::Member {
   Commons& commons_;
   Mode mode_;
   proto::FileOptions options_;
-  Striping wanted_striping_;
+  Striping wanted_striping_;  // on aggregator 0
   Site site_;
   proto::Schema schema_;
   std::unique_ptr<Backend> backend_;
@@ -89,6 +94,7 @@ class PooledFile final : public StoredFile, Pool::Member {
       descriptor_;                // while the backend is open; empty on an aggregator without the file
   std::optional<Error> failure_;  // of a change: the file may lack data, and is never published
   bool unsynced_ = false;
+  bool outdated_ = false;  // of a reader: this server has changed the file since the backend was opened
   bool released_ = false;
 };
 

@@ -55,7 +55,7 @@ void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, 
   if (begin >= end) {
     return;
   }
-  untrimmed_ = takers_ > 0;
+  untrimmed_ = untrimmed_ || takers_ > 0;
   team_->together([&] {
     check_size_limit(end, name_);  // most file systems do not apply it to KEEP_SIZE
     if (team_->rank() >= takers_) {
@@ -68,6 +68,17 @@ void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, 
     }
   });
   end_ = end;
+}
+
+void Reservation::claim_for_move(const std::filesystem::path& path, std::uint64_t end) {
+  untrimmed_ = true;
+  team_->on_first([&] {
+    check_size_limit(end, name_);
+    if (!is_roomy_tmpfs(path, end)) {
+      allocate(path, 0, end, name_);
+    }
+  });
+  end_ = std::max(end_, end);
 }
 
 void Reservation::trim(const std::filesystem::path& path, std::uint64_t size) {

@@ -11,7 +11,7 @@ namespace millrace::server {
 
 // Turns a full disk, a quota or a file-size limit into an Error with the system's reason, before a library
 // that survives neither meets it. The file's size does not change. Holds no descriptor between calls.
-// Both calls are collective, with the same arguments everywhere, and throw the same Error everywhere.
+// All calls are collective, with the same arguments everywhere, and throw the same Error everywhere.
 class Reservation {
  public:
   Reservation(const Team& team, const BackendOptions& options)
@@ -24,6 +24,9 @@ class Reservation {
   // Claims the bytes [begin, end) of the file, except those below the end of an earlier claim; if that
   // leaves none, no message is sent. Where the file system cannot reserve, only the size limit is checked.
   void claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end);
+
+  // Claims all bytes before `end`, on aggregator 0, which is about to move data within them.
+  void claim_for_move(const std::filesystem::path& path, std::uint64_t end);
 
   // Gives back what lies past the end of the file, which has at least `size` bytes as aggregator 0 knows it.
   // Where caches are separate, every aggregator must have flushed its writes.

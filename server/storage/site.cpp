@@ -64,7 +64,14 @@ Site::Site(const Team& team, WrittenPaths& written, FileSystems& file_systems, c
   if (!path.is_absolute() || name_.find('\0') != std::string::npos) {
     proto::fail(ErrorCode::invalid, "'", name_.c_str(), "' is not an absolute path without NUL characters");
   }
-  std::string resolved = team.rank() == 0 ? resolve(path).string() : std::string();
+  std::string resolved;
+  if (team.rank() == 0) {
+    file_systems.renew_names(path);
+    if (const fs::path linked = resolve(path); linked != path) {
+      file_systems.renew_names(linked);
+    }
+    resolved = resolve(path);
+  }
   team.broadcast(resolved);
   target_ = resolved;
   draft_ = resolved + ".partial";
@@ -226,7 +233,10 @@ Descriptor Site::open(Mode mode) {
   if (caching_ == Caching::separate && team_.rank() != 0) {
     drop_cache(file);
   }
-  opened_ = true;
+  if (!std::exchange(opened_, true) || mode == Mode::append) {
+    inode_ = hold_.inode();
+    team_.maximum({&inode_, 1});
+  }
   return file;
 }
 

@@ -30,6 +30,9 @@ class Site {
   bool published() const { return published_; }
   Caching caching() const { return caching_; }  // final once the file has been opened
 
+  // Once both have been opened.
+  bool is_same_file(const Site& other) const { return inode_ == other.inode_ && target_ == other.target_; }
+
   // One of these two comes first.
   void create_draft(bool clobber, const Striping& striping);
   void take_existing(Mode mode);
@@ -64,6 +67,7 @@ class Site {
   std::filesystem::path draft_;
   Hold hold_;
   Caching caching_ = Caching::shared;
+  std::uint64_t inode_ = 0;  // the same on every aggregator
   bool opened_ = false;
   bool claimed_ = false;
   bool clobber_ = true;

@@ -21,6 +21,26 @@ def create(io, path="out.nc", format="cdf5", **options):
     return file, file.add_variable("v", "f8", ["cell"]), io.decomposition([CELLS], np.arange(CELLS))
 """
 
+READER_BESIDE_WRITER = """
+with millrace.connect() as io:
+    cells = io.decomposition([CELLS], np.arange(CELLS))
+    for name, options in [("cdf5", {}), ("netcdf4", {"compression": "deflate:1"})]:
+        reader = io.open(name + ".nc") if os.path.exists(name + ".nc") else None
+        if reader is None:
+            file = io.create(name + ".nc", name)
+            file.add_dimension("cell", CELLS)
+            file.add_variable("v", "f8", ["cell"], **options).write(cells, np.zeros(CELLS))
+            file.close()
+            reader = io.open(name + ".nc")
+        reader.variables["v"].read(cells)
+        writer = io.open(name + ".nc", "a")
+        for seed in range(3):
+            values = np.random.default_rng(seed).integers(0, 10 ** (seed + 1), CELLS).astype("f8")
+            writer.variables["v"].write(cells, values)
+            writer.sync()
+            assert (reader.variables["v"].read(cells) == values).all()
+"""
+
 
 class ModelTest(CommandTest):
     def model(self, text):

@@ -7,7 +7,7 @@ import tempfile
 import numpy as np
 
 from harness import BINARY_DIR, MILLRACE
-from models import CELLS, ModelTest
+from models import CELLS, READER_BESIDE_WRITER, ModelTest
 
 FORMATS = ("cdf5", "netcdf4")
 
@@ -65,6 +65,34 @@ class SeparateCaches(ModelTest):
         for name in FORMATS:
             self.assert_values(np.r_[np.ones(CELLS - 10), np.full(10, 7)], name + ".nc")
             self.assert_values(np.ones(CELLS), name + ".nc", "w")
+
+    def test_the_server_follows_names_that_the_model_has_just_changed(self):
+        self.run_model("""
+            import shutil
+            def write(path, value):
+                file, v, cells = create(io, path)
+                v.write(cells, np.full(CELLS, value))
+                file.close()
+                return cells
+
+            with millrace.connect() as io:
+                os.mkdir("out")
+                write("out/r.nc", 1.0)
+                os.rename("out", "old")
+                os.mkdir("out")
+                write("out/r.nc", 2.0)
+                shutil.rmtree("out")
+                os.mkdir("out")
+                write("out/r.nc", 3.0)
+                cells = write("out/new.nc", 4.0)
+                os.rename("out/r.nc", "out/backup.nc")
+                os.rename("out/new.nc", "out/r.nc")
+                assert (io.open("out/r.nc").variables["v"].read(cells) == 4).all()""")
+        for name, value in [("old/r.nc", 1), ("out/backup.nc", 3), ("out/r.nc", 4)]:
+            self.assert_values(np.full(CELLS, value), name)
+
+    def test_a_reader_sees_what_a_writer_has_synced(self):
+        self.run_model(READER_BESIDE_WRITER)
 
     def test_a_file_that_was_just_written_is_read_right(self):
         for name in FORMATS:

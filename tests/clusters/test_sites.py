@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from harness import MILLRACE, PATIENCE
-from models import CELLS, ModelTest
+from models import CELLS, READER_BESIDE_WRITER, ModelTest
 
 STRIPE = 65536
 
@@ -29,6 +29,11 @@ class LossyNodes(ModelTest):
         for name in ("cdf5.nc", "netcdf4.nc"):
             self.assert_values(np.arange(CELLS), name)
         self.assertEqual(self.files(), ["cdf5.nc", "netcdf4.nc"])
+
+    def test_a_reader_from_before_the_probe_sees_what_the_one_node_has_synced(self):
+        self.run_model(READER_BESIDE_WRITER)
+        self.play_site("nodes", "lossy")
+        self.run_model(READER_BESIDE_WRITER.replace('("cdf5", {}), ', ""), "--aggregators", 3)
 
     def test_doctor_says_what_the_server_will_do(self):
         self.play_site("nodes", "lossy")

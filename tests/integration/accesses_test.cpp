@@ -24,6 +24,12 @@ void put_and_get_rows(Connection& io, const Path& path, const CreateOptions& opt
     variable->put(Numbers{-1, -1}, mine);
     variable->put(values, mine);
   }
+  // Dense puts take another way than strided ones.
+  file.check();
+  for (Variable* variable : {&plain, &packed}) {
+    variable->put(Numbers{-1, -1}, {{2 * io.rank(), 2}, {1, 2}});
+    variable->put(Numbers{0, values[1]}, {{2 * io.rank(), 2}, {1, 2}});
+  }
   EXPECT_TRUE(same(plain.get<double>(mine), values));
   file.check();
   EXPECT_TRUE(same(packed.get<double>(mine), values));

@@ -199,6 +199,29 @@ TEST_P(Faults, AFullFileSystem) {
   on_first([&] { ::umount2(directory.c_str(), MNT_DETACH); });
 }
 
+TEST_P(Faults, AMoveThatDoesNotFitSparesTheSyncedRecords) {
+  std::uint64_t mounted = GetParam() == Format::cdf5 && is_first() &&
+                                  ::mount("none", directory.c_str(), "tmpfs", 0, "size=512k") == 0
+                              ? 1
+                              : 0;
+  team().maximum({&mounted, 1});
+  if (mounted == 0) {
+    GTEST_SKIP() << "only classic files move, and this needs a small tmpfs";
+  }
+  const auto error = attempt([&](auto& file) {
+    file = create(path, {.stripe_size = 4096, .stripe_count = 2});
+    add_series(*file, 5000);
+    for (std::int32_t record = 0; record < 16; ++record) {
+      write(*file, v, record, counting(record * 5000, 5000));
+    }
+    file->sync();
+    write(*file, add_variable(*file, "late", {DimensionId{0}, DimensionId{1}}), 0, Values(5000));
+  });
+  EXPECT_TRUE(fails([&] { throw Error(error.value()); }, ErrorCode::storage, {path, "No space left"}));
+  EXPECT_NO_THROW(EXPECT_TRUE(dumped(draft, "v") == counting(0, 80000)));
+  on_first([&] { ::umount2(directory.c_str(), MNT_DETACH); });
+}
+
 TEST_P(Faults, AFailedSyncIsFinal) {
   const auto file = create(path);
   write(*file, add_series(*file, 2), 0, {1, 2});

@@ -327,8 +327,8 @@ TEST(Hints, TheStandardOnesAskForStripes) {
             (Striping{65536, all_targets}));
   EXPECT_EQ(wanted_striping({.stripe_size = 512, .hints = {{"striping_unit", "64"}}}, server),
             (Striping{512, 2}));
-  EXPECT_THROW(wanted_striping({.hints = {{"striping_unit", "1M"}}}, server), Error);
-  EXPECT_THROW(wanted_striping({.hints = {{"striping_unit", " "}}}, server), Error);
+  EXPECT_EQ(wanted_striping({.hints = {{"striping_unit", "1M"}}}, server), (Striping{65536, 2}));
+  EXPECT_EQ(wanted_striping({.hints = {{"striping_unit", " "}}}, server), (Striping{65536, 2}));
 }
 
 TEST(Hints, TheFileOverridesTheServerWhichOverridesUs) {

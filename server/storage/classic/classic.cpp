@@ -209,7 +209,11 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
     dataset.emplace(options_, header_.is_written() ? Dataset::Purpose::redefine : Dataset::Purpose::create);
     header_.catch_up(*dataset, schema_);
   });
-  reservation_.claim(options_.path, stored_size_, size);
+  if (must_move_data()) {
+    reservation_.claim_for_move(options_.path, size);
+  } else {
+    reservation_.claim(options_.path, stored_size_, size);
+  }
   std::vector<std::uint64_t> offsets;
   try {
     team_.on_first([&] {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "server/storage/files/caching.hpp"
+#include "server/storage/files/name_cache.hpp"
 #include "server/team.hpp"
 
 namespace millrace::server {
@@ -22,11 +23,15 @@ class FileSystems {
   // Warns, and counts the directory's file system as unsafe from now on.
   void note_unsafe(const std::filesystem::path& directory, const std::string& fault);
 
+  // Not collective. For aggregator 0, before it follows a path that the model may have changed.
+  void renew_names(const std::filesystem::path& path) { used_names_.renew(path); }
+
  private:
   std::uint64_t device_of(const std::filesystem::path& directory) const;
   Caching probe(const std::filesystem::path& directory);
 
   const Team& team_;
+  UsedNames used_names_;
   std::set<std::uint64_t> safe_;
   std::set<std::uint64_t> unsafe_;
 };

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "server/storage/files/caching.hpp"
+#include "server/storage/files/name_cache.hpp"
 
 namespace millrace::server {
 namespace {
@@ -46,15 +47,6 @@ Descriptor open_if_same(const fs::path& path, int flags, const FileIdentity& wan
     drop_cache(file);
   }
   return identity_of(file, name).size >= wanted.size ? std::move(file) : Descriptor();
-}
-
-// Listing a directory renews the names that this node has cached of it. It stops at the file's entry.
-void renew_names(const fs::path& path) {
-  std::error_code error;
-  fs::directory_iterator entry(path.parent_path(), error);
-  while (!error && entry != fs::directory_iterator() && entry->path() != path) {
-    entry.increment(error);
-  }
 }
 
 Descriptor await_same(const fs::path& path, int flags, const FileIdentity& wanted, std::string_view name) {

@@ -34,7 +34,7 @@ bool is_on_lustre(const std::filesystem::path& directory) {
   return ::statfs(directory.c_str(), &status) == 0 && status.f_type == lustre_file_system;
 }
 
-// 0 if the hint is absent.
+// 0 if the hint is absent. MPI-IO ignores one that it cannot read, so that is no error.
 std::int64_t number_in_hint(const std::map<std::string, std::string>& hints, const std::string& key,
                             std::int64_t least, std::int64_t most) {
   const auto hint = hints.find(key);
@@ -47,8 +47,9 @@ std::int64_t number_in_hint(const std::map<std::string, std::string>& hints, con
   std::int64_t number = 0;
   const auto [end, failure] = std::from_chars(text.data() + first, last, number);
   if (failure != std::errc() || end != last || number < least || number > most) {
-    proto::fail(ErrorCode::invalid, "the hint ", key, " is '", text, "', which is not a whole number from ",
-                least, " to ", most);
+    warn(proto::concat("the hint ", key, " is ignored: '", text, "' is not a whole number from ", least,
+                       " to ", most));
+    return 0;
   }
   return number;
 }

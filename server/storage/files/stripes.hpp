@@ -28,7 +28,7 @@ struct FoundStriping {
 };
 
 // The file's options count first, then its hints striping_unit and striping_factor, and then the same of the
-// server. Throws if such a hint is not a number.
+// server. It warns of such a hint that is not a number.
 Striping wanted_striping(const proto::FileOptions& file, const StorageSettings& server);
 
 FoundStriping find_striping(const Descriptor& file);

@@ -63,7 +63,7 @@ class Netcdf4Backend final : public Backend {
       write_through_hdf5(take_unless(by_address, blocks));
     }
     if (std::ranges::any_of(variables, by_address)) {
-      write_chunks(store_, index_, pool(), blocks);
+      write_chunks(store_, index_, pool(), blocks, Overlaps::none);
     }
     for (const VariableId id : variables) {
       if (by_address(id)) {
@@ -94,10 +94,12 @@ class Netcdf4Backend final : public Backend {
   void put(VariableId variable, const Slabs& slabs) override {
     store_.prepare_change();
     store_.extend({&variable, 1});
-    if (store_[variable].writes_by_address() && !slabs.merged && is_dense(slabs.bounds)) {
-      const VariableBlock block{variable,
-                                block_of(slabs.bounds, team_.rank() == 0 ? slabs.parts.front().values : "")};
-      write_chunks(store_, index_, pool(), {&block, team_.rank() == 0 ? 1U : 0U});
+    if (store_[variable].writes_by_address() && are_dense(slabs)) {
+      std::vector<VariableBlock> blocks;
+      for (const auto& [slab, values] : own_parts(slabs)) {
+        blocks.push_back({variable, block_of(slab, values)});
+      }
+      write_chunks(store_, index_, pool(), blocks, slabs.merged ? Overlaps::possible : Overlaps::none);
       if (store_.file().options().targets > 1) {
         store_.file().note_written_by_all(variable);
       }
@@ -196,6 +198,15 @@ class Netcdf4Backend final : public Backend {
 
   std::span<const Slabs::Part> own_parts(const Slabs& slabs) const {
     return std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0);
+  }
+
+  bool are_dense(const Slabs& slabs) const {
+    if (!slabs.merged) {
+      return is_dense(slabs.bounds);
+    }
+    std::uint64_t strided = std::ranges::all_of(own_parts(slabs), is_dense, &Slabs::Part::slab) ? 0 : 1;
+    team_.maximum({&strided, 1});
+    return strided == 0;
   }
 
   void put_through_hdf5(VariableId variable, const Slabs& slabs) {

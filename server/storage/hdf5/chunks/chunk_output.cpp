@@ -3,19 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "proto/errors.hpp"
+
 namespace millrace::server::hdf5 {
-namespace {
-
-struct ForwardedBytes {
-  std::uint64_t variable = 0;
-  std::uint64_t address = 0;
-  std::uint64_t size = 0;
-};
-
-}  // namespace
-
-ChunkOutput::ChunkOutput(Store& store)
-    : store_(store), outgoing_(store.file().options().targets > 1 ? store.file().team().size() : 0) {}
 
 void ChunkOutput::write(proto::VariableId variable, std::uint64_t address, std::span<const std::byte> bytes) {
   if (!forwards()) {
@@ -32,32 +22,72 @@ void ChunkOutput::write(proto::VariableId variable, std::uint64_t address, std::
     if (writer == team.rank()) {
       write_bytes(store_, variable, address, bytes.first(size));
     } else {
-      const ForwardedBytes header{.variable = index_of(variable), .address = address, .size = size};
-      outgoing_[writer].append(reinterpret_cast<const char*>(&header), sizeof header);
-      outgoing_[writer].append(reinterpret_cast<const char*>(bytes.data()), size);
+      Backlog& backlog = backlogs_[writer];
+      backlog.bytes.append(reinterpret_cast<const char*>(bytes.data()), size);
+      backlog.headers.push_back({.variable = index_of(variable), .address = address, .size = size});
     }
     address += size;
     bytes = bytes.subspan(size);
   }
 }
 
-void ChunkOutput::finish_batch(FirstFailure& failure) {
+std::string ChunkOutput::take_message(Backlog& backlog, std::uint64_t most_bytes) {
+  std::string message;
+  while (most_bytes > 0 && !backlog.headers.empty()) {
+    Header& rest = backlog.headers.front();
+    const Header part{
+        .variable = rest.variable, .address = rest.address, .size = std::min(rest.size, most_bytes)};
+    message.append(reinterpret_cast<const char*>(&part), sizeof part)
+        .append(backlog.bytes, backlog.sent, part.size);
+    backlog.sent += part.size;
+    most_bytes -= part.size;
+    rest.address += part.size;
+    rest.size -= part.size;
+    if (rest.size == 0) {
+      backlog.headers.pop_front();
+    }
+  }
+  return message;
+}
+
+void ChunkOutput::store_message(const std::string& message) {
+  for (std::span<const std::byte> rest = std::as_bytes(std::span(message)); !rest.empty();) {
+    Header header;
+    std::memcpy(&header, rest.data(), sizeof header);
+    write_bytes(store_, static_cast<proto::VariableId>(header.variable), header.address,
+                rest.subspan(sizeof header, header.size));
+    rest = rest.subspan(sizeof header + header.size);
+  }
+}
+
+// The batches of all aggregators may begin on the same target, so one writer can be owed far more than a
+// batch.
+void ChunkOutput::finish_batch(std::uint64_t round_bytes, FirstFailure& failure) {
   if (!forwards()) {
     return;
   }
-  const std::vector<std::string> incoming = store_.file().team().all_to_all(outgoing_);
-  outgoing_ = std::vector<std::string>(outgoing_.size());
-  failure.unless_failed([&] {
-    for (const std::string& message : incoming) {
-      for (std::span<const std::byte> rest = std::as_bytes(std::span(message)); !rest.empty();) {
-        ForwardedBytes header;
-        std::memcpy(&header, rest.data(), sizeof header);
-        write_bytes(store_, static_cast<proto::VariableId>(header.variable), header.address,
-                    rest.subspan(sizeof header, header.size));
-        rest = rest.subspan(sizeof header + header.size);
+  const Team& team = store_.file().team();
+  std::vector<std::uint64_t> owed(team.size() + 1);
+  for (const auto& [writer, backlog] : backlogs_) {
+    owed[writer] = backlog.bytes.size();
+  }
+  owed.back() =
+      team.rank() == 0 ? round_bytes : 0;  // nodes may differ in their cores, and so in their batches
+  team.sum(owed);
+  const std::uint64_t most_owed = std::ranges::max(std::span(owed).first(team.size()));
+  const std::uint64_t rounds = proto::divide_up(most_owed, std::max<std::uint64_t>(1, owed.back()));
+  for (std::uint64_t round = 0; round < rounds; ++round) {
+    std::vector<std::string> outgoing(team.size());
+    failure.unless_failed([&] {
+      for (auto& [writer, backlog] : backlogs_) {
+        outgoing[writer] = take_message(backlog, proto::divide_up(backlog.bytes.size(), rounds));
       }
+    });
+    for (const std::string& message : team.all_to_all(outgoing)) {
+      failure.unless_failed([&] { store_message(message); });
     }
-  });
+  }
+  backlogs_.clear();
 }
 
 }  // namespace millrace::server::hdf5

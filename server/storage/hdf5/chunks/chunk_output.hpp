@@ -1,8 +1,9 @@
 // Takes the bytes of chunks to their addresses in the file.
 #pragma once
 
+#include <deque>
+#include <map>
 #include <string>
-#include <vector>
 
 #include "server/storage/hdf5/chunks/chunk_tasks.hpp"
 #include "server/storage/hdf5/team/first_failure.hpp"
@@ -13,19 +14,36 @@ namespace millrace::server::hdf5 {
 // own writer, the bytes that lie on another's target travel once more.
 class ChunkOutput {
  public:
-  explicit ChunkOutput(Store& store);
+  explicit ChunkOutput(Store& store) : store_(store) {}
 
-  bool forwards() const { return !outgoing_.empty(); }
+  bool forwards() const { return store_.file().options().targets > 1; }
 
   // Not collective. It stores the bytes, or copies them for finish_batch().
   void write(proto::VariableId variable, std::uint64_t address, std::span<const std::byte> bytes);
 
-  // Collective, even after a failure.
-  void finish_batch(FirstFailure& failure);
+  // Collective, even after a failure. It takes as many rounds as keep each writer to about `round_bytes`.
+  void finish_batch(std::uint64_t round_bytes, FirstFailure& failure);
 
  private:
+  // It precedes its bytes in a message.
+  struct Header {
+    std::uint64_t variable = 0;
+    std::uint64_t address = 0;
+    std::uint64_t size = 0;
+  };
+
+  // What is still to go to one writer.
+  struct Backlog {
+    std::deque<Header> headers;
+    std::string bytes;
+    std::size_t sent = 0;
+  };
+
+  static std::string take_message(Backlog& backlog, std::uint64_t most_bytes);
+  void store_message(const std::string& message);
+
   Store& store_;
-  std::vector<std::string> outgoing_;  // by writer: a header and its bytes, again and again
+  std::map<std::uint32_t, Backlog> backlogs_;  // by writer
 };
 
 }  // namespace millrace::server::hdf5

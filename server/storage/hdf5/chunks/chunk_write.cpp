@@ -17,9 +17,12 @@ constexpr std::size_t largest_joined_chunk = 64U << 10;  // copying more costs m
 constexpr std::size_t largest_forwarded_chunk = 64U << 10;  // that goes to aggregator 0 only to save a flush
 
 // An uncompressed chunk can be written in parts.
-bool is_storable(const Store& store, const ChunkTask& task) {
+bool is_storable(const Store& store, const ChunkTask& task, Overlaps overlaps) {
   if (!store[task.variable].uses_our_codec) {
     return true;
+  }
+  if (overlaps == Overlaps::possible && task.blocks.size() > 1) {
+    return false;  // their sizes do not tell whether they cover the chunk
   }
   // Aggregator 0 will merge the next record into this chunk. If another had stored it, all would have to
   // flush.
@@ -73,15 +76,15 @@ class ChunkWriter {
     pool_.release_excess();
   }
 
-  void run(std::span<const VariableBlock> mine) {
-    failure_.guard([&] { sort_tasks(mine); });
+  void run(std::span<const VariableBlock> mine, Overlaps overlaps) {
+    failure_.guard([&] { sort_tasks(mine, overlaps); });
     start_batch(true);
     for (bool more = true; more;) {
       const std::span<ChunkTask> batch = finish_batch();
       const bool overlapped = start_batch(false);
       more = allocate_chunks(store_, index_, batch, !left_.empty() || !compressing_.empty(), failure_);
       failure_.unless_failed([&] { store_batch(batch); });
-      output_.finish_batch(failure_);
+      output_.finish_batch(pool_.batch_bytes(), failure_);
       if (!overlapped) {
         start_batch(true);
       }
@@ -99,9 +102,9 @@ class ChunkWriter {
   }
 
  private:
-  void sort_tasks(std::span<const VariableBlock> mine) {
+  void sort_tasks(std::span<const VariableBlock> mine, Overlaps overlaps) {
     for (ChunkTask& task : chunk_tasks(store_, mine)) {
-      (is_storable(store_, task) ? tasks_ : partial_).push_back(std::move(task));
+      (is_storable(store_, task, overlaps) ? tasks_ : partial_).push_back(std::move(task));
     }
     left_ = tasks_;
   }
@@ -209,9 +212,9 @@ class ChunkWriter {
 
 }  // namespace
 
-void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
-                  std::span<const VariableBlock> mine) {
-  ChunkWriter(store, index, pool).run(mine);
+void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool, std::span<const VariableBlock> mine,
+                  Overlaps overlaps) {
+  ChunkWriter(store, index, pool).run(mine, overlaps);
 }
 
 }  // namespace millrace::server::hdf5

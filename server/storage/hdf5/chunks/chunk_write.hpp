@@ -8,8 +8,11 @@
 
 namespace millrace::server::hdf5 {
 
+// Where blocks overlap, the later one counts.
+enum class Overlaps : std::uint8_t { none, possible };
+
 // Collective. The file is open, and the blocks' variables are extended and can be written by address.
-void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
-                  std::span<const VariableBlock> mine);
+void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool, std::span<const VariableBlock> mine,
+                  Overlaps overlaps);
 
 }  // namespace millrace::server::hdf5

@@ -5,7 +5,6 @@
 
 #include <array>
 #include <tuple>
-#include <vector>
 
 #include "proto/errors.hpp"
 #include "server/storage/hdf5/metadata/definitions.hpp"
@@ -125,16 +124,6 @@ void File::flush_caches() {
   written_by_all_.clear();
 }
 
-// A reader's cached metadata goes out of date when a writer stores its own. The reader opens the file again
-// when it next needs it.
-void File::close_readers() {
-  for (File* reader : std::vector(library_.readers.begin(), library_.readers.end())) {
-    if (options_.writable && reader != this && reader->inode_ == inode_) {
-      reader->close();
-    }
-  }
-}
-
 void File::open_bytes(Access access) {
   Descriptor file;
   std::uint64_t size = 0;
@@ -142,7 +131,6 @@ void File::open_bytes(Access access) {
     file = Descriptor(options_.path, access == Access::reading ? O_RDONLY : O_RDWR, "open", options_.name);
     struct stat status {};
     check_system(::fstat(file.number(), &status), "open", options_.name);
-    inode_ = status.st_ino;
     size = team().rank() == 0 && exists_ ? static_cast<std::uint64_t>(status.st_size) : 0;
   });
   team().maximum({&size, 1});
@@ -179,7 +167,6 @@ void File::open(Access access) {
   }
   ++openings_;
   open_bytes(access);
-  close_readers();
   const auto failure = try_together([&] {
     if (options_.writable && team().rank() != 0) {
       return;
@@ -194,9 +181,6 @@ void File::open(Access access) {
   }
   access_ = access;
   exists_ = true;
-  if (access == Access::reading) {
-    library_.readers.insert(this);
-  }
 }
 
 // The values reach storage before the index that names them.
@@ -204,7 +188,6 @@ void File::flush() {
   if (!written_by_all_.empty() || moved_flushed_chunk_) {
     flush_caches();
   }
-  close_readers();
   change_together([&] {
     if (has_metadata()) {
       check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file");
@@ -225,7 +208,6 @@ void File::flush_if_needed() {
 // Returns whether HDF5 has let go of the file.
 bool File::close_here() {
   close_datasets();
-  library_.readers.erase(this);
   access_ = Access::closed;
   const herr_t result = has_metadata() ? H5Fclose(std::exchange(id_, H5I_INVALID_HID)) : 0;
   if (virtual_file_ && virtual_file_->is_open()) {
@@ -240,7 +222,6 @@ void File::close() {
   if (access_ == Access::closed) {
     return;
   }
-  close_readers();
   const bool wrote = access_ == Access::writing;
   std::optional<Error> failure;
   if (wrote) {

@@ -19,7 +19,6 @@ namespace millrace::server::hdf5 {
 struct Library {
   const Team& team;
   DatasetPool datasets;
-  std::set<File*> readers;                       // the files that are open for reading
   std::unique_ptr<CompressionPool> compression;  // once values are moved
   bool wedged = false;
 };
@@ -82,7 +81,6 @@ class File {
   void open_bytes(Access access);
   void open_metadata(Access access);
   bool close_here();
-  void close_readers();
   std::optional<Error> try_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
   Library& library_;
@@ -94,7 +92,6 @@ class File {
   hid_t id_ = H5I_INVALID_HID;
   bool exists_;
   std::uint64_t openings_ = 0;
-  std::uint64_t inode_ = 0;      // the same on every aggregator
   std::uint64_t size_ = 0;       // with all that HDF5 has allocated
   bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
   UnflushedWrites unflushed_writes_;
