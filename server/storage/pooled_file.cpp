@@ -76,6 +76,18 @@ void PooledFile::open() {
   site_.take_existing(mode_);
   options_.publish_at_sync = true;  // it has its name, and a working copy gets it back at once
   commons_.pool.use(*this);
+  try {
+    load();
+  } catch (const Error& error) {
+    // A file that another program has just extended looks truncated to a node that kept its old size.
+    if (error.code() != ErrorCode::bad_file || !site_.renew()) {
+      throw;
+    }
+    load();
+  }
+}
+
+void PooledFile::load() {
   descriptor_ = site_.open(mode_);
   std::uint64_t number = 0;
   commons_.team.together([&] {

@@ -63,6 +63,7 @@ class PooledFile final : public StoredFile, Pool::Member {
  private:
   void evict() noexcept override;
 
+  void load();
   BackendOptions backend_options(Format format) const;
   Driver& driver(Format format) const;
   void adopt(std::unique_ptr<Backend> backend);

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "proto/errors.hpp"
+#include "server/storage/files/name_cache.hpp"
 #include "server/storage/files/same_file.hpp"
 
 namespace millrace::server {
@@ -238,6 +239,12 @@ Descriptor Site::open(Mode mode) {
     team_.maximum({&inode_, 1});
   }
   return file;
+}
+
+bool Site::renew() const {
+  std::uint64_t renewed = team_.rank() == 0 && renew_names(target_) ? 1 : 0;
+  team_.maximum({&renewed, 1});
+  return renewed != 0;
 }
 
 void Site::publish() {

@@ -44,6 +44,9 @@ class Site {
   // removed or replaced since it was created or taken.
   Descriptor open(Mode mode);
 
+  // Looks the file up again if aggregator 0's node may have kept an old size of it, and says whether it may.
+  bool renew() const;
+
   void publish();
   void sync_directory();
 

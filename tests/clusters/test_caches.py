@@ -91,6 +91,22 @@ class SeparateCaches(ModelTest):
         for name, value in [("old/r.nc", 1), ("out/backup.nc", 3), ("out/r.nc", 4)]:
             self.assert_values(np.full(CELLS, value), name)
 
+    def test_a_file_that_another_program_has_just_extended_opens(self):
+        self.run_model("""
+            import netCDF4
+            with millrace.connect() as io:
+                cells = io.decomposition([CELLS], np.arange(CELLS))
+                for name in ("NETCDF3_64BIT_DATA", "NETCDF4"):
+                    with netCDF4.Dataset(name, "w", format=name) as file:
+                        file.createDimension("time", None)
+                        file.createDimension("cell", CELLS)
+                        file.createVariable("v", "f8", ["time", "cell"])
+                    for record in range(3):
+                        with netCDF4.Dataset(name, "a") as file:
+                            file["v"][record] = np.full(CELLS, record)
+                        with io.open(name) as file:
+                            assert (file.variables["v"].read(cells, record=record) == record).all()""")
+
     def test_a_reader_sees_what_a_writer_has_synced(self):
         self.run_model(READER_BESIDE_WRITER)
 

@@ -45,8 +45,9 @@ void renew_entries_if(const fs::path& path, const std::function<bool(const fs::p
 
 }  // namespace
 
-void renew_names(const fs::path& path) {
+bool renew_names(const fs::path& path) {
   renew_entries_if(path, [](const fs::path&) { return true; });
+  return keeps_names_for_a_time(path.parent_path());
 }
 
 void UsedNames::renew(const fs::path& path) {

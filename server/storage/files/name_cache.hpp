@@ -8,8 +8,8 @@
 namespace millrace::server {
 
 // Makes this node look up each part of the absolute path again, where that part is on NFS or FUSE. It lists
-// the directories on the way, so it can take long.
-void renew_names(const std::filesystem::path& path);
+// the directories on the way, so it can take long. Returns whether the last part is on one of them.
+bool renew_names(const std::filesystem::path& path);
 
 // The names that this process has made its node look up on such file systems.
 class UsedNames {
