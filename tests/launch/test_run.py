@@ -78,8 +78,8 @@ class Run(CommandTest):
         self.assertEqual(process.wait(PATIENCE), 1)
 
     def test_failed_output_fails_the_run_even_if_the_model_hides_it(self):
-        self.refused("run", "--", "sh", "-c", '"$@"; true', "sh", MILLRACE, *SMALL_BENCH, "--output", "no/out.nc",
-                     saying="not all output was stored")
+        (self.directory / "minimal.nc").mkdir()
+        self.refused("run", "--", "sh", "-c", '"$0"; true', BINARY_DIR / "minimal", saying="not all output was stored")
 
     def test_the_model_does_not_start_without_a_server(self):
         self.refused("run", "--contact", "no/contact", "--", "touch", "ran", saying="while starting")
