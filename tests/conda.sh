@@ -20,6 +20,8 @@ if [[ ! -x $prefix/bin/mpiexec ]]; then
   # Only the gfortran that built the MPI's modules, or a later one, can read them.
   micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
     "$mpi" "hdf5>=2=mpi_$mpi*" "libpnetcdf$pnetcdf=mpi_$mpi*" "libnetcdf=*=mpi_$mpi*" gfortran
+  # On one machine Open MPI needs no TCP, and warns if it cannot pair the network interfaces.
+  [[ $mpi != openmpi ]] || echo 'btl = self,sm' >>"$prefix/etc/openmpi-mca-params.conf"
 fi
 
 CC=$(command -v "${CC:-cc}")
@@ -27,7 +29,7 @@ CXX=$(command -v "${CXX:-c++}")
 FC=$prefix/bin/gfortran
 # That gfortran has a C library of its own, which must not be mixed with the one that the other compilers use.
 FFLAGS="--sysroot=/ -B$(dirname "$(realpath "$("$CC" -print-file-name=crt1.o)")") ${FFLAGS:-}"
-LDFLAGS="-L$prefix/lib ${LDFLAGS:-}" # PnetCDF needs the newer libstdc++ that is there
+LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib ${LDFLAGS:-}" # PnetCDF needs the newer libstdc++ that is there
 export CC CXX FC FFLAGS LDFLAGS MPICH_CC=$CC MPICH_CXX=$CXX MPICH_FC=$FC OMPI_CC=$CC OMPI_CXX=$CXX OMPI_FC=$FC
 export PATH=$prefix/bin:$PATH
 

@@ -67,6 +67,13 @@ int fstatfs(int file, struct statfs* status) {
   return as_lustre(syscall(SYS_fstatfs, file, status), status, __builtin_return_address(0));
 }
 
+#pragma GCC diagnostic ignored "-Wattribute-alias"
+// A server that is compiled with HDF5 2's flags calls these.
+__attribute__((alias("stat"))) int stat64(const char* path, struct stat64* status);
+__attribute__((alias("pwrite"))) ssize_t pwrite64(int file, const void* bytes, size_t count, off64_t offset);
+__attribute__((alias("statfs"))) int statfs64(const char* path, struct statfs64* status);
+__attribute__((alias("fstatfs"))) int fstatfs64(int file, struct statfs64* status);
+
 static FILE* open_layout(const char* path, const char* mode) {
   char real[PATH_MAX];
   char layout[PATH_MAX + 8];

@@ -145,6 +145,9 @@ int fallocate(int file, int mode, off_t offset, off_t count) {
 int ftruncate(int file, off_t size) noexcept {
   return FORWARD(ftruncate, file, size);
 }
+[[gnu::alias("sendfile")]] ssize_t sendfile64(int to, int from, off64_t* offset, size_t count) noexcept;
+[[gnu::alias("fallocate")]] int fallocate64(int file, int mode, off64_t offset, off64_t count);
+[[gnu::alias("ftruncate")]] int ftruncate64(int file, off64_t size) noexcept;
 int rename(const char* from, const char* to) noexcept {
   return FORWARD(rename, from, to);
 }
