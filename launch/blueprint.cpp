@@ -20,7 +20,7 @@ Blueprint::AttributeList attributes_of(const Attributes& owner) {
 
 void set_attributes(Attributes& owner, const Blueprint::AttributeList& attributes) {
   for (const auto& [name, value] : attributes) {
-    owner.set_attribute(name, value);
+    detail::copy_attribute(owner, name, value);
   }
 }
 

@@ -41,6 +41,7 @@ Command status_command();
 Command stop_command();
 Command bench_command();
 Command copy_command();
+Command recover_command();
 Command decomp_command();
 Command plan_command();
 Command doctor_command();

@@ -10,6 +10,8 @@
 #include "launch/progress.hpp"
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
+#include "server/storage/standalone.hpp"
+#include "server/telemetry/wording.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -22,6 +24,9 @@ constexpr std::uint64_t elements_per_piece = 1U << 19;
 // Going by records decompresses and compresses a chunk once for each record in it. Beyond this many, one rank
 // that goes by chunks does better.
 constexpr std::uint64_t most_records_per_chunk = 4;
+
+// A rank holds its part of a record, or of all of a variable without records. Larger ones go in pieces.
+constexpr std::uint64_t most_bytes_per_rank = 32U << 20;
 
 struct CopyRequest {
   fs::path input;
@@ -41,7 +46,11 @@ struct CopyPlan {
   // A file's map is always followed, since its holes show in the copy.
   bool is_whole(std::size_t variable) const {
     const Pattern pattern = assignment.spreads[assignment.of_array[variable]].pattern;
-    return pattern == Pattern::whole || (pattern != Pattern::map && !deep_chunks[variable].empty());
+    const Blueprint::Variable& wanted = blueprint.variables[variable];
+    const bool large = blueprint.bytes(wanted) / std::max<std::uint64_t>(1, blueprint.records(wanted)) >
+                       most_bytes_per_rank * choice.clients;
+    return pattern == Pattern::whole ||
+           (pattern != Pattern::map && (large || !deep_chunks[variable].empty()));
   }
 };
 
@@ -82,10 +91,13 @@ class Copier {
 
  private:
   void register_decompositions() {
-    for (const Spread& spread : plan_.assignment.spreads) {
-      std::optional<Decomposition>& decomposition = decompositions_.emplace_back();
-      if (spread.pattern != Pattern::whole) {
-        const Portion portion(spread, static_cast<std::uint32_t>(io_.rank()), plan_.choice.clients);
+    decompositions_.resize(plan_.assignment.spreads.size());
+    for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
+      const std::size_t number = plan_.assignment.of_array[variable];
+      if (std::optional<Decomposition>& decomposition = decompositions_[number];
+          !decomposition && !plan_.is_whole(variable)) {
+        const Portion portion(plan_.assignment.spreads[number], static_cast<std::uint32_t>(io_.rank()),
+                              plan_.choice.clients);
         decomposition = portion.register_with(io_, plan_.service.decomposition_options());
       }
     }
@@ -114,7 +126,9 @@ class Copier {
 
   void copy_whole(std::size_t variable) {
     const proto::Shape shape = plan_.blueprint.shape(plan_.blueprint.variables[variable]);
-    const proto::Shape& deep = plan_.deep_chunks[variable];
+    const Extents& given = plan_.blueprint.variables[variable].options.chunks;
+    const proto::Shape chunks(given.begin(), given.end());
+    const proto::Shape& deep = plan_.deep_chunks[variable].empty() ? chunks : plan_.deep_chunks[variable];
     const proto::Shape unit = deep.empty() ? proto::Shape(shape.size(), 1) : deep;
     proto::Shape grid(shape.size());
     std::ranges::transform(shape, unit, grid.begin(), proto::divide_up);
@@ -222,6 +236,9 @@ int copy(const CopyRequest& request, const Configuration& configuration) {
   Service service(configuration);
   const CopyPlan plan = make_plan(request, service);
   warn_of_holes(plan.assignment);
+  for (const std::string& what : server::summarise_file(request.input).omissions) {
+    std::cerr << "millrace: the copy will lack " << server::printable(what) << '\n';
+  }
 
   const ConnectOptions job = service.job("copy", plan.choice.clients);
   Crew crew(plan.choice.clients);

@@ -21,6 +21,7 @@ Leftovers::~Leftovers() {
   }
   if (file && !server::is_locked(file) && file.is_at(partial_)) {
     ::unlink(partial_.c_str());
+    ::unlink(server::journal_path(partial_).c_str());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "launch/crew.hpp"
+#include "server/storage/files/side_files.hpp"
 
 namespace millrace::launch {
 
@@ -12,7 +13,7 @@ namespace millrace::launch {
 // that a sidecar has let go of the file when this goes.
 class Leftovers {
  public:
-  explicit Leftovers(std::filesystem::path output) : partial_(output += ".partial") {}
+  explicit Leftovers(const std::filesystem::path& output) : partial_(server::partial_path(output)) {}
   Leftovers(const Leftovers&) = delete;
   Leftovers& operator=(const Leftovers&) = delete;
   ~Leftovers();

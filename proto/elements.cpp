@@ -1,6 +1,7 @@
 #include "proto/elements.hpp"
 
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -38,6 +39,18 @@ auto with_number(Type type, Visitor visit) {
       fail(ErrorCode::invalid, "text and strings do not convert to or from numbers");
   }
 }
+
+// A model may trap floating-point exceptions, or test their flags. Converting a NaN raises one.
+class MaskedExceptions {
+ public:
+  MaskedExceptions() { std::feholdexcept(&environment_); }
+  MaskedExceptions(const MaskedExceptions&) = delete;
+  MaskedExceptions& operator=(const MaskedExceptions&) = delete;
+  ~MaskedExceptions() { std::fesetenv(&environment_); }
+
+ private:
+  std::fenv_t environment_{};
+};
 
 template <class T>
 std::string bytes_of(T value) {
@@ -143,6 +156,7 @@ std::size_t convert(Type from, const std::byte* source, Type to, std::byte* targ
     std::copy_n(source, count * size_of(to), target);
     return 0;
   }
+  const MaskedExceptions masked;
   return with_number(from, [&]<class From>(From) {
     return with_number(to, [&]<class To>(To replacement) {
       std::memcpy(&replacement, fill.data(), sizeof(To));

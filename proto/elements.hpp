@@ -25,6 +25,7 @@ bool always_fits(Type from, Type to);
 
 // Converts `count` elements, and returns how many did not fit; those become `fill`, one element of `to`.
 // Reals are truncated towards zero on the way to integers. Inf and NaN fit reals, and no integer.
+// No floating-point exception is trapped or left flagged.
 std::size_t convert(Type from, const std::byte* source, Type to, std::byte* target, std::size_t count,
                     std::string_view fill);
 

@@ -178,6 +178,7 @@ struct Outcome {
   bool subset = false;                   // of a decomposition: its pieces go to the home
   Shape lengths;                         // of the file's dimensions, after a check or a sync
   std::uint64_t most_rank_elements = 0;  // of a decomposition: the most that any rank holds
+  std::uint64_t bytes_to_follow = 0;     // of a payload that is beyond one frame, in further outcomes
 };
 
 // Home -> ranks: the server has opened for writing a file that this job is reading.

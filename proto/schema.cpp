@@ -37,14 +37,25 @@ bool is_within(std::string_view group, std::string_view ancestor) {
          (group.starts_with(ancestor) && group[ancestor.size()] == '/');
 }
 
-void check_attribute(Format format, const Attribute& attribute, const Variable* variable) {
+void check_attribute(Format format, const Attribute& attribute) {
   check_name(attribute.name);
   check_attribute_fits(format, attribute);
-  if (variable != nullptr && attribute.name == fill_attribute &&
-      (attribute.type != variable->type || count_elements(attribute.type, attribute.bytes) != 1)) {
-    fail(ErrorCode::invalid, "the _FillValue of variable '", variable->name, "' must be one ",
-         name_of(variable->type));
+}
+
+// One element as another type, if it keeps its value there, or is a real that is only rounded.
+std::optional<std::string> converted(Type from, const std::string& bytes, Type to) {
+  std::string result = default_fill(to);
+  std::string restored = bytes;
+  const auto pass = [](Type source_type, const std::string& source, Type target_type, std::string& target) {
+    return convert(source_type, reinterpret_cast<const std::byte*>(source.data()), target_type,
+                   reinterpret_cast<std::byte*>(target.data()), 1, default_fill(target_type)) == 0;
+  };
+  if (!pass(from, bytes, to, result)) {
+    return std::nullopt;
   }
+  const bool real = to == Type::float32 || to == Type::float64;
+  return real || (pass(to, result, from, restored) && restored == bytes) ? std::optional(result)
+                                                                         : std::nullopt;
 }
 
 void check_supported(const Variable& variable) {
@@ -63,9 +74,14 @@ const Attribute* find_attribute(const std::vector<Attribute>& attributes, std::s
 
 std::string fill_value(const Variable& variable) {
   const Attribute* fill = find_attribute(variable.attributes, fill_attribute);
-  const bool usable =
-      fill != nullptr && fill->type == variable.type && count_elements(fill->type, fill->bytes) == 1;
-  return usable ? fill->bytes : default_fill(variable.type);
+  if (fill == nullptr || !convertible(fill->type, variable.type) ||
+      count_elements(fill->type, fill->bytes) != 1) {
+    return default_fill(variable.type);
+  }
+  if (fill->type == variable.type) {
+    return fill->bytes;
+  }
+  return converted(fill->type, fill->bytes, variable.type).value_or(default_fill(variable.type));
 }
 
 Schema::Schema(Format format) : Schema(format, {Group{}}, {}, {}) {}
@@ -75,12 +91,14 @@ Schema::Schema(Format format, std::vector<Group> groups, std::vector<Dimension> 
     : format_(format) {
   for (Group& group : groups) {
     append(groups_, group_ids_, std::move(group));
+    index_attributes(static_cast<GroupId>(groups_.size() - 1), 0);
   }
   for (Dimension& dimension : dimensions) {
     append(dimensions_, dimension_ids_, std::move(dimension));
   }
   for (Variable& variable : variables) {
     append(variables_, variable_ids_, std::move(variable));
+    index_attributes(static_cast<VariableId>(variables_.size() - 1), 0);
   }
 }
 
@@ -140,10 +158,11 @@ void Schema::add(const Variable& variable) {
   }
   check_variable_fits(*this, variable);
   for (const Attribute& attribute : variable.attributes) {
-    check_attribute(format_, attribute, &variable);
+    check_attribute(format_, attribute);
   }
   append(variables_, variable_ids_,
          Variable{variable.name, variable.type, variable.dimensions, variable.encoding, variable.attributes});
+  index_attributes(static_cast<VariableId>(variables_.size() - 1), 0);
 }
 
 void Schema::check_fill_unfrozen(const Owner& owner, std::string_view attribute) const {
@@ -165,32 +184,64 @@ std::vector<Attribute>& Schema::revise(const Owner& owner) {
   return revised(groups_[index_of(std::get<GroupId>(owner))]);
 }
 
+// The attributes from `first` on are new.
+void Schema::index_attributes(const Owner& owner, std::size_t first) {
+  constexpr std::size_t most_unindexed = 64;
+  const std::vector<Attribute>& all = attributes(owner);
+  if (all.size() <= most_unindexed && !attribute_places_.contains(owner)) {
+    return;
+  }
+  auto& places = attribute_places_[owner];
+  for (std::size_t place = places.empty() ? 0 : first; place < all.size(); ++place) {
+    places[all[place].name] = place;
+  }
+}
+
+const Attribute* Schema::attribute(const Owner& owner, const std::string& name) const {
+  const std::vector<Attribute>& all = attributes(owner);
+  std::size_t end = all.size();
+  if (const auto places = attribute_places_.find(owner); places != attribute_places_.end()) {
+    const auto place = places->second.find(name);
+    end = place == places->second.end() ? 0 : std::min(end, place->second + 1);
+  }
+  for (std::size_t place = end; place-- > 0;) {
+    if (all[place].name == name) {
+      return &all[place];
+    }
+  }
+  return nullptr;
+}
+
 void Schema::add(const SetAttribute& change) {
-  const auto* id = std::get_if<VariableId>(&change.owner);
-  check_attribute(format_, change.attribute, id != nullptr ? &(*this)[*id] : nullptr);
-  const Attribute* present = find_attribute(attributes(change.owner), change.attribute.name);
+  check_attribute(format_, change.attribute);
+  const Attribute* present = attribute(change.owner, change.attribute.name);
   if (present != nullptr && *present == change.attribute) {
     return;
   }
   check_fill_unfrozen(change.owner, change.attribute.name);
-  if (present != nullptr) {
-    *std::ranges::find(revise(change.owner), change.attribute.name, &Attribute::name) = change.attribute;
-    return;
-  }
-  if (attributes(change.owner).size() >= limits::attributes) {
+  if (present == nullptr && attributes(change.owner).size() >= limits::attributes) {
     fail(ErrorCode::invalid, "attribute '", change.attribute.name, "' is beyond the limit of ",
          limits::attributes);
   }
-  revise(change.owner).push_back(change.attribute);
+  std::vector<Attribute>& all = revise(change.owner);
+  Attribute& set =
+      present != nullptr ? all[static_cast<std::size_t>(present - all.data())] : all.emplace_back();
+  set = change.attribute;
+  set.revision = revision_ + 1;
+  index_attributes(change.owner, all.size() - 1);
 }
 
 void Schema::add(const RemoveAttribute& change) {
-  if (find_attribute(attributes(change.owner), change.name) == nullptr) {
+  const Attribute* present = attribute(change.owner, change.name);
+  if (present == nullptr) {
     fail(ErrorCode::not_found, "there is no attribute '", change.name, "'");
   }
   check_fill_unfrozen(change.owner, change.name);
-  std::erase_if(revise(change.owner),
-                [&](const Attribute& attribute) { return attribute.name == change.name; });
+  std::vector<Attribute>& all = revise(change.owner);
+  all.erase(all.begin() + (present - all.data()));
+  if (const auto places = attribute_places_.find(change.owner); places != attribute_places_.end()) {
+    places->second.erase(change.name);
+  }
 }
 
 void Schema::add(const SetEncoding& change) {

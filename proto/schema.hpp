@@ -1,6 +1,7 @@
 // A file's metadata. Clients and aggregators keep it by applying the same definitions with the same checks.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,9 +20,12 @@ namespace millrace::proto {
 struct Attribute {
   std::string name;
   Type type = Type::text;
-  std::string bytes;  // native order; strings as join_strings() leaves them
+  std::string bytes;           // native order; strings as join_strings() leaves them
+  std::uint64_t revision = 0;  // another each time that it is set to a new value
 
-  bool operator==(const Attribute&) const = default;
+  bool operator==(const Attribute& other) const {
+    return name == other.name && type == other.type && bytes == other.bytes;
+  }
 };
 
 struct Group {
@@ -80,7 +84,8 @@ constexpr std::string_view fill_attribute = "_FillValue";
 
 const Attribute* find_attribute(const std::vector<Attribute>& attributes, std::string_view name);
 
-// The bytes of the variable's _FillValue, or of netCDF's default.
+// The bytes of the variable's _FillValue, or of netCDF's default. Another program may have given the
+// attribute another type. It then counts if it is one number that the variable can hold.
 std::string fill_value(const Variable& variable);
 
 class Schema {
@@ -115,6 +120,7 @@ class Schema {
   const Dimension& operator[](DimensionId id) const;
   const Variable& operator[](VariableId id) const;
   const std::vector<Attribute>& attributes(const Owner& owner) const;
+  const Attribute* attribute(const Owner& owner, const std::string& name) const;  // null if there is none
 
   std::optional<GroupId> find_group(const std::string& name) const;
   std::optional<DimensionId> find_dimension(const std::string& name) const;
@@ -136,6 +142,7 @@ class Schema {
   void check_new_name(const std::string& name, std::size_t defined) const;
   void check_fill_unfrozen(const Owner& owner, std::string_view attribute) const;
   std::vector<Attribute>& revise(const Owner& owner);
+  void index_attributes(const Owner& owner, std::size_t first);
 
   Format format_;
   std::vector<Group> groups_;
@@ -144,6 +151,9 @@ class Schema {
   std::unordered_map<std::string, GroupId> group_ids_;
   std::unordered_map<std::string, DimensionId> dimension_ids_;
   std::unordered_map<std::string, VariableId> variable_ids_;
+
+  // For owners of many attributes. Each is at this place, or before it if others were removed since.
+  std::map<Owner, std::unordered_map<std::string, std::size_t>> attribute_places_;
   std::uint64_t revision_ = 0;
 };
 

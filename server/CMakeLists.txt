@@ -1,4 +1,4 @@
-add_library(millrace_team STATIC system/mpi_start.cpp team.cpp telemetry/timeline.cpp)
+add_library(millrace_team STATIC system/fork_server.cpp system/mpi_start.cpp team.cpp telemetry/timeline.cpp)
 target_link_libraries(millrace_team PUBLIC millrace_proto MPI::MPI_CXX)
 
 add_subdirectory(codec)

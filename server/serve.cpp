@@ -117,7 +117,8 @@ void publish(const Contact& contact, const std::filesystem::path& path) {
 // One aggregator, from its first socket to its last.
 class Server {
  public:
-  Server(const Team& team, const Settings& settings) : team_(team), settings_(settings) {
+  Server(const Team& team, const Settings& settings, ForkServer* inspector)
+      : team_(team), settings_(settings) {
     const Keys keys = share_keys(team, settings.encrypt);
     team.together([&] {
       check_settings(settings);
@@ -127,7 +128,9 @@ class Server {
     });
     contact_ = gather_contact(team, keys, listener_->address(), settings);
     account_.emplace(team, settings);
-    team.together([&] { executor_.emplace(team, settings, spans_machines(contact_), account_->timeline()); });
+    team.together([&] {
+      executor_.emplace(team, settings, spans_machines(contact_), account_->timeline(), inspector);
+    });
     team.together([&] {
       if (team.rank() == 0) {
         publish(contact_, settings.contact);
@@ -206,9 +209,13 @@ int serve(const Settings& settings) {
   start_logging();
   prepare_process();
   configure_mpi_io();
+  std::unique_ptr<ForkServer> inspector = start_inspector();
   const bool has_threads = start_mpi();
   handle_signals();
   const Team team(MPI_COMM_WORLD);
+  if (team.rank() != 0) {
+    inspector.reset();
+  }
   int status = EXIT_FAILURE;
   try {
     team.together([&] {
@@ -217,7 +224,7 @@ int serve(const Settings& settings) {
              "this MPI does not grant MPI_THREAD_FUNNELED, which an aggregator's threads need");
       }
     });
-    status = Server(team, settings).run();
+    status = Server(team, settings, inspector.get()).run();
   } catch (const Error& error) {
     if (team.rank() == 0) {
       log_error(error.what());

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cstdio>
 #include <thread>
 
 #include "clientlib/src/contact_polling.hpp"
@@ -78,6 +80,17 @@ bool await_registration(Membership& member, const Settings& settings, Instant de
   return true;
 }
 
+void warn_unless_shared(const Membership& member, const Settings& settings) {
+  static std::atomic_flag warned;
+  if (settings.transport == Transport::shm && !member.shared && !warned.test_and_set()) {
+    std::fputs(concat("millrace: rank ", settings.rank,
+                      " asked for the transport shm, and uses a Unix socket: aggregator ", member.home,
+                      " cannot map its staging buffer\n")
+                   .c_str(),
+               stderr);
+  }
+}
+
 void pause_until(Instant end, const Settings& settings) {
   while (Clock::now() < end) {
     if (settings.while_waiting) {
@@ -139,6 +152,7 @@ Membership join(zmq::context_t& context, const Settings& settings, const Arena& 
       const std::uint32_t home = dialler.home();
       Membership member{dialler, home, dialler.open(home, Hello::Role::home, {})};
       if (await_registration(member, settings, deadline)) {
+        warn_unless_shared(member, settings);
         return member;
       }
       const Address& address = dialler.contact().aggregators[home];

@@ -2,6 +2,7 @@
 #include "clientlib/src/states.hpp"
 #include "proto/elements.hpp"
 #include "proto/names.hpp"
+#include "proto/spelling.hpp"
 
 namespace millrace {
 namespace {
@@ -30,21 +31,38 @@ void change_encoding(detail::FileState& file, std::uint32_t id, Change change) {
 proto::Attribute detail::attribute_from(std::string_view name, const Value& value,
                                         const proto::Variable* variable) {
   proto::Attribute attribute{proto::normalised(name), value.type(), value.bytes()};
-  if (variable == nullptr || attribute.name != proto::fill_attribute || value.type() == variable->type) {
+  if (variable == nullptr || attribute.name != proto::fill_attribute) {
     return attribute;
   }
   attribute.type = variable->type;
   try {
     if (variable->type == Type::string) {
       attribute.bytes = proto::join_strings(value.strings());
-    } else {
+    } else if (value.type() != variable->type) {
       attribute.bytes.assign(value.count() * size_of(variable->type), '\0');
       value.copy_to({variable->type, attribute.bytes.data(), value.count()});
     }
   } catch (const Error& error) {
     throw proto::within("the _FillValue of variable '" + variable->name + "'", error);
   }
+  if (proto::count_elements(attribute.type, attribute.bytes) != 1) {
+    proto::fail(ErrorCode::invalid, "the _FillValue of variable '", variable->name, "' must be one ",
+                proto::name_of(variable->type));
+  }
   return attribute;
+}
+
+void detail::copy_attribute(Attributes& owner, std::string_view name, const Value& value) {
+  proto::Attribute attribute = attribute_from(name, value, nullptr);
+  if (owner.of_variable_ && name == proto::fill_attribute) {
+    const proto::Variable variable{.type = owner.file_->schema[VariableId{owner.id_}].type,
+                                   .attributes = {attribute}};
+    if (const std::string fill = proto::fill_value(variable); fill != proto::default_fill(variable.type)) {
+      attribute.type = variable.type;
+      attribute.bytes = fill;
+    }
+  }
+  owner.file_->define(proto::SetAttribute{owner_of(owner.id_, owner.of_variable_), std::move(attribute)});
 }
 
 void Attributes::set_attribute(std::string_view name, const Value& value) {
@@ -67,13 +85,12 @@ std::vector<std::string> Attributes::attribute_names() const {
 }
 
 bool Attributes::has_attribute(std::string_view name) const {
-  return proto::find_attribute(file_->schema.attributes(owner_of(id_, of_variable_)),
-                               proto::normalised(name)) != nullptr;
+  return file_->schema.attribute(owner_of(id_, of_variable_), proto::normalised(name)) != nullptr;
 }
 
 Value Attributes::attribute(std::string_view name) const {
   const proto::Attribute* found =
-      proto::find_attribute(file_->schema.attributes(owner_of(id_, of_variable_)), proto::normalised(name));
+      file_->schema.attribute(owner_of(id_, of_variable_), proto::normalised(name));
   if (found == nullptr) {
     const std::string where =
         of_variable_ ? " of variable '" + file_->schema[VariableId{id_}].name + "'" : "";

@@ -215,6 +215,14 @@ void Outbox::on_credit(const Credit& credit) {
 }
 
 void Outbox::on_outcome(Outcome outcome, Bytes payload) {
+  if (outcome.bytes_to_follow > 0 || !long_payload_.empty()) {
+    long_payload_.reserve(long_payload_.size() + payload.view.size() + outcome.bytes_to_follow);
+    long_payload_ += payload.text();
+    if (outcome.bytes_to_follow > 0) {
+      return;
+    }
+    payload = Bytes::of(std::exchange(long_payload_, {}));
+  }
   if (const DecompositionId id{outcome.call}; pieces_.has_route(id)) {
     pieces_.choose_route(id, outcome.subset, outgoing_);
     most_rank_elements_[id] = outcome.most_rank_elements;

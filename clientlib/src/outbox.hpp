@@ -103,6 +103,7 @@ class Outbox {
 
   std::vector<Outgoing> outgoing_;
   std::map<std::uint64_t, Result> outcomes_;
+  std::string long_payload_;  // the parts that have come of an outcome's
   std::optional<Result> answer_;
   std::optional<std::uint64_t> least_staging_;
   std::map<proto::DecompositionId, std::uint64_t> most_rank_elements_;

@@ -1,6 +1,7 @@
 #include "launch/maps/choice.hpp"
 
 #include <algorithm>
+#include <iostream>
 
 #include "launch/input_file.hpp"
 #include "launch/maps/netcdf_forms.hpp"
@@ -46,6 +47,10 @@ std::vector<Map> read_maps(const std::string& source, Service& service) {
   }
   for (Map& map : maps) {
     map.name = path + (map.name.empty() ? "" : ":" + map.name);
+    if (map.may_be_cut) {
+      std::cerr << "millrace: '" << path
+                << "' does not end with a new line, so its last number may be cut short\n";
+    }
   }
   return maps;
 }

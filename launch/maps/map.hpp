@@ -15,6 +15,7 @@ struct Map {
   std::string name;                              // for messages
   proto::Shape shape;                            // in C order
   std::vector<std::vector<std::int64_t>> ranks;  // 0-based; -1 is a skipped slot
+  bool may_be_cut = false;                       // its text ends with the last digit of its last entry
 };
 
 struct Census {

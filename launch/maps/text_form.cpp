@@ -45,6 +45,8 @@ class Scanner {
     return text_.substr(begin, position_ - begin);
   }
 
+  bool at_end_of_text() const { return position_ == text_.size(); }
+
   bool at_end_of_line() const {
     const std::size_t following = text_.find_first_not_of(" \t", position_);
     return following == std::string_view::npos || blanks.find(text_[following]) != std::string_view::npos;
@@ -120,6 +122,7 @@ Map read_map(Scanner& words) {
   for (std::size_t rank = 0; rank < ranks; ++rank) {
     map.ranks.push_back(read_rank(words, rank, cells));
   }
+  map.may_be_cut = words.at_end_of_text() && !map.ranks.back().empty();
   if (integer_from(words.next()) && integer_from(words.next())) {
     fail(ErrorCode::bad_file, "there are more ranks than 'npes ", ranks, "' announces");
   }

@@ -143,8 +143,9 @@ Body body_from(const wire::Message& in) {
       return Progress{from(in.progress().ready()), from(in.progress().retired()), in.progress().steps(),
                       in.progress().frozen()};
     case Case::kOutcome:
-      return Outcome{in.outcome().call(), maybe(in.outcome().error()), in.outcome().subset(),
-                     load(in.outcome().lengths()), in.outcome().most_rank_elements()};
+      return Outcome{
+          in.outcome().call(),          maybe(in.outcome().error()),       in.outcome().subset(),
+          load(in.outcome().lengths()), in.outcome().most_rank_elements(), in.outcome().bytes_to_follow()};
     case Case::kAccess:
       return from(in.access());
     case Case::kAnswer:

@@ -127,6 +127,7 @@ void fill(const Outcome& outcome, wire::Outcome* out) {
   out->set_subset(outcome.subset);
   store(outcome.lengths, out->mutable_lengths());
   out->set_most_rank_elements(outcome.most_rank_elements);
+  out->set_bytes_to_follow(outcome.bytes_to_follow);
 }
 
 void fill(const Rewritten& rewritten, wire::Rewritten* out) {

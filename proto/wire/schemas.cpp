@@ -1,35 +1,56 @@
+#include <endian.h>
+
+#include <utility>
+
 #include "proto/wire/conversions.hpp"
 
 namespace millrace::proto {
 namespace {
 
-void store(const Attribute& attribute, wire::Attribute* out) {
+// The values of a schema's attributes lie apart from its message, which saves copying them twice. A
+// definition, for which these are null, carries its own.
+using ValuesToStore = std::vector<std::string_view>;
+using ValuesToLoad = std::string_view;
+
+void store(const Attribute& attribute, wire::Attribute* out, ValuesToStore* apart = nullptr) {
   out->set_name(attribute.name);
   out->set_type(number_of(attribute.type));
-  out->set_values(attribute.bytes);
+  if (apart != nullptr) {
+    out->set_bytes_apart(attribute.bytes.size());
+    apart->push_back(attribute.bytes);
+  } else {
+    out->set_values(attribute.bytes);
+  }
 }
 
-Attribute load(const wire::Attribute& in) {
+std::string_view take_prefix(std::string_view& bytes, std::uint64_t count) {
+  if (count > bytes.size()) {
+    malformed("a schema is cut short");
+  }
+  return std::exchange(bytes, bytes.substr(count)).substr(0, count);
+}
+
+Attribute load(const wire::Attribute& in, ValuesToLoad* apart = nullptr) {
   const Type type = type_from(in.type());
-  const std::string& values = in.values();
+  const std::string_view values = apart != nullptr ? take_prefix(*apart, in.bytes_apart()) : in.values();
   if (type == Type::string ? !values.empty() && values.back() != '\0' : values.size() % size_of(type) != 0) {
     malformed("an attribute ends within a value");
   }
-  return {in.name(), type, values};
+  return {.name = in.name(), .type = type, .bytes = std::string(values)};
 }
 
 template <class Wire>
-void store_attributes(const std::vector<Attribute>& attributes, Wire* out) {
+void store_attributes(const std::vector<Attribute>& attributes, Wire* out, ValuesToStore* apart) {
   for (const Attribute& attribute : attributes) {
-    store(attribute, out->add_attributes());
+    store(attribute, out->add_attributes(), apart);
   }
 }
 
 template <class Wire>
-std::vector<Attribute> load_attributes(const Wire& in) {
+std::vector<Attribute> load_attributes(const Wire& in, ValuesToLoad* apart) {
   std::vector<Attribute> attributes;
   for (const wire::Attribute& attribute : in.attributes()) {
-    attributes.push_back(load(attribute));
+    attributes.push_back(load(attribute, apart));
   }
   return attributes;
 }
@@ -58,21 +79,22 @@ Encoding load(const wire::Encoding& in) {
           in.keep_bits()};
 }
 
-void store(const Variable& variable, wire::Variable* out) {
+void store(const Variable& variable, wire::Variable* out, ValuesToStore* apart = nullptr) {
   out->set_name(variable.name);
   out->set_type(number_of(variable.type));
   for (const DimensionId dimension : variable.dimensions) {
     out->add_dimensions(number_of(dimension));
   }
   store(variable.encoding, out->mutable_encoding());
-  store_attributes(variable.attributes, out);
+  store_attributes(variable.attributes, out, apart);
   out->set_unsupported(variable.unsupported);
   out->set_written(variable.written);
 }
 
-Variable load(const wire::Variable& in) {
-  Variable variable{in.name(),           type_from(in.type()), {},          load(in.encoding()),
-                    load_attributes(in), in.unsupported(),     in.written()};
+Variable load(const wire::Variable& in, ValuesToLoad* apart = nullptr) {
+  Variable variable{in.name(),           type_from(in.type()),       {},
+                    load(in.encoding()), load_attributes(in, apart), in.unsupported(),
+                    in.written()};
   for (const std::uint32_t dimension : in.dimensions()) {
     variable.dimensions.push_back(DimensionId{dimension});
   }
@@ -127,34 +149,48 @@ Definition load_definition(const wire::Define& in) {
 
 std::string encode(const Schema& schema) {
   wire::Schema out;
+  ValuesToStore values;
   out.set_format(number_of(schema.format()));
   for (const Group& group : schema.groups()) {
     wire::Group* stored = out.add_groups();
     stored->set_name(group.name);
-    store_attributes(group.attributes, stored);
+    store_attributes(group.attributes, stored, &values);
   }
   for (const Dimension& dimension : schema.dimensions()) {
     store(dimension, out.add_dimensions());
   }
   for (const Variable& variable : schema.variables()) {
-    store(variable, out.add_variables());
+    store(variable, out.add_variables(), &values);
   }
-  return out.SerializeAsString();
+  const std::uint64_t length = htole64(out.ByteSizeLong());
+  std::string bytes(reinterpret_cast<const char*>(&length), sizeof length);
+  out.AppendToString(&bytes);
+  std::size_t total = bytes.size();
+  for (const std::string_view each : values) {
+    total += each.size();
+  }
+  bytes.reserve(total);
+  for (const std::string_view each : values) {
+    bytes += each;
+  }
+  return bytes;
 }
 
 Schema decode_schema(std::string_view bytes) {
-  const auto in = parse<wire::Schema>(bytes);
+  std::uint64_t length = 0;
+  take_prefix(bytes, sizeof length).copy(reinterpret_cast<char*>(&length), sizeof length);
+  const auto in = parse<wire::Schema>(take_prefix(bytes, le64toh(length)));
   std::vector<Group> groups;
   std::vector<Dimension> dimensions;
   std::vector<Variable> variables;
   for (const wire::Group& group : in.groups()) {
-    groups.push_back({group.name(), load_attributes(group)});
+    groups.push_back({group.name(), load_attributes(group, &bytes)});
   }
   for (const wire::Dimension& dimension : in.dimensions()) {
     dimensions.push_back(load(dimension));
   }
   for (const wire::Variable& variable : in.variables()) {
-    variables.push_back(load(variable));
+    variables.push_back(load(variable, &bytes));
   }
   return {enum_from(in.format(), Format::netcdf4), std::move(groups), std::move(dimensions),
           std::move(variables)};

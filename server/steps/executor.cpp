@@ -73,13 +73,20 @@ class Executor::JobStep {
     } catch (const Error& error) {
       outcome.error = error;
     }
-    done_.outcomes.push_back({work_.job, std::move(outcome), Bytes::of(std::move(payload))});
+    Bytes rest = Bytes::of(std::move(payload));
+    while (rest.view.size() > limits::frame_bytes) {
+      const Bytes part{rest.view.first(limits::value_bytes), rest.owner};
+      rest.view = rest.view.subspan(part.view.size());
+      done_.outcomes.push_back(
+          {work_.job, Outcome{.call = task.number, .bytes_to_follow = rest.view.size()}, part});
+    }
+    done_.outcomes.push_back({work_.job, std::move(outcome), std::move(rest)});
   }
 
   static std::string within_frame(std::string payload, const OpenFile& from) {
     if (payload.size() > limits::frame_bytes) {
       fail(ErrorCode::unsupported, "'", from.path(), "': ", format_size(payload.size()),
-           " of definitions or strings are beyond the limit of ", format_size(limits::frame_bytes));
+           " of strings are beyond the limit of ", format_size(limits::frame_bytes));
     }
     return payload;
   }
@@ -160,16 +167,7 @@ class Executor::JobStep {
       open();
       return;
     }
-    conclude(task, [&](Outcome&) {
-      OpenFile& opened = open();
-      try {
-        return within_frame(encode(opened.schema()), opened);
-      } catch (const Error&) {
-        opened.abandon();
-        job_.files.erase(id);
-        throw;
-      }
-    });
+    conclude(task, [&](Outcome&) { return encode(open().schema()); });
   }
 
   void perform(const Task&, const Define& call) { file(call.file).define(call.definition); }
@@ -331,11 +329,12 @@ class Executor::JobStep {
   std::set<RecordId> records_read_;  // by those
 };
 
-Executor::Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline)
+Executor::Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline,
+                   ForkServer* inspector)
     : settings_(&settings),
       spans_machines_(spans_machines),
       timeline_(&timeline),
-      storage_(team, settings.storage, MemoryPlan(settings.memory).scratch),
+      storage_(team, settings.storage, MemoryPlan(settings.memory).scratch, inspector),
       exchange_(team, MemoryPlan(settings.memory).exchange),
       context_{team, storage_, exchange_, status_, closed_} {}
 

@@ -10,7 +10,8 @@ namespace millrace::server {
 
 class Executor {
  public:
-  Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline);
+  Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline,
+           ForkServer* inspector);
 
   // Collective. The result is the same on every aggregator, but for the routes and the answers.
   Done run(Work work);

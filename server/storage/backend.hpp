@@ -10,7 +10,9 @@
 
 #include "proto/schema.hpp"
 #include "server/storage/files/caching.hpp"
+#include "server/storage/journal/journal.hpp"
 #include "server/storage/slabs.hpp"
+#include "server/system/fork_server.hpp"
 #include "server/team.hpp"
 
 namespace millrace::server {
@@ -26,6 +28,7 @@ struct BackendOptions {
   std::uint64_t header_reserve = 0;
   std::uint64_t scratch_bytes = 0;           // the most that a backend may hold for data of its own
   std::map<std::string, std::string> hints;  // for MPI-IO
+  Journal* journal = nullptr;  // never null; it is idle except on aggregator 0 of a file that is written
 };
 
 // One file in one format. Every call is collective over the team, with the same arguments everywhere except
@@ -95,6 +98,7 @@ class Driver {
 };
 
 std::unique_ptr<Driver> classic_driver(const Team& team);
-std::unique_ptr<Driver> hdf5_driver(const Team& team, std::uint32_t open_datasets);
+std::unique_ptr<Driver> hdf5_driver(const Team& team, std::uint32_t open_datasets,
+                                    const ForkServer* inspector);
 
 }  // namespace millrace::server

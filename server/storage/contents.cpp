@@ -76,7 +76,7 @@ void Contents::complete(const Ledger::Record& record) {
 }
 
 // Only aggregator 0 knows the parts of merged puts, so all that lies between them is filled first.
-void Contents::put(proto::VariableId variable, const Slabs& slabs) {
+void Contents::put(proto::VariableId variable, Slabs slabs) {
   const proto::Shape shape = schema_.shape(variable);
   const proto::Range hull = hull_of(shape, slabs.bounds);
   const std::uint64_t room = most_ranges - std::min<std::uint64_t>(most_ranges, ledger_.ranges(variable));
@@ -86,6 +86,7 @@ void Contents::put(proto::VariableId variable, const Slabs& slabs) {
     fill_within(variable, {slabs.merged && room > 0 ? hull.begin : 0, hull.end});
   }
   share_if(written_by_all_.overlaps(variable, hull));
+  slabs.among_stored = !runs;
   backend_.put(variable, slabs);
   put_by_first_.note(variable, hull);
   for (const proto::Range& run : runs.value_or(std::vector<proto::Range>())) {

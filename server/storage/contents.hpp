@@ -29,7 +29,7 @@ class Contents {
   void expect(const Ledger::Record& record);
   void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine);
   void complete(const Ledger::Record& record);
-  void put(proto::VariableId variable, const Slabs& slabs);
+  void put(proto::VariableId variable, Slabs slabs);
 
   // These two fill what is about to be read. They leave a torn record alone: its next round may be on the
   // way.

@@ -44,6 +44,16 @@ void RangeSet::insert(proto::Range range) {
   }
 }
 
+std::vector<proto::Range> RangeSet::within(proto::Range bounds) const {
+  std::vector<proto::Range> found;
+  for (const auto& [begin, end] : ends_) {
+    if (const proto::Range part{std::max(begin, bounds.begin), std::min(end, bounds.end)}; !part.empty()) {
+      found.push_back(part);
+    }
+  }
+  return found;
+}
+
 std::vector<proto::Range> RangeSet::missing(proto::Range within) const {
   std::vector<proto::Range> gaps;
   auto next = ends_.upper_bound(within.begin);

@@ -20,6 +20,7 @@ class RangeSet {
  public:
   void insert(proto::Range range);
   std::vector<proto::Range> missing(proto::Range within) const;
+  std::vector<proto::Range> within(proto::Range bounds) const;
   std::size_t ranges() const { return ends_.size(); }
 
  private:

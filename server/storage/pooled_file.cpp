@@ -31,11 +31,14 @@ std::optional<proto::VariableId> refilled_by(const proto::Definition& definition
   return change != nullptr ? std::optional(change->variable) : std::nullopt;
 }
 
-// For the steps of giving up, where the failure that matters has been reported already.
-void attempt(const std::function<void()>& step) noexcept {
+// For the steps of giving up, where the failure that matters has been reported already. Returns whether it
+// succeeded.
+bool attempt(const std::function<void()>& step) noexcept {
   try {
     step();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
 }
 
@@ -64,6 +67,7 @@ void PooledFile::create() {
   try {
     commons_.pool.use(*this);
     descriptor_ = site_.open(mode_);
+    start_journal(*descriptor_);
     adopt(driver(options_.format).create(backend_options(options_.format), schema_));
   } catch (const Error&) {
     site_.discard_draft();
@@ -85,6 +89,16 @@ void PooledFile::open() {
     }
     load();
   }
+  if (mode_ == Mode::append) {
+    confirmed_ = true;
+    try {
+      start_journal(*descriptor_);
+      site_.sync_directory();
+    } catch (const Error&) {
+      attempt([&] { end_journal(); });
+      throw;
+    }
+  }
 }
 
 void PooledFile::load() {
@@ -100,7 +114,7 @@ void PooledFile::load() {
   adopt(driver(format).open(backend_options(format), schema_));
 }
 
-BackendOptions PooledFile::backend_options(Format format) const {
+BackendOptions PooledFile::backend_options(Format format) {
   const Striping found = commons_.team.rank() == 0
                              ? striping_to_follow(find_striping(*descriptor_), wanted_striping_)
                              : Striping();
@@ -116,7 +130,8 @@ BackendOptions PooledFile::backend_options(Format format) const {
           .targets = by_target && mode_ == Mode::append ? static_cast<std::uint32_t>(stripes[1]) : 0,
           .header_reserve = options_.header_reserve,
           .scratch_bytes = commons_.scratch_bytes,
-          .hints = options_.hints};
+          .hints = options_.hints,
+          .journal = &journal_};
 }
 
 Driver& PooledFile::driver(Format format) const {
@@ -181,13 +196,19 @@ void PooledFile::outdate_readers() const {
   }
 }
 
-// Neither the library's cache nor the node's may keep what the file held before.
+// Neither HDF5's cache nor the node's may keep what the file held before. A classic file stays open: a move
+// may have replaced it, and a network file system then refuses to open it again.
 void PooledFile::renew_view() {
-  backend_->close();
+  const bool reopening = schema_.format() == Format::netcdf4;
+  if (reopening) {
+    backend_->close();
+  }
   if (site_.caching() == Caching::separate) {
     drop_cache(*descriptor_);
   }
-  backend_->reopen(descriptor_->link());
+  if (reopening) {
+    backend_->reopen(descriptor_->link());
+  }
 }
 
 void PooledFile::wake() {
@@ -233,12 +254,17 @@ void PooledFile::evict() noexcept {
 
 void PooledFile::bring_up_to_date() {
   wake();
-  if (site_.published() && backend_->must_move_data()) {
-    // A move that fails half way would ruin the file under its real name.
+  if (confirmed_ && backend_->must_move_data()) {
+    // A move that ends half way would ruin what was confirmed.
     const Striping striping = find_striping(*descriptor_).striping;
     store(*close_backend());
-    site_.copy_to_draft(striping);
+    journal_.stop();
+    site_.continue_in_copy(striping);
+    confirmed_ = false;
     wake();
+    if (!site_.is_moving()) {
+      start_journal(*descriptor_);
+    }
   }
   backend_->define();
   contents_->note_defined();
@@ -354,37 +380,67 @@ std::vector<std::string> PooledFile::get_slabs(proto::VariableId variable, const
 }
 
 // Afterwards no node has bytes of the file that the others lack, or that are out of date.
-void PooledFile::store(const Descriptor& file) const {
+void PooledFile::store(const Descriptor& file) {
+  const bool failed_before = std::exchange(flush_failed_, true);
   commons_.team.together([&] {
     if (file) {
       file.sync(site_.name());
     }
   });
+  flush_failed_ = failed_before;
+  journal_.note_flushed();
   if (site_.caching() == Caching::separate) {
     drop_cache(file);
   }
 }
 
-void PooledFile::publish() {
-  store(*close_backend());
-  if (!site_.published()) {
-    site_.publish();
-  }
+void PooledFile::start_journal(const Descriptor& file) {
+  commons_.team.on_first([&] { journal_.start(site_.path(), file, confirmed_); });
+  site_.note_directory_changed();
+}
+
+void PooledFile::end_journal() {
+  commons_.team.on_first([&] { journal_.remove(); });
+}
+
+// The file is whole and flushed while it has no journal.
+void PooledFile::rename_at_sync() {
+  const Descriptor file = close_backend().value_or(Descriptor());
+  store(file);
+  end_journal();
+  options_.publish_at_sync ? site_.publish() : site_.replace_draft();
+  confirmed_ = true;
+  start_journal(file);
 }
 
 void PooledFile::sync() {
   check_usable();
+  if (mode_ == Mode::read) {
+    return;
+  }
+  const Descriptor evicted;
   if (!unsynced_) {
+    try {
+      site_.check_in_place(descriptor_ ? *descriptor_ : evicted, false);
+    } catch (const Error& error) {
+      failure_ = error;
+      throw;
+    }
     return;
   }
   changing([&] {
     bring_up_to_date();
     contents_->fill_all();
-    backend_->flush();
-    if (options_.publish_at_sync && !site_.published()) {
-      publish();
+    if (site_.is_moving() || (options_.publish_at_sync && !site_.published())) {
+      backend_->flush();
+      rename_at_sync();
     } else {
+      journal_.begin_sync();
+      backend_->flush();
       store(*descriptor_);
+      site_.check_in_place(*descriptor_, false);
+      commons_.team.on_first([&] { journal_.confirm(*descriptor_); });
+      confirmed_ = true;
     }
     contents_->note_shared();
     site_.sync_directory();
@@ -395,14 +451,24 @@ void PooledFile::sync() {
 void PooledFile::close() {
   try {
     check_usable();
-    if (unsynced_ || !site_.published()) {
+    const bool storing = unsynced_ || !site_.published();
+    if (storing) {
       bring_up_to_date();
       contents_->fill_all();
-      publish();
-      site_.sync_directory();
-    } else {
-      close_backend();
     }
+    const Descriptor file = close_backend().value_or(Descriptor());
+    if (storing) {
+      store(file);
+      site_.note_directory_changed();  // a journal that came back after a crash would undo the close
+    }
+    if (mode_ == Mode::append) {
+      site_.check_in_place(file, site_.published());
+      end_journal();
+    }
+    if (!site_.published()) {
+      site_.publish();
+    }
+    site_.sync_directory();
   } catch (const Error& error) {
     failure_ = error;
     abandon();
@@ -411,23 +477,44 @@ void PooledFile::close() {
   release();
 }
 
-std::filesystem::path PooledFile::abandon() {
-  if (!released_ && unsynced_) {
+// Returns whether the file is now valid, filled and flushed.
+bool PooledFile::make_whole() {
+  bool whole = true;
+  if (unsynced_) {
     if (!failure_) {
       attempt([&] { bring_up_to_date(); });
     }
-    attempt([&] {
+    whole = attempt([&] {
       wake();
       contents_->fill_all();
       backend_->flush();
     });
   }
-  attempt([&] {
+  const bool closed = attempt([&] {
     if (const std::optional<Descriptor> file = close_backend(); file && unsynced_) {
       store(*file);
-      site_.sync_directory();
     }
   });
+  return whole && closed && !flush_failed_;
+}
+
+std::filesystem::path PooledFile::abandon() {
+  if (released_) {
+    return site_.path();
+  }
+  const bool whole = make_whole();
+  if (mode_ == Mode::append) {
+    attempt([&] {
+      if (whole) {
+        end_journal();
+        site_.replace_draft();
+      } else {
+        site_.roll_back();
+      }
+      site_.note_directory_changed();
+      site_.sync_directory();
+    });
+  }
   release();
   return site_.path();
 }

@@ -20,18 +20,19 @@ struct Commons {
   const Team& team;
   StorageSettings settings;
   std::uint64_t scratch_bytes;
+  const ForkServer* inspector;
   Pool pool;
   WrittenPaths written;
   std::set<PooledFile*> readers;  // the files that are open for reading only
   FileSystems file_systems{team};
   std::unique_ptr<Driver> classic = classic_driver(team);
-  std::unique_ptr<Driver> hdf5 = hdf5_driver(team, settings.open_datasets);
+  std::unique_ptr<Driver> hdf5 = hdf5_driver(team, settings.open_datasets, inspector);
 
   // For file systems that only aggregator 0 may use.
   Team alone{MPI_COMM_SELF};
   std::unique_ptr<Driver> single_node_classic = single_node_driver(team, classic_driver(alone));
   std::unique_ptr<Driver> single_node_hdf5 =
-      single_node_driver(team, hdf5_driver(alone, settings.open_datasets));
+      single_node_driver(team, hdf5_driver(alone, settings.open_datasets, inspector));
 };
 
 class PooledFile final : public StoredFile, Pool::Member {
@@ -64,7 +65,7 @@ class PooledFile final : public StoredFile, Pool::Member {
   void evict() noexcept override;
 
   void load();
-  BackendOptions backend_options(Format format) const;
+  BackendOptions backend_options(Format format);
   Driver& driver(Format format) const;
   void adopt(std::unique_ptr<Backend> backend);
 
@@ -79,8 +80,11 @@ class PooledFile final : public StoredFile, Pool::Member {
   std::optional<Descriptor> close_backend();
   void bring_up_to_date();
   void check_parts(proto::VariableId variable, const Slabs& slabs) const;
-  void store(const Descriptor& file) const;
-  void publish();
+  void store(const Descriptor& file);
+  void start_journal(const Descriptor& file);
+  void end_journal();
+  void rename_at_sync();
+  bool make_whole();
   void release();
 
   Commons& commons_;
@@ -88,6 +92,7 @@ class PooledFile final : public StoredFile, Pool::Member {
   proto::FileOptions options_;
   Striping wanted_striping_;  // on aggregator 0
   Site site_;
+  Journal journal_{site_.name()};
   proto::Schema schema_;
   std::unique_ptr<Backend> backend_;
   std::optional<Contents> contents_;
@@ -95,6 +100,8 @@ class PooledFile final : public StoredFile, Pool::Member {
       descriptor_;                // while the backend is open; empty on an aggregator without the file
   std::optional<Error> failure_;  // of a change: the file may lack data, and is never published
   bool unsynced_ = false;
+  bool confirmed_ = false;  // this very file was synced, or was there before
+  bool flush_failed_ = false;
   bool outdated_ = false;  // of a reader: this server has changed the file since the backend was opened
   bool released_ = false;
 };

@@ -13,6 +13,10 @@
 #include "proto/errors.hpp"
 #include "server/storage/files/name_cache.hpp"
 #include "server/storage/files/same_file.hpp"
+#include "server/storage/files/side_files.hpp"
+#include "server/storage/journal/journal_file.hpp"
+#include "server/storage/journal/recovery.hpp"
+#include "server/storage/warning.hpp"
 
 namespace millrace::server {
 namespace {
@@ -58,6 +62,40 @@ void copy_bytes(const Descriptor& from, const Descriptor& to, std::string_view n
   }
 }
 
+// NFS and FUSE hide an open file that is removed under another name.
+bool is_removed(const Descriptor& file) {
+  struct stat status {};
+  std::error_code ignored;
+  const std::string name = fs::read_symlink(file.link(), ignored).filename();
+  return ::fstat(file.number(), &status) != 0 || status.st_nlink == 0 || name.starts_with(".nfs") ||
+         name.starts_with(".fuse_hidden");
+}
+
+void recover_for_appending(const Descriptor& file, const fs::path& path, const std::string& name) {
+  const Recovery outcome = recover(file, path, name);
+  if (outcome == Recovery::no_journal) {
+    return;
+  }
+  warn(proto::concat("'", name, "' was not closed by its last writer, and ",
+                     outcome == Recovery::other_content ? "has changed since, so its journal is ignored"
+                     : outcome == Recovery::nothing_confirmed
+                         ? "was never synced, so any of its values may be missing"
+                         : "is now as the last sync left it"));
+  if (const auto left = find_journal(file, path)) {
+    remove_journal(*left);
+  }
+}
+
+void warn_if_unrecovered(const Descriptor& file, const fs::path& path, const std::string& name) try {
+  if (find_journal(file, path) && !is_locked(file)) {
+    warn(proto::concat("'", name,
+                       "' was not closed by its last writer, and may hold values that were never stored; run "
+                       "'millrace recover' on it"));
+  }
+} catch (const Error& error) {
+  warn(error.what());  // reading needs no journal
+}
+
 }  // namespace
 
 Site::Site(const Team& team, WrittenPaths& written, FileSystems& file_systems, const fs::path& path)
@@ -75,7 +113,12 @@ Site::Site(const Team& team, WrittenPaths& written, FileSystems& file_systems, c
   }
   team.broadcast(resolved);
   target_ = resolved;
-  draft_ = resolved + ".partial";
+  if (team.rank() == 0) {
+    resolved = partial_path(target_);
+  }
+  team.broadcast(resolved);
+  draft_ = resolved;
+  moving_copy_ = moving_path(draft_);
 }
 
 void Site::claim() {
@@ -92,6 +135,7 @@ void Site::release() {
     written_.erase(draft_);
   }
   hold_ = {};
+  original_hold_ = {};
 }
 
 void Site::check_replaceable() const {
@@ -108,25 +152,41 @@ void Site::check_replaceable() const {
   check_unlocked(target_, name_);
 }
 
-// The lock tells the draft of a live server from the remains of a dead one.
-void Site::remove_stale_draft() const {
-  const Descriptor stale(::open(draft_.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+// The file that is to be replaced keeps what was confirmed, and its journal must not outlast it.
+void Site::recover_replaced() const {
+  try {
+    const Descriptor file(::open(target_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    if (file && find_journal(file, target_)) {
+      const Descriptor writable(target_, O_RDWR, "recover", name_);
+      lock_for_writing(writable, name_);
+      recover(writable, target_, name_);
+    }
+    remove_journal(journal_path(target_));
+  } catch (const Error& error) {
+    warn(error.what());
+  }
+}
+
+// The lock tells the file of a live server from the remains of a dead one.
+void Site::remove_stale(const fs::path& path) const {
+  const Descriptor stale(::open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!stale && errno == ENOENT) {
     return;
   }
   if (stale) {
     lock_for_writing(stale, name_);
   } else {
-    check_unlocked(draft_, name_);
+    check_unlocked(path, name_);
   }
-  if ((!stale || stale.is_at(draft_)) && ::unlink(draft_.c_str()) != 0 && errno != ENOENT) {
-    fail_system(errno, "replace", name_ + ".partial");
+  if ((!stale || stale.is_at(path)) && ::unlink(path.c_str()) != 0 && errno != ENOENT) {
+    fail_system(errno, "replace", path.string());
   }
+  ::unlink(moving_copy_.c_str());
 }
 
-Descriptor Site::make_draft(const Striping& striping) const {
-  remove_stale_draft();
-  Descriptor draft = create_striped(draft_, striping, name_);
+Descriptor Site::make_file(const fs::path& path, const Striping& striping) const {
+  remove_stale(path);
+  Descriptor draft = create_striped(path, striping, name_);
   lock_for_writing(draft, name_);
   struct stat former {};
   if (::stat(target_.c_str(), &former) == 0) {
@@ -142,7 +202,8 @@ void Site::create_draft(bool clobber, const Striping& striping) {
   clobber_ = clobber;
   team_.on_first([&] {
     check_replaceable();
-    hold_ = Hold(make_draft(striping), name_);
+    recover_replaced();
+    hold_ = Hold(make_file(draft_, striping), name_);
   });
   published_ = false;
   directory_changed_ = true;
@@ -167,27 +228,63 @@ void Site::take_existing(Mode mode) {
     if (mode == Mode::append) {
       lock_for_writing(file, name_);
       check_unlocked(draft_, name_);
+      recover_for_appending(file, target_, name_);
+    } else {
+      warn_if_unrecovered(file, target_, name_);
     }
     hold_ = Hold(std::move(file), name_);
   });
 }
 
-void Site::copy_to_draft(const Striping& striping) {
+void Site::continue_in_copy(const Striping& striping) {
+  const fs::path& from = path();
+  const fs::path& to = published_ ? draft_ : moving_copy_;
+  Descriptor original;
   team_.on_first([&] {
-    const Descriptor original(target_, O_RDONLY, "open", name_);
+    original = Descriptor(from, O_RDWR, "open", name_);
     check_unchanged(original);
-    Descriptor draft = make_draft(striping);
+    Descriptor copy = make_file(to, striping);
     try {
-      copy_bytes(original, draft, name_);
-      draft.sync(name_);  // other nodes are about to read it
+      copy_bytes(original, copy, name_);
+      copy.sync(name_);  // other nodes are about to read it
     } catch (const Error&) {
-      ::unlink(draft_.c_str());
+      ::unlink(to.c_str());
       throw;
     }
-    hold_ = Hold(std::move(draft), name_);
+    original_hold_ = std::exchange(hold_, Hold(std::move(copy), name_));
   });
-  clobber_ = true;
+  clobber_ = clobber_ || published_;
+  moving_ = !published_;
   published_ = false;
+  team_.on_first([&] { recover(original, from, name_, LastSync::failed); });
+}
+
+void Site::roll_back() {
+  team_.on_first([&] {
+    const Descriptor file(path(), O_RDWR | O_NONBLOCK, "restore", name_);
+    check_unchanged(file);
+    if (moving_) {
+      ::unlink(moving_copy_.c_str());
+    } else {
+      recover(file, path(), name_, LastSync::failed);
+    }
+  });
+  moving_ = false;
+}
+
+// A file that was only renamed still gets all its values.
+void Site::check_in_place(const Descriptor& file, bool closing) const {
+  team_.on_first([&] {
+    if (closing) {
+      file_systems_.renew_names(path());
+    }
+    const Descriptor named(::open(path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    if (named) {
+      check_unchanged(named);
+    } else if (file && is_removed(file)) {
+      proto::fail(ErrorCode::not_found, "'", name_, "' was removed while it was open");
+    }
+  });
 }
 
 void Site::check_unchanged(const Descriptor& file) const {
@@ -247,8 +344,23 @@ bool Site::renew() const {
   return renewed != 0;
 }
 
-void Site::publish() {
+void Site::replace_draft() {
+  if (!moving_) {
+    return;
+  }
   team_.on_first([&] {
+    check_unchanged(Descriptor(moving_copy_, O_RDONLY | O_NONBLOCK, "publish", name_));
+    check_system(::rename(moving_copy_.c_str(), draft_.c_str()), "publish", name_);
+    original_hold_ = {};
+  });
+  moving_ = false;
+  directory_changed_ = true;
+}
+
+void Site::publish() {
+  replace_draft();
+  team_.on_first([&] {
+    original_hold_ = {};
     check_unchanged(Descriptor(draft_, O_RDONLY | O_NONBLOCK, "publish", name_));
     check_system(clobber_ ? ::rename(draft_.c_str(), target_.c_str()) : rename_unless_taken(draft_, target_),
                  "publish", name_);
@@ -273,6 +385,7 @@ void Site::sync_directory() {
 void Site::discard_draft() const {
   if (team_.rank() == 0 && !published_) {
     ::unlink(draft_.c_str());
+    ::unlink(journal_path(draft_).c_str());
   }
 }
 

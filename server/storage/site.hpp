@@ -26,8 +26,9 @@ class Site {
   ~Site() { release(); }
 
   const std::string& name() const { return name_; }  // as the user gave it
-  const std::filesystem::path& path() const { return published_ ? target_ : draft_; }
+  const std::filesystem::path& path() const { return published_ ? target_ : moving_ ? moving_copy_ : draft_; }
   bool published() const { return published_; }
+  bool is_moving() const { return moving_; }    // the file is a copy of the draft
   Caching caching() const { return caching_; }  // final once the file has been opened
 
   // Once both have been opened.
@@ -37,8 +38,9 @@ class Site {
   void create_draft(bool clobber, const Striping& striping);
   void take_existing(Mode mode);
 
-  // Goes on in a copy of the published file, which stays as it is until the next publish().
-  void copy_to_draft(const Striping& striping);
+  // Goes on in a copy: the draft, or for a draft NAME.partial.moving. The original returns to what was
+  // confirmed, and stays until the next publish() or replace_draft().
+  void continue_in_copy(const Striping& striping);
 
   // Gives every aggregator the same file, or only aggregator 0 if caching() is unsafe. Throws if the file was
   // removed or replaced since it was created or taken.
@@ -47,7 +49,15 @@ class Site {
   // Looks the file up again if aggregator 0's node may have kept an old size of it, and says whether it may.
   bool renew() const;
 
+  // Throws if the file was removed, or another has its name. `file` is empty while the pool has closed it.
+  void check_in_place(const Descriptor& file, bool closing) const;
+
+  // Undoes what was not confirmed, as far as the journal goes. A moving copy is removed instead.
+  void roll_back();
+
   void publish();
+  void replace_draft();
+  void note_directory_changed() { directory_changed_ = true; }
   void sync_directory();
 
   // Not collective.
@@ -57,8 +67,9 @@ class Site {
  private:
   void claim();
   void check_replaceable() const;
-  void remove_stale_draft() const;
-  Descriptor make_draft(const Striping& striping) const;
+  void recover_replaced() const;
+  void remove_stale(const std::filesystem::path& path) const;
+  Descriptor make_file(const std::filesystem::path& path, const Striping& striping) const;
   void open_on_others(Descriptor& file, int flags);
   void check_unchanged(const Descriptor& file) const;
 
@@ -68,13 +79,16 @@ class Site {
   std::string name_;
   std::filesystem::path target_;
   std::filesystem::path draft_;
+  std::filesystem::path moving_copy_;
   Hold hold_;
+  Hold original_hold_;  // while the work goes on in a copy
   Caching caching_ = Caching::shared;
   std::uint64_t inode_ = 0;  // the same on every aggregator
   bool opened_ = false;
   bool claimed_ = false;
   bool clobber_ = true;
   bool published_ = true;
+  bool moving_ = false;
   bool directory_changed_ = false;
 };
 

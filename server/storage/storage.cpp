@@ -1,18 +1,47 @@
 #include "server/storage/storage.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
+#include "proto/errors.hpp"
 #include "server/storage/pooled_file.hpp"
+#include "server/storage/warning.hpp"
 
 namespace millrace::server {
+namespace {
+
+// Collective. Half of the descriptors are for ranks. Each open file takes two, and a call a few more for a
+// moment.
+std::uint32_t files_that_fit(const Team& team, std::uint32_t wanted) {
+  constexpr std::uint64_t spare = 16;
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  std::error_code ignored;
+  const auto taken = static_cast<std::uint64_t>(
+                         std::distance(std::filesystem::directory_iterator("/proc/self/fd", ignored), {})) +
+                     spare;
+  const std::uint64_t fitting = (std::max<std::uint64_t>(limit.rlim_cur / 2, taken + 2) - taken) / 2;
+  std::uint64_t excess = wanted - std::min<std::uint64_t>(wanted, fitting);
+  team.maximum({&excess, 1});
+  if (excess > 0 && team.rank() == 0) {
+    warn(proto::concat("the pool holds ", wanted - excess, " of the ", wanted,
+                       " files of open-files, for want of file descriptors (ulimit -Hn)"));
+  }
+  return static_cast<std::uint32_t>(wanted - excess);
+}
+
+}  // namespace
 
 struct Storage::Parts : Commons {};
 
-Storage::Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes)
+Storage::Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes,
+                 const ForkServer* inspector)
     : parts_(new Parts{{.team = team,
                         .settings = settings,
                         .scratch_bytes = scratch_bytes,
-                        .pool = Pool(std::max(settings.open_files, 1U))}}) {}
+                        .inspector = inspector,
+                        .pool = Pool(files_that_fit(team, std::max(settings.open_files, 1U)))}}) {}
 
 Storage::~Storage() = default;
 

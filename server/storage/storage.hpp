@@ -12,6 +12,7 @@
 #include "proto/schema.hpp"
 #include "server/settings.hpp"
 #include "server/storage/slabs.hpp"
+#include "server/system/fork_server.hpp"
 #include "server/team.hpp"
 
 namespace millrace::server {
@@ -72,12 +73,17 @@ class StoredFile {
 // Call before MPI_Init: selects the MPI-IO implementation and its settings.
 void configure_mpi_io();
 
+// Call before MPI_Init, and before any thread. It reads the metadata of netCDF-4 files, on which HDF5 may
+// crash.
+std::unique_ptr<ForkServer> start_inspector();
+
 // The files of one aggregator, behind a pool that keeps a bounded number open. Outlives its files.
 class Storage {
  public:
   // Collective. `scratch_bytes` bounds the buffers that storage holds for itself: fill values, compressed
-  // chunks.
-  Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes);
+  // chunks. Aggregator 0 uses the inspector; without one, it reads metadata in its own process.
+  Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes,
+          const ForkServer* inspector = nullptr);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();

@@ -18,4 +18,5 @@ class C(common.Binding, harness.CommandTest):
         self.assertEqual({name for name in symbols if name.startswith("millrace_")}, declared)
         self.assertIn("typeinfo for millrace::Error", symbols)
         ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?millrace::(?!(proto|client|c|detail)::)")
-        self.assertEqual([name for name in symbols - declared if not ours.match(name)], [])
+        others = [name.partition("(")[0] for name in symbols - declared if not ours.match(name)]
+        self.assertEqual(others, ["millrace::detail::copy_attribute"])  # for `millrace copy`

@@ -17,6 +17,8 @@ def aggregators_of(contact):
     for entry in pathlib.Path("/proc").glob("[0-9]*/cmdline"):
         try:
             words = entry.read_bytes().split(b"\0")
+            if (entry.parent / "comm").read_text() == "millrace-helper\n":
+                continue
         except OSError:
             continue
         if words[1:2] == [b"serve"] and os.fsencode(f"--contact={contact}") in words:

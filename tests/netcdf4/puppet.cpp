@@ -38,7 +38,7 @@ std::string from_list(const Json& list) {
 
 Json describe(const std::vector<proto::Attribute>& attributes) {
   Json list = Json::array();
-  for (const auto& [name, type, bytes] : attributes) {
+  for (const auto& [name, type, bytes, revision] : attributes) {
     list.push_back({name, proto::name_of(type), std::vector<std::uint8_t>(bytes.begin(), bytes.end())});
   }
   return list;
@@ -178,7 +178,10 @@ class Puppet {
     if (verb != "create" && verb != "open") {
       return obey(line, *files_.at(line["file"]));
     }
-    const proto::FileOptions options{.format = Format::netcdf4, .stripe_size = line["stripe"]};
+    const proto::FileOptions options{.format = proto::parse_format(line.value("format", "netcdf4")),
+                                     .publish_at_sync = line.value("publish", false),
+                                     .header_reserve = 1024,
+                                     .stripe_size = line["stripe"]};
     auto file = verb == "create" ? storage_.create(path, options)
                                  : storage_.open(path, line["append"] ? Mode::append : Mode::read, options);
     files_[line["file"]] = std::move(file);

@@ -64,13 +64,14 @@ class Aggregators:
 
     def ask(self, verb, **line):
         print(json.dumps({"do": verb, **line}), file=self.requests, flush=True)
-        answer = json.loads(self.process.stdout.readline())
+        answers = (text for text in self.process.stdout if text.startswith("{"))  # the others are the server's log
+        answer = json.loads(next(answers, ""))
         if "error" in answer:
             raise Refused(answer)
         return answer["result"]
 
-    def create(self, path, stripe=1 << 20):
-        return File(self, "create", path=str(path), stripe=stripe)
+    def create(self, path, stripe=1 << 20, **options):
+        return File(self, "create", path=str(path), stripe=stripe, **options)
 
     def open(self, path, append=False, stripe=1 << 20):
         return File(self, "open", path=str(path), stripe=stripe, append=append)

@@ -29,7 +29,7 @@ TEST_P(Paths, TheFormerFileStaysUntilClose) {
   file->sync();
   EXPECT_EQ(dumped(path, "v"), (Values{1, 2}));
   EXPECT_EQ(dumped(draft, "v"), (Values{3, 4}));
-  EXPECT_EQ(listing(), (Names{"out.nc", "out.nc.partial"}));
+  EXPECT_EQ(listing(), (Names{"out.nc", "out.nc.partial", "out.nc.partial.journal"}));
   file->close();
   EXPECT_EQ(dumped(path, "v"), (Values{3, 4}));
   EXPECT_EQ(listing(), Names{"out.nc"});
@@ -39,8 +39,9 @@ TEST_P(Paths, TheFormerFileStaysUntilClose) {
 TEST_P(Paths, AHistoryFileIsPublishedAtItsFirstSync) {
   const auto file = create(path, {.publish_at_sync = true});
   write(*file, add_series(*file, 2), 0, {1, 2});
-  EXPECT_EQ(listing(), Names{"out.nc.partial"});
+  EXPECT_EQ(listing(), (Names{"out.nc.partial", "out.nc.partial.journal"}));
   file->sync();
+  EXPECT_EQ(listing(), (Names{"out.nc", "out.nc.journal"}));
   EXPECT_EQ(dumped(path, "v"), (Values{1, 2}));
   write(*file, v, 1, {3, 4});
   EXPECT_EQ(file->abandon(), path);

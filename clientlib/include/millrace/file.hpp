@@ -15,9 +15,14 @@
 
 namespace millrace {
 
+class Attributes;
+
 namespace detail {
 struct FileState;
 struct PendingState;
+
+// For Millrace's own commands. As set_attribute(), but a _FillValue that its variable cannot hold is kept.
+MILLRACE_API void copy_attribute(Attributes& owner, std::string_view name, const Value& value);
 }  // namespace detail
 
 struct Unlimited {};
@@ -100,6 +105,8 @@ class MILLRACE_API Attributes {
   Value attribute(std::string_view name) const;
 
  protected:
+  friend void detail::copy_attribute(Attributes& owner, std::string_view name, const Value& value);
+
   Attributes(std::shared_ptr<detail::FileState> file, std::uint32_t id, bool of_variable)
       : file_(std::move(file)), id_(id), of_variable_(of_variable) {}
 

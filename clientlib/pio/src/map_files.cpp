@@ -1,6 +1,7 @@
 // Decomposition files, as text and as netCDF.
 #include <algorithm>
 #include <fstream>
+#include <iostream>
 
 #include "transfers.hpp"
 
@@ -63,6 +64,13 @@ Entries read_entries(std::istream& in, PIO_Offset count, const char* path) {
   require(std::ssize(entries) == count, PIO_EINVAL, "the decomposition in '", path,
           "' is cut short or damaged");
   return entries;
+}
+
+void warn_if_cut(const std::istream& in, const Entries& entries, const char* path) {
+  if (in.eof() && !entries.empty()) {
+    std::cerr << "millrace-pio: '" << path
+              << "' does not end with a new line, so its last number may be cut short\n";
+  }
 }
 
 // Returns the number of ranks that the file is for.
@@ -150,6 +158,7 @@ int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, 
             const Entries line = read_entries(in, 2, path);
             require(line[0] == rank, PIO_EINVAL, "'", path, "' lacks the map of rank ", rank);
             entries = read_entries(in, line[1], path);
+            warn_if_cut(in, entries, path);
           }
         } catch (const Failure&) {
           damage = std::current_exception();

@@ -63,7 +63,9 @@ class ClassicBackend final : public Backend {
   void writing(const std::function<void()>& work);
   DirectTransfer transfer() { return {file_, options_, schema_, geometry_, buffer_}; }
   void read_here(std::span<const Extent> extents);
-  void settle();
+  std::string read_slab(proto::VariableId variable, const proto::Slab& slab);
+  void settle(bool last = false);
+  void count_records(bool last);
   void withdraw_unflushed_records();
 
   const Team& team_;
@@ -80,7 +82,8 @@ class ClassicBackend final : public Backend {
   std::uint64_t stored_size_ = 0;      // what needs no reserving
   bool unshared_ = false;              // something was written since the last share_writes()
   bool write_failed_ = false;          // since the last flush()
-  std::optional<Error> bad_header_;    // it may be half written
+  std::optional<Error> failed_flush_;
+  std::optional<Error> bad_header_;  // it may be half written
 };
 
 void ClassicBackend::open_descriptor() {
@@ -109,6 +112,7 @@ void ClassicBackend::load(proto::Schema& schema) try {
   share_geometry(std::move(offsets));
   flushed_records_ = counted_records_ = records_ = record_count(schema);
   stored_size_ = geometry_.data_end(records_);
+  options_.journal->note_layout({0, geometry_.header_size()}, stored_size_);
 } catch (const Error& error) {
   if (error.code() == ErrorCode::invalid) {  // a size overflowed
     proto::fail(ErrorCode::bad_file, "the header of '", options_.name, "' is damaged: ", error.what());
@@ -217,9 +221,15 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
   std::vector<std::uint64_t> offsets;
   try {
     team_.on_first([&] {
-      dataset->end_definitions(room, record_room);
-      offsets = read_offsets(*dataset, schema_);
-      dataset->close();
+      const proto::Range header{0, std::max(geometry_.header_size(), sizes_of(schema_).header)};
+      if (geometry_.variables() == 0) {
+        options_.journal->preserve(file_, {&header, 1});  // values may come to lie where a longer header was
+      }
+      options_.journal->around(file_, header, [&] {
+        dataset->end_definitions(room, record_room);
+        offsets = read_offsets(*dataset, schema_);
+        dataset->close();
+      });
       verify_header(options_, schema_);
     });
   } catch (const Error& error) {
@@ -253,14 +263,29 @@ void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std
 }
 
 void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
+  const auto read = [&](const proto::Slab& slab) { return read_slab(variable, slab); };
+  const auto write = [&](const proto::Slab& slab, std::string_view values) {
+    for_each_extents(schema_, variable, slab, reinterpret_cast<std::byte*>(const_cast<char*>(values.data())),
+                     [&](std::span<const Extent> extents) { transfer().write(extents); });
+  };
   unshared_ = true;
   writing([&] {
-    for (const Slabs::Part& part : std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0)) {
-      auto* const values = reinterpret_cast<std::byte*>(const_cast<char*>(part.values.data()));
-      for_each_extents(schema_, variable, part.slab, values,
-                       [&](std::span<const Extent> extents) { transfer().write(extents); });
+    for (const auto& [slab, values] :
+         std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0)) {
+      if (slabs.among_stored && has_narrow_gaps(schema_, variable, slab)) {
+        put_by_rows(slab, geometry_.element_bytes(variable), values, read, write);
+      } else {
+        write(slab, values);
+      }
     }
   });
+}
+
+std::string ClassicBackend::read_slab(proto::VariableId variable, const proto::Slab& slab) {
+  std::string values(proto::element_count(slab.count) * geometry_.element_bytes(variable), '\0');
+  for_each_extents(schema_, variable, slab, reinterpret_cast<std::byte*>(values.data()),
+                   [&](std::span<const Extent> extents) { read_here(extents); });
+  return values;
 }
 
 void ClassicBackend::read_here(std::span<const Extent> extents) {
@@ -286,10 +311,10 @@ std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const S
   std::vector<std::string> all;
   team_.on_first([&] {
     for (const Slabs::Part& part : slabs.parts) {
-      std::string& values =
-          all.emplace_back(proto::element_count(part.slab.count) * geometry_.element_bytes(variable), '\0');
-      for_each_extents(schema_, variable, part.slab, reinterpret_cast<std::byte*>(values.data()),
-                       [&](std::span<const Extent> extents) { read_here(extents); });
+      const auto read = [&](const proto::Slab& slab) { return read_slab(variable, slab); };
+      all.push_back(has_narrow_gaps(schema_, variable, part.slab)
+                        ? get_by_rows(part.slab, geometry_.element_bytes(variable), read)
+                        : read(part.slab));
     }
   });
   return all;
@@ -306,14 +331,19 @@ void ClassicBackend::read_ahead(const Extent& extent) {
 void ClassicBackend::share_writes() {
   if (std::exchange(unshared_, false) && needs_sharing()) {
     const Timed timed(Phase::flush);
-    writing([&] { file_.sync(options_.name); });
+    try {
+      writing([&] { file_.sync(options_.name); });
+    } catch (const Error& error) {
+      failed_flush_ = error;
+      throw;
+    }
     drop_cache(file_);
   }
 }
 
 // Brings the file's size and its record count up to date, once the other nodes' values have arrived. A file
 // that is shorter than its header says counts as truncated, so the last padding is added too.
-void ClassicBackend::settle() {
+void ClassicBackend::settle(bool last) {
   if (!header_.is_written()) {
     return;
   }
@@ -323,17 +353,28 @@ void ClassicBackend::settle() {
     if (team_.rank() == 0 && file_.size(options_.name) < size) {
       file_.resize(size, options_.name);
     }
+    options_.journal->note_layout({0, geometry_.header_size()}, size);
     if (team_.rank() == 0 && counted_records_ != records_) {
-      write_record_count(file_, options_, records_);
+      count_records(last);
     }
   });
   stored_size_ = size;
   counted_records_ = records_;
 }
 
+void ClassicBackend::count_records(bool last) {
+  const std::string count = encode_record_count(options_.format, records_);
+  const Journal::Overwrite overwrite{.offset = record_count_offset, .bytes = std::as_bytes(std::span(count))};
+  options_.journal->record(file_, {&overwrite, 1}, last);
+  file_.write(overwrite.bytes, overwrite.offset, "write the number of records of", options_.name);
+}
+
 void ClassicBackend::flush() {
+  if (failed_flush_) {
+    throw Error(*failed_flush_);
+  }
   if (options_.writable) {
-    settle();
+    settle(true);
     flushed_records_ = records_;
     write_failed_ = false;
   }
@@ -344,7 +385,7 @@ void ClassicBackend::withdraw_unflushed_records() {
   records_ = counted_records_ = flushed_records_;
   stored_size_ = geometry_.file_size(records_);
   team_.on_first([&] {
-    write_record_count(file_, options_, records_);
+    count_records(false);
     file_.resize(stored_size_, options_.name);
   });
 }

@@ -38,6 +38,7 @@ class Geometry {
   std::uint64_t address(const Extent& extent) const;
   std::uint64_t element_bytes(proto::VariableId variable) const;
 
+  std::uint64_t header_size() const { return sizes_.header; }
   std::uint64_t data_begin() const { return data_begin_; }  // 0 without variables
 
   // The end of the last value, and the size of the file, which pads it.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <tuple>
+#include <utility>
 
 #include "proto/errors.hpp"
 
@@ -13,30 +13,47 @@ namespace {
 
 constexpr std::string_view reading = "read the header of";
 
-constexpr std::uint64_t record_count_offset = 4;
-
-std::size_t record_count_bytes(Format format) {
-  return format == Format::cdf5 ? 8 : 4;
-}
-
 using Name = std::array<char, NC_MAX_NAME + 1>;
 
-std::vector<proto::Attribute> read_attributes(const Dataset& dataset, int owner) {
+std::size_t count_attributes(const Dataset& dataset, int owner) {
   int count = 0;
   dataset.check(ncmpi_inq_varnatts(dataset.id(), owner, &count), reading);
-  std::vector<proto::Attribute> attributes;
-  for (int i = 0; i < count; ++i) {
-    Name name{};
-    nc_type type = NC_NAT;
-    MPI_Offset length = 0;
-    dataset.check(ncmpi_inq_attname(dataset.id(), owner, i, name.data()), reading);
-    dataset.check(ncmpi_inq_att(dataset.id(), owner, name.data(), &type, &length), reading);
-    proto::Attribute attribute{name.data(), static_cast<Type>(type)};
-    attribute.bytes.resize(static_cast<std::size_t>(length) * size_of(attribute.type));
-    dataset.check(ncmpi_get_att(dataset.id(), owner, name.data(), attribute.bytes.data()), reading);
-    attributes.push_back(std::move(attribute));
+  return static_cast<std::size_t>(count);
+}
+
+std::string attribute_name(const Dataset& dataset, int owner, std::size_t number) {
+  Name name{};
+  dataset.check(ncmpi_inq_attname(dataset.id(), owner, static_cast<int>(number), name.data()), reading);
+  return name.data();
+}
+
+proto::Attribute read_attribute(const Dataset& dataset, int owner, std::size_t number) {
+  proto::Attribute attribute{.name = attribute_name(dataset, owner, number)};
+  nc_type type = NC_NAT;
+  MPI_Offset length = 0;
+  dataset.check(ncmpi_inq_att(dataset.id(), owner, attribute.name.c_str(), &type, &length), reading);
+  attribute.type = static_cast<Type>(type);
+  attribute.bytes.resize(static_cast<std::size_t>(length) * size_of(attribute.type));
+  dataset.check(ncmpi_get_att(dataset.id(), owner, attribute.name.c_str(), attribute.bytes.data()), reading);
+  return attribute;
+}
+
+std::vector<proto::Attribute> read_attributes(const Dataset& dataset, int owner) {
+  std::vector<proto::Attribute> attributes(count_attributes(dataset, owner));
+  for (std::size_t number = 0; number < attributes.size(); ++number) {
+    attributes[number] = read_attribute(dataset, owner, number);
   }
   return attributes;
+}
+
+// How many of the first attributes are as wanted. It holds one at a time.
+std::size_t count_matching(const Dataset& dataset, int owner, const std::vector<proto::Attribute>& wanted) {
+  const std::size_t most = std::min(wanted.size(), count_attributes(dataset, owner));
+  std::size_t matching = 0;
+  while (matching < most && read_attribute(dataset, owner, matching) == wanted[matching]) {
+    ++matching;
+  }
+  return matching;
 }
 
 proto::Dimension read_dimension(const Dataset& dataset, int id, bool unlimited) {
@@ -54,10 +71,7 @@ proto::Variable read_variable(const Dataset& dataset, int id) {
   std::vector<int> dimensions(static_cast<std::size_t>(rank));
   dataset.check(ncmpi_inq_var(dataset.id(), id, name.data(), &type, nullptr, dimensions.data(), nullptr),
                 reading);
-  proto::Variable variable{.name = name.data(),
-                           .type = static_cast<Type>(type),
-                           .attributes = read_attributes(dataset, id),
-                           .written = true};
+  proto::Variable variable{.name = name.data(), .type = static_cast<Type>(type), .written = true};
   for (const int dimension : dimensions) {
     variable.dimensions.push_back(static_cast<proto::DimensionId>(dimension));
   }
@@ -73,6 +87,7 @@ void put_attribute(const Dataset& dataset, int owner, const std::string& name,
 }
 
 // PnetCDF refuses a _FillValue for a variable of an earlier header, since it would not fill again. We do.
+// It also refuses one of another type than its variable's, which a copy keeps.
 void put_late_fill_value(const Dataset& dataset, int owner, const proto::Attribute& attribute,
                          const std::vector<proto::Attribute>& others) {
   std::string alias = attribute.name + "_";
@@ -86,13 +101,12 @@ void put_late_fill_value(const Dataset& dataset, int owner, const proto::Attribu
 
 // Keeps the attributes up to the first difference, and writes the others anew, so that their order holds.
 void update_attributes(const Dataset& dataset, int owner, const std::vector<proto::Attribute>& wanted) {
-  const std::vector<proto::Attribute> present = read_attributes(dataset, owner);
-  const auto [stale, fresh] = std::ranges::mismatch(present, wanted);
-  for (auto attribute = present.end(); attribute != stale;) {
-    --attribute;
-    dataset.check(ncmpi_del_att(dataset.id(), owner, attribute->name.c_str()), "remove an attribute from");
+  const std::size_t kept = count_matching(dataset, owner, wanted);
+  for (std::size_t number = count_attributes(dataset, owner); number-- > kept;) {
+    dataset.check(ncmpi_del_att(dataset.id(), owner, attribute_name(dataset, owner, number).c_str()),
+                  "remove an attribute from");
   }
-  for (const proto::Attribute& attribute : std::span(fresh, wanted.end())) {
+  for (const proto::Attribute& attribute : std::span(wanted).subspan(kept)) {
     if (owner != NC_GLOBAL && attribute.name == proto::fill_attribute) {
       put_late_fill_value(dataset, owner, attribute, wanted);
     } else {
@@ -118,20 +132,40 @@ void add_variable(const Dataset& dataset, const proto::Variable& variable) {
                               static_cast<int>(dimensions.size()), dimensions.data(), &id),
                 "add variable '" + variable.name + "' to");
   for (const proto::Attribute& attribute : variable.attributes) {
-    put_attribute(dataset, id, attribute.name, attribute);
+    if (attribute.name == proto::fill_attribute &&
+        (attribute.type != variable.type || attribute.bytes.size() != size_of(variable.type))) {
+      put_late_fill_value(dataset, id, attribute, variable.attributes);
+    } else {
+      put_attribute(dataset, id, attribute.name, attribute);
+    }
   }
 }
 
-bool same_definitions(const proto::Schema& a, const proto::Schema& b) {
-  const auto of_dimension = [](const proto::Dimension& dimension) {
-    return std::pair(dimension.name, dimension.unlimited ? 0 : dimension.length);
+bool holds_definitions(const Dataset& dataset, const proto::Schema& schema) {
+  const auto holds_attributes = [&](int owner, const std::vector<proto::Attribute>& wanted) {
+    return count_attributes(dataset, owner) == wanted.size() &&
+           count_matching(dataset, owner, wanted) == wanted.size();
   };
-  const auto of_variable = [](const proto::Variable& variable) {
-    return std::tie(variable.name, variable.type, variable.dimensions, variable.attributes);
-  };
-  return a[proto::GroupId::root].attributes == b[proto::GroupId::root].attributes &&
-         std::ranges::equal(a.dimensions(), b.dimensions(), {}, of_dimension, of_dimension) &&
-         std::ranges::equal(a.variables(), b.variables(), {}, of_variable, of_variable);
+  int dimensions = 0;
+  int variables = 0;
+  int unlimited = -1;
+  dataset.check(ncmpi_inq(dataset.id(), &dimensions, &variables, nullptr, &unlimited), reading);
+  bool holds = std::cmp_equal(dimensions, schema.dimensions().size()) &&
+               std::cmp_equal(variables, schema.variables().size()) &&
+               holds_attributes(NC_GLOBAL, schema[proto::GroupId::root].attributes);
+  for (int id = 0; holds && id < dimensions; ++id) {
+    const proto::Dimension found = read_dimension(dataset, id, id == unlimited);
+    const proto::Dimension& wanted = schema[static_cast<proto::DimensionId>(id)];
+    holds = found.name == wanted.name && found.unlimited == wanted.unlimited &&
+            (found.unlimited || found.length == wanted.length);
+  }
+  for (int id = 0; holds && id < variables; ++id) {
+    const proto::Variable found = read_variable(dataset, id);
+    const proto::Variable& wanted = schema[static_cast<proto::VariableId>(id)];
+    holds = found.name == wanted.name && found.type == wanted.type && found.dimensions == wanted.dimensions &&
+            holds_attributes(id, wanted.attributes);
+  }
+  return holds;
 }
 
 }  // namespace
@@ -150,27 +184,26 @@ proto::Schema read_header(const Dataset& dataset) {
   variables.reserve(static_cast<std::size_t>(variable_count));
   for (int id = 0; id < variable_count; ++id) {
     variables.push_back(read_variable(dataset, id));
+    variables.back().attributes = read_attributes(dataset, id);
   }
-  return {dataset.options().format,
-          {{.attributes = read_attributes(dataset, NC_GLOBAL)}},
-          std::move(dimensions),
-          std::move(variables)};
+  std::vector<proto::Group> root(1);
+  root.front().attributes = read_attributes(dataset, NC_GLOBAL);
+  return {dataset.options().format, std::move(root), std::move(dimensions), std::move(variables)};
 }
 
 void verify_header(const BackendOptions& options, const proto::Schema& schema) {
   const Dataset dataset(options, Dataset::Purpose::read);
-  if (!same_definitions(read_header(dataset), schema)) {
+  if (!holds_definitions(dataset, schema)) {
     proto::fail(ErrorCode::storage, "cannot write '", options.name, "': its header reads back differently");
   }
 }
 
-void write_record_count(const Descriptor& file, const BackendOptions& options, std::uint64_t records) {
-  std::string bytes(record_count_bytes(options.format), '\0');
+std::string encode_record_count(Format format, std::uint64_t records) {
+  std::string bytes(format == Format::cdf5 ? 8 : 4, '\0');
   for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte, records >>= 8) {
     *byte = static_cast<char>(records);
   }
-  file.write(std::as_bytes(std::span(bytes)), record_count_offset, "write the number of records of",
-             options.name);
+  return bytes;
 }
 
 Header::Header(const proto::Schema& held)

@@ -15,8 +15,8 @@ proto::Schema read_header(const Dataset& dataset);
 // report a write that failed.
 void verify_header(const BackendOptions& options, const proto::Schema& schema);
 
-// PnetCDF must not have the file open.
-void write_record_count(const Descriptor& file, const BackendOptions& options, std::uint64_t records);
+constexpr std::uint64_t record_count_offset = 4;
+std::string encode_record_count(Format format, std::uint64_t records);
 
 // How much of a schema a header holds. Dimensions and variables have the same numbers in both.
 class Header {

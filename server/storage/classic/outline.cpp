@@ -16,17 +16,25 @@ class Walk {
   Walk(const Descriptor& file, Format format, std::string_view name)
       : file_(file), format_(format), name_(name), size_(file.size(name)) {}
 
-  void header() {
+  std::optional<proto::Dimension> header() {
     skip(1, word);  // the signature
-    require(count() <= proto::limits::records, "the number of records is unknown or too large");
+    const std::uint64_t records = count();
+    std::optional<proto::Dimension> unlimited;
+    require(records <= proto::limits::records, "the number of records is unknown or too large");
     for (std::uint64_t left = dimensions_ = list(List::dimensions); left > 0; --left) {
-      skip_name();
-      require(count() <= INT64_MAX, "a dimension has a negative length");
+      const proto::Range name = skip_name();
+      const std::uint64_t length = count();
+      require(length <= INT64_MAX, "a dimension has a negative length");
+      if (length == 0) {
+        unlimited = {
+            .name = file_.read(name.begin, name.size(), name_), .length = records, .unlimited = true};
+      }
     }
     skip_attributes();
     for (std::uint64_t left = list(List::variables); left > 0; --left) {
       skip_variable();
     }
+    return unlimited;
   }
 
  private:
@@ -82,10 +90,12 @@ class Walk {
     return static_cast<Type>(code);
   }
 
-  void skip_name() {
+  proto::Range skip_name() {
     const std::uint64_t length = count();
     require(length >= 1 && length <= proto::limits::name_bytes, "a name is empty or too long");
+    const proto::Range name{position_, position_ + length};
     skip(length, 1);
+    return name;
   }
 
   void skip_attributes() {
@@ -119,8 +129,8 @@ class Walk {
 
 }  // namespace
 
-void check_outline(const Descriptor& file, Format format, std::string_view name) {
-  Walk(file, format, name).header();
+std::optional<proto::Dimension> check_outline(const Descriptor& file, Format format, std::string_view name) {
+  return Walk(file, format, name).header();
 }
 
 }  // namespace millrace::server::classic

@@ -2,13 +2,14 @@
 
 #include <string_view>
 
-#include "millrace/types.hpp"
+#include "proto/schema.hpp"
 #include "server/storage/descriptor.hpp"
 
 namespace millrace::server::classic {
 
 // Walks through the header, and throws if it is cut short or breaks the grammar of the format. PnetCDF reads
-// zeros past the end of a file, and allocates whatever a count asks for.
-void check_outline(const Descriptor& file, Format format, std::string_view name);
+// zeros past the end of a file, and allocates whatever a count asks for. Returns the record dimension, if
+// there is one.
+std::optional<proto::Dimension> check_outline(const Descriptor& file, Format format, std::string_view name);
 
 }  // namespace millrace::server::classic

@@ -1,6 +1,7 @@
 #include "server/storage/hdf5/dataset.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "proto/elements.hpp"
 #include "proto/errors.hpp"
@@ -20,6 +21,22 @@ Slab clipped(Slab slab, const Shape& extent) {
     slab.count[d] = std::min(slab.count[d], proto::divide_up(room, slab.stride[d]));
   }
   return slab;
+}
+
+// The elements of the slab that lie in the box, and their places in the slab.
+std::pair<Slab, Box> part_within(Slab slab, const Box& box) {
+  Box places = whole(slab.count);
+  for (std::size_t d = 0; d < slab.start.size(); ++d) {
+    const auto before = [&](std::uint64_t index) {
+      return std::min(slab.count[d],
+                      proto::divide_up(index - std::min(index, slab.start[d]), slab.stride[d]));
+    };
+    places.start[d] = before(box.start[d]);
+    places.count[d] = before(box.start[d] + box.count[d]) - places.start[d];
+    slab.start[d] += places.start[d] * slab.stride[d];
+    slab.count[d] = places.count[d];
+  }
+  return {slab, places};
 }
 
 std::byte* bytes_of(std::string& text) {
@@ -44,6 +61,50 @@ void Dataset::fill_extension(const Shape& old_extent) {
       box.count[d] -= old_extent[d];
       write_fill(box);
     }
+  }
+}
+
+bool Dataset::has_chunked_strings() const {
+  return !stored_.chunks.empty() && H5Tis_variable_str(stored_type_) > 0;
+}
+
+bool Dataset::has_chunk(const Box& chunk) const {
+  hsize_t bytes = 0;
+  if (H5Dget_chunk_storage_size(id_, sizes(chunk.start).data(), &bytes) >= 0) {
+    return bytes != 0;
+  }
+  // An absent chunk counts as a failure too. Any other comes from a layer below datasets.
+  bool absent = true;
+  const H5E_walk2_t look = [](unsigned /*depth*/, const H5E_error2_t* entry, void* result) {
+    if (entry->maj_num == H5E_IO || entry->maj_num == H5E_CACHE || entry->maj_num == H5E_RESOURCE) {
+      *static_cast<bool*>(result) = false;
+    }
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, look, &absent);
+  if (!absent) {
+    fail_call("read variable", name());
+  }
+  return false;
+}
+
+// To read an absent chunk of strings, HDF5 stores their fill value in the file. Readers that may not write
+// then fail.
+void Dataset::allocate_strings(const Shape& old_extent) {
+  for (std::size_t d = 0; has_chunked_strings() && d < old_extent.size(); ++d) {
+    Box added = whole(stored_.extent);
+    added.start[d] = old_extent[d];
+    added.count[d] -= old_extent[d];
+    if (added.elements() == 0) {
+      continue;
+    }
+    for_each_chunk(added, stored_.chunks, [&](const Box& chunk) {
+      if (!has_chunk(chunk)) {
+        const Box part = intersection(chunk, whole(stored_.extent));
+        const std::vector<const char*> fill(part.elements(), stored_.fill.c_str());
+        write_slab(slab_of(part), stored_type_, fill.data());
+      }
+    });
   }
 }
 
@@ -79,7 +140,14 @@ void Dataset::write_slab(const Slab& slab, hid_t type, const void* values) const
     check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
           name());
   };
-  is_filtered() ? file_.write_filtered(write) : write();
+  if (variable_.type == Type::string && H5Tis_variable_str(stored_type_) > 0) {
+    file_.write_as_metadata(write);  // the elements are addresses in a heap
+    file_.preserve_free_space();
+  } else if (is_filtered()) {
+    file_.write_filtered(write);
+  } else {
+    file_.write_plain(write);
+  }
 }
 
 void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {
@@ -197,20 +265,31 @@ void Dataset::check_fits(std::string_view values) const {
   }
 }
 
+// Absent chunks are left out, since HDF5 cannot read them without writing to the file.
 std::string Dataset::get_strings(const Slab& slab, const Slab& present) const {
-  const std::size_t count = proto::element_count(present.count);
-  std::string found = read_strings(stored_type_, count, [&](hid_t type, void* values) {
-    if (count > 0) {
-      read_slab(present, type, values);
-    }
-  });
-  if (present == slab) {
-    return found;
-  }
-  std::vector<const char*> part = string_pointers(found);
   std::vector<const char*> all(proto::element_count(slab.count), stored_.fill.c_str());
-  copy_overlap({whole(present.count), reinterpret_cast<std::byte*>(part.data())},
-               {whole(slab.count), reinterpret_cast<std::byte*>(all.data())}, sizeof(const char*));
+  std::deque<std::string> found;
+  const auto read_part = [&](const Slab& part, const Box& places) {
+    found.push_back(read_strings(stored_type_, places.elements(),
+                                 [&](hid_t type, void* values) { read_slab(part, type, values); }));
+    std::vector<const char*> pointers = string_pointers(found.back());
+    copy_overlap({places, reinterpret_cast<std::byte*>(pointers.data())},
+                 {whole(slab.count), reinterpret_cast<std::byte*>(all.data())}, sizeof(const char*));
+  };
+  if (proto::element_count(present.count) > 0 && has_chunked_strings()) {
+    Box bounds{present.start, present.count};
+    for (std::size_t d = 0; d < bounds.count.size(); ++d) {
+      bounds.count[d] = (present.count[d] - 1) * present.stride[d] + 1;
+    }
+    for_each_chunk(bounds, stored_.chunks, [&](const Box& chunk) {
+      if (const auto [part, places] = part_within(present, chunk);
+          places.elements() > 0 && has_chunk(chunk)) {
+        read_part(part, places);
+      }
+    });
+  } else if (proto::element_count(present.count) > 0) {
+    read_part(present, whole(present.count));
+  }
   std::string joined;
   for (const char* string : all) {
     joined.append(string).push_back('\0');

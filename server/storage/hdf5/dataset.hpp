@@ -20,6 +20,7 @@ class Dataset {
 
   // The dataset has just been extended.
   void fill_extension(const proto::Shape& old_extent);
+  void allocate_strings(const proto::Shape& old_extent);
 
   void write(const Block& block);
   void read(const Block& block);
@@ -33,6 +34,8 @@ class Dataset {
   const std::string& name() const { return variable_.name; }
   std::size_t element_bytes() const { return size_of(variable_.type); }
   bool is_filtered() const;
+  bool has_chunked_strings() const;
+  bool has_chunk(const Box& chunk) const;
   Handle selection(const proto::Slab& slab) const;
   void write_slab(const proto::Slab& slab, hid_t type, const void* values) const;
   void read_slab(const proto::Slab& slab, hid_t type, void* values) const;

@@ -8,7 +8,6 @@
 #include "server/storage/hdf5/chunks/chunk_write.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/types.hpp"
-#include "server/storage/hdf5/library/zstd_filter.hpp"
 
 namespace millrace::server {
 namespace hdf5 {
@@ -115,7 +114,11 @@ class Netcdf4Backend final : public Backend {
     std::vector<std::string> values;
     store_.file().inspect_together([&] {
       for (const Slabs::Part& part : own_parts(slabs)) {
-        values.push_back(store_.dataset(variable).get(part.slab));
+        Dataset dataset = store_.dataset(variable);
+        const auto read = [&](const proto::Slab& slab) { return dataset.get(slab); };
+        values.push_back(goes_by_rows(variable, part.slab)
+                             ? get_by_rows(part.slab, store_.element_bytes(variable), read)
+                             : read(part.slab));
       }
     });
     store_.file().flush_if_needed();
@@ -200,6 +203,14 @@ class Netcdf4Backend final : public Backend {
     return std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0);
   }
 
+  // HDF5 picks the elements of a filtered chunk in memory, and makes a system call for each of any other. A
+  // row must not pass over whole chunks, which would be allocated.
+  bool goes_by_rows(VariableId id, const proto::Slab& slab) const {
+    const StoredVariable& stored = store_[id];
+    return schema_[id].encoding.compression.codec == Codec::none && has_narrow_gaps(schema_, id, slab) &&
+           (stored.chunks.empty() || slab.stride.back() <= stored.chunks.back());
+  }
+
   bool are_dense(const Slabs& slabs) const {
     if (!slabs.merged) {
       return is_dense(slabs.bounds);
@@ -232,7 +243,13 @@ class Netcdf4Backend final : public Backend {
       for (const auto& [slab, values] : own_parts(slabs)) {
         std::string rounded(values);
         round_values(store_, variable, std::as_writable_bytes(std::span(rounded)));
-        store_.dataset(variable).put(slab, rounded);
+        Dataset dataset = store_.dataset(variable);
+        if (slabs.among_stored && goes_by_rows(variable, slab)) {
+          put_by_rows(slab, store_.element_bytes(variable), rounded, std::bind_front(&Dataset::get, &dataset),
+                      std::bind_front(&Dataset::put, &dataset));
+        } else {
+          dataset.put(slab, rounded);
+        }
       }
     });
   }
@@ -246,8 +263,8 @@ class Netcdf4Backend final : public Backend {
 
 class Netcdf4Driver final : public Driver {
  public:
-  Netcdf4Driver(const Team& team, std::uint32_t open_datasets)
-      : library_{.team = team, .datasets = DatasetPool(open_datasets)} {}
+  Netcdf4Driver(const Team& team, std::uint32_t open_datasets, const ForkServer* inspector)
+      : library_{.team = team, .datasets = DatasetPool(open_datasets), .inspector = inspector} {}
 
   std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
     start();
@@ -267,8 +284,7 @@ class Netcdf4Driver final : public Driver {
   // A server that writes only classic files never starts HDF5.
   void start() {
     if (!std::exchange(started_, true)) {
-      H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-      register_zstd_filter();
+      start_library();
     }
   }
 
@@ -279,8 +295,9 @@ class Netcdf4Driver final : public Driver {
 }  // namespace
 }  // namespace hdf5
 
-std::unique_ptr<Driver> hdf5_driver(const Team& team, std::uint32_t open_datasets) {
-  return std::make_unique<hdf5::Netcdf4Driver>(team, open_datasets);
+std::unique_ptr<Driver> hdf5_driver(const Team& team, std::uint32_t open_datasets,
+                                    const ForkServer* inspector) {
+  return std::make_unique<hdf5::Netcdf4Driver>(team, open_datasets, inspector);
 }
 
 }  // namespace millrace::server

@@ -1,5 +1,7 @@
 #include "server/storage/hdf5/store.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "proto/errors.hpp"
@@ -7,7 +9,7 @@
 #include "server/storage/hdf5/library/types.hpp"
 #include "server/storage/hdf5/metadata/changes.hpp"
 #include "server/storage/hdf5/metadata/definitions.hpp"
-#include "server/storage/hdf5/metadata/inventory.hpp"
+#include "server/storage/hdf5/metadata/inspector.hpp"
 #include "server/storage/hdf5/metadata/scales.hpp"
 #include "server/storage/hdf5/team/first_failure.hpp"
 
@@ -36,14 +38,17 @@ Store::Store(Library& library, const BackendOptions& options, const proto::Schem
     : library_(library), schema_(schema), file_(library, options, exists) {}
 
 void Store::load(proto::Schema& schema) {
-  Inventory inventory;
-  file_.open(Access::reading);
+  std::string packed;
   file_.inspect_together([&] {
     if (library_.team.rank() == 0) {
-      decoding([&] { inventory = take_inventory(file_.id()); });
+      const Descriptor file(file_.options().path, O_RDONLY, "open", file_.options().name);
+      packed = library_.inspector != nullptr ? library_.inspector->run(file.number())
+                                             : packed_inventory(file.number());
     }
   });
-  share(library_.team, inventory);
+  library_.team.broadcast(packed);
+  Inventory inventory;
+  file_.inspect_together([&] { inventory = unpack_inventory(std::move(packed)); });
   schema = proto::Schema(Format::netcdf4, std::move(inventory.groups), std::move(inventory.dimensions),
                          std::move(inventory.variables));
   catalog_ = std::move(inventory.catalog);
@@ -89,8 +94,10 @@ void Store::apply_definitions() {
     }
     if (file_.has_metadata()) {
       write_definitions(file_.id(), schema_, catalog_, changes, [&](const StoredVariable& stored, Type type) {
+        file_.virtual_file().preserve_free_space();
         file_.virtual_file().align(chunk_alignment(stored, type, stripe()));
       });
+      file_.virtual_file().preserve_free_space();
       file_.virtual_file().align({});
     }
   });
@@ -172,6 +179,9 @@ hid_t Store::dataset_id(VariableId id) {
     if (!stored.shape_to_fill.empty()) {
       Dataset(file_.virtual_file(), place, schema_[id], stored).fill_extension(pending.mapped());
     }
+    if (schema_[id].type == Type::string) {
+      Dataset(file_.virtual_file(), place, schema_[id], stored).allocate_strings(pending.mapped());
+    }
   }
   return place;
 }
@@ -190,7 +200,8 @@ void Store::complete() {
   file_.change_together([&] {
     extend_datasets();
     if (file_.has_metadata() && stale) {
-      write_reference_lists(file_.id(), schema_, catalog_);
+      file_.virtual_file().write_as_metadata([&] { write_reference_lists(file_.id(), schema_, catalog_); });
+      file_.virtual_file().preserve_free_space();
     }
   });
   for (StoredDimension& dimension : catalog_.dimensions) {
@@ -204,7 +215,7 @@ void Store::flush() {
   }
   if (changed_since_flush_) {
     complete();
-    file_.flush();
+    file_.is_valid_only_when_closed() ? file_.close() : file_.flush();
     changed_since_flush_ = false;
   }
 }
@@ -212,14 +223,7 @@ void Store::flush() {
 void Store::close() {
   FirstFailure failure;
   if (changed_since_flush_ && !file_.failed()) {
-    failure.guard([&] {
-      complete();
-      // If the index reached storage before the chunk, a node's crash would lose confirmed records. And
-      // setting the file's size could cut bytes that another node has not flushed.
-      if (file_.moved_flushed_chunk() || file_.has_unshared_writes()) {
-        file_.flush_caches();
-      }
-    });
+    failure.guard([&] { complete(); });
   }
   failure.guard([&] { file_.close(); });
   failure.rethrow();

@@ -119,7 +119,10 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
                                    std::uint32_t writer) {
   if (!store_[variable].uses_our_codec) {
     const ChunkLocation location = find(variable, start);
-    return location.bytes != 0 ? location.address : insert(variable, start, bytes, {}, writer);
+    const std::uint64_t address =
+        location.bytes != 0 ? location.address : insert(variable, start, bytes, {}, writer);
+    store_.file().virtual_file().prepare_direct_write({address, address + bytes});
+    return address;
   }
   // HDF5 leaves a chunk of unchanged size where it is, with the filter mask that it had.
   const ChunkLocation found = look_up(variable, start).value_or(ChunkLocation{});
@@ -137,6 +140,7 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
   if (const auto stored = look_up(variable, start); !stored || stored->skipped_filters != 0) {
     store_.file().dataset_handle(index_of(variable)) = Handle();
   }
+  store_.file().virtual_file().prepare_direct_write({address, address + bytes});
   return address;
 }
 

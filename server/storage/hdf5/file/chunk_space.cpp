@@ -36,11 +36,11 @@ std::optional<std::uint64_t> ChunkSpace::take(std::uint64_t bytes,
   return std::nullopt;
 }
 
-void ChunkSpace::note_flush(std::uint64_t file_size) {
+void ChunkSpace::note_flush(std::uint64_t file_size, std::uint64_t confirmed_size) {
   flushed_end_ = file_size;
   reused_.clear();
   for (const proto::Range range : std::exchange(free_after_flush_, {})) {
-    add_gap(range);
+    range.begin < confirmed_size ? free_after_flush_.push_back(range) : add_gap(range);
   }
 }
 

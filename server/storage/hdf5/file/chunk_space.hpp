@@ -31,7 +31,8 @@ class ChunkSpace {
   // Takes `bytes` from one of the smallest gaps that are large enough, if they are `usable`.
   std::optional<std::uint64_t> take(std::uint64_t bytes, const std::function<bool(proto::Range)>& usable);
 
-  void note_flush(std::uint64_t file_size);
+  // Space before `confirmed_size` stays taken, since undoing the flush would need it.
+  void note_flush(std::uint64_t file_size, std::uint64_t confirmed_size);
 
  private:
   void add_gap(proto::Range range);

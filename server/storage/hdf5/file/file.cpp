@@ -27,6 +27,19 @@ bool has_plain_free_space([[maybe_unused]] hid_t file) {
 #endif
 }
 
+struct Superblock {
+  proto::Range bytes;
+  bool marks_writers = false;  // readers refuse the file while it is open for writing
+};
+
+Superblock superblock_of(hid_t file) {
+  H5F_info2_t info{};
+  hsize_t base = 0;
+  check(H5Fget_info2(file, &info), "inspect the file");
+  check(H5Pget_userblock(Handle(H5Fget_create_plist(file), "inspect the file"), &base), "inspect the file");
+  return {.bytes = {base, base + info.super.super_size}, .marks_writers = info.super.version >= 3};
+}
+
 }  // namespace
 
 File::File(Library& library, BackendOptions options, bool exists)
@@ -51,20 +64,19 @@ std::optional<Error> File::try_together(const std::function<void()>& work, std::
   } catch (const std::exception& error) {
     mine.emplace(ErrorCode::storage, proto::concat("'", options_.name, "': ", proto::reason_of(error)));
   }
-  const int lost_write = virtual_file_ ? virtual_file_->write_failure() : 0;
-  if (lost_write != 0) {
-    mine.emplace(ErrorCode::storage,
-                 proto::concat("cannot write '", options_.name, "': ", proto::system_reason(lost_write)));
+  const std::optional<std::string> lost_write = virtual_file_ ? virtual_file_->write_failure() : std::nullopt;
+  if (lost_write) {
+    mine.emplace(ErrorCode::storage, proto::concat("cannot write '", options_.name, "': ", *lost_write));
   }
   std::array<std::uint64_t, 6> outcome{mine ? 1U : 0U,
-                                       lost_write != 0 ? 1U : 0U,
+                                       lost_write ? 1U : 0U,
                                        has_metadata() ? virtual_file_->allocated() : 0,
                                        maximum != nullptr ? *maximum : 0,
-                                       has_metadata() && virtual_file_->moved_flushed_chunk() ? 1U : 0U,
+                                       virtual_file_ && virtual_file_->must_flush_values_first() ? 1U : 0U,
                                        has_metadata() && virtual_file_->needs_flush() ? 1U : 0U};
   team().maximum(outcome);
-  const auto [any_failed, any_lost_write, allocated, largest, moved, needs_flush] = outcome;
-  moved_flushed_chunk_ = moved != 0;
+  const auto [any_failed, any_lost_write, allocated, largest, values_first, needs_flush] = outcome;
+  values_first_ = values_first != 0;
   needs_flush_ = needs_flush != 0;
   size_ = allocated != 0 ? allocated : size_;
   if (maximum != nullptr) {
@@ -111,7 +123,7 @@ void File::flush_caches() {
   std::uint64_t size = 0;
   change_together(
       [&] {
-        if (has_metadata()) {
+        if (virtual_file_) {
           virtual_file_->extend();
           size = bytes_->size();
         }
@@ -120,6 +132,7 @@ void File::flush_caches() {
       &size);
   bytes_->note_changed_elsewhere(size);
   caches_flushed_ = true;
+  options_.journal->note_flushed();
   unflushed_writes_.clear();
   written_by_all_.clear();
 }
@@ -142,15 +155,18 @@ void File::open_bytes(Access access) {
 
 void File::open_metadata(Access access) {
   const bool writing = access == Access::writing;
-  virtual_file_ =
-      std::make_unique<VirtualFile>(*bytes_, writing && team().size() > 1 ? &unflushed_writes_ : nullptr);
+  virtual_file_ = std::make_unique<VirtualFile>(
+      *bytes_, writing && team().size() > 1 ? &unflushed_writes_ : nullptr, *options_.journal);
   const Handle properties = virtual_file_->access_properties(writing);
   const char* const path = options_.name.c_str();  // our driver does not open it
   id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
                 : check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
                         "create the file");
-  if (writing && !has_plain_free_space(id_)) {
-    virtual_file_->leave_space_to_hdf5();
+  if (writing) {
+    const Superblock superblock = superblock_of(id_);
+    const bool plain = has_plain_free_space(id_);
+    virtual_file_->note_writable(id_, superblock.bytes, plain);
+    valid_only_when_closed_ = superblock.marks_writers || !plain;
   }
 }
 
@@ -167,12 +183,17 @@ void File::open(Access access) {
   }
   ++openings_;
   open_bytes(access);
-  const auto failure = try_together([&] {
-    if (options_.writable && team().rank() != 0) {
-      return;
-    }
-    access == Access::reading ? decoding([&] { open_metadata(access); }) : open_metadata(access);
-  });
+  std::uint64_t only_closed = 0;
+  const auto failure = try_together(
+      [&] {
+        if (options_.writable && team().rank() != 0) {
+          return;
+        }
+        access == Access::reading ? decoding([&] { open_metadata(access); }) : open_metadata(access);
+        only_closed = valid_only_when_closed_ ? 1 : 0;
+      },
+      &only_closed);
+  valid_only_when_closed_ = only_closed != 0;
   if (failure) {
     close_here();
     virtual_file_.reset();
@@ -185,12 +206,16 @@ void File::open(Access access) {
 
 // The values reach storage before the index that names them.
 void File::flush() {
-  if (!written_by_all_.empty() || moved_flushed_chunk_) {
+  change_together([&] {
+    if (has_metadata()) {
+      virtual_file_->write_as_metadata([&] { check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file"); });
+    }
+  });
+  if (!written_by_all_.empty() || values_first_) {
     flush_caches();
   }
   change_together([&] {
     if (has_metadata()) {
-      check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file");
       virtual_file_->finish_flush();
     }
   });
@@ -209,7 +234,10 @@ void File::flush_if_needed() {
 bool File::close_here() {
   close_datasets();
   access_ = Access::closed;
-  const herr_t result = has_metadata() ? H5Fclose(std::exchange(id_, H5I_INVALID_HID)) : 0;
+  herr_t result = 0;
+  if (has_metadata()) {
+    virtual_file_->write_as_metadata([&] { result = H5Fclose(std::exchange(id_, H5I_INVALID_HID)); });
+  }
   if (virtual_file_ && virtual_file_->is_open()) {
     virtual_file_->cut_off();
     std::ignore = virtual_file_.release();
@@ -218,29 +246,51 @@ bool File::close_here() {
   return result >= 0;
 }
 
+void File::close_written() {
+  std::uint64_t half_closed = 0;
+  const std::optional<Error> failure = try_together(
+      [&] {
+        if (!close_here()) {
+          half_closed = 1;
+          fail_call("close the file", {});
+        }
+      },
+      &half_closed);
+  library_.wedged = library_.wedged || half_closed != 0;  // HDF5 would crash on that file at exit
+  if (failure) {
+    throw Error(*failure);
+  }
+  if (failure_) {
+    return;
+  }
+  // If the index reached storage before a chunk that has moved, a node's crash would lose confirmed records.
+  // And setting the file's size could cut bytes that another node has not flushed.
+  if (values_first_ ||
+      (!written_by_all_.empty() && (options_.caching == Caching::separate || valid_only_when_closed_))) {
+    flush_caches();
+  }
+  change_together([&] {
+    if (virtual_file_) {
+      virtual_file_->finish_flush();
+    }
+    bytes_->check_writes(options_.name);
+  });
+}
+
 void File::close() {
   if (access_ == Access::closed) {
     return;
   }
   const bool wrote = access_ == Access::writing;
   std::optional<Error> failure;
-  if (wrote) {
-    std::uint64_t half_closed = 0;
-    failure = try_together(
-        [&] {
-          if (!close_here()) {
-            half_closed = 1;
-            fail_call("close the file", {});
-          }
-          if (virtual_file_) {
-            virtual_file_->finish_flush();
-          }
-          bytes_->check_writes(options_.name);
-        },
-        &half_closed);
-    library_.wedged = library_.wedged || half_closed != 0;  // HDF5 would crash on that file at exit
-  } else {
-    close_here();  // nothing can be lost
+  try {
+    if (wrote) {
+      close_written();
+    } else {
+      close_here();  // nothing can be lost
+    }
+  } catch (const Error& error) {
+    failure = error;
   }
   const std::uint64_t size = bytes_->size();
   virtual_file_.reset();

@@ -19,6 +19,7 @@ namespace millrace::server::hdf5 {
 struct Library {
   const Team& team;
   DatasetPool datasets;
+  const ForkServer* inspector;                   // may be null
   std::unique_ptr<CompressionPool> compression;  // once values are moved
   bool wedged = false;
 };
@@ -38,7 +39,7 @@ class File {
   Access access() const { return access_; }
   bool failed() const { return failure_.has_value(); }
   bool has_metadata() const { return id_ >= 0; }  // HDF5 has the file open on this aggregator
-  bool moved_flushed_chunk() const { return moved_flushed_chunk_; }  // since the last flush
+  bool is_valid_only_when_closed() const { return valid_only_when_closed_; }
   hid_t id() const { return id_; }
   std::uint64_t openings() const { return openings_; }
 
@@ -63,9 +64,6 @@ class File {
 
   // Not collective, but made alike everywhere: aggregators other than 0 may write the variable's values.
   void note_written_by_all(proto::VariableId variable);
-  bool has_unshared_writes() const {
-    return options_.caching == Caching::separate && !written_by_all_.empty();
-  }
   bool may_be_cached_elsewhere(proto::VariableId variable) const {
     return written_by_all_.contains(variable);
   }
@@ -81,6 +79,7 @@ class File {
   void open_bytes(Access access);
   void open_metadata(Access access);
   bool close_here();
+  void close_written();
   std::optional<Error> try_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
   Library& library_;
@@ -96,7 +95,8 @@ class File {
   bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
   UnflushedWrites unflushed_writes_;
   std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
-  bool moved_flushed_chunk_ = false;            // these two as aggregator 0's VirtualFile last reported them
+  bool valid_only_when_closed_ = false;
+  bool values_first_ = false;  // these two as aggregator 0's VirtualFile last reported them
   bool needs_flush_ = false;
   std::optional<Error> failure_;
 };

@@ -17,6 +17,7 @@ class FileBytes {
   FileBytes(Descriptor file, std::uint64_t size) : file_(std::move(file)), size_(size) {}
 
   std::uint64_t size() const { return size_; }
+  const Descriptor& descriptor() const { return file_; }
 
   // These return 0, or the system's error number. What lies beyond size() and was never written reads as
   // zeros. A file that ends before size() gives ENODATA.

@@ -45,6 +45,18 @@ void HeldWrites::patch(std::uint64_t address, std::span<std::byte> bytes) const 
   }
 }
 
+void HeldWrites::forget(std::uint64_t begin, std::uint64_t end) {
+  for (auto piece = first_ending_after(pieces_, begin);
+       begin < end && piece != pieces_.end() && piece->first < end;
+       piece = first_ending_after(pieces_, begin)) {
+    const auto node = pieces_.extract(piece);
+    const std::span<const std::byte> held = node.mapped();
+    size_ -= held.size();
+    write(node.key(), held.first(begin - std::min(begin, node.key())));
+    write(end, held.subspan(std::min<std::uint64_t>(end - node.key(), held.size())));
+  }
+}
+
 HeldWrites::Pieces HeldWrites::take() {
   size_ = 0;
   return std::exchange(pieces_, {});

@@ -18,6 +18,9 @@ class HeldWrites {
   // `bytes` were read from the file at `address`. Replaces those of them that are held.
   void patch(std::uint64_t address, std::span<std::byte> bytes) const;
 
+  // These bytes are about to be written in another way.
+  void forget(std::uint64_t begin, std::uint64_t end);
+
   std::uint64_t size() const { return size_; }
   Pieces take();
 

@@ -1,172 +1,55 @@
 #include "server/storage/hdf5/file/virtual_file.hpp"
 
-#if __has_include(<H5FDdevelop.h>)
-#include <H5FDdevelop.h>
-#endif
-
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <new>
+
+#include "proto/errors.hpp"
+#include "server/system/fork_server.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::size_t metadata_cache_bytes = 2U << 20;  // as stored; in memory it takes several times that
-constexpr hsize_t metadata_block_bytes = 8U << 10;
 constexpr std::uint64_t most_held_bytes = 8U << 20;
+constexpr std::uint64_t most_reads_as_progress = 1U << 20;  // a damaged file may have HDF5 read in a circle
 
 // HDF5 passes the buffer of a direct transfer to the driver untouched. This address marks the intercepted.
 std::byte no_buffer{};
 
-void set_caches(hid_t list) {
-  H5AC_cache_config_t cache{};
-  cache.version = H5AC__CURR_CACHE_CONFIG_VERSION;
-  check_setting(H5Pget_mdc_config(list, &cache));
-  cache.set_initial_size = true;
-  cache.initial_size = cache.min_size = cache.max_size = metadata_cache_bytes;
-  cache.incr_mode = H5C_incr__off;
-  cache.flash_incr_mode = H5C_flash_incr__off;
-  cache.decr_mode = H5C_decr__off;
-  check_setting(H5Pset_mdc_config(list, &cache));
+bool has_signature(std::span<const std::byte> bytes, std::string_view signature) {
+  return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()).starts_with(signature);
+}
 
-  // A cache of chunks would cost megabytes for each open dataset, and miss what other aggregators write.
-  check_setting(H5Pset_cache(list, 0, 0, 0, 1.0));
+// In ascending order of this, the overwrites that add records leave a readable file after each one. The
+// superblock admits the new addresses. A node of a chunk index names its new child before the old child gives
+// up chunks. The datasets' headers then count the records.
+int turn_of(const Journal::Overwrite& overwrite) {
+  constexpr std::size_t level = 5;
+  if (has_signature(overwrite.bytes, "\x89HDF")) {
+    return INT32_MIN;
+  }
+  return overwrite.bytes.size() > level && has_signature(overwrite.bytes, "TREE")
+             ? -std::to_integer<int>(overwrite.bytes[level])
+             : 1;
+}
+
+void with_flag(bool& flag, const std::function<void()>& work) {
+  const bool before = std::exchange(flag, true);
+  try {
+    work();
+  } catch (...) {
+    flag = before;
+    throw;
+  }
+  flag = before;
 }
 
 }  // namespace
 
-struct VirtualFile::Callbacks {
-  struct Opened {
-    H5FD_t base;
-    VirtualFile* file;
-  };
-
-  static VirtualFile& of(const H5FD_t* base) { return *reinterpret_cast<const Opened*>(base)->file; }
-
-  template <class Work, class Result>
-  static Result without_throwing(H5FD_t* base, const Work& work, Result otherwise) try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    of(base).note_result(ENOMEM);
-    return otherwise;
-  }
-
-  static H5FD_t* open(const char* /*name*/, unsigned /*flags*/, hid_t properties, haddr_t /*largest*/) {
-    const auto* file = static_cast<VirtualFile* const*>(H5Pget_driver_info(properties));
-    Opened* const opened = file != nullptr ? new (std::nothrow) Opened{{}, *file} : nullptr;
-    if (opened == nullptr) {
-      return nullptr;
-    }
-    ++opened->file->opens_;
-    return &opened->base;
-  }
-
-  static herr_t close(H5FD_t* base) {
-    --of(base).opens_;
-    delete reinterpret_cast<Opened*>(base);
-    return 0;
-  }
-
-  static int compare(const H5FD_t* a, const H5FD_t* b) {
-    return &of(a) == &of(b) ? 0 : std::less()(&of(a), &of(b)) ? -1 : 1;
-  }
-
-  // Values get neither a sieve buffer nor blocks that HDF5 sets aside, so each chunk is allocated here.
-  static herr_t features(const H5FD_t* /*base*/, unsigned long* flags) {
-    *flags = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_ACCUMULATE_METADATA;
-    return 0;
-  }
-
-  static haddr_t allocate(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, hsize_t bytes) {
-    const auto work = [&] { return of(base).allocate(kind == H5FD_MEM_DRAW, bytes); };
-    return without_throwing(base, work, HADDR_UNDEF);
-  }
-
-  static herr_t release(H5FD_t* base, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address,
-                        hsize_t bytes) {
-    const auto work = [&] {
-      of(base).release({address, address + bytes});
-      return 0;
-    };
-    return without_throwing(base, work, 0);
-  }
-
-  static haddr_t allocated(const H5FD_t* base, H5FD_mem_t kind) {
-    return of(base).reported_end(kind == H5FD_MEM_DRAW);
-  }
-
-  static herr_t set_allocated(H5FD_t* base, H5FD_mem_t /*kind*/, haddr_t end) {
-    of(base).allocated_ = end;
-    return 0;
-  }
-
-  static haddr_t size(const H5FD_t* base, H5FD_mem_t /*kind*/) { return of(base).written_end_; }
-
-  static herr_t read(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, std::size_t bytes,
-                     void* buffer) {
-    const int error_number = of(base).read(kind == H5FD_MEM_DRAW, {address, address + bytes}, buffer);
-    if (error_number != 0) {
-      H5Epush2(H5E_DEFAULT, __FILE__, __func__, __LINE__, H5E_ERR_CLS, H5E_IO, H5E_READERROR, "errno = %d",
-               error_number);
-    }
-    return error_number != 0 ? -1 : 0;
-  }
-
-  static herr_t write(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, std::size_t bytes,
-                      const void* buffer) {
-    const auto work = [&] {
-      of(base).write(kind == H5FD_MEM_DRAW, {address, address + bytes}, buffer);
-      return 0;
-    };
-    return without_throwing(base, work, 0);
-  }
-
-  static herr_t truncate(H5FD_t* base, hid_t /*transfer*/, hbool_t /*closing*/) {
-    of(base).resize();
-    return 0;
-  }
-
-  // The fields are set by name, because their order differs between HDF5's releases.
-  static hid_t register_driver() {
-    H5FD_class_t driver{};
-#ifdef H5FD_CLASS_VERSION
-    driver.version = H5FD_CLASS_VERSION;
-    driver.value = 511;  // in the range for unregistered drivers; it is not stored in files
-#endif
-    driver.name = "millrace";
-    driver.maxaddr = INT64_MAX;
-    driver.fc_degree = H5F_CLOSE_WEAK;
-    driver.fapl_size = sizeof(VirtualFile*);  // NOLINT(bugprone-sizeof-expression)
-    driver.open = open;
-    driver.close = close;
-    driver.cmp = compare;
-    driver.query = features;
-    driver.alloc = allocate;
-    driver.free = release;
-    driver.get_eoa = allocated;
-    driver.set_eoa = set_allocated;
-    driver.get_eof = size;
-    driver.read = read;
-    driver.write = write;
-    driver.truncate = truncate;
-    const std::array<H5FD_mem_t, H5FD_MEM_NTYPES> free_lists = H5FD_FLMAP_DICHOTOMY;
-    std::ranges::copy(free_lists, std::begin(driver.fl_map));
-    return check(H5FDregister(&driver), "register the file driver");
-  }
-};
-
-Handle VirtualFile::access_properties(bool writing) {
-  static const hid_t driver = Callbacks::register_driver();
-  Handle list = property_list(H5P_FILE_ACCESS);
-  const VirtualFile* const self = this;
-  check_setting(H5Pset_driver(list, driver, static_cast<const void*>(&self)));
-  set_caches(list);
-  if (writing) {
-    check_setting(H5Pset_libver_bounds(list, H5F_LIBVER_V18, H5F_LIBVER_LATEST));
-    check_setting(H5Pset_meta_block_size(list, metadata_block_bytes));
-  }
-  return list;
+void VirtualFile::note_writable(hid_t file, proto::Range superblock, bool has_plain_free_space) {
+  file_ = file;
+  superblock_ = superblock;
+  manages_space_ = has_plain_free_space;
+  journal_.note_layout(superblock_, bytes_.size());
 }
 
 std::optional<proto::Range> VirtualFile::intercept(const std::function<void(void*)>& transfer) {
@@ -185,7 +68,10 @@ std::optional<proto::Range> VirtualFile::place_chunk(proto::Range old, std::uint
   vacated_ = old;
   pretended_end_ = manages_space_ && !old.empty() ? std::optional(old.end) : std::nullopt;
   const auto placed = intercept(transfer);  // if it throws, the file has failed and stores nothing more
-  moved_flushed_chunk_ = moved_flushed_chunk_ || flushed;
+  values_first_ = values_first_ || flushed;
+  if (flushed && !vacated_.empty()) {
+    preserve({&old, 1});  // HDF5 has kept the space, and may have given it to this very chunk
+  }
   needs_flush_ = needs_flush_ || (flushed && !vacated_.empty());
   chunk_writer_.reset();
   vacated_ = {};
@@ -212,14 +98,56 @@ void VirtualFile::release(proto::Range range) {
 void VirtualFile::write_filtered(const std::function<void()>& write) {
   read_flushed_values_ = false;
   write();
-  moved_flushed_chunk_ = moved_flushed_chunk_ || read_flushed_values_;
+  preserve_free_space();
+  values_first_ = values_first_ || read_flushed_values_;
   needs_flush_ = needs_flush_ || read_flushed_values_;
 }
 
+void VirtualFile::write_plain(const std::function<void()>& write) {
+  with_flag(writing_plain_, write);
+}
+
+void VirtualFile::write_as_metadata(const std::function<void()>& write) {
+  with_flag(writing_as_metadata_, write);
+}
+
+void VirtualFile::preserve(std::span<const proto::Range> ranges) {
+  if (!discarding_) {
+    journal_.preserve(bytes_.descriptor(), ranges);
+  }
+}
+
+void VirtualFile::prepare_direct_write(proto::Range range) {
+  held_.forget(range.begin, range.end);
+  if (!manages_space_) {
+    preserve({&range, 1});
+  }
+}
+
+void VirtualFile::preserve_free_space() {
+  if (journal_.confirmed_size() == 0 || !manages_space_) {
+    return;
+  }
+  const auto count = static_cast<std::size_t>(
+      check(H5Fget_free_sections(file_, H5FD_MEM_DRAW, 0, nullptr), "list free space"));
+  std::vector<H5F_sect_info_t> sections(count);
+  if (count > 0) {
+    check(H5Fget_free_sections(file_, H5FD_MEM_DRAW, count, sections.data()), "list free space");
+  }
+  std::vector<proto::Range> ranges;
+  ranges.reserve(count);
+  for (const H5F_sect_info_t& section : sections) {
+    ranges.push_back({superblock_.begin + section.addr, superblock_.begin + section.addr + section.size});
+  }
+  preserve(ranges);
+}
+
 void VirtualFile::finish_flush() {
-  store_held();
-  space_.note_flush(allocated_);
-  moved_flushed_chunk_ = false;
+  resize();
+  journal_.note_layout(superblock_, allocated_);
+  store_held(true);
+  space_.note_flush(allocated_, journal_.is_syncing() ? 0 : journal_.confirmed_size());
+  values_first_ = false;
   needs_flush_ = false;
 }
 
@@ -255,6 +183,9 @@ int VirtualFile::read(bool values, proto::Range range, void* buffer) {
   if (cut_off_) {
     return EBADF;
   }
+  if (++reads_ < most_reads_as_progress) {
+    ForkServer::note_progress();
+  }
   if (values) {
     bytes_.revalidate();
     read_flushed_values_ = read_flushed_values_ || is_flushed(range.begin);
@@ -272,19 +203,34 @@ void VirtualFile::write(bool values, proto::Range range, const void* buffer) {
     return;
   }
   const std::span bytes(static_cast<const std::byte*>(buffer), range.size());
-  const std::size_t flushed = std::clamp(space_.flushed_end(), range.begin, range.end) - range.begin;
-  if (values) {
-    // A heap of strings counts as values. One that grows past the end that is on disk cannot be read there.
-    needs_flush_ = needs_flush_ || (flushed != 0 && flushed != bytes.size());
-    store(range.begin, bytes);
+  if (values && !writing_as_metadata_) {
+    write_values(range, bytes);
     return;
   }
-  held_.write(range.begin, bytes.first(flushed));
-  store(range.begin + flushed, bytes.subspan(flushed));
-  if (held_.size() > (manages_space_ ? most_held_bytes : 0)) {
-    store_held();
+  const std::uint64_t flushed_end = std::clamp(space_.flushed_end(), range.begin, range.end);
+  held_.write(range.begin, bytes.first(flushed_end - range.begin));
+  store(flushed_end, bytes.subspan(flushed_end - range.begin));
+  if (values) {
+    values_first_ = values_first_ || (flushed_end < range.end && journal_.confirmed_size() != 0);
+  } else {
+    journal_.note_new_metadata({flushed_end, range.end});
+  }
+  if (held_.size() > most_held_bytes) {
+    store_held(false);
     needs_flush_ = true;
   }
+}
+
+// HDF5 counts heaps and large attributes as values, and may evict a heap during any call.
+void VirtualFile::write_values(proto::Range range, std::span<const std::byte> bytes) {
+  if (!writing_plain_ || !manages_space_ || has_signature(bytes, "GCOL")) {
+    preserve({&range, 1});
+    values_first_ = values_first_ || journal_.confirmed_size() != 0;
+  }
+  // A heap that grows past the end that is on disk cannot be read there.
+  needs_flush_ = needs_flush_ || (range.begin < space_.flushed_end() && range.end > space_.flushed_end());
+  held_.forget(range.begin, range.end);
+  store(range.begin, bytes);
 }
 
 void VirtualFile::store(std::uint64_t address, std::span<const std::byte> bytes) {
@@ -299,17 +245,28 @@ void VirtualFile::store(std::uint64_t address, std::span<const std::byte> bytes)
   }
 }
 
-void VirtualFile::store_held() {
-  for (const auto& [address, bytes] : held_.take()) {
+void VirtualFile::store_held(bool last) {
+  const HeldWrites::Pieces pieces = held_.take();
+  if (discarding_) {
+    return;
+  }
+  std::vector<Journal::Overwrite> overwrites;
+  for (const auto& [address, bytes] : pieces) {
+    overwrites.push_back({.offset = address, .bytes = bytes});
+  }
+  std::ranges::stable_sort(overwrites, {}, turn_of);
+  journal_.record(bytes_.descriptor(), overwrites, last);
+  for (const auto& [address, bytes] : overwrites) {
     store(address, bytes);
   }
 }
 
 // The size is never looked up: this node may not have seen what the others wrote.
 void VirtualFile::resize() {
-  if (!discarding_ && (allocated_ != bytes_.size() || allocated_ != written_end_)) {
-    note_result(bytes_.resize(allocated_));
-    written_end_ = allocated_;
+  const std::uint64_t size = std::max(allocated_, journal_.confirmed_size());
+  if (!discarding_ && (size != bytes_.size() || size != written_end_)) {
+    note_result(bytes_.resize(size));
+    written_end_ = size;
   }
 }
 
@@ -320,9 +277,14 @@ void VirtualFile::extend() {
 }
 
 void VirtualFile::note_result(int error_number) {
-  if (error_number != 0 && !discarding_) {
-    write_failure_ = error_number;
-    discarding_ = true;
+  if (error_number != 0) {
+    note_failure(proto::system_reason(error_number));
+  }
+}
+
+void VirtualFile::note_failure(std::string reason) {
+  if (!std::exchange(discarding_, true)) {
+    write_failure_ = std::move(reason);
   }
 }
 

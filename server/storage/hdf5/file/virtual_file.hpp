@@ -1,6 +1,7 @@
 // HDF5's virtual file driver for our files. Through it HDF5 allocates and finds chunks without moving their
 // bytes, and is never told that a write has failed, after which it could not close the file.
 // Between flushes it keeps intact what the last flush stored: the metadata, and the chunks that it names.
+// What it does overwrite of the confirmed file goes to the journal first.
 #pragma once
 
 #include <functional>
@@ -12,6 +13,7 @@
 #include "server/storage/hdf5/file/held_writes.hpp"
 #include "server/storage/hdf5/file/unflushed_writes.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
+#include "server/storage/journal/journal.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -19,8 +21,12 @@ namespace millrace::server::hdf5 {
 class VirtualFile {
  public:
   // HDF5's own writes are noted in `unflushed` as aggregator 0's, unless it is null.
-  VirtualFile(FileBytes& bytes, UnflushedWrites* unflushed)
-      : bytes_(bytes), unflushed_writes_(unflushed), written_end_(bytes.size()), space_(bytes.size()) {}
+  VirtualFile(FileBytes& bytes, UnflushedWrites* unflushed, Journal& journal)
+      : bytes_(bytes),
+        unflushed_writes_(unflushed),
+        journal_(journal),
+        written_end_(bytes.size()),
+        space_(bytes.size()) {}
   VirtualFile(const VirtualFile&) = delete;
   VirtualFile& operator=(const VirtualFile&) = delete;
   ~VirtualFile() = default;
@@ -40,21 +46,37 @@ class VirtualFile {
   // `write` has HDF5 filter and store chunks by itself, which frees or overwrites those that it reads.
   void write_filtered(const std::function<void()>& write);
 
+  // `write` has HDF5 store numbers or characters without a filter. They need no journal, because they replace
+  // only the values that the model replaces.
+  void write_plain(const std::function<void()>& write);
+
+  // All that HDF5 writes in `write` is treated as metadata, and must never be read by its address.
+  void write_as_metadata(const std::function<void()>& write);
+
+  // An aggregator is about to write within these bytes, without HDF5.
+  void prepare_direct_write(proto::Range range);
+
+  // HDF5 may have freed the space of values, heaps or large attributes. Call it before HDF5 can allocate
+  // values again.
+  void preserve_free_space();
+
   // Whether the index on disk may name the chunk at this address.
   bool is_flushed(std::uint64_t address) const { return space_.is_flushed(address); }
 
-  // Since the last flush, values of a flushed chunk have moved to another place.
-  bool moved_flushed_chunk() const { return moved_flushed_chunk_; }
+  // Since the last flush, something was written that must reach storage before the metadata that names it: a
+  // flushed chunk that has moved, or a heap.
+  bool must_flush_values_first() const { return values_first_ || !manages_space_; }
 
   // What the last flush stored could not be kept intact, so a crash before the next may lose it.
   bool needs_flush() const { return needs_flush_; }
 
-  // Call it once HDF5 has flushed or closed the file. Stores the metadata that was held back.
+  // Call it once HDF5 has flushed or closed the file. Sets the file's size, and stores the metadata that was
+  // held back.
   void finish_flush();
 
-  // For a file whose free space is paged or stored. HDF5 must manage all of it, and metadata may turn into
-  // values, so nothing is held back.
-  void leave_space_to_hdf5() { manages_space_ = false; }
+  // HDF5 has opened the file for writing, and counts addresses from its superblock. If its free space is
+  // paged or stored, HDF5 must manage all of it, and may put values wherever metadata was.
+  void note_writable(hid_t file, proto::Range superblock, bool has_plain_free_space);
 
   std::uint64_t allocated() const { return allocated_; }
 
@@ -68,8 +90,8 @@ class VirtualFile {
   // Makes the file as long as what is allocated, unless it is longer.
   void extend();
 
-  // The error number of the first write that failed, or 0. No write after it reaches the file.
-  int write_failure() const { return write_failure_; }
+  // Why the first write failed, if one did. No write after it reaches the file.
+  const std::optional<std::string>& write_failure() const { return write_failure_; }
   void discard_writes() { discarding_ = true; }
 
   // After a failure HDF5 may keep a file that it was told to close. Such a file must then be cut off from its
@@ -86,12 +108,19 @@ class VirtualFile {
   int read(bool values, proto::Range range, void* buffer);
   void write(bool values, proto::Range range, const void* buffer);
   void store(std::uint64_t address, std::span<const std::byte> bytes);
-  void store_held();
+  void write_values(proto::Range range, std::span<const std::byte> bytes);
+  void preserve(std::span<const proto::Range> ranges);
+  void store_held(bool last);
   void resize();
   void note_result(int error_number);
+  void note_failure(std::string reason);
 
   FileBytes& bytes_;
   UnflushedWrites* unflushed_writes_;
+  Journal& journal_;
+  hid_t file_ = H5I_INVALID_HID;
+  proto::Range superblock_;
+  std::uint64_t reads_ = 0;
   std::uint64_t written_end_;
   std::uint64_t allocated_ = 0;
   ChunkSpace space_;
@@ -101,13 +130,15 @@ class VirtualFile {
   std::optional<std::uint64_t> pretended_end_;
   bool manages_space_ = true;
   bool read_flushed_values_ = false;
-  bool moved_flushed_chunk_ = false;
+  bool values_first_ = false;
+  bool writing_plain_ = false;
+  bool writing_as_metadata_ = false;
   bool needs_flush_ = false;
   Alignment alignment_;
   std::uint64_t next_boundary_ = 1;
   std::uint64_t most_padding_ = 0;
   std::optional<proto::Range> intercepted_;
-  int write_failure_ = 0;
+  std::optional<std::string> write_failure_;
   int opens_ = 0;
   bool discarding_ = false;
   bool cut_off_ = false;

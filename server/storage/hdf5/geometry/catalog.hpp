@@ -10,8 +10,26 @@
 
 namespace millrace::server::hdf5 {
 
+// The values are only in the schema.
+struct AttributeOutline {
+  std::string name;
+  Type type = Type::text;
+  std::uint64_t bytes = 0;
+  std::uint64_t revision = 0;
+};
+
+inline std::vector<AttributeOutline> outlines_of(const std::vector<proto::Attribute>& attributes) {
+  std::vector<AttributeOutline> outlines;
+  outlines.reserve(attributes.size());
+  for (const proto::Attribute& each : attributes) {
+    outlines.push_back(
+        {.name = each.name, .type = each.type, .bytes = each.bytes.size(), .revision = each.revision});
+  }
+  return outlines;
+}
+
 struct StoredAttributes {
-  std::vector<proto::Attribute> values;
+  std::vector<AttributeOutline> outlines;
   std::uint64_t revision = 0;
   bool ordered = true;  // the object records the order of their creation
 };

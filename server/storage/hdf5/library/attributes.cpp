@@ -21,9 +21,10 @@ herr_t collect_name(hid_t /*object*/, const char* name, const H5A_info_t* /*info
   return 0;
 }
 
-std::unordered_map<std::string_view, const Attribute*> by_name(std::span<const Attribute> attributes) {
-  std::unordered_map<std::string_view, const Attribute*> found;
-  for (const Attribute& attribute : attributes) {
+template <class Named>
+std::unordered_map<std::string_view, const Named*> by_name(std::span<const Named> attributes) {
+  std::unordered_map<std::string_view, const Named*> found;
+  for (const Named& attribute : attributes) {
     found.emplace(attribute.name, &attribute);
   }
   return found;
@@ -71,11 +72,11 @@ void Attributes::create(const Attribute& attribute) const {
 }
 
 // An object can create only 65,535 attributes in its life, so a counter or a date is changed in place.
-bool Attributes::overwrite(const Attribute& stored, const Attribute& wanted) const {
-  if (stored == wanted) {
+bool Attributes::overwrite(const AttributeOutline& stored, const Attribute& wanted) const {
+  if (stored.revision == wanted.revision) {
     return true;
   }
-  if (stored.type != wanted.type || stored.bytes.size() != wanted.bytes.size() ||
+  if (stored.type != wanted.type || stored.bytes != wanted.bytes.size() || wanted.bytes.empty() ||
       wanted.type == Type::string) {
     return false;
   }
@@ -88,21 +89,21 @@ bool Attributes::overwrite(const Attribute& stored, const Attribute& wanted) con
   return true;
 }
 
-void Attributes::update(std::span<const Attribute> stored, std::span<const Attribute> wanted,
+void Attributes::update(std::span<const AttributeOutline> stored, std::span<const Attribute> wanted,
                         bool ordered) const {
   const auto before = by_name(stored);
   const auto after = by_name(wanted);
-  for (const Attribute& attribute : stored) {
+  for (const AttributeOutline& attribute : stored) {
     if (!after.contains(attribute.name)) {
       remove(attribute.name.c_str());
     }
   }
   // A created attribute goes to the end, and so must all that are to follow it.
   bool in_place = true;
-  const Attribute* previous = nullptr;
+  const AttributeOutline* previous = nullptr;
   for (const Attribute& attribute : wanted) {
     const auto found = before.find(attribute.name);
-    const Attribute* old = found == before.end() ? nullptr : found->second;
+    const AttributeOutline* old = found == before.end() ? nullptr : found->second;
     in_place = old != nullptr && (!ordered || (in_place && (previous == nullptr || previous < old))) &&
                overwrite(*old, attribute);
     previous = old;
@@ -144,7 +145,7 @@ std::optional<Attribute> Attributes::read(const char* name) const {
 }
 
 // Where their order was not recorded, HDF5 gives the one in which they are stored, as it does to netCDF-C.
-std::vector<Attribute> Attributes::read_visible() const {
+std::vector<Attribute> Attributes::read_visible(std::vector<std::string>& unsupported) const {
   std::vector<std::string> names;
   check(H5Aiterate_by_name(location_, path_.c_str(), H5_INDEX_CRT_ORDER, H5_ITER_INC, nullptr, collect_name,
                            &names, H5P_DEFAULT),
@@ -156,6 +157,8 @@ std::vector<Attribute> Attributes::read_visible() const {
     }
     if (auto attribute = read(name.c_str())) {
       attributes.push_back(std::move(*attribute));
+    } else {
+      unsupported.push_back(name);
     }
   }
   return attributes;

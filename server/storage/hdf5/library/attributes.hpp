@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/schema.hpp"
+#include "server/storage/hdf5/geometry/catalog.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
 
 namespace millrace::server::hdf5 {
@@ -23,17 +23,17 @@ class Attributes {
   void create(const proto::Attribute& attribute) const;
 
   // Turns `stored` into `wanted`. Where the object records their order, that becomes `wanted`'s too.
-  void update(std::span<const proto::Attribute> stored, std::span<const proto::Attribute> wanted,
+  void update(std::span<const AttributeOutline> stored, std::span<const proto::Attribute> wanted,
               bool ordered) const;
 
   // Nothing if it is absent or has a user type.
   std::optional<proto::Attribute> read(const char* name) const;
 
-  // All but those of user types and those that netCDF hides.
-  std::vector<proto::Attribute> read_visible() const;
+  // All but those that netCDF hides, and those of user types, whose names are added to `unsupported`.
+  std::vector<proto::Attribute> read_visible(std::vector<std::string>& unsupported) const;
 
  private:
-  bool overwrite(const proto::Attribute& stored, const proto::Attribute& wanted) const;
+  bool overwrite(const AttributeOutline& stored, const proto::Attribute& wanted) const;
 
   hid_t location_;
   std::string path_;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "proto/errors.hpp"
+#include "server/storage/hdf5/library/zstd_filter.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -33,6 +34,11 @@ class SystemFailure : public Error {
 };
 
 }  // namespace
+
+void start_library() {
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  register_zstd_filter();
+}
 
 void fail_call(std::string_view action, std::string_view name) {
   std::string reason = "HDF5 gives no reason";

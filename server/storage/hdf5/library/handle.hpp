@@ -7,13 +7,19 @@
 #include <string_view>
 #include <utility>
 
+#include "server/system/fork_server.hpp"
+
 namespace millrace::server::hdf5 {
+
+// Call it once in a process, before any other use of HDF5.
+void start_library();
 
 // Throws "cannot ACTION 'NAME': REASON", with the deepest reason on HDF5's error stack.
 [[noreturn]] void fail_call(std::string_view action, std::string_view name);
 
 template <class Result>
 Result check(Result result, std::string_view action, std::string_view name = {}) {
+  ForkServer::note_progress();
   if (result < 0) {
     fail_call(action, name);
   }

@@ -38,7 +38,7 @@ StoredVariable plan_variable(const Schema& schema, VariableId id, std::uint32_t 
                         .chunks = variable.encoding.chunks,
                         .encoding = variable.encoding,
                         .fill = proto::fill_value(variable),
-                        .attributes = {attributes_to_store(variable), variable.revision}};
+                        .attributes = {outlines_of(attributes_to_store(variable)), variable.revision}};
   for (const proto::DimensionId dimension : variable.dimensions) {
     stored.extent.push_back(schema[dimension].unlimited ? 0 : schema[dimension].length);
     stored.limit.push_back(schema[dimension].unlimited ? H5S_UNLIMITED : schema[dimension].length);
@@ -158,12 +158,12 @@ void record_changes(Changes changes, const Schema& schema, Catalog& catalog) {
   }
   catalog.groups.resize(schema.groups().size());
   for (const std::size_t g : changes.revised_groups) {
-    catalog.groups[g].values = schema.groups()[g].attributes;
+    catalog.groups[g].outlines = outlines_of(schema.groups()[g].attributes);
     catalog.groups[g].revision = schema.groups()[g].revision;
   }
   catalog.variables.resize(schema.variables().size());
   for (const std::size_t v : changes.revised_variables) {
-    catalog.variables[v].attributes.values = attributes_to_store(schema.variables()[v]);
+    catalog.variables[v].attributes.outlines = outlines_of(attributes_to_store(schema.variables()[v]));
     catalog.variables[v].attributes.revision = schema.variables()[v].revision;
   }
   for (auto& [v, path] : changes.renamed) {

@@ -46,7 +46,8 @@ Handle variable_properties(const StoredVariable& stored, Type type, hid_t file_t
   check_setting(
       H5Pset_fill_value(list, file_type, type == Type::string ? static_cast<const void*>(&fill) : fill));
   check_setting(H5Pset_fill_time(list, stored.fills_itself ? H5D_FILL_TIME_IFSET : H5D_FILL_TIME_NEVER));
-  if (stored.preallocated) {
+  // HDF5 cannot read an absent chunk of strings without writing to the file.
+  if (stored.preallocated || (type == Type::string && !stored.chunks.empty())) {
     check_setting(H5Pset_alloc_time(list, H5D_ALLOC_TIME_EARLY));
   }
   return list;
@@ -85,7 +86,7 @@ class Writer {
     for (const std::size_t v : changes_.revised_variables) {
       const StoredVariable& stored = catalog_.variables[v];
       Attributes(file_, stored.path)
-          .update(stored.attributes.values, attributes_to_store(schema_.variables()[v]),
+          .update(stored.attributes.outlines, attributes_to_store(schema_.variables()[v]),
                   stored.attributes.ordered);
     }
     if (changes_.adds_objects()) {
@@ -101,7 +102,7 @@ class Writer {
     const std::string path = path_of(schema_.groups()[g].name);
     const Attributes attributes(file_, path);
     if (g < catalog_.groups.size()) {
-      attributes.update(catalog_.groups[g].values, schema_.groups()[g].attributes,
+      attributes.update(catalog_.groups[g].outlines, schema_.groups()[g].attributes,
                         catalog_.groups[g].ordered);
       return;
     }
@@ -181,7 +182,7 @@ class Writer {
     if (is_coordinate(schema_, variable)) {
       mark_coordinate(attributes, schema_[variable.dimensions.front()]);
     }
-    for (const proto::Attribute& attribute : stored.attributes.values) {
+    for (const proto::Attribute& attribute : attributes_to_store(variable)) {
       attributes.create(attribute);
     }
   }

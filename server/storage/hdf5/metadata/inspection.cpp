@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 
+#include "proto/errors.hpp"
 #include "server/storage/hdf5/library/attributes.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/library/types.hpp"
@@ -57,6 +58,19 @@ bool read_filters(hid_t properties, int count, Compression& compression) {
   return plain && compression.codec != Codec::none;
 }
 
+void note_other_filters(hid_t properties, const std::string& owner, std::vector<std::string>& omissions) {
+  for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
+    std::array<char, 64> name{};
+    unsigned flags = 0;
+    std::size_t values = 0;
+    const H5Z_filter_t filter = H5Pget_filter2(properties, static_cast<unsigned>(i), &flags, &values, nullptr,
+                                               name.size() - 1, name.data(), nullptr);
+    if (filter != H5Z_FILTER_SHUFFLE && filter != H5Z_FILTER_DEFLATE && filter != zstd_filter) {
+      omissions.push_back(proto::concat("the filter '", name.data(), "' (", filter, ") of ", owner));
+    }
+  }
+}
+
 // HDF5 can be told to leave the chunks at a dataset's edge unfiltered, and their filter masks do not say so.
 bool filters_edge_chunks(hid_t properties) {
   unsigned options = 0;
@@ -96,7 +110,7 @@ bool is_allocated_ahead(hid_t dataset, hid_t properties, StoredVariable& stored)
 }
 
 void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found) {
-  auto& [variable, stored] = found;
+  auto& [variable, stored, omissions] = found;
   variable.encoding = {.chunks = stored.chunks, .keep_bits = keep_bits_of(variable)};
   stored.fill = proto::fill_value(variable);
   stored.fills_itself = true;
@@ -123,11 +137,19 @@ std::uint64_t contiguous_offset(hid_t dataset, const std::string& path) {
   return offset == HADDR_UNDEF ? 0 : offset;
 }
 
-StoredAttributes inspect_attributes(hid_t object, hid_t properties) {
+std::vector<proto::Attribute> inspect_attributes(hid_t object, hid_t properties, const std::string& owner,
+                                                 StoredAttributes& stored,
+                                                 std::vector<std::string>& omissions) {
   unsigned order = 0;
   check(H5Pget_attr_creation_order(properties, &order), "inspect an object");
-  const bool ordered = (order & H5P_CRT_ORDER_TRACKED) != 0;
-  return {.values = Attributes(object).read_visible(), .ordered = ordered};
+  std::vector<std::string> unsupported;
+  std::vector<proto::Attribute> attributes = Attributes(object).read_visible(unsupported);
+  stored = {.outlines = outlines_of(attributes), .ordered = (order & H5P_CRT_ORDER_TRACKED) != 0};
+  for (const std::string& name : unsupported) {
+    omissions.push_back(
+        proto::concat("the attribute '", name, "' of ", owner, ", whose type is not supported"));
+  }
+  return attributes;
 }
 
 Inspected inspect_dataset(hid_t dataset, const std::string& path) {
@@ -145,8 +167,11 @@ Inspected inspect_dataset(hid_t dataset, const std::string& path) {
     kind.unsupported = "external storage";
   }
   Inspected found{{.name = variable_name(path), .type = kind.type, .unsupported = kind.unsupported},
-                  {.path = path, .attributes = inspect_attributes(dataset, properties)}};
-  found.variable.attributes = found.stored.attributes.values;
+                  {.path = path}};
+  const std::string owner = "the variable '" + found.variable.name + "'";
+  found.variable.attributes =
+      inspect_attributes(dataset, properties, owner, found.stored.attributes, found.omissions);
+  note_other_filters(properties, owner, found.omissions);
   found.variable.written = true;
   read_shapes(space, properties, found.stored);
   read_storage(dataset, type, properties, found);

@@ -1,12 +1,21 @@
-#include "server/storage/hdf5/metadata/inventory.hpp"
+#include "server/storage/hdf5/metadata/inspector.hpp"
+
+#include <fcntl.h>
+
+#include "server/storage/hdf5/file/virtual_file.hpp"
 #include "server/storage/hdf5/team/packing.hpp"
+#include "server/storage/storage.hpp"
 
 namespace millrace::server::hdf5 {
 
 template <bool packing>
 void fields(Archive<packing>& archive, proto::Attribute& attribute) {
-  auto& [name, type, bytes] = attribute;
-  archive(name, type, bytes);
+  archive(attribute.name, attribute.type, attribute.bytes);
+}
+
+template <bool packing>
+void fields(Archive<packing>& archive, AttributeOutline& outline) {
+  archive(outline.name, outline.type, outline.bytes);
 }
 
 template <bool packing>
@@ -32,7 +41,7 @@ void fields(Archive<packing>& archive, proto::Variable& variable) {
 
 template <bool packing>
 void fields(Archive<packing>& archive, StoredAttributes& attributes) {
-  archive(attributes.values, attributes.ordered);
+  archive(attributes.outlines, attributes.ordered);
 }
 
 template <bool packing>
@@ -45,18 +54,37 @@ void fields(Archive<packing>& archive, StoredVariable& stored) {
 template <bool packing>
 void fields(Archive<packing>& archive, Inventory& inventory) {
   archive(inventory.groups, inventory.dimensions, inventory.variables, inventory.catalog.groups,
-          inventory.catalog.dimensions, inventory.catalog.variables);
+          inventory.catalog.dimensions, inventory.catalog.variables, inventory.omissions);
 }
 
-void share(const Team& team, Inventory& inventory) {
-  if (team.size() == 1) {
-    return;
-  }
-  std::string bytes = team.rank() == 0 ? pack(inventory) : std::string();
-  team.broadcast(bytes);
-  if (team.rank() != 0) {
-    inventory = unpack<Inventory>(std::move(bytes));
-  }
+std::string packed_inventory(int file) {
+  Descriptor own(::fcntl(file, F_DUPFD_CLOEXEC, 0));
+  check_system(own.number(), "open", "the file");
+  const std::uint64_t size = own.size("the file");
+  FileBytes bytes(std::move(own), size);
+  Journal idle("");
+  // After a failure HDF5 may keep the file, and then still calls its driver.
+  const std::unique_ptr<VirtualFile, void (*)(VirtualFile*)> driver(new VirtualFile(bytes, nullptr, idle),
+                                                                    [](VirtualFile* used) {
+                                                                      used->cut_off();
+                                                                      if (!used->is_open()) {
+                                                                        delete used;
+                                                                      }
+                                                                    });
+  Inventory inventory;
+  decoding([&] {
+    const Handle id(H5Fopen("inspected", H5F_ACC_RDONLY, driver->access_properties(false)), "open the file");
+    inventory = take_inventory(id);
+  });
+  return pack(inventory);
+}
+
+Inventory unpack_inventory(std::string bytes) {
+  return unpack<Inventory>(std::move(bytes));
 }
 
 }  // namespace millrace::server::hdf5
+
+std::unique_ptr<millrace::server::ForkServer> millrace::server::start_inspector() {
+  return std::make_unique<ForkServer>(hdf5::start_library, hdf5::packed_inventory);
+}

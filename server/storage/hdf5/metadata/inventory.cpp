@@ -27,18 +27,23 @@ bool leads_within_file(hid_t group, const char* name) {
   return found;
 }
 
-// Leaves out links into other files, and soft links to those or to nothing.
-herr_t collect_link(hid_t group, const char* name, const H5L_info_t* info, void* names) {
-  if (info->type == H5L_TYPE_HARD || (info->type == H5L_TYPE_SOFT && leads_within_file(group, name))) {
-    static_cast<std::vector<std::string>*>(names)->emplace_back(name);
-  }
+struct Links {
+  std::vector<std::string> followed;
+  std::vector<std::string> left_out;  // those into other files, and soft links to those or to nothing
+};
+
+herr_t collect_link(hid_t group, const char* name, const H5L_info_t* info, void* found) {
+  const bool followed =
+      info->type == H5L_TYPE_HARD || (info->type == H5L_TYPE_SOFT && leads_within_file(group, name));
+  Links& links = *static_cast<Links*>(found);
+  (followed ? links.followed : links.left_out).emplace_back(name);
   return 0;
 }
 
-std::vector<std::string> links_of(hid_t group, hid_t properties, const std::string& path) {
+Links links_of(hid_t group, hid_t properties, const std::string& path) {
   unsigned order = 0;
   check(H5Pget_link_creation_order(properties, &order), "inspect group", path);
-  std::vector<std::string> names;
+  Links names;
   check(H5Literate(group, (order & H5P_CRT_ORDER_TRACKED) != 0 ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME,
                    H5_ITER_INC, nullptr, collect_link, &names),
         "list group", path);
@@ -106,11 +111,17 @@ class Walk {
     }
     const Handle group(H5Gopen2(file_, path.c_str(), H5P_DEFAULT), "open group", path);
     const Handle properties(H5Gget_create_plist(group), "inspect group", path);
-    inventory_.catalog.groups.push_back(inspect_attributes(group, properties));
-    inventory_.groups.push_back({name, inventory_.catalog.groups.back().values});
+    inventory_.groups.push_back(
+        {name, inspect_attributes(group, properties, name.empty() ? "the file" : "the group '" + name + "'",
+                                  inventory_.catalog.groups.emplace_back(), inventory_.omissions)});
+    const Links links = links_of(group, properties, path);
+    for (const std::string& link : links.left_out) {
+      inventory_.omissions.push_back(
+          proto::concat("the link '", name, name.empty() ? "" : "/", link, "', which leads out of the file"));
+    }
 
     const std::size_t first = axes_.size();
-    const std::vector<std::string> children = read_members(name, links_of(group, properties, path));
+    const std::vector<std::string> children = read_members(name, links.followed);
     const std::size_t end = axes_.size();
     for (const std::string& child : children) {
       read_group(child, depth + 1);
@@ -131,6 +142,8 @@ class Walk {
         children.push_back(name);
       } else if (H5Iget_type(object) == H5I_DATASET) {
         read_dataset(object, path);
+      } else {
+        inventory_.omissions.push_back("the type '" + name + "'");
       }
     }
     return children;
@@ -154,6 +167,7 @@ class Walk {
       axes.scales = read_dimension_list(attributes, rank);
     }
     found.stored.attached = !axes.scales.empty();
+    std::ranges::move(found.omissions, std::back_inserter(inventory_.omissions));
     axes_.push_back(std::move(axes));
     inventory_.variables.push_back(std::move(found.variable));
     inventory_.catalog.variables.push_back(std::move(found.stored));

@@ -5,7 +5,6 @@
 
 #include "server/storage/hdf5/geometry/catalog.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
-#include "server/team.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -14,12 +13,10 @@ struct Inventory {
   std::vector<proto::Dimension> dimensions;
   std::vector<proto::Variable> variables;
   Catalog catalog;
+  std::vector<std::string> omissions;  // what the file has and the schema lacks, each as a phrase
 };
 
 // Sees the file as netCDF-C does. Not collective.
 Inventory take_inventory(hid_t file);
-
-// Gives every aggregator the inventory of aggregator 0.
-void share(const Team& team, Inventory& inventory);
 
 }  // namespace millrace::server::hdf5

@@ -25,6 +25,9 @@ class Archive {
 
  private:
   void pass_bytes(void* data, std::size_t count) {
+    if (count == 0) {
+      return;
+    }
     if constexpr (packing) {
       bytes_.append(static_cast<const char*>(data), count);
     } else {
@@ -40,8 +43,12 @@ class Archive {
       std::size_t count = value.size();
       pass(count);
       value.resize(count);
-      for (auto& item : value) {
-        pass(item);
+      if constexpr (std::is_trivially_copyable_v<typename Value::value_type>) {
+        pass_bytes(value.data(), count * sizeof(typename Value::value_type));
+      } else {
+        for (auto& item : value) {
+          pass(item);
+        }
       }
     } else {
       fields(*this, value);

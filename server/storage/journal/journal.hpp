@@ -1,0 +1,79 @@
+// The undo journal of a file that is being written, from which recover() restores what the last sync
+// confirmed. It needs only what is overwritten: all that was added lies past the confirmed size.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "server/storage/journal/journal_file.hpp"
+#include "server/storage/ledger.hpp"
+
+namespace millrace::server {
+
+// Only aggregator 0 starts one. Until then every call does nothing. Nothing here is collective, and no
+// descriptor is kept between calls. `file` is always the data file.
+class Journal {
+ public:
+  struct Overwrite {
+    std::uint64_t offset = 0;
+    std::span<const std::byte> bytes;
+  };
+
+  explicit Journal(std::string name) : name_(std::move(name)) {}
+
+  // Makes the journal of the file at `path`, all or nothing of which is confirmed. Where the directory takes
+  // no journal, it warns, and stays idle.
+  void start(const std::filesystem::path& path, const Descriptor& file, bool confirmed);
+  void stop() { *this = Journal(name_, header_, least_size_); }  // leaves the journal where it is
+  void remove();
+
+  // A sync is about to store its metadata, and it has flushed the file.
+  void begin_sync() { syncing_ = true; }
+  void confirm(const Descriptor& file);
+
+  // The rest is for backends.
+
+  // Where the header or the superblock lies, and how long the file is, once its metadata is stored.
+  void note_layout(proto::Range header, std::uint64_t size);
+
+  std::uint64_t confirmed_size() const { return confirmed_size_; }
+  bool is_syncing() const { return syncing_; }
+
+  // Call it before the overwrites of metadata are made. They are the `last` if they leave the file valid.
+  void record(const Descriptor& file, std::span<const Overwrite> overwrites, bool last);
+
+  // Call it before anything at all may be written to these bytes.
+  void preserve(const Descriptor& file, std::span<const proto::Range> ranges);
+
+  // For metadata that a library overwrites by itself, in `change`.
+  void around(const Descriptor& file, proto::Range range, const std::function<void()>& change);
+
+  // Metadata was written where nothing confirmed lies, and the file was flushed.
+  void note_new_metadata(proto::Range range);
+  void note_flushed() { new_metadata_ = {}; }
+
+ private:
+  Journal(std::string name, proto::Range header, std::uint64_t size)
+      : name_(std::move(name)), header_(header), least_size_(size) {}
+
+  proto::Range confirmed_part(proto::Range range) const;
+  Checkpoint checkpoint(const Descriptor& file, std::span<const Overwrite> overwrites) const;
+  Descriptor open(int flags);
+  void restart(const Descriptor& journal, std::optional<Checkpoint> confirmed);
+  void append(const JournalEntry& entry, bool flushing);
+
+  std::string name_;
+  proto::Range header_;
+  std::uint64_t least_size_ = 0;
+  std::filesystem::path path_;  // empty while it is idle
+  JournalEntry first_;
+  JournalEnd end_;
+  proto::Range spared_;  // the former entries, which count until the new first one reaches storage
+  std::uint64_t confirmed_size_ = 0;
+  RangeSet preserved_;
+  RangeSet new_metadata_;  // since the file was flushed
+  bool syncing_ = false;
+  std::optional<Checkpoint> announced_;  // by the last entry, which is flushed
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,143 @@
+#include "server/storage/journal/journal_file.hpp"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <libdeflate.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "journal.pb.h"
+#include "proto/errors.hpp"
+
+namespace millrace::server {
+namespace {
+
+constexpr std::string_view journal_kind = "millrace journal ";
+constexpr std::string_view journal_signature = "millrace journal 1\n";
+
+// It precedes each entry, and is little-endian.
+struct EntryFrame {
+  std::uint32_t length = 0;
+  std::uint32_t crc32 = 0;
+};
+
+JournalEntry decode_entry(const std::string& bytes, std::string_view name) {
+  stored::Entry in;
+  bool sound = in.ParseFromString(bytes);
+  JournalEntry entry{.provisional = in.provisional(),
+                     .identity = in.identity(),
+                     .serial = in.serial(),
+                     .others_at = in.others_at()};
+  if (in.has_checkpoint()) {
+    entry.checkpoint = Checkpoint{.size = in.checkpoint().size()};
+    for (const stored::Checksum& each : in.checkpoint().checksums()) {
+      sound = sound && proto::checked_sum(each.offset(), each.length()) <= in.checkpoint().size();
+      entry.checkpoint->checksums.push_back({{each.offset(), each.offset() + each.length()}, each.crc32()});
+    }
+  }
+  for (const stored::Change& each : in.changes()) {
+    sound = sound && (each.after().empty() || each.after().size() == each.before().size());
+    entry.changes.push_back({.offset = each.offset(), .before = each.before(), .after = each.after()});
+  }
+  if (!sound) {
+    proto::fail(ErrorCode::bad_file, "the journal '", name, "' is damaged");
+  }
+  return entry;
+}
+
+// A crash may leave a new journal empty, or its first block as zeros.
+Descriptor open_if_journal(const std::filesystem::path& path) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!file && errno != ENOENT && errno != ELOOP && errno != ENAMETOOLONG) {
+    fail_system(errno, "open", path.string());
+  }
+  if (struct stat status{}; !file || ::fstat(file.number(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    return {};
+  }
+  const std::string start = file.read(0, journal_kind.size(), path.string());
+  const bool ours = journal_kind.starts_with(start) || start.find_first_not_of('\0') == std::string::npos;
+  return ours ? std::move(file) : Descriptor();
+}
+
+}  // namespace
+
+std::uint32_t crc32_of(std::string_view bytes, std::uint32_t start) {
+  return bytes.empty() ? start : libdeflate_crc32(start, bytes.data(), bytes.size());
+}
+
+std::string identity_of(const Descriptor& file) {
+  struct statx status {};
+  ::statx(file.number(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status);
+  return proto::concat(status.stx_ino, " ", status.stx_btime.tv_sec, " ", status.stx_btime.tv_nsec);
+}
+
+std::string encode_entry(const JournalEntry& entry) {
+  stored::Entry out;
+  if (entry.checkpoint) {
+    out.mutable_checkpoint()->set_size(entry.checkpoint->size);
+    for (const Checksum& checksum : entry.checkpoint->checksums) {
+      stored::Checksum* added = out.mutable_checkpoint()->add_checksums();
+      added->set_offset(checksum.range.begin);
+      added->set_length(checksum.range.size());
+      added->set_crc32(checksum.crc32);
+    }
+  }
+  for (const ByteChange& change : entry.changes) {
+    stored::Change* added = out.add_changes();
+    added->set_offset(change.offset);
+    added->set_before(change.before);
+    added->set_after(change.after);
+  }
+  out.set_provisional(entry.provisional);
+  out.set_identity(entry.identity);
+  out.set_serial(entry.serial);
+  out.set_others_at(entry.others_at);
+  return out.SerializeAsString();
+}
+
+JournalEnd write_entry(const Descriptor& journal, JournalEnd end, std::string_view encoded,
+                       std::string_view name) {
+  const std::uint32_t crc32 = crc32_of(encoded, end.crc32);
+  const EntryFrame frame{.length = htole32(static_cast<std::uint32_t>(encoded.size())),
+                         .crc32 = htole32(crc32)};
+  std::string bytes(end.offset == 0 ? journal_signature : "");
+  bytes.append(reinterpret_cast<const char*>(&frame), sizeof frame).append(encoded);
+  journal.write(std::as_bytes(std::span(bytes)), end.offset, "write the journal of", name);
+  return {.offset = end.offset + bytes.size(), .crc32 = crc32};
+}
+
+JournalReader::JournalReader(const std::filesystem::path& path) : name_(path), file_(open_if_journal(path)) {
+  const std::string start = file_ ? file_.read(0, journal_signature.size(), name_) : "";
+  if (start.size() < journal_signature.size() || !start.starts_with(journal_kind)) {
+    return;
+  }
+  if (start != journal_signature) {
+    proto::fail(ErrorCode::unsupported, "the journal '", name_, "' is of a later version of Millrace");
+  }
+  const std::uint64_t size = file_.size(name_);
+  for (JournalEnd end{.offset = start.size()}; end.offset != 0 && end.offset < size - sizeof(EntryFrame);) {
+    EntryFrame frame;
+    file_.read_into(std::as_writable_bytes(std::span(&frame, 1)), end.offset, "read", name_);
+    const proto::Range body{end.offset + sizeof frame, end.offset + sizeof frame + le32toh(frame.length)};
+    if (body.empty() || body.end > size ||
+        crc32_of(file_.read(body.begin, body.size(), name_), end.crc32) != le32toh(frame.crc32)) {
+      break;
+    }
+    entries_.push_back(body);
+    end = {.offset = entries_.size() == 1 ? (*this)[0].others_at : body.end, .crc32 = le32toh(frame.crc32)};
+  }
+}
+
+JournalEntry JournalReader::operator[](std::size_t number) const {
+  return decode_entry(file_.read(entries_[number].begin, entries_[number].size(), name_), name_);
+}
+
+void remove_journal(const std::filesystem::path& path) {
+  if (open_if_journal(path)) {
+    check_system(::unlink(path.c_str()), "remove", path.string());
+  }
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,83 @@
+// A journal as it is stored: a signature, and then entries with a chain of checksums.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/shares.hpp"
+#include "server/storage/descriptor.hpp"
+
+namespace millrace::server {
+
+// Bytes of the data file that are about to be overwritten.
+struct ByteChange {
+  std::uint64_t offset = 0;
+  std::string before;
+  std::string after;  // empty if anything may be written there
+
+  proto::Range range() const { return {offset, offset + before.size()}; }
+};
+
+struct Checksum {
+  proto::Range range;
+  std::uint32_t crc32 = 0;
+};
+
+// The data file at a sync. The first checksum is of its classic header or its HDF5 superblock.
+struct Checkpoint {
+  std::uint64_t size = 0;
+  std::vector<Checksum> checksums;
+};
+
+// The checkpoint of the first entry is the confirmed one; without one, nothing is confirmed. That of the last
+// entry is of a sync that had begun.
+struct JournalEntry {
+  std::optional<Checkpoint> checkpoint;
+  std::vector<ByteChange> changes;
+  bool provisional = false;     // it counts only while it is the last
+  std::string identity;         // in the first entry: identity_of() the data file
+  std::uint64_t serial = 0;     // in the first entry: ends the chain before what an earlier one left
+  std::uint64_t others_at = 0;  // in the first entry: the offset of the second, or 0
+};
+
+std::uint32_t crc32_of(std::string_view bytes, std::uint32_t start = 0);
+
+// The inode number and, where the file system has it, the time of birth.
+std::string identity_of(const Descriptor& file);
+
+// Where the next entry goes.
+struct JournalEnd {
+  std::uint64_t offset = 0;
+  std::uint32_t crc32 = 0;
+};
+
+// The first entry lies within this many bytes, which a disk writes whole or not at all.
+constexpr std::uint64_t journal_head_bytes = 512;
+
+std::string encode_entry(const JournalEntry& entry);
+JournalEnd write_entry(const Descriptor& journal, JournalEnd end, std::string_view encoded,
+                       std::string_view name);
+
+// Holds one entry in memory at a time.
+class JournalReader {
+ public:
+  // Throws if the journal is of a later version. The entries end before the first that is torn.
+  explicit JournalReader(const std::filesystem::path& path);
+
+  bool exists() const { return static_cast<bool>(file_); }  // false too for another kind of file
+  const Descriptor& descriptor() const { return file_; }
+  std::size_t size() const { return entries_.size(); }
+  JournalEntry operator[](std::size_t number) const;
+
+ private:
+  std::string name_;
+  Descriptor file_;
+  std::vector<proto::Range> entries_;
+};
+
+// Leaves a file of that name alone if it is no journal.
+void remove_journal(const std::filesystem::path& path);
+
+}  // namespace millrace::server

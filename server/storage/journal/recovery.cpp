@@ -1,0 +1,203 @@
+#include "server/storage/journal/recovery.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bitset>
+#include <functional>
+#include <unordered_map>
+
+#include "server/storage/files/caching.hpp"
+#include "server/storage/files/side_files.hpp"
+#include "server/storage/journal/journal_file.hpp"
+#include "server/storage/ledger.hpp"
+
+namespace millrace::server {
+namespace {
+
+class OffsetSet {
+ public:
+  bool contains(std::uint64_t offset) const {
+    const auto page = pages_.find(offset / page_bytes);
+    return page != pages_.end() && page->second[offset % page_bytes];
+  }
+  void insert(std::uint64_t offset) { pages_[offset / page_bytes].set(offset % page_bytes); }
+
+ private:
+  static constexpr std::size_t page_bytes = 4096;
+  std::unordered_map<std::uint64_t, std::bitset<page_bytes>> pages_;
+};
+
+class Restorer {
+ public:
+  Restorer(const Descriptor& file, const JournalReader& journal, Checkpoint confirmed, std::string_view name)
+      : file_(file),
+        journal_(journal),
+        confirmed_(std::move(confirmed)),
+        name_(name),
+        size_(file.size(name)) {
+    for_each_change([&](const ByteChange& change) {
+      if (change.after.empty()) {
+        unchecked_.insert(change.range());
+      }
+    });
+  }
+
+  // Whether the file holds all metadata of a sync that the journal announced.
+  bool has_reached_announced() const {
+    const std::optional<Checkpoint> announced =
+        journal_.size() > 1 ? journal_[journal_.size() - 1].checkpoint : std::nullopt;
+    if (!announced || size_ < announced->size) {
+      return false;
+    }
+    bool reached = std::ranges::all_of(announced->checksums, [&](const Checksum& checksum) {
+      return crc32_of(read(checksum.range)) == checksum.crc32;
+    });
+    for (const ByteChange& change : journal_[journal_.size() - 1].changes) {
+      reached = reached && read(change.range()) == change.after;
+    }
+    OffsetSet seen;
+    for_each_checked_byte([&](std::uint64_t offset, char found, char /*before*/, char after) {
+      reached = reached && (seen.contains(offset) || found == after);
+      seen.insert(offset);
+    });
+    return reached;
+  }
+
+  // Each byte that the journal knows must be one that the writer put there, and undoing must give the header.
+  bool describes_file() const {
+    bool described = unchecked_.missing({std::min(size_, confirmed_.size), confirmed_.size}).empty();
+    OffsetSet explained;
+    for_each_checked_byte([&](std::uint64_t offset, char found, char before, char after) {
+      if (found == before || found == after) {
+        explained.insert(offset);
+      }
+    });
+    for_each_checked_byte(
+        [&](std::uint64_t offset, char, char, char) { described = described && explained.contains(offset); });
+    return described && std::ranges::all_of(confirmed_.checksums, [&](const Checksum& checksum) {
+             return crc32_of(read_undone(checksum.range)) == checksum.crc32;
+           });
+  }
+
+  void undo() const {
+    for_each_change([&](const ByteChange& change) {
+      file_.write(std::as_bytes(std::span(change.before)), change.offset, "restore", name_);
+    });
+    file_.resize(confirmed_.size, name_);
+  }
+
+ private:
+  std::string read(proto::Range range) const {
+    std::string bytes = file_.read(range.begin, range.size(), name_);
+    bytes.resize(range.size());
+    return bytes;
+  }
+
+  std::string read_undone(proto::Range range) const {
+    std::string bytes = read(range);
+    for_each_change([&](const ByteChange& change) {
+      const std::uint64_t first = std::max(change.offset, range.begin);
+      if (first < std::min(change.range().end, range.end)) {
+        change.before.copy(&bytes[first - range.begin], range.end - first, first - change.offset);
+      }
+    });
+    return bytes;
+  }
+
+  // The latest comes first.
+  void for_each_change(const std::function<void(const ByteChange&)>& visit) const {
+    for (std::size_t number = journal_.size(); number-- > 1;) {
+      if (const JournalEntry entry = journal_[number]; !entry.provisional || number + 1 == journal_.size()) {
+        std::ranges::for_each(entry.changes, visit);
+      }
+    }
+  }
+
+  void for_each_checked_byte(
+      const std::function<void(std::uint64_t, char found, char before, char after)>& visit) const {
+    for_each_change([&](const ByteChange& change) {
+      for (const proto::Range part : unchecked_.missing(change.range())) {
+        const std::string found = read(part);
+        for (std::uint64_t offset = part.begin; offset < part.end; ++offset) {
+          visit(offset, found[offset - part.begin], change.before[offset - change.offset],
+                change.after[offset - change.offset]);
+        }
+      }
+    });
+  }
+
+  const Descriptor& file_;
+  const JournalReader& journal_;
+  Checkpoint confirmed_;
+  std::string_view name_;
+  std::uint64_t size_;
+  RangeSet unchecked_;  // where anything may have been written
+};
+
+// In a shared directory, a journal must not let its owner change a file that they cannot write.
+bool may_change(const Descriptor& journal, const Descriptor& file) {
+  struct stat author {};
+  struct stat subject {};
+  if (::fstat(journal.number(), &author) != 0 || ::fstat(file.number(), &subject) != 0) {
+    return false;
+  }
+  return author.st_uid == subject.st_uid || author.st_uid == ::geteuid() || author.st_uid == 0 ||
+         (subject.st_mode & S_IWOTH) != 0 ||
+         ((subject.st_mode & S_IWGRP) != 0 && author.st_gid == subject.st_gid);
+}
+
+Recovery apply_journal(const JournalReader& journal, const Descriptor& file, std::string_view name,
+                       LastSync last_sync) {
+  if (journal.size() == 0) {
+    return Recovery::no_journal;  // it was torn before it could record a change
+  }
+  const JournalEntry first = journal[0];
+  if (!may_change(journal.descriptor(), file)) {
+    return Recovery::other_content;
+  }
+  if (!first.checkpoint) {
+    return first.identity == identity_of(file) ? Recovery::nothing_confirmed : Recovery::other_content;
+  }
+  drop_cache(file);
+  const Restorer restorer(file, journal, *first.checkpoint, name);
+  const bool keeps = last_sync == LastSync::unknown && restorer.has_reached_announced();
+  if (!keeps && !restorer.describes_file()) {
+    return Recovery::other_content;
+  }
+  if (keeps) {
+    file.resize(journal[journal.size() - 1].checkpoint.value_or(Checkpoint{}).size, name);
+  } else {
+    restorer.undo();
+  }
+  file.sync(name);
+  return keeps ? Recovery::last_sync_kept : Recovery::restored;
+}
+
+}  // namespace
+
+std::optional<std::filesystem::path> find_journal(const Descriptor& file, const std::filesystem::path& path) {
+  if (JournalReader(journal_path(path)).exists()) {
+    return journal_path(path);
+  }
+  const std::filesystem::path renamed = journal_path(partial_path(path));
+  const JournalReader journal(renamed);
+  return journal.size() > 0 && journal[0].identity == identity_of(file) ? std::optional(renamed)
+                                                                        : std::nullopt;
+}
+
+Recovery recover(const Descriptor& file, const std::filesystem::path& path, std::string_view name,
+                 LastSync last_sync) {
+  const std::optional<std::filesystem::path> found = find_journal(file, path);
+  if (!found) {
+    return Recovery::no_journal;
+  }
+  const Recovery outcome = apply_journal(JournalReader(*found), file, name, last_sync);
+  if (outcome != Recovery::other_content && outcome != Recovery::nothing_confirmed) {
+    remove_journal(*found);
+  }
+  return outcome;
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,30 @@
+// Restoring, from its journal, a file whose writer ended before it had closed it. Nothing here is collective.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "server/storage/descriptor.hpp"
+
+namespace millrace::server {
+
+enum class Recovery : std::uint8_t {
+  no_journal,
+  restored,           // to what the last sync confirmed
+  last_sync_kept,     // it had stored all metadata, but the journal does not say that it returned
+  nothing_confirmed,  // the file is new, and was never synced; it is left as it is
+  other_content,      // the journal does not describe the file; both are left as they are
+};
+
+// Whether a sync that the journal announces may have returned.
+enum class LastSync : std::uint8_t { unknown, failed };
+
+// The file's own journal, or that of the partial file from which it was renamed.
+std::optional<std::filesystem::path> find_journal(const Descriptor& file, const std::filesystem::path& path);
+
+// The caller holds the writer's lock. The journal is removed once the file is restored and flushed, so that a
+// recovery that is cut short can be repeated.
+Recovery recover(const Descriptor& file, const std::filesystem::path& path, std::string_view name,
+                 LastSync last_sync = LastSync::unknown);
+
+}  // namespace millrace::server

@@ -1,0 +1,58 @@
+#include "server/storage/standalone.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "proto/errors.hpp"
+#include "server/storage/classic/outline.hpp"
+#include "server/storage/files/side_files.hpp"
+#include "server/storage/hdf5/metadata/inspector.hpp"
+#include "server/storage/hold.hpp"
+#include "server/storage/journal/journal_file.hpp"
+#include "server/storage/recognition.hpp"
+#include "server/storage/storage.hpp"
+
+namespace millrace::server {
+
+FileSummary summarise_file(const std::filesystem::path& path) {
+  const std::string name = path;
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK, "open", name);
+  FileSummary summary;
+  if (const Format format = recognise_format(file, name); format != Format::netcdf4) {
+    if (const auto unlimited = classic::check_outline(file, format, name)) {
+      summary.unlimited = {*unlimited};
+    }
+    return summary;
+  }
+  try {
+    hdf5::Inventory inventory = hdf5::unpack_inventory(start_inspector()->run(file.number()));
+    std::ranges::copy_if(inventory.dimensions, std::back_inserter(summary.unlimited),
+                         &proto::Dimension::unlimited);
+    summary.omissions = std::move(inventory.omissions);
+  } catch (const Error& error) {
+    throw proto::within("'" + name + "'", error);
+  }
+  return summary;
+}
+
+Recovery recover_file(const std::filesystem::path& path) {
+  const std::string name = path;
+  const Descriptor file(path, O_RDWR | O_NONBLOCK, "open", name);
+  lock_for_writing(file, name);
+  const std::filesystem::path real = std::filesystem::canonical(path);
+  check_unlocked(partial_path(real), name);
+  const Recovery outcome = recover(file, real, name);
+  if (real.extension() != ".partial") {
+    return outcome;
+  }
+  ::unlink(moving_path(real).c_str());
+  if (outcome == Recovery::nothing_confirmed) {
+    file.resize(0, name);
+    remove_journal(journal_path(real));
+  }
+  return outcome;
+}
+
+}  // namespace millrace::server

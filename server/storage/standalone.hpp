@@ -1,0 +1,23 @@
+// What commands do to a file without a server. The process must have no other thread.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "proto/schema.hpp"
+#include "server/storage/journal/recovery.hpp"
+
+namespace millrace::server {
+
+struct FileSummary {
+  std::vector<proto::Dimension> unlimited;
+  std::vector<std::string> omissions;  // what `open` does not show, each as a phrase
+};
+
+FileSummary summarise_file(const std::filesystem::path& path);
+
+// Takes the writer's lock and applies the journal. A partial file of which nothing was confirmed is emptied.
+Recovery recover_file(const std::filesystem::path& path);
+
+}  // namespace millrace::server
