@@ -15,6 +15,7 @@
 #include "proto/shares.hpp"
 #include "proto/spelling.hpp"
 #include "server/storage/descriptor.hpp"
+#include "server/storage/standalone.hpp"
 #include "server/storage/storage.hpp"
 
 namespace {
@@ -168,6 +169,9 @@ class Puppet {
       ids[team_.rank()] = static_cast<std::uint64_t>(::getpid());
       team_.sum(ids);
       return ids;
+    }
+    if (verb == "recover") {
+      return static_cast<int>(recover_file(path));
     }
     if (verb == "cycle") {
       for (int i = 0; i < line["times"]; ++i) {

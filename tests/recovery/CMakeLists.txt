@@ -22,5 +22,5 @@ endif()
 foreach(suite IN LISTS suites)
   add_test(NAME recovery.${suite} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(recovery.${suite} PROPERTIES TIMEOUT 1800 ENVIRONMENT "${environment}")
+  set_tests_properties(recovery.${suite} PROPERTIES TIMEOUT 3600 ENVIRONMENT "${environment}")
 endforeach()

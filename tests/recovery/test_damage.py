@@ -49,7 +49,7 @@ class HealthyJob(threading.Thread):
 
     def run(self):
         with millrace.connect(contact=self.contact, job="healthy") as io, io.create(self.path, "netcdf4") as file:
-            file.add_dimension("time")
+            file.add_dimension("time", None)
             variable = file.add_variable("v", "i4", ["time"])
             while not self.stopping.wait(0.01):
                 variable.put([self.records], [self.records])
@@ -77,7 +77,8 @@ class Damage(CommandTest):
                     outcomes["opened"] += 1
                 except millrace.Error as error:
                     self.assertIn(str(path), str(error))
-                    outcomes[next((word for word in ("crashed", "an end") if word in str(error)), error.code)] += 1
+                    self.assertIn(error.code.name, ("BAD_FILE", "UNSUPPORTED"), error)
+                    outcomes[next((word for word in ("crashed", "an end") if word in str(error)), error.code.name)] += 1
                 path.unlink()
         return outcomes
 
@@ -91,7 +92,7 @@ class Damage(CommandTest):
             for name in ("NETCDF4", "HDF5", "NETCDF3_CLASSIC", "NETCDF3_64BIT_DATA"):
                 outcomes = self.outcomes_of_changes(self.directory / name)
                 print(name, dict(outcomes))
-                self.assertGreater(outcomes["bad_file"], 0)
+                self.assertGreater(outcomes["BAD_FILE"], 0)
                 healthy.progress.clear()
                 self.assertTrue(healthy.progress.wait(PATIENCE))
         finally:
@@ -110,5 +111,5 @@ class Damage(CommandTest):
         with millrace.connect(contact=self.contact) as io:
             with self.assertRaisesRegex(millrace.Error, "in.nc.*damaged") as caught:
                 io.open(path)
-            self.assertEqual(caught.exception.code, "bad_file")
+            self.assertEqual(caught.exception.code, millrace.ErrorCode.BAD_FILE)
             io.create(self.directory / "out.nc").close()

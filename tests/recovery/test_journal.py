@@ -16,7 +16,7 @@ HISTORY = """
 import json, signal
 def history(io, path, format, records, **options):
     file = io.create(path, format, **options)
-    file.add_dimension("time")
+    file.add_dimension("time", None)
     file.add_dimension("x", 100)
     v, cells = file.add_variable("v", "f8", ["time", "x"]), io.decomposition([100], np.arange(100))
     def write(*numbers):

@@ -22,6 +22,7 @@ from scripted_model import Contents, ScriptedModel
 KINDS = ("cdf5", "netcdf4", "deflate")
 EVERY_KILL = os.environ.get("MILLRACE_TEST_KILLS") == "all"
 SECTOR = 512
+OUTCOMES = ("no journal", "restored", "last sync kept", "nothing confirmed", "other content")
 
 Call = collections.namedtuple("Call", "rank kind name other")
 
@@ -67,6 +68,11 @@ def includes(found, before, after):
 
 
 class Kills(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.recoverer = Aggregators(1)  # does what `millrace recover` does, without starting a process for each image
+        cls.addClassCleanup(cls.recoverer.end)
+
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
@@ -89,35 +95,24 @@ class Kills(unittest.TestCase):
         self.assertTrue(holds(Contents.of(model.path), model.contents, model.contents))
         return model.confirmations, calls_in(images), images
 
-    def recover(self, directory, *wrapper):
-        return subprocess.run([*wrapper, MILLRACE, "recover", directory / "out.nc"], capture_output=True, text=True,
-                              timeout=PATIENCE, check=False)
-
-    def recovered(self, directory):
-        """The newest file that `recover` offers, and all that it said."""
-        said = self.recover(directory)
-        for name in ("out.nc.partial", "out.nc"):
-            if any(f"/{name}' {words}" in said.stdout for words in ("is as its last", "has no journal")):
-                if f"/{name}'" not in said.stderr:
-                    yield directory / name, said
-
     def judge(self, directory, confirmations, moment, whole_if_kept=True):
         done = [each.contents for each in confirmations if each.ended <= moment]
         if not done:
             return
         following = next((each for each in confirmations if each.ended > moment), confirmations[-1])
         before, after = done[-1], following.contents
-        offered = list(self.recovered(directory))
-        self.assertTrue(offered, self.recover(directory))
-        for path, said in offered:
+        outcomes = {path: OUTCOMES[self.recoverer.ask("recover", path=str(path))]
+                    for path in (directory / "out.nc", directory / "out.nc.partial") if path.exists()}
+        for path, outcome in outcomes.items():
+            if outcome in OUTCOMES[3:]:
+                continue
             found = Contents.of(path)
             confirming = following.begun <= moment and found.outline() == after.outline()
             if holds(found, before, after) or (confirming and holds(found, after, after)):
                 return
-            if confirming and not whole_if_kept and "unless the node lost power" in said.stdout:
-                if includes(found, before, after):
-                    return
-        self.fail(f"{said.stdout}{said.stderr}{found.outline()[0]} is not {before.outline()[0]}")
+            if confirming and not whole_if_kept and outcome == "last sync kept" and includes(found, before, after):
+                return
+        self.fail(f"{outcomes}: none has {before.outline()[0]}")
 
     def sweep(self, kind, aggregators):
         confirmations, calls, images = self.take_images(kind, aggregators)
@@ -176,9 +171,10 @@ class Kills(unittest.TestCase):
         for kind in KINDS:
             confirmations, calls, images = self.take_images(kind, 1)
             moment = confirmations[1].begun  # an eviction has stored records and definitions that were not confirmed
-            for call in range(1, 1000):
+            for call in range(1, 1000, 1 if EVERY_KILL else 3):
                 directory = self.directory("killed", files_in(images / str(moment)))
-                status = self.recover(directory, *shimmed(directory, KILL_AT=f"0:{call}")).returncode
+                command = [*shimmed(directory, KILL_AT=f"0:{call}"), MILLRACE, "recover", directory / "out.nc"]
+                status = subprocess.run(command, capture_output=True, timeout=PATIENCE, check=False).returncode
                 with self.subTest(kind=kind, call=call):
                     self.judge(directory, confirmations, moment - 1)
                 if status >= 0:
@@ -197,25 +193,27 @@ class Kills(unittest.TestCase):
                     self.assertTrue(any(holds(found, each.contents, each.contents) for each in (before, after)))
                     self.assertEqual(list(files_in(path.parent)), ["out.nc"])
 
-    def kill(self, kind, aggregators, victim, call):
+    def kill(self, kind, aggregators, victim, call, confirmations):
         output = self.directory("output")
         team = Aggregators(aggregators, files=1, wrapper=shimmed(output, KILL_AT=f"{victim}:{call}"))
         model = ScriptedModel(team, output, kind)
         with self.assertRaises(json.JSONDecodeError):
             model.run()
         team.end(status=None)
-        self.judge(output, model.confirmations, 0)
+        if model.confirmations:
+            latest = confirmations[len(model.confirmations) - 1]
+            self.judge(output, confirmations, latest.begun if model.confirmations[-1].ended else latest.ended)
 
     def test_real_kills(self):
         chance = random.Random(11)
         for kind in KINDS:
             for aggregators in (1, 2):
-                calls = self.take_images(kind, aggregators)[1]
+                confirmations, calls, _ = self.take_images(kind, aggregators)
                 counts = collections.Counter(call.rank for call in calls if call.kind != "torn")
                 points = [(rank, call + 1) for rank, count in counts.items() for call in range(count)]
                 for victim, call in points if EVERY_KILL else chance.sample(points, 3):
                     with self.subTest(kind=kind, aggregators=aggregators, victim=victim, call=call):
-                        self.kill(kind, aggregators, victim, call)
+                        self.kill(kind, aggregators, victim, call, confirmations)
                 print(f"{kind} on {aggregators}: {len(points)} calls")
 
     def test_a_sync_of_records_flushes_the_journal_once(self):

@@ -39,7 +39,7 @@ class Strings(Connected):
 
     def test_those_that_were_never_written_read_as_fill(self):
         with self.io.create(self.path, "netcdf4") as file:
-            file.add_dimension("t")
+            file.add_dimension("t", None)
             file.add_dimension("x", 5)
             file.add_variable("v", str, ["t"]).put(["first"], [0])
             file.add_variable("filled", str, ["x", "t"], fill_value="none", chunks=[2, 7]).put([["a"]], [3, 1])
@@ -114,11 +114,11 @@ class Copying(Connected):
             pair = np.dtype([("a", "i4"), ("b", "f8")], align=True)
             file.createCompoundType(pair, "pair")
             file.origin = np.zeros(1, pair)
-            file.createVariable("v", "f4", ["x"], fletcher32=True).scale = np.zeros(1, pair)
+            file.createVariable("v", "f4", ["x"], fletcher32=True).corner = np.zeros(1, pair)
         with h5py.File(self.path, "a") as file:
             file["elsewhere"] = h5py.ExternalLink("absent.nc", "/v")
         said = self.millrace("copy", "out.nc", "copy.nc").stderr
-        for what in ("attribute 'origin' of the file", "attribute 'scale' of the variable 'v'", "the type 'pair'",
+        for what in ("attribute 'origin' of the file", "attribute 'corner' of the variable 'v'", "the type 'pair'",
                      "'fletcher32' (3) of the variable 'v'", "link 'elsewhere'"):
             self.assertIn(what, said)
 
@@ -142,7 +142,7 @@ class Replaced(Connected):
             for how, more in (("sync", True), ("sync", False), ("close", True), ("close", False)):
                 with self.subTest(name=name, how=how, more=more):
                     file = self.io.create(self.path, name, publish_at_sync=True)
-                    file.add_dimension("t")
+                    file.add_dimension("t", None)
                     variable = file.add_variable("v", "i4", ["t"])
                     for record in range(3):
                         variable.put([record], [record])
@@ -165,7 +165,9 @@ class Replaced(Connected):
     def test_a_file_that_is_only_renamed_gets_its_values(self):
         with self.io.create(self.path, publish_at_sync=True) as file:
             variable = file.add_variable("v", "i4")
-            file.sync()
+            for value in range(2):
+                variable.put(value)
+                file.sync()
             self.path.rename(self.directory / "moved.nc")
             variable.put(7)
         with open_raw(self.directory / "moved.nc") as file:

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
+#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -234,6 +236,27 @@ TEST(Elements, ConvertWhatFitsAndFillAndCountTheRest) {
       }
     }
   });
+}
+
+TEST(Elements, NoConversionTrapsOrLeavesAFlag) {
+  using Limits = std::numeric_limits<double>;
+  const std::array doubles{
+      Limits::quiet_NaN(), Limits::signaling_NaN(), Limits::infinity(), 1e300, 1e-300, 0.1};
+  const std::array floats{std::numeric_limits<float>::signaling_NaN(),
+                          std::numeric_limits<float>::quiet_NaN(), 1e38F};
+  std::array<std::byte, sizeof doubles> target{};
+  std::feclearexcept(FE_ALL_EXCEPT);
+  feenableexcept(FE_ALL_EXCEPT);
+  for (const Type to : {Type::int8, Type::uint32, Type::int64, Type::uint64, Type::float32, Type::float64}) {
+    convert(Type::float64, std::as_bytes(std::span(doubles)).data(), to, target.data(), doubles.size(),
+            default_fill(to));
+    convert(Type::float32, std::as_bytes(std::span(floats)).data(), to, target.data(), floats.size(),
+            default_fill(to));
+  }
+  const int raised = std::fetestexcept(FE_ALL_EXCEPT);
+  fedisableexcept(FE_ALL_EXCEPT);
+  EXPECT_EQ(raised, 0);
+  EXPECT_TRUE(std::isnan(std::bit_cast<std::array<double, doubles.size()>>(target)[1]));
 }
 
 TEST(Elements, TextIsNoNumber) {

@@ -42,6 +42,12 @@ ErrorCode code_of(int status) {
     case NC_ENOTNC:
     case NC_EUNLIMIT:
     case NC_EUNLIMPOS:
+    case NC_EBADDIM:
+    case NC_EBADNAME:
+    case NC_EBADTYPE:
+    case NC_EDIMSIZE:
+    case NC_EMAXDIMS:
+    case NC_ENOTATT:
       return ErrorCode::bad_file;
     default:
       return ErrorCode::storage;
