@@ -19,7 +19,8 @@ class SeparateCaches(ModelTest):
         self.addCleanup(directory.cleanup)
         self.directory = pathlib.Path(directory.name)
         self.environment |= {name: os.environ[name] for name in ("MILLRACE_TEST_DIRECTORY", "MILLRACE_TEST_NODE")}
-        self.environment |= {"MILLRACE_LAUNCHER": str(pathlib.Path(__file__).resolve().with_name("mpiexec_on_nodes.sh")),
+        launcher = pathlib.Path(__file__).resolve().with_name("mpiexec_on_nodes.sh")
+        self.environment |= {"MILLRACE_LAUNCHER": str(launcher),
                              "MILLRACE_AGGREGATORS": "2"}
 
     def millrace(self, *arguments, status=0):
@@ -123,7 +124,8 @@ class SeparateCaches(ModelTest):
                     for turn in range(3):
                         file.add_variable(f"late{{turn}}", "f8", ["time", "cell"])
                         for each in range(turn + 1):
-                            file.variables[f"late{{each}}"].write(cells, np.full(CELLS, 10.0 * each + turn), record=turn)
+                            values = np.full(CELLS, 10.0 * each + turn)
+                            file.variables[f"late{{each}}"].write(cells, values, record=turn)
                             file.sync()
                         file.close()
                         file = io.open(format + ".nc", "a")""")

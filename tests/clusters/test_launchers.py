@@ -81,7 +81,8 @@ class Launchers(ModelTest):
     def test_a_refused_copy_leaves_the_partial_file_of_the_writer_that_came_first(self):
         """The copy's launcher lets a second server create the file after the copy has begun."""
         self.bench("--shape", "4x4", "--vars", 1, "--frames", 1)
-        (self.directory / "late.sh").write_text('touch begun; until [ -e created ]; do sleep 0.01; done; exec mpiexec "$@"')
+        (self.directory / "late.sh").write_text(
+            'touch begun; until [ -e created ]; do sleep 0.01; done; exec mpiexec "$@"')
         copy = self.start("copy", "--launcher", "sh late.sh", "out.nc", "copy.nc")
         wait_for((self.directory / "begun").exists, "the copy to begin")
         writer = self.start("run", "--", *self.model("""

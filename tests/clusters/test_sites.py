@@ -58,7 +58,8 @@ class Lustre(ModelTest):
         """The storage targets to which each process writes, as strace sees it. Metadata is left out."""
         log = self.temporary / "trace"
         strace = ["strace", "-ff", "--seccomp-bpf", "-qq", "-y", "-s0", "-e", "pwrite64,fallocate", "-o", log]
-        subprocess.run([*strace, MILLRACE, "bench", "--keep", "--output", "out.nc", "--shape", "8x200x200", "--vars", "2",
+        subprocess.run([*strace, MILLRACE, "bench", "--keep", "--output", "out.nc", "--shape", "8x200x200",
+                        "--vars", "2",
                         "--frames", "6", *map(str, arguments)], cwd=self.directory, env=self.environment,
                        capture_output=True, timeout=PATIENCE, check=True)
         self.assert_ramp((8, 200, 200), 2, 6)
@@ -84,9 +85,10 @@ class Lustre(ModelTest):
         return lambda offset: not any(0 <= offset - chunk.byte_offset < chunk.size for chunk in chunks)
 
     def test_each_target_has_one_writer(self):
-        for encoding in (["--format", "cdf5"], ["--format", "netcdf4"], ["--format", "netcdf4", "--compression", "deflate:1"]):
+        for encoding in (["--format", "cdf5"], ["--format", "netcdf4"], ["--compression", "deflate:1"]):
             with self.subTest(encoding):
-                written = self.targets_by_writer(4, "--aggregators", 2, "--stripe-size", STRIPE, "--stripe-count", 4, *encoding)
+                written = self.targets_by_writer(4, "--aggregators", 2, "--stripe-size", STRIPE, "--stripe-count", 4,
+                                                 *encoding)
                 self.assertEqual(written, [[0, 2], [1, 3]])
 
     def test_with_fewer_targets_each_has_a_group_and_hints_ask_for_them(self):

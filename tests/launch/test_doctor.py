@@ -21,7 +21,8 @@ class Doctor(CommandTest):
     def test_a_sound_site_passes_and_nothing_is_left(self):
         (self.directory / "run: ü").mkdir()
         verdicts = self.verdicts("run: ü")
-        for subject in ["MPI", "libraries", "shared memory", "names", "flushed writes", "small writes", "writer's lock"]:
+        for subject in ["MPI", "libraries", "shared memory", "names", "flushed writes", "small writes",
+                        "writer's lock"]:
             self.assertEqual(verdicts[subject], "ok", self.report)
         self.assertRegex(self.report, r"3 processes\n.*PnetCDF \d.*HDF5 \d.*ZeroMQ \d(.|\n)*stripes +\d+ .iB.*, from ")
         self.assertEqual(list((self.directory / "run: ü").iterdir()), [])

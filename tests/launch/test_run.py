@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 
-from harness import BINARY_DIR, MILLRACE, PATIENCE, CommandTest, open_raw, wait_for
+from harness import BINARY_DIR, PATIENCE, CommandTest, open_raw, wait_for
 
 SMALL_BENCH = ["bench", "--shape", "10x10", "--vars", "2", "--frames", "2", "--keep", "--output", "out.nc"]
 

@@ -151,7 +151,8 @@ class ScriptedModel:
         self.records = max(self.records, records)
         for name in self.with_records:
             values = self.contents.variables[name]
-            more = np.full((self.records - len(values), *values.shape[1:]), "" if name == "label" else FILL, values.dtype)
+            fill = "" if name == "label" else FILL
+            more = np.full((self.records - len(values), *values.shape[1:]), fill, values.dtype)
             self.contents.variables[name] = np.concatenate([values, more])
 
     def write(self, name, record=None):

@@ -50,7 +50,7 @@ def after_power_loss(stored, cached, chance):
 
 
 def holds(found, before, after):
-    """The definitions are those of `before`, and each value is its own or the one that the model has since put there."""
+    """The definitions are those of `before`, and each value is its own or one that the model has since put there."""
     if found.outline() != before.outline():
         return False
     for name, values in before.variables.items():
