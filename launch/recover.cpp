@@ -32,7 +32,7 @@ bool recover_and_report(const fs::path& path) {
   const std::string name = "'" + server::printable(path.string()) + "'";
   switch (outcome) {
     case Recovery::no_journal:
-      std::cout << name << " has no journal to apply, and is unchanged.\n";
+      std::cout << name << " has no journal, as after a close, and is unchanged.\n";
       print_records(path, "in the file");
       return true;
     case Recovery::restored:
@@ -48,7 +48,7 @@ bool recover_and_report(const fs::path& path) {
       return true;
     case Recovery::nothing_confirmed:
       std::cout << name << " was never synced, so nothing in it is confirmed. "
-                << (fs::is_empty(path) ? "It is now empty." : "Any of its values may be missing.") << '\n';
+                << (fs::exists(path) ? "Any of its values may be missing." : "It is removed.") << '\n';
       return false;
     case Recovery::other_content:
       std::cout << name
@@ -69,9 +69,7 @@ int recover(const fs::path& path) {
   if (!has_partial || fs::exists(path, ignored)) {
     usable = recover_and_report(path);
   }
-  if (has_partial && fs::is_empty(partial)) {
-    std::cout << "'" << server::printable(partial.string()) << "' is empty: nothing in it was confirmed.\n";
-  } else if (has_partial) {
+  if (has_partial) {
     usable = recover_and_report(partial) || usable;
   }
   return usable ? 0 : 1;

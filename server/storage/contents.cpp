@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/storage/fill.hpp"
+#include "server/storage/sieve.hpp"
 
 namespace millrace::server {
 namespace {
@@ -75,13 +76,20 @@ void Contents::complete(const Ledger::Record& record) {
   written_by_all_.note(record.first, elements);
 }
 
+// The elements that the backend may move for the slabs, as one range.
+proto::Range Contents::reach_of(proto::VariableId variable, const Slabs& slabs) const {
+  const proto::Range hull = hull_of(schema_.shape(variable), slabs.bounds);
+  const bool one_run = !slabs.merged && hull.size() == proto::element_count(slabs.bounds.count);
+  return one_run ? hull : Sieve::reach(schema_, variable, hull);
+}
+
 // Only aggregator 0 knows the parts of merged puts, so all that lies between them is filled first.
 void Contents::put(proto::VariableId variable, Slabs slabs) {
   const proto::Shape shape = schema_.shape(variable);
-  const proto::Range hull = hull_of(shape, slabs.bounds);
   const std::uint64_t room = most_ranges - std::min<std::uint64_t>(most_ranges, ledger_.ranges(variable));
   const bool tracked = !backend_.fills_itself(variable) && !slabs.merged;
   const auto runs = tracked ? runs_of(shape, slabs.bounds, room) : std::nullopt;
+  const proto::Range hull = runs ? hull_of(shape, slabs.bounds) : reach_of(variable, slabs);
   if (!runs) {
     fill_within(variable, {slabs.merged && room > 0 ? hull.begin : 0, hull.end});
   }
@@ -133,8 +141,8 @@ void Contents::prepare_read(const Ledger::Record& record) {
   share_if(is_unshared(record.first, elements_of(record)));
 }
 
-void Contents::prepare_get(proto::VariableId variable, const proto::Slab& slab) {
-  const proto::Range hull = hull_of(schema_.shape(variable), slab);
+void Contents::prepare_get(proto::VariableId variable, const Slabs& slabs) {
+  const proto::Range hull = reach_of(variable, slabs);
   fill_within(variable, hull);
   share_if(written_by_all_.overlaps(variable, hull));
 }

@@ -34,7 +34,7 @@ class Contents {
   // These two fill what is about to be read. They leave a torn record alone: its next round may be on the
   // way.
   void prepare_read(const Ledger::Record& record);
-  void prepare_get(proto::VariableId variable, const proto::Slab& slab);
+  void prepare_get(proto::VariableId variable, const Slabs& slabs);
 
   void fill_all();
 
@@ -44,6 +44,7 @@ class Contents {
  private:
   proto::Range elements_of(const Ledger::Record& record) const;
   proto::Range defined_elements(proto::VariableId variable) const;
+  proto::Range reach_of(proto::VariableId variable, const Slabs& slabs) const;
   void add_gaps(proto::VariableId variable, proto::Range within, std::vector<Gap>& gaps) const;
   void fill(std::span<const Gap> gaps);
   void fill_within(proto::VariableId variable, proto::Range elements);

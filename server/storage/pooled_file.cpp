@@ -95,7 +95,7 @@ void PooledFile::open() {
       start_journal(*descriptor_);
       site_.sync_directory();
     } catch (const Error&) {
-      attempt([&] { end_journal(); });
+      attempt([&] { end_journal(*descriptor_); });
       throw;
     }
   }
@@ -252,19 +252,28 @@ void PooledFile::evict() noexcept {
   }
 }
 
+// A move that ends half way would ruin what was confirmed. NAME.partial gets its journal while it is empty,
+// so that recover never takes half a copy for a file.
+void PooledFile::continue_in_copy() {
+  const Striping striping = find_striping(*descriptor_).striping;
+  store(*close_backend());
+  Journal of_copy = journal_;
+  of_copy.stop();
+  site_.continue_in_copy(striping, [&](const std::filesystem::path& path, const Descriptor& copy) {
+    if (site_.published()) {
+      of_copy.start(path, copy, false);
+    }
+  });
+  journal_ = std::move(of_copy);
+  confirmed_ = false;
+  site_.roll_back_original();
+  wake();
+}
+
 void PooledFile::bring_up_to_date() {
   wake();
   if (confirmed_ && backend_->must_move_data()) {
-    // A move that ends half way would ruin what was confirmed.
-    const Striping striping = find_striping(*descriptor_).striping;
-    store(*close_backend());
-    journal_.stop();
-    site_.continue_in_copy(striping);
-    confirmed_ = false;
-    wake();
-    if (!site_.is_moving()) {
-      start_journal(*descriptor_);
-    }
+    continue_in_copy();
   }
   backend_->define();
   contents_->note_defined();
@@ -372,7 +381,7 @@ std::vector<std::string> PooledFile::get_slabs(proto::VariableId variable, const
   if (unsynced_) {
     changing([&] {
       bring_up_to_date();
-      contents_->prepare_get(variable, slabs.bounds);
+      contents_->prepare_get(variable, slabs);
     });
   }
   wake();
@@ -399,18 +408,31 @@ void PooledFile::start_journal(const Descriptor& file) {
   site_.note_directory_changed();
 }
 
-void PooledFile::end_journal() {
-  commons_.team.on_first([&] { journal_.remove(); });
+void PooledFile::end_journal(const Descriptor& file) {
+  commons_.team.on_first([&] { journal_.remove(file); });
+}
+
+void PooledFile::check_header() {
+  if (!confirmed_ || !descriptor_) {
+    return;
+  }
+  try {
+    commons_.team.on_first([&] { journal_.check_header(*descriptor_); });
+  } catch (const Error& error) {
+    failure_ = error;
+    throw;
+  }
 }
 
 // The file is whole and flushed while it has no journal.
 void PooledFile::rename_at_sync() {
   const Descriptor file = close_backend().value_or(Descriptor());
   store(file);
-  end_journal();
+  end_journal(file);
   options_.publish_at_sync ? site_.publish() : site_.replace_draft();
   confirmed_ = true;
   start_journal(file);
+  wake();
 }
 
 void PooledFile::sync() {
@@ -418,6 +440,7 @@ void PooledFile::sync() {
   if (mode_ == Mode::read) {
     return;
   }
+  check_header();
   const Descriptor evicted;
   if (!unsynced_) {
     try {
@@ -451,6 +474,7 @@ void PooledFile::sync() {
 void PooledFile::close() {
   try {
     check_usable();
+    check_header();
     const bool storing = unsynced_ || !site_.published();
     if (storing) {
       bring_up_to_date();
@@ -463,7 +487,7 @@ void PooledFile::close() {
     }
     if (mode_ == Mode::append) {
       site_.check_in_place(file, site_.published());
-      end_journal();
+      end_journal(file);
     }
     if (!site_.published()) {
       site_.publish();
@@ -477,8 +501,8 @@ void PooledFile::close() {
   release();
 }
 
-// Returns whether the file is now valid, filled and flushed.
-bool PooledFile::make_whole() {
+// Returns whether the file is now valid, filled and flushed. `file` gets its descriptor, if it was open.
+bool PooledFile::make_whole(Descriptor& file) {
   bool whole = true;
   if (unsynced_) {
     if (!failure_) {
@@ -491,8 +515,10 @@ bool PooledFile::make_whole() {
     });
   }
   const bool closed = attempt([&] {
-    if (const std::optional<Descriptor> file = close_backend(); file && unsynced_) {
-      store(*file);
+    const bool storing = descriptor_ && unsynced_;
+    file = close_backend().value_or(Descriptor());
+    if (storing) {
+      store(file);
     }
   });
   return whole && closed && !flush_failed_;
@@ -502,11 +528,12 @@ std::filesystem::path PooledFile::abandon() {
   if (released_) {
     return site_.path();
   }
-  const bool whole = make_whole();
+  Descriptor file;
+  const bool whole = make_whole(file);
   if (mode_ == Mode::append) {
     attempt([&] {
       if (whole) {
-        end_journal();
+        end_journal(file);
         site_.replace_draft();
       } else {
         site_.roll_back();

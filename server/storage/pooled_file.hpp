@@ -78,13 +78,15 @@ class PooledFile final : public StoredFile, Pool::Member {
   void renew_view();
   void wake();
   std::optional<Descriptor> close_backend();
+  void continue_in_copy();
   void bring_up_to_date();
   void check_parts(proto::VariableId variable, const Slabs& slabs) const;
   void store(const Descriptor& file);
   void start_journal(const Descriptor& file);
-  void end_journal();
+  void end_journal(const Descriptor& file);
+  void check_header();
   void rename_at_sync();
-  bool make_whole();
+  bool make_whole(Descriptor& file);
   void release();
 
   Commons& commons_;

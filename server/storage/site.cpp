@@ -236,19 +236,21 @@ void Site::take_existing(Mode mode) {
   });
 }
 
-void Site::continue_in_copy(const Striping& striping) {
+void Site::continue_in_copy(const Striping& striping,
+                            const std::function<void(const fs::path&, const Descriptor&)>& created) {
   const fs::path& from = path();
   const fs::path& to = published_ ? draft_ : moving_copy_;
-  Descriptor original;
   team_.on_first([&] {
-    original = Descriptor(from, O_RDWR, "open", name_);
+    const Descriptor original(from, O_RDONLY, "open", name_);
     check_unchanged(original);
     Descriptor copy = make_file(to, striping);
     try {
+      created(to, copy);
       copy_bytes(original, copy, name_);
       copy.sync(name_);  // other nodes are about to read it
     } catch (const Error&) {
       ::unlink(to.c_str());
+      ::unlink(journal_path(to).c_str());
       throw;
     }
     original_hold_ = std::exchange(hold_, Hold(std::move(copy), name_));
@@ -256,7 +258,12 @@ void Site::continue_in_copy(const Striping& striping) {
   clobber_ = clobber_ || published_;
   moving_ = !published_;
   published_ = false;
-  team_.on_first([&] { recover(original, from, name_, LastSync::failed); });
+}
+
+void Site::roll_back_original() {
+  const fs::path& original = moving_ ? draft_ : target_;
+  team_.on_first(
+      [&] { recover(Descriptor(original, O_RDWR, "restore", name_), original, name_, LastSync::failed); });
 }
 
 void Site::roll_back() {
@@ -272,7 +279,7 @@ void Site::roll_back() {
   moving_ = false;
 }
 
-// A file that was only renamed still gets all its values.
+// A file that was only renamed still gets all its values, unless the pool has closed it.
 void Site::check_in_place(const Descriptor& file, bool closing) const {
   team_.on_first([&] {
     if (closing) {
@@ -281,8 +288,9 @@ void Site::check_in_place(const Descriptor& file, bool closing) const {
     const Descriptor named(::open(path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     if (named) {
       check_unchanged(named);
-    } else if (file && is_removed(file)) {
-      proto::fail(ErrorCode::not_found, "'", name_, "' was removed while it was open");
+    } else if (!file || is_removed(file)) {
+      proto::fail(ErrorCode::not_found, "'", name_, "' was removed", file ? "" : " or renamed",
+                  " while it was open");
     }
   });
 }
@@ -375,8 +383,10 @@ void Site::sync_directory() {
   }
   team_.on_first([&] {
     const Descriptor directory(::open(target_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    // A directory may be writable without being readable, and some file systems cannot flush one.
-    if (directory ? ::fsync(directory.number()) != 0 && errno != EINVAL : errno != EACCES) {
+    // A directory may be writable without being readable, or have been renamed, and some file systems cannot
+    // flush one.
+    if (directory ? ::fsync(directory.number()) != 0 && errno != EINVAL
+                  : errno != EACCES && errno != ENOENT) {
       fail_system(errno, "flush the directory of", name_);
     }
   });

@@ -38,9 +38,12 @@ class Site {
   void create_draft(bool clobber, const Striping& striping);
   void take_existing(Mode mode);
 
-  // Goes on in a copy: the draft, or for a draft NAME.partial.moving. The original returns to what was
-  // confirmed, and stays until the next publish() or replace_draft().
-  void continue_in_copy(const Striping& striping);
+  // Goes on in a copy: the draft, or for a draft NAME.partial.moving. The original stays until the next
+  // publish() or replace_draft(). Aggregator 0 calls `created` with the empty copy.
+  void continue_in_copy(const Striping& striping,
+                        const std::function<void(const std::filesystem::path&, const Descriptor&)>& created);
+
+  void roll_back_original();  // to what was confirmed
 
   // Gives every aggregator the same file, or only aggregator 0 if caching() is unsafe. Throws if the file was
   // removed or replaced since it was created or taken.

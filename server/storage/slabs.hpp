@@ -20,26 +20,13 @@ struct Slabs {
   };
 
   proto::Slab bounds;
-  std::vector<Part> parts;  // in the order in which they take effect
-  bool merged = false;      // otherwise the one part is the bounds
-  bool among_stored =
-      false;  // of a put: all from the first element of the bounds to the last holds values or fill
+  std::vector<Part> parts;    // in the order in which they take effect
+  bool merged = false;        // otherwise the one part is the bounds
+  bool among_stored = false;  // of a put: all that a Sieve can reach from the bounds holds values or fill
 };
 
 // Visits the slab as extents, at most 65,536 at a time. `values` are its elements in order.
 void for_each_extents(const proto::Schema& schema, proto::VariableId variable, const proto::Slab& slab,
                       std::byte* values, const std::function<void(std::span<const Extent>)>& visit);
-
-using SlabReader = std::function<std::string(const proto::Slab&)>;
-using SlabWriter = std::function<void(const proto::Slab&, std::string_view values)>;
-
-// Whether the slab steps over few bytes between the elements of a row. Moving whole rows then costs less than
-// a system call for each element.
-bool has_narrow_gaps(const proto::Schema& schema, proto::VariableId variable, const proto::Slab& slab);
-
-// For such a slab. These read, or read and write again, its rows with their gaps, a few MiB at a time.
-std::string get_by_rows(const proto::Slab& slab, std::size_t element_bytes, const SlabReader& read);
-void put_by_rows(const proto::Slab& slab, std::size_t element_bytes, std::string_view values,
-                 const SlabReader& read, const SlabWriter& write);
 
 }  // namespace millrace::server

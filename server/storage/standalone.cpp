@@ -43,13 +43,16 @@ Recovery recover_file(const std::filesystem::path& path) {
   lock_for_writing(file, name);
   const std::filesystem::path real = std::filesystem::canonical(path);
   check_unlocked(partial_path(real), name);
-  const Recovery outcome = recover(file, real, name);
+  Recovery outcome = recover(file, real, name);
   if (real.extension() != ".partial") {
     return outcome;
   }
+  if (outcome == Recovery::no_journal && file.size(name) == 0) {
+    outcome = Recovery::nothing_confirmed;
+  }
   ::unlink(moving_path(real).c_str());
   if (outcome == Recovery::nothing_confirmed) {
-    file.resize(0, name);
+    check_system(::unlink(real.c_str()), "remove", name);
     remove_journal(journal_path(real));
   }
   return outcome;

@@ -17,7 +17,7 @@ struct FileSummary {
 
 FileSummary summarise_file(const std::filesystem::path& path);
 
-// Takes the writer's lock and applies the journal. A partial file of which nothing was confirmed is emptied.
+// Takes the writer's lock and applies the journal. A partial file of which nothing was confirmed is removed.
 Recovery recover_file(const std::filesystem::path& path);
 
 }  // namespace millrace::server

@@ -123,6 +123,11 @@ ForkServer::~ForkServer() {
   TEMP_FAILURE_RETRY(::waitpid(helper_, nullptr, 0));
 }
 
+bool ForkServer::is_alive() const {
+  char ignored = 0;
+  return ::recv(socket_, &ignored, 1, MSG_DONTWAIT | MSG_PEEK) != 0;
+}
+
 // It ends when the socket does, and so outlives a signal that the server takes time to obey.
 void ForkServer::serve(int socket, const std::function<void()>& prepare, const Work& work) try {
   ::prctl(PR_SET_NAME, "millrace-helper");

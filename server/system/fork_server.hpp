@@ -25,6 +25,8 @@ class ForkServer {
   // crashes, or uses a second of processor time without a call of note_progress().
   std::string run(int file) const;
 
+  bool is_alive() const;  // the helper has not been killed
+
   static void note_progress() { progressed.store(true, std::memory_order_relaxed); }
 
  private:

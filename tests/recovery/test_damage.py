@@ -2,6 +2,7 @@
 import collections
 import os
 import random
+import sys
 import threading
 
 import h5py
@@ -100,6 +101,20 @@ class Damage(CommandTest):
             healthy.join(PATIENCE)
         with self.output() as file:
             np.testing.assert_array_equal(file["v"][:], np.arange(healthy.records))
+
+    def test_a_server_whose_helper_was_killed_still_opens_files(self):
+        make_input(self.directory / "in.nc", "NETCDF4")
+        model = """if True:
+            import json, os, millrace, select, signal
+            server = json.load(open(os.environ["MILLRACE_CONTACT"]))["aggregators"][0]["pid"]
+            helper = os.pidfd_open(int(os.popen(f"pgrep --parent {server}").read()))
+            signal.pidfd_send_signal(helper, signal.SIGKILL)
+            select.select([helper], [], [])
+            with millrace.connect() as io:
+                assert io.open("in.nc").attrs["title"] == "an input"
+            """
+        del self.environment["MILLRACE_CONTACT"]
+        self.assertIn("helper has been killed", self.millrace("run", "--", sys.executable, "-c", model).stderr)
 
     def test_a_heap_on_which_hdf5_never_returns_is_a_bad_file(self):
         path = self.directory / "in.nc"

@@ -79,11 +79,57 @@ class Journal(ModelTest):
             self.assert_values(records(4), name + ".nc")
         self.assertEqual(self.files(), ["cdf5.nc", "netcdf4.nc"])
 
-    def test_a_file_that_was_never_synced_is_emptied(self):
+    def test_a_file_that_was_never_synced_is_removed(self):
         self.kill(synced=False)
         for name in FORMATS:
             self.assertIn("nothing in it is confirmed", self.millrace("recover", name + ".nc", status=1).stdout)
-            self.assertEqual((self.directory / f"{name}.nc.partial").stat().st_size, 0)
+        self.assertEqual(self.files(), [])
+
+    def test_another_file_with_the_same_header_is_not_cut(self):
+        self.kill(publish_at_sync=True)
+        for name in FORMATS:
+            path = self.directory / f"{name}.nc"
+            os.rename(shutil.copy(path, self.directory / "other"), path)
+            self.assertIn("not the file that its journal", self.millrace("recover", name + ".nc", status=1).stdout)
+
+    def test_a_copy_of_both_is_recovered_under_its_real_name(self):
+        self.kill()
+        self.directory = pathlib.Path(shutil.copytree(self.directory, self.new_directory() / "copy"))
+        for name in FORMATS:
+            os.rename(self.directory / f"{name}.nc.partial", self.directory / f"{name}.nc")
+            self.millrace("recover", name + ".nc")
+            self.assert_values(records(3), name + ".nc")
+
+    def test_values_that_were_cut_do_not_come_back_as_the_file_grows(self):
+        with open_raw(self.directory / "out.nc", "w") as file:
+            file.createDimension("time", None)
+            for name in "vw":
+                file.createVariable(name, "f8", ["time"], fill_value=-1)[:3] = [0, 1, 2]
+        self.run_model("""
+            io = millrace.connect()
+            file = io.open("out.nc", "a")
+            file.variables["v"].put([666, 666], [3])
+            file.check()
+            kill_server()""", status=1)
+        self.run_model("""
+            with millrace.connect() as io, io.open("out.nc", "a") as file:
+                file.variables["w"].put([3, 4], [3])""")
+        self.assert_values([0, 1, 2, -1, -1])
+
+    def test_the_journal_follows_a_directory_that_is_renamed(self):
+        for name in FORMATS:
+            self.run_model(f"""
+                os.mkdir("run")
+                with millrace.connect() as io:
+                    file, write = history(io, "run/out.nc", "{name}", 3, publish_at_sync=True)
+                    file.sync()
+                    write(3)
+                    file.check()
+                    os.rename("run", "{name}")
+                    file.sync()
+                    write(4)""")
+            self.assertEqual(os.listdir(self.directory / name), ["out.nc"])
+            self.assert_values(records(5), f"{name}/out.nc")
 
     def test_records_that_another_program_has_added_since_are_kept(self):
         self.kill(publish_at_sync=True)

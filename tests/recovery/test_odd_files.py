@@ -138,15 +138,17 @@ class Copying(Connected):
 
 class Replaced(Connected):
     def check(self, disturb, saying):
+        self.copies = []
         for name in FORMATS:
             for how, more in (("sync", True), ("sync", False), ("close", True), ("close", False)):
                 with self.subTest(name=name, how=how, more=more):
                     file = self.io.create(self.path, name, publish_at_sync=True)
                     file.add_dimension("t", None)
-                    variable = file.add_variable("v", "i4", ["t"])
+                    variable = file.add_variable("v", "i4", ["t"], **({"chunks": [1]} if name == "netcdf4" else {}))
                     for record in range(3):
                         variable.put([record], [record])
                         file.sync()
+                        self.copies.append(self.path.read_bytes())
                     disturb()
                     if more:
                         variable.put([3], [3])
@@ -159,15 +161,16 @@ class Replaced(Connected):
         with self.output() as file:
             assert_array_equal(file["v"][:], [0, 1, 2])
 
+    def test_a_file_that_is_overwritten_by_an_older_copy_fails(self):
+        self.check(lambda: self.path.write_bytes(self.copies[-2]), "overwritten")
+
     def test_a_file_that_is_removed_fails(self):
         self.check(self.path.unlink, "removed")
 
     def test_a_file_that_is_only_renamed_gets_its_values(self):
         with self.io.create(self.path, publish_at_sync=True) as file:
             variable = file.add_variable("v", "i4")
-            for value in range(2):
-                variable.put(value)
-                file.sync()
+            file.sync()
             self.path.rename(self.directory / "moved.nc")
             variable.put(7)
         with open_raw(self.directory / "moved.nc") as file:
@@ -223,6 +226,28 @@ class Sizes(Connected):
                     assert_array_equal(variable[1, 3::50, 7], values[1, 3::50, 7])
                 with self.output() as file:
                     assert_array_equal(file["v"][:], values)
+
+    def test_any_slab_with_gaps_is_right_before_and_after_it_is_filled(self):
+        chance = np.random.default_rng(2)
+        for name, options in (("cdf5", {}), ("netcdf4", {}), ("netcdf4", {"chunks": [2, 16, 50, 3]})):
+            values = np.full((3, 60, 50, 3), -1, "i2")
+            with self.io.create(self.path, name) as file:
+                for dimension, length in zip("tzyx", (None, *values.shape[1:])):
+                    file.add_dimension(dimension, length)
+                variable = file.add_variable("v", "i2", list("tzyx"), fill_value=-1, **options)
+                variable[2, 0, 0, 0] = -1
+                for turn in range(60):
+                    slab = tuple(slice(chance.integers(2), length - chance.integers(2), chance.integers(1, 4))
+                                 for length in values.shape)
+                    if turn % 2:
+                        assert_array_equal(variable[slab], values[slab])
+                    else:
+                        variable[slab] = values[slab] = chance.integers(0, 99, values[slab].shape)
+                before = self.calls_of_server()
+                assert_array_equal(variable[:, :, :, 1], values[:, :, :, 1])
+                self.assertLess(self.calls_of_server() - before, 1000)
+            with self.output() as file:
+                assert_array_equal(file["v"][:], values)
 
     def test_the_longest_names_are_written_appended_to_and_moved(self):
         for name in ("n" * 252 + ".nc", "n" * 251 + "x.nc", "é" * 126 + ".nc"):

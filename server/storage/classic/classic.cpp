@@ -14,6 +14,7 @@
 #include "server/storage/classic/outline.hpp"
 #include "server/storage/reservation.hpp"
 #include "server/storage/share_schema.hpp"
+#include "server/storage/sieve.hpp"
 #include "server/storage/warning.hpp"
 #include "server/telemetry/timeline.hpp"
 
@@ -272,8 +273,8 @@ void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
   writing([&] {
     for (const auto& [slab, values] :
          std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0)) {
-      if (slabs.among_stored && has_narrow_gaps(schema_, variable, slab)) {
-        put_by_rows(slab, geometry_.element_bytes(variable), values, read, write);
+      if (const auto sieve = slabs.among_stored ? Sieve::of(schema_, variable, slab) : std::nullopt) {
+        sieve->put(values, read, write);
       } else {
         write(slab, values);
       }
@@ -312,9 +313,8 @@ std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const S
   team_.on_first([&] {
     for (const Slabs::Part& part : slabs.parts) {
       const auto read = [&](const proto::Slab& slab) { return read_slab(variable, slab); };
-      all.push_back(has_narrow_gaps(schema_, variable, part.slab)
-                        ? get_by_rows(part.slab, geometry_.element_bytes(variable), read)
-                        : read(part.slab));
+      const std::optional<Sieve> sieve = Sieve::of(schema_, variable, part.slab);
+      all.push_back(sieve ? sieve->get(read) : read(part.slab));
     }
   });
   return all;

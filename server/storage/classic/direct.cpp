@@ -11,7 +11,6 @@ namespace {
 
 constexpr std::uint64_t widest_window = 512U << 10;  // half of a usual second-level cache
 constexpr std::uint64_t narrowest_window = 4096;
-constexpr std::uint64_t widest_gap_read = 1024;  // copying it costs less than another system call
 
 // For messages: "write variables 'T' to 'Q' of".
 std::string action_on(std::string_view verb, const proto::Schema& schema, std::span<const Extent> run) {
@@ -37,10 +36,9 @@ DirectTransfer::DirectTransfer(const Descriptor& file, const BackendOptions& opt
   buffer_.resize(window_ + sizeof(double));  // an element may straddle the window's end
 }
 
-// Calls `transfer(run, address, bytes)` for extents that begin within one aligned window, and are at most
-// `gap` bytes apart.
+// Calls `transfer(run, address, bytes)` for neighbouring extents that begin within one aligned window.
 template <class Transfer>
-void DirectTransfer::for_each_run(std::span<const Extent> extents, std::uint64_t gap, Transfer transfer) {
+void DirectTransfer::for_each_run(std::span<const Extent> extents, Transfer transfer) {
   std::vector<Extent> run;
   proto::Range bytes;
   const auto end_run = [&] {
@@ -53,8 +51,7 @@ void DirectTransfer::for_each_run(std::span<const Extent> extents, std::uint64_t
     const std::uint64_t width = geometry_.element_bytes(extent.variable);
     for (std::uint64_t done = 0; done < extent.count;) {
       const std::uint64_t address = geometry_.address(extent) + done * width;
-      if (run.empty() || address < bytes.end || address > bytes.end + gap ||
-          address / window_ != bytes.begin / window_) {
+      if (run.empty() || address != bytes.end || address / window_ != bytes.begin / window_) {
         end_run();
         bytes.begin = address;
       }
@@ -69,32 +66,31 @@ void DirectTransfer::for_each_run(std::span<const Extent> extents, std::uint64_t
 }
 
 void DirectTransfer::write(std::span<const Extent> extents) {
-  for_each_run(extents, 0,
-               [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
-                 std::byte* next = bytes.data();
-                 for (const Extent& extent : run) {
-                   const std::uint64_t width = geometry_.element_bytes(extent.variable);
-                   if (extent.source != nullptr) {
-                     extent.copy_to(next, width);
-                   }
-                   swap_bytes(extent.source != nullptr ? next : extent.data, next, extent.count, width);
-                   next += extent.count * width;
-                 }
-                 file_.write(bytes, address, action_on("write", schema_, run), name_);
-               });
+  for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
+    std::byte* next = bytes.data();
+    for (const Extent& extent : run) {
+      const std::uint64_t width = geometry_.element_bytes(extent.variable);
+      if (extent.source != nullptr) {
+        extent.copy_to(next, width);
+      }
+      swap_bytes(extent.source != nullptr ? next : extent.data, next, extent.count, width);
+      next += extent.count * width;
+    }
+    file_.write(bytes, address, action_on("write", schema_, run), name_);
+  });
 }
 
 bool DirectTransfer::read(std::span<const Extent> extents) {
   bool whole = true;
-  for_each_run(extents, widest_gap_read,
-               [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
-                 whole = whole && file_.read_into(bytes, address, action_on("read", schema_, run), name_) ==
-                                      bytes.size();
-                 for (const Extent& extent : run) {
-                   swap_bytes(&bytes[geometry_.address(extent) - address], extent.data, extent.count,
-                              geometry_.element_bytes(extent.variable));
-                 }
-               });
+  for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
+    whole = whole && file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
+    const std::byte* next = bytes.data();
+    for (const Extent& extent : run) {
+      const std::uint64_t width = geometry_.element_bytes(extent.variable);
+      swap_bytes(next, extent.data, extent.count, width);
+      next += extent.count * width;
+    }
+  });
   return whole;
 }
 

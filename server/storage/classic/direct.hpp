@@ -21,7 +21,7 @@ class DirectTransfer {
 
  private:
   template <class Transfer>
-  void for_each_run(std::span<const Extent> extents, std::uint64_t gap, Transfer transfer);
+  void for_each_run(std::span<const Extent> extents, Transfer transfer);
 
   const Descriptor& file_;
   const std::string& name_;

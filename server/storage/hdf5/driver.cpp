@@ -8,6 +8,7 @@
 #include "server/storage/hdf5/chunks/chunk_write.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/types.hpp"
+#include "server/storage/sieve.hpp"
 
 namespace millrace::server {
 namespace hdf5 {
@@ -116,9 +117,8 @@ class Netcdf4Backend final : public Backend {
       for (const Slabs::Part& part : own_parts(slabs)) {
         Dataset dataset = store_.dataset(variable);
         const auto read = [&](const proto::Slab& slab) { return dataset.get(slab); };
-        values.push_back(goes_by_rows(variable, part.slab)
-                             ? get_by_rows(part.slab, store_.element_bytes(variable), read)
-                             : read(part.slab));
+        const std::optional<Sieve> sieve = sieve_for(variable, part.slab);
+        values.push_back(sieve ? sieve->get(read) : read(part.slab));
       }
     });
     store_.file().flush_if_needed();
@@ -203,12 +203,11 @@ class Netcdf4Backend final : public Backend {
     return std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0);
   }
 
-  // HDF5 picks the elements of a filtered chunk in memory, and makes a system call for each of any other. A
-  // row must not pass over whole chunks, which would be allocated.
-  bool goes_by_rows(VariableId id, const proto::Slab& slab) const {
-    const StoredVariable& stored = store_[id];
-    return schema_[id].encoding.compression.codec == Codec::none && has_narrow_gaps(schema_, id, slab) &&
-           (stored.chunks.empty() || slab.stride.back() <= stored.chunks.back());
+  // HDF5 picks the elements of a compressed chunk in memory, and makes a system call for each run of any
+  // other.
+  std::optional<Sieve> sieve_for(VariableId id, const proto::Slab& slab) const {
+    const bool compressed = schema_[id].encoding.compression.codec != Codec::none;
+    return compressed ? std::nullopt : Sieve::of(schema_, id, slab, store_[id].chunks);
   }
 
   bool are_dense(const Slabs& slabs) const {
@@ -244,9 +243,9 @@ class Netcdf4Backend final : public Backend {
         std::string rounded(values);
         round_values(store_, variable, std::as_writable_bytes(std::span(rounded)));
         Dataset dataset = store_.dataset(variable);
-        if (slabs.among_stored && goes_by_rows(variable, slab)) {
-          put_by_rows(slab, store_.element_bytes(variable), rounded, std::bind_front(&Dataset::get, &dataset),
-                      std::bind_front(&Dataset::put, &dataset));
+        if (const auto sieve = slabs.among_stored ? sieve_for(variable, slab) : std::nullopt) {
+          sieve->put(rounded, std::bind_front(&Dataset::get, &dataset),
+                     std::bind_front(&Dataset::put, &dataset));
         } else {
           dataset.put(slab, rounded);
         }

@@ -12,6 +12,7 @@
 #include "server/storage/hdf5/metadata/inspector.hpp"
 #include "server/storage/hdf5/metadata/scales.hpp"
 #include "server/storage/hdf5/team/first_failure.hpp"
+#include "server/storage/warning.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -42,6 +43,12 @@ void Store::load(proto::Schema& schema) {
   file_.inspect_together([&] {
     if (library_.team.rank() == 0) {
       const Descriptor file(file_.options().path, O_RDONLY, "open", file_.options().name);
+      if (library_.inspector != nullptr && !library_.inspector->is_alive()) {
+        warn(
+            "millrace-helper has been killed; until the server is restarted, a damaged netCDF-4 file may end "
+            "it");
+        library_.inspector = nullptr;
+      }
       packed = library_.inspector != nullptr ? library_.inspector->run(file.number())
                                              : packed_inventory(file.number());
     }

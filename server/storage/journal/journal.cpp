@@ -48,31 +48,42 @@ void add_differences(std::uint64_t offset, std::string_view before, std::string_
 
 }  // namespace
 
-Descriptor Journal::open(int flags) {
-  Descriptor journal(
-      ::open(path_.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0600));
-  if (journal) {
+// The model may have renamed the directory.
+void Journal::follow(const Descriptor& file) {
+  std::error_code error;
+  if (file && !exists(path_, error)) {
+    const std::filesystem::path moved =
+        std::filesystem::read_symlink(file.link(), error).replace_filename(path_.filename());
+    path_ = exists(moved, error) ? moved : path_;
+  }
+}
+
+Descriptor Journal::open(const Descriptor& file) {
+  constexpr int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+  if (Descriptor journal(::open(path_.c_str(), flags)); journal) {
     return journal;
   }
-  const int reason = errno;
-  if (reason != EEXIST && reason != EACCES && reason != EPERM && reason != ENOENT && reason != ENAMETOOLONG) {
-    fail_system(reason, "open the journal of", name_);
-  }
-  warn(proto::concat("'", name_, "' is written without a journal, and a crash may damage it: cannot create '",
-                     path_.string(), "': ", proto::system_reason(reason)));
-  stop();
-  return {};
+  follow(file);
+  return {path_, flags | O_CREAT, "open the journal of", name_};
 }
 
 void Journal::start(const std::filesystem::path& path, const Descriptor& file, bool confirmed) {
   stop();
-  path_ = journal_path(path);
-  first_.identity = identity_of(file);
-  remove_journal(path_);
-  const Descriptor journal = open(O_EXCL);
-  if (!journal) {
+  const std::filesystem::path wanted = journal_path(path);
+  remove_journal(wanted);
+  const Descriptor journal(::open(wanted.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (const int reason = errno; !journal) {
+    if (reason != EEXIST && reason != EACCES && reason != EPERM && reason != ENAMETOOLONG) {
+      fail_system(reason, "create the journal of", name_);
+    }
+    warn(proto::concat("'", name_,
+                       "' is written without a journal, and a crash may damage it: cannot create '",
+                       wanted.string(), "': ", proto::system_reason(reason)));
     return;
   }
+  path_ = wanted;
+  first_.identity = identity_of(file);
+  first_.own_identity = identity_of(journal);
   if (struct stat status{}; ::fstat(file.number(), &status) == 0) {
     // Whoever may write the file may have to recover it.
     std::ignore = ::fchown(journal.number(), static_cast<uid_t>(-1), status.st_gid);
@@ -81,8 +92,22 @@ void Journal::start(const std::filesystem::path& path, const Descriptor& file, b
   restart(journal, confirmed ? std::optional(checkpoint(file, {})) : std::nullopt);
 }
 
-void Journal::remove() {
-  if (!path_.empty() && ::unlink(path_.c_str()) != 0 && errno != ENOENT) {
+void Journal::check_header(const Descriptor& file) const {
+  if (!first_.checkpoint || first_.others_at != 0) {
+    return;
+  }
+  const Checksum& header = first_.checkpoint->checksums.front();
+  if (crc32_of(read_padded(file, header.range, name_)) != header.crc32) {
+    proto::fail(ErrorCode::storage, "'", name_, "' was overwritten by another program while it was open");
+  }
+}
+
+void Journal::remove(const Descriptor& file) {
+  if (path_.empty()) {
+    return;
+  }
+  follow(file);
+  if (::unlink(path_.c_str()) != 0 && errno != ENOENT) {
     fail_system(errno, "remove the journal of", name_);
   }
   stop();
@@ -104,10 +129,10 @@ void Journal::restart(const Descriptor& journal, std::optional<Checkpoint> confi
 // flush.
 void Journal::confirm(const Descriptor& file) {
   syncing_ = false;
-  const Descriptor journal = path_.empty() ? Descriptor() : open(0);
-  if (!journal) {
+  if (path_.empty()) {
     return;
   }
+  const Descriptor journal = open(file);
   const bool announced = announced_.has_value();
   Checkpoint reached = announced_ ? *announced_ : checkpoint(file, {});
   reached.checksums.resize(1);
@@ -118,12 +143,9 @@ void Journal::confirm(const Descriptor& file) {
 }
 
 // The second entry is always flushed, and with it the first.
-void Journal::append(const JournalEntry& entry, bool flushing) {
+void Journal::append(const Descriptor& file, const JournalEntry& entry, bool flushing) {
   announced_.reset();
-  const Descriptor journal = path_.empty() ? Descriptor() : open(0);
-  if (!journal) {
-    return;
-  }
+  const Descriptor journal = open(file);
   const std::string encoded = encode_entry(entry);
   const bool second = first_.others_at == 0;
   if (second) {
@@ -192,7 +214,7 @@ void Journal::record(const Descriptor& file, std::span<const Overwrite> overwrit
   if (last && syncing_) {
     entry.checkpoint = checkpoint(file, overwrites);
   }
-  append(entry, true);
+  append(file, entry, true);
 }
 
 void Journal::preserve(const Descriptor& file, std::span<const proto::Range> ranges) {
@@ -205,7 +227,7 @@ void Journal::preserve(const Descriptor& file, std::span<const proto::Range> ran
     }
   }
   for (const proto::Range& image : images) {
-    append({.changes = {{.offset = image.begin, .before = read_padded(file, image, name_)}}},
+    append(file, {.changes = {{.offset = image.begin, .before = read_padded(file, image, name_)}}},
            &image == &images.back());
   }
   for (const proto::Range image : images) {
@@ -222,11 +244,11 @@ void Journal::around(const Descriptor& file, proto::Range range, const std::func
   }
   JournalEntry image{.provisional = true};
   image.changes.push_back({.offset = range.begin, .before = read_padded(file, range, name_)});
-  append(image, true);
+  append(file, image, true);
   change();
   JournalEntry exact{.serial = first_.serial};  // an entry is never empty
   add_differences(range.begin, image.changes.front().before, read_padded(file, range, name_), exact.changes);
-  append(exact, false);
+  append(file, exact, false);
 }
 
 }  // namespace millrace::server

@@ -25,7 +25,10 @@ class Journal {
   // no journal, it warns, and stays idle.
   void start(const std::filesystem::path& path, const Descriptor& file, bool confirmed);
   void stop() { *this = Journal(name_, header_, least_size_); }  // leaves the journal where it is
-  void remove();
+  void remove(const Descriptor& file);  // which is empty while the pool has closed it
+
+  // Throws if the header is no longer the confirmed one, though nothing has been recorded since.
+  void check_header(const Descriptor& file) const;
 
   // A sync is about to store its metadata, and it has flushed the file.
   void begin_sync() { syncing_ = true; }
@@ -58,9 +61,10 @@ class Journal {
 
   proto::Range confirmed_part(proto::Range range) const;
   Checkpoint checkpoint(const Descriptor& file, std::span<const Overwrite> overwrites) const;
-  Descriptor open(int flags);
+  void follow(const Descriptor& file);
+  Descriptor open(const Descriptor& file);
   void restart(const Descriptor& journal, std::optional<Checkpoint> confirmed);
-  void append(const JournalEntry& entry, bool flushing);
+  void append(const Descriptor& file, const JournalEntry& entry, bool flushing);
 
   std::string name_;
   proto::Range header_;

@@ -29,7 +29,8 @@ JournalEntry decode_entry(const std::string& bytes, std::string_view name) {
   JournalEntry entry{.provisional = in.provisional(),
                      .identity = in.identity(),
                      .serial = in.serial(),
-                     .others_at = in.others_at()};
+                     .others_at = in.others_at(),
+                     .own_identity = in.own_identity()};
   if (in.has_checkpoint()) {
     entry.checkpoint = Checkpoint{.size = in.checkpoint().size()};
     for (const stored::Checksum& each : in.checkpoint().checksums()) {
@@ -93,6 +94,7 @@ std::string encode_entry(const JournalEntry& entry) {
   out.set_provisional(entry.provisional);
   out.set_identity(entry.identity);
   out.set_serial(entry.serial);
+  out.set_own_identity(entry.own_identity);
   out.set_others_at(entry.others_at);
   return out.SerializeAsString();
 }

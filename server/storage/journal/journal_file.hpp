@@ -40,6 +40,7 @@ struct JournalEntry {
   std::string identity;         // in the first entry: identity_of() the data file
   std::uint64_t serial = 0;     // in the first entry: ends the chain before what an earlier one left
   std::uint64_t others_at = 0;  // in the first entry: the offset of the second, or 0
+  std::string own_identity;     // in the first entry: identity_of() the journal
 };
 
 std::uint32_t crc32_of(std::string_view bytes, std::uint32_t start = 0);

@@ -148,13 +148,20 @@ bool may_change(const Descriptor& journal, const Descriptor& file) {
          ((subject.st_mode & S_IWGRP) != 0 && author.st_gid == subject.st_gid);
 }
 
+// A journal that is not a copy is for the very file that it was made for. Of two copies, only the content can
+// tell.
+bool may_be_of(const JournalReader& journal, const Descriptor& file) {
+  const JournalEntry first = journal[0];
+  return first.identity == identity_of(file) || first.own_identity != identity_of(journal.descriptor());
+}
+
 Recovery apply_journal(const JournalReader& journal, const Descriptor& file, std::string_view name,
                        LastSync last_sync) {
   if (journal.size() == 0) {
     return Recovery::no_journal;  // it was torn before it could record a change
   }
   const JournalEntry first = journal[0];
-  if (!may_change(journal.descriptor(), file)) {
+  if (!may_change(journal.descriptor(), file) || !may_be_of(journal, file)) {
     return Recovery::other_content;
   }
   if (!first.checkpoint) {
@@ -183,8 +190,10 @@ std::optional<std::filesystem::path> find_journal(const Descriptor& file, const 
   }
   const std::filesystem::path renamed = journal_path(partial_path(path));
   const JournalReader journal(renamed);
-  return journal.size() > 0 && journal[0].identity == identity_of(file) ? std::optional(renamed)
-                                                                        : std::nullopt;
+  std::error_code ignored;
+  const bool follows = journal.size() > 0 && may_be_of(journal, file) &&
+                       (journal[0].identity == identity_of(file) || !exists(partial_path(path), ignored));
+  return follows ? std::optional(renamed) : std::nullopt;
 }
 
 Recovery recover(const Descriptor& file, const std::filesystem::path& path, std::string_view name,

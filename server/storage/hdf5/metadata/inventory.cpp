@@ -222,17 +222,29 @@ class Walk {
     }
   }
 
+  bool has_inner_unlimited(const proto::Variable& variable) const {
+    const auto is_unlimited = [&](proto::DimensionId id) {
+      return inventory_.dimensions[index_of(id)].unlimited;
+    };
+    return variable.dimensions.size() > 1 &&
+           std::ranges::any_of(std::span(variable.dimensions).subspan(1), is_unlimited);
+  }
+
   void settle_filling(const proto::Variable& variable, StoredVariable& stored) const {
     const proto::Shape shape = defined_shape(inventory_.catalog, variable);
     proto::checked_product(proto::element_count(shape), sizeof(double));
+    // A writer that was killed may have left values in the last chunk, past the records that were confirmed.
+    if (!stored.chunks.empty() && stored.limit[0] > stored.extent[0] &&
+        stored.extent[0] % stored.chunks[0] != 0 && stored.encoding.compression.codec == Codec::none &&
+        variable.unsupported.empty() && variable.type != Type::string && !has_inner_unlimited(variable)) {
+      stored.fills_itself = false;
+    }
     if (!stored.fills_itself && shape != stored.extent) {
       stored.shape_to_fill = shape;
       stored.preallocated = false;
     }
     // What grows along an inner dimension is not a range of elements, which is all that storage can fill.
-    for (std::size_t axis = 1; axis < shape.size(); ++axis) {
-      stored.fills_itself |= inventory_.dimensions[index_of(variable.dimensions[axis])].unlimited;
-    }
+    stored.fills_itself = stored.fills_itself || has_inner_unlimited(variable);
   }
 
   hid_t file_;
