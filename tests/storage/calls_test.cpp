@@ -50,7 +50,8 @@ TEST_P(Writes, FillIsWrittenOnceByAllWithinTheScratch) {
   put(*file, v, {{0, 0}, {1, 1}, {1, 1}}, {1});
   file->close();
   const Calls calls = stop_watching();
-  EXPECT_NEAR(total(calls.bytes_written), 2 * record_bytes, 100);
+  EXPECT_NEAR(total(calls.bytes_written), 2 * record_bytes,
+              512);  // the rest is the record count and the journal
   EXPECT_NEAR(calls.bytes_written, 2.0 * record_bytes / team().size(), 1U << 20);
   EXPECT_LE(calls.largest_write, scratch);
 }
