@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "clientlib/src/internal.hpp"
 #include "launch/text.hpp"
 #include "proto/errors.hpp"
 #include "proto/spelling.hpp"
@@ -20,7 +21,7 @@ Blueprint::AttributeList attributes_of(const Attributes& owner) {
 
 void set_attributes(Attributes& owner, const Blueprint::AttributeList& attributes) {
   for (const auto& [name, value] : attributes) {
-    detail::copy_attribute(owner, name, value);
+    detail::Internal::copy_attribute(owner, name, value);
   }
 }
 

@@ -13,7 +13,8 @@ namespace {
 enum Kind : std::uint8_t { decompose, release, create, open, write, read, get_all, put_all, finish, leave };
 constexpr std::uint8_t first_settle = 10;
 constexpr std::uint8_t first_definition = 14;
-constexpr std::uint8_t prefetch = 20;
+constexpr std::uint8_t prefetch = first_definition + std::variant_size_v<Definition>;
+constexpr std::uint8_t pause = prefetch + 1;
 constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "free",
                                                         "create",
@@ -34,7 +35,10 @@ constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "set_attribute",
                                                         "remove_attribute",
                                                         "change of chunks or compression",
-                                                        "prefetch"});
+                                                        "rename_dim",
+                                                        "rename_var",
+                                                        "prefetch",
+                                                        "pio_finalize"});
 
 std::size_t kind_index(const Request& request) {
   return std::visit(Overloaded{[](const Decompose&) -> std::size_t { return decompose; },
@@ -54,6 +58,7 @@ std::size_t kind_index(const Request& request) {
                                [](const GetAll&) -> std::size_t { return get_all; },
                                [](const PutAll&) -> std::size_t { return put_all; },
                                [](const Settle& call) { return first_settle + index_of(call.how); },
+                               [](const Pause&) -> std::size_t { return pause; },
                                [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
                     request);
 }

@@ -30,6 +30,7 @@ struct Decompose {
   Shape shape;
   Rearranger rearranger = Rearranger::automatic;
   bool whole = false;  // a record is not cut into shares, but goes to the aggregator that its Transfer names
+  bool lowest_rank_wins = false;  // of a cell that several ranks write; otherwise such a write fails
 };
 
 struct Free {
@@ -107,13 +108,17 @@ struct Settle {
   How how = How::check;
 };
 
+// Closes the job's files. The ranks then make no further call unless the sequencer grants a Resume. Until
+// then the server may end the job without an error, and a rank may leave.
+struct Pause {};
+
 // The last call: finish(), or the destructor of a connection.
 struct Leave {
   bool finish = false;
 };
 
 using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll,
-                             Settle, Leave>;
+                             Settle, Pause, Leave>;
 
 struct Call {
   std::uint64_t fingerprint = 0;

@@ -62,13 +62,15 @@ void check_chunks(const Schema& schema, const Variable& variable, const Shape& c
   }
   for (std::size_t d = 0; d < chunks.size(); ++d) {
     const Dimension& dimension = schema[variable.dimensions[d]];
-    if (chunks[d] == 0 || (!dimension.unlimited && chunks[d] > dimension.length)) {
+    if (!dimension.unlimited && chunks[d] > dimension.length) {
       fail(ErrorCode::invalid, "variable '", variable.name, "' cannot have chunks of ", chunks[d], " along '",
            dimension.name, "', which has length ", dimension.length);
     }
   }
   const std::uint64_t element_bytes = variable.type == Type::string ? 16 : size_of(variable.type);
-  if (checked_product(element_count(chunks), element_bytes) >= 4 * gibibyte) {
+  Shape least = chunks;
+  std::ranges::replace(least, 0, 1);
+  if (checked_product(element_count(least), element_bytes) >= 4 * gibibyte) {
     fail(ErrorCode::unsupported, "the chunks of variable '", variable.name, "' must be under 4 GiB");
   }
 }

@@ -220,6 +220,9 @@ struct Fault {
 // Sequencer -> all aggregators, after a Fault: say what has arrived, and take no more.
 struct Freeze {};
 
+// Rank 0 -> home -> sequencer, after a Pause. The same comes back if the job may go on, and otherwise an End.
+struct Resume {};
+
 // Sequencer -> all aggregators -> ranks.
 struct End {
   std::optional<Error> error;
@@ -231,12 +234,14 @@ struct Timesheet {
   std::uint64_t blocked_us = 0;    // of that, inside the library's calls
   std::uint64_t staging_us = 0;    // of that, waiting for room in staging
   std::uint64_t results_us = 0;    // and waiting for the server to carry out a call
+  std::uint64_t jobs = 1;          // that these times add up
 };
 
 // Rank -> home.
 struct Goodbye {
   bool complete = false;  // everything that it staged has been delivered
   Timesheet timesheet;
+  Timesheet program;  // with the jobs that the same process finished on this server before
 };
 
 // Aggregator -> sequencer -> all aggregators: a step that is taking long has moved bytes to or from storage.
@@ -253,9 +258,10 @@ struct Exit {};
 // Observer -> aggregator, and back with JSON as the payload.
 struct Status {};
 
-using Body = std::variant<Hello, Attached, Join, Admit, Registration, Assembled, Calls, Fingerprints, MapPart,
-                          Access, Answer, Batch, Release, Credit, CreditWanted, Outcome, Rewritten, Step,
-                          Progress, Footprint, Fault, Freeze, End, Goodbye, Stop, Exit, Status, Working>;
+using Body =
+    std::variant<Hello, Attached, Join, Admit, Registration, Assembled, Calls, Fingerprints, MapPart, Access,
+                 Answer, Batch, Release, Credit, CreditWanted, Outcome, Rewritten, Step, Progress, Footprint,
+                 Fault, Freeze, Resume, End, Goodbye, Stop, Exit, Status, Working>;
 
 struct Message {
   JobId job{};

@@ -32,6 +32,21 @@ void append(std::vector<Item>& items, std::unordered_map<std::string, Id>& ids, 
   items.push_back(std::move(item));
 }
 
+template <class Item, class Id>
+void rename(std::vector<Item>& items, std::unordered_map<std::string, Id>& ids, Id id,
+            const std::string& name) {
+  Item& item = items[index_of(id)];
+  if (parent_of(name) != parent_of(item.name)) {
+    fail(ErrorCode::invalid, "'", item.name, "' cannot become '", name, "', which is in another group");
+  }
+  if (ids.contains(name)) {
+    fail(ErrorCode::exists, "'", item.name, "' cannot become '", name, "': the name is taken");
+  }
+  ids.erase(item.name);
+  ids.emplace(name, id);
+  item.name = name;
+}
+
 bool is_within(std::string_view group, std::string_view ancestor) {
   return ancestor.empty() || group == ancestor ||
          (group.starts_with(ancestor) && group[ancestor.size()] == '/');
@@ -253,6 +268,18 @@ void Schema::add(const SetEncoding& change) {
   check_encoding_fits(*this, variable, change.encoding);
   revise(change.variable);
   variables_[index_of(change.variable)].encoding = change.encoding;
+}
+
+void Schema::add(const RenameDimension& change) {
+  item_at(dimensions_, change.dimension, "dimension");
+  check_new_name(change.name, 0);
+  rename(dimensions_, dimension_ids_, change.dimension, change.name);
+}
+
+void Schema::add(const RenameVariable& change) {
+  item_at(variables_, change.variable, "variable");
+  check_new_name(change.name, 0);
+  rename(variables_, variable_ids_, change.variable, change.name);
 }
 
 void Schema::check_decomposed(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const {

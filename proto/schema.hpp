@@ -41,7 +41,7 @@ struct Dimension {
 };
 
 struct Encoding {
-  Shape chunks;  // one for each dimension, or empty for the file's own choice
+  Shape chunks;  // one for each dimension, or none; the server chooses a length that is 0
   Compression compression;
   int keep_bits = 0;  // mantissa bits that BitRound keeps; 0 keeps all
 
@@ -77,8 +77,19 @@ struct SetEncoding {
   Encoding encoding;
 };
 
+// The new name is in the same group as the old one.
+struct RenameDimension {
+  DimensionId dimension{};
+  std::string name;
+};
+struct RenameVariable {
+  VariableId variable{};
+  std::string name;
+};
+
 // A Dimension or a Variable adds itself. Its group must exist.
-using Definition = std::variant<AddGroup, Dimension, Variable, SetAttribute, RemoveAttribute, SetEncoding>;
+using Definition = std::variant<AddGroup, Dimension, Variable, SetAttribute, RemoveAttribute, SetEncoding,
+                                RenameDimension, RenameVariable>;
 
 constexpr std::string_view fill_attribute = "_FillValue";
 
@@ -139,6 +150,8 @@ class Schema {
   void add(const SetAttribute& change);
   void add(const RemoveAttribute& change);
   void add(const SetEncoding& change);
+  void add(const RenameDimension& change);
+  void add(const RenameVariable& change);
   void check_new_name(const std::string& name, std::size_t defined) const;
   void check_fill_unfrozen(const Owner& owner, std::string_view attribute) const;
   std::vector<Attribute>& revise(const Owner& owner);

@@ -110,7 +110,7 @@ void Aggregator::delivered(const Connection& to, JobId job) {
 
 void Aggregator::left(const Connection& from, const Goodbye& goodbye) {
   if (from.hello.role == Hello::Role::home) {
-    parts_.logbook.left(from.job, from.hello.rank, goodbye.timesheet);
+    parts_.logbook.left(from.job, from.hello.rank, goodbye);
   }
 }
 
@@ -324,6 +324,7 @@ void Aggregator::fill_in(AggregatorStatus& status) const {
   for (JobStatus& job : status.jobs) {
     if (const auto member = members_.find(JobId{job.id}); member != members_.end()) {
       job.calls = member->second.job.progress().retired.call;
+      job.paused = sequencer_ && sequencer_->is_paused(member->first);
       job.stall = stall_of(member->first, member->second).value_or("");
       const bool stuck = !job.stall.empty() && member->second.ready == member->second.job.progress().ready;
       job.stall_s = stuck ? std::chrono::duration<double>(now_ - member->second.moving).count() : 0;

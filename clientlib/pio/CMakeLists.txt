@@ -5,11 +5,13 @@ foreach(header pio.h pio_constants.h pio_meta.h)
 endforeach()
 
 add_library(millrace_pio SHARED
-  src/arrays.cpp src/definitions.cpp src/files.cpp src/map_files.cpp src/systems.cpp src/tables.cpp src/values.cpp)
+  src/arrays.cpp src/communicator.cpp src/components.cpp src/definitions.cpp src/failure.cpp src/files.cpp src/job.cpp
+  src/map_files.cpp src/systems.cpp src/tables.cpp src/values.cpp)
 add_library(millrace::pio ALIAS millrace_pio)
 target_include_directories(millrace_pio PUBLIC
   $<BUILD_INTERFACE:${interface_directory}>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/millrace-pio>)
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/millrace-pio>
+  PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(millrace_pio PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 # A model brings its own MPI, through the compiler wrapper or FindMPI.
 target_link_libraries(millrace_pio PRIVATE millrace MPI::MPI_C)

@@ -1,3 +1,4 @@
+#include "clientlib/src/internal.hpp"
 #include "clientlib/src/states.hpp"
 #include "proto/limits.hpp"
 
@@ -48,7 +49,7 @@ std::map<std::uint32_t, std::uint64_t> elements_by_owner(const detail::Decomposi
 }
 
 Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
-                    const DecompositionOptions& options) {
+                    const DecompositionOptions& options, bool lowest_rank_wins = false) {
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
   for (const client::LocalSegment& each : state->segments) {
@@ -56,10 +57,11 @@ Decomposition enter(Connection& connection, const std::shared_ptr<detail::Decomp
   }
   job.io_thread().staging().prepare(elements_by_owner(*state));
   job.io_thread().post(client::IoThread::Haste::now, [&](client::Outbox& outbox) {
-    state->id = proto::DecompositionId{
-        outbox
-            .decompose({state->shape, options.rearranger, state->whole}, std::move(segments), job.aggregators)
-            .call};
+    const proto::Decompose call{.shape = state->shape,
+                                .rearranger = options.rearranger,
+                                .whole = state->whole,
+                                .lowest_rank_wins = lowest_rank_wins};
+    state->id = proto::DecompositionId{outbox.decompose(call, std::move(segments), job.aggregators).call};
   });
 
   Decomposition decomposition(state);
@@ -144,6 +146,29 @@ void Connection::finish() {
   if (job_->active()) {
     job_->finish();
   }
+}
+
+Decomposition detail::Internal::overlapping_decomposition(Connection& connection, const Extents& shape,
+                                                          std::span<const std::int64_t> indices,
+                                                          Rearranger rearranger) {
+  const Blocked blocked(alive(connection.job_));
+  const DecompositionOptions options{.rearranger = rearranger};
+  return enter(connection, cut_map(connection.job_, shape, indices, options), options, true);
+}
+
+void detail::Internal::pause(Connection& connection) {
+  const Blocked blocked(alive(connection.job_));
+  connection.job_->pause();
+}
+
+bool detail::Internal::resume(Connection& connection) {
+  const Blocked blocked(alive(connection.job_));
+  return connection.job_->resume();
+}
+
+void detail::Internal::wait_for_all(Connection& connection) {
+  const Blocked blocked(alive(connection.job_));
+  connection.job_->redeem_all();
 }
 
 Connection connect(const ConnectOptions& options) {

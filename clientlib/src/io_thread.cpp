@@ -107,7 +107,7 @@ class IoThread::Thread {
   std::mutex mutex;
   std::condition_variable news;
   Outbox outbox;
-  bool saying_goodbye = false;
+  bool left = false;
   bool finished = false;  // the goodbye was heard, or nobody is left to hear it
 
  private:
@@ -140,7 +140,7 @@ class IoThread::Thread {
     }
     const auto patience =
         due_ ? std::chrono::ceil<std::chrono::milliseconds>(*due_ - now) : home_->interval();
-    if (saying_goodbye && outgoing.empty() && !due_ && home_->settled()) {
+    if (outbox.said_goodbye() && outgoing.empty() && !due_ && home_->settled()) {
       finished = true;
     }
     const bool running = !stopping_ && !finished;
@@ -212,7 +212,9 @@ class IoThread::Thread {
 };
 
 IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> blocked) try
-    : blocked_(std::move(blocked)), thread_(std::make_unique<Thread>(settings)) {
+    : blocked_(std::move(blocked)),
+      thread_(std::make_unique<Thread>(settings)),
+      program_(settings, thread_->member.dialler.contact().secret, born_) {
 } catch (const zmq::error_t& error) {
   fail(ErrorCode::connection, "rank ", settings.rank, " cannot connect: ", error.what());
 }
@@ -292,6 +294,11 @@ Timesheet IoThread::timesheet() const {
           microseconds(awaiting_staging_), microseconds(awaiting_results_)};
 }
 
+void IoThread::set_times(Outbox& outbox) const {
+  const Timesheet of_job = timesheet();
+  outbox.set_times(of_job, program_.total_with(of_job));
+}
+
 bool IoThread::is_interrupted() const {
   return visited == this;
 }
@@ -301,11 +308,13 @@ void IoThread::leave(bool finished, std::chrono::milliseconds patience) {
   Thread& thread = *thread_;
   Outbox& outbox = thread.outbox;
   std::unique_lock lock(thread.mutex);
-  if (thread.saying_goodbye) {
+  if (std::exchange(thread.left, true)) {
     return;
   }
   if (!finished && !outbox.ended()) {
-    outbox.call(Leave{});
+    if (!outbox.paused()) {
+      outbox.call(Leave{});
+    }
     thread.wake(Haste::now);
     for (bool moving = true; moving && !outbox.ended() && !outbox.drained();) {
       const std::uint64_t events = outbox.events();
@@ -313,8 +322,9 @@ void IoThread::leave(bool finished, std::chrono::milliseconds patience) {
           lock, patience, [&] { return outbox.ended() || outbox.drained() || outbox.events() != events; });
     }
   }
-  outbox.say_goodbye(finished, timesheet());
-  thread.saying_goodbye = true;
+  set_times(outbox);
+  program_.finish_job(timesheet());
+  outbox.say_goodbye(finished);
   thread.wake(Haste::now);
   thread.news.wait_for(lock, patience, [&] { return thread.finished; });
   lock.unlock();

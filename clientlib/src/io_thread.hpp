@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "clientlib/src/outbox.hpp"
+#include "clientlib/src/program_times.hpp"
 #include "clientlib/src/settings.hpp"
 #include "clientlib/src/staging.hpp"
 
@@ -59,6 +60,9 @@ class IoThread {
   // Whether this thread is within one of these functions, as a signal handler may be. They then throw.
   bool is_interrupted() const;
 
+  // Gives the outbox the rank's times so far, for its goodbye.
+  void set_times(Outbox& outbox) const;
+
   // Sends what it can, says goodbye, and ends the thread. Gives up after `patience` without news.
   void leave(bool finished, std::chrono::milliseconds patience);
 
@@ -72,6 +76,7 @@ class IoThread {
   proto::Instant::duration awaiting_results_{};  // these two are under the thread's mutex
   proto::Instant::duration awaiting_staging_{};
   std::unique_ptr<Thread> thread_;
+  ProgramTimes program_;
 };
 
 }  // namespace millrace::client

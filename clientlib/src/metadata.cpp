@@ -1,4 +1,5 @@
 // Attributes, dimensions, groups, and what can be asked or set about a variable.
+#include "clientlib/src/internal.hpp"
 #include "clientlib/src/states.hpp"
 #include "proto/elements.hpp"
 #include "proto/names.hpp"
@@ -52,7 +53,7 @@ proto::Attribute detail::attribute_from(std::string_view name, const Value& valu
   return attribute;
 }
 
-void detail::copy_attribute(Attributes& owner, std::string_view name, const Value& value) {
+void detail::Internal::copy_attribute(Attributes& owner, std::string_view name, const Value& value) {
   proto::Attribute attribute = attribute_from(name, value, nullptr);
   if (owner.of_variable_ && name == proto::fill_attribute) {
     const proto::Variable variable{.type = owner.file_->schema[VariableId{owner.id_}].type,
@@ -63,6 +64,18 @@ void detail::copy_attribute(Attributes& owner, std::string_view name, const Valu
     }
   }
   owner.file_->define(proto::SetAttribute{owner_of(owner.id_, owner.of_variable_), std::move(attribute)});
+}
+
+void detail::Internal::rename(const Dimension& dimension, std::string_view name) {
+  FileState& file = *dimension.file_;
+  file.define(proto::RenameDimension{.dimension = DimensionId{dimension.id_},
+                                     .name = file.local([&] { return proto::normalised_path(name); })});
+}
+
+void detail::Internal::rename(const Variable& variable, std::string_view name) {
+  FileState& file = *variable.file_;
+  file.define(proto::RenameVariable{.variable = VariableId{variable.id_},
+                                    .name = file.local([&] { return proto::normalised_path(name); })});
 }
 
 void Attributes::set_attribute(std::string_view name, const Value& value) {

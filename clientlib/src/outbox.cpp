@@ -60,6 +60,10 @@ void Outbox::note(const Request& request, std::uint64_t call) {
                             rewritten_.erase(settle.file);
                           }
                         },
+                        [&](const Pause&) {
+                          paused_ = true;
+                          unanswered_pause_ = call;
+                        },
                         [&](const Leave& leave) { leaving_ = !leave.finish; }, [](const auto&) {}},
              request);
 }
@@ -129,8 +133,26 @@ void Outbox::ask_spill() {
   news_ = true;
 }
 
-void Outbox::say_goodbye(bool finished, const Timesheet& timesheet) {
-  outgoing_.push_back({home_, {job_, Goodbye{finished || (drained() && !failure_), timesheet}}});
+void Outbox::resume() {
+  if (rank_ == 0) {
+    enqueue(Resume{}, 0);
+  } else {
+    paused_ = false;
+  }
+}
+
+void Outbox::set_times(const Timesheet& of_job, const Timesheet& of_program) {
+  goodbye_.timesheet = of_job;
+  goodbye_.program = of_program;
+}
+
+// The server ends a paused job when it loses one of its ranks.
+void Outbox::say_goodbye(bool finished) {
+  if (std::exchange(said_goodbye_, true)) {
+    return;
+  }
+  goodbye_.complete = finished || (drained() && !failure_ && !paused_);
+  outgoing_.push_back({home_, {job_, goodbye_}});
   control_.clear();
   pieces_.clear();
 }
@@ -201,8 +223,11 @@ void Outbox::on(std::uint32_t aggregator, Message message) {
                      fail(*end.error);
                    }
                    ended_ = true;
+                   if (paused_) {
+                     say_goodbye(true);
+                   }
                  },
-                 [](const auto&) { unexpected("a message"); }},
+                 [&](const Resume&) { paused_ = false; }, [](const auto&) { unexpected("a message"); }},
       message.body);
 }
 
@@ -222,6 +247,9 @@ void Outbox::on_outcome(Outcome outcome, Bytes payload) {
       return;
     }
     payload = Bytes::of(std::exchange(long_payload_, {}));
+  }
+  if (unanswered_pause_ == outcome.call) {
+    unanswered_pause_.reset();
   }
   if (const DecompositionId id{outcome.call}; pieces_.has_route(id)) {
     pieces_.choose_route(id, outcome.subset, outgoing_);
@@ -280,7 +308,7 @@ std::optional<std::uint64_t> Outbox::most_rank_elements(DecompositionId id) cons
 }
 
 bool Outbox::drained() const {
-  return control_.empty() && pieces_.empty() && !leaving_ && pieces_.delivered();
+  return control_.empty() && pieces_.empty() && !leaving_ && !unanswered_pause_ && pieces_.delivered();
 }
 
 }  // namespace millrace::client

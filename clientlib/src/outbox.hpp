@@ -36,7 +36,11 @@ class Outbox {
   void stage(StagedPiece staged);
   void say_crowded();  // the model has found no room in staging
   void ask_spill();    // and has waited long for it
-  void say_goodbye(bool finished, const proto::Timesheet& timesheet = {});
+  void resume();       // after a Pause; rank 0 stays paused until the sequencer agrees
+
+  // A rank whose paused job is ended says goodbye by itself, with the times that were set last.
+  void set_times(const proto::Timesheet& of_job, const proto::Timesheet& of_program);
+  void say_goodbye(bool finished);
 
   // To and from the network.
   std::vector<Outgoing> take_outgoing();
@@ -50,6 +54,8 @@ class Outbox {
   OpenReads& reads() { return reads_; }
   const std::optional<Error>& failure() const { return failure_; }
   bool ended() const { return ended_ || failure_.has_value(); }
+  bool paused() const { return paused_; }
+  bool said_goodbye() const { return said_goodbye_; }
 
   // What all ranks know alike, once the server has said so.
   std::optional<std::uint64_t> least_staging() const { return least_staging_; }
@@ -60,9 +66,9 @@ class Outbox {
 
   const PieceQueue& pieces() const { return pieces_; }
   std::uint64_t backlog() const { return backlog_; }  // bytes of control that wait for the window
-  bool drained() const;                               // all has been sent, and every batch delivered
-  bool has_news() const { return news_; }             // the model added something since take_outgoing()
-  std::uint64_t events() const { return events_; }    // rises whenever the server is heard from
+  bool drained() const;                    // all has been sent and delivered, and any Pause carried out
+  bool has_news() const { return news_; }  // the model added something since take_outgoing()
+  std::uint64_t events() const { return events_; }  // rises whenever the server is heard from
 
  private:
   struct Control {
@@ -100,6 +106,11 @@ class Outbox {
   bool crowded_ = false;  // until the next piece is staged
   bool spill_wanted_ = false;
   bool leaving_ = false;  // it leaves without finish(), and has not yet asked for its last acknowledgements
+
+  bool paused_ = false;
+  std::optional<std::uint64_t> unanswered_pause_;  // its call
+  proto::Goodbye goodbye_;
+  bool said_goodbye_ = false;
 
   std::vector<Outgoing> outgoing_;
   std::map<std::uint64_t, Result> outcomes_;

@@ -153,6 +153,41 @@ void JobState::forget_reads(const std::vector<std::uint64_t>& calls) {
   }
 }
 
+void JobState::redeem_all() {
+  collect_tickets();
+  std::optional<Error> failure;
+  for (const std::shared_ptr<Ticket>& ticket : tickets_) {
+    try {
+      redeem(*ticket);
+      failure = failure ? failure : ticket->result->error;
+    } catch (const Error& error) {
+      ticket->seen = true;
+      failure = failure.value_or(error);
+    }
+  }
+  if (failure) {
+    throw Error(*failure);
+  }
+}
+
+void JobState::pause() {
+  io_thread().inspect([&](Outbox& outbox) { io_thread_->set_times(outbox); });
+  ticket_for(call(proto::Pause{}).call);
+  io_thread().post(IoThread::Haste::now, [](Outbox&) {});
+}
+
+bool JobState::resume() try {
+  bool ended = false;
+  io_thread().post(IoThread::Haste::soon, [](Outbox& outbox) { outbox.resume(); });
+  io_thread().wait([&](const Outbox& outbox) {
+    ended = outbox.ended();
+    return ended || !outbox.paused();
+  });
+  return !ended;
+} catch (const Error&) {
+  return false;  // redeem_all() tells whether anything was lost
+}
+
 void JobState::finish() {
   std::optional<Error> failure;
   try {

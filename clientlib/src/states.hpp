@@ -55,6 +55,12 @@ struct JobState {
   // For reads that were made ahead, and that the model will not take.
   void forget_reads(const std::vector<std::uint64_t>& calls);
 
+  // Waits for every result that is outstanding, and throws the first failure that the model has not seen.
+  void redeem_all();
+
+  void pause();
+  bool resume();
+
   void finish();
   void leave(bool finished) noexcept;
 

@@ -40,6 +40,14 @@ Join from(const wire::Join& in) {
   return {in.name(), in.rank(), in.size(), in.connection(), in.staging()};
 }
 
+Timesheet from(const wire::Timesheet& in) {
+  return {.connected_us = in.connected_us(),
+          .blocked_us = in.blocked_us(),
+          .staging_us = in.staging_us(),
+          .results_us = in.results_us(),
+          .jobs = in.jobs()};
+}
+
 Calls from(const wire::Calls& in) {
   Calls calls;
   for (const wire::Call& call : in.calls()) {
@@ -174,9 +182,10 @@ Body body_from(const wire::Message& in) {
     case Case::kEnd:
       return End{maybe(in.end().error())};
     case Case::kGoodbye:
-      return Goodbye{in.goodbye(),
-                     {in.timesheet().connected_us(), in.timesheet().blocked_us(), in.timesheet().staging_us(),
-                      in.timesheet().results_us()}};
+      return Goodbye{
+          .complete = in.goodbye(), .timesheet = from(in.timesheet()), .program = from(in.program())};
+    case Case::kResume:
+      return Resume{};
     case Case::kStop:
       return Stop{std::chrono::milliseconds(std::min(in.stop(), longest_grace_ms))};
     case Case::kWorking:

@@ -170,6 +170,7 @@ void fill(const Timesheet& timesheet, wire::Timesheet* out) {
   out->set_blocked_us(timesheet.blocked_us);
   out->set_staging_us(timesheet.staging_us);
   out->set_results_us(timesheet.results_us);
+  out->set_jobs(timesheet.jobs);
 }
 
 void fill(const Body& body, wire::Message* out) {
@@ -197,10 +198,12 @@ void fill(const Body& body, wire::Message* out) {
           [&](const Footprint& in) { fill(in, out->mutable_footprint()); },
           [&](const Fault& in) { fill(in.error, out->mutable_fault()); },
           [&](const Freeze&) { out->set_freeze(true); },
+          [&](const Resume&) { out->set_resume(true); },
           [&](const End& in) { fill(in, out->mutable_end()); },
           [&](const Goodbye& in) {
             out->set_goodbye(in.complete);
             fill(in.timesheet, out->mutable_timesheet());
+            fill(in.program, out->mutable_program());
           },
           [&](const Stop& in) { out->set_stop(in.grace.count()); },
           [&](const Working&) { out->set_working(true); },

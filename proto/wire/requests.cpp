@@ -124,6 +124,7 @@ void store_request(const Request& request, wire::Call* out) {
                           store(call.shape, out->mutable_decompose()->mutable_shape());
                           out->mutable_decompose()->set_rearranger(number_of(call.rearranger));
                           out->mutable_decompose()->set_whole(call.whole);
+                          out->mutable_decompose()->set_lowest_rank_wins(call.lowest_rank_wins);
                         },
                         [&](const Free& call) { out->set_free(index_of(call.decomposition)); },
                         [&](const Open& call) { store_open(call, out->mutable_open()); },
@@ -142,6 +143,7 @@ void store_request(const Request& request, wire::Call* out) {
                           out->mutable_settle()->set_file(index_of(call.file));
                           out->mutable_settle()->set_how(number_of(call.how));
                         },
+                        [&](const Pause&) { out->set_pause(true); },
                         [&](const Leave& call) { out->set_leave(call.finish); }},
              request);
 }
@@ -149,8 +151,10 @@ void store_request(const Request& request, wire::Call* out) {
 Request load_request(const wire::Call& in) {
   switch (in.request_case()) {
     case wire::Call::kDecompose:
-      return Decompose{load(in.decompose().shape()),
-                       enum_from(in.decompose().rearranger(), Rearranger::subset), in.decompose().whole()};
+      return Decompose{.shape = load(in.decompose().shape()),
+                       .rearranger = enum_from(in.decompose().rearranger(), Rearranger::subset),
+                       .whole = in.decompose().whole(),
+                       .lowest_rank_wins = in.decompose().lowest_rank_wins()};
     case wire::Call::kFree:
       return Free{DecompositionId{in.free()}};
     case wire::Call::kOpen:
@@ -171,6 +175,8 @@ Request load_request(const wire::Call& in) {
     }
     case wire::Call::kSettle:
       return Settle{FileId{in.settle().file()}, enum_from(in.settle().how(), Settle::How::abandon)};
+    case wire::Call::kPause:
+      return Pause{};
     case wire::Call::kLeave:
       return Leave{in.leave()};
     default:

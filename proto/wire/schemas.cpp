@@ -123,6 +123,14 @@ void store(const Definition& definition, wire::Define* out) {
                         [&](const SetEncoding& change) {
                           store_owner(change.variable, out);
                           store(change.encoding, out->mutable_set_encoding());
+                        },
+                        [&](const RenameDimension& change) {
+                          out->set_owner(number_of(change.dimension));
+                          out->set_rename_dimension(change.name);
+                        },
+                        [&](const RenameVariable& change) {
+                          store_owner(change.variable, out);
+                          out->set_rename_variable(change.name);
                         }},
              definition);
 }
@@ -142,6 +150,10 @@ Definition load_definition(const wire::Define& in) {
       return RemoveAttribute{owner, in.remove_attribute()};
     case wire::Define::kSetEncoding:
       return SetEncoding{VariableId{in.owner()}, load(in.set_encoding())};
+    case wire::Define::kRenameDimension:
+      return RenameDimension{.dimension = DimensionId{in.owner()}, .name = in.rename_dimension()};
+    case wire::Define::kRenameVariable:
+      return RenameVariable{.variable = VariableId{in.owner()}, .name = in.rename_variable()};
     default:
       malformed("an unknown definition");
   }

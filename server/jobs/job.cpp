@@ -72,6 +72,11 @@ void Job::from_sequencer(Message message) {
                    progress_.frozen = true;
                    blocks_.freeze();
                  },
+                 [&](Resume&) {
+                   if (calls_made_.contains(0)) {
+                     actions_.emplace_back(ToRank{.rank = 0, .message = message});
+                   }
+                 },
                  [&](End&) { tell_ranks(message); },
                  [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
       message.body);
@@ -98,7 +103,8 @@ void Job::confirm(std::uint32_t rank, std::uint64_t fingerprint) {
 }
 
 void Job::from_own_rank(std::uint32_t rank, Body body) {
-  if (!calls_made_.contains(rank) || (std::holds_alternative<Calls>(body) && rank != 0) ||
+  const bool only_from_root = std::holds_alternative<Calls>(body) || std::holds_alternative<Resume>(body);
+  if (!calls_made_.contains(rank) || (only_from_root && rank != 0) ||
       (std::holds_alternative<Fingerprints>(body) && rank == 0)) {
     fail(ErrorCode::connection, "a message that is not this rank's to send here");
   }
@@ -121,6 +127,7 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
                         },
                         [&](Access& access) { on_access(rank, std::move(access)); },
                         [&](CreditWanted& wanted) { credit_wanted_[rank] = wanted.position; },
+                        [&](Resume&) { actions_.emplace_back(ToSequencer{{.job = id_, .body = Resume{}}}); },
                         [&](Goodbye& goodbye) {
                           if (!goodbye.complete) {
                             lost(rank, "it left before all that it had written could be delivered");

@@ -28,12 +28,15 @@ void Schedule::on(const Calls& calls) {
     if (last_call_) {
       return;
     }
+    pause_call_.reset();
     Entry& entry = ungranted_.emplace_back();
     if (const auto* transfer = std::get_if<Transfer>(&call.request)) {
       entry = {transfer->decomposition, std::nullopt, size_of(transfer->type), transfer->read_as.has_value(),
                transfer->records()};
     } else if (const auto* release = std::get_if<Free>(&call.request)) {
       entry.frees = release->decomposition;
+    } else if (std::holds_alternative<Pause>(call.request)) {
+      pause_call_ = granted_.call + ungranted_.size() - 1;
     } else if (std::holds_alternative<Leave>(call.request)) {
       last_call_ = granted_.call + ungranted_.size() - 1;
     }
@@ -48,10 +51,22 @@ void Schedule::on(const Footprint& footprint) {
   footprints_[footprint.decomposition] = footprint;
 }
 
+bool Schedule::resume() {
+  pause_call_.reset();
+  return !ending();
+}
+
+void Schedule::end_if_paused() {
+  if (paused()) {
+    last_call_ = pause_call_;
+  }
+}
+
 bool Schedule::fail(const Error& error) {
   if (failure_ || closed_) {
     return false;
   }
+  end_if_paused();  // the failure then counts only if some call before the pause cannot be carried out
   failure_ = error;
   return true;
 }

@@ -18,6 +18,12 @@ class Schedule {
   void on(const proto::Footprint& footprint);
   void on(const proto::Progress& slowest) { slowest_ = slowest; }
 
+  // False if the job is ending.
+  bool resume();
+
+  // Ends a paused job, once the calls before its pause are carried out.
+  void end_if_paused();
+
   // False if the job has failed already, or has taken its last step.
   bool fail(const Error& error);
 
@@ -30,6 +36,8 @@ class Schedule {
 
   std::uint64_t held() const { return held_; }
   bool ending() const { return last_call_ || failure_; }
+  bool paused() const { return pause_call_ && !ending(); }
+  bool idle() const { return paused() && slowest_.retired.call > pause_call_; }  // and all is carried out
   bool over() const { return closed_ && slowest_.steps == steps_; }
   const std::optional<Error>& failure() const { return failure_; }
 
@@ -60,6 +68,7 @@ class Schedule {
   std::uint64_t held_ = 0;
   std::uint64_t steps_ = 0;
   std::optional<std::uint64_t> last_call_;
+  std::optional<std::uint64_t> pause_call_;
   std::optional<Error> failure_;
   bool closed_ = false;
 };

@@ -41,6 +41,11 @@ void Sequencer::on(Message message, Instant now) {
                         [&](Access& access) { schedule.on(std::move(access)); },
                         [&](Footprint& footprint) { schedule.on(footprint); },
                         [&](Progress& progress) { schedule.on(progress); },
+                        [&](Resume&) {
+                          if (schedule.resume()) {
+                            tell_all(message.job, Resume{});
+                          }
+                        },
                         [&](Fault& fault) { fail(message.job, fault.error); },
                         [](auto&) {
                           proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
@@ -52,9 +57,22 @@ void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason
   orders_.push_back({.body = Registration{join.connection, join.rank, {}, reason}, .home = home});
 }
 
+// One that has nothing left to carry out gives up its share soonest.
+void Sequencer::end_one_paused_job() {
+  const auto best = std::ranges::max_element(
+      schedules_, {}, [](const auto& each) { return std::pair(each.second.idle(), each.second.paused()); });
+  if (best != schedules_.end()) {
+    best->second.end_if_paused();
+  }
+}
+
 bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   const JobId job{jobs_admitted_ + 1};
   std::optional<JobLimits> job_limits = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
+  const auto is_of_this_job = [&](const auto& waiting) { return waiting.second.name == join.name; };
+  if (!job_limits && std::ranges::none_of(queued_, is_of_this_job)) {
+    end_one_paused_job();
+  }
   if (job_limits) {
     ++jobs_admitted_;
     job_limits->stripe_size = settings_.storage.stripe_size;
@@ -163,7 +181,7 @@ void Sequencer::advance(JobId job, Schedule& schedule) {
 }
 
 std::vector<Message> Sequencer::take_orders(Instant now) {
-  busy_ = schedules_.empty() ? busy_ : now;
+  busy_ = is_idle() ? busy_ : now;
   const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
     if (each.second.over()) {
       tell_all(each.first, End{each.second.failure()});
@@ -177,16 +195,28 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
     }
   }
   expire(now);
-  for (auto& [job, schedule] : schedules_) {
-    advance(job, schedule);
+  if (settings_.idle_timeout.count() > 0 && is_idle() && now - busy_ >= settings_.idle_timeout) {
+    stop_by_ = stop_by_.value_or(now + settings_.grace);
   }
-  if (settings_.idle_timeout.count() > 0 && schedules_.empty() && now - busy_ >= settings_.idle_timeout) {
-    stop_by_ = now;
+  for (auto& [job, schedule] : schedules_) {
+    if (stop_by_) {
+      schedule.end_if_paused();
+    }
+    advance(job, schedule);
   }
   if (stop_by_ && schedules_.empty() && !std::exchange(exited_, true)) {
     tell_all({}, Exit{});
   }
   return std::exchange(orders_, {});
+}
+
+bool Sequencer::is_idle() const {
+  return std::ranges::all_of(schedules_, [](const auto& each) { return each.second.idle(); });
+}
+
+bool Sequencer::is_paused(JobId job) const {
+  const auto found = schedules_.find(job);
+  return found != schedules_.end() && found->second.paused();
 }
 
 std::optional<std::uint32_t> Sequencer::absentee(JobId job) const {

@@ -20,6 +20,8 @@ class Sequencer {
   // The first rank that has not connected, if there is one.
   std::optional<std::uint32_t> absentee(proto::JobId job) const;
 
+  bool is_paused(proto::JobId job) const;
+
  private:
   // A job whose ranks are still connecting. It outlives a job that fails, to tell the latecomers why.
   struct JoiningJob {
@@ -38,6 +40,8 @@ class Sequencer {
   void refuse(std::uint32_t home, const proto::Join& join, const Error& reason);
   void fail(proto::JobId job, const Error& error);
   void expire(proto::Instant now);
+  void end_one_paused_job();
+  bool is_idle() const;
   void advance(proto::JobId job, Schedule& schedule);
   void tell_all(proto::JobId job, proto::Body body);
 

@@ -49,12 +49,27 @@ const Route::Arrival& Block::note(std::uint32_t rank, const Piece& piece) {
 }
 
 bool Block::borrow(const Route::Arrival& arrival, const std::byte* values) {
-  if (arrival.segment) {
-    pieces_[*arrival.segment] = values;
-  } else {
+  if (!arrival.segment || !plan_->winners.empty()) {
     copy(arrival, values);
+    return false;
   }
-  return arrival.segment.has_value();
+  pieces_[*arrival.segment] = values;
+  return true;
+}
+
+void Block::copy_winners(std::uint32_t segment, const std::byte* values) {
+  const WinningPart& part = plan_->winners[segment];
+  std::byte* const target = buffer() + part.at * width_;
+  part.elements.gather(values, target, width_);
+  pieces_[segment] = target;
+}
+
+void Block::take_relayed() {
+  if (!plan_->winners.empty()) {
+    for (const auto& [segment, at] : plan_->relayed) {
+      copy_winners(segment, buffer() + at * width_);
+    }
+  }
 }
 
 void Block::copy(const Route::Arrival& arrival, const std::byte* values) {
@@ -63,6 +78,10 @@ void Block::copy(const Route::Arrival& arrival, const std::byte* values) {
   }
   if (!buffer_) {
     buffer_ = arena_->allocate(bytes());
+  }
+  if (arrival.segment && !plan_->winners.empty()) {
+    copy_winners(*arrival.segment, values);
+    return;
   }
   std::byte* const target = buffer() + arrival.at * width_;
   std::memcpy(target, values, arrival.elements * width_);
@@ -77,7 +96,7 @@ void Block::assemble(std::uint64_t first, std::uint64_t count, std::byte* target
   }
   const std::uint64_t begin = first - route_->block(round_).begin;
   for (std::size_t i = 0; i < pieces_.size(); ++i) {
-    plan_->segments[i]->cells.scatter_within({begin, begin + count}, pieces_[i], target, width_);
+    plan_->written_cells(i).scatter_within({begin, begin + count}, pieces_[i], target, width_);
   }
 }
 

@@ -30,6 +30,9 @@ class Block final : public ValueSource {
   bool borrow(const Route::Arrival& arrival, const std::byte* values);
   void copy(const Route::Arrival& arrival, const std::byte* values);
 
+  // For a write, once the pieces that go through other aggregators are in the buffer.
+  void take_relayed();
+
   // A read takes its memory only now, so that few pages are in use and those are warm.
   void begin_step();
 
@@ -55,6 +58,7 @@ class Block final : public ValueSource {
   std::byte* buffer(std::size_t record = 0) const { return buffer_.get() + record * record_bytes(); }
 
  private:
+  void copy_winners(std::uint32_t segment, const std::byte* values);
   std::uint64_t record_bytes() const { return buffer_elements_ * width_; }
   const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call_->request); }
 

@@ -125,6 +125,7 @@ void BlockExchange::relay(std::span<const RecordTransfer> batch, Direction direc
   });
   if (direction == Direction::to_file) {
     team_->exchange(at_homes, at_owners);
+    for_each_relayed_block(batch, [](Block& block) { block.take_relayed(); });
   } else {
     team_->exchange(at_owners, at_homes);
   }

@@ -1,7 +1,6 @@
 #include "server/rearrange/route.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "proto/errors.hpp"
 
@@ -12,39 +11,6 @@ using namespace proto;
 
 std::uint64_t key_of(std::uint32_t rank, std::uint32_t segment) {
   return std::uint64_t{rank} << 32U | segment;
-}
-
-// Marks the cells, and returns one that was marked already, if any.
-std::optional<std::uint64_t> mark(std::vector<std::uint64_t>& marks, const Selection& cells) {
-  std::optional<std::uint64_t> twice;
-  cells.for_each([&](std::uint64_t first, std::uint64_t length) {
-    while (length > 0) {
-      const std::uint64_t shift = first % 64;
-      const std::uint64_t taken = std::min(length, 64 - shift);
-      const std::uint64_t bits = (UINT64_MAX >> (64 - taken)) << shift;
-      std::uint64_t& word = marks[first / 64];
-      if ((word & bits) != 0 && !twice) {
-        twice = first - shift + std::countr_zero(word & bits);
-      }
-      word |= bits;
-      first += taken;
-      length -= taken;
-    }
-  });
-  return twice;
-}
-
-bool holds(const Selection& cells, std::uint64_t cell) {
-  bool found = false;
-  cells.for_each([&](std::uint64_t first, std::uint64_t length) { found = found || cell - first < length; });
-  return found;
-}
-
-Error overlap_error(std::uint32_t one, std::uint32_t other, std::uint64_t index) {
-  const std::string who = one == other ? concat("rank ", one, " holds index ", index, " twice")
-                                       : concat("rank ", std::min(one, other), " and rank ",
-                                                std::max(one, other), " both hold index ", index);
-  return {ErrorCode::invalid, who + ", so the decomposition can be read with but not written with"};
 }
 
 }  // namespace
@@ -114,21 +80,20 @@ void Route::lay_out() {
 
 void Route::inspect(std::uint32_t number, Round& round) {
   const Range cells = block(number);
-  std::vector<std::uint64_t> marks(divide_up(cells.size(), 64));
-  std::uint64_t held = 0;
-  for (const Segment* segment : round.segments) {
-    held += segment->cells.size();
-    const std::optional<std::uint64_t> twice = overlap_ ? std::nullopt : mark(marks, segment->cells);
-    if (twice) {
-      const auto first =
-          std::ranges::find_if(round.segments, [&](const auto* each) { return holds(each->cells, *twice); });
-      overlap_ = overlap_error((*first)->rank, segment->rank, cells.begin + *twice);
+  if (const std::optional<Error> found = overlap_ ? std::nullopt : find_overlap(round.segments, cells)) {
+    if (survey_.lowest_rank_wins) {
+      round.winners = resolve_overlaps(round.segments, cells);
+    } else {
+      overlap_ = found;
     }
   }
-  for (const Segment* segment : round.segments) {
-    if (!overlap_ && !segment->cells.ascending()) {
+  std::uint64_t held = 0;
+  for (std::size_t segment = 0; segment < round.segments.size(); ++segment) {
+    const Selection& written = round.written_cells(segment);
+    held += written.size();
+    if (!overlap_ && !written.ascending()) {
       overlap_.emplace(ErrorCode::connection,
-                       concat("rank ", segment->rank, " sent a map that is not sorted"));
+                       concat("rank ", round.segments[segment]->rank, " sent a map that is not sorted"));
     }
   }
   round.holes = held < cells.size();

@@ -9,6 +9,7 @@
 
 #include "proto/messages.hpp"
 #include "proto/shares.hpp"
+#include "server/rearrange/overlaps.hpp"
 
 namespace millrace::server {
 
@@ -51,12 +52,18 @@ class Route {
     std::uint64_t direct_elements = 0;  // of the block's pieces that come straight from their ranks
     std::uint64_t sent_elements = 0;    // of all senders
     bool holes = true;
+    std::vector<WinningPart> winners;  // one for each segment, if they overlap and the lowest rank wins
+
+    const proto::Selection& written_cells(std::size_t segment) const {
+      return winners.empty() ? segments[segment]->cells : winners[segment].cells;
+    }
   };
 
   // What is known of a map once its segments have gone to their owners.
   struct Survey {
     std::vector<std::vector<proto::Segment>> from_homes;  // those in this aggregator's blocks, by home
     std::vector<std::vector<proto::Segment>> to_owners;   // those of its own ranks, by owner
+    bool lowest_rank_wins = false;
   };
 
   // For a whole record, `shares` has a single owner.

@@ -111,7 +111,7 @@ Surveyed survey(const Team& team, const Decompose& call, const JobLimits& job_li
     fail(ErrorCode::connection, "an array of ", describe(call.shape), " is too large to travel whole");
   }
   const std::uint64_t own_most = most_rank_elements(segments);
-  Route::Survey found;
+  Route::Survey found{.lowest_rank_wins = call.lowest_rank_wins};
   team.together([&] { found.to_owners = by_owner(std::move(segments), shares); });
   found.from_homes = hand_over(team, found.to_owners, call.whole);
   const Route::Kind kind = choose_kind(team, call, found, home_is_near);

@@ -39,7 +39,7 @@ class Executor::JobStep {
       context_.report(work_.name, *work_.abort);
       abandon_all();
     }
-    if (work_.abort || left_) {
+    if (work_.abort || left_ || job_.files.empty()) {
       executor_.jobs_.erase(work_.job);
     }
     return std::move(done_);
@@ -281,6 +281,14 @@ class Executor::JobStep {
       return;
     }
     job_.files.erase(call.file);
+  }
+
+  void perform(const Task& task, const Pause&) {
+    conclude(task, [&](Outcome& outcome) {
+      outcome.error = close_all();
+      job_.files.clear();
+      return std::string();
+    });
   }
 
   void perform(const Task& task, const Leave& call) {

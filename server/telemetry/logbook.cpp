@@ -20,17 +20,26 @@ void Logbook::ended(JobId job, std::uint64_t calls) {
   }
 }
 
-void Logbook::left(JobId job, std::uint32_t rank, const Timesheet& timesheet) {
+void Logbook::left(JobId job, std::uint32_t rank, const Goodbye& goodbye) {
   const auto found = jobs_.find(job);
-  if (found == jobs_.end() || timesheet.connected_us == 0) {
+  if (found == jobs_.end() || goodbye.timesheet.connected_us == 0) {
     return;
   }
-  const auto seconds = [](std::uint64_t microseconds) { return 1e-6 * static_cast<double>(microseconds); };
   JobStatus& status = found->second;
-  if (status.ranks_reported++ == 0 || seconds(timesheet.blocked_us) > status.slowest.blocked_s) {
-    status.slowest = {rank, seconds(timesheet.connected_us), seconds(timesheet.blocked_us),
-                      seconds(timesheet.staging_us), seconds(timesheet.results_us)};
-  }
+  const auto keep_slowest = [&](RankTimes& slowest, const Timesheet& timesheet) {
+    const auto seconds = [](std::uint64_t microseconds) { return 1e-6 * static_cast<double>(microseconds); };
+    if (status.ranks_reported == 0 || seconds(timesheet.blocked_us) > slowest.blocked_s) {
+      slowest = {.rank = rank,
+                 .connected_s = seconds(timesheet.connected_us),
+                 .blocked_s = seconds(timesheet.blocked_us),
+                 .staging_s = seconds(timesheet.staging_us),
+                 .results_s = seconds(timesheet.results_us),
+                 .jobs = timesheet.jobs};
+    }
+  };
+  keep_slowest(status.slowest, goodbye.timesheet);
+  keep_slowest(status.program, goodbye.program);
+  ++status.ranks_reported;
 }
 
 void Logbook::sample(Instant now, const StorageStatus& storage) {

@@ -19,7 +19,7 @@ class Logbook {
   void ended(proto::JobId job, std::uint64_t calls);
 
   // A rank that has finished says goodbye after its job has ended.
-  void left(proto::JobId job, std::uint32_t rank, const proto::Timesheet& timesheet);
+  void left(proto::JobId job, std::uint32_t rank, const proto::Goodbye& goodbye);
 
   // Rates are taken over the samples of the last five seconds.
   void sample(proto::Instant now, const StorageStatus& storage);

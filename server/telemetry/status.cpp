@@ -27,9 +27,9 @@ namespace millrace::server {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStatus, job, path, id, writable, bytes_written, bytes_read, failed,
                                    stored)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTimes, rank, connected_s, blocked_s, staging_s, results_s)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTimes, rank, connected_s, blocked_s, staging_s, results_s, jobs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, id, name, ranks, calls, stall, stall_s, ended, ranks_reported,
-                                   slowest)
+                                   slowest, program, paused)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AggregatorStatus, steps, bytes_written, bytes_read, phases_s, steps_cpu_s,
                                    open_files, evictions, failures, files_opened, files_stored,
                                    files_unfinished, files, aggregator, host, pid, uptime_s, in_step_s,
@@ -51,6 +51,10 @@ void merge(JobStatus& all, const JobStatus& part) {
   if (part.slowest.blocked_s > all.slowest.blocked_s) {
     all.slowest = part.slowest;
   }
+  if (part.program.blocked_s > all.program.blocked_s) {
+    all.program = part.program;
+  }
+  all.paused = all.paused || part.paused;
   if (all.stall.empty()) {
     all.stall = part.stall;
     all.stall_s = part.stall_s;

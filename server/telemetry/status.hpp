@@ -43,6 +43,7 @@ struct RankTimes {
   double blocked_s = 0;
   double staging_s = 0;
   double results_s = 0;
+  std::uint64_t jobs = 1;
 };
 
 struct JobStatus {
@@ -55,6 +56,8 @@ struct JobStatus {
   bool ended = false;
   std::uint32_t ranks_reported = 0;  // of those whose home this is
   RankTimes slowest;                 // of those, the one that was blocked longest
+  RankTimes program;                 // likewise, with the jobs that the same processes finished before
+  bool paused = false;               // between pio_finalize and the next pio_init
 };
 
 struct AggregatorStatus : StorageStatus {

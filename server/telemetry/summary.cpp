@@ -15,10 +15,10 @@ using Status = AggregatorStatus;
 constexpr std::size_t most_names = 3;
 constexpr std::size_t most_phases = 4;
 
-// The job whose slowest rank was blocked longest; null if no rank has reported.
+// The last job of the program whose slowest rank was blocked longest; null if no rank has reported.
 const JobStatus* most_blocked(const Overview& overview) {
   const auto job = std::ranges::max_element(overview.jobs, {}, [](const JobStatus& each) {
-    return std::pair(each.ranks_reported > 0, each.slowest.blocked_s);
+    return std::pair(each.ranks_reported > 0, each.program.blocked_s);
   });
   return job == overview.jobs.end() || job->ranks_reported == 0 ? nullptr : &*job;
 }
@@ -73,15 +73,19 @@ void add_model_rows(Table& rows, const Overview& overview) {
     rows.push_back({"model", "its blocked time is unknown: no rank said goodbye"});
     return;
   }
-  const RankTimes& rank = job->slowest;
+  const RankTimes& rank = job->program;
   const std::uint64_t jobs = overview.aggregators.front().jobs_admitted;
+  std::string which = rank.jobs > 1 ? concat(", in ", rank.jobs, " successive jobs") : "";
+  if (jobs > rank.jobs) {
+    which += concat(rank.jobs > 1 ? " up to '" : ", in job '", job->name, "'");
+  }
   rows.push_back(
       {"model",
        concat("blocked for ", format_time(rank.blocked_s), " of ", format_time(rank.connected_s), " (",
               format_share(rank.blocked_s, rank.connected_s), ") on rank ", rank.rank, ", the slowest of ",
               job->ranks_reported < job->ranks ? concat("the ", job->ranks_reported, " that reported")
                                                : concat(job->ranks),
-              jobs > 1 ? concat(", in job '", job->name, "'") : "")});
+              which)});
   rows.push_back(
       {"", concat("copying and set-up ", format_time(own_work_s(rank)), ", full staging ",
                   format_time(rank.staging_s), ", awaiting results ", format_time(rank.results_s))});
@@ -150,7 +154,7 @@ std::string advise(const Overview& overview) {
   if (job == nullptr) {
     return "call finish() on every rank, so that the model's time is reported";
   }
-  const RankTimes& rank = job->slowest;
+  const RankTimes& rank = job->program;
   const double busy_s = total(mean_phases(overview));
   if (rank.blocked_s < 0.05 * rank.connected_s) {
     return "output costs the model under 5% of its time: nothing to tune";

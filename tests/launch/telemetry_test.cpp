@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 // The advice, up to its colon, for a model that ran for 100 s beside one aggregator.
 std::string verdict(RankTimes rank, Phase phase, double busy_s, AggregatorStatus status = {}) {
   rank.connected_s = 100;
-  status.jobs = {{.ranks = 1, .ranks_reported = 1, .slowest = rank}};
+  status.jobs = {{.ranks = 1, .ranks_reported = 1, .program = rank}};
   status.phases_s[index_of(phase)] = busy_s;
   const std::string advice = advise(Overview({status}));
   return advice.substr(0, advice.find(':'));
@@ -66,15 +66,19 @@ TEST(Logbook, RatesAreOfTheLastSecondsAndOldJobsAreForgotten) {
     logbook.admitted(proto::JobId{second}, {"job", 2});
     logbook.ended(proto::JobId{second}, 0);
   }
-  logbook.left(proto::JobId{1}, 0, {9, 9});
-  logbook.left(proto::JobId{200}, 1, {9'000'000, 3'000'000});
-  logbook.left(proto::JobId{200}, 0, {9'000'000, 2'000'000});
+  logbook.left(proto::JobId{1}, 0, {.timesheet = {9, 9}});
+  logbook.left(proto::JobId{200}, 1,
+               {.timesheet = {9'000'000, 3'000'000}, .program = {.blocked_us = 4'000'000}});
+  logbook.left(proto::JobId{200}, 0,
+               {.timesheet = {9'000'000, 2'000'000}, .program = {.blocked_us = 5'000'000}});
   AggregatorStatus status{{.bytes_written = 200'000}};
   logbook.fill_in(status, start + 200s);
   EXPECT_DOUBLE_EQ(status.write_bytes_per_s, 1000);
   ASSERT_EQ(status.jobs.size(), Logbook::most_ended_jobs);
   EXPECT_EQ(status.jobs.back().slowest.rank, 1U);
   EXPECT_DOUBLE_EQ(status.jobs.back().slowest.blocked_s, 3);
+  EXPECT_EQ(status.jobs.back().program.rank, 0U);
+  EXPECT_DOUBLE_EQ(status.jobs.back().program.blocked_s, 5);
 }
 
 }  // namespace

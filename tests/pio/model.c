@@ -295,7 +295,6 @@ static void errors(void) {
   EXPECT(PIOc_put_var_int(file, id, (int[]){1, rank == 1 ? 100000 : 2, 3, 4}) == PIO_ERANGE);
   EXPECT(PIOc_write_darray(file, 0, ioid, HELD, values, NULL) == PIO_EINVAL); /* no frame */
   write_frame(file, 0, ioid, 0);
-  EXPECT(PIOc_rename_var(file, 0, "V") == PIO_ENOTBUILT);
   EXPECT(PIOc_write_darray(file, 0, ioid, HELD - 1, values, NULL) == PIO_EINVAL);
   EXPECT(PIOc_write_darray(file, 0, ioid + 1, HELD, values, NULL) == PIO_EBADID);
   EXPECT(PIOc_get_vard_double(file, 0, ioid, 1, values) == PIO_EINVALCOORDS);

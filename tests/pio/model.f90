@@ -28,6 +28,10 @@ program model
     call pio_freedecomp(system, rows)
     call pio_finalize(system, status)
     call ok(status, "finalize")
+  case ("roms")
+    call io_task_that_computes_on()
+  case ("scorpio")
+    call scorpio_names()
   case ("components")
     call components()
   case default
@@ -216,5 +220,39 @@ contains
     call pio_write_darray(file, variable, rows, [rank], status)
     call pio_closefile(file)
     call pio_finalize(systems(mine), status)
+  end subroutine
+
+  ! As ROMS does, every rank goes on with the compute communicator.
+  subroutine io_task_that_computes_on()
+    type(iosystem_desc_t) :: systems(1)
+    integer :: comms(1), io_comm, held
+    call pio_init(systems, mpi_comm_world, [3], reshape([1, 2, 3], [3, 1]), [0], pio_rearr_box, comms, io_comm)
+    call mpi_comm_size(comms(1), held, status)
+    call expect(rank /= 0 .and. held == 3, "a compute rank")
+    call pio_finalize(systems(1), status)
+  end subroutine
+
+  subroutine scorpio_names()
+    use pio_nf_utils, only: copy_pio_var
+    type(file_desc_t) :: files(2)
+    type(var_desc_t) :: variables(2)
+    integer, parameter :: iotypes(2) = [pio_iotype_adios, pio_iotype_hdf5]
+    integer(offset) :: former
+    integer :: f, dims(2)
+    call pio_set_buffer_size_limit(5_offset)
+    call pio_set_buffer_size_limit(-1_offset, prev_limit=former)
+    call expect(former == 5 .and. achar(pio_fill_char) == c_null_char, "the limit and the fill")
+    call pio_init(rank, mpi_comm_world, 1, 0, 1, pio_rearr_any, system)
+    do f = 1, 2
+      call ok(pio_createfile(system, files(f), iotypes(f), merge("from.nc", "copy.nc", f == 1)), "create")
+      call ok(pio_def_dim(files(f), "x", 2, dims(1)), "x")
+      call ok(pio_def_dim(files(f), "time", pio_unlimited, dims(2)), "time")
+      call ok(pio_def_var(files(f), "v", pio_int, dims, variables(f)), "v")
+    end do
+    call ok(pio_put_att(files(1), variables(1), "units", "m"), "units")
+    call ok(pio_put_var(files(1), variables(1), [1, 1], [2, 2], [1, 2, 3, 4]), "values")
+    call ok(pio_copy_att(files(1), variables(1)%varid, "units", files(2), pio_global), "copy the units")
+    call copy_pio_var(files(1), files(2), variables(1), variables(2), [2, 2])
+    call pio_finalize(system, status)
   end subroutine
 end program

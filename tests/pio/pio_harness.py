@@ -1,7 +1,13 @@
 """Running a test's model on four ranks under `millrace run`."""
 import os
 
+import netCDF4
+import numpy as np
 from harness import BINARY_DIR, CommandTest, open_raw
+
+PNETCDF, NETCDF4 = 1, 4
+BOX, SUBSET = 1, 2
+WRITE, NOCLOBBER = 1, 4
 
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -32,3 +38,32 @@ class ModelTest(CommandTest):
     def values(self, path, variable):
         with open_raw(self.directory / path) as file:
             return file[variable][...].tolist()
+
+
+class ScriptTest(ModelTest):
+    """For scripted_model.cpp."""
+
+    program = "pio_scripted_model"
+
+    def script(self, *lines):
+        path = self.new_directory() / "script"
+        path.write_text("".join(f"{line}\n" for line in lines))
+        return path
+
+    def run_script(self, *lines, flags=(), status=0):
+        command = launch(self.program, self.script(*lines))
+        return self.millrace("run", "--aggregators", 2, *flags, "--", *command, status=status)
+
+    def map_file(self, maps):
+        path = self.new_directory() / "map"
+        path.write_text("".join(" ".join(map(str, indices)) + "\n" for indices in maps))
+        return path
+
+
+def written(maps, cells, frame):
+    """What the scripted model's write leaves in a record."""
+    values = np.full(cells, netCDF4.default_fillvals["f8"])
+    for rank, indices in reversed(list(enumerate(maps))):
+        held = np.array([index for index in indices if index >= 0], int)
+        values[held] = 1e8 * frame + 1e7 * rank + held
+    return values

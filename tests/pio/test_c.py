@@ -87,4 +87,4 @@ class CTest(ModelTest):
 
     def test_a_misspelt_setting_is_refused(self):
         self.environment["MILLRACE_PIO_CLOSE"] = "later"
-        self.assertIn("must be wait or async", self.model("formats", status=1).stderr)
+        self.assertIn("must be wait, async or detach", self.model("formats", status=1).stderr)

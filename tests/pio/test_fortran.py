@@ -32,5 +32,13 @@ class FortranTest(ModelTest):
         self.model("components")
         self.assertEqual((self.values("pair.nc", "rank"), self.values("lone.nc", "rank")), ([2, 0], [1]))
 
+    def test_an_io_task_that_goes_on_as_a_compute_rank_ends_cleanly(self):
+        self.assertIn("an I/O task ends here", self.model("roms").stderr)
+
+    def test_scorpios_names(self):
+        self.model("scorpio")
+        with open_raw(self.directory / "copy.nc") as file:
+            self.assertEqual((file.data_model, file.units, file["v"][:].tolist()), ("NETCDF4", "m", [[1, 2], [3, 4]]))
+
     def test_piodie(self):
         self.assertIn("model.f90:7: no scenario other among 2", self.model("other", status=1).stderr)

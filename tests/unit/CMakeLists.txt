@@ -8,7 +8,8 @@ set(pure
   clientlib/src/reading/read_order.cpp server/aggregator.cpp server/jobs/access_merging.cpp
   server/jobs/access_queue.cpp server/transport/aggregator_tree.cpp server/jobs/block_table.cpp server/jobs/budget.cpp
   server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/rank_link.cpp server/jobs/schedule.cpp
-  server/jobs/sequencer.cpp server/rearrange/block.cpp server/rearrange/route.cpp server/rearrange/writers.cpp
+  server/jobs/sequencer.cpp server/rearrange/block.cpp server/rearrange/overlaps.cpp server/rearrange/route.cpp
+  server/rearrange/writers.cpp
   server/telemetry/logbook.cpp server/transport/connection_table.cpp)
 list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 

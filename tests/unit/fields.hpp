@@ -55,12 +55,12 @@ struct Fields {
   void of(proto::Footprint& m) { all(m.decomposition, m.rounds, m.writing, m.reading); }
   void of(proto::Fault& m) { all(m.error); }
   void of(proto::End& m) { all(m.error); }
-  void of(proto::Goodbye& m) { all(m.complete, m.timesheet); }
-  void of(proto::Timesheet& m) { all(m.connected_us, m.blocked_us, m.staging_us, m.results_us); }
+  void of(proto::Goodbye& m) { all(m.complete, m.timesheet, m.program); }
+  void of(proto::Timesheet& m) { all(m.connected_us, m.blocked_us, m.staging_us, m.results_us, m.jobs); }
   void of(proto::Stop& m) { all(m.grace); }
 
   void of(proto::Call& m) { all(m.fingerprint, m.request); }
-  void of(proto::Decompose& m) { all(m.shape, m.rearranger, m.whole); }
+  void of(proto::Decompose& m) { all(m.shape, m.rearranger, m.whole, m.lowest_rank_wins); }
   void of(proto::Free& m) { all(m.decomposition); }
   void of(proto::Open& m) { all(m.path, m.mode, m.options); }
   void of(proto::FileOptions& m) {
@@ -91,6 +91,8 @@ struct Fields {
   void of(proto::SetAttribute& m) { all(m.owner, m.attribute); }
   void of(proto::RemoveAttribute& m) { all(m.owner, m.name); }
   void of(proto::SetEncoding& m) { all(m.variable, m.encoding); }
+  void of(proto::RenameDimension& m) { all(m.dimension, m.name); }
+  void of(proto::RenameVariable& m) { all(m.variable, m.name); }
 };
 
 template <class T>

@@ -15,14 +15,10 @@
 
 namespace millrace {
 
-class Attributes;
-
 namespace detail {
 struct FileState;
+struct Internal;
 struct PendingState;
-
-// For Millrace's own commands. As set_attribute(), but a _FillValue that its variable cannot hold is kept.
-MILLRACE_API void copy_attribute(Attributes& owner, std::string_view name, const Value& value);
 }  // namespace detail
 
 struct Unlimited {};
@@ -51,7 +47,7 @@ struct OpenOptions {
 // All but the fill value need netCDF-4.
 struct VariableOptions {
   std::optional<Value> fill_value;  // converted to the variable's type
-  Extents chunks;                   // chosen by the server if empty
+  Extents chunks;                   // the server chooses a length that is 0, and all if it is empty
   Compression compression;
   int keep_bits = 0;  // mantissa bits to keep (lossy); 0 keeps all
 };
@@ -90,6 +86,7 @@ class MILLRACE_API Dimension {
 
  private:
   friend class File;
+  friend struct detail::Internal;
   std::shared_ptr<detail::FileState> file_;
   std::uint32_t id_;
 };
@@ -105,7 +102,7 @@ class MILLRACE_API Attributes {
   Value attribute(std::string_view name) const;
 
  protected:
-  friend void detail::copy_attribute(Attributes& owner, std::string_view name, const Value& value);
+  friend struct detail::Internal;
 
   Attributes(std::shared_ptr<detail::FileState> file, std::uint32_t id, bool of_variable)
       : file_(std::move(file)), id_(id), of_variable_(of_variable) {}

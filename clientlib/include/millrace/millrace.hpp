@@ -87,6 +87,7 @@ class MILLRACE_API Connection {
   void finish();
 
  private:
+  friend struct detail::Internal;
   std::shared_ptr<detail::JobState> job_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "../src/systems.hpp"
 #include "../src/transfers.hpp"
 
 using namespace millrace;
@@ -103,6 +104,10 @@ int millrace_pio_init_async(MPI_Fint world, int io_count, int* io_ranks, int cou
   std::vector<MPI_Comm> components(count, MPI_COMM_NULL);
   const int status = PIOc_init_async(MPI_Comm_f2c(world), io_count, io_ranks, count, sizes, lists.data(), &io,
                                      components.data(), rearranger, iosysids);
+  // ROMS expects its I/O tasks never to return, and goes on to use the compute communicator on them.
+  if (status == PIO_NOERR && io != MPI_COMM_NULL) {
+    exit_at_null_communicator();
+  }
   *io_comm = MPI_Comm_c2f(io);
   std::ranges::transform(components, comms, [](MPI_Comm comm) { return MPI_Comm_c2f(comm); });
   return status;
@@ -156,7 +161,7 @@ int millrace_pio_get_fill(int ncid, int varid, int* no_fill, const FortranBuffer
 int millrace_pio_put(int ncid, int varid, int starts, const int* start, int counts, const int* count,
                      const FortranBuffer* values) {
   return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
-    const Slab slab = slab_from(variable.handle, starts, start, counts, count, *values);
+    const auto slab = [&] { return slab_from(variable.handle, starts, start, counts, count, *values); };
     // ParallelIO keeps the blanks of one string that is put by its index.
     if (values->is_text() && counts >= 0) {
       std::string text = values->as_c_text();
@@ -172,6 +177,22 @@ int millrace_pio_get(int ncid, int varid, int starts, const int* start, int coun
   return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
     const Slab slab = slab_from(variable.handle, starts, start, counts, count, *values);
     values->receive([&](const Memory& to) { get_slab(file, variable.handle, slab, to); });
+  });
+}
+
+// Copies all values of one variable to another, which may be in another file.
+int millrace_pio_copy(int from_ncid, int from_varid, int to_ncid, int to_varid) {
+  return with_variable(to_ncid, to_varid - 1, [&](OpenFile& file, FileVariable& target) {
+    OpenFile* source_file = tables().files.find(from_ncid);
+    require(source_file != nullptr, PIO_EBADID, "there is no open file ", from_ncid);
+    const Variable& source = source_file->variable(from_varid - 1).handle;
+    require(source.type() != Type::string, PIO_EBADTYPE, "variable '", source.name(), "' holds strings");
+    std::string bytes(source.count() * size_of(source.type()), '\0');
+    const Memory values{.data = bytes.data(), .type = source.type(), .room = source.count()};
+    get_slab(*source_file, source, {}, values);
+    const bool alike = source.shape().size() == target.handle.shape().size();
+    put_slab(
+        file, target.handle, [&] { return Slab{.count = alike ? source.shape() : Extents()}; }, values);
   });
 }
 

@@ -272,6 +272,15 @@ module millrace_pio_c
       import
       integer(c_int), value :: bytes
     end function
+    integer(c_long_long) function PIOc_set_buffer_size_limit(bytes) bind(c, name="PIOc_set_buffer_size_limit")
+      import
+      integer(c_long_long), value :: bytes
+    end function
+    integer(c_int) function PIOc_copy_att(from_ncid, from_varid, name, to_ncid, to_varid) bind(c, name="PIOc_copy_att")
+      import
+      integer(c_int), value :: from_ncid, from_varid, to_ncid, to_varid
+      character(kind=c_char), intent(in) :: name(*)
+    end function
     integer(c_int) function PIOc_set_log_level(level) bind(c, name="PIOc_set_log_level")
       import
       integer(c_int), value :: level
@@ -376,6 +385,10 @@ module millrace_pio_c
       integer(c_int), value :: ncid, varid, starts, counts
       integer(c_int), intent(in) :: start(*), count(*)
       type(buffer_t), intent(in) :: values
+    end function
+    integer(c_int) function millrace_pio_copy(from_ncid, from_varid, to_ncid, to_varid) bind(c)
+      import
+      integer(c_int), value :: from_ncid, from_varid, to_ncid, to_varid
     end function
     integer(c_int) function millrace_pio_write(ncid, varid, ioid, values, fill) bind(c)
       import

@@ -6,7 +6,7 @@ module millrace_pio_variables
   implicit none
   private
   public :: pio_def_var, pio_inq_varid, pio_inq_varname, pio_inq_vartype, pio_inq_varndims, pio_inq_varnatts, &
-      pio_inq_vardimid, pio_inquire_variable, pio_inq_att, pio_inq_attlen, pio_inq_attname
+      pio_inq_vardimid, pio_inquire_variable, pio_inq_att, pio_inq_attlen, pio_inq_attname, pio_copy_att
 
   interface pio_def_var
     module procedure def_array_by_id, def_array_of_file, def_scalar_by_id, def_scalar_of_file
@@ -239,6 +239,13 @@ contains
     integer, intent(out), optional :: xtype, ndims, natts
     integer, intent(inout), optional :: dimids(:)
     status = inquire_variable_by_id(file%fh, vardesc%varid, name, xtype, ndims, dimids, natts)
+  end function
+
+  integer function pio_copy_att(from_file, from_varid, attname, to_file, to_varid) result(status)
+    type(file_desc_t), intent(in) :: from_file, to_file
+    integer, intent(in) :: from_varid, to_varid
+    character(*), intent(in) :: attname
+    status = PIOc_copy_att(from_file%fh, from_varid - 1, to_c(attname), to_file%fh, to_varid - 1)
   end function
 
   integer function inq_att_by_id(ncid, varid, name, xtype, len) result(status)

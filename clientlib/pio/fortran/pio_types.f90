@@ -44,24 +44,27 @@ module pio_types
 
   integer, parameter :: pio_iotype_pnetcdf = 1, pio_iotype_netcdf = 2
   integer, parameter :: pio_iotype_netcdf4c = 3, pio_iotype_netcdf4p = 4
+  integer, parameter :: pio_iotype_netcdf4p_nczarr = 5, pio_iotype_adios = 6, pio_iotype_adiosc = 7
+  integer, parameter :: pio_iotype_hdf5 = 8, pio_iotype_hdf5c = 9
   integer, parameter :: iotype_pnetcdf = pio_iotype_pnetcdf, iotype_netcdf = pio_iotype_netcdf
 
-  integer, parameter :: pio_rearr_box = 1, pio_rearr_subset = 2
+  integer, parameter :: pio_rearr_box = 1, pio_rearr_subset = 2, pio_rearr_any = 3, pio_rearr_contig = 4
   integer, parameter :: pio_rearr_comm_p2p = 0, pio_rearr_comm_coll = 1, pio_rearr_comm_unlimited_pend_req = -1
   integer, parameter :: pio_rearr_comm_fc_2d_enable = 0, pio_rearr_comm_fc_1d_comp2io = 1
   integer, parameter :: pio_rearr_comm_fc_1d_io2comp = 2, pio_rearr_comm_fc_2d_disable = 3
 
   integer, parameter :: pio_noerr = 0, pio_default = -1
-  integer, parameter :: pio_internal_error = -51, pio_bcast_error = -52, pio_return_error = -53
+  integer, parameter :: pio_internal_error = -51, pio_bcast_error = -52, pio_return_error = -53, pio_reduce_error = -54
 
   integer, parameter :: pio_global = 0, pio_unlimited = 0, pio_max_name = 256, pio_max_var_dims = 6
   integer, parameter :: pio_char = 2, pio_short = 3, pio_int = 4, pio_real = 5, pio_double = 6
   integer, parameter :: pio_nowrite = 0, pio_write = 1, pio_clobber = 0, pio_noclobber = 4
   integer, parameter :: pio_64bit_data = 32, pio_64bit_offset = 512, pio_fill = 0, pio_nofill = 256
+  integer, parameter :: pio_chunked = 0, pio_contiguous = 1
   integer, parameter :: pio_noquantize = 0, pio_quantize_bitgroom = 1
   integer, parameter :: pio_quantize_granularbr = 2, pio_quantize_bitround = 3
 
-  integer(c_int), parameter :: pio_fill_int = -huge(0_c_int)
+  integer(c_int), parameter :: pio_fill_char = 0, pio_fill_int = -huge(0_c_int)
   real(c_float), parameter :: pio_fill_float = 9.9692099683868690e+36_c_float
   real(c_double), parameter :: pio_fill_double = 9.9692099683868690e+36_c_double
 end module

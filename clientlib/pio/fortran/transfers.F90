@@ -70,12 +70,27 @@ module piodarray
   use millrace_pio_real, only: pio_write_darray, pio_read_darray
   use millrace_pio_double, only: pio_write_darray, pio_read_darray
   implicit none
+  private :: exchange_buffer_size_limit
+
+  ! The limit is only remembered. MILLRACE_STAGING bounds the memory instead.
+  interface pio_set_buffer_size_limit
+    module procedure pio_set_buffer_size_limit, exchange_buffer_size_limit
+  end interface
 
 contains
 
-  ! MILLRACE_STAGING bounds the memory instead.
   subroutine pio_set_buffer_size_limit(limit)
     use pio_kinds, only: pio_offset_kind
     integer(pio_offset_kind), intent(in) :: limit
+    integer(pio_offset_kind) :: unwanted
+    call exchange_buffer_size_limit(limit, unwanted)
+  end subroutine
+
+  subroutine exchange_buffer_size_limit(limit, prev_limit)
+    use millrace_pio_c, only: PIOc_set_buffer_size_limit
+    use pio_kinds, only: pio_offset_kind
+    integer(pio_offset_kind), intent(in) :: limit
+    integer(pio_offset_kind), intent(out) :: prev_limit
+    prev_limit = PIOc_set_buffer_size_limit(limit)
   end subroutine
 end module

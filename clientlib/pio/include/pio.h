@@ -26,7 +26,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* I/O systems. Each is one job of the server. */
+/* I/O systems. */
 int PIOc_Init_Intracomm(MPI_Comm comm, int num_iotasks, int stride, int base, int rearranger, int* iosysid);
 int PIOc_init_async(MPI_Comm world, int num_io_procs, int* io_procs, int component_count,
                     int* component_sizes, int** component_procs, MPI_Comm* io_comm, MPI_Comm* comp_comms,
@@ -121,6 +121,7 @@ int PIOc_inq_attlen(int ncid, int varid, const char* name, PIO_Offset* length);
 int PIOc_inq_attid(int ncid, int varid, const char* name, int* number);
 int PIOc_inq_attname(int ncid, int varid, int number, char* name);
 int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name);
+int PIOc_copy_att(int from_ncid, int from_varid, const char* name, int to_ncid, int to_varid);
 int PIOc_del_att(int ncid, int varid, const char* name);
 
 /* Decompositions. The map of PIOc_init_decomp counts from 0, and the others from 1. */

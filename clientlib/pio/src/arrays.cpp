@@ -25,7 +25,7 @@ Placement place(const OpenFile& file, FileVariable& variable, int ioid, const Ma
     return {.record = variable.record_dimension ? std::optional(frame) : std::nullopt};
   }
   const Extents shape = variable.handle.shape();
-  const Extents& held = map.shape;
+  const Extents& held = map.cells.shape;
   const bool has_records = variable.handle.has_records();
   if (product(held) == product(std::span(shape).subspan(has_records ? 1 : 0))) {
     const std::vector<Dimension> dimensions = variable.handle.dimensions();
@@ -59,7 +59,7 @@ std::int64_t count_records(OpenFile& file, const FileVariable& variable) {
 class Relay {
  public:
   Relay(const System& system, const Map& map, Type type) : system_(system), width_(size_of(type)) {
-    const auto mine = static_cast<std::int64_t>(map.indices.size());
+    const auto mine = static_cast<std::int64_t>(map.cells.indices.size());
     std::int64_t total = 0;
     MPI_Allreduce(&mine, &total, 1, MPI_INT64_T, MPI_SUM, comm());
     require(total <= INT32_MAX, PIO_ENOTBUILT, "a decomposition of ", total,
@@ -69,8 +69,8 @@ class Relay {
     MPI_Gather(&held_, 1, MPI_INT, counts_.data(), 1, MPI_INT, system.root, comm());
     std::exclusive_scan(counts_.begin(), counts_.end(), std::back_inserter(offsets_), 0);
     indices_.resize(system.is_root() ? total : 0);
-    MPI_Gatherv(map.indices.data(), held_, MPI_INT64_T, indices_.data(), counts_.data(), offsets_.data(),
-                MPI_INT64_T, system.root, comm());
+    MPI_Gatherv(map.cells.indices.data(), held_, MPI_INT64_T, indices_.data(), counts_.data(),
+                offsets_.data(), MPI_INT64_T, system.root, comm());
     MPI_Type_contiguous(static_cast<int>(width_), MPI_BYTE, &element_);
     MPI_Type_commit(&element_);
   }
@@ -83,7 +83,8 @@ class Relay {
     std::string packed(indices_.size() * width_, '\0');
     MPI_Gatherv(local, held_, element_, packed.data(), counts_.data(), offsets_.data(), element_,
                 system_.root, comm());
-    for (std::size_t i = 0; i < indices_.size(); ++i) {
+    // Backwards, so that the lowest rank wins a cell that several hold.
+    for (std::size_t i = indices_.size(); i-- > 0;) {
       if (indices_[i] >= 0) {
         std::copy_n(&packed[i * width_], width_, &whole[indices_[i] * width_]);
       }
@@ -100,8 +101,8 @@ class Relay {
     std::string mine(held_ * width_, '\0');
     MPI_Scatterv(packed.data(), counts_.data(), offsets_.data(), element_, mine.data(), held_, element_,
                  system_.root, comm());
-    for (std::size_t i = 0; i < map.indices.size(); ++i) {
-      if (map.indices[i] >= 0) {
+    for (std::size_t i = 0; i < map.cells.indices.size(); ++i) {
+      if (map.cells.indices[i] >= 0) {
         std::copy_n(&mine[i * width_], width_, static_cast<char*>(local) + i * width_);
       }
     }
@@ -166,7 +167,7 @@ void read_part(const System& system, const Variable& variable, const Map& map, c
 }
 
 Type checked_buffer(const OpenFile& file, const Variable& variable, const Map& map, Memory memory) {
-  const std::size_t needed = map.indices.size();
+  const std::size_t needed = map.cells.indices.size();
   require(memory.room >= needed && (memory.data != nullptr || needed == 0), PIO_EINVAL, file.path,
           ": the array for variable '", variable.name(), "' has ", memory.data == nullptr ? 0 : memory.room,
           " elements, but the decomposition has ", needed);
@@ -234,8 +235,9 @@ int add_map(System& system, int type, const Extents& shape, std::vector<std::int
   const Rearranger route = rearranger == PIO_REARR_BOX      ? Rearranger::box
                            : rearranger == PIO_REARR_SUBSET ? Rearranger::subset
                                                             : Rearranger::automatic;
-  Decomposition handle = system.job().decomposition(shape, indices, {route});
-  return tables().maps.add({&system, std::move(handle), checked_type(type), std::move(indices), shape});
+  Job& job = system.job();
+  RegisteredMap cells = job.register_map(*system.comm, shape, std::move(indices), route);
+  return tables().maps.add({.system = &system, .cells = std::move(cells), .type = checked_type(type)});
 }
 
 void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill) {
@@ -243,30 +245,30 @@ void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory&
   const Map& map = map_of(*file.system, ioid);
   Variable& handle = variable.handle;
   require(!map.read_only, PIO_EPERM, "decomposition ", ioid, " was made for reading only");
-  const Input values(checked_buffer(file, handle, map, from), from.data, map.indices.size());
+  const Input values(checked_buffer(file, handle, map, from), from.data, map.cells.indices.size());
   if (fill != nullptr && variable.fills.value_or(false) && values.type == handle.type()) {
     require(handle.fill_value() == Value(Input(values.type, fill, 1)), PIO_EINVAL, file.path,
             ": the fill value that was given is not that of variable '", handle.name(), "'");
   }
-  require(variable.frame >= 0 || !handle.has_records() || handle.shape().size() == map.shape.size(),
+  require(variable.frame >= 0 || !handle.has_records() || handle.shape().size() == map.cells.shape.size(),
           PIO_EINVAL, file.path, ": variable '", handle.name(), "' has records, and no frame was set");
-  file.blank.reset();
+
   if (const Placement placement = place(file, variable, ioid, map); placement.part) {
     write_part(*file.system, handle, map, *placement.part, values);
   } else {
-    handle.write(map.handle, values, placement.record);
+    handle.write(map.cells.handle, values, placement.record);
   }
 }
 
 void read_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& to) {
   const Map& map = map_of(*file.system, ioid);
-  const Output values(checked_buffer(file, variable.handle, map, to), to.data, map.indices.size());
+  const Output values(checked_buffer(file, variable.handle, map, to), to.data, map.cells.indices.size());
   if (const Placement placement = place(file, variable, ioid, map); placement.part) {
     read_part(*file.system, variable.handle, map, *placement.part, values);
   } else {
     require(!placement.record || *placement.record < count_records(file, variable), PIO_EINVALCOORDS,
             file.path, ": variable '", variable.handle.name(), "' has no record ", variable.frame);
-    variable.handle.read(map.handle, values, placement.record);
+    variable.handle.read(map.cells.handle, values, placement.record);
   }
 }
 
@@ -323,14 +325,14 @@ int PIOc_get_local_array_size(int ioid) {
   const Map* map = tables().maps.find(ioid);
   const int status =
       guarded([&] { require(map != nullptr, PIO_EBADID, "there is no decomposition ", ioid); });
-  return map == nullptr ? status : static_cast<int>(map->indices.size());
+  return map == nullptr ? status : static_cast<int>(map->cells.indices.size());
 }
 
 int PIOc_freedecomp(int iosysid, int ioid) {
   return with_system(iosysid, [&](System& system) {
-    Decomposition handle = map_of(system, ioid).handle;
+    RegisteredMap cells = std::move(map_of(system, ioid).cells);
     tables().maps.entries.erase(ioid);
-    handle.free();
+    system.job().free_map(std::move(cells));
   });
 }
 
@@ -366,7 +368,7 @@ int PIOc_write_darray_multi(int ncid, const int* varids, int ioid, int nvars, PI
     for (int v = 0; v < nvars; ++v) {
       FileVariable variable = file.variable(varids[v]);
       variable.frame = frames == nullptr ? variable.frame : frames[v];
-      char* array = static_cast<char*>(values) + v * map.indices.size() * width;
+      char* array = static_cast<char*>(values) + v * map.cells.indices.size() * width;
       const char* fill = fills == nullptr ? nullptr : reinterpret_cast<const char*>(fills) + v * width;
       write_array(file, variable, ioid, {array, std::nullopt, static_cast<std::size_t>(length)}, fill);
     }

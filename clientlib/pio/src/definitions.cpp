@@ -1,8 +1,8 @@
 // Dimensions and variables.
 #include <algorithm>
 #include <bit>
-#include <utility>
 
+#include "clientlib/src/internal.hpp"
 #include "tables.hpp"
 
 namespace millrace::pio {
@@ -35,47 +35,6 @@ void compress(Variable& variable, const Compression& compression) {
   if (!variable.dimensions().empty()) {
     variable.set_compression(compression);
   }
-}
-
-void copy_attributes(const Attributes& from, Attributes& to) {
-  for (const std::string& name : from.attribute_names()) {
-    to.set_attribute(name, from.attribute(name));
-  }
-}
-
-// The server cannot rename, but a file that is still only definitions can be made afresh. One of `dimid` and
-// `varid` is -1.
-void remake_with_name(OpenFile& file, int dimid, int varid, std::string_view name) {
-  file.begin_definition();
-  require(file.blank.has_value(), PIO_ENOTBUILT, file.path,
-          ": Millrace renames only in a new file, before its first write or sync");
-  // A name that is taken or malformed is refused here, while the file is still intact.
-  if (dimid >= 0) {
-    file.handle.add_dimension(name, 1);
-  } else {
-    file.handle.add_variable<int>(name);
-  }
-  file.handle.abandon();
-
-  File fresh = file.system->job().create(file.blank->path, file.blank->options);
-  copy_attributes(file.handle, fresh);
-  for (Dimension& dimension : file.dimensions) {
-    const std::string called = std::cmp_equal(dimension.id(), dimid) ? std::string(name) : dimension.name();
-    dimension = dimension.is_unlimited() ? fresh.add_dimension(called, unlimited)
-                                         : fresh.add_dimension(called, dimension.length());
-  }
-  for (FileVariable& variable : file.variables) {
-    const Variable old = variable.handle;
-    std::vector<Dimension> dimensions;
-    for (const Dimension& dimension : old.dimensions()) {
-      dimensions.push_back(file.dimensions[dimension.id()]);
-    }
-    variable.handle = fresh.add_variable(
-        std::cmp_equal(old.id(), varid) ? std::string(name) : old.name(), old.type(), dimensions,
-        {.chunks = old.chunks(), .compression = old.compression(), .keep_bits = old.keep_bits()});
-    copy_attributes(old, variable.handle);
-  }
-  file.handle = std::move(fresh);
 }
 
 }  // namespace
@@ -123,14 +82,16 @@ int PIOc_inq_dimlen(int ncid, int dimid, PIO_Offset* length) {
 
 int PIOc_rename_dim(int ncid, int dimid, const char* name) {
   return with_file(ncid, [&](OpenFile& file) {
-    file.dimension(dimid);
-    remake_with_name(file, dimid, -1, checked_name(name));
+    const Dimension& dimension = file.dimension(dimid);
+    file.begin_definition();
+    detail::Internal::rename(dimension, checked_name(name));
   });
 }
 
 int PIOc_rename_var(int ncid, int varid, const char* name) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable&) {
-    remake_with_name(file, -1, varid, checked_name(name));
+  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+    file.begin_definition();
+    detail::Internal::rename(variable.handle, checked_name(name));
   });
 }
 

@@ -1,6 +1,6 @@
 // Creating, opening and closing files.
 #include <algorithm>
-#include <thread>
+#include <iostream>
 
 #include "tables.hpp"
 
@@ -17,26 +17,37 @@ void check_arguments(const int* ncid, const int* iotype, const char* path) {
   require(PIOc_iotype_available(*iotype) != 0, PIO_EINVAL, *iotype, " is not an I/O type");
 }
 
+// SCORPIO converts its ADIOS output to CDF-5.
 Format format_for(int iotype, int mode) {
-  if (iotype == PIO_IOTYPE_NETCDF4C || iotype == PIO_IOTYPE_NETCDF4P || (mode & netcdf4_mode) != 0) {
+  if (is_stored_as_netcdf4(iotype) || (mode & netcdf4_mode) != 0) {
     return Format::netcdf4;
   }
-  if ((mode & PIO_64BIT_DATA) != 0) {
+  if ((mode & PIO_64BIT_DATA) != 0 || iotype == PIO_IOTYPE_ADIOS || iotype == PIO_IOTYPE_ADIOSC) {
     return Format::cdf5;
   }
   return (mode & PIO_64BIT_OFFSET) != 0 ? Format::cdf2 : Format::cdf1;
 }
 
-// The server keeps the order within a job only, and the path may be on its way out of another. Polling leaves
-// a failed close to be reported by its own I/O system.
-void await_closings(const char* path) {
-  using namespace std::chrono_literals;
-  for (auto& [id, system] : tables().systems.entries) {
-    for (const Closing& closing : system.closings) {
-      while (closing.path.filename() == fs::path(path).filename() && !closing.pending.ready()) {
-        std::this_thread::sleep_for(1ms);
-      }
+void warn_once_of_substitute(int iotype, const char* path, Format format) {
+  static constexpr const char* names[] = {"netcdf4p_nczarr", "adios", "adiosc", "hdf5", "hdf5c"};
+  static bool warned = false;
+  if (iotype >= PIO_IOTYPE_NETCDF4P_NCZARR && !warned) {
+    warned = true;
+    std::cerr << std::string("millrace-pio: the I/O type ") + names[iotype - PIO_IOTYPE_NETCDF4P_NCZARR] +
+                     " is not offered; '" + path + "' and any later such file are stored as " +
+                     (format == Format::netcdf4 ? "netCDF-4\n" : "CDF-5\n");
+  }
+}
+
+// The server keeps the order within a job only, and another job may be closing the file.
+void wait_for_close_of(const char* path) {
+  for (const auto& [id, system] : tables().systems.entries) {
+    if (system.joined) {
+      system.joined->wait_for_close_of(path);
     }
+  }
+  if (const Job* paused = tables().paused.get()) {
+    paused->wait_for_close_of(path);
   }
 }
 
@@ -58,25 +69,34 @@ void confirm_creation(File& file) {
   }
 }
 
+// Asking the server would wait for the files that are still closing. It still refuses to replace a file.
+void check_absent(const System& system, const char* path) {
+  system.comm->on(system.root, [&] {
+    std::error_code left_to_the_server;
+    require(!fs::exists(path, left_to_the_server), PIO_EEXIST, "cannot create '", path, "': it exists");
+  });
+}
+
 int create(int iosysid, int* ncid, const int* iotype, const char* path, int mode, bool fills) {
   return with_system(iosysid, [&](System& system) {
     check_arguments(ncid, iotype, path);
-    await_closings(path);
-    const bool clobber = (mode & PIO_NOCLOBBER) == 0;
+    wait_for_close_of(path);
+    const CloseMode close_mode = system.job().close_mode();
     const CreateOptions options{.format = format_for(*iotype, mode),
-                                .clobber = clobber,
+                                .clobber = (mode & PIO_NOCLOBBER) == 0,
                                 .publish_at_sync = true,
                                 .hints = system.hints};
-    File file = system.job().create(path, options);
-    // Asking would also wait for the files that are still closing.
-    if (system.closes_wait || !clobber) {
+    if (close_mode == CloseMode::detach && !options.clobber) {
+      check_absent(system, path);
+    }
+    File file = system.job().connection().create(path, options);
+    if (close_mode == CloseMode::wait || (close_mode == CloseMode::async && !options.clobber)) {
       confirm_creation(file);
     }
-    std::error_code unresolved;  // only the root's path counts, and create() has checked that
-    *ncid = enter({.system = &system,
-                   .handle = std::move(file),
-                   .fills = fills,
-                   .blank = Creation{fs::absolute(path, unresolved), options}});
+    if (system.is_root()) {
+      warn_once_of_substitute(*iotype, path, options.format);
+    }
+    *ncid = enter({.system = &system, .handle = std::move(file), .fills = fills});
   });
 }
 
@@ -98,9 +118,10 @@ int PIOc_create(int iosysid, const char* path, int mode, int* ncid) {
 int PIOc_openfile(int iosysid, int* ncid, int* iotype, const char* path, int mode) {
   return with_system(iosysid, [&](System& system) {
     check_arguments(ncid, iotype, path);
-    await_closings(path);
+    system.job().report_detached_closes();
+    wait_for_close_of(path);
     const bool writable = (mode & PIO_WRITE) != 0;
-    File file = system.job().open(
+    File file = system.job().connection().open(
         path, {.mode = writable ? Mode::append : Mode::read, .hints = system.hints, .read_ahead = true});
     *ncid = enter({.system = &system, .handle = std::move(file), .writable = writable, .defining = false});
   });
@@ -133,8 +154,8 @@ int PIOc_enddef(int ncid) {
 int PIOc_sync(int ncid) {
   return with_file(ncid, [](OpenFile& file) {
     if (file.writable) {
-      file.blank.reset();
       file.handle.sync();
+      file.system->job().report_detached_closes();
     }
   });
 }
@@ -142,21 +163,15 @@ int PIOc_sync(int ncid) {
 int PIOc_closefile(int ncid) {
   return with_file(ncid, [&](OpenFile& file) {
     const auto gone = tables().files.entries.extract(ncid);
-    System& system = *file.system;
-    if (system.closes_wait) {
-      file.handle.close();
-      return;
-    }
-    std::erase_if(system.closings, [](const Closing& closing) { return closing.pending.ready(); });
-    system.closings.push_back({file.path, file.handle.close_async()});
+    file.system->job().close(file.handle);
   });
 }
 
 int PIOc_deletefile(int iosysid, const char* path) {
   return with_system(iosysid, [&](System& system) {
     require(path != nullptr, PIO_EINVAL, "the path is a null pointer");
-    system.job();
-    await_closings(path);
+    system.job().report_detached_closes();
+    wait_for_close_of(path);
     MPI_Barrier(system.comm->get());
     system.comm->on(system.root, [&] {
       require(!fs::is_directory(fs::symlink_status(path)), EISDIR, "cannot delete '", path,

@@ -118,9 +118,9 @@ int PIOc_writemap(const char* path, int ndims, const int* shape, PIO_Offset leng
 int PIOc_write_decomp(const char* path, int iosysid, int ioid, MPI_Comm comm) {
   return with_system(iosysid, [&](System& system) {
     const Map& map = map_of(system, ioid);
-    const Extents shape = map.handle.shape();
+    const Extents& shape = map.cells.shape;
     Entries entries;
-    for (const std::int64_t index : map.indices) {
+    for (const std::int64_t index : map.cells.indices) {
       entries.push_back(index + 1);
     }
     write_text(path, {shape.begin(), shape.end()}, entries, comm);
@@ -188,12 +188,13 @@ int PIOc_write_nc_decomp(int iosysid, const char* path, int mode, int ioid, char
     const std::string_view notes[] = {checked_name(title == nullptr ? "" : title),
                                       checked_name(history == nullptr ? "" : history)};
     const Map& map = map_of(system, ioid);
-    const Extents shape = map.handle.shape();
-    const int held = static_cast<int>(map.indices.size());
+    const Extents& shape = map.cells.shape;
+    const int held = static_cast<int>(map.cells.indices.size());
     int longest = 0;
     MPI_Allreduce(&held, &longest, 1, MPI_INT, MPI_MAX, system.comm->get());
 
-    File file = system.job().create(path, {.format = Format::cdf2, .clobber = (mode & PIO_NOCLOBBER) == 0});
+    File file = system.job().connection().create(
+        path, {.format = Format::cdf2, .clobber = (mode & PIO_NOCLOBBER) == 0});
     file.set_attribute(DECOMP_VERSION_ATT_NAME, "Millrace");
     file.set_attribute(DECOMP_SOURCE_ATT_NAME, "Millrace");
     file.set_attribute(DECOMP_TITLE_ATT_NAME, notes[0]);
@@ -209,7 +210,7 @@ int PIOc_write_nc_decomp(int iosysid, const char* path, int mode, int ioid, char
     Variable entries = file.add_variable<int>(DECOMP_MAP_VAR_NAME, {task, element});
     global_size.put_all(shape);
     maplen.put(held, {.start = {system.comm->rank()}, .count = {1}});
-    entries.put(map.indices, {.start = {system.comm->rank(), 0}, .count = {1, held}});
+    entries.put(map.cells.indices, {.start = {system.comm->rank(), 0}, .count = {1, held}});
     file.close();
   });
 }
@@ -218,7 +219,7 @@ int PIOc_read_nc_decomp(int iosysid, const char* path, int* ioid, MPI_Comm, int 
                         char* history, int* fortran_order) {
   return with_system(iosysid, [&](System& system) {
     require(path != nullptr && ioid != nullptr, PIO_EINVAL, "the path or the id is a null pointer");
-    File file = system.job().open(path);
+    File file = system.job().connection().open(path);
     try {
       const auto lengths = file.variable(DECOMP_MAPLEN_VAR_NAME).get_all<int>();
       require(std::ssize(lengths) == system.comm->size(), PIO_EINVAL, "'", path, "' is for ", lengths.size(),

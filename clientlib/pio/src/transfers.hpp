@@ -34,8 +34,8 @@ void get_attribute(OpenFile& file, int varid, const char* name, const Memory& to
 void get_fill_value(OpenFile& file, FileVariable& variable, int* no_fill, const Memory& to);
 
 // An empty count reaches to the present end of each dimension. Text that is shorter than its slab is padded
-// with NULs, and text that is longer than its buffer is cut.
-void put_slab(OpenFile& file, Variable& variable, Slab slab, const Memory& from);
+// with NULs, and text that is longer than its buffer is cut. Only the root calls `given` and reads `from`.
+void put_slab(OpenFile& file, Variable& variable, const std::function<Slab()>& given, const Memory& from);
 void get_slab(OpenFile& file, const Variable& variable, Slab slab, const Memory& to);
 
 // At the variable's current frame.

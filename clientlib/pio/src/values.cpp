@@ -1,6 +1,7 @@
 // Attributes, and the values of variables that are not decomposed. Those of the system's root are stored.
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "transfers.hpp"
 
@@ -122,6 +123,30 @@ void check_room(const OpenFile& file, const Variable& variable, const Memory& me
           " values of variable '", variable.name(), "' were asked for, and the buffer holds ", memory.room);
 }
 
+// Collective. `make` runs on the root alone, and gives a start and a count for every dimension.
+Slab slab_of_root(const System& system, const std::function<Slab()>& make) {
+  const std::string bytes = system.comm->compute_on(system.root, [&] {
+    Slab slab = make();
+    slab.stride.resize(slab.start.size(), 1);
+    std::string packed;
+    for (const Extents* list : {&slab.start, &slab.count, &slab.stride}) {
+      packed.append(reinterpret_cast<const char*>(list->data()), std::span(*list).size_bytes());
+    }
+    return packed;
+  });
+  Slab slab;
+  std::size_t taken = 0;
+  for (Extents* list : {&slab.start, &slab.count, &slab.stride}) {
+    list->resize(bytes.size() / 3 / sizeof(std::int64_t));
+    taken += bytes.copy(reinterpret_cast<char*>(list->data()), bytes.size() / 3, taken);
+  }
+  return slab;
+}
+
+std::size_t element_count(const Slab& slab) {
+  return std::accumulate(slab.count.begin(), slab.count.end(), std::size_t{1}, std::multiplies());
+}
+
 // What a call of the C interface gives. A null list is left to its default.
 struct Bounds {
   const PIO_Offset* start = nullptr;
@@ -140,7 +165,8 @@ struct Bounds {
 
 int put(int ncid, int varid, const Bounds& bounds, const Memory& from) {
   return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
-    put_slab(file, variable.handle, bounds.slab(variable.handle), from);
+    put_slab(
+        file, variable.handle, [&] { return bounds.slab(variable.handle); }, from);
   });
 }
 
@@ -205,17 +231,19 @@ void get_fill_value(OpenFile& file, FileVariable& variable, int* no_fill, const 
   }
 }
 
-void put_slab(OpenFile& file, Variable& variable, Slab slab, const Memory& from) {
-  require(from.data != nullptr, PIO_EINVAL, "the buffer for '", variable.name(), "' is a null pointer");
+void put_slab(OpenFile& file, Variable& variable, const std::function<Slab()>& given, const Memory& from) {
   file.require_writable();
   const Type stored = variable.type();
   const Type type = type_in_memory(file, from, stored, variable.name());
-  const std::size_t count = measure(file, variable, slab, true);
-  check_room(file, variable, from, type, count);
-  file.blank.reset();
+  const Slab slab = slab_of_root(*file.system, [&] {
+    require(from.data != nullptr, PIO_EINVAL, "the buffer for '", variable.name(), "' is a null pointer");
+    Slab checked = given();
+    check_room(file, variable, from, type, measure(file, variable, checked, true));
+    return checked;
+  });
+  const std::size_t count = file.system->is_root() ? element_count(slab) : 0;
   if (type == Type::string) {
-    variable.put_all(file.system->is_root() ? strings_at(from.data, count) : std::vector<std::string>(),
-                     slab);
+    variable.put_all(strings_at(from.data, count), slab);
   } else if (type == stored) {
     variable.put_all({type, from.data, std::min(count, from.room)}, slab);
   } else {
@@ -303,6 +331,16 @@ int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name)
             new_name, "' there");
     owner.set_attribute(new_name, value);
     owner.remove_attribute(name);
+  });
+}
+
+int PIOc_copy_att(int from_ncid, int from_varid, const char* name, int to_ncid, int to_varid) {
+  return with_file(to_ncid, [&](OpenFile& target) {
+    OpenFile* source = tables().files.find(from_ncid);
+    require(source != nullptr, PIO_EBADID, "there is no open file ", from_ncid);
+    const Value value = attribute_of(*source, from_varid, name);
+    target.begin_definition();
+    owner_of(target, to_varid).set_attribute(name, value);
   });
 }
 

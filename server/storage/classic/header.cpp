@@ -141,6 +141,23 @@ void add_variable(const Dataset& dataset, const proto::Variable& variable) {
   }
 }
 
+// Two items may have swapped their names, so each gets a temporary one first.
+template <class Item>
+void update_names(const Dataset& dataset, int (*rename)(int, int, const char*),
+                  const std::vector<std::string>& stored, const std::vector<Item>& wanted) {
+  std::vector<int> renamed;
+  for (int id = 0; id < std::ssize(stored); ++id) {
+    if (stored[id] != wanted[id].name) {
+      const std::string temporary = proto::concat("millrace is renaming number ", id);
+      dataset.check(rename(dataset.id(), id, temporary.c_str()), "rename '" + stored[id] + "' in");
+      renamed.push_back(id);
+    }
+  }
+  for (const int id : renamed) {
+    dataset.check(rename(dataset.id(), id, wanted[id].name.c_str()), "rename '" + stored[id] + "' in");
+  }
+}
+
 bool holds_definitions(const Dataset& dataset, const proto::Schema& schema) {
   const auto holds_attributes = [&](int owner, const std::vector<proto::Attribute>& wanted) {
     return count_attributes(dataset, owner) == wanted.size() &&
@@ -208,15 +225,21 @@ std::string encode_record_count(Format format, std::uint64_t records) {
 
 Header::Header(const proto::Schema& held)
     : revision_(held.revision()),
-      dimensions_(held.dimensions().size()),
+
       root_revision_(held[proto::GroupId::root].revision) {
+  for (const proto::Dimension& dimension : held.dimensions()) {
+    dimension_names_.push_back(dimension.name);
+  }
   for (const proto::Variable& variable : held.variables()) {
+    variable_names_.push_back(variable.name);
     variable_revisions_.push_back(variable.revision);
   }
 }
 
 void Header::catch_up(const Dataset& dataset, const proto::Schema& schema) const {
-  for (const proto::Dimension& dimension : std::span(schema.dimensions()).subspan(dimensions_)) {
+  update_names(dataset, ncmpi_rename_dim, dimension_names_, schema.dimensions());
+  update_names(dataset, ncmpi_rename_var, variable_names_, schema.variables());
+  for (const proto::Dimension& dimension : std::span(schema.dimensions()).subspan(dimension_names_.size())) {
     add_dimension(dataset, dimension);
   }
   if (const proto::Group& root = schema[proto::GroupId::root]; root.revision != root_revision_) {

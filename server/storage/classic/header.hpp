@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "proto/schema.hpp"
@@ -28,12 +29,13 @@ class Header {
 
   bool is_written() const { return revision_.has_value(); }
 
-  // Adds what it lacks to the dataset, which is in define mode.
+  // Makes the dataset, which is in define mode, hold the schema's definitions.
   void catch_up(const Dataset& dataset, const proto::Schema& schema) const;
 
  private:
   std::optional<std::uint64_t> revision_;
-  std::size_t dimensions_ = 0;
+  std::vector<std::string> dimension_names_;
+  std::vector<std::string> variable_names_;
   std::uint64_t root_revision_ = 0;
   std::vector<std::uint64_t> variable_revisions_;
 };

@@ -156,6 +156,28 @@ Shape default_chunks(const proto::Schema& schema, proto::VariableId variable, st
   return chunks;
 }
 
+Shape completed_chunks(const proto::Schema& schema, proto::VariableId variable, std::uint32_t aggregators,
+                       Alignment alignment) {
+  Shape chunks = schema[variable].encoding.chunks;
+  if (std::ranges::count(chunks, 0) == 0) {
+    return chunks;
+  }
+  const Shape chosen = default_chunks(schema, variable, aggregators, alignment);
+  // The user's lengths may be longer than the chosen ones. The others then shrink, from the slowest on, so
+  // that the chunk is no larger than a chosen one.
+  std::uint64_t room = proto::element_count(chosen);
+  for (const std::uint64_t given : chunks) {
+    room /= std::max<std::uint64_t>(given, 1);
+  }
+  for (std::size_t d = chunks.size(); d-- > 0;) {
+    if (chunks[d] == 0) {
+      chunks[d] = std::clamp<std::uint64_t>(room, 1, chosen[d]);
+      room /= chunks[d];
+    }
+  }
+  return chunks;
+}
+
 Layout banded_layout(const Shape& shape, const Shape& chunks, bool has_records, std::uint64_t element_bytes) {
   std::size_t axis = has_records ? 1 : 0;
   const auto bytes_from = [&](std::size_t first) {

@@ -21,6 +21,10 @@ struct Alignment {
 proto::Shape default_chunks(const proto::Schema& schema, proto::VariableId variable,
                             std::uint32_t aggregators, Alignment alignment);
 
+// The chunks that the user set, with a length from default_chunks() in place of each 0.
+proto::Shape completed_chunks(const proto::Schema& schema, proto::VariableId variable,
+                              std::uint32_t aggregators, Alignment alignment);
+
 // Sets the stride, cell and period, so that a cell is a band of whole chunks.
 Layout banded_layout(const proto::Shape& shape, const proto::Shape& chunks, bool has_records,
                      std::uint64_t element_bytes);

@@ -493,12 +493,13 @@ void Rank::finish() {
     leave(true);
     return;
   }
-  call(Leave{.finish = true});
+  call(script_.pauses ? Request(Pause{}) : Leave{.finish = true});
   wait([this] {
     const bool finished = outbox_->take_outcome(stamp_.call).has_value();
     if (finished) {
       verdict_ = "";
-      say_goodbye(true);
+      agenda_.tally["paused ranks whose job was ended for them"] += outbox_->said_goodbye() ? 1 : 0;
+      say_goodbye(!script_.pauses);
     }
     return finished;
   });

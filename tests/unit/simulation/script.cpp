@@ -156,7 +156,8 @@ Script::Script(Dice& dice, std::string job)
     : name(std::move(job)),
       ranks(dice.between(1, dice.one_in(10) ? 12 : 5)),
       fates(ranks),
-      finishes(!dice.one_in(8)) {
+      finishes(!dice.one_in(8)),
+      pauses(dice.one_in(3)) {
   Author author(dice, *this);
   for (int left = dice.below(dice.pick({10, 40, 40})); left > 0; --left) {
     author.add_operation();

@@ -46,9 +46,11 @@ struct StoredDimension {
   bool numbered = false;  // the scale says so
   bool stale = false;     // its list of the variables that use it is out of date
   std::uint64_t length = 0;
+  std::string name;
 };
 
 struct StoredVariable {
+  std::string name;
   std::string path;  // of the dataset
   proto::Shape extent;
   proto::Shape limit;          // of the extent

@@ -34,8 +34,9 @@ std::string dataset_path(const Schema& schema, const Variable& variable) {
 StoredVariable plan_variable(const Schema& schema, VariableId id, std::uint32_t aggregators,
                              Alignment alignment) {
   const Variable& variable = schema[id];
-  StoredVariable stored{.path = dataset_path(schema, variable),
-                        .chunks = variable.encoding.chunks,
+  StoredVariable stored{.name = variable.name,
+                        .path = dataset_path(schema, variable),
+                        .chunks = completed_chunks(schema, id, aggregators, alignment),
                         .encoding = variable.encoding,
                         .fill = proto::fill_value(variable),
                         .attributes = {outlines_of(attributes_to_store(variable)), variable.revision}};
@@ -93,34 +94,94 @@ void plan_variables(const Schema& schema, const Catalog& catalog, std::uint32_t 
   }
 }
 
-void plan_dimensions(const Schema& schema, const Catalog& catalog, Changes& changes) {
+void plan_new_dimensions(const Schema& schema, const Catalog& catalog, Changes& changes) {
   auto& dimensions = changes.dimensions = catalog.dimensions;
   int number = dimensions.empty() ? 0 : std::ranges::max(dimensions, {}, &StoredDimension::number).number + 1;
   while (dimensions.size() < schema.dimensions().size()) {
     changes.new_scales.insert(dimensions.size());
     dimensions.push_back({.scale = Scale::placeholder, .number = number++});
   }
+}
+
+// The scale is made anew, and the variables that use the dimension are attached to it.
+void replace_scale(Changes& changes, std::size_t d) {
+  changes.new_scales.insert(d);
+  changes.dimensions[d].scale = Scale::placeholder;
+  changes.dimensions[d].stale = true;
+}
+
+void note_use_of_dimensions(const Variable& variable, Changes& changes) {
+  for (const proto::DimensionId id : variable.dimensions) {
+    changes.dimensions[index_of(id)].stale = true;
+    if (changes.dimensions[index_of(id)].scale == Scale::none) {
+      replace_scale(changes, index_of(id));
+    }
+  }
+}
+
+void plan_renaming(const Schema& schema, const Catalog& catalog, Changes& changes) {
+  const auto is_renamed = [&](std::size_t d) {
+    return catalog.dimensions[d].name != schema.dimensions()[d].name;
+  };
+  for (std::size_t d = 0; d < catalog.dimensions.size(); ++d) {
+    if (is_renamed(d)) {
+      replace_scale(changes, d);
+    }
+  }
+  for (std::size_t v = 0; v < catalog.variables.size(); ++v) {
+    const Variable& variable = schema.variables()[v];
+    const std::string& old_name = catalog.variables[v].name;
+    if (variable.dimensions.empty()) {
+      continue;
+    }
+    const std::size_t d = index_of(variable.dimensions.front());
+    if (old_name == variable.name && !is_renamed(d)) {
+      continue;
+    }
+    const bool was_scale =
+        catalog.dimensions[d].scale == Scale::coordinate && catalog.dimensions[d].name == old_name;
+    const bool is_scale = is_coordinate(schema, variable);
+    if (was_scale || is_scale) {
+      replace_scale(changes, d);
+      note_use_of_dimensions(variable, changes);
+    }
+    if (was_scale && !changes.created.contains(v)) {
+      changes.former_coordinates.insert(v);
+    }
+    if (is_scale && !changes.created.contains(v)) {
+      changes.new_coordinates.insert(v);
+    }
+  }
+}
+
+void plan_scales(const Schema& schema, const Catalog& catalog, Changes& changes) {
   for (const auto& [v, stored] : changes.created) {
     const Variable& variable = schema.variables()[v];
-    for (const proto::DimensionId id : variable.dimensions) {
-      StoredDimension& dimension = dimensions[index_of(id)];
-      dimension.stale = true;
-      if (dimension.scale == Scale::none) {
-        dimension.scale = Scale::placeholder;
-        changes.new_scales.insert(index_of(id));
-      }
-    }
+    note_use_of_dimensions(variable, changes);
     if (is_coordinate(schema, variable)) {
-      dimensions[index_of(variable.dimensions.front())].scale = Scale::coordinate;
       changes.new_scales.insert(index_of(variable.dimensions.front()));
     }
   }
   for (const std::size_t d : changes.new_scales) {
     const auto namesake = schema.find_variable(schema.dimensions()[d].name);
-    if (namesake && !changes.created.contains(index_of(*namesake))) {
-      changes.renamed[index_of(*namesake)] = dataset_path(schema, schema[*namesake]);
-    }
+    const bool has_coordinate = namesake && is_coordinate(schema, schema[*namesake]);
+    changes.dimensions[d].scale = has_coordinate ? Scale::coordinate : Scale::placeholder;
+    changes.dimensions[d].name = schema.dimensions()[d].name;
     changes.bytes += object_bytes + attribute_bytes * catalog.variables.size();
+  }
+}
+
+void plan_paths(const Schema& schema, const Catalog& catalog, Changes& changes) {
+  for (std::size_t v = 0; v < catalog.variables.size(); ++v) {
+    const Variable& variable = schema.variables()[v];
+    const StoredVariable& stored = catalog.variables[v];
+    if (changes.created.contains(v) || (stored.name == variable.name && changes.new_scales.empty())) {
+      continue;
+    }
+    if (std::string path = dataset_path(schema, variable); path != stored.path) {
+      changes.moved[v] = std::move(path);
+      changes.bytes += object_bytes;
+    }
   }
 }
 
@@ -141,7 +202,10 @@ Changes plan_changes(const Schema& schema, const Catalog& catalog, std::uint32_t
                      Alignment alignment) {
   Changes changes;
   plan_variables(schema, catalog, aggregators, alignment, changes);
-  plan_dimensions(schema, catalog, changes);
+  plan_new_dimensions(schema, catalog, changes);
+  plan_renaming(schema, catalog, changes);
+  plan_scales(schema, catalog, changes);
+  plan_paths(schema, catalog, changes);
   for (std::size_t g = 0; g < schema.groups().size(); ++g) {
     if (g >= catalog.groups.size() || catalog.groups[g].revision != schema.groups()[g].revision) {
       changes.revised_groups.push_back(g);
@@ -154,7 +218,7 @@ Changes plan_changes(const Schema& schema, const Catalog& catalog, std::uint32_t
 void record_changes(Changes changes, const Schema& schema, Catalog& catalog) {
   catalog.dimensions = std::move(changes.dimensions);
   for (StoredDimension& dimension : catalog.dimensions) {
-    dimension.numbered = dimension.numbered || (dimension.scale != Scale::none && changes.adds_objects());
+    dimension.numbered = dimension.numbered || (dimension.scale != Scale::none && changes.changes_links());
   }
   catalog.groups.resize(schema.groups().size());
   for (const std::size_t g : changes.revised_groups) {
@@ -166,8 +230,12 @@ void record_changes(Changes changes, const Schema& schema, Catalog& catalog) {
     catalog.variables[v].attributes.outlines = outlines_of(attributes_to_store(schema.variables()[v]));
     catalog.variables[v].attributes.revision = schema.variables()[v].revision;
   }
-  for (auto& [v, path] : changes.renamed) {
+  for (auto& [v, path] : changes.moved) {
+    catalog.variables[v].name = schema.variables()[v].name;
     catalog.variables[v].path = std::move(path);
+  }
+  for (const std::size_t v : changes.former_coordinates) {
+    catalog.variables[v].attached = true;
   }
   for (auto& [v, stored] : changes.created) {
     catalog.variables[v] = std::move(stored);

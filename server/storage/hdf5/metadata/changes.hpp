@@ -17,12 +17,18 @@ struct Changes {
 
   // The new variables, and those whose fill value or encoding changed before their first write.
   std::map<std::size_t, StoredVariable> created;
-  std::map<std::size_t, std::string> renamed;  // to make way for a dimension of the same name
+  // The new paths of variables that were renamed, or that make way for a dimension of the same name.
+  std::map<std::size_t, std::string> moved;
+
+  // Stored variables that cease to be a dimension's scale, or become one, through a new name. One may be in
+  // both.
+  std::set<std::size_t> former_coordinates;
+  std::set<std::size_t> new_coordinates;
   std::vector<std::size_t> revised_variables;  // in their attributes alone
   std::vector<std::size_t> revised_groups;     // and the new ones
   std::uint64_t bytes = 0;                     // at least what they add to the file
 
-  bool adds_objects() const { return !created.empty() || !new_scales.empty(); }
+  bool changes_links() const { return !created.empty() || !new_scales.empty() || !moved.empty(); }
 };
 
 Changes plan_changes(const proto::Schema& schema, const Catalog& catalog, std::uint32_t aggregators,

@@ -89,9 +89,10 @@ class Writer {
           .update(stored.attributes.outlines, attributes_to_store(schema_.variables()[v]),
                   stored.attributes.ordered);
     }
-    if (changes_.adds_objects()) {
+    if (changes_.changes_links()) {
       remove_replaced();
       write_variables();
+      change_coordinates();
       write_scales();
       attach_scales();
     }
@@ -127,7 +128,7 @@ class Writer {
   void remove_replaced() const {
     for (const std::size_t d : changes_.new_scales) {
       if (d < catalog_.dimensions.size() && catalog_.dimensions[d].scale == Scale::placeholder) {
-        unlink(path_of(schema_.dimensions()[d].name));
+        unlink(path_of(catalog_.dimensions[d].name));
       }
     }
     for (const auto& [v, stored] : changes_.created) {
@@ -141,23 +142,53 @@ class Writer {
     if (const auto created = changes_.created.find(v); created != changes_.created.end()) {
       return created->second.path;
     }
-    const auto renamed = changes_.renamed.find(v);
-    return renamed != changes_.renamed.end() ? renamed->second : catalog_.variables[v].path;
+    const auto moved = changes_.moved.find(v);
+    return moved != changes_.moved.end() ? moved->second : catalog_.variables[v].path;
   }
 
   // netCDF numbers variables in the order of their links, so those after a new link are linked again.
   void write_variables() const {
+    // No netCDF name begins with a space.
+    const auto aside = [](std::size_t v) { return proto::concat("/ moving ", v); };
+    for (const auto& [v, path] : changes_.moved) {
+      move(catalog_.variables[v].path, aside(v));  // another variable may be about to take its path
+    }
     bool displaced = false;
     for (std::size_t v = 0; v < schema_.variables().size(); ++v) {
       if (const auto created = changes_.created.find(v); created != changes_.created.end()) {
         create_variable(schema_.variables()[v], created->second);
         displaced = true;
-      } else if (displaced || changes_.renamed.contains(v)) {
-        const std::string aside = "/ moving";  // no netCDF name begins with a space
-        move(catalog_.variables[v].path, aside);
-        move(aside, final_path(v));
+      } else if (changes_.moved.contains(v)) {
+        move(aside(v), final_path(v));
         displaced = true;
+      } else if (displaced) {
+        move(final_path(v), aside(v));
+        move(aside(v), final_path(v));
       }
+    }
+  }
+
+  void write_dimension_numbers(const Attributes& attributes, const Variable& variable) const {
+    std::vector<int> numbers;
+    for (const proto::DimensionId dimension : variable.dimensions) {
+      numbers.push_back(changes_.dimensions[index_of(dimension)].number);
+    }
+    if (!numbers.empty()) {
+      attributes.create(dimension_numbers, H5T_NATIVE_INT, dataspace({numbers.size()}), numbers.data());
+    }
+  }
+
+  void change_coordinates() const {
+    for (const std::size_t v : changes_.former_coordinates) {
+      unmark_scale(Attributes(file_, final_path(v)));
+    }
+    for (const std::size_t v : changes_.new_coordinates) {
+      const Variable& variable = schema_.variables()[v];
+      const Attributes attributes(file_, final_path(v));
+      attributes.remove(dimension_list);
+      attributes.remove(dimension_numbers);
+      write_dimension_numbers(attributes, variable);
+      mark_coordinate(attributes, schema_[variable.dimensions.front()]);
     }
   }
 
@@ -172,13 +203,7 @@ class Writer {
       stored.offset = contiguous_offset(dataset, stored.path);
     }
     const Attributes attributes(dataset);
-    std::vector<int> numbers;
-    for (const proto::DimensionId dimension : variable.dimensions) {
-      numbers.push_back(changes_.dimensions[index_of(dimension)].number);
-    }
-    if (!numbers.empty()) {
-      attributes.create(dimension_numbers, H5T_NATIVE_INT, dataspace({numbers.size()}), numbers.data());
-    }
+    write_dimension_numbers(attributes, variable);
     if (is_coordinate(schema_, variable)) {
       mark_coordinate(attributes, schema_[variable.dimensions.front()]);
     }
@@ -220,7 +245,7 @@ class Writer {
       return false;
     }
     const auto replaced = [&](proto::DimensionId d) { return changes_.new_scales.contains(index_of(d)); };
-    return changes_.created.contains(v) ||
+    return changes_.created.contains(v) || changes_.former_coordinates.contains(v) ||
            (catalog_.variables[v].attached && std::ranges::any_of(variable.dimensions, replaced));
   }
 

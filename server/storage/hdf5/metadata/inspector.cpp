@@ -45,10 +45,15 @@ void fields(Archive<packing>& archive, StoredAttributes& attributes) {
 }
 
 template <bool packing>
+void fields(Archive<packing>& archive, StoredDimension& stored) {
+  archive(stored.scale, stored.number, stored.numbered, stored.length, stored.name);
+}
+
+template <bool packing>
 void fields(Archive<packing>& archive, StoredVariable& stored) {
-  archive(stored.path, stored.extent, stored.limit, stored.shape_to_fill, stored.chunks, stored.offset,
-          stored.encoding, stored.fill, stored.attributes, stored.attached, stored.fills_itself,
-          stored.preallocated, stored.stored_as_in_memory, stored.uses_our_codec);
+  archive(stored.name, stored.path, stored.extent, stored.limit, stored.shape_to_fill, stored.chunks,
+          stored.offset, stored.encoding, stored.fill, stored.attributes, stored.attached,
+          stored.fills_itself, stored.preallocated, stored.stored_as_in_memory, stored.uses_our_codec);
 }
 
 template <bool packing>

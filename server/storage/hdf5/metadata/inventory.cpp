@@ -78,6 +78,7 @@ class Walk {
     for (auto& [number, found] : dimensions_) {
       ids[number] = static_cast<proto::DimensionId>(ids.size());
       found.stored.length = found.dimension.length;
+      found.stored.name = found.dimension.name;
       inventory_.dimensions.push_back(std::move(found.dimension));
       inventory_.catalog.dimensions.push_back(found.stored);
     }
@@ -166,6 +167,7 @@ class Walk {
     } else if (rank > 0) {
       axes.scales = read_dimension_list(attributes, rank);
     }
+    found.stored.name = found.variable.name;
     found.stored.attached = !axes.scales.empty();
     std::ranges::move(found.omissions, std::back_inserter(inventory_.omissions));
     axes_.push_back(std::move(axes));

@@ -52,6 +52,12 @@ void mark_placeholder(const Attributes& scale, const proto::Dimension& dimension
              proto::concat(placeholder_name, std::setw(10), dimension.unlimited ? 0 : dimension.length));
 }
 
+void unmark_scale(const Attributes& scale) {
+  for (const char* name : {class_attribute, name_attribute, reference_list, dimension_number}) {
+    scale.remove(name);
+  }
+}
+
 void write_number(const Attributes& scale, int number) {
   scale.remove(dimension_number);
   scale.create(dimension_number, H5T_NATIVE_INT, dataspace({}), &number);
@@ -90,7 +96,8 @@ void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalo
   std::vector<std::vector<Use>> uses(catalog.dimensions.size());
   for (std::size_t v = 0; v < catalog.variables.size(); ++v) {
     const proto::Variable& variable = schema.variables()[v];
-    if (!catalog.variables[v].attached || is_coordinate(schema, variable)) {
+    if (!catalog.variables[v].attached || variable.dimensions.empty() ||
+        catalog.dimensions[index_of(variable.dimensions.front())].name == catalog.variables[v].name) {
       continue;
     }
     for (std::size_t axis = 0; axis < variable.dimensions.size(); ++axis) {
@@ -100,9 +107,12 @@ void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalo
     }
   }
   for (std::size_t d = 0; d < uses.size(); ++d) {
+    if (!catalog.dimensions[d].stale) {
+      continue;
+    }
+    const Attributes scale(file, path_of(catalog.dimensions[d].name));
+    scale.remove(reference_list);
     if (!uses[d].empty()) {
-      const Attributes scale(file, path_of(schema.dimensions()[d].name));
-      scale.remove(reference_list);
       scale.create(reference_list, use_type(), dataspace({uses[d].size()}), uses[d].data());
     }
   }

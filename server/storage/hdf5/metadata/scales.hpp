@@ -14,6 +14,7 @@ hobj_ref_t reference_to(hid_t location, const std::string& path);
 
 void mark_coordinate(const Attributes& scale, const proto::Dimension& dimension);
 void mark_placeholder(const Attributes& scale, const proto::Dimension& dimension);
+void unmark_scale(const Attributes& scale);
 void write_number(const Attributes& scale, int number);
 
 void write_dimension_list(const Attributes& variable, std::vector<hobj_ref_t> scales);

@@ -1,0 +1,32 @@
+// Calls that Millrace's own ParallelIO layer and commands need beyond the public interface. This header is
+// not installed, and may change in any release.
+#pragma once
+
+#include "millrace/millrace.hpp"
+
+namespace millrace::detail {
+
+struct MILLRACE_API Internal {
+  // As set_attribute(), but a _FillValue that its variable cannot hold is kept.
+  static void copy_attribute(Attributes& owner, std::string_view name, const Value& value);
+
+  static void rename(const Dimension& dimension, std::string_view name);
+  static void rename(const Variable& variable, std::string_view name);
+
+  // As Connection::decomposition(), but a cell that several ranks write gets the value of the lowest.
+  static Decomposition overlapping_decomposition(Connection& connection, const Extents& shape,
+                                                 std::span<const std::int64_t> indices,
+                                                 Rearranger rearranger);
+
+  // Collective, for a job whose files are closed or closing; it does not wait. Until resume(), a rank may
+  // only call wait_for_all() or destroy the connection, and the server may end the job to free its place.
+  static void pause(Connection& connection);
+
+  // Every rank calls this. The job goes on only if it returns true on all of them.
+  static bool resume(Connection& connection);
+
+  // Waits for every sync, close and pause that was started, and throws the first failure not yet seen.
+  static void wait_for_all(Connection& connection);
+};
+
+}  // namespace millrace::detail

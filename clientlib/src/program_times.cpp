@@ -1,0 +1,52 @@
+#include "clientlib/src/program_times.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace millrace::client {
+namespace {
+
+struct FinishedJobs {
+  std::mutex mutex;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, ProgramTimes::Total> totals;  // by rank and size
+};
+
+// Never destroyed: a static Connection may outlive anything else.
+FinishedJobs& finished_jobs() {
+  static FinishedJobs& only = *new FinishedJobs;
+  return only;
+}
+
+}  // namespace
+
+ProgramTimes::ProgramTimes(const Settings& settings, std::string server, proto::Instant connected)
+    : rank_and_size_(settings.rank, settings.size),
+      connected_(connected),
+      earlier_{.server = std::move(server), .first_connected = connected} {
+  const std::lock_guard lock(finished_jobs().mutex);
+  const auto last = finished_jobs().totals.extract(rank_and_size_);
+  if (last && last.mapped().server == earlier_.server) {
+    earlier_ = last.mapped();
+  }
+}
+
+proto::Timesheet ProgramTimes::total_with(const proto::Timesheet& of_job) const {
+  using namespace std::chrono_literals;
+  const proto::Timesheet& before = earlier_.times;
+  const auto since_first = static_cast<std::uint64_t>((connected_ - earlier_.first_connected) / 1us);
+  const std::uint64_t blocked_us = before.blocked_us + of_job.blocked_us;
+  return {.connected_us = std::max(since_first + of_job.connected_us, blocked_us),
+          .blocked_us = blocked_us,
+          .staging_us = before.staging_us + of_job.staging_us,
+          .results_us = before.results_us + of_job.results_us,
+          .jobs = before.jobs + 1};
+}
+
+void ProgramTimes::finish_job(const proto::Timesheet& of_job) const {
+  Total total = earlier_;
+  total.times = total_with(of_job);
+  const std::lock_guard lock(finished_jobs().mutex);
+  finished_jobs().totals.insert_or_assign(rank_and_size_, std::move(total));
+}
+
+}  // namespace millrace::client

@@ -1,0 +1,133 @@
+"""A model that makes an I/O system for each file, as CICE does."""
+import json
+import subprocess
+
+import numpy as np
+from harness import PATIENCE, wait_for
+from pio_harness import BOX, NOCLOBBER, PNETCDF, ScriptTest, launch, written
+
+ENOENT, EEXIST = 2, -35
+DEALT = np.arange(12).reshape(3, 4).T.tolist()
+SWAPPED = [DEALT[0], DEALT[1], DEALT[3], DEALT[2]]  # the same on two ranks
+
+
+class SuccessiveSystems(ScriptTest):
+    def output(self, path, maps=DEALT, root=0, mode=0):
+        return [f"init {root}", f"create {path} {PNETCDF} {mode}", "dim x 12", "var T 0", "enddef",
+                f"map {self.map_file(maps)} {BOX} 12", "write 0 0", "free", "close", "finalize"]
+
+    def assert_stored(self, path, maps=DEALT):
+        self.assertEqual(self.values(path, "T"), written(maps, 12, 0).tolist())
+
+    def serve(self, *flags):
+        contact = self.directory / "contact"
+        self.environment["MILLRACE_CONTACT"] = str(contact)
+        server = self.start("serve", *flags)
+        wait_for(contact.exists, "the server")
+        return server
+
+    def start_script(self, *lines):
+        """Returns at the script's first hold."""
+        model = subprocess.Popen(launch(self.program, self.script(*lines)), cwd=self.directory, env=self.environment,
+                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.addCleanup(model.communicate, timeout=PATIENCE)
+        self.addCleanup(model.terminate)
+        self.assertEqual(model.stdout.readline(), "holding\n")
+        return model
+
+    def finish(self, process, status=0):
+        _, said = process.communicate("\n", timeout=PATIENCE)
+        self.assertEqual(process.returncode, status, said)
+        return said
+
+    def jobs(self):
+        return json.loads(self.millrace("status", "--json").stdout)["jobs"]
+
+    def test_one_job_and_each_different_map_once(self):
+        for mode in "wait", "async", "detach":
+            self.environment["MILLRACE_PIO_CLOSE"] = mode
+            maps = [DEALT, DEALT, SWAPPED, DEALT, SWAPPED]
+            lines = [line for number, each in enumerate(maps) for line in self.output(f"{mode}{number}.nc", each)]
+            said = self.run_script(*lines, flags=["--jobs", 1, "--trace", "trace.json"]).stderr
+            self.assertRegex(said, r"stored as 5 files.*\n  model +blocked for .*, the slowest of 4\n")
+            events = json.loads((self.directory / "trace.json").read_text())["traceEvents"]
+            self.assertEqual(sum(event["name"] == "decompose" and event["pid"] == 1 for event in events), 2)
+            for number, each in enumerate(maps):
+                self.assert_stored(f"{mode}{number}.nc", each)
+
+    def test_other_ranks_or_another_root_get_another_job(self):
+        halves = ["init 0 2", f"create half%.nc {PNETCDF} 0", "close", "finalize"]
+        self.run_script(*self.output("a.nc"), *self.output("b.nc", root=1), *halves, *self.output("c.nc"),
+                        flags=["--jobs", 2])
+        self.assertEqual(self.files(), ["a.nc", "b.nc", "c.nc", "half0.nc", "half1.nc"])
+        self.assert_stored("b.nc")
+        self.assert_stored("c.nc")
+
+    def test_a_paused_job_gives_its_place_to_another_and_the_summary_adds_up(self):
+        server = self.serve("--jobs", 1, "--summary")
+        model = self.start_script(*self.output("a.nc"), "hold", *self.output("b.nc"))
+        self.assertEqual([job["paused"] for job in self.jobs()], [True])
+        self.assertRegex(self.millrace("status").stdout, r"pio-\w+ +4 +\d+ +paused")
+        self.finish(self.start_script(*self.output("other.nc"), "hold"))
+        self.finish(model)
+        first, other, second = self.jobs()
+        self.assertEqual([job["program"]["jobs"] for job in (first, other, second)], [1, 1, 2])
+        self.assertGreater(second["program"]["blocked_s"], max(job["slowest"]["blocked_s"] for job in (first, second)))
+        self.millrace("stop")
+        self.finish(server)
+        self.assert_stored("b.nc")
+
+    def test_the_summary_counts_successive_jobs(self):
+        lines = [line for root in (0, 1, 0) for line in self.output("a.nc", root=root)]
+        self.assertRegex(self.run_script(*lines).stderr, r"the slowest of 4, in [23] successive jobs")
+
+    def test_a_paused_job_does_not_delay_stop_and_finds_the_next_server(self):
+        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
+        server = self.serve("--grace", "1h")
+        model = self.start_script(*self.output("a.nc"), "hold", *self.output("b.nc"))
+        self.millrace("stop", "--grace", "1h")
+        self.finish(server)
+        self.assert_stored("a.nc")
+        server = self.serve("--idle-timeout", "3s")
+        self.finish(model)
+        self.finish(server)
+        self.assert_stored("b.nc")
+
+    def test_a_paused_job_counts_as_idle(self):
+        server = self.serve("--idle-timeout", "3s")
+        model = self.start_script(*self.output("a.nc"), "hold")
+        self.finish(server)
+        self.finish(model)
+
+    def test_a_crash_after_finalize_is_no_failure_of_the_server(self):
+        server = self.serve()
+        model = self.start_script(*self.output("a.nc"), "hold", "die")
+        model.communicate("\n", timeout=PATIENCE)
+        wait_for(lambda: self.jobs()[0]["ended"], "the end of the job")
+        self.millrace("stop")
+        self.finish(server)
+
+    def test_a_detached_failure_reaches_the_next_waiting_call(self):
+        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
+        for root in 0, 1:
+            for waiting in "sync", "open good.nc 0":
+                said = self.run_script(*self.output("good.nc"), *self.output("absent/a.nc"), f"init {root}",
+                                       f"create b.nc {PNETCDF} 0", f"fails {ENOENT} {waiting}", waiting, status=1).stderr
+                self.assertNotIn("millrace-pio", said)
+                self.assertNotIn("rank ", said.split("millrace: summary")[0])
+                self.assertIn("not all output was stored", said)
+
+    def test_a_detached_failure_reaches_mpi_finalize_and_the_models_exit_status(self):
+        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
+        server = self.serve()
+        model = self.start_script(*self.output("absent/a.nc"), *self.output("b.nc"), "hold")
+        self.assertRegex(self.finish(model, status=1), r"millrace-pio: .*absent/a\.nc.*No such file")
+        self.assert_stored("b.nc")
+        server.terminate()
+        self.finish(server, status=1)
+
+    def test_noclobber_sees_a_file_that_is_still_closing(self):
+        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
+        self.run_script(*self.output("a.nc", mode=NOCLOBBER), "init 0",
+                        f"fails {EEXIST} create a.nc {PNETCDF} {NOCLOBBER}")
+        self.assert_stored("a.nc")
