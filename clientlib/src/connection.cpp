@@ -9,6 +9,8 @@ using detail::Blocked;
 using detail::JobState;
 using proto::fail;
 
+constexpr std::uint64_t most_warm_for_pio = 4U << 20;  // bytes in each region of the staging
+
 template <class Map>
 std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job,
                                                     const Extents& extents, Map map,
@@ -49,18 +51,18 @@ std::map<std::uint32_t, std::uint64_t> elements_by_owner(const detail::Decomposi
 }
 
 Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
-                    const DecompositionOptions& options, bool lowest_rank_wins = false) {
+                    const DecompositionOptions& options, bool for_pio = false) {
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
   for (const client::LocalSegment& each : state->segments) {
     segments.push_back(each.segment);
   }
-  job.io_thread().staging().prepare(elements_by_owner(*state));
+  job.io_thread().staging().prepare(elements_by_owner(*state), for_pio ? most_warm_for_pio : UINT64_MAX);
   job.io_thread().post(client::IoThread::Haste::now, [&](client::Outbox& outbox) {
     const proto::Decompose call{.shape = state->shape,
                                 .rearranger = options.rearranger,
                                 .whole = state->whole,
-                                .lowest_rank_wins = lowest_rank_wins};
+                                .lowest_rank_wins = for_pio};
     state->id = proto::DecompositionId{outbox.decompose(call, std::move(segments), job.aggregators).call};
   });
 
@@ -148,9 +150,9 @@ void Connection::finish() {
   }
 }
 
-Decomposition detail::Internal::overlapping_decomposition(Connection& connection, const Extents& shape,
-                                                          std::span<const std::int64_t> indices,
-                                                          Rearranger rearranger) {
+Decomposition detail::Internal::pio_decomposition(Connection& connection, const Extents& shape,
+                                                  std::span<const std::int64_t> indices,
+                                                  Rearranger rearranger) {
   const Blocked blocked(alive(connection.job_));
   const DecompositionOptions options{.rearranger = rearranger};
   return enter(connection, cut_map(connection.job_, shape, indices, options), options, true);

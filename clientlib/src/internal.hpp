@@ -13,10 +13,10 @@ struct MILLRACE_API Internal {
   static void rename(const Dimension& dimension, std::string_view name);
   static void rename(const Variable& variable, std::string_view name);
 
-  // As Connection::decomposition(), but a cell that several ranks write gets the value of the lowest.
-  static Decomposition overlapping_decomposition(Connection& connection, const Extents& shape,
-                                                 std::span<const std::int64_t> indices,
-                                                 Rearranger rearranger);
+  // As Connection::decomposition(), but a cell that several ranks write gets the value of the lowest. It also
+  // takes fewer pages of staging in advance, because such models make large maps that they hardly use.
+  static Decomposition pio_decomposition(Connection& connection, const Extents& shape,
+                                         std::span<const std::int64_t> indices, Rearranger rearranger);
 
   // Collective, for a job whose files are closed or closing; it does not wait. Until resume(), a rank may
   // only call wait_for_all() or destroy the connection, and the server may end the job to free its place.

@@ -27,13 +27,15 @@ Staging::Region& Staging::region_of(std::uint32_t owner) {
   return found->second;
 }
 
-void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner) {
+void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner,
+                      std::uint64_t most_bytes) {
   std::map<Region*, std::uint64_t> by_region;
   for (const auto& [owner, elements] : elements_by_owner) {
     by_region[&region_of(owner)] += elements;
   }
   for (const auto& [region, elements] : by_region) {
-    const std::uint64_t bytes = std::min(proto::Arena::bytes_to_warm(elements), region->bytes.size());
+    const std::uint64_t bytes =
+        std::min({proto::Arena::bytes_to_warm(elements), region->bytes.size(), most_bytes});
     arena_.warm({region->bytes.begin + region->warm, region->bytes.begin + bytes});
     region->warm = std::max(region->warm, bytes);
   }

@@ -20,8 +20,9 @@ class Staging {
   std::uint64_t piece_elements() const;
 
   // For a new decomposition, with the elements that a write sends to each aggregator on average. Takes now
-  // the pages that writes will need, because a fresh page costs many times its copy.
-  void prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner);
+  // the pages that writes will need, up to `most_bytes` in a region, because a fresh page costs many times
+  // its copy.
+  void prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner, std::uint64_t most_bytes);
 
   // For a piece that passes through. Small ones share a slab of the arena, and so cost no allocation. Null if
   // there is no room.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "../src/decompositions.hpp"
 #include "../src/systems.hpp"
 #include "../src/transfers.hpp"
 
@@ -119,6 +120,15 @@ int millrace_pio_init_from_comms(MPI_Fint world, int count, const MPI_Fint* comm
   std::transform(comms, comms + count, components.begin(), [](MPI_Fint comm) { return MPI_Comm_f2c(comm); });
   return PIOc_init_async_from_comms(MPI_Comm_f2c(world), count, components.data(), MPI_Comm_f2c(io_comm),
                                     rearranger, iosysids);
+}
+
+int millrace_pio_decompose(int iosysid, int type, int ndims, const int* lengths, int held, const int* map,
+                           int* ioid, int rearranger) {
+  return with_system(iosysid, [&](System& system) {
+    Extents shape(std::span(lengths, ndims));
+    std::ranges::reverse(shape);
+    *ioid = add_map(system, type, shape, std::span(map, held), 1, rearranger);
+  });
 }
 
 int millrace_pio_write_map(const char* path, int ndims, const int* lengths, PIO_Offset held, PIO_Offset* map,

@@ -340,6 +340,12 @@ module millrace_pio_c
       integer(c_int), intent(in) :: comms(*)
       integer(c_int) :: iosysids(*)
     end function
+    integer(c_int) function millrace_pio_decompose(iosysid, xtype, ndims, lengths, held, map, ioid, rearranger) bind(c)
+      import
+      integer(c_int), value :: iosysid, xtype, ndims, held, rearranger
+      integer(c_int), intent(in) :: lengths(*), map(*)
+      integer(c_int) :: ioid
+    end function
     integer(c_int) function millrace_pio_write_map(path, ndims, lengths, held, map, comm) bind(c)
       import
       character(kind=c_char), intent(in) :: path(*)

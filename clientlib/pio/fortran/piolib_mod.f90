@@ -218,10 +218,8 @@ contains
     type(io_desc_t), intent(inout) :: iodesc
     integer, intent(in), optional :: rearr
     integer(pio_offset_kind), intent(in), optional :: iostart(:), iocount(:)
-    integer(pio_offset_kind), allocatable :: map(:)
-    allocate (map(size(compdof)))
-    map(:) = compdof
-    call decompose(iosystem, basepiotype, dims, map, iodesc, rearr, iostart, iocount)
+    call millrace_pio_report(millrace_pio_decompose(iosystem%iosysid, basepiotype, size(dims), dims, size(compdof), &
+      compdof, iodesc%ioid, or_zero(rearr)))
   end subroutine
 
   subroutine decompose_by_box(iosystem, basepiotype, dims, compstart, compcount, iodesc)

@@ -175,33 +175,6 @@ Type checked_buffer(const OpenFile& file, const Variable& variable, const Map& m
   return type_in_memory(file, memory, variable.type(), variable.name());
 }
 
-// ParallelIO takes an entry past the last cell modulo the number of cells, and programs have such maps.
-void wrap_around(std::vector<std::int64_t>& indices, const Extents& shape) {
-  std::int64_t cells = 1;
-  for (const std::int64_t length : shape) {
-    require(!__builtin_mul_overflow(cells, length, &cells), PIO_EINVAL,
-            "a decomposition has under 2^63 cells");
-  }
-  for (std::int64_t& index : indices) {
-    if (index >= cells) {
-      index %= cells;
-    }
-  }
-}
-
-int add_c_map(int iosysid, int type, int ndims, const int* shape, int length, const PIO_Offset* map,
-              int origin, int rearranger, int* ioid) {
-  return with_system(iosysid, [&](System& system) {
-    require(
-        ndims >= 0 && length >= 0 && shape != nullptr && ioid != nullptr && (map != nullptr || length == 0),
-        PIO_EINVAL, "a decomposition needs a shape, a map and room for its id");
-    std::vector<std::int64_t> indices(length);
-    std::transform(map, map + length, indices.begin(),
-                   [&](PIO_Offset index) { return index < origin ? -1 : index - origin; });
-    *ioid = add_map(system, type, std::span(shape, ndims), std::move(indices), rearranger);
-  });
-}
-
 int with_frame(int ncid, int varid, PIO_Offset frame,
                const std::function<void(OpenFile&, FileVariable&)>& body) {
   return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
@@ -224,21 +197,6 @@ int get_vard(int ncid, int varid, int ioid, PIO_Offset frame, const Memory& to) 
 }
 
 }  // namespace
-
-int add_map(System& system, int type, const Extents& shape, std::vector<std::int64_t> indices,
-            int rearranger) {
-  require(checked_type(type) != Type::string, PIO_EBADTYPE, "strings cannot be decomposed");
-  require(std::ranges::all_of(shape, [](std::int64_t length) { return length > 0; }), PIO_EINVAL,
-          "every dimension of a decomposition needs a positive length");
-  wrap_around(indices, shape);
-  rearranger = rearranger == 0 ? system.rearranger : rearranger;
-  const Rearranger route = rearranger == PIO_REARR_BOX      ? Rearranger::box
-                           : rearranger == PIO_REARR_SUBSET ? Rearranger::subset
-                                                            : Rearranger::automatic;
-  Job& job = system.job();
-  RegisteredMap cells = job.register_map(*system.comm, shape, std::move(indices), route);
-  return tables().maps.add({.system = &system, .cells = std::move(cells), .type = checked_type(type)});
-}
 
 void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill) {
   file.require_writable();
@@ -276,65 +234,6 @@ void read_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& 
 
 using namespace millrace;
 using namespace millrace::pio;
-
-int PIOc_init_decomp(int iosysid, int type, int ndims, const int* shape, int length, const PIO_Offset* map,
-                     int* ioid, int rearranger, const PIO_Offset*, const PIO_Offset*) {
-  return add_c_map(iosysid, type, ndims, shape, length, map, 0, rearranger, ioid);
-}
-
-int PIOc_InitDecomp(int iosysid, int type, int ndims, const int* shape, int length, const PIO_Offset* map,
-                    int* ioid, const int* rearranger, const PIO_Offset*, const PIO_Offset*) {
-  return add_c_map(iosysid, type, ndims, shape, length, map, 1, rearranger == nullptr ? 0 : *rearranger,
-                   ioid);
-}
-
-int PIOc_InitDecomp_ReadOnly(int iosysid, int type, int ndims, const int* shape, int length,
-                             const PIO_Offset* map, int* ioid, const int* rearranger,
-                             const PIO_Offset* iostart, const PIO_Offset* iocount) {
-  const int status =
-      PIOc_InitDecomp(iosysid, type, ndims, shape, length, map, ioid, rearranger, iostart, iocount);
-  if (status == PIO_NOERR) {
-    tables().maps.find(*ioid)->read_only = true;
-  }
-  return status;
-}
-
-int PIOc_InitDecomp_bc(int iosysid, int type, int ndims, const int* shape, const long* start,
-                       const long* count, int* ioid) {
-  return with_system(iosysid, [&](System& system) {
-    require(ndims >= 0 && shape != nullptr && start != nullptr && count != nullptr && ioid != nullptr,
-            PIO_EINVAL, "a decomposition needs a shape, a start, a count and room for its id");
-    std::vector<std::int64_t> indices{0};
-    for (int d = 0; d < ndims; ++d) {
-      require(start[d] >= 0 && count[d] >= 0 && start[d] <= shape[d] && count[d] <= shape[d] - start[d],
-              PIO_EINVAL, "start ", start[d], " and count ", count[d], " do not fit a dimension of length ",
-              shape[d]);
-      std::vector<std::int64_t> finer;
-      for (const std::int64_t outer : indices) {
-        for (long i = 0; i < count[d]; ++i) {
-          finer.push_back(outer * shape[d] + start[d] + i);
-        }
-      }
-      indices = std::move(finer);
-    }
-    *ioid = add_map(system, type, std::span(shape, ndims), std::move(indices), 0);
-  });
-}
-
-int PIOc_get_local_array_size(int ioid) {
-  const Map* map = tables().maps.find(ioid);
-  const int status =
-      guarded([&] { require(map != nullptr, PIO_EBADID, "there is no decomposition ", ioid); });
-  return map == nullptr ? status : static_cast<int>(map->cells.indices.size());
-}
-
-int PIOc_freedecomp(int iosysid, int ioid) {
-  return with_system(iosysid, [&](System& system) {
-    RegisteredMap cells = std::move(map_of(system, ioid).cells);
-    tables().maps.entries.erase(ioid);
-    system.job().free_map(std::move(cells));
-  });
-}
 
 int PIOc_setframe(int ncid, int varid, int frame) {
   return with_frame(ncid, varid, std::max(frame, -1), [](OpenFile&, FileVariable&) {});

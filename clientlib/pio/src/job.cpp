@@ -68,25 +68,31 @@ Job::Job(const Communicator& comm, int root)
       name_(shared_job_name(comm)),
       connection_(connect({.job = name_, .rank = rank_in_job(comm, root), .size = comm.size()})) {}
 
-RegisteredMap Job::register_map(const Communicator& comm, const Extents& shape,
-                                std::vector<std::int64_t> indices, Rearranger rearranger) {
+std::optional<RegisteredMap> Job::reuse_map(
+    const Communicator& comm, const Extents& shape, Rearranger rearranger,
+    const std::function<bool(const std::vector<std::int64_t>&)>& are_wanted) {
   std::uint32_t matches = 0;  // a bit for each freed map
   for (std::size_t m = 0; m < freed_maps_.size(); ++m) {
     const RegisteredMap& freed = freed_maps_[m];
-    if (freed.shape == shape && freed.rearranger == rearranger && freed.indices == indices) {
+    if (freed.shape == shape && freed.rearranger == rearranger && are_wanted(freed.indices)) {
       matches |= 1U << m;
     }
   }
   if (!freed_maps_.empty()) {
     MPI_Allreduce(MPI_IN_PLACE, &matches, 1, MPI_UINT32_T, MPI_BAND, comm.get());
   }
-  if (matches != 0) {
-    const auto match = freed_maps_.begin() + std::countr_zero(matches);
-    RegisteredMap reused = std::move(*match);
-    freed_maps_.erase(match);
-    return reused;
+  if (matches == 0) {
+    return std::nullopt;
   }
-  Decomposition handle = Internal::overlapping_decomposition(connection_, shape, indices, rearranger);
+  const auto match = freed_maps_.begin() + std::countr_zero(matches);
+  RegisteredMap reused = std::move(*match);
+  freed_maps_.erase(match);
+  return reused;
+}
+
+RegisteredMap Job::register_map(const Extents& shape, std::vector<std::int64_t> indices,
+                                Rearranger rearranger) {
+  Decomposition handle = Internal::pio_decomposition(connection_, shape, indices, rearranger);
   return {
       .shape = shape, .indices = std::move(indices), .rearranger = rearranger, .handle = std::move(handle)};
 }

@@ -35,9 +35,11 @@ class Job {
   Connection& connection() { return connection_; }
   CloseMode close_mode() const { return close_mode_; }
 
-  // Reuses a map that was freed, if it is the same on every rank.
-  RegisteredMap register_map(const Communicator& comm, const Extents& shape,
-                             std::vector<std::int64_t> indices, Rearranger rearranger);
+  // A map that was freed, if there is one that has the wanted indices on every rank.
+  std::optional<RegisteredMap> reuse_map(
+      const Communicator& comm, const Extents& shape, Rearranger rearranger,
+      const std::function<bool(const std::vector<std::int64_t>&)>& are_wanted);
+  RegisteredMap register_map(const Extents& shape, std::vector<std::int64_t> indices, Rearranger rearranger);
   void free_map(RegisteredMap map);
 
   void close(File& file);

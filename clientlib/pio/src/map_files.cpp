@@ -3,7 +3,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "transfers.hpp"
+#include "decompositions.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -226,12 +226,12 @@ int PIOc_read_nc_decomp(int iosysid, const char* path, int* ioid, MPI_Comm, int 
               " ranks, and there are ", system.comm->size());
       const int rank = system.comm->rank();
       const auto shape = file.variable(DECOMP_GLOBAL_SIZE_VAR_NAME).get_all<std::int64_t>();
-      auto indices = file.variable(DECOMP_MAP_VAR_NAME)
-                         .get<std::int64_t>({.start = {rank, 0}, .count = {1, lengths[rank]}});
+      const auto indices = file.variable(DECOMP_MAP_VAR_NAME)
+                               .get<std::int64_t>({.start = {rank, 0}, .count = {1, lengths[rank]}});
       answer_name(title, text_attribute(file, DECOMP_TITLE_ATT_NAME));
       answer_name(history, text_attribute(file, DECOMP_HISTORY_ATT_NAME));
       answer(fortran_order, text_attribute(file, DECOMP_ORDER_ATT_NAME) == DECOMP_FORTRAN_ORDER_STR);
-      *ioid = add_map(system, type, shape, std::move(indices), 0);
+      *ioid = add_map<std::int64_t>(system, type, shape, indices, 0, 0);
     } catch (const std::exception&) {
       file.abandon();
       throw;

@@ -42,8 +42,4 @@ void get_slab(OpenFile& file, const Variable& variable, Slab slab, const Memory&
 void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill);
 void read_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& to);
 
-// Collective. `indices` count from 0.
-int add_map(System& system, int type, const Extents& shape, std::vector<std::int64_t> indices,
-            int rearranger);
-
 }  // namespace millrace::pio
