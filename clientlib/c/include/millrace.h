@@ -268,7 +268,7 @@ typedef struct millrace_variable_options {
   millrace_type fill_type;  // the type of that element; the variable's if 0
   int keep_bits;            // mantissa bits to keep (lossy); all if 0
   millrace_compression compression;
-  const int64_t* chunks;  // a length for each dimension; chosen by the server if NULL
+  const int64_t* chunks;  // a length for each dimension; the server chooses one that is 0, and all if NULL
 } millrace_variable_options;
 
 typedef struct millrace_group_info {
