@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "proto/fields.hpp"
 #include "proto/file_options.hpp"
 #include "proto/schema.hpp"
 
@@ -24,6 +25,8 @@ struct Position {
   Position next(std::uint32_t rounds) const {
     return round + 1 < rounds ? Position{call, round + 1} : Position{call + 1, 0};
   }
+
+  MILLRACE_FIELDS(call, round)
 };
 
 struct Decompose {
@@ -31,21 +34,29 @@ struct Decompose {
   Rearranger rearranger = Rearranger::automatic;
   bool whole = false;  // a record is not cut into shares, but goes to the aggregator that its Transfer names
   bool lowest_rank_wins = false;  // of a cell that several ranks write; otherwise such a write fails
+
+  MILLRACE_FIELDS(shape, rearranger, whole, lowest_rank_wins)
 };
 
 struct Free {
   DecompositionId decomposition{};
+
+  MILLRACE_FIELDS(decomposition)
 };
 
 struct Open {
   std::string path;          // absolute
   std::optional<Mode> mode;  // none creates the file
   FileOptions options;
+
+  MILLRACE_FIELDS(path, mode, options)
 };
 
 struct Define {
   FileId file{};
   Definition definition;
+
+  MILLRACE_FIELDS(file, definition)
 };
 
 // One record of a decomposed write or read. Its pieces travel in the variable's type.
@@ -69,18 +80,24 @@ struct Transfer {
   RecordId record_at(std::size_t place) const {
     return place == 0 ? RecordId{variable, record.value_or(0)} : further[place - 1];
   }
+
+  MILLRACE_FIELDS(file, variable, record, decomposition, type, read_as, fill, name, owner, ahead, further)
 };
 
 struct GetAll {
   FileId file{};
   VariableId variable{};
   Slab slab;
+
+  MILLRACE_FIELDS(file, variable, slab)
 };
 
 // All values of some small variables, ahead of the get_alls that are likely to follow.
 struct GetAhead {
   FileId file{};
   std::vector<VariableId> variables;
+
+  MILLRACE_FIELDS(file, variables)
 };
 
 // Stands for consecutive reads and get_alls whose values the ranks had already, so that they are still
@@ -92,6 +109,8 @@ struct CachedReads {
   std::uint64_t count = 0;
 
   void add(std::uint64_t fingerprint);
+
+  MILLRACE_FIELDS(fingerprints, name, record, count)
 };
 
 // Marks the place of a put that rank 0 makes for all.
@@ -99,6 +118,8 @@ struct PutAll {
   FileId file{};
   VariableId variable{};
   Slab slab;  // ranks that differed in it would differ in the number of records
+
+  MILLRACE_FIELDS(file, variable, slab)
 };
 
 struct Settle {
@@ -106,6 +127,8 @@ struct Settle {
 
   FileId file{};
   How how = How::check;
+
+  MILLRACE_FIELDS(file, how)
 };
 
 // Closes the job's files. The ranks then make no further call unless the sequencer grants a Resume. Until
@@ -115,6 +138,8 @@ struct Pause {};
 // The last call: finish(), or the destructor of a connection.
 struct Leave {
   bool finish = false;
+
+  MILLRACE_FIELDS(finish)
 };
 
 using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll,
@@ -123,6 +148,8 @@ using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, Ge
 struct Call {
   std::uint64_t fingerprint = 0;
   Request request;
+
+  MILLRACE_FIELDS(fingerprint, request)
 };
 
 // Covers all that the ranks must agree on, and leaves out what rank 0 decides: paths, attribute values, and

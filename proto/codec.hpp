@@ -1,4 +1,4 @@
-// To and from Protocol Buffers, whose types go no further. Decoding throws an Error at anything malformed.
+// Packets, calls, schemas and maps as bytes. Decoding throws an Error at anything malformed.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace millrace::proto {
 
-// The fields of an envelope other than its messages; millrace.proto explains them.
+// The fields of an envelope other than its messages; envelope.proto explains them.
 struct Header {
   std::uint64_t number = 0;
   std::uint64_t received = 0;

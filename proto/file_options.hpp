@@ -5,6 +5,7 @@
 #include <string>
 
 #include "millrace/types.hpp"
+#include "proto/fields.hpp"
 
 namespace millrace::proto {
 
@@ -17,6 +18,8 @@ struct FileOptions {
   std::uint64_t stripe_size = 0;
   std::uint32_t stripe_count = 0;
   std::map<std::string, std::string> hints;  // for MPI-IO, over the server's own
+
+  MILLRACE_FIELDS(format, clobber, publish_at_sync, header_reserve, stripe_size, stripe_count, hints)
 };
 
 }  // namespace millrace::proto

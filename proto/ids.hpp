@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "proto/fields.hpp"
+
 namespace millrace::proto {
 
 enum class JobId : std::uint64_t {};
@@ -20,6 +22,8 @@ struct RecordId {
   std::uint64_t record = 0;
 
   auto operator<=>(const RecordId&) const = default;
+
+  MILLRACE_FIELDS(variable, record)
 };
 
 template <class Id>

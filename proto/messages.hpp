@@ -1,5 +1,5 @@
-// What ranks, aggregators and the sequencer on aggregator 0 say to each other. millrace.proto has the same
-// messages as they travel. Those to and from the sequencer pass along a tree of the aggregators.
+// The messages between ranks, aggregators and the sequencer on aggregator 0. Those to and from the sequencer
+// pass along a tree of the aggregators. Any change to them needs a new protocol_version.
 #pragma once
 
 #include <chrono>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "proto/calls.hpp"
+#include "proto/fields.hpp"
 #include "proto/selection.hpp"
 
 namespace millrace::proto {
@@ -38,11 +39,15 @@ struct Hello {
   std::uint32_t pid = 0;
   std::optional<std::uint32_t> staging_descriptor;  // offered for shared memory
   std::uint64_t staging_inode = 0;
+
+  MILLRACE_FIELDS(role, rank, machine, pid, staging_descriptor, staging_inode)
 };
 
 // The answer to it.
 struct Attached {
   bool shared = false;  // the aggregator can reach the staging buffer
+
+  MILLRACE_FIELDS(shared)
 };
 
 // Rank -> home -> sequencer.
@@ -52,6 +57,8 @@ struct Join {
   std::uint32_t size = 0;
   std::uint64_t connection = 0;  // the home's number for the link
   std::uint64_t staging = 0;     // the rank's budget, in bytes
+
+  MILLRACE_FIELDS(name, rank, size, connection, staging)
 };
 
 // The sizes that a job works with, and the server's settings that its ranks go by.
@@ -62,6 +69,8 @@ struct JobLimits {
   std::uint64_t root_window = 0;     // the same for rank 0
   std::uint64_t stripe_size = 0;     // 0 if the file system decides
   Rearranger rearranger = Rearranger::automatic;
+
+  MILLRACE_FIELDS(share, round_elements, window, root_window, stripe_size, rearranger)
 };
 
 // Sequencer -> all aggregators, at a job's first Join.
@@ -69,6 +78,8 @@ struct Admit {
   std::string name;
   std::uint32_t size = 0;
   JobLimits job_limits;
+
+  MILLRACE_FIELDS(name, size, job_limits)
 };
 
 // Sequencer -> home -> rank: the answer to Join.
@@ -77,26 +88,36 @@ struct Registration {
   std::uint32_t rank = 0;
   JobLimits job_limits;
   std::optional<Error> refusal;
+
+  MILLRACE_FIELDS(connection, rank, job_limits, refusal)
 };
 
 // Sequencer -> all aggregators -> ranks: every rank has joined.
 struct Assembled {
   std::uint64_t least_staging = 0;  // of any rank
+
+  MILLRACE_FIELDS(least_staging)
 };
 
 // Rank 0 -> home -> sequencer -> all aggregators.
 struct Calls {
   std::vector<Call> calls;
+
+  MILLRACE_FIELDS(calls)
 };
 
 // Any other rank -> home.
 struct Fingerprints {
   std::vector<std::uint64_t> values;
+
+  MILLRACE_FIELDS(values)
 };
 
 // Rank -> home, ahead of the Decompose call that it belongs to.
 struct MapPart {
   std::vector<Segment> segments;
+
+  MILLRACE_FIELDS(segments)
 };
 
 // Rank -> home -> sequencer: an independent operation on a file.
@@ -119,12 +140,16 @@ struct Access {
   // In a step, one Access may stand for those of many ranks. Its slab then bounds theirs.
   bool merged = false;
   std::vector<Access> parts;  // only on aggregator 0
+
+  MILLRACE_FIELDS(kind, file, variable, slab, values, reason, rank, home, after, bytes, merged)
 };
 
 // Aggregator 0 -> home -> rank, for each Access in turn. A get's values are the payload.
 struct Answer {
   std::uint32_t rank = 0;
   std::optional<Error> error;
+
+  MILLRACE_FIELDS(rank, error)
 };
 
 // One segment of one round of a transfer.
@@ -134,6 +159,8 @@ struct Piece {
   std::uint32_t segment = 0;
   std::uint32_t bytes = 0;   // 0 in the reply to a read that failed
   std::uint64_t offset = 0;  // of the values, in the rank's staging buffer or in the payload
+
+  MILLRACE_FIELDS(position, fingerprint, segment, bytes, offset)
 };
 
 // The pieces of a run of calls, between one rank and one aggregator.
@@ -152,22 +179,30 @@ struct Batch {
   bool staged = false;       // the offsets are into the staging buffer
   std::uint64_t number = 0;  // by which a Release names staged values
   std::vector<Piece> pieces;
+
+  MILLRACE_FIELDS(kind, staged, number, pieces)
 };
 
 // Aggregator -> rank: the staged values of these batches have been stored or copied.
 struct Release {
   std::vector<std::uint64_t> batches;
+
+  MILLRACE_FIELDS(batches)
 };
 
 // Sequencer -> all aggregators -> ranks: the aggregators have memory for the pieces before `limit`.
 struct Credit {
   Position limit;
   std::uint64_t executed = 0;  // calls carried out; the home fills it in
+
+  MILLRACE_FIELDS(limit, executed)
 };
 
 // Rank -> home: send a Credit when it covers this position.
 struct CreditWanted {
   Position position;
+
+  MILLRACE_FIELDS(position)
 };
 
 // Home -> rank, for each call that has a result. The payload is a schema, or the values of a get_all. A read
@@ -179,12 +214,16 @@ struct Outcome {
   Shape lengths;                         // of the file's dimensions, after a check or a sync
   std::uint64_t most_rank_elements = 0;  // of a decomposition: the most that any rank holds
   std::uint64_t bytes_to_follow = 0;     // of a payload that is beyond one frame, in further outcomes
+
+  MILLRACE_FIELDS(call, error, subset, lengths, most_rank_elements, bytes_to_follow)
 };
 
 // Home -> ranks: the server has opened for writing a file that this job is reading.
 struct Rewritten {
   FileId file{};
   std::uint64_t executed = 0;  // calls of this job at that time; it precedes the outcomes of all others
+
+  MILLRACE_FIELDS(file, executed)
 };
 
 // Sequencer -> all aggregators: carry out everything before `limit`.
@@ -192,6 +231,8 @@ struct Step {
   Position limit;
   std::vector<Access> accesses;  // in order; only aggregator 0 gets their values
   std::optional<Error> abort;    // afterwards, leave the job's files unpublished
+
+  MILLRACE_FIELDS(limit, accesses, abort)
 };
 
 // Aggregator -> its parent: the least of its own and of all aggregators below it.
@@ -202,6 +243,8 @@ struct Progress {
   bool frozen = false;  // `ready` is final
 
   bool operator==(const Progress&) const = default;
+
+  MILLRACE_FIELDS(ready, retired, steps, frozen)
 };
 
 // Aggregator 0 -> sequencer: the most elements that any aggregator holds for one round of a transfer.
@@ -210,11 +253,15 @@ struct Footprint {
   std::uint32_t rounds = 1;
   std::uint64_t writing = 0;
   std::uint64_t reading = 0;
+
+  MILLRACE_FIELDS(decomposition, rounds, writing, reading)
 };
 
 // Aggregator -> sequencer: the job cannot go on. Without a job, in either direction: the server cannot.
 struct Fault {
-  Error error;
+  Error error{ErrorCode::connection, ""};
+
+  MILLRACE_FIELDS(error)
 };
 
 // Sequencer -> all aggregators, after a Fault: say what has arrived, and take no more.
@@ -226,6 +273,8 @@ struct Resume {};
 // Sequencer -> all aggregators -> ranks.
 struct End {
   std::optional<Error> error;
+
+  MILLRACE_FIELDS(error)
 };
 
 // How a rank's time went, in microseconds.
@@ -235,6 +284,8 @@ struct Timesheet {
   std::uint64_t staging_us = 0;    // of that, waiting for room in staging
   std::uint64_t results_us = 0;    // and waiting for the server to carry out a call
   std::uint64_t jobs = 1;          // that these times add up
+
+  MILLRACE_FIELDS(connected_us, blocked_us, staging_us, results_us, jobs)
 };
 
 // Rank -> home.
@@ -242,6 +293,8 @@ struct Goodbye {
   bool complete = false;  // everything that it staged has been delivered
   Timesheet timesheet;
   Timesheet program;  // with the jobs that the same process finished on this server before
+
+  MILLRACE_FIELDS(complete, timesheet, program)
 };
 
 // Aggregator -> sequencer -> all aggregators: a step that is taking long has moved bytes to or from storage.
@@ -250,6 +303,8 @@ struct Working {};
 // Observer or aggregator -> sequencer.
 struct Stop {
   std::chrono::milliseconds grace{};
+
+  MILLRACE_FIELDS(grace)
 };
 
 // Sequencer -> all aggregators.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "millrace/types.hpp"
+#include "proto/fields.hpp"
 #include "proto/ids.hpp"
 #include "proto/shape.hpp"
 
@@ -26,18 +27,29 @@ struct Attribute {
   bool operator==(const Attribute& other) const {
     return name == other.name && type == other.type && bytes == other.bytes;
   }
+
+  MILLRACE_FIELDS(name, type, bytes)
 };
 
 struct Group {
   std::string name;  // empty for the root
   std::vector<Attribute> attributes;
   std::uint64_t revision = 0;  // rises with each change to the attributes
+
+  // In another program's file: the paths of members that the schema leaves out, such as types, and the reason
+  // why nothing in the file can be renamed, if this group has one.
+  std::vector<std::string> other_members;
+  std::string obstacle_to_renaming;
+
+  MILLRACE_FIELDS(name, attributes, other_members, obstacle_to_renaming)
 };
 
 struct Dimension {
   std::string name;
   std::uint64_t length = 0;  // so far, if unlimited
   bool unlimited = false;
+
+  MILLRACE_FIELDS(name, length, unlimited)
 };
 
 struct Encoding {
@@ -46,6 +58,8 @@ struct Encoding {
   int keep_bits = 0;  // mantissa bits that BitRound keeps; 0 keeps all
 
   bool operator==(const Encoding&) const = default;
+
+  MILLRACE_FIELDS(chunks, compression.codec, compression.level, compression.shuffle, keep_bits)
 };
 
 struct Variable {
@@ -57,34 +71,48 @@ struct Variable {
   std::string unsupported;     // the kind of user type ("compound") that keeps its values from us, if any
   bool written = false;        // from then on the fill value and the encoding are frozen
   std::uint64_t revision = 0;  // rises with each change to the attributes or the encoding
+
+  MILLRACE_FIELDS(name, type, dimensions, encoding, attributes, unsupported, written)
 };
 
 using Owner = std::variant<GroupId, VariableId>;
 
 struct AddGroup {
   std::string name;
+
+  MILLRACE_FIELDS(name)
 };
 struct SetAttribute {
   Owner owner;
   Attribute attribute;
+
+  MILLRACE_FIELDS(owner, attribute)
 };
 struct RemoveAttribute {
   Owner owner;
   std::string name;
+
+  MILLRACE_FIELDS(owner, name)
 };
 struct SetEncoding {
   VariableId variable{};
   Encoding encoding;
+
+  MILLRACE_FIELDS(variable, encoding)
 };
 
 // The new name is in the same group as the old one.
 struct RenameDimension {
   DimensionId dimension{};
   std::string name;
+
+  MILLRACE_FIELDS(dimension, name)
 };
 struct RenameVariable {
   VariableId variable{};
   std::string name;
+
+  MILLRACE_FIELDS(variable, name)
 };
 
 // A Dimension or a Variable adds itself. Its group must exist.

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "proto/fields.hpp"
+
 namespace millrace::proto {
 
 struct Range {
@@ -13,6 +15,8 @@ struct Range {
   std::uint64_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
   bool operator==(const Range&) const = default;
+
+  MILLRACE_FIELDS(begin, end)
 };
 
 // A rank's home, unless another aggregator is on its machine and this one is not.

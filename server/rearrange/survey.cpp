@@ -38,7 +38,7 @@ ByPeer hand_over(const Team& team, ByPeer& to_owners, bool whole) {
   }
   if (whole) {
     outgoing.resize(owners_of_whole_records(team.size()), std::string(outgoing.front()));
-    outgoing.resize(team.size());
+    outgoing.resize(team.size(), encode(MapPart{}));
   }
   ByPeer from_homes;
   const std::vector<std::string> incoming = team.all_to_all(outgoing);

@@ -2,8 +2,8 @@
 # as one unit, that takes a fraction of their first compilation. The rest comes from the product's libraries.
 set(pure
   proto/arena.cpp proto/calls.cpp proto/elements.cpp proto/link.cpp proto/names.cpp proto/selection.cpp
-  proto/shape.cpp proto/shares.cpp proto/wire/decode.cpp proto/wire/encode.cpp proto/wire/requests.cpp
-  proto/wire/schemas.cpp clientlib/src/maps.cpp clientlib/src/open_reads.cpp clientlib/src/outbox.cpp
+  proto/shape.cpp proto/shares.cpp proto/wire/checks.cpp proto/wire/codec.cpp
+  proto/wire/serialisation.cpp clientlib/src/maps.cpp clientlib/src/open_reads.cpp clientlib/src/outbox.cpp
   clientlib/src/piece_queue.cpp clientlib/src/staging.cpp clientlib/src/reading/read_cache.cpp
   clientlib/src/reading/read_order.cpp server/aggregator.cpp server/jobs/access_merging.cpp
   server/jobs/access_queue.cpp server/transport/aggregator_tree.cpp server/jobs/block_table.cpp server/jobs/budget.cpp

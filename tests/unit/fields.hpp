@@ -1,4 +1,4 @@
-// Every field that travels, listed once, so that messages can be both invented and compared.
+// Invents messages at random and writes them out, by visiting their fields.
 #pragma once
 
 #include <string>
@@ -16,83 +16,16 @@ struct Fields {
     (static_cast<Visitor&>(*this)(each), ...);
   }
 
-  template <class Empty>
-  requires std::is_empty_v<Empty>
-  void of(Empty&) {}
+  template <class T>
+  void of(T& value) {
+    if constexpr (!std::is_empty_v<T>) {
+      std::apply([this](auto&... each) { all(each...); }, value.fields());
+    }
+  }
 
   void of(proto::Envelope& m) { all(m.header, m.messages); }
   void of(proto::Header& m) { all(m.number, m.received, m.sent, m.prompt, m.resend, m.refusal); }
   void of(proto::Message& m) { all(m.job, m.body, m.payload, m.home); }
-  void of(proto::Hello& m) { all(m.role, m.rank, m.machine, m.pid, m.staging_descriptor, m.staging_inode); }
-  void of(proto::Attached& m) { all(m.shared); }
-  void of(proto::Join& m) { all(m.name, m.rank, m.size, m.connection, m.staging); }
-  void of(proto::JobLimits& m) {
-    all(m.share, m.round_elements, m.window, m.root_window, m.stripe_size, m.rearranger);
-  }
-  void of(proto::Admit& m) { all(m.name, m.size, m.job_limits); }
-  void of(proto::Assembled& m) { all(m.least_staging); }
-  void of(proto::Registration& m) { all(m.connection, m.rank, m.job_limits, m.refusal); }
-  void of(proto::Calls& m) { all(m.calls); }
-  void of(proto::Fingerprints& m) { all(m.values); }
-  void of(proto::MapPart& m) { all(m.segments); }
-  void of(proto::Segment& m) { all(m.rank, m.index, m.round, m.owner, m.cells); }
-  void of(proto::Run& m) { all(m.start, m.stride, m.length, m.repeats); }
-  void of(proto::Slab& m) { all(m.start, m.count, m.stride); }
-  void of(proto::Access& m) {
-    all(m.kind, m.file, m.variable, m.slab, m.values, m.reason, m.rank, m.home, m.after, m.bytes, m.merged);
-  }
-  void of(proto::Answer& m) { all(m.rank, m.error); }
-  void of(proto::Position& m) { all(m.call, m.round); }
-  void of(proto::Piece& m) { all(m.position, m.fingerprint, m.segment, m.bytes, m.offset); }
-  void of(proto::Batch& m) { all(m.kind, m.staged, m.number, m.pieces); }
-  void of(proto::Release& m) { all(m.batches); }
-  void of(proto::CreditWanted& m) { all(m.position); }
-  void of(proto::Rewritten& m) { all(m.file, m.executed); }
-  void of(proto::Credit& m) { all(m.limit, m.executed); }
-  void of(proto::Outcome& m) { all(m.call, m.error, m.subset, m.lengths, m.most_rank_elements); }
-  void of(proto::Step& m) { all(m.limit, m.accesses, m.abort); }
-  void of(proto::Progress& m) { all(m.ready, m.retired, m.steps, m.frozen); }
-  void of(proto::Footprint& m) { all(m.decomposition, m.rounds, m.writing, m.reading); }
-  void of(proto::Fault& m) { all(m.error); }
-  void of(proto::End& m) { all(m.error); }
-  void of(proto::Goodbye& m) { all(m.complete, m.timesheet, m.program); }
-  void of(proto::Timesheet& m) { all(m.connected_us, m.blocked_us, m.staging_us, m.results_us, m.jobs); }
-  void of(proto::Stop& m) { all(m.grace); }
-
-  void of(proto::Call& m) { all(m.fingerprint, m.request); }
-  void of(proto::Decompose& m) { all(m.shape, m.rearranger, m.whole, m.lowest_rank_wins); }
-  void of(proto::Free& m) { all(m.decomposition); }
-  void of(proto::Open& m) { all(m.path, m.mode, m.options); }
-  void of(proto::FileOptions& m) {
-    all(m.format, m.clobber, m.publish_at_sync, m.header_reserve, m.stripe_size, m.stripe_count, m.hints);
-  }
-  void of(proto::Define& m) { all(m.file, m.definition); }
-  void of(proto::Transfer& m) {
-    all(m.file, m.variable, m.record, m.decomposition, m.type, m.read_as, m.fill, m.name, m.owner, m.ahead,
-        m.further);
-  }
-  void of(proto::GetAll& m) { all(m.file, m.variable, m.slab); }
-  void of(proto::GetAhead& m) { all(m.file, m.variables); }
-  void of(proto::CachedReads& m) { all(m.fingerprints, m.name, m.record, m.count); }
-  void of(proto::RecordId& m) { all(m.variable, m.record); }
-  void of(proto::PutAll& m) { all(m.file, m.variable, m.slab); }
-  void of(proto::Settle& m) { all(m.file, m.how); }
-  void of(proto::Leave& m) { all(m.finish); }
-
-  void of(proto::Group& m) { all(m.name, m.attributes); }
-  void of(proto::AddGroup& m) { all(m.name); }
-  void of(proto::Dimension& m) { all(m.name, m.length, m.unlimited); }
-  void of(proto::Variable& m) {
-    all(m.name, m.type, m.dimensions, m.encoding, m.attributes, m.unsupported, m.written);
-  }
-  void of(proto::Encoding& m) { all(m.chunks, m.compression, m.keep_bits); }
-  void of(Compression& m) { all(m.codec, m.level, m.shuffle); }
-  void of(proto::Attribute& m) { all(m.name, m.type, m.bytes); }
-  void of(proto::SetAttribute& m) { all(m.owner, m.attribute); }
-  void of(proto::RemoveAttribute& m) { all(m.owner, m.name); }
-  void of(proto::SetEncoding& m) { all(m.variable, m.encoding); }
-  void of(proto::RenameDimension& m) { all(m.dimension, m.name); }
-  void of(proto::RenameVariable& m) { all(m.variable, m.name); }
 };
 
 template <class T>
@@ -162,8 +95,8 @@ class Inventor : public Fields<Inventor> {
  private:
   template <class T>
   static T blank() {
-    if constexpr (std::is_same_v<T, Error> || std::is_same_v<T, proto::Fault>) {
-      return T{Error(ErrorCode::invalid, "")};
+    if constexpr (std::is_same_v<T, Error>) {
+      return Error(ErrorCode::invalid, "");
     } else {
       return T{};
     }

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "proto/errors.hpp"
+#include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 #include "server/storage/hdf5/metadata/changes.hpp"
@@ -55,7 +57,7 @@ void Store::load(proto::Schema& schema) {
   });
   library_.team.broadcast(packed);
   Inventory inventory;
-  file_.inspect_together([&] { inventory = unpack_inventory(std::move(packed)); });
+  file_.inspect_together([&] { inventory = proto::deserialise<Inventory>(std::exchange(packed, {})); });
   schema = proto::Schema(Format::netcdf4, std::move(inventory.groups), std::move(inventory.dimensions),
                          std::move(inventory.variables));
   catalog_ = std::move(inventory.catalog);

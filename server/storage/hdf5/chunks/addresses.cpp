@@ -2,25 +2,21 @@
 
 #include <algorithm>
 
+#include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/team/messages.hpp"
-#include "server/storage/hdf5/team/packing.hpp"
 
 namespace millrace::server::hdf5 {
+namespace {
 
 struct ChunkRequest {
   proto::VariableId variable{};
   proto::Shape start;
   std::uint64_t bytes = 0;  // of the chunk as it is to be stored
   proto::Range touched;     // of an uncompressed chunk
+
+  MILLRACE_FIELDS(variable, start, bytes, touched)
 };
-
-template <bool packing>
-void fields(Archive<packing>& archive, ChunkRequest& request) {
-  archive(request.variable, request.start, request.bytes, request.touched);
-}
-
-namespace {
 
 // An aggregator's run of compressed chunks starts on a stripe if the padding is at most this part of it.
 constexpr std::uint64_t bytes_per_padding = 100;
@@ -105,7 +101,7 @@ class AddressExchange {
                           coded ? task.coded.size() : plain_bytes(store_, task),
                           coded ? proto::Range{} : touched_bytes(store_, task)});
     }
-    message_ = pack(requests);
+    message_ = proto::serialise(requests);
     mine_.resize(tasks_.size());
   }
 
@@ -121,8 +117,8 @@ class AddressExchange {
   void gather_requests() {
     std::vector<std::string> messages = gather(team_, std::move(message_), sizes_);
     failure_.guard([&] {
-      for (std::string& message : messages) {
-        requests_.push_back(unpack<std::vector<ChunkRequest>>(std::move(message)));
+      for (const std::string& message : messages) {
+        requests_.push_back(proto::deserialise<std::vector<ChunkRequest>>(message));
         answers_.emplace_back(requests_.back().size());
       }
     });

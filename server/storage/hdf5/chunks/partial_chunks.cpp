@@ -3,28 +3,24 @@
 #include <algorithm>
 #include <tuple>
 
+#include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/chunks/chunk_read.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/team/first_failure.hpp"
 #include "server/storage/hdf5/team/messages.hpp"
-#include "server/storage/hdf5/team/packing.hpp"
 #include "server/telemetry/timeline.hpp"
 
 namespace millrace::server::hdf5 {
+namespace {
 
 struct ChunkPart {
   proto::VariableId variable{};
   proto::Shape chunk_start;
   Box box;
   std::uint32_t sender = 0;
+
+  MILLRACE_FIELDS(variable, chunk_start, box.start, box.count, sender)
 };
-
-template <bool packing>
-void fields(Archive<packing>& archive, ChunkPart& part) {
-  archive(part.variable, part.chunk_start, part.box.start, part.box.count, part.sender);
-}
-
-namespace {
 
 class ChunkMerger {
  public:
@@ -62,7 +58,7 @@ class ChunkMerger {
           blocks_.push_back(block);
         }
       }
-      message = team_.rank() == 0 ? std::string() : pack(parts_);
+      message = team_.rank() == 0 ? std::string() : proto::serialise(parts_);
     });
     std::vector<std::uint64_t> sizes(team_.size() + 1);
     sizes[team_.rank()] = message.size();
@@ -75,9 +71,9 @@ class ChunkMerger {
   // Returns whether the caches must be flushed first. Sorting keeps each sender's parts in its own order.
   bool prepare() {
     failure_.rethrow();
-    for (std::string& message : messages_) {
+    for (const std::string& message : messages_) {
       if (!message.empty()) {
-        std::ranges::move(unpack<std::vector<ChunkPart>>(std::move(message)), std::back_inserter(parts_));
+        std::ranges::move(proto::deserialise<std::vector<ChunkPart>>(message), std::back_inserter(parts_));
       }
     }
     std::ranges::stable_sort(parts_, {},

@@ -9,6 +9,4 @@ namespace millrace::server::hdf5 {
 // process.
 std::string packed_inventory(int file);
 
-Inventory unpack_inventory(std::string bytes);
-
 }  // namespace millrace::server::hdf5

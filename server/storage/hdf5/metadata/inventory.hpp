@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "proto/fields.hpp"
 #include "server/storage/hdf5/geometry/catalog.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
 
@@ -14,6 +15,8 @@ struct Inventory {
   std::vector<proto::Variable> variables;
   Catalog catalog;
   std::vector<std::string> omissions;  // what the file has and the schema lacks, each as a phrase
+
+  MILLRACE_FIELDS(groups, dimensions, variables, catalog, omissions)
 };
 
 // Sees the file as netCDF-C does. Not collective.

@@ -1,0 +1,107 @@
+#include "proto/wire/checks.hpp"
+
+#include "proto/errors.hpp"
+#include "proto/limits.hpp"
+
+namespace millrace::proto {
+namespace {
+
+template <class Enum>
+void check_between(Enum value, Enum first, Enum last) {
+  if (value < first || value > last) {
+    malformed("an unknown enumeration value");
+  }
+}
+
+}  // namespace
+
+void malformed(std::string_view what) {
+  fail(ErrorCode::connection, "a malformed message: ", what);
+}
+
+void check_received(Type type) {
+  check_between(type, Type::int8, Type::string);
+}
+
+void check_received(Format format) {
+  check_between(format, Format::cdf1, Format::netcdf4);
+}
+
+void check_received(Mode mode) {
+  check_between(mode, Mode::read, Mode::append);
+}
+
+void check_received(Codec codec) {
+  check_between(codec, Codec::none, Codec::zstd);
+}
+
+void check_received(Rearranger rearranger) {
+  check_between(rearranger, Rearranger::automatic, Rearranger::subset);
+}
+
+void check_received(ErrorCode code) {
+  check_between(code, ErrorCode::invalid, ErrorCode::connection);
+}
+
+void check_received(Hello::Role role) {
+  check_between(role, Hello::Role::home, Hello::Role::observer);
+}
+
+void check_received(Access::Kind kind) {
+  check_between(kind, Access::Kind::put, Access::Kind::taint);
+}
+
+void check_received(Batch::Kind kind) {
+  check_between(kind, Batch::Kind::written, Batch::Kind::spill);
+}
+
+void check_received(Settle::How how) {
+  check_between(how, Settle::How::check, Settle::How::abandon);
+}
+
+void check_received(const Attribute& attribute) {
+  const std::string& bytes = attribute.bytes;
+  const bool whole = attribute.type == Type::string ? bytes.empty() || bytes.back() == '\0'
+                                                    : bytes.size() % size_of(attribute.type) == 0;
+  if (!whole) {
+    malformed("an attribute ends within a value");
+  }
+}
+
+void check_received(const Open& call) {
+  if (!call.path.starts_with('/') || call.path.size() > limits::path_bytes ||
+      call.path.find('\0') != std::string::npos) {
+    malformed("a path that no file can have");
+  }
+}
+
+void check_received(const Transfer& call) {
+  check_between(call.type, Type::int8, Type::uint64);
+  check_between(call.read_as.value_or(call.type), Type::int8, Type::uint64);
+  if (!call.read_as && call.fill.size() != size_of(call.type)) {
+    malformed("a fill value of the wrong size");
+  }
+  if (call.records() > limits::records_per_read || (call.records() > 1 && !call.read_as)) {
+    malformed("a list of records that no read can have");
+  }
+}
+
+void check_received(const Join& join) {
+  if (join.rank >= join.size || join.size > limits::ranks || join.name.size() > limits::name_bytes) {
+    malformed("a job beyond the limits");
+  }
+}
+
+void check_received(const JobLimits& job_limits) {
+  if (job_limits.round_elements == 0) {
+    malformed("a round without elements");
+  }
+}
+
+void check_received(const Piece& piece) {
+  if (piece.bytes > limits::piece_bytes) {
+    malformed("a piece beyond the limit");
+  }
+}
+
+}  // namespace millrace::proto

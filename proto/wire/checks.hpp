@@ -1,0 +1,30 @@
+// What a value must satisfy when it has been received from another process. Each check throws an Error.
+#pragma once
+
+#include <string_view>
+
+#include "proto/messages.hpp"
+
+namespace millrace::proto {
+
+[[noreturn]] void malformed(std::string_view what);
+
+void check_received(Type type);
+void check_received(Format format);
+void check_received(Mode mode);
+void check_received(Codec codec);
+void check_received(Rearranger rearranger);
+void check_received(ErrorCode code);
+void check_received(Hello::Role role);
+void check_received(Access::Kind kind);
+void check_received(Batch::Kind kind);
+void check_received(Settle::How how);
+
+void check_received(const Attribute& attribute);
+void check_received(const Open& call);
+void check_received(const Transfer& call);
+void check_received(const Join& join);
+void check_received(const JobLimits& job_limits);
+void check_received(const Piece& piece);
+
+}  // namespace millrace::proto
