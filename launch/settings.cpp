@@ -108,7 +108,7 @@ const std::vector<Setting> table{
      "Time that running jobs get when the server is told to end (10s after a signal, 60s after stop)",
      [](Configuration& c, Text text) { c.server.grace = proto::parse_duration(text); }},
     {"idle-timeout", "TIME", scope::standing,
-     "Time without a job after which the server ends; 0 is never (0)",
+     "Time without a running job after which the server ends; 0 is never (0)",
      [](Configuration& c, Text text) { c.server.idle_timeout = proto::parse_duration(text); }},
     {"encrypt", "", scope::server, "Encrypt TCP connections",
      [](Configuration& c, Text text) { c.server.encrypt = parse_truth(text); }},

@@ -133,6 +133,9 @@ void Schema::check_new_name(const std::string& name, std::size_t defined) const 
   if (find_group(name)) {
     fail(ErrorCode::exists, "there is already a group '", name, "'");
   }
+  if (std::ranges::count((*this)[*find_group(std::string(parent_of(name)))].other_members, name) > 0) {
+    fail(ErrorCode::exists, "there is already a type or a link '", name, "'");
+  }
   if (defined >= limits::definitions) {
     fail(ErrorCode::invalid, "'", name, "' is beyond the limit of ", limits::definitions,
          " of its kind in a file");
@@ -270,15 +273,25 @@ void Schema::add(const SetEncoding& change) {
   variables_[index_of(change.variable)].encoding = change.encoding;
 }
 
+void Schema::check_renaming(const std::string& new_name) const {
+  check_new_name(new_name, 0);
+  for (const Group& group : groups_) {
+    if (!group.obstacle_to_renaming.empty()) {
+      fail(ErrorCode::unsupported, "nothing can be renamed in this file, because ",
+           group.obstacle_to_renaming);
+    }
+  }
+}
+
 void Schema::add(const RenameDimension& change) {
   item_at(dimensions_, change.dimension, "dimension");
-  check_new_name(change.name, 0);
+  check_renaming(change.name);
   rename(dimensions_, dimension_ids_, change.dimension, change.name);
 }
 
 void Schema::add(const RenameVariable& change) {
   item_at(variables_, change.variable, "variable");
-  check_new_name(change.name, 0);
+  check_renaming(change.name);
   rename(variables_, variable_ids_, change.variable, change.name);
 }
 

@@ -181,6 +181,7 @@ class Schema {
   void add(const RenameDimension& change);
   void add(const RenameVariable& change);
   void check_new_name(const std::string& name, std::size_t defined) const;
+  void check_renaming(const std::string& new_name) const;
   void check_fill_unfrozen(const Owner& owner, std::string_view attribute) const;
   std::vector<Attribute>& revise(const Owner& owner);
   void index_attributes(const Owner& owner, std::size_t first);

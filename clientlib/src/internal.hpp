@@ -18,7 +18,7 @@ struct MILLRACE_API Internal {
   static Decomposition pio_decomposition(Connection& connection, const Extents& shape,
                                          std::span<const std::int64_t> indices, Rearranger rearranger);
 
-  // Collective, for a job whose files are closed or closing; it does not wait. Until resume(), a rank may
+  // Collective. Starts to close the job's open files, and does not wait. Until resume(), a rank may
   // only call wait_for_all() or destroy the connection, and the server may end the job to free its place.
   static void pause(Connection& connection);
 

@@ -214,7 +214,7 @@ class IoThread::Thread {
 IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> blocked) try
     : blocked_(std::move(blocked)),
       thread_(std::make_unique<Thread>(settings)),
-      program_(settings, thread_->member.dialler.contact().secret, born_) {
+      program_(thread_->member.dialler.contact().secret, born_) {
 } catch (const zmq::error_t& error) {
   fail(ErrorCode::connection, "rank ", settings.rank, " cannot connect: ", error.what());
 }

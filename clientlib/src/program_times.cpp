@@ -8,7 +8,7 @@ namespace {
 
 struct FinishedJobs {
   std::mutex mutex;
-  std::map<std::pair<std::uint32_t, std::uint32_t>, ProgramTimes::Total> totals;  // by rank and size
+  std::map<std::thread::id, ProgramTimes::Total> totals;  // by the thread that connected
 };
 
 // Never destroyed: a static Connection may outlive anything else.
@@ -19,12 +19,10 @@ FinishedJobs& finished_jobs() {
 
 }  // namespace
 
-ProgramTimes::ProgramTimes(const Settings& settings, std::string server, proto::Instant connected)
-    : rank_and_size_(settings.rank, settings.size),
-      connected_(connected),
-      earlier_{.server = std::move(server), .first_connected = connected} {
+ProgramTimes::ProgramTimes(std::string server, proto::Instant connected)
+    : connected_(connected), earlier_{.server = std::move(server), .first_connected = connected} {
   const std::lock_guard lock(finished_jobs().mutex);
-  const auto last = finished_jobs().totals.extract(rank_and_size_);
+  const auto last = finished_jobs().totals.extract(thread_);
   if (last && last.mapped().server == earlier_.server) {
     earlier_ = last.mapped();
   }
@@ -46,7 +44,7 @@ void ProgramTimes::finish_job(const proto::Timesheet& of_job) const {
   Total total = earlier_;
   total.times = total_with(of_job);
   const std::lock_guard lock(finished_jobs().mutex);
-  finished_jobs().totals.insert_or_assign(rank_and_size_, std::move(total));
+  finished_jobs().totals.insert_or_assign(thread_, std::move(total));
 }
 
 }  // namespace millrace::client

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <string>
+#include <thread>
 
-#include "clientlib/src/settings.hpp"
 #include "proto/messages.hpp"
 
 namespace millrace::client {
 
 class ProgramTimes {
  public:
-  // Goes on from the last job that ended in this process with the same rank, size and server.
-  ProgramTimes(const Settings& settings, std::string server, proto::Instant connected);
+  // Goes on from the last job that the calling thread has started and finished on this server.
+  ProgramTimes(std::string server, proto::Instant connected);
 
   proto::Timesheet total_with(const proto::Timesheet& of_job) const;
 
@@ -25,7 +25,7 @@ class ProgramTimes {
   };
 
  private:
-  std::pair<std::uint32_t, std::uint32_t> rank_and_size_;
+  std::thread::id thread_ = std::this_thread::get_id();
   proto::Instant connected_;
   Total earlier_;
 };

@@ -73,12 +73,15 @@ bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   if (!job_limits && std::ranges::none_of(queued_, is_of_this_job)) {
     end_one_paused_job();
   }
+  JoiningJob members{
+      .joined = std::vector<bool>(join.size), .missing = join.size, .deadline = now + settings_.join_timeout};
   if (job_limits) {
     ++jobs_admitted_;
     job_limits->stripe_size = settings_.storage.stripe_size;
     job_limits->rearranger = settings_.rearranger;
-    joining_[join.name] = {job, *job_limits, std::vector<bool>(join.size), join.size,
-                           now + settings_.join_timeout};
+    members.job = job;
+    members.job_limits = *job_limits;
+    joining_[join.name] = std::move(members);
     schedules_.emplace(job, Schedule());
     tell_all(job, Admit{join.name, join.size, *job_limits});
   } else if (stop_by_) {
@@ -86,11 +89,13 @@ bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
     queued_.emplace_back(home, join);
   } else {
-    refuse(home, join,
-           {ErrorCode::connection, concat("job '", join.name, "' is refused: the server has its limit of ",
-                                          settings_.jobs, " jobs at once, which --jobs sets")});
+    // Its other ranks are refused too, even if a place becomes free before they come.
+    members.failure.emplace(ErrorCode::connection,
+                            concat("job '", join.name, "' is refused: the server has its limit of ",
+                                   settings_.jobs, " jobs at once, which --jobs sets"));
+    joining_[join.name] = std::move(members);
   }
-  return job_limits.has_value();
+  return joining_.contains(join.name);
 }
 
 void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {

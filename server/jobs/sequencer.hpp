@@ -23,7 +23,8 @@ class Sequencer {
   bool is_paused(proto::JobId job) const;
 
  private:
-  // A job whose ranks are still connecting. It outlives a job that fails, to tell the latecomers why.
+  // A job whose ranks are still connecting. It outlives a job that fails or is refused, to tell the
+  // latecomers why.
   struct JoiningJob {
     proto::JobId job{};
     proto::JobLimits job_limits;

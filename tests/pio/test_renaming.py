@@ -7,7 +7,7 @@ import numpy as np
 from harness import open_raw
 from pio_harness import NETCDF4, PNETCDF, WRITE, ScriptTest
 
-ENAMEINUSE, EINVAL, EPERM = -42, -36, -37
+ENAMEINUSE, EINVAL, EPERM, ENOTNC4 = -42, -36, -37, -111
 NAMES = ["time", "x", "y", "a", "b", "c", "a_much_longer_name"]
 SEEDS = int(os.environ.get("MILLRACE_TEST_SEEDS", 24))
 
@@ -103,3 +103,21 @@ class Renaming(ScriptTest):
         self.run_script("init 0", *expected.create(PNETCDF), "open out.nc 0", f"fails {EPERM} rename_var 0 z", "close",
                         f"open out.nc {WRITE}", f"fails {EINVAL} rename_var 0 -z", "fails -46 rename_dim 3 z", "close")
         self.check(expected)
+
+    def test_what_only_hdf5_knows_of_is_not_damaged(self):
+        for name in "soft", "scales", "type":
+            with h5py.File(self.directory / f"{name}.h5", "w") as file:
+                file["a"] = [1.0, 2.0]
+                if name == "soft":
+                    file["link"] = h5py.SoftLink("/a")
+                elif name == "type":
+                    file["z"] = np.dtype([("x", "i4")])
+                for scale in ("x", "x2") * (name == "scales"):
+                    file[scale] = [3.0, 4.0]
+                    file[scale].make_scale()
+                    file["a"].dims[0].attach_scale(file[scale])
+        before = {path: path.read_bytes() for path in self.directory.iterdir()}
+        refusals = {"soft": ENOTNC4, "scales": ENOTNC4, "type": ENAMEINUSE}
+        self.run_script("init 0", *(line for name, status in refusals.items() for line in (
+            f"open {name}.h5 {WRITE}", f"fails {status} rename_var 0 z", f"fails {status} rename_dim 0 z", "close")))
+        self.assertEqual({path: path.read_bytes() for path in self.directory.iterdir()}, before)

@@ -6,7 +6,7 @@ import numpy as np
 from harness import PATIENCE, wait_for
 from pio_harness import BOX, NOCLOBBER, PNETCDF, ScriptTest, launch, written
 
-ENOENT, EEXIST = 2, -35
+ENOENT, EEXIST, EIO = 2, -35, -68
 DEALT = np.arange(12).reshape(3, 4).T.tolist()
 SWAPPED = [DEALT[0], DEALT[1], DEALT[3], DEALT[2]]  # the same on two ranks
 
@@ -77,9 +77,19 @@ class SuccessiveSystems(ScriptTest):
         self.finish(server)
         self.assert_stored("b.nc")
 
+    def test_a_model_beyond_the_limit_of_jobs_is_refused_on_every_rank(self):
+        server = self.serve("--jobs", 1)
+        running = self.start_script("init 0", "hold")
+        refused = self.start_script(f"fails {EIO} init 0", "hold", *self.output("a.nc"))
+        self.finish(running)
+        self.finish(refused)
+        self.millrace("stop")
+        self.finish(server)
+        self.assert_stored("a.nc")
+
     def test_the_summary_counts_successive_jobs(self):
         lines = [line for root in (0, 1, 0) for line in self.output("a.nc", root=root)]
-        self.assertRegex(self.run_script(*lines).stderr, r"the slowest of 4, in [23] successive jobs")
+        self.assertRegex(self.run_script(*lines).stderr, r"the slowest of 4, in 3 successive jobs")
 
     def test_a_paused_job_does_not_delay_stop_and_finds_the_next_server(self):
         self.environment["MILLRACE_PIO_CLOSE"] = "detach"
@@ -120,9 +130,10 @@ class SuccessiveSystems(ScriptTest):
     def test_a_detached_failure_reaches_mpi_finalize_and_the_models_exit_status(self):
         self.environment["MILLRACE_PIO_CLOSE"] = "detach"
         server = self.serve()
-        model = self.start_script(*self.output("absent/a.nc"), *self.output("b.nc"), "hold")
-        self.assertRegex(self.finish(model, status=1), r"millrace-pio: .*absent/a\.nc.*No such file")
-        self.assert_stored("b.nc")
+        for unfinalized in [], ["init 0", f"create open.nc {PNETCDF} 0"]:
+            model = self.start_script(*self.output("absent/a.nc"), *self.output("b.nc"), *unfinalized, "hold")
+            self.assertRegex(self.finish(model, status=1), r"millrace-pio: .*absent/a\.nc.*No such file")
+            self.assert_stored("b.nc")
         server.terminate()
         self.finish(server, status=1)
 

@@ -78,9 +78,7 @@ std::optional<RegisteredMap> Job::reuse_map(
       matches |= 1U << m;
     }
   }
-  if (!freed_maps_.empty()) {
-    MPI_Allreduce(MPI_IN_PLACE, &matches, 1, MPI_UINT32_T, MPI_BAND, comm.get());
-  }
+  MPI_Allreduce(MPI_IN_PLACE, &matches, 1, MPI_UINT32_T, MPI_BAND, comm.get());
   if (matches == 0) {
     return std::nullopt;
   }
@@ -157,7 +155,16 @@ std::unique_ptr<Job> PausedJob::resume_or_connect(const Communicator& comm, int 
     }
   }
   leave();
-  auto job = std::make_unique<Job>(comm, root);
+  std::unique_ptr<Job> job;
+  std::optional<Failure> refusal;
+  try {
+    job = std::make_unique<Job>(comm, root);
+  } catch (const Error&) {
+    refusal = current_failure();
+  }
+  if (const std::optional<Failure> failure = shared_failure(comm, refusal)) {
+    throw Failure(*failure);
+  }
   job->earlier_failure_ = shared_failure(comm, std::exchange(unreported_, std::nullopt));
   return job;
 }

@@ -15,7 +15,7 @@ namespace millrace::pio {
 enum class CloseMode : std::uint8_t {
   wait,    // closefile waits
   async,   // finalize waits
-  detach,  // the next call that needs the server waits, or MPI_Finalize
+  detach,  // the next openfile, syncfile or deletefile waits, or else MPI_Finalize
 };
 
 // A map, and the decomposition that the server knows it as.

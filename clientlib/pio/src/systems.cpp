@@ -54,12 +54,21 @@ void finish_with_mpi() {
     return;
   }
   const auto finish_all = [](MPI_Comm, int, void*, void*) {
+    bool detached_failure = false;
     while (!tables().systems.entries.empty()) {
-      if (PIOc_free_iosystem(tables().systems.entries.begin()->first) != PIO_NOERR) {
+      const auto& [id, system] = *tables().systems.entries.begin();
+      const bool detaches = system.joined && system.joined->close_mode() == CloseMode::detach;
+      const int status = PIOc_free_iosystem(id);
+      if (status != PIO_NOERR) {
         complain();
+        detached_failure = detached_failure || detaches;
       }
     }
-    or_abort([] { tables().paused.end(); });  // no call is left that could return the status
+    // No call is left that could return a status.
+    or_abort([&] {
+      tables().paused.end();
+      require(!detached_failure, PIO_EIO, "not all output was stored");
+    });
     return MPI_SUCCESS;
   };
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish_all, &key, nullptr);

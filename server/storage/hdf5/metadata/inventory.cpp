@@ -30,6 +30,7 @@ bool leads_within_file(hid_t group, const char* name) {
 struct Links {
   std::vector<std::string> followed;
   std::vector<std::string> left_out;  // those into other files, and soft links to those or to nothing
+  std::optional<std::string> soft;    // one of the followed links
 };
 
 herr_t collect_link(hid_t group, const char* name, const H5L_info_t* info, void* found) {
@@ -37,6 +38,9 @@ herr_t collect_link(hid_t group, const char* name, const H5L_info_t* info, void*
       info->type == H5L_TYPE_HARD || (info->type == H5L_TYPE_SOFT && leads_within_file(group, name));
   Links& links = *static_cast<Links*>(found);
   (followed ? links.followed : links.left_out).emplace_back(name);
+  if (followed && info->type == H5L_TYPE_SOFT) {
+    links.soft = name;
+  }
   return 0;
 }
 
@@ -48,6 +52,10 @@ Links links_of(hid_t group, hid_t properties, const std::string& path) {
                    H5_ITER_INC, nullptr, collect_link, &names),
         "list group", path);
   return names;
+}
+
+std::string member_name(const std::string& group, const std::string& link) {
+  return group.empty() ? link : proto::concat(group, "/", link);
 }
 
 bool says(const Attributes& attributes, const char* name, std::string_view text) {
@@ -101,6 +109,12 @@ class Walk {
     std::vector<int> numbers;
   };
 
+  // Of a member of the group that is being read.
+  void leave_out(const std::string& phrase, const std::string& name) {
+    inventory_.omissions.push_back(phrase);
+    inventory_.groups.back().other_members.push_back(name);
+  }
+
   void read_group(const std::string& name, int depth) {
     const std::string path = path_of(name);
     if (depth > deepest_group || inventory_.variables.size() > proto::limits::definitions) {
@@ -117,8 +131,12 @@ class Walk {
                                   inventory_.catalog.groups.emplace_back(), inventory_.omissions)});
     const Links links = links_of(group, properties, path);
     for (const std::string& link : links.left_out) {
-      inventory_.omissions.push_back(
-          proto::concat("the link '", name, name.empty() ? "" : "/", link, "', which leads out of the file"));
+      leave_out("the link '" + member_name(name, link) + "', which leads out of the file",
+                member_name(name, link));
+    }
+    if (links.soft) {
+      inventory_.groups.back().obstacle_to_renaming =
+          "the soft link '" + member_name(name, *links.soft) + "' could lose its target";
     }
 
     const std::size_t first = axes_.size();
@@ -136,7 +154,7 @@ class Walk {
   std::vector<std::string> read_members(const std::string& group, const std::vector<std::string>& links) {
     std::vector<std::string> children;
     for (const std::string& link : links) {
-      const std::string name = group.empty() ? link : proto::concat(group, "/", link);
+      const std::string name = member_name(group, link);
       const std::string path = path_of(name);
       const Handle object(H5Oopen(file_, path.c_str(), H5P_DEFAULT), "open", path);
       if (H5Iget_type(object) == H5I_GROUP) {
@@ -144,7 +162,7 @@ class Walk {
       } else if (H5Iget_type(object) == H5I_DATASET) {
         read_dataset(object, path);
       } else {
-        inventory_.omissions.push_back("the type '" + name + "'");
+        leave_out("the type '" + name + "'", name);
       }
     }
     return children;
@@ -165,7 +183,12 @@ class Walk {
         return;
       }
     } else if (rank > 0) {
-      axes.scales = read_dimension_list(attributes, rank);
+      DimensionList list = read_dimension_list(attributes, rank);
+      axes.scales = std::move(list.last_scales);
+      if (list.has_several_on_one_axis) {
+        inventory_.groups.back().obstacle_to_renaming =
+            "an axis of '" + found.variable.name + "' has several scales";
+      }
     }
     found.stored.name = found.variable.name;
     found.stored.attached = !axes.scales.empty();

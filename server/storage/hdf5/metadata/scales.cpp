@@ -73,7 +73,7 @@ void write_dimension_list(const Attributes& variable, std::vector<hobj_ref_t> sc
   variable.create(dimension_list, list_type(), dataspace({lists.size()}), lists.data());
 }
 
-std::vector<hobj_ref_t> read_dimension_list(const Attributes& variable, std::size_t rank) {
+DimensionList read_dimension_list(const Attributes& variable, std::size_t rank) {
   if (!variable.has(dimension_list)) {
     return {};
   }
@@ -84,12 +84,13 @@ std::vector<hobj_ref_t> read_dimension_list(const Attributes& variable, std::siz
   }
   std::vector<hvl_t> lists(rank);
   check(H5Aread(attribute, list_type(), lists.data()), "read attribute", dimension_list);
-  std::vector<hobj_ref_t> scales;
+  DimensionList found;
   for (const hvl_t& list : lists) {
-    scales.push_back(list.len == 0 ? 0 : static_cast<const hobj_ref_t*>(list.p)[list.len - 1]);
+    found.has_several_on_one_axis = found.has_several_on_one_axis || list.len > 1;
+    found.last_scales.push_back(list.len == 0 ? 0 : static_cast<const hobj_ref_t*>(list.p)[list.len - 1]);
     H5free_memory(list.p);
   }
-  return scales;
+  return found;
 }
 
 void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalog& catalog) {

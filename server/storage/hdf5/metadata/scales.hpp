@@ -19,8 +19,12 @@ void write_number(const Attributes& scale, int number);
 
 void write_dimension_list(const Attributes& variable, std::vector<hobj_ref_t> scales);
 
-// For each dimension, the last scale attached to it, or 0. Empty if the variable has no list.
-std::vector<hobj_ref_t> read_dimension_list(const Attributes& variable, std::size_t rank);
+struct DimensionList {
+  std::vector<hobj_ref_t> last_scales;  // of each axis, or 0; empty if the variable has no list
+  bool has_several_on_one_axis = false;
+};
+
+DimensionList read_dimension_list(const Attributes& variable, std::size_t rank);
 
 // Rewrites the list of users of each stale dimension.
 void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalog& catalog);
