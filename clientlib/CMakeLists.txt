@@ -1,4 +1,4 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp)
 add_library(millrace_client OBJECT ${sources})
 target_include_directories(millrace_client PUBLIC include)
 target_link_libraries(millrace_client PUBLIC millrace_proto)

@@ -1,8 +1,8 @@
 #include <cstdio>
 #include <exception>
 
-#include "launch/command.hpp"
-#include "launch/signals.hpp"
+#include "launch/cli/command.hpp"
+#include "launch/supervise/signals.hpp"
 
 int main(int argc, char** argv) {
   using namespace millrace::launch;

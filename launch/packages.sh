@@ -33,5 +33,13 @@ if ((EUID != 0)); then
   as_root=(sudo "${as_root[@]}")
 fi
 echo "Installing ${missing[*]}"
-"${as_root[@]}" apt-get update -qq
-"${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}"
+# Another apt may hold the locks, as on a machine that has just booted. `update` cannot wait for its lock.
+for ((tries_left = 60; tries_left > 0; tries_left--)); do
+  said=$(LC_ALL=C "${as_root[@]}" apt-get update -qq 2>&1) && break
+  if [[ $said != *"Could not get lock"* ]] || ((tries_left == 1)); then
+    echo "$said" >&2
+    exit 1
+  fi
+  sleep 10
+done
+"${as_root[@]}" apt-get -o DPkg::Lock::Timeout=600 install -qq --yes --no-install-recommends "${missing[@]}"

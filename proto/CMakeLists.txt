@@ -6,11 +6,11 @@ add_custom_command(
   DEPENDS wire/envelope.proto)
 set_source_files_properties(${generated}/envelope.pb.cc PROPERTIES COMPILE_OPTIONS -w)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp wire/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(millrace_proto STATIC ${sources} ${generated}/envelope.pb.cc)
 target_include_directories(millrace_proto PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_include_directories(millrace_proto SYSTEM PRIVATE ${generated})
 target_link_libraries(millrace_proto
   PUBLIC PkgConfig::ZeroMQ Threads::Threads
   PRIVATE PkgConfig::Utf8proc protobuf::libprotobuf-lite nlohmann_json::nlohmann_json)
-set_source_files_properties(elements.cpp selection.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(model/elements.cpp model/selection.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

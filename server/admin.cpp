@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "proto/errors.hpp"
-#include "proto/sockets.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/net/sockets.hpp"
 
 namespace millrace::server {
 namespace {
@@ -25,7 +25,7 @@ class Inquiry {
   Inquiry(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, const Body& request,
           std::chrono::milliseconds patience)
       : line_(context, contact, aggregator, is_near(contact.aggregators[aggregator]), patience, polled_) {
-    line_.send({.body = Hello{Hello::Role::observer}});
+    line_.send({.body = Hello{.role = Hello::Role::observer}});
     line_.send({.body = request});
   }
 
@@ -54,7 +54,7 @@ class Inquiry {
 
  private:
   Instant polled_ = Clock::now();
-  Line line_;
+  ServerConnection line_;
 };
 
 }  // namespace

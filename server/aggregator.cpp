@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/errors.hpp"
-#include "proto/spelling.hpp"
-#include "server/jobs/access_merging.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
+#include "server/sequencer/access_merging.hpp"
 
 namespace millrace::server {
 namespace {
@@ -33,7 +33,7 @@ void Aggregator::receive(const std::string& identity, Packet packet) {
   connections_.receive(identity, std::move(packet), now_);
 }
 
-void Aggregator::finish_step(Done done) {
+void Aggregator::finish_step(StepResult done) {
   for (const auto& [job, file] : done.rewritten) {
     if (const auto reader = members_.find(job); reader != members_.end()) {
       reader->second.job.note_rewritten(file);
@@ -68,8 +68,9 @@ void Aggregator::from_child(std::size_t child, Message message) {
     }
   } else if (fault != nullptr && message.job == JobId{}) {
     failure_ = failure_.value_or(fault->error);
-  } else if (std::holds_alternative<Working>(message.body) ? watchdog_.should_report(now_)
-                                                           : !std::holds_alternative<Hello>(message.body)) {
+  } else if (std::holds_alternative<StorageProgress>(message.body)
+                 ? watchdog_.should_report(now_)
+                 : !std::holds_alternative<Hello>(message.body)) {
     to_sequencer(std::move(message));
   }
 }
@@ -79,7 +80,8 @@ void Aggregator::from_observer(const Connection& from, Message message) {
     stoppers_.push_back(from.number);
     to_sequencer(std::move(message));
   } else if (std::holds_alternative<Status>(message.body)) {
-    connections_.send(from.number, {{}, Status{}, Bytes::of(parts_.host.status_json())});
+    connections_.send(from.number,
+                      {.job = {}, .body = Status{}, .payload = Bytes::of(parts_.host.status_json())});
   }
 }
 
@@ -110,7 +112,7 @@ void Aggregator::delivered(const Connection& to, JobId job) {
 
 void Aggregator::left(const Connection& from, const Goodbye& goodbye) {
   if (from.hello.role == Hello::Role::home) {
-    parts_.logbook.left(from.job, from.hello.rank, goodbye);
+    parts_.job_history.left(from.job, from.hello.rank, goodbye);
   }
 }
 
@@ -146,7 +148,7 @@ void Aggregator::register_rank(const Message& message) {
 // On aggregator 0, the sequencer is the parent.
 void Aggregator::from_parent(Message message) {
   if (const auto* step = std::get_if<Step>(&message.body)) {
-    tree_.send_down({message.job, without_values(*step)});
+    tree_.send_down({.job = message.job, .body = without_values(*step)});
   } else if (message.home != parts_.index) {
     tree_.send_down(message);
   }
@@ -159,12 +161,12 @@ void Aggregator::take_order(Message message) {
   const JobId id = message.job;
   if (const auto* admission = std::get_if<Admit>(&message.body)) {
     members_.try_emplace(id, id, *admission, parts_, tree_.children(), now_);
-    parts_.logbook.admitted(id, *admission);
+    parts_.job_history.admitted(id, *admission);
   } else if (std::holds_alternative<Registration>(message.body)) {
     register_rank(message);
   } else if (std::holds_alternative<Exit>(message.body)) {
     exiting_ = true;
-  } else if (std::holds_alternative<Working>(message.body)) {
+  } else if (std::holds_alternative<StorageProgress>(message.body)) {
     watchdog_.note_work_elsewhere(now_);
   } else if (const auto* fault = std::get_if<Fault>(&message.body)) {
     failure_ = fault->error;
@@ -177,7 +179,7 @@ void Aggregator::take_order(Message message) {
       for (const auto& [rank, connection] : member->second.connections) {
         connections_.dismiss(connection);
       }
-      parts_.logbook.ended(id, member->second.job.progress().retired.call);
+      parts_.job_history.ended(id, member->second.job.progress().retired.call);
       members_.erase(member);
     }
   }
@@ -196,7 +198,7 @@ void Aggregator::act_for(Member& member) {
     std::visit(Overloaded{[&](ToRank& to) { connections_.send(member.connections[to.rank], to.message); },
                           [&](ToSequencer& to) { to_sequencer(std::move(to.message)); },
                           [&](ToHome& to) { from_parent(std::move(to.message)); },
-                          [&](Work& work) { parts_.host.queue_step(std::move(work)); }},
+                          [&](StepInput& work) { parts_.host.queue_step(std::move(work)); }},
                action);
   }
 }
@@ -211,7 +213,7 @@ void Aggregator::report_progress(JobId id, Member& member) {
              .frozen = least.frozen && each.frozen};
   }
   if (std::exchange(member.reported, least) != least) {
-    to_sequencer({id, least});
+    to_sequencer({.job = id, .body = least});
   }
 }
 
@@ -236,7 +238,7 @@ std::optional<std::string> Aggregator::stall_of(JobId id, const Member& member) 
 void Aggregator::watch_storage() {
   const Settings& settings = parts_.settings;
   if (watchdog_.look(parts_.host.running_step(), now_) && watchdog_.should_report(now_)) {
-    to_sequencer({.body = Working{}});
+    to_sequencer({.body = StorageProgress{}});
   }
   const Instant since = watchdog_.last_progress();
   const auto notable = std::min(settings.timeout, settings.storage_timeout / 2);
@@ -289,7 +291,7 @@ void Aggregator::announce_end() {
   if (failure_) {
     for (const auto& [id, member] : members_) {
       for (const auto& [rank, connection] : member.connections) {
-        connections_.send(connection, {id, End{failure_}});
+        connections_.send(connection, {.job = id, .body = End{failure_}});
         connections_.dismiss(connection);
       }
     }
@@ -320,7 +322,7 @@ std::uint64_t Aggregator::block_bytes() const {
 void Aggregator::fill_in(AggregatorStatus& status) const {
   status.memory_used_bytes = block_bytes();
   status.connections = connections_.connections();
-  parts_.logbook.fill_in(status, now_);
+  parts_.job_history.fill_in(status, now_);
   for (JobStatus& job : status.jobs) {
     if (const auto member = members_.find(JobId{job.id}); member != members_.end()) {
       job.calls = member->second.job.progress().retired.call;

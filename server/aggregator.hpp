@@ -3,9 +3,9 @@
 #pragma once
 
 #include "server/jobs/job.hpp"
-#include "server/jobs/sequencer.hpp"
+#include "server/sequencer/sequencer.hpp"
 #include "server/steps/storage_watchdog.hpp"
-#include "server/telemetry/logbook.hpp"
+#include "server/telemetry/job_history.hpp"
 #include "server/transport/aggregator_tree.hpp"
 
 namespace millrace::server {
@@ -16,7 +16,7 @@ class Aggregator final : ConnectionTable::Receiver {
   class Host : public ConnectionTable::Transport {
    public:
     virtual void send_to_parent(const proto::Message& message) = 0;  // never called on aggregator 0
-    virtual void queue_step(Work work) = 0;
+    virtual void queue_step(StepInput work) = 0;
     virtual std::optional<RunningStep> running_step() const = 0;
     virtual std::string status_json() const = 0;
     virtual void warn(const std::string& text) = 0;
@@ -30,7 +30,7 @@ class Aggregator final : ConnectionTable::Receiver {
     std::uint32_t index;
     std::uint32_t aggregators;
     proto::Arena& arena;
-    Logbook& logbook;
+    JobHistory& job_history;
     Host& host;
     std::uint32_t fan_out = usual_fan_out;
   };
@@ -41,7 +41,7 @@ class Aggregator final : ConnectionTable::Receiver {
   void set_time(proto::Instant now) { now_ = now; }
   void receive(const std::string& identity, proto::Packet packet);
   void from_parent(proto::Message message);
-  void finish_step(Done done);
+  void finish_step(StepResult done);
   void stop(std::chrono::milliseconds grace) { to_sequencer({.body = proto::Stop{grace}}); }
 
   // Looks for silent peers, stalled jobs and hanging storage. Call it once every polling_interval().

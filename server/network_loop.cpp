@@ -6,8 +6,8 @@
 #include <array>
 #include <fstream>
 
-#include "proto/errors.hpp"
-#include "server/telemetry/log.hpp"
+#include "proto/base/errors.hpp"
+#include "server/system/log.hpp"
 
 namespace millrace::server {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::chrono::milliseconds parting_time = 1s;  // for the last messages
 // ZeroMQ aborts when it cannot accept a local connection. So ranks get half of the descriptors, and the rest
 // is for files, MPI, and connections that have not been answered yet.
 std::uint64_t descriptors_for_ranks() {
-  rlimit files{RLIM_INFINITY, RLIM_INFINITY};
+  rlimit files{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
   getrlimit(RLIMIT_NOFILE, &files);
   return files.rlim_cur / 2;
 }
@@ -42,15 +42,21 @@ NetworkLoop::NetworkLoop(const Parts& parts)
     : parts_(parts),
       most_ranks_(descriptors_for_ranks()),
       mapper_(parts.arena),
-      aggregator_({parts.settings, parts.index, static_cast<std::uint32_t>(parts.contact.aggregators.size()),
-                   parts.arena, logbook_, *this},
+      aggregator_({.settings = parts.settings,
+                   .index = parts.index,
+                   .aggregators = static_cast<std::uint32_t>(parts.contact.aggregators.size()),
+                   .arena = parts.arena,
+                   .job_history = job_history_,
+                   .host = *this},
                   started_) {
   if (parts.index != 0) {
     const Address& own = parts.listener.address();
     const std::uint32_t parent = parent_of(parts.index, usual_fan_out);
     uplink_.emplace(parts.context, parts.contact, parent, is_near(parts.contact.aggregators[parent]),
                     parts.settings.timeout, started_);
-    uplink_->send({.body = Hello{Hello::Role::aggregator, parts.index, own.machine, own.pid}});
+    uplink_->send(
+        {.body = Hello{
+             .role = Hello::Role::aggregator, .rank = parts.index, .machine = own.machine, .pid = own.pid}});
     uplink_->flush();
   }
 }
@@ -70,20 +76,22 @@ void NetworkLoop::run() {
 }
 
 void NetworkLoop::turn() {
-  std::array items{parts_.steps.doorbell().item(), parts_.listener.gate_item(),
-                   zmq::pollitem_t{parts_.listener.socket().handle(), 0, ZMQ_POLLIN, 0},
-                   uplink_ ? uplink_->item() : zmq::pollitem_t{}};
+  std::array items{
+      parts_.steps.wakeup().item(), parts_.listener.gate_item(),
+      zmq::pollitem_t{
+          .socket = parts_.listener.socket().handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0},
+      uplink_ ? uplink_->item() : zmq::pollitem_t{}};
   const auto interval = polling_interval(parts_.settings.timeout);
   await(std::span(items).first(uplink_ ? 4 : 3), interval);
   const Instant now = Clock::now();
   aggregator_.set_time(now);
   if (items[0].revents != 0) {
-    parts_.steps.doorbell().clear();
+    parts_.steps.wakeup().clear();
   }
   if (items[1].revents != 0) {
     parts_.listener.answer_gate();
   }
-  for (Done& done : parts_.steps.take_done()) {
+  for (StepResult& done : parts_.steps.take_done()) {
     aggregator_.finish_step(std::move(done));
   }
   if (uplink_ && items[3].revents != 0) {
@@ -125,7 +133,7 @@ void NetworkLoop::receive() {
 }
 
 void NetworkLoop::transmit(const std::string& identity, Packet packet) {
-  packet.insert(packet.begin(), Bytes{std::as_bytes(std::span(identity))});
+  packet.insert(packet.begin(), Bytes{.view = std::as_bytes(std::span(identity))});
   send_packet(parts_.listener.socket(), packet);
 }
 
@@ -141,7 +149,7 @@ void NetworkLoop::warn(const std::string& text) {
 
 void NetworkLoop::poll(Instant now) {
   polled_ = now;
-  logbook_.sample(now, parts_.steps.status());
+  job_history_.sample(now, parts_.steps.status());
   if (uplink_) {
     uplink_->poll(now, true);
   }
@@ -158,7 +166,8 @@ void NetworkLoop::end() {
   aggregator_.answer_stoppers();
   for (const Instant deadline = Clock::now() + parting_time;
        !aggregator_.settled() && Clock::now() < deadline;) {
-    zmq::pollitem_t item{parts_.listener.socket().handle(), 0, ZMQ_POLLIN, 0};
+    zmq::pollitem_t item{
+        .socket = parts_.listener.socket().handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0};
     await({&item, 1}, 50ms);
     aggregator_.set_time(Clock::now());
     receive();

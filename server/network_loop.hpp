@@ -41,7 +41,7 @@ class NetworkLoop final : Aggregator::Host {
   }
   std::uint64_t most_ranks() const override { return most_ranks_; }
   void send_to_parent(const proto::Message& message) override { uplink_->send(message); }
-  void queue_step(Work work) override { parts_.steps.push(std::move(work)); }
+  void queue_step(StepInput work) override { parts_.steps.push(std::move(work)); }
   std::optional<RunningStep> running_step() const override;
   std::string status_json() const override { return to_json(status()); }
   void warn(const std::string& text) override;
@@ -56,8 +56,8 @@ class NetworkLoop final : Aggregator::Host {
   proto::Instant started_ = std::chrono::steady_clock::now();
   proto::Instant polled_ = started_;
   StagingMapper mapper_;
-  Logbook logbook_{started_};
-  std::optional<proto::Line> uplink_;  // to the parent; aggregator 0 has none
+  JobHistory job_history_{started_};
+  std::optional<proto::ServerConnection> uplink_;  // to the parent; aggregator 0 has none
   Aggregator aggregator_;
 };
 

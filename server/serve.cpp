@@ -8,14 +8,15 @@
 #include <cstdlib>
 #include <thread>
 
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
-#include "proto/spelling.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/base/spelling.hpp"
 #include "server/network_loop.hpp"
 #include "server/steps/executor.hpp"
+#include "server/storage/backend/mpi_io.hpp"
+#include "server/system/log.hpp"
 #include "server/system/mpi_start.hpp"
-#include "server/telemetry/account.hpp"
-#include "server/telemetry/log.hpp"
+#include "server/telemetry/run_report.hpp"
 
 namespace millrace::server {
 namespace {
@@ -24,12 +25,12 @@ using namespace proto;
 
 // Shared with the signal handler.
 std::atomic<bool> stop_requested = false;
-std::atomic<const Doorbell*> signal_bell = nullptr;
+std::atomic<const WakeupEvent*> signal_bell = nullptr;
 
 void request_stop_by_signal(int) {
   const int saved = errno;
   stop_requested = true;
-  if (const Doorbell* bell = signal_bell) {
+  if (const WakeupEvent* bell = signal_bell) {
     bell->ring();
   }
   errno = saved;
@@ -69,24 +70,27 @@ void check_settings(const Settings& settings) {
   }
 }
 
-Keys share_keys(const Team& team, bool encrypt) {
+Keys broadcast_keys(const AggregatorGroup& group, bool encrypt) {
   Keys keys = Keys::generate(encrypt);
-  team.broadcast(keys.secret);
-  team.broadcast(keys.server_secret);
+  group.broadcast(keys.secret);
+  group.broadcast(keys.server_secret);
   return keys;
 }
 
-Contact gather_contact(const Team& team, const Keys& keys, const Address& own, const Settings& settings) {
-  Contact contact{
-      keys.secret, keys.server_secret.empty() ? "" : public_key(keys.server_secret), settings.timeout, {own}};
-  std::vector<std::string> outgoing(team.size());
+Contact gather_contact(const AggregatorGroup& group, const Keys& keys, const Address& own,
+                       const Settings& settings) {
+  Contact contact{.secret = keys.secret,
+                  .server_key = keys.server_secret.empty() ? "" : public_key(keys.server_secret),
+                  .timeout = settings.timeout,
+                  .aggregators = {own}};
+  std::vector<std::string> outgoing(group.size());
   outgoing[0] = to_json(contact);
-  const std::vector<std::string> incoming = team.all_to_all(outgoing);
-  for (std::uint32_t peer = 1; peer < team.size() && team.rank() == 0; ++peer) {
+  const std::vector<std::string> incoming = group.all_to_all(outgoing);
+  for (std::uint32_t peer = 1; peer < group.size() && group.rank() == 0; ++peer) {
     contact.aggregators.push_back(contact_from_json(incoming[peer]).aggregators.at(0));
   }
   std::string text = to_json(contact);
-  team.broadcast(text);
+  group.broadcast(text);
   return contact_from_json(text);
 }
 
@@ -117,40 +121,42 @@ void publish(const Contact& contact, const std::filesystem::path& path) {
 // One aggregator, from its first socket to its last.
 class Server {
  public:
-  Server(const Team& team, const Settings& settings, ForkServer* inspector)
-      : team_(team), settings_(settings) {
-    const Keys keys = share_keys(team, settings.encrypt);
-    team.together([&] {
+  Server(const AggregatorGroup& group, const Settings& settings, ForkServer* inspector)
+      : group_(group), settings_(settings) {
+    const Keys keys = broadcast_keys(group, settings.encrypt);
+    group.together([&] {
       check_settings(settings);
       arena_.emplace(MemoryPlan(settings.memory).input, Arena::Sharing::none);
-      arena_->warm({0, std::min<std::uint64_t>(arena_->capacity() / 8, 8U << 20)});  // for the steps of reads
+      arena_->warm(
+          {.begin = 0,
+           .end = std::min<std::uint64_t>(arena_->capacity() / 8, 8U << 20)});  // for the steps of reads
       listener_.emplace(context_, settings.interface, keys);
     });
-    contact_ = gather_contact(team, keys, listener_->address(), settings);
-    account_.emplace(team, settings);
-    team.together([&] {
-      executor_.emplace(team, settings, spans_machines(contact_), account_->timeline(), inspector);
+    contact_ = gather_contact(group, keys, listener_->address(), settings);
+    run_report_.emplace(group, settings);
+    group.together([&] {
+      executor_.emplace(group, settings, spans_machines(contact_), run_report_->timeline(), inspector);
     });
-    team.together([&] {
-      if (team.rank() == 0) {
+    group.together([&] {
+      if (group.rank() == 0) {
         publish(contact_, settings.contact);
       }
     });
   }
 
   int run() {
-    signal_bell = &steps_.doorbell();
+    signal_bell = &steps_.wakeup();
     std::thread network([this] { guarded([this] { serve_network(); }); });
     guarded([this] {
-      while (std::optional<Work> work = steps_.pop()) {
-        Done done = executor_->run(std::move(*work));
+      while (std::optional<StepInput> work = steps_.pop()) {
+        StepResult done = executor_->run(std::move(*work));
         steps_.finish(std::move(done), executor_->status());
       }
     });
     network.join();
     signal_bell = nullptr;
     last_status_.files.assign(executor_->closed_files().begin(), executor_->closed_files().end());
-    guarded([this] { account_->render(last_status_); });
+    guarded([this] { run_report_->render(last_status_); });
     if (executor_->wedged()) {
       leave_at_once();
     }
@@ -160,8 +166,14 @@ class Server {
 
  private:
   void serve_network() {
-    NetworkLoop loop(
-        {settings_, contact_, team_.rank(), context_, *listener_, *arena_, steps_, stop_requested});
+    NetworkLoop loop({.settings = settings_,
+                      .contact = contact_,
+                      .index = group_.rank(),
+                      .context = context_,
+                      .listener = *listener_,
+                      .arena = *arena_,
+                      .steps = steps_,
+                      .stop_requested = stop_requested});
     loop.run();
     last_status_ = loop.status();
     steps_.close();
@@ -179,7 +191,7 @@ class Server {
 
   void withdraw() {
     std::error_code ignored;
-    if (team_.rank() == 0) {
+    if (group_.rank() == 0) {
       std::filesystem::remove(settings_.contact, ignored);
     }
     listener_->remove_directory();
@@ -191,15 +203,15 @@ class Server {
     std::_Exit(EXIT_FAILURE);
   }
 
-  const Team& team_;
+  const AggregatorGroup& group_;
   const Settings& settings_;
   std::optional<Arena> arena_;  // before the context, which may hold its buffers to the end
   zmq::context_t context_;
   std::optional<Listener> listener_;
   Contact contact_;
   StepQueue steps_;
-  std::optional<Account> account_;
-  std::optional<Executor> executor_;
+  std::optional<RunReport> run_report_;
+  std::optional<StepExecutor> executor_;
   AggregatorStatus last_status_;
 };
 
@@ -212,21 +224,21 @@ int serve(const Settings& settings) {
   std::unique_ptr<ForkServer> inspector = start_inspector();
   const bool has_threads = start_mpi();
   handle_signals();
-  const Team team(MPI_COMM_WORLD);
-  if (team.rank() != 0) {
+  const AggregatorGroup group(MPI_COMM_WORLD);
+  if (group.rank() != 0) {
     inspector.reset();
   }
   int status = EXIT_FAILURE;
   try {
-    team.together([&] {
+    group.together([&] {
       if (!has_threads) {
         fail(ErrorCode::unsupported,
              "this MPI does not grant MPI_THREAD_FUNNELED, which an aggregator's threads need");
       }
     });
-    status = Server(team, settings, inspector.get()).run();
+    status = Server(group, settings, inspector.get()).run();
   } catch (const Error& error) {
-    if (team.rank() == 0) {
+    if (group.rank() == 0) {
       log_error(error.what());
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/settings.hpp"
+#include "server/system/settings.hpp"
 
 namespace millrace::server {
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "proto/limits.hpp"
+#include "proto/base/limits.hpp"
 
 namespace millrace::c {
 namespace {

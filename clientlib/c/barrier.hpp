@@ -8,7 +8,7 @@
 #include <span>
 
 #include "millrace/millrace.hpp"
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::c {
 

@@ -90,8 +90,11 @@ CreateOptions create_options(const millrace_create_options* options) {
 
 OpenOptions open_options(const millrace_open_options* options) {
   const auto known = options_from(options);
-  return {static_cast<Mode>(position_of(known.mode, MILLRACE_MODE_READ, MILLRACE_MODE_APPEND, "mode")),
-          not_negative(known.stripe_size, "stripe_size"), hints_from(known.hints), known.read_ahead};
+  return {
+      .mode = static_cast<Mode>(position_of(known.mode, MILLRACE_MODE_READ, MILLRACE_MODE_APPEND, "mode")),
+      .stripe_size = not_negative(known.stripe_size, "stripe_size"),
+      .hints = hints_from(known.hints),
+      .read_ahead = known.read_ahead};
 }
 
 void offer_pending(Pending started, millrace_file file, millrace_pending* pending) {
@@ -180,8 +183,10 @@ millrace_status millrace_decompose_boxes(millrace_connection io, int ndims, cons
   return guarded([&] {
     std::vector<Box> list;
     for (const millrace_box& box : array_from(boxes, count, "boxes")) {
-      list.push_back({extents_from(box.start, ndims), extents_from(box.count, ndims),
-                      extents_from(box.halo, ndims), extents_from(box.halo_after, ndims)});
+      list.push_back({.start = extents_from(box.start, ndims),
+                      .count = extents_from(box.count, ndims),
+                      .halo = extents_from(box.halo, ndims),
+                      .halo_after = extents_from(box.halo_after, ndims)});
     }
     decompose(io, ndims, shape, std::span<const Box>(list), options, cells);
   });

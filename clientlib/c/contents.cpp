@@ -63,8 +63,9 @@ Slab slab_from(const millrace_slab* slab) {
   if (slab->ndims == 0 && (slab->start != nullptr || slab->count != nullptr || slab->stride != nullptr)) {
     fail(ErrorCode::invalid, "the slab has a start, a count or a stride, but no dimensions");
   }
-  return {extents_from(slab->start, slab->ndims), extents_from(slab->count, slab->ndims),
-          extents_from(slab->stride, slab->ndims)};
+  return {.start = extents_from(slab->start, slab->ndims),
+          .count = extents_from(slab->count, slab->ndims),
+          .stride = extents_from(slab->stride, slab->ndims)};
 }
 
 }  // namespace
@@ -171,8 +172,9 @@ millrace_status millrace_inquire_variable(millrace_variable variable, millrace_v
                                  .unsupported = supported ? nullptr : open.keep(object.unsupported()),
                                  .type = supported ? static_cast<millrace_type>(object.type()) : 0,
                                  .keep_bits = object.keep_bits(),
-                                 .compression = {static_cast<millrace_codec>(compression.codec),
-                                                 compression.level, !compression.shuffle},
+                                 .compression = {.codec = static_cast<millrace_codec>(compression.codec),
+                                                 .level = compression.level,
+                                                 .no_shuffle = !compression.shuffle},
                                  .has_records = object.has_records(),
                                  .has_chunks = !object.chunks().empty()};
     copy_extents(object.shape(), known.shape);

@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
 
 namespace millrace::c {
 namespace {
@@ -74,7 +74,8 @@ std::uint64_t enter(Object object, std::uint64_t relative) {
   Table& all = table();
   const std::lock_guard held(all.lock);
   const std::uint64_t id = all.latest += step;
-  all.entries.emplace(id, Entry{relative == 0 ? id : all.entries.at(relative).connection, std::move(object)});
+  all.entries.emplace(id, Entry{.connection = relative == 0 ? id : all.entries.at(relative).connection,
+                                .object = std::move(object)});
   return id;
 }
 

@@ -5,8 +5,8 @@
 
 #include "clientlib/python/gil.hpp"
 #include "millrace/millrace.hpp"
-#include "proto/elements.hpp"
-#include "proto/spelling.hpp"
+#include "proto/base/spelling.hpp"
+#include "proto/model/elements.hpp"
 
 namespace py = pybind11;
 
@@ -232,7 +232,10 @@ void bind_file(py::module_& module) {
              const std::optional<Value>& fill_value, const Extents& chunks, std::string_view compression,
              bool shuffle, int keep_bits) {
             return file.add_variable(name, Type{type}, dimensions,
-                                     {fill_value, chunks, compression_from(compression, shuffle), keep_bits});
+                                     {.fill_value = fill_value,
+                                      .chunks = chunks,
+                                      .compression = compression_from(compression, shuffle),
+                                      .keep_bits = keep_bits});
           },
           Released())
       .def("groups", &File::groups)
@@ -287,8 +290,13 @@ void bind_connection(py::module_& module) {
              std::uint32_t stripe_count, const Hints& hints) {
             const std::uint64_t reserve =
                 header_reserve ? proto::parse_size(*header_reserve) : CreateOptions().header_reserve;
-            return io.create(path, {proto::parse_format(format), clobber, publish_at_sync, reserve,
-                                    proto::parse_size(stripe_size), stripe_count, hints});
+            return io.create(path, {.format = proto::parse_format(format),
+                                    .clobber = clobber,
+                                    .publish_at_sync = publish_at_sync,
+                                    .header_reserve = reserve,
+                                    .stripe_size = proto::parse_size(stripe_size),
+                                    .stripe_count = stripe_count,
+                                    .hints = hints});
           },
           Released())
       .def(
@@ -296,7 +304,10 @@ void bind_connection(py::module_& module) {
           [](Connection& io, std::string_view path, bool append, std::string_view stripe_size,
              const Hints& hints, bool read_ahead) {
             const Mode mode = append ? Mode::append : Mode::read;
-            return io.open(path, {mode, proto::parse_size(stripe_size), hints, read_ahead});
+            return io.open(path, {.mode = mode,
+                                  .stripe_size = proto::parse_size(stripe_size),
+                                  .hints = hints,
+                                  .read_ahead = read_ahead});
           },
           Released())
       .def("finish", &Connection::finish, Released())

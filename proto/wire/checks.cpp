@@ -1,7 +1,7 @@
 #include "proto/wire/checks.hpp"
 
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
 
 namespace millrace::proto {
 namespace {
@@ -48,15 +48,15 @@ void check_received(Hello::Role role) {
 }
 
 void check_received(Access::Kind kind) {
-  check_between(kind, Access::Kind::put, Access::Kind::taint);
+  check_between(kind, Access::Kind::put, Access::Kind::forbid_publishing);
 }
 
 void check_received(Batch::Kind kind) {
   check_between(kind, Batch::Kind::written, Batch::Kind::spill);
 }
 
-void check_received(Settle::How how) {
-  check_between(how, Settle::How::check, Settle::How::abandon);
+void check_received(FileAction::How how) {
+  check_between(how, FileAction::How::check, FileAction::How::abandon);
 }
 
 void check_received(const Attribute& attribute) {

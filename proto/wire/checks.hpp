@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "proto/messages.hpp"
+#include "proto/wire/messages.hpp"
 
 namespace millrace::proto {
 
@@ -18,7 +18,7 @@ void check_received(ErrorCode code);
 void check_received(Hello::Role role);
 void check_received(Access::Kind kind);
 void check_received(Batch::Kind kind);
-void check_received(Settle::How how);
+void check_received(FileAction::How how);
 
 void check_received(const Attribute& attribute);
 void check_received(const Open& call);

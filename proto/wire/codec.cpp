@@ -1,7 +1,7 @@
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 #include "envelope.pb.h"
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "proto/wire/serialisation.hpp"
 
 namespace millrace::proto {

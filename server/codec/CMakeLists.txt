@@ -1,4 +1,4 @@
-add_library(millrace_codec STATIC bit_round.cpp coder.cpp deflate.cpp noise.cpp shuffle.cpp thread_pool.cpp zstd.cpp)
+add_library(millrace_codec STATIC bit_round.cpp chunk_codec.cpp deflate.cpp noise.cpp shuffle.cpp zstd.cpp)
 target_link_libraries(millrace_codec PUBLIC millrace_proto Threads::Threads
                                      PRIVATE PkgConfig::Libdeflate PkgConfig::Zstd)
 if(Isal_FOUND)

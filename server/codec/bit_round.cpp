@@ -8,7 +8,7 @@
 #include <limits>
 #include <vector>
 
-#include "proto/elements.hpp"
+#include "proto/model/elements.hpp"
 
 namespace millrace::server::codec {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "proto/schema.hpp"
+#include "proto/model/schema.hpp"
 
 namespace millrace::server::codec {
 

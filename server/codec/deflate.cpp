@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <new>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/codec/noise.hpp"
 
 namespace millrace::server::codec {

@@ -4,7 +4,7 @@
 
 #include <new>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server::codec {
 namespace {

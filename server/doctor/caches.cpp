@@ -1,39 +1,44 @@
 #include "server/doctor/caches.hpp"
 
-#include "proto/errors.hpp"
-#include "server/storage/files/cache_probe.hpp"
+#include "proto/base/errors.hpp"
+#include "server/storage/file_systems/cache_probe.hpp"
 
 namespace millrace::server::doctor {
 
-void try_caches(const Team& team, const std::filesystem::path& directory, const AddFinding& add) {
-  const bool shared = shares_one_cache(team, directory);
-  if (team.size() == 1) {
+void try_caches(const AggregatorGroup& group, const std::filesystem::path& directory, const AddFinding& add) {
+  const bool shared = shares_one_cache(group, directory);
+  if (group.size() == 1) {
     add("caches", [] {
-      return Finding{"not tried, since that takes several processes", Verdict::warning,
-                     "Give --aggregators 3 or more."};
+      return Finding{.text = "not tried, since that takes several processes",
+                     .verdict = Verdict::warning,
+                     .remedy = "Give --aggregators 3 or more."};
     });
     return;
   }
   add("caches", [&]() -> Finding {
     if (!shared) {
-      return {"the processes have separate mounts or machines, as the next four trials need"};
+      return {.text = "the processes have separate mounts or machines, as the next four trials need"};
     }
-    return {"all processes share one mount of one machine, so nothing is tried between nodes", Verdict::ok,
-            "For a server on several nodes, run doctor in an allocation of several."};
+    return {.text = "all processes share one mount of one machine, so nothing is tried between nodes",
+            .verdict = Verdict::ok,
+            .remedy = "For a server on several nodes, run doctor in an allocation of several."};
   });
 
   // A server makes the same trials where caches are separate, and does not where they are shared.
   const auto judge = [&](const std::optional<std::string>& fault, const std::string& success) -> Finding {
     if (!fault) {
-      return {success};
+      return {.text = success};
     }
     if (shared) {
-      return {*fault, Verdict::problem, "This file system loses writes on one machine. Use another."};
+      return {.text = *fault,
+              .verdict = Verdict::problem,
+              .remedy = "This file system loses writes on one machine. Use another."};
     }
-    return {*fault, Verdict::warning,
-            "The server will write and read this file system from aggregator 0 alone."};
+    return {.text = *fault,
+            .verdict = Verdict::warning,
+            .remedy = "The server will write and read this file system from aggregator 0 alone."};
   };
-  CacheProbe probe(team, directory);
+  CacheProbe probe(group, directory);
   bool found = false;
   add("names", [&] {
     const std::optional<std::string> fault = probe.try_names();
@@ -50,10 +55,13 @@ void try_caches(const Team& team, const std::filesystem::path& directory, const 
   });
   add("writer's lock", [&]() -> Finding {
     if (const std::optional<std::string> fault = probe.try_writer_lock()) {
-      return {*fault, Verdict::warning,
+      return {
+          .text = *fault,
+          .verdict = Verdict::warning,
+          .remedy =
               "Two servers could write one file at once. On Lustre, the mount option flock prevents that."};
     }
-    return {"every process saw the lock that keeps a second server out"};
+    return {.text = "every process saw the lock that keeps a second server out"};
   });
 }
 

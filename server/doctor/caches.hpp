@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "server/doctor/finding.hpp"
-#include "server/team.hpp"
+#include "server/system/aggregator_group.hpp"
 
 namespace millrace::server::doctor {
 
@@ -14,6 +14,6 @@ namespace millrace::server::doctor {
 using AddFinding = std::function<void(std::string_view subject, const std::function<Finding()>& trial)>;
 
 // Collective.
-void try_caches(const Team& team, const std::filesystem::path& directory, const AddFinding& add);
+void try_caches(const AggregatorGroup& group, const std::filesystem::path& directory, const AddFinding& add);
 
 }  // namespace millrace::server::doctor

@@ -1,4 +1,5 @@
 #include "server/doctor/doctor.hpp"
+#include "server/storage/backend/mpi_io.hpp"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -11,11 +12,11 @@
 #include <iostream>
 #include <thread>
 
-#include "proto/arena.hpp"
-#include "proto/errors.hpp"
-#include "proto/spelling.hpp"
+#include "proto/base/arena.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
 #include "server/doctor/caches.hpp"
-#include "server/storage/files/stripes.hpp"
+#include "server/storage/file_systems/stripes.hpp"
 #include "server/storage/storage.hpp"
 #include "server/storage/versions.hpp"
 #include "server/system/mpi_start.hpp"
@@ -47,25 +48,26 @@ Memory memory_in_use() {
   return bytes;
 }
 
-std::uint64_t least_of_all(const Team& team, std::uint64_t mine) {
+std::uint64_t least_of_all(const AggregatorGroup& group, std::uint64_t mine) {
   std::uint64_t inverse = ~mine;
-  team.maximum({&inverse, 1});
+  group.maximum({&inverse, 1});
   return ~inverse;
 }
 
-Finding mpi_version(const Team& team, bool has_threads) {
+Finding mpi_version(const AggregatorGroup& group, bool has_threads) {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
   std::string version = text.data();
   version.resize(std::min(version.size(), version.find_first_of(",\n")));
   std::ranges::replace(version, '\t', ' ');
-  version += concat(", ", team.size(), team.size() == 1 ? " process" : " processes");
+  version += concat(", ", group.size(), group.size() == 1 ? " process" : " processes");
   if (!has_threads) {
-    return {version + ", without threads", Verdict::problem,
-            "Build against an MPI that has MPI_THREAD_FUNNELED."};
+    return {.text = version + ", without threads",
+            .verdict = Verdict::problem,
+            .remedy = "Build against an MPI that has MPI_THREAD_FUNNELED."};
   }
-  return {version};
+  return {.text = version};
 }
 
 Finding library_versions() {
@@ -75,37 +77,42 @@ Finding library_versions() {
   const std::string text = concat("PnetCDF ", formats.pnetcdf, ", HDF5 ", formats.hdf5, ", ZeroMQ ",
                                   zeromq[0], ".", zeromq[1], ".", zeromq[2]);
   if (!formats.hdf5.starts_with(formats.hdf5_built_for + ".")) {
-    return {concat(text, "; built for HDF5 ", formats.hdf5_built_for), Verdict::problem,
-            "Load the HDF5 that Millrace was built with, or build it again."};
+    return {.text = concat(text, "; built for HDF5 ", formats.hdf5_built_for),
+            .verdict = Verdict::problem,
+            .remedy = "Load the HDF5 that Millrace was built with, or build it again."};
   }
   if (zmq_has("curve") == 0) {
-    return {text + " without CURVE", Verdict::warning,
-            "For --encrypt, use a ZeroMQ that was built with libsodium."};
+    return {.text = text + " without CURVE",
+            .verdict = Verdict::warning,
+            .remedy = "For --encrypt, use a ZeroMQ that was built with libsodium."};
   }
-  return {text};
+  return {.text = text};
 }
 
-Finding mpi_memory(const Team& team, const Memory& before) {
-  team.all_to_all(std::vector<std::string>(team.size(), "?"));  // transports connect when first used
+Finding mpi_memory(const AggregatorGroup& group, const Memory& before) {
+  group.all_to_all(std::vector<std::string>(group.size(), "?"));  // transports connect when first used
   Memory taken = memory_in_use();
   std::ranges::transform(taken, before, taken.begin(),
                          [](auto now, auto then) { return now - std::min(now, then); });
-  team.maximum(taken);
+  group.maximum(taken);
   const std::string text = concat("starting MPI takes ", format_size(taken[0]), " resident and ",
                                   format_size(taken[1]), " of VmData in a process");
   if (std::ranges::max(taken) < most_mpi_memory) {
-    return {text};
+    return {.text = text};
   }
-  return {
-      text, Verdict::warning,
-      "A transport may be setting buffers aside. With Open MPI, try OMPI_MCA_btl=^openib, and on one node "
-      "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader. Each of MPI's threads also counts a stack of 'ulimit -s'."};
+  return {.text = text,
+          .verdict = Verdict::warning,
+          .remedy =
+              "A transport may be setting buffers aside. With Open MPI, try OMPI_MCA_btl=^openib, and on one "
+              "node "
+              "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader. Each of MPI's threads also counts a stack of "
+              "'ulimit -s'."};
 }
 
-Finding striping(const Team& team, const fs::path& path, const StorageSettings& settings) {
+Finding striping(const AggregatorGroup& group, const fs::path& path, const StorageSettings& settings) {
   FoundStriping found;
-  team.together([&] {
-    if (team.rank() == 0) {
+  group.together([&] {
+    if (group.rank() == 0) {
       found = find_striping(create_striped(path, wanted_striping({}, settings), path.string()));
     }
   });
@@ -116,54 +123,60 @@ Finding striping(const Team& team, const fs::path& path, const StorageSettings& 
                                                        : "",
                                   ", from ", found.source);
   if (count == 1) {
-    return {text, Verdict::warning,
-            "One target limits a file's speed; 'millrace plan' suggests a --stripe-count."};
+    return {.text = text,
+            .verdict = Verdict::warning,
+            .remedy = "One target limits a file's speed; 'millrace plan' suggests a --stripe-count."};
   }
-  return {settings.stripe_size == 0 || settings.stripe_size == size
-              ? text
-              : concat(text, "; the server cuts at ", format_size(settings.stripe_size), ", as set")};
+  return {.text = settings.stripe_size == 0 || settings.stripe_size == size
+                      ? text
+                      : concat(text, "; the server cuts at ", format_size(settings.stripe_size), ", as set")};
 }
 
 // A server raises its soft limit to the hard one.
-Finding descriptors(const Team& team) {
+Finding descriptors(const AggregatorGroup& group) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  const std::uint64_t most = least_of_all(team, limit.rlim_max);
+  const std::uint64_t most = least_of_all(group, limit.rlim_max);
   const std::string text =
       concat("an aggregator may open ", most, ", enough for about ",
              (most - std::min(most, descriptors_besides_ranks)) / 2, " ranks of its own");
   if (most >= least_descriptors) {
-    return {text};
+    return {.text = text};
   }
-  return {text, Verdict::warning, "Raise 'ulimit -Hn', or use more aggregators and --rearranger subset."};
+  return {.text = text,
+          .verdict = Verdict::warning,
+          .remedy = "Raise 'ulimit -Hn', or use more aggregators and --rearranger subset."};
 }
 
-Finding shared_staging(const Team& team, std::uint64_t staging) {
+Finding shared_staging(const AggregatorGroup& group, std::uint64_t staging) {
   bool shared = false;
-  team.together(
+  group.together(
       [&] { shared = proto::Arena(staging, proto::Arena::Sharing::by_descriptor).descriptor() >= 0; });
-  if (least_of_all(team, shared ? 1 : 0) != 0) {
-    return {concat("a rank can share ", format_size(staging), " of staging with its aggregator")};
+  if (least_of_all(group, shared ? 1 : 0) != 0) {
+    return {.text = concat("a rank can share ", format_size(staging), " of staging with its aggregator")};
   }
-  return {concat("a rank cannot share ", format_size(staging), " of staging, and will send through sockets"),
-          Verdict::warning, "Raise 'ulimit -f' above --staging, and allow memfd_create in the container."};
+  return {.text = concat("a rank cannot share ", format_size(staging),
+                         " of staging, and will send through sockets"),
+          .verdict = Verdict::warning,
+          .remedy = "Raise 'ulimit -f' above --staging, and allow memfd_create in the container."};
 }
 
-Finding room_for_mpi(const Team& team) {
+Finding room_for_mpi(const AggregatorGroup& group) {
   std::error_code missing;
   const std::uint64_t mine = fs::space("/dev/shm", missing).available;
-  const std::uint64_t room = least_of_all(team, missing ? 0 : mine);
+  const std::uint64_t room = least_of_all(group, missing ? 0 : mine);
   const std::string text = concat(format_size(room), " free; MPI uses it, and staging does not");
   if (room >= mpi_segment * std::thread::hardware_concurrency()) {
-    return {text};
+    return {.text = text};
   }
-  return {text, Verdict::warning,
-          "Give it 16 MiB for each MPI process of a node, as with Docker's --shm-size."};
+  return {.text = text,
+          .verdict = Verdict::warning,
+          .remedy = "Give it 16 MiB for each MPI process of a node, as with Docker's --shm-size."};
 }
 
 class Report {
  public:
-  explicit Report(const Team& team) : prints_(team.rank() == 0) {}
+  explicit Report(const AggregatorGroup& group) : prints_(group.rank() == 0) {}
 
   // A trial that throws does so on all processes, and has found a problem.
   void add(std::string_view subject, const std::function<Finding()>& trial) {
@@ -171,8 +184,9 @@ class Report {
     try {
       finding = trial();
     } catch (const Error& error) {
-      finding = {error.what(), Verdict::problem,
-                 "Every process must be able to write there, and have the room and the memory."};
+      finding = {.text = error.what(),
+                 .verdict = Verdict::problem,
+                 .remedy = "Every process must be able to write there, and have the room and the memory."};
     }
     if (prints_) {
       print(subject, finding);
@@ -206,16 +220,16 @@ int examine_site(const fs::path& scratch, const StorageSettings& settings, std::
   configure_mpi_io();
   const Memory before = memory_in_use();
   const bool has_threads = start_mpi();
-  const Team team(MPI_COMM_WORLD);
-  Report report(team);
-  report.add("MPI", [&] { return mpi_version(team, has_threads); });
+  const AggregatorGroup group(MPI_COMM_WORLD);
+  Report report(group);
+  report.add("MPI", [&] { return mpi_version(group, has_threads); });
   report.add("libraries", library_versions);
-  report.add("MPI's memory", [&] { return mpi_memory(team, before); });
-  report.add("descriptors", [&] { return descriptors(team); });
-  report.add("shared memory", [&] { return shared_staging(team, staging); });
-  report.add("/dev/shm", [&] { return room_for_mpi(team); });
-  report.add("stripes", [&] { return striping(team, scratch / "stripes", settings); });
-  doctor::try_caches(team, scratch,
+  report.add("MPI's memory", [&] { return mpi_memory(group, before); });
+  report.add("descriptors", [&] { return descriptors(group); });
+  report.add("shared memory", [&] { return shared_staging(group, staging); });
+  report.add("/dev/shm", [&] { return room_for_mpi(group); });
+  report.add("stripes", [&] { return striping(group, scratch / "stripes", settings); });
+  doctor::try_caches(group, scratch,
                      [&](std::string_view subject, const auto& trial) { report.add(subject, trial); });
   MPI_Finalize();
   return report.safe() ? EXIT_SUCCESS : EXIT_FAILURE;

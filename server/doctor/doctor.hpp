@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "server/settings.hpp"
+#include "server/system/settings.hpp"
 
 namespace millrace::server {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proto/limits.hpp"
+#include "proto/base/limits.hpp"
 
 namespace millrace::server {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "proto/messages.hpp"
+#include "proto/wire/messages.hpp"
 
 namespace millrace::server {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {
@@ -12,7 +12,7 @@ using namespace proto;
 
 const std::byte* values_of(const Piece& piece, const ArrivedBatch& arrived, RankLink& link) {
   if (arrived.batch.staged) {
-    return link.staging->use({piece.offset, piece.offset + piece.bytes});
+    return link.staging->use({.begin = piece.offset, .end = piece.offset + piece.bytes});
   }
   const std::span<const std::byte> payload = arrived.payload.view;
   if (piece.offset > payload.size() || piece.bytes > payload.size() - piece.offset) {
@@ -57,7 +57,7 @@ BlockTable::Entries::iterator BlockTable::entry_at(Position position) {
   }
   const auto block = std::make_shared<Block>(call, route, position.round, *arena_);
   bytes_ += block->bytes();
-  return entries_.emplace_hint(found, position, Entry{block});
+  return entries_.emplace_hint(found, position, Entry{.block = block});
 }
 
 void BlockTable::erase(Entries::iterator entry) {
@@ -79,7 +79,7 @@ void BlockTable::receive(std::uint32_t rank, Batch batch, Bytes payload,
   } else if (batch.kind == Batch::Kind::crowded) {
     link.crowded = true;
   } else if (!frozen_) {
-    link.waiting.push_back({std::move(batch), std::move(payload)});
+    link.waiting.push_back({.batch = std::move(batch), .payload = std::move(payload)});
     waiting_.insert(rank);
   }
   take_waiting(rank);
@@ -140,7 +140,8 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived,
   }
   Block& block = *entry->second.block;
   if (block.reading()) {
-    entry->second.requests.push_back({rank, piece, arrived.batch.staged, &block.note(rank, piece)});
+    entry->second.requests.push_back(
+        {.rank = rank, .piece = piece, .staged = arrived.batch.staged, .arrival = &block.note(rank, piece)});
     if (position < executed_) {
       answer(entry);
     }
@@ -184,7 +185,7 @@ void BlockTable::spill(std::uint32_t rank, RankLink& link) {
 std::optional<Position> BlockTable::after_complete(Position position) {
   const auto entry = entry_at(position);
   if (entry == entries_.end()) {
-    return Position{position.call + 1, 0};
+    return Position{.call = position.call + 1, .round = 0};
   }
   const Block& block = *entry->second.block;
   return block.reading() || block.complete() ? std::optional(position.next(block.route()->shares().rounds()))
@@ -204,7 +205,7 @@ BlockRun BlockTable::step(Position limit) {
     return {};
   }
   auto entry = entries_.find(stepped_);
-  BlockRun run{route_of(*transfer), stepped_.round, stepped_.round};
+  BlockRun run{.route = route_of(*transfer), .first_round = stepped_.round, .end_round = stepped_.round};
   for (; stepped_.call == call && stepped_ < limit; stepped_ = stepped_.next(run.route->shares().rounds())) {
     if (entry != entries_.end()) {
       run.blocks.emplace_back(entry++->second.block)->begin_step();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
 
 namespace millrace::server {
 namespace {
@@ -50,7 +50,7 @@ void CallLog::confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fi
   ++confirmed.confirmations;
   if (confirmed.claims.empty() ||
       (confirmed.claims.size() == 1 && confirmed.claims[0].fingerprint != fingerprint)) {
-    confirmed.claims.push_back({rank, fingerprint});
+    confirmed.claims.push_back({.rank = rank, .fingerprint = fingerprint});
     compare(number);
   }
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "proto/calls.hpp"
+#include "proto/wire/calls.hpp"
 
 namespace millrace::server {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
 
 namespace millrace::server {
 
@@ -16,7 +16,7 @@ Job::Job(JobId id, Admit admission, std::uint32_t aggregator, std::uint32_t aggr
       aggregator_(aggregator),
       arena_(&arena),
       blocks_(aggregator, log_, arena),
-      accesses_(admission_.job_limits.share / 5 / aggregators) {}
+      accesses_(admission_.job_limits.reserved_bytes / 5 / aggregators) {}
 
 void Job::add_rank(std::uint32_t rank, bool near) {
   calls_made_[rank] = 0;
@@ -25,7 +25,7 @@ void Job::add_rank(std::uint32_t rank, bool near) {
 
 void Job::fault(const Error& error) {
   if (!std::exchange(faulted_, true)) {
-    actions_.emplace_back(ToSequencer{{id_, Fault{error}}});
+    actions_.emplace_back(ToSequencer{{.job = id_, .body = Fault{error}}});
   }
 }
 
@@ -44,13 +44,13 @@ void Job::lost(std::uint32_t rank, const std::string& how) {
 
 void Job::tell_ranks(const Message& message) {
   for (const auto& [rank, calls] : calls_made_) {
-    actions_.emplace_back(ToRank{rank, message});
+    actions_.emplace_back(ToRank{.rank = rank, .message = message});
   }
 }
 
 void Job::from_sequencer(Message message) {
   std::visit(
-      Overloaded{[&](Assembled&) {
+      Overloaded{[&](AllJoined&) {
                    assembled_ = true;
                    tell_ranks(message);
                  },
@@ -65,7 +65,7 @@ void Job::from_sequencer(Message message) {
                    if (answer.rank != 0) {
                      accesses_.note_answer();
                    }
-                   actions_.emplace_back(ToRank{answer.rank, message});
+                   actions_.emplace_back(ToRank{.rank = answer.rank, .message = message});
                  },
                  [&](Freeze&) {
                    advance(true);
@@ -112,7 +112,7 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
                           for (const Call& call : calls.calls) {
                             confirm(rank, call.fingerprint);
                           }
-                          actions_.emplace_back(ToSequencer{{id_, std::move(calls)}});
+                          actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(calls)}});
                         },
                         [&](Fingerprints& prints) {
                           for (const std::uint64_t fingerprint : prints.values) {
@@ -144,15 +144,21 @@ void Job::on_access(std::uint32_t rank, Access access) {
   access.bytes = access.values.size();
   access.merged = false;
   if (rank == 0) {
-    actions_.emplace_back(ToSequencer{{id_, std::move(access)}});
+    actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
   } else {
     accesses_.push(std::move(access));
   }
 }
 
 void Job::on_step(Step step) {
-  Work work{id_,        name(), admission_.job_limits, ranks_are_near_,
-            step.limit, {},     std::move(step.abort), blocks_.lenders()};
+  StepInput work{.job = id_,
+                 .name = name(),
+                 .job_limits = admission_.job_limits,
+                 .ranks_are_near = ranks_are_near_,
+                 .limit = step.limit,
+                 .items = {},
+                 .abort = std::move(step.abort),
+                 .lenders = blocks_.lenders()};
   bool reads = false;
   for (auto access = step.accesses.begin();
        access != step.accesses.end() || blocks_.stepped() < step.limit;) {
@@ -161,7 +167,7 @@ void Job::on_step(Step step) {
       work.items.emplace_back(std::move(*access++));
       continue;
     }
-    Task task{number, log_[number], {}, blocks_.step(step.limit)};
+    StepCall task{.number = number, .call = log_[number], .segments = {}, .run = blocks_.step(step.limit)};
     if (auto map = maps_.extract(number)) {
       task.segments = std::move(map.mapped());
     }
@@ -179,19 +185,19 @@ void Job::warm_for(const Route& route) {
   constexpr std::uint64_t most = 256U << 20;
   const std::uint64_t share = route.shares().elements() / route.shares().aggregators();
   if (!ranks_are_near_) {
-    arena_->warm(
-        {arena_->resident(), std::min({Arena::bytes_to_warm(share),
-                                       admission_.job_limits.share + arena_->capacity() / 2, most})});
+    arena_->warm({.begin = arena_->resident(),
+                  .end = std::min({Arena::bytes_to_warm(share),
+                                   admission_.job_limits.reserved_bytes + arena_->capacity() / 2, most})});
   }
 }
 
-void Job::done(Done done) {
+void Job::done(StepResult done) {
   if (done.fault) {
     fault(*done.fault);
   }
   for (auto& [id, route] : done.routes) {
     if (route && aggregator_ == 0) {
-      actions_.emplace_back(ToSequencer{{id_, route->footprint(id)}});
+      actions_.emplace_back(ToSequencer{{.job = id_, .body = route->round_memory(id)}});
     }
     if (route) {
       warm_for(*route);
@@ -218,7 +224,7 @@ void Job::done(Done done) {
 // whether all have gone that precede the next call.
 bool Job::forward_accesses() {
   for (Access& access : accesses_.take_before(progress_.ready.call)) {
-    actions_.emplace_back(ToSequencer{{id_, std::move(access)}});
+    actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
   }
   return !accesses_.holds_back(progress_.ready.call);
 }
@@ -239,14 +245,14 @@ void Job::advance(bool last) {
 // Every message wakes a thread in the model, so ranks hear only what they can use.
 void Job::pass_on_credit() {
   const std::uint64_t executed = blocks_.executed().call;
-  const Message credit{id_, Credit{blocks_.granted(), executed}};
+  const Message credit{.job = id_, .body = Credit{.limit = blocks_.granted(), .executed = executed}};
   const bool for_all =
       std::exchange(reads_are_news_, false) || executed - executed_told_all_ >= limits::calls_ahead / 4;
   if (for_all) {
     tell_ranks(credit);
     executed_told_all_ = executed;
   } else if (executed != executed_told_root_ && calls_made_.contains(0)) {
-    actions_.emplace_back(ToRank{0, credit});
+    actions_.emplace_back(ToRank{.rank = 0, .message = credit});
   }
   executed_told_root_ = executed;
   std::erase_if(credit_wanted_, [&](const auto& wanted) {
@@ -266,7 +272,7 @@ std::vector<Action> Job::take_actions() {
   advance();
   for (auto& [rank, message] : blocks_.take_messages()) {
     message.job = id_;
-    actions_.emplace_back(ToRank{rank, std::move(message)});
+    actions_.emplace_back(ToRank{.rank = rank, .message = std::move(message)});
   }
   progress_.retired = blocks_.retired();
   pass_on_credit();

@@ -7,7 +7,7 @@
 
 #include "server/jobs/access_queue.hpp"
 #include "server/jobs/block_table.hpp"
-#include "server/jobs/work.hpp"
+#include "server/steps/step_input.hpp"
 
 namespace millrace::server {
 
@@ -21,7 +21,7 @@ struct ToSequencer {
 struct ToHome {  // from aggregator 0
   proto::Message message;
 };
-using Action = std::variant<ToRank, ToSequencer, ToHome, Work>;
+using Action = std::variant<ToRank, ToSequencer, ToHome, StepInput>;
 
 class Job {
  public:
@@ -39,10 +39,11 @@ class Job {
   void from_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<SharedStaging> staging);
   void delivered(std::uint32_t rank) { blocks_.delivered(rank); }
   void note_rewritten(proto::FileId file) {
-    tell_ranks({id_, proto::Rewritten{file, blocks_.executed().call}});
+    tell_ranks(
+        {.job = id_, .body = proto::OpenedForWriting{.file = file, .executed = blocks_.executed().call}});
   }
   void lost(std::uint32_t rank, const std::string& how);
-  void done(Done done);
+  void done(StepResult done);
 
   std::vector<Action> take_actions();
 

@@ -16,8 +16,9 @@ std::byte* RankLink::payload_room(Piece& reply) {
   if (payload_replies_.empty() ||
       payload_replies_.back().size + reply.bytes > payload_replies_.back().capacity) {
     const std::size_t capacity = std::max<std::size_t>(reply.bytes, shared_payload_bytes);
-    payload_replies_.push_back(
-        {{Batch::Kind::replies}, std::shared_ptr<std::byte[]>(new std::byte[capacity]), capacity});
+    payload_replies_.push_back({.batch = {.kind = Batch::Kind::replies},
+                                .payload = std::shared_ptr<std::byte[]>(new std::byte[capacity]),
+                                .capacity = capacity});
     undelivered_.push_back(reply.position);
   }
   Replies& replies = payload_replies_.back();
@@ -29,9 +30,10 @@ std::byte* RankLink::payload_room(Piece& reply) {
 
 void RankLink::reply(Piece request, bool staged, const Block* block, const Route::Arrival& arrival) {
   if (block == nullptr) {
-    staged_replies_.pieces.push_back({request.position, request.fingerprint, request.segment});
+    staged_replies_.pieces.push_back(
+        {.position = request.position, .fingerprint = request.fingerprint, .segment = request.segment});
   } else if (staged) {
-    block->gather(arrival, staging->use({request.offset, request.offset + request.bytes}));
+    block->gather(arrival, staging->use({.begin = request.offset, .end = request.offset + request.bytes}));
     staged_replies_.pieces.push_back(request);
   } else {
     block->gather(arrival, payload_room(request));
@@ -44,7 +46,7 @@ void RankLink::give_back(const std::vector<Piece>& pieces) {
   Range range;
   for (const Piece& piece : pieces) {
     if (piece.offset < range.begin || piece.offset > range.end + widest_gap || range.empty()) {
-      staging->done_with(std::exchange(range, {piece.offset, piece.offset}));
+      staging->done_with(std::exchange(range, {.begin = piece.offset, .end = piece.offset}));
     }
     range.end = std::max(range.end, piece.offset + piece.bytes);
   }
@@ -72,11 +74,14 @@ std::vector<Message> RankLink::take_messages() {
     if (staging) {
       give_back(staged_replies_.pieces);
     }
-    messages.push_back({.body = std::exchange(staged_replies_, {Batch::Kind::replies, true})});
+    messages.push_back(
+        {.body = std::exchange(staged_replies_, {.kind = Batch::Kind::replies, .staged = true})});
   }
   for (Replies& replies : std::exchange(payload_replies_, {})) {
     messages.push_back(
-        {{}, std::move(replies.batch), {{replies.payload.get(), replies.size}, replies.payload}});
+        {.job = {},
+         .body = std::move(replies.batch),
+         .payload = {.view = {replies.payload.get(), replies.size}, .owner = replies.payload}});
   }
   return messages;
 }

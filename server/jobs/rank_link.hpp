@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "proto/messages.hpp"
-#include "server/jobs/shared_staging.hpp"
+#include "proto/wire/messages.hpp"
 #include "server/rearrange/block.hpp"
+#include "server/transport/shared_staging.hpp"
 
 namespace millrace::server {
 
@@ -49,7 +49,7 @@ struct RankLink {
   std::byte* payload_room(proto::Piece& reply);
   void give_back(const std::vector<proto::Piece>& pieces);
 
-  proto::Batch staged_replies_{proto::Batch::Kind::replies, true};
+  proto::Batch staged_replies_{.kind = proto::Batch::Kind::replies, .staged = true};
   std::vector<Replies> payload_replies_;
   std::deque<proto::Position> undelivered_;  // the first block of each payload
   proto::Release release_;

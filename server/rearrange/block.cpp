@@ -4,8 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "proto/elements.hpp"
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/elements.hpp"
 
 namespace millrace::server {
 
@@ -96,7 +96,8 @@ void Block::assemble(std::uint64_t first, std::uint64_t count, std::byte* target
   }
   const std::uint64_t begin = first - route_->block(round_).begin;
   for (std::size_t i = 0; i < pieces_.size(); ++i) {
-    plan_->written_cells(i).scatter_within({begin, begin + count}, pieces_[i], target, width_);
+    plan_->written_cells(i).scatter_within({.begin = begin, .end = begin + count}, pieces_[i], target,
+                                           width_);
   }
 }
 
@@ -117,10 +118,10 @@ void Block::gather(const Route::Arrival& arrival, std::byte* packed) const {
   }
 }
 
-std::uint64_t Block::count_misfits() const {
+std::uint64_t Block::count_out_of_range() const {
   const Type from = transfer().type;
   const Type to = transfer().read_as.value_or(from);
-  std::uint64_t misfits = 0;
+  std::uint64_t out_of_range = 0;
   std::vector<std::byte> packed;
   std::vector<std::byte> converted;
   for (const Segment* segment : plan_->segments) {
@@ -128,10 +129,11 @@ std::uint64_t Block::count_misfits() const {
     converted.resize(segment->cells.size() * size_of(to));
     for (std::size_t record = 0; record < transfer().records(); ++record) {
       segment->cells.gather(buffer(record), packed.data(), width_);
-      misfits += convert(from, packed.data(), to, converted.data(), segment->cells.size(), default_fill(to));
+      out_of_range +=
+          convert(from, packed.data(), to, converted.data(), segment->cells.size(), default_fill(to));
     }
   }
-  return misfits;
+  return out_of_range;
 }
 
 std::optional<std::uint32_t> Block::awaited_rank() const {

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "proto/arena.hpp"
-#include "proto/messages.hpp"
+#include "proto/base/arena.hpp"
+#include "proto/wire/messages.hpp"
+#include "server/rearrange/layout.hpp"
 #include "server/rearrange/route.hpp"
-#include "server/storage/layout.hpp"
 
 namespace millrace::server {
 
@@ -43,7 +43,7 @@ class Block final : public ValueSource {
   void gather(const Route::Arrival& arrival, std::byte* packed) const;
 
   // How many of the values that the ranks asked for do not fit the type that they read as.
-  std::uint64_t count_misfits() const;
+  std::uint64_t count_out_of_range() const;
 
   bool reading() const { return transfer().read_as.has_value(); }
   bool complete() const { return missing_ == 0; }  // every piece, or request, has come

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "proto/errors.hpp"
-#include "proto/selection.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/selection.hpp"
 
 namespace millrace::server {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {
@@ -15,11 +15,11 @@ std::uint64_t key_of(std::uint32_t rank, std::uint32_t segment) {
 
 }  // namespace
 
-Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, Survey survey, Kind kind)
+Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, MapSegments survey, Kind kind)
     : shape_(std::move(shape)),
       shares_(shares),
       aggregator_(aggregator),
-      survey_(std::move(survey)),
+      map_(std::move(survey)),
       kind_(kind) {
   lay_out();
 }
@@ -32,7 +32,11 @@ void Route::become_box() {
 void Route::expect(const Segment& segment, std::uint64_t at, std::optional<std::uint32_t> in_block) {
   Round& round = rounds_[segment.round];
   arrivals_[key_of(segment.rank, segment.index)] = {
-      segment.round, static_cast<std::uint32_t>(round.senders.size()), segment.cells.size(), at, in_block};
+      .round = segment.round,
+      .ordinal = static_cast<std::uint32_t>(round.senders.size()),
+      .elements = segment.cells.size(),
+      .at = at,
+      .segment = in_block};
   round.senders.push_back(segment.rank);
   round.sent_elements += segment.cells.size();
 }
@@ -43,7 +47,7 @@ std::uint64_t Route::relay(std::vector<Relay> Round::*direction, std::uint32_t p
   Round& round = rounds_[segment.round];
   std::vector<Relay>& relays = round.*direction;
   if (relays.empty() || relays.back().peer != peer) {
-    relays.push_back({peer, at});
+    relays.push_back({.peer = peer, .at = at});
   }
   relays.back().elements += segment.cells.size();
   round.relay_elements += segment.cells.size();
@@ -53,20 +57,20 @@ std::uint64_t Route::relay(std::vector<Relay> Round::*direction, std::uint32_t p
 void Route::lay_out() {
   rounds_.clear();
   arrivals_.clear();
-  for (std::uint32_t owner = 0; subset() && owner < survey_.to_owners.size(); ++owner) {
-    for (const Segment& segment : survey_.to_owners[owner]) {
+  for (std::uint32_t owner = 0; subset() && owner < map_.to_owners.size(); ++owner) {
+    for (const Segment& segment : map_.to_owners[owner]) {
       if (owner != aggregator_) {
         expect(segment, relay(&Round::owners, owner, segment), std::nullopt);
       }
     }
   }
-  for (std::uint32_t home = 0; home < survey_.from_homes.size(); ++home) {
-    for (const Segment& segment : survey_.from_homes[home]) {
+  for (std::uint32_t home = 0; home < map_.from_homes.size(); ++home) {
+    for (const Segment& segment : map_.from_homes[home]) {
       Round& round = rounds_[segment.round];
       const auto in_block = static_cast<std::uint32_t>(round.segments.size());
       round.segments.push_back(&segment);
       if (subset() && home != aggregator_) {
-        round.relayed.push_back({in_block, relay(&Round::homes, home, segment)});
+        round.relayed.push_back({.segment = in_block, .at = relay(&Round::homes, home, segment)});
       } else {
         expect(segment, round.direct_elements, in_block);
         round.direct_elements += segment.cells.size();
@@ -81,7 +85,7 @@ void Route::lay_out() {
 void Route::inspect(std::uint32_t number, Round& round) {
   const Range cells = block(number);
   if (const std::optional<Error> found = overlap_ ? std::nullopt : find_overlap(round.segments, cells)) {
-    if (survey_.lowest_rank_wins) {
+    if (map_.lowest_rank_wins) {
       round.winners = resolve_overlaps(round.segments, cells);
     } else {
       overlap_ = found;
@@ -111,7 +115,7 @@ std::array<std::uint64_t, 2> Route::peak_elements() const {
 void Route::settle(std::array<std::uint64_t, 2> peak_elements, std::optional<Error> overlap) {
   peak_ = peak_elements;
   overlap_ = std::move(overlap);
-  survey_.to_owners = {};
+  map_.to_owners = {};
 }
 
 std::uint64_t Route::buffer_elements(std::uint32_t number) const {

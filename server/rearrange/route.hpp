@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "proto/messages.hpp"
-#include "proto/shares.hpp"
+#include "proto/model/shares.hpp"
+#include "proto/wire/messages.hpp"
 #include "server/rearrange/overlaps.hpp"
 
 namespace millrace::server {
@@ -60,14 +60,15 @@ class Route {
   };
 
   // What is known of a map once its segments have gone to their owners.
-  struct Survey {
+  struct MapSegments {
     std::vector<std::vector<proto::Segment>> from_homes;  // those in this aggregator's blocks, by home
     std::vector<std::vector<proto::Segment>> to_owners;   // those of its own ranks, by owner
     bool lowest_rank_wins = false;
   };
 
   // For a whole record, `shares` has a single owner.
-  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, Survey survey, Kind kind);
+  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, MapSegments survey,
+        Kind kind);
   Route(const Route&) = delete;
   Route& operator=(const Route&) = delete;
 
@@ -88,8 +89,8 @@ class Route {
   const proto::Shares& shares() const { return shares_; }
   bool subset() const { return kind_ == Kind::subset; }
   bool whole() const { return kind_ == Kind::whole; }
-  proto::Footprint footprint(proto::DecompositionId id) const {
-    return {id, shares_.rounds(), peak_[0], peak_[1]};
+  proto::RoundMemory round_memory(proto::DecompositionId id) const {
+    return {.decomposition = id, .rounds = shares_.rounds(), .writing = peak_[0], .reading = peak_[1]};
   }
 
   proto::Range block(std::uint32_t round) const { return shares_.block(whole() ? 0 : aggregator_, round); }
@@ -107,7 +108,7 @@ class Route {
   proto::Shape shape_;
   proto::Shares shares_;
   std::uint32_t aggregator_;
-  Survey survey_;
+  MapSegments map_;
   Kind kind_;
   std::map<std::uint32_t, Round> rounds_;  // those with a segment
   std::unordered_map<std::uint64_t, Arrival> arrivals_;

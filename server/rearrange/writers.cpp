@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {
@@ -12,33 +12,33 @@ namespace {
 using proto::divide_up;
 using proto::Range;
 
-Range cell_at(const Layout& layout, std::uint64_t address) {
+Range unit_at(const Layout& layout, std::uint64_t address) {
   const std::uint64_t offset = address % layout.period;
-  const std::uint64_t begin = offset - offset % layout.cell;
+  const std::uint64_t begin = offset - offset % layout.unit;
   const std::uint64_t base = address - offset;
-  return {base + begin, base + begin + std::min(layout.cell, layout.period - begin)};
+  return {.begin = base + begin, .end = base + begin + std::min(layout.unit, layout.period - begin)};
 }
 
 std::uint64_t ordinal_of(const Layout& layout, std::uint64_t address) {
-  return address / layout.period * divide_up(layout.period, layout.cell) +
-         address % layout.period / layout.cell;
+  return address / layout.period * divide_up(layout.period, layout.unit) +
+         address % layout.period / layout.unit;
 }
 
-std::uint64_t middle(Range cell) {
-  return cell.begin + cell.size() / 2;
+std::uint64_t middle(Range unit) {
+  return unit.begin + unit.size() / 2;
 }
 
-std::vector<Cut> owners_of(const Load& load) {
+std::vector<Cut> owners_of(const RecordPlacement& load) {
   std::vector<Cut> cuts;
   for (std::uint32_t owner = 0; owner < load.shares->aggregators(); ++owner) {
     if (const Range share = load.shares->share(owner); !share.empty()) {
-      cuts.push_back({share, load.owner.value_or(owner)});
+      cuts.push_back({.elements = share, .writer = load.owner.value_or(owner)});
     }
   }
   return cuts;
 }
 
-std::vector<Move> moves_of(const Load& load, std::uint32_t number, std::span<const Cut> cuts) {
+std::vector<Move> moves_of(const RecordPlacement& load, std::uint32_t number, std::span<const Cut> cuts) {
   const proto::Shares& shares = *load.shares;
   std::vector<Move> moves;
   for (const auto& [elements, writer] : cuts) {
@@ -46,9 +46,14 @@ std::vector<Move> moves_of(const Load& load, std::uint32_t number, std::span<con
     for (std::uint32_t owner = shares.owner_of(elements.begin); owner <= last_owner; ++owner) {
       for (std::uint32_t round = load.first_round; round < load.end_round; ++round) {
         const Range block = shares.block(owner, round);
-        const Range both{std::max(block.begin, elements.begin), std::min(block.end, elements.end)};
+        const Range both{.begin = std::max(block.begin, elements.begin),
+                         .end = std::min(block.end, elements.end)};
         if (!both.empty()) {
-          moves.push_back({number, round, both, load.owner.value_or(owner), writer});
+          moves.push_back({.load = number,
+                           .round = round,
+                           .elements = both,
+                           .owner = load.owner.value_or(owner),
+                           .writer = writer});
         }
       }
     }
@@ -62,7 +67,7 @@ class WavePlanner {
       : aggregator_(aggregator), capacity_(capacity), staged_(aggregators) {}
 
   // A load stays within one wave if it can, so that its chunks reach storage whole.
-  void add(const Load& load, const std::vector<Move>& moves) {
+  void add(const RecordPlacement& load, const std::vector<Move>& moves) {
     if (!fresh_ && !fits(load, moves)) {
       begin_wave();
     }
@@ -71,10 +76,10 @@ class WavePlanner {
     }
   }
 
-  std::vector<Wave> finish() && {
-    for (Wave& wave : waves_) {
-      std::ranges::sort(wave.variables);
-      wave.variables.erase(std::unique(wave.variables.begin(), wave.variables.end()), wave.variables.end());
+  std::vector<ExchangePass> finish() && {
+    for (ExchangePass& pass : waves_) {
+      std::ranges::sort(pass.variables);
+      pass.variables.erase(std::unique(pass.variables.begin(), pass.variables.end()), pass.variables.end());
     }
     return std::move(waves_);
   }
@@ -85,7 +90,7 @@ class WavePlanner {
     fresh_ = true;
   }
 
-  bool fits(const Load& load, const std::vector<Move>& moves) const {
+  bool fits(const RecordPlacement& load, const std::vector<Move>& moves) const {
     std::map<std::uint32_t, std::uint64_t> added;
     return std::ranges::all_of(moves, [&](const Move& move) {
       const auto fits_on = [&](std::uint32_t aggregator) {
@@ -95,12 +100,12 @@ class WavePlanner {
     });
   }
 
-  void place(const Load& load, Move move) {
+  void place(const RecordPlacement& load, Move move) {
     const auto next_free = [&](std::uint32_t aggregator) {
       return divide_up(staged_[aggregator], load.width);
     };
     for (const std::uint64_t end = move.elements.end; move.elements.begin < end;
-         move.elements = {move.elements.end, end}) {
+         move.elements = {.begin = move.elements.end, .end = end}) {
       if (move.travels()) {
         const std::uint64_t room = capacity_ / load.width;
         if (std::max(next_free(move.owner), next_free(move.writer)) >= room) {
@@ -118,66 +123,67 @@ class WavePlanner {
     }
   }
 
-  void record(const Load& load, const Move& move) {
-    Wave& wave = std::exchange(fresh_, false) ? waves_.emplace_back() : waves_.back();
-    if (wave.variables.empty() || wave.variables.back() != load.variable) {
-      wave.variables.push_back(load.variable);
+  void record(const RecordPlacement& load, const Move& move) {
+    ExchangePass& pass = std::exchange(fresh_, false) ? waves_.emplace_back() : waves_.back();
+    if (pass.variables.empty() || pass.variables.back() != load.variable) {
+      pass.variables.push_back(load.variable);
     }
     if (move.owner == aggregator_ || move.writer == aggregator_) {
-      wave.moves.push_back(move);
+      pass.moves.push_back(move);
     }
   }
 
   std::uint32_t aggregator_;
   std::uint64_t capacity_;
   std::vector<std::uint64_t> staged_;
-  std::vector<Wave> waves_;
+  std::vector<ExchangePass> waves_;
   bool fresh_ = true;
 };
 
 }  // namespace
 
-std::vector<Cut> writers_of(const Load& load, std::uint32_t aggregators, std::uint64_t rotation) {
+std::vector<Cut> writers_of(const RecordPlacement& load, std::uint32_t aggregators, std::uint64_t rotation) {
   const proto::Shares& shares = *load.shares;
   const Layout& layout = load.layout;
   const std::uint64_t bytes = shares.elements() * load.width;
-  const Range whole{load.address(), load.address() + bytes};
-  const bool large = !load.owner && divide_up(bytes, layout.cell) >= aggregators && bytes >= layout.cell;
+  const Range whole{.begin = load.address(), .end = load.address() + bytes};
+  const bool large = !load.owner && divide_up(bytes, layout.unit) >= aggregators && bytes >= layout.unit;
   const auto element_at = [&](std::uint64_t address) { return divide_up(address - whole.begin, load.width); };
 
   std::vector<Cut> cuts;
   for (std::uint64_t at = whole.begin, end = 0; at < whole.end; at = end) {
-    const Range cell = cell_at(layout, at);
-    end = std::min(cell.end, whole.end);
+    const Range unit = unit_at(layout, at);
+    end = std::min(unit.end, whole.end);
     auto writer =
         static_cast<std::uint32_t>((ordinal_of(layout, at) + layout.space + rotation) % aggregators);
     // The last band of a chunked variable may be short, but nothing else lies in it.
-    const bool inside = cell.begin == at && (cell.end <= whole.end || layout.space != 0);
+    const bool inside = unit.begin == at && (unit.end <= whole.end || layout.space != 0);
     if (layout.only_writer) {
       writer = *layout.only_writer;
       end = whole.end;
     } else if (layout.targets > 1) {
-      writer = writer_of_stripe(at / layout.cell, layout.targets, aggregators);
+      writer = writer_of_stripe(at / layout.unit, layout.targets, aggregators);
     } else if (large && inside) {
-      writer = shares.owner_of((middle({at, end}) - whole.begin) / load.width);
+      writer = shares.owner_of((middle({.begin = at, .end = end}) - whole.begin) / load.width);
       const std::uint64_t share_end = whole.begin + shares.share(writer).end * load.width;
-      const Range last = cell_at(layout, share_end);
+      const Range last = unit_at(layout, share_end);
       end = std::max(end, middle(last) < share_end && last.end <= whole.end ? last.end : last.begin);
     }
     if (!cuts.empty() && cuts.back().writer == writer) {
       cuts.back().elements.end = element_at(end);
     } else if (element_at(at) < element_at(end)) {
-      cuts.push_back({{element_at(at), element_at(end)}, writer});
+      cuts.push_back({.elements = {.begin = element_at(at), .end = element_at(end)}, .writer = writer});
     }
   }
   return cuts;
 }
 
-std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator, std::uint32_t aggregators,
-                             std::uint64_t exchange_bytes, std::uint64_t rotation) {
+std::vector<ExchangePass> plan_passes(std::span<const RecordPlacement> placements, std::uint32_t aggregator,
+                                      std::uint32_t aggregators, std::uint64_t exchange_bytes,
+                                      std::uint64_t rotation) {
   WavePlanner planner(aggregator, aggregators, exchange_bytes);
-  for (std::uint32_t number = 0; number < loads.size(); ++number) {
-    const Load& load = loads[number];
+  for (std::uint32_t number = 0; number < placements.size(); ++number) {
+    const RecordPlacement& load = placements[number];
     planner.add(load, moves_of(load, number,
                                load.in_place ? owners_of(load) : writers_of(load, aggregators, rotation)));
   }

@@ -4,13 +4,13 @@
 #include <span>
 #include <vector>
 
-#include "proto/shares.hpp"
-#include "server/storage/layout.hpp"
+#include "proto/model/shares.hpp"
+#include "server/rearrange/layout.hpp"
 
 namespace millrace::server {
 
 // Some rounds of one record of one variable.
-struct Load {
+struct RecordPlacement {
   proto::VariableId variable{};
   std::uint64_t record = 0;
   Layout layout;
@@ -19,7 +19,7 @@ struct Load {
   std::uint32_t first_round = 0;
   std::uint32_t end_round = 1;
   std::optional<std::uint32_t> owner;  // of a whole record, whose `shares` are for a single owner
-  bool in_place = false;               // each owner reads its own blocks, whatever the cells are
+  bool in_place = false;               // each owner reads its own blocks, whatever the units are
 
   std::uint64_t address() const { return layout.origin + record * layout.record_stride; }
 };
@@ -29,11 +29,11 @@ struct Cut {
   std::uint32_t writer = 0;
 };
 
-// Where the layout has storage targets, they decide. Otherwise, in a record with a cell for every aggregator,
-// each cell goes to the one that owns its middle, so that few bytes move. All other cells, those of small
+// Where the layout has storage targets, they decide. Otherwise, in a record with a unit for every aggregator,
+// each unit goes to the one that owns its middle, so that few bytes move. All other units, those of small
 // variables and the seams, are dealt in turn from `rotation`, so that the load is even. Neither rule depends
-// on the batch: a cell keeps its writer from step to step.
-std::vector<Cut> writers_of(const Load& load, std::uint32_t aggregators, std::uint64_t rotation);
+// on the batch: a unit keeps its writer from step to step.
+std::vector<Cut> writers_of(const RecordPlacement& load, std::uint32_t aggregators, std::uint64_t rotation);
 
 struct Move {
   std::uint32_t load = 0;
@@ -50,14 +50,15 @@ struct Move {
 };
 
 // One exchange and one collective write.
-struct Wave {
+struct ExchangePass {
   std::vector<proto::VariableId> variables;  // of all aggregators, ascending
   std::vector<Move> moves;                   // from or to this one, by address
 };
 
 // `loads` are in the order of (space, address). No aggregator sends and receives more than `exchange_bytes`
 // in a wave.
-std::vector<Wave> plan_waves(std::span<const Load> loads, std::uint32_t aggregator, std::uint32_t aggregators,
-                             std::uint64_t exchange_bytes, std::uint64_t rotation);
+std::vector<ExchangePass> plan_passes(std::span<const RecordPlacement> placements, std::uint32_t aggregator,
+                                      std::uint32_t aggregators, std::uint64_t exchange_bytes,
+                                      std::uint64_t rotation);
 
 }  // namespace millrace::server

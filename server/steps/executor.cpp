@@ -3,28 +3,28 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/codec.hpp"
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
-#include "proto/spelling.hpp"
-#include "server/jobs/budget.hpp"
-#include "server/rearrange/survey.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/base/spelling.hpp"
+#include "proto/wire/codec.hpp"
+
+#include "server/rearrange/map_registration.hpp"
 
 namespace millrace::server {
 
 using namespace proto;
 
 // One step of one job.
-class Executor::JobStep {
+class StepExecutor::JobStep {
  public:
-  JobStep(Executor& executor, Work& work)
+  JobStep(StepExecutor& executor, StepInput& work)
       : executor_(executor),
         context_(executor.context_),
         work_(work),
         job_(executor.jobs_[work.job]),
-        done_{work.job, work.limit} {}
+        done_{.job = work.job, .limit = work.limit} {}
 
-  Done run() && {
+  StepResult run() && {
     for (auto& item : work_.items) {
       if (!joins_reads(item)) {
         faulting([this] { perform_reads(); });
@@ -65,8 +65,8 @@ class Executor::JobStep {
 
   // Runs `action`, which may fill in the outcome and returns its payload, and tells the ranks how it went.
   template <class Action>
-  void conclude(const Task& task, Action action) {
-    Outcome outcome{task.number};
+  void conclude(const StepCall& task, Action action) {
+    Outcome outcome{.call = task.number};
     std::string payload;
     try {
       payload = action(outcome);
@@ -75,12 +75,13 @@ class Executor::JobStep {
     }
     Bytes rest = Bytes::of(std::move(payload));
     while (rest.view.size() > limits::frame_bytes) {
-      const Bytes part{rest.view.first(limits::value_bytes), rest.owner};
+      const Bytes part{.view = rest.view.first(limits::value_bytes), .owner = rest.owner};
       rest.view = rest.view.subspan(part.view.size());
-      done_.outcomes.push_back(
-          {work_.job, Outcome{.call = task.number, .bytes_to_follow = rest.view.size()}, part});
+      done_.outcomes.push_back({.job = work_.job,
+                                .body = Outcome{.call = task.number, .bytes_to_follow = rest.view.size()},
+                                .payload = part});
     }
-    done_.outcomes.push_back({work_.job, std::move(outcome), std::move(rest)});
+    done_.outcomes.push_back({.job = work_.job, .body = std::move(outcome), .payload = std::move(rest)});
   }
 
   static std::string within_frame(std::string payload, const OpenFile& from) {
@@ -101,7 +102,7 @@ class Executor::JobStep {
     } else if (access.kind == Access::Kind::put) {
       target.put(access);
     } else if (access.reason) {
-      target.taint(*access.reason);
+      target.forbid_publishing(*access.reason);
     }
     return values;
   }
@@ -115,32 +116,36 @@ class Executor::JobStep {
       failure = error;
     }
     const std::span<const Access> askers =
-        context_.team.rank() == 0 ? parts_of(access) : std::span<const Access>();
+        context_.group.rank() == 0 ? parts_of(access) : std::span<const Access>();
     values.resize(askers.size());
     for (std::size_t i = 0; i < askers.size(); ++i) {
-      done_.answers.push_back(
-          {askers[i].home, {work_.job, Answer{askers[i].rank, failure}, Bytes::of(std::move(values[i]))}});
+      done_.answers.push_back({askers[i].home,
+                               {.job = work_.job,
+                                .body = Answer{.rank = askers[i].rank, .error = failure},
+                                .payload = Bytes::of(std::move(values[i]))}});
     }
   }
 
-  void perform(Task& task) {
+  void perform(StepCall& task) {
     std::visit([&](const auto& request) { perform(task, request); }, task.call->request);
   }
 
-  void perform(Task& task, Decompose call) {
-    const Timed timed(Phase::decompose);
+  void perform(StepCall& task, Decompose call) {
+    const PhaseTimer timed(Phase::decompose);
     if (call.rearranger == Rearranger::automatic) {
       call.rearranger = executor_.settings_->rearranger;
     }
-    auto [route, most_rank_elements] = survey(context_.team, call, work_.job_limits, std::move(task.segments),
-                                              work_.ranks_are_near && executor_.spans_machines_);
+    auto [route, most_rank_elements] =
+        register_map(context_.group, call, work_.job_limits, std::move(task.segments),
+                     work_.ranks_are_near && executor_.spans_machines_);
     done_.outcomes.push_back(
-        {work_.job,
-         Outcome{.call = task.number, .subset = route->subset(), .most_rank_elements = most_rank_elements}});
+        {.job = work_.job,
+         .body = Outcome{
+             .call = task.number, .subset = route->subset(), .most_rank_elements = most_rank_elements}});
     done_.routes.emplace_back(DecompositionId{task.number}, std::move(route));
   }
 
-  void perform(const Task&, const Free& call) { done_.routes.emplace_back(call.decomposition, nullptr); }
+  void perform(const StepCall&, const Free& call) { done_.routes.emplace_back(call.decomposition, nullptr); }
 
   // Finds the files that are now both read and written, by any job.
   void note_writers(FileId id, OpenFile& opened) {
@@ -155,7 +160,7 @@ class Executor::JobStep {
     }
   }
 
-  void perform(const Task& task, const Open& call) {
+  void perform(const StepCall& task, const Open& call) {
     const FileId id{task.number};
     const auto open = [&]() -> OpenFile& {
       OpenFile& opened =
@@ -170,9 +175,9 @@ class Executor::JobStep {
     conclude(task, [&](Outcome&) { return encode(open().schema()); });
   }
 
-  void perform(const Task&, const Define& call) { file(call.file).define(call.definition); }
+  void perform(const StepCall&, const Define& call) { file(call.file).define(call.definition); }
 
-  void perform(const Task& task, const Transfer& call) {
+  void perform(const StepCall& task, const Transfer& call) {
     if (call.read_as) {
       reads_.push_back(&task);
       records_read_.insert(call.record_at(0));
@@ -183,8 +188,8 @@ class Executor::JobStep {
   }
 
   // Whether the reads so far can wait for this item, to be one batch with it.
-  bool joins_reads(const std::variant<Task, Access>& item) const {
-    const auto* task = std::get_if<Task>(&item);
+  bool joins_reads(const std::variant<StepCall, Access>& item) const {
+    const auto* task = std::get_if<StepCall>(&item);
     if (reads_.empty() || (task != nullptr && std::holds_alternative<CachedReads>(task->call->request))) {
       return true;
     }
@@ -195,7 +200,7 @@ class Executor::JobStep {
   }
 
   void perform_reads() {
-    const std::vector<const Task*> tasks = std::exchange(reads_, {});
+    const std::vector<const StepCall*> tasks = std::exchange(reads_, {});
     if (tasks.empty()) {
       return;
     }
@@ -204,11 +209,11 @@ class Executor::JobStep {
     try {
       results = file(tasks.front()->transfer().file).read(tasks);
     } catch (const Error& error) {
-      results.assign(tasks.size(), {error});
+      results.assign(tasks.size(), {.failure = error});
     }
     for (std::size_t i = 0; i < tasks.size(); ++i) {
       job_.read.failure = job_.read.failure ? job_.read.failure : results[i].failure;
-      job_.read.misfits += results[i].misfits;
+      job_.read.out_of_range += results[i].out_of_range;
       if (job_.read.failure) {
         done_.failed_reads.push_back(tasks[i]->number);
       }
@@ -218,29 +223,30 @@ class Executor::JobStep {
     }
   }
 
-  void end_read(const Task& task, OpenFile::ReadResult result) {
+  void end_read(const StepCall& task, OpenFile::ReadResult result) {
     const Transfer& call = task.transfer();
-    if (!result.failure && result.misfits > 0) {
+    if (!result.failure && result.out_of_range > 0) {
       result.failure.emplace(ErrorCode::range,
-                             concat("'", file(call.file).path(), "': ", result.misfits,
-                                    result.misfits == 1 ? " value" : " values", " of variable '", call.name,
-                                    "' did not fit the type ", name_of(call.read_as.value_or(call.type)),
-                                    " and became the fill value"));
+                             concat("'", file(call.file).path(), "': ", result.out_of_range,
+                                    result.out_of_range == 1 ? " value" : " values", " of variable '",
+                                    call.name, "' did not fit the type ",
+                                    name_of(call.read_as.value_or(call.type)), " and became the fill value"));
     }
     if (result.failure) {
-      done_.outcomes.push_back({work_.job, Outcome{task.number, std::move(result.failure)}});
+      done_.outcomes.push_back(
+          {.job = work_.job, .body = Outcome{.call = task.number, .error = std::move(result.failure)}});
     }
   }
 
-  void perform(const Task& task, const GetAll& call) {
+  void perform(const StepCall& task, const GetAll& call) {
     conclude(task, [&](Outcome&) {
       std::string values = file(call.file).get(call.variable, call.slab);
-      context_.team.broadcast(values);
+      context_.group.broadcast(values);
       return within_frame(std::move(values), file(call.file));
     });
   }
 
-  void perform(const Task& task, const GetAhead& call) {
+  void perform(const StepCall& task, const GetAhead& call) {
     conclude(task, [&](Outcome&) {
       OpenFile& source = file(call.file);
       std::string values;
@@ -251,28 +257,29 @@ class Executor::JobStep {
         if (elements > limits::frame_bytes / sizeof(double)) {
           fail(ErrorCode::invalid, "too many values are asked for ahead");
         }
-        values += source.get(variable, {Shape(shape.size()), shape, Shape(shape.size(), 1)});
+        values += source.get(
+            variable, {.start = Shape(shape.size()), .count = shape, .stride = Shape(shape.size(), 1)});
       }
-      context_.team.broadcast(values);
+      context_.group.broadcast(values);
       return within_frame(std::move(values), source);
     });
   }
 
-  void perform(const Task&, const CachedReads&) {}
-  void perform(const Task&, const PutAll&) {}
+  void perform(const StepCall&, const CachedReads&) {}
+  void perform(const StepCall&, const PutAll&) {}
 
-  void perform(const Task& task, const Settle& call) {
+  void perform(const StepCall& task, const FileAction& call) {
     OpenFile& target = file(call.file);
-    if (call.how == Settle::How::abandon) {
+    if (call.how == FileAction::How::abandon) {
       target.abandon();
-    } else if (call.how == Settle::How::close) {
+    } else if (call.how == FileAction::How::close) {
       conclude(task, [&](Outcome&) {
         target.close();
         return std::string();
       });
     } else {
       conclude(task, [&](Outcome& outcome) {
-        call.how == Settle::How::sync ? target.sync() : target.check();
+        call.how == FileAction::How::sync ? target.sync() : target.check();
         for (const Dimension& dimension : target.schema().dimensions()) {
           outcome.lengths.push_back(dimension.length);
         }
@@ -283,7 +290,7 @@ class Executor::JobStep {
     job_.files.erase(call.file);
   }
 
-  void perform(const Task& task, const Pause&) {
+  void perform(const StepCall& task, const Pause&) {
     conclude(task, [&](Outcome& outcome) {
       outcome.error = close_all();
       job_.files.clear();
@@ -291,7 +298,7 @@ class Executor::JobStep {
     });
   }
 
-  void perform(const Task& task, const Leave& call) {
+  void perform(const StepCall& task, const Leave& call) {
     left_ = true;
     if (call.finish) {
       conclude(task, [&](Outcome& outcome) {
@@ -327,32 +334,33 @@ class Executor::JobStep {
     }
   }
 
-  Executor& executor_;
+  StepExecutor& executor_;
   const StepContext& context_;
-  Work& work_;
+  StepInput& work_;
   JobFiles& job_;
-  Done done_;
+  StepResult done_;
   bool left_ = false;
-  std::vector<const Task*> reads_;   // consecutive, of one file
-  std::set<RecordId> records_read_;  // by those
+  std::vector<const StepCall*> reads_;  // consecutive, of one file
+  std::set<RecordId> records_read_;     // by those
 };
 
-Executor::Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline,
-                   ForkServer* inspector)
+StepExecutor::StepExecutor(const AggregatorGroup& group, const Settings& settings, bool spans_machines,
+                           const Timeline& timeline, ForkServer* inspector)
     : settings_(&settings),
       spans_machines_(spans_machines),
       timeline_(&timeline),
-      storage_(team, settings.storage, MemoryPlan(settings.memory).scratch, inspector),
-      exchange_(team, MemoryPlan(settings.memory).exchange),
-      context_{team, storage_, exchange_, status_, closed_} {}
+      storage_(group, settings.storage, MemoryPlan(settings.memory).scratch, inspector),
+      exchange_(group, MemoryPlan(settings.memory).exchange),
+      context_{
+          .group = group, .storage = storage_, .exchange = exchange_, .status = status_, .closed = closed_} {}
 
-Done Executor::run(Work work) {
-  const Timed timed(Phase::step, {}, work.name);
+StepResult StepExecutor::run(StepInput work) {
+  const PhaseTimer timed(Phase::step, {}, work.name);
   ++status_.steps;
   return JobStep(*this, work).run();
 }
 
-StorageStatus Executor::status() const {
+StorageStatus StepExecutor::status() const {
   StorageStatus status = status_;
   status.phases_s = timeline_->totals();
   status.steps_cpu_s = thread_cpu_s() - cpu_at_birth_s_;

@@ -3,18 +3,18 @@
 
 #include <map>
 
-#include "server/settings.hpp"
 #include "server/steps/open_file.hpp"
+#include "server/system/settings.hpp"
 
 namespace millrace::server {
 
-class Executor {
+class StepExecutor {
  public:
-  Executor(const Team& team, const Settings& settings, bool spans_machines, const Timeline& timeline,
-           ForkServer* inspector);
+  StepExecutor(const AggregatorGroup& group, const Settings& settings, bool spans_machines,
+               const Timeline& timeline, ForkServer* inspector);
 
   // Collective. The result is the same on every aggregator, but for the routes and the answers.
-  Done run(Work work);
+  StepResult run(StepInput work);
 
   StorageStatus status() const;
   const std::deque<FileStatus>& closed_files() const { return closed_; }

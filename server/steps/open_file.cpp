@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/elements.hpp"
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
-#include "server/storage/descriptor.hpp"
-#include "server/telemetry/log.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/elements.hpp"
+#include "server/system/descriptor.hpp"
+#include "server/system/log.hpp"
 
 namespace millrace::server {
 namespace {
@@ -51,7 +51,7 @@ void check_values(const Access& put, Type type) {
 
 void StepContext::report(const std::string& job, const Error& failure) const {
   ++status.failures;
-  if (team.rank() == 0) {
+  if (group.rank() == 0) {
     log_error("job '" + job + "': " + failure.what());
   }
 }
@@ -59,13 +59,16 @@ void StepContext::report(const std::string& job, const Error& failure) const {
 OpenFile::OpenFile(const StepContext& context, std::string job, FileId id, const Open& call,
                    const fs::path& root)
     : context_(&context),
-      status_{std::move(job), call.path, context.status.files_opened + 1, call.mode != Mode::read},
+      status_{.job = std::move(job),
+              .path = call.path,
+              .id = context.status.files_opened + 1,
+              .writable = call.mode != Mode::read},
       rotation_(index_of(id)),
       writable_(call.mode != Mode::read) {
-  const Timed timed(Phase::open, call.path);
+  const PhaseTimer timed(Phase::open, call.path);
   try {
     if (!root.empty()) {
-      context.team.together([&] { check_confined(call.path, root); });
+      context.group.together([&] { check_confined(call.path, root); });
     }
     file_ = call.mode ? context.storage.open(call.path, *call.mode, call.options)
                       : context.storage.create(call.path, call.options);
@@ -94,13 +97,13 @@ OpenFile::~OpenFile() {
   }
 }
 
-void OpenFile::count_written(Timed& timed, std::uint64_t bytes) {
+void OpenFile::count_written(PhaseTimer& timed, std::uint64_t bytes) {
   timed.count(bytes);
   status_.bytes_written += bytes;
   context_->status.bytes_written += bytes;
 }
 
-void OpenFile::count_read(Timed& timed, std::uint64_t bytes) {
+void OpenFile::count_read(PhaseTimer& timed, std::uint64_t bytes) {
   timed.count(bytes);
   status_.bytes_read += bytes;
   context_->status.bytes_read += bytes;
@@ -160,7 +163,7 @@ void OpenFile::define(const Definition& definition) {
   attempt([&] { file_->define(definition); });
 }
 
-RecordTransfer OpenFile::checked(const Task& task, std::size_t place) const {
+RecordTransfer OpenFile::checked(const StepCall& task, std::size_t place) const {
   const Transfer& transfer = task.transfer();
   const auto [variable, record] = transfer.record_at(place);
   const Type type = schema()[variable].type;
@@ -171,16 +174,18 @@ RecordTransfer OpenFile::checked(const Task& task, std::size_t place) const {
   if (place > 0 && !task.run.route->whole()) {
     proto::fail(ErrorCode::invalid, "only whole records can be read together");
   }
-  if (transfer.owner >= owners_of_whole_records(context_->team.size())) {
+  if (transfer.owner >= owners_of_whole_records(context_->group.size())) {
     proto::fail(ErrorCode::invalid, "aggregator ", transfer.owner, " cannot be given variable '",
                 transfer.name, "'");
   }
   const bool has_record = place == 0 ? transfer.record.has_value() : schema().has_records(variable);
-  return {{variable, has_record ? std::optional(record) : std::nullopt, task.run.route->shape()},
-          &task.run,
-          transfer.owner,
-          nullptr,
-          place};
+  return {.target = {.variable = variable,
+                     .record = has_record ? std::optional(record) : std::nullopt,
+                     .shape = task.run.route->shape()},
+          .run = &task.run,
+          .owner = transfer.owner,
+          .values = nullptr,
+          .place = place};
 }
 
 bool OpenFile::is_batched(VariableId variable) const {
@@ -208,7 +213,7 @@ void OpenFile::add_to_batch(RecordTransfer transfer, const std::function<std::st
   }
 }
 
-void OpenFile::write(const Task& task) {
+void OpenFile::write(const StepCall& task) {
   report_refusal();
   const std::optional<Error>& overlap = task.run.route->overlap();
   if (overlap) {
@@ -229,7 +234,7 @@ void OpenFile::flush() {
   }
   const std::size_t others = batch_.size() - 1;
   batched_.clear();
-  Timed timed(Phase::write, path());
+  PhaseTimer timed(Phase::write, path());
   try {
     count_written(timed, context_->exchange.write(*file_, std::exchange(batch_, {}), rotation_));
   } catch (const Error& error) {
@@ -243,7 +248,9 @@ std::optional<Target> OpenFile::whole_record(const Access& put) const {
   const Variable& variable = known[put.variable];
   const bool has_records = known.has_records(put.variable);
   const Shape record = known.record_shape(put.variable);
-  Slab whole{Shape(variable.dimensions.size()), known.shape(put.variable), put.slab.stride};
+  Slab whole{.start = Shape(variable.dimensions.size()),
+             .count = known.shape(put.variable),
+             .stride = put.slab.stride};
   if (has_records && !put.slab.start.empty()) {
     whole.start.front() = put.slab.start.front();
     whole.count.front() = 1;
@@ -255,7 +262,9 @@ std::optional<Target> OpenFile::whole_record(const Access& put) const {
       !variable.unsupported.empty()) {
     return std::nullopt;
   }
-  return Target{put.variable, has_records ? std::optional(whole.start.front()) : std::nullopt, record};
+  return Target{.variable = put.variable,
+                .record = has_records ? std::optional(whole.start.front()) : std::nullopt,
+                .shape = record};
 }
 
 void OpenFile::put(Access& access) {
@@ -276,12 +285,12 @@ void OpenFile::put_slab(const Access& access) {
   if (waits) {
     flush();
   }
-  Timed timed(Phase::write, path());
+  PhaseTimer timed(Phase::write, path());
   attempt([&] {
     const Variable& variable = schema()[access.variable];
     try {
       std::uint64_t bytes = 0;
-      context_->team.on_first([&] {
+      context_->group.on_first([&] {
         for (const Access& part : parts_of(access)) {
           check_values(part, variable.type);
           bytes += part.values.size();
@@ -297,9 +306,9 @@ void OpenFile::put_slab(const Access& access) {
   });
 }
 
-void OpenFile::taint(const Error& reason) {
-  if (file_ && !taint_) {
-    taint_ = reason;
+void OpenFile::forbid_publishing(const Error& reason) {
+  if (file_ && !reason_not_to_publish_) {
+    reason_not_to_publish_ = reason;
     file_->withhold();
     status_.failed = true;
     context_->report(status_.job, reason);
@@ -311,22 +320,22 @@ void OpenFile::advise_next(const Transfer& transfer, const Route& route) {
   const bool by_record = std::exchange(last_read_, transfer.variable) == transfer.variable && transfer.record;
   const auto variable = static_cast<VariableId>(index_of(transfer.variable) + (by_record ? 0 : 1));
   const std::uint64_t record = transfer.record.value_or(0) + (by_record ? 1 : 0);
-  const Range share = route.whole() ? Range() : route.shares().share(context_->team.rank());
+  const Range share = route.whole() ? Range() : route.shares().share(context_->group.rank());
   const Schema& known = schema();
   if (!share.empty() && index_of(variable) < known.variables().size() &&
       known[variable].unsupported.empty() && known[variable].type != Type::string &&
       known[variable].written && known[variable].dimensions == known[transfer.variable].dimensions &&
       (!transfer.record || record < known.shape(variable).front())) {
-    file_->read_ahead({variable, record, share.begin, share.size()});
+    file_->read_ahead({.variable = variable, .record = record, .first = share.begin, .count = share.size()});
   }
 }
 
-void OpenFile::read_batch(std::span<const Task* const> tasks) {
-  Timed timed(Phase::read, path());
+void OpenFile::read_batch(std::span<const StepCall* const> tasks) {
+  PhaseTimer timed(Phase::read, path());
   StoredFile& file = stored();
   try {
     std::vector<RecordTransfer> batch;
-    for (const Task* task : tasks) {
+    for (const StepCall* task : tasks) {
       if (rewritten_ && task->transfer().ahead) {
         proto::fail(ErrorCode::denied, "it is not read ahead while it may change");
       }
@@ -338,15 +347,15 @@ void OpenFile::read_batch(std::span<const Task* const> tasks) {
   } catch (const Error& error) {
     throw located(error);
   }
-  if (const Task& last = *tasks.back(); last.run.is_last() && !last.transfer().ahead) {
+  if (const StepCall& last = *tasks.back(); last.run.is_last() && !last.transfer().ahead) {
     advise_next(last.transfer(), *last.run.route);
   }
 }
 
 // A batch that fails is read again task by task, so that each gets the error that is its own.
-std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const Task* const> tasks) {
+std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const> tasks) {
   flush();
-  const auto failure_of = [&](std::span<const Task* const> some) -> std::optional<Error> {
+  const auto failure_of = [&](std::span<const StepCall* const> some) -> std::optional<Error> {
     try {
       read_batch(some);
       return std::nullopt;
@@ -356,7 +365,7 @@ std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const Task* const> ta
   };
   const std::optional<Error> failure = failure_of(tasks);
   std::vector<ReadResult> results(tasks.size());
-  std::vector<std::uint64_t> misfits(tasks.size());
+  std::vector<std::uint64_t> out_of_range(tasks.size());
   bool narrows = false;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     results[i].failure = failure && tasks.size() > 1 ? failure_of(tasks.subspan(i, 1)) : failure;
@@ -364,15 +373,15 @@ std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const Task* const> ta
     if (!results[i].failure && !always_fits(transfer.type, transfer.read_as.value_or(transfer.type))) {
       narrows = true;
       for (const std::shared_ptr<Block>& block : tasks[i]->run.blocks) {
-        misfits[i] += block->count_misfits();
+        out_of_range[i] += block->count_out_of_range();
       }
     }
   }
   if (narrows) {
-    context_->team.sum(misfits);
+    context_->group.sum(out_of_range);
   }
   for (std::size_t i = 0; i < tasks.size(); ++i) {
-    results[i].misfits = misfits[i];
+    results[i].out_of_range = out_of_range[i];
   }
   return results;
 }
@@ -389,7 +398,7 @@ std::string OpenFile::get(VariableId variable, const Slab& slab) {
 
 std::vector<std::string> OpenFile::get(const Access& access) {
   flush();
-  Timed timed(Phase::read, path());
+  PhaseTimer timed(Phase::read, path());
   StoredFile& file = stored();
   const auto check_sizes = [&] {
     const std::size_t width = std::max<std::size_t>(1, size_of(schema()[access.variable].type));
@@ -401,7 +410,7 @@ std::vector<std::string> OpenFile::get(const Access& access) {
     }
   };
   try {
-    access.merged ? context_->team.together(check_sizes) : check_sizes();
+    access.merged ? context_->group.together(check_sizes) : check_sizes();
     std::vector<std::string> values = file.get_slabs(access.variable, slabs_of(access));
     for (const std::string& each : values) {
       count_read(timed, each.size());
@@ -414,17 +423,17 @@ std::vector<std::string> OpenFile::get(const Access& access) {
 
 void OpenFile::check() {
   flush();
-  told_ = failure_ || taint_;
+  told_ = failure_ || reason_not_to_publish_;
   stored();
-  if (taint_) {
-    throw Error(*taint_);
+  if (reason_not_to_publish_) {
+    throw Error(*reason_not_to_publish_);
   }
 }
 
 void OpenFile::sync() {
   flush();
   if (writable_) {
-    const Timed timed(Phase::flush, path());
+    const PhaseTimer timed(Phase::flush, path());
     attempt([&] { file_->sync(); });
   }
   check();
@@ -435,12 +444,12 @@ void OpenFile::close() {
   if (!told_) {
     report_refusal();
   }
-  if (taint_) {
+  if (reason_not_to_publish_) {
     abandon();
-    throw failure_.value_or(*taint_);
+    throw failure_.value_or(*reason_not_to_publish_);
   }
   stored();
-  const Timed timed(Phase::flush, path());
+  const PhaseTimer timed(Phase::flush, path());
   try {
     std::exchange(file_, nullptr)->close();
     status_.stored = writable_;
@@ -458,7 +467,7 @@ std::optional<fs::path> OpenFile::abandon() {
   if (!file_) {
     return std::nullopt;
   }
-  const Timed timed(Phase::flush, path());
+  const PhaseTimer timed(Phase::flush, path());
   fs::path left = std::exchange(file_, nullptr)->abandon();
   return writable_ ? std::optional(std::move(left)) : std::nullopt;
 }

@@ -6,15 +6,15 @@
 #include <set>
 #include <utility>
 
-#include "server/jobs/work.hpp"
-#include "server/rearrange/exchange.hpp"
+#include "server/steps/block_exchange.hpp"
+#include "server/steps/step_input.hpp"
 #include "server/telemetry/status.hpp"
 
 namespace millrace::server {
 
 // What all files of an aggregator work with.
 struct StepContext {
-  const Team& team;
+  const AggregatorGroup& group;
   Storage& storage;
   BlockExchange& exchange;
   StorageStatus& status;
@@ -38,18 +38,18 @@ class OpenFile {
   void define(const proto::Definition& definition);
 
   // Writes, and puts of whole records, gather in a batch. Their arguments must last until flush().
-  void write(const Task& task);
+  void write(const StepCall& task);
   void put(proto::Access& access);
-  void taint(const Error& reason);
+  void forbid_publishing(const Error& reason);
   void flush();
 
   struct ReadResult {
     std::optional<Error> failure;
-    std::uint64_t misfits = 0;  // values that do not fit the ranks' type
+    std::uint64_t out_of_range = 0;  // values that do not fit the ranks' type
   };
 
   // Reads as one batch. No two tasks are of the same record.
-  std::vector<ReadResult> read(std::span<const Task* const> tasks);
+  std::vector<ReadResult> read(std::span<const StepCall* const> tasks);
   std::string get(proto::VariableId variable, const proto::Slab& slab);  // on aggregator 0
   std::vector<std::string> get(const proto::Access& access);             // likewise, for each of its parts
 
@@ -76,15 +76,15 @@ class OpenFile {
   void attempt(Change change);
   void fail(const Error& error);
   void report_refusal();
-  void count_written(Timed& timed, std::uint64_t bytes);
-  void count_read(Timed& timed, std::uint64_t bytes);
+  void count_written(PhaseTimer& timed, std::uint64_t bytes);
+  void count_read(PhaseTimer& timed, std::uint64_t bytes);
   Error located(const Error& error, const std::string& doing = "") const;
   StoredFile& stored() const;
-  RecordTransfer checked(const Task& task, std::size_t place = 0) const;
+  RecordTransfer checked(const StepCall& task, std::size_t place = 0) const;
   void add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe);
   std::optional<Target> whole_record(const proto::Access& put) const;
   void put_slab(const proto::Access& access);
-  void read_batch(std::span<const Task* const> tasks);
+  void read_batch(std::span<const StepCall* const> tasks);
   bool is_batched(proto::VariableId variable) const;
   void advise_next(const proto::Transfer& transfer, const Route& route);
 
@@ -94,7 +94,7 @@ class OpenFile {
   bool writable_;
   std::unique_ptr<StoredFile> file_;
   std::optional<Error> failure_;
-  std::optional<Error> taint_;  // writing goes on, but the file is never published
+  std::optional<Error> reason_not_to_publish_;  // writing goes on, but the file is never published
   bool told_ = false;
   bool refused_ = false;  // at creation; that is no loss if the ranks learn of it before they write
   bool rewritten_ = false;

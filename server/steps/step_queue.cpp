@@ -4,7 +4,7 @@
 
 namespace millrace::server {
 
-void StepQueue::push(Work work) {
+void StepQueue::push(StepInput work) {
   std::unique_lock lock(mutex_);
   work_.push_back(std::move(work));
   lock.unlock();
@@ -17,7 +17,7 @@ void StepQueue::close() {
   arrived_.notify_one();
 }
 
-std::vector<Done> StepQueue::take_done() {
+std::vector<StepResult> StepQueue::take_done() {
   const std::lock_guard lock(mutex_);
   return std::exchange(done_, {});
 }
@@ -32,25 +32,25 @@ std::optional<proto::Instant> StepQueue::busy_since() const {
   return busy_since_;
 }
 
-std::optional<Work> StepQueue::pop() {
+std::optional<StepInput> StepQueue::pop() {
   std::unique_lock lock(mutex_);
   arrived_.wait(lock, [this] { return closed_ || !work_.empty(); });
   if (work_.empty()) {
     return std::nullopt;
   }
-  Work work = std::move(work_.front());
+  StepInput work = std::move(work_.front());
   work_.pop_front();
   busy_since_ = std::chrono::steady_clock::now();
   return work;
 }
 
-void StepQueue::finish(Done done, StorageStatus status) {
+void StepQueue::finish(StepResult done, StorageStatus status) {
   std::unique_lock lock(mutex_);
   done_.push_back(std::move(done));
   status_ = std::move(status);
   busy_since_.reset();
   lock.unlock();
-  doorbell_.ring();
+  wakeup_.ring();
 }
 
 }  // namespace millrace::server

@@ -5,8 +5,8 @@
 #include <deque>
 #include <mutex>
 
-#include "proto/sockets.hpp"
-#include "server/jobs/work.hpp"
+#include "proto/net/sockets.hpp"
+#include "server/steps/step_input.hpp"
 #include "server/telemetry/status.hpp"
 
 namespace millrace::server {
@@ -14,26 +14,26 @@ namespace millrace::server {
 class StepQueue {
  public:
   // For the network thread.
-  void push(Work work);
+  void push(StepInput work);
   void close();
-  std::vector<Done> take_done();
+  std::vector<StepResult> take_done();
   StorageStatus status() const;
   std::optional<proto::Instant> busy_since() const;
-  const proto::Doorbell& doorbell() const { return doorbell_; }
+  const proto::WakeupEvent& wakeup() const { return wakeup_; }
 
   // For the thread that calls MPI. It sleeps until there is work; none after close().
-  std::optional<Work> pop();
-  void finish(Done done, StorageStatus status);
+  std::optional<StepInput> pop();
+  void finish(StepResult done, StorageStatus status);
 
  private:
   mutable std::mutex mutex_;
   std::condition_variable arrived_;
-  std::deque<Work> work_;
-  std::vector<Done> done_;
+  std::deque<StepInput> work_;
+  std::vector<StepResult> done_;
   StorageStatus status_;
   std::optional<proto::Instant> busy_since_;
   bool closed_ = false;
-  proto::Doorbell doorbell_;
+  proto::WakeupEvent wakeup_;
 };
 
 }  // namespace millrace::server

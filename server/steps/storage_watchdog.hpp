@@ -4,7 +4,7 @@
 #include <chrono>
 #include <optional>
 
-#include "proto/messages.hpp"
+#include "proto/wire/messages.hpp"
 
 namespace millrace::server {
 

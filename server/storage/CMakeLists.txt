@@ -10,6 +10,5 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(millrace_storage STATIC ${sources} ${generated}/journal.pb.cc)
 target_include_directories(millrace_storage SYSTEM PRIVATE ${generated})
 target_link_libraries(millrace_storage
-  PUBLIC millrace_team
-  PRIVATE millrace_codec PnetCDF::PnetCDF HDF5::HDF5 PkgConfig::Libdeflate protobuf::libprotobuf-lite spdlog::spdlog
-          ${CMAKE_DL_LIBS})
+  PUBLIC millrace_system
+  PRIVATE millrace_codec PnetCDF::PnetCDF HDF5::HDF5 PkgConfig::Libdeflate protobuf::libprotobuf-lite ${CMAKE_DL_LIBS})

@@ -2,15 +2,15 @@
 
 #include <array>
 
-#include "proto/errors.hpp"
-#include "server/storage/mpi_io.hpp"
-#include "server/storage/recognition.hpp"
-#include "server/storage/verified_backend.hpp"
+#include "proto/base/errors.hpp"
+#include "server/storage/backend/mpi_io.hpp"
+#include "server/storage/backend/verified_backend.hpp"
+#include "server/storage/files/recognition.hpp"
 
 namespace millrace::server {
 namespace {
 
-Ledger::Record record_of(const Target& target) {
+WrittenRanges::Record record_of(const Target& target) {
   return {target.variable, target.record.value_or(0)};
 }
 
@@ -44,47 +44,47 @@ bool attempt(const std::function<void()>& step) noexcept {
 
 }  // namespace
 
-PooledFile::PooledFile(Commons& commons, const std::filesystem::path& path, Mode mode,
+PooledFile::PooledFile(SharedStorageState& shared, const std::filesystem::path& path, Mode mode,
                        const proto::FileOptions& options)
-    : commons_(commons),
+    : shared_(shared),
       mode_(mode),
       options_(options),
-      site_(commons.team, commons.written, commons.file_systems, path),
+      output_path_(shared.group, shared.written, shared.file_systems, path),
       schema_(options.format) {
-  checking([&] { options_.hints = merge_hints(commons.settings.hints, options.hints); });
-  if (commons.team.rank() == 0) {
-    wanted_striping_ = wanted_striping(options, commons.settings);
+  checking([&] { options_.hints = merge_hints(shared.settings.hints, options.hints); });
+  if (shared.group.rank() == 0) {
+    wanted_striping_ = wanted_striping(options, shared.settings);
   }
 }
 
 PooledFile::~PooledFile() {
-  commons_.pool.remove(*this);
-  commons_.readers.erase(this);
+  shared_.pool.remove(*this);
+  shared_.readers.erase(this);
 }
 
 void PooledFile::create() {
-  site_.create_draft(options_.clobber, wanted_striping_);
+  output_path_.create_partial(options_.clobber, wanted_striping_);
   try {
-    commons_.pool.use(*this);
-    descriptor_ = site_.open(mode_);
+    shared_.pool.use(*this);
+    descriptor_ = output_path_.open(mode_);
     start_journal(*descriptor_);
     adopt(driver(options_.format).create(backend_options(options_.format), schema_));
   } catch (const Error&) {
-    site_.discard_draft();
+    output_path_.discard_partial();
     throw;
   }
   unsynced_ = true;
 }
 
 void PooledFile::open() {
-  site_.take_existing(mode_);
+  output_path_.take_existing(mode_);
   options_.publish_at_sync = true;  // it has its name, and a working copy gets it back at once
-  commons_.pool.use(*this);
+  shared_.pool.use(*this);
   try {
     load();
   } catch (const Error& error) {
     // A file that another program has just extended looks truncated to a node that kept its old size.
-    if (error.code() != ErrorCode::bad_file || !site_.renew()) {
+    if (error.code() != ErrorCode::bad_file || !output_path_.renew()) {
       throw;
     }
     load();
@@ -93,7 +93,7 @@ void PooledFile::open() {
     confirmed_ = true;
     try {
       start_journal(*descriptor_);
-      site_.sync_directory();
+      output_path_.sync_directory();
     } catch (const Error&) {
       attempt([&] { end_journal(*descriptor_); });
       throw;
@@ -102,55 +102,56 @@ void PooledFile::open() {
 }
 
 void PooledFile::load() {
-  descriptor_ = site_.open(mode_);
+  descriptor_ = output_path_.open(mode_);
   std::uint64_t number = 0;
-  commons_.team.together([&] {
-    if (commons_.team.rank() == 0) {
-      number = static_cast<std::uint64_t>(recognise_format(*descriptor_, site_.name()));
+  shared_.group.together([&] {
+    if (shared_.group.rank() == 0) {
+      number = static_cast<std::uint64_t>(recognise_format(*descriptor_, output_path_.name()));
     }
   });
-  commons_.team.maximum({&number, 1});
+  shared_.group.maximum({&number, 1});
   const auto format = static_cast<Format>(number);
   adopt(driver(format).open(backend_options(format), schema_));
 }
 
 BackendOptions PooledFile::backend_options(Format format) {
-  const Striping found = commons_.team.rank() == 0
+  const Striping found = shared_.group.rank() == 0
                              ? striping_to_follow(find_striping(*descriptor_), wanted_striping_)
                              : Striping();
   std::array<std::uint64_t, 2> stripes{found.size, found.count};
-  commons_.team.maximum(stripes);
-  const bool by_target = commons_.team.size() > 1 && stripes[1] > 1;
+  shared_.group.maximum(stripes);
+  const bool by_target = shared_.group.size() > 1 && stripes[1] > 1;
   return {.path = descriptor_->link(),
-          .name = site_.name(),
+          .name = output_path_.name(),
           .format = format,
           .writable = mode_ == Mode::append,
-          .caching = site_.caching(),
+          .caching = output_path_.caching(),
           .stripe_size = stripes[0],
           .targets = by_target && mode_ == Mode::append ? static_cast<std::uint32_t>(stripes[1]) : 0,
           .header_reserve = options_.header_reserve,
-          .scratch_bytes = commons_.scratch_bytes,
+          .scratch_bytes = shared_.scratch_bytes,
           .hints = options_.hints,
           .journal = &journal_};
 }
 
 Driver& PooledFile::driver(Format format) const {
-  if (site_.caching() == Caching::unsafe) {
-    return format == Format::netcdf4 ? *commons_.single_node_hdf5 : *commons_.single_node_classic;
+  if (output_path_.caching() == Caching::unsafe) {
+    return format == Format::netcdf4 ? *shared_.single_node_hdf5 : *shared_.single_node_classic;
   }
-  return format == Format::netcdf4 ? *commons_.hdf5 : *commons_.classic;
+  return format == Format::netcdf4 ? *shared_.hdf5 : *shared_.classic;
 }
 
 void PooledFile::adopt(std::unique_ptr<Backend> backend) {
   backend_ = std::move(backend);
   if (mode_ == Mode::read) {
-    commons_.readers.insert(this);
+    shared_.readers.insert(this);
     return;
   }
-  if (commons_.settings.verify) {
-    backend_ = verified(std::move(backend_), commons_.team, schema_, site_.name(), commons_.scratch_bytes);
+  if (shared_.settings.verify) {
+    backend_ =
+        verified(std::move(backend_), shared_.group, schema_, output_path_.name(), shared_.scratch_bytes);
   }
-  contents_.emplace(commons_.team, *backend_, schema_, commons_.scratch_bytes);
+  values_.emplace(shared_.group, *backend_, schema_, shared_.scratch_bytes);
 }
 
 void PooledFile::check_usable() const {
@@ -158,14 +159,14 @@ void PooledFile::check_usable() const {
     throw Error(*failure_);
   }
   if (released_) {
-    proto::fail(ErrorCode::invalid, "'", site_.name(), "' is closed");
+    proto::fail(ErrorCode::invalid, "'", output_path_.name(), "' is closed");
   }
 }
 
 void PooledFile::check_writable() const {
   check_usable();
   if (mode_ == Mode::read) {
-    proto::fail(ErrorCode::denied, "'", site_.name(), "' is open for reading only");
+    proto::fail(ErrorCode::denied, "'", output_path_.name(), "' is open for reading only");
   }
 }
 
@@ -174,7 +175,7 @@ void PooledFile::checking(const std::function<void()>& check) const {
   try {
     check();
   } catch (const Error& error) {
-    throw proto::within("'" + site_.name() + "'", error);
+    throw proto::within("'" + output_path_.name() + "'", error);
   }
 }
 
@@ -191,8 +192,9 @@ void PooledFile::changing(const std::function<void()>& change) {
 }
 
 void PooledFile::outdate_readers() const {
-  for (PooledFile* reader : commons_.readers) {
-    reader->outdated_ = reader->outdated_ || (mode_ == Mode::append && reader->site_.is_same_file(site_));
+  for (PooledFile* reader : shared_.readers) {
+    reader->outdated_ =
+        reader->outdated_ || (mode_ == Mode::append && reader->output_path_.is_same_file(output_path_));
   }
 }
 
@@ -203,7 +205,7 @@ void PooledFile::renew_view() {
   if (reopening) {
     backend_->close();
   }
-  if (site_.caching() == Caching::separate) {
+  if (output_path_.caching() == Caching::separate) {
     drop_cache(*descriptor_);
   }
   if (reopening) {
@@ -212,7 +214,7 @@ void PooledFile::renew_view() {
 }
 
 void PooledFile::wake() {
-  commons_.pool.use(*this);
+  shared_.pool.use(*this);
   if (descriptor_) {
     if (outdated_) {
       renew_view();
@@ -221,18 +223,18 @@ void PooledFile::wake() {
     return;
   }
   try {
-    Descriptor file = site_.open(mode_);
+    Descriptor file = output_path_.open(mode_);
     backend_->reopen(file.link());
     descriptor_ = std::move(file);
   } catch (const Error&) {
-    commons_.pool.remove(*this);
+    shared_.pool.remove(*this);
     throw;
   }
 }
 
 // Returns our own descriptor, if the backend was open. What it wrote can still be flushed through that.
 std::optional<Descriptor> PooledFile::close_backend() {
-  commons_.pool.remove(*this);
+  shared_.pool.remove(*this);
   std::optional<Descriptor> file = std::exchange(descriptor_, std::nullopt);
   if (file) {
     outdate_readers();
@@ -244,7 +246,7 @@ std::optional<Descriptor> PooledFile::close_backend() {
 void PooledFile::evict() noexcept {
   try {
     // A reader on another node may need the metadata that closing writes.
-    if (const auto file = close_backend(); file && unsynced_ && site_.caching() == Caching::separate) {
+    if (const auto file = close_backend(); file && unsynced_ && output_path_.caching() == Caching::separate) {
       store(*file);
     }
   } catch (const Error& error) {
@@ -259,14 +261,14 @@ void PooledFile::continue_in_copy() {
   store(*close_backend());
   Journal of_copy = journal_;
   of_copy.stop();
-  site_.continue_in_copy(striping, [&](const std::filesystem::path& path, const Descriptor& copy) {
-    if (site_.published()) {
+  output_path_.continue_in_copy(striping, [&](const std::filesystem::path& path, const Descriptor& copy) {
+    if (output_path_.published()) {
       of_copy.start(path, copy, false);
     }
   });
   journal_ = std::move(of_copy);
   confirmed_ = false;
-  site_.roll_back_original();
+  output_path_.roll_back_original();
   wake();
 }
 
@@ -276,7 +278,7 @@ void PooledFile::bring_up_to_date() {
     continue_in_copy();
   }
   backend_->define();
-  contents_->note_defined();
+  values_->note_defined();
 }
 
 void PooledFile::define(const proto::Definition& definition) {
@@ -284,7 +286,7 @@ void PooledFile::define(const proto::Definition& definition) {
   checking([&] { schema_.apply(definition); });
   unsynced_ = true;
   if (const auto variable = refilled_by(definition); variable && !schema_[*variable].written) {
-    contents_->reset(*variable);
+    values_->reset(*variable);
   }
 }
 
@@ -301,7 +303,7 @@ void PooledFile::prepare_write(std::span<const Target> targets) {
     }
     bring_up_to_date();
     for (const Target& target : targets) {
-      contents_->expect(record_of(target));
+      values_->expect(record_of(target));
     }
   });
 }
@@ -310,13 +312,13 @@ void PooledFile::write(std::span<const proto::VariableId> variables, std::span<c
   check_writable();
   changing([&] {
     wake();
-    contents_->write(variables, mine);
+    values_->write(variables, mine);
   });
 }
 
 void PooledFile::complete(const Target& target) {
   check_writable();
-  contents_->complete(record_of(target));
+  values_->complete(record_of(target));
 }
 
 void PooledFile::prepare_read(const Target& target) {
@@ -328,7 +330,7 @@ void PooledFile::prepare_read(const Target& target) {
   }
   changing([&] {
     bring_up_to_date();
-    contents_->prepare_read(record_of(target));
+    values_->prepare_read(record_of(target));
   });
 }
 
@@ -347,7 +349,7 @@ void PooledFile::read_ahead(const Extent& extent) {
 // The bounds have been checked everywhere, and the parts lie within them.
 void PooledFile::check_parts(proto::VariableId variable, const Slabs& slabs) const {
   if (slabs.merged) {
-    commons_.team.together([&] {
+    shared_.group.together([&] {
       for (const Slabs::Part& part : slabs.parts) {
         schema_.check_slab(variable, part.slab, true);
       }
@@ -364,7 +366,7 @@ void PooledFile::put_slabs(proto::VariableId variable, const Slabs& slabs) {
   if (proto::element_count(slabs.bounds.count) > 0) {
     changing([&] {
       bring_up_to_date();
-      contents_->put(variable, slabs);
+      values_->put(variable, slabs);
     });
   }
 }
@@ -381,7 +383,7 @@ std::vector<std::string> PooledFile::get_slabs(proto::VariableId variable, const
   if (unsynced_) {
     changing([&] {
       bring_up_to_date();
-      contents_->prepare_get(variable, slabs);
+      values_->prepare_get(variable, slabs);
     });
   }
   wake();
@@ -391,25 +393,25 @@ std::vector<std::string> PooledFile::get_slabs(proto::VariableId variable, const
 // Afterwards no node has bytes of the file that the others lack, or that are out of date.
 void PooledFile::store(const Descriptor& file) {
   const bool failed_before = std::exchange(flush_failed_, true);
-  commons_.team.together([&] {
+  shared_.group.together([&] {
     if (file) {
-      file.sync(site_.name());
+      file.sync(output_path_.name());
     }
   });
   flush_failed_ = failed_before;
   journal_.note_flushed();
-  if (site_.caching() == Caching::separate) {
+  if (output_path_.caching() == Caching::separate) {
     drop_cache(file);
   }
 }
 
 void PooledFile::start_journal(const Descriptor& file) {
-  commons_.team.on_first([&] { journal_.start(site_.path(), file, confirmed_); });
-  site_.note_directory_changed();
+  shared_.group.on_first([&] { journal_.start(output_path_.path(), file, confirmed_); });
+  output_path_.note_directory_changed();
 }
 
 void PooledFile::end_journal(const Descriptor& file) {
-  commons_.team.on_first([&] { journal_.remove(file); });
+  shared_.group.on_first([&] { journal_.remove(file); });
 }
 
 void PooledFile::check_header() {
@@ -417,7 +419,7 @@ void PooledFile::check_header() {
     return;
   }
   try {
-    commons_.team.on_first([&] { journal_.check_header(*descriptor_); });
+    shared_.group.on_first([&] { journal_.check_header(*descriptor_); });
   } catch (const Error& error) {
     failure_ = error;
     throw;
@@ -429,7 +431,7 @@ void PooledFile::rename_at_sync() {
   const Descriptor file = close_backend().value_or(Descriptor());
   store(file);
   end_journal(file);
-  options_.publish_at_sync ? site_.publish() : site_.replace_draft();
+  options_.publish_at_sync ? output_path_.publish() : output_path_.replace_partial();
   confirmed_ = true;
   start_journal(file);
   wake();
@@ -444,7 +446,7 @@ void PooledFile::sync() {
   const Descriptor evicted;
   if (!unsynced_) {
     try {
-      site_.check_in_place(descriptor_ ? *descriptor_ : evicted, false);
+      output_path_.check_in_place(descriptor_ ? *descriptor_ : evicted, false);
     } catch (const Error& error) {
       failure_ = error;
       throw;
@@ -453,20 +455,20 @@ void PooledFile::sync() {
   }
   changing([&] {
     bring_up_to_date();
-    contents_->fill_all();
-    if (site_.is_moving() || (options_.publish_at_sync && !site_.published())) {
+    values_->fill_all();
+    if (output_path_.is_moving() || (options_.publish_at_sync && !output_path_.published())) {
       backend_->flush();
       rename_at_sync();
     } else {
       journal_.begin_sync();
       backend_->flush();
       store(*descriptor_);
-      site_.check_in_place(*descriptor_, false);
-      commons_.team.on_first([&] { journal_.confirm(*descriptor_); });
+      output_path_.check_in_place(*descriptor_, false);
+      shared_.group.on_first([&] { journal_.confirm(*descriptor_); });
       confirmed_ = true;
     }
-    contents_->note_shared();
-    site_.sync_directory();
+    values_->note_flushed_to_peers();
+    output_path_.sync_directory();
   });
   unsynced_ = false;
 }
@@ -475,24 +477,24 @@ void PooledFile::close() {
   try {
     check_usable();
     check_header();
-    const bool storing = unsynced_ || !site_.published();
+    const bool storing = unsynced_ || !output_path_.published();
     if (storing) {
       bring_up_to_date();
-      contents_->fill_all();
+      values_->fill_all();
     }
     const Descriptor file = close_backend().value_or(Descriptor());
     if (storing) {
       store(file);
-      site_.note_directory_changed();  // a journal that came back after a crash would undo the close
+      output_path_.note_directory_changed();  // a journal that came back after a crash would undo the close
     }
     if (mode_ == Mode::append) {
-      site_.check_in_place(file, site_.published());
+      output_path_.check_in_place(file, output_path_.published());
       end_journal(file);
     }
-    if (!site_.published()) {
-      site_.publish();
+    if (!output_path_.published()) {
+      output_path_.publish();
     }
-    site_.sync_directory();
+    output_path_.sync_directory();
   } catch (const Error& error) {
     failure_ = error;
     abandon();
@@ -510,7 +512,7 @@ bool PooledFile::make_whole(Descriptor& file) {
     }
     whole = attempt([&] {
       wake();
-      contents_->fill_all();
+      values_->fill_all();
       backend_->flush();
     });
   }
@@ -526,7 +528,7 @@ bool PooledFile::make_whole(Descriptor& file) {
 
 std::filesystem::path PooledFile::abandon() {
   if (released_) {
-    return site_.path();
+    return output_path_.path();
   }
   Descriptor file;
   const bool whole = make_whole(file);
@@ -534,21 +536,21 @@ std::filesystem::path PooledFile::abandon() {
     attempt([&] {
       if (whole) {
         end_journal(file);
-        site_.replace_draft();
+        output_path_.replace_partial();
       } else {
-        site_.roll_back();
+        output_path_.roll_back();
       }
-      site_.note_directory_changed();
-      site_.sync_directory();
+      output_path_.note_directory_changed();
+      output_path_.sync_directory();
     });
   }
   release();
-  return site_.path();
+  return output_path_.path();
 }
 
 void PooledFile::release() {
   released_ = true;
-  site_.release();
+  output_path_.release();
 }
 
 }  // namespace millrace::server

@@ -4,11 +4,11 @@
 #include <memory>
 #include <optional>
 
-#include "server/storage/backend.hpp"
-#include "server/storage/contents.hpp"
+#include "server/storage/backend/backend.hpp"
+#include "server/storage/backend/single_node.hpp"
+#include "server/storage/fill/filled_values.hpp"
+#include "server/storage/output_path.hpp"
 #include "server/storage/pool.hpp"
-#include "server/storage/single_node.hpp"
-#include "server/storage/site.hpp"
 #include "server/storage/storage.hpp"
 
 namespace millrace::server {
@@ -16,36 +16,36 @@ namespace millrace::server {
 class PooledFile;
 
 // What the files of one aggregator share.
-struct Commons {
-  const Team& team;
+struct SharedStorageState {
+  const AggregatorGroup& group;
   StorageSettings settings;
   std::uint64_t scratch_bytes;
   const ForkServer* inspector;
   Pool pool;
   WrittenPaths written;
   std::set<PooledFile*> readers;  // the files that are open for reading only
-  FileSystems file_systems{team};
-  std::unique_ptr<Driver> classic = classic_driver(team);
-  std::unique_ptr<Driver> hdf5 = hdf5_driver(team, settings.open_datasets, inspector);
+  FileSystems file_systems{group};
+  std::unique_ptr<Driver> classic = classic_driver(group);
+  std::unique_ptr<Driver> hdf5 = hdf5_driver(group, settings.open_datasets, inspector);
 
   // For file systems that only aggregator 0 may use.
-  Team alone{MPI_COMM_SELF};
-  std::unique_ptr<Driver> single_node_classic = single_node_driver(team, classic_driver(alone));
+  AggregatorGroup alone{MPI_COMM_SELF};
+  std::unique_ptr<Driver> single_node_classic = single_node_driver(group, classic_driver(alone));
   std::unique_ptr<Driver> single_node_hdf5 =
-      single_node_driver(team, hdf5_driver(alone, settings.open_datasets, inspector));
+      single_node_driver(group, hdf5_driver(alone, settings.open_datasets, inspector));
 };
 
 class PooledFile final : public StoredFile, Pool::Member {
  public:
   // One call of create() or open() follows.
-  PooledFile(Commons& commons, const std::filesystem::path& path, Mode mode,
+  PooledFile(SharedStorageState& shared, const std::filesystem::path& path, Mode mode,
              const proto::FileOptions& options);
   ~PooledFile() override;
   void create();
   void open();
 
   const proto::Schema& schema() const override { return schema_; }
-  const std::filesystem::path& location() const override { return site_.path(); }
+  const std::filesystem::path& location() const override { return output_path_.path(); }
   void define(const proto::Definition& definition) override;
   void prepare_write(std::span<const Target> targets) override;
   Layout layout(proto::VariableId variable) const override { return backend_->layout(variable); }
@@ -89,15 +89,15 @@ class PooledFile final : public StoredFile, Pool::Member {
   bool make_whole(Descriptor& file);
   void release();
 
-  Commons& commons_;
+  SharedStorageState& shared_;
   Mode mode_;
   proto::FileOptions options_;
   Striping wanted_striping_;  // on aggregator 0
-  Site site_;
-  Journal journal_{site_.name()};
+  OutputPath output_path_;
+  Journal journal_{output_path_.name()};
   proto::Schema schema_;
   std::unique_ptr<Backend> backend_;
-  std::optional<Contents> contents_;
+  std::optional<FilledValues> values_;
   std::optional<Descriptor>
       descriptor_;                // while the backend is open; empty on an aggregator without the file
   std::optional<Error> failure_;  // of a change: the file may lack data, and is never published

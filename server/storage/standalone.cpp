@@ -1,17 +1,18 @@
 #include "server/storage/standalone.hpp"
+#include "proto/wire/serialisation.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/classic/outline.hpp"
+#include "server/storage/files/recognition.hpp"
 #include "server/storage/files/side_files.hpp"
+#include "server/storage/files/writer_lock.hpp"
 #include "server/storage/hdf5/metadata/inspector.hpp"
-#include "server/storage/hold.hpp"
 #include "server/storage/journal/journal_file.hpp"
-#include "server/storage/recognition.hpp"
 #include "server/storage/storage.hpp"
 
 namespace millrace::server {
@@ -27,7 +28,7 @@ FileSummary summarise_file(const std::filesystem::path& path) {
     return summary;
   }
   try {
-    hdf5::Inventory inventory = hdf5::unpack_inventory(start_inspector()->run(file.number()));
+    hdf5::Inventory inventory = proto::deserialise<hdf5::Inventory>(start_inspector()->run(file.number()));
     std::ranges::copy_if(inventory.dimensions, std::back_inserter(summary.unlimited),
                          &proto::Dimension::unlimited);
     summary.omissions = std::move(inventory.omissions);

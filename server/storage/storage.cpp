@@ -4,18 +4,19 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
+#include "server/storage/hdf5/metadata/inspector.hpp"
 #include "server/storage/pooled_file.hpp"
-#include "server/storage/warning.hpp"
+#include "server/system/log.hpp"
 
 namespace millrace::server {
 namespace {
 
 // Collective. Half of the descriptors are for ranks. Each open file takes two, and a call a few more for a
 // moment.
-std::uint32_t files_that_fit(const Team& team, std::uint32_t wanted) {
+std::uint32_t files_that_fit(const AggregatorGroup& group, std::uint32_t wanted) {
   constexpr std::uint64_t spare = 16;
-  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  rlimit limit{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   std::error_code ignored;
   const auto taken = static_cast<std::uint64_t>(
@@ -23,25 +24,25 @@ std::uint32_t files_that_fit(const Team& team, std::uint32_t wanted) {
                      spare;
   const std::uint64_t fitting = (std::max<std::uint64_t>(limit.rlim_cur / 2, taken + 2) - taken) / 2;
   std::uint64_t excess = wanted - std::min<std::uint64_t>(wanted, fitting);
-  team.maximum({&excess, 1});
-  if (excess > 0 && team.rank() == 0) {
-    warn(proto::concat("the pool holds ", wanted - excess, " of the ", wanted,
-                       " files of open-files, for want of file descriptors (ulimit -Hn)"));
+  group.maximum({&excess, 1});
+  if (excess > 0 && group.rank() == 0) {
+    log_warning(proto::concat("the pool holds ", wanted - excess, " of the ", wanted,
+                              " files of open-files, for want of file descriptors (ulimit -Hn)"));
   }
   return static_cast<std::uint32_t>(wanted - excess);
 }
 
 }  // namespace
 
-struct Storage::Parts : Commons {};
+struct Storage::Parts : SharedStorageState {};
 
-Storage::Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes,
+Storage::Storage(const AggregatorGroup& group, const StorageSettings& settings, std::uint64_t scratch_bytes,
                  const ForkServer* inspector)
-    : parts_(new Parts{{.team = team,
+    : parts_(new Parts{{.group = group,
                         .settings = settings,
                         .scratch_bytes = scratch_bytes,
                         .inspector = inspector,
-                        .pool = Pool(files_that_fit(team, std::max(settings.open_files, 1U)))}}) {}
+                        .pool = Pool(files_that_fit(group, std::max(settings.open_files, 1U)))}}) {}
 
 Storage::~Storage() = default;
 
@@ -69,6 +70,10 @@ std::uint64_t Storage::evictions() const {
 
 bool Storage::wedged() const {
   return parts_->hdf5->wedged() || parts_->single_node_hdf5->wedged();
+}
+
+std::unique_ptr<ForkServer> start_inspector() {
+  return std::make_unique<ForkServer>(hdf5::start_library, hdf5::packed_inventory);
 }
 
 }  // namespace millrace::server

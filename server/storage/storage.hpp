@@ -8,12 +8,12 @@
 #include <string>
 #include <string_view>
 
-#include "proto/file_options.hpp"
-#include "proto/schema.hpp"
-#include "server/settings.hpp"
-#include "server/storage/slabs.hpp"
+#include "proto/model/file_options.hpp"
+#include "proto/model/schema.hpp"
+#include "server/storage/values/slabs.hpp"
+#include "server/system/aggregator_group.hpp"
 #include "server/system/fork_server.hpp"
-#include "server/team.hpp"
+#include "server/system/settings.hpp"
 
 namespace millrace::server {
 
@@ -70,9 +70,6 @@ class StoredFile {
   virtual std::filesystem::path abandon() = 0;
 };
 
-// Call before MPI_Init: selects the MPI-IO implementation and its settings.
-void configure_mpi_io();
-
 // Call before MPI_Init, and before any thread. It reads the metadata of netCDF-4 files, on which HDF5 may
 // crash.
 std::unique_ptr<ForkServer> start_inspector();
@@ -82,7 +79,7 @@ class Storage {
  public:
   // Collective. `scratch_bytes` bounds the buffers that storage holds for itself: fill values, compressed
   // chunks. Aggregator 0 uses the inspector; without one, it reads metadata in its own process.
-  Storage(const Team& team, const StorageSettings& settings, std::uint64_t scratch_bytes,
+  Storage(const AggregatorGroup& group, const StorageSettings& settings, std::uint64_t scratch_bytes,
           const ForkServer* inspector = nullptr);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;

@@ -3,7 +3,7 @@
 #include <hdf5.h>
 #include <pnetcdf.h>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 

@@ -15,7 +15,7 @@
 #include <memory>
 #include <vector>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {
@@ -100,7 +100,7 @@ void close_all_but(int kept) {
 
 }  // namespace
 
-ForkServer::ForkServer(const std::function<void()>& prepare, const Work& work) {
+ForkServer::ForkServer(const std::function<void()>& prepare, const StepInput& work) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail_to_run();
@@ -129,7 +129,7 @@ bool ForkServer::is_alive() const {
 }
 
 // It ends when the socket does, and so outlives a signal that the server takes time to obey.
-void ForkServer::serve(int socket, const std::function<void()>& prepare, const Work& work) try {
+void ForkServer::serve(int socket, const std::function<void()>& prepare, const StepInput& work) try {
   ::prctl(PR_SET_NAME, "millrace-helper");
   std::signal(SIGTERM, SIG_IGN);
   std::signal(SIGINT, SIG_IGN);
@@ -166,14 +166,15 @@ void ForkServer::check_progress(int /*signal*/) {
 }
 
 // The timer counts processor time, so a slow file system is not taken for a hang.
-void ForkServer::work_and_exit(const Work& work, int file, int answer) {
+void ForkServer::work_and_exit(const StepInput& work, int file, int answer) {
   const rlimit no_core{};
   ::setrlimit(RLIMIT_CORE, &no_core);
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGILL}) {
     std::signal(fault, SIG_DFL);
   }
   std::signal(SIGPROF, check_progress);
-  const itimerval ticks{.it_interval = {0, tick_us}, .it_value = {0, tick_us}};
+  const itimerval ticks{.it_interval = {.tv_sec = 0, .tv_usec = tick_us},
+                        .it_value = {.tv_sec = 0, .tv_usec = tick_us}};
   ::setitimer(ITIMER_PROF, &ticks, nullptr);
   AnswerHead head;
   std::string bytes;

@@ -13,10 +13,10 @@ namespace millrace::server {
 // each request. Make it before either is started.
 class ForkServer {
  public:
-  using Work = std::function<std::string(int file)>;
+  using StepInput = std::function<std::string(int file)>;
 
   // The helper calls `prepare` before its first request.
-  ForkServer(const std::function<void()>& prepare, const Work& work);
+  ForkServer(const std::function<void()>& prepare, const StepInput& work);
   ForkServer(const ForkServer&) = delete;
   ForkServer& operator=(const ForkServer&) = delete;
   ~ForkServer();
@@ -31,8 +31,8 @@ class ForkServer {
 
  private:
   static void check_progress(int signal);
-  [[noreturn]] static void work_and_exit(const Work& work, int file, int answer);
-  [[noreturn]] static void serve(int socket, const std::function<void()>& prepare, const Work& work);
+  [[noreturn]] static void work_and_exit(const StepInput& work, int file, int answer);
+  [[noreturn]] static void serve(int socket, const std::function<void()>& prepare, const StepInput& work);
 
   static inline std::atomic<bool> progressed;
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 // Phases are named in the JSON.
 template <>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/telemetry/timeline.hpp"
+#include "server/system/timeline.hpp"
 
 namespace millrace::server {
 
@@ -36,7 +36,7 @@ struct StorageStatus {
   std::vector<FileStatus> files;
 };
 
-// What a rank said as it left; see proto::Timesheet.
+// What a rank said as it left; see proto::TimeReport.
 struct RankTimes {
   std::uint32_t rank = 0;
   double connected_s = 0;

@@ -3,8 +3,8 @@
 
 #include <span>
 
+#include "server/system/wording.hpp"
 #include "server/telemetry/status.hpp"
-#include "server/telemetry/wording.hpp"
 
 namespace millrace::server {
 

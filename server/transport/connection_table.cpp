@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {
@@ -40,7 +40,7 @@ void ConnectionTable::take(const std::string& identity, Packet packet, Instant n
       fail(ErrorCode::connection, "its job is over, or it was silent for longer than the server's timeout");
     }
     numbers_[identity] = ++last_number_;
-    entries_[last_number_] = {{last_number_}, identity};
+    entries_[last_number_] = {.connection = {.number = last_number_}, .identity = identity};
   }
   Entry& entry = entries_.at(numbers_.at(identity));
   entry.heard = now;
@@ -66,8 +66,11 @@ void ConnectionTable::hand_over(Entry& entry, Message message) {
       check_room();
     }
     entry.greeted = true;
-    entry.connection = {entry.connection.number, *hello, message.job, transport_->map_staging(*hello)};
-    entry.link.send({message.job, Attached{entry.connection.staging != nullptr}});
+    entry.connection = {.number = entry.connection.number,
+                        .hello = *hello,
+                        .job = message.job,
+                        .staging = transport_->map_staging(*hello)};
+    entry.link.send({.job = message.job, .body = HelloReply{entry.connection.staging != nullptr}});
   }
   const bool goodbye = std::holds_alternative<Goodbye>(message.body);
   if (goodbye && !entry.departed) {

@@ -6,8 +6,8 @@
 #include <set>
 #include <unordered_map>
 
-#include "proto/link.hpp"
-#include "server/jobs/shared_staging.hpp"
+#include "proto/net/link.hpp"
+#include "server/transport/shared_staging.hpp"
 
 namespace millrace::server {
 

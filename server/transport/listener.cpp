@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {
@@ -67,14 +67,14 @@ bool equal_in_constant_time(std::string_view a, std::string_view b) {
 }  // namespace
 
 Keys Keys::generate(bool encrypt) {
-  return {random_key(), encrypt ? random_key() : ""};
+  return {.secret = random_key(), .server_secret = encrypt ? random_key() : ""};
 }
 
 Listener::Listener(zmq::context_t& context, const std::string& interface, Keys keys)
     : credential_(keys.server_secret.empty() ? keys.secret : binary_key(public_key(keys.secret))),
       gate_(context, zmq::socket_type::rep),
       socket_(context, zmq::socket_type::router),
-      address_{host_name(), this_machine(), static_cast<std::uint32_t>(getpid())} {
+      address_{.host = host_name(), .machine = this_machine(), .pid = static_cast<std::uint32_t>(getpid())} {
   gate_.set(zmq::sockopt::linger, 0);
   gate_.bind("inproc://zeromq.zap.01");
   configure(socket_);

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "proto/sockets.hpp"
+#include "proto/net/sockets.hpp"
 
 namespace millrace::server {
 
@@ -26,7 +26,9 @@ class Listener {
   zmq::socket_t& socket() { return socket_; }
 
   // ZeroMQ asks the gate about each new connection, before it takes any message from it.
-  zmq::pollitem_t gate_item() { return {gate_.handle(), 0, ZMQ_POLLIN, 0}; }
+  zmq::pollitem_t gate_item() {
+    return {.socket = gate_.handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0};
+  }
   void answer_gate();
 
   void remove_directory() const;

@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "proto/contact.hpp"
-#include "proto/errors.hpp"
-#include "server/storage/descriptor.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/net/contact.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::server {
 
@@ -52,7 +52,7 @@ class StagingMapper::Mapping final : public SharedStaging {
     if (bytes.empty() || fits()) {
       return;
     }
-    Range units = units_of({bytes.begin, std::min<std::uint64_t>(bytes.end, memory_.size())});
+    Range units = units_of({.begin = bytes.begin, .end = std::min<std::uint64_t>(bytes.end, memory_.size())});
     units.end = std::min<std::uint64_t>(units.end, mapped_.size());
     if (!units.empty()) {
       pages_->mapped_bytes -= mark(units, false) * unit;
@@ -64,7 +64,7 @@ class StagingMapper::Mapping final : public SharedStaging {
   static constexpr std::uint64_t unit = 64U << 10;  // a multiple of every page size
 
   static Range units_of(Range bytes) {
-    return {bytes.begin / unit, divide_up(bytes.end, unit)};
+    return {.begin = bytes.begin / unit, .end = divide_up(bytes.end, unit)};
   }
 
   // Returns how many it changed.

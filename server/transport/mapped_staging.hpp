@@ -3,9 +3,9 @@
 #include <atomic>
 #include <memory>
 
-#include "proto/arena.hpp"
-#include "proto/messages.hpp"
-#include "server/jobs/shared_staging.hpp"
+#include "proto/base/arena.hpp"
+#include "proto/wire/messages.hpp"
+#include "server/transport/shared_staging.hpp"
 
 namespace millrace::server {
 

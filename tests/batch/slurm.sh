@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the scripts of launch/slurm under a Slurm of two nodes, which lives in namespaces of its own.
+# Runs the scripts of launch/site/slurm under a Slurm of two nodes, which lives in namespaces of its own.
 # As root, after a build, with slurmctld, slurmd, slurm-client, munge and iproute2 installed.
 set -Eeuo pipefail
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
@@ -74,7 +74,7 @@ END
   echo "$name: right"
 }
 
-scripts=$root/launch/slurm
+scripts=$root/launch/site/slurm
 submit sidecar 4 --nodes=2 --ntasks-per-node=2 "$scripts/sidecar.sh"
 AGGREGATORS_PER_NODE=2 submit io-nodes 3 --nodes=2 --ntasks-per-node=3 "$scripts/io-nodes.sh"
 

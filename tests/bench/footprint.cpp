@@ -58,7 +58,7 @@ void measure_client_and_idle_server(Report& report) {
              32 + mib(staging), "MiB");
 
   const Server server(2);
-  run_job(server, {1}, [&](Connection& job) {
+  run_job(server, {.ranks = 1}, [&](Connection& job) {
     History(job, scratch / "idle.nc", {}, 10).file.sync();
     const std::array start{usage_of(server.pid(0)), usage_of(server.pid(1))};
     std::this_thread::sleep_for(idle);
@@ -75,7 +75,7 @@ double pass_a_gibibyte(Format format, Rearranger rearranger, Transport transport
   constexpr int columns = mebibyte / sizeof(double);
   const Scratch scratch;
   const Server server(2, budget_flags);
-  run_job(server, {4, {.staging = budget, .transport = transport}}, [&](Connection& io) {
+  run_job(server, {.ranks = 4, .options = {.staging = budget, .transport = transport}}, [&](Connection& io) {
     const Box strip{.start = {0, io.rank() * columns / 4}, .count = {rows, columns / 4}};
     const auto strips = io.decomposition({rows, columns}, strip, {rearranger});
     auto file = io.create(scratch / "out.nc", {.format = format});
@@ -90,7 +90,7 @@ double pass_many_variables(Compression compression) {
   constexpr int cells = 10000;
   const Scratch scratch;
   const Server server(2, budget_flags);
-  run_job(server, {4}, [&](Connection& io) {
+  run_job(server, {.ranks = 4}, [&](Connection& io) {
     const auto blocks = io.decomposition({cells}, block(cells, io));
     const Numbers values = values_at(block(cells, io));
     auto file = io.create(scratch / "out.nc", {.format = Format::netcdf4});

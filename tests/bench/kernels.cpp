@@ -14,12 +14,12 @@
 #include <random>
 #include <vector>
 
-#include "proto/elements.hpp"
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
-#include "proto/selection.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/elements.hpp"
+#include "proto/model/selection.hpp"
 #include "server/codec/bit_round.hpp"
-#include "server/codec/coder.hpp"
+#include "server/codec/chunk_codec.hpp"
 #include "server/codec/shuffle.hpp"
 
 namespace millrace {
@@ -137,8 +137,8 @@ void bit_round(State& state, Type type) {
 
 void code(State& state, Type type, Compression compression, bool decoding) {
   Bytes values = field(type);
-  Bytes coded(codec::Coder::bound(values.size()));
-  codec::Coder coder;
+  Bytes coded(codec::ChunkCodec::bound(values.size()));
+  codec::ChunkCodec coder;
   const std::size_t size = coder.encode(compression, size_of(type), values, coded);
   state.counters["ratio"] = static_cast<double>(size) / static_cast<double>(values.size());
   measure(state, values.size(), [&] {

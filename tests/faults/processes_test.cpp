@@ -126,7 +126,7 @@ TEST_P(Ranks, AStoppedOneHoldsUpItsOwnJobOnly) {
   sleeper.signal(SIGSTOP);
   auto others = start(server, job, path, 40);
 
-  run_job(server, {2},
+  run_job(server, {.ranks = 2},
           [&](Connection& io) { History(io, scratch / "other.nc", options, cells).write_records(0, 40); });
   EXPECT_TRUE(holds_history(scratch / "other.nc", cells, 40));
   EXPECT_FALSE(exists(path));
@@ -186,7 +186,7 @@ class SlowRank : public InScratch {};
 
 TEST_F(SlowRank, IsNamedButNotDead) {
   const Server& server = impatient_server();
-  run_job(server, {2, {.timeout = short_timeout}}, [&](Connection& io) {
+  run_job(server, {.ranks = 2, .options = {.timeout = short_timeout}}, [&](Connection& io) {
     History history(io, path, {}, cells);
     history.write_records(0, 4);
     if (io.rank() == 1) {
@@ -205,16 +205,17 @@ class Aggregators : public ByFormat {
   // Two records are synced; then rank 0 calls `strike`, and the job goes on writing until it is told.
   void expect_synced_records_survive(Server& server, const std::function<void()>& strike) {
     const auto failures =
-        attempt(server, {3, {.staging = mebibyte, .timeout = short_timeout}}, [&](Connection& io) {
-          History history(io, path, options, cells);
-          history.write_records(0, 2);
-          history.file.sync();
-          if (io.rank() == 0) {
-            strike();
-          }
-          history.write_records(2, 100);
-          history.file.close();
-        });
+        attempt(server, {.ranks = 3, .options = {.staging = mebibyte, .timeout = short_timeout}},
+                [&](Connection& io) {
+                  History history(io, path, options, cells);
+                  history.write_records(0, 2);
+                  history.file.sync();
+                  if (io.rank() == 0) {
+                    strike();
+                  }
+                  history.write_records(2, 100);
+                  history.file.close();
+                });
     for (const Failure& failure : failures) {
       EXPECT_TRUE(is_error(failure, ErrorCode::connection, {"aggregator|server"}));
     }
@@ -224,7 +225,7 @@ class Aggregators : public ByFormat {
 
     // A later run takes up the file.
     rename(partial, path);
-    run_job(shared_server(2), {2}, [&](Connection& io) {
+    run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
       History(io, io.open(path, {.mode = Mode::append})).write_records(2, 100);
     });
     EXPECT_TRUE(holds_history(path, cells, 100));
@@ -257,7 +258,8 @@ TEST_P(Connections, CutInMidWriteAndMidReadTheyHeal) {
   constexpr int records = 8;
   Relay relay(impatient_server());
   relay.cut_every(700001);
-  const Job job{3, {.contact = relay.contact(), .staging = 256 << 10, .transport = Transport::tcp}};
+  const Job job{.ranks = 3,
+                .options = {.contact = relay.contact(), .staging = 256 << 10, .transport = Transport::tcp}};
   run_job(impatient_server(), job, [&](Connection& io) {
     History history(io, path, options, cells);
     history.indices = round_robin(cells, io);
@@ -295,7 +297,9 @@ TEST_P(Connections, TheOrderOfArrivalDoesNotMatter) {
   const std::string name = fresh_job_id();
   const auto play = [&](int rank) {
     run_job(server,
-            {2, {.job = name, .contact = relays.at(rank).contact(), .transport = Transport::tcp}, 1 - rank},
+            {.ranks = 2,
+             .options = {.job = name, .contact = relays.at(rank).contact(), .transport = Transport::tcp},
+             .absent = 1 - rank},
             model);
   };
   auto second = std::async(std::launch::async, play, 1);

@@ -26,7 +26,8 @@ int main(int argc, char** argv) try {
   pthread_sigmask(SIG_BLOCK, &go_on, nullptr);
   std::atexit([] { last_words(); });
 
-  auto io = millrace::connect({words[1], std::stoi(words[2]), std::stoi(words[3]), words[0]});
+  auto io = millrace::connect(
+      {.job = words[1], .rank = std::stoi(words[2]), .size = std::stoi(words[3]), .contact = words[0]});
   static millrace::Connection* const connection = &io;
   std::signal(SIGALRM, [](int) {  // NOLINT(bugprone-signal-handler): as models do
     last_words = [] { std::cout << millrace::test::failure_of([] { connection->finish(); }).value().what(); };

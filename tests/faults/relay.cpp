@@ -44,7 +44,7 @@ Relay::Relay(const Server& server) {
     at += prefix.size();
     std::size_t digits = 0;
     const auto target = static_cast<std::uint16_t>(std::stoi(text.substr(at), &digits));
-    ports_.push_back({open_socket(), target});
+    ports_.push_back({.listener = open_socket(), .target = target});
     text.replace(at, digits, std::to_string(listen_on_loopback(ports_.back().listener)));
   }
   write_file(contact(), text);
@@ -72,10 +72,10 @@ void Relay::serve() {
     const std::vector<Lane> lanes = lanes_;
     std::vector<pollfd> watched;
     for (const Lane& lane : lanes) {
-      watched.push_back({lane.aggregator == held_ ? -1 : lane.from, POLLIN});
+      watched.push_back({.fd = lane.aggregator == held_ ? -1 : lane.from, .events = POLLIN});
     }
     for (const Port& port : ports_) {
-      watched.push_back({port.listener, POLLIN});
+      watched.push_back({.fd = port.listener, .events = POLLIN});
     }
     poll(watched.data(), watched.size(), 10);
     for (std::size_t i = 0; i < watched.size(); ++i) {
@@ -95,8 +95,8 @@ void Relay::serve() {
 void Relay::admit(int aggregator) {
   const int client = accept4(ports_[aggregator].listener, nullptr, nullptr, SOCK_CLOEXEC);
   const int server = open_socket();
-  lanes_.push_back({client, server, aggregator});
-  lanes_.push_back({server, client, aggregator});
+  lanes_.push_back({.from = client, .to = server, .aggregator = aggregator});
+  lanes_.push_back({.from = server, .to = client, .aggregator = aggregator});
   const sockaddr_in address = loopback(ports_[aggregator].target);
   if (connect(server, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
     hang_up(lanes_.back());

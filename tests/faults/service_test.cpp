@@ -3,8 +3,8 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "proto/limits.hpp"
-#include "proto/sockets.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/net/sockets.hpp"
 #include "server/admin.hpp"
 #include "tests/faults/relay.hpp"
 #include "tests/integration/harness/judge.hpp"
@@ -21,7 +21,7 @@ class Service : public InScratch {
  protected:
   // A job is under way during `event`, and must not notice.
   void expect_unnoticed(const Server& server, const std::function<void()>& event) {
-    run_job(server, {2, {.transport = Transport::tcp}}, [&](Connection& io) {
+    run_job(server, {.ranks = 2, .options = {.transport = Transport::tcp}}, [&](Connection& io) {
       History history(io, path, {}, few_cells);
       history.write(0);
       history.file.check();
@@ -36,7 +36,7 @@ class Service : public InScratch {
   static void expect_refusal_of_new_jobs(const Server& server) {
     Failure refusal;
     wait_until("a job is refused", [&] {
-      refusal = attempt(server, {1}, [](Connection&) {})[0];
+      refusal = attempt(server, {.ranks = 1}, [](Connection&) {})[0];
       return refusal.has_value();
     });
     EXPECT_TRUE(is_error(refusal, ErrorCode::connection, {"the server is stopping"}));
@@ -63,12 +63,13 @@ class Service : public InScratch {
   // What an observer of the network sees while an attribute is written.
   std::string traffic_with(const Server& server, const std::string& attribute) {
     const Relay relay(server);
-    run_job(server, {2, {.contact = relay.contact(), .transport = Transport::tcp}}, [&](Connection& io) {
-      History history(io, path, {}, few_cells);
-      history.file.set_attribute("note", attribute);
-      history.write(0);
-      EXPECT_TRUE(same(history.read(0), values_at(history.indices)));
-    });
+    run_job(server, {.ranks = 2, .options = {.contact = relay.contact(), .transport = Transport::tcp}},
+            [&](Connection& io) {
+              History history(io, path, {}, few_cells);
+              history.file.set_attribute("note", attribute);
+              history.write(0);
+              EXPECT_TRUE(same(history.read(0), values_at(history.indices)));
+            });
     EXPECT_EQ(Netcdf(path).attribute("", "note").text(), attribute);
     return relay.first_traffic();
   }
@@ -143,7 +144,7 @@ TEST_F(Service, SigtermToAnyAggregatorDoesTheSame) {
 
 TEST_F(Service, AJobThatOutlastsTheGraceKeepsItsUnsyncedRecords) {
   Server server(2, {"--grace", "100ms"});
-  const auto failures = attempt(server, {2}, [&](Connection& io) {
+  const auto failures = attempt(server, {.ranks = 2}, [&](Connection& io) {
     History history(io, path, {.format = Format::netcdf4}, few_cells);
     history.write_records(0, 3);
     history.file.check();
@@ -201,9 +202,9 @@ TEST_F(Service, AnotherVersionIsNamedAndEndsThatConnectionOnly) {
 TEST_F(Service, AMalformedMessageEndsThatConnectionOnly) {
   const Server& server = shared_server(2);
   const std::string header = encode(proto::Header{.number = 1, .sent = 1});
-  const std::string hello = encode(proto::Message{.body = proto::Hello{proto::Hello::Role::home}});
+  const std::string hello = encode(proto::Message{.body = proto::Hello{.role = proto::Hello::Role::home}});
   const auto join = [](std::uint32_t size) {
-    return encode(proto::Message{.body = proto::Join{"job", 0, size}});
+    return encode(proto::Message{.body = proto::Join{.name = "job", .rank = 0, .size = size}});
   };
   expect_unnoticed(server, [&] {
     EXPECT_TRUE(says(refusal_of(server, std::string(100, '\xff')), {"malformed"}));
@@ -220,14 +221,15 @@ TEST_F(Service, ARankThatBreaksTheProtocolFailsItsOwnJobOnly) {
     auto io = connect({.job = name, .size = 2, .contact = server.contact()});
 
     zmq::context_t context;
-    proto::Line line(context, contact_of(server), 1, false, patience, std::chrono::steady_clock::now());
-    line.send({.body = proto::Hello{proto::Hello::Role::home, 1}});
-    line.send({.body = proto::Join{name, 1, 2}});
+    proto::ServerConnection line(context, contact_of(server), 1, false, patience,
+                                 std::chrono::steady_clock::now());
+    line.send({.body = proto::Hello{.role = proto::Hello::Role::home, .rank = 1}});
+    line.send({.body = proto::Join{.name = name, .rank = 1, .size = 2}});
     wait_until("the rank has a seat", [&] {
       bool seated = false;
       for (const proto::Message& message : line.receive(std::chrono::steady_clock::now()).messages) {
         if (std::holds_alternative<proto::Registration>(message.body)) {
-          line.send({message.job, proto::Exit{}});
+          line.send({.job = message.job, .body = proto::Exit{}});
           seated = true;
         }
       }
@@ -259,7 +261,7 @@ TEST_F(Service, ARootConfinesPathsHoweverTheyAreSpelled) {
   const Path outside = scratch / "root-and-more";
   create_directories(root / "deep");
   create_directory(outside);
-  run_job(shared_server(2), {1},
+  run_job(shared_server(2), {.ranks = 1},
           [&](Connection& io) { History(io, outside / "old.nc", {}, few_cells).write(0); });
   create_directory_symlink(outside, root / "door");
   create_symlink(outside / "old.nc", root / "old.nc");
@@ -268,7 +270,7 @@ TEST_F(Service, ARootConfinesPathsHoweverTheyAreSpelled) {
   create_symlink("deep/../in.nc", root / "alias.nc");
   create_symlink("loop.nc", root / "loop.nc");
 
-  run_job(Server(2, {"--root", root}), {2}, [&](Connection& io) {
+  run_job(Server(2, {"--root", root}), {.ranks = 2}, [&](Connection& io) {
     for (const Path& directory : {outside, root, root / "door", root / "deep/../../root-and-more"}) {
       const Patterns confined{"is outside", root};
       EXPECT_TRUE(throws([&] { io.create(directory / "new.nc").close(); }, ErrorCode::denied, confined));
@@ -304,7 +306,7 @@ with h5py.File('root/in.h5', 'w') as f:
                            scratch.path());
   ASSERT_EQ(made.status, 0) << made.output;
   const std::string before = contents(scratch / "outside.raw") + contents(scratch / "outside.h5");
-  run_job(Server(1, {"--root", scratch / "root"}), {1}, [&](Connection& io) {
+  run_job(Server(1, {"--root", scratch / "root"}), {.ranks = 1}, [&](Connection& io) {
     const auto file = io.open(scratch / "root/in.h5", {.mode = Mode::append});
     EXPECT_EQ(file.variable("alias").get<int>(), std::vector(4, 7));
     for (const char* name : {"linked", "soft", "external", "virtual"}) {

@@ -30,7 +30,7 @@ class Storage : public ByFormat {
   // Records of 1 MiB. Rank 0 calls `strike` when two have been synced.
   std::vector<Failure> write_through(
       const Server& server, const std::function<void()>& strike = [] {}) {
-    return attempt(server, {3}, [&](Connection& io) {
+    return attempt(server, {.ranks = 3}, [&](Connection& io) {
       History history(io, path, options, many_cells);
       history.write_records(0, 2);
       history.file.sync();
@@ -43,7 +43,7 @@ class Storage : public ByFormat {
   }
 
   std::vector<Failure> write_a_little(const Server& server) {
-    return attempt(server, {2}, [&](Connection& io) { History(io, path, options, 5000).write(0); });
+    return attempt(server, {.ranks = 2}, [&](Connection& io) { History(io, path, options, 5000).write(0); });
   }
 
   bool may_mount() const { return run(with_tmpfs(scratch.path(), "size=1m") + Command{"true"}).status == 0; }
@@ -53,7 +53,7 @@ class Storage : public ByFormat {
   }
 
   static void limit_file_size(const Server& server, rlim_t bytes) {
-    const rlimit limit{bytes, RLIM_INFINITY};
+    const rlimit limit{.rlim_cur = bytes, .rlim_max = RLIM_INFINITY};
     for (const int aggregator : {0, 1}) {
       ASSERT_EQ(prlimit(server.pid(aggregator), RLIMIT_FSIZE, &limit, nullptr), 0);
     }
@@ -156,7 +156,7 @@ TEST_P(Storage, ALongStepThatMakesProgressIsNoHang) {
   constexpr std::int64_t wide = 8 << 20;
   Server server(2, {"--storage-timeout", "2s", "--jobs", "1", "--memory", "1GiB"}, with_faulty_storage);
   write_file(scratch / ("slow-" + std::to_string(server.pid(1))), "");
-  run_job(server, {1}, [&](Connection& io) { History(io, path, options, wide).write(0); });
+  run_job(server, {.ranks = 1}, [&](Connection& io) { History(io, path, options, wide).write(0); });
   EXPECT_TRUE(same(Netcdf(path).numbers("T", {0, wide - 1}, {1, 1}), values_at({wide - 1})));
   EXPECT_EQ(server.stop(), 0);
 }
@@ -167,7 +167,7 @@ TEST_P(Storage, WhileItStallsClientsWaitAndMemoryStaysFlat) {
   Server server(2, {"--memory", "2MiB", "--jobs", "1"}, with_faulty_storage);
   std::atomic<int> written = 0;
   std::atomic<int> waits = 0;
-  const Job job{2, {.staging = 2 * mebibyte, .while_waiting = [&] { ++waits; }}};
+  const Job job{.ranks = 2, .options = {.staging = 2 * mebibyte, .while_waiting = [&] { ++waits; }}};
   auto finished = std::async(std::launch::async, run_job, std::cref(server), job, [&](Connection& io) {
     History history(io, path, options, narrow);
     for (int record = 0; record < 1000; ++record) {
@@ -205,7 +205,7 @@ TEST_P(Storage, ThreeLargeVariablesPassThroughOneAggregatorWithinItsBudget) {
   const std::size_t rows = setting("MILLRACE_TEST_MIB", 128);
   constexpr std::size_t columns = mebibyte / sizeof(double);
   Server server(1, {"--memory", "16MiB"});
-  run_job(server, {2}, [&](Connection& io) {
+  run_job(server, {.ranks = 2}, [&](Connection& io) {
     const std::size_t first = io.rank() * rows / 2;
     const auto halves =
         io.decomposition({rows, columns}, Box{.start = {first, 0}, .count = {rows / 2, columns}});

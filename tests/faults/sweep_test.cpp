@@ -10,7 +10,8 @@ class Sweep : public ByFormat {
 
   void sweep(const std::string& fault, const Command& environment = {}) {
     const Path original = scratch / "original";
-    run_job(shared_server(2), {1}, [&](Connection& io) { History(io, original, options, cells).write(0); });
+    run_job(shared_server(2), {.ranks = 1},
+            [&](Connection& io) { History(io, original, options, cells).write(0); });
     int failures = 0;
     for (const int victim : {0, 1}) {
       for (std::size_t call = 0;; ++call) {
@@ -33,7 +34,7 @@ class Sweep : public ByFormat {
 
  private:
   bool fails_to_append() {
-    const auto failures = attempt(*server_, {2}, [&](Connection& io) {
+    const auto failures = attempt(*server_, {.ranks = 2}, [&](Connection& io) {
       History history(io, io.open(path, {.mode = Mode::append}));
       const Failure failure = failure_of([&] {
         EXPECT_TRUE(same(history.read(0), values_at(history.indices)));

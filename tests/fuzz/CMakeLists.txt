@@ -13,7 +13,7 @@ function(add_fuzzer name)
 endfunction()
 
 add_fuzzer(messages)
-add_fuzzer(text_map launch/maps/map.cpp launch/maps/text_form.cpp)
-add_fuzzer(netcdf_map launch/maps/map.cpp launch/maps/netcdf_forms.cpp clientlib/src/values.cpp)
+add_fuzzer(text_map launch/tools/maps/map.cpp launch/tools/maps/text_form.cpp)
+add_fuzzer(netcdf_map launch/tools/maps/map.cpp launch/tools/maps/netcdf_forms.cpp clientlib/core/values.cpp)
 # The writer of these files is never called, and the client library that it needs is left out.
 target_link_options(fuzz_netcdf_map PRIVATE LINKER:--unresolved-symbols=ignore-in-object-files)

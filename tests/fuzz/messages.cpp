@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "proto/link.hpp"
-#include "proto/shares.hpp"
+#include "proto/model/shares.hpp"
+#include "proto/net/link.hpp"
 #include "tests/fuzz/promises.hpp"
 #include "tests/unit/fields.hpp"
 
@@ -40,9 +40,9 @@ bool accepts(Action action) {
 
 Schema small_schema(Format format) {
   Schema schema(format);
-  schema.apply(Dimension{"time", 0, true});
-  schema.apply(Dimension{"cell", 6});
-  schema.apply(Variable{"T", Type::float32, {DimensionId{0}, DimensionId{1}}});
+  schema.apply(Dimension{.name = "time", .length = 0, .unlimited = true});
+  schema.apply(Dimension{.name = "cell", .length = 6});
+  schema.apply(Variable{.name = "T", .type = Type::float32, .dimensions = {DimensionId{0}, DimensionId{1}}});
   return schema;
 }
 
@@ -121,8 +121,9 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   if (dice.one_in(2)) {
     test::Inventor{dice}(message);
   }
-  const std::string bytes = dice.one_in(20) ? encode(fuzz::small_schema(Format::netcdf4))
-                                            : fuzz::encode_all({{.number = 1}, {message}});
+  const std::string bytes = dice.one_in(20)
+                                ? encode(fuzz::small_schema(Format::netcdf4))
+                                : fuzz::encode_all({.header = {.number = 1}, .messages = {message}});
   size = std::min(room, bytes.size());
   std::memcpy(data, bytes.data(), size);
   return size;

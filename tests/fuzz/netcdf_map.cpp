@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "launch/maps/netcdf_forms.hpp"
-#include "proto/errors.hpp"
+#include "launch/tools/maps/netcdf_forms.hpp"
+#include "proto/base/errors.hpp"
 #include "tests/fuzz/promises.hpp"
 
 namespace millrace {

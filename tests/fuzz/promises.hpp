@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "launch/maps/map.hpp"
+#include "launch/tools/maps/map.hpp"
 
 namespace millrace::fuzz {
 
@@ -17,7 +17,7 @@ inline void promise(bool kept, const char* what) {
 
 inline void check_map(const launch::Map& map) {
   promise(!map.shape.empty() && !map.ranks.empty(), "a map has a shape and a rank");
-  const launch::Census census = launch::take_census(map);
+  const launch::MapStatistics census = launch::statistics_of(map);
   for (const auto& indices : map.ranks) {
     for (const std::int64_t index : indices) {
       promise(index == -1 || static_cast<std::uint64_t>(index) < census.cells, "an index lies in its shape");

@@ -17,7 +17,7 @@ void put_and_get_rows(Connection& io, const Path& path, const CreateOptions& opt
   Variable plain = file.add_variable<double>("plain", dimensions, {.fill_value = 0.0});
   Variable packed = file.add_variable<double>(
       "packed", dimensions, {.fill_value = 0.0, .compression = netcdf4 ? deflate(1) : Compression()});
-  const Slab mine{{2 * io.rank(), 1}, {1, 2}, {1, 2}};
+  const Slab mine{.start = {2 * io.rank(), 1}, .count = {1, 2}, .stride = {1, 2}};
   const Numbers values{io.rank() + 1.0, io.rank() + 0.5};
   file.check();
   for (Variable* variable : {&plain, &packed}) {
@@ -27,8 +27,8 @@ void put_and_get_rows(Connection& io, const Path& path, const CreateOptions& opt
   // Dense puts take another way than strided ones.
   file.check();
   for (Variable* variable : {&plain, &packed}) {
-    variable->put(Numbers{-1, -1}, {{2 * io.rank(), 2}, {1, 2}});
-    variable->put(Numbers{0, values[1]}, {{2 * io.rank(), 2}, {1, 2}});
+    variable->put(Numbers{-1, -1}, {.start = {2 * io.rank(), 2}, .count = {1, 2}});
+    variable->put(Numbers{0, values[1]}, {.start = {2 * io.rank(), 2}, .count = {1, 2}});
   }
   EXPECT_TRUE(same(plain.get<double>(mine), values));
   file.check();
@@ -42,7 +42,7 @@ TEST_P(ManyRanks, EachPutsAndGetsARowOfItsOwn) {
   }
   expected.resize(expected.size() - 4);
   for (const Command& flags : {Command{}, Command{"--verify"}}) {
-    run_job(shared_server(2, flags), {many_ranks},
+    run_job(shared_server(2, flags), {.ranks = many_ranks},
             [&](Connection& io) { put_and_get_rows(io, path, options); });
     EXPECT_TRUE(same(Netcdf(path).numbers("plain"), expected));
     EXPECT_TRUE(same(Netcdf(path).numbers("packed"), expected));

@@ -15,7 +15,7 @@ TEST_P(Batches, SmallWritesAndPutsTakeEffectInTheOrderOfTheirCalls) {
   options.stripe_size = 1000;
   const auto name_of = [](int field) { return "F" + std::to_string(field); };
   for (const Transport transport : {Transport::automatic, Transport::tcp}) {
-    run_job(shared_server(3), {4, {.transport = transport}}, [&](Connection& io) {
+    run_job(shared_server(3), {.ranks = 4, .options = {.transport = transport}}, [&](Connection& io) {
       const Indices cells = round_robin(columns, io);
       const Decomposition map = io.decomposition({columns}, cells);
       File file = io.create(path, options);
@@ -29,7 +29,8 @@ TEST_P(Batches, SmallWritesAndPutsTakeEffectInTheOrderOfTheirCalls) {
           Variable variable = file.variable(name_of(field));
           const auto write = [&](int as) { variable.write(map, values_at(cells, record, as), record); };
           const auto put = [&](int as) {
-            variable.put_all(values_at(block(columns, 0, 1), record, as), {{record, 0}, {1, columns}});
+            variable.put_all(values_at(block(columns, 0, 1), record, as),
+                             {.start = {record, 0}, .count = {1, columns}});
           };
           if (field % 5 < 2) {
             field % 5 == 0 ? write(field + 1) : put(field + 1);
@@ -50,7 +51,7 @@ TEST_P(Batches, TheServersMemoryHoldsWhatARanksStagingCannot) {
   constexpr std::int64_t cells = 20000;
   constexpr int records = 30;
   std::latch first_is_through(1);
-  run_job(shared_server(2), {2, {.staging = 128U << 10}}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2, .options = {.staging = 128U << 10}}, [&](Connection& io) {
     History history(io, path, options, cells);
     if (io.rank() == 1) {
       first_is_through.wait();

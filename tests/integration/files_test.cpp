@@ -22,7 +22,7 @@ Server& small_pool() {
 
 // The rank itself refuses. The missing directory spares the server 5 GiB of fill for the first variable.
 TEST_F(Definitions, TwoHugeVariablesInCdf2SuggestCdf5) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     auto file = io.create(scratch / "missing/out.nc", {.format = Format::cdf2});
     const std::vector dimensions{file.add_dimension("y", 640), file.add_dimension("x", 1 << 20)};
     file.add_variable<double>("first", dimensions);
@@ -33,7 +33,7 @@ TEST_F(Definitions, TwoHugeVariablesInCdf2SuggestCdf5) {
 }
 
 TEST_F(Definitions, SixHundredVariablesShareATimeCoordinate) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     const auto decomposition = io.decomposition({10}, block(10, io));
     auto file = io.create(path, {.format = Format::netcdf4});
     const std::vector dimensions{file.add_dimension("time", unlimited), file.add_dimension("cell", 10)};
@@ -59,13 +59,13 @@ TEST_F(Definitions, SixHundredVariablesShareATimeCoordinate) {
 }
 
 TEST_P(Files, AnEmptyFileIsValid) {
-  run_job(shared_server(2), {2}, [&](Connection& io) { io.create(path, options).close(); });
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) { io.create(path, options).close(); });
   EXPECT_EQ(Netcdf(path).variables(), Names{});
   EXPECT_EQ(scratch.names(), Names{"out.nc"});
 }
 
 TEST_P(Files, ADimensionOfLengthZeroIsNotTheRecordDimension) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     auto file = io.create(path, options);
     EXPECT_TRUE(
         throws([&] { file.add_dimension("icebergs", 0); }, ErrorCode::invalid, {"'icebergs'", "length 0"}));
@@ -78,7 +78,7 @@ TEST_P(Files, ADimensionOfLengthZeroIsNotTheRecordDimension) {
 }
 
 TEST_P(Files, ARecordNumberIsNeededExactlyWhereThereAreRecords) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 10);
     auto fixed = history.file.add_variable<float>("fixed", {history.file.dimension("cell")});
     const Numbers values = values_at(history.indices);
@@ -93,7 +93,7 @@ TEST_P(Files, ARecordNumberIsNeededExactlyWhereThereAreRecords) {
 }
 
 TEST_P(Files, WhatWasNeverWrittenReadsAsFill) {
-  run_job(shared_server(3), {2}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 10);
     history.file.add_variable<short>("idle", history.variable.dimensions(), {.fill_value = -9});
     history.file.add_variable<double>("fixed", {history.file.dimension("cell")});
@@ -109,7 +109,7 @@ TEST_P(Files, WhatWasNeverWrittenReadsAsFill) {
 }
 
 TEST_P(Files, RecordsMayComeOutOfOrderAndTheLastWriteWins) {
-  run_job(shared_server(3), {3}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 3}, [&](Connection& io) {
     History history(io, path, options, 5000);
     for (const int record : {3, 0, 2, 1}) {
       history.variable.write(history.decomposition, Numbers(history.indices.size(), -5), record);
@@ -120,7 +120,7 @@ TEST_P(Files, RecordsMayComeOutOfOrderAndTheLastWriteWins) {
 }
 
 TEST_P(Files, AreReopenedUnnoticedAfterEviction) {
-  run_job(small_pool(), {2}, [&](Connection& io) {
+  run_job(small_pool(), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 100);
     history.write_records(0, 2);
     std::vector<History> others;
@@ -137,7 +137,7 @@ TEST_P(Libraries, TwoHundredFilesGoThroughAPoolOfFour) {
   const Server& server = small_pool();
   const auto name = [&](int i) { return scratch / (std::to_string(i) + ".nc"); };
   const std::uint64_t descriptors = usage_of(server.pid(0)).descriptors;
-  run_job(server, {2}, [&](Connection& io) {
+  run_job(server, {.ranks = 2}, [&](Connection& io) {
     std::vector<History> files;
     for (int i = 0; i < 200; ++i) {
       files.emplace_back(io, name(i), options, 10 + i).write(0);
@@ -160,7 +160,7 @@ TEST_P(Libraries, ThreeByFiveFromThreeRanksIsNeverWrong) {
   const auto name = [&](int i) { return scratch / (std::to_string(i) + ".nc"); };
   options.stripe_size = 1;
   options.header_reserve = 0;
-  run_job(shared_server(3), {3}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 3}, [&](Connection& io) {
     const auto rows = io.decomposition({3, 5}, block(15, io));
     for (int i = 0; i < files; ++i) {
       auto file = io.create(name(i), options);
@@ -176,7 +176,7 @@ TEST_P(Libraries, ThreeByFiveFromThreeRanksIsNeverWrong) {
 
 TEST_P(Files, PathsMayHoldColonsSpacesAndAnyLetters) {
   const Names names{"h_00:00:00.nc", "nfs:x.nc", "with a space.nc", "Ångström 海.nc"};
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     for (const std::string& name : names) {
       History written(io, scratch / name, options, 10);
       written.write(0);
@@ -194,7 +194,7 @@ TEST_P(Files, ARelativePathIsRankZerosAndStartsAtTheModel) {
   const Server& server = shared_server(2);
   const Path original = std::filesystem::current_path();
   std::filesystem::current_path(scratch.path());
-  const auto failures = attempt(server, {2}, [&](Connection& io) {
+  const auto failures = attempt(server, {.ranks = 2}, [&](Connection& io) {
     History(io, io.rank() == 0 ? "out.nc" : "other.nc", options, 10).write(0);
   });
   std::filesystem::current_path(original);
@@ -204,7 +204,7 @@ TEST_P(Files, ARelativePathIsRankZerosAndStartsAtTheModel) {
 }
 
 TEST_P(Files, AMissingDirectoryGivesThePathAndTheReason) {
-  const auto failures = attempt(shared_server(2), {3}, [&](Connection& io) {
+  const auto failures = attempt(shared_server(2), {.ranks = 3}, [&](Connection& io) {
     History history(io, scratch / "missing/out.nc", options, 10);
     history.write(0);
     history.file.close();
@@ -215,7 +215,7 @@ TEST_P(Files, AMissingDirectoryGivesThePathAndTheReason) {
 
 TEST_P(Files, OneThatFailsLeavesTheJobsOtherFilesAlone) {
   write_file(scratch / "plain", "not a directory");
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     History good(io, path, options, 10);
     History bad(io, scratch / "plain/out.nc", options, 10);
     good.write(0);
@@ -229,7 +229,7 @@ TEST_P(Files, OneThatFailsLeavesTheJobsOtherFilesAlone) {
 
 TEST_P(Files, TakeTheirNameOnlyAtClose) {
   write_file(path, "the one before");
-  run_job(shared_server(2), {1}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 1}, [&](Connection& io) {
     History history(io, path, options, 10);
     history.write(0);
     history.file.sync();
@@ -246,7 +246,7 @@ TEST_P(Files, TakeTheirNameOnlyAtClose) {
 
 TEST_P(Files, MayBePublishedAtTheFirstSync) {
   options.publish_at_sync = true;
-  run_job(shared_server(2), {1}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 1}, [&](Connection& io) {
     History history(io, path, options, 10);
     for (int record = 0; record < 3; ++record) {
       history.write(record);
@@ -263,7 +263,7 @@ TEST_P(Files, NoClobberKeepsWhatIsThere) {
   write_file(path, "the one before");
   options.clobber = false;
   const auto failures =
-      attempt(shared_server(2), {2}, [&](Connection& io) { io.create(path, options).check(); });
+      attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) { io.create(path, options).check(); });
   EXPECT_TRUE(all_fail(failures, ErrorCode::exists, {path}));
   EXPECT_EQ(contents(path), "the one before");
 }
@@ -273,11 +273,11 @@ TEST_P(Files, ARefusalThatWasHandledBeforeAnyWriteIsNoFailure) {
   options.clobber = false;
   Server& server = shared_server(2);
   const std::uint64_t failures = server.total("failures");
-  run_job(server, {2}, [&](Connection& io) {
+  run_job(server, {.ranks = 2}, [&](Connection& io) {
     EXPECT_TRUE(throws([&] { io.create(path, options).check(); }, ErrorCode::exists, {path}));
   });
   EXPECT_EQ(server.total("failures"), failures);
-  run_job(server, {2}, [&](Connection& io) {
+  run_job(server, {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 10);
     history.write(0);
     EXPECT_TRUE(throws([&] { history.file.check(); }, ErrorCode::exists, {path}));
@@ -286,7 +286,7 @@ TEST_P(Files, ARefusalThatWasHandledBeforeAnyWriteIsNoFailure) {
 }
 
 TEST_P(Files, AnExceptionLeavesThemUnpublished) {
-  const auto failures = attempt(shared_server(2), {2}, [&](Connection& io) {
+  const auto failures = attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     try {
       History history(io, path, options, 10);
       history.write(0);

@@ -16,7 +16,7 @@ class Disagreement : public InScratch {
  protected:
   // Of three ranks, the last calls `step` with `odd` set. The server must go on serving afterwards.
   void expect_caught(const std::function<void(Connection&, History&, bool odd)>& step) {
-    const auto failures = attempt(shared_server(2), {3}, [&](Connection& io) {
+    const auto failures = attempt(shared_server(2), {.ranks = 3}, [&](Connection& io) {
       History history(io, path, {}, 30);
       history.write(0);
       step(io, history, io.rank() == 2);
@@ -26,7 +26,7 @@ class Disagreement : public InScratch {
     EXPECT_FALSE(exists(path));
     EXPECT_TRUE(same(Netcdf(partial).numbers("T", {0, 0}, {1, 30}), all_values(30)));
 
-    run_job(shared_server(2), {2},
+    run_job(shared_server(2), {.ranks = 2},
             [&](Connection& io) { History(io, scratch / "next.nc", {}, 30).write(0); });
     EXPECT_TRUE(holds_history(scratch / "next.nc", 30, 1));
   }
@@ -91,7 +91,7 @@ TEST_F(Disagreement, ByAReadAgainstAWrite) {
 }
 
 TEST_F(Disagreement, ByAnExceptionSparesAFileThatAllRanksClosed) {
-  const auto failures = attempt(shared_server(2), {3}, [&](Connection& io) {
+  const auto failures = attempt(shared_server(2), {.ranks = 3}, [&](Connection& io) {
     History history(io, path, {}, 3000);
     history.write_records(0, 5);
     history.file.close_async();
@@ -106,7 +106,7 @@ TEST_F(Disagreement, ByAnExceptionSparesAFileThatAllRanksClosed) {
 class Jobs : public InScratch {};
 
 TEST_F(Jobs, RankZerosAttributeValuesWin) {
-  run_job(shared_server(2), {3}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 3}, [&](Connection& io) {
     auto file = io.create(path);
     file.set_attribute("host", "node" + std::string(io.rank() + 1, '0'));
     file.add_variable<int>("rank").put_all(io.rank() + 10);
@@ -116,7 +116,7 @@ TEST_F(Jobs, RankZerosAttributeValuesWin) {
 }
 
 TEST_F(Jobs, RanksMayHoldDifferentTypesInMemory) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, {}, 4);
     if (io.rank() == 0) {
       history.variable.write(history.decomposition, std::vector<short>{1, 2}, 0);
@@ -129,7 +129,7 @@ TEST_F(Jobs, RanksMayHoldDifferentTypesInMemory) {
 
 TEST_F(Jobs, WritesDoNotWaitForOtherRanksAndFreeTheirBuffer) {
   std::atomic<bool> first_is_done = false;
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     if (io.rank() == 1) {
       wait_until("rank 0 has written everything", [&] { return first_is_done.load(); });
     }
@@ -147,7 +147,7 @@ TEST_F(Jobs, WritesDoNotWaitForOtherRanksAndFreeTheirBuffer) {
 }
 
 TEST_F(Jobs, FinishReportsWhatNobodyWaitedFor) {
-  const auto failures = attempt(shared_server(2), {2}, [&](Connection& io) {
+  const auto failures = attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     io.create(scratch / "missing/out.nc").close_async();
     History(io, path, {}, 10).write(0);
   });
@@ -168,12 +168,12 @@ TEST_F(Jobs, HandlesThatOutliveTheJobThrow) {
 
 TEST_F(Jobs, TwoCannotWriteOnePath) {
   const Server& server = shared_server(2);
-  run_job(server, {1}, [&](Connection& io) {
+  run_job(server, {.ranks = 1}, [&](Connection& io) {
     History history(io, path, {}, 10);
     history.write(0);
     history.file.check();
     const auto failures =
-        attempt(server, {2}, [&](Connection& other) { other.create(scratch / "./out.nc").close(); });
+        attempt(server, {.ranks = 2}, [&](Connection& other) { other.create(scratch / "./out.nc").close(); });
     EXPECT_TRUE(all_fail(failures, ErrorCode::denied, {"out.nc"}));
     history.write(1);
   });
@@ -239,12 +239,12 @@ TEST_F(Jobs, ARankThatNeverJoinsIsNamedAndTheExitStatusSaysSo) {
 
 TEST_F(Jobs, AFullServerRefusesOneMoreUntilThereIsRoom) {
   Server server(2, {"--jobs", "1"});
-  run_job(server, {1}, [&](Connection& io) {
+  run_job(server, {.ranks = 1}, [&](Connection& io) {
     io.create(path).check();
     EXPECT_TRUE(is_error(attempt(server, {1}, [](Connection&) {})[0], ErrorCode::connection, {"jobs"}));
   });
   for (int i = 0; i < 20; ++i) {
-    run_job(server, {2}, [&](Connection& io) { History(io, path, {}, 10).write(0); });
+    run_job(server, {.ranks = 2}, [&](Connection& io) { History(io, path, {}, 10).write(0); });
   }
   EXPECT_TRUE(holds_history(path, 10, 1));
   EXPECT_EQ(server.stop(), 0) << server.log();
@@ -270,7 +270,7 @@ TEST_F(Jobs, OpensAndClosesLeakNothing) {
   auto lasting = connect({.job = fresh_job_id(), .contact = server.contact()});
   const auto soak = [&](int opens) {
     for (int done = 0; done < opens; done += 2 * (cycles_per_job + 1)) {
-      run_job(server, {2}, [&](Connection& io) { cycle(io, done / 2); });
+      run_job(server, {.ranks = 2}, [&](Connection& io) { cycle(io, done / 2); });
       for (int number = 0; number < cycles_per_job; ++number) {
         cycle(lasting, number);
       }

@@ -10,7 +10,7 @@ class Maps : public ByRoute {
  protected:
   // Each rank writes the cells of int v(cell) that its map names.
   std::vector<Failure> write_with(std::int64_t cells, const std::vector<Indices>& maps) {
-    return attempt(shared_server(2), {static_cast<int>(maps.size())}, [&](Connection& io) {
+    return attempt(shared_server(2), {.ranks = static_cast<int>(maps.size())}, [&](Connection& io) {
       const auto decomposition = io.decomposition({cells}, maps[io.rank()], route);
       auto file = io.create(path, options);
       auto variable = file.add_variable<int>("v", {file.add_dimension("cell", cells)});
@@ -25,7 +25,7 @@ class Maps : public ByRoute {
     for (const int count : rows) {
       first.push_back(first.back() + count);
     }
-    run_job(shared_server(3), {static_cast<int>(rows.size())}, [&](Connection& io) {
+    run_job(shared_server(3), {.ranks = static_cast<int>(rows.size())}, [&](Connection& io) {
       const Box box{.start = {first[io.rank()], 0}, .count = {rows[io.rank()], columns}};
       const auto decomposition = io.decomposition({first.back(), columns}, box, route);
       Indices indices(decomposition.local_size());
@@ -85,7 +85,7 @@ TEST_P(Maps, ARankMayNotWriteOneCellTwice) {
 }
 
 TEST_P(Maps, AnIndexPastTheEndNamesRankAndIndex) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     if (io.rank() == 1) {
       const auto beyond = [&] { io.decomposition({8}, Indices{4, 5, 6, 8}, route); };
       EXPECT_TRUE(throws(beyond, ErrorCode::bounds, {"rank 1\\b", "index 8\\b"}));
@@ -109,7 +109,7 @@ TEST_P(Maps, ARankThatGivesUpOnABadMapFailsTheOthers) {
 }
 
 TEST_P(Maps, ABufferOfTheWrongLengthIsRefusedAtOnce) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     const auto decomposition = io.decomposition({14}, block(14, io), route);
     auto file = io.create(path, options);
     auto variable = file.add_variable<int>("v", {file.add_dimension("cell", 14)});
@@ -143,7 +143,7 @@ TEST_P(Maps, RoundRobinOfManyCells) {
 }
 
 TEST_P(Maps, WritesOutliveTheirFreedDecomposition) {
-  run_job(shared_server(2), {3}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 3}, [&](Connection& io) {
     History history(io, path, options, 999);
     for (int record = 0; record < 4; ++record) {
       auto decomposition = io.decomposition({999}, round_robin(999, io), route);
@@ -163,7 +163,7 @@ class Balance : public ByRoute {
     const Server& server = shared_server(16, {"--stripe-size", "4KiB"});
     const int cells = rows * columns;
     const auto before = server.status("bytes_written");
-    run_job(server, {4}, [&](Connection& io) {
+    run_job(server, {.ranks = 4}, [&](Connection& io) {
       const auto decomposition = io.decomposition({rows, columns}, block(cells, io), route);
       const Numbers values = values_at(block(cells, io));
       auto file = io.create(path, options);
@@ -227,7 +227,7 @@ TEST_P(LargeIndices, ArePutAndReadExactlyInASparseFile) {
     nc(nc_enddef(file.id()));
     nc(nc_put_var1_schar(file.id(), id, &last, &zero));
   }
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     const Indices& mine = maps[io.rank()];
     auto file = io.open(path, {.mode = Mode::append});
     for (std::size_t i = 0; i < mine.size(); ++i) {
@@ -245,7 +245,7 @@ TEST_P(LargeIndices, AreWrittenExactly) {
   if (setting("MILLRACE_TEST_LARGE", 0) == 0) {
     GTEST_SKIP() << "it writes 4 GiB of fill; set MILLRACE_TEST_LARGE=1";
   }
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     const auto decomposition = io.decomposition({cells}, maps[io.rank()], route);
     auto file = io.create(path, options);
     file.add_variable<std::int8_t>("v", {file.add_dimension("cell", cells)}, {.fill_value = -1})

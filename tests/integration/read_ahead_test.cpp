@@ -86,7 +86,7 @@ class ReadAhead : public ByFormat {
   void expect_local(const OpenOptions& open, const std::function<void(Reader&)>& prepare,
                     const std::function<void(Reader&)>& foreseen) {
     std::latch first_is_through(1);
-    run_job(shared_server(2), {2}, [&](Connection& io) {
+    run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
       Reader reader(io, path, open);
       prepare(reader);
       if (io.rank() == 1) {
@@ -113,7 +113,7 @@ TEST_P(ReadAhead, GivesTheFilesValuesInAnyOrderAndWithinAnyBudget) {
   const std::vector<ConnectOptions> ways{
       {}, {.staging = 300000}, {.staging = 8192}, {.staging = 300000, .transport = Transport::tcp}};
   for (const ConnectOptions& way : ways) {
-    run_job(shared_server(3), {3, way}, [&](Connection& io) {
+    run_job(shared_server(3), {.ranks = 3, .options = way}, [&](Connection& io) {
       for (const auto& order : orders) {
         Reader reader(io, path, ahead);
         for (const auto& [field, record] : order) {
@@ -127,7 +127,7 @@ TEST_P(ReadAhead, GivesTheFilesValuesInAnyOrderAndWithinAnyBudget) {
 
 TEST_P(ReadAhead, RanksWithDifferentStagingForeseeTheSame) {
   shared_server(2);
-  const Job job{2, {.job = fresh_job_id(), .staging = 16384}, 0};
+  const Job job{.ranks = 2, .options = {.job = fresh_job_id(), .staging = 16384}, .absent = 0};
   std::jthread first([&] {
     Connection io =
         connect({.job = job.options.job, .rank = 0, .size = 2, .contact = shared_server(2).contact()});
@@ -184,7 +184,7 @@ TEST_P(ReadAhead, SmallVariablesAreGotOnceForAllTheirSlabs) {
 
 TEST_P(ReadAhead, AValueThatDoesNotFitFailsEveryRankAndOnlyWhenItIsRead) {
   for (const bool prefetches : {false, true}) {
-    run_job(shared_server(2), {3}, [&](Connection& io) {
+    run_job(shared_server(2), {.ranks = 3}, [&](Connection& io) {
       Reader reader(io, path, {.read_ahead = !prefetches});
       const Variable doubles = reader.file.variable("D");
       std::vector<float> narrow(reader.flat_cells.size());
@@ -206,7 +206,7 @@ TEST_P(ReadAhead, AValueThatDoesNotFitFailsEveryRankAndOnlyWhenItIsRead) {
 }
 
 TEST_P(ReadAhead, RanksThatDisagreeOnALocalReadAreTold) {
-  const auto failures = attempt(shared_server(2), {2}, [&](Connection& io) {
+  const auto failures = attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     Reader reader(io, path, {});
     reader.file.prefetch(reader.flat, 0);
     reader.check(io.rank(), 0);
@@ -219,16 +219,16 @@ TEST_P(ReadAhead, WhatThisServerWritesMeanwhileIsSeen) {
   const auto overwrite = [&](Connection& io, int shift) {
     Reader writer(io, path, {.mode = Mode::append});
     writer.file.variable("F1").write(writer.flat, values_at(writer.flat_cells, shift), 0);
-    writer.file.variable("time").put_all(shift, {{1}, {1}});
+    writer.file.variable("time").put_all(shift, {.start = {1}, .count = {1}});
     writer.file.close();
   };
   for (const int ranks : {1, 3}) {
-    run_job(shared_server(2), {ranks}, [&](Connection& io) {
+    run_job(shared_server(2), {.ranks = ranks}, [&](Connection& io) {
       Reader reader(io, path, ahead);
       reader.check(0, 0);
       reader.file.variable("time").get_all<int>();
       if (ranks == 1) {
-        run_job(shared_server(2), {2}, [&](Connection& other) { overwrite(other, 7 + ranks); });
+        run_job(shared_server(2), {.ranks = 2}, [&](Connection& other) { overwrite(other, 7 + ranks); });
         reader.file.variable("F0").get<float>();  // its answer comes after the news, and drops nothing
       } else {
         overwrite(io, 7 + ranks);
@@ -245,11 +245,11 @@ TEST_P(ReadAhead, WhatThisServerWritesMeanwhileIsSeen) {
 }
 
 TEST_P(ReadAhead, ARewrittenValueThatDoesNotFitFailsEveryRank) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     Reader reader(io, path, {});
     reader.file.prefetch(reader.flat, 0);
     File writer = io.open(path, {.mode = Mode::append});
-    writer.variable("D").put_all(1e300, {{0, 1}, {1, 1}});
+    writer.variable("D").put_all(1e300, {.start = {0, 1}, .count = {1, 1}});
     writer.close();
     std::vector<float> narrow(reader.flat_cells.size());
     EXPECT_TRUE(throws([&] { reader.file.variable("D").read(reader.flat, narrow, 0); }, ErrorCode::range));
@@ -259,14 +259,14 @@ TEST_P(ReadAhead, ARewrittenValueThatDoesNotFitFailsEveryRank) {
 TEST_P(ReadAhead, OneReadFetchesLittleElse) {
   const Server& server = shared_server(2);
   const std::uint64_t before = server.total("bytes_read");
-  run_job(server, {2}, [&](Connection& io) { Reader(io, path, ahead).check(3, 0); });
+  run_job(server, {.ranks = 2}, [&](Connection& io) { Reader(io, path, ahead).check(3, 0); });
   const std::uint64_t own = levels_of(3) * columns * sizeof(float);
   EXPECT_GT(server.total("bytes_read") - before, own);
   EXPECT_LT(server.total("bytes_read") - before, 3 * own + 2 * mebibyte);
 }
 
 TEST_P(ReadAhead, PrefetchChecksItsArgumentsAndLeavesRoomForWrites) {
-  run_job(shared_server(2), {2, {.staging = 65536}}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2, .options = {.staging = 65536}}, [&](Connection& io) {
     Reader reader(io, path, {});
     EXPECT_TRUE(throws([&] { reader.file.prefetch(reader.flat, -1); }, ErrorCode::bounds, {"record -1"}));
     for (int record = 0; record < frames; ++record) {

@@ -12,7 +12,7 @@ constexpr std::int64_t cells = 600;
 class Reopening : public ByFormat {
  protected:
   void write_ours(int records) {
-    run_job(shared_server(3), {4},
+    run_job(shared_server(3), {.ranks = 4},
             [&](Connection& io) { History(io, path, options, cells).write_records(0, records); });
   }
 
@@ -41,13 +41,14 @@ class Reopening : public ByFormat {
   }
 
   std::vector<Failure> try_to_read() {
-    return attempt(shared_server(2), {2}, [&](Connection& io) { History(io, io.open(path)).read(2); });
+    return attempt(shared_server(2), {.ranks = 2},
+                   [&](Connection& io) { History(io, io.open(path)).read(2); });
   }
 };
 FOR_FORMATS(Reopening, every_format);
 
 TEST_P(Reopening, LateAttributesMoveNoData) {
-  run_job(shared_server(2), {1}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 1}, [&](Connection& io) {
     History history(io, path, options, cells);
     history.write(0);
     history.file.sync();
@@ -67,7 +68,7 @@ TEST_P(Reopening, OutgrowingTheHeaderKeepsAllData) {
   options.header_reserve = 256;
   options.stripe_size = 512;
   const std::string essay(100000, 'e');
-  run_job(shared_server(3), {2}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, cells);
     history.write_records(0, 3);
     history.file.set_attribute("essay", essay);
@@ -86,7 +87,7 @@ TEST_P(Reopening, AnotherStripeSizeMovesNothing) {
   options.stripe_size = 4096;
   write_ours(2);
   const std::size_t offset = offset_of_data(path);
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     io.open(path, {.mode = Mode::append, .stripe_size = mebibyte}).set_attribute("history", "reopened");
   });
   EXPECT_EQ(offset_of_data(path), offset);
@@ -106,7 +107,7 @@ TEST_P(Reopening, NetcdfCAddsAVariableToOursAndWeGoOn) {
     nc(nc_enddef(file.id()));
     nc(nc_put_var_double(file.id(), id, all_values(cells, 1, 5).data()));
   }
-  run_job(shared_server(2), {3}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 3}, [&](Connection& io) {
     History history(io, io.open(path, {.mode = Mode::append}));
     EXPECT_TRUE(same(history.file.variable("theirs").get_all<double>(), all_values(cells, 1, 5)));
     history.write(2);
@@ -117,7 +118,7 @@ TEST_P(Reopening, NetcdfCAddsAVariableToOursAndWeGoOn) {
 
 TEST_P(Reopening, WeAppendToAFileFromNetcdfC) {
   write_with_netcdf_c(2);
-  run_job(shared_server(3), {2}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 2}, [&](Connection& io) {
     History history(io, io.open(path, {.mode = Mode::append}));
     EXPECT_EQ(history.file.format(), options.format);
     EXPECT_EQ(history.variable.shape(), Extents(2, cells));
@@ -136,7 +137,7 @@ TEST_P(Reopening, WeAppendToAFileFromNetcdfC) {
 TEST_P(Reopening, AnyRanksReadWithAnyMap) {
   write_ours(3);
   for (const Rearranger rearranger : both_rearrangers) {
-    run_job(shared_server(2), {4}, [&](Connection& io) {
+    run_job(shared_server(2), {.ranks = 4}, [&](Connection& io) {
       const std::vector<Indices> maps{
           block(cells, 0, 1), {}, {599, -1, 0, 599, 300}, round_robin(cells, 1, 7)};
       const Indices& mine = maps[io.rank()];
@@ -154,7 +155,7 @@ TEST_P(Reopening, AnyRanksReadWithAnyMap) {
 TEST_P(Reopening, BadRequestsNameTheirCauseAndHarmNothing) {
   write_ours(2);
   const std::string before = contents(path);
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     EXPECT_TRUE(
         throws([&] { io.open(scratch / "absent.nc"); }, ErrorCode::not_found, {"absent.nc", "No such file"}));
     History history(io, io.open(path));
@@ -185,7 +186,7 @@ TEST_P(Reopening, AReaderThatHoldsTheFileMeansSuccessOrAClearError) {
   std::vector<Failure> failures;
   {
     const Netcdf reader(path);
-    failures = attempt(shared_server(2), {2},
+    failures = attempt(shared_server(2), {.ranks = 2},
                        [&](Connection& io) { History(io, io.open(path, {.mode = Mode::append})).write(1); });
   }
   if (failures[0] || failures[1]) {
@@ -197,7 +198,7 @@ TEST_P(Reopening, AReaderThatHoldsTheFileMeansSuccessOrAClearError) {
 TEST_P(Reopening, AReaderNeverGetsTheValuesOfTheFileThatReplacedItsOwn) {
   for (const bool publish_at_sync : {false, true}) {
     write_ours(1);
-    run_job(shared_server(2), {2}, [&](Connection& io) {
+    run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
       const History old(io, io.open(path));
       History next(io, path, {.format = options.format, .publish_at_sync = publish_at_sync}, cells);
       next.variable.write(next.decomposition, Numbers(next.indices.size(), -7), 0);
@@ -225,7 +226,7 @@ class Foreign : public InScratch {
 
 TEST_F(Foreign, TextAndDirectoriesAreNotNetcdf) {
   write_file(path, "netcdf out {\r\ndimensions:\r\n}\r\n");
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     EXPECT_TRUE(throws([&] { io.open(path); }, ErrorCode::bad_file, {path}));
     EXPECT_TRUE(throws([&] { io.open(path, {.mode = Mode::append}); }, ErrorCode::bad_file, {path}));
     const Failure failure = failure_of([&] { io.open(scratch.path()); });
@@ -241,7 +242,7 @@ f.create_dataset('deep/packed', data=values.astype('i2'), chunks=(7, 11), compre
 f['pairs'] = np.zeros(3, dtype=[('a', 'i4'), ('b', 'f8')])
 f['names'] = ['one', 'two']
 f.attrs['title'] = 'from h5py')"));
-  run_job(shared_server(3), {2}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 2}, [&](Connection& io) {
     const auto file = io.open(path);
     const auto decomposition = io.decomposition({20, 30}, round_robin(cells, io));
     for (const char* name : {"big_endian", "deep/packed"}) {

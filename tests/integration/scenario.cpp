@@ -71,7 +71,7 @@ Indices cells_of(const Box& box, const Extents& shape) {
 // Cuts the array in two again and again. Some of the boxes are empty, and some go to nobody.
 void deal_boxes(Dice& dice, const Extents& shape, Map& map) {
   const Extents origin(Indices(shape.size()));
-  std::vector<Box> boxes{{origin, shape, origin, origin}};
+  std::vector<Box> boxes{{.start = origin, .count = shape, .halo = origin, .halo_after = origin}};
   for (std::size_t cuts = dice.below(2 * map.indices.size() + 1); cuts > 0; --cuts) {
     Box& first = boxes[dice.below(boxes.size())];
     Box second = first;
@@ -122,8 +122,8 @@ void deal_runs(Dice& dice, std::int64_t cells, bool overlapping, Map& map) {
 }
 
 Map draw_map(Dice& dice, const Extents& shape, int ranks, bool overlapping) {
-  Map map{dice.among({Rearranger::automatic, Rearranger::box, Rearranger::subset}),
-          std::vector<Indices>(ranks)};
+  Map map{.rearranger = dice.among({Rearranger::automatic, Rearranger::box, Rearranger::subset}),
+          .indices = std::vector<Indices>(ranks)};
   if (!overlapping && dice.one_in(3)) {
     deal_boxes(dice, shape, map);
   } else {
@@ -208,15 +208,18 @@ class Author {
   void reopen(std::size_t field, bool reads_between) {
     const std::size_t file = scenario_.fields[field].file;
     if (reads_between) {
-      scenario_.calls.emplace_back(call::Reopen{file, {.mode = Mode::read, .read_ahead = dice_.one_in(2)}});
+      scenario_.calls.emplace_back(
+          call::Reopen{.file = file, .options = {.mode = Mode::read, .read_ahead = dice_.one_in(2)}});
       read(field);
       get(field);
     }
-    scenario_.calls.emplace_back(call::Reopen{file, {Mode::append, dice_.among<std::uint64_t>({0, 1, 512})}});
+    scenario_.calls.emplace_back(call::Reopen{
+        .file = file,
+        .options = {.mode = Mode::append, .stripe_size = dice_.among<std::uint64_t>({0, 1, 512})}});
   }
 
   void replace(std::size_t file) {
-    scenario_.calls.emplace_back(call::Replace{file, dice_.one_in(3)});
+    scenario_.calls.emplace_back(call::Replace{.file = file, .abandons = dice_.one_in(3)});
     records_[file] = 0;
     for (std::size_t f = 0; f < scenario_.fields.size(); ++f) {
       if (const Field& field = scenario_.fields[f]; field.file == file) {
@@ -261,7 +264,7 @@ class Author {
 
   void write(std::size_t f) {
     const Field& field = scenario_.fields[f];
-    call::Write write{f, dice_.below(scenario_.maps.size() - 1)};
+    call::Write write{.field = f, .map = dice_.below(scenario_.maps.size() - 1)};
     if (field.has_records) {
       write.record = dice_.between(0, records_[field.file] + 1);
       lengthen(field.file, *write.record + 1);
@@ -282,7 +285,7 @@ class Author {
   }
 
   void read(std::size_t f) {
-    call::Read read{f, dice_.below(scenario_.maps.size())};
+    call::Read read{.field = f, .map = dice_.below(scenario_.maps.size())};
     if (const Field& field = scenario_.fields[f]; field.has_records) {
       read.record = dice_.between(0, records_[field.file] - 1);
     }
@@ -322,14 +325,16 @@ class Author {
     for (std::size_t i = 0; i < cells.size(); ++i) {
       scenario_.outcome[f][cells[i]] = values[i];
     }
-    scenario_.calls.emplace_back(
-        call::Put{f, slab, values,
-                  dice_.one_in(2) ? std::optional<int>(dice_.below(scenario_.job.ranks)) : std::nullopt});
+    scenario_.calls.emplace_back(call::Put{
+        .field = f,
+        .slab = slab,
+        .values = values,
+        .rank = dice_.one_in(2) ? std::optional<int>(dice_.below(scenario_.job.ranks)) : std::nullopt});
   }
 
   void get(std::size_t f) {
     const Extents shape = shape_of(scenario_.fields[f], 0);
-    call::Get get{f, draw_slab(shape)};
+    call::Get get{.field = f, .slab = draw_slab(shape)};
     for (const std::int64_t cell : cells_of(get.slab, shape)) {
       get.expected.push_back(scenario_.outcome[f][cell]);
     }

@@ -37,7 +37,7 @@ TEST_P(Values, EveryTypeKeepsItsExtremesInVariablesAndAttributes) {
   const auto name = [](const Value& sample) {
     return "type" + std::to_string(static_cast<int>(sample.type()));
   };
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     const auto decomposition = io.decomposition({2}, Indices{io.rank()});
     auto file = io.create(path, options);
     const auto cell = file.add_dimension("cell", 2);
@@ -65,7 +65,7 @@ TEST_P(Values, EveryTypeKeepsItsExtremesInVariablesAndAttributes) {
 
 TEST_P(Values, ANumberThatDoesNotFitBecomesFillAndKeepsTheFileUnpublished) {
   const Numbers values{0.1, 1e300, infinity, -infinity, not_a_number, -2.75};
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     const auto decomposition = io.decomposition({6}, block(6, io));
     const auto mine = std::span(values).subspan(io.rank() == 0 ? 0 : 3, 3);
     auto file = io.create(path, options);
@@ -87,7 +87,7 @@ TEST_P(Values, ANumberThatDoesNotFitBecomesFillAndKeepsTheFileUnpublished) {
 
 TEST_P(Values, SyncGoesOnFlushingAfterANumberThatDidNotFit) {
   options.publish_at_sync = true;
-  run_job(shared_server(2), {1}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 1}, [&](Connection& io) {
     History history(io, path, options, 2);
     history.variable.write(history.decomposition, Numbers{1, 1e300}, 0);
     history.variable.write(history.decomposition, Numbers{3, 4}, 1);
@@ -99,7 +99,7 @@ TEST_P(Values, SyncGoesOnFlushingAfterANumberThatDidNotFit) {
 }
 
 TEST_P(Values, RanksMustAgreeOnTheSlabOfAPutAll) {
-  const auto failures = attempt(shared_server(2), {2}, [&](Connection& io) {
+  const auto failures = attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     auto file = io.create(path, options);
     file.add_variable<double>("t", {file.add_dimension("time", unlimited)})
         .put_all(1.0, {.start = {io.rank()}});
@@ -109,7 +109,7 @@ TEST_P(Values, RanksMustAgreeOnTheSlabOfAPutAll) {
 }
 
 TEST_P(Values, OverlongTextAndUnknownEnumerationsAreRefusedAtOnce) {
-  run_job(shared_server(2), {1}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 1}, [&](Connection& io) {
     auto file = io.create(path, options);
     auto text =
         file.add_variable<char>("text", {file.add_dimension("time", unlimited), file.add_dimension("n", 4)});
@@ -125,7 +125,7 @@ TEST_P(Values, OverlongTextAndUnknownEnumerationsAreRefusedAtOnce) {
 }
 
 TEST_P(Values, AReadThatDoesNotFitFailsOnEveryRank) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 200);
     history.write(0);
     std::vector<std::int8_t> narrow(100);
@@ -140,7 +140,7 @@ TEST_P(Values, AReadThatDoesNotFitFailsOnEveryRank) {
 
 TEST_P(Values, ShortTextIsPaddedWithNuls) {
   const std::string date = "2000-01-01_00:00:00";
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     auto file = io.create(path, options);
     auto times = file.add_variable<char>(
         "Times", {file.add_dimension("time", unlimited), file.add_dimension("length", 64)});
@@ -158,7 +158,7 @@ TEST_P(Values, ShortTextIsPaddedWithNuls) {
 }
 
 TEST_P(Values, RanksPutAndGetIndependentlyWithStrides) {
-  run_job(shared_server(2), {3}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 3}, [&](Connection& io) {
     auto file = io.create(path, options);
     auto grid = file.add_variable<int>(
         "grid", {file.add_dimension("time", unlimited), file.add_dimension("x", 6)}, {.fill_value = 0});
@@ -182,7 +182,7 @@ TEST_P(Values, RanksPutAndGetIndependentlyWithStrides) {
 }
 
 TEST_P(Values, APutFollowsItsRanksEarlierWrite) {
-  run_job(shared_server(3), {3}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 3}, [&](Connection& io) {
     History history(io, path, options, 30);
     for (int record = 0; record < 12; ++record) {
       history.write(record);
@@ -200,7 +200,7 @@ TEST_P(Values, APutFollowsItsRanksEarlierWrite) {
 
 TEST_P(Values, APutAndAGetMayExceedEveryBudget) {
   const Numbers values = all_values(100000);
-  run_job(shared_server(3, {"--memory", "64KiB", "--jobs", "2"}), {2, {.staging = 4096}},
+  run_job(shared_server(3, {"--memory", "64KiB", "--jobs", "2"}), {.ranks = 2, .options = {.staging = 4096}},
           [&](Connection& io) {
             auto file = io.create(path, options);
             auto variable =
@@ -216,7 +216,7 @@ TEST_P(Values, APutAndAGetMayExceedEveryBudget) {
 }
 
 TEST_P(Values, AttributesAreReplacedAndRemovedAfterData) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 10);
     history.variable.set_attribute("first", 1);
     history.variable.set_attribute("second", "two");
@@ -237,7 +237,7 @@ TEST_P(Values, AttributesAreReplacedAndRemovedAfterData) {
 TEST_P(Values, NamesAreCheckedAndNormalised) {
   const std::string composed = "temp\u00e9rature";
   const std::string decomposed = "tempe\u0301rature";
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     auto file = io.create(path, options);
     file.add_variable<int>(decomposed).put_all(3);
     EXPECT_TRUE(file.has_variable(composed) && file.has_variable(decomposed));
@@ -251,7 +251,7 @@ TEST_P(Values, NamesAreCheckedAndNormalised) {
 
 TEST_F(Netcdf4, StringsGoBesideDecomposedData) {
   const Strings stations{"Oslo", "", "Tromsø", std::string(10000, 's')};
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 100);
     history.write(0);
     auto names = history.file.add_variable("names", Type::string, {history.file.add_dimension("station", 4)});
@@ -270,7 +270,7 @@ TEST_F(Netcdf4, StringsGoBesideDecomposedData) {
 }
 
 TEST_F(Netcdf4, GroupsHaveTheirOwnUnlimitedDimensions) {
-  run_job(shared_server(2), {2}, [&](Connection& io) {
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 10);
     const auto member = history.file.add_dimension("forecast/member", unlimited);
     auto deep =
@@ -293,7 +293,7 @@ TEST_F(Netcdf4, GroupsHaveTheirOwnUnlimitedDimensions) {
 }
 
 TEST_F(Netcdf4, ChunksAndCompressionReachTheFile) {
-  run_job(shared_server(3), {2}, [&](Connection& io) {
+  run_job(shared_server(3), {.ranks = 2}, [&](Connection& io) {
     History history(io, path, options, 1000);
     history.variable.set_chunks({2, 300});
     history.variable.set_compression(deflate(4));

@@ -2,8 +2,8 @@
 #include <numeric>
 #include <random>
 
-#include "launch/bench/check.hpp"
-#include "launch/maps/choice.hpp"
+#include "launch/tools/bench/check.hpp"
+#include "launch/tools/maps/choice.hpp"
 #include "refusal.hpp"
 
 namespace millrace::launch {
@@ -11,7 +11,7 @@ namespace {
 
 using Indices = std::vector<std::int64_t>;
 
-Indices indices_of(const Portion& portion) {
+Indices indices_of(const RankPart& portion) {
   Indices indices;
   portion.for_each_run([&](std::int64_t first, std::uint64_t count) {
     for (std::uint64_t cell = 0; cell < count; ++cell) {
@@ -24,12 +24,12 @@ Indices indices_of(const Portion& portion) {
 TEST(Patterns, GiveEveryCellToExactlyOneRank) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 400; ++trial) {
-    Spread spread{proto::Shape(1 + random() % 4), static_cast<Pattern>(trial % 4)};
+    Distribution spread{.shape = proto::Shape(1 + random() % 4), .pattern = static_cast<Pattern>(trial % 4)};
     std::ranges::generate(spread.shape, [&] { return 1 + random() % 7; });
     const std::uint32_t ranks = 1 + random() % 13;
     Indices all;
     for (std::uint32_t rank = 0; rank < ranks; ++rank) {
-      const Portion portion(spread, rank, ranks);
+      const RankPart portion(spread, rank, ranks);
       const Indices mine = indices_of(portion);
       ASSERT_EQ(mine.size(), portion.size());
       for (std::size_t slot = 1; spread.stride(ranks) > 0 && slot < mine.size(); ++slot) {
@@ -48,7 +48,7 @@ TEST(Patterns, HaveTheShapesThatTheirNamesPromise) {
   EXPECT_EQ(indices_of({{{2, 5}, Pattern::block}, 1, 3}), (Indices{4, 5, 6}));
   EXPECT_EQ(indices_of({{{2, 5}, Pattern::roundrobin}, 1, 3}), (Indices{1, 4, 7}));
   EXPECT_EQ(indices_of({{{2, 2, 4}, Pattern::tile}, 3, 4}), (Indices{6, 7, 14, 15}));
-  EXPECT_GT(take_census({"", {4000}, {indices_of({{{4000}, Pattern::random}, 0, 4})}}).runs, 990U);
+  EXPECT_GT(statistics_of({"", {4000}, {indices_of({{{4000}, Pattern::random}, 0, 4})}}).runs, 990U);
 }
 
 TEST(TextForm, ReadsAlikeHoweverItWasSaved) {
@@ -91,11 +91,19 @@ TEST(TextForm, NamesTheLineAndTheDamage) {
 }
 
 TEST(Assignment, PrefersTheLargestMapThatFitsAndRepeatsItThroughLeadingDimensions) {
-  const auto columns = std::make_shared<const Map>(Map{"columns", {3}, {{2, -1}, {0}}});
-  const auto levels = std::make_shared<const Map>(Map{"levels", {4, 3}, {{0}, {1}}});
-  const Choice choice{2, Pattern::tile, {columns, levels}};
-  const Assignment result =
-      assign(choice, {{{4, 3}}, {{2, 3}}, {{3, 50}}, {{5}}, {{3}, false}, {{4, 3}}}, 10);
+  const auto columns =
+      std::make_shared<const Map>(Map{.name = "columns", .shape = {3}, .ranks = {{2, -1}, {0}}});
+  const auto levels =
+      std::make_shared<const Map>(Map{.name = "levels", .shape = {4, 3}, .ranks = {{0}, {1}}});
+  const Choice choice{.clients = 2, .pattern = Pattern::tile, .maps = {columns, levels}};
+  const Assignment result = assign(choice,
+                                   {{.shape = {4, 3}},
+                                    {.shape = {2, 3}},
+                                    {.shape = {3, 50}},
+                                    {.shape = {5}},
+                                    {.shape = {3}, .decomposable = false},
+                                    {.shape = {4, 3}}},
+                                   10);
   ASSERT_EQ(result.of_array, (std::vector<std::size_t>{0, 1, 2, 3, 4, 0}));
   EXPECT_EQ(result.spreads[0].map, levels);
   EXPECT_EQ(indices_of({result.spreads[1], 0, 2}), (Indices{2, -1, 5, -1}));
@@ -106,7 +114,7 @@ TEST(Assignment, PrefersTheLargestMapThatFitsAndRepeatsItThroughLeadingDimension
 }
 
 TEST(Checking, NamesTheCellThatDiffers) {
-  const Portion portion({{9}, Pattern::roundrobin}, 1, 3);
+  const RankPart portion({.shape = {9}, .pattern = Pattern::roundrobin}, 1, 3);
   const std::vector<float> written{100, 200, 300};
   const auto checking = [&](const std::vector<float>& found, int keep_bits) {
     return [=, &written] {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "launch/command.hpp"
+#include "launch/cli/command.hpp"
 #include "refusal.hpp"
 
 namespace millrace::launch {

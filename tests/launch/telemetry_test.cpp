@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "server/telemetry/logbook.hpp"
+#include "server/telemetry/job_history.hpp"
 #include "server/telemetry/views.hpp"
 
 namespace millrace::server {
@@ -58,23 +58,25 @@ TEST(Profile, StaysBoundedAndLosesNoTime) {
   EXPECT_NEAR(all_s, 15.0 * minutes, 1e-3);
 }
 
-TEST(Logbook, RatesAreOfTheLastSecondsAndOldJobsAreForgotten) {
+TEST(JobHistory, RatesAreOfTheLastSecondsAndOldJobsAreForgotten) {
   const proto::Instant start;
-  Logbook logbook(start);
+  JobHistory job_history(start);
   for (std::uint64_t second = 1; second <= 200; ++second) {
-    logbook.sample(start + second * 1s, {.bytes_written = 1000 * std::max<std::uint64_t>(second, 190)});
-    logbook.admitted(proto::JobId{second}, {"job", 2});
-    logbook.ended(proto::JobId{second}, 0);
+    job_history.sample(start + second * 1s, {.bytes_written = 1000 * std::max<std::uint64_t>(second, 190)});
+    job_history.admitted(proto::JobId{second}, {.name = "job", .size = 2});
+    job_history.ended(proto::JobId{second}, 0);
   }
-  logbook.left(proto::JobId{1}, 0, {.timesheet = {9, 9}});
-  logbook.left(proto::JobId{200}, 1,
-               {.timesheet = {9'000'000, 3'000'000}, .program = {.blocked_us = 4'000'000}});
-  logbook.left(proto::JobId{200}, 0,
-               {.timesheet = {9'000'000, 2'000'000}, .program = {.blocked_us = 5'000'000}});
+  job_history.left(proto::JobId{1}, 0, {.time_report = {.connected_us = 9, .blocked_us = 9}});
+  job_history.left(proto::JobId{200}, 1,
+                   {.time_report = {.connected_us = 9'000'000, .blocked_us = 3'000'000},
+                    .program = {.blocked_us = 4'000'000}});
+  job_history.left(proto::JobId{200}, 0,
+                   {.time_report = {.connected_us = 9'000'000, .blocked_us = 2'000'000},
+                    .program = {.blocked_us = 5'000'000}});
   AggregatorStatus status{{.bytes_written = 200'000}};
-  logbook.fill_in(status, start + 200s);
+  job_history.fill_in(status, start + 200s);
   EXPECT_DOUBLE_EQ(status.write_bytes_per_s, 1000);
-  ASSERT_EQ(status.jobs.size(), Logbook::most_ended_jobs);
+  ASSERT_EQ(status.jobs.size(), JobHistory::most_ended_jobs);
   EXPECT_EQ(status.jobs.back().slowest.rank, 1U);
   EXPECT_DOUBLE_EQ(status.jobs.back().slowest.blocked_s, 3);
   EXPECT_EQ(status.jobs.back().program.rank, 0U);

@@ -1,11 +1,11 @@
 # The system's own comes first: that is where packages of h5py and netCDF4 go.
 find_program(MILLRACE_READERS_PYTHON python3 HINTS /usr/bin REQUIRED DOC "A Python that has h5py and netCDF4")
 
-add_executable(netcdf4_puppet puppet.cpp)
-target_link_libraries(netcdf4_puppet PRIVATE millrace_storage nlohmann_json::nlohmann_json)
+add_executable(netcdf4_storage_worker storage_worker.cpp)
+target_link_libraries(netcdf4_storage_worker PRIVATE millrace_storage nlohmann_json::nlohmann_json)
 
 set(environment
-    "PUPPET=$<TARGET_FILE:netcdf4_puppet>"
+    "STORAGE_WORKER=$<TARGET_FILE:netcdf4_storage_worker>"
     "MPIEXEC=${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG}"
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe

@@ -11,7 +11,7 @@ import netCDF4
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from puppet import TYPES, Case, Refused, netcdf
+from storage_worker import TYPES, Case, Refused, netcdf
 
 
 def unzstd(frame, size):

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from puppet import Case, netcdf
+from storage_worker import Case, netcdf
 
 
 class Crashes(Case):

@@ -9,7 +9,7 @@ import netCDF4
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from puppet import TYPE_NAMES, TYPES, Case, Refused, decode, netcdf
+from storage_worker import TYPE_NAMES, TYPES, Case, Refused, decode, netcdf
 
 FILL = netCDF4.default_fillvals["f8"]
 

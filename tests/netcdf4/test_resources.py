@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from puppet import Aggregators, Case, Refused, netcdf
+from storage_worker import Aggregators, Case, Refused, netcdf
 
 MIB = 1 << 20
 UNDER_ASAN = "ASAN_OPTIONS" in os.environ

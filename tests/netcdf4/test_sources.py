@@ -5,7 +5,7 @@ import unittest
 import h5py
 from numpy.testing import assert_array_equal
 
-from puppet import Case, netcdf
+from storage_worker import Case, netcdf
 
 MIB = 1 << 20
 

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from puppet import Aggregators, Case, netcdf
+from storage_worker import Aggregators, Case, netcdf
 
 Call = collections.namedtuple("Call", "aggregator name begin end")
 CALL = re.compile(r"(\d+) +(pwrite64|pread64|fsync)\(\d+<[^>]*/out\.nc[^>]*>(?:, .*, (\d+), (\d+))?\) += \d")

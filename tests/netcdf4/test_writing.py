@@ -7,7 +7,7 @@ import netCDF4
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from puppet import TYPES, Case, netcdf
+from storage_worker import TYPES, Case, netcdf
 
 FILL = netCDF4.default_fillvals
 

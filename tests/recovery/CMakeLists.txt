@@ -7,7 +7,7 @@ set_target_properties(kill_shim PROPERTIES C_VISIBILITY_PRESET default)
 
 find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(environment
-    BINARY_DIR=${PROJECT_BINARY_DIR}/bin KILL_SHIM=$<TARGET_FILE:kill_shim> PUPPET=$<TARGET_FILE:netcdf4_puppet>
+    BINARY_DIR=${PROJECT_BINARY_DIR}/bin KILL_SHIM=$<TARGET_FILE:kill_shim> STORAGE_WORKER=$<TARGET_FILE:netcdf4_storage_worker>
     "MPIEXEC=${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG}"
     PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/launch:${PROJECT_SOURCE_DIR}/tests/netcdf4:${PROJECT_SOURCE_DIR}/tests/clusters
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1

@@ -1,11 +1,11 @@
-"""A model that takes a file through its whole life on the puppet's aggregators, and knows what was confirmed."""
+"""A model that takes a file through its whole life on the storage_worker's aggregators, and knows what was confirmed."""
 import copy
 import dataclasses
 
 import h5py
 import numpy as np
 
-from puppet import netcdf
+from storage_worker import netcdf
 
 WIDTH = 40
 FILL = 9.969209968386869e36

@@ -16,7 +16,7 @@ import unittest
 import numpy as np
 
 from harness import MILLRACE, PATIENCE
-from puppet import Aggregators
+from storage_worker import Aggregators
 from scripted_model import Contents, ScriptedModel
 
 KINDS = ("cdf5", "netcdf4", "deflate")

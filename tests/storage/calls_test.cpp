@@ -7,7 +7,7 @@
 #include <array>
 #include <set>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "tests/storage/fault_shim.hpp"
 #include "tests/storage/fixture.hpp"
 
@@ -15,7 +15,7 @@ namespace millrace::test {
 namespace {
 
 std::uint64_t total(std::uint64_t mine) {
-  team().sum({&mine, 1});
+  group().sum({&mine, 1});
   return mine;
 }
 
@@ -47,12 +47,12 @@ TEST_P(Writes, FillIsWrittenOnceByAllWithinTheScratch) {
   write(*file, v, 2, Values(record_bytes / 4, 1));
   watch_calls(directory.c_str());
   file->sync();
-  put(*file, v, {{0, 0}, {1, 1}, {1, 1}}, {1});
+  put(*file, v, {.start = {0, 0}, .count = {1, 1}, .stride = {1, 1}}, {1});
   file->close();
   const Calls calls = stop_watching();
   EXPECT_NEAR(total(calls.bytes_written), 2 * record_bytes,
               512);  // the rest is the record count and the journal
-  EXPECT_NEAR(calls.bytes_written, 2.0 * record_bytes / team().size(), 1U << 20);
+  EXPECT_NEAR(calls.bytes_written, 2.0 * record_bytes / group().size(), 1U << 20);
   EXPECT_LE(calls.largest_write, scratch);
 }
 
@@ -67,10 +67,14 @@ TEST_P(Writes, SmallNeighboursBecomeFewLargeOnes) {
   std::vector<server::Extent> mine;
   for (std::uint32_t i = 0; i < variables; ++i) {
     ids.push_back(add_variable(*file, proto::concat("v", i), dimensions));
-    targets.push_back({ids.back(), 19, {10}});
+    targets.push_back({.variable = ids.back(), .record = 19, .shape = {10}});
     buffers.push_back(counting(static_cast<std::int32_t>(i), 10));
-    if (i * team().size() / variables == team().rank()) {
-      mine.push_back({ids.back(), 19, 0, 10, reinterpret_cast<std::byte*>(buffers.back().data())});
+    if (i * group().size() / variables == group().rank()) {
+      mine.push_back({.variable = ids.back(),
+                      .record = 19,
+                      .first = 0,
+                      .count = 10,
+                      .data = reinterpret_cast<std::byte*>(buffers.back().data())});
     }
   }
   file->prepare_write(targets);
@@ -94,10 +98,10 @@ Values first_record(Values values) {
 
 class Faults : public StorageTest {
  protected:
-  using Work = std::function<void(std::unique_ptr<StoredFile>&)>;
+  using StepInput = std::function<void(std::unique_ptr<StoredFile>&)>;
 
   // As the server does: a file whose work failed is abandoned.
-  std::optional<Error> attempt(const Work& work) {
+  std::optional<Error> attempt(const StepInput& work) {
     std::unique_ptr<StoredFile> file;
     try {
       work(file);
@@ -112,15 +116,15 @@ class Faults : public StorageTest {
   }
 
   // Whether a call was made to fail, and whether the work failed.
-  std::pair<bool, bool> attempt_with_fault(const Work& work, std::uint32_t victim, std::uint64_t call,
+  std::pair<bool, bool> attempt_with_fault(const StepInput& work, std::uint32_t victim, std::uint64_t call,
                                            bool lasting) {
-    const Fault fault{call, lasting ? UINT64_MAX : call};
-    watch_calls(directory.c_str(), team().rank() == victim ? fault : Fault());
+    const Fault fault{.first = call, .last = lasting ? UINT64_MAX : call};
+    watch_calls(directory.c_str(), group().rank() == victim ? fault : Fault());
     const auto error = attempt(work);
     const Calls calls = stop_watching();
     std::array<std::uint64_t, 2> counts{calls.failed != nullptr ? 1U : 0U, error ? 1U : 0U};
-    team().sum(counts);
-    EXPECT_TRUE(counts[1] == 0 || counts[1] == team().size());
+    group().sum(counts);
+    EXPECT_TRUE(counts[1] == 0 || counts[1] == group().size());
     EXPECT_TRUE(!error || std::string(error->what()).find(path) != std::string::npos) << error->what();
     EXPECT_EQ(storage->open_files(), 0U);
     return {counts[0] > 0, counts[1] > 0};
@@ -128,11 +132,11 @@ class Faults : public StorageTest {
 
   // Fails call 1, 2, 3... of the first and of the last aggregator, once or from then on. Each run starts from
   // the file as it is now.
-  void sweep(const Work& work, const std::function<void(bool failed)>& judge) {
+  void sweep(const StepInput& work, const std::function<void(bool failed)>& judge) {
     const std::string before = contents_of(path);
     std::set<std::string> judged{before};
     std::uint64_t failures = 0;
-    for (const std::uint32_t victim : std::set{0U, team().size() - 1}) {
+    for (const std::uint32_t victim : std::set{0U, group().size() - 1}) {
       for (const bool lasting : {false, true}) {
         for (std::uint64_t call = 1;; ++call) {
           SCOPED_TRACE(proto::concat("call ", call, lasting ? " onwards" : "", " of aggregator ", victim));
@@ -178,8 +182,8 @@ INSTANTIATE_TEST_SUITE_P(Contract, Faults, both_libraries, format_name);
 TEST_P(Faults, AFileSizeLimit) {
   rlimit limit{};
   ::getrlimit(RLIMIT_FSIZE, &limit);
-  const rlimit lowered{512U << 10, limit.rlim_max};
-  ::setrlimit(RLIMIT_FSIZE, team().rank() == team().size() - 1 ? &lowered : &limit);
+  const rlimit lowered{.rlim_cur = 512U << 10, .rlim_max = limit.rlim_max};
+  ::setrlimit(RLIMIT_FSIZE, group().rank() == group().size() - 1 ? &lowered : &limit);
   const auto error = write_until_full(path, 5000);
   ::setrlimit(RLIMIT_FSIZE, &limit);
   EXPECT_TRUE(fails([&] { throw Error(error.value()); }, ErrorCode::storage, {path, "File too large"}));
@@ -190,7 +194,7 @@ TEST_P(Faults, AFileSizeLimit) {
 TEST_P(Faults, AFullFileSystem) {
   std::uint64_t mounted =
       is_first() && ::mount("none", directory.c_str(), "tmpfs", 0, "size=512k") == 0 ? 1 : 0;
-  team().maximum({&mounted, 1});
+  group().maximum({&mounted, 1});
   if (mounted == 0) {
     GTEST_SKIP() << "a small tmpfs cannot be mounted here";
   }
@@ -205,7 +209,7 @@ TEST_P(Faults, AMoveThatDoesNotFitSparesTheSyncedRecords) {
                                   ::mount("none", directory.c_str(), "tmpfs", 0, "size=512k") == 0
                               ? 1
                               : 0;
-  team().maximum({&mounted, 1});
+  group().maximum({&mounted, 1});
   if (mounted == 0) {
     GTEST_SKIP() << "only classic files move, and this needs a small tmpfs";
   }
@@ -245,10 +249,12 @@ TEST_P(Faults, VerifyingFindsAWriteThatWasDamagedWithoutAnError) {
       restart({.stripe_size = 64, .verify = true});
       const auto file = create(path);
       const std::vector x{add_dimension(*file, "x", width)};
-      file->define(proto::SetEncoding{add_variable(*file, "v", x, Type::float32), encoding});
+      file->define(
+          proto::SetEncoding{.variable = add_variable(*file, "v", x, Type::float32), .encoding = encoding});
       const Values reals = counting(0x40490FDB, width);
       const auto store = [&] {
-        by_put ? put(*file, v, {{0}, {width}, {1}}, reals) : write(*file, v, {}, reals);
+        by_put ? put(*file, v, {.start = {0}, .count = {width}, .stride = {1}}, reals)
+               : write(*file, v, {}, reals);
       };
       EXPECT_NO_THROW(store());
       watch_calls(directory.c_str(), {.damaging = true});

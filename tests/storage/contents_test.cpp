@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "proto/errors.hpp"
-#include "proto/spelling.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
 #include "tests/storage/fixture.hpp"
 
 namespace millrace::test {
@@ -59,8 +59,10 @@ TEST_P(Stores, EveryTypeAndItsFill) {
   if (!narrow) {
     add(std::uint16_t{40000}), add(3000000000U), add(std::int64_t{-5000000000}), add(std::uint64_t{1} << 63);
   }
-  put_bytes(*file, add_variable(*file, "a_char", {x}, Type::text), {{0}, {2}, {1}}, "hi");
-  put_bytes(*file, add_variable(*file, "a_byte", {x}, Type::int8), {{0}, {1}, {1}}, "\xfe");
+  put_bytes(*file, add_variable(*file, "a_char", {x}, Type::text),
+            {.start = {0}, .count = {2}, .stride = {1}}, "hi");
+  put_bytes(*file, add_variable(*file, "a_byte", {x}, Type::int8),
+            {.start = {0}, .count = {1}, .stride = {1}}, "\xfe");
   file->close();
 
   expected.insert(expected.end(), {"a_char = \"hi\" ;", "a_byte = -2, -127, -127 ;"});
@@ -94,7 +96,7 @@ TEST_P(Stores, AFillValueThatIsSetAfterASync) {
   set_fill(*file, late, 7);
   file->sync();
   set_fill(*file, late, 8);
-  put(*file, late, {{1}, {1}, {1}}, {5});
+  put(*file, late, {.start = {1}, .count = {1}, .stride = {1}}, {5});
   file->close();
   EXPECT_EQ(dumped(path, "late"), (Values{8, 5, 8, 8}));
 }
@@ -123,8 +125,8 @@ TEST_P(Stores, ARecordWhoseRoundsSurroundAGet) {
 TEST_P(Stores, APutOfThousandsOfSeparateElements) {
   const auto file = create(path);
   const auto v = add_variable(*file, "v", {add_dimension(*file, "x", 6001)});
-  put(*file, v, {{2}, {1}, {1}}, {-5});
-  put(*file, v, {{1}, {2000}, {3}}, counting(0, 2000));
+  put(*file, v, {.start = {2}, .count = {1}, .stride = {1}}, {-5});
+  put(*file, v, {.start = {1}, .count = {2000}, .stride = {3}}, counting(0, 2000));
   EXPECT_EQ(get(*file, v, {{1}, {1000}, {6}}).back(), 1998);
   file->close();
 
@@ -157,7 +159,8 @@ TEST_P(Stores, RefusalsThatLeaveItUsable) {
   const auto file = create(path);
   const auto v = add_series(*file, 4);
   write(*file, v, 0, counting(0, 4));
-  const std::vector<server::Target> targets{{v, 5, {4}}, {v, std::nullopt, {4}}};
+  const std::vector<server::Target> targets{{.variable = v, .record = 5, .shape = {4}},
+                                            {.variable = v, .record = std::nullopt, .shape = {4}}};
   EXPECT_TRUE(fails([&] { file->prepare_write(targets); }, ErrorCode::invalid, {path, "record number"}));
   EXPECT_TRUE(fails([&] { read(*file, v, 1); }, ErrorCode::bounds, {path, "record 1"}));
   EXPECT_TRUE(fails([&] { put(*file, v, {{0, 4}, {1, 1}, {1, 1}}, {1}); }, ErrorCode::bounds, {path, "'x'"}));
@@ -187,7 +190,7 @@ class Mirror {
     const std::uint64_t record = below(most_records);
     const Values values = counting(static_cast<std::int32_t>(below(100000)), width);
     write(file, id, record, values);
-    assign(id, {{record, 0}, {1, width}, {1, 1}}, values);
+    assign(id, {.start = {record, 0}, .count = {1, width}, .stride = {1, 1}}, values);
   }
 
   void put_to(StoredFile& file) {
@@ -338,7 +341,7 @@ TEST_P(Opening, AttributesAreReplacedAndRemoved) {
   write(*file, v, 0, {1, 2});
   file->close();
   file = open(path, Mode::append);
-  file->define(proto::RemoveAttribute{v, "a"});
+  file->define(proto::RemoveAttribute{.owner = v, .name = "a"});
   set_text(*file, v, "c", "a longer second");
   file->close();
   EXPECT_NE(
@@ -350,7 +353,7 @@ TEST_P(Opening, AttributesAreReplacedAndRemoved) {
 TEST_P(Opening, ARecordThatGetsNoDataKeepsItsValues) {
   make_series(path, {1, 2});
   const auto file = open(path, Mode::append);
-  const server::Target target{v, 0, {2}};
+  const server::Target target{.variable = v, .record = 0, .shape = {2}};
   file->prepare_write({&target, 1});
   file->abandon();
   EXPECT_EQ(dumped(path, "v"), (Values{1, 2}));
@@ -451,7 +454,7 @@ TEST_P(Classic, OtherStripesAndAlignmentHintsMoveNothing) {
   set_text(*file, root, "title", "again");
   file->sync();
   EXPECT_EQ(file->layout(b).origin, origin);
-  EXPECT_EQ(file->layout(b).cell, 4096U);
+  EXPECT_EQ(file->layout(b).unit, 4096U);
   file->close();
   EXPECT_EQ(dumped(path, "b"), counting(5, 5));
 }
@@ -461,7 +464,8 @@ TEST_P(Classic, TheLastRecordIsPadded) {
   const auto time = add_dimension(*file, "time", 0);
   const auto x = add_dimension(*file, "x", 3);
   add_variable(*file, "first", {time, x}, Type::int16);
-  put_bytes(*file, add_variable(*file, "last", {time, x}, Type::text), {{1, 0}, {1, 2}, {1, 1}}, "ab");
+  put_bytes(*file, add_variable(*file, "last", {time, x}, Type::text),
+            {.start = {1, 0}, .count = {1, 2}, .stride = {1, 1}}, "ab");
   const std::uint64_t origin = file->layout(v).origin;
   file->close();
   EXPECT_EQ(std::filesystem::file_size(path), origin + std::uint64_t{2} * (8 + 4));
@@ -472,7 +476,7 @@ TEST_P(Classic, AHintForCollectiveBufferingChangesNoValue) {
   restart({.stripe_size = 64, .hints = {{"romio_cb_write", "enable"}}}, 8192);
   const auto file = create(path);
   write(*file, add_series(*file, 7000), 1, counting(0, 7000));
-  put(*file, v, {{0, 1}, {1, 2}, {1, 2}}, {5, 6});
+  put(*file, v, {.start = {0, 1}, .count = {1, 2}, .stride = {1, 2}}, {5, 6});
   EXPECT_EQ(get(*file, v, {{0, 1}, {2, 2}, {1, 1}}), (Values{5, fill, 1, 2}));
   file->close();
   EXPECT_EQ(dumped(path, "v"), joined({{fill, 5, fill, 6}, Values(6996, fill), counting(0, 7000)}));

@@ -95,7 +95,7 @@ int real_open(const char* path, int flags, mode_t mode) {
 }  // namespace
 
 void watch_calls(const char* directory, const Fault& fault) {
-  watch = {directory, fault};
+  watch = {.directory = directory, .fault = fault};
 }
 
 Calls stop_watching() {

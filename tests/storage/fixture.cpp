@@ -1,4 +1,5 @@
 #include "tests/storage/fixture.hpp"
+#include "server/storage/backend/mpi_io.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -9,8 +10,8 @@
 #include <numeric>
 #include <sstream>
 
-#include "proto/errors.hpp"
-#include "proto/spelling.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
 
 namespace millrace::test {
 namespace {
@@ -54,32 +55,36 @@ std::vector<server::Extent> my_share(const StoredFile& file, const server::Targe
     if (layout.only_writer) {
       return rank > *layout.only_writer ? values.size() : 0;
     }
-    const std::uint64_t even = start + values.size() * rank / team().size() * 4;
-    const std::uint64_t allowed = std::max(start, even - even % layout.period % layout.cell);
-    return rank == team().size() ? values.size() : (allowed - start) / 4;
+    const std::uint64_t even = start + values.size() * rank / group().size() * 4;
+    const std::uint64_t allowed = std::max(start, even - even % layout.period % layout.unit);
+    return rank == group().size() ? values.size() : (allowed - start) / 4;
   };
-  const std::uint64_t first = cut(team().rank());
-  const std::uint64_t count = cut(team().rank() + 1) - first;
+  const std::uint64_t first = cut(group().rank());
+  const std::uint64_t count = cut(group().rank() + 1) - first;
   if (count == 0) {
     return {};
   }
-  return {{target.variable, record, first, count, reinterpret_cast<std::byte*>(&values[first])}};
+  return {{.variable = target.variable,
+           .record = record,
+           .first = first,
+           .count = count,
+           .data = reinterpret_cast<std::byte*>(&values[first])}};
 }
 
 }  // namespace
 
-const server::Team& team() {
-  static const server::Team world(MPI_COMM_WORLD);
+const server::AggregatorGroup& group() {
+  static const server::AggregatorGroup world(MPI_COMM_WORLD);
   return world;
 }
 
 bool is_first() {
-  return team().rank() == 0;
+  return group().rank() == 0;
 }
 
 void on_first(const std::function<void()>& work) {
-  team().together([] {});
-  team().together([&] {
+  group().together([] {});
+  group().together([&] {
     if (is_first()) {
       work();
     }
@@ -93,7 +98,7 @@ std::string run(const std::vector<std::string>& command) {
   }
   std::string output;
   on_first([&] { output = output_of(line); });
-  team().broadcast(output);
+  group().broadcast(output);
   return output;
 }
 
@@ -120,7 +125,7 @@ Values dumped(const std::filesystem::path& path, const std::string& variable) {
 std::string contents_of(const std::filesystem::path& path) {
   std::string bytes;
   on_first([&] { bytes = (std::ostringstream() << std::ifstream(path).rdbuf()).str(); });
-  team().broadcast(bytes);
+  group().broadcast(bytes);
   return bytes;
 }
 
@@ -143,22 +148,25 @@ Values joined(const std::vector<Values>& parts) {
 }
 
 DimensionId add_dimension(StoredFile& file, const std::string& name, std::uint64_t length) {
-  file.define(proto::Dimension{name, length, length == 0});
+  file.define(proto::Dimension{.name = name, .length = length, .unlimited = length == 0});
   return *file.schema().find_dimension(name);
 }
 
 VariableId add_variable(StoredFile& file, const std::string& name, std::vector<DimensionId> dimensions,
                         Type type) {
-  file.define(proto::Variable{name, type, std::move(dimensions)});
+  file.define(proto::Variable{.name = name, .type = type, .dimensions = std::move(dimensions)});
   return *file.schema().find_variable(name);
 }
 
 void set_text(StoredFile& file, proto::Owner owner, const std::string& name, const std::string& text) {
-  file.define(proto::SetAttribute{owner, {name, Type::text, text}});
+  file.define(
+      proto::SetAttribute{.owner = owner, .attribute = {.name = name, .type = Type::text, .bytes = text}});
 }
 
 void set_fill(StoredFile& file, VariableId variable, std::int32_t value) {
-  file.define(proto::SetAttribute{variable, {"_FillValue", Type::int32, std::string(bytes_of({value}))}});
+  file.define(proto::SetAttribute{
+      .owner = variable,
+      .attribute = {.name = "_FillValue", .type = Type::int32, .bytes = std::string(bytes_of({value}))}});
 }
 
 VariableId add_series(StoredFile& file, std::uint64_t length) {
@@ -167,7 +175,8 @@ VariableId add_series(StoredFile& file, std::uint64_t length) {
 
 server::Target write_unfinished(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record,
                                 Values values) {
-  server::Target target{variable, record, file.schema().record_shape(variable)};
+  server::Target target{
+      .variable = variable, .record = record, .shape = file.schema().record_shape(variable)};
   file.prepare_write({&target, 1});
   file.write({&variable, 1}, my_share(file, target, values));
   return target;
@@ -178,16 +187,18 @@ void write(StoredFile& file, VariableId variable, std::optional<std::uint64_t> r
 }
 
 Values read(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record) {
-  const server::Target target{variable, record, file.schema().record_shape(variable)};
+  const server::Target target{
+      .variable = variable, .record = record, .shape = file.schema().record_shape(variable)};
   file.prepare_read(target);
   Values values(proto::element_count(target.shape));
   const auto mine = my_share(file, target, values);
   for (const server::Extent& extent : mine) {
-    file.read_ahead({extent.variable, extent.record, extent.first, extent.count});
+    file.read_ahead(
+        {.variable = extent.variable, .record = extent.record, .first = extent.first, .count = extent.count});
   }
   file.read({&variable, 1}, mine);
   MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT32_T, MPI_BOR,
-                team().comm());
+                group().comm());
   return values;
 }
 
@@ -203,7 +214,7 @@ Values get(StoredFile& file, VariableId variable, const proto::Slab& slab) {
   const std::vector<std::string> parts =
       file.get_slabs(variable, {.bounds = slab, .parts = {{.slab = slab}}});
   std::string bytes = parts.empty() ? "" : parts.front();
-  team().broadcast(bytes);
+  group().broadcast(bytes);
   return values_of(bytes);
 }
 
@@ -217,7 +228,7 @@ testing::AssertionResult fails(const std::function<void()>& work, ErrorCode code
   }
   const std::string message = error ? error->what() : "no error";
   std::string first = message;
-  team().broadcast(first);
+  group().broadcast(first);
   const auto is_said = [&](const std::string& word) { return message.find(word) != std::string::npos; };
   if (error && error->code() == code && message == first && std::ranges::all_of(words, is_said)) {
     return testing::AssertionSuccess();
@@ -231,7 +242,7 @@ StorageTest::StorageTest() {
   std::string name = (distributed != nullptr ? distributed : std::filesystem::temp_directory_path()) /
                      "millrace-storage-XXXXXX";
   on_first([&] { name = std::filesystem::canonical(::mkdtemp(name.data())); });
-  team().broadcast(name);
+  group().broadcast(name);
   directory = name;
   path = directory / "out.nc";
   draft = directory / "out.nc.partial";
@@ -244,7 +255,7 @@ StorageTest::~StorageTest() {
 }
 
 void StorageTest::restart(const server::StorageSettings& settings, std::uint64_t scratch_bytes) {
-  storage = std::make_unique<server::Storage>(team(), settings, scratch_bytes);
+  storage = std::make_unique<server::Storage>(group(), settings, scratch_bytes);
 }
 
 std::unique_ptr<StoredFile> StorageTest::create(const std::filesystem::path& where,
@@ -268,7 +279,7 @@ std::vector<std::string> StorageTest::listing() const {
   for (const auto& entry : std::filesystem::directory_iterator(directory)) {
     names.push_back(entry.path().filename());
   }
-  team().together([] {});  // before rank 0 changes the directory again
+  group().together([] {});  // before rank 0 changes the directory again
   std::ranges::sort(names);
   return names;
 }
@@ -286,11 +297,11 @@ int main(int argc, char** argv) {
   GTEST_FLAG_SET(brief, !millrace::test::is_first());
   testing::InitGoogleTest(&argc, argv);
   std::uint64_t failed = RUN_ALL_TESTS() == 0 ? 0 : 1;
-  millrace::test::team().maximum({&failed, 1});
+  millrace::test::group().maximum({&failed, 1});
   if (millrace::test::is_first()) {
     std::cout << (failed == 0 ? "Every rank passed." : "Some rank failed.") << std::endl;
   }
-  millrace::test::team().together([] {});
+  millrace::test::group().together([] {});
   if (millrace::test::StorageTest::wedged) {
     std::fflush(nullptr);
     std::_Exit(static_cast<int>(failed));  // mpirun calls this a failure, so CTest goes by the line above

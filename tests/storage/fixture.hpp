@@ -21,7 +21,7 @@ using Values = std::vector<std::int32_t>;
 
 constexpr std::int32_t fill = -2147483647;
 
-const server::Team& team();
+const server::AggregatorGroup& group();
 bool is_first();
 
 // Runs `work` on rank 0, while the others wait.

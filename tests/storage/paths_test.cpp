@@ -5,11 +5,11 @@
 
 #include <random>
 
-#include "proto/errors.hpp"
-#include "server/storage/files/lustre_layout.hpp"
-#include "server/storage/ledger.hpp"
-#include "server/storage/mpi_io.hpp"
+#include "proto/base/errors.hpp"
+#include "server/storage/backend/mpi_io.hpp"
+#include "server/storage/file_systems/lustre_layout.hpp"
 #include "server/storage/pool.hpp"
+#include "server/storage/values/written_ranges.hpp"
 #include "tests/storage/fixture.hpp"
 
 namespace millrace::test {
@@ -87,7 +87,7 @@ TEST_P(Paths, OneWriterHoweverThePathIsSpelled) {
 
 TEST_P(Paths, AnotherServerIsLockedOutEvenAfterEviction) {
   restart({.open_files = 1});
-  server::Storage other(team(), {}, 1U << 20);
+  server::Storage other(group(), {}, 1U << 20);
   make_series(path, {1});
   for (const bool appending : {false, true}) {
     const auto file = appending ? open(path, Mode::append) : create(path);
@@ -267,7 +267,7 @@ TEST(Lustre, TheLayoutThatWeAskFor) {
   EXPECT_EQ(lustre_request({2U << 20, all_targets}, "").layout, asked_layout(2U << 20, 0xFFFF));
   EXPECT_EQ(lustre_request({0, 6}, plain_layout(4U << 20, 2)).layout, asked_layout(4U << 20, 6));
   for (const std::uint64_t unasked : {0, 1}) {
-    const LustreRequest request = lustre_request({unasked, 0}, plain_layout(4U << 20, 2));
+    const LustreRequest request = lustre_request({.size = unasked, .count = 0}, plain_layout(4U << 20, 2));
     EXPECT_FALSE(request.layout);
     EXPECT_EQ(request.warning, "");
   }
@@ -278,24 +278,24 @@ TEST(Lustre, ASizeAloneKeepsTheTargetsOfTheDirectory) {
   EXPECT_EQ(lustre_request({2U << 20, 0}, plain_layout(0, 0xFFFF)).layout, asked_layout(2U << 20, 0xFFFF));
   for (const std::string& directory :
        {progressive_layout({plain_layout(1U << 20, 1), plain_layout(4U << 20, 8)}), std::string()}) {
-    const LustreRequest request = lustre_request({2U << 20, 0}, directory);
+    const LustreRequest request = lustre_request({.size = 2U << 20, .count = 0}, directory);
     EXPECT_FALSE(request.layout);
     EXPECT_NE(request.warning.find("without a stripe count"), std::string::npos);
   }
 }
 
 TEST(Lustre, AnImpossibleSizeIsWarnedOf) {
-  const LustreRequest request = lustre_request({100000, 6}, plain_layout(1U << 20, 1));
+  const LustreRequest request = lustre_request({.size = 100000, .count = 6}, plain_layout(1U << 20, 1));
   EXPECT_EQ(request.layout, asked_layout(1U << 20, 6));
   EXPECT_NE(request.warning.find("64 KiB"), std::string::npos);
 }
 
 TEST(Lustre, WritersFollowTargetsOnlyWhereCutsAreItsStripes) {
-  const FoundStriping lustre{.striping = {1U << 20, 8}, .named = true};
+  const FoundStriping lustre{.striping = {.size = 1U << 20, .count = 8}, .named = true};
   EXPECT_EQ(striping_to_follow(lustre, {}), (Striping{1U << 20, 8}));
   EXPECT_EQ(striping_to_follow(lustre, {0, 4}), (Striping{1U << 20, 8}));
   EXPECT_EQ(striping_to_follow(lustre, {2U << 20, 4}), (Striping{2U << 20, 0}));
-  const FoundStriping unknown{.striping = {1U << 20}};
+  const FoundStriping unknown{.striping = {.size = 1U << 20}};
   EXPECT_EQ(striping_to_follow(unknown, {65536, 4}), (Striping{65536, 4}));
   EXPECT_EQ(striping_to_follow(unknown, {1, 4}), (Striping{1, 0}));
   EXPECT_EQ(striping_to_follow(unknown, {0, all_targets}), (Striping{1U << 20, 0}));
@@ -354,16 +354,16 @@ TEST(RangeSet, AgreesWithASetOfFlags) {
     for (int i = 0; i < trial % 20; ++i) {
       const std::uint64_t begin = random() % 70;
       const std::uint64_t end = begin + random() % 10;
-      set.insert({begin, end});
+      set.insert({.begin = begin, .end = end});
       std::fill_n(flags.begin() + static_cast<std::ptrdiff_t>(begin), end - begin, true);
     }
-    const proto::Range within{random() % 50, 30 + random() % 50};
+    const proto::Range within{.begin = random() % 50, .end = 30 + random() % 50};
     Ranges expected;
     for (std::uint64_t i = within.begin; i < within.end; ++i) {
       if (!flags[i] && !expected.empty() && expected.back().end == i) {
         ++expected.back().end;
       } else if (!flags[i]) {
-        expected.push_back({i, i + 1});
+        expected.push_back({.begin = i, .end = i + 1});
       }
     }
     ASSERT_EQ(set.missing(within), expected) << trial;
@@ -373,7 +373,7 @@ TEST(RangeSet, AgreesWithASetOfFlags) {
 TEST(RangeSet, RecordsInOrderCostOneRange) {
   RangeSet set;
   for (std::uint64_t record = 0; record < 1000; ++record) {
-    set.insert({record * 7, record * 7 + 7});
+    set.insert({.begin = record * 7, .end = record * 7 + 7});
   }
   EXPECT_EQ(set.ranges(), 1U);
 }

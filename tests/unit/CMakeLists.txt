@@ -1,16 +1,16 @@
 # The parts of the core that need no socket and no MPI, compiled a second time with sanitizers. Unoptimised and
 # as one unit, that takes a fraction of their first compilation. The rest comes from the product's libraries.
 set(pure
-  proto/arena.cpp proto/calls.cpp proto/elements.cpp proto/link.cpp proto/names.cpp proto/selection.cpp
-  proto/shape.cpp proto/shares.cpp proto/wire/checks.cpp proto/wire/codec.cpp
-  proto/wire/serialisation.cpp clientlib/src/maps.cpp clientlib/src/open_reads.cpp clientlib/src/outbox.cpp
-  clientlib/src/piece_queue.cpp clientlib/src/staging.cpp clientlib/src/reading/read_cache.cpp
-  clientlib/src/reading/read_order.cpp server/aggregator.cpp server/jobs/access_merging.cpp
-  server/jobs/access_queue.cpp server/transport/aggregator_tree.cpp server/jobs/block_table.cpp server/jobs/budget.cpp
-  server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/rank_link.cpp server/jobs/schedule.cpp
-  server/jobs/sequencer.cpp server/rearrange/block.cpp server/rearrange/overlaps.cpp server/rearrange/route.cpp
+  proto/base/arena.cpp proto/wire/calls.cpp proto/model/elements.cpp proto/net/link.cpp proto/model/names.cpp proto/model/selection.cpp
+  proto/model/shape.cpp proto/model/shares.cpp proto/wire/checks.cpp proto/wire/codec.cpp
+  proto/wire/serialisation.cpp clientlib/core/maps.cpp clientlib/core/connection/open_reads.cpp clientlib/core/connection/outbox.cpp
+  clientlib/core/connection/piece_queue.cpp clientlib/core/connection/staging.cpp clientlib/core/reading/read_cache.cpp
+  clientlib/core/reading/read_order.cpp server/aggregator.cpp server/sequencer/access_merging.cpp
+  server/jobs/access_queue.cpp server/transport/aggregator_tree.cpp server/jobs/block_table.cpp server/sequencer/budget.cpp
+  server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/rank_link.cpp server/sequencer/schedule.cpp
+  server/sequencer/sequencer.cpp server/rearrange/block.cpp server/rearrange/overlaps.cpp server/rearrange/route.cpp
   server/rearrange/writers.cpp
-  server/telemetry/logbook.cpp server/transport/connection_table.cpp)
+  server/telemetry/job_history.cpp server/transport/connection_table.cpp)
 list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 
 add_library(unit_core STATIC ${pure})
@@ -52,7 +52,7 @@ target_link_libraries(simulation_sanitized PRIVATE simulation_actors unit_maps u
 add_test(NAME unit.simulation_sanitized COMMAND simulation_sanitized 100 1000)
 
 add_executable(scale scale/main.cpp scale/meter.cpp scale/model_rank.cpp scale/steps.cpp simulation/node.cpp)
-target_link_libraries(scale PRIVATE unit_maps millrace_client millrace_server millrace_team)
+target_link_libraries(scale PRIVATE unit_maps millrace_client millrace_server millrace_system)
 target_compile_options(scale PRIVATE -O1)
 add_test(NAME unit.scale COMMAND scale 30 90)
 

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "proto/codec.hpp"
-#include "proto/limits.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/wire/codec.hpp"
 #include "tests/unit/dice.hpp"
 
 namespace millrace::test {
@@ -81,15 +81,18 @@ class Inventor : public Fields<Inventor> {
   void operator()(Codec& value) { value = up_to(Codec::zstd); }
   void operator()(Rearranger& value) { value = up_to(Rearranger::subset); }
   void operator()(proto::Hello::Role& value) { value = up_to(proto::Hello::Role::observer); }
-  void operator()(proto::Access::Kind& value) { value = up_to(proto::Access::Kind::taint); }
+  void operator()(proto::Access::Kind& value) { value = up_to(proto::Access::Kind::forbid_publishing); }
   void operator()(proto::Batch::Kind& value) { value = up_to(proto::Batch::Kind::spill); }
-  void operator()(proto::Settle::How& value) { value = up_to(proto::Settle::How::abandon); }
+  void operator()(proto::FileAction::How& value) { value = up_to(proto::FileAction::How::abandon); }
 
   void operator()(proto::Selection& value) {
-    const proto::Run run{dice_->bits() >> 20U, dice_->bits() >> 30U, dice_->between(1, 99),
-                         dice_->between(1, 99)};
-    value = dice_->one_in(2) ? proto::Selection({run, proto::Run{7, 5, 3, 2}})
-                             : proto::Selection(std::vector{run.length, UINT32_MAX, run.repeats});
+    const proto::Run run{.start = dice_->bits() >> 20U,
+                         .stride = dice_->bits() >> 30U,
+                         .length = dice_->between(1, 99),
+                         .repeats = dice_->between(1, 99)};
+    value = dice_->one_in(2)
+                ? proto::Selection({run, proto::Run{.start = 7, .stride = 5, .length = 3, .repeats = 2}})
+                : proto::Selection(std::vector{run.length, UINT32_MAX, run.repeats});
   }
 
  private:

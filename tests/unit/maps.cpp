@@ -47,7 +47,7 @@ std::vector<Indices> random_maps(Dice& dice, std::uint64_t elements, std::uint32
 Routes lay_routes(const proto::Shape& shape, const proto::Shares& shares,
                   const std::vector<std::vector<Segment>>& by_home, Route::Kind kind) {
   const std::vector<std::vector<Segment>> nothing(by_home.size());
-  std::vector<Route::Survey> surveys(by_home.size(), {nothing, nothing});
+  std::vector<Route::MapSegments> surveys(by_home.size(), {.from_homes = nothing, .to_owners = nothing});
   const std::uint32_t copies =
       kind == Route::Kind::whole ? proto::owners_of_whole_records(by_home.size()) : 1;
   for (std::uint32_t home = 0; home < by_home.size(); ++home) {
@@ -59,7 +59,7 @@ Routes lay_routes(const proto::Shape& shape, const proto::Shares& shares,
     }
   }
   Routes routes;
-  for (Route::Survey& survey : surveys) {
+  for (Route::MapSegments& survey : surveys) {
     routes.push_back(std::make_shared<Route>(shape, shares, routes.size(), std::move(survey), kind));
   }
   return routes;

@@ -5,9 +5,9 @@
 #include <map>
 #include <numeric>
 
-#include "clientlib/src/maps.hpp"
-#include "server/jobs/budget.hpp"
+#include "clientlib/core/maps.hpp"
 #include "server/rearrange/writers.hpp"
+#include "server/sequencer/budget.hpp"
 #include "tests/unit/maps.hpp"
 #include "tests/unit/property.hpp"
 
@@ -61,10 +61,11 @@ TEST(Shares, AreWholeRowsWhereThereAreMany) {
 }
 
 // Packs each element's own index, and looks where the segments would put it.
-void check_segments(const Indices& indices, client::Holdings holdings, const Shares& shares, Dice& dice) {
-  ASSERT_EQ(holdings.local_size, indices.size());
+void check_segments(const Indices& indices, client::LocalCells local_cells, const Shares& shares,
+                    Dice& dice) {
+  ASSERT_EQ(local_cells.local_size, indices.size());
   const auto most = dice.pick<std::uint64_t>({1, 7, 100, 10000});
-  const std::vector<LocalSegment> segments = client::cut(std::move(holdings.stretches), shares, most);
+  const std::vector<LocalSegment> segments = client::cut(std::move(local_cells.stretches), shares, most);
   ASSERT_EQ(client::indices_of(segments, shares, indices.size()), indices);
   ASSERT_TRUE(std::ranges::is_sorted(
       segments, {}, [](const auto& each) { return std::pair(each.segment.round, each.segment.owner); }));
@@ -96,7 +97,7 @@ TEST(Maps, IndicesArePackedForTheirOwners) {
       const Indices halo(indices.begin() + dice.below(indices.size() + 1), indices.end());
       indices.insert(indices.begin(), halo.begin(), halo.end());
     }
-    check_segments(indices, client::holdings_of(shape, indices),
+    check_segments(indices, client::local_cells_of(shape, indices),
                    random_shares(dice, shape, dice.between(1, 5)), dice);
   });
 }
@@ -131,14 +132,14 @@ TEST(Maps, BoxesWithHalosAreTheirIndices) {
       box.halo_after.resize(dice.one_in(2) ? 0 : shape.size());
       spell_out(shape, box, 0, 0, indices);
     }
-    check_segments(indices, client::holdings_of(shape, boxes), random_shares(dice, shape, dice.between(1, 5)),
-                   dice);
+    check_segments(indices, client::local_cells_of(shape, boxes),
+                   random_shares(dice, shape, dice.between(1, 5)), dice);
   });
 }
 
 TEST(Maps, RefuseWhatLiesOutsideTheShape) {
-  const auto of = [](const Box& box) { return [box] { client::holdings_of({4, 5}, std::vector{box}); }; };
-  EXPECT_TRUE(refuses([] { client::holdings_of({4, 5}, Indices{0, 20}); }, "index 20 (entry 1"));
+  const auto of = [](const Box& box) { return [box] { client::local_cells_of({4, 5}, std::vector{box}); }; };
+  EXPECT_TRUE(refuses([] { client::local_cells_of({4, 5}, Indices{0, 20}); }, "index 20 (entry 1"));
   EXPECT_TRUE(refuses(of({{0, 3}, {4, 3}}), "in dimension 1"));
   EXPECT_TRUE(refuses(of({{0, -1}, {4, 3}}), "negative number -1"));
   EXPECT_TRUE(refuses(of({{0, 0}, {4, 3}, {1}}), "halo has 1 entries"));
@@ -152,7 +153,8 @@ struct Routed {
     std::vector<std::vector<Segment>> by_home(shares.aggregators());
     for (std::uint32_t rank = 0; rank < maps.size(); ++rank) {
       const std::uint32_t home = homes.emplace_back(dice.below(shares.aggregators()));
-      for (LocalSegment& each : client::cut(client::holdings_of(shape, maps[rank]).stretches, shares, 40)) {
+      for (LocalSegment& each :
+           client::cut(client::local_cells_of(shape, maps[rank]).stretches, shares, 40)) {
         each.segment.rank = rank;
         by_home[home].push_back(each.segment);
         Indices& packed = pieces.emplace_back(each.segment, Indices(each.local.size())).second;
@@ -171,9 +173,10 @@ struct Routed {
   // One round's blocks, for each aggregator. Holes are -1.
   std::vector<Block*> blocks(std::uint32_t round, bool reading) {
     const auto call = std::make_shared<const Call>(
-        Call{0, Transfer{.type = Type::int64,
-                         .read_as = reading ? std::optional(Type::int64) : std::nullopt,
-                         .fill = std::string(8, '\xff')}});
+        Call{.fingerprint = 0,
+             .request = Transfer{.type = Type::int64,
+                                 .read_as = reading ? std::optional(Type::int64) : std::nullopt,
+                                 .fill = std::string(8, '\xff')}});
     std::vector<Block*> made;
     for (const auto& route : routes) {
       made.push_back(&all_blocks.emplace_back(call, route, round, arena));
@@ -281,44 +284,48 @@ struct Records {
     const bool chunked = dice.one_in(3);
     const bool mixed = dice.one_in(2);
     std::uint64_t origin = 4 * dice.below(300U);
-    std::vector<Load> variables(dice.between(1, 4));
+    std::vector<RecordPlacement> variables(dice.between(1, 4));
     shares.reserve(variables.size());
-    for (Load& load : variables) {
+    for (RecordPlacement& load : variables) {
       const Shape shape{dice.between(1, 5), dice.between(0, 8), dice.between(1, dice.pick({3U, 40U}))};
       load.variable = static_cast<VariableId>(shares.size());
       load.owner = !mixed || !dice.one_in(2) ? std::nullopt : std::optional(dice.below(aggregators));
       load.shares =
           &shares.emplace_back(load.owner ? Shares(shape, 1) : random_shares(dice, shape, aggregators));
       load.width = dice.pick({1, 2, 4, 8});
-      load.layout = {.origin = origin, .cell = stripe};
+      load.layout = {.origin = origin, .unit = stripe};
       const std::uint64_t bytes = element_count(shape) * load.width;
       origin += (bytes + 3) / 4 * 4;
       if (chunked && bytes > 0) {
         const std::uint64_t period = dice.one_in(2) ? bytes : bytes / shape[0];
-        load.layout = {shares.size(), 0, bytes, std::min(period, dice.between(1, 9) * shape[2] * load.width),
-                       period};
+        load.layout = {.space = shares.size(),
+                       .origin = 0,
+                       .record_stride = bytes,
+                       .unit = std::min(period, dice.between(1, 9) * shape[2] * load.width),
+                       .period = period};
         load.layout.only_writer = dice.one_in(5) ? std::optional(dice.below(aggregators)) : std::nullopt;
       }
     }
     for (std::uint64_t record = 0; record < 2; ++record) {
-      for (Load load : variables) {
+      for (RecordPlacement load : variables) {
         load.record = record;
         load.layout.record_stride =
             load.layout.space != 0 ? load.layout.record_stride : origin - variables[0].layout.origin;
         load.first_round = dice.one_in(3) ? dice.below(load.shares->rounds()) : 0;
         load.end_round = dice.one_in(3) ? dice.between(load.first_round + 1, load.shares->rounds())
                                         : load.shares->rounds();
-        loads.push_back(load);
+        placements.push_back(load);
       }
     }
-    std::ranges::stable_sort(loads, {},
-                             [](const Load& load) { return std::pair(load.layout.space, load.address()); });
+    std::ranges::stable_sort(placements, {}, [](const RecordPlacement& load) {
+      return std::pair(load.layout.space, load.address());
+    });
   }
 
   std::uint32_t aggregators;
   std::uint64_t rotation;
   std::vector<Shares> shares;
-  std::vector<Load> loads;
+  std::vector<RecordPlacement> placements;
 };
 
 // An element that straddles two stripes counts to the one in which it begins.
@@ -326,7 +333,7 @@ TEST(Writers, EveryElementAndEveryStripeOrChunkHasOne) {
   for_each_seed(200, [](Dice& dice) {
     const Records batch(dice);
     std::map<std::array<std::uint64_t, 3>, std::uint32_t> writer_of_cell;
-    for (const Load& load : batch.loads) {
+    for (const RecordPlacement& load : batch.placements) {
       const Layout& layout = load.layout;
       std::uint64_t next = 0;
       for (const auto& [elements, writer] : writers_of(load, batch.aggregators, batch.rotation)) {
@@ -335,7 +342,7 @@ TEST(Writers, EveryElementAndEveryStripeOrChunkHasOne) {
         next = elements.end;
         for (const std::uint64_t element : {elements.begin, elements.end - 1}) {
           const std::uint64_t at = load.address() + element * load.width;
-          const std::array cell{layout.space, at / layout.period, at % layout.period / layout.cell};
+          const std::array cell{layout.space, at / layout.period, at % layout.period / layout.unit};
           ASSERT_EQ(writer_of_cell.emplace(cell, writer).first->second, writer) << "at byte " << at;
         }
       }
@@ -347,15 +354,15 @@ TEST(Writers, EveryElementAndEveryStripeOrChunkHasOne) {
 TEST(Writers, ALargeRecordMostlyStaysWithItsOwners) {
   for_each_seed(50, [](Dice& dice) {
     const Shares shares(Shape{dice.between(1 << 20, 1 << 24)}, dice.between(2, 8));
-    const Load load{
-        .layout = {.origin = dice.below(1U << 20), .cell = 1 << 16}, .width = 4, .shares = &shares};
+    const RecordPlacement load{
+        .layout = {.origin = dice.below(1U << 20), .unit = 1 << 16}, .width = 4, .shares = &shares};
     std::uint64_t moved = shares.elements();
     for (const auto& [elements, writer] : writers_of(load, shares.aggregators(), dice.below(8U))) {
       const Range own = shares.share(writer);
-      const Range kept{std::max(own.begin, elements.begin), std::min(own.end, elements.end)};
+      const Range kept{.begin = std::max(own.begin, elements.begin), .end = std::min(own.end, elements.end)};
       moved -= kept.empty() ? 0 : kept.size();
     }
-    ASSERT_LE(moved * load.width, (shares.aggregators() + 3) * load.layout.cell / 2);
+    ASSERT_LE(moved * load.width, (shares.aggregators() + 3) * load.layout.unit / 2);
   });
 }
 
@@ -363,8 +370,8 @@ TEST(Writers, SmallVariablesAreSpreadEvenly) {
   const Shares shares(Shape{866}, 4);
   std::vector<std::uint64_t> elements_of(4);
   for (std::uint64_t variable = 0; variable < 400; ++variable) {
-    const Load load{
-        .layout = {.origin = 1000 + variable * 866 * 4, .cell = 1 << 16}, .width = 4, .shares = &shares};
+    const RecordPlacement load{
+        .layout = {.origin = 1000 + variable * 866 * 4, .unit = 1 << 16}, .width = 4, .shares = &shares};
     for (const auto& [elements, writer] : writers_of(load, 4, 3)) {
       elements_of[writer] += elements.size();
     }
@@ -373,9 +380,9 @@ TEST(Writers, SmallVariablesAreSpreadEvenly) {
 }
 
 // What the writer's plan for one wave takes from the owner, or the owner's gives to the writer.
-std::vector<std::uint64_t> between(const Wave& wave, std::uint32_t owner, std::uint32_t writer) {
+std::vector<std::uint64_t> between(const ExchangePass& pass, std::uint32_t owner, std::uint32_t writer) {
   std::vector<std::uint64_t> parcels;
-  for (const Move& move : wave.moves) {
+  for (const Move& move : pass.moves) {
     if (move.owner == owner && move.writer == writer) {
       parcels.insert(parcels.end(), {move.load, move.round, move.elements.begin, move.elements.end,
                                      move.at_owner, move.at_writer});
@@ -385,15 +392,15 @@ std::vector<std::uint64_t> between(const Wave& wave, std::uint32_t owner, std::u
 }
 
 // Notes the writer of each element that `writer` stores in this wave.
-void check_wave(const Records& batch, const Wave& wave, std::uint32_t writer, std::uint64_t capacity,
+void check_wave(const Records& batch, const ExchangePass& pass, std::uint32_t writer, std::uint64_t capacity,
                 std::vector<Indices>& writers) {
   std::uint64_t staged = 0;
-  for (const Move& move : wave.moves) {
-    const Load& load = batch.loads[move.load];
+  for (const Move& move : pass.moves) {
+    const RecordPlacement& load = batch.placements[move.load];
     const Range block = load.shares->block(load.owner ? 0 : move.owner, move.round);
     ASSERT_TRUE(block.begin <= move.elements.begin && !move.elements.empty() &&
                 move.elements.end <= block.end);
-    ASSERT_TRUE(std::ranges::binary_search(wave.variables, load.variable));
+    ASSERT_TRUE(std::ranges::binary_search(pass.variables, load.variable));
     ASSERT_EQ(move.owner, load.owner.value_or(move.owner));
     if (move.travels()) {
       const std::uint64_t at = move.writer == writer ? move.at_writer : move.at_owner;
@@ -417,7 +424,7 @@ TEST(Writers, WavesDeliverEachElementOnceWithinTheExchangeBuffer) {
     const auto capacity = dice.pick<std::uint64_t>({64, 1001, 1 << 20});
     std::vector<Indices> writers;
     std::vector<Indices> expected;
-    for (const Load& load : batch.loads) {
+    for (const RecordPlacement& load : batch.placements) {
       Indices& of_load = expected.emplace_back(writers.emplace_back(load.shares->elements(), -1));
       for (const auto& [elements, writer] : writers_of(load, batch.aggregators, batch.rotation)) {
         for (std::uint64_t element = elements.begin; element < elements.end; ++element) {
@@ -426,18 +433,18 @@ TEST(Writers, WavesDeliverEachElementOnceWithinTheExchangeBuffer) {
         }
       }
     }
-    std::vector<std::vector<Wave>> plans;
+    std::vector<std::vector<ExchangePass>> plans;
     for (std::uint32_t aggregator = 0; aggregator < batch.aggregators; ++aggregator) {
-      plans.push_back(plan_waves(batch.loads, aggregator, batch.aggregators, capacity, batch.rotation));
+      plans.push_back(plan_passes(batch.placements, aggregator, batch.aggregators, capacity, batch.rotation));
       ASSERT_EQ(plans.back().size(), plans.front().size());
     }
-    for (std::size_t wave = 0; wave < plans[0].size(); ++wave) {
+    for (std::size_t pass = 0; pass < plans[0].size(); ++pass) {
       for (std::uint32_t writer = 0; writer < batch.aggregators; ++writer) {
-        const Wave& own = plans[writer][wave];
-        ASSERT_TRUE(own.variables == plans[0][wave].variables);
+        const ExchangePass& own = plans[writer][pass];
+        ASSERT_TRUE(own.variables == plans[0][pass].variables);
         check_wave(batch, own, writer, capacity, writers);
         for (std::uint32_t owner = 0; owner < batch.aggregators; ++owner) {
-          ASSERT_EQ(between(own, owner, writer), between(plans[owner][wave], owner, writer));
+          ASSERT_EQ(between(own, owner, writer), between(plans[owner][pass], owner, writer));
         }
       }
     }
@@ -458,8 +465,8 @@ TEST(Budget, SharesAndLoansNeverPassTheInputMemory) {
         const std::optional<JobLimits> job_limits = budget.admit(job, dice.between(1, 1000));
         ASSERT_EQ(job_limits.has_value(), jobs.size() < most_jobs);
         if (job_limits) {
-          ASSERT_LE(3 * job_limits->round_elements * sizeof(double), job_limits->share);
-          jobs[job] = {job_limits->share, 0};
+          ASSERT_LE(3 * job_limits->round_elements * sizeof(double), job_limits->reserved_bytes);
+          jobs[job] = {job_limits->reserved_bytes, 0};
         }
       } else if (dice.one_in(5)) {
         budget.release(job);
@@ -479,7 +486,7 @@ TEST(Budget, SharesAndLoansNeverPassTheInputMemory) {
 
 TEST(Budget, ALoneJobGetsMostOfItAndTheSameAgainAfterOthers) {
   Budget budget(256 << 20, 32, 2);
-  const std::uint64_t share = budget.admit(JobId{1}, 4)->share;
+  const std::uint64_t share = budget.admit(JobId{1}, 4)->reserved_bytes;
   const std::uint64_t allowance = budget.allowance(JobId{1});
   EXPECT_GT(allowance, MemoryPlan(256 << 20).input / 2);
   budget.admit(JobId{2}, 4);
@@ -487,7 +494,7 @@ TEST(Budget, ALoneJobGetsMostOfItAndTheSameAgainAfterOthers) {
   EXPECT_LT(budget.allowance(JobId{1}), allowance);
   budget.release(JobId{1});
   budget.release(JobId{2});
-  EXPECT_EQ(budget.admit(JobId{3}, 4)->share, share);
+  EXPECT_EQ(budget.admit(JobId{3}, 4)->reserved_bytes, share);
   EXPECT_EQ(budget.allowance(JobId{3}), allowance);
 }
 

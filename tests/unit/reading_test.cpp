@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <set>
 
-#include "clientlib/src/reading/read_cache.hpp"
-#include "clientlib/src/reading/read_order.hpp"
+#include "clientlib/core/reading/read_cache.hpp"
+#include "clientlib/core/reading/read_order.hpp"
 #include "tests/unit/property.hpp"
 
 namespace millrace::test {
@@ -24,13 +24,13 @@ constexpr std::uint32_t records = 6;
 // Every sixth variable is large.
 ReadOrder order_of_history() {
   proto::Schema schema(Format::cdf5);
-  schema.apply(proto::Dimension{"time", 0, true});
-  schema.apply(proto::Dimension{"few", 10});
-  schema.apply(proto::Dimension{"many", 100000});
+  schema.apply(proto::Dimension{.name = "time", .length = 0, .unlimited = true});
+  schema.apply(proto::Dimension{.name = "few", .length = 10});
+  schema.apply(proto::Dimension{.name = "many", .length = 100000});
   for (std::uint32_t number = 0; number < variables; ++number) {
-    schema.apply(proto::Variable{"v" + std::to_string(number),
-                                 Type::float32,
-                                 {DimensionId{0}, DimensionId{number % 6 == 0 ? 2U : 1U}}});
+    schema.apply(proto::Variable{.name = "v" + std::to_string(number),
+                                 .type = Type::float32,
+                                 .dimensions = {DimensionId{0}, DimensionId{number % 6 == 0 ? 2U : 1U}}});
   }
   schema.lengthen(DimensionId{0}, records);
   ReadOrder order(schema);
@@ -44,7 +44,7 @@ Reads by_record(const std::vector<std::uint32_t>& order) {
   Reads reads;
   for (std::uint32_t record = 0; record < records; ++record) {
     for (const std::uint32_t variable : order) {
-      reads.push_back({VariableId{variable}, record});
+      reads.push_back({.variable = VariableId{variable}, .record = record});
     }
   }
   return reads;
@@ -104,7 +104,9 @@ TEST(ReadOrder, OffersARandomReaderAllThatIsUnreadOnceWithTheSmallFirst) {
       unread.insert(read);
     }
   }
-  for (const RecordId read : {RecordId{VariableId{9}, 4}, {VariableId{30}, 1}, {VariableId{2}, 5}}) {
+  for (const RecordId read : {RecordId{.variable = VariableId{9}, .record = 4},
+                              {.variable = VariableId{30}, .record = 1},
+                              {.variable = VariableId{2}, .record = 5}}) {
     order.note(read);
     unread.erase(read);
   }

@@ -5,11 +5,11 @@
 
 #include <cstring>
 
-#include "clientlib/src/contact_polling.hpp"
-#include "proto/arena.hpp"
-#include "server/jobs/access_merging.hpp"
+#include "clientlib/core/connection/contact_polling.hpp"
+#include "proto/base/arena.hpp"
 #include "server/jobs/access_queue.hpp"
-#include "server/jobs/schedule.hpp"
+#include "server/sequencer/access_merging.hpp"
+#include "server/sequencer/schedule.hpp"
 #include "server/steps/storage_watchdog.hpp"
 
 namespace millrace::test {
@@ -20,7 +20,7 @@ using proto::Access;
 
 Access access_of(std::uint32_t rank, Access::Kind kind = Access::Kind::put, std::uint64_t after = 0) {
   return {.kind = kind,
-          .slab = {{rank + 5, 1}, {1, 2}, {1, 3}},
+          .slab = {.start = {rank + 5, 1}, .count = {1, 2}, .stride = {1, 3}},
           .values = std::string(kind == Access::Kind::put ? 744 : 0, 'v'),
           .rank = rank,
           .after = after};

@@ -10,12 +10,12 @@
 #include <numeric>
 #include <thread>
 
-#include "proto/arena.hpp"
-#include "proto/elements.hpp"
-#include "proto/limits.hpp"
-#include "proto/names.hpp"
-#include "proto/selection.hpp"
-#include "proto/shape.hpp"
+#include "proto/base/arena.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/elements.hpp"
+#include "proto/model/names.hpp"
+#include "proto/model/selection.hpp"
+#include "proto/model/shape.hpp"
 #include "tests/unit/maps.hpp"
 #include "tests/unit/property.hpp"
 
@@ -212,7 +212,8 @@ void check_conversion(const Number& from, std::string source, const Number& to) 
   const std::size_t count = count_elements(from.type, source);
   const std::string fill = to.store(77);
   std::string target(count * fill.size(), '?');
-  const std::size_t misfits = convert(from.type, bytes_of(source), to.type, bytes_of(target), count, fill);
+  const std::size_t out_of_range =
+      convert(from.type, bytes_of(source), to.type, bytes_of(target), count, fill);
   std::size_t expected_misfits = 0;
   for (std::size_t i = 0; i < count; ++i) {
     const Exact value = from.load(&source[i * size_of(from.type)]);
@@ -222,7 +223,7 @@ void check_conversion(const Number& from, std::string source, const Number& to) 
         << value << " gave " << result;
     expected_misfits += to.holds(value) ? 0 : 1;
   }
-  ASSERT_EQ(misfits, expected_misfits);
+  ASSERT_EQ(out_of_range, expected_misfits);
 }
 
 TEST(Elements, ConvertWhatFitsAndFillAndCountTheRest) {
@@ -335,9 +336,11 @@ TEST(Arena, HandsOutTheLowestStretchThatFits) {
       } else {
         const std::size_t bytes = dice.below(dice.pick({2, 200, 2000}));
         const std::size_t length = std::max<std::size_t>(1, (bytes + line - 1) / line);
-        const Range within = dice.one_in(2) ? Range{0, 100} : Range{dice.below(100U), dice.below(100U)};
+        const Range within = dice.one_in(2) ? Range{.begin = 0, .end = 100}
+                                            : Range{.begin = dice.below(100U), .end = dice.below(100U)};
         const std::size_t lowest = lines.substr(0, within.end).find(std::string(length, '.'), within.begin);
-        const Arena::Buffer buffer = arena.try_allocate(bytes, {within.begin * line, within.end * line});
+        const Arena::Buffer buffer =
+            arena.try_allocate(bytes, {.begin = within.begin * line, .end = within.end * line});
         ASSERT_EQ(buffer ? arena.offset_of(buffer) / line : std::string::npos, lowest);
         if (buffer) {
           lines.replace(lowest, length, length, '#');
@@ -363,7 +366,7 @@ TEST(Arena, IsReachedThroughItsDescriptorAndKeepsItsContentsWhenWarmed) {
   const Arena::Buffer before = arena.try_allocate(5000);
   const Arena::Buffer buffer = arena.try_allocate(5);
   std::memcpy(buffer.get(), "hello", 5);
-  arena.warm({0, 1 << 20});
+  arena.warm({.begin = 0, .end = 1 << 20});
   std::string read(5, '?');
   ASSERT_EQ(pread(arena.descriptor(), read.data(), 5, static_cast<off_t>(arena.offset_of(buffer))), 5);
   EXPECT_EQ(read, "hello");

@@ -3,9 +3,9 @@
 #include <array>
 #include <deque>
 
-#include "proto/elements.hpp"
-#include "proto/limits.hpp"
-#include "proto/link.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/elements.hpp"
+#include "proto/net/link.hpp"
 #include "tests/unit/fields.hpp"
 #include "tests/unit/property.hpp"
 
@@ -48,12 +48,17 @@ TEST(Codec, EveryKindOfCallSurvives) {
 TEST(Codec, ASchemaSurvives) {
   Schema schema(Format::netcdf4);
   schema.apply(AddGroup{"ocean"});
-  schema.apply(Dimension{"time", 0, true});
-  schema.apply(Dimension{"ocean/cell", 7});
+  schema.apply(Dimension{.name = "time", .length = 0, .unlimited = true});
+  schema.apply(Dimension{.name = "ocean/cell", .length = 7});
+  schema.apply(Variable{.name = "ocean/T",
+                        .type = Type::float32,
+                        .dimensions = {DimensionId{0}, DimensionId{1}},
+                        .encoding = {.chunks = {1, 7}, .compression = deflate(4), .keep_bits = 12}});
   schema.apply(
-      Variable{"ocean/T", Type::float32, {DimensionId{0}, DimensionId{1}}, {{1, 7}, deflate(4), 12}});
-  schema.apply(SetAttribute{VariableId{0}, {"units", Type::text, "K"}});
-  schema.apply(SetAttribute{GroupId{1}, {"authors", Type::string, std::string("a\0b\0", 4)}});
+      SetAttribute{.owner = VariableId{0}, .attribute = {.name = "units", .type = Type::text, .bytes = "K"}});
+  schema.apply(SetAttribute{
+      .owner = GroupId{1},
+      .attribute = {.name = "authors", .type = Type::string, .bytes = std::string("a\0b\0", 4)}});
   schema.note_write(VariableId{0}, 4, {7});
   const Schema copy = decode_schema(encode(schema));
   EXPECT_EQ(copy.format(), Format::netcdf4);
@@ -67,7 +72,9 @@ TEST(Codec, NamesWhatIsWrongWithAPacket) {
   const auto of = [](const Message& message) {
     return [bytes = encode(Header{}) + encode(message)] { decode_bytes(bytes); };
   };
-  const auto call = [&](const Request& request) { return of({.body = Calls{{{0, request}}}}); };
+  const auto call = [&](const Request& request) {
+    return of({.body = Calls{{{.fingerprint = 0, .request = request}}}});
+  };
   EXPECT_TRUE(refuses([] { decode_packet({}); }, "no frames"));
   EXPECT_TRUE(refuses([] { decode_bytes("GET / HTTP/1.1\r\n"); }, "not a Millrace message"));
   EXPECT_TRUE(refuses([] { decode_bytes(""); }, "protocol version 0"));
@@ -97,7 +104,10 @@ TEST(Codec, ADamagedPacketIsDecodedOrRefused) {
 
 TEST(Fingerprints, CoverWhatRanksMustAgreeOnAndNothingElse) {
   const auto attribute = [](const char* name, const char* value) {
-    return fingerprint(Define{{}, SetAttribute{{}, {name, Type::text, value}}});
+    return fingerprint(Define{
+        .file = {},
+        .definition =
+            SetAttribute{.owner = {}, .attribute = {.name = name, .type = Type::text, .bytes = value}}});
   };
   EXPECT_EQ(attribute("units", "K"), attribute("units", "degC"));
   EXPECT_NE(attribute("units", "K"), attribute("unit", "K"));
@@ -107,7 +117,7 @@ TEST(Fingerprints, CoverWhatRanksMustAgreeOnAndNothingElse) {
   EXPECT_NE(fingerprint(Transfer{.record = 0}), fingerprint(Transfer{}));
   EXPECT_NE(fingerprint(Decompose{{4, 6}}), fingerprint(Decompose{{6, 4}}));
   EXPECT_EQ(kind_of(fingerprint(Transfer{.read_as = Type::int8})), "read");
-  EXPECT_EQ(kind_of(fingerprint(Settle{.how = Settle::How::close})), "close");
+  EXPECT_EQ(kind_of(fingerprint(FileAction{.how = FileAction::How::close})), "close");
   EXPECT_EQ(kind_of(fingerprint(Define{{}, RemoveAttribute{}})), "remove_attribute");
 }
 
@@ -118,7 +128,7 @@ struct Speaker {
   }
 
   void say() {
-    link.send({JobId{1}, Batch{.number = said}, Bytes::of(payload_of(said))});
+    link.send({.job = JobId{1}, .body = Batch{.number = said}, .payload = Bytes::of(payload_of(said))});
     ++said;
   }
 
@@ -241,8 +251,8 @@ TEST(Link, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
 TEST(Link, DropsThePayloadsOfBatchesAndNoOthers) {
   Link link;
   const Bytes values = Bytes::of("values");
-  link.send({{}, Outcome{}, Bytes::of("schema")});
-  link.send({{}, Batch{}, values});
+  link.send({.job = {}, .body = Outcome{}, .payload = Bytes::of("schema")});
+  link.send({.job = {}, .body = Batch{}, .payload = values});
   link.drop_values();
   EXPECT_EQ(values.owner.use_count(), 1);
   const Envelope sent = decode_packet(link.take_packets().at(0));

@@ -55,14 +55,15 @@ millrace::Format parse_format(const std::string& name) {
 }
 
 Options parse_options(int argc, char** argv) {
-  const std::array<option, 8> known{{{"output", required_argument, nullptr, 'o'},
-                                     {"restart", required_argument, nullptr, 'r'},
-                                     {"format", required_argument, nullptr, 'f'},
-                                     {"hours", required_argument, nullptr, 't'},
-                                     {"nx", required_argument, nullptr, 'x'},
-                                     {"ny", required_argument, nullptr, 'y'},
-                                     {"help", no_argument, nullptr, 'h'},
-                                     {}}};
+  const std::array<option, 8> known{
+      {{.name = "output", .has_arg = required_argument, .flag = nullptr, .val = 'o'},
+       {.name = "restart", .has_arg = required_argument, .flag = nullptr, .val = 'r'},
+       {.name = "format", .has_arg = required_argument, .flag = nullptr, .val = 'f'},
+       {.name = "hours", .has_arg = required_argument, .flag = nullptr, .val = 't'},
+       {.name = "nx", .has_arg = required_argument, .flag = nullptr, .val = 'x'},
+       {.name = "ny", .has_arg = required_argument, .flag = nullptr, .val = 'y'},
+       {.name = "help", .has_arg = no_argument, .flag = nullptr, .val = 'h'},
+       {}}};
   Options options;
   for (int key = 0; (key = getopt_long(argc, argv, "", known.data(), nullptr)) != -1;) {
     switch (key) {

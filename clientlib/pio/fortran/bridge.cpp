@@ -26,7 +26,8 @@ struct FortranBuffer {
   // An array without elements may have no address.
   Memory memory() const {
     static double nowhere;
-    return {first != nullptr ? first : &nowhere, static_cast<Type>(xtype), elements()};
+    return {
+        .data = first != nullptr ? first : &nowhere, .type = static_cast<Type>(xtype), .room = elements()};
   }
 
   void clear() const {
@@ -52,7 +53,7 @@ struct FortranBuffer {
     }
     std::string text(elements(), '\0');
     std::fill_n(static_cast<char*>(first), elements(), ' ');
-    read({text.data(), Type::text, text.size()});
+    read({.data = text.data(), .type = Type::text, .room = text.size()});
     for (std::size_t at = 0; at < text.size(); at += length) {
       text.copy(static_cast<char*>(first) + at, strnlen(&text[at], length), at);
     }
@@ -175,7 +176,7 @@ int millrace_pio_put(int ncid, int varid, int starts, const int* start, int coun
     // ParallelIO keeps the blanks of one string that is put by its index.
     if (values->is_text() && counts >= 0) {
       std::string text = values->as_c_text();
-      put_slab(file, variable.handle, slab, {text.data(), Type::text, text.size()});
+      put_slab(file, variable.handle, slab, {.data = text.data(), .type = Type::text, .room = text.size()});
     } else {
       put_slab(file, variable.handle, slab, values->memory());
     }

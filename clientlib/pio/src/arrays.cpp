@@ -35,7 +35,7 @@ Placement place(const OpenFile& file, FileVariable& variable, int ioid, const Ma
     }
     return {.record = has_records ? std::optional(frame) : std::nullopt};
   }
-  Slab part{std::vector(shape.size(), 0), held};
+  Slab part{.start = std::vector(shape.size(), 0), .count = held};
   const bool is_frame = !shape.empty() && product(held) == product(std::span(shape).subspan(1));
   if (is_frame) {
     part.count = shape;
@@ -246,7 +246,10 @@ int PIOc_advanceframe(int ncid, int varid) {
 int PIOc_write_darray(int ncid, int varid, int ioid, PIO_Offset length, void* values, void* fill) {
   return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
     write_array(file, variable, ioid,
-                {values, std::nullopt, static_cast<std::size_t>(std::max<PIO_Offset>(length, 0))}, fill);
+                {.data = values,
+                 .type = std::nullopt,
+                 .room = static_cast<std::size_t>(std::max<PIO_Offset>(length, 0))},
+                fill);
   });
 }
 
@@ -269,7 +272,8 @@ int PIOc_write_darray_multi(int ncid, const int* varids, int ioid, int nvars, PI
       variable.frame = frames == nullptr ? variable.frame : frames[v];
       char* array = static_cast<char*>(values) + v * map.cells.indices.size() * width;
       const char* fill = fills == nullptr ? nullptr : reinterpret_cast<const char*>(fills) + v * width;
-      write_array(file, variable, ioid, {array, std::nullopt, static_cast<std::size_t>(length)}, fill);
+      write_array(file, variable, ioid,
+                  {.data = array, .type = std::nullopt, .room = static_cast<std::size_t>(length)}, fill);
     }
   });
 }

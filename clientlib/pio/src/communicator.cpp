@@ -38,7 +38,7 @@ void Communicator::broadcast(int root, std::string& bytes) const {
   struct {
     std::uint64_t size;
     std::array<char, 248> start;
-  } head{bytes.size(), {}};
+  } head{.size = bytes.size(), .start = {}};
   bytes.copy(head.start.data(), head.start.size());
   MPI_Bcast(&head, sizeof head, MPI_BYTE, root, comm_);
   require(head.size <= INT32_MAX, PIO_EINVAL, "a value of ", head.size, " bytes is too long");

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "clientlib/src/internal.hpp"
+#include "clientlib/core/internal.hpp"
 #include "tables.hpp"
 
 namespace millrace::pio {
@@ -107,8 +107,10 @@ int PIOc_def_var(int ncid, const char* name, nc_type type, int ndims, const int*
       require(d == 0 || !dimensions.back().is_unlimited(), PIO_EINVAL, file.path,
               ": only the slowest dimension of variable '", name, "' may be unlimited");
     }
-    file.variables.push_back({file.handle.add_variable(checked, checked_type(type), dimensions), file.fills,
-                              -1, file.system->cache});
+    file.variables.push_back({.handle = file.handle.add_variable(checked, checked_type(type), dimensions),
+                              .fills = file.fills,
+                              .frame = -1,
+                              .cache = file.system->cache});
     answer(varid, file.variables.back().handle.id());
   });
 }
@@ -181,7 +183,9 @@ int PIOc_inq_var_chunking(int ncid, int varid, int* storage, PIO_Offset* chunks)
 int PIOc_def_var_deflate(int ncid, int varid, int shuffle, int deflate, int level) {
   return with_netcdf4(ncid, varid, [&](FileVariable& variable) {
     const bool compresses = deflate != 0 && level != 0;
-    compress(variable.handle, compresses ? Compression{Codec::deflate, level, shuffle != 0} : Compression{});
+    compress(variable.handle,
+             compresses ? Compression{.codec = Codec::deflate, .level = level, .shuffle = shuffle != 0}
+                        : Compression{});
   });
 }
 
@@ -241,7 +245,7 @@ int PIOc_inq_var_endian(int ncid, int varid, int* order) {
 
 int PIOc_set_var_chunk_cache(int ncid, int varid, PIO_Offset bytes, PIO_Offset slots, float preemption) {
   return with_netcdf4(ncid, varid, [&](FileVariable& variable) {
-    variable.cache = {bytes, slots, preemption};
+    variable.cache = {.bytes = bytes, .slots = slots, .preemption = preemption};
   });
 }
 

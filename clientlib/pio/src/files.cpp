@@ -54,7 +54,8 @@ void wait_for_close_of(const char* path) {
 int enter(OpenFile file) {
   file.dimensions = file.handle.dimensions();
   for (const Variable& variable : file.handle.variables()) {
-    file.variables.push_back({variable, std::nullopt, -1, file.system->cache});
+    file.variables.push_back(
+        {.handle = variable, .fills = std::nullopt, .frame = -1, .cache = file.system->cache});
   }
   return tables().files.add(std::move(file));
 }

@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "clientlib/src/internal.hpp"
+#include "clientlib/core/internal.hpp"
 
 namespace millrace::pio {
 namespace {

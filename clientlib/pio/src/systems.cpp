@@ -182,7 +182,7 @@ int PIOc_set_global_log_level(int iosysid, int) {
 int PIOc_set_chunk_cache(int iosysid, int iotype, PIO_Offset bytes, PIO_Offset slots, float preemption) {
   return with_system(iosysid, [&](System& system) {
     require_netcdf4(iotype);
-    system.cache = {bytes, slots, preemption};
+    system.cache = {.bytes = bytes, .slots = slots, .preemption = preemption};
   });
 }
 

@@ -86,9 +86,9 @@ struct Table {
 // The interface passes bare integers, so these belong to the process.
 struct Tables {
   int default_handling = PIO_INTERNAL_ERROR;
-  Table<System> systems{2048};
-  Table<OpenFile> files{128};
-  Table<Map> maps{512};
+  Table<System> systems{.next_id = 2048};
+  Table<OpenFile> files{.next_id = 128};
+  Table<Map> maps{.next_id = 512};
   PausedJob paused;
 };
 Tables& tables();

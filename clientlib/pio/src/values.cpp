@@ -159,7 +159,9 @@ struct Bounds {
     const auto list = [&](const PIO_Offset* first) {
       return Extents(std::span(first, first == nullptr ? 0 : rank));
     };
-    return {list(start), one_element ? Extents(std::vector(rank, 1)) : list(count), list(stride)};
+    return {.start = list(start),
+            .count = one_element ? Extents(std::vector(rank, 1)) : list(count),
+            .stride = list(stride)};
   }
 };
 

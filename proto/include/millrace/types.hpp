@@ -43,10 +43,10 @@ struct Compression {
 };
 
 constexpr Compression deflate(int level = 1) {
-  return {Codec::deflate, level};
+  return {.codec = Codec::deflate, .level = level};
 }
 constexpr Compression zstd(int level = 3) {
-  return {Codec::zstd, level};
+  return {.codec = Codec::zstd, .level = level};
 }
 
 enum class ErrorCode : std::uint8_t {

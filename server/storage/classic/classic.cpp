@@ -5,18 +5,18 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
-#include "proto/spelling.hpp"
-#include "server/storage/backend.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
+#include "server/storage/backend/backend.hpp"
+#include "server/storage/backend/broadcast_schema.hpp"
+#include "server/storage/backend/reservation.hpp"
 #include "server/storage/classic/direct.hpp"
 #include "server/storage/classic/geometry.hpp"
 #include "server/storage/classic/header.hpp"
 #include "server/storage/classic/outline.hpp"
-#include "server/storage/reservation.hpp"
-#include "server/storage/share_schema.hpp"
-#include "server/storage/sieve.hpp"
-#include "server/storage/warning.hpp"
-#include "server/telemetry/timeline.hpp"
+#include "server/storage/values/sieve.hpp"
+#include "server/system/log.hpp"
+#include "server/system/timeline.hpp"
 
 namespace millrace::server::classic {
 namespace {
@@ -25,13 +25,13 @@ constexpr std::uint64_t data_alignment = 512;
 
 class ClassicBackend final : public Backend {
  public:
-  ClassicBackend(const Team& team, BackendOptions options, const proto::Schema& schema,
+  ClassicBackend(const AggregatorGroup& group, BackendOptions options, const proto::Schema& schema,
                  std::vector<std::byte>& buffer)
-      : team_(team),
+      : group_(group),
         options_(std::move(options)),
         schema_(schema),
         buffer_(buffer),
-        reservation_(team, options_) {
+        reservation_(group, options_) {
     open_descriptor();
   }
 
@@ -46,8 +46,8 @@ class ClassicBackend final : public Backend {
   void read_ahead(const Extent& extent) override;
   void put(proto::VariableId variable, const Slabs& slabs) override;
   std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override;
-  bool needs_sharing() const override { return options_.caching == Caching::separate; }
-  void share_writes() override;
+  bool has_separate_caches() const override { return options_.caching == Caching::separate; }
+  void flush_to_peers() override;
   void flush() override;
   void close() override;
   void reopen(const std::filesystem::path& path) override;
@@ -56,7 +56,7 @@ class ClassicBackend final : public Backend {
   void open_descriptor();
   void redefine();
   void write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size);
-  void share_geometry(std::vector<std::uint64_t> offsets);
+  void broadcast_geometry(std::vector<std::uint64_t> offsets);
   std::optional<std::uint64_t> records_to_dislodge() const;
   std::uint64_t header_room(const Sizes& sizes) const;
   void check_intact() const;
@@ -69,7 +69,7 @@ class ClassicBackend final : public Backend {
   void count_records(bool last);
   void withdraw_unflushed_records();
 
-  const Team& team_;
+  const AggregatorGroup& group_;
   BackendOptions options_;
   const proto::Schema& schema_;
   std::vector<std::byte>& buffer_;
@@ -81,39 +81,39 @@ class ClassicBackend final : public Backend {
   std::uint64_t counted_records_ = 0;  // in the header
   std::uint64_t flushed_records_ = 0;  // as of the last flush()
   std::uint64_t stored_size_ = 0;      // what needs no reserving
-  bool unshared_ = false;              // something was written since the last share_writes()
+  bool unflushed_ = false;             // something was written since the last flush_to_peers()
   bool write_failed_ = false;          // since the last flush()
   std::optional<Error> failed_flush_;
   std::optional<Error> bad_header_;  // it may be half written
 };
 
 void ClassicBackend::open_descriptor() {
-  team_.together([&] {
+  group_.together([&] {
     file_ = Descriptor(options_.path, options_.writable ? O_RDWR : O_RDONLY, "open", options_.name);
   });
 }
 
-void ClassicBackend::share_geometry(std::vector<std::uint64_t> offsets) {
+void ClassicBackend::broadcast_geometry(std::vector<std::uint64_t> offsets) {
   offsets.resize(schema_.variables().size() + 1);
-  team_.maximum(offsets);
+  group_.maximum(offsets);
   geometry_ = Geometry(offsets, schema_);
   header_ = Header(schema_);
 }
 
 void ClassicBackend::load(proto::Schema& schema) try {
   std::vector<std::uint64_t> offsets;
-  team_.on_first([&] {
+  group_.on_first([&] {
     check_outline(file_, options_.format, options_.name);
     const Dataset dataset(options_, Dataset::Purpose::read);
     schema = read_header(dataset);
     offsets = read_offsets(dataset, schema);
     check_length(Geometry(offsets, schema).data_end(record_count(schema)));
   });
-  share_schema(team_, schema);
-  share_geometry(std::move(offsets));
+  broadcast_schema(group_, schema);
+  broadcast_geometry(std::move(offsets));
   flushed_records_ = counted_records_ = records_ = record_count(schema);
   stored_size_ = geometry_.data_end(records_);
-  options_.journal->note_layout({0, geometry_.header_size()}, stored_size_);
+  options_.journal->note_layout({.begin = 0, .end = geometry_.header_size()}, stored_size_);
 } catch (const Error& error) {
   if (error.code() == ErrorCode::invalid) {  // a size overflowed
     proto::fail(ErrorCode::bad_file, "the header of '", options_.name, "' is damaged: ", error.what());
@@ -194,23 +194,24 @@ void ClassicBackend::redefine() {
     room = *start + data_alignment - sizes.header;  // without fixed variables, only the header can push
   }
   const bool moves = must_move_data();
-  if (moves && team_.rank() == 0) {
-    warn(proto::concat("new definitions move up to ",
-                       proto::format_size(geometry_.data_end(records_) - geometry_.data_begin()), " of '",
-                       options_.name, "'; ",
-                       sizes.header > geometry_.data_begin() ? "raise header_reserve"
-                                                             : "add all variables before the first write"));
+  if (moves && group_.rank() == 0) {
+    log_warning(proto::concat("new definitions move up to ",
+                              proto::format_size(geometry_.data_end(records_) - geometry_.data_begin()),
+                              " of '", options_.name, "'; ",
+                              sizes.header > geometry_.data_begin()
+                                  ? "raise header_reserve"
+                                  : "add all variables before the first write"));
   }
   settle();
   write_header(room, record_room, geometry_.file_size_for(sizes, room, records_) + record_room);
-  unshared_ = moves;  // aggregator 0 has written the moved values
+  unflushed_ = moves;  // aggregator 0 has written the moved values
   settle();
 }
 
 // Creating empties the file, so room for its `size` is reserved after that.
 void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size) {
   std::optional<Dataset> dataset;
-  team_.on_first([&] {
+  group_.on_first([&] {
     dataset.emplace(options_, header_.is_written() ? Dataset::Purpose::redefine : Dataset::Purpose::create);
     header_.catch_up(*dataset, schema_);
   });
@@ -221,8 +222,9 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
   }
   std::vector<std::uint64_t> offsets;
   try {
-    team_.on_first([&] {
-      const proto::Range header{0, std::max(geometry_.header_size(), sizes_of(schema_).header)};
+    group_.on_first([&] {
+      const proto::Range header{.begin = 0,
+                                .end = std::max(geometry_.header_size(), sizes_of(schema_).header)};
       if (geometry_.variables() == 0) {
         options_.journal->preserve(file_, {&header, 1});  // values may come to lie where a longer header was
       }
@@ -237,13 +239,13 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
     bad_header_ = error;
     throw;
   }
-  share_geometry(std::move(offsets));
+  broadcast_geometry(std::move(offsets));
 }
 
 Layout ClassicBackend::layout(proto::VariableId variable) const {
   return {.origin = geometry_.origin(variable),
           .record_stride = geometry_.record_stride(variable),
-          .cell = options_.stripe_size,
+          .unit = options_.stripe_size,
           .targets = options_.targets};
 }
 
@@ -251,7 +253,7 @@ Layout ClassicBackend::layout(proto::VariableId variable) const {
 void ClassicBackend::writing(const std::function<void()>& work) {
   check_intact();
   try {
-    team_.together(work);
+    group_.together(work);
   } catch (const Error&) {
     write_failed_ = true;
     throw;
@@ -259,7 +261,7 @@ void ClassicBackend::writing(const std::function<void()>& work) {
 }
 
 void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
-  unshared_ = true;
+  unflushed_ = true;
   writing([&] { transfer().write(mine); });
 }
 
@@ -269,10 +271,10 @@ void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
     for_each_extents(schema_, variable, slab, reinterpret_cast<std::byte*>(const_cast<char*>(values.data())),
                      [&](std::span<const Extent> extents) { transfer().write(extents); });
   };
-  unshared_ = true;
+  unflushed_ = true;
   writing([&] {
     for (const auto& [slab, values] :
-         std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0)) {
+         std::span(slabs.parts).first(group_.rank() == 0 ? slabs.parts.size() : 0)) {
       if (const auto sieve = slabs.among_stored ? Sieve::of(schema_, variable, slab) : std::nullopt) {
         sieve->put(values, read, write);
       } else {
@@ -304,13 +306,13 @@ void ClassicBackend::read_here(std::span<const Extent> extents) {
 
 void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
   check_intact();
-  team_.together([&] { read_here(mine); });
+  group_.together([&] { read_here(mine); });
 }
 
 std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const Slabs& slabs) {
   check_intact();
   std::vector<std::string> all;
-  team_.on_first([&] {
+  group_.on_first([&] {
     for (const Slabs::Part& part : slabs.parts) {
       const auto read = [&](const proto::Slab& slab) { return read_slab(variable, slab); };
       const std::optional<Sieve> sieve = Sieve::of(schema_, variable, part.slab);
@@ -328,9 +330,9 @@ void ClassicBackend::read_ahead(const Extent& extent) {
   }
 }
 
-void ClassicBackend::share_writes() {
-  if (std::exchange(unshared_, false) && needs_sharing()) {
-    const Timed timed(Phase::flush);
+void ClassicBackend::flush_to_peers() {
+  if (std::exchange(unflushed_, false) && has_separate_caches()) {
+    const PhaseTimer timed(Phase::flush);
     try {
       writing([&] { file_.sync(options_.name); });
     } catch (const Error& error) {
@@ -347,14 +349,14 @@ void ClassicBackend::settle(bool last) {
   if (!header_.is_written()) {
     return;
   }
-  share_writes();
+  flush_to_peers();
   const std::uint64_t size = geometry_.file_size(records_);
   writing([&] {
-    if (team_.rank() == 0 && file_.size(options_.name) < size) {
+    if (group_.rank() == 0 && file_.size(options_.name) < size) {
       file_.resize(size, options_.name);
     }
-    options_.journal->note_layout({0, geometry_.header_size()}, size);
-    if (team_.rank() == 0 && counted_records_ != records_) {
+    options_.journal->note_layout({.begin = 0, .end = geometry_.header_size()}, size);
+    if (group_.rank() == 0 && counted_records_ != records_) {
       count_records(last);
     }
   });
@@ -384,7 +386,7 @@ void ClassicBackend::flush() {
 void ClassicBackend::withdraw_unflushed_records() {
   records_ = counted_records_ = flushed_records_;
   stored_size_ = geometry_.file_size(records_);
-  team_.on_first([&] {
+  group_.on_first([&] {
     count_records(false);
     file_.resize(stored_size_, options_.name);
   });
@@ -400,7 +402,7 @@ void ClassicBackend::close() {
     }
   };
   if (options_.writable && !bad_header_) {
-    attempt([&] { write_failed_ ? share_writes() : settle(); });
+    attempt([&] { write_failed_ ? flush_to_peers() : settle(); });
   }
   if (write_failed_ && !bad_header_) {
     attempt([&] { withdraw_unflushed_records(); });
@@ -414,26 +416,26 @@ void ClassicBackend::close() {
 
 class ClassicDriver final : public Driver {
  public:
-  explicit ClassicDriver(const Team& team) : team_(team) {}
+  explicit ClassicDriver(const AggregatorGroup& group) : group_(group) {}
 
   std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
-    return std::make_unique<ClassicBackend>(team_, options, schema, buffer_);
+    return std::make_unique<ClassicBackend>(group_, options, schema, buffer_);
   }
 
   std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) override {
-    auto backend = std::make_unique<ClassicBackend>(team_, options, schema, buffer_);
+    auto backend = std::make_unique<ClassicBackend>(group_, options, schema, buffer_);
     backend->load(schema);
     return backend;
   }
 
  private:
-  const Team& team_;
+  const AggregatorGroup& group_;
   std::vector<std::byte> buffer_;  // for the transfers of all files
 };
 
 }  // namespace
 }  // namespace millrace::server::classic
 
-std::unique_ptr<millrace::server::Driver> millrace::server::classic_driver(const Team& team) {
-  return std::make_unique<classic::ClassicDriver>(team);
+std::unique_ptr<millrace::server::Driver> millrace::server::classic_driver(const AggregatorGroup& group) {
+  return std::make_unique<classic::ClassicDriver>(group);
 }

@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "proto/errors.hpp"
-#include "server/storage/mpi_io.hpp"
+#include "proto/base/errors.hpp"
+#include "server/storage/backend/mpi_io.hpp"
 
 namespace millrace::server::classic {
 namespace {

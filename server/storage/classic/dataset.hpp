@@ -4,7 +4,7 @@
 #include <functional>
 #include <string_view>
 
-#include "server/storage/backend.hpp"
+#include "server/storage/backend/backend.hpp"
 
 namespace millrace::server::classic {
 

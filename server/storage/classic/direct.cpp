@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
-#include "proto/shares.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/shares.hpp"
 #include "server/storage/classic/byte_order.hpp"
 
 namespace millrace::server::classic {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server::classic {
 namespace {
@@ -74,8 +74,9 @@ Geometry::Geometry(std::span<const std::uint64_t> offsets, const proto::Schema& 
     : sizes_(sizes_of(schema)), record_stride_(offsets.back()), fixed_end_(sizes_.header) {
   for (std::uint32_t i = 0; i < schema.variables().size(); ++i) {
     const proto::VariableId variable{i};
-    const Place place{offsets[i], static_cast<std::uint8_t>(size_of(schema[variable].type)),
-                      schema.has_records(variable)};
+    const Place place{.origin = offsets[i],
+                      .element_bytes = static_cast<std::uint8_t>(size_of(schema[variable].type)),
+                      .has_records = schema.has_records(variable)};
     places_.push_back(place);
     data_begin_ = i == 0 ? place.origin : std::min(data_begin_, place.origin);
     std::uint64_t& end = place.has_records ? first_record_end_ : fixed_end_;

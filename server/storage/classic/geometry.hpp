@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "proto/schema.hpp"
+#include "proto/model/schema.hpp"
 #include "server/storage/classic/dataset.hpp"
 
 namespace millrace::server::classic {

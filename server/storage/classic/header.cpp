@@ -6,7 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server::classic {
 namespace {
@@ -60,7 +60,7 @@ proto::Dimension read_dimension(const Dataset& dataset, int id, bool unlimited) 
   Name name{};
   MPI_Offset length = 0;
   dataset.check(ncmpi_inq_dim(dataset.id(), id, name.data(), &length), reading);
-  return {name.data(), static_cast<std::uint64_t>(length), unlimited};
+  return {.name = name.data(), .length = static_cast<std::uint64_t>(length), .unlimited = unlimited};
 }
 
 proto::Variable read_variable(const Dataset& dataset, int id) {

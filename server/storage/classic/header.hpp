@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/schema.hpp"
+#include "proto/model/schema.hpp"
 #include "server/storage/classic/dataset.hpp"
 
 namespace millrace::server::classic {

@@ -1,7 +1,7 @@
 #include "server/storage/classic/outline.hpp"
 
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
 #include "server/storage/classic/geometry.hpp"
 
 namespace millrace::server::classic {
@@ -93,7 +93,7 @@ class Walk {
   proto::Range skip_name() {
     const std::uint64_t length = count();
     require(length >= 1 && length <= proto::limits::name_bytes, "a name is empty or too long");
-    const proto::Range name{position_, position_ + length};
+    const proto::Range name{.begin = position_, .end = position_ + length};
     skip(length, 1);
     return name;
   }

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "proto/schema.hpp"
-#include "server/storage/descriptor.hpp"
+#include "proto/model/schema.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::server::classic {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "server/storage/descriptor.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::server {
 

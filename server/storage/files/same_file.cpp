@@ -62,24 +62,24 @@ Descriptor await_same(const fs::path& path, int flags, const FileIdentity& wante
 
 }  // namespace
 
-std::optional<std::uint32_t> open_same_file(const Team& team, Descriptor& file, const fs::path& path,
-                                            int flags, std::string_view name) {
+std::optional<std::uint32_t> open_same_file(const AggregatorGroup& group, Descriptor& file,
+                                            const fs::path& path, int flags, std::string_view name) {
   std::array<std::uint64_t, 2> first{};
-  team.together([&] {
-    if (team.rank() == 0) {
+  group.together([&] {
+    if (group.rank() == 0) {
       const FileIdentity identity = identity_of(file, name);
       first = {identity.inode, identity.size};
     }
   });
-  team.maximum(first);
-  team.together([&] {
-    if (team.rank() != 0) {
+  group.maximum(first);
+  group.together([&] {
+    if (group.rank() != 0) {
       file = await_same(path, flags, {.inode = first[0], .size = first[1]}, name);
     }
   });
-  std::uint64_t from_the_end = file ? 0 : team.size() - team.rank();
-  team.maximum({&from_the_end, 1});
-  return from_the_end == 0 ? std::nullopt : std::optional<std::uint32_t>(team.size() - from_the_end);
+  std::uint64_t from_the_end = file ? 0 : group.size() - group.rank();
+  group.maximum({&from_the_end, 1});
+  return from_the_end == 0 ? std::nullopt : std::optional<std::uint32_t>(group.size() - from_the_end);
 }
 
 }  // namespace millrace::server

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string_view>
 
-#include "server/storage/descriptor.hpp"
-#include "server/team.hpp"
+#include "server/system/aggregator_group.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::server {
 
@@ -14,7 +14,7 @@ namespace millrace::server {
 // that was just created, renamed or replaced may lead to another file there, so each compares the inode
 // number and the size with aggregator 0's. Returns the first aggregator that has not found the file after
 // some seconds, if there is one. Throws the same Error everywhere if an open fails for another reason.
-std::optional<std::uint32_t> open_same_file(const Team& team, Descriptor& file,
+std::optional<std::uint32_t> open_same_file(const AggregatorGroup& group, Descriptor& file,
                                             const std::filesystem::path& path, int flags,
                                             std::string_view name);
 

@@ -7,7 +7,7 @@
 #include <climits>
 #include <iomanip>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {

@@ -4,8 +4,8 @@
 #include <limits>
 #include <set>
 
-#include "proto/errors.hpp"
-#include "proto/shares.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/shares.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 
 namespace millrace::server::hdf5 {
@@ -33,10 +33,10 @@ struct Cut {
   std::uint64_t rows = 1;
 };
 
-class Chooser {
+class ChunkShapeChooser {
  public:
-  Chooser(const Shape& record, std::uint64_t element_bytes, std::uint32_t aggregators, Alignment alignment,
-          std::uint64_t largest)
+  ChunkShapeChooser(const Shape& record, std::uint64_t element_bytes, std::uint32_t aggregators,
+                    Alignment alignment, std::uint64_t largest)
       : record_(record),
         element_bytes_(element_bytes),
         shares_(record, aggregators),
@@ -44,13 +44,13 @@ class Chooser {
         largest_(largest) {}
 
   Shape best() const {
-    Cut best{record_.size() - 1, 1};
+    Cut best{.axis = record_.size() - 1, .rows = 1};
     double lowest = std::numeric_limits<double>::max();
     for (std::size_t axis = 0; axis < record_.size(); ++axis) {
       for (const std::uint64_t rows : candidates(axis)) {
-        if (const double price = cost({axis, rows}); price < lowest) {
+        if (const double price = cost({.axis = axis, .rows = rows}); price < lowest) {
           lowest = price;
-          best = {axis, rows};
+          best = {.axis = axis, .rows = rows};
         }
       }
     }
@@ -143,11 +143,11 @@ Shape default_chunks(const proto::Schema& schema, proto::VariableId variable, st
   Shape chunks = record;
   if (compressed || schema[variable].type == Type::string) {
     if (bytes > small_record) {
-      chunks = Chooser(record, element_bytes, aggregators, {}, largest_compressed).best();
+      chunks = ChunkShapeChooser(record, element_bytes, aggregators, {}, largest_compressed).best();
     }
   } else if (bytes > small_record || (bytes > least_chunk && alignment.padded(bytes) > bytes)) {
     const std::uint64_t largest = std::clamp(alignment.stripe, largest_plain, largest_ever);
-    chunks = Chooser(record, element_bytes, aggregators, alignment, largest).best();
+    chunks = ChunkShapeChooser(record, element_bytes, aggregators, alignment, largest).best();
   }
   if (schema.has_records(variable)) {
     const bool alone = bytes >= (compressed ? least_compressed_chunk : least_chunk);
@@ -188,7 +188,7 @@ Layout banded_layout(const Shape& shape, const Shape& chunks, bool has_records, 
     ++axis;
   }
   layout.period = bytes_from(axis);
-  layout.cell =
+  layout.unit =
       axis < shape.size() ? std::min(layout.period, chunks[axis] * bytes_from(axis + 1)) : layout.period;
   return layout;
 }

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "proto/schema.hpp"
-#include "server/storage/layout.hpp"
+#include "proto/model/schema.hpp"
+#include "server/rearrange/layout.hpp"
 
 namespace millrace::server::hdf5 {
 

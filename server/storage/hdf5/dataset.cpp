@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "proto/elements.hpp"
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/elements.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 
 namespace millrace::server::hdf5 {
@@ -161,10 +161,10 @@ void Dataset::for_each_piece(const Block& block, const Box& within,
                              const std::function<void(const Block&, bool)>& visit) {
   const auto visit_part = [&](const Box& part) {
     if (std::byte* data = contiguous_part(block, part, element_bytes())) {
-      visit({part, data}, false);
+      visit({.box = part, .data = data}, false);
     } else {
       staging_.resize(std::max<std::size_t>(staging_.size(), part.elements() * element_bytes()));
-      visit({part, staging_.data()}, true);
+      visit({.box = part, .data = staging_.data()}, true);
     }
   };
   const bool direct =
@@ -227,13 +227,13 @@ std::string Dataset::get(const Slab& slab) {
   };
   std::string values = filled(slab);
   if (is_dense(slab)) {
-    read({{slab.start, slab.count}, bytes_of(values)});
+    read({.box = {.start = slab.start, .count = slab.count}, .data = bytes_of(values)});
   } else if (present == slab) {
     read_slab(slab, memory_type_, values.data());
   } else if (std::string part = filled(present); !part.empty()) {
     read_slab(present, memory_type_, part.data());
-    copy_overlap({whole(present.count), bytes_of(part)}, {whole(slab.count), bytes_of(values)},
-                 element_bytes());
+    copy_overlap({.box = whole(present.count), .data = bytes_of(part)},
+                 {.box = whole(slab.count), .data = bytes_of(values)}, element_bytes());
   }
   return values;
 }
@@ -273,11 +273,12 @@ std::string Dataset::get_strings(const Slab& slab, const Slab& present) const {
     found.push_back(read_strings(stored_type_, places.elements(),
                                  [&](hid_t type, void* values) { read_slab(part, type, values); }));
     std::vector<const char*> pointers = string_pointers(found.back());
-    copy_overlap({places, reinterpret_cast<std::byte*>(pointers.data())},
-                 {whole(slab.count), reinterpret_cast<std::byte*>(all.data())}, sizeof(const char*));
+    copy_overlap({.box = places, .data = reinterpret_cast<std::byte*>(pointers.data())},
+                 {.box = whole(slab.count), .data = reinterpret_cast<std::byte*>(all.data())},
+                 sizeof(const char*));
   };
   if (proto::element_count(present.count) > 0 && has_chunked_strings()) {
-    Box bounds{present.start, present.count};
+    Box bounds{.start = present.start, .count = present.count};
     for (std::size_t d = 0; d < bounds.count.size(); ++d) {
       bounds.count[d] = (present.count[d] - 1) * present.stride[d] + 1;
     }

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
-#include "server/storage/backend.hpp"
+#include "proto/base/errors.hpp"
+#include "server/storage/backend/backend.hpp"
 #include "server/storage/hdf5/chunks/chunk_read.hpp"
 #include "server/storage/hdf5/chunks/chunk_write.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/types.hpp"
-#include "server/storage/sieve.hpp"
+#include "server/storage/values/sieve.hpp"
 
 namespace millrace::server {
 namespace hdf5 {
@@ -21,7 +21,7 @@ constexpr std::uint64_t heap_bytes_per_string = 48;  // beside its characters
 class Netcdf4Backend final : public Backend {
  public:
   Netcdf4Backend(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists)
-      : library_(library), team_(library.team), schema_(schema), store_(library, options, schema, exists) {}
+      : library_(library), group_(library.group), schema_(schema), store_(library, options, schema, exists) {}
 
   void load(proto::Schema& schema) { store_.load(schema); }
   bool fills_itself(VariableId variable) const override { return store_[variable].fills_itself; }
@@ -37,7 +37,7 @@ class Netcdf4Backend final : public Backend {
 
   Layout layout(VariableId variable) const override {
     const StoredVariable& stored = store_[variable];
-    Layout layout{.cell = std::max<std::uint64_t>(1, store_.file().options().stripe_size)};
+    Layout layout{.unit = std::max<std::uint64_t>(1, store_.file().options().stripe_size)};
     if (stored.chunks.empty()) {
       layout.origin = stored.offset;
       layout.record_stride =
@@ -97,7 +97,7 @@ class Netcdf4Backend final : public Backend {
     if (store_[variable].writes_by_address() && are_dense(slabs)) {
       std::vector<VariableBlock> blocks;
       for (const auto& [slab, values] : own_parts(slabs)) {
-        blocks.push_back({variable, block_of(slab, values)});
+        blocks.push_back({.variable = variable, .block = block_of(slab, values)});
       }
       write_chunks(store_, index_, pool(), blocks, slabs.merged ? Overlaps::possible : Overlaps::none);
       if (store_.file().options().targets > 1) {
@@ -128,7 +128,7 @@ class Netcdf4Backend final : public Backend {
  private:
   CompressionPool& pool() {
     if (!library_.compression) {
-      library_.compression = std::make_unique<CompressionPool>(team_, store_.file().options().scratch_bytes);
+      library_.compression = std::make_unique<CompressionPool>(group_, store_.file().options().scratch_bytes);
     }
     return *library_.compression;
   }
@@ -144,7 +144,7 @@ class Netcdf4Backend final : public Backend {
 
   Dataset dataset_here(VariableId id) {
     if (!store_.file().has_metadata()) {
-      proto::fail(ErrorCode::invalid, "aggregator ", team_.rank(), " cannot reach variable '",
+      proto::fail(ErrorCode::invalid, "aggregator ", group_.rank(), " cannot reach variable '",
                   schema_[id].name, "'");
     }
     return store_.dataset(id);
@@ -162,7 +162,7 @@ class Netcdf4Backend final : public Backend {
     for (const auto& [id, block] : blocks) {
       room += allocation_bytes(store_[id], schema_[id].type, slab_of(block.box));
     }
-    team_.maximum({&room, 1});
+    group_.maximum({&room, 1});
     store_.prepare_change(room);
     CompressionPool& memory = pool();
     store_.file().change_together([&] {
@@ -180,9 +180,9 @@ class Netcdf4Backend final : public Backend {
     const std::size_t width = store_.element_bytes(id);
     const auto write_part = [&](const Box& box) {
       const std::span<std::byte> values = memory.own_scratch().values.take(box.elements() * width);
-      copy_overlap(block, {box, values.data()}, width);
+      copy_overlap(block, {.box = box, .data = values.data()}, width);
       round_values(store_, id, values);
-      dataset.write({box, values.data()});
+      dataset.write({.box = box, .data = values.data()});
     };
     if (!store_[id].chunks.empty()) {
       for_each_chunk(block.box, store_[id].chunks,
@@ -194,13 +194,13 @@ class Netcdf4Backend final : public Backend {
     for (std::uint64_t first = 0; first < elements; first += step) {
       for (const proto::Slab& part :
            proto::part_of_slab(slab_of(block.box), first, std::min(step, elements - first))) {
-        write_part({part.start, part.count});
+        write_part({.start = part.start, .count = part.count});
       }
     }
   }
 
   std::span<const Slabs::Part> own_parts(const Slabs& slabs) const {
-    return std::span(slabs.parts).first(team_.rank() == 0 ? slabs.parts.size() : 0);
+    return std::span(slabs.parts).first(group_.rank() == 0 ? slabs.parts.size() : 0);
   }
 
   // HDF5 picks the elements of a compressed chunk in memory, and makes a system call for each run of any
@@ -215,7 +215,7 @@ class Netcdf4Backend final : public Backend {
       return is_dense(slabs.bounds);
     }
     std::uint64_t strided = std::ranges::all_of(own_parts(slabs), is_dense, &Slabs::Part::slab) ? 0 : 1;
-    team_.maximum({&strided, 1});
+    group_.maximum({&strided, 1});
     return strided == 0;
   }
 
@@ -254,16 +254,16 @@ class Netcdf4Backend final : public Backend {
   }
 
   Library& library_;
-  const Team& team_;
+  const AggregatorGroup& group_;
   const proto::Schema& schema_;
-  Store store_;
+  Netcdf4File store_;
   ChunkIndex index_{store_};
 };
 
 class Netcdf4Driver final : public Driver {
  public:
-  Netcdf4Driver(const Team& team, std::uint32_t open_datasets, const ForkServer* inspector)
-      : library_{.team = team, .datasets = DatasetPool(open_datasets), .inspector = inspector} {}
+  Netcdf4Driver(const AggregatorGroup& group, std::uint32_t open_datasets, const ForkServer* inspector)
+      : library_{.group = group, .datasets = DatasetPool(open_datasets), .inspector = inspector} {}
 
   std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
     start();
@@ -294,9 +294,9 @@ class Netcdf4Driver final : public Driver {
 }  // namespace
 }  // namespace hdf5
 
-std::unique_ptr<Driver> hdf5_driver(const Team& team, std::uint32_t open_datasets,
+std::unique_ptr<Driver> hdf5_driver(const AggregatorGroup& group, std::uint32_t open_datasets,
                                     const ForkServer* inspector) {
-  return std::make_unique<hdf5::Netcdf4Driver>(team, open_datasets, inspector);
+  return std::make_unique<hdf5::Netcdf4Driver>(group, open_datasets, inspector);
 }
 
 }  // namespace millrace::server

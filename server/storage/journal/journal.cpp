@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <tuple>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/files/side_files.hpp"
-#include "server/storage/warning.hpp"
+#include "server/system/log.hpp"
 
 namespace millrace::server {
 namespace {
@@ -76,9 +76,9 @@ void Journal::start(const std::filesystem::path& path, const Descriptor& file, b
     if (reason != EEXIST && reason != EACCES && reason != EPERM && reason != ENAMETOOLONG) {
       fail_system(reason, "create the journal of", name_);
     }
-    warn(proto::concat("'", name_,
-                       "' is written without a journal, and a crash may damage it: cannot create '",
-                       wanted.string(), "': ", proto::system_reason(reason)));
+    log_warning(proto::concat("'", name_,
+                              "' is written without a journal, and a crash may damage it: cannot create '",
+                              wanted.string(), "': ", proto::system_reason(reason)));
     return;
   }
   path_ = wanted;
@@ -114,7 +114,8 @@ void Journal::remove(const Descriptor& file) {
 }
 
 void Journal::restart(const Descriptor& journal, std::optional<Checkpoint> confirmed) {
-  spared_ = first_.others_at != 0 ? proto::Range{first_.others_at, end_.offset} : proto::Range{};
+  spared_ =
+      first_.others_at != 0 ? proto::Range{.begin = first_.others_at, .end = end_.offset} : proto::Range{};
   confirmed_size_ = confirmed ? confirmed->size : 0;
   first_.checkpoint = std::move(confirmed);
   first_.others_at = 0;
@@ -174,7 +175,7 @@ void Journal::note_new_metadata(proto::Range range) {
 }
 
 proto::Range Journal::confirmed_part(proto::Range range) const {
-  return {range.begin, std::clamp(confirmed_size_, range.begin, range.end)};
+  return {.begin = range.begin, .end = std::clamp(confirmed_size_, range.begin, range.end)};
 }
 
 // Of the file as it will be after the overwrites.
@@ -192,7 +193,7 @@ Checkpoint Journal::checkpoint(const Descriptor& file, std::span<const Overwrite
     return Checksum{.range = range, .crc32 = crc32_of(bytes)};
   };
   Checkpoint result{.size = std::max(least_size_, file.size(name_)), .checksums = {checksum_of(header_)}};
-  for (const proto::Range range : new_metadata_.within({0, result.size})) {
+  for (const proto::Range range : new_metadata_.within({.begin = 0, .end = result.size})) {
     result.checksums.push_back(checksum_of(range));
   }
   return result;
@@ -204,9 +205,9 @@ void Journal::record(const Descriptor& file, std::span<const Overwrite> overwrit
   }
   JournalEntry entry;
   for (const auto& [offset, bytes] : overwrites) {
-    const proto::Range part = confirmed_part({offset, offset + bytes.size()});
+    const proto::Range part = confirmed_part({.begin = offset, .end = offset + bytes.size()});
     add_differences(offset, read_padded(file, part, name_), text_of(bytes), entry.changes);
-    note_new_metadata({part.end, offset + bytes.size()});
+    note_new_metadata({.begin = part.end, .end = offset + bytes.size()});
   }
   if (entry.changes.empty()) {
     return;
@@ -222,7 +223,7 @@ void Journal::preserve(const Descriptor& file, std::span<const proto::Range> ran
   for (const proto::Range range : ranges) {
     for (proto::Range part : preserved_.missing(confirmed_part(range))) {
       for (; !part.empty(); part.begin += most_bytes_per_image) {
-        images.push_back({part.begin, std::min(part.end, part.begin + most_bytes_per_image)});
+        images.push_back({.begin = part.begin, .end = std::min(part.end, part.begin + most_bytes_per_image)});
       }
     }
   }

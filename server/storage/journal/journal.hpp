@@ -6,7 +6,7 @@
 #include <span>
 
 #include "server/storage/journal/journal_file.hpp"
-#include "server/storage/ledger.hpp"
+#include "server/storage/values/written_ranges.hpp"
 
 namespace millrace::server {
 

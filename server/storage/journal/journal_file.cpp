@@ -9,7 +9,7 @@
 #include <cerrno>
 
 #include "journal.pb.h"
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server {
 namespace {
@@ -35,7 +35,8 @@ JournalEntry decode_entry(const std::string& bytes, std::string_view name) {
     entry.checkpoint = Checkpoint{.size = in.checkpoint().size()};
     for (const stored::Checksum& each : in.checkpoint().checksums()) {
       sound = sound && proto::checked_sum(each.offset(), each.length()) <= in.checkpoint().size();
-      entry.checkpoint->checksums.push_back({{each.offset(), each.offset() + each.length()}, each.crc32()});
+      entry.checkpoint->checksums.push_back(
+          {.range = {.begin = each.offset(), .end = each.offset() + each.length()}, .crc32 = each.crc32()});
     }
   }
   for (const stored::Change& each : in.changes()) {
@@ -122,7 +123,8 @@ JournalReader::JournalReader(const std::filesystem::path& path) : name_(path), f
   for (JournalEnd end{.offset = start.size()}; end.offset != 0 && end.offset < size - sizeof(EntryFrame);) {
     EntryFrame frame;
     file_.read_into(std::as_writable_bytes(std::span(&frame, 1)), end.offset, "read", name_);
-    const proto::Range body{end.offset + sizeof frame, end.offset + sizeof frame + le32toh(frame.length)};
+    const proto::Range body{.begin = end.offset + sizeof frame,
+                            .end = end.offset + sizeof frame + le32toh(frame.length)};
     if (body.empty() || body.end > size ||
         crc32_of(file_.read(body.begin, body.size(), name_), end.crc32) != le32toh(frame.crc32)) {
       break;

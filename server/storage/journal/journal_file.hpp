@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "proto/shares.hpp"
-#include "server/storage/descriptor.hpp"
+#include "proto/model/shares.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::server {
 
@@ -17,7 +17,7 @@ struct ByteChange {
   std::string before;
   std::string after;  // empty if anything may be written there
 
-  proto::Range range() const { return {offset, offset + before.size()}; }
+  proto::Range range() const { return {.begin = offset, .end = offset + before.size()}; }
 };
 
 struct Checksum {

@@ -11,7 +11,7 @@
 #include "server/storage/files/caching.hpp"
 #include "server/storage/files/side_files.hpp"
 #include "server/storage/journal/journal_file.hpp"
-#include "server/storage/ledger.hpp"
+#include "server/storage/values/written_ranges.hpp"
 
 namespace millrace::server {
 namespace {
@@ -67,7 +67,8 @@ class Restorer {
 
   // Each byte that the journal knows must be one that the writer put there, and undoing must give the header.
   bool describes_file() const {
-    bool described = unchecked_.missing({std::min(size_, confirmed_.size), confirmed_.size}).empty();
+    bool described =
+        unchecked_.missing({.begin = std::min(size_, confirmed_.size), .end = confirmed_.size}).empty();
     OffsetSet explained;
     for_each_checked_byte([&](std::uint64_t offset, char found, char before, char after) {
       if (found == before || found == after) {

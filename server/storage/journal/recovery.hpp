@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "server/storage/descriptor.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::server {
 

@@ -50,7 +50,8 @@ class Millrace : public Library {
     if (const auto& map = maps_[field.map]) {
       variables_[number].write(*map, input, field.records ? std::optional(record) : std::nullopt);
     } else {
-      variables_[number].put_all(input, field.records ? millrace::Slab{{record, 0}} : millrace::Slab{});
+      variables_[number].put_all(input,
+                                 field.records ? millrace::Slab{.start = {record, 0}} : millrace::Slab{});
     }
   }
 
@@ -69,7 +70,7 @@ class Millrace : public Library {
     if (const auto& map = maps_[field.map]) {
       variables_[number].read(*map, output, field.records ? std::optional(record) : std::nullopt);
     } else {
-      const millrace::Slab one_record{{record, 0}, {1, static_cast<std::int64_t>(count)}};
+      const millrace::Slab one_record{.start = {record, 0}, .count = {1, static_cast<std::int64_t>(count)}};
       variables_[number].get_all(output, field.records ? one_record : millrace::Slab{});
     }
   }

@@ -70,7 +70,7 @@ std::vector<Access> accesses(const Workload& workload, const std::string& order)
     for (std::size_t number = 0; number < workload.fields.size(); ++number) {
       const Field& field = workload.fields[number];
       if (field.records || record == 0) {
-        all.push_back({number, record, offset});
+        all.push_back({.field = number, .record = record, .offset = offset});
         offset += (workload.maps[field.map].indices.size() * field.width + 7) / 8 * 8;
       }
     }

@@ -164,7 +164,7 @@ void Process::wait_for_output(const std::string& text) {
 Outcome run(const Command& command, const Path& directory) {
   Process process(command, directory);
   const int status = process.wait();
-  return {status, process.output()};
+  return {.status = status, .output = process.output()};
 }
 
 Command operator+(Command first, const Command& second) {
@@ -203,8 +203,11 @@ Usage usage_of(pid_t pid) {
     fail("read the CPU time of process " + std::to_string(pid));
   }
   const auto descriptors = std::distance(std::filesystem::directory_iterator(directory / "fd"), {});
-  return {bytes("VmRSS:"), bytes("VmHWM:"), bytes("VmData:"), static_cast<std::uint64_t>(descriptors),
-          static_cast<double>(cpu.tv_sec) + 1e-9 * static_cast<double>(cpu.tv_nsec)};
+  return {.rss = bytes("VmRSS:"),
+          .peak_rss = bytes("VmHWM:"),
+          .data = bytes("VmData:"),
+          .descriptors = static_cast<std::uint64_t>(descriptors),
+          .cpu_seconds = static_cast<double>(cpu.tv_sec) + 1e-9 * static_cast<double>(cpu.tv_nsec)};
 }
 
 }  // namespace millrace::test

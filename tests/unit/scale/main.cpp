@@ -34,11 +34,13 @@ std::uint32_t tiles_across(std::uint32_t ranks) {
 class Cluster {
  public:
   Cluster(std::uint32_t aggregators, bool sidecar)
-      : model_{aggregators * ranks_per_aggregator, tiles_across(aggregators * ranks_per_aggregator), sidecar},
+      : model_{.ranks = aggregators * ranks_per_aggregator,
+               .tiles_across = tiles_across(aggregators * ranks_per_aggregator),
+               .sidecar = sidecar},
         steps_(agenda_, nodes_, aggregators, sidecar),
         plan_{.settings = {.timeout = std::chrono::hours(1)},
               .aggregators = aggregators,
-              .queue_step = [this](std::uint32_t index, server::Work work) {
+              .queue_step = [this](std::uint32_t index, server::StepInput work) {
                 steps_.push(index, std::move(work));
               }} {
     Agenda::running = 0;

@@ -1,7 +1,7 @@
 #include "tests/unit/scale/model_rank.hpp"
 
-#include "proto/elements.hpp"
-#include "proto/limits.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/elements.hpp"
 
 namespace millrace::test {
 
@@ -32,13 +32,15 @@ ModelRank::ModelRank(Agenda& agenda, const Model& model, std::uint32_t number, s
       nodes_(nodes),
       home_(home_of(number, model.ranks, nodes.size())) {
   connect(home_, Hello::Role::home);
-  sockets_.at(home_).link.send({.body = Join{"model", number, model.ranks, 0, staging_bytes}});
+  sockets_.at(home_).link.send(
+      {.body = Join{
+           .name = "model", .rank = number, .size = model.ranks, .connection = 0, .staging = staging_bytes}});
   io_thread_.wake();
 }
 
 void ModelRank::connect(std::uint32_t aggregator, Hello::Role role) {
   sockets_.try_emplace(
-      aggregator, agenda_, nodes_[aggregator], job_, Hello{role, number_},
+      aggregator, agenda_, nodes_[aggregator], job_, Hello{.role = role, .rank = number_},
       model_.sidecar && aggregator == home_ ? std::make_shared<StagingView>(staging_) : nullptr,
       [this, aggregator](Link::Arrival arrival) { hear(aggregator, std::move(arrival)); });
 }
@@ -84,17 +86,17 @@ void ModelRank::later(std::function<void()> calls) {
 }
 
 void ModelRank::sync() {
-  sync_ = outbox_->call(Settle{file_, Settle::How::sync}).call;
+  sync_ = outbox_->call(FileAction{.file = file_, .how = FileAction::How::sync}).call;
 }
 
 ModelRank::Map ModelRank::decompose(std::int64_t levels) {
   const std::int64_t across = model_.tiles_across;
   const Shape shape =
       client::to_shape({levels, model_.ranks / across * Model::tile, across * Model::tile}, "grid");
-  const Box box{{0, number_ / across * Model::tile, number_ % across * Model::tile},
-                {levels, Model::tile, Model::tile}};
+  const Box box{.start = {0, number_ / across * Model::tile, number_ % across * Model::tile},
+                .count = {levels, Model::tile, Model::tile}};
   const Shares shares(shape, nodes_.size(), job_limits_.round_elements);
-  Map map{.segments = client::cut(client::holdings_of(shape, std::span(&box, 1)).stretches, shares,
+  Map map{.segments = client::cut(client::local_cells_of(shape, std::span(&box, 1)).stretches, shares,
                                   limits::piece_elements)};
   std::vector<Segment> segments;
   for (const client::LocalSegment& each : map.segments) {
@@ -105,8 +107,10 @@ ModelRank::Map ModelRank::decompose(std::int64_t levels) {
       }
     });
   }
-  map.id = DecompositionId{
-      outbox_->decompose({shape, Rearranger::automatic}, std::move(segments), nodes_.size()).call};
+  map.id = DecompositionId{outbox_
+                               ->decompose({.shape = shape, .rearranger = Rearranger::automatic},
+                                           std::move(segments), nodes_.size())
+                               .call};
   return map;
 }
 
@@ -114,28 +118,41 @@ void ModelRank::set_up() {
   later([this] {
     surface_ = decompose(1);
     volume_ = decompose(Model::levels);
-    file_ = FileId{outbox_->call(Open{"/history.nc"}).call};
+    file_ = FileId{outbox_->call(Open{.path = "/history.nc"}).call};
   });
 }
 
 void ModelRank::set_large_attribute() {
   later([this] {
-    outbox_->call(
-        Define{file_, SetAttribute{GroupId::root, {"namelist", Type::text, std::string(64U << 10, 'n')}}});
+    outbox_->call(Define{
+        .file = file_,
+        .definition = SetAttribute{
+            .owner = GroupId::root,
+            .attribute = {.name = "namelist", .type = Type::text, .bytes = std::string(64U << 10, 'n')}}});
   });
 }
 
 void ModelRank::write(std::uint32_t variable, std::uint64_t record, const Map& map, std::size_t first_value) {
-  const auto stamp = outbox_->call(Transfer{file_, VariableId{variable}, record, map.id, Type::float64,
-                                            std::nullopt, default_fill(Type::float64), "field"});
+  const auto stamp = outbox_->call(Transfer{.file = file_,
+                                            .variable = VariableId{variable},
+                                            .record = record,
+                                            .decomposition = map.id,
+                                            .type = Type::float64,
+                                            .read_as = std::nullopt,
+                                            .fill = default_fill(Type::float64),
+                                            .name = "field"});
   for (const client::LocalSegment& each : map.segments) {
-    const Piece piece{.position = {stamp.call, each.segment.round},
+    const Piece piece{.position = {.call = stamp.call, .round = each.segment.round},
                       .fingerprint = stamp.fingerprint,
                       .segment = each.segment.index,
                       .bytes = static_cast<std::uint32_t>(each.local.size() * sizeof(double)),
                       .offset = first_value * sizeof(double)};
     const Arena::Buffer values(Arena::Buffer(), reinterpret_cast<std::byte*>(&staging_[first_value]));
-    outbox_->stage({piece, map.id, each.segment.owner, false, values});
+    outbox_->stage({.piece = piece,
+                    .decomposition = map.id,
+                    .owner = each.segment.owner,
+                    .reading = false,
+                    .buffer = values});
     first_value += each.local.size();
   }
 }
@@ -144,22 +161,29 @@ void ModelRank::write_output(std::uint64_t record, bool puts) {
   later([this, record, puts] {
     constexpr std::uint32_t fields = Model::surface_fields + Model::volume_fields;
     outbox_->call(
-        Define{file_, SetAttribute{GroupId::root, {"history", Type::text, std::string(1024, 'h')}}});
-    const proto::Slab now{{record}, {1}, {1}};
+        Define{.file = file_,
+               .definition = SetAttribute{
+                   .owner = GroupId::root,
+                   .attribute = {.name = "history", .type = Type::text, .bytes = std::string(1024, 'h')}}});
+    const proto::Slab now{.start = {record}, .count = {1}, .stride = {1}};
     if (number_ == 0) {
-      outbox_->access({Access::Kind::put, file_, VariableId{fields}, now, std::string(sizeof(double), 't')});
+      outbox_->access({.kind = Access::Kind::put,
+                       .file = file_,
+                       .variable = VariableId{fields},
+                       .slab = now,
+                       .values = std::string(sizeof(double), 't')});
     }
-    outbox_->call(PutAll{file_, VariableId{fields}, now});
+    outbox_->call(PutAll{.file = file_, .variable = VariableId{fields}, .slab = now});
     for (std::uint32_t field = 0; field < fields; ++field) {
       field < Model::surface_fields ? write(field, record, surface_, 0)
                                     : write(field, record, volume_, tile_cells);
     }
     if (puts) {
-      outbox_->access({Access::Kind::put,
-                       file_,
-                       VariableId{fields + 1},
-                       {{number_}, {1}, {1}},
-                       std::string(sizeof(double), 'r')});
+      outbox_->access({.kind = Access::Kind::put,
+                       .file = file_,
+                       .variable = VariableId{fields + 1},
+                       .slab = {.start = {number_}, .count = {1}, .stride = {1}},
+                       .values = std::string(sizeof(double), 'r')});
     }
   });
 }

@@ -1,8 +1,8 @@
 // A rank of a large model: the product's outbox and links, and one tile of a grid.
 #pragma once
 
-#include "clientlib/src/maps.hpp"
-#include "clientlib/src/outbox.hpp"
+#include "clientlib/core/connection/outbox.hpp"
+#include "clientlib/core/maps.hpp"
 #include "tests/unit/simulation/node.hpp"
 
 namespace millrace::test {

@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "server/jobs/budget.hpp"
-#include "server/rearrange/survey.hpp"
+#include "server/rearrange/map_registration.hpp"
 #include "server/rearrange/writers.hpp"
-#include "server/storage/files/stripes.hpp"
+#include "server/sequencer/budget.hpp"
+#include "server/storage/file_systems/stripes.hpp"
 #include "tests/unit/scale/meter.hpp"
 
 namespace millrace::test {
@@ -16,11 +16,11 @@ using namespace server;
 
 constexpr std::uint64_t step_ticks = 20000;  // twice the spread of the ranks' calls
 
-// One direction of one Team::exchange, as one aggregator sees it.
+// One direction of one AggregatorGroup::exchange, as one aggregator sees it.
 class Parcels {
  public:
   void add(std::uint32_t peer, std::uint64_t bytes) {
-    if (bytes >= Team::least_own_message) {
+    if (bytes >= AggregatorGroup::least_own_message) {
       large_.push_back(bytes);
     } else {
       small_[peer] += bytes;
@@ -58,12 +58,12 @@ Traffic traffic_of(const std::vector<std::vector<Segment>>& by_home, bool homes_
   return traffic;
 }
 
-void count_exchange(std::span<const Load> loads, std::uint32_t aggregator, std::uint32_t aggregators,
-                    std::uint32_t process) {
-  for (const Wave& wave :
-       plan_waves(loads, aggregator, aggregators, MemoryPlan(Settings().memory).exchange, 0)) {
+void count_exchange(std::span<const RecordPlacement> placements, std::uint32_t aggregator,
+                    std::uint32_t aggregators, std::uint32_t process) {
+  for (const ExchangePass& pass :
+       plan_passes(placements, aggregator, aggregators, MemoryPlan(Settings().memory).exchange, 0)) {
     std::array<Parcels, 2> directions;
-    for (const Move& move : wave.moves) {
+    for (const Move& move : pass.moves) {
       const bool sends = move.owner == aggregator;
       if (move.travels()) {
         directions.at(sends ? 0 : 1)
@@ -77,23 +77,23 @@ void count_exchange(std::span<const Load> loads, std::uint32_t aggregator, std::
 
 }  // namespace
 
-void Steps::push(std::uint32_t aggregator, Work work) {
+void Steps::push(std::uint32_t aggregator, StepInput work) {
   queues_[aggregator].push_back(std::move(work));
   if (queues_[aggregator].size() == 1 && ++entered_ == queues_.size()) {
     agenda_.after(step_ticks, [this] { run(); });
   }
 }
 
-void Steps::decompose(std::vector<Work>& works, std::size_t item, std::vector<Done>& done) const {
-  const Task& first = std::get<Task>(works[0].items[item]);
+void Steps::decompose(std::vector<StepInput>& works, std::size_t item, std::vector<StepResult>& done) const {
+  const StepCall& first = std::get<StepCall>(works[0].items[item]);
   const Shape& shape = std::get<Decompose>(first.call->request).shape;
   const Shares shares(shape, works.size(), works[0].job_limits.round_elements);
   std::vector<std::vector<Segment>> by_home;
-  std::vector<Route::Survey> surveys;
+  std::vector<Route::MapSegments> surveys;
   for (std::uint32_t home = 0; home < works.size(); ++home) {
-    by_home.push_back(std::move(std::get<Task>(works[home].items[item]).segments));
+    by_home.push_back(std::move(std::get<StepCall>(works[home].items[item]).segments));
     Agenda::running = nodes_[home].process();
-    Route::Survey survey;
+    Route::MapSegments survey;
     survey.from_homes.resize(works.size());
     survey.to_owners.resize(works.size());
     Agenda::running = 0;
@@ -121,19 +121,20 @@ void Steps::decompose(std::vector<Work>& works, std::size_t item, std::vector<Do
   for (std::uint32_t aggregator = 0; aggregator < works.size(); ++aggregator) {
     routes[aggregator]->settle(peak, std::nullopt);
     done[aggregator].routes.emplace_back(DecompositionId{first.number}, routes[aggregator]);
-    done[aggregator].outcomes.push_back({works[0].job, Outcome{.call = first.number, .subset = subset}});
+    done[aggregator].outcomes.push_back(
+        {.job = works[0].job, .body = Outcome{.call = first.number, .subset = subset}});
   }
 }
 
 // The fields lie one after another in a classic file.
-void Steps::write(const std::vector<Work>& works, const std::vector<std::size_t>& items) {
+void Steps::write(const std::vector<StepInput>& works, const std::vector<std::size_t>& items) {
   std::vector<std::array<Parcels, 2>> relays(works.size());
-  std::vector<Load> loads;
+  std::vector<RecordPlacement> placements;
   std::uint64_t origin = 0;
   for (const std::size_t item : items) {
     std::vector<Block*> blocks;
-    for (const Work& work : works) {
-      Block& block = *blocks.emplace_back(std::get<Task>(work.items[item]).run.blocks.at(0).get());
+    for (const StepInput& work : works) {
+      Block& block = *blocks.emplace_back(std::get<StepCall>(work.items[item]).run.blocks.at(0).get());
       for (std::size_t direction = 0; direction < 2; ++direction) {
         for (const Route::Relay& each : direction == 0 ? block.plan().owners : block.plan().homes) {
           relays[blocks.size() - 1].at(direction).add(each.peer, each.elements * sizeof(double));
@@ -150,46 +151,46 @@ void Steps::write(const std::vector<Work>& works, const std::vector<std::size_t>
       }
     }
     const Shares& shares = blocks[0]->route()->shares();
-    loads.push_back({.layout = {.origin = origin, .cell = default_stripe_size},
-                     .width = sizeof(double),
-                     .shares = &shares});
+    placements.push_back({.layout = {.origin = origin, .unit = default_stripe_size},
+                          .width = sizeof(double),
+                          .shares = &shares});
     origin += shares.elements() * sizeof(double);
   }
   for (std::uint32_t aggregator = 0; aggregator < works.size(); ++aggregator) {
     const std::uint32_t process = nodes_[aggregator].process();
     relays[aggregator][0].count_for(process);
     relays[aggregator][1].count_for(process);
-    count_exchange(loads, aggregator, works.size(), process);
+    count_exchange(placements, aggregator, works.size(), process);
   }
 }
 
 void Steps::run() {
   Agenda::running = 0;
   ++steps;
-  std::vector<Work> works;
+  std::vector<StepInput> works;
   entered_ = 0;
-  for (std::deque<Work>& queue : queues_) {
+  for (std::deque<StepInput>& queue : queues_) {
     works.push_back(std::move(queue.front()));
     queue.pop_front();
     entered_ += queue.empty() ? 0 : 1;
   }
   const JobId job = works[0].job;
-  std::vector<Done> done(works.size(), {job, works[0].limit});
+  std::vector<StepResult> done(works.size(), {.job = job, .limit = works[0].limit});
   std::vector<std::size_t> writes;
   for (std::size_t item = 0; item < works[0].items.size(); ++item) {
-    const auto* task = std::get_if<Task>(&works[0].items[item]);
+    const auto* task = std::get_if<StepCall>(&works[0].items[item]);
     if (task == nullptr) {
       for (const Access& put : parts_of(std::get<Access>(works[0].items[item]))) {
-        done[0].answers.push_back({put.home, {job, Answer{put.rank}}});
+        done[0].answers.push_back({put.home, {.job = job, .body = Answer{.rank = put.rank}}});
         ++puts;
       }
     } else if (std::holds_alternative<Decompose>(task->call->request)) {
       decompose(works, item, done);
     } else if (std::holds_alternative<Transfer>(task->call->request)) {
       writes.push_back(item);
-    } else if (std::holds_alternative<Settle>(task->call->request)) {
-      for (Done& each : done) {
-        each.outcomes.push_back({job, Outcome{task->number}});
+    } else if (std::holds_alternative<FileAction>(task->call->request)) {
+      for (StepResult& each : done) {
+        each.outcomes.push_back({.job = job, .body = Outcome{.call = task->number}});
       }
     }
   }

@@ -14,7 +14,7 @@ class Steps {
   Steps(Agenda& agenda, std::deque<Node>& nodes, std::uint32_t aggregators, bool sidecar)
       : agenda_(agenda), nodes_(nodes), queues_(aggregators), sidecar_(sidecar) {}
 
-  void push(std::uint32_t aggregator, server::Work work);
+  void push(std::uint32_t aggregator, server::StepInput work);
 
   std::uint64_t steps = 0;
   std::uint64_t puts = 0;
@@ -22,12 +22,13 @@ class Steps {
 
  private:
   void run();
-  void decompose(std::vector<server::Work>& works, std::size_t item, std::vector<server::Done>& done) const;
-  void write(const std::vector<server::Work>& works, const std::vector<std::size_t>& items);
+  void decompose(std::vector<server::StepInput>& works, std::size_t item,
+                 std::vector<server::StepResult>& done) const;
+  void write(const std::vector<server::StepInput>& works, const std::vector<std::size_t>& items);
 
   Agenda& agenda_;
   std::deque<Node>& nodes_;
-  std::vector<std::deque<server::Work>> queues_;
+  std::vector<std::deque<server::StepInput>> queues_;
   bool sidecar_;
   std::size_t entered_ = 0;  // aggregators whose queue is not empty
 };

@@ -7,8 +7,8 @@
 #include <map>
 #include <stdexcept>
 
-#include "proto/errors.hpp"
-#include "proto/link.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/net/link.hpp"
 #include "tests/unit/dice.hpp"
 
 namespace millrace::test {

@@ -148,14 +148,14 @@ class World {
   std::vector<Script> scripts_ = random_scripts(dice_);
   std::optional<Storage> storage_{
       std::in_place, agenda_, aggregators_, scripts_,
-      [this](std::uint32_t index, server::Done done) { nodes_[index].take(std::move(done)); }};
+      [this](std::uint32_t index, server::StepResult done) { nodes_[index].take(std::move(done)); }};
   // Budgets below the least that a user may set make small arrays take many rounds.
   Node::Plan plan_{.settings = {.memory = dice_.pick<std::uint64_t>({4096, 16384, 65536, 1U << 20}),
                                 .jobs = dice_.pick<std::uint32_t>({1, 2, 3, 3, 8}),
                                 .timeout = std::chrono::hours(1000)},
                    .aggregators = aggregators_,
                    .fan_out = aggregators_ <= 4 ? dice_.pick({1U, 2U, 4U}) : server::usual_fan_out,
-                   .queue_step = [this](std::uint32_t index, server::Work work) {
+                   .queue_step = [this](std::uint32_t index, server::StepInput work) {
                      storage_->push(index, std::move(work));
                    }};
   std::deque<Node> nodes_;

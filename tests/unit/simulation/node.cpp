@@ -18,7 +18,7 @@ Socket::Socket(Agenda& agenda, Node& node, JobId job, Hello hello, std::shared_p
       outbound_(
           agenda, [this](Packet packet) { node_.receive(pid_, std::move(packet)); }, node.process()) {
   hello.pid = pid_;
-  link.send({job, std::move(hello)});
+  link.send({.job = job, .body = std::move(hello)});
 }
 
 void Socket::flush() {
@@ -43,12 +43,20 @@ Node::Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Nod
       plan_(plan),
       index_(index),
       arena_(std::max<std::uint64_t>(1U << 20, plan.settings.memory), Arena::Sharing::none),
-      aggregator_({plan.settings, index, plan.aggregators, arena_, logbook_, *this, plan.fan_out}, now_) {
+      aggregator_({.settings = plan.settings,
+                   .index = index,
+                   .aggregators = plan.aggregators,
+                   .arena = arena_,
+                   .job_history = job_history_,
+                   .host = *this,
+                   .fan_out = plan.fan_out},
+                  now_) {
   if (index == 0) {
     return;
   }
   uplink_.emplace(agenda, earlier.at(parent_of(index, plan.fan_out)), JobId{},
-                  Hello{Hello::Role::aggregator, index}, nullptr, [this](Link::Arrival arrival) {
+                  Hello{.role = Hello::Role::aggregator, .rank = index}, nullptr,
+                  [this](Link::Arrival arrival) {
                     for (Message& message : arrival.messages) {
                       aggregator_.from_parent(std::move(message));
                       check_budget();
@@ -60,7 +68,7 @@ Node::Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Nod
 
 std::uint32_t Node::accept(Wire& to_socket, std::shared_ptr<SharedStaging> staging) {
   const std::uint32_t caller = std::exchange(Agenda::running, process());
-  peers_.push_back({&to_socket, std::move(staging)});
+  peers_.push_back({.wire = &to_socket, .staging = std::move(staging)});
   Agenda::running = caller;
   return peers_.size() - 1;
 }
@@ -97,7 +105,7 @@ void Node::let_an_hour_pass() {
 }
 
 void Node::turn() {
-  for (Done& done : std::exchange(done_, {})) {
+  for (StepResult& done : std::exchange(done_, {})) {
     aggregator_.finish_step(std::move(done));
   }
   aggregator_.act();
@@ -121,7 +129,7 @@ void Node::check_budget() {
   agenda_.tally["moments with over half the budget taken"] += held > budget / 2 ? 1 : 0;
 }
 
-void Node::take(Done done) {
+void Node::take(StepResult done) {
   done_.push_back(std::move(done));
   thread_.wake();
 }

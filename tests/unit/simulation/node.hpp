@@ -38,7 +38,7 @@ class Node final : server::Aggregator::Host {
     server::Settings settings;
     std::uint32_t aggregators = 1;
     std::uint32_t fan_out = server::usual_fan_out;
-    std::function<void(std::uint32_t aggregator, server::Work)> queue_step;
+    std::function<void(std::uint32_t aggregator, server::StepInput)> queue_step;
   };
 
   // Its parent is among the `earlier` ones.
@@ -52,7 +52,7 @@ class Node final : server::Aggregator::Host {
   void receive(std::uint32_t pid, proto::Packet packet);
   void notice_death(std::uint32_t pid);
 
-  void take(server::Done done);
+  void take(server::StepResult done);
   void stop();
   void let_an_hour_pass();
   void ping();
@@ -72,7 +72,7 @@ class Node final : server::Aggregator::Host {
   bool has_ended(const proto::Hello& hello) const override { return peers_.at(hello.pid).dead; }
   std::uint64_t most_ranks() const override { return UINT32_MAX; }
   void send_to_parent(const proto::Message& message) override { uplink_->link.send(message); }
-  void queue_step(server::Work work) override { plan_.queue_step(index_, std::move(work)); }
+  void queue_step(server::StepInput work) override { plan_.queue_step(index_, std::move(work)); }
   std::optional<server::RunningStep> running_step() const override { return std::nullopt; }
   std::string status_json() const override { return "{}"; }
   void warn(const std::string& text) override { require(false, "a warning: ", text); }
@@ -87,11 +87,11 @@ class Node final : server::Aggregator::Host {
   std::uint32_t index_;
   proto::Arena arena_;
   proto::Instant now_;
-  server::Logbook logbook_{now_};
+  server::JobHistory job_history_{now_};
   std::vector<Peer> peers_;  // by process id
   server::Aggregator aggregator_;
   std::optional<Socket> uplink_;
-  std::vector<server::Done> done_;
+  std::vector<server::StepResult> done_;
   Thread thread_{agenda_, [this] { turn(); }};
 };
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "proto/elements.hpp"
+#include "proto/model/elements.hpp"
 
 namespace millrace::test {
 namespace {
@@ -27,7 +27,9 @@ class StagingView : public server::SharedStaging {
 };
 
 Define attribute_of(FileId file, const char* name, const std::string& values) {
-  return {file, SetAttribute{GroupId::root, {name, Type::text, values}}};
+  return {.file = file,
+          .definition = SetAttribute{.owner = GroupId::root,
+                                     .attribute = {.name = name, .type = Type::text, .bytes = values}}};
 }
 
 }  // namespace
@@ -42,8 +44,11 @@ Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::dequ
       staging_(agenda.dice.pick({256, 1024, 4096, 32768}), Arena::Sharing::none),
       staging_base_(staging_.arena().try_allocate(1).get()) {
   connect(home_, Hello::Role::home);
-  lines_.at(home_).link.send(
-      {.body = Join{script.name, number, script.ranks, 0, staging_.arena().capacity()}});
+  lines_.at(home_).link.send({.body = Join{.name = script.name,
+                                           .rank = number,
+                                           .size = script.ranks,
+                                           .connection = 0,
+                                           .staging = staging_.arena().capacity()}});
   agenda.after(agenda.dice.below(agenda.dice.pick({10, 1000, 100000})), [this] {
     io_thread_.wake();
     meet_fate();
@@ -54,7 +59,7 @@ void Rank::connect(std::uint32_t aggregator, Hello::Role role) {
   const auto listener = [this, aggregator](Link::Arrival arrival) { hear(aggregator, std::move(arrival)); };
   const auto view = std::make_shared<StagingView>(std::span(staging_base_, staging_.arena().capacity()));
   const bool shares = agenda_.dice.below(4) < sharing_;
-  lines_.try_emplace(aggregator, agenda_, nodes_[aggregator], job_, Hello{role, number_},
+  lines_.try_emplace(aggregator, agenda_, nodes_[aggregator], job_, Hello{.role = role, .rank = number_},
                      shares ? view : nullptr, listener);
 }
 
@@ -80,7 +85,7 @@ void Rank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
 
 void Rank::take_registration(Message message) {
   const auto* registration = std::get_if<Registration>(&message.body);
-  if (const auto* attached = std::get_if<Attached>(&message.body)) {
+  if (const auto* attached = std::get_if<HelloReply>(&message.body)) {
     home_is_shared_ = attached->shared;
   } else if (registration == nullptr) {
     early_.push_back(std::move(message));
@@ -269,7 +274,7 @@ void Rank::begin(const Operation& operation) {
       return call(Free{decompositions_.at(operation.map).id});
     case Kind::create:
       files_[operation.file] = FileId{calls_made_};
-      return call(Open{"/history.nc"});
+      return call(Open{.path = "/history.nc"});
     case Kind::define:
       return call(attribute_of(file, "history", operation.values));
     case Kind::write:
@@ -284,11 +289,12 @@ void Rank::begin(const Operation& operation) {
     case Kind::get:
       return access(operation);
     case Kind::get_all:
-      call(GetAll{file, VariableId{operation.variable}});
+      call(GetAll{.file = file, .variable = VariableId{operation.variable}});
       return conclude(operation);
     case Kind::sync:
     case Kind::close:
-      call(Settle{file, operation.kind == Kind::sync ? Settle::How::sync : Settle::How::close});
+      call(FileAction{.file = file,
+                      .how = operation.kind == Kind::sync ? FileAction::How::sync : FileAction::How::close});
       return conclude(operation);
   }
 }
@@ -299,7 +305,7 @@ void Rank::decompose(const Operation& operation) {
     Decomposition& own = decompositions_[operation.map];
     own.whole = map.prefers_whole &&
                 travels_whole(element_count(map.shape), script_.ranks, job_limits_.round_elements);
-    own.segments = client::cut(client::holdings_of(map.shape, map.indices[number_]).stretches,
+    own.segments = client::cut(client::local_cells_of(map.shape, map.indices[number_]).stretches,
                                Shares(map.shape, own.whole ? 1 : nodes_.size(), job_limits_.round_elements),
                                staging_.piece_elements());
     std::vector<Segment> segments;
@@ -307,7 +313,10 @@ void Rank::decompose(const Operation& operation) {
       segments.push_back(each.segment);
     }
     own.id = DecompositionId{
-        outbox_->decompose({map.shape, map.rearranger, own.whole}, std::move(segments), nodes_.size()).call};
+        outbox_
+            ->decompose({.shape = map.shape, .rearranger = map.rearranger, .whole = own.whole},
+                        std::move(segments), nodes_.size())
+            .call};
     ++calls_made_;
   });
 }
@@ -337,11 +346,18 @@ std::size_t Rank::records_of(const Operation& operation) const {
 void Rank::transfer(const Operation& operation) {
   const bool strays = fate_.kind == Fate::Kind::strays && fate_.at + 1 == next_;
   call(Transfer{
-      files_.at(operation.file), VariableId{operation.variable}, operation.record + (strays ? 9 : 0),
-      decompositions_.at(operation.map).id, operation.type,
-      operation.kind != Kind::write ? std::optional(operation.type) : std::nullopt,
-      default_fill(operation.type), "T", whole_owner(operation), operation.kind == Kind::prefetch,
-      std::vector<RecordId>(records_of(operation) - 1, {VariableId{operation.variable}, operation.record})});
+      .file = files_.at(operation.file),
+      .variable = VariableId{operation.variable},
+      .record = operation.record + (strays ? 9 : 0),
+      .decomposition = decompositions_.at(operation.map).id,
+      .type = operation.type,
+      .read_as = operation.kind != Kind::write ? std::optional(operation.type) : std::nullopt,
+      .fill = default_fill(operation.type),
+      .name = "T",
+      .owner = whole_owner(operation),
+      .ahead = operation.kind == Kind::prefetch,
+      .further = std::vector<RecordId>(records_of(operation) - 1, {.variable = VariableId{operation.variable},
+                                                                   .record = operation.record})});
 }
 
 // The product asks again and again while it waits. Here it is enough to ask once after each event.
@@ -371,14 +387,17 @@ bool Rank::try_staging(const Operation& operation, const client::LocalSegment& e
   if (operation.kind == Kind::write) {
     each.local.gather(reinterpret_cast<const std::byte*>(values.data()), buffer.get(), width);
   }
-  const Piece piece{{stamp_.call, each.segment.round},
-                    stamp_.fingerprint,
-                    each.segment.index,
-                    bytes,
-                    buffer ? staging_.arena().offset_of(buffer) : 0};
+  const Piece piece{.position = {.call = stamp_.call, .round = each.segment.round},
+                    .fingerprint = stamp_.fingerprint,
+                    .segment = each.segment.index,
+                    .bytes = bytes,
+                    .offset = buffer ? staging_.arena().offset_of(buffer) : 0};
   const Decomposition& map = decompositions_.at(operation.map);
-  outbox_->stage({piece, map.id, map.whole ? whole_owner(operation) : each.segment.owner,
-                  operation.kind != Kind::write, std::move(buffer)});
+  outbox_->stage({.piece = piece,
+                  .decomposition = map.id,
+                  .owner = map.whole ? whole_owner(operation) : each.segment.owner,
+                  .reading = operation.kind != Kind::write,
+                  .buffer = std::move(buffer)});
   return true;
 }
 
@@ -429,7 +448,7 @@ void Rank::prefetch(const Operation& operation) {
   for (const client::LocalSegment& each : decompositions_.at(operation.map).segments) {
     wait([this, &operation, &each] { return try_staging(operation, each, {}); });
   }
-  post([this, &operation] { prefetches_.push_back({stamp_.call, &operation}); });
+  post([this, &operation] { prefetches_.push_back({.call = stamp_.call, .operation = &operation}); });
 }
 
 void Rank::take(const Operation& operation) {
@@ -443,7 +462,7 @@ void Rank::take(const Operation& operation) {
   } else {
     outbox_->reads().end(number);
   }
-  call(CachedReads{number, "T"});
+  call(CachedReads{.fingerprints = number, .name = "T"});
 }
 
 void Rank::access(const Operation& operation) {
@@ -452,11 +471,11 @@ void Rank::access(const Operation& operation) {
   }
   const bool puts = operation.kind == Kind::put;
   post([this, &operation, puts] {
-    outbox_->access({puts ? Access::Kind::put : Access::Kind::get,
-                     files_.at(operation.file),
-                     VariableId{operation.variable},
-                     {},
-                     puts ? operation.values : ""});
+    outbox_->access({.kind = puts ? Access::Kind::put : Access::Kind::get,
+                     .file = files_.at(operation.file),
+                     .variable = VariableId{operation.variable},
+                     .slab = {},
+                     .values = puts ? operation.values : ""});
     ++agenda_.tally[puts ? "puts" : "gets"];
   });
   if (!puts) {
@@ -471,12 +490,12 @@ void Rank::access(const Operation& operation) {
 
 void Rank::conclude(const Operation& operation) {
   wait([this, &operation] {
-    tickets_[stamp_.call] = &operation;
-    return !operation.waits || redeem(stamp_.call, operation);
+    pending_calls_[stamp_.call] = &operation;
+    return !operation.waits || wait_for_result(stamp_.call, operation);
   });
 }
 
-bool Rank::redeem(std::uint64_t call, const Operation& operation) {
+bool Rank::wait_for_result(std::uint64_t call, const Operation& operation) {
   const auto result = outbox_->take_outcome(call);
   if (!result) {
     return false;
@@ -519,8 +538,8 @@ void Rank::leave(bool patiently) {
 }
 
 void Rank::say_goodbye(bool finished) {
-  for (const auto& [call, operation] : tickets_) {
-    redeem(call, *operation);
+  for (const auto& [call, operation] : pending_calls_) {
+    wait_for_result(call, *operation);
   }
   outbox_->say_goodbye(finished);
   state_ = State::leaving;

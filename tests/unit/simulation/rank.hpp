@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "clientlib/src/maps.hpp"
-#include "clientlib/src/outbox.hpp"
-#include "clientlib/src/staging.hpp"
+#include "clientlib/core/connection/outbox.hpp"
+#include "clientlib/core/connection/staging.hpp"
+#include "clientlib/core/maps.hpp"
 #include "tests/unit/simulation/node.hpp"
 #include "tests/unit/simulation/storage.hpp"
 
@@ -76,7 +76,7 @@ class Rank {
   bool receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked);
   void access(const Operation& operation);
   void conclude(const Operation& operation);
-  bool redeem(std::uint64_t call, const Operation& operation);
+  bool wait_for_result(std::uint64_t call, const Operation& operation);
   std::string local_values(const Operation& operation) const;
   void finish();
   void leave(bool patiently);
@@ -108,7 +108,7 @@ class Rank {
   std::uint64_t calls_delivered_ = 0;
   std::map<std::size_t, Decomposition> decompositions_;
   std::map<std::size_t, proto::FileId> files_;
-  std::map<std::uint64_t, const Operation*> tickets_;
+  std::map<std::uint64_t, const Operation*> pending_calls_;
   std::deque<Prefetch> prefetches_;
   std::optional<std::uint64_t> spill_asked_at_;  // counted in the outbox's events
   std::set<std::uint64_t> concluded_;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "proto/elements.hpp"
+#include "proto/model/elements.hpp"
 
 namespace millrace::test {
 namespace {
@@ -23,7 +23,7 @@ class Author {
     if (maps_.empty() || dice_.one_in(12)) {
       decompose();
     } else if (files_.empty() || dice_.one_in(20)) {
-      files_.push_back(add({Kind::create, contents_.size()}).file);
+      files_.push_back(add({.kind = Kind::create, .file = contents_.size()}).file);
       contents_.emplace_back();
     } else if (prefetched_ > 0 && dice_.one_in(6)) {
       --prefetched_;
@@ -55,12 +55,12 @@ class Author {
   void decompose() {
     const std::uint32_t grid = dice_.one_in(3) ? 1 : 0;
     const std::uint64_t elements = proto::element_count(grids_[grid]);
-    Map map{grid,
-            grids_[grid],
-            random_maps(dice_, elements, script_.ranks),
-            dice_.pick({Rearranger::box, Rearranger::subset}),
-            !maps_.empty() && dice_.one_in(3),
-            dice_.one_in(2)};
+    Map map{.grid = grid,
+            .shape = grids_[grid],
+            .indices = random_maps(dice_, elements, script_.ranks),
+            .rearranger = dice_.pick({Rearranger::box, Rearranger::subset}),
+            .has_halos = !maps_.empty() && dice_.one_in(3),
+            .prefers_whole = dice_.one_in(2)};
     for (Indices& indices : map.indices) {
       for (std::uint64_t halo = map.has_halos ? dice_.below(elements + 1) : 0; halo > 0; --halo) {
         indices.push_back(dice_.below(static_cast<std::int64_t>(elements)));
@@ -92,8 +92,12 @@ class Author {
     const std::size_t number = maps_[dice_.below(maps_.size())];
     const Map& map = script_.maps[number];
     const Type type = dice_.pick({Type::int8, Type::float32, Type::float64, Type::float64});
-    Operation next{Kind::write,     file, number, map.grid * 16 + static_cast<std::uint32_t>(type),
-                   dice_.below(2U), type};
+    Operation next{.kind = Kind::write,
+                   .file = file,
+                   .map = number,
+                   .variable = map.grid * 16 + static_cast<std::uint32_t>(type),
+                   .record = dice_.below(2U),
+                   .type = type};
     const std::pair key(next.variable, next.record);
     if (contents_[file].contains(key) && (prefers_reading || map.has_halos)) {
       next.kind = dice_.pick({Kind::read, Kind::prefetch});
@@ -167,8 +171,8 @@ Script::Script(Dice& dice, std::string job)
     // Two ranks that stray alike, or one that is alone, would be right.
     const Turn last = victims == 1 && ranks > 1 ? Turn::strays : Turn::is_killed;
     fates[dice.below(ranks)] = {
-        dice.pick({Turn::sleeps, Turn::is_killed, Turn::dies_drained, Turn::leaves, last}),
-        dice.below(operations.size() + 1)};
+        .kind = dice.pick({Turn::sleeps, Turn::is_killed, Turn::dies_drained, Turn::leaves, last}),
+        .at = dice.below(operations.size() + 1)};
   }
 }
 

@@ -7,15 +7,15 @@ namespace millrace::test {
 namespace {
 
 using namespace proto;
-using server::Done;
-using server::Task;
-using server::Work;
+using server::StepCall;
+using server::StepInput;
+using server::StepResult;
 
-std::string signature_of(const Work& work) {
+std::string signature_of(const StepInput& work) {
   std::string text =
       concat(work.name, " to ", work.limit.call, ".", work.limit.round, work.abort ? " abort:" : ":");
   for (const auto& item : work.items) {
-    const auto* task = std::get_if<Task>(&item);
+    const auto* task = std::get_if<StepCall>(&item);
     text += task != nullptr ? concat(" call ", task->number, "x", task->run.end_round - task->run.first_round)
                             : concat(" access of ", std::get<Access>(item).rank);
   }
@@ -23,9 +23,9 @@ std::string signature_of(const Work& work) {
 }
 
 // Such a step has no collective, so one aggregator may finish it before another has heard of it.
-bool is_solitary(const Work& work) {
+bool is_solitary(const StepInput& work) {
   return !work.abort && std::ranges::all_of(work.items, [](const auto& item) {
-    const auto* task = std::get_if<Task>(&item);
+    const auto* task = std::get_if<StepCall>(&item);
     return task != nullptr && (std::holds_alternative<Free>(task->call->request) ||
                                std::holds_alternative<CachedReads>(task->call->request));
   });
@@ -44,14 +44,14 @@ std::array<std::uint64_t, 2> peak_of(const Routes& routes) {
 // One step, on all aggregators at once.
 class Storage::Step {
  public:
-  Step(JobState& job, std::vector<Work> works, Agenda& agenda)
+  Step(JobState& job, std::vector<StepInput> works, Agenda& agenda)
       : job_(job),
         works_(std::move(works)),
         tally_(agenda.tally),
         dice_(agenda.dice),
-        done_(works_.size(), {first().job, first().limit}) {}
+        done_(works_.size(), {.job = first().job, .limit = first().limit}) {}
 
-  std::vector<Done> run() && {
+  std::vector<StepResult> run() && {
     require(!job_.over, "a step follows the job's last");
     for (; item_ < first().items.size(); ++item_) {
       std::visit([this](const auto& item) { perform(item); }, first().items[item_]);
@@ -62,8 +62,8 @@ class Storage::Step {
   }
 
  private:
-  const Work& first() const { return works_.front(); }
-  Task& task_on(std::size_t aggregator) { return std::get<Task>(works_[aggregator].items[item_]); }
+  const StepInput& first() const { return works_.front(); }
+  StepCall& task_on(std::size_t aggregator) { return std::get<StepCall>(works_[aggregator].items[item_]); }
   const Operation& operation() const { return job_.script->operations[job_.script->calls.at(call_)]; }
 
   File& file(FileId id) {
@@ -73,30 +73,35 @@ class Storage::Step {
 
   void conclude(bool fails, const std::string& payload = {}, bool subset = false) {
     const auto error = fails ? std::optional(Error(ErrorCode::storage, "no space")) : std::nullopt;
-    for (Done& done : done_) {
-      done.outcomes.push_back({first().job, Outcome{call_, error, subset}, Bytes::of(payload)});
+    for (StepResult& done : done_) {
+      done.outcomes.push_back({.job = first().job,
+                               .body = Outcome{.call = call_, .error = error, .subset = subset},
+                               .payload = Bytes::of(payload)});
     }
   }
 
   void perform(const Access& access) {
-    require(job_.next == Position{access.after, 0}, "a put or a get is out of its rank's order");
+    require(job_.next == Position{.call = access.after, .round = 0},
+            "a put or a get is out of its rank's order");
     std::string& held = file(access.file)[{access.variable, 0}];
     const bool puts = access.kind == Access::Kind::put;
     held = puts ? access.values : held;
     done_[0].answers.push_back(
-        {access.home, {first().job, Answer{access.rank}, Bytes::of(puts ? "" : held)}});
+        {access.home,
+         {.job = first().job, .body = Answer{.rank = access.rank}, .payload = Bytes::of(puts ? "" : held)}});
   }
 
-  void perform(const Task& task) {
-    require(job_.next == Position{task.number, task.run.first_round}, "a call is skipped or repeated");
+  void perform(const StepCall& task) {
+    require(job_.next == Position{.call = task.number, .round = task.run.first_round},
+            "a call is skipped or repeated");
     call_ = task.number;
-    job_.next = {call_ + 1, 0};
+    job_.next = {.call = call_ + 1, .round = 0};
     std::visit([this](const auto& request) { carry_out(request); }, task.call->request);
   }
 
   void carry_out(const Decompose& call) {
     if (operation().fails) {
-      for (Done& done : done_) {
+      for (StepResult& done : done_) {
         done.fault.emplace(ErrorCode::invalid, "the map is refused");
       }
       return;
@@ -109,7 +114,7 @@ class Storage::Step {
     using Kind = server::Route::Kind;
     const Kind cut = call.rearranger == Rearranger::subset ? Kind::subset : Kind::box;
     const Routes routes = lay_routes(call.shape, shares, by_home, call.whole ? Kind::whole : cut);
-    if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().job_limits.share) {
+    if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().job_limits.reserved_bytes) {
       std::ranges::for_each(routes, &server::Route::become_box);
     }
     const auto peak = peak_of(routes);
@@ -127,11 +132,11 @@ class Storage::Step {
     for (std::uint32_t round = run.first_round; round < run.end_round && !operation().fails; ++round) {
       move_round(call, round, record);
     }
-    for (Done& done : done_) {
+    for (StepResult& done : done_) {
       done.failed_reads.insert(done.failed_reads.end(), operation().fails ? 1 : 0, call_);
     }
     if (!run.is_last()) {
-      job_.next = {call_, run.end_round};
+      job_.next = {.call = call_, .round = run.end_round};
       ++tally_["transfers cut between steps"];
     } else if (operation().fails) {
       conclude(true);
@@ -157,7 +162,7 @@ class Storage::Step {
     }
     for (const server::Block* block : blocks) {
       const Range elements = block->route()->block(round);
-      const Range bytes{elements.begin * block->width(), elements.end * block->width()};
+      const Range bytes{.begin = elements.begin * block->width(), .end = elements.end * block->width()};
       if (call.read_as) {
         record.copy(reinterpret_cast<char*>(block->buffer(call.records() - 1)), bytes.size(), bytes.begin);
         tally_["prefetches of several records"] += call.further.size();
@@ -171,7 +176,7 @@ class Storage::Step {
   }
 
   void carry_out(const Free& call) {
-    for (Done& done : done_) {
+    for (StepResult& done : done_) {
       done.routes.emplace_back(call.decomposition, nullptr);
     }
   }
@@ -182,10 +187,10 @@ class Storage::Step {
             "a wrong attribute");
   }
 
-  void carry_out(const Settle& call) {
+  void carry_out(const FileAction& call) {
     file(call.file);
     conclude(operation().fails);
-    if (call.how == Settle::How::close) {
+    if (call.how == FileAction::How::close) {
       job_.files.erase(call.file);
     }
   }
@@ -206,10 +211,10 @@ class Storage::Step {
   void carry_out(const PutAll&) {}
 
   JobState& job_;
-  std::vector<Work> works_;
+  std::vector<StepInput> works_;
   Tally& tally_;
   Dice& dice_;
-  std::vector<Done> done_;
+  std::vector<StepResult> done_;
   std::size_t item_ = 0;
   std::uint64_t call_ = 0;
 };
@@ -225,7 +230,7 @@ Storage::Storage(Agenda& agenda, std::uint32_t aggregators, const std::vector<Sc
   }
 }
 
-void Storage::push(std::uint32_t aggregator, Work work) {
+void Storage::push(std::uint32_t aggregator, StepInput work) {
   Conveyor& conveyor = conveyors_[aggregator];
   const std::string signature = signature_of(work);
   if (conveyor.pushed == order_.size()) {
@@ -255,17 +260,18 @@ void Storage::turn(std::uint32_t aggregator) {
   }
   JobState& job = jobs_.at(own.queue.front().name);
   const std::uint32_t first = alone ? aggregator : 0;
-  std::vector<Work> works;
+  std::vector<StepInput> works;
   for (std::uint32_t each = first; each < (alone ? first + 1 : conveyors_.size()); ++each) {
     works.push_back(std::move(conveyors_[each].queue.front()));
     conveyors_[each].queue.pop_front();
     conveyors_[each].thread.wake();
   }
   // Only the first aggregator to take a step changes the job.
-  JobState replay{job.script, {works[0].limit.call - works[0].items.size(), 0}};
+  JobState replay{.script = job.script,
+                  .next = {.call = works[0].limit.call - works[0].items.size(), .round = 0}};
   const bool is_first = number == steps_done_;
   steps_done_ += is_first ? 1 : 0;
-  std::vector<Done> done = Step(is_first ? job : replay, std::move(works), agenda_).run();
+  std::vector<StepResult> done = Step(is_first ? job : replay, std::move(works), agenda_).run();
   for (std::uint32_t each = 0; each < done.size(); ++each) {
     listener_(first + each, std::move(done[each]));
   }

@@ -2,7 +2,7 @@
 // place in the order, and every byte that it brings.
 #pragma once
 
-#include "server/jobs/work.hpp"
+#include "server/steps/step_input.hpp"
 #include "tests/unit/simulation/agenda.hpp"
 #include "tests/unit/simulation/script.hpp"
 
@@ -10,11 +10,11 @@ namespace millrace::test {
 
 class Storage {
  public:
-  using Listener = std::function<void(std::uint32_t aggregator, server::Done)>;
+  using Listener = std::function<void(std::uint32_t aggregator, server::StepResult)>;
 
   Storage(Agenda& agenda, std::uint32_t aggregators, const std::vector<Script>& scripts, Listener listener);
 
-  void push(std::uint32_t aggregator, server::Work work);
+  void push(std::uint32_t aggregator, server::StepInput work);
 
   bool idle() const;
   std::uint64_t calls_done(const Script& script) const;
@@ -26,7 +26,7 @@ class Storage {
     Conveyor(Agenda& agenda, std::function<void()> turn) : thread(agenda, std::move(turn)) {}
 
     Thread thread;
-    std::deque<server::Work> queue;
+    std::deque<server::StepInput> queue;
     std::size_t pushed = 0;
   };
   struct JobState {

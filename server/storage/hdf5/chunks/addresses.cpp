@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "proto/wire/serialisation.hpp"
+#include "server/storage/hdf5/chunks/root_messages.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
-#include "server/storage/hdf5/team/messages.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -30,10 +30,11 @@ enum Verdict : std::uint64_t { granted, granted_after_flush, ask_again_after_flu
 // One batch of every aggregator's requests, and their answers.
 class AddressExchange {
  public:
-  AddressExchange(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, FirstFailure& failure)
+  AddressExchange(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks,
+                  proto::FirstFailure& failure)
       : store_(store),
         file_(store.file()),
-        team_(file_.team()),
+        group_(file_.group()),
         index_(index),
         tasks_(tasks),
         failure_(failure) {}
@@ -97,9 +98,10 @@ class AddressExchange {
     requests.reserve(tasks_.size());
     for (const ChunkTask& task : tasks_) {
       const bool coded = store_[task.variable].uses_our_codec;
-      requests.push_back({task.variable, task.chunk.start,
-                          coded ? task.coded.size() : plain_bytes(store_, task),
-                          coded ? proto::Range{} : touched_bytes(store_, task)});
+      requests.push_back({.variable = task.variable,
+                          .start = task.chunk.start,
+                          .bytes = coded ? task.coded.size() : plain_bytes(store_, task),
+                          .touched = coded ? proto::Range{} : touched_bytes(store_, task)});
     }
     message_ = proto::serialise(requests);
     mine_.resize(tasks_.size());
@@ -107,15 +109,17 @@ class AddressExchange {
 
   Totals announce(std::uint64_t room, bool more) {
     failure_.unless_failed([&] { pack_requests(); });
-    sizes_.assign(team_.size(), 0);
-    sizes_[team_.rank()] = message_.size();
+    sizes_.assign(group_.size(), 0);
+    sizes_[group_.rank()] = message_.size();
     sizes_.insert(sizes_.end(), {room, more ? 1U : 0U, failure_.happened() ? 1U : 0U});
-    team_.sum(sizes_);
-    return {sizes_[team_.size()], sizes_[team_.size() + 1], sizes_[team_.size() + 2]};
+    group_.sum(sizes_);
+    return {.room = sizes_[group_.size()],
+            .unfinished = sizes_[group_.size() + 1],
+            .failures = sizes_[group_.size() + 2]};
   }
 
   void gather_requests() {
-    std::vector<std::string> messages = gather(team_, std::move(message_), sizes_);
+    std::vector<std::string> messages = gather(group_, std::move(message_), sizes_);
     failure_.guard([&] {
       for (const std::string& message : messages) {
         requests_.push_back(proto::deserialise<std::vector<ChunkRequest>>(message));
@@ -135,9 +139,10 @@ class AddressExchange {
   }
 
   proto::Range bytes_in_file(const ChunkRequest& request, const ChunkLocation& location) const {
-    const proto::Range within =
-        store_[request.variable].uses_our_codec ? proto::Range{0, location.bytes} : request.touched;
-    return {location.address + within.begin, location.address + within.end};
+    const proto::Range within = store_[request.variable].uses_our_codec
+                                    ? proto::Range{.begin = 0, .end = location.bytes}
+                                    : request.touched;
+    return {.begin = location.address + within.begin, .end = location.address + within.end};
   }
 
   std::uint32_t writer_for(std::uint32_t peer) const {
@@ -163,8 +168,9 @@ class AddressExchange {
                                              writer_for(peer) == peer ? coded_bytes / bytes_per_padding : 0);
     for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
       const ChunkRequest& request = requests_[peer][i];
-      answers_[peer][i] = {index_.allocate(request.variable, request.start, request.bytes, writer_for(peer)),
-                           request.bytes};
+      answers_[peer][i] = {
+          .address = index_.allocate(request.variable, request.start, request.bytes, writer_for(peer)),
+          .bytes = request.bytes};
     }
     file_.virtual_file().start_next_chunk_on(1, 0);
   }
@@ -194,7 +200,7 @@ class AddressExchange {
   }
 
   void note_writes() {
-    if (team_.size() == 1) {
+    if (group_.size() == 1) {
       return;
     }
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
@@ -206,27 +212,27 @@ class AddressExchange {
   }
 
   void send_answers() {
-    if (team_.rank() == 0) {
-      std::vector<Team::Parcel> parcels;
-      for (std::uint32_t peer = 1; peer < team_.size(); ++peer) {
-        parcels.push_back({peer, std::as_writable_bytes(std::span(answers_[peer]))});
+    if (group_.rank() == 0) {
+      std::vector<AggregatorGroup::PeerBuffer> parcels;
+      for (std::uint32_t peer = 1; peer < group_.size(); ++peer) {
+        parcels.push_back({.peer = peer, .bytes = std::as_writable_bytes(std::span(answers_[peer]))});
       }
-      team_.exchange(parcels, {});
+      group_.exchange(parcels, {});
       std::ranges::copy(answers_.front(), mine_.begin());
     } else {
-      receive(team_, 0, std::as_writable_bytes(std::span(mine_)));
+      receive(group_, 0, std::as_writable_bytes(std::span(mine_)));
     }
     for (std::size_t i = 0; i < tasks_.size(); ++i) {
       tasks_[i].location = mine_[i];
     }
   }
 
-  Store& store_;
+  Netcdf4File& store_;
   File& file_;
-  const Team& team_;
+  const AggregatorGroup& group_;
   ChunkIndex& index_;
   std::span<ChunkTask> tasks_;
-  FirstFailure& failure_;
+  proto::FirstFailure& failure_;
   std::string message_;
   std::vector<std::uint64_t> sizes_;  // of each aggregator's message; then the totals
   std::vector<ChunkLocation> mine_;
@@ -236,12 +242,13 @@ class AddressExchange {
 
 }  // namespace
 
-bool allocate_chunks(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
-                     FirstFailure& failure) {
+bool allocate_chunks(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
+                     proto::FirstFailure& failure) {
   return AddressExchange(store, index, tasks, failure).allocate(more);
 }
 
-void locate_chunks(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, FirstFailure& failure) {
+void locate_chunks(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks,
+                   proto::FirstFailure& failure) {
   AddressExchange(store, index, tasks, failure).locate();
 }
 

@@ -4,8 +4,8 @@
 
 #include <span>
 
+#include "proto/base/first_failure.hpp"
 #include "server/storage/hdf5/chunks/chunk_tasks.hpp"
-#include "server/storage/hdf5/team/first_failure.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -14,9 +14,10 @@ namespace millrace::server::hdf5 {
 
 // Compressed chunks get room for their coded bytes, with each aggregator's together. Returns whether any
 // aggregator has `more` to come.
-bool allocate_chunks(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
-                     FirstFailure& failure);
+bool allocate_chunks(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
+                     proto::FirstFailure& failure);
 
-void locate_chunks(Store& store, ChunkIndex& index, std::span<ChunkTask> tasks, FirstFailure& failure);
+void locate_chunks(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks,
+                   proto::FirstFailure& failure);
 
 }  // namespace millrace::server::hdf5

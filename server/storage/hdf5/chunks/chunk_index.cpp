@@ -1,6 +1,6 @@
 #include "server/storage/hdf5/chunks/chunk_index.hpp"
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 
 namespace millrace::server::hdf5 {
@@ -53,7 +53,7 @@ std::optional<ChunkLocation> ChunkIndex::look_up(VariableId variable, const Shap
   if (!found || found->empty()) {
     return std::nullopt;
   }
-  return ChunkLocation{found->begin, found->size(), skipped};
+  return ChunkLocation{.address = found->begin, .bytes = found->size(), .skipped_filters = skipped};
 }
 
 std::optional<ChunkLocation> ChunkIndex::look_up_with_neighbours(VariableId variable, const Shape& start) {
@@ -82,7 +82,8 @@ std::optional<ChunkLocation> ChunkIndex::look_up_with_neighbours(VariableId vari
 
 // HDF5 reports an absent chunk as a failure. If the failure was a real one, its own read meets it again.
 ChunkLocation ChunkIndex::absent(VariableId variable, const Shape& start) {
-  const std::string value = store_.dataset(variable).get(slab_of({start, Shape(start.size(), 1)}));
+  const std::string value =
+      store_.dataset(variable).get(slab_of({.start = start, .count = Shape(start.size(), 1)}));
   if (const auto location = look_up(variable, start)) {
     return *location;  // the first look met a passing fault
   }
@@ -94,7 +95,8 @@ ChunkLocation ChunkIndex::absent(VariableId variable, const Shape& start) {
 ChunkLocation ChunkIndex::find(VariableId variable, const Shape& start) {
   const StoredVariable& stored = store_[variable];
   if (stored.chunks.empty()) {
-    return {stored.offset, proto::element_count(stored.extent) * store_.element_bytes(variable)};
+    return {.address = stored.offset,
+            .bytes = proto::element_count(stored.extent) * store_.element_bytes(variable)};
   }
   const auto location =
       store_.file().options().writable ? look_up(variable, start) : look_up_with_neighbours(variable, start);
@@ -121,16 +123,16 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
     const ChunkLocation location = find(variable, start);
     const std::uint64_t address =
         location.bytes != 0 ? location.address : insert(variable, start, bytes, {}, writer);
-    store_.file().virtual_file().prepare_direct_write({address, address + bytes});
+    store_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
     return address;
   }
   // HDF5 leaves a chunk of unchanged size where it is, with the filter mask that it had.
   const ChunkLocation found = look_up(variable, start).value_or(ChunkLocation{});
-  proto::Range old{found.address, found.address + found.bytes};
+  proto::Range old{.begin = found.address, .end = found.address + found.bytes};
   if (old.size() == bytes &&
       (found.skipped_filters != 0 || store_.file().virtual_file().is_flushed(old.begin))) {
     const std::uint64_t interim = insert(variable, start, bytes + 1, old, writer);
-    old = {interim, interim + bytes + 1};
+    old = {.begin = interim, .end = interim + bytes + 1};
   }
   const std::uint64_t address =
       insert(variable, start, bytes, old.size() == bytes ? proto::Range{} : old, writer);
@@ -140,7 +142,7 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
   if (const auto stored = look_up(variable, start); !stored || stored->skipped_filters != 0) {
     store_.file().dataset_handle(index_of(variable)) = Handle();
   }
-  store_.file().virtual_file().prepare_direct_write({address, address + bytes});
+  store_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
   return address;
 }
 

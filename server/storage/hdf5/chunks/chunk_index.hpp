@@ -4,7 +4,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "server/storage/hdf5/store.hpp"
+#include "server/storage/hdf5/netcdf4_file.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -19,7 +19,7 @@ struct ChunkLocation {
 // and a contiguous variable counts as one chunk.
 class ChunkIndex {
  public:
-  explicit ChunkIndex(Store& store) : store_(store) {}
+  explicit ChunkIndex(Netcdf4File& store) : store_(store) {}
 
   // The chunk meets the variable's extent.
   ChunkLocation find(proto::VariableId variable, const proto::Shape& start);
@@ -42,7 +42,7 @@ class ChunkIndex {
   std::uint64_t insert(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes,
                        proto::Range old, std::uint32_t writer);
 
-  Store& store_;
+  Netcdf4File& store_;
   std::unordered_map<proto::VariableId, Neighbours> remembered_;  // in a file that is only read
   std::uint64_t opening_ = 0;                                     // the one that they are from
 };

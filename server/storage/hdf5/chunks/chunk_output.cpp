@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -13,13 +13,13 @@ void ChunkOutput::write(proto::VariableId variable, std::uint64_t address, std::
     return;
   }
   const BackendOptions& options = store_.file().options();
-  const Team& team = store_.file().team();
+  const AggregatorGroup& group = store_.file().group();
   while (!bytes.empty()) {
     const std::size_t size =
         std::min<std::uint64_t>(bytes.size(), options.stripe_size - address % options.stripe_size);
     const std::uint32_t writer =
-        writer_of_stripe(address / options.stripe_size, options.targets, team.size());
-    if (writer == team.rank()) {
+        writer_of_stripe(address / options.stripe_size, options.targets, group.size());
+    if (writer == group.rank()) {
       write_bytes(store_, variable, address, bytes.first(size));
     } else {
       Backlog& backlog = backlogs_[writer];
@@ -62,28 +62,28 @@ void ChunkOutput::store_message(const std::string& message) {
 
 // The batches of all aggregators may begin on the same target, so one writer can be owed far more than a
 // batch.
-void ChunkOutput::finish_batch(std::uint64_t round_bytes, FirstFailure& failure) {
+void ChunkOutput::finish_batch(std::uint64_t round_bytes, proto::FirstFailure& failure) {
   if (!forwards()) {
     return;
   }
-  const Team& team = store_.file().team();
-  std::vector<std::uint64_t> owed(team.size() + 1);
+  const AggregatorGroup& group = store_.file().group();
+  std::vector<std::uint64_t> owed(group.size() + 1);
   for (const auto& [writer, backlog] : backlogs_) {
     owed[writer] = backlog.bytes.size();
   }
   owed.back() =
-      team.rank() == 0 ? round_bytes : 0;  // nodes may differ in their cores, and so in their batches
-  team.sum(owed);
-  const std::uint64_t most_owed = std::ranges::max(std::span(owed).first(team.size()));
+      group.rank() == 0 ? round_bytes : 0;  // nodes may differ in their cores, and so in their batches
+  group.sum(owed);
+  const std::uint64_t most_owed = std::ranges::max(std::span(owed).first(group.size()));
   const std::uint64_t rounds = proto::divide_up(most_owed, std::max<std::uint64_t>(1, owed.back()));
   for (std::uint64_t round = 0; round < rounds; ++round) {
-    std::vector<std::string> outgoing(team.size());
+    std::vector<std::string> outgoing(group.size());
     failure.unless_failed([&] {
       for (auto& [writer, backlog] : backlogs_) {
         outgoing[writer] = take_message(backlog, proto::divide_up(backlog.bytes.size(), rounds));
       }
     });
-    for (const std::string& message : team.all_to_all(outgoing)) {
+    for (const std::string& message : group.all_to_all(outgoing)) {
       failure.unless_failed([&] { store_message(message); });
     }
   }

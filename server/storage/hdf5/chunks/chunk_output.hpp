@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
+#include "proto/base/first_failure.hpp"
 #include "server/storage/hdf5/chunks/chunk_tasks.hpp"
-#include "server/storage/hdf5/team/first_failure.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -14,7 +14,7 @@ namespace millrace::server::hdf5 {
 // own writer, the bytes that lie on another's target travel once more.
 class ChunkOutput {
  public:
-  explicit ChunkOutput(Store& store) : store_(store) {}
+  explicit ChunkOutput(Netcdf4File& store) : store_(store) {}
 
   bool forwards() const { return store_.file().options().targets > 1; }
 
@@ -22,7 +22,7 @@ class ChunkOutput {
   void write(proto::VariableId variable, std::uint64_t address, std::span<const std::byte> bytes);
 
   // Collective, even after a failure. It takes as many rounds as keep each writer to about `round_bytes`.
-  void finish_batch(std::uint64_t round_bytes, FirstFailure& failure);
+  void finish_batch(std::uint64_t round_bytes, proto::FirstFailure& failure);
 
  private:
   // It precedes its bytes in a message.
@@ -42,7 +42,7 @@ class ChunkOutput {
   static std::string take_message(Backlog& backlog, std::uint64_t most_bytes);
   void store_message(const std::string& message);
 
-  Store& store_;
+  Netcdf4File& store_;
   std::map<std::uint32_t, Backlog> backlogs_;  // by writer
 };
 

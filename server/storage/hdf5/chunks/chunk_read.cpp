@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "proto/elements.hpp"
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/elements.hpp"
 #include "server/storage/hdf5/chunks/addresses.hpp"
-#include "server/telemetry/timeline.hpp"
+#include "server/system/timeline.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::uint64_t least_advised_bytes = 256U
                                               << 10;  // the kernel's own read-ahead serves smaller chunks
 
-[[noreturn]] void fail_damaged(const Store& store, const ChunkTask& task) {
+[[noreturn]] void fail_damaged(const Netcdf4File& store, const ChunkTask& task) {
   std::string place;
   for (const std::uint64_t index : task.chunk.start) {
     place += proto::concat(place.empty() ? "" : ", ", index);
@@ -31,7 +31,7 @@ Compression applied_filters(Compression compression, std::uint32_t skipped) {
   return compression;
 }
 
-void fill_beyond_extent(const Store& store, const VariableBlock& each) {
+void fill_beyond_extent(const Netcdf4File& store, const VariableBlock& each) {
   const Box& box = each.block.box;
   if (intersection(box, whole(store[each.variable].extent)) != box) {
     proto::fill_with({each.block.data, box.elements() * store.element_bytes(each.variable)},
@@ -40,7 +40,7 @@ void fill_beyond_extent(const Store& store, const VariableBlock& each) {
 }
 
 // Visits each run of the task's blocks, with its offset in the uncompressed chunk.
-void for_each_target(const Store& store, const ChunkTask& task,
+void for_each_target(const Netcdf4File& store, const ChunkTask& task,
                      const std::function<void(std::uint64_t offset, std::span<std::byte> target)>& visit) {
   const std::size_t width = store.element_bytes(task.variable);
   for (const Block* block : task.blocks) {
@@ -51,14 +51,14 @@ void for_each_target(const Store& store, const ChunkTask& task,
   }
 }
 
-void fill_absent(const Store& store, const ChunkTask& task) {
+void fill_absent(const Netcdf4File& store, const ChunkTask& task) {
   const std::string_view fill(task.location.fill.data(), store.element_bytes(task.variable));
   for_each_target(store, task,
                   [&](std::uint64_t, std::span<std::byte> target) { proto::fill_with(target, fill); });
 }
 
 // A long run, or the last, is read where it belongs. Short ones are read together through `buffer`.
-void read_uncompressed(Store& store, const ChunkTask& task, std::span<std::byte> buffer) {
+void read_uncompressed(Netcdf4File& store, const ChunkTask& task, std::span<std::byte> buffer) {
   const std::uint64_t end = touched_bytes(store, task).end;
   if (end > task.location.bytes) {
     fail_damaged(store, task);
@@ -70,14 +70,14 @@ void read_uncompressed(Store& store, const ChunkTask& task, std::span<std::byte>
         read_bytes(store, task.variable, task.location.address + offset, target);
         return;
       }
-      buffered = {offset, std::min(end, offset + buffer.size())};
+      buffered = {.begin = offset, .end = std::min(end, offset + buffer.size())};
       read_bytes(store, task.variable, task.location.address + offset, buffer.first(buffered.size()));
     }
     std::memcpy(target.data(), &buffer[offset - buffered.begin], target.size());
   });
 }
 
-void read_compressed(Store& store, const ChunkTask& task, ThreadScratch& scratch) {
+void read_compressed(Netcdf4File& store, const ChunkTask& task, ThreadScratch& scratch) {
   const std::size_t bytes = plain_bytes(store, task);
   if (std::byte* const target = in_place(store, task)) {
     load_chunk(store, task, scratch, {target, bytes});
@@ -90,7 +90,7 @@ void read_compressed(Store& store, const ChunkTask& task, ThreadScratch& scratch
   });
 }
 
-void read_located(Store& store, CompressionPool& pool, std::span<const ChunkTask> tasks) {
+void read_located(Netcdf4File& store, CompressionPool& pool, std::span<const ChunkTask> tasks) {
   store.file().bytes().revalidate();
   std::vector<const ChunkTask*> compressed;
   for (const ChunkTask& task : tasks) {
@@ -105,7 +105,7 @@ void read_located(Store& store, CompressionPool& pool, std::span<const ChunkTask
   if (compressed.empty()) {
     return;
   }
-  Timed timed(Phase::codec);
+  PhaseTimer timed(Phase::codec);
   std::size_t largest = 0;
   for (const ChunkTask* task : compressed) {
     timed.count(plain_bytes(store, *task));
@@ -118,7 +118,8 @@ void read_located(Store& store, CompressionPool& pool, std::span<const ChunkTask
 
 }  // namespace
 
-void load_chunk(Store& store, const ChunkTask& task, ThreadScratch& scratch, std::span<std::byte> values) {
+void load_chunk(Netcdf4File& store, const ChunkTask& task, ThreadScratch& scratch,
+                std::span<std::byte> values) {
   const std::size_t width = store.element_bytes(task.variable);
   if (task.location.bytes == 0) {
     proto::fill_with(values, {task.location.fill.data(), width});
@@ -133,9 +134,9 @@ void load_chunk(Store& store, const ChunkTask& task, ThreadScratch& scratch, std
   }
 }
 
-void read_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
+void read_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
                  std::span<const VariableBlock> mine) {
-  FirstFailure failure;
+  proto::FirstFailure failure;
   std::vector<ChunkTask> tasks;
   failure.guard([&] { tasks = chunk_tasks(store, mine); });
   const bool writable = store.file().options().writable;
@@ -155,7 +156,7 @@ void read_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
   store.file().inspect_together([&] { failure.rethrow(); });
 }
 
-void read_ahead(Store& store, ChunkIndex& index, const Extent& extent) noexcept try {
+void read_ahead(Netcdf4File& store, ChunkIndex& index, const Extent& extent) noexcept try {
   const StoredVariable& stored = store[extent.variable];
   const bool has_small_chunks =
       !stored.chunks.empty() &&
@@ -166,8 +167,8 @@ void read_ahead(Store& store, ChunkIndex& index, const Extent& extent) noexcept 
   const std::vector<VariableBlock> blocks = blocks_by_variable(store, {&extent, 1});
   for (const ChunkTask& task : chunk_tasks(store, blocks)) {
     if (const ChunkLocation location = index.find(task.variable, task.chunk.start); location.bytes != 0) {
-      const proto::Range within =
-          stored.uses_our_codec ? proto::Range{0, location.bytes} : touched_bytes(store, task);
+      const proto::Range within = stored.uses_our_codec ? proto::Range{.begin = 0, .end = location.bytes}
+                                                        : touched_bytes(store, task);
       store.file().bytes().advise_reading(location.address + within.begin, within.size());
     }
   }

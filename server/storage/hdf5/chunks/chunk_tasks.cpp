@@ -4,26 +4,26 @@
 #include <cerrno>
 #include <map>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/codec/bit_round.hpp"
 
 namespace millrace::server::hdf5 {
 
-std::vector<VariableBlock> blocks_by_variable(const Store& store, std::span<const Extent> extents) {
+std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& store, std::span<const Extent> extents) {
   std::vector<VariableBlock> blocks;
   blocks.reserve(extents.size());
   for (const Extent& extent : extents) {
     const proto::VariableId id = extent.variable;
     for (Block& block :
          blocks_of(extent, store.shape(id), store.schema().has_records(id), store.element_bytes(id))) {
-      blocks.push_back({id, std::move(block)});
+      blocks.push_back({.variable = id, .block = std::move(block)});
     }
   }
   std::ranges::stable_sort(blocks, {}, &VariableBlock::variable);
   return blocks;
 }
 
-std::vector<ChunkTask> chunk_tasks(const Store& store, std::span<const VariableBlock> blocks) {
+std::vector<ChunkTask> chunk_tasks(const Netcdf4File& store, std::span<const VariableBlock> blocks) {
   const auto chunks_of = [&](proto::VariableId id) -> const proto::Shape& {
     return store[id].chunks.empty() ? store[id].extent : store[id].chunks;
   };
@@ -39,43 +39,46 @@ std::vector<ChunkTask> chunk_tasks(const Store& store, std::span<const VariableB
   std::vector<ChunkTask> tasks;
   tasks.reserve(met.size());
   for (auto& [key, sources] : met) {
-    tasks.push_back({key.first, {key.second, chunks_of(key.first)}, std::move(sources)});
+    tasks.push_back({.variable = key.first,
+                     .chunk = {.start = key.second, .count = chunks_of(key.first)},
+                     .blocks = std::move(sources)});
   }
   return tasks;
 }
 
-std::size_t plain_bytes(const Store& store, const ChunkTask& task) {
+std::size_t plain_bytes(const Netcdf4File& store, const ChunkTask& task) {
   return task.chunk.elements() * store.element_bytes(task.variable);
 }
 
-Box overlap(const Store& store, const ChunkTask& task, const Block& block) {
+Box overlap(const Netcdf4File& store, const ChunkTask& task, const Block& block) {
   return intersection(intersection(task.chunk, block.box), whole(store[task.variable].extent));
 }
 
-proto::Range touched_bytes(const Store& store, const ChunkTask& task) {
-  proto::Range all{UINT64_MAX, 0};
+proto::Range touched_bytes(const Netcdf4File& store, const ChunkTask& task) {
+  proto::Range all{.begin = UINT64_MAX, .end = 0};
   for (const Block* block : task.blocks) {
     const proto::Range hull = hull_in(task.chunk, overlap(store, task, *block));
-    all = {std::min(all.begin, hull.begin), std::max(all.end, hull.end)};
+    all = {.begin = std::min(all.begin, hull.begin), .end = std::max(all.end, hull.end)};
   }
   const std::size_t width = store.element_bytes(task.variable);
-  return {all.begin * width, all.end * width};
+  return {.begin = all.begin * width, .end = all.end * width};
 }
 
-std::byte* in_place(const Store& store, const ChunkTask& task) {
+std::byte* in_place(const Netcdf4File& store, const ChunkTask& task) {
   const Block& block = *task.blocks.front();
   const bool inside = task.blocks.size() == 1 && overlap(store, task, block) == task.chunk;
   return inside ? contiguous_part(block, task.chunk, store.element_bytes(task.variable)) : nullptr;
 }
 
-void round_values(const Store& store, proto::VariableId variable, std::span<std::byte> values) {
+void round_values(const Netcdf4File& store, proto::VariableId variable, std::span<std::byte> values) {
   if (const proto::Variable& defined = store.schema()[variable]; defined.encoding.keep_bits != 0) {
     codec::bit_round(defined.type, values, defined.encoding.keep_bits, store[variable].fill,
                      defined.attributes);
   }
 }
 
-void read_bytes(Store& store, proto::VariableId variable, std::uint64_t address, std::span<std::byte> bytes) {
+void read_bytes(Netcdf4File& store, proto::VariableId variable, std::uint64_t address,
+                std::span<std::byte> bytes) {
   const int error_number = store.file().bytes().read(address, bytes);
   const std::string& name = store.schema()[variable].name;
   if (error_number == ENODATA) {
@@ -87,11 +90,11 @@ void read_bytes(Store& store, proto::VariableId variable, std::uint64_t address,
   }
 }
 
-void write_bytes(Store& store, proto::VariableId variable, std::uint64_t address,
+void write_bytes(Netcdf4File& store, proto::VariableId variable, std::uint64_t address,
                  std::span<const std::byte> bytes) {
   if (const int error_number = store.file().bytes().write(address, bytes); error_number != 0) {
     proto::fail(ErrorCode::storage, "cannot write variable '", store.schema()[variable].name,
-                "' on aggregator ", store.file().team().rank(), ": ", proto::system_reason(error_number));
+                "' on aggregator ", store.file().group().rank(), ": ", proto::system_reason(error_number));
   }
 }
 

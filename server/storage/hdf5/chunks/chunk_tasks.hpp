@@ -22,30 +22,31 @@ struct ChunkTask {
 };
 
 // In the order of variables.
-std::vector<VariableBlock> blocks_by_variable(const Store& store, std::span<const Extent> extents);
+std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& store, std::span<const Extent> extents);
 
 // One task for each chunk that the blocks meet within their variable's extent, in the order of variables and
 // chunks.
-std::vector<ChunkTask> chunk_tasks(const Store& store, std::span<const VariableBlock> blocks);
+std::vector<ChunkTask> chunk_tasks(const Netcdf4File& store, std::span<const VariableBlock> blocks);
 
 // The chunk's size before compression.
-std::size_t plain_bytes(const Store& store, const ChunkTask& task);
+std::size_t plain_bytes(const Netcdf4File& store, const ChunkTask& task);
 
 // The part of the chunk that the block holds, within the variable's extent.
-Box overlap(const Store& store, const ChunkTask& task, const Block& block);
+Box overlap(const Netcdf4File& store, const ChunkTask& task, const Block& block);
 
 // The bytes of an uncompressed chunk, from the first that the blocks hold to the last.
-proto::Range touched_bytes(const Store& store, const ChunkTask& task);
+proto::Range touched_bytes(const Netcdf4File& store, const ChunkTask& task);
 
 // The task's chunk where it lies in memory, or null if it must be put together.
-std::byte* in_place(const Store& store, const ChunkTask& task);
+std::byte* in_place(const Netcdf4File& store, const ChunkTask& task);
 
 // Applies the variable's `keep_bits`, if it has any.
-void round_values(const Store& store, proto::VariableId variable, std::span<std::byte> values);
+void round_values(const Netcdf4File& store, proto::VariableId variable, std::span<std::byte> values);
 
 // These two name the variable if they fail.
-void read_bytes(Store& store, proto::VariableId variable, std::uint64_t address, std::span<std::byte> bytes);
-void write_bytes(Store& store, proto::VariableId variable, std::uint64_t address,
+void read_bytes(Netcdf4File& store, proto::VariableId variable, std::uint64_t address,
+                std::span<std::byte> bytes);
+void write_bytes(Netcdf4File& store, proto::VariableId variable, std::uint64_t address,
                  std::span<const std::byte> bytes);
 
 }  // namespace millrace::server::hdf5

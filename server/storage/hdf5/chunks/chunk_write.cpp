@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "proto/elements.hpp"
+#include "proto/model/elements.hpp"
 #include "server/storage/hdf5/chunks/addresses.hpp"
 #include "server/storage/hdf5/chunks/partial_chunks.hpp"
 #include "server/storage/hdf5/chunks/uncompressed_writer.hpp"
-#include "server/telemetry/timeline.hpp"
+#include "server/system/timeline.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::size_t largest_joined_chunk = 64U << 10;  // copying more costs m
 constexpr std::size_t largest_forwarded_chunk = 64U << 10;  // that goes to aggregator 0 only to save a flush
 
 // An uncompressed chunk can be written in parts.
-bool is_storable(const Store& store, const ChunkTask& task, Overlaps overlaps) {
+bool is_storable(const Netcdf4File& store, const ChunkTask& task, Overlaps overlaps) {
   if (!store[task.variable].uses_our_codec) {
     return true;
   }
@@ -38,7 +38,8 @@ bool is_storable(const Store& store, const ChunkTask& task, Overlaps overlaps) {
   return covered == intersection(task.chunk, whole(store[task.variable].extent)).elements();
 }
 
-std::span<const std::byte> assemble_chunk(const Store& store, const ChunkTask& task, codec::Buffer& buffer) {
+std::span<const std::byte> assemble_chunk(const Netcdf4File& store, const ChunkTask& task,
+                                          codec::Buffer& buffer) {
   const std::size_t bytes = plain_bytes(store, task);
   if (const std::byte* ready = in_place(store, task);
       ready != nullptr && store.schema()[task.variable].encoding.keep_bits == 0) {
@@ -50,13 +51,13 @@ std::span<const std::byte> assemble_chunk(const Store& store, const ChunkTask& t
     proto::fill_with(values, stored.fill);  // the variable may grow into the rest
   }
   for (const Block* block : task.blocks) {
-    copy_overlap(*block, {task.chunk, values.data()}, store.element_bytes(task.variable));
+    copy_overlap(*block, {.box = task.chunk, .data = values.data()}, store.element_bytes(task.variable));
   }
   round_values(store, task.variable, values);
   return values;
 }
 
-void compress_chunk(const Store& store, ChunkTask& task, ThreadScratch& scratch) {
+void compress_chunk(const Netcdf4File& store, ChunkTask& task, ThreadScratch& scratch) {
   if (const StoredVariable& stored = store[task.variable]; stored.uses_our_codec) {
     task.coded =
         task.coded.first(scratch.coder.encode(stored.encoding.compression, store.element_bytes(task.variable),
@@ -66,7 +67,7 @@ void compress_chunk(const Store& store, ChunkTask& task, ThreadScratch& scratch)
 
 class ChunkWriter {
  public:
-  ChunkWriter(Store& store, ChunkIndex& index, CompressionPool& pool)
+  ChunkWriter(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool)
       : store_(store), index_(index), pool_(pool) {}
   ChunkWriter(const ChunkWriter&) = delete;
   ChunkWriter& operator=(const ChunkWriter&) = delete;
@@ -110,7 +111,7 @@ class ChunkWriter {
   }
 
   std::size_t room_for(const ChunkTask& task) const {
-    return store_[task.variable].uses_our_codec ? codec::Coder::bound(plain_bytes(store_, task)) : 0;
+    return store_[task.variable].uses_our_codec ? codec::ChunkCodec::bound(plain_bytes(store_, task)) : 0;
   }
 
   // Bytes that are forwarded are held twice, by their sender and by their writer.
@@ -156,7 +157,7 @@ class ChunkWriter {
   }
 
   std::span<ChunkTask> finish_batch() {
-    std::optional<Timed> timed;
+    std::optional<PhaseTimer> timed;
     for (const ChunkTask& task : compressing_) {
       if (store_[task.variable].uses_our_codec) {
         (timed ? *timed : timed.emplace(Phase::codec)).count(plain_bytes(store_, task));
@@ -198,7 +199,7 @@ class ChunkWriter {
     return count;
   }
 
-  Store& store_;
+  Netcdf4File& store_;
   ChunkIndex& index_;
   CompressionPool& pool_;
   ChunkOutput output_{store_};
@@ -207,13 +208,13 @@ class ChunkWriter {
   std::span<ChunkTask> left_;
   std::span<ChunkTask> compressing_;
   std::size_t batches_ = 0;
-  FirstFailure failure_;
+  proto::FirstFailure failure_;
 };
 
 }  // namespace
 
-void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool, std::span<const VariableBlock> mine,
-                  Overlaps overlaps) {
+void write_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
+                  std::span<const VariableBlock> mine, Overlaps overlaps) {
   ChunkWriter(store, index, pool).run(mine, overlaps);
 }
 

@@ -12,7 +12,7 @@ namespace millrace::server::hdf5 {
 enum class Overlaps : std::uint8_t { none, possible };
 
 // Collective. The file is open, and the blocks' variables are extended and can be written by address.
-void write_chunks(Store& store, ChunkIndex& index, CompressionPool& pool, std::span<const VariableBlock> mine,
-                  Overlaps overlaps);
+void write_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
+                  std::span<const VariableBlock> mine, Overlaps overlaps);
 
 }  // namespace millrace::server::hdf5

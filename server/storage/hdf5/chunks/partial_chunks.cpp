@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <tuple>
 
+#include "proto/base/first_failure.hpp"
 #include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/chunks/chunk_read.hpp"
+#include "server/storage/hdf5/chunks/root_messages.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
-#include "server/storage/hdf5/team/first_failure.hpp"
-#include "server/storage/hdf5/team/messages.hpp"
-#include "server/telemetry/timeline.hpp"
+#include "server/system/timeline.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -24,8 +24,8 @@ struct ChunkPart {
 
 class ChunkMerger {
  public:
-  ChunkMerger(Store& store, ChunkIndex& index, CompressionPool& pool)
-      : store_(store), file_(store.file()), team_(file_.team()), index_(index), pool_(pool) {}
+  ChunkMerger(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool)
+      : store_(store), file_(store.file()), group_(file_.group()), index_(index), pool_(pool) {}
 
   void run(std::span<const ChunkTask> mine) {
     gather_parts(mine);
@@ -37,7 +37,7 @@ class ChunkMerger {
       file_.flush_caches();
     }
     file_.change_together([&] {
-      team_.rank() == 0 ? merge_all() : send_all();
+      group_.rank() == 0 ? merge_all() : send_all();
       failure_.rethrow();
     });
   }
@@ -52,20 +52,23 @@ class ChunkMerger {
     std::uint64_t room = 0;
     failure_.guard([&] {
       for (const ChunkTask& task : mine) {
-        room += codec::Coder::bound(plain_bytes(store_, task)) + index_bytes(1, task.chunk.start.size());
+        room += codec::ChunkCodec::bound(plain_bytes(store_, task)) + index_bytes(1, task.chunk.start.size());
         for (const Block* block : task.blocks) {
-          parts_.push_back({task.variable, task.chunk.start, overlap(store_, task, *block), team_.rank()});
+          parts_.push_back({.variable = task.variable,
+                            .chunk_start = task.chunk.start,
+                            .box = overlap(store_, task, *block),
+                            .sender = group_.rank()});
           blocks_.push_back(block);
         }
       }
-      message = team_.rank() == 0 ? std::string() : proto::serialise(parts_);
+      message = group_.rank() == 0 ? std::string() : proto::serialise(parts_);
     });
-    std::vector<std::uint64_t> sizes(team_.size() + 1);
-    sizes[team_.rank()] = message.size();
+    std::vector<std::uint64_t> sizes(group_.size() + 1);
+    sizes[group_.rank()] = message.size();
     sizes.back() = room;
-    team_.sum(sizes);
+    group_.sum(sizes);
     store_.prepare_change(sizes.back());
-    messages_ = gather(team_, std::move(message), sizes);
+    messages_ = gather(group_, std::move(message), sizes);
   }
 
   // Returns whether the caches must be flushed first. Sorting keeps each sender's parts in its own order.
@@ -90,14 +93,15 @@ class ChunkMerger {
   }
 
   void assemble_next_own(const ChunkPart& part) {
-    copy_overlap(*blocks_[assembled_++], {part.box, in_transit_.data()}, store_.element_bytes(part.variable));
+    copy_overlap(*blocks_[assembled_++], {.box = part.box, .data = in_transit_.data()},
+                 store_.element_bytes(part.variable));
     round_values(store_, part.variable, in_transit_.first(bytes_of(part)));
   }
 
   void send_all() {
     for (const ChunkPart& part : parts_) {
       failure_.unless_failed([&] { assemble_next_own(part); });
-      send(team_, 0, in_transit_.first(bytes_of(part)));
+      send(group_, 0, in_transit_.first(bytes_of(part)));
     }
   }
 
@@ -106,7 +110,7 @@ class ChunkMerger {
       if (part.sender == 0) {
         failure_.unless_failed([&] { assemble_next_own(part); });
       } else {
-        receive(team_, part.sender, in_transit_.first(bytes_of(part)));
+        receive(group_, part.sender, in_transit_.first(bytes_of(part)));
       }
       failure_.unless_failed([&] { merge(part); });
     }
@@ -117,22 +121,22 @@ class ChunkMerger {
     if (!merging_ || merging_->variable != part.variable || merging_->chunk.start != part.chunk_start) {
       store_merged();
       merging_ = ChunkTask{.variable = part.variable,
-                           .chunk = {part.chunk_start, store_[part.variable].chunks},
+                           .chunk = {.start = part.chunk_start, .count = store_[part.variable].chunks},
                            .location = index_.find(part.variable, part.chunk_start)};
       merged_ = pool_.own_scratch().values.take(plain_bytes(store_, *merging_));
       file_.bytes().revalidate();
-      const Timed timed(Phase::codec);
+      const PhaseTimer timed(Phase::codec);
       load_chunk(store_, *merging_, pool_.own_scratch(), merged_);
     }
-    copy_overlap({part.box, in_transit_.data()}, {merging_->chunk, merged_.data()},
-                 store_.element_bytes(part.variable));
+    copy_overlap({.box = part.box, .data = in_transit_.data()},
+                 {.box = merging_->chunk, .data = merged_.data()}, store_.element_bytes(part.variable));
   }
 
   std::span<const std::byte> compress_merged(proto::VariableId variable) {
-    Timed timed(Phase::codec);
+    PhaseTimer timed(Phase::codec);
     timed.count(merged_.size());
     ThreadScratch& scratch = pool_.own_scratch();
-    const std::span<std::byte> room = scratch.coded.take(codec::Coder::bound(merged_.size()));
+    const std::span<std::byte> room = scratch.coded.take(codec::ChunkCodec::bound(merged_.size()));
     return room.first(scratch.coder.encode(store_[variable].encoding.compression,
                                            store_.element_bytes(variable), merged_, room));
   }
@@ -142,15 +146,15 @@ class ChunkMerger {
       const std::span<const std::byte> coded = compress_merged(task->variable);
       const std::uint64_t address = index_.allocate(task->variable, task->chunk.start, coded.size(), 0);
       write_bytes(store_, task->variable, address, coded);
-      if (team_.size() > 1) {
-        file_.unflushed_writes().note({address, address + coded.size()}, 0);
+      if (group_.size() > 1) {
+        file_.unflushed_writes().note({.begin = address, .end = address + coded.size()}, 0);
       }
     }
   }
 
-  Store& store_;
+  Netcdf4File& store_;
   File& file_;
-  const Team& team_;
+  const AggregatorGroup& group_;
   ChunkIndex& index_;
   CompressionPool& pool_;
   std::vector<ChunkPart> parts_;      // this aggregator's, and on aggregator 0 everyone's
@@ -160,12 +164,12 @@ class ChunkMerger {
   std::span<std::byte> in_transit_;
   std::optional<ChunkTask> merging_;
   std::span<std::byte> merged_;
-  FirstFailure failure_;
+  proto::FirstFailure failure_;
 };
 
 }  // namespace
 
-void merge_partial_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
+void merge_partial_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
                           std::span<const ChunkTask> mine) {
   ChunkMerger(store, index, pool).run(mine);
 }

@@ -9,7 +9,7 @@
 namespace millrace::server::hdf5 {
 
 // Collective.
-void merge_partial_chunks(Store& store, ChunkIndex& index, CompressionPool& pool,
+void merge_partial_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
                           std::span<const ChunkTask> mine);
 
 }  // namespace millrace::server::hdf5

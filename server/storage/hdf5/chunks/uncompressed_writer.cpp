@@ -14,7 +14,7 @@ void UncompressedWriter::write(const ChunkTask& task) {
   for (const Block* block : task.blocks) {
     for_each_run(overlap(store_, task, *block), task.chunk, block->box,
                  [&](std::uint64_t in_chunk, std::uint64_t in_block, std::uint64_t count) {
-                   write_run(task.variable, *block, {in_block, in_block + count},
+                   write_run(task.variable, *block, {.begin = in_block, .end = in_block + count},
                              task.location.address + in_chunk * width);
                  });
   }

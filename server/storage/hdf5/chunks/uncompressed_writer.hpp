@@ -11,7 +11,7 @@ namespace millrace::server::hdf5 {
 // that are neighbours in the file, whatever their variables, become one write. Nothing here is collective.
 class UncompressedWriter {
  public:
-  UncompressedWriter(Store& store, ChunkOutput& output, std::span<std::byte> buffer)
+  UncompressedWriter(Netcdf4File& store, ChunkOutput& output, std::span<std::byte> buffer)
       : store_(store), output_(output), buffer_(buffer) {}
 
   // The task's location is known. Its last values may stay in the buffer until finish().
@@ -22,7 +22,7 @@ class UncompressedWriter {
   void write_run(proto::VariableId variable, const Block& block, proto::Range elements,
                  std::uint64_t address);
 
-  Store& store_;
+  Netcdf4File& store_;
   ChunkOutput& output_;
   std::span<std::byte> buffer_;
   std::size_t used_ = 0;

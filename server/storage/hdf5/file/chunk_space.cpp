@@ -24,9 +24,9 @@ std::optional<std::uint64_t> ChunkSpace::take(std::uint64_t bytes,
   auto gap = gaps_by_size_.lower_bound({bytes, 0});
   for (int tried = 0; tried < most_gaps_tried && gap != gaps_by_size_.end(); ++tried, ++gap) {
     const auto [size, begin] = *gap;
-    if (usable({begin, begin + bytes})) {
-      remove_gap({begin, begin + size});
-      add_gap({begin + bytes, begin + size});
+    if (usable({.begin = begin, .end = begin + bytes})) {
+      remove_gap({.begin = begin, .end = begin + size});
+      add_gap({.begin = begin + bytes, .end = begin + size});
       if (begin < flushed_end_ && reused_.size() < longest_list) {
         reused_.insert(begin);
       }
@@ -47,12 +47,12 @@ void ChunkSpace::note_flush(std::uint64_t file_size, std::uint64_t confirmed_siz
 void ChunkSpace::add_gap(proto::Range range) {
   if (const auto next = gaps_.find(range.end); next != gaps_.end()) {
     range.end = next->second;
-    remove_gap({next->first, next->second});
+    remove_gap({.begin = next->first, .end = next->second});
   }
   if (auto before = gaps_.lower_bound(range.begin);
       before != gaps_.begin() && (--before)->second == range.begin) {
     range.begin = before->first;
-    remove_gap({before->first, before->second});
+    remove_gap({.begin = before->first, .end = before->second});
   }
   if (!range.empty() && gaps_.size() < longest_list) {
     gaps_.emplace(range.begin, range.end);

@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "proto/shares.hpp"
+#include "proto/model/shares.hpp"
 
 namespace millrace::server::hdf5 {
 

@@ -12,10 +12,10 @@ constexpr std::size_t most_transfer_bytes = 512U << 10;
 
 // Twice the aggregator's part of the node's cores, because its first thread also stores, and waits for the
 // other aggregators.
-std::size_t thread_count(const Team& team) {
+std::size_t thread_count(const AggregatorGroup& group) {
   MPI_Comm node = MPI_COMM_NULL;
-  MPI_Comm_split_type(team.comm(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-  const std::size_t neighbours = Team(node).size();
+  MPI_Comm_split_type(group.comm(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  const std::size_t neighbours = AggregatorGroup(node).size();
   MPI_Comm_free(&node);
   const std::size_t part = std::size_t{2} * std::thread::hardware_concurrency() / neighbours;
   return std::clamp<std::size_t>(std::min(part, codec::usable_cores()), 1, most_threads);
@@ -23,15 +23,15 @@ std::size_t thread_count(const Team& team) {
 
 }  // namespace
 
-CompressionPool::CompressionPool(const Team& team, std::uint64_t scratch_bytes)
+CompressionPool::CompressionPool(const AggregatorGroup& group, std::uint64_t scratch_bytes)
     : scratch_bytes_(scratch_bytes),
-      threads_(thread_count(team)),
+      threads_(thread_count(group)),
       batch_bytes_(std::min<std::size_t>(scratch_bytes / 4, threads_.size() * batch_bytes_per_thread)),
       transfer_bytes_(
           std::clamp<std::size_t>(scratch_bytes / 64 * 8, least_transfer_bytes, most_transfer_bytes)),
       scratch_(threads_.size()) {}
 
-void CompressionPool::start(std::size_t count, std::size_t chunk_bytes, Task task) {
+void CompressionPool::start(std::size_t count, std::size_t chunk_bytes, StepCall task) {
   const std::size_t room = scratch_bytes_ / 8 / std::max<std::size_t>(chunk_bytes, 1);
   threads_.start(count, room, [this, task = std::move(task)](std::size_t index, std::size_t thread) {
     task(index, scratch_[thread]);

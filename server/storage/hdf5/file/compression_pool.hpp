@@ -5,15 +5,15 @@
 #include <functional>
 #include <vector>
 
-#include "server/codec/coder.hpp"
-#include "server/codec/thread_pool.hpp"
-#include "server/team.hpp"
+#include "server/codec/chunk_codec.hpp"
+#include "server/system/aggregator_group.hpp"
+#include "server/system/thread_pool.hpp"
 
 namespace millrace::server::hdf5 {
 
 // What one thread works with. Each buffer holds one chunk.
 struct ThreadScratch {
-  codec::Coder coder;
+  codec::ChunkCodec coder;
   codec::Buffer values;
   codec::Buffer coded;
 };
@@ -23,10 +23,10 @@ struct ThreadScratch {
 // needed.
 class CompressionPool {
  public:
-  using Task = std::function<void(std::size_t index, ThreadScratch&)>;
+  using StepCall = std::function<void(std::size_t index, ThreadScratch&)>;
 
   // Collective: the aggregators of a node divide its cores.
-  CompressionPool(const Team& team, std::uint64_t scratch_bytes);
+  CompressionPool(const AggregatorGroup& group, std::uint64_t scratch_bytes);
 
   std::size_t batch_bytes() const { return batch_bytes_; }
   codec::Buffer& batch(std::size_t number) { return batches_.at(number % 2); }
@@ -39,7 +39,7 @@ class CompressionPool {
 
   // The other threads begin at once, and finish() joins them. It throws the first exception of any task.
   // `chunk_bytes` is the largest chunk among the tasks, and decides how many threads there is room for.
-  void start(std::size_t count, std::size_t chunk_bytes, Task task);
+  void start(std::size_t count, std::size_t chunk_bytes, StepCall task);
   void finish() { threads_.finish(); }
 
   void release_excess();

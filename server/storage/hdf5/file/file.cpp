@@ -6,9 +6,9 @@
 #include <array>
 #include <tuple>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/hdf5/metadata/definitions.hpp"
-#include "server/telemetry/timeline.hpp"
+#include "server/system/timeline.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -37,7 +37,8 @@ Superblock superblock_of(hid_t file) {
   hsize_t base = 0;
   check(H5Fget_info2(file, &info), "inspect the file");
   check(H5Pget_userblock(Handle(H5Fget_create_plist(file), "inspect the file"), &base), "inspect the file");
-  return {.bytes = {base, base + info.super.super_size}, .marks_writers = info.super.version >= 3};
+  return {.bytes = {.begin = base, .end = base + info.super.super_size},
+          .marks_writers = info.super.version >= 3};
 }
 
 }  // namespace
@@ -45,7 +46,7 @@ Superblock superblock_of(hid_t file) {
 File::File(Library& library, BackendOptions options, bool exists)
     : library_(library),
       options_(std::move(options)),
-      reservation_(library.team, options_),
+      reservation_(library.group, options_),
       exists_(exists) {}
 
 File::~File() {
@@ -74,7 +75,7 @@ std::optional<Error> File::try_together(const std::function<void()>& work, std::
                                        maximum != nullptr ? *maximum : 0,
                                        virtual_file_ && virtual_file_->must_flush_values_first() ? 1U : 0U,
                                        has_metadata() && virtual_file_->needs_flush() ? 1U : 0U};
-  team().maximum(outcome);
+  group().maximum(outcome);
   const auto [any_failed, any_lost_write, allocated, largest, values_first, needs_flush] = outcome;
   values_first_ = values_first != 0;
   needs_flush_ = needs_flush != 0;
@@ -82,7 +83,7 @@ std::optional<Error> File::try_together(const std::function<void()>& work, std::
   if (maximum != nullptr) {
     *maximum = largest;
   }
-  std::optional<Error> failure = any_failed != 0 ? team().agree(mine) : std::nullopt;
+  std::optional<Error> failure = any_failed != 0 ? group().agree(mine) : std::nullopt;
   if (any_lost_write != 0 && !failure_) {
     failure_ = failure;
   }
@@ -113,13 +114,13 @@ void File::reserve(std::uint64_t bytes) {
 }
 
 void File::note_written_by_all(proto::VariableId variable) {
-  if (team().size() > 1) {
+  if (group().size() > 1) {
     written_by_all_.insert(variable);
   }
 }
 
 void File::flush_caches() {
-  const Timed timed(Phase::flush);
+  const PhaseTimer timed(Phase::flush);
   std::uint64_t size = 0;
   change_together(
       [&] {
@@ -140,13 +141,13 @@ void File::flush_caches() {
 void File::open_bytes(Access access) {
   Descriptor file;
   std::uint64_t size = 0;
-  team().together([&] {
+  group().together([&] {
     file = Descriptor(options_.path, access == Access::reading ? O_RDONLY : O_RDWR, "open", options_.name);
     struct stat status {};
     check_system(::fstat(file.number(), &status), "open", options_.name);
-    size = team().rank() == 0 && exists_ ? static_cast<std::uint64_t>(status.st_size) : 0;
+    size = group().rank() == 0 && exists_ ? static_cast<std::uint64_t>(status.st_size) : 0;
   });
-  team().maximum({&size, 1});
+  group().maximum({&size, 1});
   bytes_.emplace(std::move(file), size);
   if (caches_flushed_) {
     bytes_->note_changed_elsewhere(size);
@@ -156,7 +157,7 @@ void File::open_bytes(Access access) {
 void File::open_metadata(Access access) {
   const bool writing = access == Access::writing;
   virtual_file_ = std::make_unique<VirtualFile>(
-      *bytes_, writing && team().size() > 1 ? &unflushed_writes_ : nullptr, *options_.journal);
+      *bytes_, writing && group().size() > 1 ? &unflushed_writes_ : nullptr, *options_.journal);
   const Handle properties = virtual_file_->access_properties(writing);
   const char* const path = options_.name.c_str();  // our driver does not open it
   id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
@@ -186,7 +187,7 @@ void File::open(Access access) {
   std::uint64_t only_closed = 0;
   const auto failure = try_together(
       [&] {
-        if (options_.writable && team().rank() != 0) {
+        if (options_.writable && group().rank() != 0) {
           return;
         }
         access == Access::reading ? decoding([&] { open_metadata(access); }) : open_metadata(access);

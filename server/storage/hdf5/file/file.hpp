@@ -7,17 +7,17 @@
 #include <optional>
 #include <set>
 
-#include "server/storage/backend.hpp"
+#include "server/storage/backend/backend.hpp"
+#include "server/storage/backend/reservation.hpp"
 #include "server/storage/hdf5/file/compression_pool.hpp"
 #include "server/storage/hdf5/file/dataset_pool.hpp"
 #include "server/storage/hdf5/file/virtual_file.hpp"
-#include "server/storage/reservation.hpp"
 
 namespace millrace::server::hdf5 {
 
 // What the files of one driver share.
 struct Library {
-  const Team& team;
+  const AggregatorGroup& group;
   DatasetPool datasets;
   const ForkServer* inspector;                   // may be null
   std::unique_ptr<CompressionPool> compression;  // once values are moved
@@ -34,7 +34,7 @@ class File {
   File& operator=(const File&) = delete;
   ~File();
 
-  const Team& team() const { return library_.team; }
+  const AggregatorGroup& group() const { return library_.group; }
   const BackendOptions& options() const { return options_; }
   Access access() const { return access_; }
   bool failed() const { return failure_.has_value(); }

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "server/storage/descriptor.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::server::hdf5 {
 

@@ -33,11 +33,11 @@ void UnflushedWrites::note(proto::Range bytes, std::uint32_t writer) {
       ++range;
       continue;
     }
-    joined = {std::min(joined.begin, range->first), std::max(joined.end, end)};
+    joined = {.begin = std::min(joined.begin, range->first), .end = std::max(joined.end, end)};
     joint_writer = other == joint_writer ? other : several_writers;
     range = ranges_.erase(range);
   }
-  ranges_[joined.begin] = {joined.end, joint_writer};
+  ranges_[joined.begin] = {.end = joined.end, .writer = joint_writer};
 }
 
 bool UnflushedWrites::has_other_writer(proto::Range bytes, std::uint32_t aggregator) const {

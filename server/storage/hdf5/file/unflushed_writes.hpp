@@ -6,9 +6,9 @@
 #include <map>
 #include <unordered_set>
 
-#include "proto/ids.hpp"
-#include "proto/shape.hpp"
-#include "proto/shares.hpp"
+#include "proto/base/ids.hpp"
+#include "proto/model/shape.hpp"
+#include "proto/model/shares.hpp"
 
 namespace millrace::server::hdf5 {
 

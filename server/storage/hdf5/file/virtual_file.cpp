@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/system/fork_server.hpp"
 
 namespace millrace::server::hdf5 {
@@ -87,7 +87,7 @@ std::uint64_t VirtualFile::reported_end(bool values) {
 void VirtualFile::release(proto::Range range) {
   if (manages_space_ && !vacated_.empty() && range.end == vacated_.end) {
     if (range.begin < vacated_.begin) {
-      space_.release({range.begin, vacated_.begin});
+      space_.release({.begin = range.begin, .end = vacated_.begin});
     }
     space_.release(std::exchange(vacated_, {}));
   } else if (range.end == allocated_) {
@@ -137,7 +137,8 @@ void VirtualFile::preserve_free_space() {
   std::vector<proto::Range> ranges;
   ranges.reserve(count);
   for (const H5F_sect_info_t& section : sections) {
-    ranges.push_back({superblock_.begin + section.addr, superblock_.begin + section.addr + section.size});
+    ranges.push_back(
+        {.begin = superblock_.begin + section.addr, .end = superblock_.begin + section.addr + section.size});
   }
   preserve(ranges);
 }
@@ -213,7 +214,7 @@ void VirtualFile::write(bool values, proto::Range range, const void* buffer) {
   if (values) {
     values_first_ = values_first_ || (flushed_end < range.end && journal_.confirmed_size() != 0);
   } else {
-    journal_.note_new_metadata({flushed_end, range.end});
+    journal_.note_new_metadata({.begin = flushed_end, .end = range.end});
   }
   if (held_.size() > most_held_bytes) {
     store_held(false);
@@ -237,7 +238,7 @@ void VirtualFile::store(std::uint64_t address, std::span<const std::byte> bytes)
   if (discarding_ || bytes.empty()) {
     return;
   }
-  const proto::Range range{address, address + bytes.size()};
+  const proto::Range range{.begin = address, .end = address + bytes.size()};
   note_result(bytes_.write(address, bytes));
   written_end_ = std::max(written_end_, range.end);
   if (unflushed_writes_ != nullptr) {

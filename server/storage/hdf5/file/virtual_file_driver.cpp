@@ -10,7 +10,7 @@
 #include <array>
 #include <new>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -43,8 +43,8 @@ struct VirtualFile::Callbacks {
 
   static VirtualFile& of(const H5FD_t* base) { return *reinterpret_cast<const Opened*>(base)->file; }
 
-  template <class Work, class Result>
-  static Result without_throwing(H5FD_t* base, const Work& work, Result otherwise) try {
+  template <class StepInput, class Result>
+  static Result without_throwing(H5FD_t* base, const StepInput& work, Result otherwise) try {
     return work();
   } catch (const std::exception& error) {
     of(base).note_failure(proto::reason_of(error));
@@ -53,7 +53,7 @@ struct VirtualFile::Callbacks {
 
   static H5FD_t* open(const char* /*name*/, unsigned /*flags*/, hid_t properties, haddr_t /*largest*/) {
     const auto* file = static_cast<VirtualFile* const*>(H5Pget_driver_info(properties));
-    Opened* const opened = file != nullptr ? new (std::nothrow) Opened{{}, *file} : nullptr;
+    Opened* const opened = file != nullptr ? new (std::nothrow) Opened{.base = {}, .file = *file} : nullptr;
     if (opened == nullptr) {
       return nullptr;
     }
@@ -85,7 +85,7 @@ struct VirtualFile::Callbacks {
   static herr_t release(H5FD_t* base, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address,
                         hsize_t bytes) {
     const auto work = [&] {
-      of(base).release({address, address + bytes});
+      of(base).release({.begin = address, .end = address + bytes});
       return 0;
     };
     return without_throwing(base, work, 0);
@@ -104,7 +104,8 @@ struct VirtualFile::Callbacks {
 
   static herr_t read(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, std::size_t bytes,
                      void* buffer) {
-    const int error_number = of(base).read(kind == H5FD_MEM_DRAW, {address, address + bytes}, buffer);
+    const int error_number =
+        of(base).read(kind == H5FD_MEM_DRAW, {.begin = address, .end = address + bytes}, buffer);
     if (error_number != 0) {
       H5Epush2(H5E_DEFAULT, __FILE__, __func__, __LINE__, H5E_ERR_CLS, H5E_IO, H5E_READERROR, "errno = %d",
                error_number);
@@ -115,7 +116,7 @@ struct VirtualFile::Callbacks {
   static herr_t write(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, std::size_t bytes,
                       const void* buffer) {
     const auto work = [&] {
-      of(base).write(kind == H5FD_MEM_DRAW, {address, address + bytes}, buffer);
+      of(base).write(kind == H5FD_MEM_DRAW, {.begin = address, .end = address + bytes}, buffer);
       return 0;
     };
     return without_throwing(base, work, 0);

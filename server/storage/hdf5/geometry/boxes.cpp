@@ -32,7 +32,7 @@ proto::Range hull_in(const Box& box, const Box& part) {
   for (std::size_t d = 0; d < part.start.size(); ++d) {
     last = last * box.count[d] + part.start[d] + part.count[d] - 1 - box.start[d];
   }
-  return {offset_in(box, part.start), last + 1};
+  return {.begin = offset_in(box, part.start), .end = last + 1};
 }
 
 void Block::copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
@@ -55,15 +55,17 @@ std::vector<Block> blocks_of(const Extent& extent, const Shape& shape, bool has_
       slab.count.insert(slab.count.begin(), 1);
     }
     std::byte* const data = extent.data != nullptr ? extent.data + done * element_bytes : nullptr;
-    blocks.push_back(
-        {{std::move(slab.start), std::move(slab.count)}, data, extent.source, extent.first + done});
+    blocks.push_back({.box = {.start = std::move(slab.start), .count = std::move(slab.count)},
+                      .data = data,
+                      .source = extent.source,
+                      .first = extent.first + done});
     done += blocks.back().box.elements();
   }
   return blocks;
 }
 
 proto::Slab slab_of(const Box& box) {
-  return {box.start, box.count, Shape(box.start.size(), 1)};
+  return {.start = box.start, .count = box.count, .stride = Shape(box.start.size(), 1)};
 }
 
 bool is_dense(const proto::Slab& slab) {
@@ -71,7 +73,8 @@ bool is_dense(const proto::Slab& slab) {
 }
 
 Block block_of(const proto::Slab& slab, std::string_view values) {
-  return {{slab.start, slab.count}, reinterpret_cast<std::byte*>(const_cast<char*>(values.data()))};
+  return {.box = {.start = slab.start, .count = slab.count},
+          .data = reinterpret_cast<std::byte*>(const_cast<char*>(values.data()))};
 }
 
 Box intersection(const Box& a, const Box& b) {
@@ -85,7 +88,7 @@ Box intersection(const Box& a, const Box& b) {
 }
 
 Box whole(const Shape& shape) {
-  return {Shape(shape.size()), shape};
+  return {.start = Shape(shape.size()), .count = shape};
 }
 
 void for_each_chunk(const Box& box, const Shape& chunks, const std::function<void(const Box&)>& visit) {
@@ -93,7 +96,7 @@ void for_each_chunk(const Box& box, const Shape& chunks, const std::function<voi
   for (std::size_t d = 0; d < first.size(); ++d) {
     first[d] -= first[d] % chunks[d];
   }
-  Box chunk{first, chunks};
+  Box chunk{.start = first, .count = chunks};
   for (bool more = box.elements() > 0; more;) {
     visit(chunk);
     more = false;

@@ -5,9 +5,9 @@
 #include <functional>
 #include <vector>
 
-#include "proto/schema.hpp"
-#include "proto/shares.hpp"
-#include "server/storage/layout.hpp"
+#include "proto/model/schema.hpp"
+#include "proto/model/shares.hpp"
+#include "server/rearrange/layout.hpp"
 
 namespace millrace::server::hdf5 {
 

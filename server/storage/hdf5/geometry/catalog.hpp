@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "proto/fields.hpp"
-#include "proto/schema.hpp"
+#include "proto/base/fields.hpp"
+#include "proto/model/schema.hpp"
 
 namespace millrace::server::hdf5 {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 
 namespace millrace::server::hdf5 {

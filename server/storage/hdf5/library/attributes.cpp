@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 
@@ -134,7 +134,7 @@ std::optional<Attribute> Attributes::read(const char* name) const {
   };
   const bool text = kind.type == Type::string && H5Tis_variable_str(type) <= 0 &&
                     H5Sget_simple_extent_type(space) != H5S_SIMPLE;
-  Attribute result{name, text ? Type::text : kind.type};
+  Attribute result{.name = name, .type = text ? Type::text : kind.type};
   if (result.type == Type::string) {
     result.bytes = read_strings(type, count, fetch);
   } else {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <string>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/hdf5/library/zstd_filter.hpp"
 
 namespace millrace::server::hdf5 {

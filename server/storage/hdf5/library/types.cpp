@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
@@ -43,7 +43,7 @@ Classified classify_number(hid_t stored, H5T_class_t kind) {
     const hid_t native = native_number(type);
     if (size_of(type) == size && H5Tget_class(native) == kind &&
         (kind == H5T_FLOAT || H5Tget_sign(native) == H5Tget_sign(stored))) {
-      return {type};
+      return {.type = type};
     }
   }
   return {.unsupported = proto::concat(size * 8, kind == H5T_FLOAT ? "-bit float" : "-bit integer")};
@@ -88,7 +88,7 @@ Classified classify(hid_t stored) {
     case H5T_FLOAT:
       return classify_number(stored, kind);
     case H5T_STRING:
-      return {H5Tis_variable_str(stored) > 0 || H5Tget_size(stored) > 1 ? Type::string : Type::text};
+      return {.type = H5Tis_variable_str(stored) > 0 || H5Tget_size(stored) > 1 ? Type::string : Type::text};
     case H5T_COMPOUND:
       return {.unsupported = "compound"};
     case H5T_ENUM:

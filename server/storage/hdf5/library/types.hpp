@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "millrace/types.hpp"
-#include "proto/shape.hpp"
+#include "proto/model/shape.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
 
 namespace millrace::server::hdf5 {

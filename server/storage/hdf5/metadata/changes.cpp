@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "proto/elements.hpp"
-#include "proto/errors.hpp"
-#include "proto/names.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/elements.hpp"
+#include "proto/model/names.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/library/types.hpp"
@@ -34,12 +34,13 @@ std::string dataset_path(const Schema& schema, const Variable& variable) {
 StoredVariable plan_variable(const Schema& schema, VariableId id, std::uint32_t aggregators,
                              Alignment alignment) {
   const Variable& variable = schema[id];
-  StoredVariable stored{.name = variable.name,
-                        .path = dataset_path(schema, variable),
-                        .chunks = completed_chunks(schema, id, aggregators, alignment),
-                        .encoding = variable.encoding,
-                        .fill = proto::fill_value(variable),
-                        .attributes = {outlines_of(attributes_to_store(variable)), variable.revision}};
+  StoredVariable stored{
+      .name = variable.name,
+      .path = dataset_path(schema, variable),
+      .chunks = completed_chunks(schema, id, aggregators, alignment),
+      .encoding = variable.encoding,
+      .fill = proto::fill_value(variable),
+      .attributes = {.outlines = outlines_of(attributes_to_store(variable)), .revision = variable.revision}};
   for (const proto::DimensionId dimension : variable.dimensions) {
     stored.extent.push_back(schema[dimension].unlimited ? 0 : schema[dimension].length);
     stored.limit.push_back(schema[dimension].unlimited ? H5S_UNLIMITED : schema[dimension].length);
@@ -190,8 +191,9 @@ void plan_paths(const Schema& schema, const Catalog& catalog, Changes& changes) 
 std::vector<proto::Attribute> attributes_to_store(const Variable& variable) {
   std::vector<proto::Attribute> attributes = variable.attributes;
   if (const std::int32_t bits = variable.encoding.keep_bits; bits != 0) {
-    const proto::Attribute mark{keep_bits_attribute, Type::int32,
-                                std::string(reinterpret_cast<const char*>(&bits), sizeof bits)};
+    const proto::Attribute mark{.name = keep_bits_attribute,
+                                .type = Type::int32,
+                                .bytes = std::string(reinterpret_cast<const char*>(&bits), sizeof bits)};
     const auto present = std::ranges::find(attributes, mark.name, &proto::Attribute::name);
     (present == attributes.end() ? attributes.emplace_back() : *present) = mark;
   }

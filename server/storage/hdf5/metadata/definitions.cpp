@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "proto/errors.hpp"
-#include "proto/names.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/names.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 #include "server/storage/hdf5/metadata/inspection.hpp"
@@ -108,7 +108,7 @@ class Writer {
       return;
     }
     if (g == 0) {
-      attributes.create({provenance_attribute, Type::text, provenance()});
+      attributes.create({.name = provenance_attribute, .type = Type::text, .bytes = provenance()});
     } else {
       const Handle group(
           H5Gcreate2(file_, path.c_str(), H5P_DEFAULT, group_properties(H5P_GROUP_CREATE), H5P_DEFAULT),

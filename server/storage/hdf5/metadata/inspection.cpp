@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-#include "proto/errors.hpp"
+#include "proto/base/errors.hpp"
 #include "server/storage/hdf5/library/attributes.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/library/types.hpp"
@@ -48,8 +48,9 @@ bool read_filters(hid_t properties, int count, Compression& compression) {
       shuffled = true;
     } else if (filter == H5Z_FILTER_DEFLATE || filter == zstd_filter) {
       const bool deflates = filter == H5Z_FILTER_DEFLATE;
-      compression = {deflates ? Codec::deflate : Codec::zstd,
-                     std::clamp(static_cast<int>(level), 1, deflates ? 9 : 22), shuffled};
+      compression = {.codec = deflates ? Codec::deflate : Codec::zstd,
+                     .level = std::clamp(static_cast<int>(level), 1, deflates ? 9 : 22),
+                     .shuffle = shuffled};
       plain = plain && i == count - 1;
     } else {
       plain = false;
@@ -166,8 +167,9 @@ Inspected inspect_dataset(hid_t dataset, const std::string& path) {
   } else if (H5Pget_external_count(properties) > 0) {
     kind.unsupported = "external storage";
   }
-  Inspected found{{.name = variable_name(path), .type = kind.type, .unsupported = kind.unsupported},
-                  {.path = path}};
+  Inspected found{
+      .variable = {.name = variable_name(path), .type = kind.type, .unsupported = kind.unsupported},
+      .stored = {.path = path}};
   const std::string owner = "the variable '" + found.variable.name + "'";
   found.variable.attributes =
       inspect_attributes(dataset, properties, owner, found.stored.attributes, found.omissions);

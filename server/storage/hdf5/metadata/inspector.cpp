@@ -4,7 +4,6 @@
 
 #include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/file/virtual_file.hpp"
-#include "server/storage/storage.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -31,7 +30,3 @@ std::string packed_inventory(int file) {
 }
 
 }  // namespace millrace::server::hdf5
-
-std::unique_ptr<millrace::server::ForkServer> millrace::server::start_inspector() {
-  return std::make_unique<ForkServer>(hdf5::start_library, hdf5::packed_inventory);
-}

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "proto/errors.hpp"
-#include "proto/limits.hpp"
-#include "proto/names.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/names.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/metadata/inspection.hpp"
 #include "server/storage/hdf5/metadata/scales.hpp"
@@ -127,8 +127,10 @@ class Walk {
     const Handle group(H5Gopen2(file_, path.c_str(), H5P_DEFAULT), "open group", path);
     const Handle properties(H5Gget_create_plist(group), "inspect group", path);
     inventory_.groups.push_back(
-        {name, inspect_attributes(group, properties, name.empty() ? "the file" : "the group '" + name + "'",
-                                  inventory_.catalog.groups.emplace_back(), inventory_.omissions)});
+        {.name = name,
+         .attributes =
+             inspect_attributes(group, properties, name.empty() ? "the file" : "the group '" + name + "'",
+                                inventory_.catalog.groups.emplace_back(), inventory_.omissions)});
     const Links links = links_of(group, properties, path);
     for (const std::string& link : links.left_out) {
       leave_out("the link '" + member_name(name, link) + "', which leads out of the file",
@@ -206,9 +208,12 @@ class Walk {
         stated.size() == 1 && stated[0] >= 0 && stated[0] < INT32_MAX / 2 && !dimensions_.contains(stated[0]);
     const int number = numbered ? stated[0] : next_number();
     const bool unlimited = scale.limit[0] == H5S_UNLIMITED;
-    dimensions_[number] = {{scale.path.substr(1), unlimited && placeholder ? 0 : scale.extent[0],
-                            unlimited || scale.extent[0] == 0},
-                           {placeholder ? Scale::placeholder : Scale::coordinate, number, numbered}};
+    dimensions_[number] = {.dimension = {.name = scale.path.substr(1),
+                                         .length = unlimited && placeholder ? 0 : scale.extent[0],
+                                         .unlimited = unlimited || scale.extent[0] == 0},
+                           .stored = {.scale = placeholder ? Scale::placeholder : Scale::coordinate,
+                                      .number = number,
+                                      .numbered = numbered}};
     scales_.emplace(reference_to(file_, scale.path), number);
     return number;
   }
@@ -226,9 +231,11 @@ class Walk {
       }
     }
     const int number = next_number();
-    dimensions_[number] = {{proto::concat(group, group.empty() ? "" : "/", "phony_dim_", number),
-                            stored.extent[axis], unlimited},
-                           {Scale::none, number}};
+    dimensions_[number] = {
+        .dimension = {.name = proto::concat(group, group.empty() ? "" : "/", "phony_dim_", number),
+                      .length = stored.extent[axis],
+                      .unlimited = unlimited},
+        .stored = {.scale = Scale::none, .number = number}};
     return number;
   }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "proto/fields.hpp"
+#include "proto/base/fields.hpp"
 #include "server/storage/hdf5/geometry/catalog.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
 

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <iomanip>
 
-#include "proto/errors.hpp"
-#include "proto/names.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/names.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 
@@ -18,8 +18,8 @@ struct Use {
 };
 
 void mark_scale(const Attributes& scale, std::string_view name) {
-  scale.create({class_attribute, Type::text, std::string(scale_class) + '\0'});
-  scale.create({name_attribute, Type::text, std::string(name) + '\0'});
+  scale.create({.name = class_attribute, .type = Type::text, .bytes = std::string(scale_class) + '\0'});
+  scale.create({.name = name_attribute, .type = Type::text, .bytes = std::string(name) + '\0'});
 }
 
 Handle list_type() {
@@ -67,7 +67,7 @@ void write_dimension_list(const Attributes& variable, std::vector<hobj_ref_t> sc
   std::vector<hvl_t> lists;
   lists.reserve(scales.size());
   for (hobj_ref_t& scale : scales) {
-    lists.push_back({scale == 0 ? 0U : 1U, &scale});
+    lists.push_back({.len = scale == 0 ? 0U : 1U, .p = &scale});
   }
   variable.remove(dimension_list);
   variable.create(dimension_list, list_type(), dataspace({lists.size()}), lists.data());
@@ -103,7 +103,8 @@ void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalo
     }
     for (std::size_t axis = 0; axis < variable.dimensions.size(); ++axis) {
       if (const std::size_t d = index_of(variable.dimensions[axis]); catalog.dimensions[d].stale) {
-        uses[d].push_back({reference_to(file, catalog.variables[v].path), static_cast<std::int32_t>(axis)});
+        uses[d].push_back({.dataset = reference_to(file, catalog.variables[v].path),
+                           .dimension = static_cast<std::int32_t>(axis)});
       }
     }
   }

@@ -1,0 +1,189 @@
+#include "clientlib/core/internal.hpp"
+#include "clientlib/core/states.hpp"
+#include "proto/base/limits.hpp"
+
+namespace millrace {
+namespace {
+
+using detail::BlockedTimer;
+using detail::JobState;
+using proto::fail;
+
+constexpr std::uint64_t most_warm_for_pio = 4U << 20;  // bytes in each region of the staging
+
+template <class Map>
+std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job,
+                                                    const Extents& extents, Map map,
+                                                    const DecompositionOptions& options) {
+  detail::check_known(options.rearranger, Rearranger::automatic, Rearranger::subset, "rearranger");
+  client::IoThread& io_thread = job->io_thread();
+  try {
+    const proto::Shape shape = client::to_shape(extents, "the shape");
+    if (shape.size() > proto::limits::variable_dimensions) {
+      fail(ErrorCode::invalid, shape.size(), " dimensions are beyond the limit of ",
+           proto::limits::variable_dimensions);
+    }
+    const proto::JobLimits& job_limits = io_thread.job_limits();
+    const Rearranger rearranger =
+        options.rearranger == Rearranger::automatic ? job_limits.rearranger : options.rearranger;
+    const bool whole =
+        rearranger != Rearranger::subset &&
+        proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements);
+    const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements);
+    client::LocalCells local_cells = client::local_cells_of(shape, map);
+    return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
+        .job = job,
+        .shape = shape,
+        .shares = shares,
+        .local_size = local_cells.local_size,
+        .segments =
+            client::cut(std::move(local_cells.stretches), shares, io_thread.staging().piece_elements()),
+        .whole = whole});
+  } catch (const Error& error) {
+    throw proto::within(proto::concat("rank ", job->settings.rank, ", decomposition"), error);
+  }
+}
+
+std::map<std::uint32_t, std::uint64_t> elements_by_owner(const detail::DecompositionState& map) {
+  const std::uint32_t turns = map.whole ? proto::owners_of_whole_records(map.job->aggregators) : 1;
+  std::map<std::uint32_t, std::uint64_t> elements;
+  for (const client::LocalSegment& each : map.segments) {
+    for (std::uint32_t turn = 0; turn < turns; ++turn) {
+      elements[each.segment.owner + turn] += proto::divide_up(each.local.size(), turns);
+    }
+  }
+  return elements;
+}
+
+Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
+                    const DecompositionOptions& options, bool for_pio = false) {
+  JobState& job = *state->job;
+  std::vector<proto::Segment> segments;
+  for (const client::LocalSegment& each : state->segments) {
+    segments.push_back(each.segment);
+  }
+  job.io_thread().staging().prepare(elements_by_owner(*state), for_pio ? most_warm_for_pio : UINT64_MAX);
+  job.io_thread().post(client::IoThread::Urgency::now, [&](client::Outbox& outbox) {
+    const proto::Decompose call{.shape = state->shape,
+                                .rearranger = options.rearranger,
+                                .whole = state->whole,
+                                .lowest_rank_wins = for_pio};
+    state->id = proto::DecompositionId{outbox.decompose(call, std::move(segments), job.aggregators).call};
+  });
+
+  Decomposition decomposition(state);
+  if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {
+    std::error_code left_to_the_server;
+    std::filesystem::create_directories(directory, left_to_the_server);
+    decomposition.save(directory / proto::concat("decomposition-", job.decompositions++, "-",
+                                                 proto::describe(state->shape), "-", connection.size(),
+                                                 "ranks.nc"));
+  }
+  return decomposition;
+}
+
+JobState& alive(const std::shared_ptr<JobState>& job) {
+  if (!job) {
+    fail(ErrorCode::invalid, "this connection has been moved from");
+  }
+  return *job;
+}
+
+}  // namespace
+
+Connection& Connection::operator=(Connection&& other) noexcept {
+  if (job_ && this != &other) {
+    job_->leave(false);
+  }
+  job_ = std::move(other.job_);
+  return *this;
+}
+
+Connection::~Connection() {
+  if (job_) {
+    job_->leave(false);
+  }
+}
+
+int Connection::rank() const {
+  return static_cast<int>(alive(job_).settings.rank);
+}
+
+int Connection::size() const {
+  return static_cast<int>(alive(job_).settings.size);
+}
+
+int Connection::aggregators() const {
+  return static_cast<int>(alive(job_).aggregators);
+}
+
+Statistics Connection::statistics() const {
+  return alive(job_).statistics;
+}
+
+Decomposition Connection::decomposition(const Extents& shape, std::span<const std::int64_t> indices,
+                                        const DecompositionOptions& options) {
+  const BlockedTimer blocked(alive(job_));
+  return enter(*this, cut_map(job_, shape, indices, options), options);
+}
+
+Decomposition Connection::decomposition(const Extents& shape, const Box& box,
+                                        const DecompositionOptions& options) {
+  return decomposition(shape, std::span(&box, 1), options);
+}
+
+Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
+                                        const DecompositionOptions& options) {
+  const BlockedTimer blocked(alive(job_));
+  return enter(*this, cut_map(job_, shape, boxes, options), options);
+}
+
+File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {
+  const BlockedTimer blocked(alive(job_));
+  return detail::create_file(job_, path, options);
+}
+
+File Connection::open(const std::filesystem::path& path, const OpenOptions& options) {
+  const BlockedTimer blocked(alive(job_));
+  return detail::open_file(job_, path, options);
+}
+
+void Connection::finish() {
+  const BlockedTimer blocked(alive(job_));
+  if (job_->active()) {
+    job_->finish();
+  }
+}
+
+Decomposition detail::Internal::pio_decomposition(Connection& connection, const Extents& shape,
+                                                  std::span<const std::int64_t> indices,
+                                                  Rearranger rearranger) {
+  const BlockedTimer blocked(alive(connection.job_));
+  const DecompositionOptions options{.rearranger = rearranger};
+  return enter(connection, cut_map(connection.job_, shape, indices, options), options, true);
+}
+
+void detail::Internal::pause(Connection& connection) {
+  const BlockedTimer blocked(alive(connection.job_));
+  connection.job_->pause();
+}
+
+bool detail::Internal::resume(Connection& connection) {
+  const BlockedTimer blocked(alive(connection.job_));
+  return connection.job_->resume();
+}
+
+void detail::Internal::wait_for_all(Connection& connection) {
+  const BlockedTimer blocked(alive(connection.job_));
+  connection.job_->wait_for_all_results();
+}
+
+Connection connect(const ConnectOptions& options) {
+  return Connection(std::make_shared<JobState>(client::settings_from(options)));
+}
+
+Connection connect() {
+  return connect(from_launcher());
+}
+
+}  // namespace millrace

@@ -1,0 +1,183 @@
+#include "clientlib/core/connection/joining.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <thread>
+
+#include "clientlib/core/connection/contact_polling.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
+#include "proto/model/shares.hpp"
+
+namespace millrace::client {
+namespace {
+
+using namespace proto;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+bool wants_local(Transport transport) {
+  return transport == Transport::ipc || transport == Transport::shm;
+}
+
+// Returns whether the rank is registered.
+bool take_in(Membership& member, Message message, bool& attached) {
+  if (const auto* answer = std::get_if<HelloReply>(&message.body)) {
+    attached = true;
+    member.shared = answer->shared;
+  } else if (const auto* registration = std::get_if<Registration>(&message.body)) {
+    if (registration->refusal) {
+      member.line.flush();
+      throw Error(*registration->refusal);
+    }
+    member.job = message.job;
+    member.job_limits = registration->job_limits;
+    return true;
+  } else {
+    member.early.push_back(std::move(message));
+  }
+  return false;
+}
+
+// False if this server has not answered by the deadline, has ended, or has been replaced.
+bool await_registration(Membership& member, const Settings& settings, Instant deadline) {
+  const Address& home = member.connection_factory.contact().aggregators[member.home];
+  member.line.send({.body = Join{.name = settings.job,
+                                 .rank = settings.rank,
+                                 .size = settings.size,
+                                 .connection = 0,
+                                 .staging = settings.staging}});
+  bool attached = false;
+  bool registered = false;
+  ContactPolling polling(settings.rank, settings.size, settings.timeout);
+  Instant next_look = Clock::now() + polling.next_pause();
+  const auto is_replaced = [&](Instant now) {
+    if (now < next_look) {
+      return false;
+    }
+    next_look = now + polling.next_pause();
+    return read_contact(settings.contact) != member.connection_factory.contact();
+  };
+  for (Instant polled = Clock::now(); !registered;) {
+    member.line.flush();
+    zmq::pollitem_t item = member.line.item();
+    await({&item, 1}, std::min(member.line.interval(), 100ms));
+    const Instant now = Clock::now();
+    for (Message& message : member.line.receive(now).messages) {
+      registered = take_in(member, std::move(message), attached) || registered;
+    }
+    if (registered || now - polled < member.line.interval()) {
+      continue;
+    }
+    if (settings.while_waiting) {
+      settings.while_waiting();
+    }
+    if (!attached &&
+        (now + member.line.interval() >= deadline || has_ended(home.machine, home.pid) || is_replaced(now))) {
+      return false;
+    }
+    member.line.poll(polled = now, true);
+  }
+  return true;
+}
+
+void warn_unless_shared(const Membership& member, const Settings& settings) {
+  static std::atomic_flag warned;
+  if (settings.transport == Transport::shm && !member.shared && !warned.test_and_set()) {
+    std::fputs(concat("millrace: rank ", settings.rank,
+                      " asked for the transport shm, and uses a Unix socket: aggregator ", member.home,
+                      " cannot map its staging buffer\n")
+                   .c_str(),
+               stderr);
+  }
+}
+
+void pause_until(Instant end, const Settings& settings) {
+  while (Clock::now() < end) {
+    if (settings.while_waiting) {
+      settings.while_waiting();
+    }
+    std::this_thread::sleep_until(std::min(end, Clock::now() + 100ms));
+  }
+}
+
+}  // namespace
+
+ConnectionFactory::ConnectionFactory(zmq::context_t& context, const Settings& settings, const Arena& staging,
+                                     Contact contact)
+    : context_(&context), settings_(&settings), staging_(&staging), contact_(std::move(contact)) {}
+
+std::uint32_t ConnectionFactory::home() const {
+  const auto count = static_cast<std::uint32_t>(contact_.aggregators.size());
+  const std::uint32_t by_block = home_of(settings_->rank, settings_->size, count);
+  std::vector<std::uint32_t> near;
+  for (std::uint32_t aggregator = 0; aggregator < count; ++aggregator) {
+    if (is_near(contact_.aggregators[aggregator])) {
+      near.push_back(aggregator);
+    }
+  }
+  if (near.empty() && wants_local(settings_->transport)) {
+    fail(ErrorCode::connection, "the transport ", name_of(settings_->transport),
+         " needs an aggregator on this machine, and the server of '", settings_->contact.string(),
+         "' has none");
+  }
+  return near.empty() || std::ranges::binary_search(near, by_block) ? by_block
+                                                                    : near[settings_->rank % near.size()];
+}
+
+ServerConnection ConnectionFactory::open(std::uint32_t aggregator, Hello::Role role, JobId job) const {
+  const bool local = settings_->transport != Transport::tcp && is_near(contact_.aggregators.at(aggregator));
+  ServerConnection line(*context_, contact_, aggregator, local, settings_->timeout, Clock::now());
+  Hello hello{.role = role,
+              .rank = settings_->rank,
+              .machine = this_machine(),
+              .pid = static_cast<std::uint32_t>(getpid())};
+  if (struct stat status{}; local && fstat(staging_->descriptor(), &status) == 0) {
+    hello.staging_descriptor = staging_->descriptor();
+    hello.staging_inode = status.st_ino;
+  }
+  line.send({.job = job, .body = hello});
+  return line;
+}
+
+Membership join(zmq::context_t& context, const Settings& settings, const Arena& staging) {
+  const Instant deadline = Clock::now() + settings.timeout;
+  std::string obstacle = "it did not appear";
+  ContactPolling polling(settings.rank, settings.size, settings.timeout);
+  while (Clock::now() < deadline) {
+    std::optional<Contact> contact = read_contact(settings.contact);
+    if (contact && has_ended(contact->aggregators[0].machine, contact->aggregators[0].pid)) {
+      obstacle = "the server that wrote it has ended";
+    } else if (contact) {
+      // ZeroMQ fills a table of this size at the first socket. A line that is dialled again has two for a
+      // while.
+      context.set(zmq::ctxopt::max_sockets,
+                  ZMQ_MAX_SOCKETS_DFLT + 2 * static_cast<int>(contact->aggregators.size()));
+      const ConnectionFactory connection_factory(context, settings, staging, std::move(*contact));
+      const std::uint32_t home = connection_factory.home();
+      Membership member{.connection_factory = connection_factory,
+                        .home = home,
+                        .line = connection_factory.open(home, Hello::Role::home, {})};
+      if (await_registration(member, settings, deadline)) {
+        warn_unless_shared(member, settings);
+        return member;
+      }
+      const Address& address = connection_factory.contact().aggregators[home];
+      obstacle = concat("aggregator ", home, " on ", address.host, " (", address.tcp,
+                        ") did not answer; it has ended, has another secret, or needs --interface to be "
+                        "reached from here");
+    }
+    // The last look comes early enough for the server to answer.
+    const Instant last_look = deadline - settings.timeout / 8;
+    const Instant now = Clock::now();
+    pause_until(std::min(now + polling.next_pause(), now < last_look ? last_look : deadline), settings);
+  }
+  fail(ErrorCode::connection, "rank ", settings.rank, " found no Millrace server in ",
+       std::chrono::duration<double>(settings.timeout).count(), " s through the contact file '",
+       settings.contact.string(), "': ", obstacle);
+}
+
+}  // namespace millrace::client

@@ -1,0 +1,317 @@
+#include "clientlib/core/connection/outbox.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/wire/codec.hpp"
+
+namespace millrace::client {
+namespace {
+
+using namespace proto;
+
+constexpr std::uint64_t call_overhead = 256;  // what a decoded call takes on an aggregator
+constexpr std::uint64_t map_part_bytes = 512U << 10;
+constexpr std::size_t most_fingerprints = 1024;  // in one message
+
+[[noreturn]] void unexpected(std::string_view what) {
+  proto::fail(ErrorCode::connection, "the server sent ", what, " that this rank did not expect");
+}
+
+std::uint64_t weight_of(const Request& request) {
+  if (const auto* transfer = std::get_if<Transfer>(&request)) {
+    return call_overhead + transfer->name.size() + transfer->further.size() * sizeof(RecordId);
+  }
+  const auto* read = std::get_if<CachedReads>(&request);
+  return call_overhead + (read != nullptr ? read->name.size() : encode(request).size());
+}
+
+}  // namespace
+
+Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
+               const JobLimits& job_limits, std::uint64_t staging)
+    : job_(job),
+      rank_(rank),
+      home_(home),
+      window_(rank == 0 ? job_limits.root_window : job_limits.window),
+      pieces_(job, rank, home, home_is_shared, staging) {}
+
+void Outbox::enqueue(Body body, std::uint64_t weight) {
+  control_.push_back({.body = std::move(body), .weight = weight});
+  backlog_ += weight + sizeof(Control);
+  news_ = true;
+}
+
+void Outbox::note(const Request& request, std::uint64_t call) {
+  std::visit(Overloaded{[&](const Transfer& transfer) {
+                          if (transfer.read_as) {
+                            reads_.begin(call);
+                          }
+                        },
+                        [&](const Free& release) {
+                          pieces_.free_route(release.decomposition, call);
+                          most_rank_elements_.erase(release.decomposition);
+                        },
+                        [&](const FileAction& settle) {
+                          if (settle.how >= FileAction::How::close) {
+                            rewritten_.erase(settle.file);
+                          }
+                        },
+                        [&](const Pause&) {
+                          paused_ = true;
+                          unanswered_pause_ = call;
+                        },
+                        [&](const Leave& leave) { leaving_ = !leave.finish; }, [](const auto&) {}},
+             request);
+}
+
+Outbox::Stamp Outbox::call(Request request) {
+  const Stamp stamp{.call = calls_made_++, .fingerprint = fingerprint(request)};
+  note(request, stamp.call);
+  auto* const prints = control_.empty() ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
+  if (rank_ == 0) {
+    const std::uint64_t weight = weight_of(request);
+    Calls calls;
+    calls.calls.push_back({.fingerprint = stamp.fingerprint, .request = std::move(request)});
+    enqueue(std::move(calls), weight);
+  } else if (prints != nullptr && prints->values.size() < most_fingerprints) {
+    prints->values.push_back(stamp.fingerprint);
+    news_ = true;
+  } else {
+    enqueue(Fingerprints{{stamp.fingerprint}}, 0);
+  }
+  return stamp;
+}
+
+// A map is sent whatever the window says: nothing can be carried out until all of it is there.
+Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments, std::uint32_t aggregators) {
+  std::vector<std::uint32_t> owners;
+  if (request.whole && !segments.empty()) {
+    owners.resize(owners_of_whole_records(aggregators));
+    std::iota(owners.begin(), owners.end(), 0);
+  } else {
+    std::ranges::transform(segments, std::back_inserter(owners), &Segment::owner);
+  }
+  pieces_.add_route(DecompositionId{calls_made_}, std::move(owners));
+  MapPart part;
+  std::uint64_t bytes = 0;
+  for (Segment& segment : segments) {
+    const bool last = &segment == &segments.back();
+    bytes += sizeof(Segment) + segment.cells.runs().size() * sizeof(Run) + segment.cells.offsets().size() * 4;
+    part.segments.push_back(std::move(segment));
+    if (bytes >= map_part_bytes || last) {
+      enqueue(std::exchange(part, {}), 0);
+      bytes = 0;
+    }
+  }
+  return call(std::move(request));
+}
+
+void Outbox::access(Access access) {
+  const std::uint64_t weight = access.values.size() + call_overhead;
+  enqueue(std::move(access), weight);
+}
+
+void Outbox::stage(StagedPiece staged) {
+  crowded_ = false;
+  if (staged.reading) {
+    reads_.requested(staged.piece, staged.buffer);
+  }
+  pieces_.push(std::move(staged));
+  news_ = true;
+}
+
+void Outbox::say_crowded() {
+  news_ = !std::exchange(crowded_, true) || news_;
+}
+
+void Outbox::ask_spill() {
+  spill_wanted_ = true;
+  news_ = true;
+}
+
+void Outbox::resume() {
+  if (rank_ == 0) {
+    enqueue(Resume{}, 0);
+  } else {
+    paused_ = false;
+  }
+}
+
+void Outbox::set_times(const TimeReport& of_job, const TimeReport& of_program) {
+  goodbye_.time_report = of_job;
+  goodbye_.program = of_program;
+}
+
+// The server ends a paused job when it loses one of its ranks.
+void Outbox::say_goodbye(bool finished) {
+  if (std::exchange(said_goodbye_, true)) {
+    return;
+  }
+  goodbye_.complete = finished || (drained() && !failure_ && !paused_);
+  outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = goodbye_}});
+  control_.clear();
+  pieces_.clear();
+}
+
+bool Outbox::window_allows(const Control& next) const {
+  return calls_sent_ + most_fingerprints < credit_.executed + limits::calls_ahead &&
+         (in_window_ == 0 || next.weight == 0 || in_window_ + next.weight <= window_);
+}
+
+void Outbox::send_control(Control control) {
+  backlog_ -= control.weight + sizeof(Control);
+  in_window_ += control.weight;
+  Body* const last = outgoing_.empty() ? nullptr : &outgoing_.back().message.body;
+  if (auto* calls = std::get_if<Calls>(&control.body)) {
+    unexecuted_.emplace_back(calls_sent_++, control.weight);
+    if (auto* earlier = std::get_if<Calls>(last)) {
+      earlier->calls.push_back(std::move(calls->calls.front()));
+      return;
+    }
+  } else if (const auto* prints = std::get_if<Fingerprints>(&control.body)) {
+    calls_sent_ += prints->values.size();
+  } else if (const auto* access = std::get_if<Access>(&control.body)) {
+    unanswered_.emplace_back(access->kind == Access::Kind::get, control.weight);
+  }
+  outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = std::move(control.body)}});
+}
+
+void Outbox::send_pieces() {
+  const std::optional<Position> wanted = pieces_.send(credit_, calls_sent_, outgoing_);
+  if (wanted && std::exchange(credit_wanted_, wanted) != wanted) {
+    outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = CreditWanted{*wanted}}});
+  }
+  if (crowded_) {
+    pieces_.tell_crowded(outgoing_);
+  }
+  // Replies that were never acknowledged would hold memory that the job's last writes need.
+  const bool asks_last = leaving_ && pieces_.empty() && !pieces_.awaits_replies();
+  if (std::exchange(spill_wanted_, false) || asks_last) {
+    pieces_.ask_spill(asks_last, outgoing_);
+  }
+  leaving_ = leaving_ && !asks_last;
+}
+
+std::vector<Outgoing> Outbox::take_outgoing() {
+  news_ = false;
+  if (!ended()) {
+    for (; !control_.empty() && window_allows(control_.front()); control_.pop_front()) {
+      send_control(std::move(control_.front()));
+    }
+    send_pieces();
+  }
+  return std::exchange(outgoing_, {});
+}
+
+void Outbox::on(std::uint32_t aggregator, Message message) {
+  ++events_;
+  std::visit(
+      Overloaded{
+          [&](const HelloReply& attached) { pieces_.attached(aggregator, attached.shared); },
+          [&](const AllJoined& all) { least_staging_ = all.least_staging; },
+          [&](const Release& release) { pieces_.released(aggregator, release); },
+          [&](const OpenedForWriting& rewritten) { rewritten_.emplace(rewritten.file, rewritten.executed); },
+          [&](const Credit& credit) { on_credit(credit); },
+          [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
+          [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
+          [&](const Batch& batch) { on_replies(aggregator, batch, message.payload); },
+          [&](const End& end) {
+            if (end.error) {
+              fail(*end.error);
+            }
+            ended_ = true;
+            if (paused_) {
+              say_goodbye(true);
+            }
+          },
+          [&](const Resume&) { paused_ = false; }, [](const auto&) { unexpected("a message"); }},
+      message.body);
+}
+
+void Outbox::on_credit(const Credit& credit) {
+  credit_ = credit;
+  for (; !unexecuted_.empty() && unexecuted_.front().first < credit.executed; unexecuted_.pop_front()) {
+    in_window_ -= unexecuted_.front().second;
+  }
+  reads_.on_executed(credit.executed);
+}
+
+void Outbox::on_outcome(Outcome outcome, Bytes payload) {
+  if (outcome.bytes_to_follow > 0 || !long_payload_.empty()) {
+    long_payload_.reserve(long_payload_.size() + payload.view.size() + outcome.bytes_to_follow);
+    long_payload_ += payload.text();
+    if (outcome.bytes_to_follow > 0) {
+      return;
+    }
+    payload = Bytes::of(std::exchange(long_payload_, {}));
+  }
+  if (unanswered_pause_ == outcome.call) {
+    unanswered_pause_.reset();
+  }
+  if (const DecompositionId id{outcome.call}; pieces_.has_route(id)) {
+    pieces_.choose_route(id, outcome.subset, outgoing_);
+    most_rank_elements_[id] = outcome.most_rank_elements;
+  } else if (!outcome.error || !reads_.on_failure(outcome.call, *outcome.error)) {
+    outcomes_[outcome.call] = {.error = std::move(outcome.error),
+                               .payload = std::move(payload),
+                               .lengths = std::move(outcome.lengths)};
+  }
+}
+
+void Outbox::on_answer(const Answer& answer, Bytes payload) {
+  if (unanswered_.empty()) {
+    unexpected("an answer");
+  }
+  const auto [is_get, weight] = unanswered_.front();
+  unanswered_.pop_front();
+  in_window_ -= weight;
+  if (is_get) {
+    answer_ = {.error = answer.error, .payload = std::move(payload)};
+  }
+}
+
+void Outbox::on_replies(std::uint32_t aggregator, const Batch& batch, const Bytes& payload) {
+  if (batch.kind != Batch::Kind::replies) {
+    unexpected("a batch");
+  }
+  if (!batch.staged && payload.view.empty()) {
+    return;  // the job has ended, and the home will say why
+  }
+  reads_.on_replies(batch, payload);
+  pieces_.answered(aggregator, batch.pieces.size());
+}
+
+void Outbox::delivered(std::uint32_t aggregator, std::size_t batches) {
+  pieces_.delivered(aggregator, batches);
+  events_ += batches;
+}
+
+void Outbox::fail(const Error& error) {
+  if (!failure_) {
+    failure_ = error;
+  }
+}
+
+std::optional<Outbox::Result> Outbox::take_outcome(std::uint64_t call) {
+  auto outcome = outcomes_.extract(call);
+  return outcome.empty() ? std::nullopt : std::optional(std::move(outcome.mapped()));
+}
+
+std::optional<Outbox::Result> Outbox::take_answer() {
+  return std::exchange(answer_, std::nullopt);
+}
+
+std::optional<std::uint64_t> Outbox::most_rank_elements(DecompositionId id) const {
+  const auto found = most_rank_elements_.find(id);
+  return found == most_rank_elements_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Outbox::drained() const {
+  return control_.empty() && pieces_.empty() && !leaving_ && !unanswered_pause_ && pieces_.delivered();
+}
+
+}  // namespace millrace::client

@@ -1,0 +1,128 @@
+// What a rank has yet to send, what it may send now, and what has come back. It has no socket, thread or
+// clock.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "clientlib/core/connection/open_reads.hpp"
+#include "clientlib/core/connection/piece_queue.hpp"
+
+namespace millrace::client {
+
+// Control goes to the home in order, within a window. Pieces follow their calls.
+class Outbox {
+ public:
+  struct Stamp {
+    std::uint64_t call;
+    std::uint64_t fingerprint;
+  };
+
+  struct Result {
+    std::optional<Error> error;
+    proto::Bytes payload;
+    proto::Shape lengths;
+  };
+
+  Outbox(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
+         const proto::JobLimits& job_limits, std::uint64_t staging);
+
+  // From the model.
+  Stamp call(proto::Request request);
+  Stamp decompose(proto::Decompose request, std::vector<proto::Segment> segments, std::uint32_t aggregators);
+  void access(proto::Access access);
+  void stage(StagedPiece staged);
+  void say_crowded();  // the model has found no room in staging
+  void ask_spill();    // and has waited long for it
+  void resume();       // after a Pause; rank 0 stays paused until the sequencer agrees
+
+  // A rank whose paused job is ended says goodbye by itself, with the times that were set last.
+  void set_times(const proto::TimeReport& of_job, const proto::TimeReport& of_program);
+  void say_goodbye(bool finished);
+
+  // To and from the network.
+  std::vector<Outgoing> take_outgoing();
+  void on(std::uint32_t aggregator, proto::Message message);
+  void delivered(std::uint32_t aggregator, std::size_t batches);
+  void fail(const Error& error);
+
+  // For the model.
+  std::optional<Result> take_outcome(std::uint64_t call);
+  std::optional<Result> take_answer();
+  OpenReads& reads() { return reads_; }
+  const std::optional<Error>& failure() const { return failure_; }
+  bool ended() const { return ended_ || failure_.has_value(); }
+  bool paused() const { return paused_; }
+  bool said_goodbye() const { return said_goodbye_; }
+
+  // What all ranks know alike, once the server has said so.
+  std::optional<std::uint64_t> least_staging() const { return least_staging_; }
+  std::optional<std::uint64_t> most_rank_elements(proto::DecompositionId id) const;
+
+  // The files that the job reads and the server writes, with the calls that it had carried out by then.
+  const std::map<proto::FileId, std::uint64_t>& rewritten() const { return rewritten_; }
+
+  const PieceQueue& pieces() const { return pieces_; }
+  std::uint64_t backlog() const { return backlog_; }  // bytes of control that wait for the window
+  bool drained() const;                    // all has been sent and delivered, and any Pause carried out
+  bool has_news() const { return news_; }  // the model added something since take_outgoing()
+  std::uint64_t events() const { return events_; }  // rises whenever the server is heard from
+
+ private:
+  struct Control {
+    proto::Body body;
+    std::uint64_t weight = 0;
+  };
+
+  void enqueue(proto::Body body, std::uint64_t weight);
+  void note(const proto::Request& request, std::uint64_t call);
+  bool window_allows(const Control& next) const;
+  void send_control(Control control);
+  void send_pieces();
+  void on_credit(const proto::Credit& credit);
+  void on_outcome(proto::Outcome outcome, proto::Bytes payload);
+  void on_answer(const proto::Answer& answer, proto::Bytes payload);
+  void on_replies(std::uint32_t aggregator, const proto::Batch& batch, const proto::Bytes& payload);
+
+  proto::JobId job_;
+  std::uint32_t rank_;
+  std::uint32_t home_;
+  std::uint64_t window_;
+
+  std::uint64_t calls_made_ = 0;
+  std::uint64_t calls_sent_ = 0;
+  proto::Credit credit_;
+  std::optional<proto::Position> credit_wanted_;
+  std::deque<Control> control_;
+  std::uint64_t backlog_ = 0;
+  std::uint64_t in_window_ = 0;
+  std::deque<std::pair<std::uint64_t, std::uint64_t>> unexecuted_;  // call and weight
+  std::deque<std::pair<bool, std::uint64_t>> unanswered_;           // whether it is a get, and weight
+
+  PieceQueue pieces_;
+  OpenReads reads_;
+  bool crowded_ = false;  // until the next piece is staged
+  bool spill_wanted_ = false;
+  bool leaving_ = false;  // it leaves without finish(), and has not yet asked for its last acknowledgements
+
+  bool paused_ = false;
+  std::optional<std::uint64_t> unanswered_pause_;  // its call
+  proto::Goodbye goodbye_;
+  bool said_goodbye_ = false;
+
+  std::vector<Outgoing> outgoing_;
+  std::map<std::uint64_t, Result> outcomes_;
+  std::string long_payload_;  // the parts that have come of an outcome's
+  std::optional<Result> answer_;
+  std::optional<std::uint64_t> least_staging_;
+  std::map<proto::DecompositionId, std::uint64_t> most_rank_elements_;
+  std::map<proto::FileId, std::uint64_t> rewritten_;
+  std::optional<Error> failure_;
+  bool ended_ = false;
+  bool news_ = false;
+  std::uint64_t events_ = 0;
+};
+
+}  // namespace millrace::client

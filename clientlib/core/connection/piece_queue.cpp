@@ -1,0 +1,184 @@
+#include "clientlib/core/connection/piece_queue.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/base/limits.hpp"
+
+namespace millrace::client {
+namespace {
+
+using namespace proto;
+
+// A piece this large is a payload of its own, sent from where it lies. Smaller ones are copied together.
+constexpr std::uint32_t least_uncopied_bytes = 32U << 10;
+constexpr std::size_t most_copied_bytes = 256U << 10;
+
+constexpr std::size_t most_batch_pieces = 4096;
+
+}  // namespace
+
+PieceQueue::PieceQueue(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
+                       std::uint64_t staging)
+    : job_(job), rank_(rank), home_(home), most_lent_bytes_(std::min<std::uint64_t>(4U << 20, staging / 16)) {
+  peers_[home].shared = home_is_shared;
+}
+
+void PieceQueue::add_route(DecompositionId id, std::vector<std::uint32_t> owners) {
+  routes_[id].owners = std::move(owners);
+}
+
+void PieceQueue::choose_route(DecompositionId id, bool subset, std::vector<Outgoing>& outgoing) {
+  Route& route = routes_.at(id);
+  route.subset = subset;
+  for (const std::uint32_t owner : std::exchange(route.owners, {})) {
+    if (!subset && peers_.try_emplace(owner).second) {
+      outgoing.push_back({.aggregator = owner,
+                          .message = {.job = job_, .body = Hello{.role = Hello::Role::data, .rank = rank_}}});
+    }
+  }
+}
+
+void PieceQueue::push(StagedPiece staged) {
+  bytes_ += staged.reading ? 0 : staged.piece.bytes;
+  queue_.push_back(std::move(staged));
+}
+
+std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t calls,
+                                         std::vector<Outgoing>& outgoing) {
+  std::optional<Position> wanted;
+  for (; !queue_.empty(); queue_.pop_front()) {
+    StagedPiece& next = queue_.front();
+    const Position position = next.piece.position;
+    const std::optional<bool> subset = routes_.at(next.decomposition).subset;
+    const std::uint32_t aggregator = subset.value_or(true) ? home_ : next.owner;
+    const std::optional<bool> shared = peers_.at(aggregator).shared;
+    if (position.call >= calls || !subset || !shared) {
+      break;
+    }
+    const bool may_go_early =
+        (*shared || next.reading) && position.call < credit.executed + limits::calls_before_credit;
+    if (position >= credit.limit && !may_go_early) {
+      wanted = position;
+      break;
+    }
+    add(aggregator, std::move(next), outgoing);
+  }
+  while (!open_.empty()) {
+    close_batch(open_.begin()->first, outgoing);
+  }
+  const std::uint64_t needed =
+      std::min(credit.executed, queue_.empty() ? UINT64_MAX : queue_.front().piece.position.call);
+  for (; !freed_.empty() && freed_.front().first < needed; freed_.pop_front()) {
+    routes_.erase(freed_.front().second);
+  }
+  return wanted;
+}
+
+void PieceQueue::add(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing) {
+  Peer& peer = peers_.at(aggregator);
+  Piece piece = staged.piece;
+  const Batch::Kind kind = staged.reading ? Batch::Kind::requests : Batch::Kind::written;
+  const bool in_staging = *peer.shared && staged.buffer;
+  const bool alone = !staged.reading && !in_staging && piece.bytes >= least_uncopied_bytes;
+  bytes_ -= staged.reading ? 0 : piece.bytes;
+  if (const auto open = open_.find(aggregator); open != open_.end()) {
+    const Batch& batch = open->second.batch;
+    if (alone || batch.kind != kind || batch.staged != in_staging ||
+        batch.pieces.size() == most_batch_pieces || open->second.payload.size() >= most_copied_bytes ||
+        open->second.lent_bytes >= most_lent_bytes_) {
+      close_batch(aggregator, outgoing);
+    }
+  }
+  if (alone) {
+    piece.offset = 0;
+    outgoing.push_back({.aggregator = aggregator,
+                        .message = {.job = job_,
+                                    .body = Batch{.pieces = {piece}},
+                                    .payload = {.view = {staged.buffer.get(), piece.bytes}}}});
+    peer.unacknowledged.push_back(std::move(staged.buffer));
+    return;
+  }
+  const auto [place, fresh] = open_.try_emplace(aggregator);
+  OpenBatch& open = place->second;
+  if (fresh) {
+    open.batch = {.kind = kind, .staged = in_staging, .number = peer.batches++};
+  }
+  if (staged.reading) {
+    ++peer.requests;
+  } else if (in_staging) {
+    open.lent_bytes += piece.bytes;
+    peer.told_crowded = false;
+    peer.lent[open.batch.number].push_back(std::move(staged.buffer));
+  } else {
+    piece.offset = open.payload.size();
+    open.payload.append(reinterpret_cast<const char*>(staged.buffer.get()), piece.bytes);
+  }
+  open.batch.pieces.push_back(piece);
+}
+
+void PieceQueue::close_batch(std::uint32_t aggregator, std::vector<Outgoing>& outgoing) {
+  OpenBatch open = std::move(open_.extract(aggregator).mapped());
+  outgoing.push_back(
+      {.aggregator = aggregator,
+       .message = {
+           .job = job_, .body = std::move(open.batch), .payload = Bytes::of(std::move(open.payload))}});
+  peers_.at(aggregator).unacknowledged.emplace_back();
+}
+
+void PieceQueue::ask_spill(bool everyone, std::vector<Outgoing>& outgoing) {
+  for (auto& [aggregator, peer] : peers_) {
+    if (everyone || peer.lent.lower_bound(peer.spilled) != peer.lent.end()) {
+      peer.spilled = peer.batches;
+      peer.unacknowledged.emplace_back();
+      outgoing.push_back(
+          {.aggregator = aggregator, .message = {.job = job_, .body = Batch{.kind = Batch::Kind::spill}}});
+    }
+  }
+}
+
+void PieceQueue::tell_crowded(std::vector<Outgoing>& outgoing) {
+  for (auto& [aggregator, peer] : peers_) {
+    if (!peer.lent.empty() && !std::exchange(peer.told_crowded, true)) {
+      peer.unacknowledged.emplace_back();
+      outgoing.push_back(
+          {.aggregator = aggregator, .message = {.job = job_, .body = Batch{.kind = Batch::Kind::crowded}}});
+    }
+  }
+}
+
+void PieceQueue::delivered(std::uint32_t aggregator, std::size_t batches) {
+  auto& unacknowledged = peers_.at(aggregator).unacknowledged;
+  unacknowledged.erase(unacknowledged.begin(), unacknowledged.begin() + static_cast<std::ptrdiff_t>(batches));
+}
+
+void PieceQueue::released(std::uint32_t aggregator, const Release& release) {
+  Peer& peer = peers_.at(aggregator);
+  peer.told_crowded = false;
+  for (const std::uint64_t batch : release.batches) {
+    peer.lent.erase(batch);
+  }
+}
+
+bool PieceQueue::delivered() const {
+  return std::ranges::all_of(peers_, [](const auto& each) { return each.second.unacknowledged.empty(); });
+}
+
+bool PieceQueue::holds_values() const {
+  return bytes_ > 0 || std::ranges::any_of(peers_, [](const auto& each) {
+           return !each.second.lent.empty() ||
+                  std::ranges::any_of(each.second.unacknowledged,
+                                      [](const auto& buffer) { return buffer != nullptr; });
+         });
+}
+
+bool PieceQueue::awaits_replies() const {
+  return std::ranges::any_of(peers_, [](const auto& each) { return each.second.requests > 0; });
+}
+
+bool PieceQueue::awaits(std::uint32_t aggregator) const {
+  const Peer& peer = peers_.at(aggregator);
+  return peer.requests > 0 || !peer.lent.empty();
+}
+
+}  // namespace millrace::client

@@ -1,0 +1,50 @@
+#include "clientlib/core/connection/program_times.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace millrace::client {
+namespace {
+
+struct FinishedJobs {
+  std::mutex mutex;
+  std::map<std::thread::id, ProgramTimes::Total> totals;  // by the thread that connected
+};
+
+// Never destroyed: a static Connection may outlive anything else.
+FinishedJobs& finished_jobs() {
+  static FinishedJobs& only = *new FinishedJobs;
+  return only;
+}
+
+}  // namespace
+
+ProgramTimes::ProgramTimes(std::string server, proto::Instant connected)
+    : connected_(connected), earlier_{.server = std::move(server), .first_connected = connected} {
+  const std::lock_guard lock(finished_jobs().mutex);
+  const auto last = finished_jobs().totals.extract(thread_);
+  if (last && last.mapped().server == earlier_.server) {
+    earlier_ = last.mapped();
+  }
+}
+
+proto::TimeReport ProgramTimes::total_with(const proto::TimeReport& of_job) const {
+  using namespace std::chrono_literals;
+  const proto::TimeReport& before = earlier_.times;
+  const auto since_first = static_cast<std::uint64_t>((connected_ - earlier_.first_connected) / 1us);
+  const std::uint64_t blocked_us = before.blocked_us + of_job.blocked_us;
+  return {.connected_us = std::max(since_first + of_job.connected_us, blocked_us),
+          .blocked_us = blocked_us,
+          .staging_us = before.staging_us + of_job.staging_us,
+          .results_us = before.results_us + of_job.results_us,
+          .jobs = before.jobs + 1};
+}
+
+void ProgramTimes::finish_job(const proto::TimeReport& of_job) const {
+  Total total = earlier_;
+  total.times = total_with(of_job);
+  const std::lock_guard lock(finished_jobs().mutex);
+  finished_jobs().totals.insert_or_assign(thread_, std::move(total));
+}
+
+}  // namespace millrace::client

@@ -1,0 +1,33 @@
+// A rank's times, added up over the jobs that its process runs one after another on one server.
+#pragma once
+
+#include <string>
+#include <thread>
+
+#include "proto/wire/messages.hpp"
+
+namespace millrace::client {
+
+class ProgramTimes {
+ public:
+  // Goes on from the last job that the calling thread has started and finished on this server.
+  ProgramTimes(std::string server, proto::Instant connected);
+
+  proto::TimeReport total_with(const proto::TimeReport& of_job) const;
+
+  // Leaves the total for the next job.
+  void finish_job(const proto::TimeReport& of_job) const;
+
+  struct Total {
+    std::string server;
+    proto::Instant first_connected;
+    proto::TimeReport times{.jobs = 0};
+  };
+
+ private:
+  std::thread::id thread_ = std::this_thread::get_id();
+  proto::Instant connected_;
+  Total earlier_;
+};
+
+}  // namespace millrace::client

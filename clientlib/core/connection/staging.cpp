@@ -1,0 +1,85 @@
+#include "clientlib/core/connection/staging.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+
+namespace millrace::client {
+
+std::uint64_t Staging::piece_elements() const {
+  return std::min<std::uint64_t>(proto::limits::piece_elements, arena_.capacity() / 4 / sizeof(double));
+}
+
+Staging::Region& Staging::region_of(std::uint32_t owner) {
+  constexpr std::uint32_t most_regions = 4;
+  const auto [found, added] = regions_.try_emplace(owner % most_regions);
+  if (added) {
+    const std::uint64_t size = arena_.capacity() / regions_.size();
+    std::uint64_t begin = 0;
+    for (auto& [key, region] : regions_) {
+      region.bytes = {.begin = begin, .end = begin + size};
+      region.warm = 0;
+      begin += size;
+    }
+  }
+  return found->second;
+}
+
+void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner,
+                      std::uint64_t most_bytes) {
+  std::map<Region*, std::uint64_t> by_region;
+  for (const auto& [owner, elements] : elements_by_owner) {
+    by_region[&region_of(owner)] += elements;
+  }
+  for (const auto& [region, elements] : by_region) {
+    const std::uint64_t bytes =
+        std::min({proto::Arena::bytes_to_warm(elements), region->bytes.size(), most_bytes});
+    arena_.warm({.begin = region->bytes.begin + region->warm, .end = region->bytes.begin + bytes});
+    region->warm = std::max(region->warm, bytes);
+  }
+}
+
+// Other regions are used only while the buffer has room to spare. When it is nearly full, all aggregators
+// give room back after the same step, and taking whichever comes first would mix the regions.
+Staging::Buffer Staging::allocate(std::size_t bytes, const Region& region, std::uint64_t end) {
+  Buffer room =
+      arena_.try_allocate(bytes, {.begin = region.bytes.begin, .end = std::min(region.bytes.end, end)});
+  return room || arena_.used() > arena_.capacity() / 8 * 7
+             ? room
+             : arena_.try_allocate(bytes, {.begin = 0, .end = end});
+}
+
+Staging::Buffer Staging::take_own(std::size_t bytes, const Region& region, std::uint64_t end) {
+  if (Buffer own = allocate(bytes, region, end)) {
+    return own;
+  }
+  for (auto& [key, each] : regions_) {
+    each.slab.reset();
+  }
+  return allocate(bytes, region, end);
+}
+
+Staging::Buffer Staging::try_room(std::size_t bytes, std::uint32_t owner) {
+  Region& region = region_of(owner);
+  const std::size_t slab_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 16);
+  const std::size_t aligned = proto::divide_up(bytes, sizeof(double)) * sizeof(double);
+  if (aligned <= slab_bytes / 4) {
+    if (!region.slab || region.slab_used + aligned > slab_bytes) {
+      region.slab.reset();
+      region.slab = allocate(slab_bytes, region, UINT64_MAX);
+      region.slab_used = 0;
+    }
+    if (region.slab) {
+      return {region.slab, region.slab.get() + std::exchange(region.slab_used, region.slab_used + aligned)};
+    }
+  }
+  return take_own(bytes, region, UINT64_MAX);
+}
+
+Staging::Buffer Staging::try_cache_room(std::size_t bytes, std::uint32_t owner) {
+  return take_own(bytes, region_of(owner), arena_.capacity() / 4 * 3);
+}
+
+}  // namespace millrace::client

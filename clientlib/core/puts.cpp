@@ -1,0 +1,149 @@
+// Undecomposed puts.
+#include "clientlib/core/slabs.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace {
+namespace {
+
+using detail::check_count;
+using detail::FileState;
+using detail::for_each_part;
+using detail::resolve;
+using proto::fail;
+using proto::VariableId;
+
+std::uint64_t put_bytes(detail::JobState& job) {
+  const proto::JobLimits& job_limits = job.io_thread().job_limits();
+  return (job.settings.rank == 0 ? job_limits.root_window : job_limits.window) / 2;
+}
+
+// Checks a put, and accounts for it. Only a rank that sends values has them checked.
+proto::Slab begin_put(FileState& file, VariableId id, const Slab& given, Type type, std::uint64_t count,
+                      bool sends) {
+  return file.local([&] {
+    file.check_writable();
+    // Even empty text stands for one record, of NULs.
+    const bool is_text = type == Type::text && file.schema[id].dimensions.size() > 1;
+    proto::Slab slab = resolve(file.schema, id, given, is_text ? std::max<std::uint64_t>(count, 1) : count);
+    detail::check_convertible(file.schema[id], type);
+    if (sends) {
+      // Text that spills into part of another record is too long, unless the caller asked for that record.
+      const bool spills = given.count.empty() && file.schema.has_records(id) && slab.count.front() > 1;
+      check_count(file.schema[id], slab, count, type == Type::text && !spills);
+    }
+    file.schema.note_put(id, slab);
+    return slab;
+  });
+}
+
+void send(FileState& file, VariableId id, const proto::Slab& part, std::string values) {
+  file.job->statistics.bytes_written += values.size();
+  file.job->access({.kind = proto::Access::Kind::put,
+                    .file = file.id,
+                    .variable = id,
+                    .slab = part,
+                    .values = std::move(values)});
+}
+
+proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
+  const proto::Slab slab = begin_put(file, id, given, values.type, values.count, sends);
+  const proto::Variable& variable = file.schema[id];
+  const std::size_t width = size_of(variable.type);
+  if (width == 0) {
+    throw file.locate({ErrorCode::invalid, "strings are given as a vector of std::string"});
+  }
+  if (!sends) {
+    return slab;
+  }
+  const std::string fill = proto::fill_value(variable);
+  std::size_t out_of_range = 0;
+  for_each_part(
+      slab, put_bytes(*file.job) / width, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
+        std::string converted(count * width, '\0');
+        if (first < values.count) {
+          out_of_range += proto::convert(
+              values.type, static_cast<const std::byte*>(values.data) + first * size_of(values.type),
+              variable.type, reinterpret_cast<std::byte*>(converted.data()),
+              std::min(count, values.count - first), fill);
+        }
+        send(file, id, part, std::move(converted));
+      });
+  file.note_out_of_range(id, out_of_range);
+  return slab;
+}
+
+// In a variable of characters each string takes one row: its extent along the last dimension.
+std::string as_rows(const FileState& file, VariableId id, std::span<const std::string> strings,
+                    const Slab& given) {
+  const proto::Slab slab = resolve(file.schema, id, given, strings.empty() ? 0 : strings.front().size());
+  const std::uint64_t row = slab.count.empty() ? 1 : slab.count.back();
+  std::string rows;
+  for (const std::string& text : strings) {
+    if (text.size() > row) {
+      fail(ErrorCode::bounds, "a string of ", text.size(), " bytes does not fit the rows of variable '",
+           file.schema[id].name, "', which have ", row);
+    }
+    rows.append(text).append(row - text.size(), '\0');
+  }
+  return rows;
+}
+
+proto::Slab put_strings(FileState& file, VariableId id, std::span<const std::string> strings,
+                        const Slab& given, bool sends) {
+  if (file.schema[id].type == Type::text) {
+    return put_numbers(file, id, file.local([&] { return as_rows(file, id, strings, given); }), given, sends);
+  }
+  std::uint64_t longest = 1;
+  for (const std::string& text : strings) {
+    longest = std::max<std::uint64_t>(longest, text.size() + 1);
+    if (text.size() > proto::limits::value_bytes || text.find('\0') != std::string::npos) {
+      throw file.locate({ErrorCode::invalid, proto::concat("a string for variable '", file.schema[id].name,
+                                                           "' holds a NUL, or is beyond the limit of ",
+                                                           proto::limits::value_bytes, " bytes")});
+    }
+  }
+  const proto::Slab slab = begin_put(file, id, given, Type::string, strings.size(), sends);
+  if (sends) {
+    for_each_part(slab, proto::divide_up(put_bytes(*file.job), longest),
+                  [&](const auto& part, std::uint64_t first, std::uint64_t count) {
+                    send(file, id, part, proto::join_strings(strings.subspan(first, count)));
+                  });
+  }
+  return slab;
+}
+
+proto::Slab put_values(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
+  if (values.type == Type::text && file.schema[id].type == Type::string) {
+    const std::string text(static_cast<const char*>(values.data), values.count);
+    return put_strings(file, id, {&text, 1}, given, sends);
+  }
+  return put_numbers(file, id, values, given, sends);
+}
+
+}  // namespace
+
+void Variable::put(Input values, const Slab& slab) {
+  const detail::BlockedTimer blocked(*file_->job);
+  put_values(*file_, VariableId{id_}, values, slab, true);
+}
+
+void Variable::put(const std::vector<std::string>& strings, const Slab& slab) {
+  const detail::BlockedTimer blocked(*file_->job);
+  put_strings(*file_, VariableId{id_}, strings, slab, true);
+}
+
+void Variable::put_all(Input values, const Slab& slab) {
+  const detail::BlockedTimer blocked(*file_->job);
+  const proto::Slab place = put_values(*file_, VariableId{id_}, values, slab, file_->job->settings.rank == 0);
+  file_->job->call(proto::PutAll{.file = file_->id, .variable = VariableId{id_}, .slab = place});
+}
+
+void Variable::put_all(const std::vector<std::string>& strings, const Slab& slab) {
+  const detail::BlockedTimer blocked(*file_->job);
+  const proto::Slab place =
+      put_strings(*file_, VariableId{id_}, strings, slab, file_->job->settings.rank == 0);
+  file_->job->call(proto::PutAll{.file = file_->id, .variable = VariableId{id_}, .slab = place});
+}
+
+}  // namespace millrace

@@ -1,0 +1,172 @@
+// Undecomposed gets.
+#include <cstring>
+
+#include "clientlib/core/slabs.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace {
+namespace {
+
+using detail::check_count;
+using detail::FileState;
+using detail::for_each_part;
+using detail::resolve;
+using proto::VariableId;
+
+constexpr std::uint64_t strings_per_get = 1024;
+
+enum class Callers : std::uint8_t { one, all };
+
+proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
+  detail::JobState& job = *file.job;
+  std::optional<client::Outbox::Result> result;
+  if (callers == Callers::all) {
+    result = job.await(job.call(proto::GetAll{.file = file.id, .variable = id, .slab = part}).call);
+  } else {
+    job.access({.kind = proto::Access::Kind::get, .file = file.id, .variable = id, .slab = part});
+    job.io_thread().wait([&](client::Outbox& outbox) { return (result = outbox.take_answer()).has_value(); });
+  }
+  if (result->error) {
+    throw Error(*result->error);
+  }
+  if (proto::count_elements(file.schema[id].type, result->payload.text()) !=
+      proto::element_count(part.count)) {
+    throw file.locate({ErrorCode::connection, "the server sent the wrong number of values"});
+  }
+  job.statistics.bytes_read += result->payload.view.size();
+  return result->payload;
+}
+
+// All values of the variable, if this rank has them or can have them.
+const std::string* kept_values(FileState& file, VariableId id, Callers callers) {
+  if (!file.read_ahead) {
+    return nullptr;
+  }
+  return callers == Callers::all ? file.read_ahead->whole_values(id) : file.read_ahead->kept_values(id);
+}
+
+std::string slab_of(const std::string& all, const proto::Shape& shape, const proto::Slab& slab,
+                    std::size_t width) {
+  std::string values;
+  proto::Shape at(shape.size());
+  for (std::uint64_t left = proto::element_count(slab.count); left > 0; --left) {
+    std::uint64_t index = 0;
+    for (std::size_t d = 0; d < shape.size(); ++d) {
+      index = index * shape[d] + slab.start[d] + at[d] * slab.stride[d];
+    }
+    values.append(all, index * width, width);
+    for (std::size_t d = shape.size(); d > 0 && ++at[d - 1] == slab.count[d - 1]; --d) {
+      at[d - 1] = 0;
+    }
+  }
+  return values;
+}
+
+bool lies_within(const proto::Slab& slab, const proto::Shape& shape) {
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (slab.start[d] + (slab.count[d] - 1) * slab.stride[d] >= shape[d]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Numbers, from what was fetched ahead if they are there. Ranks hear at different times that a file is being
+// rewritten, so each then gets the values again by itself.
+proto::Bytes fetch_numbers(FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
+  const proto::Shape shape = file.schema.shape(id);
+  const std::string* const all = lies_within(part, shape) ? kept_values(file, id, callers) : nullptr;
+  if (all == nullptr) {
+    return fetch(file, id, part, callers);
+  }
+  if (callers == Callers::all) {
+    file.job->note_cached(proto::GetAll{.file = file.id, .variable = id, .slab = part}, file.schema[id].name);
+  }
+  if (file.job->is_rewritten(file.id)) {
+    return fetch(file, id, part, Callers::one);
+  }
+  proto::Bytes values = proto::Bytes::of(slab_of(*all, shape, part, size_of(file.schema[id].type)));
+  file.job->statistics.bytes_read += values.view.size();
+  return values;
+}
+
+proto::Slab begin_get(const FileState& file, VariableId id, const Slab& given, Type type) {
+  return file.local([&] {
+    file.check_open();
+    proto::Slab slab = resolve(file.schema, id, given, std::nullopt);
+    detail::check_convertible(file.schema[id], type);
+    return slab;
+  });
+}
+
+void get_numbers(FileState& file, VariableId id, const Output& values, const Slab& given, Callers callers) {
+  const detail::BlockedTimer blocked(*file.job);
+  const proto::Slab slab = begin_get(file, id, given, values.type);
+  const Type type = file.schema[id].type;
+  if (type == Type::string) {
+    throw file.locate({ErrorCode::invalid, "strings are read by get_strings"});
+  }
+  file.local([&] { check_count(file.schema[id], slab, values.count, false); });
+  const std::uint64_t most = file.job->io_thread().job_limits().root_window / size_of(type);
+  std::size_t out_of_range = 0;
+  for_each_part(slab, most, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
+    out_of_range += proto::convert(type, fetch_numbers(file, id, part, callers).view.data(), values.type,
+                                   static_cast<std::byte*>(values.data) + first * size_of(values.type), count,
+                                   proto::default_fill(values.type));
+  });
+  if (out_of_range > 0) {
+    throw file.range_error(id, out_of_range, values.type);
+  }
+}
+
+std::vector<std::string> get_rows(FileState& file, VariableId id, const Slab& given, Callers callers) {
+  const proto::Slab slab = begin_get(file, id, given, Type::text);
+  std::string rows(proto::element_count(slab.count), '\0');
+  get_numbers(file, id, rows, given, callers);
+  std::vector<std::string> strings;
+  const std::uint64_t row = slab.count.empty() ? 1 : slab.count.back();
+  for (std::uint64_t first = 0; first < rows.size(); first += row) {
+    strings.emplace_back(rows, first, strnlen(&rows[first], row));
+  }
+  return strings;
+}
+
+std::vector<std::string> get_texts(FileState& file, VariableId id, const Slab& given, Callers callers) {
+  const detail::BlockedTimer blocked(*file.job);
+  if (file.schema[id].type == Type::text) {
+    return get_rows(file, id, given, callers);
+  }
+  std::vector<std::string> strings;
+  for_each_part(begin_get(file, id, given, Type::string), strings_per_get,
+                [&](const auto& part, std::uint64_t, std::uint64_t) {
+                  std::ranges::move(proto::split_strings(fetch(file, id, part, callers).text()),
+                                    std::back_inserter(strings));
+                });
+  return strings;
+}
+
+}  // namespace
+
+void Variable::get(Output values, const Slab& slab) const {
+  get_numbers(*file_, VariableId{id_}, values, slab, Callers::one);
+}
+
+void Variable::get_all(Output values, const Slab& slab) const {
+  get_numbers(*file_, VariableId{id_}, values, slab, Callers::all);
+}
+
+std::vector<std::string> Variable::get_strings(const Slab& slab) const {
+  return get_texts(*file_, VariableId{id_}, slab, Callers::one);
+}
+
+std::vector<std::string> Variable::get_strings_all(const Slab& slab) const {
+  return get_texts(*file_, VariableId{id_}, slab, Callers::all);
+}
+
+std::size_t Variable::count(const Slab& slab) const {
+  return file_->local([&] {
+    return proto::element_count(resolve(file_->schema, VariableId{id_}, slab, std::nullopt).count);
+  });
+}
+
+}  // namespace millrace

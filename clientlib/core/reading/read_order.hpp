@@ -1,0 +1,79 @@
+// Learns the order in which a model reads a file's records, and says which are likely to come next.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "proto/model/schema.hpp"
+
+namespace millrace::client {
+
+using proto::RecordId;
+
+// It goes by the reads alone, so that all ranks foresee the same. It follows a model that goes through the
+// variables of a record, through the records of a variable, backwards, or in any order that it repeats. For a
+// model that it cannot follow, it offers whatever has not been read, small records first, because those save
+// the most waiting for their room.
+class ReadOrder {
+ public:
+  explicit ReadOrder(const proto::Schema& schema);
+
+  void note(RecordId read);
+
+  // Only readable variables are foreseen. At first, none is.
+  void set_readable(proto::VariableId variable, bool readable);
+
+  bool is_regular() const { return surprises_ < 2; }
+
+  // Offers records, the likeliest first, until `accept` refuses one or none is left.
+  void foresee(const std::function<bool(RecordId)>& accept);
+
+ private:
+  // While a variable without records is read, `record` is the one that the model has got to.
+  struct Place {
+    std::int64_t variable = 0;
+    std::int64_t record = 0;
+
+    bool operator==(const Place&) const = default;
+  };
+
+  struct Variable {
+    std::int64_t records = 1;
+    bool has_records = false;
+    bool small = false;
+    bool readable = false;
+    std::optional<Place> step;   // to the next read: its variable, and the change of record
+    std::vector<bool> was_read;  // by record
+  };
+
+  // A pass over the variables of some records, once for the small ones and once for the others.
+  struct Sweep {
+    std::int64_t first_record = -1;
+    std::uint64_t next = 0;
+  };
+
+  bool has_records(std::int64_t variable) const { return variables_[variable].has_records; }
+  std::optional<RecordId> record_at(Place place) const;
+  std::optional<Place> after(Place place) const;
+  std::optional<Place> next_variable(Place place, bool wrap) const;
+  void learn(Place from, Place to);
+  void sweep(Sweep& sweep, std::uint64_t records, const std::function<bool(RecordId)>& accept);
+
+  std::vector<Variable> variables_;
+  std::uint64_t most_records_ = 1;
+  std::optional<Place> last_;
+  std::int64_t variable_step_ = 1;  // 1 or -1
+
+  // For a model that goes through the records of a variable.
+  std::int64_t record_step_ = 0;  // 0 for any other
+  std::int64_t first_record_ = 0;
+  std::optional<std::int64_t> last_record_;
+
+  std::uint32_t surprises_ = 0;         // in a row
+  std::uint32_t since_new_record_ = 3;  // reads
+  Sweep of_record_;
+  Sweep of_file_;
+};
+
+}  // namespace millrace::client

@@ -1,0 +1,208 @@
+// Decomposed reads.
+#include "clientlib/core/transfers.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace {
+namespace {
+
+using client::IoThread;
+using client::OpenReads;
+using client::Outbox;
+
+// One call of Variable::read.
+class Read {
+ public:
+  Read(const std::shared_ptr<detail::FileState>& file, proto::Transfer call,
+       const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
+      : file_(file), job_(*file->job), call_(std::move(call)), map_(map), values_(values) {}
+
+  // False if the values were not fetched ahead, or cannot be used. That is so on all ranks alike.
+  bool from_cache();
+
+  void from_server();
+
+ private:
+  std::size_t unpack(const std::byte* packed, const client::LocalSegment& each);
+  void unpack(std::span<const OpenReads::Reply> replies, std::size_t place);
+  void await(client::Fetch& fetch);
+  void read_again();
+
+  const std::shared_ptr<detail::FileState>& file_;
+  detail::JobState& job_;
+  proto::Transfer call_;
+  const std::shared_ptr<detail::DecompositionState>& map_;
+  const Output& values_;
+  std::vector<std::byte> scratch_;
+};
+
+// Returns the number of values that did not fit.
+std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& each) {
+  const std::size_t width = size_of(values_.type);
+  std::size_t out_of_range = 0;
+  if (values_.type != call_.type) {
+    scratch_.resize(std::max<std::size_t>(scratch_.size(), each.local.size() * width));
+    out_of_range = proto::convert(call_.type, packed, values_.type, scratch_.data(), each.local.size(),
+                                  proto::default_fill(values_.type));
+    packed = scratch_.data();
+  }
+  each.local.scatter(packed, static_cast<std::byte*>(values_.data), width);
+  return out_of_range;
+}
+
+// Values that do not fit are the server's to report, so that every rank hears of them.
+void Read::unpack(std::span<const OpenReads::Reply> replies, std::size_t place) {
+  for (const OpenReads::Reply& reply : replies) {
+    if (!reply.values.view.empty()) {
+      const client::LocalSegment& each = map_->segments[reply.segment];
+      const std::size_t bytes = detail::bytes_of(each.segment, call_);
+      unpack(reply.values.view.data() + place * bytes, each);
+      job_.statistics.bytes_read += bytes;
+    }
+  }
+}
+
+// The file may have changed since the values were fetched. Ranks hear of that at different times, so each
+// gets its own values again without a collective call.
+void Read::read_again() {
+  const Variable variable(file_, static_cast<std::uint32_t>(call_.variable));
+  const proto::Shape shape = file_->schema.record_shape(call_.variable);
+  const std::size_t width = size_of(call_.type);
+  std::size_t out_of_range = 0;
+  for (const client::LocalSegment& each : map_->segments) {
+    const proto::Selection& cells = each.segment.cells;
+    std::vector<std::byte> block(cells.end() * width);
+    std::byte* next = block.data();
+    for (proto::Slab& slab : proto::slabs_of_range(
+             shape, map_->shares.block(each.segment.owner, each.segment.round).begin, cells.end())) {
+      if (call_.record) {
+        slab.start.insert(slab.start.begin(), *call_.record);
+        slab.count.insert(slab.count.begin(), 1);
+      }
+      const std::uint64_t count = proto::element_count(slab.count);
+      variable.get({call_.type, next, count}, {.start = slab.start, .count = slab.count});
+      next += count * width;
+    }
+    std::vector<std::byte> packed(cells.size() * width);
+    cells.gather(block.data(), packed.data(), width);
+    out_of_range += unpack(packed.data(), each);
+  }
+  if (out_of_range > 0) {
+    throw file_->range_error(call_.variable, out_of_range, values_.type);
+  }
+}
+
+void Read::await(client::Fetch& fetch) {
+  job_.io_thread().wait([&](Outbox& outbox) {
+    fetch.arrived = outbox.reads().is_over(fetch.call);
+    if (fetch.arrived) {
+      fetch.replies = outbox.reads().take_replies(fetch.call);
+      fetch.failure = outbox.reads().end(fetch.call);
+    }
+    return fetch.arrived;
+  });
+}
+
+// Whatever went wrong in a fetch is left for a read from the server to meet again, and to report as its own.
+bool Read::from_cache() {
+  const auto entry =
+      job_.read_cache.take({.file = file_->id, .decomposition = map_->id, .record = call_.record_at(0)});
+  if (!entry) {
+    return false;
+  }
+  client::Fetch& fetch = *entry->fetch;
+  if (!fetch.arrived) {
+    await(fetch);
+  }
+  if (fetch.failure && fetch.failure->code() != ErrorCode::range) {
+    file_->read_ahead->stop();
+    return false;
+  }
+  if ((fetch.failure || fetch.read_as != values_.type) && !proto::always_fits(call_.type, values_.type)) {
+    return false;
+  }
+  job_.note_cached(call_, call_.name, call_.record);
+  file_->read_ahead->note_read(call_, map_, true);
+  if (job_.is_rewritten(file_->id)) {
+    read_again();
+  } else {
+    unpack(fetch.replies, entry->place);
+  }
+  return true;
+}
+
+// A read that is larger than the staging asks for its later pieces as it unpacks the earlier ones.
+void Read::from_server() {
+  const std::optional<std::uint64_t> requested =
+      file_->read_ahead ? file_->read_ahead->request_with_guesses(call_, map_) : std::nullopt;
+  const Outbox::Stamp stamp = requested ? Outbox::Stamp{.call = *requested} : job_.call(call_);
+  IoThread& io_thread = job_.io_thread();
+  const std::vector<client::LocalSegment>& segments = map_->segments;
+  std::size_t asked = requested ? segments.size() : 0;
+  const auto ask = [&](Outbox& outbox) {
+    for (; asked < segments.size(); ++asked) {
+      const proto::Segment& segment = segments[asked].segment;
+      proto::Arena::Buffer room = io_thread.staging().try_room(detail::bytes_of(segment, call_),
+                                                               detail::owner_of(call_, *map_, segment));
+      if (!room) {
+        outbox.say_crowded();
+        return;
+      }
+      outbox.stage(detail::piece_of(call_, stamp, *map_, segment, std::move(room)));
+    }
+  };
+  std::optional<Error> failure;
+  for (bool over = false; !over;) {
+    std::vector<OpenReads::Reply> replies;
+    io_thread.wait(
+        [&](Outbox& outbox) {
+          ask(outbox);
+          replies = outbox.reads().take_replies(stamp.call);
+          over = asked == segments.size() && outbox.reads().is_over(stamp.call);
+          if (over) {
+            failure = outbox.reads().end(stamp.call);
+          }
+          return over || !replies.empty();
+        },
+        IoThread::Awaited::result_with_staging);
+    unpack(replies, 0);
+  }
+  if (file_->read_ahead && !requested && (!failure || failure->code() == ErrorCode::range)) {
+    file_->read_ahead->note_read(call_, map_, false);
+  }
+  if (failure) {
+    throw Error(*failure);
+  }
+}
+
+}  // namespace
+
+void Variable::read(const Decomposition& decomposition, Output values,
+                    std::optional<std::int64_t> record) const {
+  const detail::BlockedTimer blocked(*file_->job);
+  const proto::VariableId id{id_};
+  file_->local([&] {
+    file_->check_open();
+    detail::check_transfer(*file_, id, *decomposition.state_, values.type, values.count, record);
+  });
+  proto::Transfer call = detail::transfer_of(*file_, id, *decomposition.state_, record, values.type);
+  Read read(file_, std::move(call), decomposition.state_, values);
+  if (!read.from_cache()) {
+    read.from_server();
+  }
+}
+
+void File::prefetch(const Decomposition& decomposition, std::optional<std::int64_t> record) {
+  const detail::BlockedTimer blocked(*file_->job);
+  file_->local([&] {
+    file_->check_open();
+    detail::check_usable(*file_, *decomposition.state_, "a prefetch");
+    if (record && *record < 0) {
+      proto::fail(ErrorCode::bounds, "there is no record ", *record, " to prefetch");
+    }
+  });
+  if (file_->read_ahead) {
+    file_->read_ahead->prefetch(decomposition.state_, record);
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,290 @@
+#include "clientlib/core/states.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <utility>
+
+#include "clientlib/core/connection/at_exit.hpp"
+#include "proto/base/spelling.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace::detail {
+
+using client::IoThread;
+using client::Outbox;
+using proto::fail;
+
+namespace {
+
+// Rises in each forked child. Asking for the process id instead would cost a system call in every write.
+std::uint64_t forks() {
+  static std::atomic<std::uint64_t> count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count.load(std::memory_order_relaxed);
+}
+
+}  // namespace
+
+JobState::JobState(client::Settings options) : settings(std::move(options)), forks_at_birth_(forks()) {
+  const BlockedTimer blocked(*this);
+  io_thread_ = std::make_unique<IoThread>(settings, [this] { return blocked_so_far(); });
+  aggregators = io_thread_->aggregators();
+  client::drain_at_exit(*io_thread_, settings.timeout);
+}
+
+JobState::~JobState() {
+  leave(false);
+}
+
+IoThread& JobState::io_thread() {
+  if (!io_thread_) {
+    fail(ErrorCode::invalid, "rank ", settings.rank,
+         " has left its job: the connection is finished or destroyed");
+  }
+  if (forks() != forks_at_birth_) {  // it would write into the staging that its parent is using
+    fail(ErrorCode::invalid, "rank ", settings.rank,
+         "'s connection does not survive fork: a child process needs a job of its own");
+  }
+  return *io_thread_;
+}
+
+proto::Instant::duration JobState::blocked_so_far() const {
+  const auto earlier = std::chrono::duration_cast<proto::Instant::duration>(statistics.blocked);
+  return depth == 0 ? earlier : earlier + (std::chrono::steady_clock::now() - entered);
+}
+
+void JobState::await_room() {
+  io_thread().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
+                   IoThread::Awaited::staging);
+}
+
+Outbox::Stamp JobState::call(proto::Request request) {
+  if (backlog_ > settings.staging / 4) {
+    await_room();
+  }
+  Outbox::Stamp stamp{};
+  io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) {
+    if (cached_reads_.count > 0) {
+      outbox.call(std::exchange(cached_reads_, {}));
+    }
+    stamp = outbox.call(std::move(request));
+    backlog_ = outbox.backlog();
+  });
+  return stamp;
+}
+
+void JobState::note_cached(const proto::Request& read, const std::string& variable,
+                           std::optional<std::uint64_t> record) {
+  if (cached_reads_.count == 0) {
+    cached_reads_ = {.name = variable, .record = record};
+  }
+  cached_reads_.add(fingerprint(read));
+}
+
+bool JobState::is_rewritten(proto::FileId file) {
+  bool rewritten = false;
+  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.rewritten().contains(file); });
+  return rewritten;
+}
+
+void JobState::drop_rewritten(std::uint64_t call) {
+  std::map<proto::FileId, std::uint64_t> rewritten;
+  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.rewritten(); });
+  for (const auto& [file, executed] : rewritten) {
+    if (executed <= call) {
+      forget_reads(read_cache.drop(file));
+    }
+  }
+}
+
+void JobState::access(proto::Access access) {
+  await_room();
+  io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) { outbox.access(std::move(access)); });
+}
+
+void JobState::forbid_publishing(proto::FileId file, const Error& reason) {
+  io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) {
+    outbox.access({.kind = proto::Access::Kind::forbid_publishing, .file = file, .reason = reason});
+  });
+}
+
+Outbox::Result JobState::await(std::uint64_t call) {
+  std::optional<Outbox::Result> result;
+  io_thread().wait([&](Outbox& outbox) { return (result = outbox.take_outcome(call)).has_value(); });
+  return std::move(*result);
+}
+
+std::shared_ptr<PendingCall> JobState::track_call(std::uint64_t call) {
+  collect_results();
+  return pending_calls_.emplace_back(std::make_shared<PendingCall>(PendingCall{.call = call}));
+}
+
+void JobState::wait_for_result(PendingCall& pending_call) {
+  if (!pending_call.result) {
+    pending_call.result = await(pending_call.call);
+  }
+  pending_call.seen = true;
+}
+
+void JobState::collect_results() {
+  io_thread().inspect([&](Outbox& outbox) {
+    for (const auto& pending_call : pending_calls_) {
+      if (!pending_call->result) {
+        pending_call->result = outbox.take_outcome(pending_call->call);
+      }
+      if (!pending_call->result && outbox.failure()) {
+        pending_call->result = Outbox::Result{.error = outbox.failure()};
+      }
+    }
+  });
+  std::erase_if(pending_calls_, [](const auto& pending_call) {
+    return pending_call->seen || (pending_call->result && !pending_call->result->error);
+  });
+}
+
+void JobState::forget_reads(const std::vector<std::uint64_t>& calls) {
+  if (!calls.empty() && active()) {
+    io_thread().inspect([&](Outbox& outbox) {
+      for (const std::uint64_t call : calls) {
+        outbox.reads().end(call);
+      }
+    });
+  }
+}
+
+void JobState::wait_for_all_results() {
+  collect_results();
+  std::optional<Error> failure;
+  for (const std::shared_ptr<PendingCall>& pending_call : pending_calls_) {
+    try {
+      wait_for_result(*pending_call);
+      failure = failure ? failure : pending_call->result->error;
+    } catch (const Error& error) {
+      pending_call->seen = true;
+      failure = failure.value_or(error);
+    }
+  }
+  if (failure) {
+    throw Error(*failure);
+  }
+}
+
+void JobState::pause() {
+  io_thread().inspect([&](Outbox& outbox) { io_thread_->set_times(outbox); });
+  track_call(call(proto::Pause{}).call);
+  io_thread().post(IoThread::Urgency::now, [](Outbox&) {});
+}
+
+bool JobState::resume() try {
+  bool ended = false;
+  io_thread().post(IoThread::Urgency::soon, [](Outbox& outbox) { outbox.resume(); });
+  io_thread().wait([&](const Outbox& outbox) {
+    ended = outbox.ended();
+    return ended || !outbox.paused();
+  });
+  return !ended;
+} catch (const Error&) {
+  return false;  // wait_for_all_results() tells whether anything was lost
+}
+
+void JobState::finish() {
+  std::optional<Error> failure;
+  try {
+    failure = await(call(proto::Leave{.finish = true}).call).error;
+  } catch (const Error&) {
+    leave(false);
+    throw;
+  }
+  collect_results();
+  if (!pending_calls_.empty()) {
+    failure = pending_calls_.front()->result->error;
+  }
+  leave(true);
+  if (failure) {
+    throw Error(*failure);
+  }
+}
+
+void JobState::leave(bool finished) noexcept {
+  using namespace std::chrono_literals;
+  if (io_thread_ && (forks() != forks_at_birth_ || io_thread_->is_interrupted())) {
+    // A forked child has neither the thread nor the right to speak for the rank.
+    [[maybe_unused]] const IoThread* const unusable = io_thread_.release();
+  }
+  if (!io_thread_) {
+    return;
+  }
+  client::forget_at_exit(*io_thread_);
+  // After an exception the other ranks may be waiting for this one, somewhere in the model.
+  const bool hurried = finished || std::uncaught_exceptions() > exceptions_at_birth_;
+  io_thread_->leave(finished,
+                    hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
+  collect_results();
+  read_cache.drop_all();  // its values lie in the staging
+  io_thread_.reset();
+}
+
+FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,
+                     proto::Schema known)
+    : job(std::move(of)),
+      id(number),
+      path(std::move(given)),
+      schema(std::move(known)),
+      owners(id, job->aggregators, job->io_thread().job_limits().stripe_size) {}
+
+void FileState::mark_closed() {
+  open = false;
+  if (read_ahead) {
+    read_ahead->stop();
+  }
+}
+
+Error FileState::locate(const Error& error) const {
+  return proto::within(proto::concat("rank ", job->settings.rank, ", '", path.string(), "'"), error);
+}
+
+void FileState::check_open() const {
+  if (!open || !job->active()) {
+    fail(ErrorCode::invalid, "the file is closed");
+  }
+}
+
+void FileState::check_writable() const {
+  check_open();
+  if (!writable) {
+    fail(ErrorCode::denied, "the file is open for reading only");
+  }
+}
+
+void FileState::define(const proto::Definition& definition) {
+  const BlockedTimer blocked(*job);
+  local([&] {
+    check_writable();
+    schema.apply(definition);
+  });
+  job->call(proto::Define{.file = id, .definition = definition});
+}
+
+Error FileState::range_error(proto::VariableId variable, std::size_t out_of_range, Type target) const {
+  return locate(
+      {ErrorCode::range, proto::concat(out_of_range, out_of_range == 1 ? " value" : " values",
+                                       " of variable '", schema[variable].name, "' did not fit the type ",
+                                       proto::name_of(target), " and became the fill value")});
+}
+
+void FileState::note_out_of_range(proto::VariableId variable, std::size_t out_of_range) {
+  if (out_of_range > 0 && !std::exchange(publishing_forbidden, true)) {
+    job->forbid_publishing(id, range_error(variable, out_of_range, schema[variable].type));
+  }
+}
+
+void check_convertible(const proto::Variable& variable, Type callers) {
+  check_known(callers, Type::int8, Type::string, "type");
+  if (!proto::convertible(callers, variable.type)) {
+    fail(ErrorCode::invalid, "variable '", variable.name, "' holds ", proto::name_of(variable.type),
+         ", which does not convert to or from ", proto::name_of(callers));
+  }
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,180 @@
+// What the public handles point to.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "clientlib/core/connection/io_thread.hpp"
+#include "clientlib/core/maps.hpp"
+#include "clientlib/core/reading/read_ahead.hpp"
+#include "clientlib/core/whole_owners.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/model/schema.hpp"
+
+namespace millrace::detail {
+
+// The result of a call that the model need not wait for.
+struct PendingCall {
+  std::uint64_t call = 0;
+  std::optional<client::Outbox::Result> result;
+  bool seen = false;
+};
+
+struct JobState {
+  explicit JobState(client::Settings options);
+  JobState(const JobState&) = delete;
+  JobState& operator=(const JobState&) = delete;
+  ~JobState();
+
+  client::IoThread& io_thread();  // throws once the rank has left the job, and in a forked child
+  bool active() const { return io_thread_ != nullptr; }
+
+  // These block while a quarter of the staging budget is taken by control that the server has no room for.
+  client::Outbox::Stamp call(proto::Request request);
+  void access(proto::Access access);
+
+  // Keeps a file from being published, for a reason that only this rank knows.
+  void forbid_publishing(proto::FileId file, const Error& reason);
+
+  client::Outbox::Result await(std::uint64_t call);
+  std::shared_ptr<PendingCall> track_call(std::uint64_t call);
+  void wait_for_result(PendingCall& pending_call);  // waits for its result
+  void collect_results();                           // takes the results that are there
+
+  // For a read or a get_all that was served from what had been fetched. It is compared with the next call.
+  void note_cached(const proto::Request& read, const std::string& variable,
+                   std::optional<std::uint64_t> record = {});
+
+  // Whether the server has opened the file for writing. Ranks hear of that at different times.
+  bool is_rewritten(proto::FileId file);
+
+  // Once all ranks have waited for this call, they all know of the same files, and drop what they fetched of
+  // them.
+  void drop_rewritten(std::uint64_t call);
+
+  // For reads that were made ahead, and that the model will not take.
+  void forget_reads(const std::vector<std::uint64_t>& calls);
+
+  // Waits for every result that is outstanding, and throws the first failure that the model has not seen.
+  void wait_for_all_results();
+
+  void pause();
+  bool resume();
+
+  void finish();
+  void leave(bool finished) noexcept;
+
+  const client::Settings settings;
+  std::uint32_t aggregators = 0;
+  Statistics statistics;
+  int depth = 0;           // of calls into the library
+  proto::Instant entered;  // the outermost of them
+  std::uint64_t decompositions = 0;
+  std::uint64_t fetches = 0;  // of whole records, which the aggregators take in turn
+  client::ReadCache read_cache;
+
+ private:
+  void await_room();
+  proto::Instant::duration blocked_so_far() const;
+
+  proto::CachedReads cached_reads_;  // since the last call
+  std::uint64_t backlog_ = 0;        // as of the last call
+  std::uint64_t forks_at_birth_;
+  int exceptions_at_birth_ = std::uncaught_exceptions();
+  std::unique_ptr<client::IoThread> io_thread_;
+  std::deque<std::shared_ptr<PendingCall>> pending_calls_;  // unanswered, or failed and unseen
+};
+
+// Counts its lifetime as time for which the model was blocked.
+class BlockedTimer {
+ public:
+  explicit BlockedTimer(JobState& job) : job_(job) {
+    if (job_.depth++ == 0) {
+      job_.entered = std::chrono::steady_clock::now();
+    }
+  }
+  BlockedTimer(const BlockedTimer&) = delete;
+  BlockedTimer& operator=(const BlockedTimer&) = delete;
+  ~BlockedTimer() {
+    if (--job_.depth == 0) {
+      job_.statistics.blocked += std::chrono::steady_clock::now() - job_.entered;
+    }
+  }
+
+ private:
+  JobState& job_;
+};
+
+struct DecompositionState {
+  std::shared_ptr<JobState> job;
+  proto::Shape shape;
+  proto::Shares shares;
+  std::uint64_t local_size = 0;
+  std::vector<client::LocalSegment> segments;
+  bool whole = false;  // each record goes to one aggregator
+  proto::DecompositionId id{};
+  std::optional<std::uint64_t> most_rank_elements;  // that any rank holds, once that is known
+  bool freed = false;
+};
+
+struct FileState {
+  FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,
+            proto::Schema known);
+
+  std::shared_ptr<JobState> job;
+  proto::FileId id{};
+  std::filesystem::path path;
+  proto::Schema schema;
+  client::WholeOwners owners;
+  std::optional<ReadAhead> read_ahead;  // if it is open for reading only
+  bool writable = true;
+  bool open = true;
+  bool publishing_forbidden = false;
+
+  Error locate(const Error& error) const;  // with the rank and the file in front
+
+  // Runs checks on a call's own arguments, and says where they failed.
+  template <class Checks>
+  decltype(auto) local(Checks checks) const {
+    try {
+      return checks();
+    } catch (const Error& error) {
+      throw locate(error);
+    }
+  }
+
+  void mark_closed();
+  void check_open() const;
+  void check_writable() const;
+  void define(const proto::Definition& definition);
+
+  // For numbers that did not fit the variable's type.
+  Error range_error(proto::VariableId variable, std::size_t out_of_range, Type target) const;
+  void note_out_of_range(proto::VariableId variable, std::size_t out_of_range);
+};
+
+struct PendingState {
+  std::shared_ptr<FileState> file;
+  std::shared_ptr<PendingCall> pending_call;
+};
+
+File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
+                 const CreateOptions& options);
+File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
+               const OpenOptions& options);
+
+// For an enumeration that a cast, or another language, may have given any number.
+template <class Enum>
+void check_known(Enum value, Enum first, Enum last, std::string_view kind) {
+  if (value < first || value > last) {
+    proto::fail(ErrorCode::invalid, "there is no ", kind, " with the number ", static_cast<int>(value));
+  }
+}
+
+// Throws unless the caller's type converts to or from the variable's.
+void check_convertible(const proto::Variable& variable, Type callers);
+
+// The value as an attribute of `variable`, if that is given: a _FillValue takes the variable's type.
+proto::Attribute attribute_from(std::string_view name, const Value& value, const proto::Variable* variable);
+
+}  // namespace millrace::detail

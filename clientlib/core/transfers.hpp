@@ -1,0 +1,33 @@
+// What decomposed writes and reads have in common.
+#pragma once
+
+#include "clientlib/core/states.hpp"
+
+namespace millrace::detail {
+
+// Checks all that this rank can about a write or a read with a buffer of `count` elements of `type`.
+void check_transfer(const FileState& file, proto::VariableId id, const DecompositionState& map, Type type,
+                    std::size_t count, std::optional<std::int64_t> record);
+
+// Throws unless the decomposition can be used with the file. `use` is for the message.
+void check_usable(const FileState& file, const DecompositionState& map, const std::string& use);
+
+// The call of a write, or with `read_as` of a read.
+proto::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
+                            std::optional<std::uint64_t> record, std::optional<Type> read_as = {});
+
+// The piece of one segment, with `buffer` as its room in staging.
+client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,
+                             const DecompositionState& map, const proto::Segment& segment,
+                             proto::Arena::Buffer buffer);
+
+inline std::uint32_t owner_of(const proto::Transfer& call, const DecompositionState& map,
+                              const proto::Segment& segment) {
+  return map.whole ? call.owner : segment.owner;
+}
+
+inline std::size_t bytes_of(const proto::Segment& segment, const proto::Transfer& call) {
+  return segment.cells.size() * size_of(call.type) * call.records();
+}
+
+}  // namespace millrace::detail

@@ -1,0 +1,74 @@
+// Decomposed writes.
+#include "clientlib/core/transfers.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace {
+namespace {
+
+using client::IoThread;
+using client::Outbox;
+
+// Returns the number of values that did not fit.
+std::size_t pack(const Input& values, const proto::Selection& local, const proto::Transfer& call,
+                 std::byte* packed, std::vector<std::byte>& scratch) {
+  const auto* source = static_cast<const std::byte*>(values.data);
+  const std::size_t width = size_of(values.type);
+  if (values.type == call.type) {
+    local.gather(source, packed, width);
+    return 0;
+  }
+  if (const auto first = local.contiguous()) {
+    source += *first * width;
+  } else {
+    scratch.resize(std::max<std::size_t>(scratch.size(), local.size() * width));
+    local.gather(source, scratch.data(), width);
+    source = scratch.data();
+  }
+  return proto::convert(values.type, source, call.type, packed, local.size(), call.fill);
+}
+
+proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, std::uint32_t owner) {
+  proto::Arena::Buffer room = io_thread.staging().try_room(bytes, owner);
+  if (!room) {
+    io_thread.wait(
+        [&](Outbox& outbox) {
+          if (room = io_thread.staging().try_room(bytes, owner); !room) {
+            outbox.say_crowded();
+          }
+          return room != nullptr;
+        },
+        IoThread::Awaited::staging);
+  }
+  return room;
+}
+
+}  // namespace
+
+void Variable::write(const Decomposition& decomposition, Input values, std::optional<std::int64_t> record) {
+  detail::JobState& job = *file_->job;
+  const detail::BlockedTimer blocked(job);
+  const detail::DecompositionState& map = *decomposition.state_;
+  const proto::VariableId id{id_};
+  file_->local([&] {
+    file_->check_writable();
+    detail::check_transfer(*file_, id, map, values.type, values.count, record);
+    file_->schema.note_write(id, record, map.shape);
+  });
+
+  const proto::Transfer call = detail::transfer_of(*file_, id, map, record);
+  const Outbox::Stamp stamp = job.call(call);
+  IoThread& io_thread = job.io_thread();
+  std::vector<std::byte> scratch;
+  std::size_t out_of_range = 0;
+  for (const auto& [segment, local] : map.segments) {
+    const std::size_t bytes = detail::bytes_of(segment, call);
+    client::StagedPiece staged = detail::piece_of(
+        call, stamp, map, segment, await_staging(io_thread, bytes, detail::owner_of(call, map, segment)));
+    out_of_range += pack(values, local, call, staged.buffer.get(), scratch);
+    io_thread.post(IoThread::Urgency::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
+    job.statistics.bytes_written += bytes;
+  }
+  file_->note_out_of_range(id, out_of_range);
+}
+
+}  // namespace millrace

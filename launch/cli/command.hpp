@@ -1,0 +1,53 @@
+// The subcommands, described as data, so that only one file needs the argument parser.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "launch/cli/settings.hpp"
+
+namespace millrace::launch {
+
+// An argument of one command only. What several commands share is a Setting.
+struct Option {
+  std::string name;   // "--frames", or "IN" for a positional argument
+  std::string value;  // what the help shows as its value; a flag without one is a switch
+  std::string help;
+  std::function<void(const std::string&)> take;  // called for each occurrence; throws an Error to refuse it
+  bool required = false;
+};
+
+struct Invocation {
+  Configuration configuration;
+  std::vector<std::string> program;  // what followed "--"
+};
+
+// Throws unless they name a contact file.
+const server::Settings& settings_with_contact(const Invocation& invocation);
+
+struct Command {
+  std::string name;
+  std::string help;   // empty for one that only Millrace itself runs
+  Scopes scopes = 0;  // of the settings that it takes
+  std::vector<Option> options;
+  bool takes_program = false;
+  std::function<int(const Invocation&)> execute;  // returns the exit status
+};
+
+Command run_command();
+Command serve_command();
+Command status_command();
+Command stop_command();
+Command bench_command();
+Command copy_command();
+Command recover_command();
+Command decomp_command();
+Command plan_command();
+Command doctor_command();
+Command examine_command();  // one process of the doctor's
+
+// Executes the command that `arguments` name and returns its exit status, or 2 if they are not understood.
+int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments);
+
+}  // namespace millrace::launch

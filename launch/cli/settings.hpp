@@ -1,0 +1,81 @@
+// Each setting has one name and one validation, whether it comes as a flag, a variable or a TOML key.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/system/settings.hpp"
+
+namespace millrace::launch {
+
+using Scopes = unsigned;
+
+namespace scope {
+constexpr Scopes server = 1;      // how a server behaves
+constexpr Scopes sidecar = 2;     // how one is started
+constexpr Scopes client = 4;      // read by the client library
+constexpr Scopes admin = 8;       // how a running server is reached
+constexpr Scopes per_job = 16;    // the server's, but a job may choose otherwise
+constexpr Scopes standing = 32;   // the server's, but never a sidecar's
+constexpr Scopes planned = 64;    // what a plan takes into account
+constexpr Scopes examined = 128;  // what the doctor tries
+constexpr Scopes observer = 256;  // how a running server is looked at
+constexpr Scopes with_own_ranks = server | sidecar | client | admin;
+constexpr Scopes all = ~0U;
+}  // namespace scope
+
+constexpr std::uint64_t default_staging = 64U << 20;  // the client library's
+
+struct Configuration;
+
+struct Setting {
+  std::string name;
+  std::string value;  // what the help shows as its value; empty for a switch
+  Scopes scopes;
+  std::string help;
+  void (*apply)(Configuration&, const std::string& text);
+
+  std::string flag() const { return "--" + name; }
+  std::string variable() const;  // MILLRACE_STRIPE_SIZE for stripe-size
+};
+
+std::span<const Setting> all_settings();
+
+struct Configuration {
+  server::Settings server;
+  std::uint32_t aggregators = 1;
+  std::vector<std::string> launcher;  // empty for the mpiexec that Millrace was built with
+  std::optional<std::uint64_t> staging;
+  std::optional<Transport> transport;
+  std::filesystem::path save_decompositions;
+
+  // What the user said, in order, for handing on to other processes.
+  struct Given {
+    const Setting* setting;
+    std::string text;
+    std::string source;
+  };
+  std::vector<Given> given;
+
+  // Throws an Error that begins with `source` if `text` is not valid.
+  void set(const Setting& setting, const std::string& text, const std::string& source);
+
+  // The same, unless the user has given the setting.
+  void choose(std::string_view name, const std::string& text, const std::string& source);
+
+  bool was_given(std::string_view name) const;
+};
+
+void apply_file(Configuration& configuration, const std::filesystem::path& path);
+void apply_environment(Configuration& configuration, Scopes scopes);
+
+std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+std::chrono::milliseconds parse_positive_duration(const std::string& text);
+std::filesystem::path parse_path(std::string_view text);
+
+}  // namespace millrace::launch

@@ -1,0 +1,105 @@
+#include "launch/supervise/allocation.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <memory>
+#include <set>
+
+#include "launch/supervise/sidecar.hpp"
+#include "millrace/millrace.hpp"
+#include "proto/base/errors.hpp"
+
+namespace millrace::launch {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::uint32_t count_nodes() {
+  if (const char* count = std::getenv("SLURM_JOB_NUM_NODES")) {
+    try {
+      return parse_count(count, 1, UINT32_MAX);
+    } catch (const Error& error) {
+      throw proto::within("SLURM_JOB_NUM_NODES", error);
+    }
+  }
+  if (const char* path = std::getenv("PBS_NODEFILE")) {
+    std::ifstream file(path);
+    const std::set<std::string> hosts{std::istream_iterator<std::string>(file), {}};
+    if (hosts.empty()) {
+      proto::fail(ErrorCode::not_found, "PBS_NODEFILE names '", path, "', which lists no host");
+    }
+    return static_cast<std::uint32_t>(hosts.size());
+  }
+  return 1;
+}
+
+// salloc may run its shell on the login node. Slurm names the node only to what runs within the allocation.
+bool is_outside_allocation() {
+  return std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURMD_NODENAME") == nullptr;
+}
+
+// InfiniBand or Slingshot if this node has it, or else the first network that leaves the node.
+std::string fastest_interface() {
+  ifaddrs* first = nullptr;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(getifaddrs(&first) == 0 ? first : nullptr,
+                                                           freeifaddrs);
+  Words names;
+  for (const ifaddrs* each = owner.get(); each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == AF_INET &&
+        (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING) {
+      names.emplace_back(each->ifa_name);
+    }
+  }
+  const auto fast = std::ranges::find_if(
+      names, [](const std::string& name) { return name.starts_with("ib") || name.starts_with("hsn"); });
+  return fast != names.end() ? *fast : names.empty() ? "lo" : names.front();
+}
+
+// A step that shares the model's nodes and cores, with its tasks dealt over the nodes.
+Words srun_beside(const Words& model, std::uint32_t nodes) {
+  Words words{model.front(),           "--overlap",          "--cpu-bind=none",
+              "--distribution=cyclic", "--kill-on-bad-exit", proto::concat("--nodes=", nodes)};
+  std::ranges::copy_if(model, std::back_inserter(words),
+                       [](const std::string& word) { return word.starts_with("--mpi="); });
+  return words;
+}
+
+// Variables and not flags, so that an MPI other than Open MPI ignores them.
+Words mpiexec_by_node() {
+  return {"env", "SLURM_OVERLAP=1", "OMPI_MCA_rmaps_base_mapping_policy=node",
+          "PRTE_MCA_rmaps_default_mapping_policy=node:oversubscribe", built_in_mpiexec()};
+}
+
+}  // namespace
+
+Configuration fit_to_allocation(Configuration configuration, const Words& model) {
+  const auto choose = [&](std::string_view name, const std::string& text) {
+    configuration.choose(name, text, "the allocation");
+  };
+  const std::uint32_t nodes = count_nodes();
+  if (nodes > 1) {
+    choose("aggregators", std::to_string(nodes));
+  }
+  if (nodes > 1 || is_outside_allocation()) {
+    choose("interface", fastest_interface());
+    // Other nodes do not see this one's TMPDIR.
+    choose("contact", std::filesystem::absolute(".millrace-contact-" + fresh_job_id()));
+  }
+  if (!configuration.launcher.empty()) {
+    return configuration;
+  }
+  if (!model.empty() && std::filesystem::path(model.front()).filename() == "srun" &&
+      std::getenv("SLURM_JOB_ID") != nullptr) {
+    configuration.launcher = srun_beside(model, std::min(nodes, configuration.aggregators));
+  } else if (nodes > 1) {
+    configuration.launcher = mpiexec_by_node();
+  }
+  return configuration;
+}
+
+}  // namespace millrace::launch

@@ -1,0 +1,51 @@
+#include "launch/supervise/dry_run.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "launch/supervise/sidecar.hpp"
+
+namespace millrace::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string for_shell(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("%+,-./:=@_").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) {
+    return word;
+  }
+  std::string quoted = "'";
+  for (const char letter : word) {
+    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  }
+  return quoted + "'";
+}
+
+}  // namespace
+
+void print_dry_run(std::ostream& out, const Invocation& invocation) {
+  const Configuration& configuration = invocation.configuration;
+  const fs::path scratch = fs::temp_directory_path() / "millrace-XXXXXX";
+  const fs::path& chosen = configuration.server.contact;
+  const fs::path contact = chosen.empty() ? scratch / "contact" : fs::absolute(chosen);
+  for (const std::string& word : launched("serve", scope::server, configuration, scratch).arguments) {
+    out << (word.starts_with("--contact=") ? "" : for_shell(word) + ' ');
+  }
+  out << "--contact=" << for_shell(contact) << " &\n";
+  for (const Configuration::Given& given : configuration.given) {
+    if ((given.setting->scopes & scope::client) != 0) {
+      out << given.setting->variable() << '=' << for_shell(given.text) << ' ';
+    }
+  }
+  out << "MILLRACE_CONTACT=" << for_shell(contact);
+  for (const std::string& word : invocation.program) {
+    out << ' ' << for_shell(word);
+  }
+  out << '\n';
+}
+
+}  // namespace millrace::launch

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "proto/base/errors.hpp"
+
+namespace millrace::launch {
+
+// A private directory that goes, with all that is in it, when this does.
+struct Scratch {
+  Scratch(const std::filesystem::path& parent, const std::string& prefix) {
+    std::string name = std::filesystem::weakly_canonical(parent / (prefix + "XXXXXX"));
+    if (mkdtemp(name.data()) == nullptr) {
+      proto::fail(ErrorCode::denied, "cannot make a directory in '", parent.string(),
+                  "': ", proto::system_reason(errno));
+    }
+    path = std::filesystem::absolute(name);
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  ~Scratch() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+
+  std::filesystem::path path;
+};
+
+}  // namespace millrace::launch

@@ -1,0 +1,48 @@
+// The server that a command's own clients use: the one at the contact file, or else a sidecar.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "launch/cli/settings.hpp"
+#include "launch/supervise/sidecar.hpp"
+#include "millrace/millrace.hpp"
+
+namespace millrace::launch {
+
+// Make it before any thread: it holds the process's signals. A sidecar starts when it is first needed.
+class Service {
+ public:
+  explicit Service(const Configuration& configuration);
+
+  const Configuration& configuration() const { return configuration_; }
+  const std::filesystem::path& contact();
+
+  // For rank 0 of a new job.
+  ConnectOptions job(const std::string& name, std::uint32_t size);
+
+  // A job of this process alone. Its calls throw Interrupted.
+  Connection connect_alone(const std::string& name);
+
+  // Opens a file for reading, in such a job, for as long as `look` takes.
+  void inspect(const std::filesystem::path& path, const std::function<void(const File&)>& look);
+
+  // A running server has settings of its own; these carry the user's to it.
+  CreateOptions create_options(Format format) const;
+  OpenOptions open_options() const;
+  DecompositionOptions decomposition_options() const;
+
+  // Throws if a sidecar has died.
+  void check();
+
+  // Ends a sidecar, and throws if it reports a failure.
+  void finish();
+
+ private:
+  const Configuration& configuration_;
+  std::optional<Sidecar> sidecar_;
+};
+
+}  // namespace millrace::launch

@@ -1,0 +1,143 @@
+#include "launch/supervise/sidecar.hpp"
+
+#include "launch/supervise/signals.hpp"
+#include "proto/base/errors.hpp"
+#include "server/admin.hpp"
+
+namespace millrace::launch {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using proto::fail;
+
+// These are variables and not flags, so that an MPI other than Open MPI ignores them.
+Environment server_environment(const fs::path& scratch) {
+  Environment environment = permissive_mpi_environment();
+  environment.insert({
+      // An aggregator has several threads, and shares its cores with the model.
+      {"OMPI_MCA_hwloc_base_binding_policy", "none"},
+      {"PRTE_MCA_hwloc_default_binding_policy", "none"},
+      {"OMPI_MCA_mpi_yield_when_idle", "1"},
+      // Two mpiruns that share a session directory can remove it under each other.
+      {"OMPI_MCA_orte_tmpdir_base", scratch},
+      {"PRTE_MCA_prte_tmpdir_base", scratch},
+      // The server says for itself why it failed.
+      {"OMPI_MCA_orte_execute_quiet", "1"},
+  });
+  environment.erase("MILLRACE_CONFIG");        // its settings arrive as flags
+  environment.erase("MILLRACE_IDLE_TIMEOUT");  // it ends with its command, and no sooner
+  return environment;
+}
+
+}  // namespace
+
+Environment permissive_mpi_environment() {
+  Environment environment = current_environment();
+  environment.insert({
+      {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+      {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+      {"OMPI_MCA_rmaps_base_oversubscribe", "1"},
+      {"PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"},
+  });
+  return environment;
+}
+
+std::string built_in_mpiexec() {
+  return MILLRACE_MPIEXEC;
+}
+
+Program launched(const std::string& command, Scopes scopes, const Configuration& configuration,
+                 const fs::path& scratch) {
+  std::vector<std::string> arguments = configuration.launcher;
+  if (arguments.empty()) {
+    arguments.push_back(built_in_mpiexec());
+  }
+  arguments.insert(arguments.end(), {"-n", std::to_string(configuration.aggregators),
+                                     fs::read_symlink("/proc/self/exe"), command});
+  for (const Configuration::Given& given : configuration.given) {
+    if ((given.setting->scopes & scopes) != 0) {
+      arguments.push_back(given.setting->flag() + "=" + given.text);
+    }
+  }
+  return {.arguments = arguments, .environment = server_environment(scratch)};
+}
+
+Sidecar::Sidecar(const Configuration& configuration)
+    : contact_(configuration.server.contact.empty() ? scratch_.path / "contact"
+                                                    : fs::absolute(configuration.server.contact)),
+      patience_(configuration.server.timeout) {
+  if (fs::exists(contact_)) {
+    fail(ErrorCode::exists, "the contact file '", contact_.string(),
+         "' exists; stop its server, remove it, or choose another");
+  }
+  Program server = launched("serve", scope::server, configuration, scratch_.path);
+  server.arguments.push_back("--contact=" + contact_.string());
+  server.background = true;
+  process_.emplace(server);
+  wait_until_listening(std::max<std::chrono::milliseconds>(configuration.server.join_timeout, 1min));
+  aggregators_ = proto::read_contact(contact_).value_or(proto::Contact{}).aggregators;
+}
+
+Sidecar::~Sidecar() {
+  if (!asked_to_stop_ && !has_ended()) {
+    try {
+      drain(0ms);
+    } catch (const std::exception&) {
+      // The failure that brought us here is the one to report.
+    }
+  }
+  process_.reset();
+  std::error_code ignored;
+  fs::remove(contact_, ignored);  // a server that was killed leaves it, and its sockets
+  for (const proto::Address& aggregator : aggregators_) {
+    if (aggregator.machine == proto::this_machine()) {
+      const fs::path socket = aggregator.ipc.substr(aggregator.ipc.find("//") + 2);
+      fs::remove(socket, ignored);
+      fs::remove(socket.parent_path(), ignored);
+    }
+  }
+}
+
+void Sidecar::wait_until_listening(std::chrono::milliseconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (!fs::exists(contact_)) {
+    if (has_ended()) {
+      fail(ErrorCode::connection, "the server ", process_->fate(), " while starting");
+    }
+    if (std::chrono::steady_clock::now() > deadline) {
+      fail(ErrorCode::connection, "the server did not write '", contact_.string(), "' within ",
+           patience.count() / 1000, " s");
+    }
+    pause_unless_interrupted(5ms);
+  }
+}
+
+void Sidecar::drain(std::chrono::milliseconds grace) {
+  asked_to_stop_ = true;
+  try {
+    server::request_stop(contact_, grace, patience_);
+  } catch (const Error&) {
+    // A server that is already on its way out does not answer either, and has a better story to tell.
+    for (int tries = 0; tries < 30 && !has_ended(); ++tries) {
+      pause_unless_interrupted(100ms);
+    }
+    if (!has_ended()) {
+      throw;
+    }
+  }
+  while (!has_ended()) {  // bounded by the server's own storage-timeout
+    pause_unless_interrupted(1s);
+  }
+}
+
+void Sidecar::stop(std::chrono::milliseconds grace) {
+  if (!has_ended()) {
+    drain(grace);
+  }
+  if (process_->status() != 0) {
+    fail(ErrorCode::storage, "the server ", process_->fate(), ": not all output was stored");
+  }
+}
+
+}  // namespace millrace::launch

@@ -1,0 +1,126 @@
+// millrace bench: how fast a workload reaches storage, and what it costs the ranks.
+#include <algorithm>
+
+#include "launch/cli/progress.hpp"
+#include "launch/tools/bench/raw.hpp"
+#include "launch/tools/bench/report.hpp"
+#include "launch/tools/bench/values.hpp"
+#include "launch/tools/ranks/partial_file_remover.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/base/spelling.hpp"
+#include "server/admin.hpp"
+
+namespace millrace::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+Measurements measure(const Workload& workload, Service& service, const PartialFileRemover& remover) {
+  const BenchRequest& request = workload.request;
+  const ConnectOptions job = service.job("bench", workload.choice.clients);
+  const SharedArray<RankResult> results(workload.choice.clients);
+  ThreadedRanks crew(workload.choice.clients, request.processes);
+  ProgressBar bar(request.read ? "write, read, check" : "write", workload.blueprint.bytes());
+  crew.run(
+      [&](std::uint32_t rank) {
+        ConnectOptions options = job;
+        options.rank = static_cast<int>(rank);
+        results[rank] = run_bench_rank(workload, service, options, crew, remover);
+      },
+      [&] {
+        service.check();
+        if (!request.json) {
+          bar.show(crew.progress() / passes(request));
+        }
+      });
+  if (!request.json) {
+    bar.finish();
+  }
+  return {.ranks = {results.begin(), results.end()},
+          .aggregators = server::request_status(service.contact(), service.configuration().server.timeout),
+          .processes = crew.processes(),
+          .file_bytes = fs::file_size(request.output)};
+}
+
+int bench(const BenchRequest& request, const Configuration& configuration) {
+  const PartialFileRemover remover(request.output);
+  Service service(configuration);
+  const Workload workload = make_workload(request, service);
+  check_values_fit(workload);
+
+  Measurements measurements = measure(workload, service, remover);
+  if (!request.keep) {
+    fs::remove(request.output);
+  }
+  service.finish();
+  measurements.raw_seconds =
+      time_raw_write(fs::absolute(request.output).parent_path(), workload.blueprint.bytes(),
+                     static_cast<std::uint32_t>(measurements.aggregators.size()));
+  report(workload, configuration, measurements);
+  return 0;
+}
+
+Field parse_field(const std::string& text) {
+  if (text != "ramp" && text != "smooth") {
+    proto::fail(ErrorCode::invalid, "'", text, "' is not a field; choose from ramp, smooth");
+  }
+  return text == "ramp" ? Field::ramp : Field::smooth;
+}
+
+std::vector<Option> bench_options(BenchRequest& r) {
+  using Text = const std::string&;
+  std::vector<Option> options{
+      {.name = "--output",
+       .value = "PATH",
+       .help = "The file to write (millrace-bench.nc)",
+       .take = [&r](Text text) { r.output = parse_path(text); }},
+      clients_option(r.decomposition),
+      {.name = "--processes",
+       .value = "N",
+       .help = "Processes that the ranks are threads of (one for each, up to 64)",
+       .take = [&r](Text text) { r.processes = parse_count(text, 1, 4096); }},
+      {.name = "--frames",
+       .value = "N",
+       .help = "Records (10)",
+       .take = [&r](Text text) { r.frames = parse_count(text, 1, proto::limits::records); }},
+      {.name = "--field",
+       .value = "ramp|smooth",
+       .help = "Counting numbers, or a smooth field with noise (ramp)",
+       .take = [&r](Text text) { r.field = parse_field(text); }},
+      {.name = "--compute-ms",
+       .value = "N",
+       .help = "Milliseconds that the ranks sleep before each record (0)",
+       .take = [&r](Text text) { r.compute = std::chrono::milliseconds(parse_count(text, 0, 86'400'000)); }},
+      {.name = "--read",
+       .value = "",
+       .help = "Then read the file back, and check every value",
+       .take = [&r](Text) { r.read = true; }},
+      {.name = "--keep",
+       .value = "",
+       .help = "Leave the file in place",
+       .take = [&r](Text) { r.keep = true; }},
+      {.name = "--json",
+       .value = "",
+       .help = "Print one JSON object, and no table or progress bar",
+       .take = [&r](Text) { r.json = true; }}};
+  const std::vector<Option> shared = variable_options(r);
+  options.insert(options.begin() + 3, shared.begin(), shared.end());
+  std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
+  return options;
+}
+
+}  // namespace
+
+Command bench_command() {
+  const auto request = std::make_shared<BenchRequest>();
+  return {.name = "bench",
+          .help = "Measure writing and reading, through a server of its own or the one at --contact",
+          .scopes = scope::with_own_ranks,
+          .options = bench_options(*request),
+          .execute = [request](const Invocation& invocation) {
+            return bench(*request, invocation.configuration);
+          }};
+}
+
+}  // namespace millrace::launch

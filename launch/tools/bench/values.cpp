@@ -1,0 +1,247 @@
+#include "launch/tools/bench/values.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "launch/tools/maps/mixing.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace::launch {
+namespace {
+
+constexpr std::uint64_t period = 1U << 20;
+
+// The ramp's value at flat index i is (i + shift) mod 2^20.
+std::uint64_t shift_of(std::size_t variable, std::uint64_t record) {
+  return (1009 * variable + 7919 * record) % period;
+}
+
+// Smooth, of period 1, between -1 and 1. Unlike a sine it is cheap.
+double pass(double turns) {
+  const double u = 2 * (turns - std::floor(turns)) - 1;
+  return 2.598 * u * (1 - u * u);
+}
+
+// Like a temperature: 190 to 310, smooth along every dimension, drifting from record to record, with noise.
+class SmoothField {
+ public:
+  SmoothField(const proto::Shape& shape, std::size_t variable, std::uint64_t record)
+      : columns_(shape.empty() ? 1 : shape.back()),
+        rows_(shape.size() < 2 ? 1 : shape[shape.size() - 2]),
+        cells_(proto::element_count(shape)),
+        phase_(0.37 * static_cast<double>(variable) + 0.02 * static_cast<double>(record)),
+        seed_(mix(variable << 32 | record)) {}
+
+  double operator()(std::uint64_t index) const {
+    const double x = ratio(index % columns_, columns_);
+    const double y = ratio(index / columns_ % rows_, rows_);
+    const double z = ratio(index - index % (columns_ * rows_), cells_);
+    const double noise = ratio(mix(seed_ + index) >> 11, std::uint64_t{1} << 53) - 0.5;
+    return 270 - 40 * z + 30 * pass(0.5 * y + phase_) + 9 * pass(2 * x + phase_) * pass(3 * y + z) +
+           0.1 * noise;
+  }
+
+ private:
+  static double ratio(std::uint64_t a, std::uint64_t b) {
+    return static_cast<double>(a) / static_cast<double>(b);
+  }
+
+  std::uint64_t columns_;
+  std::uint64_t rows_;
+  std::uint64_t cells_;
+  double phase_;
+  std::uint64_t seed_;
+};
+
+// Turns numbers into elements of any type, a batch at a time. Types too narrow for the ramp wrap around.
+class Packer {
+ public:
+  Packer(Type type, std::byte* target) : type_(type), target_(target) { batch_.reserve(batch_size); }
+
+  void add(double number) {
+    batch_.push_back(number);
+    if (batch_.size() == batch_size) {
+      flush();
+    }
+  }
+
+  void flush() {
+    if (size_of(type_) < 4) {
+      std::ranges::transform(batch_, batch_.begin(), [this](double number) { return narrowed(number); });
+    }
+    const Type stored = type_ == Type::text ? Type::int8 : type_;
+    proto::convert(Type::float64, reinterpret_cast<const std::byte*>(batch_.data()), stored, target_,
+                   batch_.size(), proto::default_fill(stored));
+    target_ += batch_.size() * size_of(type_);
+    batch_.clear();
+  }
+
+ private:
+  static constexpr std::size_t batch_size = 4096;
+
+  double narrowed(double number) const {
+    const auto whole = static_cast<std::uint32_t>(number);
+    return type_ == Type::text ? 'a' + whole % 26 : whole % (size_of(type_) == 1 ? 1U << 7 : 1U << 15);
+  }
+
+  Type type_;
+  std::byte* target_;
+  std::vector<double> batch_;
+};
+
+template <class Formula>
+void generate(const RankPart& portion, Type type, std::byte* target, const Formula& formula) {
+  Packer packer(type, target);
+  portion.for_each_run([&](std::int64_t first, std::uint64_t count) {
+    for (std::uint64_t cell = 0; cell < count; ++cell) {
+      packer.add(first < 0 ? 0 : formula(static_cast<std::uint64_t>(first) + cell));
+    }
+  });
+  packer.flush();
+}
+
+// The variables that have the same spread and type, and so can share values.
+using Families = std::map<std::pair<std::size_t, Type>, std::vector<std::size_t>>;
+
+Families families_of(const Workload& workload) {
+  Families families;
+  for (std::size_t variable = 0; variable < workload.blueprint.variables.size(); ++variable) {
+    if (workload.writes(variable, 0)) {
+      const Type type = workload.blueprint.variables[variable].type;
+      families[{workload.assignment.of_array[variable], type}].push_back(variable);
+    }
+  }
+  return families;
+}
+
+struct RoundMemory {
+  double bytes;  // of all ranks together
+  bool windows;
+};
+
+// Where a rank's cells are evenly spaced, shifting the ramp by a multiple of the spacing only moves a window
+// along one longer array. Then there is an array for each remainder, and not for each variable and record.
+RoundMemory footprint_of(const Workload& workload, const std::vector<std::size_t>& family) {
+  const Blueprint& blueprint = workload.blueprint;
+  const Distribution& spread = workload.spread(family.front());
+  double fields = 0;
+  for (const std::size_t variable : family) {
+    fields += static_cast<double>(blueprint.records(blueprint.variables[variable]));
+  }
+  const auto width = static_cast<double>(size_of(blueprint.variables[family.front()].type));
+  const auto cells = static_cast<double>(proto::element_count(spread.shape));
+  const auto ranks = static_cast<double>(spread.pattern == Pattern::whole ? 1 : workload.choice.clients);
+  const auto stride = static_cast<double>(spread.stride(workload.choice.clients));
+  const double pointers = fields * sizeof(void*) * workload.choice.clients;
+  const double each = fields * cells * width;
+  if (workload.request.field != Field::ramp || stride == 0) {
+    return {.bytes = each + pointers, .windows = false};
+  }
+  const auto reach = static_cast<double>(
+      std::min(period, 1009 * family.back() + std::uint64_t{7919} * workload.request.frames));
+  const double shared = std::min(fields, stride) * (cells + ranks * reach / stride) * width;
+  return {.bytes = std::min(each, shared) + pointers, .windows = shared < each};
+}
+
+}  // namespace
+
+void check_values_fit(const Workload& workload) {
+  double bytes = 0;
+  for (const auto& [key, family] : families_of(workload)) {
+    bytes += footprint_of(workload, family).bytes;
+  }
+  const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (bytes > 0.8 * static_cast<double>(memory)) {
+    proto::fail(ErrorCode::invalid, "the benchmark makes its values beforehand, which would take ",
+                proto::format_size(static_cast<std::uint64_t>(std::min(bytes, 0x1p63))),
+                " of this machine's ", proto::format_size(memory),
+                "; choose a smaller run, or the ramp with --decomp block");
+  }
+}
+
+RankValues::RankValues(const Workload& workload, const std::vector<RankPart>& portions) {
+  for (std::size_t variable = 0; variable < workload.blueprint.variables.size(); ++variable) {
+    const RankPart& portion = portions[workload.assignment.of_array[variable]];
+    variables_.push_back({.type = workload.blueprint.variables[variable].type, .count = portion.size()});
+  }
+  for (const auto& [key, family] : families_of(workload)) {
+    const RankPart& portion = portions[key.first];
+    if (portion.size() > 0 && footprint_of(workload, family).windows) {
+      make_windows(workload, family, portion);
+      continue;
+    }
+    for (const std::size_t variable : family) {
+      make_each(workload, variable, portion);
+    }
+  }
+}
+
+void RankValues::make_windows(const Workload& workload, const std::vector<std::size_t>& variables,
+                              const RankPart& portion) {
+  const Blueprint& blueprint = workload.blueprint;
+  const Type type = variables_[variables.front()].type;
+  const std::uint64_t stride = workload.spread(variables.front()).stride(workload.choice.clients);
+  const auto for_each_shift = [&](const auto& visit) {
+    for (const std::size_t variable : variables) {
+      for (std::uint64_t record = 0; record < blueprint.records(blueprint.variables[variable]); ++record) {
+        visit(variable, shift_of(variable, record));
+      }
+    }
+  };
+  std::map<std::uint64_t, std::uint64_t> furthest;  // by remainder
+  for_each_shift([&](std::size_t, std::uint64_t shift) {
+    furthest[shift % stride] = std::max(furthest[shift % stride], shift / stride);
+  });
+
+  const auto first_cell = static_cast<std::uint64_t>(portion.cell_at(0));
+  std::map<std::uint64_t, const std::byte*> arrays;
+  for (const auto& [remainder, extra] : furthest) {
+    std::byte* array = buffers_.emplace_back((portion.size() + extra) * size_of(type)).data();
+    Packer packer(type, array);
+    for (std::uint64_t slot = 0; slot < portion.size() + extra; ++slot) {
+      packer.add(static_cast<double>((first_cell + remainder + slot * stride) % period));
+    }
+    packer.flush();
+    arrays[remainder] = array;
+  }
+  for_each_shift([&](std::size_t variable, std::uint64_t shift) {
+    variables_[variable].first.push_back(arrays[shift % stride] + shift / stride * size_of(type));
+  });
+}
+
+void RankValues::make_each(const Workload& workload, std::size_t variable, const RankPart& portion) {
+  const Blueprint::Variable& wanted = workload.blueprint.variables[variable];
+  const std::uint64_t records = workload.blueprint.records(wanted);
+  const std::size_t record_bytes = portion.size() * size_of(wanted.type);
+  std::byte* target = buffers_.emplace_back(records * record_bytes).data();
+  for (std::uint64_t record = 0; record < records; ++record, target += record_bytes) {
+    if (workload.request.field == Field::smooth) {
+      generate(portion, wanted.type, target, SmoothField(workload.spread(variable).shape, variable, record));
+    } else {
+      generate(portion, wanted.type, target, [shift = shift_of(variable, record)](std::uint64_t index) {
+        return static_cast<double>((index + shift) % period);
+      });
+    }
+    variables_[variable].first.push_back(target);
+  }
+}
+
+Input RankValues::of(std::size_t variable, std::uint64_t record) const {
+  const Records& records = variables_[variable];
+  return {records.type, records.first[record], records.count};
+}
+
+std::uint64_t RankValues::bytes() const {
+  std::uint64_t total = 0;
+  for (const std::vector<std::byte>& buffer : buffers_) {
+    total += buffer.size();
+  }
+  return total;
+}
+
+}  // namespace millrace::launch

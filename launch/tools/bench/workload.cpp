@@ -1,0 +1,101 @@
+#include "launch/tools/bench/workload.hpp"
+
+#include <iomanip>
+#include <iostream>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/base/spelling.hpp"
+
+namespace millrace::launch {
+namespace {
+
+using proto::fail;
+
+proto::Shape shape_for(const BenchRequest& request, const Choice& choice) {
+  if (choice.maps.size() > 1) {
+    fail(ErrorCode::invalid, "there are ", choice.maps.size(),
+         " maps for one shape; choose one, as in --decomp ", choice.maps.back()->name,
+         ", or give --like a file with variables for all");
+  }
+  return request.shape.value_or(choice.maps.empty() ? proto::Shape{25, 200, 200} : choice.maps[0]->shape);
+}
+
+Blueprint plain_blueprint(const BenchRequest& request, const proto::Shape& shape) {
+  Blueprint blueprint;
+  Blueprint::Variable variable{.type = request.type.value_or(Type::float64), .dimensions = {0}};
+  blueprint.dimensions.push_back({.name = "time", .length = request.frames, .unlimited = true});
+  for (std::size_t dimension = 0; dimension < shape.size(); ++dimension) {
+    blueprint.dimensions.push_back({.name = proto::concat("dim", dimension), .length = shape[dimension]});
+    variable.dimensions.push_back(dimension + 1);
+  }
+  for (std::uint32_t number = 0; number < request.variables.value_or(8); ++number) {
+    variable.name = proto::concat("var", std::setw(4), std::setfill('0'), number);
+    blueprint.variables.push_back(variable);
+  }
+  return blueprint;
+}
+
+Blueprint template_blueprint(const BenchRequest& request, Service& service) {
+  if (request.shape || request.variables || request.type) {
+    fail(ErrorCode::invalid, "--like gives the variables, and so excludes --shape, --vars and --type");
+  }
+  Blueprint blueprint = read_blueprint(request.like, service);
+  for (Blueprint::Dimension& dimension : blueprint.dimensions) {
+    dimension.length = dimension.unlimited ? request.frames : dimension.length;
+  }
+  for (const std::string& what : blueprint.left_out) {
+    std::cerr << "millrace: the benchmark leaves out " << what << '\n';
+  }
+  if (blueprint.bytes() == 0) {
+    fail(ErrorCode::invalid, "'", request.like.string(), "' has no variable to write");
+  }
+  return blueprint;
+}
+
+Type parse_number_type(const std::string& text) {
+  const Type type = proto::parse_type(text);
+  if (type == Type::text || type == Type::string) {
+    proto::fail(ErrorCode::invalid, "'", text, "' is not a type of number, such as int, float or double");
+  }
+  return type;
+}
+
+}  // namespace
+
+std::vector<Option> variable_options(BenchRequest& r) {
+  using Text = const std::string&;
+  return {decomp_option(r.decomposition),
+          {.name = "--shape",
+           .value = "AxBxC",
+           .help = "Of one record, slowest dimension first (25x200x200, or the decomposition file's)",
+           .take = [&r](Text text) { r.shape = parse_shape(text); }},
+          {.name = "--vars",
+           .value = "N",
+           .help = "Variables (8)",
+           .take = [&r](Text text) { r.variables = parse_count(text, 1, proto::limits::definitions); }},
+          {.name = "--type",
+           .value = "int|float|double",
+           .help = "Of the variables (double)",
+           .take = [&r](Text text) { r.type = parse_number_type(text); }},
+          {.name = "--like",
+           .value = "FILE",
+           .help = "Take the variables and attributes from this netCDF file",
+           .take = [&r](Text text) { r.like = parse_path(text); }}};
+}
+
+Workload make_workload(const BenchRequest& request, Service& service) {
+  if (std::error_code ignored; std::filesystem::equivalent(request.like, request.output, ignored)) {
+    fail(ErrorCode::invalid, "--output would replace the template '", request.like.string(), "'");
+  }
+  Workload workload{.request = request, .choice = choose(request.decomposition, service)};
+  const bool plain = request.like.empty();
+  workload.blueprint = plain ? plain_blueprint(request, shape_for(request, workload.choice))
+                             : template_blueprint(request, service);
+  apply_encoding(workload.blueprint, request.encoding);
+  workload.assignment =
+      assign(workload.choice, workload.blueprint.arrays(), plain ? 1 : least_worth_decomposing);
+  return workload;
+}
+
+}  // namespace millrace::launch

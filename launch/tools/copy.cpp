@@ -1,0 +1,296 @@
+// millrace copy: a real file, read in parallel and written again through the whole path.
+#include <algorithm>
+#include <iomanip>
+#include <iostream>
+#include <set>
+
+#include "launch/cli/progress.hpp"
+#include "launch/tools/ranks/blueprint.hpp"
+#include "launch/tools/ranks/partial_file_remover.hpp"
+#include "launch/tools/ranks/threaded_ranks.hpp"
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
+#include "server/storage/standalone.hpp"
+#include "server/system/wording.hpp"
+
+namespace millrace::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Of a variable that is not decomposed, this many elements, or one chunk, are in memory at a time.
+constexpr std::uint64_t elements_per_piece = 1U << 19;
+
+// Going by records decompresses and compresses a chunk once for each record in it. Beyond this many, one rank
+// that goes by chunks does better.
+constexpr std::uint64_t most_records_per_chunk = 4;
+
+// A rank holds its part of a record, or of all of a variable without records. Larger ones go in pieces.
+constexpr std::uint64_t most_bytes_per_rank = 32U << 20;
+
+struct CopyRequest {
+  fs::path input;
+  fs::path output;
+  DecompositionRequest decomposition;
+  Encoding encoding;
+};
+
+struct CopyPlan {
+  const CopyRequest& request;
+  const Service& service;
+  Blueprint blueprint;
+  Choice choice;
+  Assignment assignment;
+  std::vector<proto::Shape> deep_chunks;  // for each variable; empty unless it is best copied by them
+
+  // A file's map is always followed, since its holes show in the copy.
+  bool is_whole(std::size_t variable) const {
+    const Pattern pattern = assignment.spreads[assignment.of_array[variable]].pattern;
+    const Blueprint::Variable& wanted = blueprint.variables[variable];
+    const bool large = blueprint.bytes(wanted) / std::max<std::uint64_t>(1, blueprint.records(wanted)) >
+                       most_bytes_per_rank * choice.clients;
+    return pattern == Pattern::whole ||
+           (pattern != Pattern::map && (large || !deep_chunks[variable].empty()));
+  }
+};
+
+// One rank's part of the copy.
+class Copier {
+ public:
+  Copier(const CopyPlan& plan, const ConnectOptions& options, std::atomic<std::uint64_t>& progress)
+      : plan_(plan),
+        progress_(progress),
+        io_(connect(options)),
+        input_(io_.open(plan.request.input, plan.service.open_options())),
+        output_(io_.create(plan.request.output, plan.service.create_options(plan.blueprint.format))),
+        targets_(define(output_, plan.blueprint)) {}
+
+  void run(const PartialFileRemover& remover) {
+    output_.check();
+    remover.claim();
+    register_decompositions();
+    std::uint64_t records = 0;
+    for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
+      const Blueprint::Variable& wanted = plan_.blueprint.variables[variable];
+      if (plan_.is_whole(variable)) {
+        copy_whole(variable);
+      } else if (!plan_.blueprint.has_records(wanted)) {
+        copy_decomposed(variable, std::nullopt);
+      } else {
+        records = std::max(records, plan_.blueprint.records(wanted));
+      }
+    }
+    for (std::uint64_t record = 0; record < records; ++record) {
+      copy_record(record);
+    }
+    input_.close();
+    output_.close();
+    remover.disclaim();
+    io_.finish();
+  }
+
+ private:
+  void register_decompositions() {
+    decompositions_.resize(plan_.assignment.spreads.size());
+    for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
+      const std::size_t number = plan_.assignment.of_array[variable];
+      if (std::optional<Decomposition>& decomposition = decompositions_[number];
+          !decomposition && !plan_.is_whole(variable)) {
+        const RankPart portion(plan_.assignment.spreads[number], static_cast<std::uint32_t>(io_.rank()),
+                               plan_.choice.clients);
+        decomposition = portion.register_with(io_, plan_.service.decomposition_options());
+      }
+    }
+  }
+
+  void copy_record(std::uint64_t record) {
+    for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
+      const Blueprint::Variable& wanted = plan_.blueprint.variables[variable];
+      const bool has_it = plan_.blueprint.has_records(wanted) && record < plan_.blueprint.records(wanted);
+      if (has_it && !plan_.is_whole(variable)) {
+        copy_decomposed(variable, static_cast<std::int64_t>(record));
+      }
+    }
+  }
+
+  void copy_decomposed(std::size_t variable, std::optional<std::int64_t> record) {
+    const Blueprint::Variable& wanted = plan_.blueprint.variables[variable];
+    const Decomposition& decomposition = *decompositions_[plan_.assignment.of_array[variable]];
+    const Output room = room_for(wanted.type, decomposition.local_size());
+    input_.variable(wanted.name).read(decomposition, room, record);
+    targets_[variable].write(decomposition, {room.type, room.data, room.count}, record);
+    if (io_.rank() == 0) {
+      progress_ += plan_.blueprint.bytes(wanted) / plan_.blueprint.records(wanted);
+    }
+  }
+
+  void copy_whole(std::size_t variable) {
+    const proto::Shape shape = plan_.blueprint.shape(plan_.blueprint.variables[variable]);
+    const Extents& given = plan_.blueprint.variables[variable].options.chunks;
+    const proto::Shape chunks(given.begin(), given.end());
+    const proto::Shape& deep = plan_.deep_chunks[variable].empty() ? chunks : plan_.deep_chunks[variable];
+    const proto::Shape unit = deep.empty() ? proto::Shape(shape.size(), 1) : deep;
+    proto::Shape grid(shape.size());
+    std::ranges::transform(shape, unit, grid.begin(), proto::divide_up);
+    const std::uint64_t units = io_.rank() == 0 ? proto::element_count(grid) : 0;
+    const std::uint64_t step = std::max<std::uint64_t>(1, elements_per_piece / proto::element_count(unit));
+    for (std::uint64_t first = 0; first < units; first += step) {
+      for (proto::Slab& slab : proto::slabs_of_range(grid, first, std::min(step, units - first))) {
+        for (std::size_t d = 0; d < shape.size(); ++d) {
+          slab.start[d] *= unit[d];
+          slab.count[d] = std::min(slab.count[d] * unit[d], shape[d] - slab.start[d]);
+        }
+        copy_slab(variable, {.start = slab.start, .count = slab.count});
+      }
+    }
+  }
+
+  void copy_slab(std::size_t variable, const Slab& slab) {
+    const Variable source = input_.variable(plan_.blueprint.variables[variable].name);
+    if (source.type() == Type::string) {
+      targets_[variable].put(source.get_strings(slab), slab);
+      return;
+    }
+    const Output room = room_for(source.type(), source.count(slab));
+    source.get(room, slab);
+    targets_[variable].put({room.type, room.data, room.count}, slab);
+    progress_ += room.count * size_of(room.type);
+  }
+
+  Output room_for(Type type, std::size_t count) {
+    buffer_.resize(std::max(buffer_.size(), count * size_of(type)));
+    return {type, buffer_.data(), count};
+  }
+
+  const CopyPlan& plan_;
+  std::atomic<std::uint64_t>& progress_;
+  Connection io_;
+  File input_;
+  File output_;
+  std::vector<Variable> targets_;
+  std::vector<std::optional<Decomposition>> decompositions_;
+  std::vector<std::byte> buffer_;
+};
+
+// The original's chunks, where they hold many records and either file compresses them.
+std::vector<proto::Shape> deep_chunks_of(const Blueprint& original, const Encoding& encoding) {
+  const bool compressing = encoding.compression.value_or(Compression{}).codec != Codec::none;
+  std::vector<proto::Shape> result;
+  for (const Blueprint::Variable& variable : original.variables) {
+    const proto::Shape chunks(variable.options.chunks.begin(), variable.options.chunks.end());
+    const bool compressed = compressing || variable.options.compression.codec != Codec::none;
+    const bool deep =
+        !chunks.empty() && std::min(chunks.front(), original.records(variable)) > most_records_per_chunk;
+    result.push_back(compressed && deep ? chunks : proto::Shape{});
+  }
+  return result;
+}
+
+CopyPlan make_plan(const CopyRequest& request, Service& service) {
+  if (std::error_code ignored; fs::equivalent(request.input, request.output, ignored)) {
+    proto::fail(ErrorCode::invalid, "'", request.input.string(), "' cannot be copied onto itself");
+  }
+  CopyPlan plan{.request = request, .service = service};
+  plan.choice = choose(request.decomposition, service);
+  plan.blueprint = read_blueprint(request.input, service);
+  plan.deep_chunks = deep_chunks_of(plan.blueprint, request.encoding);
+  try {
+    apply_encoding(plan.blueprint, request.encoding);
+    plan.assignment = assign(plan.choice, plan.blueprint.arrays(), least_worth_decomposing);
+  } catch (const Error& error) {
+    throw proto::within(proto::concat("cannot copy '", request.input.string(), "'"), error);
+  }
+  return plan;
+}
+
+void warn_of_holes(const Assignment& assignment) {
+  std::set<const Map*> seen;
+  for (const Distribution& spread : assignment.spreads) {
+    if (spread.map && seen.insert(spread.map.get()).second) {
+      if (const MapStatistics census = statistics_of(*spread.map); census.holes > 0) {
+        std::cerr << "millrace: '" << spread.map->name << "' gives " << census.holes << " of " << census.cells
+                  << " cells to no rank; the copy has fill values there, whatever the original has\n";
+      }
+    }
+  }
+}
+
+void summarise(const CopyPlan& plan, double seconds) {
+  const std::size_t variables = plan.blueprint.variables.size();
+  std::size_t decomposed = 0;
+  for (std::size_t variable = 0; variable < variables; ++variable) {
+    decomposed += plan.is_whole(variable) ? 0 : 1;
+  }
+  const std::uint64_t bytes = plan.blueprint.bytes();
+  std::cout << "Copied " << plan.request.input.string() << " to " << plan.request.output.string() << " ("
+            << proto::name_of(plan.blueprint.format) << ")\n  variables  " << variables << ", of which "
+            << decomposed << " decomposed over " << plan.choice.clients << " ranks\n  values     "
+            << proto::format_size(bytes) << " in " << std::fixed << std::setprecision(2) << seconds << " s, "
+            << std::setprecision(1) << static_cast<double>(bytes) / 1e6 / seconds << " MB/s\n  file size  "
+            << proto::format_size(fs::file_size(plan.request.output)) << ", from "
+            << proto::format_size(fs::file_size(plan.request.input)) << '\n';
+}
+
+int copy(const CopyRequest& request, const Configuration& configuration) {
+  const PartialFileRemover remover(request.output);
+  Service service(configuration);
+  const CopyPlan plan = make_plan(request, service);
+  warn_of_holes(plan.assignment);
+  for (const std::string& what : server::summarise_file(request.input).omissions) {
+    std::cerr << "millrace: the copy will lack " << server::printable(what) << '\n';
+  }
+
+  const ConnectOptions job = service.job("copy", plan.choice.clients);
+  ThreadedRanks crew(plan.choice.clients);
+  ProgressBar bar("copy", plan.blueprint.bytes());
+  const auto began = std::chrono::steady_clock::now();
+  crew.run(
+      [&](std::uint32_t rank) {
+        ConnectOptions options = job;
+        options.rank = static_cast<int>(rank);
+        Copier(plan, options, crew.progress()).run(remover);
+      },
+      [&] {
+        service.check();
+        bar.show(crew.progress());
+      });
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
+  bar.finish();
+  service.finish();
+
+  summarise(plan, taken.count());
+  for (const std::string& what : plan.blueprint.left_out) {
+    std::cerr << "millrace: the copy lacks " << what << '\n';
+  }
+  return plan.blueprint.left_out.empty() ? 0 : 1;
+}
+
+}  // namespace
+
+Command copy_command() {
+  using Text = const std::string&;
+  const auto request = std::make_shared<CopyRequest>();
+  CopyRequest& r = *request;
+  std::vector<Option> options{{.name = "IN",
+                               .value = "",
+                               .help = "A netCDF or HDF5 file",
+                               .take = [&r](Text text) { r.input = parse_path(text); },
+                               .required = true},
+                              {.name = "OUT",
+                               .value = "",
+                               .help = "The copy, in the same format unless another is given",
+                               .take = [&r](Text text) { r.output = parse_path(text); },
+                               .required = true},
+                              clients_option(r.decomposition),
+                              decomp_option(r.decomposition)};
+  std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
+  return {.name = "copy",
+          .help = "Read a file in parallel and write it again, in any format",
+          .scopes = scope::with_own_ranks,
+          .options = std::move(options),
+          .execute = [request](const Invocation& invocation) {
+            return copy(*request, invocation.configuration);
+          }};
+}
+
+}  // namespace millrace::launch

@@ -1,0 +1,109 @@
+// millrace decomp: describes a decomposition, and saves it in either of ParallelIO's forms.
+#include <algorithm>
+#include <iostream>
+
+#include "launch/cli/command.hpp"
+#include "launch/tools/maps/choice.hpp"
+#include "launch/tools/maps/netcdf_forms.hpp"
+#include "proto/base/errors.hpp"
+
+namespace millrace::launch {
+namespace {
+
+struct DecompRequest {
+  DecompositionRequest decomposition;
+  proto::Shape shape;
+  std::filesystem::path output;
+};
+
+Map map_of(const Distribution& spread, std::uint32_t ranks, const std::string& name) {
+  Map map{.name = name, .shape = spread.shape};
+  for (std::uint32_t rank = 0; rank < ranks; ++rank) {
+    std::vector<std::int64_t>& indices = map.ranks.emplace_back();
+    RankPart(spread, rank, ranks).for_each_run([&](std::int64_t first, std::uint64_t count) {
+      for (std::uint64_t cell = 0; cell < count; ++cell) {
+        indices.push_back(first + static_cast<std::int64_t>(cell));
+      }
+    });
+  }
+  return map;
+}
+
+std::vector<std::shared_ptr<const Map>> maps_for(const DecompRequest& request, Service& service) {
+  const Choice choice = choose(request.decomposition, service);
+  const std::string& source = request.decomposition.sources.front();
+  if (request.shape.empty()) {
+    if (choice.maps.empty()) {
+      proto::fail(ErrorCode::invalid, "'", source, "' needs a --shape");
+    }
+    return choice.maps;
+  }
+  const Distribution spread = assign(choice, {{.shape = request.shape}}, 1).spreads.front();
+  return {std::make_shared<const Map>(map_of(spread, choice.clients, source))};
+}
+
+void describe(const Map& map) {
+  const MapStatistics census = statistics_of(map);
+  const auto [fewest, most] = std::ranges::minmax_element(map.ranks, {}, &std::vector<std::int64_t>::size);
+  std::cout << map.name << "\n  shape    " << proto::describe(map.shape) << "\n  ranks    "
+            << map.ranks.size() << ", with " << fewest->size() << " to " << most->size() << " slots each"
+            << "\n  skipped  " << census.skipped << " of " << census.slots << " slots"
+            << "\n  holes    " << census.holes << " of " << census.cells << " cells"
+            << "\n  repeats  " << census.repeats << "\n  runs     " << census.runs << '\n';
+}
+
+void save(const Map& map, const std::filesystem::path& path, Service& service) {
+  if (path.extension() != ".nc") {
+    write_text_map(map, path);
+    return;
+  }
+  Connection io = service.connect_alone("decomposition");
+  write_netcdf_map(map, io, path);
+  io.finish();
+}
+
+int decomp(const DecompRequest& request, const Configuration& configuration) {
+  Service service(configuration);
+  const auto maps = maps_for(request, service);
+  if (!request.output.empty()) {
+    if (maps.size() > 1) {
+      proto::fail(ErrorCode::invalid, "only one map can be saved; choose it, as in ", maps.back()->name);
+    }
+    save(*maps.front(), request.output, service);
+  }
+  for (const auto& map : maps) {
+    describe(*map);
+  }
+  service.finish();
+  return 0;
+}
+
+}  // namespace
+
+Command decomp_command() {
+  using Text = const std::string&;
+  const auto request = std::make_shared<DecompRequest>();
+  DecompRequest& r = *request;
+  return {.name = "decomp",
+          .help = "Describe a decomposition, or save it in one of ParallelIO's forms",
+          .scopes = scope::admin,
+          .options = {{.name = "SOURCE",
+                       .value = "",
+                       .help = "block, roundrobin, tile, random, or a decomposition file",
+                       .take = decomp_option(r.decomposition).take,
+                       .required = true},
+                      {.name = "OUT",
+                       .value = "",
+                       .help = "Where to save it: as netCDF if the name ends in .nc, else as text",
+                       .take = [&r](Text text) { r.output = parse_path(text); }},
+                      clients_option(r.decomposition),
+                      {.name = "--shape",
+                       .value = "AxBxC",
+                       .help = "The array, slowest dimension first",
+                       .take = [&r](Text text) { r.shape = parse_shape(text); }}},
+          .execute = [request](const Invocation& invocation) {
+            return decomp(*request, invocation.configuration);
+          }};
+}
+
+}  // namespace millrace::launch

@@ -1,0 +1,64 @@
+#include "launch/tools/maps/map.hpp"
+
+#include <algorithm>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+
+namespace millrace::launch {
+
+using proto::fail;
+
+MapStatistics statistics_of(const Map& map) {
+  MapStatistics census{.cells = proto::element_count(map.shape)};
+  std::vector<std::int64_t> held;
+  for (const std::vector<std::int64_t>& indices : map.ranks) {
+    census.slots += indices.size();
+    for (std::size_t slot = 0; slot < indices.size(); ++slot) {
+      if (indices[slot] >= 0) {
+        const bool continues = slot > 0 && indices[slot] > 0 && indices[slot - 1] == indices[slot] - 1;
+        census.runs += continues ? 0 : 1;
+        held.push_back(indices[slot]);
+      }
+    }
+  }
+  std::sort(held.begin(), held.end());
+  const auto distinct = static_cast<std::uint64_t>(std::unique(held.begin(), held.end()) - held.begin());
+  census.skipped = census.slots - held.size();
+  census.repeats = held.size() - distinct;
+  census.holes = census.cells - distinct;
+  return census;
+}
+
+proto::Shape checked_shape(const std::vector<std::int64_t>& lengths) {
+  if (lengths.empty() || lengths.size() > proto::limits::variable_dimensions) {
+    fail(ErrorCode::invalid, "a shape has from 1 to ", proto::limits::variable_dimensions,
+         " dimensions, not ", lengths.size());
+  }
+  if (const std::int64_t least = std::ranges::min(lengths); least < 1) {
+    fail(ErrorCode::invalid, "a dimension cannot have the length ", least);
+  }
+  proto::Shape shape(lengths.begin(), lengths.end());
+  proto::checked_product(proto::element_count(shape), sizeof(double));
+  return shape;
+}
+
+std::size_t checked_rank_count(std::int64_t ranks) {
+  if (ranks < 1 || ranks > static_cast<std::int64_t>(proto::limits::ranks)) {
+    fail(ErrorCode::invalid, "a decomposition has from 1 to ", proto::limits::ranks, " ranks, not ", ranks);
+  }
+  return static_cast<std::size_t>(ranks);
+}
+
+std::int64_t checked_index(std::int64_t entry, std::int64_t base, std::uint64_t cells, std::size_t rank) {
+  if (entry < base) {
+    return -1;
+  }
+  if (static_cast<std::uint64_t>(entry - base) >= cells) {
+    fail(ErrorCode::bounds, "rank ", rank, " has the index ", entry, ", but the cells are numbered from ",
+         base, " to ", cells - 1 + static_cast<std::uint64_t>(base));
+  }
+  return entry - base;
+}
+
+}  // namespace millrace::launch

@@ -1,0 +1,28 @@
+#include "launch/tools/ranks/partial_file_remover.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "server/storage/files/writer_lock.hpp"
+
+namespace millrace::launch {
+
+// A standing server keeps its lock until it has noticed that the ranks are gone, which takes about two
+// seconds.
+PartialFileRemover::~PartialFileRemover() {
+  using namespace std::chrono_literals;
+  const server::Descriptor file(claimed_[0] ? ::open(partial_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+                                            : -1);
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  while (file && server::is_locked(file) && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(20ms);
+  }
+  if (file && !server::is_locked(file) && file.is_at(partial_)) {
+    ::unlink(partial_.c_str());
+    ::unlink(server::journal_path(partial_).c_str());
+  }
+}
+
+}  // namespace millrace::launch

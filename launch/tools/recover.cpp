@@ -1,0 +1,91 @@
+// millrace recover: returns a file whose server was killed to what it had confirmed.
+#include <iostream>
+
+#include "launch/cli/command.hpp"
+#include "server/storage/files/side_files.hpp"
+#include "server/storage/standalone.hpp"
+#include "server/system/wording.hpp"
+
+namespace millrace::launch {
+namespace {
+
+namespace fs = std::filesystem;
+using server::Recovery;
+
+void print_records(const fs::path& path, std::string_view status) {
+  for (const proto::Dimension& dimension : server::summarise_file(path).unlimited) {
+    std::cout << "  " << server::printable(dimension.name) << ": ";
+    if (dimension.length == 0) {
+      std::cout << "no record is ";
+    } else if (dimension.length == 1) {
+      std::cout << "record 0 is ";
+    } else {
+      std::cout << "records 0 to " << dimension.length - 1 << " are ";
+    }
+    std::cout << status << '\n';
+  }
+}
+
+// Returns whether the file can be used.
+bool recover_and_report(const fs::path& path) {
+  const Recovery outcome = server::recover_file(path);
+  const std::string name = "'" + server::printable(path.string()) + "'";
+  switch (outcome) {
+    case Recovery::no_journal:
+      std::cout << name << " has no journal, as after a close, and is unchanged.\n";
+      print_records(path, "in the file");
+      return true;
+    case Recovery::restored:
+      std::cout << name << " is as its last sync left it. What was added later is cut.\n";
+      print_records(path, "confirmed");
+      return true;
+    case Recovery::last_sync_kept:
+      std::cout
+          << name
+          << " is as its last sync left it. The server ended during that sync or just after it, so what it\n"
+             "added is whole unless the node lost power or the flush failed.\n";
+      print_records(path, "kept");
+      return true;
+    case Recovery::nothing_confirmed:
+      std::cout << name << " was never synced, so nothing in it is confirmed. "
+                << (fs::exists(path) ? "Any of its values may be missing." : "It is removed.") << '\n';
+      return false;
+    case Recovery::other_content:
+      std::cout << name
+                << " is not the file that its journal describes: it was replaced or changed since. Both are "
+                   "unchanged.\n";
+      return false;
+  }
+  return false;
+}
+
+// Users know a file by its real name, which an unfinished one does not have yet.
+int recover(const fs::path& path) {
+  std::error_code ignored;
+  const fs::path partial =
+      server::partial_path(fs::is_symlink(path, ignored) ? fs::weakly_canonical(path) : path);
+  const bool has_partial = fs::exists(partial, ignored);
+  bool usable = false;
+  if (!has_partial || fs::exists(path, ignored)) {
+    usable = recover_and_report(path);
+  }
+  if (has_partial) {
+    usable = recover_and_report(partial) || usable;
+  }
+  return usable ? 0 : 1;
+}
+
+}  // namespace
+
+Command recover_command() {
+  const auto path = std::make_shared<fs::path>();
+  return {.name = "recover",
+          .help = "Return a file whose server was killed to what it had confirmed",
+          .options = {{.name = "FILE",
+                       .help = "The file, by its real name or as NAME.partial",
+                       .take = [path](const std::string& text) { *path = parse_path(text); },
+                       .required = true}},
+          .execute = [path](const Invocation&) { return recover(*path); }};
+}
+
+}  // namespace millrace::launch

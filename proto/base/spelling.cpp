@@ -1,0 +1,152 @@
+#include "proto/base/spelling.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <iomanip>
+#include <span>
+
+#include "proto/base/errors.hpp"
+
+namespace millrace::proto {
+namespace {
+
+using Names = std::span<const std::string_view>;
+
+constexpr std::array<std::string_view, 12> type_names{"byte",  "char",   "short",  "int",
+                                                      "float", "double", "ubyte",  "ushort",
+                                                      "uint",  "int64",  "uint64", "string"};
+constexpr std::array<std::string_view, 4> format_names{"cdf1", "cdf2", "cdf5", "netcdf4"};
+constexpr std::array<std::string_view, 3> rearranger_names{"auto", "box", "subset"};
+constexpr std::array<std::string_view, 4> transport_names{"auto", "ipc", "tcp", "shm"};
+constexpr std::array<std::string_view, 3> codec_names{"none", "deflate", "zstd"};
+
+struct Unit {
+  std::string_view name;
+  double factor;
+};
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string lowered(std::string_view text) {
+  std::string result(trimmed(text));
+  std::transform(result.begin(), result.end(), result.begin(),
+                 [](unsigned char c) { return std::tolower(c); });
+  return result;
+}
+
+std::size_t choose(std::string_view text, Names names, std::string_view what) {
+  const auto found = std::find(names.begin(), names.end(), lowered(text));
+  if (found == names.end()) {
+    std::string choices;
+    for (const std::string_view name : names) {
+      choices.append(choices.empty() ? "" : ", ").append(name);
+    }
+    fail(ErrorCode::invalid, "'", text, "' is not a ", what, "; choose from ", choices);
+  }
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+double quantity(std::string_view text, std::span<const Unit> units, std::string_view expected) {
+  const std::string_view digits = trimmed(text);
+  double number = -1;
+  const char* end = std::from_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
+  const auto unit = std::ranges::find(units, lowered({end, digits.end()}), &Unit::name);
+  if (unit == units.end() || !(number >= 0 && number * unit->factor < 0x1p62)) {
+    fail(ErrorCode::invalid, "'", text, "' is not ", expected);
+  }
+  return number * unit->factor;
+}
+
+}  // namespace
+
+std::string_view name_of(Type type) {
+  return type_names.at(static_cast<std::size_t>(type) - 1);
+}
+std::string_view name_of(Format format) {
+  return format_names.at(static_cast<std::size_t>(format));
+}
+std::string_view name_of(Rearranger rearranger) {
+  return rearranger_names.at(static_cast<std::size_t>(rearranger));
+}
+std::string_view name_of(Transport transport) {
+  return transport_names.at(static_cast<std::size_t>(transport));
+}
+
+Type parse_type(std::string_view text) {
+  return static_cast<Type>(choose(text, type_names, "type") + 1);
+}
+Format parse_format(std::string_view text) {
+  return static_cast<Format>(choose(text, format_names, "format"));
+}
+
+Rearranger parse_rearranger(std::string_view text) {
+  return static_cast<Rearranger>(choose(text, rearranger_names, "rearranger"));
+}
+
+Transport parse_transport(std::string_view text) {
+  return static_cast<Transport>(choose(text, transport_names, "transport"));
+}
+
+Compression parse_compression(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const auto codec = static_cast<Codec>(choose(text.substr(0, colon), codec_names, "compression"));
+  Compression compression = codec == Codec::deflate ? deflate()
+                            : codec == Codec::zstd  ? zstd()
+                                                    : Compression{};
+  if (colon != std::string_view::npos) {
+    const std::string_view level = trimmed(text.substr(colon + 1));
+    const auto [end, error] = std::from_chars(level.begin(), level.end(), compression.level);
+    if (codec == Codec::none || error != std::errc{} || end != level.end()) {
+      fail(ErrorCode::invalid, "'", text, "' is not a compression such as deflate:1 or zstd:3");
+    }
+  }
+  return compression;
+}
+
+std::uint64_t parse_size(std::string_view text) {
+  constexpr std::array<Unit, 14> units{{{.name = "", .factor = 1},
+                                        {.name = "b", .factor = 1},
+                                        {.name = "k", .factor = 0x1p10},
+                                        {.name = "kib", .factor = 0x1p10},
+                                        {.name = "kb", .factor = 1e3},
+                                        {.name = "m", .factor = 0x1p20},
+                                        {.name = "mib", .factor = 0x1p20},
+                                        {.name = "mb", .factor = 1e6},
+                                        {.name = "g", .factor = 0x1p30},
+                                        {.name = "gib", .factor = 0x1p30},
+                                        {.name = "gb", .factor = 1e9},
+                                        {.name = "t", .factor = 0x1p40},
+                                        {.name = "tib", .factor = 0x1p40},
+                                        {.name = "tb", .factor = 1e12}}};
+  return static_cast<std::uint64_t>(quantity(text, units, "a size such as 4096, 64KiB or 1.5GiB"));
+}
+
+std::chrono::milliseconds parse_duration(std::string_view text) {
+  constexpr std::array<Unit, 6> units{{{.name = "", .factor = 1e3},
+                                       {.name = "ms", .factor = 1},
+                                       {.name = "s", .factor = 1e3},
+                                       {.name = "m", .factor = 6e4},
+                                       {.name = "min", .factor = 6e4},
+                                       {.name = "h", .factor = 36e5}}};
+  constexpr double ten_years = 3.2e11;  // longer than any run, and safe to add to a clock
+  const double milliseconds = quantity(text, units, "a time such as 500ms, 30s, 10min or 2h");
+  return std::chrono::milliseconds(static_cast<std::int64_t>(std::min(milliseconds, ten_years)));
+}
+
+std::string format_size(std::uint64_t bytes) {
+  constexpr std::array<std::string_view, 7> units{"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto value = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; value >= 1024; ++unit) {
+    value /= 1024;
+  }
+  return concat(std::setprecision(value >= 999.5 ? 4 : 3), value, " ", units.at(unit));
+}
+
+}  // namespace millrace::proto

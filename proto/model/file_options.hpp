@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "millrace/types.hpp"
+#include "proto/base/fields.hpp"
+
+namespace millrace::proto {
+
+// How a file is to be created or opened. A stripe size or count of 0 leaves the choice to the server.
+struct FileOptions {
+  Format format = Format::cdf5;  // opening recognises it from the file
+  bool clobber = true;
+  bool publish_at_sync = false;
+  std::uint64_t header_reserve = 0;
+  std::uint64_t stripe_size = 0;
+  std::uint32_t stripe_count = 0;
+  std::map<std::string, std::string> hints;  // for MPI-IO, over the server's own
+
+  MILLRACE_FIELDS(format, clobber, publish_at_sync, header_reserve, stripe_size, stripe_count, hints)
+};
+
+}  // namespace millrace::proto

@@ -1,0 +1,211 @@
+#include "proto/net/sockets.hpp"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+
+namespace millrace::proto {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t largest_copied_frame = 2048;
+
+zmq::message_t frame_of(const Bytes& bytes) {
+  if (bytes.view.size() <= largest_copied_frame) {
+    return {bytes.view.data(), bytes.view.size()};
+  }
+  // ZeroMQ lets go of a frame on a thread of its own, perhaps after the link has.
+  const auto release = [](void*, void* owner) { delete static_cast<std::shared_ptr<const void>*>(owner); };
+  return {const_cast<std::byte*>(bytes.view.data()), bytes.view.size(), release,
+          new std::shared_ptr<const void>(bytes.owner)};
+}
+
+// A model's timers and profilers interrupt system calls.
+template <class Call>
+auto uninterrupted(Call call) {
+  while (true) {
+    try {
+      return call();
+    } catch (const zmq::error_t& error) {
+      if (error.num() != EINTR) {
+        throw;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void configure(zmq::socket_t& socket) {
+  socket.set(zmq::sockopt::sndhwm, 0);
+  socket.set(zmq::sockopt::linger, 0);
+  socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(limits::frame_bytes));
+}
+
+void send_packet(zmq::socket_t& socket, const Packet& packet) {
+  for (const Bytes& bytes : packet) {
+    zmq::message_t frame = frame_of(bytes);
+    const auto more = &bytes == &packet.back() ? zmq::send_flags::none : zmq::send_flags::sndmore;
+    if (!uninterrupted([&] { return socket.send(frame, more | zmq::send_flags::dontwait); })) {
+      return;  // lost like any other packet: the link sends it again
+    }
+  }
+}
+
+std::optional<Packet> receive_packet(zmq::socket_t& socket) {
+  Packet packet;
+  for (bool more = true; more;) {
+    const auto frame = std::make_shared<zmq::message_t>();
+    if (!uninterrupted([&] { return socket.recv(*frame, zmq::recv_flags::dontwait); })) {
+      return std::nullopt;
+    }
+    more = frame->more();
+    packet.push_back({.view = {frame->data<std::byte>(), frame->size()}, .owner = frame});
+  }
+  return packet;
+}
+
+void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds patience) {
+  const long milliseconds = std::max<long>(0, patience.count());
+  if (zmq_poll(items.data(), static_cast<int>(items.size()), milliseconds) < 0 && errno != EINTR) {
+    throw zmq::error_t();
+  }
+}
+
+std::string public_key(const std::string& secret) {
+  std::array<char, 41> key{};
+  if (zmq_curve_public(key.data(), secret.c_str()) != 0) {
+    fail(ErrorCode::unsupported, "encryption needs a ZeroMQ that was built with CURVE");
+  }
+  return key.data();
+}
+
+WakeupEvent::WakeupEvent() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (descriptor_ < 0) {
+    fail(ErrorCode::connection, "cannot make an event descriptor: ", system_reason(errno));
+  }
+}
+
+WakeupEvent::~WakeupEvent() {
+  close(descriptor_);
+}
+
+void WakeupEvent::ring() const {
+  eventfd_write(descriptor_, 1);
+}
+
+void WakeupEvent::clear() const {
+  eventfd_t rings = 0;
+  eventfd_read(descriptor_, &rings);
+}
+
+ServerConnection::ServerConnection(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator,
+                                   bool local, std::chrono::milliseconds timeout, Instant now)
+    : context_(&context),
+      address_(contact.aggregators.at(aggregator)),
+      aggregator_(aggregator),
+      endpoint_(local ? address_.ipc : address_.tcp),
+      secret_(contact.secret),
+      server_key_(contact.server_key),
+      timeout_(timeout),
+      interval_(polling_interval(std::min(timeout, contact.timeout))),
+      heard_(now),
+      dialled_(now),
+      polled_(now) {
+  dial();
+}
+
+// The identity stays the same, so the aggregator takes a new connection for the old link.
+void ServerConnection::dial() {
+  try {
+    socket_ = zmq::socket_t(*context_, zmq::socket_type::dealer);
+    configure(socket_);
+    socket_.set(zmq::sockopt::rcvhwm, 0);
+    socket_.set(zmq::sockopt::routing_id, identity_);
+    if (server_key_.empty()) {
+      socket_.set(zmq::sockopt::plain_username, "millrace");
+      socket_.set(zmq::sockopt::plain_password, secret_);
+    } else {
+      socket_.set(zmq::sockopt::curve_serverkey, server_key_);
+      socket_.set(zmq::sockopt::curve_publickey, public_key(secret_));
+      socket_.set(zmq::sockopt::curve_secretkey, secret_);
+    }
+    socket_.connect(endpoint_);
+  } catch (const zmq::error_t& error) {
+    fail(ErrorCode::connection, "cannot connect to ", name(), ": ", error.what());
+  }
+}
+
+std::string ServerConnection::name() const {
+  return concat("aggregator ", aggregator_, " on ", address_.host, " (", endpoint_, ")");
+}
+
+void ServerConnection::flush() {
+  for (const Packet& packet : link_.take_packets()) {
+    send_packet(socket_, packet);
+  }
+}
+
+Link::Arrival ServerConnection::receive(Instant now) {
+  Link::Arrival all;
+  while (!ending_) {
+    auto packet = receive_packet(socket_);
+    if (!packet) {
+      return all;
+    }
+    heard_ = now;
+    try {
+      Link::Arrival arrival = link_.receive(decode_packet(std::move(*packet)));
+      std::ranges::move(arrival.messages, std::back_inserter(all.messages));
+      std::ranges::move(arrival.delivered, std::back_inserter(all.delivered));
+    } catch (const Error& error) {
+      ending_ = error;
+    }
+  }
+  if (all.messages.empty() && all.delivered.empty()) {
+    throw Error(*ending_);
+  }
+  return all;
+}
+
+void ServerConnection::poll(Instant now, bool watched) {
+  if (ending_) {
+    throw Error(*ending_);
+  }
+  // Time in which this process itself stood still is no evidence against the other.
+  heard_ = std::min(now, heard_ + std::max<Instant::duration>(now - polled_ - 2 * interval_, 0s));
+  polled_ = now;
+  if (!watched) {
+    link_.confirm();
+  }
+  if (!watched && settled()) {
+    heard_ = now;
+    return;
+  }
+  const auto silence = now - heard_;
+  if (silence > 2 * interval_ && has_ended(address_.machine, address_.pid)) {
+    fail(ErrorCode::connection, "the server is gone: ", name(), " has ended");
+  }
+  if (silence > timeout_) {
+    fail(ErrorCode::connection, "the server is gone: ", name(), " has not answered for ",
+         std::chrono::duration<double>(timeout_).count(), " s");
+  }
+  // A connection can break without either end being told.
+  if (std::min(silence, now - dialled_) > timeout_ / 3) {
+    dial();
+    dialled_ = now;
+  }
+  link_.ping();
+}
+
+void ServerConnection::linger(std::chrono::milliseconds time) {
+  socket_.set(zmq::sockopt::linger, static_cast<int>(time.count()));
+}
+
+}  // namespace millrace::proto

@@ -1,0 +1,174 @@
+#include "proto/wire/calls.hpp"
+
+#include <array>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
+#include "proto/wire/codec.hpp"
+
+namespace millrace::proto {
+namespace {
+
+// A fingerprint's low byte is an index into this, so that a disagreement can say what the other rank did.
+enum Kind : std::uint8_t { decompose, release, create, open, write, read, get_all, put_all, finish, leave };
+constexpr std::uint8_t first_settle = 10;
+constexpr std::uint8_t first_definition = 14;
+constexpr std::uint8_t prefetch = first_definition + std::variant_size_v<Definition>;
+constexpr std::uint8_t pause = prefetch + 1;
+constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
+                                                        "free",
+                                                        "create",
+                                                        "open",
+                                                        "write",
+                                                        "read",
+                                                        "get_all",
+                                                        "put_all",
+                                                        "finish",
+                                                        "exit without finish",
+                                                        "check",
+                                                        "sync",
+                                                        "close",
+                                                        "abandon",
+                                                        "add_group",
+                                                        "add_dimension",
+                                                        "add_variable",
+                                                        "set_attribute",
+                                                        "remove_attribute",
+                                                        "change of chunks or compression",
+                                                        "rename_dim",
+                                                        "rename_var",
+                                                        "prefetch",
+                                                        "pio_finalize"});
+
+std::size_t kind_index(const Request& request) {
+  return std::visit(Overloaded{[](const Decompose&) -> std::size_t { return decompose; },
+                               [](const Free&) -> std::size_t { return release; },
+                               [](const Open& call) -> std::size_t { return call.mode ? open : create; },
+                               [](const Define& call) { return first_definition + call.definition.index(); },
+                               [](const Transfer& call) -> std::size_t {
+                                 if (call.ahead) {
+                                   return prefetch;
+                                 }
+                                 return call.read_as ? read : write;
+                               },
+                               [](const GetAhead&) -> std::size_t { return prefetch; },
+                               [](const CachedReads& call) -> std::size_t {
+                                 return (call.fingerprints & 0xffU) == read ? read : get_all;
+                               },
+                               [](const GetAll&) -> std::size_t { return get_all; },
+                               [](const PutAll&) -> std::size_t { return put_all; },
+                               [](const FileAction& call) { return first_settle + index_of(call.how); },
+                               [](const Pause&) -> std::size_t { return pause; },
+                               [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
+                    request);
+}
+
+Definition agreed_part(const Definition& definition) {
+  if (const auto* change = std::get_if<SetAttribute>(&definition)) {
+    return SetAttribute{.owner = change->owner, .attribute = {.name = change->attribute.name}};
+  }
+  if (const auto* variable = std::get_if<Variable>(&definition)) {
+    return Variable{.name = variable->name,
+                    .type = variable->type,
+                    .dimensions = variable->dimensions,
+                    .encoding = variable->encoding};
+  }
+  return definition;
+}
+
+Request agreed_part(const Request& request) {
+  return std::visit(
+      Overloaded{[](const Open& call) -> Request {
+                   return Open{.path = {}, .mode = call.mode, .options = {.format = call.options.format}};
+                 },
+                 [](const Define& call) -> Request {
+                   return Define{.file = call.file, .definition = agreed_part(call.definition)};
+                 },
+                 [](const auto& call) -> Request { return call; }},
+      request);
+}
+
+std::string subject_of(const Definition& definition) {
+  return std::visit(
+      Overloaded{[](const SetAttribute& change) { return " of " + change.attribute.name; },
+                 [](const SetEncoding&) { return std::string(); },
+                 [](const Dimension& added) {
+                   return concat(" of ", added.name, " = ",
+                                 added.unlimited ? "unlimited" : std::to_string(added.length));
+                 },
+                 [](const Variable& added) { return concat(" of ", name_of(added.type), " ", added.name); },
+                 [](const auto& named) { return " of " + named.name; }},
+      definition);
+}
+
+std::string subject_of(const std::string& variable, std::optional<std::uint64_t> record) {
+  return " of " + variable + (record ? concat(", record ", *record) : "");
+}
+
+std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers) {
+  std::uint64_t hash = 0;
+  for (const std::uint64_t number : numbers) {
+    hash = (hash + number + 1) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 29U;
+  }
+  return hash;
+}
+
+// A model makes thousands of transfers in one output, so those are hashed without being encoded.
+std::uint64_t hash_of(const Request& request) {
+  if (const auto* call = std::get_if<Transfer>(&request)) {
+    std::uint64_t hash =
+        hash_of({index_of(call->file), index_of(call->variable), call->record.value_or(UINT64_MAX),
+                 index_of(call->decomposition), index_of(call->type),
+                 index_of(call->read_as.value_or(Type{})), call->owner});
+    for (const auto& [variable, record] : call->further) {
+      hash = hash_of({hash, index_of(variable), record});
+    }
+    return hash;
+  }
+  if (const auto* call = std::get_if<CachedReads>(&request)) {
+    return hash_of({call->fingerprints});
+  }
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char byte : encode(agreed_part(request))) {
+    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::uint64_t fingerprint(const Request& request) {
+  const std::uint64_t hash = hash_of(request);
+  return (hash ^ (hash >> 32U)) << 8U | kind_index(request);
+}
+
+void CachedReads::add(std::uint64_t fingerprint) {
+  fingerprints =
+      count++ == 0 ? fingerprint : hash_of({fingerprints, fingerprint}) << 8U | (fingerprints & 0xffU);
+}
+
+std::string describe(const Request& request) {
+  const std::string subject = std::visit(
+      Overloaded{[](const Decompose& call) { return " of " + describe(call.shape); },
+                 [](const Open& call) { return " of '" + call.path + "'"; },
+                 [](const Define& call) { return subject_of(call.definition); },
+                 [](const PutAll& call) {
+                   return " of " + describe(call.slab.count) + " values at " + describe(call.slab.start);
+                 },
+                 [](const Transfer& call) { return subject_of(call.name, call.record); },
+                 [](const CachedReads& call) {
+                   return subject_of(call.name, call.record) +
+                          (call.count > 1 ? concat(", and ", call.count - 1, " more") : "");
+                 },
+                 [](const auto&) { return std::string(); }},
+      request);
+  return std::string(kinds.at(kind_index(request))) + subject;
+}
+
+std::string_view kind_of(std::uint64_t fingerprint) {
+  const std::size_t kind = fingerprint & 0xffU;
+  return kind < kinds.size() ? kinds.at(kind) : "an unknown call";
+}
+
+}  // namespace millrace::proto

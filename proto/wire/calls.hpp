@@ -1,0 +1,170 @@
+// The collective calls of a job. Every rank numbers them from 0. Rank 0 describes them to the server, and
+// the other ranks send only a fingerprint of each.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "proto/base/fields.hpp"
+#include "proto/model/file_options.hpp"
+#include "proto/model/schema.hpp"
+
+namespace millrace::proto {
+
+// A place in a job's calls. A write or a read has one for each of its rounds; any other call has one.
+struct Position {
+  std::uint64_t call = 0;
+  std::uint32_t round = 0;
+
+  auto operator<=>(const Position&) const = default;
+
+  Position next(std::uint32_t rounds) const {
+    return round + 1 < rounds ? Position{.call = call, .round = round + 1}
+                              : Position{.call = call + 1, .round = 0};
+  }
+
+  MILLRACE_FIELDS(call, round)
+};
+
+struct Decompose {
+  Shape shape;
+  Rearranger rearranger = Rearranger::automatic;
+  bool whole = false;  // a record is not cut into shares, but goes to the aggregator that its Transfer names
+  bool lowest_rank_wins = false;  // of a cell that several ranks write; otherwise such a write fails
+
+  MILLRACE_FIELDS(shape, rearranger, whole, lowest_rank_wins)
+};
+
+struct Free {
+  DecompositionId decomposition{};
+
+  MILLRACE_FIELDS(decomposition)
+};
+
+struct Open {
+  std::string path;          // absolute
+  std::optional<Mode> mode;  // none creates the file
+  FileOptions options;
+
+  MILLRACE_FIELDS(path, mode, options)
+};
+
+struct Define {
+  FileId file{};
+  Definition definition;
+
+  MILLRACE_FIELDS(file, definition)
+};
+
+// One record of a decomposed write or read. Its pieces travel in the variable's type.
+struct Transfer {
+  FileId file{};
+  VariableId variable{};
+  std::optional<std::uint64_t> record;
+  DecompositionId decomposition{};
+  Type type = Type::float64;
+  std::optional<Type> read_as;  // the type of the ranks' buffers, if this is a read
+  std::string fill;             // for the holes of a write
+  std::string name;             // of the variable, for messages
+  std::uint32_t owner = 0;      // if the decomposition is whole
+  bool ahead = false;           // a read that the model has not made yet
+
+  // Whole records of this type that are read ahead with the first. Each piece holds a part of every one, in
+  // turn.
+  std::vector<RecordId> further;
+
+  std::size_t records() const { return 1 + further.size(); }
+  RecordId record_at(std::size_t place) const {
+    return place == 0 ? RecordId{.variable = variable, .record = record.value_or(0)} : further[place - 1];
+  }
+
+  MILLRACE_FIELDS(file, variable, record, decomposition, type, read_as, fill, name, owner, ahead, further)
+};
+
+struct GetAll {
+  FileId file{};
+  VariableId variable{};
+  Slab slab;
+
+  MILLRACE_FIELDS(file, variable, slab)
+};
+
+// All values of some small variables, ahead of the get_alls that are likely to follow.
+struct GetAhead {
+  FileId file{};
+  std::vector<VariableId> variables;
+
+  MILLRACE_FIELDS(file, variables)
+};
+
+// Stands for consecutive reads and get_alls whose values the ranks had already, so that they are still
+// compared.
+struct CachedReads {
+  std::uint64_t fingerprints = 0;  // of them all, combined; the lowest byte is the first one's
+  std::string name;                // of the first one's variable, for messages
+  std::optional<std::uint64_t> record;
+  std::uint64_t count = 0;
+
+  void add(std::uint64_t fingerprint);
+
+  MILLRACE_FIELDS(fingerprints, name, record, count)
+};
+
+// Marks the place of a put that rank 0 makes for all.
+struct PutAll {
+  FileId file{};
+  VariableId variable{};
+  Slab slab;  // ranks that differed in it would differ in the number of records
+
+  MILLRACE_FIELDS(file, variable, slab)
+};
+
+struct FileAction {
+  enum class How : std::uint8_t { check, sync, close, abandon };
+
+  FileId file{};
+  How how = How::check;
+
+  MILLRACE_FIELDS(file, how)
+};
+
+// Closes the job's files. The ranks then make no further call unless the sequencer grants a Resume. Until
+// then the server may end the job without an error, and a rank may leave.
+struct Pause {};
+
+// The last call: finish(), or the destructor of a connection.
+struct Leave {
+  bool finish = false;
+
+  MILLRACE_FIELDS(finish)
+};
+
+using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll,
+                             FileAction, Pause, Leave>;
+
+struct Call {
+  std::uint64_t fingerprint = 0;
+  Request request;
+
+  MILLRACE_FIELDS(fingerprint, request)
+};
+
+// Covers all that the ranks must agree on, and leaves out what rank 0 decides: paths, attribute values, and
+// a file's options other than its format.
+std::uint64_t fingerprint(const Request& request);
+
+std::string describe(const Request& request);         // "write of T, record 4"
+std::string_view kind_of(std::uint64_t fingerprint);  // "write"
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace millrace::proto

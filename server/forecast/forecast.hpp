@@ -1,0 +1,49 @@
+// Where a job's bytes would go, worked out by the code that places them, without a server.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "proto/model/schema.hpp"
+#include "server/system/settings.hpp"
+
+namespace millrace::server {
+
+// How many of one rank's cells have an index below the given one.
+using CellCounter = std::function<std::uint64_t(std::uint64_t)>;
+
+struct PlannedMap {
+  proto::Shape shape;
+  std::function<CellCounter(std::uint32_t rank)> counter_of;
+};
+
+// One output of this job is one record of each variable.
+struct PlannedJob {
+  proto::Schema schema;
+  std::uint32_t ranks = 1;
+  std::vector<PlannedMap> maps;
+  std::vector<std::optional<std::size_t>> map_of_variable;  // none for what rank 0 puts
+};
+
+// The first stage, from ranks to aggregators that have machines of their own.
+struct IncomingLoad {
+  std::vector<bool> subset;                // for each map
+  std::vector<std::uint64_t> received;     // bytes from ranks, for each aggregator
+  std::vector<std::uint64_t> held;         // bytes of its budget that one whole output takes
+  std::vector<std::uint64_t> connections;  // of ranks to it
+  std::uint64_t most_rank_connections = 0;
+  std::uint64_t most_rank_bytes = 0;
+};
+
+IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings);
+
+// The second stage: the bytes that each aggregator writes, before compression.
+std::vector<std::uint64_t> forecast_writes(const PlannedJob& job, std::uint32_t aggregators,
+                                           std::uint64_t stripe_size, std::uint32_t stripe_count);
+
+// The bytes of data that an aggregator would hold at once for a server's only job.
+std::uint64_t forecast_allowance(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings);
+
+}  // namespace millrace::server

@@ -1,0 +1,79 @@
+// What the rearranger must know about a file, and what it hands over.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+
+#include "proto/base/ids.hpp"
+
+namespace millrace::server {
+
+// Where a variable's bytes lie, and where they may be cut between writers. Byte b of record r has the address
+// `origin + r * record_stride + b` in `space`. Cuts are allowed at each multiple of `period`, and from there
+// on every `unit` bytes. A unit is a stripe, or a band: the shortest run of elements that is made of whole
+// chunks.
+struct Layout {
+  std::uint64_t space = 0;  // 0 for file offsets; a chunked variable has a space of its own
+  std::uint64_t origin = 0;
+  std::uint64_t record_stride = 0;
+  std::uint64_t unit = 1;
+  std::uint64_t period = UINT64_MAX;
+  std::optional<std::uint32_t> only_writer;  // set when a single aggregator can reach the variable
+  std::uint32_t targets = 0;  // if above 1, the units are stripes, and stripe s is on target s mod this
+};
+
+// Lustre grows a node's lock on a storage target until another node asks for one. So each target has one
+// writer, or a group of its own where aggregators outnumber the targets.
+constexpr std::uint32_t writer_of_stripe(std::uint64_t stripe, std::uint32_t targets,
+                                         std::uint32_t aggregators) {
+  const auto target = static_cast<std::uint32_t>(stripe % targets);
+  if (aggregators <= targets) {
+    return target % aggregators;
+  }
+  const std::uint32_t group = (aggregators - target + targets - 1) / targets;
+  return target + targets * static_cast<std::uint32_t>(stripe / targets % group);
+}
+
+// The values of one record that still lie in the ranks' pieces. Storage asks for them a part at a time, so
+// that each part is stored while it is in the processor's cache.
+class ValueSource {
+ public:
+  // Puts the record's elements [first, first + count) at `target`. Several threads may call it at once.
+  virtual void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const = 0;
+
+ protected:
+  ~ValueSource() = default;
+};
+
+// Consecutive elements of one record, in the variable's type and native byte order. A variable without
+// records has the one record 0. A write has its values either at `data`, which it may change, or in `source`.
+struct Extent {
+  proto::VariableId variable{};
+  std::uint64_t record = 0;
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+  std::byte* data = nullptr;
+  const ValueSource* source = nullptr;
+
+  // `elements` of its elements, after the first `skipped`. An element has `width` bytes.
+  Extent part(std::uint64_t skipped, std::uint64_t elements, std::size_t width) const {
+    return {.variable = variable,
+            .record = record,
+            .first = first + skipped,
+            .count = elements,
+            .data = source != nullptr ? nullptr : data + skipped * width,
+            .source = source};
+  }
+
+  void copy_to(std::byte* target, std::size_t width) const {
+    if (source != nullptr) {
+      source->assemble(first, count, target);
+    } else {
+      std::memcpy(target, data, count * width);
+    }
+  }
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,99 @@
+#include "server/sequencer/access_merging.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+namespace millrace::server {
+namespace {
+
+using proto::Access;
+
+// Widens the bounds to hold the slab. False for one that is empty or malformed, which storage must see alone.
+bool widen(std::optional<proto::Slab>& bounds, const proto::Slab& slab) {
+  const std::size_t rank = slab.start.size();
+  if (!bounds) {
+    bounds = {.start = slab.start, .count = proto::Shape(rank), .stride = proto::Shape(rank, 1)};
+  }
+  if (bounds->start.size() != rank || slab.count.size() != rank || slab.stride.size() != rank) {
+    return false;
+  }
+  constexpr std::uint64_t longest = 1ULL << 62;
+  for (std::size_t d = 0; d < rank; ++d) {
+    if (slab.count[d] == 0 || slab.stride[d] == 0 || slab.start[d] > longest ||
+        slab.count[d] > longest / slab.stride[d]) {
+      return false;
+    }
+    const std::uint64_t end = std::max(bounds->start[d] + bounds->count[d],
+                                       slab.start[d] + (slab.count[d] - 1) * slab.stride[d] + 1);
+    bounds->start[d] = std::min(bounds->start[d], slab.start[d]);
+    bounds->count[d] = end - bounds->start[d];
+  }
+  return true;
+}
+
+// The accesses of one kind to one variable between two calls.
+struct AccessGroup {
+  std::set<std::uint32_t> ranks;  // no more than it takes to tell that they are many
+  std::optional<proto::Slab> bounds;
+  bool regular = true;
+  std::optional<std::size_t> place;  // of the merged access, among the results
+};
+
+auto group_of(const Access& access) {
+  return std::tuple(access.after, access.kind, access.file, access.variable);
+}
+
+Access outline_of(const Access& access) {
+  return {.kind = access.kind,
+          .file = access.file,
+          .variable = access.variable,
+          .slab = access.slab,
+          .reason = access.reason,
+          .rank = access.rank,
+          .home = access.home,
+          .after = access.after,
+          .bytes = access.bytes,
+          .merged = access.merged};
+}
+
+}  // namespace
+
+std::vector<Access> merge_accesses(std::vector<Access> accesses) {
+  // A rank waits for its get, so nothing of that rank follows it here, and it may go behind all puts.
+  std::ranges::stable_sort(
+      accesses, {}, [](const Access& each) { return std::pair(each.after, each.kind == Access::Kind::get); });
+  std::map<decltype(group_of(accesses.front())), AccessGroup> groups;
+  for (const Access& access : accesses) {
+    AccessGroup& group = groups[group_of(access)];
+    group.regular = group.regular && widen(group.bounds, access.slab);
+    if (group.ranks.size() <= most_unmerged_ranks) {
+      group.ranks.insert(access.rank);
+    }
+  }
+  std::vector<Access> results;
+  for (Access& access : accesses) {
+    AccessGroup& group = groups.at(group_of(access));
+    if (!group.regular || group.ranks.size() <= most_unmerged_ranks) {
+      results.push_back(std::move(access));
+      continue;
+    }
+    if (!group.place) {
+      group.place = results.size();
+      Access& merged = results.emplace_back(outline_of(access));
+      merged.slab = *group.bounds;
+      merged.merged = true;
+    }
+    results[*group.place].parts.push_back(std::move(access));
+  }
+  return results;
+}
+
+proto::Step without_values(const proto::Step& step) {
+  proto::Step bare{.limit = step.limit, .abort = step.abort};
+  std::ranges::transform(step.accesses, std::back_inserter(bare.accesses), outline_of);
+  return bare;
+}
+
+}  // namespace millrace::server

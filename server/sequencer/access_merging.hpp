@@ -1,0 +1,19 @@
+// Every aggregator takes part in each access of a step. So those of many ranks to one variable become one.
+#pragma once
+
+#include <vector>
+
+#include "proto/wire/messages.hpp"
+
+namespace millrace::server {
+
+constexpr std::size_t most_unmerged_ranks = 8;
+
+// The accesses come, and stay, in the order of the calls that they follow. Those of one rank to one variable
+// keep their order.
+std::vector<proto::Access> merge_accesses(std::vector<proto::Access> accesses);
+
+// What the aggregators other than 0 need of a step: no values, and no parts.
+proto::Step without_values(const proto::Step& step);
+
+}  // namespace millrace::server

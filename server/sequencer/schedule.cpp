@@ -1,0 +1,181 @@
+#include "server/sequencer/schedule.hpp"
+
+#include <algorithm>
+
+#include "proto/base/errors.hpp"
+#include "server/jobs/access_queue.hpp"
+#include "server/sequencer/access_merging.hpp"
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+// A step this large is queued behind the running one, so that storage never idles. A smaller one waits and
+// grows, since every step costs a few collectives.
+constexpr std::uint64_t bytes_worth_queueing = 1U << 20;
+
+// One batch is written, one is queued, and one arrives.
+constexpr std::uint64_t batches_per_allowance = 3;
+
+// Ranks get their staging back when a step is over, so steps are kept short.
+constexpr std::uint64_t most_step_bytes = 32U << 20;
+
+}  // namespace
+
+void Schedule::on(const Calls& calls) {
+  for (const Call& call : calls.calls) {
+    if (last_call_) {
+      return;
+    }
+    pause_call_.reset();
+    Entry& entry = ungranted_.emplace_back();
+    if (const auto* transfer = std::get_if<Transfer>(&call.request)) {
+      entry = {.uses = transfer->decomposition,
+               .frees = std::nullopt,
+               .width = size_of(transfer->type),
+               .reading = transfer->read_as.has_value(),
+               .records = transfer->records()};
+    } else if (const auto* release = std::get_if<Free>(&call.request)) {
+      entry.frees = release->decomposition;
+    } else if (std::holds_alternative<Pause>(call.request)) {
+      pause_call_ = granted_.call + ungranted_.size() - 1;
+    } else if (std::holds_alternative<Leave>(call.request)) {
+      last_call_ = granted_.call + ungranted_.size() - 1;
+    }
+  }
+}
+
+void Schedule::on(Access access) {
+  accesses_.emplace(access.after, std::move(access));
+}
+
+void Schedule::on(const RoundMemory& round_memory) {
+  round_memory_[round_memory.decomposition] = round_memory;
+}
+
+bool Schedule::resume() {
+  pause_call_.reset();
+  return !ending();
+}
+
+void Schedule::end_if_paused() {
+  if (paused()) {
+    last_call_ = pause_call_;
+  }
+}
+
+bool Schedule::fail(const Error& error) {
+  if (failure_ || closed_) {
+    return false;
+  }
+  end_if_paused();  // the failure then counts only if some call before the pause cannot be carried out
+  failure_ = error;
+  return true;
+}
+
+std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
+  const Position retired = slowest_.retired;
+  for (; !grants_.empty() && grants_.front().position < retired; grants_.pop_front()) {
+    held_ -= grants_.front().bytes;
+  }
+  const Position before = granted_;
+  while (!failure_ && !ungranted_.empty()) {
+    const Entry& entry = ungranted_.front();
+    std::uint32_t rounds = 1;
+    if (entry.uses) {
+      if (retired.call <= index_of(*entry.uses) && index_of(*entry.uses) < granted_.call) {
+        break;  // some aggregator does not know the decomposition yet
+      }
+      const auto round_memory = round_memory_.find(*entry.uses);
+      if (round_memory == round_memory_.end()) {
+        proto::fail(ErrorCode::invalid, "call ", granted_.call, " uses a decomposition that does not exist");
+      }
+      if (entry.records > 1 && entry.records * entry.width * round_memory->second.writing > allowance) {
+        proto::fail(ErrorCode::invalid, "call ", granted_.call,
+                    " reads more records at once than the job's memory holds");
+      }
+      rounds = round_memory->second.rounds;
+      const std::uint64_t bytes =
+          entry.records * entry.width *
+          (entry.reading ? round_memory->second.reading : round_memory->second.writing);
+      if (!grants_.empty() && held_ + bytes > allowance) {
+        break;
+      }
+      grants_.push_back({.position = granted_, .bytes = bytes, .rounds = rounds});
+      held_ += bytes;
+    } else if (entry.frees) {
+      if (retired.call <= index_of(*entry.frees) && index_of(*entry.frees) < granted_.call) {
+        break;  // its footprint is still to come
+      }
+      round_memory_.erase(*entry.frees);
+    }
+    granted_ = granted_.next(rounds);
+    if (granted_.round == 0) {
+      ungranted_.pop_front();
+    }
+  }
+  return granted_ == before ? std::nullopt : std::optional(Credit{.limit = granted_});
+}
+
+// How far to step, and the bytes that takes. A write that fits the allowance is never cut between steps, so
+// that its chunks reach storage whole.
+std::pair<Position, std::uint64_t> Schedule::batch(Position ready, std::uint64_t allowance) const {
+  std::uint64_t bytes = 0;
+  for (auto grant = std::ranges::lower_bound(grants_, stepped_, {}, &Grant::position);
+       grant != grants_.end() && grant->position < ready; ++grant) {
+    const bool fits = grant->bytes <= allowance / grant->rounds;
+    const bool first_round = grant->position.round == 0;
+    const bool full =
+        bytes > 0 && bytes + grant->bytes > std::min(allowance / batches_per_allowance, most_step_bytes);
+    const bool unfinished = grant->position.call == ready.call && !failure_;
+    if ((full && (first_round || !fits)) || (unfinished && first_round && fits)) {
+      return {grant->position, bytes};
+    }
+    bytes += grant->bytes;
+  }
+  return {ready, bytes};
+}
+
+// Returns false if some have to wait for the next step, which then also gets the calls that follow them.
+bool Schedule::take_accesses(Step& step, std::uint64_t allowance) {
+  std::uint64_t weight = 0;
+  while (!accesses_.empty() && accesses_.begin()->first <= step.limit.call) {
+    const auto next = accesses_.begin();
+    weight += weight_of(next->second);
+    if (weight > std::min(allowance / batches_per_allowance, most_step_bytes) && !step.accesses.empty()) {
+      step.limit = std::max(stepped_, Position{.call = next->first, .round = 0});
+      return false;
+    }
+    step.accesses.push_back(std::move(accesses_.extract(next).mapped()));
+  }
+  return true;
+}
+
+std::optional<Step> Schedule::step(std::uint64_t allowance) {
+  const std::uint64_t running = steps_ - slowest_.steps;
+  if (closed_ || running >= 2 || (failure_ && !slowest_.frozen)) {
+    return std::nullopt;
+  }
+  const auto [limit, bytes] = batch(slowest_.ready, allowance);
+  if (running > 0 && bytes < bytes_worth_queueing) {
+    return std::nullopt;
+  }
+  Step step{.limit = limit};
+  const bool has_all_accesses = take_accesses(step, allowance);
+  if (last_call_ && step.limit.call > *last_call_) {
+    closed_ = true;
+    failure_.reset();  // every rank made its last call, and all has arrived
+  } else if (failure_ && step.limit == slowest_.ready && has_all_accesses) {
+    closed_ = true;
+    step.abort = failure_;
+  } else if (step.limit == stepped_ && step.accesses.empty()) {
+    return std::nullopt;
+  }
+  step.accesses = merge_accesses(std::move(step.accesses));
+  stepped_ = step.limit;
+  ++steps_;
+  return step;
+}
+
+}  // namespace millrace::server

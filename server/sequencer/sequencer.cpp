@@ -1,0 +1,239 @@
+#include "server/sequencer/sequencer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/base/errors.hpp"
+
+namespace millrace::server {
+
+using namespace proto;
+
+Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
+    : settings_(std::move(settings)), budget_(settings_.memory, settings_.jobs, aggregators), busy_(now) {}
+
+void Sequencer::tell_all(JobId job, Body body) {
+  orders_.push_back({.job = job, .body = std::move(body)});
+}
+
+void Sequencer::on(Message message, Instant now) {
+  if (const auto* request = std::get_if<Join>(&message.body)) {
+    join(message.home.value_or(0), *request, now);
+    return;
+  }
+  if (const auto* stop = std::get_if<Stop>(&message.body)) {
+    stop_by_ = std::min(stop_by_.value_or(Instant::max()), now + stop->grace);
+    return;
+  }
+  if (std::holds_alternative<StorageProgress>(message.body)) {
+    tell_all({}, StorageProgress{});
+    return;
+  }
+  const auto found = schedules_.find(message.job);
+  if (found == schedules_.end()) {
+    return;  // it crossed the job's End
+  }
+  Schedule& schedule = found->second;
+  std::visit(Overloaded{[&](Calls& calls) {
+                          schedule.on(calls);
+                          tell_all(message.job, std::move(calls));
+                        },
+                        [&](Access& access) { schedule.on(std::move(access)); },
+                        [&](RoundMemory& round_memory) { schedule.on(round_memory); },
+                        [&](Progress& progress) { schedule.on(progress); },
+                        [&](Resume&) {
+                          if (schedule.resume()) {
+                            tell_all(message.job, Resume{});
+                          }
+                        },
+                        [&](Fault& fault) { fail(message.job, fault.error); },
+                        [](auto&) {
+                          proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
+                        }},
+             message.body);
+}
+
+void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason) {
+  orders_.push_back(
+      {.body =
+           Registration{
+               .connection = join.connection, .rank = join.rank, .job_limits = {}, .refusal = reason},
+       .home = home});
+}
+
+// One that has nothing left to carry out gives up its share soonest.
+void Sequencer::end_one_paused_job() {
+  const auto best = std::ranges::max_element(
+      schedules_, {}, [](const auto& each) { return std::pair(each.second.idle(), each.second.paused()); });
+  if (best != schedules_.end()) {
+    best->second.end_if_paused();
+  }
+}
+
+bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
+  const JobId job{jobs_admitted_ + 1};
+  std::optional<JobLimits> job_limits = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
+  const auto is_of_this_job = [&](const auto& waiting) { return waiting.second.name == join.name; };
+  if (!job_limits && std::ranges::none_of(queued_, is_of_this_job)) {
+    end_one_paused_job();
+  }
+  JoiningJob members{
+      .joined = std::vector<bool>(join.size), .missing = join.size, .deadline = now + settings_.join_timeout};
+  if (job_limits) {
+    ++jobs_admitted_;
+    job_limits->stripe_size = settings_.storage.stripe_size;
+    job_limits->rearranger = settings_.rearranger;
+    members.job = job;
+    members.job_limits = *job_limits;
+    joining_[join.name] = std::move(members);
+    schedules_.emplace(job, Schedule());
+    tell_all(job, Admit{.name = join.name, .size = join.size, .job_limits = *job_limits});
+  } else if (stop_by_) {
+    refuse(home, join, {ErrorCode::connection, "job '" + join.name + "' is refused: the server is stopping"});
+  } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
+    queued_.emplace_back(home, join);
+  } else {
+    // Its other ranks are refused too, even if a place becomes free before they come.
+    members.failure.emplace(ErrorCode::connection,
+                            concat("job '", join.name, "' is refused: the server has its limit of ",
+                                   settings_.jobs, " jobs at once, which --jobs sets"));
+    joining_[join.name] = std::move(members);
+  }
+  return joining_.contains(join.name);
+}
+
+void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
+  if (!joining_.contains(join.name) && !admit(home, join, now)) {
+    return;
+  }
+  JoiningJob& members = joining_.at(join.name);
+  const JobId job = members.job;
+  const bool fits = join.size == members.joined.size() && !members.joined[join.rank];
+  if (!fits && members.failure && members.failure->code() != ErrorCode::disagreement) {
+    refuse(home, join,
+           within("each launch needs a job name of its own, and an earlier '" + join.name + "' has failed",
+                  *members.failure));
+    return;
+  }
+  if (!fits) {
+    fail(job, {ErrorCode::disagreement,
+               join.size == members.joined.size()
+                   ? concat("two processes connected as rank ", join.rank, " of job '", join.name,
+                            "'; each launch needs a job name of its own")
+                   : concat("rank ", join.rank, " says that job '", join.name, "' has ", join.size,
+                            " ranks, and another that it has ", members.joined.size())});
+  }
+  if (members.failure) {
+    refuse(home, join, *members.failure);
+  } else {
+    orders_.push_back(
+        {.job = job,
+         .body =
+             Registration{.connection = join.connection, .rank = join.rank, .job_limits = members.job_limits},
+         .home = home});
+  }
+  if (fits) {
+    members.joined[join.rank] = true;
+    --members.missing;
+    while (members.missing > 0 && members.joined[members.first_absent]) {
+      ++members.first_absent;
+    }
+    members.least_staging = std::min(members.least_staging, join.staging);
+  }
+  if (members.missing == 0) {
+    if (!members.failure) {
+      tell_all(job, AllJoined{members.least_staging});
+    }
+    joining_.erase(join.name);
+  }
+}
+
+void Sequencer::fail(JobId job, const Error& error) {
+  const auto found = schedules_.find(job);
+  if (found == schedules_.end() || !found->second.fail(error)) {
+    return;
+  }
+  tell_all(job, Freeze{});
+  for (auto& [name, members] : joining_) {
+    if (members.job == job) {
+      members.failure = error;
+    }
+  }
+}
+
+void Sequencer::expire(Instant now) {
+  for (const auto& [name, members] : joining_) {
+    if (now >= members.deadline) {
+      fail(members.job, {ErrorCode::connection,
+                         concat("rank ", members.first_absent, " of job '", name, "' did not connect within ",
+                                std::chrono::duration<double>(settings_.join_timeout).count(), " s (",
+                                members.missing, " of ", members.joined.size(), " ranks are missing)")});
+    }
+  }
+  std::erase_if(joining_, [&](const auto& each) { return now >= each.second.deadline; });
+  if (stop_by_ && now >= *stop_by_) {
+    for (const auto& [job, schedule] : schedules_) {
+      fail(job, {ErrorCode::connection, "the server was stopped before the job had finished"});
+    }
+  }
+}
+
+void Sequencer::advance(JobId job, Schedule& schedule) {
+  try {
+    if (const auto credit = schedule.grant(budget_.allowance(job))) {
+      tell_all(job, *credit);
+    }
+  } catch (const Error& error) {
+    fail(job, error);
+  }
+  budget_.hold(job, schedule.held());
+  while (auto step = schedule.step(budget_.allowance(job))) {
+    tell_all(job, std::move(*step));
+  }
+}
+
+std::vector<Message> Sequencer::take_orders(Instant now) {
+  busy_ = is_idle() ? busy_ : now;
+  const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
+    if (each.second.over()) {
+      tell_all(each.first, End{each.second.failure()});
+      budget_.release(each.first);
+    }
+    return each.second.over();
+  });
+  if (ended > 0) {
+    for (const auto& [home, waiting] : std::exchange(queued_, {})) {
+      join(home, waiting, now);
+    }
+  }
+  expire(now);
+  if (settings_.idle_timeout.count() > 0 && is_idle() && now - busy_ >= settings_.idle_timeout) {
+    stop_by_ = stop_by_.value_or(now + settings_.grace);
+  }
+  for (auto& [job, schedule] : schedules_) {
+    if (stop_by_) {
+      schedule.end_if_paused();
+    }
+    advance(job, schedule);
+  }
+  if (stop_by_ && schedules_.empty() && !std::exchange(exited_, true)) {
+    tell_all({}, Exit{});
+  }
+  return std::exchange(orders_, {});
+}
+
+bool Sequencer::is_idle() const {
+  return std::ranges::all_of(schedules_, [](const auto& each) { return each.second.idle(); });
+}
+
+bool Sequencer::is_paused(JobId job) const {
+  const auto found = schedules_.find(job);
+  return found != schedules_.end() && found->second.paused();
+}
+
+std::optional<std::uint32_t> Sequencer::absentee(JobId job) const {
+  const auto members = std::ranges::find(joining_, job, [](const auto& each) { return each.second.job; });
+  return members == joining_.end() ? std::nullopt : std::optional(members->second.first_absent);
+}
+
+}  // namespace millrace::server

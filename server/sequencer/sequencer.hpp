@@ -1,0 +1,61 @@
+// Runs on aggregator 0. It admits ranks to jobs, hands out credit, and puts the steps of all jobs in the one
+// order that every aggregator follows. It has no socket, MPI call or clock.
+#pragma once
+
+#include "server/sequencer/budget.hpp"
+#include "server/sequencer/schedule.hpp"
+#include "server/system/settings.hpp"
+
+namespace millrace::server {
+
+class Sequencer {
+ public:
+  Sequencer(Settings settings, std::uint32_t aggregators, proto::Instant now);
+
+  void on(proto::Message message, proto::Instant now);
+
+  // What follows from the messages so far, and from the time. An order without a home is for all.
+  std::vector<proto::Message> take_orders(proto::Instant now);
+
+  // The first rank that has not connected, if there is one.
+  std::optional<std::uint32_t> absentee(proto::JobId job) const;
+
+  bool is_paused(proto::JobId job) const;
+
+ private:
+  // A job whose ranks are still connecting. It outlives a job that fails or is refused, to tell the
+  // latecomers why.
+  struct JoiningJob {
+    proto::JobId job{};
+    proto::JobLimits job_limits;
+    std::vector<bool> joined;
+    std::uint32_t missing = 0;
+    proto::Instant deadline;
+    std::optional<Error> failure;
+    std::uint64_t least_staging = UINT64_MAX;
+    std::uint32_t first_absent = 0;
+  };
+
+  void join(std::uint32_t home, const proto::Join& join, proto::Instant now);
+  bool admit(std::uint32_t home, const proto::Join& join, proto::Instant now);
+  void refuse(std::uint32_t home, const proto::Join& join, const Error& reason);
+  void fail(proto::JobId job, const Error& error);
+  void expire(proto::Instant now);
+  void end_one_paused_job();
+  bool is_idle() const;
+  void advance(proto::JobId job, Schedule& schedule);
+  void tell_all(proto::JobId job, proto::Body body);
+
+  Settings settings_;
+  Budget budget_;
+  std::map<proto::JobId, Schedule> schedules_;
+  std::map<std::string, JoiningJob> joining_;
+  std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // for the share of a job that is ending
+  std::vector<proto::Message> orders_;
+  std::uint64_t jobs_admitted_ = 0;
+  proto::Instant busy_;
+  std::optional<proto::Instant> stop_by_;
+  bool exited_ = false;
+};
+
+}  // namespace millrace::server

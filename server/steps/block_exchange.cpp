@@ -1,0 +1,239 @@
+#include "server/steps/block_exchange.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+namespace millrace::server {
+namespace {
+
+using namespace proto;
+
+std::vector<Target> targets_of(std::span<const RecordTransfer> batch) {
+  std::vector<Target> targets;
+  std::ranges::transform(batch, std::back_inserter(targets), &RecordTransfer::target);
+  return targets;
+}
+
+template <class Visit>
+void for_each_relayed_block(std::span<const RecordTransfer> batch, Visit visit) {
+  for (const RecordTransfer& transfer : batch) {
+    if (transfer.run != nullptr && transfer.run->route->subset()) {
+      for (const std::shared_ptr<Block>& block : transfer.run->blocks) {
+        visit(*block);
+      }
+    }
+  }
+}
+
+std::uint64_t bytes_in(std::span<const Extent> extents, const Schema& schema) {
+  std::uint64_t bytes = 0;
+  for (const Extent& extent : extents) {
+    bytes += extent.count * size_of(schema[extent.variable].type);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+// A batch in the order of the file.
+class BlockExchange::Plan {
+ public:
+  Plan(const StoredFile& file, std::span<const RecordTransfer> batch, bool read_only) {
+    std::vector<std::pair<RecordPlacement, const RecordTransfer*>> placed;
+    for (const RecordTransfer& transfer : batch) {
+      placed.emplace_back(placement_of(file, transfer, read_only), &transfer);
+    }
+    std::ranges::stable_sort(placed, {}, [](const auto& each) {
+      return std::pair(each.first.layout.space, each.first.address());
+    });
+    for (const auto& [load, transfer] : placed) {
+      placements_.push_back(load);
+      transfers_.push_back(transfer);
+    }
+  }
+
+  std::span<const RecordPlacement> placements() const { return placements_; }
+  std::size_t width(const Move& move) const { return placements_[move.load].width; }
+
+  // The move's elements, with their values at `data`.
+  Extent at(const Move& move, std::byte* data) const {
+    const RecordPlacement& load = placements_[move.load];
+    return {.variable = load.variable,
+            .record = load.record,
+            .first = move.elements.begin,
+            .count = move.elements.size(),
+            .data = data};
+  }
+
+  // The same, where the owner has them.
+  Extent at_owner(const Move& move, Direction direction) const {
+    const RecordTransfer& transfer = *transfers_[move.load];
+    if (transfer.run == nullptr) {
+      return at(move, transfer.values + move.elements.begin * width(move));
+    }
+    const Block& block = *transfer.run->blocks[move.round - transfer.run->first_round];
+    if (direction == Direction::from_file) {
+      return at(move, block.buffer(transfer.place) +
+                          (move.elements.begin - block.route()->block(move.round).begin) * width(move));
+    }
+    Extent extent = at(move, nullptr);
+    extent.source = &block;
+    return extent;
+  }
+
+ private:
+  RecordPlacement placement_of(const StoredFile& file, const RecordTransfer& transfer, bool read_only) {
+    const VariableId variable = transfer.target.variable;
+    RecordPlacement load{.variable = variable,
+                         .record = transfer.target.record.value_or(0),
+                         .layout = file.layout(variable),
+                         .width = size_of(file.schema()[variable].type)};
+    if (const BlockRun* run = transfer.run) {
+      load.shares = &run->route->shares();
+      load.first_round = run->first_round;
+      load.end_round = run->end_round;
+    } else {
+      load.shares = &shares_of_puts_.emplace_back(transfer.target.shape, 1);
+    }
+    if (transfer.run == nullptr || transfer.run->route->whole()) {
+      load.owner = transfer.owner;
+    }
+    // A chunk that two owners share is decompressed by one of them.
+    load.in_place = read_only && !load.layout.only_writer && (load.owner || load.layout.space == 0);
+    return load;
+  }
+
+  std::deque<Shares> shares_of_puts_;
+  std::vector<RecordPlacement> placements_;
+  std::vector<const RecordTransfer*> transfers_;
+};
+
+BlockExchange::BlockExchange(const AggregatorGroup& group, std::uint64_t exchange_bytes)
+    : group_(&group),
+      arena_(exchange_bytes, Arena::Sharing::none),
+      buffer_(arena_.allocate(arena_.capacity())) {}
+
+// The subset rearranger's stage between the ranks' homes and the owners of their elements.
+void BlockExchange::relay(std::span<const RecordTransfer> batch, Direction direction) const {
+  std::vector<AggregatorGroup::PeerBuffer> at_homes;
+  std::vector<AggregatorGroup::PeerBuffer> at_owners;
+  for_each_relayed_block(batch, [&](Block& block) {
+    const auto parcel = [&](const Route::Relay& relay) {
+      return AggregatorGroup::PeerBuffer{
+          .peer = relay.peer,
+          .bytes = {block.buffer() + relay.at * block.width(), relay.elements * block.width()}};
+    };
+    std::ranges::transform(block.plan().owners, std::back_inserter(at_homes), parcel);
+    std::ranges::transform(block.plan().homes, std::back_inserter(at_owners), parcel);
+    if (direction == Direction::from_file) {
+      block.gather_relayed();
+    }
+  });
+  if (direction == Direction::to_file) {
+    group_->exchange(at_homes, at_owners);
+    for_each_relayed_block(batch, [](Block& block) { block.take_relayed(); });
+  } else {
+    group_->exchange(at_owners, at_homes);
+  }
+}
+
+// Moves that are neighbours in both exchange buffers travel as one message.
+void BlockExchange::exchange(const ExchangePass& pass, const Plan& plan, Direction direction) const {
+  std::vector<AggregatorGroup::PeerBuffer> at_owner;
+  std::vector<AggregatorGroup::PeerBuffer> at_writer;
+  const Move* last = nullptr;
+  for (const Move& move : pass.moves) {
+    if (!move.travels()) {
+      continue;
+    }
+    const bool owns = move.owner == group_->rank();
+    const std::span bytes(buffer_.get() + (owns ? move.at_owner : move.at_writer),
+                          move.elements.size() * plan.width(move));
+    if (owns && direction == Direction::to_file) {
+      plan.at_owner(move, direction).copy_to(bytes.data(), plan.width(move));
+    }
+    std::vector<AggregatorGroup::PeerBuffer>& parcels = owns ? at_owner : at_writer;
+    const std::uint64_t last_bytes = last != nullptr ? last->elements.size() * plan.width(*last) : 0;
+    if (last != nullptr && last->owner == move.owner && last->writer == move.writer &&
+        last->at_owner + last_bytes == move.at_owner && last->at_writer + last_bytes == move.at_writer) {
+      parcels.back().bytes = {parcels.back().bytes.data(), parcels.back().bytes.size() + bytes.size()};
+    } else {
+      parcels.push_back({.peer = owns ? move.writer : move.owner, .bytes = bytes});
+    }
+    last = &move;
+  }
+  if (direction == Direction::to_file) {
+    group_->exchange(at_owner, at_writer);
+    return;
+  }
+  group_->exchange(at_writer, at_owner);
+  for (const Move& move : pass.moves) {
+    if (move.travels() && move.owner == group_->rank()) {
+      plan.at(move, buffer_.get() + move.at_owner)
+          .copy_to(plan.at_owner(move, direction).data, plan.width(move));
+    }
+  }
+}
+
+std::vector<Extent> BlockExchange::extents_of(const ExchangePass& pass, const Plan& plan,
+                                              Direction direction) const {
+  std::vector<Extent> extents;
+  for (const Move& move : pass.moves) {
+    if (move.writer != group_->rank()) {
+      continue;
+    }
+    const Extent next =
+        move.travels() ? plan.at(move, buffer_.get() + move.at_writer) : plan.at_owner(move, direction);
+    Extent* const last = extents.empty() ? nullptr : &extents.back();
+    if (last != nullptr && last->variable == next.variable && last->record == next.record &&
+        last->first + last->count == next.first && last->data != nullptr &&
+        last->data + last->count * plan.width(move) == next.data) {
+      last->count += next.count;
+    } else {
+      extents.push_back(next);
+    }
+  }
+  return extents;
+}
+
+std::uint64_t BlockExchange::write(StoredFile& file, std::span<const RecordTransfer> batch,
+                                   std::uint64_t rotation) {
+  file.prepare_write(targets_of(batch));
+  relay(batch, Direction::to_file);
+  const Plan plan(file, batch, false);
+  std::uint64_t bytes = 0;
+  for (const ExchangePass& pass :
+       plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {
+    exchange(pass, plan, Direction::to_file);
+    const std::vector<Extent> extents = extents_of(pass, plan, Direction::to_file);
+    file.write(pass.variables, extents);
+    bytes += bytes_in(extents, file.schema());
+  }
+  for (const RecordTransfer& transfer : batch) {
+    if (transfer.run == nullptr || transfer.run->is_last()) {
+      file.complete(transfer.target);
+    }
+  }
+  return bytes;
+}
+
+std::uint64_t BlockExchange::read(StoredFile& file, std::span<const RecordTransfer> batch,
+                                  std::uint64_t rotation, bool read_only) {
+  for (const RecordTransfer& transfer : batch) {
+    file.prepare_read(transfer.target);
+  }
+  const Plan plan(file, batch, read_only);
+  std::uint64_t bytes = 0;
+  for (const ExchangePass& pass :
+       plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {
+    const std::vector<Extent> extents = extents_of(pass, plan, Direction::from_file);
+    file.read(pass.variables, extents);
+    exchange(pass, plan, Direction::from_file);
+    bytes += bytes_in(extents, file.schema());
+  }
+  relay(batch, Direction::from_file);
+  return bytes;
+}
+
+}  // namespace millrace::server

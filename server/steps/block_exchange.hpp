@@ -1,0 +1,45 @@
+// Moves a batch of blocks between their owners and the file.
+#pragma once
+
+#include "server/rearrange/block.hpp"
+#include "server/rearrange/writers.hpp"
+#include "server/storage/storage.hpp"
+
+namespace millrace::server {
+
+// Some rounds of a decomposed write or read, or a put of one whole record.
+struct RecordTransfer {
+  Target target;
+  const BlockRun* run = nullptr;  // null for a put
+  std::uint32_t owner = 0;        // if the record travels whole
+  std::byte* values = nullptr;    // of a put, on aggregator 0
+  std::size_t place = 0;          // among the records of its block
+};
+
+// Both calls are collective, and succeed everywhere or throw the same Error everywhere. No two transfers of
+// a batch are of the same record. They return the bytes that this aggregator wrote or read.
+class BlockExchange {
+ public:
+  BlockExchange(const AggregatorGroup& group, std::uint64_t exchange_bytes);
+
+  std::uint64_t write(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation);
+
+  // What may still be written is read by its writer. Of a file that is `read_only`, any aggregator reads any
+  // bytes.
+  std::uint64_t read(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation,
+                     bool read_only);
+
+ private:
+  enum class Direction : std::uint8_t { to_file, from_file };
+  class Plan;
+
+  void relay(std::span<const RecordTransfer> batch, Direction direction) const;
+  void exchange(const ExchangePass& pass, const Plan& plan, Direction direction) const;
+  std::vector<Extent> extents_of(const ExchangePass& pass, const Plan& plan, Direction direction) const;
+
+  const AggregatorGroup* group_;
+  proto::Arena arena_;
+  proto::Arena::Buffer buffer_;
+};
+
+}  // namespace millrace::server

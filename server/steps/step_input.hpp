@@ -1,0 +1,53 @@
+// What passes between an aggregator's network thread and the thread that calls MPI.
+#pragma once
+
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "proto/wire/messages.hpp"
+#include "server/rearrange/block.hpp"
+#include "server/transport/shared_staging.hpp"
+
+namespace millrace::server {
+
+// A call, or those rounds of it that a step covers.
+struct StepCall {
+  std::uint64_t number = 0;
+  std::shared_ptr<const proto::Call> call;
+  std::vector<proto::Segment> segments;  // of a Decompose: those of this aggregator's own ranks
+  BlockRun run;                          // of a Transfer
+
+  const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call->request); }
+};
+
+// The accesses that ranks made, and that this one stands for. Of a merged one, only aggregator 0 has them.
+inline std::span<const proto::Access> parts_of(const proto::Access& access) {
+  return access.merged ? std::span(access.parts) : std::span(&access, 1);
+}
+
+// One step, with all its input. Every aggregator gets the same items in the same order.
+struct StepInput {
+  proto::JobId job{};
+  std::string name;
+  proto::JobLimits job_limits;
+  bool ranks_are_near = false;  // all of this aggregator's own ranks share its machine
+  proto::Position limit;
+  std::vector<std::variant<StepCall, proto::Access>> items;
+  std::optional<Error> abort;
+  std::vector<std::shared_ptr<SharedStaging>> lenders;  // keeps mapped what the blocks have borrowed
+};
+
+struct StepResult {
+  proto::JobId job{};
+  proto::Position limit;
+  std::vector<proto::Message> outcomes;                           // for this aggregator's own ranks
+  std::vector<std::pair<std::uint32_t, proto::Message>> answers;  // with their homes; on aggregator 0
+  std::vector<std::pair<proto::DecompositionId, std::shared_ptr<const Route>>> routes;  // null if freed
+  std::vector<std::uint64_t> failed_reads;                                              // ascending
+  std::vector<std::pair<proto::JobId, proto::FileId>>
+      rewritten;  // files that any job reads, and that now have a writer
+  std::optional<Error> fault;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,105 @@
+// The narrow interface over PnetCDF and HDF5.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proto/model/schema.hpp"
+#include "server/storage/files/caching.hpp"
+#include "server/storage/journal/journal.hpp"
+#include "server/storage/values/slabs.hpp"
+#include "server/system/aggregator_group.hpp"
+#include "server/system/fork_server.hpp"
+
+namespace millrace::server {
+
+struct BackendOptions {
+  std::filesystem::path path;  // leads to the file on this aggregator, even if its name changes
+  std::string name;            // for messages
+  Format format = Format::cdf5;
+  bool writable = true;
+  Caching caching = Caching::shared;
+  std::uint64_t stripe_size = 1;
+  std::uint32_t targets = 0;  // as in Layout
+  std::uint64_t header_reserve = 0;
+  std::uint64_t scratch_bytes = 0;           // the most that a backend may hold for data of its own
+  std::map<std::string, std::string> hints;  // for MPI-IO
+  Journal* journal = nullptr;  // never null; it is idle except on aggregator 0 of a file that is written
+};
+
+// One file in one format. Every call is collective over the team, with the same arguments everywhere except
+// for the data, and either succeeds everywhere or throws the same Error everywhere. The backend reads the
+// schema that it was made with, which outlives it. Its destructor never enters a collective.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  // Brings the file's definitions, and the lengths of its unlimited dimensions, up to the schema's, and
+  // reserves the space that they need. Costs next to nothing when nothing changed.
+  virtual void define() = 0;
+
+  // Whether define() would now have to move data that the file holds.
+  virtual bool must_move_data() const { return false; }
+
+  // Not collective. These hold from define() or from opening until the next define().
+  virtual Layout layout(proto::VariableId variable) const = 0;
+  virtual bool fills_itself(proto::VariableId variable) const = 0;  // unwritten cells read as fill unaided
+
+  // `variables` lists, in ascending order, those that any aggregator has an extent of. Extents come in the
+  // order of their addresses, do not overlap, and lie within the defined lengths.
+  virtual void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
+  virtual void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
+
+  // Not collective. Tells the operating system that this aggregator will soon read the extent, which has no
+  // data.
+  virtual void read_ahead(const Extent& extent) = 0;
+
+  // The values come from, and go to, aggregator 0 alone. A get returns those of each part.
+  virtual void put(proto::VariableId variable, const Slabs& slabs) = 0;
+  virtual std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) = 0;
+
+  // If so, values that one aggregator wrote may be read or overwritten by another only after
+  // flush_to_peers().
+  virtual bool has_separate_caches() const { return false; }
+  virtual void flush_to_peers() {}
+
+  // On return the file is valid, and all that was written has been handed to the operating system.
+  virtual void flush() = 0;
+
+  // Flushes and gives up every handle. The pool calls reopen() before any other use, with a new path to
+  // the file. After a failed write, close() gives up what it safely can.
+  virtual void close() = 0;
+  virtual void reopen(const std::filesystem::path& path) = 0;
+};
+
+// Makes the backends of one family of formats, and holds what they share.
+class Driver {
+ public:
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  // An empty file is at the path already, with its striping, and must stay the same inode.
+  virtual std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) = 0;
+
+  // Replaces `schema` by the file's, with every variable marked as written.
+  virtual std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) = 0;
+
+  // True once a failure has left the library unable to shut down: the process must then end without
+  // MPI_Finalize or exit handlers. The same on every aggregator.
+  virtual bool wedged() const { return false; }
+};
+
+std::unique_ptr<Driver> classic_driver(const AggregatorGroup& group);
+std::unique_ptr<Driver> hdf5_driver(const AggregatorGroup& group, std::uint32_t open_datasets,
+                                    const ForkServer* inspector);
+
+}  // namespace millrace::server

@@ -1,0 +1,97 @@
+#include "server/storage/backend/reservation.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "proto/base/errors.hpp"
+#include "server/system/descriptor.hpp"
+
+namespace millrace::server {
+namespace {
+
+constexpr std::uint64_t least_share = 1U << 20;
+
+// On tmpfs, reserving is a second pass over every page, which costs a third of the speed. So it waits until
+// other programs could fill the file system within one step.
+bool is_roomy_tmpfs(const std::filesystem::path& path, std::uint64_t bytes) {
+  constexpr std::uint64_t margin = 2ULL << 30;
+  struct statfs system {};
+  return ::statfs(path.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC &&
+         system.f_bavail * static_cast<std::uint64_t>(system.f_bsize) > 2 * bytes + margin;
+}
+
+// KEEP_SIZE, because validators reject a file that is longer than its contents.
+void allocate(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end,
+              const std::string& name) {
+  const Descriptor file(path, O_WRONLY, "reserve space for", name);
+  while (::fallocate(file.number(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(begin),
+                     static_cast<off_t>(end - begin)) != 0) {
+    if (errno == EOPNOTSUPP || errno == ENOSYS) {
+      return;
+    }
+    if (errno != EINTR) {
+      fail_system(errno, "reserve space for", name);
+    }
+  }
+}
+
+}  // namespace
+
+void check_size_limit(std::uint64_t size, const std::string& name) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur) {
+    fail_system(EFBIG, "extend", name);
+  }
+}
+
+void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end) {
+  begin = std::max(begin, end_);
+  if (begin >= end) {
+    return;
+  }
+  untrimmed_ = untrimmed_ || takers_ > 0;
+  group_->together([&] {
+    check_size_limit(end, name_);  // most file systems do not apply it to KEEP_SIZE
+    if (group_->rank() >= takers_) {
+      return;
+    }
+    const std::uint64_t share = std::max(least_share, proto::divide_up(end - begin, takers_));
+    const std::uint64_t first = begin + share * group_->rank();
+    if (first < end && !is_roomy_tmpfs(path, end - begin)) {
+      allocate(path, first, std::min(end, first + share), name_);
+    }
+  });
+  end_ = end;
+}
+
+void Reservation::claim_for_move(const std::filesystem::path& path, std::uint64_t end) {
+  untrimmed_ = true;
+  group_->on_first([&] {
+    check_size_limit(end, name_);
+    if (!is_roomy_tmpfs(path, end)) {
+      allocate(path, 0, end, name_);
+    }
+  });
+  end_ = std::max(end_, end);
+}
+
+void Reservation::trim(const std::filesystem::path& path, std::uint64_t size) {
+  if (!untrimmed_) {
+    return;
+  }
+  untrimmed_ = false;
+  end_ = 0;
+  group_->on_first([&] {
+    const Descriptor file(path, O_WRONLY, "release the spare space of", name_);
+    check_system(::ftruncate(file.number(), static_cast<off_t>(std::max(size, file.size(name_)))),
+                 "release the spare space of", name_);
+  });
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,50 @@
+// Space claimed ahead of the writes that will need it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "server/storage/backend/backend.hpp"
+
+namespace millrace::server {
+
+// Turns a full disk, a quota or a file-size limit into an Error with the system's reason, before a library
+// that survives neither meets it. The file's size does not change. Holds no descriptor between calls.
+// All calls are collective, with the same arguments everywhere, and throw the same Error everywhere.
+class Reservation {
+ public:
+  Reservation(const AggregatorGroup& group, const BackendOptions& options)
+      : group_(&group),
+        name_(options.name),
+        takers_(options.targets > 1                  ? 0
+                : options.caching == Caching::shared ? group.size()
+                                                     : 1) {}
+
+  // Claims the bytes [begin, end) of the file, except those below the end of an earlier claim; if that
+  // leaves none, no message is sent. Where the file system cannot reserve, only the size limit is checked.
+  void claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end);
+
+  // Claims all bytes before `end`, on aggregator 0, which is about to move data within them.
+  void claim_for_move(const std::filesystem::path& path, std::uint64_t end);
+
+  // Gives back what lies past the end of the file, which has at least `size` bytes as aggregator 0 knows it.
+  // Where caches are separate, every aggregator must have flushed its writes.
+  void trim(const std::filesystem::path& path, std::uint64_t size);
+
+ private:
+  const AggregatorGroup* group_;
+  std::string name_;
+
+  // The aggregators that reserve. On one machine that may allocate pages, which is half the cost of writing,
+  // so all take a share. Where each storage target has its writer, reserving would take that writer's lock
+  // away.
+  std::uint32_t takers_;
+  std::uint64_t end_ = 0;
+  bool untrimmed_ = false;
+};
+
+// Not collective. Throws if this process may not make a file of `size` bytes.
+void check_size_limit(std::uint64_t size, const std::string& name);
+
+}  // namespace millrace::server

@@ -1,0 +1,13 @@
+// Storage through aggregator 0 alone, for a file system on which several nodes could lose each other's
+// writes.
+#pragma once
+
+#include "server/storage/backend/backend.hpp"
+
+namespace millrace::server {
+
+// `alone` is a driver whose team is this one aggregator. The result is a driver for the whole `team`, with
+// aggregator 0 as the only writer and reader of every variable.
+std::unique_ptr<Driver> single_node_driver(const AggregatorGroup& group, std::unique_ptr<Driver> alone);
+
+}  // namespace millrace::server

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "server/storage/backend/backend.hpp"
+
+namespace millrace::server {
+
+// A backend that reads every write back, on the next aggregator, and throws unless the checksums agree.
+// Variables that are rounded on their way to the file are not compared.
+std::unique_ptr<Backend> verified(std::unique_ptr<Backend> backend, const AggregatorGroup& group,
+                                  const proto::Schema& schema, std::string name, std::uint64_t scratch_bytes);
+
+}  // namespace millrace::server

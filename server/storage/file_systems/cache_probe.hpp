@@ -1,0 +1,52 @@
+// Tries, across the aggregators, what parallel writing assumes of a file system. docs/file-systems.md lists
+// it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "server/system/aggregator_group.hpp"
+#include "server/system/descriptor.hpp"
+
+namespace millrace::server {
+
+// Whether all aggregators reach the directory through one mount of one machine. Collective.
+bool shares_one_cache(const AggregatorGroup& group, const std::filesystem::path& directory);
+
+// Every call is collective. A trial returns what went wrong, the same everywhere, or nothing if the
+// assumption held. Each throws the same Error everywhere if a system call fails.
+class CacheProbe {
+ public:
+  // Makes two hidden files in the directory, which go when this does.
+  CacheProbe(const AggregatorGroup& group, const std::filesystem::path& directory);
+  CacheProbe(const CacheProbe&) = delete;
+  CacheProbe& operator=(const CacheProbe&) = delete;
+  ~CacheProbe();
+
+  // Every node finds a new file, and then the one that replaces it. The other trials need this one to pass.
+  std::optional<std::string> try_names();
+
+  // A node reads what another has overwritten or appended, once that is flushed and its own cache dropped.
+  std::optional<std::string> try_flushed_writes();
+
+  // Nodes that have a page cached write different bytes of it, and all are kept.
+  std::optional<std::string> try_shared_page();
+
+  // A lock that one node holds on the file stops the others. Only a second server is kept out by this.
+  std::optional<std::string> try_writer_lock();
+
+ private:
+  std::optional<std::string> try_new_file();
+  void write(std::uint64_t offset, const std::string& bytes) const;
+  void flush() const;
+  std::optional<std::string> compare(const std::string& what) const;
+
+  const AggregatorGroup& group_;
+  std::filesystem::path path_;
+  std::filesystem::path renamed_;
+  Descriptor file_;
+  std::string expected_;  // all bytes of the file
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,42 @@
+// How a file system spreads a file over its servers.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "proto/model/file_options.hpp"
+#include "server/system/descriptor.hpp"
+#include "server/system/settings.hpp"
+
+namespace millrace::server {
+
+constexpr std::uint64_t default_stripe_size = 1U << 20;
+
+// A size or a count of 0 is unknown, or left to the file system.
+struct Striping {
+  std::uint64_t size = 0;
+  std::uint32_t count = 0;
+
+  bool operator==(const Striping&) const = default;
+};
+
+struct FoundStriping {
+  Striping striping;
+  std::string_view source;  // for people: "the Lustre layout"
+  bool named = false;       // by the file system
+};
+
+// The file's options count first, then its hints striping_unit and striping_factor, and then the same of the
+// server. It warns of such a hint that is not a number.
+Striping wanted_striping(const proto::FileOptions& file, const StorageSettings& server);
+
+FoundStriping find_striping(const Descriptor& file);
+
+// Where writers are cut apart, and the number of storage targets if each such part is known to be on one.
+Striping striping_to_follow(const FoundStriping& found, const Striping& wanted);
+
+// Makes an empty file, with the wanted striping where the file system lets us choose. Fails if one exists.
+Descriptor create_striped(const std::filesystem::path& path, const Striping& wanted, std::string_view name);
+
+}  // namespace millrace::server

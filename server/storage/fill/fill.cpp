@@ -1,0 +1,145 @@
+#include "server/storage/fill/fill.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <queue>
+#include <set>
+#include <tuple>
+
+#include "proto/base/errors.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace::server {
+namespace {
+
+constexpr std::uint64_t least_turn = 1U << 20;  // bytes that one aggregator takes before the next
+constexpr std::uint64_t least_buffer = 4096;
+constexpr std::uint64_t useful_buffer = 16U << 20;
+constexpr std::uint64_t least_charge = 256;  // for one extent, so that their list is bounded too
+
+// What is left of one gap.
+class Cursor {
+ public:
+  Cursor(const Gap& gap, const Layout& layout, const proto::Schema& schema)
+      : gap_(gap),
+        layout_(layout),
+        element_bytes_(size_of(schema[gap.variable].type)),
+        record_elements_(proto::element_count(schema.record_shape(gap.variable))) {}
+
+  bool done() const { return gap_.elements.empty(); }
+
+  bool operator>(const Cursor& other) const {
+    return std::tuple(layout_.space, address()) > std::tuple(other.layout_.space, other.address());
+  }
+
+  std::uint32_t writer(std::uint32_t aggregators) const {
+    if (layout_.targets > 1 && !layout_.only_writer) {
+      return writer_of_stripe(address() / layout_.unit, layout_.targets, aggregators);
+    }
+    const std::uint64_t turns =
+        layout_.space + address() / layout_.period + address() % layout_.period / turn();
+    return layout_.only_writer.value_or(static_cast<std::uint32_t>(turns % aggregators));
+  }
+
+  // The next extent that has one writer and lies in one record. It is whole cells if one fits `most_bytes`.
+  Extent take(std::uint64_t most_bytes) {
+    const std::uint64_t phase = address() % layout_.period;
+    std::uint64_t bytes = std::min(turn() - phase % turn(), layout_.period - phase);
+    if (bytes > most_bytes) {
+      bytes = most_bytes < layout_.unit ? most_bytes : most_bytes - (phase + most_bytes) % layout_.unit;
+    }
+    const std::uint64_t count =
+        std::min({proto::divide_up(bytes, element_bytes_), gap_.elements.size(), record_elements_ - first()});
+    const Extent extent{.variable = gap_.variable, .record = record(), .first = first(), .count = count};
+    gap_.elements.begin += count;
+    return extent;
+  }
+
+ private:
+  std::uint64_t record() const { return gap_.elements.begin / record_elements_; }
+  std::uint64_t first() const { return gap_.elements.begin % record_elements_; }
+  std::uint64_t turn() const {
+    return layout_.targets > 1 ? layout_.unit : proto::divide_up(least_turn, layout_.unit) * layout_.unit;
+  }
+  std::uint64_t address() const {
+    return layout_.origin + record() * layout_.record_stride + first() * element_bytes_;
+  }
+
+  Gap gap_;
+  Layout layout_;
+  std::uint64_t element_bytes_;
+  std::uint64_t record_elements_;
+};
+
+// Gathers extents until some aggregator's buffer is full, and then writes them.
+class Batch {
+ public:
+  Batch(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema, std::uint64_t capacity)
+      : group_(group), backend_(backend), schema_(schema), capacity_(capacity), placements_(group.size()) {}
+
+  void add(Extent extent, std::uint32_t writer) {
+    const proto::Variable& variable = schema_[extent.variable];
+    const std::uint64_t bytes = extent.count * size_of(variable.type);
+    const std::uint64_t charge = std::max(least_charge, proto::divide_up(bytes, 8) * 8);
+    if (placements_[writer] + charge > capacity_) {
+      write();
+    }
+    if (writer == group_.rank()) {
+      if (!buffer_) {
+        buffer_ = std::make_unique_for_overwrite<std::byte[]>(capacity_);
+      }
+      extent.data = buffer_.get() + placements_[writer];
+      proto::fill_with({extent.data, bytes}, proto::fill_value(variable));
+      mine_.push_back(extent);
+    }
+    placements_[writer] += charge;
+    variables_.insert(extent.variable);
+  }
+
+  void write() {
+    backend_.write(std::vector(variables_.begin(), variables_.end()), mine_);
+    variables_.clear();
+    mine_.clear();
+    std::ranges::fill(placements_, 0);
+  }
+
+ private:
+  const AggregatorGroup& group_;
+  Backend& backend_;
+  const proto::Schema& schema_;
+  std::uint64_t capacity_;
+  std::vector<std::uint64_t> placements_;
+  std::set<proto::VariableId> variables_;
+  std::vector<Extent> mine_;
+  std::unique_ptr<std::byte[]> buffer_;
+};
+
+}  // namespace
+
+void write_fill(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
+                std::span<const Gap> gaps, std::uint64_t scratch_bytes) {
+  // In the order of addresses, so that the records of many small variables join into large writes.
+  std::priority_queue<Cursor, std::vector<Cursor>, std::greater<>> cursors;
+  for (const Gap& gap : gaps) {
+    if (!gap.elements.empty()) {
+      cursors.emplace(gap, backend.layout(gap.variable), schema);
+    }
+  }
+  if (cursors.empty()) {
+    return;
+  }
+  const std::uint64_t capacity = std::clamp(scratch_bytes / 2, least_buffer, useful_buffer) / 8 * 8;
+  Batch batch(group, backend, schema, capacity);
+  while (!cursors.empty()) {
+    Cursor cursor = cursors.top();
+    cursors.pop();
+    const std::uint32_t writer = cursor.writer(group.size());
+    batch.add(cursor.take(capacity), writer);
+    if (!cursor.done()) {
+      cursors.push(cursor);
+    }
+  }
+  batch.write();
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,66 @@
+// The values of a file, with fill wherever none was written.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/storage/backend/backend.hpp"
+#include "server/storage/fill/unflushed_values.hpp"
+#include "server/storage/values/written_ranges.hpp"
+
+namespace millrace::server {
+
+// Keeps the ledger beside a backend, which must be open and defined for every call that may write. Those
+// calls are collective. Where the backend needs that, they share its writes before values change their
+// aggregator.
+class FilledValues {
+ public:
+  // What the schema describes now counts as stored.
+  FilledValues(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
+               std::uint64_t scratch_bytes);
+
+  // The backend's define() succeeded. Filling stays within what it had then, so that a file which could not
+  // grow can still be finished.
+  void note_defined();
+
+  // The variable was never written, and its fill value or its encoding changed.
+  void reset(proto::VariableId variable) { written_.forget(variable); }
+
+  void expect(const WrittenRanges::Record& record);
+  void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine);
+  void complete(const WrittenRanges::Record& record);
+  void put(proto::VariableId variable, Slabs slabs);
+
+  // These two fill what is about to be read. They leave a torn record alone: its next round may be on the
+  // way.
+  void prepare_read(const WrittenRanges::Record& record);
+  void prepare_get(proto::VariableId variable, const Slabs& slabs);
+
+  void fill_all();
+
+  // Every aggregator has flushed the file, and dropped its cache of it.
+  void note_flushed_to_peers();
+
+ private:
+  proto::Range elements_of(const WrittenRanges::Record& record) const;
+  proto::Range defined_elements(proto::VariableId variable) const;
+  proto::Range reach_of(proto::VariableId variable, const Slabs& slabs) const;
+  void add_gaps(proto::VariableId variable, proto::Range within, std::vector<Gap>& gaps) const;
+  void fill(std::span<const Gap> gaps);
+  void fill_within(proto::VariableId variable, proto::Range elements);
+  bool is_unshared(proto::VariableId variable, proto::Range elements) const;
+  void share_if(bool needed);
+
+  const AggregatorGroup& group_;
+  Backend& backend_;
+  const proto::Schema& schema_;
+  std::uint64_t scratch_bytes_;
+  WrittenRanges written_;
+  UnflushedValues written_by_all_;
+  UnflushedValues put_by_first_;
+  std::size_t defined_variables_ = 0;
+  std::vector<std::uint64_t> defined_lengths_;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,21 @@
+// Messages between aggregator 0 and each of the others.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/system/aggregator_group.hpp"
+
+namespace millrace::server::hdf5 {
+
+// Between two aggregators only.
+void send(const AggregatorGroup& group, std::uint32_t to, std::span<std::byte> bytes);
+void receive(const AggregatorGroup& group, std::uint32_t from, std::span<std::byte> bytes);
+
+// Collective. Gives aggregator 0 every aggregator's message, and the others nothing. `sizes` are the
+// messages', by aggregator.
+std::vector<std::string> gather(const AggregatorGroup& group, std::string mine,
+                                std::span<const std::uint64_t> sizes);
+
+}  // namespace millrace::server::hdf5

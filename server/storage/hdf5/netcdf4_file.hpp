@@ -1,0 +1,70 @@
+// A file together with what it holds.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "server/storage/hdf5/chunking.hpp"
+#include "server/storage/hdf5/dataset.hpp"
+#include "server/storage/hdf5/file/file.hpp"
+#include "server/storage/hdf5/geometry/catalog.hpp"
+
+namespace millrace::server::hdf5 {
+
+// Keeps the file's definitions up with the schema. A dataset grows when it is next written, or else at a
+// flush, so that a new record does not open every variable.
+// Unless it says otherwise, every call that is not const is collective.
+class Netcdf4File {
+ public:
+  Netcdf4File(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists);
+
+  // Reads an existing file's definitions into `schema`, which is the one that it was made with.
+  void load(proto::Schema& schema);
+
+  void define();
+  void flush();
+  void close();
+
+  File& file() { return file_; }
+  const File& file() const { return file_; }
+  const proto::Schema& schema() const { return schema_; }
+  const StoredVariable& operator[](proto::VariableId id) const { return catalog_.variables[index_of(id)]; }
+  proto::Shape shape(proto::VariableId id) const { return defined_shape(catalog_, schema_[id]); }
+  std::size_t element_bytes(proto::VariableId id) const { return size_of(schema_[id].type); }
+  std::uint64_t stripe() const;  // 1 if nothing is gained by aligning
+
+  void open() { file_.open(file_.options().writable ? Access::writing : Access::reading); }
+
+  // Opens the file, and claims room for `bytes` more than is owed already.
+  void prepare_change(std::uint64_t bytes = 0);
+
+  // Sends nothing. Gives the variables their full extents, which each dataset takes on when it is next
+  // opened, and at the latest in extend_datasets(). That call belongs in a File::change_together().
+  void extend(std::span<const proto::VariableId> variables);
+  void extend_datasets();
+
+  // Not collective. For an aggregator that has the metadata, within File::inspect_together() or
+  // change_together(). The result is valid until another dataset is opened.
+  hid_t dataset_id(proto::VariableId id);
+  Dataset dataset(proto::VariableId id) {
+    return {file_.virtual_file(), dataset_id(id), schema_[id], (*this)[id]};
+  }
+
+ private:
+  Alignment alignment(std::size_t variable) const;
+  void apply_definitions();
+  void count_growth();
+  void complete();
+
+  Library& library_;
+  const proto::Schema& schema_;
+  File file_;
+  Catalog catalog_;
+  std::optional<std::uint64_t> revision_;
+  std::map<proto::VariableId, proto::Shape> short_datasets_;  // their extents in the file, until extended
+  std::uint64_t growth_ = 0;                                  // bytes that extending the others will take
+  std::uint64_t pending_growth_ = 0;                          // and extending these
+  bool changed_since_flush_ = false;
+};
+
+}  // namespace millrace::server::hdf5

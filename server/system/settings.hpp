@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "millrace/types.hpp"
+
+namespace millrace::server {
+
+constexpr std::uint32_t all_targets = UINT32_MAX;  // as a stripe count; users write -1
+
+struct StorageSettings {
+  std::uint32_t open_files = 64;      // the pool's bound on files
+  std::uint32_t open_datasets = 256;  // and on HDF5 datasets, over all files
+  std::uint64_t stripe_size = 0;      // 0 asks the file system; 1 does not align
+  std::uint32_t stripe_count = 0;     // 0 leaves it to the file system
+  std::map<std::string, std::string> hints;
+  bool verify = false;  // read each write back, on another aggregator
+};
+
+// What the server tells of its work when it ends. Those of aggregator 0 count.
+struct ReportSettings {
+  bool summary = false;
+  std::filesystem::path trace;
+  std::uint64_t trace_memory = 16U << 20;  // on each aggregator
+  std::filesystem::path report;
+};
+
+// How `memory` is divided among its uses. The last eighth is for the jobs' windows of definitions and puts.
+struct MemoryPlan {
+  explicit MemoryPlan(std::uint64_t memory)
+      : input(memory / 8 * 5), exchange(memory / 8), scratch(memory / 8) {}
+
+  std::uint64_t input;     // the blocks that pieces are assembled in
+  std::uint64_t exchange;  // bytes on their way from one aggregator to their writer
+  std::uint64_t scratch;   // storage's own
+};
+
+// The same on every aggregator.
+struct Settings {
+  std::filesystem::path contact;
+  std::uint64_t memory = 256U << 20;              // each aggregator's budget for data
+  std::uint32_t jobs = 32;                        // served at once; each has a share of the budget
+  Rearranger rearranger = Rearranger::automatic;  // for decompositions that leave the choice open
+  std::string interface = "lo";  // the network interface, or the address, that TCP listens on
+  std::chrono::milliseconds timeout =
+      std::chrono::seconds(60);  // of silence, before a process counts as dead
+  std::chrono::milliseconds join_timeout = std::chrono::minutes(10);  // for all ranks of a job to connect
+  std::chrono::milliseconds storage_timeout =
+      std::chrono::minutes(30);  // without progress in a step, before it counts as hung
+  std::chrono::milliseconds grace = std::chrono::seconds(10);  // for running jobs, after SIGTERM or SIGINT
+  std::chrono::milliseconds idle_timeout{};  // without a job, before the server exits; 0 is for ever
+  bool encrypt = false;                      // with CURVE
+  std::filesystem::path root;                // if given, every file must lie within it
+  StorageSettings storage;
+  ReportSettings account;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,184 @@
+#include "server/telemetry/run_report.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <utility>
+
+#include "server/system/log.hpp"
+#include "server/telemetry/views.hpp"
+
+namespace millrace::server {
+namespace {
+
+namespace fs = std::filesystem;
+using proto::concat;
+
+std::string cannot_write(std::string_view what, const fs::path& path, int reason) {
+  return concat("cannot write the ", what, " '", path.string(), "': ", proto::system_reason(reason));
+}
+
+void check_writable(std::string_view what, const fs::path& path) {
+  std::error_code ignored;
+  const bool existed = fs::exists(path, ignored);
+  if (fs::is_directory(path, ignored)) {
+    proto::fail(ErrorCode::denied, cannot_write(what, path, EISDIR));
+  }
+  if (existed ? access(path.c_str(), W_OK) != 0 : !std::ofstream(path)) {
+    proto::fail(ErrorCode::denied, cannot_write(what, path, errno));
+  }
+  if (!existed) {
+    fs::remove(fs::canonical(path));
+  }
+}
+
+void check_paths(const Settings& settings) {
+  std::map<fs::path, std::string_view> taken{
+      {fs::weakly_canonical(fs::absolute(settings.contact)), "contact file"}};
+  for (const auto& [what, path] :
+       {std::pair("trace", settings.account.trace), {"report", settings.account.report}}) {
+    if (path.empty()) {
+      continue;
+    }
+    check_writable(what, path);
+    if (const auto [other, fresh] = taken.emplace(fs::weakly_canonical(fs::absolute(path)), what); !fresh) {
+      proto::fail(ErrorCode::invalid, "'", path.string(), "' cannot be both the ", other->second, " and the ",
+                  what);
+    }
+  }
+}
+
+// Returns whether all was written.
+bool finish(std::ofstream& file, std::string_view what, const fs::path& path) {
+  file.close();
+  if (!file) {
+    log_error(cannot_write(what, path, errno));
+  }
+  return file.good();
+}
+
+// One aggregator's events in Chrome's trace format, where it is a process.
+std::string trace_events(const Timeline& timeline, const AggregatorStatus& status) {
+  // Whole microseconds, rounded alike at both ends, keep each span within the one around it.
+  const auto microseconds = [](double seconds) { return std::llround(1e6 * seconds); };
+  const std::string place = concat(R"("pid":)", status.aggregator + 1, R"(,"tid":)", status.aggregator + 1);
+  std::ostringstream out;
+  out << R"({"ph":"M","name":"process_name",)" << place << R"(,"args":{"name":)"
+      << json_string(concat("aggregator ", status.aggregator, " on ", status.host)) << "}},\n"
+      << R"({"ph":"M","name":"thread_name",)" << place << R"(,"args":{"name":"steps"}})";
+  // Backwards, so that of two spans that begin together the outer one comes first.
+  for (auto span = timeline.spans().rbegin(); span != timeline.spans().rend(); ++span) {
+    out << ",\n"
+        << R"({"ph":"X","name":")" << phase_names[index_of(span->phase)].key << "\"," << place << R"(,"ts":)"
+        << microseconds(span->begin_s) << R"(,"dur":)"
+        << microseconds(span->end_s) - microseconds(span->begin_s) << R"(,"args":{"job":)"
+        << json_string(span->job) << (span->file.empty() ? "" : R"(,"file":)" + json_string(span->file))
+        << R"(,"bytes":)" << span->bytes << "}}";
+  }
+  return out.str();
+}
+
+}  // namespace
+
+RunReport::RunReport(const AggregatorGroup& group, const Settings& settings)
+    : group_(group),
+      settings_(settings.account),
+      wishes_(agree_on(group, settings)),
+      timeline_(wishes_.report, wishes_.trace_memory) {}
+
+// A launcher may give a variable to some aggregators only.
+RunReport::Wishes RunReport::agree_on(const AggregatorGroup& group, const Settings& settings) {
+  const ReportSettings& own = settings.account;
+  std::array<std::uint64_t, 3> wishes{};
+  group.together([&] {
+    if (group.rank() == 0) {
+      check_paths(settings);
+      wishes = {own.summary, !own.report.empty(), own.trace.empty() ? 0 : own.trace_memory};
+    }
+  });
+  group.maximum(wishes);
+  return {.summary = wishes[0] != 0, .report = wishes[1] != 0, .trace_memory = wishes[2]};
+}
+
+// Aggregator 0 takes each aggregator's text in turn, and so holds one at a time.
+void RunReport::gather(std::string mine, const std::function<void(const std::string&)>& take) const {
+  std::vector<std::uint64_t> sizes(group_.size());
+  sizes[group_.rank()] = mine.size();
+  group_.sum(sizes);
+  if (group_.rank() != 0) {
+    const AggregatorGroup::PeerBuffer parcel{.peer = 0, .bytes = std::as_writable_bytes(std::span(mine))};
+    group_.exchange({&parcel, 1}, {});
+    return;
+  }
+  take(mine);
+  for (std::uint32_t peer = 1; peer < group_.size(); ++peer) {
+    mine.resize(sizes[peer]);
+    const AggregatorGroup::PeerBuffer parcel{.peer = peer, .bytes = std::as_writable_bytes(std::span(mine))};
+    group_.exchange({}, {&parcel, 1});
+    take(mine);
+  }
+}
+
+// They cover the same time, and so have the same intervals.
+std::vector<Profile> RunReport::gather_profiles() const {
+  auto end_us = static_cast<std::uint64_t>(1e6 * timeline_.now_s()) + 1;
+  group_.maximum({&end_us, 1});
+  Profile own = timeline_.profile();
+  own.cover(1e-6 * static_cast<double>(end_us));
+  const std::size_t bytes = std::span(own.intervals).size_bytes();
+  std::vector<Profile> profiles;
+  gather({reinterpret_cast<const char*>(own.intervals.data()), bytes}, [&](const std::string& theirs) {
+    std::memcpy(profiles.emplace_back(own).intervals.data(), theirs.data(), std::min(bytes, theirs.size()));
+  });
+  return profiles;
+}
+
+// Returns its row of the summary.
+Table RunReport::write_trace(const AggregatorStatus& status) const {
+  std::uint64_t dropped = timeline_.dropped_spans();
+  group_.sum({&dropped, 1});
+  std::ofstream file;
+  if (group_.rank() == 0) {
+    file.open(settings_.trace);
+  }
+  std::string lead = concat(R"({"otherData":{"dropped_spans":)", dropped, R"(},"traceEvents":[)", "\n");
+  gather(trace_events(timeline_, status),
+         [&](const std::string& events) { file << std::exchange(lead, ",\n") << events; });
+  file << "\n]}\n";
+  if (group_.rank() != 0 || !finish(file, "trace", settings_.trace)) {
+    return {};
+  }
+  return {{"trace",
+           settings_.trace.string() + (dropped == 0 ? ""
+                                                    : concat(", without its first ", counted(dropped, "span"),
+                                                             ": --trace-memory keeps more"))}};
+}
+
+void RunReport::render(const AggregatorStatus& status) const {
+  const std::vector<Profile> profiles = wishes_.report ? gather_profiles() : std::vector<Profile>();
+  Table files = wishes_.trace_memory > 0 ? write_trace(status) : Table();
+  std::vector<AggregatorStatus> statuses;
+  if (wishes_.summary || wishes_.report) {
+    gather(to_json(status), [&](const std::string& text) { statuses.push_back(status_from_json(text)); });
+  }
+  if (statuses.empty()) {
+    return;
+  }
+  const Overview overview(std::move(statuses));
+  if (wishes_.report) {
+    std::ofstream file(settings_.report);
+    file << to_html(overview, profiles);
+    if (finish(file, "report", settings_.report)) {
+      files.push_back({"report", settings_.report});
+    }
+  }
+  if (wishes_.summary) {
+    Table rows = summarise(overview);
+    rows.insert(rows.end(), files.begin(), files.end());
+    std::cerr << "millrace: summary\n" + in_columns(rows, "  ");
+  }
+}
+
+}  // namespace millrace::server
