@@ -14,8 +14,8 @@ namespace {
 using proto::divide_up;
 using proto::Shape;
 
-constexpr std::uint64_t least_chunk = 4096;             // smaller records share a chunk
-constexpr std::uint64_t least_compressed_chunk = 1024;  // less, because sharing costs a merge for each record
+constexpr std::uint64_t least_chunk = 4096;             // several smaller records go into one chunk
+constexpr std::uint64_t least_compressed_chunk = 1024;  // lower, as each added record costs a merge
 constexpr std::uint64_t small_record = 256U << 10;      // not worth cutting, unless it spans stripes
 constexpr std::uint64_t largest_plain = 8U << 20;       // or one stripe, if that is more
 constexpr std::uint64_t largest_compressed = 1U << 20;  // a reader decompresses all of it for one value
@@ -23,9 +23,9 @@ constexpr std::uint64_t largest_ever = 1U << 30;
 constexpr std::uint64_t assumed_growth = 64;  // the least length that an inner unlimited dimension plans for
 
 // Costs, as fractions of the file's size.
-constexpr double cost_of_moving = 0.25;  // every byte to another aggregator
-constexpr double cost_of_sharing_stripes = 0.3;
-constexpr double bytes_per_chunk = 4096;  // what a chunk's index entry and its system call are worth
+constexpr double cost_of_moving = 0.25;  // if every byte moves to another aggregator
+constexpr double cost_of_chunks_in_one_stripe = 0.3;
+constexpr double bytes_per_chunk = 4096;  // the cost of a chunk's index entry and system call, in bytes
 
 // Chunks that are 1 along the dimensions before `axis`, `rows` along it, and whole after it.
 struct Cut {
@@ -87,15 +87,16 @@ class ChunkShapeChooser {
     return found;
   }
 
-  // The elements that lie between the end of a share and the nearest end of a chunk.
+  // The elements that must move to another aggregator: those between the end of each share and the nearest
+  // end of a chunk.
   std::uint64_t moved(Cut cut) const {
-    const std::uint64_t cell = cut.rows * row(cut.axis);
+    const std::uint64_t chunk = cut.rows * row(cut.axis);
     const std::uint64_t period = record_[cut.axis] * row(cut.axis);
     std::uint64_t total = 0;
     for (std::uint32_t owner = 1; owner < shares_.aggregators(); ++owner) {
       const proto::Range share = shares_.share(owner);
       const std::uint64_t within = share.begin % period;
-      total += std::min({within % cell, cell - within % cell, period - within, share.size()});
+      total += std::min({within % chunk, chunk - within % chunk, period - within, share.size()});
     }
     return total;
   }
@@ -106,10 +107,10 @@ class ChunkShapeChooser {
     const std::uint64_t chunks =
         shares_.elements() / (record_[cut.axis] * row(cut.axis)) * divide_up(record_[cut.axis], cut.rows);
     const double stored = real(chunks) * (real(alignment_.padded(bytes)) + bytes_per_chunk);
-    const bool shares_stripes = chunks > 1 && bytes < alignment_.threshold();
+    const bool several_in_one_stripe = chunks > 1 && bytes < alignment_.threshold();
     return stored / real(shares_.elements() * element_bytes_) +
            cost_of_moving * real(moved(cut)) / real(shares_.elements()) +
-           (shares_stripes ? cost_of_sharing_stripes : 0);
+           (several_in_one_stripe ? cost_of_chunks_in_one_stripe : 0);
   }
 
   const Shape& record_;

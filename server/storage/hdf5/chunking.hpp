@@ -1,4 +1,4 @@
-// The shapes of chunks, and where they let a variable be cut.
+// Chooses the shapes of chunks, and says where a chunked variable may be cut between writers.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ proto::Shape default_chunks(const proto::Schema& schema, proto::VariableId varia
 proto::Shape completed_chunks(const proto::Schema& schema, proto::VariableId variable,
                               std::uint32_t aggregators, Alignment alignment);
 
-// Sets the stride, cell and period, so that a cell is a band of whole chunks.
+// A Layout with its record stride, unit and period set, so that a unit is a band of whole chunks.
 Layout banded_layout(const proto::Shape& shape, const proto::Shape& chunks, bool has_records,
                      std::uint64_t element_bytes);
 

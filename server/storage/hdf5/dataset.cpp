@@ -73,7 +73,8 @@ bool Dataset::has_chunk(const Box& chunk) const {
   if (H5Dget_chunk_storage_size(id_, sizes(chunk.start).data(), &bytes) >= 0) {
     return bytes != 0;
   }
-  // An absent chunk counts as a failure too. Any other comes from a layer below datasets.
+  // HDF5 reports an absent chunk as a failure too. A real failure has an entry from a layer below datasets on
+  // the error stack.
   bool absent = true;
   const H5E_walk2_t look = [](unsigned /*depth*/, const H5E_error2_t* entry, void* result) {
     if (entry->maj_num == H5E_IO || entry->maj_num == H5E_CACHE || entry->maj_num == H5E_RESOURCE) {
@@ -88,8 +89,8 @@ bool Dataset::has_chunk(const Box& chunk) const {
   return false;
 }
 
-// To read an absent chunk of strings, HDF5 stores their fill value in the file. Readers that may not write
-// then fail.
+// Stores every new chunk of strings. To read an absent one, HDF5 would write its fill value to the file,
+// which fails for readers that may not write.
 void Dataset::allocate_strings(const Shape& old_extent) {
   for (std::size_t d = 0; has_chunked_strings() && d < old_extent.size(); ++d) {
     Box added = whole(stored_.extent);
@@ -155,8 +156,8 @@ void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {
         name());
 }
 
-// HDF5 makes a system call for each run that is contiguous both in memory and in the file. So the part of
-// a chunk that is scattered in the block goes through a buffer; any other is moved where it lies.
+// HDF5 makes a system call for each run that is contiguous both in memory and in the file. So the part of a
+// chunk that is scattered in the block goes through a buffer. A contiguous part is read or written in place.
 void Dataset::for_each_piece(const Block& block, const Box& within,
                              const std::function<void(const Block&, bool)>& visit) {
   const auto visit_part = [&](const Box& part) {

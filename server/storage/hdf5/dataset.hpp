@@ -1,5 +1,5 @@
-// The values of one variable, through HDF5's own reading and writing: for slabs, strings, and the forms of
-// storage that other programs choose and we cannot address.
+// Reads and writes one variable's values with H5Dread and H5Dwrite. This is for slabs, for strings, and for
+// storage that other programs chose and that we cannot read or write by address.
 #pragma once
 
 #include <string>
@@ -13,12 +13,12 @@
 
 namespace millrace::server::hdf5 {
 
-// Lives for one operation. What lies beyond the stored extent reads as fill, as in netCDF-C.
+// A Dataset lives for one operation. What lies beyond the stored extent reads as fill, as in netCDF-C.
 class Dataset {
  public:
   Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, const StoredVariable& stored);
 
-  // The dataset has just been extended.
+  // Call these just after the dataset has been extended. They write fill values into the new part.
   void fill_extension(const proto::Shape& old_extent);
   void allocate_strings(const proto::Shape& old_extent);
 

@@ -1,4 +1,4 @@
-// netCDF-4 behind the interface of backend.hpp.
+// The Backend and the Driver (see backend.hpp) for netCDF-4 files.
 
 #include <algorithm>
 
@@ -21,114 +21,118 @@ constexpr std::uint64_t heap_bytes_per_string = 48;  // beside its characters
 class Netcdf4Backend final : public Backend {
  public:
   Netcdf4Backend(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists)
-      : library_(library), group_(library.group), schema_(schema), store_(library, options, schema, exists) {}
+      : library_(library),
+        group_(library.group),
+        schema_(schema),
+        nc_file_(library, options, schema, exists) {}
 
-  void load(proto::Schema& schema) { store_.load(schema); }
-  bool fills_itself(VariableId variable) const override { return store_[variable].fills_itself; }
-  void read_ahead(const Extent& extent) override { hdf5::read_ahead(store_, index_, extent); }
-  void flush() override { store_.flush(); }
-  void close() override { store_.close(); }
-  void reopen(const std::filesystem::path& path) override { store_.file().move_to(path); }
+  void load(proto::Schema& schema) { nc_file_.load(schema); }
+  bool fills_itself(VariableId variable) const override { return nc_file_[variable].fills_itself; }
+  void read_ahead(const Extent& extent) override { hdf5::read_ahead(nc_file_, index_, extent); }
+  void flush() override { nc_file_.flush(); }
+  void close() override { nc_file_.close(); }
+  void reopen(const std::filesystem::path& path) override { nc_file_.file().move_to(path); }
 
   void define() override {
-    store_.define();
-    store_.file().flush_if_needed();
+    nc_file_.define();
+    nc_file_.file().flush_if_needed();
   }
 
   Layout layout(VariableId variable) const override {
-    const StoredVariable& stored = store_[variable];
-    Layout layout{.unit = std::max<std::uint64_t>(1, store_.file().options().stripe_size)};
+    const StoredVariable& stored = nc_file_[variable];
+    Layout layout{.unit = std::max<std::uint64_t>(1, nc_file_.file().options().stripe_size)};
     if (stored.chunks.empty()) {
       layout.origin = stored.offset;
       layout.record_stride =
           proto::element_count(schema_.record_shape(variable)) * stored_size(schema_[variable].type);
     } else {
-      layout = banded_layout(store_.shape(variable), stored.chunks, schema_.has_records(variable),
+      layout = banded_layout(nc_file_.shape(variable), stored.chunks, schema_.has_records(variable),
                              stored_size(schema_[variable].type));
     }
     layout.space = stored.offset != 0 ? 0 : index_of(variable) + 1;
-    layout.targets = layout.space == 0 ? store_.file().options().targets : 0;
-    if (store_.file().options().writable && !stored.writes_by_address()) {
+    layout.targets = layout.space == 0 ? nc_file_.file().options().targets : 0;
+    if (nc_file_.file().options().writable && !stored.writes_by_address()) {
       layout.only_writer = 0;
     }
     return layout;
   }
 
   void write(std::span<const VariableId> variables, std::span<const Extent> mine) override {
-    store_.prepare_change();
-    store_.extend(variables);
-    std::vector<VariableBlock> blocks = blocks_by_variable(store_, mine);
-    const auto by_address = [&](VariableId id) { return store_[id].writes_by_address(); };
+    nc_file_.prepare_change();
+    nc_file_.extend(variables);
+    std::vector<VariableBlock> blocks = blocks_by_variable(nc_file_, mine);
+    const auto by_address = [&](VariableId id) { return nc_file_[id].writes_by_address(); };
     if (!std::ranges::all_of(variables, by_address)) {
       write_through_hdf5(take_unless(by_address, blocks));
     }
     if (std::ranges::any_of(variables, by_address)) {
-      write_chunks(store_, index_, pool(), blocks, Overlaps::none);
+      write_chunks(nc_file_, index_, pool(), blocks, Overlaps::none);
     }
     for (const VariableId id : variables) {
       if (by_address(id)) {
-        store_.file().note_written_by_all(id);
+        nc_file_.file().note_written_by_all(id);
       }
     }
-    store_.file().flush_if_needed();
+    nc_file_.file().flush_if_needed();
   }
 
   void read(std::span<const VariableId> variables, std::span<const Extent> mine) override {
-    store_.open();
-    std::vector<VariableBlock> blocks = blocks_by_variable(store_, mine);
-    const auto by_address = [&](VariableId id) { return store_[id].reads_by_address(); };
+    nc_file_.open();
+    std::vector<VariableBlock> blocks = blocks_by_variable(nc_file_, mine);
+    const auto by_address = [&](VariableId id) { return nc_file_[id].reads_by_address(); };
     if (!std::ranges::all_of(variables, by_address)) {
       const std::vector<VariableBlock> others = take_unless(by_address, blocks);
-      store_.file().inspect_together([&] {
+      nc_file_.file().inspect_together([&] {
         for (const auto& [id, block] : others) {
-          dataset_here(id).read(block);
+          local_dataset(id).read(block);
         }
       });
     }
     if (std::ranges::any_of(variables, by_address)) {
-      read_chunks(store_, index_, pool(), blocks);
+      read_chunks(nc_file_, index_, pool(), blocks);
     }
-    store_.file().flush_if_needed();
+    nc_file_.file().flush_if_needed();
   }
 
   void put(VariableId variable, const Slabs& slabs) override {
-    store_.prepare_change();
-    store_.extend({&variable, 1});
-    if (store_[variable].writes_by_address() && are_dense(slabs)) {
+    nc_file_.prepare_change();
+    nc_file_.extend({&variable, 1});
+    if (nc_file_[variable].writes_by_address() && are_dense(slabs)) {
       std::vector<VariableBlock> blocks;
       for (const auto& [slab, values] : own_parts(slabs)) {
         blocks.push_back({.variable = variable, .block = block_of(slab, values)});
       }
-      write_chunks(store_, index_, pool(), blocks, slabs.merged ? Overlaps::possible : Overlaps::none);
-      if (store_.file().options().targets > 1) {
-        store_.file().note_written_by_all(variable);
+      write_chunks(nc_file_, index_, pool(), blocks, slabs.merged ? Overlaps::possible : Overlaps::none);
+      if (nc_file_.file().options().targets > 1) {
+        nc_file_.file().note_written_by_all(variable);
       }
     } else {
       put_through_hdf5(variable, slabs);
     }
-    store_.file().flush_if_needed();
+    nc_file_.file().flush_if_needed();
   }
 
   std::vector<std::string> get(VariableId variable, const Slabs& slabs) override {
-    store_.open();
-    bring_to_first_aggregator(variable);
+    nc_file_.open();
+    flush_if_cached_elsewhere(variable);
     std::vector<std::string> values;
-    store_.file().inspect_together([&] {
+    nc_file_.file().inspect_together([&] {
       for (const Slabs::Part& part : own_parts(slabs)) {
-        Dataset dataset = store_.dataset(variable);
+        Dataset dataset = nc_file_.dataset(variable);
         const auto read = [&](const proto::Slab& slab) { return dataset.get(slab); };
         const std::optional<Sieve> sieve = sieve_for(variable, part.slab);
         values.push_back(sieve ? sieve->get(read) : read(part.slab));
       }
     });
-    store_.file().flush_if_needed();
+    nc_file_.file().flush_if_needed();
     return values;
   }
 
  private:
   CompressionPool& pool() {
     if (!library_.compression) {
-      library_.compression = std::make_unique<CompressionPool>(group_, store_.file().options().scratch_bytes);
+      library_.compression =
+          std::make_unique<CompressionPool>(group_, nc_file_.file().options().scratch_bytes);
     }
     return *library_.compression;
   }
@@ -142,50 +146,51 @@ class Netcdf4Backend final : public Backend {
     return taken;
   }
 
-  Dataset dataset_here(VariableId id) {
-    if (!store_.file().has_metadata()) {
+  Dataset local_dataset(VariableId id) {
+    if (!nc_file_.file().has_metadata()) {
       proto::fail(ErrorCode::invalid, "aggregator ", group_.rank(), " cannot reach variable '",
                   schema_[id].name, "'");
     }
-    return store_.dataset(id);
+    return nc_file_.dataset(id);
   }
 
-  // HDF5 is about to read or overwrite bytes of the variable that we cannot name.
-  void bring_to_first_aggregator(VariableId id) {
-    if (store_.file().may_be_cached_elsewhere(id)) {
-      store_.file().flush_caches();
+  // Call it before HDF5, on aggregator 0, reads or overwrites the variable. We do not know which bytes HDF5
+  // will touch, so all caches are flushed if another aggregator may hold any of the variable.
+  void flush_if_cached_elsewhere(VariableId id) {
+    if (nc_file_.file().may_be_cached_elsewhere(id)) {
+      nc_file_.file().flush_caches();
     }
   }
 
   void write_through_hdf5(const std::vector<VariableBlock>& blocks) {
     std::uint64_t room = 0;
     for (const auto& [id, block] : blocks) {
-      room += allocation_bytes(store_[id], schema_[id].type, slab_of(block.box));
+      room += allocation_bytes(nc_file_[id], schema_[id].type, slab_of(block.box));
     }
     group_.maximum({&room, 1});
-    store_.prepare_change(room);
+    nc_file_.prepare_change(room);
     CompressionPool& memory = pool();
-    store_.file().change_together([&] {
+    nc_file_.file().change_together([&] {
       for (const auto& [id, block] : blocks) {
         write_in_parts(id, block, memory);
       }
-      store_.extend_datasets();
+      nc_file_.extend_datasets();
     });
     memory.release_excess();
   }
 
   // HDF5 reads and filters a chunk again for each part of it, so a part is a whole chunk where it can be.
   void write_in_parts(VariableId id, const Block& block, CompressionPool& memory) {
-    Dataset dataset = dataset_here(id);
-    const std::size_t width = store_.element_bytes(id);
+    Dataset dataset = local_dataset(id);
+    const std::size_t width = nc_file_.element_bytes(id);
     const auto write_part = [&](const Box& box) {
       const std::span<std::byte> values = memory.own_scratch().values.take(box.elements() * width);
       copy_overlap(block, {.box = box, .data = values.data()}, width);
-      round_values(store_, id, values);
+      round_values(nc_file_, id, values);
       dataset.write({.box = box, .data = values.data()});
     };
-    if (!store_[id].chunks.empty()) {
-      for_each_chunk(block.box, store_[id].chunks,
+    if (!nc_file_[id].chunks.empty()) {
+      for_each_chunk(block.box, nc_file_[id].chunks,
                      [&](const Box& chunk) { write_part(intersection(chunk, block.box)); });
       return;
     }
@@ -203,11 +208,11 @@ class Netcdf4Backend final : public Backend {
     return std::span(slabs.parts).first(group_.rank() == 0 ? slabs.parts.size() : 0);
   }
 
-  // HDF5 picks the elements of a compressed chunk in memory, and makes a system call for each run of any
-  // other.
+  // A compressed variable needs no sieve, because HDF5 picks the elements of its chunks in memory. For any
+  // other, HDF5 would make a system call for each run.
   std::optional<Sieve> sieve_for(VariableId id, const proto::Slab& slab) const {
     const bool compressed = schema_[id].encoding.compression.codec != Codec::none;
-    return compressed ? std::nullopt : Sieve::of(schema_, id, slab, store_[id].chunks);
+    return compressed ? std::nullopt : Sieve::of(schema_, id, slab, nc_file_[id].chunks);
   }
 
   bool are_dense(const Slabs& slabs) const {
@@ -222,27 +227,27 @@ class Netcdf4Backend final : public Backend {
   void put_through_hdf5(VariableId variable, const Slabs& slabs) {
     const Type type = schema_[variable].type;
     std::uint64_t room = 0;
-    store_.file().inspect_together(
+    nc_file_.file().inspect_together(
         [&] {
           std::uint64_t heap = 0;
           for (const auto& [slab, values] : own_parts(slabs)) {
-            room = proto::checked_sum(room, allocation_bytes(store_[variable], type, slab));
+            room = proto::checked_sum(room, allocation_bytes(nc_file_[variable], type, slab));
             if (type == Type::string) {
-              store_.dataset(variable).check_fits(values);
+              nc_file_.dataset(variable).check_fits(values);
               heap += 2 * values.size() + heap_bytes_per_string * proto::element_count(slab.count);
             }
           }
-          room = std::min(room, allocation_bytes(store_[variable], type, slabs.bounds)) + heap;
+          room = std::min(room, allocation_bytes(nc_file_[variable], type, slabs.bounds)) + heap;
         },
         &room);
-    store_.prepare_change(room);
-    bring_to_first_aggregator(variable);
-    store_.file().change_together([&] {
-      store_.extend_datasets();
+    nc_file_.prepare_change(room);
+    flush_if_cached_elsewhere(variable);
+    nc_file_.file().change_together([&] {
+      nc_file_.extend_datasets();
       for (const auto& [slab, values] : own_parts(slabs)) {
         std::string rounded(values);
-        round_values(store_, variable, std::as_writable_bytes(std::span(rounded)));
-        Dataset dataset = store_.dataset(variable);
+        round_values(nc_file_, variable, std::as_writable_bytes(std::span(rounded)));
+        Dataset dataset = nc_file_.dataset(variable);
         if (const auto sieve = slabs.among_stored ? sieve_for(variable, slab) : std::nullopt) {
           sieve->put(rounded, std::bind_front(&Dataset::get, &dataset),
                      std::bind_front(&Dataset::put, &dataset));
@@ -256,8 +261,8 @@ class Netcdf4Backend final : public Backend {
   Library& library_;
   const AggregatorGroup& group_;
   const proto::Schema& schema_;
-  Netcdf4File store_;
-  ChunkIndex index_{store_};
+  Netcdf4File nc_file_;
+  ChunkIndex index_{nc_file_};
 };
 
 class Netcdf4Driver final : public Driver {
@@ -282,7 +287,8 @@ class Netcdf4Driver final : public Driver {
  private:
   // A server that writes only classic files never starts HDF5.
   void start() {
-    if (!std::exchange(started_, true)) {
+    if (!started_) {
+      started_ = true;
       start_library();
     }
   }

@@ -21,7 +21,7 @@ namespace {
 
 using proto::VariableId;
 
-constexpr std::uint64_t reference_bytes = 32;  // in a scale's list of users, old and new
+constexpr std::uint64_t reference_bytes = 32;  // an entry in a scale's old and new REFERENCE_LIST
 
 void broadcast_offsets(const AggregatorGroup& group, Changes& changes) {
   std::vector<std::uint64_t> offsets;
@@ -52,8 +52,11 @@ void Netcdf4File::load(proto::Schema& schema) {
             "it");
         library_.inspector = nullptr;
       }
-      packed = library_.inspector != nullptr ? library_.inspector->run(file.number())
-                                             : packed_inventory(file.number());
+      if (library_.inspector != nullptr) {
+        packed = library_.inspector->run(file.number());
+      } else {
+        packed = packed_inventory(file.number());
+      }
     }
   });
   library_.group.broadcast(packed);
@@ -89,7 +92,7 @@ void Netcdf4File::count_growth() {
 }
 
 void Netcdf4File::apply_definitions() {
-  Changes changes = plan_changes(schema_, catalog_, library_.group.size(), {stripe()});
+  Changes changes = plan_changes(schema_, catalog_, library_.group.size(), {.stripe = stripe()});
   prepare_change(changes.bytes);
   const auto frees_cached_bytes = [&](const auto& created) {
     return file_.may_be_cached_elsewhere(static_cast<VariableId>(created.first));
@@ -135,7 +138,7 @@ void Netcdf4File::define() {
     count_growth();
     prepare_change();
   } catch (const Error&) {
-    // The file can still be closed as it was.
+    // Restore the lengths of the unlimited dimensions, so that the file can still be closed as it was.
     for (std::size_t d = 0; d < before.size(); ++d) {
       catalog_.dimensions[d].length =
           schema_.dimensions()[d].unlimited ? before[d].length : schema_.dimensions()[d].length;
@@ -181,7 +184,8 @@ hid_t Netcdf4File::dataset_id(VariableId id) {
   if (!place.is_open()) {
     place = Handle(H5Dopen2(file_.id(), stored.path.c_str(), H5P_DEFAULT), "open variable", schema_[id].name);
   }
-  if (const auto pending = short_datasets_.extract(id)) {
+  const auto pending = short_datasets_.extract(id);
+  if (pending) {
     file_.virtual_file().align(alignment(index_of(id)));
     const herr_t result = H5Dset_extent(place, sizes(stored.extent).data());
     file_.virtual_file().align({});
@@ -196,8 +200,9 @@ hid_t Netcdf4File::dataset_id(VariableId id) {
   return place;
 }
 
-// netCDF-C would supply the missing records of a short dataset, but h5py would not.
-void Netcdf4File::complete() {
+// Extends every dataset to its full extent, and rewrites the scales' outdated lists. netCDF-C would supply
+// the missing records of a short dataset, but h5py would not.
+void Netcdf4File::complete_datasets() {
   std::vector<VariableId> behind;
   for (std::size_t v = 0; v < catalog_.variables.size(); ++v) {
     if (catalog_.variables[v].extent != full_extent(catalog_, schema_, v)) {
@@ -205,7 +210,11 @@ void Netcdf4File::complete() {
     }
   }
   const bool stale = std::ranges::any_of(catalog_.dimensions, &StoredDimension::stale);
-  stale || !behind.empty() ? prepare_change() : open();
+  if (stale || !behind.empty()) {
+    prepare_change();
+  } else {
+    open();
+  }
   extend(behind);
   file_.change_together([&] {
     extend_datasets();
@@ -224,8 +233,12 @@ void Netcdf4File::flush() {
     define();
   }
   if (changed_since_flush_) {
-    complete();
-    file_.is_valid_only_when_closed() ? file_.close() : file_.flush();
+    complete_datasets();
+    if (file_.is_valid_only_when_closed()) {
+      file_.close();
+    } else {
+      file_.flush();
+    }
     changed_since_flush_ = false;
   }
 }
@@ -233,7 +246,7 @@ void Netcdf4File::flush() {
 void Netcdf4File::close() {
   proto::FirstFailure failure;
   if (changed_since_flush_ && !file_.failed()) {
-    failure.guard([&] { complete(); });
+    failure.guard([&] { complete_datasets(); });
   }
   failure.guard([&] { file_.close(); });
   failure.rethrow();

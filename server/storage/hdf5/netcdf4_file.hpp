@@ -1,4 +1,4 @@
-// A file together with what it holds.
+// A netCDF-4 file: the HDF5 file, and the catalog of the definitions that it holds.
 #pragma once
 
 #include <map>
@@ -11,14 +11,14 @@
 
 namespace millrace::server::hdf5 {
 
-// Keeps the file's definitions up with the schema. A dataset grows when it is next written, or else at a
-// flush, so that a new record does not open every variable.
-// Unless it says otherwise, every call that is not const is collective.
+// Keeps the file's definitions in step with the schema. A dataset grows when it is next written, or else at a
+// flush, so that a new record does not open every variable. Unless it says otherwise, every call that is not
+// const is collective.
 class Netcdf4File {
  public:
   Netcdf4File(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists);
 
-  // Reads an existing file's definitions into `schema`, which is the one that it was made with.
+  // Reads an existing file's definitions into `schema`, which must be the one given to the constructor.
   void load(proto::Schema& schema);
 
   void define();
@@ -35,11 +35,12 @@ class Netcdf4File {
 
   void open() { file_.open(file_.options().writable ? Access::writing : Access::reading); }
 
-  // Opens the file, and claims room for `bytes` more than is owed already.
+  // Opens the file, and reserves room for extending all datasets and for `bytes` more.
   void prepare_change(std::uint64_t bytes = 0);
 
-  // Sends nothing. Gives the variables their full extents, which each dataset takes on when it is next
-  // opened, and at the latest in extend_datasets(). That call belongs in a File::change_together().
+  // extend() sends nothing: it gives the variables their full extents in the catalog only. HDF5 extends each
+  // dataset when it is next opened, and at the latest in extend_datasets(), which must be called within
+  // File::change_together().
   void extend(std::span<const proto::VariableId> variables);
   void extend_datasets();
 
@@ -54,7 +55,7 @@ class Netcdf4File {
   Alignment alignment(std::size_t variable) const;
   void apply_definitions();
   void count_growth();
-  void complete();
+  void complete_datasets();
 
   Library& library_;
   const proto::Schema& schema_;
@@ -62,8 +63,8 @@ class Netcdf4File {
   Catalog catalog_;
   std::optional<std::uint64_t> revision_;
   std::map<proto::VariableId, proto::Shape> short_datasets_;  // their extents in the file, until extended
-  std::uint64_t growth_ = 0;                                  // bytes that extending the others will take
-  std::uint64_t pending_growth_ = 0;                          // and extending these
+  std::uint64_t growth_ = 0;                                  // bytes for extending all other datasets
+  std::uint64_t pending_growth_ = 0;                          // bytes for extending short_datasets_
   bool changed_since_flush_ = false;
 };
 

@@ -13,15 +13,16 @@ struct ChunkRequest {
   proto::VariableId variable{};
   proto::Shape start;
   std::uint64_t bytes = 0;  // of the chunk as it is to be stored
-  proto::Range touched;     // of an uncompressed chunk
+  proto::Range touched;     // the bytes that are read or written, if the chunk is uncompressed
 
   MILLRACE_FIELDS(variable, start, bytes, touched)
 };
 
-// An aggregator's run of compressed chunks starts on a stripe if the padding is at most this part of it.
+// An aggregator's run of compressed chunks starts on a stripe if that costs at most one byte of padding for
+// this many bytes of the run.
 constexpr std::uint64_t bytes_per_padding = 100;
 
-// Stands for the writer of bytes that are stored by whoever has their storage target.
+// A stand-in for the writer when each stripe is written by the aggregator that serves its storage target.
 constexpr std::uint32_t writer_by_target = UINT32_MAX - 1;
 
 // What aggregator 0 decides about a batch.
@@ -30,21 +31,21 @@ enum Verdict : std::uint64_t { granted, granted_after_flush, ask_again_after_flu
 // One batch of every aggregator's requests, and their answers.
 class AddressExchange {
  public:
-  AddressExchange(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks,
+  AddressExchange(Netcdf4File& nc_file, ChunkIndex& index, std::span<ChunkTask> tasks,
                   proto::FirstFailure& failure)
-      : store_(store),
-        file_(store.file()),
+      : nc_file_(nc_file),
+        file_(nc_file.file()),
         group_(file_.group()),
         index_(index),
         tasks_(tasks),
         failure_(failure) {}
 
   bool allocate(bool more) {
-    const Totals totals = announce(room_needed(), more);
+    const Totals totals = sum_sizes(room_needed(), more);
     if (totals.failures != 0) {
       file_.change_together([&] { failure_.rethrow(); });
     }
-    store_.prepare_change(totals.room);
+    nc_file_.prepare_change(totals.room);
     gather_requests();
     std::uint64_t verdict = ask_again_after_flush;
     while (verdict == ask_again_after_flush) {
@@ -60,7 +61,7 @@ class AddressExchange {
   }
 
   void locate() {
-    if (announce(0, false).failures != 0) {
+    if (sum_sizes(0, false).failures != 0) {
       file_.inspect_together([&] { failure_.rethrow(); });
     }
     gather_requests();
@@ -97,17 +98,17 @@ class AddressExchange {
     std::vector<ChunkRequest> requests;
     requests.reserve(tasks_.size());
     for (const ChunkTask& task : tasks_) {
-      const bool coded = store_[task.variable].uses_our_codec;
+      const bool coded = nc_file_[task.variable].uses_our_codec;
       requests.push_back({.variable = task.variable,
                           .start = task.chunk.start,
-                          .bytes = coded ? task.coded.size() : plain_bytes(store_, task),
-                          .touched = coded ? proto::Range{} : touched_bytes(store_, task)});
+                          .bytes = coded ? task.coded.size() : plain_bytes(nc_file_, task),
+                          .touched = coded ? proto::Range{} : touched_bytes(nc_file_, task)});
     }
     message_ = proto::serialise(requests);
     mine_.resize(tasks_.size());
   }
 
-  Totals announce(std::uint64_t room, bool more) {
+  Totals sum_sizes(std::uint64_t room, bool more) {
     failure_.unless_failed([&] { pack_requests(); });
     sizes_.assign(group_.size(), 0);
     sizes_[group_.rank()] = message_.size();
@@ -139,7 +140,7 @@ class AddressExchange {
   }
 
   proto::Range bytes_in_file(const ChunkRequest& request, const ChunkLocation& location) const {
-    const proto::Range within = store_[request.variable].uses_our_codec
+    const proto::Range within = nc_file_[request.variable].uses_our_codec
                                     ? proto::Range{.begin = 0, .end = location.bytes}
                                     : request.touched;
     return {.begin = location.address + within.begin, .end = location.address + within.end};
@@ -162,9 +163,9 @@ class AddressExchange {
   void allocate_run(std::uint32_t peer) {
     std::uint64_t coded_bytes = 0;
     for (const ChunkRequest& request : requests_[peer]) {
-      coded_bytes += store_[request.variable].uses_our_codec ? request.bytes : 0;
+      coded_bytes += nc_file_[request.variable].uses_our_codec ? request.bytes : 0;
     }
-    file_.virtual_file().start_next_chunk_on(store_.stripe(),
+    file_.virtual_file().start_next_chunk_on(nc_file_.stripe(),
                                              writer_for(peer) == peer ? coded_bytes / bytes_per_padding : 0);
     for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
       const ChunkRequest& request = requests_[peer][i];
@@ -205,7 +206,7 @@ class AddressExchange {
     }
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
       file_.unflushed_writes().note(bytes_in_file(request, location), writer_for(peer));
-      if (writer_for(peer) != 0 && store_[request.variable].uses_our_codec) {
+      if (writer_for(peer) != 0 && nc_file_[request.variable].uses_our_codec) {
         file_.unflushed_writes().note_chunk(request.variable, request.start);
       }
     });
@@ -213,11 +214,11 @@ class AddressExchange {
 
   void send_answers() {
     if (group_.rank() == 0) {
-      std::vector<AggregatorGroup::PeerBuffer> parcels;
+      std::vector<AggregatorGroup::PeerBuffer> buffers;
       for (std::uint32_t peer = 1; peer < group_.size(); ++peer) {
-        parcels.push_back({.peer = peer, .bytes = std::as_writable_bytes(std::span(answers_[peer]))});
+        buffers.push_back({.peer = peer, .bytes = std::as_writable_bytes(std::span(answers_[peer]))});
       }
-      group_.exchange(parcels, {});
+      group_.exchange(buffers, {});
       std::ranges::copy(answers_.front(), mine_.begin());
     } else {
       receive(group_, 0, std::as_writable_bytes(std::span(mine_)));
@@ -227,7 +228,7 @@ class AddressExchange {
     }
   }
 
-  Netcdf4File& store_;
+  Netcdf4File& nc_file_;
   File& file_;
   const AggregatorGroup& group_;
   ChunkIndex& index_;
@@ -242,14 +243,14 @@ class AddressExchange {
 
 }  // namespace
 
-bool allocate_chunks(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
+bool allocate_chunks(Netcdf4File& nc_file, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
                      proto::FirstFailure& failure) {
-  return AddressExchange(store, index, tasks, failure).allocate(more);
+  return AddressExchange(nc_file, index, tasks, failure).allocate(more);
 }
 
-void locate_chunks(Netcdf4File& store, ChunkIndex& index, std::span<ChunkTask> tasks,
+void locate_chunks(Netcdf4File& nc_file, ChunkIndex& index, std::span<ChunkTask> tasks,
                    proto::FirstFailure& failure) {
-  AddressExchange(store, index, tasks, failure).locate();
+  AddressExchange(nc_file, index, tasks, failure).locate();
 }
 
 }  // namespace millrace::server::hdf5

@@ -30,7 +30,7 @@ std::uint64_t chunk_ordinal(const StoredVariable& stored, const Shape& start) {
   return ordinal;
 }
 
-// Returns false after the last.
+// Moves `start` to the next chunk in C order. Returns false if there is none.
 bool advance_to_next_chunk(const StoredVariable& stored, Shape& start) {
   for (std::size_t d = start.size(); d-- > 0;) {
     start[d] += stored.chunks[d];
@@ -44,11 +44,12 @@ bool advance_to_next_chunk(const StoredVariable& stored, Shape& start) {
 
 }  // namespace
 
-// H5Dget_chunk_info_by_coord would go through all of the dataset's chunks in HDF5 1.10.
+// This intercepts a read of the chunk, because H5Dget_chunk_info_by_coord goes through all of the dataset's
+// chunks in HDF5 1.10.
 std::optional<ChunkLocation> ChunkIndex::look_up(VariableId variable, const Shape& start) {
-  const hid_t dataset = store_.dataset_id(variable);
+  const hid_t dataset = nc_file_.dataset_id(variable);
   std::uint32_t skipped = 0;
-  const auto found = store_.file().virtual_file().intercept(
+  const auto found = nc_file_.file().virtual_file().intercept(
       [&](void* buffer) { read_chunk(dataset, start, skipped, buffer); });
   if (!found || found->empty()) {
     return std::nullopt;
@@ -57,35 +58,41 @@ std::optional<ChunkLocation> ChunkIndex::look_up(VariableId variable, const Shap
 }
 
 std::optional<ChunkLocation> ChunkIndex::look_up_with_neighbours(VariableId variable, const Shape& start) {
-  if (std::exchange(opening_, store_.file().openings()) != store_.file().openings() ||
-      remembered_.size() > most_remembered_variables) {
+  const bool reopened = opening_ != nc_file_.file().openings();
+  opening_ = nc_file_.file().openings();
+  if (reopened || remembered_.size() > most_remembered_variables) {
     remembered_.clear();
   }
-  const StoredVariable& stored = store_[variable];
+  const StoredVariable& stored = nc_file_[variable];
   const std::uint64_t ordinal = chunk_ordinal(stored, start);
   auto& [first, locations] = remembered_[variable];
   if (ordinal >= first && ordinal - first < locations.size()) {
     return locations[ordinal - first];
   }
-  const std::size_t wanted = store_.file().dataset_handle(index_of(variable)).is_open() ? 1 : most_neighbours;
+  const std::size_t wanted =
+      nc_file_.file().dataset_handle(index_of(variable)).is_open() ? 1 : most_neighbours;
   first = ordinal;
   locations.clear();
   Shape next = start;
-  while (const auto location = look_up(variable, next)) {
-    locations.push_back(*location);
-    if (locations.size() == wanted || !advance_to_next_chunk(stored, next)) {
+  for (bool more = true; more && locations.size() < wanted;) {
+    const auto location = look_up(variable, next);
+    if (!location) {
       break;
     }
+    locations.push_back(*location);
+    more = advance_to_next_chunk(stored, next);
   }
   return locations.empty() ? std::nullopt : std::optional(locations.front());
 }
 
-// HDF5 reports an absent chunk as a failure. If the failure was a real one, its own read meets it again.
-ChunkLocation ChunkIndex::absent(VariableId variable, const Shape& start) {
+// look_up() cannot tell an absent chunk from a failure. So this has HDF5 read the chunk's first element,
+// which throws if the failure was real, and otherwise gives the fill value.
+ChunkLocation ChunkIndex::confirm_absent(VariableId variable, const Shape& start) {
   const std::string value =
-      store_.dataset(variable).get(slab_of({.start = start, .count = Shape(start.size(), 1)}));
-  if (const auto location = look_up(variable, start)) {
-    return *location;  // the first look met a passing fault
+      nc_file_.dataset(variable).get(slab_of({.start = start, .count = Shape(start.size(), 1)}));
+  const auto found = look_up(variable, start);
+  if (found) {
+    return *found;  // the first look_up() met a transient failure
   }
   ChunkLocation location;
   value.copy(location.fill.data(), location.fill.size());
@@ -93,21 +100,21 @@ ChunkLocation ChunkIndex::absent(VariableId variable, const Shape& start) {
 }
 
 ChunkLocation ChunkIndex::find(VariableId variable, const Shape& start) {
-  const StoredVariable& stored = store_[variable];
+  const StoredVariable& stored = nc_file_[variable];
   if (stored.chunks.empty()) {
     return {.address = stored.offset,
-            .bytes = proto::element_count(stored.extent) * store_.element_bytes(variable)};
+            .bytes = proto::element_count(stored.extent) * nc_file_.element_bytes(variable)};
   }
-  const auto location =
-      store_.file().options().writable ? look_up(variable, start) : look_up_with_neighbours(variable, start);
-  return location ? *location : absent(variable, start);
+  const auto location = nc_file_.file().options().writable ? look_up(variable, start)
+                                                           : look_up_with_neighbours(variable, start);
+  return location ? *location : confirm_absent(variable, start);
 }
 
 std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::uint64_t bytes,
                                  proto::Range old, std::uint32_t writer) {
-  const hid_t dataset = store_.dataset_id(variable);
-  const std::string& name = store_.schema()[variable].name;
-  const auto allocated = store_.file().virtual_file().place_chunk(old, writer, [&](void* buffer) {
+  const hid_t dataset = nc_file_.dataset_id(variable);
+  const std::string& name = nc_file_.schema()[variable].name;
+  const auto allocated = nc_file_.file().virtual_file().place_chunk(old, writer, [&](void* buffer) {
     check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, sizes(start).data(), bytes, buffer), "write variable",
           name);
   });
@@ -119,30 +126,34 @@ std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::u
 
 std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes,
                                    std::uint32_t writer) {
-  if (!store_[variable].uses_our_codec) {
+  if (!nc_file_[variable].uses_our_codec) {
     const ChunkLocation location = find(variable, start);
-    const std::uint64_t address =
-        location.bytes != 0 ? location.address : insert(variable, start, bytes, {}, writer);
-    store_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
+    std::uint64_t address = location.address;
+    if (location.bytes == 0) {
+      address = insert(variable, start, bytes, {}, writer);
+    }
+    nc_file_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
     return address;
   }
-  // HDF5 leaves a chunk of unchanged size where it is, with the filter mask that it had.
+  // HDF5 leaves a chunk of unchanged size where it is, with its old filter mask. If the chunk is flushed or
+  // has a mask, it is first given another size, which makes HDF5 move it.
   const ChunkLocation found = look_up(variable, start).value_or(ChunkLocation{});
   proto::Range old{.begin = found.address, .end = found.address + found.bytes};
   if (old.size() == bytes &&
-      (found.skipped_filters != 0 || store_.file().virtual_file().is_flushed(old.begin))) {
+      (found.skipped_filters != 0 || nc_file_.file().virtual_file().is_flushed(old.begin))) {
     const std::uint64_t interim = insert(variable, start, bytes + 1, old, writer);
     old = {.begin = interim, .end = interim + bytes + 1};
   }
   const std::uint64_t address =
       insert(variable, start, bytes, old.size() == bytes ? proto::Range{} : old, writer);
 
-  // An open dataset remembers its latest chunk with the mask from before the write, which for the only chunk
-  // of a new dataset is undefined.
-  if (const auto stored = look_up(variable, start); !stored || stored->skipped_filters != 0) {
-    store_.file().dataset_handle(index_of(variable)) = Handle();
+  // An open dataset caches its latest chunk with the filter mask from before the write, which for the only
+  // chunk of a new dataset is undefined. Closing the dataset drops that entry.
+  const auto stored = look_up(variable, start);
+  if (!stored || stored->skipped_filters != 0) {
+    nc_file_.file().dataset_handle(index_of(variable)) = Handle();
   }
-  store_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
+  nc_file_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
   return address;
 }
 

@@ -1,4 +1,4 @@
-// Where the chunks of a file lie, from HDF5's index and without moving their bytes.
+// Finds and allocates the places of chunks in HDF5's index, without moving the chunks' bytes.
 #pragma once
 
 #include <array>
@@ -19,9 +19,9 @@ struct ChunkLocation {
 // and a contiguous variable counts as one chunk.
 class ChunkIndex {
  public:
-  explicit ChunkIndex(Netcdf4File& store) : store_(store) {}
+  explicit ChunkIndex(Netcdf4File& nc_file) : nc_file_(nc_file) {}
 
-  // The chunk meets the variable's extent.
+  // The chunk must overlap the variable's extent.
   ChunkLocation find(proto::VariableId variable, const proto::Shape& start);
 
   // The address at which the chunk's `bytes` are to be stored by aggregator `writer`. A compressed chunk
@@ -38,13 +38,13 @@ class ChunkIndex {
 
   std::optional<ChunkLocation> look_up(proto::VariableId variable, const proto::Shape& start);
   std::optional<ChunkLocation> look_up_with_neighbours(proto::VariableId variable, const proto::Shape& start);
-  ChunkLocation absent(proto::VariableId variable, const proto::Shape& start);
+  ChunkLocation confirm_absent(proto::VariableId variable, const proto::Shape& start);
   std::uint64_t insert(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes,
                        proto::Range old, std::uint32_t writer);
 
-  Netcdf4File& store_;
+  Netcdf4File& nc_file_;
   std::unordered_map<proto::VariableId, Neighbours> remembered_;  // in a file that is only read
-  std::uint64_t opening_ = 0;                                     // the one that they are from
+  std::uint64_t opening_ = 0;                                     // File::openings() when they were found
 };
 
 }  // namespace millrace::server::hdf5

@@ -9,18 +9,18 @@ namespace millrace::server::hdf5 {
 
 void ChunkOutput::write(proto::VariableId variable, std::uint64_t address, std::span<const std::byte> bytes) {
   if (!forwards()) {
-    write_bytes(store_, variable, address, bytes);
+    write_bytes(nc_file_, variable, address, bytes);
     return;
   }
-  const BackendOptions& options = store_.file().options();
-  const AggregatorGroup& group = store_.file().group();
+  const BackendOptions& options = nc_file_.file().options();
+  const AggregatorGroup& group = nc_file_.file().group();
   while (!bytes.empty()) {
     const std::size_t size =
         std::min<std::uint64_t>(bytes.size(), options.stripe_size - address % options.stripe_size);
     const std::uint32_t writer =
         writer_of_stripe(address / options.stripe_size, options.targets, group.size());
     if (writer == group.rank()) {
-      write_bytes(store_, variable, address, bytes.first(size));
+      write_bytes(nc_file_, variable, address, bytes.first(size));
     } else {
       Backlog& backlog = backlogs_[writer];
       backlog.bytes.append(reinterpret_cast<const char*>(bytes.data()), size);
@@ -54,28 +54,29 @@ void ChunkOutput::store_message(const std::string& message) {
   for (std::span<const std::byte> rest = std::as_bytes(std::span(message)); !rest.empty();) {
     Header header;
     std::memcpy(&header, rest.data(), sizeof header);
-    write_bytes(store_, static_cast<proto::VariableId>(header.variable), header.address,
+    write_bytes(nc_file_, static_cast<proto::VariableId>(header.variable), header.address,
                 rest.subspan(sizeof header, header.size));
     rest = rest.subspan(sizeof header + header.size);
   }
 }
 
-// The batches of all aggregators may begin on the same target, so one writer can be owed far more than a
+// The batches of all aggregators may begin on the same target, so one writer may receive far more than a
 // batch.
 void ChunkOutput::finish_batch(std::uint64_t round_bytes, proto::FirstFailure& failure) {
   if (!forwards()) {
     return;
   }
-  const AggregatorGroup& group = store_.file().group();
-  std::vector<std::uint64_t> owed(group.size() + 1);
+  const AggregatorGroup& group = nc_file_.file().group();
+  std::vector<std::uint64_t> incoming(group.size() + 1);
   for (const auto& [writer, backlog] : backlogs_) {
-    owed[writer] = backlog.bytes.size();
+    incoming[writer] = backlog.bytes.size();
   }
-  owed.back() =
-      group.rank() == 0 ? round_bytes : 0;  // nodes may differ in their cores, and so in their batches
-  group.sum(owed);
-  const std::uint64_t most_owed = std::ranges::max(std::span(owed).first(group.size()));
-  const std::uint64_t rounds = proto::divide_up(most_owed, std::max<std::uint64_t>(1, owed.back()));
+  // Aggregator 0's `round_bytes` holds for all, because nodes with different cores have different batch
+  // sizes.
+  incoming.back() = group.rank() == 0 ? round_bytes : 0;
+  group.sum(incoming);
+  const std::uint64_t most_incoming = std::ranges::max(std::span(incoming).first(group.size()));
+  const std::uint64_t rounds = proto::divide_up(most_incoming, std::max<std::uint64_t>(1, incoming.back()));
   for (std::uint64_t round = 0; round < rounds; ++round) {
     std::vector<std::string> outgoing(group.size());
     failure.unless_failed([&] {

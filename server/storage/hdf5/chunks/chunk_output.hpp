@@ -1,4 +1,4 @@
-// Takes the bytes of chunks to their addresses in the file.
+// Writes the bytes of chunks at their addresses, or forwards them to the aggregator that must write them.
 #pragma once
 
 #include <deque>
@@ -10,22 +10,23 @@
 
 namespace millrace::server::hdf5 {
 
-// A chunk gets its address after its values have reached an aggregator. So where each storage target has its
-// own writer, the bytes that lie on another's target travel once more.
+// A chunk gets its address only after its values have reached an aggregator. So where each storage target has
+// its own writer, bytes that fall on another aggregator's target are forwarded to that aggregator.
 class ChunkOutput {
  public:
-  explicit ChunkOutput(Netcdf4File& store) : store_(store) {}
+  explicit ChunkOutput(Netcdf4File& nc_file) : nc_file_(nc_file) {}
 
-  bool forwards() const { return store_.file().options().targets > 1; }
+  bool forwards() const { return nc_file_.file().options().targets > 1; }
 
   // Not collective. It stores the bytes, or copies them for finish_batch().
   void write(proto::VariableId variable, std::uint64_t address, std::span<const std::byte> bytes);
 
-  // Collective, even after a failure. It takes as many rounds as keep each writer to about `round_bytes`.
+  // Collective, even after a failure. Forwards the copied bytes, in enough rounds that a writer receives at
+  // most about `round_bytes` in each.
   void finish_batch(std::uint64_t round_bytes, proto::FirstFailure& failure);
 
  private:
-  // It precedes its bytes in a message.
+  // In a message, each run of bytes follows its Header.
   struct Header {
     std::uint64_t variable = 0;
     std::uint64_t address = 0;
@@ -42,7 +43,7 @@ class ChunkOutput {
   static std::string take_message(Backlog& backlog, std::uint64_t most_bytes);
   void store_message(const std::string& message);
 
-  Netcdf4File& store_;
+  Netcdf4File& nc_file_;
   std::map<std::uint32_t, Backlog> backlogs_;  // by writer
 };
 

@@ -8,14 +8,14 @@
 namespace millrace::server::hdf5 {
 
 // Collective. The file is open, and the blocks' variables can be read by address.
-void read_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
+void read_chunks(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool,
                  std::span<const VariableBlock> mine);
 
-// Not collective. All the values of a compressed chunk whose location is known. Throws if it is damaged.
-void load_chunk(Netcdf4File& store, const ChunkTask& task, ThreadScratch& scratch,
+// Not collective. Reads and decompresses a whole chunk whose location is known. Throws if it is damaged.
+void load_chunk(Netcdf4File& nc_file, const ChunkTask& task, ThreadScratch& scratch,
                 std::span<std::byte> values);
 
 // Not collective, and never throws. Asks the kernel to fetch the extent's bytes, if the file is only read.
-void read_ahead(Netcdf4File& store, ChunkIndex& index, const Extent& extent) noexcept;
+void read_ahead(Netcdf4File& nc_file, ChunkIndex& index, const Extent& extent) noexcept;
 
 }  // namespace millrace::server::hdf5

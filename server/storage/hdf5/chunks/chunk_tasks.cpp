@@ -9,13 +9,13 @@
 
 namespace millrace::server::hdf5 {
 
-std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& store, std::span<const Extent> extents) {
+std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& nc_file, std::span<const Extent> extents) {
   std::vector<VariableBlock> blocks;
   blocks.reserve(extents.size());
   for (const Extent& extent : extents) {
     const proto::VariableId id = extent.variable;
     for (Block& block :
-         blocks_of(extent, store.shape(id), store.schema().has_records(id), store.element_bytes(id))) {
+         blocks_of(extent, nc_file.shape(id), nc_file.schema().has_records(id), nc_file.element_bytes(id))) {
       blocks.push_back({.variable = id, .block = std::move(block)});
     }
   }
@@ -23,13 +23,13 @@ std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& store, std::spa
   return blocks;
 }
 
-std::vector<ChunkTask> chunk_tasks(const Netcdf4File& store, std::span<const VariableBlock> blocks) {
+std::vector<ChunkTask> chunk_tasks(const Netcdf4File& nc_file, std::span<const VariableBlock> blocks) {
   const auto chunks_of = [&](proto::VariableId id) -> const proto::Shape& {
-    return store[id].chunks.empty() ? store[id].extent : store[id].chunks;
+    return nc_file[id].chunks.empty() ? nc_file[id].extent : nc_file[id].chunks;
   };
   std::map<std::pair<proto::VariableId, proto::Shape>, std::vector<const Block*>> met;
   for (const VariableBlock& each : blocks) {
-    if (const Box present = intersection(each.block.box, whole(store[each.variable].extent));
+    if (const Box present = intersection(each.block.box, whole(nc_file[each.variable].extent));
         present.elements() > 0) {
       for_each_chunk(present, chunks_of(each.variable), [&](const Box& chunk) {
         met[{each.variable, chunk.start}].push_back(&each.block);
@@ -46,41 +46,41 @@ std::vector<ChunkTask> chunk_tasks(const Netcdf4File& store, std::span<const Var
   return tasks;
 }
 
-std::size_t plain_bytes(const Netcdf4File& store, const ChunkTask& task) {
-  return task.chunk.elements() * store.element_bytes(task.variable);
+std::size_t plain_bytes(const Netcdf4File& nc_file, const ChunkTask& task) {
+  return task.chunk.elements() * nc_file.element_bytes(task.variable);
 }
 
-Box overlap(const Netcdf4File& store, const ChunkTask& task, const Block& block) {
-  return intersection(intersection(task.chunk, block.box), whole(store[task.variable].extent));
+Box overlap(const Netcdf4File& nc_file, const ChunkTask& task, const Block& block) {
+  return intersection(intersection(task.chunk, block.box), whole(nc_file[task.variable].extent));
 }
 
-proto::Range touched_bytes(const Netcdf4File& store, const ChunkTask& task) {
+proto::Range touched_bytes(const Netcdf4File& nc_file, const ChunkTask& task) {
   proto::Range all{.begin = UINT64_MAX, .end = 0};
   for (const Block* block : task.blocks) {
-    const proto::Range hull = hull_in(task.chunk, overlap(store, task, *block));
+    const proto::Range hull = hull_in(task.chunk, overlap(nc_file, task, *block));
     all = {.begin = std::min(all.begin, hull.begin), .end = std::max(all.end, hull.end)};
   }
-  const std::size_t width = store.element_bytes(task.variable);
+  const std::size_t width = nc_file.element_bytes(task.variable);
   return {.begin = all.begin * width, .end = all.end * width};
 }
 
-std::byte* in_place(const Netcdf4File& store, const ChunkTask& task) {
+std::byte* in_place(const Netcdf4File& nc_file, const ChunkTask& task) {
   const Block& block = *task.blocks.front();
-  const bool inside = task.blocks.size() == 1 && overlap(store, task, block) == task.chunk;
-  return inside ? contiguous_part(block, task.chunk, store.element_bytes(task.variable)) : nullptr;
+  const bool inside = task.blocks.size() == 1 && overlap(nc_file, task, block) == task.chunk;
+  return inside ? contiguous_part(block, task.chunk, nc_file.element_bytes(task.variable)) : nullptr;
 }
 
-void round_values(const Netcdf4File& store, proto::VariableId variable, std::span<std::byte> values) {
-  if (const proto::Variable& defined = store.schema()[variable]; defined.encoding.keep_bits != 0) {
-    codec::bit_round(defined.type, values, defined.encoding.keep_bits, store[variable].fill,
+void round_values(const Netcdf4File& nc_file, proto::VariableId variable, std::span<std::byte> values) {
+  if (const proto::Variable& defined = nc_file.schema()[variable]; defined.encoding.keep_bits != 0) {
+    codec::bit_round(defined.type, values, defined.encoding.keep_bits, nc_file[variable].fill,
                      defined.attributes);
   }
 }
 
-void read_bytes(Netcdf4File& store, proto::VariableId variable, std::uint64_t address,
+void read_bytes(Netcdf4File& nc_file, proto::VariableId variable, std::uint64_t address,
                 std::span<std::byte> bytes) {
-  const int error_number = store.file().bytes().read(address, bytes);
-  const std::string& name = store.schema()[variable].name;
+  const int error_number = nc_file.file().bytes().read(address, bytes);
+  const std::string& name = nc_file.schema()[variable].name;
   if (error_number == ENODATA) {
     proto::fail(ErrorCode::bad_file, "cannot read variable '", name, "': the file is truncated");
   }
@@ -90,11 +90,12 @@ void read_bytes(Netcdf4File& store, proto::VariableId variable, std::uint64_t ad
   }
 }
 
-void write_bytes(Netcdf4File& store, proto::VariableId variable, std::uint64_t address,
+void write_bytes(Netcdf4File& nc_file, proto::VariableId variable, std::uint64_t address,
                  std::span<const std::byte> bytes) {
-  if (const int error_number = store.file().bytes().write(address, bytes); error_number != 0) {
-    proto::fail(ErrorCode::storage, "cannot write variable '", store.schema()[variable].name,
-                "' on aggregator ", store.file().group().rank(), ": ", proto::system_reason(error_number));
+  const int error_number = nc_file.file().bytes().write(address, bytes);
+  if (error_number != 0) {
+    proto::fail(ErrorCode::storage, "cannot write variable '", nc_file.schema()[variable].name,
+                "' on aggregator ", nc_file.file().group().rank(), ": ", proto::system_reason(error_number));
   }
 }
 

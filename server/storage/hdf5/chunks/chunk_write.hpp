@@ -8,11 +8,11 @@
 
 namespace millrace::server::hdf5 {
 
-// Where blocks overlap, the later one counts.
+// Whether a write's blocks may overlap. Where they do, the later block wins.
 enum class Overlaps : std::uint8_t { none, possible };
 
 // Collective. The file is open, and the blocks' variables are extended and can be written by address.
-void write_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
+void write_chunks(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool,
                   std::span<const VariableBlock> mine, Overlaps overlaps);
 
 }  // namespace millrace::server::hdf5

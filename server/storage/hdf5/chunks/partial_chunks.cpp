@@ -24,27 +24,37 @@ struct ChunkPart {
 
 class ChunkMerger {
  public:
-  ChunkMerger(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool)
-      : store_(store), file_(store.file()), group_(file_.group()), index_(index), pool_(pool) {}
+  ChunkMerger(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool)
+      : nc_file_(nc_file), file_(nc_file.file()), group_(file_.group()), index_(index), pool_(pool) {}
 
   void run(std::span<const ChunkTask> mine) {
     gather_parts(mine);
 
-    // Once the others are sending, an aggregator that ran out of memory would leave them waiting.
+    // Memory is allocated and agreed on first. An aggregator that ran out of it while the others were sending
+    // would leave them waiting.
     std::uint64_t must_flush = 0;
-    file_.change_together([&] { must_flush = prepare() ? 1 : 0; }, &must_flush);
+    file_.change_together(
+        [&] {
+          const bool cached_elsewhere = prepare();
+          must_flush = cached_elsewhere ? 1 : 0;
+        },
+        &must_flush);
     if (must_flush != 0) {
       file_.flush_caches();
     }
     file_.change_together([&] {
-      group_.rank() == 0 ? merge_all() : send_all();
+      if (group_.rank() == 0) {
+        merge_all();
+      } else {
+        send_all();
+      }
       failure_.rethrow();
     });
   }
 
  private:
   std::size_t bytes_of(const ChunkPart& part) const {
-    return part.box.elements() * store_.element_bytes(part.variable);
+    return part.box.elements() * nc_file_.element_bytes(part.variable);
   }
 
   void gather_parts(std::span<const ChunkTask> mine) {
@@ -52,11 +62,12 @@ class ChunkMerger {
     std::uint64_t room = 0;
     failure_.guard([&] {
       for (const ChunkTask& task : mine) {
-        room += codec::ChunkCodec::bound(plain_bytes(store_, task)) + index_bytes(1, task.chunk.start.size());
+        room +=
+            codec::ChunkCodec::bound(plain_bytes(nc_file_, task)) + index_bytes(1, task.chunk.start.size());
         for (const Block* block : task.blocks) {
           parts_.push_back({.variable = task.variable,
                             .chunk_start = task.chunk.start,
-                            .box = overlap(store_, task, *block),
+                            .box = overlap(nc_file_, task, *block),
                             .sender = group_.rank()});
           blocks_.push_back(block);
         }
@@ -67,7 +78,7 @@ class ChunkMerger {
     sizes[group_.rank()] = message.size();
     sizes.back() = room;
     group_.sum(sizes);
-    store_.prepare_change(sizes.back());
+    nc_file_.prepare_change(sizes.back());
     messages_ = gather(group_, std::move(message), sizes);
   }
 
@@ -94,8 +105,8 @@ class ChunkMerger {
 
   void assemble_next_own(const ChunkPart& part) {
     copy_overlap(*blocks_[assembled_++], {.box = part.box, .data = in_transit_.data()},
-                 store_.element_bytes(part.variable));
-    round_values(store_, part.variable, in_transit_.first(bytes_of(part)));
+                 nc_file_.element_bytes(part.variable));
+    round_values(nc_file_, part.variable, in_transit_.first(bytes_of(part)));
   }
 
   void send_all() {
@@ -121,15 +132,15 @@ class ChunkMerger {
     if (!merging_ || merging_->variable != part.variable || merging_->chunk.start != part.chunk_start) {
       store_merged();
       merging_ = ChunkTask{.variable = part.variable,
-                           .chunk = {.start = part.chunk_start, .count = store_[part.variable].chunks},
+                           .chunk = {.start = part.chunk_start, .count = nc_file_[part.variable].chunks},
                            .location = index_.find(part.variable, part.chunk_start)};
-      merged_ = pool_.own_scratch().values.take(plain_bytes(store_, *merging_));
+      merged_ = pool_.own_scratch().values.take(plain_bytes(nc_file_, *merging_));
       file_.bytes().revalidate();
       const PhaseTimer timed(Phase::codec);
-      load_chunk(store_, *merging_, pool_.own_scratch(), merged_);
+      load_chunk(nc_file_, *merging_, pool_.own_scratch(), merged_);
     }
     copy_overlap({.box = part.box, .data = in_transit_.data()},
-                 {.box = merging_->chunk, .data = merged_.data()}, store_.element_bytes(part.variable));
+                 {.box = merging_->chunk, .data = merged_.data()}, nc_file_.element_bytes(part.variable));
   }
 
   std::span<const std::byte> compress_merged(proto::VariableId variable) {
@@ -137,28 +148,29 @@ class ChunkMerger {
     timed.count(merged_.size());
     ThreadScratch& scratch = pool_.own_scratch();
     const std::span<std::byte> room = scratch.coded.take(codec::ChunkCodec::bound(merged_.size()));
-    return room.first(scratch.coder.encode(store_[variable].encoding.compression,
-                                           store_.element_bytes(variable), merged_, room));
+    return room.first(scratch.coder.encode(nc_file_[variable].encoding.compression,
+                                           nc_file_.element_bytes(variable), merged_, room));
   }
 
   void store_merged() {
-    if (const std::optional<ChunkTask> task = std::exchange(merging_, std::nullopt)) {
+    const std::optional<ChunkTask> task = std::exchange(merging_, std::nullopt);
+    if (task) {
       const std::span<const std::byte> coded = compress_merged(task->variable);
       const std::uint64_t address = index_.allocate(task->variable, task->chunk.start, coded.size(), 0);
-      write_bytes(store_, task->variable, address, coded);
+      write_bytes(nc_file_, task->variable, address, coded);
       if (group_.size() > 1) {
         file_.unflushed_writes().note({.begin = address, .end = address + coded.size()}, 0);
       }
     }
   }
 
-  Netcdf4File& store_;
+  Netcdf4File& nc_file_;
   File& file_;
   const AggregatorGroup& group_;
   ChunkIndex& index_;
   CompressionPool& pool_;
   std::vector<ChunkPart> parts_;      // this aggregator's, and on aggregator 0 everyone's
-  std::vector<const Block*> blocks_;  // that hold this aggregator's parts
+  std::vector<const Block*> blocks_;  // the block of each of this aggregator's parts
   std::size_t assembled_ = 0;
   std::vector<std::string> messages_;
   std::span<std::byte> in_transit_;
@@ -169,9 +181,9 @@ class ChunkMerger {
 
 }  // namespace
 
-void merge_partial_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
+void merge_partial_chunks(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool,
                           std::span<const ChunkTask> mine) {
-  ChunkMerger(store, index, pool).run(mine);
+  ChunkMerger(nc_file, index, pool).run(mine);
 }
 
 }  // namespace millrace::server::hdf5

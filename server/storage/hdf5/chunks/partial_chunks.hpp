@@ -1,5 +1,5 @@
-// Compressed chunks of which a write brings only a part. Several aggregators may have parts of one chunk, so
-// all parts go to aggregator 0, which merges them with what the chunk holds.
+// Writes compressed chunks that a write covers only in part. Several aggregators may have parts of one chunk,
+// so all parts go to aggregator 0, which merges them with what the chunk holds.
 #pragma once
 
 #include <span>
@@ -9,7 +9,7 @@
 namespace millrace::server::hdf5 {
 
 // Collective.
-void merge_partial_chunks(Netcdf4File& store, ChunkIndex& index, CompressionPool& pool,
+void merge_partial_chunks(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool,
                           std::span<const ChunkTask> mine);
 
 }  // namespace millrace::server::hdf5

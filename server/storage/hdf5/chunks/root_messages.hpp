@@ -9,12 +9,12 @@
 
 namespace millrace::server::hdf5 {
 
-// Between two aggregators only.
+// Not collective: only the sender and the receiver take part.
 void send(const AggregatorGroup& group, std::uint32_t to, std::span<std::byte> bytes);
 void receive(const AggregatorGroup& group, std::uint32_t from, std::span<std::byte> bytes);
 
-// Collective. Gives aggregator 0 every aggregator's message, and the others nothing. `sizes` are the
-// messages', by aggregator.
+// Collective. Gives aggregator 0 every aggregator's message, and the others nothing. `sizes` has the size of
+// each aggregator's message.
 std::vector<std::string> gather(const AggregatorGroup& group, std::string mine,
                                 std::span<const std::uint64_t> sizes);
 

@@ -10,9 +10,9 @@ constexpr std::uint64_t least_unbuffered_bytes = 64U << 10;  // copying these co
 }  // namespace
 
 void UncompressedWriter::write(const ChunkTask& task) {
-  const std::size_t width = store_.element_bytes(task.variable);
+  const std::size_t width = nc_file_.element_bytes(task.variable);
   for (const Block* block : task.blocks) {
-    for_each_run(overlap(store_, task, *block), task.chunk, block->box,
+    for_each_run(overlap(nc_file_, task, *block), task.chunk, block->box,
                  [&](std::uint64_t in_chunk, std::uint64_t in_block, std::uint64_t count) {
                    write_run(task.variable, *block, {.begin = in_block, .end = in_block + count},
                              task.location.address + in_chunk * width);
@@ -22,8 +22,8 @@ void UncompressedWriter::write(const ChunkTask& task) {
 
 void UncompressedWriter::write_run(proto::VariableId variable, const Block& block, proto::Range elements,
                                    std::uint64_t address) {
-  const std::size_t width = store_.element_bytes(variable);
-  const bool ready = block.source == nullptr && store_.schema()[variable].encoding.keep_bits == 0;
+  const std::size_t width = nc_file_.element_bytes(variable);
+  const bool ready = block.source == nullptr && nc_file_.schema()[variable].encoding.keep_bits == 0;
   if (ready && elements.size() * width >= least_unbuffered_bytes) {
     output_.write(variable, address, {block.data + elements.begin * width, elements.size() * width});
     return;
@@ -40,7 +40,7 @@ void UncompressedWriter::write_run(proto::VariableId variable, const Block& bloc
     const std::uint64_t count = std::min<std::uint64_t>(elements.size(), (buffer_.size() - used_) / width);
     const std::span<std::byte> values = buffer_.subspan(used_, count * width);
     block.copy_to(values.data(), elements.begin, count, width);
-    round_values(store_, variable, values);
+    round_values(nc_file_, variable, values);
     used_ += values.size();
     address += values.size();
     elements.begin += count;

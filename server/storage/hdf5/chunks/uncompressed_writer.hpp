@@ -11,10 +11,10 @@ namespace millrace::server::hdf5 {
 // that are neighbours in the file, whatever their variables, become one write. Nothing here is collective.
 class UncompressedWriter {
  public:
-  UncompressedWriter(Netcdf4File& store, ChunkOutput& output, std::span<std::byte> buffer)
-      : store_(store), output_(output), buffer_(buffer) {}
+  UncompressedWriter(Netcdf4File& nc_file, ChunkOutput& output, std::span<std::byte> buffer)
+      : nc_file_(nc_file), output_(output), buffer_(buffer) {}
 
-  // The task's location is known. Its last values may stay in the buffer until finish().
+  // The task's location must be known. Its last values may stay in the buffer until finish().
   void write(const ChunkTask& task);
   void finish();
 
@@ -22,12 +22,12 @@ class UncompressedWriter {
   void write_run(proto::VariableId variable, const Block& block, proto::Range elements,
                  std::uint64_t address);
 
-  Netcdf4File& store_;
+  Netcdf4File& nc_file_;
   ChunkOutput& output_;
   std::span<std::byte> buffer_;
   std::size_t used_ = 0;
   std::uint64_t address_ = 0;     // of the buffer's first byte
-  proto::VariableId variable_{};  // of that byte
+  proto::VariableId variable_{};  // the variable that the first byte belongs to
 };
 
 }  // namespace millrace::server::hdf5

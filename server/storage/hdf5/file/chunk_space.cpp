@@ -1,11 +1,12 @@
 #include "server/storage/hdf5/file/chunk_space.hpp"
 
+#include <iterator>
 #include <utility>
 
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::size_t longest_list = 16384;  // together they take under 3 MiB
+constexpr std::size_t longest_list = 16384;  // at this length, all the lists take under 3 MiB
 constexpr int most_gaps_tried = 16;
 
 }  // namespace
@@ -40,7 +41,11 @@ void ChunkSpace::note_flush(std::uint64_t file_size, std::uint64_t confirmed_siz
   flushed_end_ = file_size;
   reused_.clear();
   for (const proto::Range range : std::exchange(free_after_flush_, {})) {
-    range.begin < confirmed_size ? free_after_flush_.push_back(range) : add_gap(range);
+    if (range.begin < confirmed_size) {
+      free_after_flush_.push_back(range);
+    } else {
+      add_gap(range);
+    }
   }
 }
 
@@ -49,8 +54,9 @@ void ChunkSpace::add_gap(proto::Range range) {
     range.end = next->second;
     remove_gap({.begin = next->first, .end = next->second});
   }
-  if (auto before = gaps_.lower_bound(range.begin);
-      before != gaps_.begin() && (--before)->second == range.begin) {
+  if (const auto after = gaps_.lower_bound(range.begin);
+      after != gaps_.begin() && std::prev(after)->second == range.begin) {
+    const auto before = std::prev(after);
     range.begin = before->first;
     remove_gap({.begin = before->first, .end = before->second});
   }

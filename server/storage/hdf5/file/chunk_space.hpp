@@ -1,5 +1,6 @@
-// The space that rewritten compressed chunks have given up. HDF5 would use it again at once, while the index
-// on disk still names it, and for any aggregator, while another still caches its bytes.
+// The free space that compressed chunks leave when they are rewritten. We manage it because HDF5 would reuse
+// it too early: while the index on disk still points to it, or while another aggregator still caches its
+// bytes.
 #pragma once
 
 #include <functional>
@@ -12,7 +13,7 @@
 
 namespace millrace::server::hdf5 {
 
-// Space that it has no room to list, or still lists when the file is closed, stays unused.
+// Space stays unused for good if the lists are too full to take it, or if it is still listed at closing.
 class ChunkSpace {
  public:
   explicit ChunkSpace(std::uint64_t file_size) : flushed_end_(file_size) {}
@@ -20,7 +21,7 @@ class ChunkSpace {
   // The size of the file when its index was last stored.
   std::uint64_t flushed_end() const { return flushed_end_; }
 
-  // Whether the index on disk may name the chunk at this address.
+  // Whether the index on disk may point to the chunk at this address.
   bool is_flushed(std::uint64_t address) const {
     return address < flushed_end_ && !reused_.contains(address);
   }

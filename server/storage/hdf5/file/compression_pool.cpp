@@ -6,12 +6,12 @@ namespace millrace::server::hdf5 {
 namespace {
 
 constexpr std::size_t most_threads = 16;
-constexpr std::size_t batch_bytes_per_thread = 4U << 20;  // a longer batch only falls out of the cache
+constexpr std::size_t batch_bytes_per_thread = 4U << 20;  // a larger batch would not stay in the cache
 constexpr std::size_t least_transfer_bytes = 4096;
 constexpr std::size_t most_transfer_bytes = 512U << 10;
 
-// Twice the aggregator's part of the node's cores, because its first thread also stores, and waits for the
-// other aggregators.
+// An aggregator gets twice its even part of the node's cores, because its first thread also writes to the
+// file and waits for the other aggregators.
 std::size_t thread_count(const AggregatorGroup& group) {
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(group.comm(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
@@ -31,7 +31,7 @@ CompressionPool::CompressionPool(const AggregatorGroup& group, std::uint64_t scr
           std::clamp<std::size_t>(scratch_bytes / 64 * 8, least_transfer_bytes, most_transfer_bytes)),
       scratch_(threads_.size()) {}
 
-void CompressionPool::start(std::size_t count, std::size_t chunk_bytes, StepCall task) {
+void CompressionPool::start(std::size_t count, std::size_t chunk_bytes, Task task) {
   const std::size_t room = scratch_bytes_ / 8 / std::max<std::size_t>(chunk_bytes, 1);
   threads_.start(count, room, [this, task = std::move(task)](std::size_t index, std::size_t thread) {
     task(index, scratch_[thread]);

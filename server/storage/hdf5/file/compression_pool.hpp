@@ -1,4 +1,5 @@
-// The threads and the memory with which one aggregator moves chunks, for all files.
+// The threads and buffers with which one aggregator compresses, decompresses and copies the chunks of all
+// files.
 #pragma once
 
 #include <array>
@@ -11,19 +12,19 @@
 
 namespace millrace::server::hdf5 {
 
-// What one thread works with. Each buffer holds one chunk.
+// One thread's codec and buffers. Each buffer holds one chunk.
 struct ThreadScratch {
   codec::ChunkCodec coder;
   codec::Buffer values;
   codec::Buffer coded;
 };
 
-// Half of the scratch bytes hold two batches of compressed chunks, one being stored and one being made. Most
-// of the rest is the threads'. A chunk that is larger than its part is still held, alone and only while it is
-// needed.
+// Half of the scratch bytes hold two batches of compressed chunks: one is being stored while the other is
+// being compressed. Most of the rest is for the threads. A chunk that is too large for its part of the
+// scratch bytes still gets memory, but only one such chunk at a time, and only while it is needed.
 class CompressionPool {
  public:
-  using StepCall = std::function<void(std::size_t index, ThreadScratch&)>;
+  using Task = std::function<void(std::size_t index, ThreadScratch&)>;
 
   // Collective: the aggregators of a node divide its cores.
   CompressionPool(const AggregatorGroup& group, std::uint64_t scratch_bytes);
@@ -34,12 +35,13 @@ class CompressionPool {
   // Uncompressed values pass through this, a part at a time. It is small enough to stay in the L2 cache.
   std::span<std::byte> transfer_buffer() { return transfer_.take(transfer_bytes_); }
 
-  // The calling thread's, which is free except within finish().
+  // The calling thread's scratch. The pool itself uses it only within finish().
   ThreadScratch& own_scratch() { return scratch_.front(); }
 
-  // The other threads begin at once, and finish() joins them. It throws the first exception of any task.
-  // `chunk_bytes` is the largest chunk among the tasks, and decides how many threads there is room for.
-  void start(std::size_t count, std::size_t chunk_bytes, StepCall task);
+  // The other threads begin at once. finish() helps them, waits for them, and throws the first exception of
+  // any task. `chunk_bytes` is the size of the tasks' largest chunk, and decides how many threads there is
+  // memory for.
+  void start(std::size_t count, std::size_t chunk_bytes, Task task);
   void finish() { threads_.finish(); }
 
   void release_excess();

@@ -3,7 +3,8 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::size_t newcomers_per_admission = 16;  // so that datasets that are no longer used make way
+// In a full pool, one newly opened dataset in this many stays, so that unused ones are closed in the end.
+constexpr std::size_t evictions_per_admission = 16;
 
 }  // namespace
 
@@ -20,7 +21,8 @@ Handle& DatasetPool::use(const File* file, std::size_t variable) {
   if (entries_.size() == capacity_) {
     places_.erase(entries_.back().first);
     entries_.pop_back();
-    admitted = ++evictions_ % newcomers_per_admission == 0;
+    ++evictions_;
+    admitted = evictions_ % evictions_per_admission == 0;
   }
   const auto entry = entries_.emplace(admitted ? entries_.begin() : entries_.end(), key, Handle());
   places_.emplace(key, entry);

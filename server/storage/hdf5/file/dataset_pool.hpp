@@ -13,13 +13,14 @@ namespace millrace::server::hdf5 {
 class File;
 
 // A model goes through its variables in turn. If they outnumber the pool, closing the least recently used
-// would close each just before it is needed. So in a full pool, most newcomers are the next to be closed
-// unless they are used again, and the others stay open from record to record.
+// dataset would close each just before it is needed. So in a full pool, most newly opened datasets are the
+// next to be closed unless they are used again, and the others stay open from record to record.
 class DatasetPool {
  public:
   explicit DatasetPool(std::size_t capacity) : capacity_(capacity == 0 ? 1 : capacity) {}
 
-  // The variable's place, which is empty if it is new. It is valid until the next call.
+  // The handle of the variable's dataset, or an empty one for the caller to fill. The reference is valid
+  // until the next call.
   Handle& use(const File* file, std::size_t variable);
 
   void close(const File* file);

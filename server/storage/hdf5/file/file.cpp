@@ -13,7 +13,7 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::uint64_t spare_bytes = 32U << 10;  // HDF5 allocates its small things in blocks
+constexpr std::uint64_t spare_bytes = 32U << 10;  // HDF5 allocates small metadata in whole blocks
 
 bool has_plain_free_space([[maybe_unused]] hid_t file) {
 #if H5_VERSION_GE(1, 10, 1)
@@ -53,7 +53,7 @@ File::~File() {
   if (virtual_file_) {
     virtual_file_->discard_writes();
   }
-  close_here();
+  close_locally();
 }
 
 std::optional<Error> File::try_together(const std::function<void()>& work, std::uint64_t* maximum) {
@@ -83,30 +83,31 @@ std::optional<Error> File::try_together(const std::function<void()>& work, std::
   if (maximum != nullptr) {
     *maximum = largest;
   }
-  std::optional<Error> failure = any_failed != 0 ? group().agree(mine) : std::nullopt;
-  if (any_lost_write != 0 && !failure_) {
-    failure_ = failure;
+  std::optional<Error> failure;
+  if (any_failed != 0) {
+    failure = group().agree(mine);
+  }
+  if (any_lost_write != 0) {
+    failure_.keep(failure);
   }
   return failure;
 }
 
 void File::inspect_together(const std::function<void()>& work, std::uint64_t* maximum) {
-  if (const auto failure = try_together(work, maximum)) {
+  const std::optional<Error> failure = try_together(work, maximum);
+  if (failure) {
     throw Error(*failure);
   }
 }
 
 void File::change_together(const std::function<void()>& work, std::uint64_t* maximum) {
-  if (!failure_) {
-    failure_ = try_together(work, maximum);
+  if (!failed()) {
+    failure_.keep(try_together(work, maximum));
   }
-  if (!failure_) {
-    return;
+  if (failed() && virtual_file_) {
+    virtual_file_->discard_writes();  // HDF5's chunk index may point to chunks that were not stored
   }
-  if (virtual_file_) {
-    virtual_file_->discard_writes();  // its index may name chunks that were not stored
-  }
-  throw Error(*failure_);
+  failure_.rethrow();
 }
 
 void File::reserve(std::uint64_t bytes) {
@@ -159,10 +160,13 @@ void File::open_metadata(Access access) {
   virtual_file_ = std::make_unique<VirtualFile>(
       *bytes_, writing && group().size() > 1 ? &unflushed_writes_ : nullptr, *options_.journal);
   const Handle properties = virtual_file_->access_properties(writing);
-  const char* const path = options_.name.c_str();  // our driver does not open it
-  id_ = exists_ ? check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file")
-                : check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
-                        "create the file");
+  const char* const path = options_.name.c_str();  // only a label: VirtualFile uses the open descriptor
+  if (exists_) {
+    id_ = check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file");
+  } else {
+    id_ = check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
+                "create the file");
+  }
   if (writing) {
     const Superblock superblock = superblock_of(id_);
     const bool plain = has_plain_free_space(id_);
@@ -172,9 +176,7 @@ void File::open_metadata(Access access) {
 }
 
 void File::open(Access access) {
-  if (failure_) {
-    throw Error(*failure_);
-  }
+  failure_.rethrow();
   if (access == access_) {
     return;
   }
@@ -190,13 +192,17 @@ void File::open(Access access) {
         if (options_.writable && group().rank() != 0) {
           return;
         }
-        access == Access::reading ? decoding([&] { open_metadata(access); }) : open_metadata(access);
+        if (access == Access::reading) {
+          decoding([&] { open_metadata(access); });
+        } else {
+          open_metadata(access);
+        }
         only_closed = valid_only_when_closed_ ? 1 : 0;
       },
       &only_closed);
   valid_only_when_closed_ = only_closed != 0;
   if (failure) {
-    close_here();
+    close_locally();
     virtual_file_.reset();
     bytes_.reset();
     throw Error(*failure);
@@ -205,7 +211,7 @@ void File::open(Access access) {
   exists_ = true;
 }
 
-// The values reach storage before the index that names them.
+// The values must reach storage before the chunk index that points to them.
 void File::flush() {
   change_together([&] {
     if (has_metadata()) {
@@ -223,16 +229,16 @@ void File::flush() {
   reservation_.trim(options_.path, bytes_->size());
 }
 
-// The new index reaches storage before the space that the old one named is used again.
+// The new chunk index must reach storage before the space that the old index pointed to is used again.
 void File::flush_if_needed() {
-  if (needs_flush_ && !failure_) {
+  if (needs_flush_ && !failed()) {
     flush();
     flush_caches();
   }
 }
 
-// Returns whether HDF5 has let go of the file.
-bool File::close_here() {
+// Not collective. Returns whether HDF5 has really closed the file.
+bool File::close_locally() {
   close_datasets();
   access_ = Access::closed;
   herr_t result = 0;
@@ -251,7 +257,8 @@ void File::close_written() {
   std::uint64_t half_closed = 0;
   const std::optional<Error> failure = try_together(
       [&] {
-        if (!close_here()) {
+        const bool closed = close_locally();
+        if (!closed) {
           half_closed = 1;
           fail_call("close the file", {});
         }
@@ -261,11 +268,12 @@ void File::close_written() {
   if (failure) {
     throw Error(*failure);
   }
-  if (failure_) {
+  if (failed()) {
     return;
   }
-  // If the index reached storage before a chunk that has moved, a node's crash would lose confirmed records.
-  // And setting the file's size could cut bytes that another node has not flushed.
+  // The caches are flushed first for two reasons. If the chunk index reached storage before a chunk that has
+  // moved, a node's crash would lose confirmed records. And setting the file's size could cut off bytes that
+  // another node has not flushed.
   if (values_first_ ||
       (!written_by_all_.empty() && (options_.caching == Caching::separate || valid_only_when_closed_))) {
     flush_caches();
@@ -288,7 +296,7 @@ void File::close() {
     if (wrote) {
       close_written();
     } else {
-      close_here();  // nothing can be lost
+      close_locally();  // the file was only read, so a failure loses nothing
     }
   } catch (const Error& error) {
     failure = error;
@@ -297,10 +305,10 @@ void File::close() {
   virtual_file_.reset();
   bytes_.reset();
   if (failure) {
-    failure_ = failure_.value_or(*failure);
-    throw Error(*failure_);
+    failure_.keep(failure);
+    failure_.rethrow();
   }
-  if (wrote && !failure_) {
+  if (wrote && !failed()) {
     reservation_.trim(options_.path, size);
   }
 }

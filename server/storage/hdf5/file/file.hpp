@@ -1,12 +1,13 @@
-// One HDF5 file as the team holds it. In a file that is being written, aggregator 0 alone runs HDF5, and all
-// aggregators move bytes at the addresses that it hands out. A file that is only read is open in each one's
-// own HDF5.
+// One HDF5 file, as all aggregators open, flush and close it together. In a file that is being written, only
+// aggregator 0 runs HDF5, and every aggregator reads and writes bytes at the addresses that aggregator 0
+// gives it. A file that is only read is opened in HDF5 by every aggregator.
 #pragma once
 
 #include <functional>
 #include <optional>
 #include <set>
 
+#include "proto/base/first_failure.hpp"
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/backend/reservation.hpp"
 #include "server/storage/hdf5/file/compression_pool.hpp"
@@ -15,13 +16,13 @@
 
 namespace millrace::server::hdf5 {
 
-// What the files of one driver share.
+// The state that all files of one driver have in common.
 struct Library {
   const AggregatorGroup& group;
   DatasetPool datasets;
   const ForkServer* inspector;                   // may be null
-  std::unique_ptr<CompressionPool> compression;  // once values are moved
-  bool wedged = false;
+  std::unique_ptr<CompressionPool> compression;  // made when values are first written or read
+  bool wedged = false;                           // HDF5 holds a half-closed file, and cannot shut down
 };
 
 enum class Access : std::uint8_t { closed, reading, writing };
@@ -37,38 +38,39 @@ class File {
   const AggregatorGroup& group() const { return library_.group; }
   const BackendOptions& options() const { return options_; }
   Access access() const { return access_; }
-  bool failed() const { return failure_.has_value(); }
+  bool failed() const { return failure_.happened(); }
   bool has_metadata() const { return id_ >= 0; }  // HDF5 has the file open on this aggregator
   bool is_valid_only_when_closed() const { return valid_only_when_closed_; }
   hid_t id() const { return id_; }
   std::uint64_t openings() const { return openings_; }
 
-  // Opens the file in this way, closing it first if it is open in another.
+  // Opens the file with this access. If it is open with another, it is closed first.
   void open(Access access);
   void close();
   void flush();
-  void flush_if_needed();  // ends each call that may have harmed what the last flush stored
+  void flush_if_needed();  // call it after anything that may have overwritten what the last flush stored
   void move_to(const std::filesystem::path& path) { options_.path = path; }
 
   // Claims room for the file to grow by `bytes`.
   void reserve(std::uint64_t bytes);
 
-  // These run `work` on every aggregator and agree on its outcome. After a failed change the file takes no
-  // more, and stays as a crash would leave it. `*maximum` becomes the largest value that any aggregator left
-  // there.
+  // These run `work` on every aggregator and agree on its outcome. After a failed change the file accepts no
+  // more changes, and stays as a crash would leave it. `*maximum` becomes the largest value that any
+  // aggregator left there.
   void inspect_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
   void change_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
   // Every aggregator flushes what it wrote, after which any of them may read or overwrite it.
   void flush_caches();
 
-  // Not collective, but made alike everywhere: aggregators other than 0 may write the variable's values.
+  // Sends nothing, but every aggregator must call it. Notes that aggregators other than 0 may write the
+  // variable's values.
   void note_written_by_all(proto::VariableId variable);
   bool may_be_cached_elsewhere(proto::VariableId variable) const {
     return written_by_all_.contains(variable);
   }
 
-  // Not collective. The file is open, and for the last three it has its metadata here.
+  // Not collective. The file must be open, and the last three also need has_metadata().
   FileBytes& bytes() { return *bytes_; }
   UnflushedWrites& unflushed_writes() { return unflushed_writes_; }
   VirtualFile& virtual_file() { return *virtual_file_; }
@@ -78,7 +80,7 @@ class File {
  private:
   void open_bytes(Access access);
   void open_metadata(Access access);
-  bool close_here();
+  bool close_locally();
   void close_written();
   std::optional<Error> try_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
@@ -91,14 +93,14 @@ class File {
   hid_t id_ = H5I_INVALID_HID;
   bool exists_;
   std::uint64_t openings_ = 0;
-  std::uint64_t size_ = 0;       // with all that HDF5 has allocated
-  bool caches_flushed_ = false;  // ever, so that this node may have cached bytes that have changed since
+  std::uint64_t size_ = 0;       // includes all that HDF5 has allocated
+  bool caches_flushed_ = false;  // at least once, so this node's cache may hold outdated bytes
   UnflushedWrites unflushed_writes_;
   std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
   bool valid_only_when_closed_ = false;
-  bool values_first_ = false;  // these two as aggregator 0's VirtualFile last reported them
-  bool needs_flush_ = false;
-  std::optional<Error> failure_;
+  bool values_first_ = false;  // the latest must_flush_values_first() of aggregator 0's VirtualFile
+  bool needs_flush_ = false;   // the latest needs_flush() of the same
+  proto::FirstFailure failure_;
 };
 
 }  // namespace millrace::server::hdf5

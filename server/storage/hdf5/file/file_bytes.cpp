@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
 #include "server/storage/files/caching.hpp"
 
@@ -25,10 +24,11 @@ int FileBytes::read(std::uint64_t address, std::span<std::byte> bytes) const {
     } else if (address >= size_) {
       std::ranges::fill(bytes, std::byte{0});
       break;
-    } else if (std::exchange(refreshed, true)) {
+    } else if (refreshed) {
       return ENODATA;
     } else {
-      drop_cache(file_);  // a node answers a read from the size that it has cached
+      refreshed = true;
+      drop_cache(file_);  // the node may have cached an older, smaller size of the file
     }
   }
   return 0;
@@ -48,19 +48,22 @@ int FileBytes::write(std::uint64_t address, std::span<const std::byte> bytes) {
 }
 
 int FileBytes::resize(std::uint64_t size) {
-  while (::ftruncate(file_.number(), static_cast<off_t>(size)) != 0) {
-    if (errno != EINTR) {
-      return errno;
-    }
+  int result = 0;
+  do {
+    result = ::ftruncate(file_.number(), static_cast<off_t>(size));
+  } while (result != 0 && errno == EINTR);
+  if (result != 0) {
+    return errno;
   }
   size_ = size;
   return 0;
 }
 
-// NFS and FUSE report such failures when any copy of the descriptor is closed.
+// NFS and FUSE report the failure of a queued write when any copy of the descriptor is closed.
 void FileBytes::check_writes(const std::string& name) const {
   const int copy = ::fcntl(file_.number(), F_DUPFD_CLOEXEC, 0);
-  check_system(copy < 0 ? copy : ::close(copy), "write", name);
+  check_system(copy, "write", name);
+  check_system(::close(copy), "write", name);
 }
 
 void FileBytes::note_changed_elsewhere(std::uint64_t size) {
@@ -69,7 +72,8 @@ void FileBytes::note_changed_elsewhere(std::uint64_t size) {
 }
 
 void FileBytes::revalidate() {
-  if (std::exchange(stale_, false)) {
+  if (stale_) {
+    stale_ = false;
     drop_cache(file_);
   }
 }

@@ -1,4 +1,4 @@
-// One aggregator's way to the bytes of a file that other nodes, each with its own cache, use too.
+// One aggregator's reads and writes of a file's bytes. Other nodes use the file too, each with its own cache.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Writes that are kept in memory for now, and that reads must see all the same.
+// Writes that are kept in memory and stored later. Reads of the file are patched with them.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@ class HeldWrites {
   // `bytes` were read from the file at `address`. Replaces those of them that are held.
   void patch(std::uint64_t address, std::span<std::byte> bytes) const;
 
-  // These bytes are about to be written in another way.
+  // Drops what is held for [begin, end), because the caller is about to write those bytes to the file.
   void forget(std::uint64_t begin, std::uint64_t end);
 
   std::uint64_t size() const { return size_; }

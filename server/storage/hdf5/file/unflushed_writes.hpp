@@ -1,5 +1,5 @@
 // What each aggregator has written to a file since all of them last flushed it. Those bytes may still lie in
-// its node's cache, so no other aggregator may read or overwrite them. Aggregator 0 keeps this account.
+// its node's cache, so no other aggregator may read or overwrite them. Aggregator 0 keeps this list.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace millrace::server::hdf5 {
 
-// An answer may be true without need, which costs a flush. It is never false wrongly.
+// The queries may give a false positive, which costs a flush, but never a false negative.
 class UnflushedWrites {
  public:
   void note(proto::Range bytes, std::uint32_t writer);
@@ -23,7 +23,7 @@ class UnflushedWrites {
   void note_chunk(proto::VariableId variable, const proto::Shape& start);
   bool has_chunk(proto::VariableId variable, const proto::Shape& start) const;
 
-  // At the bound on this account's memory, the aggregators flush.
+  // Whether the list has reached its limit on memory. The aggregators then flush.
   bool is_full() const;
   void clear();
 

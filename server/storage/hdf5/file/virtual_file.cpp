@@ -10,19 +10,21 @@ namespace millrace::server::hdf5 {
 namespace {
 
 constexpr std::uint64_t most_held_bytes = 8U << 20;
-constexpr std::uint64_t most_reads_as_progress = 1U << 20;  // a damaged file may have HDF5 read in a circle
+constexpr std::uint64_t most_reads_as_progress = 1U << 20;  // HDF5 may read a damaged file for ever
 
-// HDF5 passes the buffer of a direct transfer to the driver untouched. This address marks the intercepted.
+// HDF5 passes the buffer of a direct chunk transfer to the driver untouched. So the address of this byte
+// marks the transfers that intercept() started.
 std::byte no_buffer{};
 
 bool has_signature(std::span<const std::byte> bytes, std::string_view signature) {
   return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()).starts_with(signature);
 }
 
-// In ascending order of this, the overwrites that add records leave a readable file after each one. The
-// superblock admits the new addresses. A node of a chunk index names its new child before the old child gives
-// up chunks. The datasets' headers then count the records.
-int turn_of(const Journal::Overwrite& overwrite) {
+// The order in which metadata is overwritten, lowest first. When records are added, it leaves a readable file
+// after each overwrite. First comes the superblock, which makes the new addresses valid. Next come the nodes
+// of chunk indexes, from the root down, so that a parent points to its new child before the old child gives
+// up chunks. Last come the datasets' headers, which count the records.
+int overwrite_order(const Journal::Overwrite& overwrite) {
   constexpr std::size_t level = 5;
   if (has_signature(overwrite.bytes, "\x89HDF")) {
     return INT32_MIN;
@@ -58,9 +60,9 @@ std::optional<proto::Range> VirtualFile::intercept(const std::function<void(void
   return intercepted_;
 }
 
-// HDF5 keeps freed space for itself, except at the end of the file, where it returns it to the driver. So it
-// is told, once, that the file's values end with the old chunk. That fails if HDF5 has free space just after
-// it.
+// HDF5 keeps freed space for itself, unless the space is at the end of the file: that it returns to the
+// driver. To get the old chunk's space back, the driver tells HDF5 once that the file's values end with that
+// chunk. This does not work if HDF5 has free space just after the chunk.
 std::optional<proto::Range> VirtualFile::place_chunk(proto::Range old, std::uint32_t writer,
                                                      const std::function<void(void*)>& transfer) {
   const bool flushed = !old.empty() && is_flushed(old.begin);
@@ -80,7 +82,10 @@ std::optional<proto::Range> VirtualFile::place_chunk(proto::Range old, std::uint
 }
 
 std::uint64_t VirtualFile::reported_end(bool values) {
-  return values ? std::exchange(pretended_end_, std::nullopt).value_or(allocated_) : allocated_;
+  if (!values) {
+    return allocated_;
+  }
+  return std::exchange(pretended_end_, std::nullopt).value_or(allocated_);
 }
 
 // `range` may begin with free space that HDF5 has joined to the old chunk.
@@ -162,7 +167,8 @@ std::uint64_t VirtualFile::allocate(bool values, std::uint64_t bytes) {
     const auto needs_no_flush = [&](proto::Range range) {
       return unflushed_writes_ == nullptr || !unflushed_writes_->has_other_writer(range, *chunk_writer_);
     };
-    if (const auto address = space_.take(bytes, needs_no_flush)) {
+    const auto address = space_.take(bytes, needs_no_flush);
+    if (address) {
       return *address;
     }
   }
@@ -170,8 +176,11 @@ std::uint64_t VirtualFile::allocate(bool values, std::uint64_t bytes) {
   if (values && bytes >= alignment_.threshold()) {
     allocated_ += padding_to(alignment_.stripe);
   }
-  if (values && padding_to(next_boundary_) <= std::exchange(most_padding_, 0)) {
-    allocated_ += padding_to(next_boundary_);
+  if (values) {
+    if (padding_to(next_boundary_) <= most_padding_) {
+      allocated_ += padding_to(next_boundary_);
+    }
+    most_padding_ = 0;
   }
   return std::exchange(allocated_, allocated_ + bytes);
 }
@@ -184,7 +193,8 @@ int VirtualFile::read(bool values, proto::Range range, void* buffer) {
   if (cut_off_) {
     return EBADF;
   }
-  if (++reads_ < most_reads_as_progress) {
+  ++reads_;
+  if (reads_ < most_reads_as_progress) {
     ForkServer::note_progress();
   }
   if (values) {
@@ -228,7 +238,7 @@ void VirtualFile::write_values(proto::Range range, std::span<const std::byte> by
     preserve({&range, 1});
     values_first_ = values_first_ || journal_.confirmed_size() != 0;
   }
-  // A heap that grows past the end that is on disk cannot be read there.
+  // A heap that grows past the flushed end of the file is unreadable on disk until the next flush.
   needs_flush_ = needs_flush_ || (range.begin < space_.flushed_end() && range.end > space_.flushed_end());
   held_.forget(range.begin, range.end);
   store(range.begin, bytes);
@@ -255,14 +265,14 @@ void VirtualFile::store_held(bool last) {
   for (const auto& [address, bytes] : pieces) {
     overwrites.push_back({.offset = address, .bytes = bytes});
   }
-  std::ranges::stable_sort(overwrites, {}, turn_of);
+  std::ranges::stable_sort(overwrites, {}, overwrite_order);
   journal_.record(bytes_.descriptor(), overwrites, last);
   for (const auto& [address, bytes] : overwrites) {
     store(address, bytes);
   }
 }
 
-// The size is never looked up: this node may not have seen what the others wrote.
+// This never asks the system for the file's size, because this node may not have seen what others wrote.
 void VirtualFile::resize() {
   const std::uint64_t size = std::max(allocated_, journal_.confirmed_size());
   if (!discarding_ && (size != bytes_.size() || size != written_end_)) {
@@ -284,7 +294,8 @@ void VirtualFile::note_result(int error_number) {
 }
 
 void VirtualFile::note_failure(std::string reason) {
-  if (!std::exchange(discarding_, true)) {
+  if (!discarding_) {
+    discarding_ = true;
     write_failure_ = std::move(reason);
   }
 }

@@ -1,7 +1,7 @@
-// HDF5's virtual file driver for our files. Through it HDF5 allocates and finds chunks without moving their
-// bytes, and is never told that a write has failed, after which it could not close the file.
-// Between flushes it keeps intact what the last flush stored: the metadata, and the chunks that it names.
-// What it does overwrite of the confirmed file goes to the journal first.
+// Our virtual file driver for HDF5. It lets HDF5 allocate and find chunks without moving their bytes. It
+// hides failed writes from HDF5, which could not close the file after one. Between flushes it keeps intact
+// what the last flush stored: the metadata, and the chunks that the metadata points to. Confirmed bytes that
+// it does overwrite are copied to the journal first.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@
 
 namespace millrace::server::hdf5 {
 
-// For one opening of a file, which it must outlive. Addresses are offsets in the file.
+// A VirtualFile serves one opening of a file, and must outlive it. Addresses are offsets in the file.
 class VirtualFile {
  public:
   // HDF5's own writes are noted in `unflushed` as aggregator 0's, unless it is null.
@@ -43,44 +43,48 @@ class VirtualFile {
   std::optional<proto::Range> place_chunk(proto::Range old, std::uint32_t writer,
                                           const std::function<void(void* buffer)>& transfer);
 
-  // `write` has HDF5 filter and store chunks by itself, which frees or overwrites those that it reads.
+  // Runs `write`, in which HDF5 filters and stores chunks itself. HDF5 then frees or overwrites the chunks
+  // that it reads.
   void write_filtered(const std::function<void()>& write);
 
-  // `write` has HDF5 store numbers or characters without a filter. They need no journal, because they replace
-  // only the values that the model replaces.
+  // Runs `write`, in which HDF5 stores numbers or characters without a filter. These need no journal, because
+  // they replace only the values that the model replaces.
   void write_plain(const std::function<void()>& write);
 
-  // All that HDF5 writes in `write` is treated as metadata, and must never be read by its address.
+  // Runs `write`, and treats all that HDF5 writes in it as metadata. Those bytes may be held in memory, so
+  // they must only be read through HDF5.
   void write_as_metadata(const std::function<void()>& write);
 
-  // An aggregator is about to write within these bytes, without HDF5.
+  // Call it before an aggregator writes within these bytes without HDF5.
   void prepare_direct_write(proto::Range range);
 
-  // HDF5 may have freed the space of values, heaps or large attributes. Call it before HDF5 can allocate
-  // values again.
+  // Copies HDF5's free space to the journal. Call it when HDF5 may have freed the space of values, heaps or
+  // large attributes, before HDF5 can allocate values again.
   void preserve_free_space();
 
-  // Whether the index on disk may name the chunk at this address.
+  // Whether the index on disk may point to the chunk at this address.
   bool is_flushed(std::uint64_t address) const { return space_.is_flushed(address); }
 
-  // Since the last flush, something was written that must reach storage before the metadata that names it: a
-  // flushed chunk that has moved, or a heap.
+  // Whether something was written since the last flush that must reach storage before the metadata that
+  // points to it: a flushed chunk that has moved, or a heap.
   bool must_flush_values_first() const { return values_first_ || !manages_space_; }
 
-  // What the last flush stored could not be kept intact, so a crash before the next may lose it.
+  // Whether part of what the last flush stored could not be kept intact. A crash before the next flush may
+  // lose that part.
   bool needs_flush() const { return needs_flush_; }
 
   // Call it once HDF5 has flushed or closed the file. Sets the file's size, and stores the metadata that was
   // held back.
   void finish_flush();
 
-  // HDF5 has opened the file for writing, and counts addresses from its superblock. If its free space is
-  // paged or stored, HDF5 must manage all of it, and may put values wherever metadata was.
+  // Call it once HDF5 has opened the file for writing. HDF5 counts addresses from the superblock. If the
+  // file's free space is paged or stored, HDF5 must manage all of it, and may put values wherever metadata
+  // was.
   void note_writable(hid_t file, proto::Range superblock, bool has_plain_free_space);
 
   std::uint64_t allocated() const { return allocated_; }
 
-  // For the chunks that are allocated from now on.
+  // Sets the alignment of the chunks that are allocated from now on.
   void align(Alignment alignment) { alignment_ = alignment; }
 
   // If the next chunk goes at the end of the file, it starts on a stripe where that takes at most
@@ -94,8 +98,8 @@ class VirtualFile {
   const std::optional<std::string>& write_failure() const { return write_failure_; }
   void discard_writes() { discarding_ = true; }
 
-  // After a failure HDF5 may keep a file that it was told to close. Such a file must then be cut off from its
-  // bytes, and never destroyed.
+  // After a failure HDF5 may keep a file open that it was told to close. The caller must then call cut_off(),
+  // which stops all reads and writes, and must never destroy this object.
   bool is_open() const { return opens_ != 0; }
   void cut_off() { discarding_ = cut_off_ = true; }
 
@@ -126,7 +130,7 @@ class VirtualFile {
   ChunkSpace space_;
   HeldWrites held_;                            // overwrites of flushed metadata
   std::optional<std::uint32_t> chunk_writer_;  // during place_chunk()
-  proto::Range vacated_;                       // by that chunk, until HDF5 has released it
+  proto::Range vacated_;                       // that chunk's old place, until HDF5 has released it
   std::optional<std::uint64_t> pretended_end_;
   bool manages_space_ = true;
   bool read_flushed_values_ = false;

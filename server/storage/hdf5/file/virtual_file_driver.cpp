@@ -15,7 +15,7 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::size_t metadata_cache_bytes = 2U << 20;  // as stored; in memory it takes several times that
+constexpr std::size_t metadata_cache_bytes = 2U << 20;  // in bytes on disk; the memory is several times that
 constexpr hsize_t metadata_block_bytes = 8U << 10;
 
 void set_caches(hid_t list) {
@@ -43,8 +43,8 @@ struct VirtualFile::Callbacks {
 
   static VirtualFile& of(const H5FD_t* base) { return *reinterpret_cast<const Opened*>(base)->file; }
 
-  template <class StepInput, class Result>
-  static Result without_throwing(H5FD_t* base, const StepInput& work, Result otherwise) try {
+  template <class Function, class Result>
+  static Result without_throwing(H5FD_t* base, const Function& work, Result otherwise) try {
     return work();
   } catch (const std::exception& error) {
     of(base).note_failure(proto::reason_of(error));
@@ -53,7 +53,10 @@ struct VirtualFile::Callbacks {
 
   static H5FD_t* open(const char* /*name*/, unsigned /*flags*/, hid_t properties, haddr_t /*largest*/) {
     const auto* file = static_cast<VirtualFile* const*>(H5Pget_driver_info(properties));
-    Opened* const opened = file != nullptr ? new (std::nothrow) Opened{.base = {}, .file = *file} : nullptr;
+    if (file == nullptr) {
+      return nullptr;
+    }
+    auto* const opened = new (std::nothrow) Opened{.base = {}, .file = *file};
     if (opened == nullptr) {
       return nullptr;
     }
@@ -71,7 +74,7 @@ struct VirtualFile::Callbacks {
     return &of(a) == &of(b) ? 0 : std::less()(&of(a), &of(b)) ? -1 : 1;
   }
 
-  // Values get neither a sieve buffer nor blocks that HDF5 sets aside, so each chunk is allocated here.
+  // These flags give values no sieve buffer and no blocks set aside, so HDF5 calls allocate() for each chunk.
   static herr_t features(const H5FD_t* /*base*/, unsigned long* flags) {
     *flags = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_ACCUMULATE_METADATA;
     return 0;

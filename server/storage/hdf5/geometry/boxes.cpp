@@ -100,12 +100,13 @@ void for_each_chunk(const Box& box, const Shape& chunks, const std::function<voi
   for (bool more = box.elements() > 0; more;) {
     visit(chunk);
     more = false;
-    for (std::size_t d = first.size(); !more && d-- > 0;) {
+    for (std::size_t d = first.size(); d-- > 0;) {
       chunk.start[d] += chunks[d];
       more = chunk.start[d] < box.start[d] + box.count[d];
-      if (!more) {
-        chunk.start[d] = first[d];
+      if (more) {
+        break;
       }
+      chunk.start[d] = first[d];
     }
   }
 }
@@ -131,11 +132,13 @@ void for_each_run(const Box& part, const Box& a, const Box& b, const RunVisitor&
   for (bool more = part.elements() > 0; more;) {
     visit(offset_in(a, point), offset_in(b, point), run);
     more = false;
-    for (std::size_t d = outer; !more && d-- > 0;) {
-      more = ++point[d] < part.start[d] + part.count[d];
-      if (!more) {
-        point[d] = part.start[d];
+    for (std::size_t d = outer; d-- > 0;) {
+      ++point[d];
+      more = point[d] < part.start[d] + part.count[d];
+      if (more) {
+        break;
       }
+      point[d] = part.start[d];
     }
   }
 }

@@ -27,19 +27,19 @@ struct Block {
   const ValueSource* source = nullptr;
   std::uint64_t first = 0;
 
-  // `count` of its elements, after the first `skipped`.
+  // Copies `count` of the block's elements to `target`, skipping the first `skipped`.
   void copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
                std::size_t element_bytes) const;
 };
 
-// `shape` includes the record dimension, if there is one.
+// Cuts the extent into boxes. `shape` includes the record dimension, if there is one.
 std::vector<Block> blocks_of(const Extent& extent, const proto::Shape& shape, bool has_records,
                              std::size_t element_bytes);
 
 proto::Slab slab_of(const Box& box);
 bool is_dense(const proto::Slab& slab);
 
-// Of a dense slab. The block is only to be read from.
+// The slab must be dense, and the block must only be read from.
 Block block_of(const proto::Slab& slab, std::string_view values);
 
 Box intersection(const Box& a, const Box& b);

@@ -1,4 +1,5 @@
-// What a file holds so far, beside the schema that says what it should hold. The same on every aggregator.
+// The catalog describes what a file holds so far, while the schema says what it should hold. It is the same
+// on every aggregator.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 
 namespace millrace::server::hdf5 {
 
-// The values are only in the schema.
+// An attribute without its values, which only the schema keeps.
 struct AttributeOutline {
   std::string name;
   Type type = Type::text;
@@ -48,7 +49,7 @@ enum class Scale : std::uint8_t {
 struct StoredDimension {
   Scale scale = Scale::none;
   int number = 0;         // netCDF's id
-  bool numbered = false;  // the scale says so
+  bool numbered = false;  // the scale stores `number` in an attribute
   bool stale = false;     // its list of the variables that use it is out of date
   std::uint64_t length = 0;
   std::string name;
@@ -60,12 +61,12 @@ struct StoredVariable {
   std::string name;
   std::string path;  // of the dataset
   proto::Shape extent;
-  proto::Shape limit;          // of the extent
-  proto::Shape shape_to_fill;  // the shape that it had for netCDF on opening, if it is shorter and does not
-                               // fill itself
-  proto::Shape chunks;         // empty if it has none
-  std::uint64_t offset = 0;    // in the file, if it is contiguous and allocated
-  proto::Encoding encoding;    // as the schema had it
+  proto::Shape limit;  // the largest extent that HDF5 allows
+  // netCDF's shape of the variable at opening, if the dataset is shorter and does not fill itself.
+  proto::Shape shape_to_fill;
+  proto::Shape chunks;       // empty if it has none
+  std::uint64_t offset = 0;  // in the file, if it is contiguous and allocated
+  proto::Encoding encoding;  // as the schema had it
   std::string fill;
   StoredAttributes attributes;
   bool attached = true;  // to the scales of its dimensions

@@ -11,7 +11,7 @@ namespace {
 using proto::checked_product;
 using proto::checked_sum;
 
-// A key of the index has a field for each dimension, and two more. These are for each field.
+// A key of the chunk index has a field for each dimension, and two more. These sizes are per field.
 constexpr std::uint64_t node_bytes = 1024;
 constexpr std::uint64_t entry_bytes = 24;
 

@@ -9,14 +9,14 @@ namespace millrace::server::hdf5 {
 // Only uncompressed chunks are aligned, and only where that adds at most a third to them.
 Alignment chunk_alignment(const StoredVariable& stored, Type type, std::uint64_t stripe);
 
-// For entering that many chunks into a dataset's index.
+// The bytes for entering that many chunks into a dataset's index.
 std::uint64_t index_bytes(std::uint64_t chunks, std::size_t rank);
 
-// For extending the variable to `shape`.
+// The bytes for extending the variable to `shape`.
 std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
                            Alignment alignment);
 
-// For writing the slab, if the variable is allocated as it is written.
+// The bytes for writing the slab, if the variable is allocated as it is written.
 std::uint64_t allocation_bytes(const StoredVariable& stored, Type type, const proto::Slab& slab);
 
 }  // namespace millrace::server::hdf5

@@ -71,7 +71,8 @@ void Attributes::create(const Attribute& attribute) const {
   }
 }
 
-// An object can create only 65,535 attributes in its life, so a counter or a date is changed in place.
+// Changes the attribute in place if it can, and returns whether it is now as wanted. An object can create
+// only 65,535 attributes in its life, which a counter or a date would use up.
 bool Attributes::overwrite(const AttributeOutline& stored, const Attribute& wanted) const {
   if (stored.revision == wanted.revision) {
     return true;
@@ -98,14 +99,16 @@ void Attributes::update(std::span<const AttributeOutline> stored, std::span<cons
       remove(attribute.name.c_str());
     }
   }
-  // A created attribute goes to the end, and so must all that are to follow it.
+  // HDF5 puts a created attribute last. To keep the order, all that follow it must be created again too.
   bool in_place = true;
   const AttributeOutline* previous = nullptr;
   for (const Attribute& attribute : wanted) {
     const auto found = before.find(attribute.name);
     const AttributeOutline* old = found == before.end() ? nullptr : found->second;
-    in_place = old != nullptr && (!ordered || (in_place && (previous == nullptr || previous < old))) &&
-               overwrite(*old, attribute);
+    in_place = old != nullptr && (!ordered || (in_place && (previous == nullptr || previous < old)));
+    if (in_place) {
+      in_place = overwrite(*old, attribute);
+    }
     previous = old;
     if (!in_place) {
       remove(attribute.name.c_str());
@@ -144,7 +147,7 @@ std::optional<Attribute> Attributes::read(const char* name) const {
   return result;
 }
 
-// Where their order was not recorded, HDF5 gives the one in which they are stored, as it does to netCDF-C.
+// If the creation order was not recorded, HDF5 lists the attributes in stored order, as it does for netCDF-C.
 std::vector<Attribute> Attributes::read_visible(std::vector<std::string>& unsupported) const {
   std::vector<std::string> names;
   check(H5Aiterate_by_name(location_, path_.c_str(), H5_INDEX_CRT_ORDER, H5_ITER_INC, nullptr, collect_name,

@@ -1,4 +1,4 @@
-// Attributes, as netCDF-4 stores them.
+// Reads and writes attributes in the form that netCDF-4 gives them.
 #pragma once
 
 #include <optional>
@@ -22,14 +22,16 @@ class Attributes {
   void create(const char* name, hid_t type, hid_t space, const void* values) const;
   void create(const proto::Attribute& attribute) const;
 
-  // Turns `stored` into `wanted`. Where the object records their order, that becomes `wanted`'s too.
+  // Changes the attributes from `stored` to `wanted`. If the object records their order (`ordered`), they
+  // also get the order of `wanted`.
   void update(std::span<const AttributeOutline> stored, std::span<const proto::Attribute> wanted,
               bool ordered) const;
 
-  // Nothing if it is absent or has a user type.
+  // Returns nothing if the attribute is absent or has a user-defined type.
   std::optional<proto::Attribute> read(const char* name) const;
 
-  // All but those that netCDF hides, and those of user types, whose names are added to `unsupported`.
+  // Returns all attributes except those that netCDF hides and those of user-defined types. The names of the
+  // latter are added to `unsupported`.
   std::vector<proto::Attribute> read_visible(std::vector<std::string>& unsupported) const;
 
  private:

@@ -1,4 +1,4 @@
-// The names by which netCDF-4 is written in HDF5.
+// The attribute names and other constants with which netCDF-4 represents its data model in HDF5.
 #pragma once
 
 #include <array>

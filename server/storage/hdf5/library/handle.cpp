@@ -9,7 +9,8 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-// A missing filter ends in a search for plugins, which says less than the entry above it.
+// Entries about plugins are skipped. For a missing filter the deepest entry is the failed search for a
+// plugin, which says less than the entry above it.
 herr_t keep_deepest(unsigned /*depth*/, const H5E_error2_t* entry, void* reason) {
   if (entry->desc != nullptr && entry->maj_num != H5E_PLUGIN) {
     *static_cast<std::string*>(reason) = entry->desc;
@@ -17,7 +18,7 @@ herr_t keep_deepest(unsigned /*depth*/, const H5E_error2_t* entry, void* reason)
   return 0;
 }
 
-// A failed system call is described with a date, addresses and errno, of which only the last is of use.
+// HDF5 describes a failed system call with a date, addresses and errno. Only errno is of use.
 int errno_in(const std::string& reason) {
   constexpr std::string_view marker = "errno = ";
   const std::size_t at = reason.find(marker);
@@ -44,16 +45,16 @@ void fail_call(std::string_view action, std::string_view name) {
   std::string reason = "HDF5 gives no reason";
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep_deepest, &reason);
   H5Eclear2(H5E_DEFAULT);
-  const std::string attempt =
+  const std::string prefix =
       proto::concat("cannot ", action, name.empty() ? "" : proto::concat(" '", name, "'"), ": ");
   if (const int number = errno_in(reason); number != 0) {
-    throw SystemFailure(attempt + proto::system_reason(number));
+    throw SystemFailure(prefix + proto::system_reason(number));
   }
-  proto::fail(ErrorCode::storage, attempt, reason);
+  proto::fail(ErrorCode::storage, prefix, reason);
 }
 
 void decoding(const std::function<void()>& work) {
-  constexpr std::string_view verdict = "; the file is truncated or damaged";
+  constexpr std::string_view suffix = "; the file is truncated or damaged";
   try {
     work();
   } catch (const SystemFailure&) {
@@ -62,9 +63,9 @@ void decoding(const std::function<void()>& work) {
     if (error.code() != ErrorCode::storage && error.code() != ErrorCode::invalid) {
       throw;
     }
-    proto::fail(ErrorCode::bad_file, error.what(), verdict);
+    proto::fail(ErrorCode::bad_file, error.what(), suffix);
   } catch (const std::exception& error) {  // from a size that makes no sense
-    proto::fail(ErrorCode::bad_file, proto::reason_of(error), verdict);
+    proto::fail(ErrorCode::bad_file, proto::reason_of(error), suffix);
   }
 }
 

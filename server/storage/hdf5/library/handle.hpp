@@ -1,4 +1,4 @@
-// HDF5's identifiers, owned, and its failures as exceptions.
+// An owner for HDF5's identifiers, and checks that turn HDF5's failures into exceptions.
 #pragma once
 
 #include <hdf5.h>
@@ -26,10 +26,10 @@ Result check(Result result, std::string_view action, std::string_view name = {})
   return result;
 }
 
-// For work that decodes a file's metadata: a failure other than the system's becomes a `bad_file`.
+// Runs `work`, which decodes a file's metadata. A failure becomes a `bad_file`, unless a system call failed.
 void decoding(const std::function<void()>& work);
 
-// Any identifier but a file's, whose closing can fail.
+// Owns an identifier. A file that is written needs more than this, because closing it can fail.
 class Handle {
  public:
   Handle() = default;
@@ -55,7 +55,7 @@ class Handle {
 
 Handle property_list(hid_t kind);
 
-// For the calls that only set a property.
+// Checks a call that only sets a property.
 void check_setting(herr_t result);
 
 }  // namespace millrace::server::hdf5

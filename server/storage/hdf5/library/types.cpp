@@ -106,7 +106,8 @@ Classified classify(hid_t stored) {
   }
 }
 
-// Converting between two kinds of padding would replace a lone character by its terminator.
+// Text keeps its stored type, because a conversion between two kinds of padding would replace a lone
+// character by its terminator.
 Handle memory_type(Type type, hid_t stored) {
   return type == Type::text ? copy_of(stored) : datatype(type);
 }
@@ -129,8 +130,10 @@ std::string read_strings(hid_t stored, std::size_t count, const std::function<vo
 
 std::vector<const char*> string_pointers(std::string_view joined) {
   std::vector<const char*> pointers;
-  for (std::size_t at = 0, end = 0; (end = joined.find('\0', at)) != std::string_view::npos; at = end + 1) {
+  std::size_t at = 0;
+  for (std::size_t end = joined.find('\0'); end != std::string_view::npos; end = joined.find('\0', at)) {
     pointers.push_back(&joined[at]);
+    at = end + 1;
   }
   return pointers;
 }

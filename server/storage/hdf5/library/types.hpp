@@ -1,4 +1,4 @@
-// netCDF's types and shapes as HDF5's.
+// Converts between netCDF's types and shapes and HDF5's datatypes and dataspaces.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,8 @@
 
 namespace millrace::server::hdf5 {
 
-// In native byte order, in memory and in the files that we make, so that HDF5 converts nothing.
+// These types have native byte order. They serve both in memory and in the files that we make, so HDF5
+// converts nothing.
 Handle datatype(Type type);
 Handle text_type(std::size_t length);
 
@@ -27,10 +28,11 @@ struct Classified {
 // A string of fixed length counts as text if the length is 1, and otherwise as a string.
 Classified classify(hid_t stored);
 
-// What to ask HDF5 for when moving values of `type`, which is not string, to or from `stored`.
+// The memory type for reading or writing values of `type` that are stored as `stored`. Not for strings.
 Handle memory_type(Type type, hid_t stored);
 
-// `count` strings of either kind, joined. `read` is given a memory type and a buffer.
+// Reads `count` strings of fixed or variable length, and joins them with a NUL after each. `read` is given a
+// memory type and a buffer.
 std::string read_strings(hid_t stored, std::size_t count, const std::function<void(hid_t, void*)>& read);
 std::vector<const char*> string_pointers(std::string_view joined);
 

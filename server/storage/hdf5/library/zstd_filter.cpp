@@ -28,11 +28,16 @@ std::size_t filter(unsigned flags, std::size_t settings, const unsigned* setting
   }
   const std::span to(static_cast<std::byte*>(memory.get()), room);
   codec::Zstd coder;
-  if (expanding && !coder.expand(from, to)) {
-    return 0;
+  std::size_t used = room;
+  if (expanding) {
+    const bool expanded = coder.expand(from, to);
+    if (!expanded) {
+      return 0;
+    }
+  } else {
+    const int level = settings > 0 ? static_cast<int>(setting[0]) : zstd().level;
+    used = coder.compress(from, to, level);
   }
-  const int level = settings > 0 ? static_cast<int>(setting[0]) : zstd().level;
-  const std::size_t used = expanding ? room : coder.compress(from, to, level);
   H5free_memory(std::exchange(*buffer, memory.release()));
   *capacity = room;
   return used;

@@ -1,3 +1,4 @@
+// Zstandard as an HDF5 filter.
 #pragma once
 
 namespace millrace::server::hdf5 {

@@ -195,7 +195,11 @@ std::vector<proto::Attribute> attributes_to_store(const Variable& variable) {
                                 .type = Type::int32,
                                 .bytes = std::string(reinterpret_cast<const char*>(&bits), sizeof bits)};
     const auto present = std::ranges::find(attributes, mark.name, &proto::Attribute::name);
-    (present == attributes.end() ? attributes.emplace_back() : *present) = mark;
+    if (present == attributes.end()) {
+      attributes.push_back(mark);
+    } else {
+      *present = mark;
+    }
   }
   return attributes;
 }

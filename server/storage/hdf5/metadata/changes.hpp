@@ -1,4 +1,4 @@
-// What must be done to a file to bring its definitions up to the schema's. Nothing here touches the file.
+// Plans the changes that bring a file's definitions up to the schema's. Nothing here touches the file.
 #pragma once
 
 #include <map>
@@ -24,9 +24,9 @@ struct Changes {
   // both.
   std::set<std::size_t> former_coordinates;
   std::set<std::size_t> new_coordinates;
-  std::vector<std::size_t> revised_variables;  // in their attributes alone
-  std::vector<std::size_t> revised_groups;     // and the new ones
-  std::uint64_t bytes = 0;                     // at least what they add to the file
+  std::vector<std::size_t> revised_variables;  // only their attributes changed
+  std::vector<std::size_t> revised_groups;     // includes the new groups
+  std::uint64_t bytes = 0;                     // an upper bound on the growth of the file
 
   bool changes_links() const { return !created.empty() || !new_scales.empty() || !moved.empty(); }
 };
@@ -36,7 +36,7 @@ Changes plan_changes(const proto::Schema& schema, const Catalog& catalog, std::u
 
 void record_changes(Changes changes, const proto::Schema& schema, Catalog& catalog);
 
-// The variable's own, and the one that tells of BitRound.
+// The variable's own attributes, and the one that records BitRound's bits if it is rounded.
 std::vector<proto::Attribute> attributes_to_store(const proto::Variable& variable);
 
 }  // namespace millrace::server::hdf5

@@ -29,9 +29,11 @@ void set_filters(hid_t list, const Compression& compression) {
     check_setting(H5Pset_shuffle(list));
   }
   const auto level = static_cast<unsigned>(compression.level);
-  check_setting(compression.codec == Codec::deflate
-                    ? H5Pset_deflate(list, level)
-                    : H5Pset_filter(list, zstd_filter, H5Z_FLAG_OPTIONAL, 1, &level));
+  if (compression.codec == Codec::deflate) {
+    check_setting(H5Pset_deflate(list, level));
+  } else {
+    check_setting(H5Pset_filter(list, zstd_filter, H5Z_FLAG_OPTIONAL, 1, &level));
+  }
 }
 
 Handle variable_properties(const StoredVariable& stored, Type type, hid_t file_type) {
@@ -53,7 +55,7 @@ Handle variable_properties(const StoredVariable& stored, Type type, hid_t file_t
   return list;
 }
 
-// A dimension that starts with no length is unlimited.
+// A dimension whose extent is 0 becomes unlimited.
 Handle growing_space(const proto::Shape& extent) {
   if (extent.empty()) {
     return dataspace(extent);
@@ -148,10 +150,10 @@ class Writer {
 
   // netCDF numbers variables in the order of their links, so those after a new link are linked again.
   void write_variables() const {
-    // No netCDF name begins with a space.
-    const auto aside = [](std::size_t v) { return proto::concat("/ moving ", v); };
+    // The temporary path cannot clash with a variable, because no netCDF name begins with a space.
+    const auto temporary_path = [](std::size_t v) { return proto::concat("/ moving ", v); };
     for (const auto& [v, path] : changes_.moved) {
-      move(catalog_.variables[v].path, aside(v));  // another variable may be about to take its path
+      move(catalog_.variables[v].path, temporary_path(v));  // another variable may be about to take its path
     }
     bool displaced = false;
     for (std::size_t v = 0; v < schema_.variables().size(); ++v) {
@@ -159,11 +161,11 @@ class Writer {
         create_variable(schema_.variables()[v], created->second);
         displaced = true;
       } else if (changes_.moved.contains(v)) {
-        move(aside(v), final_path(v));
+        move(temporary_path(v), final_path(v));
         displaced = true;
       } else if (displaced) {
-        move(final_path(v), aside(v));
-        move(aside(v), final_path(v));
+        move(final_path(v), temporary_path(v));
+        move(temporary_path(v), final_path(v));
       }
     }
   }
@@ -225,7 +227,8 @@ class Writer {
     mark_placeholder(Attributes(dataset), dimension);
   }
 
-  // A scale without a number is numbered by its place in the file, which new objects could shift.
+  // Every scale gets an explicit number. netCDF-C numbers a scale that has none by its place in the file,
+  // which new objects could shift.
   void write_scales() const {
     for (std::size_t d = 0; d < changes_.dimensions.size(); ++d) {
       const StoredDimension& stored = changes_.dimensions[d];
@@ -276,7 +279,7 @@ class Writer {
 
 }  // namespace
 
-// Without the order of links, netCDF-C refuses to open the file for writing.
+// netCDF-C refuses to open a file for writing unless it records the creation order of its links.
 Handle group_properties(hid_t kind) {
   Handle list = object_properties(kind);
   check_setting(H5Pset_link_creation_order(list, creation_order));

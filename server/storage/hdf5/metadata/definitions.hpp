@@ -1,4 +1,4 @@
-// Writing groups, dimensions, variables and attributes.
+// Writes the definitions of groups, dimensions, variables and attributes to an HDF5 file.
 #pragma once
 
 #include "server/storage/hdf5/library/handle.hpp"
@@ -9,8 +9,8 @@ namespace millrace::server::hdf5 {
 // The creation properties of a group, or of a file for its root group.
 Handle group_properties(hid_t kind);
 
-// `catalog` is the file before the changes. Sets the offsets of the created variables, each of which is
-// first shown to `before_creating`.
+// `catalog` describes the file before the changes. Calls `before_creating` before it creates each variable,
+// and sets the offsets of those variables in `changes`.
 using BeforeCreating = std::function<void(const StoredVariable&, Type)>;
 void write_definitions(hid_t file, const proto::Schema& schema, const Catalog& catalog, Changes& changes,
                        const BeforeCreating& before_creating);

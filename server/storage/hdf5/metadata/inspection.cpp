@@ -34,7 +34,7 @@ void read_shapes(hid_t space, hid_t properties, StoredVariable& stored) {
   }
 }
 
-// Returns whether the filters are just what `compression` then says.
+// Sets `compression` from the filters. Returns whether it describes all of them exactly.
 bool read_filters(hid_t properties, int count, Compression& compression) {
   bool shuffled = false;
   bool plain = true;
@@ -161,7 +161,8 @@ Inspected inspect_dataset(hid_t dataset, const std::string& path) {
   if (H5Sget_simple_extent_type(space) == H5S_NULL) {
     kind.unsupported = "null dataspace";
   }
-  // Their values lie in other files, which nobody asked for and which may be outside the server's root.
+  // The values of these two kinds lie in other files, which the user did not ask for and which may be outside
+  // the server's root.
   if (H5Pget_layout(properties) == H5D_VIRTUAL) {
     kind.unsupported = "virtual dataset";
   } else if (H5Pget_external_count(properties) > 0) {

@@ -13,7 +13,7 @@ std::string packed_inventory(int file) {
   const std::uint64_t size = own.size("the file");
   FileBytes bytes(std::move(own), size);
   Journal idle("");
-  // After a failure HDF5 may keep the file, and then still calls its driver.
+  // After a failure HDF5 may keep the file open and go on calling its driver, which must then not be deleted.
   const std::unique_ptr<VirtualFile, void (*)(VirtualFile*)> driver(new VirtualFile(bytes, nullptr, idle),
                                                                     [](VirtualFile* used) {
                                                                       used->cut_off();

@@ -21,15 +21,15 @@ constexpr int deepest_group = 256;
 bool leads_within_file(hid_t group, const char* name) {
   const hid_t access = H5Pcreate(H5P_LINK_ACCESS);
   const H5L_elink_traverse_t refuse = [](auto...) { return -1; };
-  const bool found =
-      H5Pset_elink_cb(access, refuse, nullptr) >= 0 && H5Oexists_by_name(group, name, access) > 0;
+  const bool refuses_external = H5Pset_elink_cb(access, refuse, nullptr) >= 0;
+  const bool found = refuses_external && H5Oexists_by_name(group, name, access) > 0;
   H5Pclose(access);
   return found;
 }
 
 struct Links {
   std::vector<std::string> followed;
-  std::vector<std::string> left_out;  // those into other files, and soft links to those or to nothing
+  std::vector<std::string> left_out;  // external links, and soft links that lead to those or nowhere
   std::optional<std::string> soft;    // one of the followed links
 };
 
@@ -58,7 +58,7 @@ std::string member_name(const std::string& group, const std::string& link) {
   return group.empty() ? link : proto::concat(group, "/", link);
 }
 
-bool says(const Attributes& attributes, const char* name, std::string_view text) {
+bool attribute_starts_with(const Attributes& attributes, const char* name, std::string_view text) {
   const auto attribute = attributes.read(name);
   return attribute && attribute->bytes.starts_with(text);
 }
@@ -94,7 +94,7 @@ class Walk {
       for (const int number : axes_[v].numbers) {
         inventory_.variables[v].dimensions.push_back(ids.at(number));
       }
-      settle_filling(inventory_.variables[v], inventory_.catalog.variables[v]);
+      decide_filling(inventory_.variables[v], inventory_.catalog.variables[v]);
     }
     return std::move(inventory_);
   }
@@ -109,7 +109,7 @@ class Walk {
     std::vector<int> numbers;
   };
 
-  // Of a member of the group that is being read.
+  // Notes that the schema omits a member of the group that is being read.
   void leave_out(const std::string& phrase, const std::string& name) {
     inventory_.omissions.push_back(phrase);
     inventory_.groups.back().other_members.push_back(name);
@@ -121,7 +121,8 @@ class Walk {
       proto::fail(ErrorCode::bad_file, "group '", name, "' is beyond the limit of ", deepest_group,
                   " levels or of ", proto::limits::definitions, " variables");
     }
-    if (!groups_seen_.insert(reference_to(file_, path)).second) {
+    const bool is_new = groups_seen_.insert(reference_to(file_, path)).second;
+    if (!is_new) {
       return;  // links may form a cycle
     }
     const Handle group(H5Gopen2(file_, path.c_str(), H5P_DEFAULT), "open group", path);
@@ -152,7 +153,7 @@ class Walk {
     }
   }
 
-  // Returns the names of the groups among them.
+  // Reads the datasets among `links`, and returns the names of the groups among them.
   std::vector<std::string> read_members(const std::string& group, const std::vector<std::string>& links) {
     std::vector<std::string> children;
     for (const std::string& link : links) {
@@ -178,8 +179,8 @@ class Walk {
     if (axes.numbers.size() != rank) {
       axes.numbers.assign(rank, anonymous);
     }
-    if (rank > 0 && says(attributes, class_attribute, scale_class)) {
-      const bool placeholder = says(attributes, name_attribute, placeholder_name);
+    if (rank > 0 && attribute_starts_with(attributes, class_attribute, scale_class)) {
+      const bool placeholder = attribute_starts_with(attributes, name_attribute, placeholder_name);
       axes.numbers.front() = add_scale(attributes, found.stored, placeholder);
       if (placeholder) {
         return;
@@ -262,7 +263,7 @@ class Walk {
            std::ranges::any_of(std::span(variable.dimensions).subspan(1), is_unlimited);
   }
 
-  void settle_filling(const proto::Variable& variable, StoredVariable& stored) const {
+  void decide_filling(const proto::Variable& variable, StoredVariable& stored) const {
     const proto::Shape shape = defined_shape(inventory_.catalog, variable);
     proto::checked_product(proto::element_count(shape), sizeof(double));
     // A writer that was killed may have left values in the last chunk, past the records that were confirmed.
@@ -275,7 +276,8 @@ class Walk {
       stored.shape_to_fill = shape;
       stored.preallocated = false;
     }
-    // What grows along an inner dimension is not a range of elements, which is all that storage can fill.
+    // Storage can fill only ranges of elements, and growth along an inner dimension adds no such range. So
+    // the filling of such a variable is left to this backend.
     stored.fills_itself = stored.fills_itself || has_inner_unlimited(variable);
   }
 

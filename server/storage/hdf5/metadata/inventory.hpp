@@ -1,4 +1,4 @@
-// All that opening a file learns of it.
+// The definitions that are read from an existing file when it is opened.
 #pragma once
 
 #include <vector>
@@ -19,7 +19,7 @@ struct Inventory {
   MILLRACE_FIELDS(groups, dimensions, variables, catalog, omissions)
 };
 
-// Sees the file as netCDF-C does. Not collective.
+// Reads the file's definitions, and interprets them as netCDF-C does. Not collective.
 Inventory take_inventory(hid_t file);
 
 }  // namespace millrace::server::hdf5

@@ -1,5 +1,5 @@
-// Dimensions as HDF5's dimension scales. The lists that tie scales and variables together are written
-// directly, because H5DSattach_scale is quadratic.
+// Stores netCDF's dimensions as HDF5's dimension scales. The lists that tie scales and variables together are
+// written directly, because H5DSattach_scale takes quadratic time.
 #pragma once
 
 #include <string>
@@ -26,7 +26,7 @@ struct DimensionList {
 
 DimensionList read_dimension_list(const Attributes& variable, std::size_t rank);
 
-// Rewrites the list of users of each stale dimension.
+// Rewrites the REFERENCE_LIST of each stale dimension, which lists the variables that use it.
 void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalog& catalog);
 
 }  // namespace millrace::server::hdf5
