@@ -23,8 +23,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Follows every link, a last one that leads to no file yet included. What cannot be resolved is left for the
-// system call that meets it to explain.
+// Follows every symbolic link, even a last one whose target does not exist yet. A path that cannot be
+// resolved is returned as it is, so that the system call that uses it reports the reason.
 fs::path resolve(fs::path path) {
   constexpr int most_links = 40;
   std::error_code error;
@@ -49,7 +49,12 @@ int rename_unless_taken(const fs::path& from, const fs::path& to) {
   if (result == 0 || (errno != EINVAL && errno != ENOSYS)) {
     return result;
   }
-  return ::link(from.c_str(), to.c_str()) == 0 ? ::unlink(from.c_str()) : -1;  // NFS and Lustre lack the flag
+  // NFS and Lustre lack RENAME_NOREPLACE.
+  const int linked = ::link(from.c_str(), to.c_str());
+  if (linked != 0) {
+    return -1;
+  }
+  return ::unlink(from.c_str());
 }
 
 void copy_bytes(const Descriptor& from, const Descriptor& to, std::string_view name) {
@@ -62,7 +67,7 @@ void copy_bytes(const Descriptor& from, const Descriptor& to, std::string_view n
   }
 }
 
-// NFS and FUSE hide an open file that is removed under another name.
+// When an open file is removed, NFS and FUSE keep it under a hidden name.
 bool is_removed(const Descriptor& file) {
   struct stat status {};
   std::error_code ignored;
@@ -119,25 +124,26 @@ OutputPath::OutputPath(const AggregatorGroup& group, WrittenPaths& written, File
     resolved = partial_path(target_);
   }
   group.broadcast(resolved);
-  draft_ = resolved;
-  moving_copy_ = moving_path(draft_);
+  partial_ = resolved;
+  moving_copy_ = moving_path(partial_);
 }
 
 void OutputPath::claim() {
-  if (written_.contains(target_) || written_.contains(draft_)) {
+  if (written_.contains(target_) || written_.contains(partial_)) {
     proto::fail(ErrorCode::denied, "cannot write '", name_, "': it is already open for writing");
   }
-  written_.insert({target_, draft_});
+  written_.insert({target_, partial_});
   claimed_ = true;
 }
 
 void OutputPath::release() {
-  if (std::exchange(claimed_, false)) {
+  if (claimed_) {
+    claimed_ = false;
     written_.erase(target_);
-    written_.erase(draft_);
+    written_.erase(partial_);
   }
   lock_ = {};
-  original_hold_ = {};
+  original_lock_ = {};
 }
 
 void OutputPath::check_replaceable() const {
@@ -150,11 +156,12 @@ void OutputPath::check_replaceable() const {
   if (!clobber_) {
     fail_system(EEXIST, "create", name_);
   }
-  check_system(::access(target_.c_str(), W_OK), "replace", name_);  // renaming would not ask
+  check_system(::access(target_.c_str(), W_OK), "replace", name_);  // rename() does not check this
   check_unlocked(target_, name_);
 }
 
-// The file that is to be replaced keeps what was confirmed, and its journal must not outlast it.
+// Restores the file that will be replaced to its confirmed state, and removes its journal, which must not
+// outlast it.
 void OutputPath::recover_replaced() const {
   try {
     const Descriptor file(::open(target_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
@@ -169,7 +176,8 @@ void OutputPath::recover_replaced() const {
   }
 }
 
-// The lock tells the file of a live server from the remains of a dead one.
+// Removes a file that a dead server left. A live server still holds the lock on its file, and then this
+// throws.
 void OutputPath::remove_stale(const fs::path& path) const {
   const Descriptor stale(::open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!stale && errno == ENOENT) {
@@ -180,23 +188,26 @@ void OutputPath::remove_stale(const fs::path& path) const {
   } else {
     check_unlocked(path, name_);
   }
-  if ((!stale || stale.is_at(path)) && ::unlink(path.c_str()) != 0 && errno != ENOENT) {
-    fail_system(errno, "replace", path.string());
+  if (!stale || stale.is_at(path)) {
+    const int result = ::unlink(path.c_str());
+    if (result != 0 && errno != ENOENT) {
+      fail_system(errno, "replace", path.string());
+    }
   }
   ::unlink(moving_copy_.c_str());
 }
 
 Descriptor OutputPath::make_file(const fs::path& path, const Striping& striping) const {
   remove_stale(path);
-  Descriptor draft = create_striped(path, striping, name_);
-  lock_for_writing(draft, name_);
+  Descriptor created = create_striped(path, striping, name_);
+  lock_for_writing(created, name_);
   struct stat former {};
   if (::stat(target_.c_str(), &former) == 0) {
-    // Where either is not allowed, the file keeps what a new file gets.
-    std::ignore = ::fchown(draft.number(), static_cast<uid_t>(-1), former.st_gid);
-    ::fchmod(draft.number(), (former.st_mode & 0777) | S_IRUSR | S_IWUSR);
+    // The new file takes the group and the permissions of the one that it replaces, where that is allowed.
+    std::ignore = ::fchown(created.number(), static_cast<uid_t>(-1), former.st_gid);
+    ::fchmod(created.number(), (former.st_mode & 0777) | S_IRUSR | S_IWUSR);
   }
-  return draft;
+  return created;
 }
 
 void OutputPath::create_partial(bool clobber, const Striping& striping) {
@@ -205,7 +216,7 @@ void OutputPath::create_partial(bool clobber, const Striping& striping) {
   group_.on_first([&] {
     check_replaceable();
     recover_replaced();
-    lock_ = WriterLock(make_file(draft_, striping), name_);
+    lock_ = WriterLock(make_file(partial_, striping), name_);
   });
   published_ = false;
   directory_changed_ = true;
@@ -219,9 +230,9 @@ void OutputPath::take_existing(Mode mode) {
     struct stat status {};
     if (::stat(target_.c_str(), &status) != 0) {
       const int reason = errno;
-      if (reason == ENOENT && ::access(draft_.c_str(), F_OK) == 0) {
+      if (reason == ENOENT && ::access(partial_.c_str(), F_OK) == 0) {
         proto::fail(ErrorCode::not_found, "cannot open '", name_, "': ", proto::system_reason(reason),
-                    "; there is only an unfinished '", draft_.filename().string(), "'");
+                    "; there is only an unfinished '", partial_.filename().string(), "'");
       }
       fail_system(reason, "open", name_);
     }
@@ -229,7 +240,7 @@ void OutputPath::take_existing(Mode mode) {
     Descriptor file(target_, mode == Mode::append ? O_RDWR : O_RDONLY, "open", name_);
     if (mode == Mode::append) {
       lock_for_writing(file, name_);
-      check_unlocked(draft_, name_);
+      check_unlocked(partial_, name_);
       recover_for_appending(file, target_, name_);
     } else {
       warn_if_unrecovered(file, target_, name_);
@@ -241,7 +252,7 @@ void OutputPath::take_existing(Mode mode) {
 void OutputPath::continue_in_copy(const Striping& striping,
                                   const std::function<void(const fs::path&, const Descriptor&)>& created) {
   const fs::path& from = path();
-  const fs::path& to = published_ ? draft_ : moving_copy_;
+  const fs::path& to = published_ ? partial_ : moving_copy_;
   group_.on_first([&] {
     const Descriptor original(from, O_RDONLY, "open", name_);
     check_unchanged(original);
@@ -255,7 +266,7 @@ void OutputPath::continue_in_copy(const Striping& striping,
       ::unlink(journal_path(to).c_str());
       throw;
     }
-    original_hold_ = std::exchange(lock_, WriterLock(std::move(copy), name_));
+    original_lock_ = std::exchange(lock_, WriterLock(std::move(copy), name_));
   });
   clobber_ = clobber_ || published_;
   moving_ = !published_;
@@ -263,7 +274,7 @@ void OutputPath::continue_in_copy(const Striping& striping,
 }
 
 void OutputPath::roll_back_original() {
-  const fs::path& original = moving_ ? draft_ : target_;
+  const fs::path& original = moving_ ? partial_ : target_;
   group_.on_first(
       [&] { recover(Descriptor(original, O_RDWR, "restore", name_), original, name_, LastSync::failed); });
 }
@@ -303,15 +314,15 @@ void OutputPath::check_unchanged(const Descriptor& file) const {
   }
 }
 
-// A file that some aggregator cannot find from the start is left to aggregator 0.
+// If some aggregator cannot find the file when it is first opened, aggregator 0 alone uses it.
 void OutputPath::open_on_others(Descriptor& file, int flags) {
-  const std::optional<std::uint32_t> blind = open_same_file(group_, file, path(), flags, name_);
-  if (!blind) {
+  const std::optional<std::uint32_t> without_file = open_same_file(group_, file, path(), flags, name_);
+  if (!without_file) {
     return;
   }
   group_.on_first([&] { check_unchanged(Descriptor(path(), O_RDONLY | O_NONBLOCK, "open", name_)); });
-  const std::string fault =
-      proto::concat("aggregator ", *blind, " does not find the file that aggregator 0 has at '", name_, "'");
+  const std::string fault = proto::concat("aggregator ", *without_file,
+                                          " does not find the file that aggregator 0 has at '", name_, "'");
   if (opened_) {
     proto::fail(ErrorCode::storage, fault);
   }
@@ -341,7 +352,8 @@ Descriptor OutputPath::open(Mode mode) {
   if (caching_ == Caching::separate && group_.rank() != 0) {
     drop_cache(file);
   }
-  if (!std::exchange(opened_, true) || mode == Mode::append) {
+  const bool opened_before = std::exchange(opened_, true);
+  if (!opened_before || mode == Mode::append) {
     inode_ = lock_.inode();
     group_.maximum({&inode_, 1});
   }
@@ -349,7 +361,10 @@ Descriptor OutputPath::open(Mode mode) {
 }
 
 bool OutputPath::renew() const {
-  std::uint64_t renewed = group_.rank() == 0 && renew_names(target_) ? 1 : 0;
+  std::uint64_t renewed = 0;
+  if (group_.rank() == 0) {
+    renewed = static_cast<std::uint64_t>(renew_names(target_));
+  }
   group_.maximum({&renewed, 1});
   return renewed != 0;
 }
@@ -360,8 +375,8 @@ void OutputPath::replace_partial() {
   }
   group_.on_first([&] {
     check_unchanged(Descriptor(moving_copy_, O_RDONLY | O_NONBLOCK, "publish", name_));
-    check_system(::rename(moving_copy_.c_str(), draft_.c_str()), "publish", name_);
-    original_hold_ = {};
+    check_system(::rename(moving_copy_.c_str(), partial_.c_str()), "publish", name_);
+    original_lock_ = {};
   });
   moving_ = false;
   directory_changed_ = true;
@@ -370,25 +385,34 @@ void OutputPath::replace_partial() {
 void OutputPath::publish() {
   replace_partial();
   group_.on_first([&] {
-    original_hold_ = {};
-    check_unchanged(Descriptor(draft_, O_RDONLY | O_NONBLOCK, "publish", name_));
-    check_system(clobber_ ? ::rename(draft_.c_str(), target_.c_str()) : rename_unless_taken(draft_, target_),
-                 "publish", name_);
+    original_lock_ = {};
+    check_unchanged(Descriptor(partial_, O_RDONLY | O_NONBLOCK, "publish", name_));
+    if (clobber_) {
+      check_system(::rename(partial_.c_str(), target_.c_str()), "publish", name_);
+    } else {
+      check_system(rename_unless_taken(partial_, target_), "publish", name_);
+    }
   });
   published_ = true;
   directory_changed_ = true;
 }
 
 void OutputPath::sync_directory() {
-  if (!std::exchange(directory_changed_, false)) {
+  if (!directory_changed_) {
     return;
   }
+  directory_changed_ = false;
   group_.on_first([&] {
     const Descriptor directory(::open(target_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    // A directory may be writable without being readable, or have been renamed, and some file systems cannot
-    // flush one.
-    if (directory ? ::fsync(directory.number()) != 0 && errno != EINVAL
-                  : errno != EACCES && errno != ENOENT) {
+    bool failed = false;
+    if (directory) {
+      const int result = ::fsync(directory.number());
+      failed = result != 0 && errno != EINVAL;  // some file systems cannot flush a directory
+    } else {
+      failed =
+          errno != EACCES && errno != ENOENT;  // it may be writable but not readable, or have been renamed
+    }
+    if (failed) {
       fail_system(errno, "flush the directory of", name_);
     }
   });
@@ -396,8 +420,8 @@ void OutputPath::sync_directory() {
 
 void OutputPath::discard_partial() const {
   if (group_.rank() == 0 && !published_) {
-    ::unlink(draft_.c_str());
-    ::unlink(journal_path(draft_).c_str());
+    ::unlink(partial_.c_str());
+    ::unlink(journal_path(partial_).c_str());
   }
 }
 

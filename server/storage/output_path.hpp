@@ -1,4 +1,4 @@
-// A file's place in the directory tree: its name, its draft, and its one writer.
+// Where a file lies: its final name, its partial file, and the lock that gives it one writer.
 #pragma once
 
 #include <filesystem>
@@ -17,7 +17,7 @@ namespace millrace::server {
 using WrittenPaths = std::set<std::filesystem::path>;
 
 // Aggregator 0 does the work. Every call but the accessors is collective, and throws the same Error
-// everywhere. The draft is NAME.partial.
+// everywhere. A new file is written as the partial file, NAME.partial, and publishing renames it to NAME.
 class OutputPath {
  public:
   OutputPath(const AggregatorGroup& group, WrittenPaths& written, FileSystems& file_systems,
@@ -27,42 +27,46 @@ class OutputPath {
   ~OutputPath() { release(); }
 
   const std::string& name() const { return name_; }  // as the user gave it
-  const std::filesystem::path& path() const { return published_ ? target_ : moving_ ? moving_copy_ : draft_; }
+  const std::filesystem::path& path() const {
+    return published_ ? target_ : moving_ ? moving_copy_ : partial_;
+  }
   bool published() const { return published_; }
-  bool is_moving() const { return moving_; }    // the file is a copy of the draft
+  bool is_moving() const { return moving_; }    // path() is NAME.partial.moving
   Caching caching() const { return caching_; }  // final once the file has been opened
 
-  // Once both have been opened.
+  // Valid once both files have been opened.
   bool is_same_file(const OutputPath& other) const {
     return inode_ == other.inode_ && target_ == other.target_;
   }
 
-  // One of these two comes first.
+  // One of these two must be called first.
   void create_partial(bool clobber, const Striping& striping);
   void take_existing(Mode mode);
 
-  // Goes on in a copy: the draft, or for a draft NAME.partial.moving. The original stays until the next
-  // publish() or replace_partial(). Aggregator 0 calls `created` with the empty copy.
+  // Copies the file, and makes path() the copy: NAME.partial for a published file, and NAME.partial.moving
+  // for a partial file. The original stays until the next publish() or replace_partial(). Aggregator 0 calls
+  // `created` while the copy is still empty.
   void continue_in_copy(const Striping& striping,
                         const std::function<void(const std::filesystem::path&, const Descriptor&)>& created);
 
-  void roll_back_original();  // to what was confirmed
+  // Restores the file that was copied to its last confirmed state.
+  void roll_back_original();
 
   // Gives every aggregator the same file, or only aggregator 0 if caching() is unsafe. Throws if the file was
   // removed or replaced since it was created or taken.
   Descriptor open(Mode mode);
 
-  // Looks the file up again if aggregator 0's node may have kept an old size of it, and says whether it may.
+  // Looks the file up again if aggregator 0's node may have cached an old size of it. Returns whether it did.
   bool renew() const;
 
   // Throws if the file was removed, or another has its name. `file` is empty while the pool has closed it.
   void check_in_place(const Descriptor& file, bool closing) const;
 
-  // Undoes what was not confirmed, as far as the journal goes. A moving copy is removed instead.
+  // Undoes the unconfirmed changes that the journal records. NAME.partial.moving is removed instead.
   void roll_back();
 
   void publish();
-  void replace_partial();
+  void replace_partial();  // renames NAME.partial.moving, if it is in use, to NAME.partial
   void note_directory_changed() { directory_changed_ = true; }
   void sync_directory();
 
@@ -84,10 +88,10 @@ class OutputPath {
   FileSystems& file_systems_;
   std::string name_;
   std::filesystem::path target_;
-  std::filesystem::path draft_;
+  std::filesystem::path partial_;
   std::filesystem::path moving_copy_;
   WriterLock lock_;
-  WriterLock original_hold_;  // while the work goes on in a copy
+  WriterLock original_lock_;  // while the work goes on in a copy
   Caching caching_ = Caching::shared;
   std::uint64_t inode_ = 0;  // the same on every aggregator
   bool opened_ = false;

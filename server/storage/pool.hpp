@@ -1,4 +1,4 @@
-// The bound on open files.
+// Limits the number of open files, by closing the least recently used.
 #pragma once
 
 #include <cstddef>
@@ -7,13 +7,13 @@
 
 namespace millrace::server {
 
-// Closing a file is collective, so the choice depends on nothing but the order of calls, which is the same
-// on every aggregator.
+// Closing a file is collective, so every aggregator must evict the same file. The choice therefore depends
+// only on the order of calls, which is the same on all of them.
 class Pool {
  public:
   class Member {
    public:
-    // Gives up the file's handles. A failure is the evicted file's own, and is kept for its next call.
+    // Closes the file's handles. The evicted file keeps a failure, and reports it at its next call.
     virtual void evict() noexcept = 0;
 
    protected:
@@ -22,7 +22,8 @@ class Pool {
 
   explicit Pool(std::size_t capacity) : capacity_(capacity) {}
 
-  // Makes `member` the most recently used. If it is new and the pool is full, first evicts the least.
+  // Makes `member` the most recently used. If it is new and the pool is full, first evicts the least recently
+  // used.
   void use(Member& member);
   void remove(Member& member);
 

@@ -31,17 +31,6 @@ std::optional<proto::VariableId> refilled_by(const proto::Definition& definition
   return change != nullptr ? std::optional(change->variable) : std::nullopt;
 }
 
-// For the steps of giving up, where the failure that matters has been reported already. Returns whether it
-// succeeded.
-bool attempt(const std::function<void()>& step) noexcept {
-  try {
-    step();
-    return true;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 PooledFile::PooledFile(SharedStorageState& shared, const std::filesystem::path& path, Mode mode,
@@ -51,7 +40,7 @@ PooledFile::PooledFile(SharedStorageState& shared, const std::filesystem::path& 
       options_(options),
       output_path_(shared.group, shared.written, shared.file_systems, path),
       schema_(options.format) {
-  checking([&] { options_.hints = merge_hints(shared.settings.hints, options.hints); });
+  run_check([&] { options_.hints = merge_hints(shared.settings.hints, options.hints); });
   if (shared.group.rank() == 0) {
     wanted_striping_ = wanted_striping(options, shared.settings);
   }
@@ -68,7 +57,7 @@ void PooledFile::create() {
     shared_.pool.use(*this);
     descriptor_ = output_path_.open(mode_);
     start_journal(*descriptor_);
-    adopt(driver(options_.format).create(backend_options(options_.format), schema_));
+    set_backend(driver(options_.format).create(backend_options(options_.format), schema_));
   } catch (const Error&) {
     output_path_.discard_partial();
     throw;
@@ -78,13 +67,18 @@ void PooledFile::create() {
 
 void PooledFile::open() {
   output_path_.take_existing(mode_);
-  options_.publish_at_sync = true;  // it has its name, and a working copy gets it back at once
+  // The file has its final name already, so a working copy must take that name at the next sync.
+  options_.publish_at_sync = true;
   shared_.pool.use(*this);
   try {
     load();
   } catch (const Error& error) {
     // A file that another program has just extended looks truncated to a node that kept its old size.
-    if (error.code() != ErrorCode::bad_file || !output_path_.renew()) {
+    if (error.code() != ErrorCode::bad_file) {
+      throw;
+    }
+    const bool may_have_been_stale = output_path_.renew();
+    if (!may_have_been_stale) {
       throw;
     }
     load();
@@ -95,7 +89,7 @@ void PooledFile::open() {
       start_journal(*descriptor_);
       output_path_.sync_directory();
     } catch (const Error&) {
-      attempt([&] { end_journal(*descriptor_); });
+      try_step([&] { end_journal(*descriptor_); });
       throw;
     }
   }
@@ -111,7 +105,7 @@ void PooledFile::load() {
   });
   shared_.group.maximum({&number, 1});
   const auto format = static_cast<Format>(number);
-  adopt(driver(format).open(backend_options(format), schema_));
+  set_backend(driver(format).open(backend_options(format), schema_));
 }
 
 BackendOptions PooledFile::backend_options(Format format) {
@@ -141,7 +135,7 @@ Driver& PooledFile::driver(Format format) const {
   return format == Format::netcdf4 ? *shared_.hdf5 : *shared_.classic;
 }
 
-void PooledFile::adopt(std::unique_ptr<Backend> backend) {
+void PooledFile::set_backend(std::unique_ptr<Backend> backend) {
   backend_ = std::move(backend);
   if (mode_ == Mode::read) {
     shared_.readers.insert(this);
@@ -155,9 +149,7 @@ void PooledFile::adopt(std::unique_ptr<Backend> backend) {
 }
 
 void PooledFile::check_usable() const {
-  if (failure_) {
-    throw Error(*failure_);
-  }
+  failure_.rethrow();
   if (released_) {
     proto::fail(ErrorCode::invalid, "'", output_path_.name(), "' is closed");
   }
@@ -170,8 +162,8 @@ void PooledFile::check_writable() const {
   }
 }
 
-// A refusal, which leaves the file as it was.
-void PooledFile::checking(const std::function<void()>& check) const {
+// Adds the file's name to the error of `check`. Such an error leaves the file unchanged and usable.
+void PooledFile::run_check(const std::function<void()>& check) const {
   try {
     check();
   } catch (const Error& error) {
@@ -179,15 +171,22 @@ void PooledFile::checking(const std::function<void()>& check) const {
   }
 }
 
-// A failure here is final. A second fsync, for one, would succeed without the data that the first one lost.
-void PooledFile::changing(const std::function<void()>& change) {
+// After a failure of `change`, every later call fails too. Trying again is not safe: a second fsync, for
+// example, would succeed without the data that the first one lost.
+void PooledFile::run_change(const std::function<void()>& change) {
+  unsynced_ = true;
+  outdate_readers();
+  failure_.watch(change);
+}
+
+// Runs a step of cleaning up, and returns whether it succeeded. Its error is dropped, because the failure
+// that caused the clean-up is the one to report.
+bool PooledFile::try_step(const std::function<void()>& step) noexcept {
   try {
-    unsynced_ = true;
-    outdate_readers();
-    change();
-  } catch (const Error& error) {
-    failure_ = error;
-    throw;
+    step();
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
 }
 
@@ -198,9 +197,9 @@ void PooledFile::outdate_readers() const {
   }
 }
 
-// Neither HDF5's cache nor the node's may keep what the file held before. A classic file stays open: a move
-// may have replaced it, and a network file system then refuses to open it again.
-void PooledFile::renew_view() {
+// Drops the file's old contents from HDF5's cache and from the node's. A classic file stays open: a working
+// copy may have replaced it, and a network file system then refuses to open it again.
+void PooledFile::refresh_caches() {
   const bool reopening = schema_.format() == Format::netcdf4;
   if (reopening) {
     backend_->close();
@@ -213,11 +212,11 @@ void PooledFile::renew_view() {
   }
 }
 
-void PooledFile::wake() {
+void PooledFile::ensure_open() {
   shared_.pool.use(*this);
   if (descriptor_) {
     if (outdated_) {
-      renew_view();
+      refresh_caches();
       outdated_ = false;
     }
     return;
@@ -232,7 +231,7 @@ void PooledFile::wake() {
   }
 }
 
-// Returns our own descriptor, if the backend was open. What it wrote can still be flushed through that.
+// Returns descriptor_, if the backend was open. What the backend wrote can still be flushed through it.
 std::optional<Descriptor> PooledFile::close_backend() {
   shared_.pool.remove(*this);
   std::optional<Descriptor> file = std::exchange(descriptor_, std::nullopt);
@@ -245,20 +244,21 @@ std::optional<Descriptor> PooledFile::close_backend() {
 
 void PooledFile::evict() noexcept {
   try {
+    const auto file = close_backend();
     // A reader on another node may need the metadata that closing writes.
-    if (const auto file = close_backend(); file && unsynced_ && output_path_.caching() == Caching::separate) {
-      store(*file);
+    if (file && unsynced_ && output_path_.caching() == Caching::separate) {
+      flush_to_storage(*file);
     }
   } catch (const Error& error) {
-    failure_ = failure_.value_or(error);
+    failure_.keep(error);
   }
 }
 
-// A move that ends half way would ruin what was confirmed. NAME.partial gets its journal while it is empty,
-// so that recover never takes half a copy for a file.
+// Data is moved in a copy of the file, because a move that stops half way would destroy confirmed data.
+// NAME.partial gets its journal while it is still empty, so that recovery never takes half a copy for a file.
 void PooledFile::continue_in_copy() {
   const Striping striping = find_striping(*descriptor_).striping;
-  store(*close_backend());
+  flush_to_storage(*close_backend());
   Journal of_copy = journal_;
   of_copy.stop();
   output_path_.continue_in_copy(striping, [&](const std::filesystem::path& path, const Descriptor& copy) {
@@ -269,11 +269,11 @@ void PooledFile::continue_in_copy() {
   journal_ = std::move(of_copy);
   confirmed_ = false;
   output_path_.roll_back_original();
-  wake();
+  ensure_open();
 }
 
-void PooledFile::bring_up_to_date() {
-  wake();
+void PooledFile::apply_definitions() {
+  ensure_open();
   if (confirmed_ && backend_->must_move_data()) {
     continue_in_copy();
   }
@@ -283,7 +283,7 @@ void PooledFile::bring_up_to_date() {
 
 void PooledFile::define(const proto::Definition& definition) {
   check_writable();
-  checking([&] { schema_.apply(definition); });
+  run_check([&] { schema_.apply(definition); });
   unsynced_ = true;
   if (const auto variable = refilled_by(definition); variable && !schema_[*variable].written) {
     values_->reset(*variable);
@@ -292,16 +292,16 @@ void PooledFile::define(const proto::Definition& definition) {
 
 void PooledFile::prepare_write(std::span<const Target> targets) {
   check_writable();
-  checking([&] {
+  run_check([&] {
     for (const Target& target : targets) {
       schema_.check_decomposed(target.variable, target.record, target.shape);
     }
   });
-  changing([&] {
+  run_change([&] {
     for (const Target& target : targets) {
       schema_.note_write(target.variable, target.record, target.shape);
     }
-    bring_up_to_date();
+    apply_definitions();
     for (const Target& target : targets) {
       values_->expect(record_of(target));
     }
@@ -310,8 +310,8 @@ void PooledFile::prepare_write(std::span<const Target> targets) {
 
 void PooledFile::write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
   check_writable();
-  changing([&] {
-    wake();
+  run_change([&] {
+    ensure_open();
     values_->write(variables, mine);
   });
 }
@@ -323,20 +323,20 @@ void PooledFile::complete(const Target& target) {
 
 void PooledFile::prepare_read(const Target& target) {
   check_usable();
-  checking([&] { schema_.check_read(target.variable, target.record, target.shape); });
+  run_check([&] { schema_.check_read(target.variable, target.record, target.shape); });
   if (!unsynced_) {
-    wake();
+    ensure_open();
     return;
   }
-  changing([&] {
-    bring_up_to_date();
+  run_change([&] {
+    apply_definitions();
     values_->prepare_read(record_of(target));
   });
 }
 
 void PooledFile::read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
   check_usable();
-  wake();
+  ensure_open();
   backend_->read(variables, mine);
 }
 
@@ -346,7 +346,7 @@ void PooledFile::read_ahead(const Extent& extent) {
   }
 }
 
-// The bounds have been checked everywhere, and the parts lie within them.
+// Every aggregator has checked the bounds, and the parts lie within them. Only aggregator 0 knows the parts.
 void PooledFile::check_parts(proto::VariableId variable, const Slabs& slabs) const {
   if (slabs.merged) {
     shared_.group.together([&] {
@@ -359,13 +359,13 @@ void PooledFile::check_parts(proto::VariableId variable, const Slabs& slabs) con
 
 void PooledFile::put_slabs(proto::VariableId variable, const Slabs& slabs) {
   check_writable();
-  checking([&] {
+  run_check([&] {
     check_parts(variable, slabs);
     schema_.note_put(variable, slabs.bounds);
   });
   if (proto::element_count(slabs.bounds.count) > 0) {
-    changing([&] {
-      bring_up_to_date();
+    run_change([&] {
+      apply_definitions();
       values_->put(variable, slabs);
     });
   }
@@ -373,7 +373,7 @@ void PooledFile::put_slabs(proto::VariableId variable, const Slabs& slabs) {
 
 std::vector<std::string> PooledFile::get_slabs(proto::VariableId variable, const Slabs& slabs) {
   check_usable();
-  checking([&] {
+  run_check([&] {
     schema_.check_slab(variable, slabs.bounds, false);
     check_parts(variable, slabs);
   });
@@ -381,17 +381,17 @@ std::vector<std::string> PooledFile::get_slabs(proto::VariableId variable, const
     return {};
   }
   if (unsynced_) {
-    changing([&] {
-      bring_up_to_date();
+    run_change([&] {
+      apply_definitions();
       values_->prepare_get(variable, slabs);
     });
   }
-  wake();
+  ensure_open();
   return backend_->get(variable, slabs);
 }
 
-// Afterwards no node has bytes of the file that the others lack, or that are out of date.
-void PooledFile::store(const Descriptor& file) {
+// Afterwards every node sees the same bytes: none has unflushed writes or an outdated cache of the file.
+void PooledFile::flush_to_storage(const Descriptor& file) {
   const bool failed_before = std::exchange(flush_failed_, true);
   shared_.group.together([&] {
     if (file) {
@@ -412,145 +412,6 @@ void PooledFile::start_journal(const Descriptor& file) {
 
 void PooledFile::end_journal(const Descriptor& file) {
   shared_.group.on_first([&] { journal_.remove(file); });
-}
-
-void PooledFile::check_header() {
-  if (!confirmed_ || !descriptor_) {
-    return;
-  }
-  try {
-    shared_.group.on_first([&] { journal_.check_header(*descriptor_); });
-  } catch (const Error& error) {
-    failure_ = error;
-    throw;
-  }
-}
-
-// The file is whole and flushed while it has no journal.
-void PooledFile::rename_at_sync() {
-  const Descriptor file = close_backend().value_or(Descriptor());
-  store(file);
-  end_journal(file);
-  options_.publish_at_sync ? output_path_.publish() : output_path_.replace_partial();
-  confirmed_ = true;
-  start_journal(file);
-  wake();
-}
-
-void PooledFile::sync() {
-  check_usable();
-  if (mode_ == Mode::read) {
-    return;
-  }
-  check_header();
-  const Descriptor evicted;
-  if (!unsynced_) {
-    try {
-      output_path_.check_in_place(descriptor_ ? *descriptor_ : evicted, false);
-    } catch (const Error& error) {
-      failure_ = error;
-      throw;
-    }
-    return;
-  }
-  changing([&] {
-    bring_up_to_date();
-    values_->fill_all();
-    if (output_path_.is_moving() || (options_.publish_at_sync && !output_path_.published())) {
-      backend_->flush();
-      rename_at_sync();
-    } else {
-      journal_.begin_sync();
-      backend_->flush();
-      store(*descriptor_);
-      output_path_.check_in_place(*descriptor_, false);
-      shared_.group.on_first([&] { journal_.confirm(*descriptor_); });
-      confirmed_ = true;
-    }
-    values_->note_flushed_to_peers();
-    output_path_.sync_directory();
-  });
-  unsynced_ = false;
-}
-
-void PooledFile::close() {
-  try {
-    check_usable();
-    check_header();
-    const bool storing = unsynced_ || !output_path_.published();
-    if (storing) {
-      bring_up_to_date();
-      values_->fill_all();
-    }
-    const Descriptor file = close_backend().value_or(Descriptor());
-    if (storing) {
-      store(file);
-      output_path_.note_directory_changed();  // a journal that came back after a crash would undo the close
-    }
-    if (mode_ == Mode::append) {
-      output_path_.check_in_place(file, output_path_.published());
-      end_journal(file);
-    }
-    if (!output_path_.published()) {
-      output_path_.publish();
-    }
-    output_path_.sync_directory();
-  } catch (const Error& error) {
-    failure_ = error;
-    abandon();
-    throw;
-  }
-  release();
-}
-
-// Returns whether the file is now valid, filled and flushed. `file` gets its descriptor, if it was open.
-bool PooledFile::make_whole(Descriptor& file) {
-  bool whole = true;
-  if (unsynced_) {
-    if (!failure_) {
-      attempt([&] { bring_up_to_date(); });
-    }
-    whole = attempt([&] {
-      wake();
-      values_->fill_all();
-      backend_->flush();
-    });
-  }
-  const bool closed = attempt([&] {
-    const bool storing = descriptor_ && unsynced_;
-    file = close_backend().value_or(Descriptor());
-    if (storing) {
-      store(file);
-    }
-  });
-  return whole && closed && !flush_failed_;
-}
-
-std::filesystem::path PooledFile::abandon() {
-  if (released_) {
-    return output_path_.path();
-  }
-  Descriptor file;
-  const bool whole = make_whole(file);
-  if (mode_ == Mode::append) {
-    attempt([&] {
-      if (whole) {
-        end_journal(file);
-        output_path_.replace_partial();
-      } else {
-        output_path_.roll_back();
-      }
-      output_path_.note_directory_changed();
-      output_path_.sync_directory();
-    });
-  }
-  release();
-  return output_path_.path();
-}
-
-void PooledFile::release() {
-  released_ = true;
-  output_path_.release();
 }
 
 }  // namespace millrace::server

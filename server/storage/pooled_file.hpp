@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "proto/base/first_failure.hpp"
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/backend/single_node.hpp"
 #include "server/storage/fill/filled_values.hpp"
@@ -15,7 +16,7 @@ namespace millrace::server {
 
 class PooledFile;
 
-// What the files of one aggregator share.
+// The state that all files of one aggregator have in common.
 struct SharedStorageState {
   const AggregatorGroup& group;
   StorageSettings settings;
@@ -35,6 +36,7 @@ struct SharedStorageState {
       single_node_driver(group, hdf5_driver(alone, settings.open_datasets, inspector));
 };
 
+// pooled_file_sync.cpp has sync(), close() and abandon(), and pooled_file.cpp has the rest.
 class PooledFile final : public StoredFile, Pool::Member {
  public:
   // One call of create() or open() follows.
@@ -67,26 +69,27 @@ class PooledFile final : public StoredFile, Pool::Member {
   void load();
   BackendOptions backend_options(Format format);
   Driver& driver(Format format) const;
-  void adopt(std::unique_ptr<Backend> backend);
+  void set_backend(std::unique_ptr<Backend> backend);
 
   void check_usable() const;
   void check_writable() const;
-  void checking(const std::function<void()>& check) const;
-  void changing(const std::function<void()>& change);
+  void run_check(const std::function<void()>& check) const;
+  void run_change(const std::function<void()>& change);
+  static bool try_step(const std::function<void()>& step) noexcept;
 
   void outdate_readers() const;
-  void renew_view();
-  void wake();
+  void refresh_caches();
+  void ensure_open();
   std::optional<Descriptor> close_backend();
   void continue_in_copy();
-  void bring_up_to_date();
+  void apply_definitions();
   void check_parts(proto::VariableId variable, const Slabs& slabs) const;
-  void store(const Descriptor& file);
+  void flush_to_storage(const Descriptor& file);
   void start_journal(const Descriptor& file);
   void end_journal(const Descriptor& file);
   void check_header();
   void rename_at_sync();
-  bool make_whole(Descriptor& file);
+  bool try_to_finish(Descriptor& file);
   void release();
 
   SharedStorageState& shared_;
@@ -98,13 +101,13 @@ class PooledFile final : public StoredFile, Pool::Member {
   proto::Schema schema_;
   std::unique_ptr<Backend> backend_;
   std::optional<FilledValues> values_;
-  std::optional<Descriptor>
-      descriptor_;                // while the backend is open; empty on an aggregator without the file
-  std::optional<Error> failure_;  // of a change: the file may lack data, and is never published
+  // Set while the backend is open. The Descriptor is empty on an aggregator that does not open the file.
+  std::optional<Descriptor> descriptor_;
+  proto::FirstFailure failure_;  // after a failed change the file may lack data, and is never published
   bool unsynced_ = false;
-  bool confirmed_ = false;  // this very file was synced, or was there before
+  bool confirmed_ = false;  // this inode holds confirmed data: it was synced, or existed before
   bool flush_failed_ = false;
-  bool outdated_ = false;  // of a reader: this server has changed the file since the backend was opened
+  bool outdated_ = false;  // for a reader: this server has changed the file since the backend was opened
   bool released_ = false;
 };
 

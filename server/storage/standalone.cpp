@@ -1,5 +1,4 @@
 #include "server/storage/standalone.hpp"
-#include "proto/wire/serialisation.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -7,6 +6,7 @@
 #include <algorithm>
 
 #include "proto/base/errors.hpp"
+#include "proto/wire/serialisation.hpp"
 #include "server/storage/classic/outline.hpp"
 #include "server/storage/files/recognition.hpp"
 #include "server/storage/files/side_files.hpp"

@@ -1,4 +1,4 @@
-// What commands do to a file without a server. The process must have no other thread.
+// Inspects or recovers a file without a server, for the commands. The process must have no other thread.
 #pragma once
 
 #include <filesystem>

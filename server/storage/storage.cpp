@@ -12,8 +12,8 @@
 namespace millrace::server {
 namespace {
 
-// Collective. Half of the descriptors are for ranks. Each open file takes two, and a call a few more for a
-// moment.
+// Collective. Returns how many of the `wanted` files the limit on descriptors allows. Half of that limit is
+// left for the ranks' connections. Each open file takes two descriptors, and a call briefly takes a few more.
 std::uint32_t files_that_fit(const AggregatorGroup& group, std::uint32_t wanted) {
   constexpr std::uint64_t spare = 16;
   rlimit limit{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};

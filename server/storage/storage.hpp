@@ -37,7 +37,7 @@ class StoredFile {
   virtual const proto::Schema& schema() const = 0;
   virtual const std::filesystem::path& location() const = 0;  // where its bytes are now, with links followed
 
-  // Reaches the file with the next data, sync or close.
+  // The definition is written to the file at the next access to values, sync or close.
   virtual void define(const proto::Definition& definition) = 0;
 
   // Checks the targets and makes room for them. A write of several rounds is prepared again for each batch.
@@ -45,7 +45,8 @@ class StoredFile {
   virtual Layout layout(proto::VariableId variable) const = 0;
   virtual void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
 
-  // Every element of the target has been written. One that is prepared and never completed is filled again.
+  // Notes that every element of the target has been written. A target that was partly written and never
+  // completed is overwritten with fill values.
   virtual void complete(const Target& target) = 0;
 
   // Checks the target, and fills it first if it was never written.
@@ -66,12 +67,12 @@ class StoredFile {
   // Syncs, and gives a new file its name. The file is released even when this throws.
   virtual void close() = 0;
 
-  // Leaves as valid a file as it can, unpublished, and returns where it is. Never throws.
+  // Leaves the file unpublished and as valid as possible, and returns its path. Never throws.
   virtual std::filesystem::path abandon() = 0;
 };
 
-// Call before MPI_Init, and before any thread. It reads the metadata of netCDF-4 files, on which HDF5 may
-// crash.
+// Starts the process that reads the metadata of netCDF-4 files, on which HDF5 may crash. Call this before
+// MPI_Init, and before any thread starts.
 std::unique_ptr<ForkServer> start_inspector();
 
 // The files of one aggregator, behind a pool that keeps a bounded number open. Outlives its files.
@@ -93,7 +94,8 @@ class Storage {
   std::size_t open_files() const;
   std::uint64_t evictions() const;
 
-  // The process must end without MPI_Finalize or exit handlers.
+  // Whether a failure has left HDF5 unable to shut down. If so, the process must end without MPI_Finalize or
+  // exit handlers.
   bool wedged() const;
 
  private:

@@ -31,7 +31,7 @@ struct BackendOptions {
   Journal* journal = nullptr;  // never null; it is idle except on aggregator 0 of a file that is written
 };
 
-// One file in one format. Every call is collective over the team, with the same arguments everywhere except
+// One file in one format. Every call is collective over the group, with the same arguments everywhere except
 // for the data, and either succeeds everywhere or throws the same Error everywhere. The backend reads the
 // schema that it was made with, which outlives it. Its destructor never enters a collective.
 class Backend {
@@ -48,24 +48,24 @@ class Backend {
   // Whether define() would now have to move data that the file holds.
   virtual bool must_move_data() const { return false; }
 
-  // Not collective. These hold from define() or from opening until the next define().
+  // Not collective. The answers are valid from define() or from opening until the next define().
   virtual Layout layout(proto::VariableId variable) const = 0;
-  virtual bool fills_itself(proto::VariableId variable) const = 0;  // unwritten cells read as fill unaided
+  virtual bool fills_itself(proto::VariableId variable) const = 0;  // unwritten values already read as fill
 
   // `variables` lists, in ascending order, those that any aggregator has an extent of. Extents come in the
   // order of their addresses, do not overlap, and lie within the defined lengths.
   virtual void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
   virtual void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
 
-  // Not collective. Tells the operating system that this aggregator will soon read the extent, which has no
-  // data.
+  // Not collective. Tells the operating system that this aggregator will soon read the extent. The extent's
+  // `data` is not used.
   virtual void read_ahead(const Extent& extent) = 0;
 
   // The values come from, and go to, aggregator 0 alone. A get returns those of each part.
   virtual void put(proto::VariableId variable, const Slabs& slabs) = 0;
   virtual std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) = 0;
 
-  // If so, values that one aggregator wrote may be read or overwritten by another only after
+  // With separate caches, values that one aggregator wrote may be read or overwritten by another only after
   // flush_to_peers().
   virtual bool has_separate_caches() const { return false; }
   virtual void flush_to_peers() {}
@@ -73,8 +73,8 @@ class Backend {
   // On return the file is valid, and all that was written has been handed to the operating system.
   virtual void flush() = 0;
 
-  // Flushes and gives up every handle. The pool calls reopen() before any other use, with a new path to
-  // the file. After a failed write, close() gives up what it safely can.
+  // Flushes, and closes every handle. The pool calls reopen() before any other use, with a new path to the
+  // file. After a failed write, close() releases only what it safely can.
   virtual void close() = 0;
   virtual void reopen(const std::filesystem::path& path) = 0;
 };

@@ -1,4 +1,4 @@
-// Only aggregator 0 reads a file's definitions.
+// Sends a file's definitions from aggregator 0, which alone reads them, to the other aggregators.
 #pragma once
 
 #include "proto/wire/codec.hpp"

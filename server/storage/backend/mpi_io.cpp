@@ -26,15 +26,16 @@ void set_unless_chosen(const char* variable, const char* value) {
 }  // namespace
 
 void configure_mpi_io() {
-  // By priority rather than by name, so that an Open MPI that was built without ROMIO still opens files.
+  // Prefers ROMIO by priority and not by name, so that an Open MPI that was built without it still opens
+  // files.
   set_unless_chosen("OMPI_MCA_io_ompio_priority", "1");
 
   // Left to itself, ompio copies through a collective buffer, and makes lock files beside the data.
   set_unless_chosen("OMPI_MCA_fcoll", "individual");
   set_unless_chosen("OMPI_MCA_sharedfp", "^lockedfile,individual");
 
-  // Not the user's to choose. On NFS ompio locks whole files, and would wait for our own writer's lock. It
-  // needs no lock, because one process uses it. Algorithm 1 takes none.
+  // This overrides the user's setting. On NFS ompio locks whole files, and would wait for our own writer's
+  // lock. ompio needs no lock, because only one process uses it. Algorithm 1 takes no locks.
   ::setenv("OMPI_MCA_fs_ufs_lock_algorithm", "1", 1);
   if (const char* hints = std::getenv("PNETCDF_HINTS")) {
     ::setenv("PNETCDF_HINTS", without_alignment_hints(hints).c_str(), 1);
@@ -52,7 +53,8 @@ Hints merge_hints(const Hints& of_server, const Hints& of_file) {
   for (const char* key : {"romio_cb_write", "romio_ds_write", "romio_cb_read", "romio_ds_read"}) {
     hints.emplace(key, "disable");
   }
-  // PnetCDF 1.15's own driver fails on an existing file with a progressive Lustre layout, and ours exist.
+  // PnetCDF 1.15's own driver fails on an existing file with a progressive Lustre layout, and we always
+  // create the file before PnetCDF opens it.
   hints.emplace("nc_driver", "mpiio");
   hints.erase("romio_no_indep_rw");  // PnetCDF writes the header independently
   return hints;

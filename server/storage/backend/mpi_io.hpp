@@ -1,4 +1,4 @@
-// What MPI-IO must be told, for the headers and the moves of data that PnetCDF writes through it.
+// Settings and hints for MPI-IO, through which PnetCDF writes headers and moves data.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@ void configure_mpi_io();
 
 using Hints = std::map<std::string, std::string>;
 
-// The file's hints over the server's, over our own. Throws if MPI could not hold one of them.
+// The file's hints override the server's, which override our defaults. Throws if MPI could not hold a hint.
 Hints merge_hints(const Hints& of_server, const Hints& of_file);
 
 // Whether the hint makes PnetCDF place variables. Such a hint is safe only while a file is being created:

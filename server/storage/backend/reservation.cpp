@@ -15,10 +15,10 @@
 namespace millrace::server {
 namespace {
 
-constexpr std::uint64_t least_share = 1U << 20;
+constexpr std::uint64_t least_reserved_part = 1U << 20;
 
-// On tmpfs, reserving is a second pass over every page, which costs a third of the speed. So it waits until
-// other programs could fill the file system within one step.
+// On tmpfs, reserving is a second pass over every page, which costs a third of the speed. So it is skipped
+// unless there is so little room that other programs could fill the file system within one step.
 bool is_roomy_tmpfs(const std::filesystem::path& path, std::uint64_t bytes) {
   constexpr std::uint64_t margin = 2ULL << 30;
   struct statfs system {};
@@ -30,9 +30,10 @@ bool is_roomy_tmpfs(const std::filesystem::path& path, std::uint64_t bytes) {
 void allocate(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end,
               const std::string& name) {
   const Descriptor file(path, O_WRONLY, "reserve space for", name);
-  while (::fallocate(file.number(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(begin),
-                     static_cast<off_t>(end - begin)) != 0) {
-    if (errno == EOPNOTSUPP || errno == ENOSYS) {
+  while (true) {
+    const int result = ::fallocate(file.number(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(begin),
+                                   static_cast<off_t>(end - begin));
+    if (result == 0 || errno == EOPNOTSUPP || errno == ENOSYS) {
       return;
     }
     if (errno != EINTR) {
@@ -55,16 +56,16 @@ void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, 
   if (begin >= end) {
     return;
   }
-  untrimmed_ = untrimmed_ || takers_ > 0;
+  untrimmed_ = untrimmed_ || reservers_ > 0;
   group_->together([&] {
     check_size_limit(end, name_);  // most file systems do not apply it to KEEP_SIZE
-    if (group_->rank() >= takers_) {
+    if (group_->rank() >= reservers_) {
       return;
     }
-    const std::uint64_t share = std::max(least_share, proto::divide_up(end - begin, takers_));
-    const std::uint64_t first = begin + share * group_->rank();
+    const std::uint64_t part = std::max(least_reserved_part, proto::divide_up(end - begin, reservers_));
+    const std::uint64_t first = begin + part * group_->rank();
     if (first < end && !is_roomy_tmpfs(path, end - begin)) {
-      allocate(path, first, std::min(end, first + share), name_);
+      allocate(path, first, std::min(end, first + part), name_);
     }
   });
   end_ = end;

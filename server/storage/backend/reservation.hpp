@@ -1,4 +1,4 @@
-// Space claimed ahead of the writes that will need it.
+// Reserves disk space ahead of the writes that will need it.
 #pragma once
 
 #include <cstdint>
@@ -9,17 +9,18 @@
 
 namespace millrace::server {
 
-// Turns a full disk, a quota or a file-size limit into an Error with the system's reason, before a library
-// that survives neither meets it. The file's size does not change. Holds no descriptor between calls.
-// All calls are collective, with the same arguments everywhere, and throw the same Error everywhere.
+// Turns a full disk, a quota or a file-size limit into an Error with the system's reason, before PnetCDF or
+// HDF5 meets it, since neither recovers from that. The file's size does not change. Holds no descriptor
+// between calls. All calls are collective, with the same arguments everywhere, and throw the same Error
+// everywhere.
 class Reservation {
  public:
   Reservation(const AggregatorGroup& group, const BackendOptions& options)
       : group_(&group),
         name_(options.name),
-        takers_(options.targets > 1                  ? 0
-                : options.caching == Caching::shared ? group.size()
-                                                     : 1) {}
+        reservers_(options.targets > 1                  ? 0
+                   : options.caching == Caching::shared ? group.size()
+                                                        : 1) {}
 
   // Claims the bytes [begin, end) of the file, except those below the end of an earlier claim; if that
   // leaves none, no message is sent. Where the file system cannot reserve, only the size limit is checked.
@@ -36,10 +37,10 @@ class Reservation {
   const AggregatorGroup* group_;
   std::string name_;
 
-  // The aggregators that reserve. On one machine that may allocate pages, which is half the cost of writing,
-  // so all take a share. Where each storage target has its writer, reserving would take that writer's lock
-  // away.
-  std::uint32_t takers_;
+  // How many aggregators reserve. On one machine all do, each a part, because reserving may allocate pages,
+  // which is half the cost of writing. Where each storage target has its own writer none does, because
+  // reserving would take that writer's lock away.
+  std::uint32_t reservers_;
   std::uint64_t end_ = 0;
   bool untrimmed_ = false;
 };

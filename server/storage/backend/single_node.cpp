@@ -15,11 +15,11 @@ class SingleNodeBackend final : public Backend {
   void define() override {
     on_first([&] { inner_->define(); });
     if (revision_ != schema_.revision()) {
-      learn_variables();
+      broadcast_fills_itself();
     }
   }
 
-  void learn_variables() {
+  void broadcast_fills_itself() {
     revision_ = schema_.revision();
     fills_itself_.assign(schema_.variables().size(), 0);
     for (std::uint32_t number = 0; inner_ && number < fills_itself_.size(); ++number) {
@@ -28,7 +28,7 @@ class SingleNodeBackend final : public Backend {
     group_.maximum(fills_itself_);
   }
 
-  bool must_move_data() const override { return as_first_says(inner_ && inner_->must_move_data()); }
+  bool must_move_data() const override { return true_on_any(inner_ && inner_->must_move_data()); }
   bool fills_itself(proto::VariableId variable) const override {
     return fills_itself_[index_of(variable)] != 0;
   }
@@ -77,7 +77,7 @@ class SingleNodeBackend final : public Backend {
   }
 
  private:
-  bool as_first_says(bool answer) const {
+  bool true_on_any(bool answer) const {
     std::uint64_t number = answer ? 1 : 0;
     group_.maximum({&number, 1});
     return number != 0;
@@ -87,7 +87,7 @@ class SingleNodeBackend final : public Backend {
     try {
       group_.on_first(work);
     } catch (const Error&) {
-      wedged_ = as_first_says(driver_.wedged());
+      wedged_ = true_on_any(driver_.wedged());
       throw;
     }
   }
@@ -117,7 +117,7 @@ class SingleNodeDriver final : public Driver {
     group_.on_first([&] { inner = alone_->open(for_one_node(options), schema); });
     broadcast_schema(group_, schema);
     auto backend = std::make_unique<SingleNodeBackend>(group_, std::move(inner), schema, wedged_, *alone_);
-    backend->learn_variables();
+    backend->broadcast_fills_itself();
     return backend;
   }
 

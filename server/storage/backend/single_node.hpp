@@ -6,7 +6,7 @@
 
 namespace millrace::server {
 
-// `alone` is a driver whose team is this one aggregator. The result is a driver for the whole `team`, with
+// `alone` is a driver whose group is this one aggregator. The result is a driver for the whole `group`, with
 // aggregator 0 as the only writer and reader of every variable.
 std::unique_ptr<Driver> single_node_driver(const AggregatorGroup& group, std::unique_ptr<Driver> alone);
 

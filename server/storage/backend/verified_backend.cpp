@@ -39,8 +39,11 @@ class VerifiedBackend final : public Backend {
         part.parts = {slabs.parts[number]};
       }
       inner_->put(variable, part);
-      schema_[variable].type == Type::string ? read_back_strings(variable, part)
-                                             : read_back_numbers(variable, part);
+      if (schema_[variable].type == Type::string) {
+        read_back_strings(variable, part);
+      } else {
+        read_back_numbers(variable, part);
+      }
     }
   }
 
@@ -62,7 +65,7 @@ class VerifiedBackend final : public Backend {
   void reopen(const std::filesystem::path& path) override { inner_->reopen(path); }
 
  private:
-  // Elements that were written, as they travel to the aggregator that reads them back.
+  // The position and checksum of written elements. It is sent to the aggregator that reads them back.
   struct Sample {
     std::uint64_t variable = 0;
     std::uint64_t record = 0;
@@ -131,7 +134,8 @@ class VerifiedBackend final : public Backend {
     return proto::divide_up(sample.count * width_of(sample.at(nullptr)), sizeof(double)) * sizeof(double);
   }
 
-  // Cuts the samples into lists that are read back at once. Every aggregator gets as many lists.
+  // Cuts the samples into passes, each read back in one call. Every aggregator gets the same number of
+  // passes.
   std::vector<std::vector<Sample>> plan_passes(std::span<const Sample> samples) const {
     std::vector<std::vector<Sample>> passes;
     std::uint64_t room = 0;
@@ -152,7 +156,7 @@ class VerifiedBackend final : public Backend {
   void read_back_elsewhere(std::span<const proto::VariableId> variables, std::vector<Sample> written) {
     inner_->flush_to_peers();
     for (const std::vector<Sample>& pass : plan_passes(pass_on(std::move(written)))) {
-      // A read that brings nothing must not pass for one that brought the right values.
+      // The buffer starts as a pattern, so that a read that delivers nothing fails the comparison.
       const auto room = [this](const Sample& sample) { return room_for(sample); };
       std::vector buffer(std::transform_reduce(pass.begin(), pass.end(), std::uint64_t{0}, std::plus(), room),
                          std::byte{0xa5});
@@ -191,7 +195,7 @@ class VerifiedBackend final : public Backend {
     group_.on_first([&] { check(variable, stored.front() == put.parts.front().values); });
   }
 
-  // As the backend does. Rounding twice changes nothing more.
+  // Rounds as the backend does. Values that are rounded already do not change.
   void round(proto::VariableId id, std::span<std::byte> values) const {
     if (const proto::Variable& variable = schema_[id]; variable.encoding.keep_bits != 0) {
       codec::bit_round(variable.type, values, variable.encoding.keep_bits, proto::fill_value(variable),

@@ -1,3 +1,4 @@
+// Converts values to and from the byte order of classic files.
 #pragma once
 
 #include <cstddef>

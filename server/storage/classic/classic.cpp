@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "proto/base/errors.hpp"
+#include "proto/base/first_failure.hpp"
 #include "proto/base/spelling.hpp"
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/backend/broadcast_schema.hpp"
@@ -57,16 +58,16 @@ class ClassicBackend final : public Backend {
   void redefine();
   void write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size);
   void broadcast_geometry(std::vector<std::uint64_t> offsets);
-  std::optional<std::uint64_t> records_to_dislodge() const;
+  std::optional<std::uint64_t> record_start_to_move() const;
   std::uint64_t header_room(const Sizes& sizes) const;
   void check_intact() const;
   void check_length(std::uint64_t needed) const;
-  void writing(const std::function<void()>& work);
+  void write_together(const std::function<void()>& work);
   DirectTransfer transfer() { return {file_, options_, schema_, geometry_, buffer_}; }
-  void read_here(std::span<const Extent> extents);
+  void read_locally(std::span<const Extent> extents);
   std::string read_slab(proto::VariableId variable, const proto::Slab& slab);
-  void settle(bool last = false);
-  void count_records(bool last);
+  void update_size_and_count(bool last = false);
+  void write_record_count(bool last);
   void withdraw_unflushed_records();
 
   const AggregatorGroup& group_;
@@ -80,11 +81,11 @@ class ClassicBackend final : public Backend {
   std::uint64_t records_ = 0;          // as of the last define()
   std::uint64_t counted_records_ = 0;  // in the header
   std::uint64_t flushed_records_ = 0;  // as of the last flush()
-  std::uint64_t stored_size_ = 0;      // what needs no reserving
+  std::uint64_t stored_size_ = 0;      // the bytes before this offset need no reserving
   bool unflushed_ = false;             // something was written since the last flush_to_peers()
   bool write_failed_ = false;          // since the last flush()
-  std::optional<Error> failed_flush_;
-  std::optional<Error> bad_header_;  // it may be half written
+  proto::FirstFailure failed_flush_;
+  proto::FirstFailure bad_header_;  // writing the header failed, so it may be half written
 };
 
 void ClassicBackend::open_descriptor() {
@@ -128,9 +129,7 @@ void ClassicBackend::reopen(const std::filesystem::path& path) {
 }
 
 void ClassicBackend::check_intact() const {
-  if (bad_header_) {
-    throw Error(*bad_header_);
-  }
+  bad_header_.rethrow();
 }
 
 void ClassicBackend::check_length(std::uint64_t needed) const {
@@ -155,8 +154,8 @@ bool ClassicBackend::must_move_data() const {
 }
 
 // When a record variable is added, PnetCDF 1.14.1 spreads the stored records out only if their start moves
-// too, and otherwise garbles them. This gives that start, if it must be made to move.
-std::optional<std::uint64_t> ClassicBackend::records_to_dislodge() const {
+// too, and otherwise garbles them. Returns the offset of that start if it must be forced to move.
+std::optional<std::uint64_t> ClassicBackend::record_start_to_move() const {
   constexpr bool affected =
       PNETCDF_VERSION_MAJOR * 10000 + PNETCDF_VERSION_MINOR * 100 + PNETCDF_VERSION_SUB >= 11401;
   std::optional<std::uint64_t> start;
@@ -173,8 +172,9 @@ std::optional<std::uint64_t> ClassicBackend::records_to_dislodge() const {
   return std::nullopt;
 }
 
-// PnetCDF moves the data whenever the room asked for is not there, so none is asked for while the header
-// fits. A header that outgrew its room gets at least its own size again, which makes moves ever rarer.
+// PnetCDF moves the data whenever the room that is asked for after the header is not there, so this asks for
+// none while the header fits. A header that outgrew its room gets at least its own size again, which makes
+// moves ever rarer.
 std::uint64_t ClassicBackend::header_room(const Sizes& sizes) const {
   if (sizes.header <= geometry_.data_begin() || schema_.variables().empty()) {
     return 0;
@@ -188,10 +188,11 @@ void ClassicBackend::redefine() {
   const Sizes sizes = sizes_of(schema_);
   std::uint64_t room = header_room(sizes);
   std::uint64_t record_room = 0;
-  if (const auto start = records_to_dislodge(); start && sizes.fixed > 0) {
+  if (const auto start = record_start_to_move(); start && sizes.fixed > 0) {
     record_room = *start + word - std::min(*start, geometry_.data_begin() + sizes.fixed);
   } else if (start && sizes.header <= *start) {
-    room = *start + data_alignment - sizes.header;  // without fixed variables, only the header can push
+    // Without fixed variables, only room after the header can move the records.
+    room = *start + data_alignment - sizes.header;
   }
   const bool moves = must_move_data();
   if (moves && group_.rank() == 0) {
@@ -202,13 +203,13 @@ void ClassicBackend::redefine() {
                                   ? "raise header_reserve"
                                   : "add all variables before the first write"));
   }
-  settle();
+  update_size_and_count();
   write_header(room, record_room, geometry_.file_size_for(sizes, room, records_) + record_room);
   unflushed_ = moves;  // aggregator 0 has written the moved values
-  settle();
+  update_size_and_count();
 }
 
-// Creating empties the file, so room for its `size` is reserved after that.
+// ncmpi_create empties the file, so space for `size` bytes is reserved only after the dataset is open.
 void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size) {
   std::optional<Dataset> dataset;
   group_.on_first([&] {
@@ -221,7 +222,7 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
     reservation_.claim(options_.path, stored_size_, size);
   }
   std::vector<std::uint64_t> offsets;
-  try {
+  bad_header_.watch([&] {
     group_.on_first([&] {
       const proto::Range header{.begin = 0,
                                 .end = std::max(geometry_.header_size(), sizes_of(schema_).header)};
@@ -235,10 +236,7 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
       });
       verify_header(options_, schema_);
     });
-  } catch (const Error& error) {
-    bad_header_ = error;
-    throw;
-  }
+  });
   broadcast_geometry(std::move(offsets));
 }
 
@@ -250,7 +248,7 @@ Layout ClassicBackend::layout(proto::VariableId variable) const {
 }
 
 // `work` runs on every aggregator, and is not collective.
-void ClassicBackend::writing(const std::function<void()>& work) {
+void ClassicBackend::write_together(const std::function<void()>& work) {
   check_intact();
   try {
     group_.together(work);
@@ -262,7 +260,7 @@ void ClassicBackend::writing(const std::function<void()>& work) {
 
 void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
   unflushed_ = true;
-  writing([&] { transfer().write(mine); });
+  write_together([&] { transfer().write(mine); });
 }
 
 void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
@@ -272,7 +270,7 @@ void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
                      [&](std::span<const Extent> extents) { transfer().write(extents); });
   };
   unflushed_ = true;
-  writing([&] {
+  write_together([&] {
     for (const auto& [slab, values] :
          std::span(slabs.parts).first(group_.rank() == 0 ? slabs.parts.size() : 0)) {
       if (const auto sieve = slabs.among_stored ? Sieve::of(schema_, variable, slab) : std::nullopt) {
@@ -287,11 +285,11 @@ void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
 std::string ClassicBackend::read_slab(proto::VariableId variable, const proto::Slab& slab) {
   std::string values(proto::element_count(slab.count) * geometry_.element_bytes(variable), '\0');
   for_each_extents(schema_, variable, slab, reinterpret_cast<std::byte*>(values.data()),
-                   [&](std::span<const Extent> extents) { read_here(extents); });
+                   [&](std::span<const Extent> extents) { read_locally(extents); });
   return values;
 }
 
-void ClassicBackend::read_here(std::span<const Extent> extents) {
+void ClassicBackend::read_locally(std::span<const Extent> extents) {
   if (transfer().read(extents)) {
     return;
   }
@@ -306,7 +304,7 @@ void ClassicBackend::read_here(std::span<const Extent> extents) {
 
 void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
   check_intact();
-  group_.together([&] { read_here(mine); });
+  group_.together([&] { read_locally(mine); });
 }
 
 std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const Slabs& slabs) {
@@ -331,40 +329,36 @@ void ClassicBackend::read_ahead(const Extent& extent) {
 }
 
 void ClassicBackend::flush_to_peers() {
-  if (std::exchange(unflushed_, false) && has_separate_caches()) {
+  const bool was_unflushed = std::exchange(unflushed_, false);
+  if (was_unflushed && has_separate_caches()) {
     const PhaseTimer timed(Phase::flush);
-    try {
-      writing([&] { file_.sync(options_.name); });
-    } catch (const Error& error) {
-      failed_flush_ = error;
-      throw;
-    }
+    failed_flush_.watch([&] { write_together([&] { file_.sync(options_.name); }); });
     drop_cache(file_);
   }
 }
 
 // Brings the file's size and its record count up to date, once the other nodes' values have arrived. A file
 // that is shorter than its header says counts as truncated, so the last padding is added too.
-void ClassicBackend::settle(bool last) {
+void ClassicBackend::update_size_and_count(bool last) {
   if (!header_.is_written()) {
     return;
   }
   flush_to_peers();
   const std::uint64_t size = geometry_.file_size(records_);
-  writing([&] {
+  write_together([&] {
     if (group_.rank() == 0 && file_.size(options_.name) < size) {
       file_.resize(size, options_.name);
     }
     options_.journal->note_layout({.begin = 0, .end = geometry_.header_size()}, size);
     if (group_.rank() == 0 && counted_records_ != records_) {
-      count_records(last);
+      write_record_count(last);
     }
   });
   stored_size_ = size;
   counted_records_ = records_;
 }
 
-void ClassicBackend::count_records(bool last) {
+void ClassicBackend::write_record_count(bool last) {
   const std::string count = encode_record_count(options_.format, records_);
   const Journal::Overwrite overwrite{.offset = record_count_offset, .bytes = std::as_bytes(std::span(count))};
   options_.journal->record(file_, {&overwrite, 1}, last);
@@ -372,46 +366,42 @@ void ClassicBackend::count_records(bool last) {
 }
 
 void ClassicBackend::flush() {
-  if (failed_flush_) {
-    throw Error(*failed_flush_);
-  }
+  failed_flush_.rethrow();
   if (options_.writable) {
-    settle(true);
+    update_size_and_count(true);
     flushed_records_ = records_;
     write_failed_ = false;
   }
 }
 
-// A record whose write failed would read as zeros.
+// Cuts off the records that were added since the last flush(), because one whose write failed would read as
+// zeros.
 void ClassicBackend::withdraw_unflushed_records() {
   records_ = counted_records_ = flushed_records_;
   stored_size_ = geometry_.file_size(records_);
   group_.on_first([&] {
-    count_records(false);
+    write_record_count(false);
     file_.resize(stored_size_, options_.name);
   });
 }
 
 void ClassicBackend::close() {
-  std::optional<Error> failure;
-  const auto attempt = [&](const std::function<void()>& step) {
-    try {
-      step();
-    } catch (const Error& error) {
-      failure = failure.value_or(error);
-    }
-  };
-  if (options_.writable && !bad_header_) {
-    attempt([&] { write_failed_ ? flush_to_peers() : settle(); });
+  proto::FirstFailure failure;
+  if (options_.writable && !bad_header_.happened()) {
+    failure.guard([&] {
+      if (write_failed_) {
+        flush_to_peers();
+      } else {
+        update_size_and_count();
+      }
+    });
   }
-  if (write_failed_ && !bad_header_) {
-    attempt([&] { withdraw_unflushed_records(); });
+  if (write_failed_ && !bad_header_.happened()) {
+    failure.guard([&] { withdraw_unflushed_records(); });
   }
-  attempt([&] { reservation_.trim(options_.path, stored_size_); });
+  failure.guard([&] { reservation_.trim(options_.path, stored_size_); });
   file_ = {};
-  if (failure) {
-    throw Error(*failure);
-  }
+  failure.rethrow();
 }
 
 class ClassicDriver final : public Driver {

@@ -76,8 +76,9 @@ void Dataset::call_with_io(const std::function<int()>& call, std::string_view ac
   check(status == NC_NOERR && is_storage_fault(errno) ? NC_EFILE : status, action);
 }
 
-// The path is a link. Given a file, newer versions of PnetCDF would replace it, and its striping and its lock
-// would be lost. ROMIO would also take what precedes a colon for the name of a file system.
+// The path is a link to the open file. Given the file's own name, newer versions of PnetCDF would replace the
+// file, which would lose its striping and its lock. ROMIO would also take what precedes a colon in that name
+// for the name of a file system.
 Dataset::Dataset(const BackendOptions& options, Purpose purpose) : options_(options) {
   const Info info(options, purpose == Purpose::create);
   const char* const path = options.path.c_str();
@@ -91,7 +92,10 @@ Dataset::Dataset(const BackendOptions& options, Purpose purpose) : options_(opti
       return status;
     }
     id_ = id;
-    return purpose == Purpose::redefine ? ncmpi_redef(id_) : NC_NOERR;
+    if (purpose == Purpose::redefine) {
+      return ncmpi_redef(id_);
+    }
+    return NC_NOERR;
   };
   try {
     call_with_io(open, purpose == Purpose::create ? "create" : "read the header of");

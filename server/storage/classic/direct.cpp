@@ -9,8 +9,8 @@
 namespace millrace::server::classic {
 namespace {
 
-constexpr std::uint64_t widest_window = 512U << 10;  // half of a usual second-level cache
-constexpr std::uint64_t narrowest_window = 4096;
+constexpr std::uint64_t largest_segment = 512U << 10;  // half of a usual second-level cache
+constexpr std::uint64_t smallest_segment = 4096;
 
 // For messages: "write variables 'T' to 'Q' of".
 std::string action_on(std::string_view verb, const proto::Schema& schema, std::span<const Extent> run) {
@@ -30,13 +30,13 @@ DirectTransfer::DirectTransfer(const Descriptor& file, const BackendOptions& opt
       name_(options.name),
       schema_(schema),
       geometry_(geometry),
-      window_(std::clamp(options.scratch_bytes / 2, narrowest_window, widest_window) / narrowest_window *
-              narrowest_window),
+      segment_bytes_(std::clamp(options.scratch_bytes / 2, smallest_segment, largest_segment) /
+                     smallest_segment * smallest_segment),
       buffer_(buffer) {
-  buffer_.resize(window_ + sizeof(double));  // an element may straddle the window's end
+  buffer_.resize(segment_bytes_ + sizeof(double));  // an element may straddle the segment's end
 }
 
-// Calls `transfer(run, address, bytes)` for neighbouring extents that begin within one aligned window.
+// Calls `transfer(run, address, bytes)` for neighbouring extents that begin within one aligned segment.
 template <class Transfer>
 void DirectTransfer::for_each_run(std::span<const Extent> extents, Transfer transfer) {
   std::vector<Extent> run;
@@ -51,12 +51,12 @@ void DirectTransfer::for_each_run(std::span<const Extent> extents, Transfer tran
     const std::uint64_t width = geometry_.element_bytes(extent.variable);
     for (std::uint64_t done = 0; done < extent.count;) {
       const std::uint64_t address = geometry_.address(extent) + done * width;
-      if (run.empty() || address != bytes.end || address / window_ != bytes.begin / window_) {
+      if (run.empty() || address != bytes.end || address / segment_bytes_ != bytes.begin / segment_bytes_) {
         end_run();
         bytes.begin = address;
       }
       const std::uint64_t count =
-          std::min(extent.count - done, proto::divide_up(window_ - address % window_, width));
+          std::min(extent.count - done, proto::divide_up(segment_bytes_ - address % segment_bytes_, width));
       run.push_back(extent.part(done, count, width));
       bytes.end = address + count * width;
       done += count;
@@ -83,7 +83,9 @@ void DirectTransfer::write(std::span<const Extent> extents) {
 bool DirectTransfer::read(std::span<const Extent> extents) {
   bool whole = true;
   for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
-    whole = whole && file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
+    if (whole) {
+      whole = file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
+    }
     const std::byte* next = bytes.data();
     for (const Extent& extent : run) {
       const std::uint64_t width = geometry_.element_bytes(extent.variable);

@@ -1,4 +1,4 @@
-// Values to and from the offsets that PnetCDF gives, without PnetCDF, which would pass over them twice more.
+// Reads and writes values at the offsets that PnetCDF gives. PnetCDF itself would pass over them twice more.
 #pragma once
 
 #include <span>
@@ -8,7 +8,7 @@
 namespace millrace::server::classic {
 
 // Each run of neighbouring bytes, of however many variables, goes through a buffer that stays in the
-// processor's cache, and takes one system call for each time that it fills that. Not collective.
+// processor's cache, with one system call for each full buffer. Not collective.
 class DirectTransfer {
  public:
   DirectTransfer(const Descriptor& file, const BackendOptions& options, const proto::Schema& schema,
@@ -16,7 +16,7 @@ class DirectTransfer {
 
   void write(std::span<const Extent> extents);  // leaves their values as they are
 
-  // Returns false if the file ends before they do.
+  // Returns false if the file ends before the extents do.
   bool read(std::span<const Extent> extents);
 
  private:
@@ -27,7 +27,7 @@ class DirectTransfer {
   const std::string& name_;
   const proto::Schema& schema_;
   const Geometry& geometry_;
-  std::uint64_t window_;
+  std::uint64_t segment_bytes_;
   std::vector<std::byte>& buffer_;
 };
 

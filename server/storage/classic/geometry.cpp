@@ -20,7 +20,7 @@ std::uint64_t record_bytes(const proto::Schema& schema, proto::VariableId variab
   return checked_product(proto::element_count(schema.record_shape(variable)), size_of(schema[variable].type));
 }
 
-// By the grammar of the format, in which CDF-2 widens offsets and CDF-5 every count too.
+// Follows the format's grammar. Offsets have 8 bytes in CDF-2 and CDF-5, and counts have 8 bytes in CDF-5.
 std::uint64_t header_bytes(const proto::Schema& schema) {
   const std::uint64_t count = schema.format() == Format::cdf5 ? 8 : 4;
   const std::uint64_t offset = schema.format() == Format::cdf1 ? 4 : 8;

@@ -11,7 +11,7 @@ namespace millrace::server::classic {
 
 constexpr std::uint64_t word = 4;  // a tag or a type in the header, and the unit of padding
 
-// What a schema takes in a file, padding included.
+// The bytes that a schema takes in a file, padding included.
 struct Sizes {
   std::uint64_t header = 0;
   std::uint64_t fixed = 0;   // all variables without records
@@ -41,11 +41,11 @@ class Geometry {
   std::uint64_t header_size() const { return sizes_.header; }
   std::uint64_t data_begin() const { return data_begin_; }  // 0 without variables
 
-  // The end of the last value, and the size of the file, which pads it.
+  // The end of the last value, and the size of the file, which includes the padding after that value.
   std::uint64_t data_end(std::uint64_t records) const;
   std::uint64_t file_size(std::uint64_t records) const;
 
-  // Whether a header of this size, or this much more of either kind of variable, displaces stored values.
+  // Whether laying the file out for the new `sizes` of its header and its variables would move stored values.
   bool is_displaced_by(const Sizes& sizes, std::uint64_t records) const;
 
   // The size of the file once it has been laid out for `sizes`, with `header_room` after the header.

@@ -46,7 +46,7 @@ std::vector<proto::Attribute> read_attributes(const Dataset& dataset, int owner)
   return attributes;
 }
 
-// How many of the first attributes are as wanted. It holds one at a time.
+// How many leading attributes of `owner` equal the `wanted` ones. Only one is in memory at a time.
 std::size_t count_matching(const Dataset& dataset, int owner, const std::vector<proto::Attribute>& wanted) {
   const std::size_t most = std::min(wanted.size(), count_attributes(dataset, owner));
   std::size_t matching = 0;
@@ -86,8 +86,9 @@ void put_attribute(const Dataset& dataset, int owner, const std::string& name,
                 "put attribute '" + attribute.name + "' into");
 }
 
-// PnetCDF refuses a _FillValue for a variable of an earlier header, since it would not fill again. We do.
-// It also refuses one of another type than its variable's, which a copy keeps.
+// Puts a _FillValue under another name, and then renames it. PnetCDF refuses a _FillValue for a variable of
+// an earlier header, because it would not fill the variable again, but Millrace does. PnetCDF also refuses
+// one whose type is not the variable's, which a copy of a file must keep.
 void put_late_fill_value(const Dataset& dataset, int owner, const proto::Attribute& attribute,
                          const std::vector<proto::Attribute>& others) {
   std::string alias = attribute.name + "_";
@@ -224,9 +225,7 @@ std::string encode_record_count(Format format, std::uint64_t records) {
 }
 
 Header::Header(const proto::Schema& held)
-    : revision_(held.revision()),
-
-      root_revision_(held[proto::GroupId::root].revision) {
+    : revision_(held.revision()), root_revision_(held[proto::GroupId::root].revision) {
   for (const proto::Dimension& dimension : held.dimensions()) {
     dimension_names_.push_back(dimension.name);
   }

@@ -19,7 +19,8 @@ void verify_header(const BackendOptions& options, const proto::Schema& schema);
 constexpr std::uint64_t record_count_offset = 4;
 std::string encode_record_count(Format format, std::uint64_t records);
 
-// How much of a schema a header holds. Dimensions and variables have the same numbers in both.
+// Remembers which revision of a schema the file's header holds. Dimensions and variables have the same
+// numbers in the header and in the schema.
 class Header {
  public:
   Header() = default;

@@ -7,7 +7,7 @@
 namespace millrace::server::classic {
 namespace {
 
-constexpr std::size_t window_bytes = 64U << 10;
+constexpr std::size_t header_buffer_bytes = 64U << 10;
 
 enum class List : std::uint8_t { dimensions = 10, variables = 11, attributes = 12 };
 
@@ -21,7 +21,8 @@ class Walk {
     const std::uint64_t records = count();
     std::optional<proto::Dimension> unlimited;
     require(records <= proto::limits::records, "the number of records is unknown or too large");
-    for (std::uint64_t left = dimensions_ = list(List::dimensions); left > 0; --left) {
+    dimensions_ = list(List::dimensions);
+    for (std::uint64_t left = dimensions_; left > 0; --left) {
       const proto::Range name = skip_name();
       const std::uint64_t length = count();
       require(length <= INT64_MAX, "a dimension has a negative length");
@@ -58,15 +59,15 @@ class Walk {
   }
 
   std::uint64_t number(std::size_t bytes) {
-    if (position_ + bytes > window_start_ + window_.size()) {
-      window_start_ = position_;
-      window_ = file_.read(position_, window_bytes, name_);
-      if (window_.size() < bytes) {
+    if (position_ + bytes > buffer_start_ + buffer_.size()) {
+      buffer_start_ = position_;
+      buffer_ = file_.read(position_, header_buffer_bytes, name_);
+      if (buffer_.size() < bytes) {
         fail_truncated();
       }
     }
     std::uint64_t value = 0;
-    for (const char byte : std::string_view(window_).substr(position_ - window_start_, bytes)) {
+    for (const char byte : std::string_view(buffer_).substr(position_ - buffer_start_, bytes)) {
       value = value << 8 | static_cast<unsigned char>(byte);
     }
     position_ += bytes;
@@ -123,8 +124,8 @@ class Walk {
   std::uint64_t size_;
   std::uint64_t position_ = 0;
   std::uint64_t dimensions_ = 0;
-  std::uint64_t window_start_ = 0;
-  std::string window_;
+  std::uint64_t buffer_start_ = 0;
+  std::string buffer_;
 };
 
 }  // namespace

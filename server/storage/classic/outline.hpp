@@ -1,3 +1,4 @@
+// Checks the structure of a classic header before PnetCDF reads it.
 #pragma once
 
 #include <string_view>
@@ -7,9 +8,9 @@
 
 namespace millrace::server::classic {
 
-// Walks through the header, and throws if it is cut short or breaks the grammar of the format. PnetCDF reads
-// zeros past the end of a file, and allocates whatever a count asks for. Returns the record dimension, if
-// there is one.
+// Walks through the header, and throws if it is cut short or breaks the grammar of the format. PnetCDF cannot
+// be left to do that: it reads zeros past the end of a file, and allocates whatever a count asks for. Returns
+// the record dimension, if there is one.
 std::optional<proto::Dimension> check_outline(const Descriptor& file, Format format, std::string_view name);
 
 }  // namespace millrace::server::classic

@@ -18,10 +18,10 @@ namespace {
 
 constexpr std::size_t probe_part_bytes = 1000;  // small files are the ones that clients cache whole
 
-std::optional<std::string> first_complaint(const AggregatorGroup& group, bool complains,
-                                           const std::string& what) {
+std::optional<std::string> first_probe_fault(const AggregatorGroup& group, bool failed,
+                                             const std::string& what) {
   const Error mine(ErrorCode::storage, proto::concat("aggregator ", group.rank(), " ", what));
-  const std::optional<Error> first = group.agree(complains ? std::optional(mine) : std::nullopt);
+  const std::optional<Error> first = group.agree(failed ? std::optional(mine) : std::nullopt);
   return first ? std::optional<std::string>(first->what()) : std::nullopt;
 }
 
@@ -60,14 +60,15 @@ void CacheProbe::flush() const {
   group_.together([&] { file_.sync(path_.native()); });
 }
 
-// It leaves the whole file in every node's cache.
+// Every aggregator reads the file and compares it with expected_. That leaves the whole file in every node's
+// cache.
 std::optional<std::string> CacheProbe::compare(const std::string& what) const {
   std::string found;
   group_.together([&] {
     drop_cache(file_);
     found = file_.read(0, expected_.size() + 1, path_.native());
   });
-  return first_complaint(group_, found != expected_, what);
+  return first_probe_fault(group_, found != expected_, what);
 }
 
 std::optional<std::string> CacheProbe::try_new_file() {
@@ -80,14 +81,16 @@ std::optional<std::string> CacheProbe::try_new_file() {
       file_.sync(path_.native());
     }
   });
-  if (const auto blind = open_same_file(group_, file_, path_, O_RDWR, path_.native())) {
-    return proto::concat("aggregator ", *blind, " does not find the file that aggregator 0 made");
+  const auto without_file = open_same_file(group_, file_, path_, O_RDWR, path_.native());
+  if (without_file) {
+    return proto::concat("aggregator ", *without_file, " does not find the file that aggregator 0 made");
   }
   return std::nullopt;
 }
 
 std::optional<std::string> CacheProbe::try_names() {
-  if (auto fault = try_new_file()) {
+  auto fault = try_new_file();
+  if (fault) {
     return fault;
   }
   group_.together([&] {
@@ -116,7 +119,7 @@ std::optional<std::string> CacheProbe::try_flushed_writes() {
   return fault;
 }
 
-// Each writes two bytes, with those of all others between them.
+// Each aggregator writes two bytes, with a byte of every other aggregator between them.
 std::optional<std::string> CacheProbe::try_shared_page() {
   const std::string mark = "#";
   group_.together([&] {
@@ -134,7 +137,8 @@ std::optional<std::string> CacheProbe::try_writer_lock() {
       lock_for_writing(file_, path_.native());
     }
   });
-  return first_complaint(group_, group_.rank() != 0 && !is_locked(file_), "does not see aggregator 0's lock");
+  return first_probe_fault(group_, group_.rank() != 0 && !is_locked(file_),
+                           "does not see aggregator 0's lock");
 }
 
 }  // namespace millrace::server

@@ -1,5 +1,5 @@
-// Tries, across the aggregators, what parallel writing assumes of a file system. docs/file-systems.md lists
-// it.
+// Tests, across the aggregators, what parallel writing assumes of a file system. docs/file-systems.md lists
+// the assumptions.
 #pragma once
 
 #include <filesystem>
@@ -18,7 +18,7 @@ bool shares_one_cache(const AggregatorGroup& group, const std::filesystem::path&
 // assumption held. Each throws the same Error everywhere if a system call fails.
 class CacheProbe {
  public:
-  // Makes two hidden files in the directory, which go when this does.
+  // The trials make two hidden files in the directory, and the destructor removes them.
   CacheProbe(const AggregatorGroup& group, const std::filesystem::path& directory);
   CacheProbe(const CacheProbe&) = delete;
   CacheProbe& operator=(const CacheProbe&) = delete;
@@ -33,7 +33,8 @@ class CacheProbe {
   // Nodes that have a page cached write different bytes of it, and all are kept.
   std::optional<std::string> try_shared_page();
 
-  // A lock that one node holds on the file stops the others. Only a second server is kept out by this.
+  // A lock that one node holds on the file stops the others. Millrace needs this only to keep a second server
+  // out.
   std::optional<std::string> try_writer_lock();
 
  private:

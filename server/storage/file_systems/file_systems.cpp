@@ -23,12 +23,13 @@ void FileSystems::note_unsafe(const std::filesystem::path& directory, const std:
   }
 }
 
-// A directory that cannot take the probe's files says nothing about the next one.
+// If the probe cannot run in this directory, the result is not remembered: it may run in another one.
 Caching FileSystems::probe(const std::filesystem::path& directory) try {
   CacheProbe probe(group_, directory);
   for (const auto trial :
        {&CacheProbe::try_names, &CacheProbe::try_flushed_writes, &CacheProbe::try_shared_page}) {
-    if (const std::optional<std::string> fault = (probe.*trial)()) {
+    const std::optional<std::string> fault = (probe.*trial)();
+    if (fault) {
       note_unsafe(directory, *fault);
       return Caching::unsafe;
     }
@@ -51,7 +52,10 @@ Caching FileSystems::caching_of(const std::filesystem::path& directory, Mode mod
   if (unsafe_.contains(device)) {
     return Caching::unsafe;
   }
-  return mode == Mode::read || safe_.contains(device) ? Caching::separate : probe(directory);
+  if (mode == Mode::read || safe_.contains(device)) {
+    return Caching::separate;
+  }
+  return probe(directory);
 }
 
 }  // namespace millrace::server

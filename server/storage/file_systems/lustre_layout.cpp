@@ -110,8 +110,9 @@ std::optional<Striping> parse_lustre_layout(std::string_view bytes) {
   return parse_plain(bytes);
 }
 
-// A layout replaces the directory's altogether. So what is not asked for is taken from that, and a size alone
-// changes no layout that is progressive or unknown.
+// A file's own layout replaces the directory's altogether. So a size or a count that is not asked for is
+// copied from the directory. A size without a count is not applied if the directory's layout is progressive
+// or unknown.
 LustreRequest lustre_request(const Striping& wanted, std::string_view directory_layout) {
   LustreRequest request;
   std::uint64_t size = wanted.size > 1 ? wanted.size : 0;

@@ -10,13 +10,13 @@
 
 namespace millrace::server {
 
-// A progressive layout gives its component with the largest stripes, whose boundaries are boundaries of the
-// smaller ones too.
+// For a progressive layout, returns the component with the largest stripes, whose boundaries are boundaries
+// of the smaller ones too.
 std::optional<Striping> parse_lustre_layout(std::string_view bytes);
 
 struct LustreRequest {
   std::optional<std::string> layout;  // none leaves the file with its directory's
-  std::string warning;                // what cannot be had, if anything
+  std::string warning;                // which part of the wanted striping is not possible, if any
 };
 
 // What to ask for a new file in a directory with this layout, which may be empty.

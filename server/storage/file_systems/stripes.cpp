@@ -107,7 +107,9 @@ Descriptor create_striped(const std::filesystem::path& path, const Striping& wan
   }
   // Lustre fixes the layout when a file is first opened, and mknod makes one without opening it.
   check_system(::mknod(path.c_str(), S_IFREG | 0666, 0), "create", name);
-  if (::setxattr(path.c_str(), layout_attribute, request.layout->data(), request.layout->size(), 0) != 0) {
+  const int result =
+      ::setxattr(path.c_str(), layout_attribute, request.layout->data(), request.layout->size(), 0);
+  if (result != 0) {
     const std::string reason = proto::system_reason(errno);
     log_warning(proto::concat("'", name, "' keeps the striping of its directory: ", reason));
   }

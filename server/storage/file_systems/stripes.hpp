@@ -24,16 +24,17 @@ struct Striping {
 struct FoundStriping {
   Striping striping;
   std::string_view source;  // for people: "the Lustre layout"
-  bool named = false;       // by the file system
+  bool named = false;       // the file system reported it, so it is not our default
 };
 
-// The file's options count first, then its hints striping_unit and striping_factor, and then the same of the
-// server. It warns of such a hint that is not a number.
+// In order of precedence: the file's options, its hints striping_unit and striping_factor, the server's
+// settings, and the server's hints. Warns of such a hint that is not a number.
 Striping wanted_striping(const proto::FileOptions& file, const StorageSettings& server);
 
 FoundStriping find_striping(const Descriptor& file);
 
-// Where writers are cut apart, and the number of storage targets if each such part is known to be on one.
+// The size of the parts in which a file is divided among its writers, and the number of storage targets if
+// each part is known to lie on one target.
 Striping striping_to_follow(const FoundStriping& found, const Striping& wanted);
 
 // Makes an empty file, with the wanted striping where the file system lets us choose. Fails if one exists.

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t most_used_names = 1U << 16;
 
-// Lustre and GPFS take a changed name away from every node, and a local file system has one node.
+// Lustre and GPFS remove a changed name from every node's cache, and a local file system has only one node.
 bool keeps_names_for_a_time(const fs::path& directory) {
   struct statfs system {};
   return ::statfs(directory.c_str(), &system) == 0 &&
@@ -28,17 +28,19 @@ void renew_entry(const fs::path& path) {
   while (!error && entry != fs::directory_iterator() && entry->path().filename() != path.filename()) {
     entry.increment(error);
   }
-  // The kernel looks a name up afresh before it makes a link there. A link to a directory is never made.
+  // The kernel looks a name up afresh before it makes a link there. This link always fails, because its
+  // source is a directory.
   std::ignore = ::link(path.parent_path().c_str(), path.c_str());
 }
 
-void renew_entries_if(const fs::path& path, const std::function<bool(const fs::path&)>& wanted) {
+// Visits, from the root down, each leading part of the path whose last name this node may have cached.
+void for_each_cached_entry(const fs::path& path, const std::function<void(const fs::path&)>& visit) {
   fs::path part = path.root_path();
   for (const fs::path& name : path.relative_path()) {
     const bool may_be_stale = keeps_names_for_a_time(part);
     part /= name;
-    if (may_be_stale && name != "." && name != ".." && wanted(part)) {
-      renew_entry(part);
+    if (may_be_stale && name != "." && name != "..") {
+      visit(part);
     }
   }
 }
@@ -46,7 +48,7 @@ void renew_entries_if(const fs::path& path, const std::function<bool(const fs::p
 }  // namespace
 
 bool renew_names(const fs::path& path) {
-  renew_entries_if(path, [](const fs::path&) { return true; });
+  for_each_cached_entry(path, renew_entry);
   return keeps_names_for_a_time(path.parent_path());
 }
 
@@ -55,7 +57,12 @@ void UsedNames::renew(const fs::path& path) {
     hashes_.clear();
     renew_names(path);
   }
-  renew_entries_if(path, [this](const fs::path& part) { return !hashes_.insert(hash_value(part)).second; });
+  for_each_cached_entry(path, [this](const fs::path& part) {
+    const bool is_new = hashes_.insert(hash_value(part)).second;
+    if (!is_new) {
+      renew_entry(part);
+    }
+  });
 }
 
 }  // namespace millrace::server

@@ -1,3 +1,4 @@
+// Recognises a file's format from its first bytes.
 #pragma once
 
 #include <string_view>

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr auto lookup_patience = 3s;  // FUSE clients keep names and sizes for one second by default
+constexpr auto lookup_timeout = 3s;  // FUSE clients keep names and sizes for one second by default
 
 struct FileIdentity {
   std::uint64_t inode = 0;
@@ -50,7 +50,7 @@ Descriptor open_if_same(const fs::path& path, int flags, const FileIdentity& wan
 }
 
 Descriptor await_same(const fs::path& path, int flags, const FileIdentity& wanted, std::string_view name) {
-  const auto deadline = std::chrono::steady_clock::now() + lookup_patience;
+  const auto deadline = std::chrono::steady_clock::now() + lookup_timeout;
   Descriptor file = open_if_same(path, flags, wanted, name);
   for (auto pause = 0ms; !file && std::chrono::steady_clock::now() < deadline; pause = 2 * pause + 20ms) {
     std::this_thread::sleep_for(pause);

@@ -29,11 +29,12 @@ struct flock writers_byte() {
 
 void lock_for_writing(const Descriptor& file, std::string_view name) {
   struct flock lock = writers_byte();
-  if (::fcntl(file.number(), F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES)) {
+  const int result = ::fcntl(file.number(), F_OFD_SETLK, &lock);
+  if (result != 0 && (errno == EAGAIN || errno == EACCES)) {
     fail_locked(name);
   }
-  // HDF5's readers take a shared flock, which NFS and GlusterFS turn into a lock of all bytes. A shared lock
-  // lets them in, and still keeps the next writer from its exclusive one.
+  // HDF5's readers take a shared flock, which NFS and GlusterFS turn into a lock of all bytes. So our lock
+  // becomes a shared one, which lets those readers in and still denies the next writer its exclusive lock.
   lock.l_type = F_RDLCK;
   ::fcntl(file.number(), F_OFD_SETLK, &lock);
 }

@@ -1,4 +1,4 @@
-// Keeping hold of a file without keeping a descriptor, which only the pool may do.
+// The lock that gives a file one writer. It is held without an open descriptor, since the pool limits those.
 #pragma once
 
 #include <sys/types.h>
@@ -22,7 +22,8 @@ bool is_locked(const Descriptor& file);
 // Throws if another server has the writer's lock of a file at `path`.
 void check_unlocked(const std::filesystem::path& path, std::string_view name);
 
-// While it lives, a lock taken through the descriptor lasts, and no other file gets the inode's number.
+// While this object lives, a lock that was taken through `file` lasts, and no other file gets its inode
+// number.
 class WriterLock {
  public:
   WriterLock() = default;

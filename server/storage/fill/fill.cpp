@@ -15,9 +15,9 @@ namespace {
 constexpr std::uint64_t least_turn = 1U << 20;  // bytes that one aggregator takes before the next
 constexpr std::uint64_t least_buffer = 4096;
 constexpr std::uint64_t useful_buffer = 16U << 20;
-constexpr std::uint64_t least_charge = 256;  // for one extent, so that their list is bounded too
+constexpr std::uint64_t least_extent_bytes = 256;  // an extent counts as at least this, to bound their number
 
-// What is left of one gap.
+// The part of one gap that is still to be filled.
 class Cursor {
  public:
   Cursor(const Gap& gap, const Layout& layout, const proto::Schema& schema)
@@ -41,7 +41,8 @@ class Cursor {
     return layout_.only_writer.value_or(static_cast<std::uint32_t>(turns % aggregators));
   }
 
-  // The next extent that has one writer and lies in one record. It is whole cells if one fits `most_bytes`.
+  // The next extent that has one writer and lies in one record. It ends at a boundary of the layout's units
+  // if a unit fits into `most_bytes`.
   Extent take(std::uint64_t most_bytes) {
     const std::uint64_t phase = address() % layout_.period;
     std::uint64_t bytes = std::min(turn() - phase % turn(), layout_.period - phase);
@@ -75,24 +76,24 @@ class Cursor {
 class Batch {
  public:
   Batch(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema, std::uint64_t capacity)
-      : group_(group), backend_(backend), schema_(schema), capacity_(capacity), placements_(group.size()) {}
+      : group_(group), backend_(backend), schema_(schema), capacity_(capacity), used_bytes_(group.size()) {}
 
   void add(Extent extent, std::uint32_t writer) {
     const proto::Variable& variable = schema_[extent.variable];
     const std::uint64_t bytes = extent.count * size_of(variable.type);
-    const std::uint64_t charge = std::max(least_charge, proto::divide_up(bytes, 8) * 8);
-    if (placements_[writer] + charge > capacity_) {
+    const std::uint64_t counted_bytes = std::max(least_extent_bytes, proto::divide_up(bytes, 8) * 8);
+    if (used_bytes_[writer] + counted_bytes > capacity_) {
       write();
     }
     if (writer == group_.rank()) {
       if (!buffer_) {
         buffer_ = std::make_unique_for_overwrite<std::byte[]>(capacity_);
       }
-      extent.data = buffer_.get() + placements_[writer];
+      extent.data = buffer_.get() + used_bytes_[writer];
       proto::fill_with({extent.data, bytes}, proto::fill_value(variable));
       mine_.push_back(extent);
     }
-    placements_[writer] += charge;
+    used_bytes_[writer] += counted_bytes;
     variables_.insert(extent.variable);
   }
 
@@ -100,7 +101,7 @@ class Batch {
     backend_.write(std::vector(variables_.begin(), variables_.end()), mine_);
     variables_.clear();
     mine_.clear();
-    std::ranges::fill(placements_, 0);
+    std::ranges::fill(used_bytes_, 0);
   }
 
  private:
@@ -108,7 +109,7 @@ class Batch {
   Backend& backend_;
   const proto::Schema& schema_;
   std::uint64_t capacity_;
-  std::vector<std::uint64_t> placements_;
+  std::vector<std::uint64_t> used_bytes_;  // of each aggregator's buffer
   std::set<proto::VariableId> variables_;
   std::vector<Extent> mine_;
   std::unique_ptr<std::byte[]> buffer_;
@@ -118,7 +119,8 @@ class Batch {
 
 void write_fill(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
                 std::span<const Gap> gaps, std::uint64_t scratch_bytes) {
-  // In the order of addresses, so that the records of many small variables join into large writes.
+  // Gaps are filled in the order of addresses, so that the records of many small variables join into large
+  // writes.
   std::priority_queue<Cursor, std::vector<Cursor>, std::greater<>> cursors;
   for (const Gap& gap : gaps) {
     if (!gap.elements.empty()) {

@@ -1,4 +1,4 @@
-// Writing fill values.
+// Writes fill values into the parts of a file that hold no values.
 #pragma once
 
 #include <cstdint>

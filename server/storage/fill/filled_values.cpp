@@ -46,11 +46,11 @@ void FilledValues::note_flushed_to_peers() {
   put_by_first_.clear();
 }
 
-bool FilledValues::is_unshared(proto::VariableId variable, proto::Range elements) const {
+bool FilledValues::is_unflushed(proto::VariableId variable, proto::Range elements) const {
   return written_by_all_.overlaps(variable, elements) || put_by_first_.overlaps(variable, elements);
 }
 
-void FilledValues::share_if(bool needed) {
+void FilledValues::flush_to_peers_if(bool needed) {
   if (needed && backend_.has_separate_caches()) {
     backend_.flush_to_peers();
     note_flushed_to_peers();
@@ -58,7 +58,7 @@ void FilledValues::share_if(bool needed) {
 }
 
 void FilledValues::expect(const WrittenRanges::Record& record) {
-  share_if(is_unshared(record.first, elements_of(record)));
+  flush_to_peers_if(is_unflushed(record.first, elements_of(record)));
   written_.expect(record);
 }
 
@@ -93,7 +93,7 @@ void FilledValues::put(proto::VariableId variable, Slabs slabs) {
   if (!runs) {
     fill_within(variable, {.begin = slabs.merged && room > 0 ? hull.begin : 0, .end = hull.end});
   }
-  share_if(written_by_all_.overlaps(variable, hull));
+  flush_to_peers_if(written_by_all_.overlaps(variable, hull));
   slabs.among_stored = !runs;
   backend_.put(variable, slabs);
   put_by_first_.note(variable, hull);
@@ -112,16 +112,17 @@ void FilledValues::add_gaps(proto::VariableId variable, proto::Range within, std
   const auto& torn = written_.torn();
   for (auto record = torn.lower_bound({variable, 0}); record != torn.end() && record->first == variable;
        ++record) {
-    const proto::Range spared = elements_of(*record);
-    add({.begin = within.begin, .end = std::min(within.end, spared.begin)});
-    within.begin = std::max(within.begin, spared.end);
+    const proto::Range skipped = elements_of(*record);
+    add({.begin = within.begin, .end = std::min(within.end, skipped.begin)});
+    within.begin = std::max(within.begin, skipped.end);
   }
   add(within);
 }
 
-// A gap can hold older fill values, or parts of a torn record.
+// A gap can hold older fill values or parts of a torn record, which must be flushed before they are
+// overwritten.
 void FilledValues::fill(std::span<const Gap> gaps) {
-  share_if(std::ranges::any_of(
+  flush_to_peers_if(std::ranges::any_of(
       gaps, [&](const Gap& gap) { return written_by_all_.overlaps(gap.variable, gap.elements); }));
   write_fill(group_, backend_, schema_, gaps, scratch_bytes_);
   for (const Gap& gap : gaps) {
@@ -138,13 +139,13 @@ void FilledValues::fill_within(proto::VariableId variable, proto::Range elements
 
 void FilledValues::prepare_read(const WrittenRanges::Record& record) {
   fill_within(record.first, elements_of(record));
-  share_if(is_unshared(record.first, elements_of(record)));
+  flush_to_peers_if(is_unflushed(record.first, elements_of(record)));
 }
 
 void FilledValues::prepare_get(proto::VariableId variable, const Slabs& slabs) {
   const proto::Range hull = reach_of(variable, slabs);
   fill_within(variable, hull);
-  share_if(written_by_all_.overlaps(variable, hull));
+  flush_to_peers_if(written_by_all_.overlaps(variable, hull));
 }
 
 void FilledValues::fill_all() {
@@ -156,7 +157,7 @@ void FilledValues::fill_all() {
   for (const WrittenRanges::Record& record : torn) {
     gaps.push_back({.variable = record.first, .elements = elements_of(record)});
   }
-  share_if(!torn.empty());
+  flush_to_peers_if(!torn.empty());
   fill(gaps);
   for (const WrittenRanges::Record& record : torn) {
     written_.note_whole(record);

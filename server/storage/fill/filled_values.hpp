@@ -11,20 +11,20 @@
 
 namespace millrace::server {
 
-// Keeps the ledger beside a backend, which must be open and defined for every call that may write. Those
-// calls are collective. Where the backend needs that, they share its writes before values change their
-// aggregator.
+// Keeps the WrittenRanges of a backend, which must be open and defined for every call that may write. Those
+// calls are collective. Where caches are separate, they flush one aggregator's writes before another
+// aggregator reads or overwrites the same values.
 class FilledValues {
  public:
   // What the schema describes now counts as stored.
   FilledValues(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
                std::uint64_t scratch_bytes);
 
-  // The backend's define() succeeded. Filling stays within what it had then, so that a file which could not
-  // grow can still be finished.
+  // Call this after the backend's define() has succeeded. Filling stays within the variables and lengths of
+  // that moment, so that a file which could not grow can still be finished.
   void note_defined();
 
-  // The variable was never written, and its fill value or its encoding changed.
+  // Call this when the fill value or the encoding of a variable that was never written has changed.
   void reset(proto::VariableId variable) { written_.forget(variable); }
 
   void expect(const WrittenRanges::Record& record);
@@ -39,7 +39,7 @@ class FilledValues {
 
   void fill_all();
 
-  // Every aggregator has flushed the file, and dropped its cache of it.
+  // Call this once every aggregator has flushed the file and dropped its cache of it.
   void note_flushed_to_peers();
 
  private:
@@ -49,16 +49,16 @@ class FilledValues {
   void add_gaps(proto::VariableId variable, proto::Range within, std::vector<Gap>& gaps) const;
   void fill(std::span<const Gap> gaps);
   void fill_within(proto::VariableId variable, proto::Range elements);
-  bool is_unshared(proto::VariableId variable, proto::Range elements) const;
-  void share_if(bool needed);
+  bool is_unflushed(proto::VariableId variable, proto::Range elements) const;
+  void flush_to_peers_if(bool needed);
 
   const AggregatorGroup& group_;
   Backend& backend_;
   const proto::Schema& schema_;
   std::uint64_t scratch_bytes_;
   WrittenRanges written_;
-  UnflushedValues written_by_all_;
-  UnflushedValues put_by_first_;
+  UnflushedValues written_by_all_;  // written or filled by any aggregator
+  UnflushedValues put_by_first_;    // put by aggregator 0
   std::size_t defined_variables_ = 0;
   std::vector<std::uint64_t> defined_lengths_;
 };

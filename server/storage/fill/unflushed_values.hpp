@@ -9,8 +9,9 @@
 
 namespace millrace::server {
 
-// The same on every aggregator. For each variable it keeps one range, from the first such element to the
-// last. So an answer may be true without need, which costs a flush, and is never false wrongly.
+// Every aggregator holds the same ranges: one for each variable, from its first unflushed element to its
+// last. So overlaps() may be true for flushed elements, which costs a flush, but is never false for unflushed
+// ones.
 class UnflushedValues {
  public:
   void note(proto::VariableId variable, proto::Range elements) {

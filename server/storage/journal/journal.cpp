@@ -27,7 +27,7 @@ std::string read_padded(const Descriptor& file, proto::Range range, std::string_
   return bytes;
 }
 
-// Adds the runs in which the two differ. Runs that are a few bytes apart become one.
+// Adds the runs in which `before` and `after` differ. Runs that are a few bytes apart become one.
 void add_differences(std::uint64_t offset, std::string_view before, std::string_view after,
                      std::vector<ByteChange>& changes) {
   constexpr std::size_t widest_gap = 8;
@@ -49,7 +49,7 @@ void add_differences(std::uint64_t offset, std::string_view before, std::string_
 }  // namespace
 
 // The model may have renamed the directory.
-void Journal::follow(const Descriptor& file) {
+void Journal::follow_renamed_directory(const Descriptor& file) {
   std::error_code error;
   if (file && !exists(path_, error)) {
     const std::filesystem::path moved =
@@ -60,10 +60,11 @@ void Journal::follow(const Descriptor& file) {
 
 Descriptor Journal::open(const Descriptor& file) {
   constexpr int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-  if (Descriptor journal(::open(path_.c_str(), flags)); journal) {
+  Descriptor journal(::open(path_.c_str(), flags));
+  if (journal) {
     return journal;
   }
-  follow(file);
+  follow_renamed_directory(file);
   return {path_, flags | O_CREAT, "open the journal of", name_};
 }
 
@@ -106,15 +107,16 @@ void Journal::remove(const Descriptor& file) {
   if (path_.empty()) {
     return;
   }
-  follow(file);
-  if (::unlink(path_.c_str()) != 0 && errno != ENOENT) {
+  follow_renamed_directory(file);
+  const int result = ::unlink(path_.c_str());
+  if (result != 0 && errno != ENOENT) {
     fail_system(errno, "remove the journal of", name_);
   }
   stop();
 }
 
 void Journal::restart(const Descriptor& journal, std::optional<Checkpoint> confirmed) {
-  spared_ =
+  former_entries_ =
       first_.others_at != 0 ? proto::Range{.begin = first_.others_at, .end = end_.offset} : proto::Range{};
   confirmed_size_ = confirmed ? confirmed->size : 0;
   first_.checkpoint = std::move(confirmed);
@@ -126,8 +128,8 @@ void Journal::restart(const Descriptor& journal, std::optional<Checkpoint> confi
   announced_.reset();
 }
 
-// If the journal announced this checkpoint, recover() can tell that the file has reached it. That saves a
-// flush.
+// If the last entry announced this checkpoint, recover() can tell that the file has reached it, so the
+// journal need not be flushed here.
 void Journal::confirm(const Descriptor& file) {
   syncing_ = false;
   if (path_.empty()) {
@@ -150,9 +152,10 @@ void Journal::append(const Descriptor& file, const JournalEntry& entry, bool flu
   const std::string encoded = encode_entry(entry);
   const bool second = first_.others_at == 0;
   if (second) {
-    const bool fits_before = spared_.empty() || 2 * journal_head_bytes + encoded.size() <= spared_.begin;
+    const bool fits_before =
+        former_entries_.empty() || 2 * journal_head_bytes + encoded.size() <= former_entries_.begin;
     JournalEntry first = first_;
-    first.others_at = fits_before ? journal_head_bytes : spared_.end;
+    first.others_at = fits_before ? journal_head_bytes : former_entries_.end;
     end_ = {.offset = first.others_at, .crc32 = write_entry(journal, {}, encode_entry(first), name_).crc32};
     first_ = std::move(first);
   }
@@ -178,7 +181,7 @@ proto::Range Journal::confirmed_part(proto::Range range) const {
   return {.begin = range.begin, .end = std::clamp(confirmed_size_, range.begin, range.end)};
 }
 
-// Of the file as it will be after the overwrites.
+// The checkpoint of the file as it will be after the overwrites.
 Checkpoint Journal::checkpoint(const Descriptor& file, std::span<const Overwrite> overwrites) const {
   std::vector<Overwrite> sorted(overwrites.begin(), overwrites.end());
   std::ranges::sort(sorted, {}, &Overwrite::offset);
@@ -236,7 +239,8 @@ void Journal::preserve(const Descriptor& file, std::span<const proto::Range> ran
   }
 }
 
-// While the library is at work, the bytes may be anything. Afterwards recover() can check them again.
+// While `change` runs, the range may hold any bytes, so a provisional entry saves all of it. The exact
+// differences follow, which lets recover() check the bytes again.
 void Journal::around(const Descriptor& file, proto::Range range, const std::function<void()>& change) {
   range = confirmed_part(range);
   if (range.empty()) {

@@ -1,5 +1,6 @@
 // The undo journal of a file that is being written, from which recover() restores what the last sync
-// confirmed. It needs only what is overwritten: all that was added lies past the confirmed size.
+// confirmed. It records only overwritten bytes, because everything that was added lies past the confirmed
+// size.
 #pragma once
 
 #include <functional>
@@ -10,8 +11,8 @@
 
 namespace millrace::server {
 
-// Only aggregator 0 starts one. Until then every call does nothing. Nothing here is collective, and no
-// descriptor is kept between calls. `file` is always the data file.
+// Only aggregator 0 calls start(), and a journal that is not started writes nothing. Nothing here is
+// collective, and no descriptor is kept between calls. `file` is always the data file.
 class Journal {
  public:
   struct Overwrite {
@@ -21,16 +22,16 @@ class Journal {
 
   explicit Journal(std::string name) : name_(std::move(name)) {}
 
-  // Makes the journal of the file at `path`, all or nothing of which is confirmed. Where the directory takes
-  // no journal, it warns, and stays idle.
+  // Makes the journal of the file at `path`. `confirmed` says whether all of the file is confirmed, or none
+  // of it. If the journal cannot be created in the directory, this warns, and the journal stays idle.
   void start(const std::filesystem::path& path, const Descriptor& file, bool confirmed);
-  void stop() { *this = Journal(name_, header_, least_size_); }  // leaves the journal where it is
-  void remove(const Descriptor& file);  // which is empty while the pool has closed it
+  void stop() { *this = Journal(name_, header_, least_size_); }  // keeps the journal's file
+  void remove(const Descriptor& file);  // `file` is empty while the pool has closed it
 
   // Throws if the header is no longer the confirmed one, though nothing has been recorded since.
   void check_header(const Descriptor& file) const;
 
-  // A sync is about to store its metadata, and it has flushed the file.
+  // A sync calls begin_sync() before it stores its metadata, and confirm() once it has flushed the file.
   void begin_sync() { syncing_ = true; }
   void confirm(const Descriptor& file);
 
@@ -42,16 +43,17 @@ class Journal {
   std::uint64_t confirmed_size() const { return confirmed_size_; }
   bool is_syncing() const { return syncing_; }
 
-  // Call it before the overwrites of metadata are made. They are the `last` if they leave the file valid.
+  // Call this before metadata is overwritten. `last` says that the file is valid after these overwrites.
   void record(const Descriptor& file, std::span<const Overwrite> overwrites, bool last);
 
-  // Call it before anything at all may be written to these bytes.
+  // Saves the confirmed bytes of the ranges. Call this before they are overwritten with bytes not yet known.
   void preserve(const Descriptor& file, std::span<const proto::Range> ranges);
 
-  // For metadata that a library overwrites by itself, in `change`.
+  // Runs `change`, in which a library overwrites metadata within `range`, and records the old and new bytes.
   void around(const Descriptor& file, proto::Range range, const std::function<void()>& change);
 
-  // Metadata was written where nothing confirmed lies, and the file was flushed.
+  // The first notes metadata that was written where nothing confirmed lies. The second notes a flush of the
+  // file.
   void note_new_metadata(proto::Range range);
   void note_flushed() { new_metadata_ = {}; }
 
@@ -61,7 +63,7 @@ class Journal {
 
   proto::Range confirmed_part(proto::Range range) const;
   Checkpoint checkpoint(const Descriptor& file, std::span<const Overwrite> overwrites) const;
-  void follow(const Descriptor& file);
+  void follow_renamed_directory(const Descriptor& file);
   Descriptor open(const Descriptor& file);
   void restart(const Descriptor& journal, std::optional<Checkpoint> confirmed);
   void append(const Descriptor& file, const JournalEntry& entry, bool flushing);
@@ -72,12 +74,12 @@ class Journal {
   std::filesystem::path path_;  // empty while it is idle
   JournalEntry first_;
   JournalEnd end_;
-  proto::Range spared_;  // the former entries, which count until the new first one reaches storage
+  proto::Range former_entries_;  // they stay valid until the new first entry reaches storage
   std::uint64_t confirmed_size_ = 0;
   RangeSet preserved_;
   RangeSet new_metadata_;  // since the file was flushed
   bool syncing_ = false;
-  std::optional<Checkpoint> announced_;  // by the last entry, which is flushed
+  std::optional<Checkpoint> announced_;  // the checkpoint in the last entry, which is flushed
 };
 
 }  // namespace millrace::server

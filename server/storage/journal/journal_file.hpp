@@ -25,20 +25,21 @@ struct Checksum {
   std::uint32_t crc32 = 0;
 };
 
-// The data file at a sync. The first checksum is of its classic header or its HDF5 superblock.
+// The data file's size and checksums at a sync. The first checksum is of its classic header or HDF5
+// superblock.
 struct Checkpoint {
   std::uint64_t size = 0;
   std::vector<Checksum> checksums;
 };
 
-// The checkpoint of the first entry is the confirmed one; without one, nothing is confirmed. That of the last
-// entry is of a sync that had begun.
+// The first entry's checkpoint is the confirmed state; if it has none, nothing is confirmed. A checkpoint in
+// the last entry announces a sync that had begun.
 struct JournalEntry {
   std::optional<Checkpoint> checkpoint;
   std::vector<ByteChange> changes;
   bool provisional = false;     // it counts only while it is the last
   std::string identity;         // in the first entry: identity_of() the data file
-  std::uint64_t serial = 0;     // in the first entry: ends the chain before what an earlier one left
+  std::uint64_t serial = 0;     // in the first entry: makes older entries fail their checksums
   std::uint64_t others_at = 0;  // in the first entry: the offset of the second, or 0
   std::string own_identity;     // in the first entry: identity_of() the journal
 };

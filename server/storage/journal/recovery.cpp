@@ -65,7 +65,8 @@ class Restorer {
     return reached;
   }
 
-  // Each byte that the journal knows must be one that the writer put there, and undoing must give the header.
+  // Whether each byte that the journal records has its old or its new value, and undoing the changes would
+  // give the confirmed header.
   bool describes_file() const {
     bool described =
         unchecked_.missing({.begin = std::min(size_, confirmed_.size), .end = confirmed_.size}).empty();
@@ -107,7 +108,7 @@ class Restorer {
     return bytes;
   }
 
-  // The latest comes first.
+  // Visits the latest entry first.
   void for_each_change(const std::function<void(const ByteChange&)>& visit) const {
     for (std::size_t number = journal_.size(); number-- > 1;) {
       if (const JournalEntry entry = journal_[number]; !entry.provisional || number + 1 == journal_.size()) {
@@ -149,8 +150,8 @@ bool may_change(const Descriptor& journal, const Descriptor& file) {
          ((subject.st_mode & S_IWGRP) != 0 && author.st_gid == subject.st_gid);
 }
 
-// A journal that is not a copy is for the very file that it was made for. Of two copies, only the content can
-// tell.
+// An original journal applies only to the inode that it was made for. A copied journal may belong to a copy
+// of the file, and then only the content can tell.
 bool may_be_of(const JournalReader& journal, const Descriptor& file) {
   const JournalEntry first = journal[0];
   return first.identity == identity_of(file) || first.own_identity != identity_of(journal.descriptor());
@@ -159,7 +160,7 @@ bool may_be_of(const JournalReader& journal, const Descriptor& file) {
 Recovery apply_journal(const JournalReader& journal, const Descriptor& file, std::string_view name,
                        LastSync last_sync) {
   if (journal.size() == 0) {
-    return Recovery::no_journal;  // it was torn before it could record a change
+    return Recovery::no_journal;  // its writer ended before the first entry was whole
   }
   const JournalEntry first = journal[0];
   if (!may_change(journal.descriptor(), file) || !may_be_of(journal, file)) {

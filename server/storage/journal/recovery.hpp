@@ -11,7 +11,7 @@ namespace millrace::server {
 enum class Recovery : std::uint8_t {
   no_journal,
   restored,           // to what the last sync confirmed
-  last_sync_kept,     // it had stored all metadata, but the journal does not say that it returned
+  last_sync_kept,     // that sync stored all metadata, but may not have returned
   nothing_confirmed,  // the file is new, and was never synced; it is left as it is
   other_content,      // the journal does not describe the file; both are left as they are
 };

@@ -9,8 +9,8 @@
 namespace millrace::server {
 namespace {
 
-constexpr std::uint64_t widest_sieved_step = 1024;  // copying it costs less than a system call
-constexpr std::uint64_t sieve_bytes = 512U << 10;   // they stay in the processor's cache
+constexpr std::uint64_t widest_sieved_step = 1024;  // copying this many bytes costs less than a system call
+constexpr std::uint64_t sieve_bytes = 512U << 10;   // this many bytes stay in the processor's cache
 
 template <std::size_t width>
 void copy_elements(const char* from, std::size_t from_step, char* to, std::size_t to_step,

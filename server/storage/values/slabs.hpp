@@ -22,7 +22,7 @@ struct Slabs {
   proto::Slab bounds;
   std::vector<Part> parts;    // in the order in which they take effect
   bool merged = false;        // otherwise the one part is the bounds
-  bool among_stored = false;  // of a put: all that a Sieve can reach from the bounds holds values or fill
+  bool among_stored = false;  // for a put: every element in Sieve::reach() holds a value or fill
 };
 
 // Visits the slab as extents, at most 65,536 at a time. `values` are its elements in order.

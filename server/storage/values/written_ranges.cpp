@@ -36,7 +36,10 @@ void RangeSet::insert(proto::Range range) {
   }
   auto next = ends_.upper_bound(range.begin);
   const bool joins_previous = next != ends_.begin() && std::prev(next)->second >= range.begin;
-  const auto joined = joins_previous ? std::prev(next) : ends_.emplace_hint(next, range.begin, range.end);
+  if (!joins_previous) {
+    ends_.emplace_hint(next, range.begin, range.end);
+  }
+  const auto joined = std::prev(next);
   joined->second = std::max(joined->second, range.end);
   while (next != ends_.end() && next->first <= joined->second) {
     joined->second = std::max(joined->second, next->second);

@@ -1,4 +1,5 @@
-// Which elements of a file hold values, so that the others can be filled, late and once.
+// Tracks which elements of a file hold values, so that the others can be filled as late as possible, and
+// once.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ class RangeSet {
   std::size_t ranges() const { return ends_.size(); }
 
  private:
-  std::map<std::uint64_t, std::uint64_t> ends_;  // by their beginnings
+  std::map<std::uint64_t, std::uint64_t> ends_;  // the end of each range, by its beginning
 };
 
 // Elements of a variable, numbered in C order through all its records.
@@ -33,18 +34,18 @@ struct Gap {
   proto::Range elements;
 };
 
-// From the first element of a slab to its last. The slab is not empty.
+// The range from the first element of a slab to its last. The slab must not be empty.
 proto::Range hull_of(const proto::Shape& shape, const proto::Slab& slab);
 
 // Visits the slab as runs of consecutive elements.
 void for_each_run(const proto::Shape& shape, const proto::Slab& slab,
                   const std::function<void(proto::Range)>& visit);
 
-// Those runs, unless there are more than `most`.
+// The slab's runs, or nothing if there are more than `most`.
 std::optional<std::vector<proto::Range>> runs_of(const proto::Shape& shape, const proto::Slab& slab,
                                                  std::uint64_t most);
 
-// The same on every aggregator. A variable that is written in order costs one range.
+// Every aggregator holds the same ranges. A variable that is written in order costs one range.
 class WrittenRanges {
  public:
   using Record = std::pair<proto::VariableId, std::uint64_t>;
@@ -55,8 +56,9 @@ class WrittenRanges {
 
   std::vector<Gap> gaps(proto::VariableId variable, proto::Range within) const;
 
-  // A record is expected from its preparation, torn from the first write that may reach it, and neither once
-  // it is whole. So one that never gets any data keeps what it held.
+  // A record is "expected" once its write is prepared, "torn" from the first write to its variable, and
+  // neither once it is whole. Only torn records are filled again, so a record that never gets any data
+  // keeps its old values.
   void expect(const Record& record) { expected_.insert(record); }
   void note_writing(proto::VariableId variable);
   void note_whole(const Record& record);
