@@ -23,29 +23,31 @@ Contact contact_at(const std::filesystem::path& path) {
 class Inquiry {
  public:
   Inquiry(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, const Body& request,
-          std::chrono::milliseconds patience)
-      : line_(context, contact, aggregator, is_near(contact.aggregators[aggregator]), patience, polled_) {
-    line_.send({.body = Hello{.role = Hello::Role::observer}});
-    line_.send({.body = request});
+          std::chrono::milliseconds timeout)
+      : connection_(context, contact, aggregator, is_near(contact.aggregators[aggregator]), timeout,
+                    polled_) {
+    connection_.send({.body = Hello{.role = Hello::Role::observer}});
+    connection_.send({.body = request});
   }
 
-  bool delivered() const { return line_.settled(); }
+  bool delivered() const { return connection_.settled(); }
 
   // Waits briefly, and throws if the server is gone or says why it is failing.
   template <class Answer>
   std::optional<Message> poll() {
-    if (Clock::now() - polled_ >= line_.interval()) {
-      line_.poll(polled_ = Clock::now(), true);
+    if (Clock::now() - polled_ >= connection_.interval()) {
+      polled_ = Clock::now();
+      connection_.poll(polled_, true);
     }
-    line_.flush();
-    zmq::pollitem_t item = line_.item();
-    await({&item, 1}, line_.interval());
-    for (Message& message : line_.receive(Clock::now()).messages) {
+    connection_.flush();
+    zmq::pollitem_t item = connection_.item();
+    await({&item, 1}, connection_.interval());
+    for (Message& message : connection_.receive(Clock::now()).messages) {
       if (const auto* fault = std::get_if<Fault>(&message.body)) {
         throw Error(fault->error);
       }
       if (std::holds_alternative<Answer>(message.body)) {
-        line_.flush();
+        connection_.flush();
         return std::move(message);
       }
     }
@@ -54,18 +56,18 @@ class Inquiry {
 
  private:
   Instant polled_ = Clock::now();
-  ServerConnection line_;
+  ServerConnection connection_;
 };
 
 }  // namespace
 
 std::vector<std::string> request_status(const std::filesystem::path& contact,
-                                        std::chrono::milliseconds patience) {
+                                        std::chrono::milliseconds timeout) {
   const Contact server = contact_at(contact);
   zmq::context_t context;
   std::vector<std::string> answers;
   for (std::uint32_t aggregator = 0; aggregator < server.aggregators.size(); ++aggregator) {
-    Inquiry inquiry(context, server, aggregator, Status{}, patience);
+    Inquiry inquiry(context, server, aggregator, Status{}, timeout);
     std::optional<Message> answer;
     while (!answer) {
       answer = inquiry.poll<Status>();
@@ -76,18 +78,18 @@ std::vector<std::string> request_status(const std::filesystem::path& contact,
 }
 
 void request_stop(const std::filesystem::path& contact, std::chrono::milliseconds grace,
-                  std::chrono::milliseconds patience) {
+                  std::chrono::milliseconds timeout) {
   const Contact server = contact_at(contact);
   zmq::context_t context;
-  Inquiry inquiry(context, server, 0, Stop{grace}, patience);
+  Inquiry inquiry(context, server, 0, Stop{grace}, timeout);
   while (!inquiry.delivered()) {
     inquiry.poll<Exit>();
   }
 }
 
 void stop_and_wait(const std::filesystem::path& contact, std::chrono::milliseconds grace,
-                   std::chrono::milliseconds patience) {
-  const auto check_time = [&, deadline = Clock::now() + grace + patience] {
+                   std::chrono::milliseconds timeout) {
+  const auto check_time = [&, deadline = Clock::now() + grace + timeout] {
     if (Clock::now() > deadline) {
       fail(ErrorCode::connection, "the server at '", contact.string(),
            "' was asked to stop, but has not ended yet");
@@ -95,12 +97,13 @@ void stop_and_wait(const std::filesystem::path& contact, std::chrono::millisecon
   };
   const Contact server = contact_at(contact);
   zmq::context_t context;
-  Inquiry inquiry(context, server, 0, Stop{grace}, patience);
+  Inquiry inquiry(context, server, 0, Stop{grace}, timeout);
   while (!inquiry.poll<Exit>()) {
     check_time();
   }
 
-  // Its files are closed. It removes its contact file last of all, and another server may then take the path.
+  // The server has closed its files. It removes its contact file last, and another server may then take the
+  // path.
   const Address& first = server.aggregators.front();
   while (read_contact(contact) == server && !has_ended(first.machine, first.pid)) {
     check_time();

@@ -33,17 +33,18 @@ void Aggregator::receive(const std::string& identity, Packet packet) {
   connections_.receive(identity, std::move(packet), now_);
 }
 
-void Aggregator::finish_step(StepResult done) {
-  for (const auto& [job, file] : done.rewritten) {
-    if (const auto reader = members_.find(job); reader != members_.end()) {
-      reader->second.job.note_rewritten(file);
+void Aggregator::finish_step(StepResult result) {
+  for (const auto& [job, file] : result.rewritten) {
+    if (const auto reader = jobs_.find(job); reader != jobs_.end()) {
+      reader->second.job.note_opened_for_writing(file);
     }
   }
-  members_.at(done.job).job.done(std::move(done));
+  jobs_.at(result.job).job.finish_step(std::move(result));
 }
 
 void Aggregator::act() {
-  while (act_once()) {
+  for (bool more = true; more;) {
+    more = act_once();
   }
   connections_.flush();
 }
@@ -51,9 +52,14 @@ void Aggregator::act() {
 void Aggregator::received(const Connection& from, Message message) {
   if (from.hello.role == Hello::Role::observer) {
     from_observer(from, std::move(message));
-  } else if (from.hello.role != Hello::Role::aggregator) {
+    return;
+  }
+  if (from.hello.role != Hello::Role::aggregator) {
     from_rank(from, std::move(message));
-  } else if (const std::optional<std::size_t> child = tree_.recognise(from)) {
+    return;
+  }
+  const std::optional<std::size_t> child = tree_.recognise(from);
+  if (child) {
     from_child(*child, std::move(message));
   } else {
     connections_.dismiss(from.number);
@@ -63,21 +69,24 @@ void Aggregator::received(const Connection& from, Message message) {
 void Aggregator::from_child(std::size_t child, Message message) {
   const auto* fault = std::get_if<Fault>(&message.body);
   if (const auto* progress = std::get_if<Progress>(&message.body)) {
-    if (const auto member = members_.find(message.job); member != members_.end()) {
-      member->second.below[child] = *progress;
+    if (const auto entry = jobs_.find(message.job); entry != jobs_.end()) {
+      entry->second.child_progress[child] = *progress;
     }
   } else if (fault != nullptr && message.job == JobId{}) {
     failure_ = failure_.value_or(fault->error);
-  } else if (std::holds_alternative<StorageProgress>(message.body)
-                 ? watchdog_.should_report(now_)
-                 : !std::holds_alternative<Hello>(message.body)) {
+  } else if (std::holds_alternative<StorageProgress>(message.body)) {
+    const bool due = watchdog_.should_report(now_);
+    if (due) {
+      to_sequencer(std::move(message));
+    }
+  } else if (!std::holds_alternative<Hello>(message.body)) {
     to_sequencer(std::move(message));
   }
 }
 
 void Aggregator::from_observer(const Connection& from, Message message) {
   if (std::holds_alternative<Stop>(message.body)) {
-    stoppers_.push_back(from.number);
+    stop_requesters_.push_back(from.number);
     to_sequencer(std::move(message));
   } else if (std::holds_alternative<Status>(message.body)) {
     connections_.send(from.number,
@@ -95,18 +104,22 @@ void Aggregator::from_rank(const Connection& from, Message message) {
     }
     return;
   }
-  const auto member = members_.find(from.job);
-  if (member == members_.end() ||
-      (greeting && !member->second.connections.emplace(from.hello.rank, from.number).second)) {
+  const auto entry = jobs_.find(from.job);
+  if (entry == jobs_.end()) {
     connections_.dismiss(from.number);
-  } else if (!greeting) {
-    member->second.job.from_rank(from.hello.rank, std::move(message), from.staging);
+  } else if (greeting) {
+    const bool is_new = entry->second.connections.emplace(from.hello.rank, from.number).second;
+    if (!is_new) {
+      connections_.dismiss(from.number);
+    }
+  } else {
+    entry->second.job.from_rank(from.hello.rank, std::move(message), from.staging);
   }
 }
 
 void Aggregator::delivered(const Connection& to, JobId job) {
-  if (const auto member = members_.find(job); member != members_.end()) {
-    member->second.job.delivered(to.hello.rank);
+  if (const auto entry = jobs_.find(job); entry != jobs_.end()) {
+    entry->second.job.delivered(to.hello.rank);
   }
 }
 
@@ -121,28 +134,28 @@ void Aggregator::lost(const Connection& connection, const std::string& how) {
   if (hello.role == Hello::Role::aggregator) {
     failure_.emplace(ErrorCode::connection,
                      concat("the server is gone: aggregator ", hello.rank, " failed: ", how));
-  } else if (const auto member = members_.find(connection.job); member != members_.end()) {
-    member->second.job.lost(hello.rank, how);
+  } else if (const auto entry = jobs_.find(connection.job); entry != jobs_.end()) {
+    entry->second.job.lost(hello.rank, how);
   }
 }
 
 void Aggregator::register_rank(const Message& message) {
-  const Registration& place = std::get<Registration>(message.body);
-  connections_.send(place.connection, message);
-  if (place.refusal) {
-    connections_.dismiss(place.connection);
+  const Registration& registration = std::get<Registration>(message.body);
+  connections_.send(registration.connection, message);
+  if (registration.refusal) {
+    connections_.dismiss(registration.connection);
     return;
   }
-  Member& member = members_.at(message.job);
-  Connection* connection = connections_.find(place.connection);
-  member.job.add_rank(place.rank, connection != nullptr && connection->staging);
-  member.connections[place.rank] = place.connection;
+  JobEntry& entry = jobs_.at(message.job);
+  Connection* connection = connections_.find(registration.connection);
+  entry.job.add_rank(registration.rank, connection != nullptr && connection->staging);
+  entry.connections[registration.rank] = registration.connection;
   if (connection == nullptr) {
-    member.job.lost(place.rank, "it ended while connecting");
+    entry.job.lost(registration.rank, "it ended while connecting");
     return;
   }
   connection->job = message.job;
-  connection->hello.rank = place.rank;
+  connection->hello.rank = registration.rank;
 }
 
 // On aggregator 0, the sequencer is the parent.
@@ -160,7 +173,7 @@ void Aggregator::from_parent(Message message) {
 void Aggregator::take_order(Message message) {
   const JobId id = message.job;
   if (const auto* admission = std::get_if<Admit>(&message.body)) {
-    members_.try_emplace(id, id, *admission, parts_, tree_.children(), now_);
+    jobs_.try_emplace(id, id, *admission, parts_, tree_.children(), now_);
     parts_.job_history.admitted(id, *admission);
   } else if (std::holds_alternative<Registration>(message.body)) {
     register_rank(message);
@@ -170,17 +183,17 @@ void Aggregator::take_order(Message message) {
     watchdog_.note_work_elsewhere(now_);
   } else if (const auto* fault = std::get_if<Fault>(&message.body)) {
     failure_ = fault->error;
-  } else if (const auto member = members_.find(id); member != members_.end()) {
+  } else if (const auto entry = jobs_.find(id); entry != jobs_.end()) {
     const bool ends = std::holds_alternative<End>(message.body);
-    member->second.job.from_sequencer(std::move(message));
-    // At once, so that the steps of all jobs are queued in the sequencer's order.
-    act_for(member->second);
+    entry->second.job.from_sequencer(std::move(message));
+    // Acting at once queues the steps of all jobs in the sequencer's order.
+    act_for(entry->second);
     if (ends) {
-      for (const auto& [rank, connection] : member->second.connections) {
+      for (const auto& [rank, connection] : entry->second.connections) {
         connections_.dismiss(connection);
       }
-      parts_.job_history.ended(id, member->second.job.progress().retired.call);
-      members_.erase(member);
+      parts_.job_history.ended(id, entry->second.job.progress().retired.call);
+      jobs_.erase(entry);
     }
   }
 }
@@ -193,56 +206,66 @@ void Aggregator::to_sequencer(Message message) {
   }
 }
 
-void Aggregator::act_for(Member& member) {
-  for (Action& action : member.job.take_actions()) {
-    std::visit(Overloaded{[&](ToRank& to) { connections_.send(member.connections[to.rank], to.message); },
+void Aggregator::act_for(JobEntry& entry) {
+  for (Action& action : entry.job.take_actions()) {
+    std::visit(Overloaded{[&](ToRank& to) { connections_.send(entry.connections[to.rank], to.message); },
                           [&](ToSequencer& to) { to_sequencer(std::move(to.message)); },
                           [&](ToHome& to) { from_parent(std::move(to.message)); },
-                          [&](StepInput& work) { parts_.host.queue_step(std::move(work)); }},
+                          [&](StepInput& input) { parts_.host.queue_step(std::move(input)); }},
                action);
   }
 }
 
-// It follows all that the job and the children have sent up, so the sequencer has what the progress includes.
-void Aggregator::report_progress(JobId id, Member& member) {
-  Progress least = member.job.progress();
-  for (const Progress& each : member.below) {
+// Progress goes up after all other messages of the job and of the children, so the sequencer already has the
+// calls and accesses that it counts.
+void Aggregator::report_progress(JobId id, JobEntry& entry) {
+  Progress least = entry.job.progress();
+  for (const Progress& each : entry.child_progress) {
     least = {.ready = std::min(least.ready, each.ready),
              .retired = std::min(least.retired, each.retired),
              .steps = std::min(least.steps, each.steps),
              .frozen = least.frozen && each.frozen};
   }
-  if (std::exchange(member.reported, least) != least) {
+  if (entry.reported != least) {
+    entry.reported = least;
     to_sequencer({.job = id, .body = least});
   }
 }
 
 // Returns whether there may be more to do.
 bool Aggregator::act_once() {
-  for (auto& [id, member] : members_) {
-    act_for(member);
-    report_progress(id, member);
+  for (auto& [id, entry] : jobs_) {
+    act_for(entry);
+    report_progress(id, entry);
   }
-  std::vector<Message> orders = sequencer_ ? sequencer_->take_orders(now_) : std::vector<Message>();
+  if (!sequencer_) {
+    return false;
+  }
+  std::vector<Message> orders = sequencer_->take_orders(now_);
   for (Message& order : orders) {
     from_parent(std::move(order));
   }
   return !orders.empty();
 }
 
-std::optional<std::string> Aggregator::stall_of(JobId id, const Member& member) const {
-  const std::optional<std::uint32_t> absent = sequencer_ ? sequencer_->absentee(id) : std::nullopt;
-  return absent ? concat("waiting for rank ", *absent, " to connect") : member.job.stall();
+std::optional<std::string> Aggregator::stall_of(JobId id, const JobEntry& entry) const {
+  const std::optional<std::uint32_t> absent = sequencer_ ? sequencer_->first_absent_rank(id) : std::nullopt;
+  return absent ? concat("waiting for rank ", *absent, " to connect") : entry.job.stall();
 }
 
 void Aggregator::watch_storage() {
   const Settings& settings = parts_.settings;
-  if (watchdog_.look(parts_.host.running_step(), now_) && watchdog_.should_report(now_)) {
-    to_sequencer({.body = StorageProgress{}});
+  const bool worked = watchdog_.look(parts_.host.running_step(), now_);
+  if (worked) {
+    const bool due = watchdog_.should_report(now_);
+    if (due) {
+      to_sequencer({.body = StorageProgress{}});
+    }
   }
   const Instant since = watchdog_.last_progress();
   const auto notable = std::min(settings.timeout, settings.storage_timeout / 2);
-  if (sequencer_ && now_ - since > notable && std::exchange(standstill_logged_, since) != since) {
+  if (sequencer_ && now_ - since > notable && standstill_logged_ != since) {
+    standstill_logged_ = since;
     parts_.host.warn(concat("waiting for storage: no aggregator has moved a byte for ", seconds(notable),
                             " s, and the server ends if that lasts ", seconds(settings.storage_timeout),
                             " s"));
@@ -257,8 +280,8 @@ void Aggregator::watch_storage() {
 // Each block is rounded up by a few bytes, which is not worth a warning.
 void Aggregator::watch_memory() {
   constexpr std::uint64_t rounding = 64U << 10;
-  if (const std::uint64_t excess = parts_.arena.most_excess();
-      excess > rounding && !std::exchange(excess_logged_, true)) {
+  if (const std::uint64_t excess = parts_.arena.most_excess(); excess > rounding && !excess_logged_) {
+    excess_logged_ = true;
     parts_.host.warn(concat("aggregator ", parts_.index, " has held ", format_size(excess),
                             " more than its budget for blocks; raise --memory"));
   }
@@ -273,24 +296,25 @@ void Aggregator::poll() {
   }
   watch_storage();
   watch_memory();
-  for (auto& [id, member] : members_) {
-    // The ranks are searched for a laggard only while the job stands still.
-    const bool moved =
-        std::exchange(member.ready, member.job.progress().ready) != member.job.progress().ready;
-    const std::optional<std::string> stall = moved ? std::nullopt : stall_of(id, member);
+  for (auto& [id, entry] : jobs_) {
+    // Searching the ranks for a late one takes time, so it is done only while the job makes no progress.
+    const bool moved = entry.ready != entry.job.progress().ready;
+    entry.ready = entry.job.progress().ready;
+    const std::optional<std::string> stall = moved ? std::nullopt : stall_of(id, entry);
     if (!stall) {
-      member.moving = now_;
-      member.stall_logged = false;
-    } else if (now_ - member.moving > settings.timeout && !std::exchange(member.stall_logged, true)) {
-      parts_.host.warn(concat("job '", member.job.name(), "': ", *stall));
+      entry.last_moved = now_;
+      entry.stall_logged = false;
+    } else if (now_ - entry.last_moved > settings.timeout && !entry.stall_logged) {
+      entry.stall_logged = true;
+      parts_.host.warn(concat("job '", entry.job.name(), "': ", *stall));
     }
   }
 }
 
 void Aggregator::announce_end() {
   if (failure_) {
-    for (const auto& [id, member] : members_) {
-      for (const auto& [rank, connection] : member.connections) {
+    for (const auto& [id, entry] : jobs_) {
+      for (const auto& [rank, connection] : entry.connections) {
         connections_.send(connection, {.job = id, .body = End{failure_}});
         connections_.dismiss(connection);
       }
@@ -304,8 +328,8 @@ void Aggregator::announce_end() {
   tree_.dismiss_children();
 }
 
-void Aggregator::answer_stoppers() {
-  for (const std::uint64_t connection : std::exchange(stoppers_, {})) {
+void Aggregator::answer_stop_requests() {
+  for (const std::uint64_t connection : std::exchange(stop_requesters_, {})) {
     connections_.send(connection, {.body = failure_ ? Body(Fault{*failure_}) : Body(Exit{})});
   }
   connections_.flush();
@@ -313,8 +337,8 @@ void Aggregator::answer_stoppers() {
 
 std::uint64_t Aggregator::block_bytes() const {
   std::uint64_t bytes = 0;
-  for (const auto& [id, member] : members_) {
-    bytes += member.job.block_bytes();
+  for (const auto& [id, entry] : jobs_) {
+    bytes += entry.job.block_bytes();
   }
   return bytes;
 }
@@ -324,12 +348,12 @@ void Aggregator::fill_in(AggregatorStatus& status) const {
   status.connections = connections_.connections();
   parts_.job_history.fill_in(status, now_);
   for (JobStatus& job : status.jobs) {
-    if (const auto member = members_.find(JobId{job.id}); member != members_.end()) {
-      job.calls = member->second.job.progress().retired.call;
-      job.paused = sequencer_ && sequencer_->is_paused(member->first);
-      job.stall = stall_of(member->first, member->second).value_or("");
-      const bool stuck = !job.stall.empty() && member->second.ready == member->second.job.progress().ready;
-      job.stall_s = stuck ? std::chrono::duration<double>(now_ - member->second.moving).count() : 0;
+    if (const auto entry = jobs_.find(JobId{job.id}); entry != jobs_.end()) {
+      job.calls = entry->second.job.progress().retired.call;
+      job.paused = sequencer_ && sequencer_->is_paused(entry->first);
+      job.stall = stall_of(entry->first, entry->second).value_or("");
+      const bool stuck = !job.stall.empty() && entry->second.ready == entry->second.job.progress().ready;
+      job.stall_s = stuck ? std::chrono::duration<double>(now_ - entry->second.last_moved).count() : 0;
     }
   }
 }

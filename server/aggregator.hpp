@@ -1,5 +1,5 @@
-// What an aggregator decides: it joins its connections to its jobs, the sequencer and the steps. It has no
-// socket, MPI call or clock, so the simulation runs this very class.
+// An aggregator's logic: it passes messages between its connections, its jobs, the sequencer and the step
+// queue. It has no socket, MPI call or clock, so the simulation runs this same class.
 #pragma once
 
 #include "server/jobs/job.hpp"
@@ -12,11 +12,11 @@ namespace millrace::server {
 
 class Aggregator final : ConnectionTable::Receiver {
  public:
-  // The process around it.
+  // What the aggregator needs from its process. NetworkLoop implements it, and so does the simulation.
   class Host : public ConnectionTable::Transport {
    public:
     virtual void send_to_parent(const proto::Message& message) = 0;  // never called on aggregator 0
-    virtual void queue_step(StepInput work) = 0;
+    virtual void queue_step(StepInput input) = 0;
     virtual std::optional<RunningStep> running_step() const = 0;
     virtual std::string status_json() const = 0;
     virtual void warn(const std::string& text) = 0;
@@ -37,47 +37,50 @@ class Aggregator final : ConnectionTable::Receiver {
 
   Aggregator(const Parts& parts, proto::Instant now);
 
-  // Events, at the time that was last set. Any of them may throw if the server cannot go on.
+  // Events. Each happens at the time last given to set_time(), and throws if the server cannot go on.
   void set_time(proto::Instant now) { now_ = now; }
   void receive(const std::string& identity, proto::Packet packet);
   void from_parent(proto::Message message);
-  void finish_step(StepResult done);
+  void finish_step(StepResult result);
   void stop(std::chrono::milliseconds grace) { to_sequencer({.body = proto::Stop{grace}}); }
 
   // Looks for silent peers, stalled jobs and hanging storage. Call it once every polling_interval().
   void poll();
 
-  // Does and sends all that follows from the events so far.
+  // Takes the actions that follow from the events so far, and sends the resulting messages.
   void act();
 
-  // It has been told to exit, or cannot go on.
+  // Whether the aggregator has been told to exit, or has failed.
   bool is_over() const { return exiting_ || failure_; }
   const std::optional<Error>& failure() const { return failure_; }
   void fail(const Error& error) { failure_ = error; }
 
-  // Once it is over: tells the ranks and the other aggregators why, if that is news. Afterwards it only
-  // receives, and answers those who asked it to stop, until it is settled.
+  // Once is_over(), announce_end() tells the ranks and the other aggregators of the failure, if there is one.
+  // Then call only receive() and answer_stop_requests(), which answers the observers that sent Stop, until
+  // settled() says that every message has been acknowledged.
   void announce_end();
-  void answer_stoppers();
+  void answer_stop_requests();
   bool settled() const { return connections_.settled(); }
 
   std::uint64_t block_bytes() const;  // of all jobs, here or in the staging of their ranks
 
-  // Adds its connections, the memory of its blocks, and how its jobs stand.
+  // Adds the number of connections, the memory that blocks take, and the state of each job.
   void fill_in(AggregatorStatus& status) const;
 
  private:
-  struct Member {
-    Member(proto::JobId id, const proto::Admit& admission, const Parts& parts, std::size_t children,
-           proto::Instant now)
-        : job(id, admission, parts.index, parts.aggregators, parts.arena), below(children), moving(now) {}
+  struct JobEntry {
+    JobEntry(proto::JobId id, const proto::Admit& admission, const Parts& parts, std::size_t children,
+             proto::Instant now)
+        : job(id, admission, parts.index, parts.aggregators, parts.arena),
+          child_progress(children),
+          last_moved(now) {}
 
     Job job;
-    std::map<std::uint32_t, std::uint64_t> connections;  // of the ranks that are connected here
-    std::vector<proto::Progress> below;                  // by child
-    proto::Progress reported;                            // to the parent
-    proto::Position ready;
-    proto::Instant moving;  // when it last was, or last had nobody to wait for
+    std::map<std::uint32_t, std::uint64_t> connections;  // connection numbers, by rank
+    std::vector<proto::Progress> child_progress;         // the last that each child reported
+    proto::Progress reported;                            // the last that was sent to the parent
+    proto::Position ready;                               // progress().ready at the last poll()
+    proto::Instant last_moved;  // when the job last advanced, or last waited for no rank
     bool stall_logged = false;
   };
 
@@ -92,24 +95,24 @@ class Aggregator final : ConnectionTable::Receiver {
   void to_sequencer(proto::Message message);
   void from_child(std::size_t child, proto::Message message);
   void take_order(proto::Message message);
-  void report_progress(proto::JobId id, Member& member);
+  void report_progress(proto::JobId id, JobEntry& entry);
   void watch_memory();
   bool act_once();
-  void act_for(Member& member);
+  void act_for(JobEntry& entry);
   void watch_storage();
-  std::optional<std::string> stall_of(proto::JobId id, const Member& member) const;
+  std::optional<std::string> stall_of(proto::JobId id, const JobEntry& entry) const;
 
   Parts parts_;
   proto::Instant now_;
   proto::Instant started_ = now_;
   StorageWatchdog watchdog_;
-  proto::Instant standstill_logged_;  // when that began
+  proto::Instant standstill_logged_;  // the start of the storage stall that was last warned of
   bool excess_logged_ = false;
   ConnectionTable connections_;
   AggregatorTree tree_;
-  std::map<proto::JobId, Member> members_;
-  std::optional<Sequencer> sequencer_;   // on aggregator 0
-  std::vector<std::uint64_t> stoppers_;  // observers who wait to hear how the server ends
+  std::map<proto::JobId, JobEntry> jobs_;
+  std::optional<Sequencer> sequencer_;          // on aggregator 0
+  std::vector<std::uint64_t> stop_requesters_;  // connections that wait to hear how the server ends
   std::optional<Error> failure_;
   bool exiting_ = false;
 };

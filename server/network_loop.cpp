@@ -16,7 +16,8 @@ using namespace proto;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds parting_time = 1s;  // for the last messages to be acknowledged
+// How long an ending server waits for its last messages to be acknowledged.
+constexpr std::chrono::milliseconds final_delivery_time = 1s;
 
 // ZeroMQ aborts when it cannot accept a local connection. So ranks get half of the descriptors, and the rest
 // is for files, MPI, and connections that have not been answered yet.
@@ -64,7 +65,7 @@ NetworkLoop::NetworkLoop(const Parts& parts)
 void NetworkLoop::run() {
   try {
     while (!aggregator_.is_over()) {
-      turn();
+      run_once();
     }
   } catch (const std::exception& error) {
     aggregator_.fail({ErrorCode::connection, reason_of(error)});
@@ -75,9 +76,9 @@ void NetworkLoop::run() {
   }
 }
 
-void NetworkLoop::turn() {
+void NetworkLoop::run_once() {
   std::array items{
-      parts_.steps.wakeup().item(), parts_.listener.gate_item(),
+      parts_.steps.wakeup().item(), parts_.listener.authentication_item(),
       zmq::pollitem_t{
           .socket = parts_.listener.socket().handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0},
       uplink_ ? uplink_->item() : zmq::pollitem_t{}};
@@ -89,10 +90,10 @@ void NetworkLoop::turn() {
     parts_.steps.wakeup().clear();
   }
   if (items[1].revents != 0) {
-    parts_.listener.answer_gate();
+    parts_.listener.answer_authentication();
   }
-  for (StepResult& done : parts_.steps.take_done()) {
-    aggregator_.finish_step(std::move(done));
+  for (StepResult& result : parts_.steps.take_results()) {
+    aggregator_.finish_step(std::move(result));
   }
   if (uplink_ && items[3].revents != 0) {
     for (Message& message : uplink_->receive(now).messages) {
@@ -102,7 +103,8 @@ void NetworkLoop::turn() {
   if (items[2].revents != 0) {
     receive();
   }
-  if (parts_.stop_requested.exchange(false)) {
+  const bool stop_requested = parts_.stop_requested.exchange(false);
+  if (stop_requested) {
     aggregator_.stop(parts_.settings.grace);
   }
   if (now - polled_ >= interval && !aggregator_.is_over()) {
@@ -116,9 +118,9 @@ void NetworkLoop::turn() {
 
 // Takes about a mebibyte of what has arrived, so that answers go out between large payloads.
 void NetworkLoop::receive() {
-  constexpr std::size_t bytes_per_turn = 1U << 20;
+  constexpr std::size_t bytes_per_call = 1U << 20;
   constexpr std::size_t packet_overhead = 2048;
-  for (std::size_t bytes = 0; bytes < bytes_per_turn; bytes += packet_overhead) {
+  for (std::size_t bytes = 0; bytes < bytes_per_call; bytes += packet_overhead) {
     std::optional<Packet> packet = receive_packet(parts_.listener.socket());
     if (!packet) {
       return;
@@ -160,18 +162,18 @@ void NetworkLoop::end() {
   aggregator_.announce_end();
   if (uplink_) {
     uplink_->flush();
-    uplink_->linger(parting_time);
+    uplink_->linger(final_delivery_time);
   }
-  parts_.listener.socket().set(zmq::sockopt::linger, static_cast<int>(parting_time.count()));
-  aggregator_.answer_stoppers();
-  for (const Instant deadline = Clock::now() + parting_time;
+  parts_.listener.socket().set(zmq::sockopt::linger, static_cast<int>(final_delivery_time.count()));
+  aggregator_.answer_stop_requests();
+  for (const Instant deadline = Clock::now() + final_delivery_time;
        !aggregator_.settled() && Clock::now() < deadline;) {
     zmq::pollitem_t item{
         .socket = parts_.listener.socket().handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0};
     await({&item, 1}, 50ms);
     aggregator_.set_time(Clock::now());
     receive();
-    aggregator_.answer_stoppers();
+    aggregator_.answer_stop_requests();
   }
 }
 

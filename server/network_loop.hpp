@@ -1,4 +1,4 @@
-// An aggregator's network thread: the sockets, the clock and the step queue around its decisions.
+// An aggregator's network thread: it connects Aggregator to the sockets, the clock and the step queue.
 #pragma once
 
 #include <atomic>
@@ -20,7 +20,7 @@ class NetworkLoop final : Aggregator::Host {
     Listener& listener;
     proto::Arena& arena;
     StepQueue& steps;
-    std::atomic<bool>& stop_requested;  // by a signal, whose handler also rings the step queue's doorbell
+    std::atomic<bool>& stop_requested;  // set by a signal handler, which also wakes this loop
   };
 
   explicit NetworkLoop(const Parts& parts);
@@ -41,12 +41,12 @@ class NetworkLoop final : Aggregator::Host {
   }
   std::uint64_t most_ranks() const override { return most_ranks_; }
   void send_to_parent(const proto::Message& message) override { uplink_->send(message); }
-  void queue_step(StepInput work) override { parts_.steps.push(std::move(work)); }
+  void queue_step(StepInput input) override { parts_.steps.push(std::move(input)); }
   std::optional<RunningStep> running_step() const override;
   std::string status_json() const override { return to_json(status()); }
   void warn(const std::string& text) override;
 
-  void turn();
+  void run_once();
   void receive();
   void poll(proto::Instant now);
   void end();

@@ -25,13 +25,13 @@ using namespace proto;
 
 // Shared with the signal handler.
 std::atomic<bool> stop_requested = false;
-std::atomic<const WakeupEvent*> signal_bell = nullptr;
+std::atomic<const WakeupEvent*> signal_wakeup = nullptr;
 
 void request_stop_by_signal(int) {
   const int saved = errno;
   stop_requested = true;
-  if (const WakeupEvent* bell = signal_bell) {
-    bell->ring();
+  if (const WakeupEvent* wakeup = signal_wakeup) {
+    wakeup->ring();
   }
   errno = saved;
 }
@@ -106,7 +106,7 @@ bool spans_machines(const Contact& contact) {
 }
 
 void publish(const Contact& contact, const std::filesystem::path& path) {
-  // This also refuses to replace a file that is something else.
+  // read_contact() throws if the file is not a contact file, so such a file is never replaced.
   if (std::filesystem::exists(path) && !std::filesystem::is_empty(path)) {
     const std::optional<Contact> earlier = read_contact(path);
     const Address* holder = earlier ? &earlier->aggregators.front() : nullptr;
@@ -118,7 +118,7 @@ void publish(const Contact& contact, const std::filesystem::path& path) {
   write_contact(path, contact);
 }
 
-// One aggregator, from its first socket to its last.
+// One aggregator process: it owns the sockets, the network thread and the step executor.
 class Server {
  public:
   Server(const AggregatorGroup& group, const Settings& settings, ForkServer* inspector)
@@ -127,9 +127,8 @@ class Server {
     group.together([&] {
       check_settings(settings);
       arena_.emplace(MemoryPlan(settings.memory).input, Arena::Sharing::none);
-      arena_->warm(
-          {.begin = 0,
-           .end = std::min<std::uint64_t>(arena_->capacity() / 8, 8U << 20)});  // for the steps of reads
+      // Touch the pages that the steps of reads will use.
+      arena_->warm({.begin = 0, .end = std::min<std::uint64_t>(arena_->capacity() / 8, 8U << 20)});
       listener_.emplace(context_, settings.interface, keys);
     });
     contact_ = gather_contact(group, keys, listener_->address(), settings);
@@ -145,22 +144,22 @@ class Server {
   }
 
   int run() {
-    signal_bell = &steps_.wakeup();
-    std::thread network([this] { guarded([this] { serve_network(); }); });
-    guarded([this] {
-      while (std::optional<StepInput> work = steps_.pop()) {
-        StepResult done = executor_->run(std::move(*work));
-        steps_.finish(std::move(done), executor_->status());
+    signal_wakeup = &steps_.wakeup();
+    std::thread network([this] { exit_on_error([this] { serve_network(); }); });
+    exit_on_error([this] {
+      while (std::optional<StepInput> input = steps_.pop()) {
+        StepResult result = executor_->run(std::move(*input));
+        steps_.finish(std::move(result), executor_->status());
       }
     });
     network.join();
-    signal_bell = nullptr;
+    signal_wakeup = nullptr;
     last_status_.files.assign(executor_->closed_files().begin(), executor_->closed_files().end());
-    guarded([this] { run_report_->render(last_status_); });
+    exit_on_error([this] { run_report_->render(last_status_); });
     if (executor_->wedged()) {
-      leave_at_once();
+      exit_at_once();
     }
-    withdraw();
+    remove_contact_and_socket();
     return executor_->status().failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
   }
 
@@ -180,16 +179,16 @@ class Server {
   }
 
   template <class Body>
-  void guarded(Body body) {
+  void exit_on_error(Body body) {
     try {
       body();
     } catch (const std::exception& error) {
       log_error(reason_of(error));
-      leave_at_once();
+      exit_at_once();
     }
   }
 
-  void withdraw() {
+  void remove_contact_and_socket() {
     std::error_code ignored;
     if (group_.rank() == 0) {
       std::filesystem::remove(settings_.contact, ignored);
@@ -197,9 +196,9 @@ class Server {
     listener_->remove_directory();
   }
 
-  // For when a collective may hang, or a library would crash on its way out.
-  [[noreturn]] void leave_at_once() {
-    withdraw();
+  // Exits with no clean-up by the libraries, for when a collective may hang or a library would crash.
+  [[noreturn]] void exit_at_once() {
+    remove_contact_and_socket();
     std::_Exit(EXIT_FAILURE);
   }
 

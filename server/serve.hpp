@@ -1,3 +1,4 @@
+// The entry point of an aggregator process.
 #pragma once
 
 #include "server/system/settings.hpp"

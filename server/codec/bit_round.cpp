@@ -51,7 +51,7 @@ class Masking {
     }
   }
 
-  bool is_idle() const { return missing_.empty() && std::isinf(least_) && std::isinf(most_); }
+  bool masks_nothing() const { return missing_.empty() && std::isinf(least_) && std::isinf(most_); }
 
   bool allows(Real value, Real rounded) const {
     const auto is_met = [&](Real missing) { return value == missing || rounded == missing; };
@@ -92,7 +92,7 @@ void round_unmasked(std::span<std::byte> values, int keep_bits, std::string_view
                     const std::vector<proto::Attribute>& attributes) {
   Real fill = 0;
   std::memcpy(&fill, fill_bytes.data(), sizeof fill);
-  if (const Masking<Real> masking(attributes, fill); masking.is_idle()) {
+  if (const Masking<Real> masking(attributes, fill); masking.masks_nothing()) {
     round_all<Real, Bits>(values, keep_bits, fill, [](Real, Real) { return true; });
   } else {
     round_all<Real, Bits>(values, keep_bits, fill,

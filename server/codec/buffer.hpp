@@ -1,3 +1,4 @@
+// A reusable scratch buffer for the codecs.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,7 @@ namespace millrace::server::codec {
 // Memory that is kept between uses and never cleared, since fresh pages cost more than compressing them.
 class Buffer {
  public:
-  // What it held is lost if it has to grow.
+  // Returns `size` bytes. The earlier contents are lost if the buffer has to grow.
   std::span<std::byte> take(std::size_t size) {
     if (size > capacity_) {
       *this = {};

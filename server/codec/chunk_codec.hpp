@@ -1,4 +1,4 @@
-// A chunk's values to and from the bytes that HDF5's filters would make of them.
+// Converts between a chunk's values and the bytes that HDF5's filters would make of them.
 #pragma once
 
 #include <cstddef>

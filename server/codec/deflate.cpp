@@ -20,8 +20,8 @@ constexpr std::size_t checksum_bytes = 4;
 constexpr std::size_t longest_stored_block = 65535;
 constexpr std::size_t seam_bytes = 256;  // for all that is written between planes
 
-// Blocks that hold the bytes as they are. Like the other writers of blocks, this begins and ends on a byte
-// boundary, and returns the bytes that it used.
+// Writes uncompressed deflate blocks. Like the other functions that write blocks, it begins and ends on a
+// byte boundary, and returns the bytes that it used.
 std::size_t write_stored(std::span<const std::byte> from, std::span<std::byte> to, bool last) {
   std::byte* out = to.data();
   do {
@@ -36,7 +36,7 @@ std::size_t write_stored(std::span<const std::byte> from, std::span<std::byte> t
   return static_cast<std::size_t>(out - to.data());
 }
 
-// Returns 0 if this is not a case for ISA-L.
+// Compresses with ISA-L. Returns 0 if ISA-L is not built in, or does not suit the level or the size.
 std::size_t write_fast([[maybe_unused]] std::span<const std::byte> from,
                        [[maybe_unused]] std::span<std::byte> to, [[maybe_unused]] bool last,
                        [[maybe_unused]] int level, [[maybe_unused]] Buffer& workspace) {
@@ -85,7 +85,7 @@ std::size_t Deflate::bound(std::size_t bytes) {
   return libdeflate_zlib_compress_bound(nullptr, bytes) + seam_bytes;
 }
 
-// libdeflate cannot stop short of the end of a stream.
+// libdeflate always ends the stream, so it must be given all the remaining input.
 std::size_t Deflate::write_last_blocks(std::span<const std::byte> from, std::span<std::byte> to, int level) {
   if (level != level_) {
     compressor_.reset(allocated(libdeflate_alloc_compressor(level)));
@@ -99,7 +99,8 @@ std::size_t Deflate::write_last_blocks(std::span<const std::byte> from, std::spa
   return size;
 }
 
-// Planes have nothing in common: each does best with codes of its own, and one of noise with none.
+// The byte planes of shuffled values differ statistically. So each gets its own Huffman codes, and a plane of
+// noise is stored uncompressed.
 std::size_t Deflate::write_blocks(std::span<const std::byte> from, std::size_t planes,
                                   std::span<std::byte> to, int level) {
   const std::size_t step = from.size() / planes >= least_judged_bytes ? from.size() / planes : from.size();

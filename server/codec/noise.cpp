@@ -17,7 +17,7 @@ Samples take_samples(std::span<const std::byte> bytes) {
   Samples words;
   const std::size_t stretch = bytes.size() / samples;
   for (std::uint32_t sample = 0; sample < samples; ++sample) {
-    // Evenly spaced samples would all meet the same columns of a grid, and might never see its land.
+    // Evenly spaced samples would all meet the same columns of a grid, and might miss its masked regions.
     const std::uint32_t fraction = sample * sample * golden_fraction;
     const std::uint64_t offset = std::uint64_t{fraction} * (stretch - sample_bytes) >> 32;
     std::memcpy(&words[sample * sample_bytes / sizeof(std::uint64_t)], &bytes[stretch * sample + offset],

@@ -1,4 +1,4 @@
-// Tells, from a sample, bytes that no compressor will shrink: in model output, the low bytes of most reals.
+// Detects, from a sample, bytes that no compressor will shrink: in model output, the low bytes of most reals.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@ namespace millrace::server::codec {
 
 constexpr std::size_t least_judged_bytes = 8192;
 
-// False for fewer than `least_judged_bytes`. A wrong answer costs time or room, never a value.
+// False for fewer than `least_judged_bytes`. A wrong answer costs time or file size, never a value.
 bool is_noise(std::span<const std::byte> bytes);
 
 }  // namespace millrace::server::codec

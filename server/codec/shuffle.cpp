@@ -12,7 +12,8 @@ namespace {
 using Vector = std::uint8_t __attribute__((vector_size(16)));
 constexpr std::size_t lanes = sizeof(Vector);
 
-// Seen as one array, this rotates the bits of each byte's index left by one. Enough of that transposes it.
+// With the rows seen as one array, each pass rotates the bits of every byte's index left by one. The right
+// number of passes transposes the array.
 template <std::size_t width>
 [[gnu::always_inline]] inline void interleave(std::array<Vector, width>& rows, int times) {
 #pragma GCC unroll 4

@@ -53,7 +53,7 @@ std::size_t Zstd::compress(std::span<const std::byte> from, std::span<std::byte>
   ZSTD_CCtx* const compressor = made(compressor_, ZSTD_createCCtx);
   check_zstd(ZSTD_CCtx_reset(compressor, ZSTD_reset_session_only));
   check_zstd(ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, level));
-  // Without it, most damage to a frame reads as other values.
+  // Without a checksum, most damage to a frame would go unnoticed and give wrong values.
   check_zstd(ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1));
   return check_zstd(ZSTD_compress2(compressor, to.data(), to.size(), from.data(), from.size()));
 }

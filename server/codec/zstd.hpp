@@ -1,4 +1,4 @@
-// Zstandard frames.
+// Compresses and expands Zstandard frames.
 #pragma once
 
 #include <cstddef>

@@ -54,7 +54,8 @@ void try_caches(const AggregatorGroup& group, const std::filesystem::path& direc
     return judge(probe.try_shared_page(), "all processes wrote into one page, and nothing was lost");
   });
   add("writer's lock", [&]() -> Finding {
-    if (const std::optional<std::string> fault = probe.try_writer_lock()) {
+    const std::optional<std::string> fault = probe.try_writer_lock();
+    if (fault) {
       return {
           .text = *fault,
           .verdict = Verdict::warning,

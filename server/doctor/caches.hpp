@@ -1,4 +1,4 @@
-// The trials that a server makes of a file system, as findings for people.
+// Runs the server's trials of a file system's caches, and words the results for `millrace doctor`.
 #pragma once
 
 #include <filesystem>

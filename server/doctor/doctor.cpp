@@ -41,7 +41,12 @@ Memory memory_in_use() {
   Memory bytes{};
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word;) {
-    if (std::uint64_t kibibytes = 0; (word == "VmRSS:" || word == "VmData:") && status >> kibibytes) {
+    if (word != "VmRSS:" && word != "VmData:") {
+      continue;
+    }
+    std::uint64_t kibibytes = 0;
+    status >> kibibytes;
+    if (status) {
       bytes.at(word == "VmRSS:" ? 0 : 1) = kibibytes << 10U;
     }
   }

@@ -1,3 +1,4 @@
+// The result of one trial of `millrace doctor`.
 #pragma once
 
 #include <cstdint>

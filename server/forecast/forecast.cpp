@@ -17,7 +17,7 @@ using Counts = std::vector<std::uint64_t>;
 
 constexpr JobId only_job{};
 
-// Finds the owners of a rank's cells by halving, so that a rank with few owners is quick among many.
+// Finds the owners of a rank's cells by bisection, which is quick if only a few aggregators own them.
 class OwnerSearch {
  public:
   OwnerSearch(const Shape& shape, std::uint32_t aggregators) {
@@ -28,7 +28,7 @@ class OwnerSearch {
     boundaries_.push_back(shares.elements());
   }
 
-  // Calls `visit(owner, cells)` for each owner of any.
+  // Calls `visit(owner, cells)` for each aggregator that owns some of the rank's cells.
   template <class Visit>
   void for_each_owner(const CellCounter& below, const Visit& visit) const {
     halve(below, {0, boundaries_.size() - 1}, {0, below(boundaries_.back())}, visit);
@@ -97,7 +97,7 @@ struct Tally {
   Counts own_ranks;
 };
 
-// As survey() decides, taking the relayed cells as spread evenly over the rounds.
+// Decides as register_map() does, but assumes that the relayed cells are spread evenly over the rounds.
 bool uses_subset(const Tally& tally, const Shares& shares, const JobLimits& job_limits, Rearranger wanted) {
   std::uint64_t peak = 0;
   for (std::uint32_t aggregator = 0; aggregator < shares.aggregators(); ++aggregator) {
@@ -141,7 +141,8 @@ void count_per_rank(const PlannedJob& job, const Counts& bytes, IncomingLoad& in
   for (std::uint32_t rank = 0; rank < job.ranks; ++rank) {
     std::uint64_t connections = 0;
     const auto connect = [&](std::uint64_t aggregator, std::uint64_t /*cells*/) {
-      if (std::exchange(last_caller[aggregator], rank) != rank) {
+      if (last_caller[aggregator] != rank) {
+        last_caller[aggregator] = rank;
         ++inflow.connections[aggregator];
         ++connections;
       }
@@ -210,15 +211,16 @@ std::vector<std::uint64_t> forecast_writes(const PlannedJob& job, std::uint32_t 
       const Shares shares(job.maps[*map].shape, aggregators);
       // With storage targets, chunks too are stored by their offsets in the file.
       const Layout by_target{.origin = origin, .unit = stripe_size, .targets = stripe_count};
-      const RecordPlacement load{.layout = stripe_count > 1 && stripe_size > 1
-                                               ? by_target
-                                               : layout_of(job.schema, id, aggregators, stripe_size, origin),
-                                 .width = size_of(job.schema[id].type),
-                                 .shares = &shares};
-      for (const Cut& cut : writers_of(load, aggregators, 0)) {
-        written[cut.writer] += cut.elements.size() * load.width;
+      const RecordPlacement placement{
+          .layout = stripe_count > 1 && stripe_size > 1
+                        ? by_target
+                        : layout_of(job.schema, id, aggregators, stripe_size, origin),
+          .width = size_of(job.schema[id].type),
+          .shares = &shares};
+      for (const Cut& cut : writers_of(placement, aggregators, 0)) {
+        written[cut.writer] += cut.elements.size() * placement.width;
       }
-      origin += shares.elements() * load.width;
+      origin += shares.elements() * placement.width;
     }
   }
   return written;

@@ -1,4 +1,4 @@
-// Where a job's bytes would go, worked out by the code that places them, without a server.
+// Predicts where a job's bytes would go, with the server's own placement code but no running server.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,7 @@ struct PlannedJob {
   std::vector<std::optional<std::size_t>> map_of_variable;  // none for what rank 0 puts
 };
 
-// The first stage, from ranks to aggregators that have machines of their own.
+// The traffic from ranks to aggregators, assuming that the aggregators have machines of their own.
 struct IncomingLoad {
   std::vector<bool> subset;                // for each map
   std::vector<std::uint64_t> received;     // bytes from ranks, for each aggregator
@@ -39,7 +39,7 @@ struct IncomingLoad {
 
 IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings);
 
-// The second stage: the bytes that each aggregator writes, before compression.
+// The bytes that each aggregator writes after the exchange, before compression.
 std::vector<std::uint64_t> forecast_writes(const PlannedJob& job, std::uint32_t aggregators,
                                            std::uint64_t stripe_size, std::uint32_t stripe_count);
 

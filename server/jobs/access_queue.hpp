@@ -8,11 +8,12 @@
 
 namespace millrace::server {
 
-// What an access takes of aggregator 0's memory, in bytes.
+// The bytes of aggregator 0's memory that an access takes.
 std::uint64_t weight_of(const proto::Access& access);
 
-// They go in batches, each when the last has been answered. A batch weighs at most the window, unless it is a
-// single access. So aggregator 0 holds no more for many ranks than for few.
+// Accesses go to aggregator 0 in batches, each after the previous one has been answered. A batch weighs at
+// most the window, unless it is a single access. So aggregator 0's memory does not grow with the number of
+// ranks.
 class AccessQueue {
  public:
   explicit AccessQueue(std::uint64_t window) : window_(window) {}
@@ -20,10 +21,11 @@ class AccessQueue {
   void push(proto::Access access) { waiting_.emplace(access.after, std::move(access)); }
   void note_answer() { unanswered_ -= unanswered_ > 0 ? 1 : 0; }
 
-  // Opens a batch, if the last has been answered. The `last` batch of a job that has failed has no bound.
+  // Opens a batch if the previous one has been answered. With `last`, for a job that has failed, the batch
+  // opens at once and has no size limit.
   void begin_batch(bool last);
 
-  // Adds to the batch those that precede this call, as far as there is room.
+  // Moves the accesses that precede `call` into the open batch, as far as it has room, and returns them.
   std::vector<proto::Access> take_before(std::uint64_t call);
 
   // Whether the call has to wait for an access that is still here.
@@ -32,7 +34,7 @@ class AccessQueue {
  private:
   std::uint64_t window_;
   std::multimap<std::uint64_t, proto::Access> waiting_;  // by the number of calls that they follow
-  std::uint64_t room_ = 0;                               // in the open batch
+  std::uint64_t room_ = 0;                               // bytes left in the open batch
   std::uint64_t unanswered_ = 0;
 };
 

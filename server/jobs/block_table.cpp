@@ -22,7 +22,7 @@ const std::byte* values_of(const Piece& piece, const ArrivedBatch& arrived, Rank
 }
 
 template <class Action>
-void blaming(std::uint32_t rank, Action action) {
+void naming_rank_on_error(std::uint32_t rank, Action action) {
   try {
     action();
   } catch (const Error& error) {
@@ -40,7 +40,7 @@ const std::shared_ptr<const Route>& BlockTable::route_of(const Transfer& transfe
   return route->second;
 }
 
-// The end, if this aggregator has no block there.
+// Finds or makes the entry. Returns entries_.end() if this aggregator has no block at the position.
 BlockTable::Entries::iterator BlockTable::entry_at(Position position) {
   const auto found = entries_.lower_bound(position);
   if (found != entries_.end() && found->first == position) {
@@ -69,7 +69,7 @@ void BlockTable::receive(std::uint32_t rank, Batch batch, Bytes payload,
                          std::shared_ptr<SharedStaging> staging) {
   RankLink& link = links_[rank];
   link.staging = std::move(staging);
-  blaming(rank, [&] {
+  naming_rank_on_error(rank, [&] {
     if (batch.kind == Batch::Kind::replies || (batch.staged && !link.staging)) {
       fail(ErrorCode::connection, "a batch of replies, or one in a staging buffer that was never shared");
     }
@@ -99,7 +99,7 @@ void BlockTable::take_waiting(std::uint32_t rank) {
     const std::vector<Piece>& pieces = arrived.batch.pieces;
     try {
       for (; arrived.taken < pieces.size() && pieces[arrived.taken].position < granted_; ++arrived.taken) {
-        blaming(rank, [&] { take(rank, link, arrived, pieces[arrived.taken]); });
+        naming_rank_on_error(rank, [&] { take(rank, link, arrived, pieces[arrived.taken]); });
       }
     } catch (const Error&) {
       link.waiting.clear();
@@ -115,13 +115,15 @@ void BlockTable::take_waiting(std::uint32_t rank) {
   }
   if (link.waiting.empty()) {
     waiting_.erase(rank);
-    // Once memory is nearly full too, the rank goes at the pace of storage, and copying would only cost time.
-    if (bytes_ <= arena_->capacity() / 2 && std::exchange(link.crowded, false)) {
+    // If blocks take over half of the memory, the rank must go at the pace of storage anyway, and copying
+    // its pieces out of staging would only cost time.
+    if (bytes_ <= arena_->capacity() / 2 && link.crowded) {
+      link.crowded = false;
       spill(rank, link);
     }
   }
   link.release_before(executed_);
-  with_news_.insert(rank);
+  with_messages_.insert(rank);
 }
 
 void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived, const Piece& piece) {
@@ -132,7 +134,7 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived,
   }
   if (piece.fingerprint !=
       (entry != entries_.end() ? entry->second.block->fingerprint() : (*log_)[position.call]->fingerprint)) {
-    return;  // it is of some other call, and the rank's home reports the disagreement
+    return;  // the piece belongs to a different call; the rank's home reports the disagreement
   }
   if (entry == entries_.end() ||
       entry->second.block->reading() != (arrived.batch.kind == Batch::Kind::requests)) {
@@ -151,14 +153,19 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived,
   const Route::Arrival& arrival = block.note(rank, piece);
   if (!arrived.batch.staged || arrived.spilled) {
     block.copy(arrival, values);
-  } else if (block.borrow(arrival, values)) {
+    return;
+  }
+  const bool borrowed = block.borrow(arrival, values);
+  if (borrowed) {
     arrived.lent_until = std::max(arrived.lent_until, std::optional(position));
   }
 }
 
-// Blocks that are in a step belong to the other thread, and keep what they have borrowed.
+// Copies a batch's pieces out of the rank's staging, so that the rank gets the room back. Blocks that are
+// already in a step belong to the MPI thread, and go on using the staging.
 void BlockTable::spill(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived) {
-  if (std::exchange(arrived.spilled, true) || !arrived.lent_until) {
+  const bool already_spilled = std::exchange(arrived.spilled, true);
+  if (already_spilled || !arrived.lent_until) {
     return;
   }
   arrived.lent_until.reset();
@@ -181,7 +188,8 @@ void BlockTable::spill(std::uint32_t rank, RankLink& link) {
   }
 }
 
-// A read waits for no request: a rank with little staging asks only as it is answered.
+// A read counts as complete before its requests arrive, because a rank with little staging sends further
+// requests only as earlier ones are answered.
 std::optional<Position> BlockTable::after_complete(Position position) {
   const auto entry = entry_at(position);
   if (entry == entries_.end()) {
@@ -228,11 +236,11 @@ std::vector<std::shared_ptr<SharedStaging>> BlockTable::lenders() const {
 void BlockTable::answer(Entries::iterator entry) {
   const Block& block = *entry->second.block;
   for (const Request& request : std::exchange(entry->second.requests, {})) {
-    blaming(request.rank, [&] {
+    naming_rank_on_error(request.rank, [&] {
       links_.at(request.rank)
           .reply(request.piece, request.staged, entry->second.failed ? nullptr : &block, *request.arrival);
     });
-    with_news_.insert(request.rank);
+    with_messages_.insert(request.rank);
   }
   if (block.complete()) {
     erase(entry);
@@ -243,7 +251,7 @@ void BlockTable::finish_step(Position limit, const std::vector<std::uint64_t>& f
   const Position begin = std::exchange(executed_, limit);
   std::erase_if(lending_, [&](std::uint32_t rank) {
     links_.at(rank).release_before(executed_);
-    with_news_.insert(rank);
+    with_messages_.insert(rank);
     return links_.at(rank).lent.empty();
   });
   for (auto next = entries_.lower_bound(begin); next != entries_.end() && next->first < limit;) {
@@ -267,7 +275,7 @@ void BlockTable::delivered(std::uint32_t rank) {
 
 std::vector<std::pair<std::uint32_t, Message>> BlockTable::take_messages() {
   std::vector<std::pair<std::uint32_t, Message>> messages;
-  for (const std::uint32_t rank : std::exchange(with_news_, {})) {
+  for (const std::uint32_t rank : std::exchange(with_messages_, {})) {
     RankLink& link = links_.at(rank);
     for (Message& message : link.take_messages()) {
       messages.emplace_back(rank, std::move(message));

@@ -11,7 +11,7 @@ namespace millrace::server {
 
 // A block is made when there is credit for it, and lives until it is stored or all its requests are answered.
 // Staged values stay in the rank's staging until their step is over, unless the rank needs the room.
-// executed <= stepped <= granted.
+// The positions keep the order executed() <= stepped() <= granted().
 class BlockTable {
  public:
   BlockTable(std::uint32_t aggregator, const CallLog& log, proto::Arena& arena)
@@ -22,7 +22,8 @@ class BlockTable {
   }
   void remove_route(proto::DecompositionId id) { routes_.erase(id); }
 
-  // A batch may come before its credit. Both throw, naming the rank, at a piece that fits no block.
+  // A batch that comes before its credit waits for grant(). Both functions throw, naming the rank, if a piece
+  // fits no block.
   void receive(std::uint32_t rank, proto::Batch batch, proto::Bytes payload,
                std::shared_ptr<SharedStaging> staging);
   void grant(proto::Position limit);
@@ -30,29 +31,29 @@ class BlockTable {
   // From now on, no piece is taken.
   void freeze() { frozen_ = true; }
 
-  // The position after this one, if all input of this one is here. It must have credit.
+  // Returns the next position if all input for `position` has arrived. `position` must have credit.
   std::optional<proto::Position> after_complete(proto::Position position);
   std::optional<std::uint32_t> awaited_rank(proto::Position position) const;
 
   // Gives the next call, or its rounds before `limit`, to a step. The run is empty unless it is a transfer.
   BlockRun step(proto::Position limit);
 
-  // What the blocks of a step may have borrowed from.
+  // The staging buffers that the blocks of a step may point into.
   std::vector<std::shared_ptr<SharedStaging>> lenders() const;
 
   // A step is over. `failed_reads` is ascending. Throws if a rank asked for values outside its staging.
   void finish_step(proto::Position limit, const std::vector<std::uint64_t>& failed_reads);
 
-  void delivered(std::uint32_t rank);  // the rank has its oldest payload of replies
+  void delivered(std::uint32_t rank);  // the rank has acknowledged its oldest payload of replies
 
-  // With their ranks.
+  // The replies and releases to send, each with the rank that it is for.
   std::vector<std::pair<std::uint32_t, proto::Message>> take_messages();
 
   proto::Position granted() const { return granted_; }
   proto::Position stepped() const { return stepped_; }
   proto::Position executed() const { return executed_; }
-  proto::Position retired() const;                // all memory before this is free
-  std::uint64_t bytes() const { return bytes_; }  // that the blocks take, here or in staging
+  proto::Position retired() const;                // the memory of all earlier positions is free
+  std::uint64_t bytes() const { return bytes_; }  // the size of all blocks, here or in staging
 
  private:
   struct Request {
@@ -84,10 +85,10 @@ class BlockTable {
   Entries entries_;
   std::uint64_t bytes_ = 0;
   std::map<std::uint32_t, RankLink> links_;
-  std::set<std::uint32_t> waiting_;      // the ranks that have batches waiting for credit
-  std::set<std::uint32_t> lending_;      // that have lent some
-  std::set<std::uint32_t> with_news_;    // that may have messages to take
-  std::set<std::uint32_t> undelivered_;  // that have not acknowledged a payload
+  std::set<std::uint32_t> waiting_;        // ranks with batches that wait for credit
+  std::set<std::uint32_t> lending_;        // ranks whose staging some block points into
+  std::set<std::uint32_t> with_messages_;  // ranks for which there may be messages
+  std::set<std::uint32_t> undelivered_;    // ranks that have not acknowledged a payload
   proto::Position granted_;
   proto::Position stepped_;
   proto::Position executed_;

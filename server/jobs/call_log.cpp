@@ -10,7 +10,7 @@ namespace {
 
 using namespace proto;
 
-Error dispute(std::uint64_t number, const Call& call, std::uint32_t rank, std::uint64_t theirs) {
+Error disagreement_error(std::uint64_t number, const Call& call, std::uint32_t rank, std::uint64_t theirs) {
   const std::uint64_t exit = fingerprint(Leave{});
   if (theirs == exit) {
     return {ErrorCode::connection,
@@ -58,8 +58,8 @@ void CallLog::confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fi
 void CallLog::compare(std::uint64_t number) {
   Entry& compared = entry(number);
   for (const Claim& claim : compared.claims) {
-    if (compared.call && !compared.dissent && claim.fingerprint != compared.call->fingerprint) {
-      compared.dissent = claim;
+    if (compared.call && !compared.mismatch && claim.fingerprint != compared.call->fingerprint) {
+      compared.mismatch = claim;
     }
   }
 }
@@ -69,13 +69,13 @@ std::optional<Error> CallLog::disagreement() const {
     return std::nullopt;
   }
   const Entry& next = entries_.front();
-  return next.dissent
-             ? std::optional(dispute(first_, *next.call, next.dissent->rank, next.dissent->fingerprint))
-             : std::nullopt;
+  return next.mismatch ? std::optional(disagreement_error(first_, *next.call, next.mismatch->rank,
+                                                          next.mismatch->fingerprint))
+                       : std::nullopt;
 }
 
 std::uint64_t CallLog::agreed(std::size_t ranks) {
-  while (agreed_ < described_ && entry(agreed_).confirmations == ranks && !entry(agreed_).dissent) {
+  while (agreed_ < described_ && entry(agreed_).confirmations == ranks && !entry(agreed_).mismatch) {
     ++agreed_;
   }
   return agreed_;

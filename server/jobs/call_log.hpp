@@ -10,7 +10,8 @@
 
 namespace millrace::server {
 
-// Descriptions and fingerprints come in either order. It keeps no more for many ranks than for two.
+// Rank 0's description of a call and the ranks' fingerprints of it may arrive in either order. The log's size
+// does not depend on the number of ranks.
 class CallLog {
  public:
   void describe(proto::Call call);
@@ -18,13 +19,13 @@ class CallLog {
   // Throws if the rank is further ahead than the protocol allows.
   void confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fingerprint);
 
-  // The number of calls that are described, and that all of `ranks` ranks have made alike.
+  // The number of calls that are described, and for which all `ranks` ranks sent the same fingerprint.
   std::uint64_t agreed(std::size_t ranks);
 
   std::uint64_t described() const { return described_; }
   const std::shared_ptr<const proto::Call>& operator[](std::uint64_t number) const;
 
-  // The first call that the ranks made differently, once every call before it has been forgotten.
+  // The error for a call that the ranks made differently. It appears once all earlier calls are forgotten.
   std::optional<Error> disagreement() const;
 
   void forget_before(std::uint64_t number);
@@ -36,9 +37,9 @@ class CallLog {
   };
   struct Entry {
     std::shared_ptr<const proto::Call> call;
-    std::vector<Claim> claims;  // the first two that differ: if any is wrong, one of these is
+    std::vector<Claim> claims;  // the first two distinct fingerprints: if any is wrong, one of these is
     std::size_t confirmations = 0;
-    std::optional<Claim> dissent;  // the first that differs from the call
+    std::optional<Claim> mismatch;  // the first claim that differs from the call's fingerprint
   };
 
   Entry& entry(std::uint64_t number);

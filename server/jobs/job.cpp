@@ -24,13 +24,14 @@ void Job::add_rank(std::uint32_t rank, bool near) {
 }
 
 void Job::fault(const Error& error) {
-  if (!std::exchange(faulted_, true)) {
+  if (!faulted_) {
+    faulted_ = true;
     actions_.emplace_back(ToSequencer{{.job = id_, .body = Fault{error}}});
   }
 }
 
 template <class Change>
-void Job::faulting(Change change) {
+void Job::fault_on_error(Change change) {
   try {
     change();
   } catch (const Error& error) {
@@ -51,7 +52,7 @@ void Job::tell_ranks(const Message& message) {
 void Job::from_sequencer(Message message) {
   std::visit(
       Overloaded{[&](AllJoined&) {
-                   assembled_ = true;
+                   all_joined_ = true;
                    tell_ranks(message);
                  },
                  [&](Calls& calls) {
@@ -59,7 +60,7 @@ void Job::from_sequencer(Message message) {
                      log_.describe(std::move(call));
                    }
                  },
-                 [&](Credit& credit) { faulting([&] { blocks_.grant(credit.limit); }); },
+                 [&](Credit& credit) { fault_on_error([&] { blocks_.grant(credit.limit); }); },
                  [&](Step& step) { on_step(std::move(step)); },
                  [&](Answer& answer) {
                    if (answer.rank != 0) {
@@ -84,7 +85,7 @@ void Job::from_sequencer(Message message) {
 
 void Job::from_rank(std::uint32_t rank, Message message, std::shared_ptr<SharedStaging> staging) {
   if (auto* batch = std::get_if<Batch>(&message.body)) {
-    faulting(
+    fault_on_error(
         [&] { blocks_.receive(rank, std::move(*batch), std::move(message.payload), std::move(staging)); });
     return;
   }
@@ -114,8 +115,8 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
                           }
                           actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(calls)}});
                         },
-                        [&](Fingerprints& prints) {
-                          for (const std::uint64_t fingerprint : prints.values) {
+                        [&](Fingerprints& fingerprints) {
+                          for (const std::uint64_t fingerprint : fingerprints.values) {
                             confirm(rank, fingerprint);
                           }
                         },
@@ -151,36 +152,39 @@ void Job::on_access(std::uint32_t rank, Access access) {
 }
 
 void Job::on_step(Step step) {
-  StepInput work{.job = id_,
-                 .name = name(),
-                 .job_limits = admission_.job_limits,
-                 .ranks_are_near = ranks_are_near_,
-                 .limit = step.limit,
-                 .items = {},
-                 .abort = std::move(step.abort),
-                 .lenders = blocks_.lenders()};
+  StepInput input{.job = id_,
+                  .name = name(),
+                  .job_limits = admission_.job_limits,
+                  .ranks_are_near = ranks_are_near_,
+                  .limit = step.limit,
+                  .items = {},
+                  .abort = std::move(step.abort),
+                  .lenders = blocks_.lenders()};
   bool reads = false;
   for (auto access = step.accesses.begin();
        access != step.accesses.end() || blocks_.stepped() < step.limit;) {
     const std::uint64_t number = blocks_.stepped().call;
     if (access != step.accesses.end() && access->after <= number) {
-      work.items.emplace_back(std::move(*access++));
+      input.items.emplace_back(std::move(*access++));
       continue;
     }
-    StepCall task{.number = number, .call = log_[number], .segments = {}, .run = blocks_.step(step.limit)};
-    if (auto map = maps_.extract(number)) {
-      task.segments = std::move(map.mapped());
+    StepCall step_call{
+        .number = number, .call = log_[number], .segments = {}, .run = blocks_.step(step.limit)};
+    auto map = maps_.extract(number);
+    if (map) {
+      step_call.segments = std::move(map.mapped());
     }
-    const auto* transfer = std::get_if<Transfer>(&task.call->request);
-    reads = reads || (transfer != nullptr && transfer->read_as && task.run.is_last());
-    work.items.emplace_back(std::move(task));
+    const auto* transfer = std::get_if<Transfer>(&step_call.call->request);
+    reads = reads || (transfer != nullptr && transfer->read_as && step_call.run.is_last());
+    input.items.emplace_back(std::move(step_call));
   }
   steps_with_reads_.push_back(reads);
-  actions_.emplace_back(std::move(work));
+  actions_.emplace_back(std::move(input));
 }
 
-// Up to what one job may hold, and no more than the network thread can touch without being missed. Ranks that
-// share their staging need no more than is warm from the start.
+// Touches the arena's pages before blocks need them: at most what one job may hold, and not so many that the
+// network thread stops answering for long. Ranks that share their staging need only the pages that were
+// touched at start-up.
 void Job::warm_for(const Route& route) {
   constexpr std::uint64_t most = 256U << 20;
   const std::uint64_t share = route.shares().elements() / route.shares().aggregators();
@@ -191,11 +195,11 @@ void Job::warm_for(const Route& route) {
   }
 }
 
-void Job::done(StepResult done) {
-  if (done.fault) {
-    fault(*done.fault);
+void Job::finish_step(StepResult result) {
+  if (result.fault) {
+    fault(*result.fault);
   }
-  for (auto& [id, route] : done.routes) {
+  for (auto& [id, route] : result.routes) {
     if (route && aggregator_ == 0) {
       actions_.emplace_back(ToSequencer{{.job = id_, .body = route->round_memory(id)}});
     }
@@ -206,22 +210,22 @@ void Job::done(StepResult done) {
       blocks_.remove_route(id);
     }
   }
-  faulting([&] { blocks_.finish_step(done.limit, done.failed_reads); });
-  for (const Message& outcome : done.outcomes) {
+  fault_on_error([&] { blocks_.finish_step(result.limit, result.failed_reads); });
+  for (const Message& outcome : result.outcomes) {
     tell_ranks(outcome);
   }
-  for (auto& [home, answer] : done.answers) {
+  for (auto& [home, answer] : result.answers) {
     answer.home = home;
     actions_.emplace_back(ToHome{std::move(answer)});
   }
-  reads_are_news_ = reads_are_news_ || steps_with_reads_.front();
+  read_ended_ = read_ended_ || steps_with_reads_.front();
   steps_with_reads_.pop_front();
-  log_.forget_before(done.limit.call);
+  log_.forget_before(result.limit.call);
   ++progress_.steps;
 }
 
-// An access goes only when all before it is ready here, so that no batch waits for a later one. Returns
-// whether all have gone that precede the next call.
+// Sends an access to the sequencer only when all calls before it are ready here, so that no batch waits for a
+// later one. Returns whether every access that precedes the next call has been sent.
 bool Job::forward_accesses() {
   for (Access& access : accesses_.take_before(progress_.ready.call)) {
     actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
@@ -231,23 +235,25 @@ bool Job::forward_accesses() {
 
 void Job::advance(bool last) {
   accesses_.begin_batch(last);
-  const std::uint64_t agreed = assembled_ && !progress_.frozen ? log_.agreed(calls_made_.size()) : 0;
+  const std::uint64_t agreed = all_joined_ && !progress_.frozen ? log_.agreed(calls_made_.size()) : 0;
   Position& ready = progress_.ready;
-  while (forward_accesses() && ready < blocks_.granted() && ready.call < agreed) {
+  bool all_forwarded = forward_accesses();
+  while (all_forwarded && ready < blocks_.granted() && ready.call < agreed) {
     const std::optional<Position> next = blocks_.after_complete(ready);
     if (!next) {
       return;
     }
     ready = *next;
+    all_forwarded = forward_accesses();
   }
 }
 
-// Every message wakes a thread in the model, so ranks hear only what they can use.
+// Every message wakes a thread in the model, so a rank is sent credit only when it has a use for it.
 void Job::pass_on_credit() {
   const std::uint64_t executed = blocks_.executed().call;
   const Message credit{.job = id_, .body = Credit{.limit = blocks_.granted(), .executed = executed}};
-  const bool for_all =
-      std::exchange(reads_are_news_, false) || executed - executed_told_all_ >= limits::calls_ahead / 4;
+  const bool for_all = read_ended_ || executed - executed_told_all_ >= limits::calls_ahead / 4;
+  read_ended_ = false;
   if (for_all) {
     tell_ranks(credit);
     executed_told_all_ = executed;
@@ -258,14 +264,14 @@ void Job::pass_on_credit() {
   std::erase_if(credit_wanted_, [&](const auto& wanted) {
     const bool covered = wanted.second < blocks_.granted();
     if (covered && !for_all) {
-      actions_.emplace_back(ToRank{wanted.first, credit});
+      actions_.emplace_back(ToRank{.rank = wanted.first, .message = credit});
     }
     return covered;
   });
 }
 
 std::vector<Action> Job::take_actions() {
-  // Calls run ahead of their data. What the ranks agreed on before they parted is stored first.
+  // A disagreement fails the job only after all earlier calls are carried out, so that their data is stored.
   if (const std::optional<Error> disagreement = log_.disagreement()) {
     fault(*disagreement);
   }
@@ -281,17 +287,17 @@ std::vector<Action> Job::take_actions() {
 
 std::optional<std::string> Job::stall() const {
   const std::uint64_t call = progress_.ready.call;
-  if (!assembled_ || progress_.frozen) {
+  if (!all_joined_ || progress_.frozen) {
     return std::nullopt;
   }
   const auto behind = [&](const auto& rank) { return rank.second <= call; };
-  const auto laggard = std::ranges::find_if(calls_made_, behind);
+  const auto late_rank = std::ranges::find_if(calls_made_, behind);
   if (call >= log_.described()) {
     const bool idle = std::ranges::all_of(calls_made_, behind);
     return idle ? std::nullopt : std::optional(concat("waiting for rank 0 in collective call ", call));
   }
   const std::optional<std::uint32_t> rank =
-      laggard != calls_made_.end() ? laggard->first : blocks_.awaited_rank(progress_.ready);
+      late_rank != calls_made_.end() ? late_rank->first : blocks_.awaited_rank(progress_.ready);
   return rank ? std::optional(concat("waiting for rank ", *rank, " in ", describe(log_[call]->request)))
               : std::nullopt;
 }

@@ -1,5 +1,5 @@
 // One job on one aggregator: takes in its ranks' calls and pieces, reports how far its input is complete,
-// and turns the sequencer's steps into work. It has no socket, MPI call or clock.
+// and turns the sequencer's steps into StepInputs. It has no socket, MPI call or clock.
 #pragma once
 
 #include <deque>
@@ -30,20 +30,20 @@ class Job {
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  // This aggregator is the rank's home.
+  // Adds a rank whose home is this aggregator. `near` says that the rank shares its staging.
   void add_rank(std::uint32_t rank, bool near);
 
   void from_sequencer(proto::Message message);
 
-  // Whatever a rank sends, the worst that it can do is to fail its job.
+  // A bad message from a rank fails the rank's job, and has no other effect.
   void from_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<SharedStaging> staging);
   void delivered(std::uint32_t rank) { blocks_.delivered(rank); }
-  void note_rewritten(proto::FileId file) {
+  void note_opened_for_writing(proto::FileId file) {
     tell_ranks(
         {.job = id_, .body = proto::OpenedForWriting{.file = file, .executed = blocks_.executed().call}});
   }
   void lost(std::uint32_t rank, const std::string& how);
-  void done(StepResult done);
+  void finish_step(StepResult result);
 
   std::vector<Action> take_actions();
 
@@ -58,7 +58,7 @@ class Job {
  private:
   void fault(const Error& error);
   template <class Change>
-  void faulting(Change change);
+  void fault_on_error(Change change);
   void confirm(std::uint32_t rank, std::uint64_t fingerprint);
   void from_own_rank(std::uint32_t rank, proto::Body body);
   void on_step(proto::Step step);
@@ -76,17 +76,17 @@ class Job {
 
   std::map<std::uint32_t, std::uint64_t> calls_made_;  // by each rank whose home this is
   bool ranks_are_near_ = true;
-  bool assembled_ = false;
+  bool all_joined_ = false;
   bool faulted_ = false;
   CallLog log_;
   std::map<std::uint64_t, std::vector<proto::Segment>> maps_;  // by call, until its step
   BlockTable blocks_;
-  AccessQueue accesses_;  // except rank 0's, which has a window of its own on aggregator 0
+  AccessQueue accesses_;  // not rank 0's, which go straight to the sequencer under their own window
 
   proto::Progress progress_;
   std::map<std::uint32_t, proto::Position> credit_wanted_;  // by rank
-  bool reads_are_news_ = false;        // a step has ended one, and the ranks learn that from a Credit
-  std::deque<bool> steps_with_reads_;  // of those that are not over
+  bool read_ended_ = false;            // a read has ended, and the ranks need a Credit to learn it
+  std::deque<bool> steps_with_reads_;  // for each unfinished step, whether it ends a read
   std::uint64_t executed_told_root_ = 0;
   std::uint64_t executed_told_all_ = 0;
   std::vector<Action> actions_;

@@ -14,24 +14,24 @@ namespace millrace::server {
 struct ArrivedBatch {
   proto::Batch batch;
   proto::Bytes payload;
-  std::size_t taken = 0;                      // of its pieces, by their blocks
-  std::optional<proto::Position> lent_until;  // the last block that needs its values where they are
-  bool spilled = false;                       // its values are to be copied
+  std::size_t taken = 0;                      // how many of its pieces have been given to their blocks
+  std::optional<proto::Position> lent_until;  // the last block that points into its staged values
+  bool spilled = false;                       // its values are copied, and not borrowed
 };
 
 struct RankLink {
   std::shared_ptr<SharedStaging> staging;  // null if the rank shares none
-  std::deque<ArrivedBatch> waiting;        // for credit, with some of their pieces
-  std::deque<ArrivedBatch> lent;           // taken whole, and still needed in the rank's staging
-  bool crowded = false;                    // the rank has said so, and has had no staging back since
+  std::deque<ArrivedBatch> waiting;        // batches with pieces that have no credit yet
+  std::deque<ArrivedBatch> lent;           // batches whose pieces are all taken, but not yet released
+  bool crowded = false;                    // the rank reported full staging, and has got none back since
 
   // Packs the reply to a request from `block`, or an empty one if that is null.
   void reply(proto::Piece request, bool staged, const Block* block, const Route::Arrival& arrival);
 
-  // Moves the batches that no block before `executed` needs from `lent` into the next Release.
+  // Moves the batches that only blocks before `executed` needed from `lent` into the next Release.
   void release_before(proto::Position executed);
 
-  // Replies and releases, without their job.
+  // The replies and releases to send. The caller fills in their job.
   std::vector<proto::Message> take_messages();
 
   // A reply that travels as a payload counts towards its block's credit until it is delivered.

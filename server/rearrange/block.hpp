@@ -15,8 +15,8 @@ namespace millrace::server {
 // here, and storage assembles a part at a time. The block of a read is loaded whole, and pieces are gathered
 // from it. A read that is made ahead may have several whole records, one after another.
 //
-// The network thread prepares it, the MPI thread has its values during the step, and afterwards the network
-// thread answers a read's requests from it.
+// The network thread prepares the block, the MPI thread uses its values during the step, and afterwards the
+// network thread answers a read's requests from it.
 class Block final : public ValueSource {
  public:
   Block(std::shared_ptr<const proto::Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
@@ -25,20 +25,21 @@ class Block final : public ValueSource {
   // Notes that a piece, or the request for one, has come. Throws if the map has no such piece.
   const Route::Arrival& note(std::uint32_t rank, const proto::Piece& piece);
 
-  // The values of a piece of a write. Those that are borrowed must last until the step is over, or until
-  // copy() is called for the same piece. Returns whether it needs them for that long.
+  // Each takes the values of one piece of a write. borrow() keeps only the pointer if it can, and then
+  // returns true: the values must last until the step is over, or until copy() is called for the same piece.
   bool borrow(const Route::Arrival& arrival, const std::byte* values);
   void copy(const Route::Arrival& arrival, const std::byte* values);
 
-  // For a write, once the pieces that go through other aggregators are in the buffer.
+  // For a write: call it once the pieces that travel through other aggregators are in the buffer.
   void take_relayed();
 
-  // A read takes its memory only now, so that few pages are in use and those are warm.
+  // Allocates a read's buffer. Doing that only now keeps few pages in use, and reuses pages already touched.
   void begin_step();
 
   void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const override;
 
-  // For a read, once the block is loaded. The first packs the pieces that go through other aggregators.
+  // For a read, once the block is loaded. gather_relayed() packs the pieces that travel through other
+  // aggregators, and gather() packs one piece for its rank.
   void gather_relayed();
   void gather(const Route::Arrival& arrival, std::byte* packed) const;
 
@@ -53,7 +54,8 @@ class Block final : public ValueSource {
   const std::shared_ptr<const Route>& route() const { return route_; }
   const Route::Round& plan() const { return *plan_; }
 
-  // What its credit allows it to take, and that memory. A write that has borrowed every piece has none.
+  // The size that the block's credit covers, and the buffer of that size. A write that has borrowed every
+  // piece has no buffer.
   std::uint64_t bytes() const { return record_bytes() * transfer().records(); }
   std::byte* buffer(std::size_t record = 0) const { return buffer_.get() + record * record_bytes(); }
 

@@ -1,4 +1,4 @@
-// What the rearranger must know about a file, and what it hands over.
+// What the rearranger needs to know about a file (Layout), and the values that it gives to storage (Extent).
 #pragma once
 
 #include <cstddef>
@@ -57,7 +57,7 @@ struct Extent {
   std::byte* data = nullptr;
   const ValueSource* source = nullptr;
 
-  // `elements` of its elements, after the first `skipped`. An element has `width` bytes.
+  // The sub-extent of `elements` elements that follows the first `skipped`. An element has `width` bytes.
   Extent part(std::uint64_t skipped, std::uint64_t elements, std::size_t width) const {
     return {.variable = variable,
             .record = record,

@@ -18,9 +18,9 @@ ByPeer by_owner(std::vector<Segment> segments, const Shares& shares) {
   ByPeer sorted(shares.aggregators());
   std::set<std::pair<std::uint32_t, std::uint32_t>> seen;
   for (Segment& segment : segments) {
+    const bool is_new = seen.emplace(segment.rank, segment.index).second;
     if (segment.owner >= shares.aggregators() || segment.round >= shares.rounds() ||
-        segment.cells.end() > shares.block(segment.owner, segment.round).size() ||
-        !seen.emplace(segment.rank, segment.index).second) {
+        segment.cells.end() > shares.block(segment.owner, segment.round).size() || !is_new) {
       fail(ErrorCode::connection, "rank ", segment.rank, " sent a map that does not fit its shape");
     }
     sorted[segment.owner].push_back(std::move(segment));
@@ -28,8 +28,8 @@ ByPeer by_owner(std::vector<Segment> segments, const Shares& shares) {
   return sorted;
 }
 
-// Every aggregator that may be given a whole record gets all of its map.
-ByPeer hand_over(const AggregatorGroup& group, ByPeer& to_owners, bool whole) {
+// Sends each segment to its owner. If records travel whole, every aggregator that may own one gets them all.
+ByPeer send_to_owners(const AggregatorGroup& group, ByPeer& to_owners, bool whole) {
   std::vector<std::string> outgoing;
   for (std::vector<Segment>& segments : to_owners) {
     MapPart part{std::move(segments)};
@@ -64,7 +64,8 @@ std::uint64_t most_rank_elements(const std::vector<Segment>& segments) {
   std::map<std::uint32_t, std::uint64_t> by_rank;
   std::uint64_t most = 0;
   for (const Segment& segment : segments) {
-    most = std::max(most, by_rank[segment.rank] += segment.cells.size());
+    by_rank[segment.rank] += segment.cells.size();
+    most = std::max(most, by_rank[segment.rank]);
   }
   return most;
 }
@@ -117,7 +118,7 @@ RegisteredRoute register_map(const AggregatorGroup& group, const Decompose& call
   const std::uint64_t own_most = most_rank_elements(segments);
   Route::MapSegments found{.lowest_rank_wins = call.lowest_rank_wins};
   group.together([&] { found.to_owners = by_owner(std::move(segments), shares); });
-  found.from_homes = hand_over(group, found.to_owners, call.whole);
+  found.from_homes = send_to_owners(group, found.to_owners, call.whole);
   const Route::Kind kind = choose_kind(group, call, found, home_is_near);
 
   const auto route = std::make_shared<Route>(call.shape, shares, group.rank(), std::move(found), kind);

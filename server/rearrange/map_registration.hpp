@@ -6,7 +6,7 @@
 
 namespace millrace::server {
 
-// What the automatic choice between box and subset goes by.
+// The figures from which the automatic choice between box and subset is made.
 struct Traffic {
   std::uint64_t most_senders = 0;    // ranks that hold a part of any one aggregator's share
   std::uint64_t most_own_ranks = 0;  // ranks with data at any one home
@@ -19,7 +19,7 @@ bool prefers_subset(const Traffic& traffic);
 
 struct RegisteredRoute {
   std::shared_ptr<const Route> route;
-  std::uint64_t most_rank_elements = 0;  // that any rank holds
+  std::uint64_t most_rank_elements = 0;  // the most elements that one rank holds
 };
 
 // Collective; throws the same Error everywhere if a segment lies outside its block.

@@ -1,4 +1,4 @@
-// Cells of a block that more than one element of a map holds.
+// Finds and resolves overlaps: cells of a block that a map holds more than once.
 #pragma once
 
 #include <optional>
@@ -10,17 +10,18 @@
 
 namespace millrace::server {
 
-// Names one such cell and its ranks, if there is one. `block` is the range that the segments lie in.
+// Returns an error that names one overlapping cell and its ranks, if there is one. `block` is the range that
+// the segments lie in.
 std::optional<Error> find_overlap(std::span<const proto::Segment* const> segments, proto::Range block);
 
 // The part of a segment that is written when the lowest rank wins each cell.
 struct WinningPart {
   proto::Selection cells;     // in the block
-  proto::Selection elements;  // the same, in the segment's piece
+  proto::Selection elements;  // the positions of those cells in the segment's piece
   std::uint64_t at = 0;       // the number of cells in the parts before it
 };
 
-// One for each segment.
+// Returns one WinningPart for each segment.
 std::vector<WinningPart> resolve_overlaps(std::span<const proto::Segment* const> segments,
                                           proto::Range block);
 

@@ -15,12 +15,8 @@ std::uint64_t key_of(std::uint32_t rank, std::uint32_t segment) {
 
 }  // namespace
 
-Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, MapSegments survey, Kind kind)
-    : shape_(std::move(shape)),
-      shares_(shares),
-      aggregator_(aggregator),
-      map_(std::move(survey)),
-      kind_(kind) {
+Route::Route(Shape shape, const Shares& shares, std::uint32_t aggregator, MapSegments map, Kind kind)
+    : shape_(std::move(shape)), shares_(shares), aggregator_(aggregator), map_(std::move(map)), kind_(kind) {
   lay_out();
 }
 

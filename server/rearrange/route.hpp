@@ -45,9 +45,9 @@ class Route {
   struct Round {
     std::vector<std::uint32_t> senders;           // the rank behind each piece that arrives
     std::vector<const proto::Segment*> segments;  // all that lie in the block
-    std::vector<Relay> owners;                    // to be sent on when writing
-    std::vector<Relay> homes;                     // to be received when writing
-    std::vector<Relayed> relayed;                 // what the homes send
+    std::vector<Relay> owners;                    // what this aggregator passes on to other owners in a write
+    std::vector<Relay> homes;                     // what it receives from other homes in a write
+    std::vector<Relayed> relayed;                 // the pieces within `homes`
     std::uint64_t relay_elements = 0;
     std::uint64_t direct_elements = 0;  // of the block's pieces that come straight from their ranks
     std::uint64_t sent_elements = 0;    // of all senders
@@ -67,7 +67,7 @@ class Route {
   };
 
   // For a whole record, `shares` has a single owner.
-  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, MapSegments survey,
+  Route(proto::Shape shape, const proto::Shares& shares, std::uint32_t aggregator, MapSegments map,
         Kind kind);
   Route(const Route&) = delete;
   Route& operator=(const Route&) = delete;
@@ -78,11 +78,11 @@ class Route {
   // The most elements that any round takes here, when writing and when reading.
   std::array<std::uint64_t, 2> peak_elements() const;
 
-  // Why the map cannot be written with, such as two ranks' claim on one cell. It is of this aggregator's
-  // blocks, or of any aggregator's after settle().
+  // Why the map cannot be used for writing, for example because two ranks hold one cell. Before settle() this
+  // covers only this aggregator's blocks, and afterwards those of all aggregators.
   const std::optional<Error>& overlap() const { return overlap_; }
 
-  // Takes what all aggregators have agreed on.
+  // Stores the peak and the overlap that all aggregators have agreed on.
   void settle(std::array<std::uint64_t, 2> peak_elements, std::optional<Error> overlap);
 
   const proto::Shape& shape() const { return shape_; }

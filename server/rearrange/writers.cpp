@@ -28,23 +28,24 @@ std::uint64_t middle(Range unit) {
   return unit.begin + unit.size() / 2;
 }
 
-std::vector<Cut> owners_of(const RecordPlacement& load) {
+std::vector<Cut> owners_of(const RecordPlacement& placement) {
   std::vector<Cut> cuts;
-  for (std::uint32_t owner = 0; owner < load.shares->aggregators(); ++owner) {
-    if (const Range share = load.shares->share(owner); !share.empty()) {
-      cuts.push_back({.elements = share, .writer = load.owner.value_or(owner)});
+  for (std::uint32_t owner = 0; owner < placement.shares->aggregators(); ++owner) {
+    if (const Range share = placement.shares->share(owner); !share.empty()) {
+      cuts.push_back({.elements = share, .writer = placement.owner.value_or(owner)});
     }
   }
   return cuts;
 }
 
-std::vector<Move> moves_of(const RecordPlacement& load, std::uint32_t number, std::span<const Cut> cuts) {
-  const proto::Shares& shares = *load.shares;
+std::vector<Move> moves_of(const RecordPlacement& placement, std::uint32_t number,
+                           std::span<const Cut> cuts) {
+  const proto::Shares& shares = *placement.shares;
   std::vector<Move> moves;
   for (const auto& [elements, writer] : cuts) {
     const std::uint32_t last_owner = shares.owner_of(elements.end - 1);
     for (std::uint32_t owner = shares.owner_of(elements.begin); owner <= last_owner; ++owner) {
-      for (std::uint32_t round = load.first_round; round < load.end_round; ++round) {
+      for (std::uint32_t round = placement.first_round; round < placement.end_round; ++round) {
         const Range block = shares.block(owner, round);
         const Range both{.begin = std::max(block.begin, elements.begin),
                          .end = std::min(block.end, elements.end)};
@@ -52,7 +53,7 @@ std::vector<Move> moves_of(const RecordPlacement& load, std::uint32_t number, st
           moves.push_back({.load = number,
                            .round = round,
                            .elements = both,
-                           .owner = load.owner.value_or(owner),
+                           .owner = placement.owner.value_or(owner),
                            .writer = writer});
         }
       }
@@ -61,72 +62,83 @@ std::vector<Move> moves_of(const RecordPlacement& load, std::uint32_t number, st
   return moves;
 }
 
-class WavePlanner {
+class PassPlanner {
  public:
-  WavePlanner(std::uint32_t aggregator, std::uint32_t aggregators, std::uint64_t capacity)
-      : aggregator_(aggregator), capacity_(capacity), staged_(aggregators) {}
+  PassPlanner(std::uint32_t aggregator, std::uint32_t aggregators, std::uint64_t capacity)
+      : aggregator_(aggregator), capacity_(capacity), buffered_(aggregators) {}
 
-  // A load stays within one wave if it can, so that its chunks reach storage whole.
-  void add(const RecordPlacement& load, const std::vector<Move>& moves) {
-    if (!fresh_ && !fits(load, moves)) {
-      begin_wave();
+  // A record stays within one pass if it can, so that its chunks reach storage whole.
+  void add(const RecordPlacement& placement, const std::vector<Move>& moves) {
+    if (!starts_pass_ && !fits(placement, moves)) {
+      begin_pass();
     }
     for (const Move& move : moves) {
-      place(load, move);
+      place(placement, move);
     }
   }
 
   std::vector<ExchangePass> finish() && {
-    for (ExchangePass& pass : waves_) {
+    for (ExchangePass& pass : passes_) {
       std::ranges::sort(pass.variables);
       pass.variables.erase(std::unique(pass.variables.begin(), pass.variables.end()), pass.variables.end());
     }
-    return std::move(waves_);
+    return std::move(passes_);
   }
 
  private:
-  void begin_wave() {
-    std::ranges::fill(staged_, 0);
-    fresh_ = true;
+  void begin_pass() {
+    std::ranges::fill(buffered_, 0);
+    starts_pass_ = true;
   }
 
-  bool fits(const RecordPlacement& load, const std::vector<Move>& moves) const {
+  bool fits(const RecordPlacement& placement, const std::vector<Move>& moves) const {
     std::map<std::uint32_t, std::uint64_t> added;
-    return std::ranges::all_of(moves, [&](const Move& move) {
-      const auto fits_on = [&](std::uint32_t aggregator) {
-        return staged_[aggregator] + (added[aggregator] += move.elements.size() * load.width) <= capacity_;
-      };
-      return !move.travels() || (fits_on(move.owner) && fits_on(move.writer));
-    });
+    for (const Move& move : moves) {
+      if (!move.travels()) {
+        continue;
+      }
+      for (const std::uint32_t aggregator : {move.owner, move.writer}) {
+        std::uint64_t& bytes = added[aggregator];
+        bytes += move.elements.size() * placement.width;
+        if (buffered_[aggregator] + bytes > capacity_) {
+          return false;
+        }
+      }
+    }
+    return true;
   }
 
-  void place(const RecordPlacement& load, Move move) {
+  void place(const RecordPlacement& placement, Move move) {
     const auto next_free = [&](std::uint32_t aggregator) {
-      return divide_up(staged_[aggregator], load.width);
+      return divide_up(buffered_[aggregator], placement.width);
     };
     for (const std::uint64_t end = move.elements.end; move.elements.begin < end;
          move.elements = {.begin = move.elements.end, .end = end}) {
       if (move.travels()) {
-        const std::uint64_t room = capacity_ / load.width;
+        const std::uint64_t room = capacity_ / placement.width;
         if (std::max(next_free(move.owner), next_free(move.writer)) >= room) {
-          begin_wave();
+          begin_pass();
         }
         const std::uint64_t count =
             std::min(move.elements.size(), room - std::max(next_free(move.owner), next_free(move.writer)));
         move.elements.end = move.elements.begin + count;
-        move.at_owner = next_free(move.owner) * load.width;
-        move.at_writer = next_free(move.writer) * load.width;
-        staged_[move.owner] = move.at_owner + count * load.width;
-        staged_[move.writer] = move.at_writer + count * load.width;
+        move.at_owner = next_free(move.owner) * placement.width;
+        move.at_writer = next_free(move.writer) * placement.width;
+        buffered_[move.owner] = move.at_owner + count * placement.width;
+        buffered_[move.writer] = move.at_writer + count * placement.width;
       }
-      record(load, move);
+      record(placement, move);
     }
   }
 
-  void record(const RecordPlacement& load, const Move& move) {
-    ExchangePass& pass = std::exchange(fresh_, false) ? waves_.emplace_back() : waves_.back();
-    if (pass.variables.empty() || pass.variables.back() != load.variable) {
-      pass.variables.push_back(load.variable);
+  void record(const RecordPlacement& placement, const Move& move) {
+    if (starts_pass_) {
+      passes_.emplace_back();
+      starts_pass_ = false;
+    }
+    ExchangePass& pass = passes_.back();
+    if (pass.variables.empty() || pass.variables.back() != placement.variable) {
+      pass.variables.push_back(placement.variable);
     }
     if (move.owner == aggregator_ || move.writer == aggregator_) {
       pass.moves.push_back(move);
@@ -135,20 +147,23 @@ class WavePlanner {
 
   std::uint32_t aggregator_;
   std::uint64_t capacity_;
-  std::vector<std::uint64_t> staged_;
-  std::vector<ExchangePass> waves_;
-  bool fresh_ = true;
+  std::vector<std::uint64_t> buffered_;  // bytes of each aggregator's exchange buffer that the pass uses
+  std::vector<ExchangePass> passes_;
+  bool starts_pass_ = true;
 };
 
 }  // namespace
 
-std::vector<Cut> writers_of(const RecordPlacement& load, std::uint32_t aggregators, std::uint64_t rotation) {
-  const proto::Shares& shares = *load.shares;
-  const Layout& layout = load.layout;
-  const std::uint64_t bytes = shares.elements() * load.width;
-  const Range whole{.begin = load.address(), .end = load.address() + bytes};
-  const bool large = !load.owner && divide_up(bytes, layout.unit) >= aggregators && bytes >= layout.unit;
-  const auto element_at = [&](std::uint64_t address) { return divide_up(address - whole.begin, load.width); };
+std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggregators,
+                            std::uint64_t rotation) {
+  const proto::Shares& shares = *placement.shares;
+  const Layout& layout = placement.layout;
+  const std::uint64_t bytes = shares.elements() * placement.width;
+  const Range whole{.begin = placement.address(), .end = placement.address() + bytes};
+  const bool large = !placement.owner && divide_up(bytes, layout.unit) >= aggregators && bytes >= layout.unit;
+  const auto element_at = [&](std::uint64_t address) {
+    return divide_up(address - whole.begin, placement.width);
+  };
 
   std::vector<Cut> cuts;
   for (std::uint64_t at = whole.begin, end = 0; at < whole.end; at = end) {
@@ -164,8 +179,8 @@ std::vector<Cut> writers_of(const RecordPlacement& load, std::uint32_t aggregato
     } else if (layout.targets > 1) {
       writer = writer_of_stripe(at / layout.unit, layout.targets, aggregators);
     } else if (large && inside) {
-      writer = shares.owner_of((middle({.begin = at, .end = end}) - whole.begin) / load.width);
-      const std::uint64_t share_end = whole.begin + shares.share(writer).end * load.width;
+      writer = shares.owner_of((middle({.begin = at, .end = end}) - whole.begin) / placement.width);
+      const std::uint64_t share_end = whole.begin + shares.share(writer).end * placement.width;
       const Range last = unit_at(layout, share_end);
       end = std::max(end, middle(last) < share_end && last.end <= whole.end ? last.end : last.begin);
     }
@@ -181,11 +196,12 @@ std::vector<Cut> writers_of(const RecordPlacement& load, std::uint32_t aggregato
 std::vector<ExchangePass> plan_passes(std::span<const RecordPlacement> placements, std::uint32_t aggregator,
                                       std::uint32_t aggregators, std::uint64_t exchange_bytes,
                                       std::uint64_t rotation) {
-  WavePlanner planner(aggregator, aggregators, exchange_bytes);
+  PassPlanner planner(aggregator, aggregators, exchange_bytes);
   for (std::uint32_t number = 0; number < placements.size(); ++number) {
-    const RecordPlacement& load = placements[number];
-    planner.add(load, moves_of(load, number,
-                               load.in_place ? owners_of(load) : writers_of(load, aggregators, rotation)));
+    const RecordPlacement& placement = placements[number];
+    planner.add(placement, moves_of(placement, number,
+                                    placement.in_place ? owners_of(placement)
+                                                       : writers_of(placement, aggregators, rotation)));
   }
   return std::move(planner).finish();
 }

@@ -1,4 +1,5 @@
-// Who writes what: the second stage of rearranging, which knows the file. Reading uses the same plan.
+// Chooses each block's writer from the file's stripe or chunk offsets, and plans the exchange that takes the
+// bytes there. Reading uses the same plan.
 #pragma once
 
 #include <span>
@@ -29,14 +30,17 @@ struct Cut {
   std::uint32_t writer = 0;
 };
 
-// Where the layout has storage targets, they decide. Otherwise, in a record with a unit for every aggregator,
-// each unit goes to the one that owns its middle, so that few bytes move. All other units, those of small
-// variables and the seams, are dealt in turn from `rotation`, so that the load is even. Neither rule depends
-// on the batch: a unit keeps its writer from step to step.
-std::vector<Cut> writers_of(const RecordPlacement& load, std::uint32_t aggregators, std::uint64_t rotation);
+// Cuts a record into ranges, each with its writer. If the layout has storage targets, a stripe's target
+// decides. Otherwise, in a record with a unit for every aggregator, each unit goes to the aggregator that
+// owns its middle, so that few bytes move. All other units, which hold small variables or the boundaries
+// between variables, are assigned in turn from `rotation`, so that the load is even. No rule depends on the
+// batch: a unit keeps its writer from step to step.
+std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggregators,
+                            std::uint64_t rotation);
 
+// Consecutive elements that have one owner and one writer.
 struct Move {
-  std::uint32_t load = 0;
+  std::uint32_t load = 0;  // the index of its RecordPlacement
   std::uint32_t round = 0;
   proto::Range elements;
   std::uint32_t owner = 0;
@@ -52,11 +56,11 @@ struct Move {
 // One exchange and one collective write.
 struct ExchangePass {
   std::vector<proto::VariableId> variables;  // of all aggregators, ascending
-  std::vector<Move> moves;                   // from or to this one, by address
+  std::vector<Move> moves;                   // from or to this aggregator, by address
 };
 
-// `loads` are in the order of (space, address). No aggregator sends and receives more than `exchange_bytes`
-// in a wave.
+// `placements` are in the order of (space, address). No aggregator sends and receives more than
+// `exchange_bytes` in one pass.
 std::vector<ExchangePass> plan_passes(std::span<const RecordPlacement> placements, std::uint32_t aggregator,
                                       std::uint32_t aggregators, std::uint64_t exchange_bytes,
                                       std::uint64_t rotation);

@@ -10,7 +10,8 @@ namespace {
 
 using proto::Access;
 
-// Widens the bounds to hold the slab. False for one that is empty or malformed, which storage must see alone.
+// Widens the bounds to hold the slab. Returns false for an empty or malformed slab, which must reach storage
+// unmerged.
 bool widen(std::optional<proto::Slab>& bounds, const proto::Slab& slab) {
   const std::size_t rank = slab.start.size();
   if (!bounds) {
@@ -35,7 +36,7 @@ bool widen(std::optional<proto::Slab>& bounds, const proto::Slab& slab) {
 
 // The accesses of one kind to one variable between two calls.
 struct AccessGroup {
-  std::set<std::uint32_t> ranks;  // no more than it takes to tell that they are many
+  std::set<std::uint32_t> ranks;  // stops growing once it exceeds most_unmerged_ranks
   std::optional<proto::Slab> bounds;
   bool regular = true;
   std::optional<std::size_t> place;  // of the merged access, among the results
@@ -61,7 +62,7 @@ Access outline_of(const Access& access) {
 }  // namespace
 
 std::vector<Access> merge_accesses(std::vector<Access> accesses) {
-  // A rank waits for its get, so nothing of that rank follows it here, and it may go behind all puts.
+  // A rank waits for its get, so no later access of that rank is here, and gets can be sorted after all puts.
   std::ranges::stable_sort(
       accesses, {}, [](const Access& each) { return std::pair(each.after, each.kind == Access::Kind::get); });
   std::map<decltype(group_of(accesses.front())), AccessGroup> groups;

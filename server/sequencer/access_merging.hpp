@@ -1,4 +1,4 @@
-// Every aggregator takes part in each access of a step. So those of many ranks to one variable become one.
+// Merges the accesses of many ranks to one variable, because every aggregator takes part in each access.
 #pragma once
 
 #include <vector>
@@ -9,8 +9,8 @@ namespace millrace::server {
 
 constexpr std::size_t most_unmerged_ranks = 8;
 
-// The accesses come, and stay, in the order of the calls that they follow. Those of one rank to one variable
-// keep their order.
+// The argument and the result are in the order of the calls that the accesses follow. The accesses of one
+// rank to one variable keep their order.
 std::vector<proto::Access> merge_accesses(std::vector<proto::Access> accesses);
 
 // What the aggregators other than 0 need of a step: no values, and no parts.

@@ -10,32 +10,32 @@
 
 namespace millrace::server {
 
-// Half of the input memory is in shares that no other job can take, so that each can always go on. Early
-// jobs get larger shares, since most servers see one or two. The other half is lent to whoever needs it.
+// Half of the input memory is reserved for single jobs, so that each can always go on. Early jobs get larger
+// reservations, since most servers see one or two. The other half is lent to the jobs that need it.
 class Budget {
  public:
   Budget(std::uint64_t memory, std::uint32_t most_jobs, std::uint32_t aggregators);
 
-  // None if every share is taken.
+  // Returns nothing if the server already has its limit of jobs.
   std::optional<proto::JobLimits> admit(proto::JobId job, std::uint32_t ranks);
   void release(proto::JobId job);
 
-  std::uint64_t allowance(proto::JobId job) const;  // what the job may hold now, in all
+  std::uint64_t allowance(proto::JobId job) const;  // bytes that the job may hold now, reserved or lent
   void hold(proto::JobId job, std::uint64_t bytes);
 
  private:
-  struct Account {
-    std::uint64_t share = 0;
+  struct JobMemory {
+    std::uint64_t reserved = 0;
     std::uint64_t borrowed = 0;
   };
 
   std::uint32_t most_jobs_;
   std::uint32_t aggregators_;
   std::uint64_t common_;
-  std::uint64_t least_share_;
-  std::uint64_t bonus_;  // not yet in any share
+  std::uint64_t least_reserved_;
+  std::uint64_t unreserved_;  // reservable bytes, beyond each job's minimum, that no job has yet
   std::uint64_t lent_ = 0;
-  std::map<proto::JobId, Account> accounts_;
+  std::map<proto::JobId, JobMemory> jobs_;
 };
 
 }  // namespace millrace::server

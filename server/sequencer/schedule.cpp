@@ -15,8 +15,8 @@ using namespace proto;
 // grows, since every step costs a few collectives.
 constexpr std::uint64_t bytes_worth_queueing = 1U << 20;
 
-// One batch is written, one is queued, and one arrives.
-constexpr std::uint64_t batches_per_allowance = 3;
+// A step takes at most a third of the allowance: one step is written, one is queued, and one arrives.
+constexpr std::uint64_t steps_per_allowance = 3;
 
 // Ranks get their staging back when a step is over, so steps are kept short.
 constexpr std::uint64_t most_step_bytes = 32U << 20;
@@ -106,7 +106,7 @@ std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
       held_ += bytes;
     } else if (entry.frees) {
       if (retired.call <= index_of(*entry.frees) && index_of(*entry.frees) < granted_.call) {
-        break;  // its footprint is still to come
+        break;  // the decomposition's RoundMemory has not arrived yet
       }
       round_memory_.erase(*entry.frees);
     }
@@ -118,16 +118,16 @@ std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
   return granted_ == before ? std::nullopt : std::optional(Credit{.limit = granted_});
 }
 
-// How far to step, and the bytes that takes. A write that fits the allowance is never cut between steps, so
-// that its chunks reach storage whole.
-std::pair<Position, std::uint64_t> Schedule::batch(Position ready, std::uint64_t allowance) const {
+// Returns the limit of the next step, and the bytes that the step takes. A write that fits the allowance is
+// never cut between steps, so that its chunks reach storage whole.
+std::pair<Position, std::uint64_t> Schedule::next_step_limit(Position ready, std::uint64_t allowance) const {
   std::uint64_t bytes = 0;
   for (auto grant = std::ranges::lower_bound(grants_, stepped_, {}, &Grant::position);
        grant != grants_.end() && grant->position < ready; ++grant) {
     const bool fits = grant->bytes <= allowance / grant->rounds;
     const bool first_round = grant->position.round == 0;
     const bool full =
-        bytes > 0 && bytes + grant->bytes > std::min(allowance / batches_per_allowance, most_step_bytes);
+        bytes > 0 && bytes + grant->bytes > std::min(allowance / steps_per_allowance, most_step_bytes);
     const bool unfinished = grant->position.call == ready.call && !failure_;
     if ((full && (first_round || !fits)) || (unfinished && first_round && fits)) {
       return {grant->position, bytes};
@@ -137,13 +137,14 @@ std::pair<Position, std::uint64_t> Schedule::batch(Position ready, std::uint64_t
   return {ready, bytes};
 }
 
-// Returns false if some have to wait for the next step, which then also gets the calls that follow them.
+// Moves accesses into the step. Returns false if some must wait for the next step; the calls that follow
+// those then wait too.
 bool Schedule::take_accesses(Step& step, std::uint64_t allowance) {
   std::uint64_t weight = 0;
   while (!accesses_.empty() && accesses_.begin()->first <= step.limit.call) {
     const auto next = accesses_.begin();
     weight += weight_of(next->second);
-    if (weight > std::min(allowance / batches_per_allowance, most_step_bytes) && !step.accesses.empty()) {
+    if (weight > std::min(allowance / steps_per_allowance, most_step_bytes) && !step.accesses.empty()) {
       step.limit = std::max(stepped_, Position{.call = next->first, .round = 0});
       return false;
     }
@@ -157,7 +158,7 @@ std::optional<Step> Schedule::step(std::uint64_t allowance) {
   if (closed_ || running >= 2 || (failure_ && !slowest_.frozen)) {
     return std::nullopt;
   }
-  const auto [limit, bytes] = batch(slowest_.ready, allowance);
+  const auto [limit, bytes] = next_step_limit(slowest_.ready, allowance);
   if (running > 0 && bytes < bytes_worth_queueing) {
     return std::nullopt;
   }

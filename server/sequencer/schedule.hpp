@@ -10,7 +10,8 @@
 
 namespace millrace::server {
 
-// retired <= stepped <= ready <= granted. Memory is held from `retired` to `granted`.
+// Always retired <= stepped <= ready <= granted. Memory is held from `retired` to
+// `granted`.
 class Schedule {
  public:
   void on(const proto::Calls& calls);
@@ -18,17 +19,17 @@ class Schedule {
   void on(const proto::RoundMemory& round_memory);
   void on(const proto::Progress& slowest) { slowest_ = slowest; }
 
-  // False if the job is ending.
+  // Ends the pause. Returns false if the job is ending.
   bool resume();
 
   // Ends a paused job, once the calls before its pause are carried out.
   void end_if_paused();
 
-  // False if the job has failed already, or has taken its last step.
+  // Records the failure. Returns false if the job has failed already, or has taken its last step.
   bool fail(const Error& error);
 
-  // New credit, if any, that keeps held() within `allowance`; one round is granted whatever it takes. Throws
-  // if a call names no decomposition.
+  // Returns new credit, if any, that keeps held() within `allowance`. If nothing is held, one round is
+  // granted whatever its size. Throws if a call names an unknown decomposition.
   std::optional<proto::Credit> grant(std::uint64_t allowance);
 
   // The next step, if there is one that every aggregator holds the input for.
@@ -37,7 +38,7 @@ class Schedule {
   std::uint64_t held() const { return held_; }
   bool ending() const { return last_call_ || failure_; }
   bool paused() const { return pause_call_ && !ending(); }
-  bool idle() const { return paused() && slowest_.retired.call > pause_call_; }  // and all is carried out
+  bool idle() const { return paused() && slowest_.retired.call > pause_call_; }  // every call is done
   bool over() const { return closed_ && slowest_.steps == steps_; }
   const std::optional<Error>& failure() const { return failure_; }
 
@@ -56,9 +57,10 @@ class Schedule {
   };
 
   bool take_accesses(proto::Step& step, std::uint64_t allowance);
-  std::pair<proto::Position, std::uint64_t> batch(proto::Position ready, std::uint64_t allowance) const;
+  std::pair<proto::Position, std::uint64_t> next_step_limit(proto::Position ready,
+                                                            std::uint64_t allowance) const;
 
-  proto::Progress slowest_;      // of all aggregators
+  proto::Progress slowest_;      // the least progress of any aggregator
   std::deque<Entry> ungranted_;  // from granted_.call on
   std::deque<Grant> grants_;     // the rounds that hold memory
   std::map<proto::DecompositionId, proto::RoundMemory> round_memory_;

@@ -10,7 +10,9 @@ namespace millrace::server {
 using namespace proto;
 
 Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
-    : settings_(std::move(settings)), budget_(settings_.memory, settings_.jobs, aggregators), busy_(now) {}
+    : settings_(std::move(settings)),
+      budget_(settings_.memory, settings_.jobs, aggregators),
+      last_busy_(now) {}
 
 void Sequencer::tell_all(JobId job, Body body) {
   orders_.push_back({.job = job, .body = std::move(body)});
@@ -31,7 +33,7 @@ void Sequencer::on(Message message, Instant now) {
   }
   const auto found = schedules_.find(message.job);
   if (found == schedules_.end()) {
-    return;  // it crossed the job's End
+    return;  // the job ended while the message was on its way
   }
   Schedule& schedule = found->second;
   std::visit(Overloaded{[&](Calls& calls) {
@@ -42,7 +44,8 @@ void Sequencer::on(Message message, Instant now) {
                         [&](RoundMemory& round_memory) { schedule.on(round_memory); },
                         [&](Progress& progress) { schedule.on(progress); },
                         [&](Resume&) {
-                          if (schedule.resume()) {
+                          const bool resumed = schedule.resume();
+                          if (resumed) {
                             tell_all(message.job, Resume{});
                           }
                         },
@@ -61,7 +64,7 @@ void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason
        .home = home});
 }
 
-// One that has nothing left to carry out gives up its share soonest.
+// Prefers a job with nothing left to carry out, because it frees its reserved memory soonest.
 void Sequencer::end_one_paused_job() {
   const auto best = std::ranges::max_element(
       schedules_, {}, [](const auto& each) { return std::pair(each.second.idle(), each.second.paused()); });
@@ -72,20 +75,23 @@ void Sequencer::end_one_paused_job() {
 
 bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   const JobId job{jobs_admitted_ + 1};
-  std::optional<JobLimits> job_limits = stop_by_ ? std::nullopt : budget_.admit(job, join.size);
+  std::optional<JobLimits> job_limits;
+  if (!stop_by_) {
+    job_limits = budget_.admit(job, join.size);
+  }
   const auto is_of_this_job = [&](const auto& waiting) { return waiting.second.name == join.name; };
   if (!job_limits && std::ranges::none_of(queued_, is_of_this_job)) {
     end_one_paused_job();
   }
-  JoiningJob members{
+  JoiningJob joining{
       .joined = std::vector<bool>(join.size), .missing = join.size, .deadline = now + settings_.join_timeout};
   if (job_limits) {
     ++jobs_admitted_;
     job_limits->stripe_size = settings_.storage.stripe_size;
     job_limits->rearranger = settings_.rearranger;
-    members.job = job;
-    members.job_limits = *job_limits;
-    joining_[join.name] = std::move(members);
+    joining.job = job;
+    joining.job_limits = *job_limits;
+    joining_[join.name] = std::move(joining);
     schedules_.emplace(job, Schedule());
     tell_all(job, Admit{.name = join.name, .size = join.size, .job_limits = *job_limits});
   } else if (stop_by_) {
@@ -93,56 +99,59 @@ bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
     queued_.emplace_back(home, join);
   } else {
-    // Its other ranks are refused too, even if a place becomes free before they come.
-    members.failure.emplace(ErrorCode::connection,
+    // The job's other ranks are refused too, even if a place becomes free before they connect.
+    joining.failure.emplace(ErrorCode::connection,
                             concat("job '", join.name, "' is refused: the server has its limit of ",
                                    settings_.jobs, " jobs at once, which --jobs sets"));
-    joining_[join.name] = std::move(members);
+    joining_[join.name] = std::move(joining);
   }
   return joining_.contains(join.name);
 }
 
 void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
-  if (!joining_.contains(join.name) && !admit(home, join, now)) {
-    return;
+  if (!joining_.contains(join.name)) {
+    const bool is_joining = admit(home, join, now);
+    if (!is_joining) {
+      return;
+    }
   }
-  JoiningJob& members = joining_.at(join.name);
-  const JobId job = members.job;
-  const bool fits = join.size == members.joined.size() && !members.joined[join.rank];
-  if (!fits && members.failure && members.failure->code() != ErrorCode::disagreement) {
+  JoiningJob& joining = joining_.at(join.name);
+  const JobId job = joining.job;
+  const bool fits = join.size == joining.joined.size() && !joining.joined[join.rank];
+  if (!fits && joining.failure && joining.failure->code() != ErrorCode::disagreement) {
     refuse(home, join,
            within("each launch needs a job name of its own, and an earlier '" + join.name + "' has failed",
-                  *members.failure));
+                  *joining.failure));
     return;
   }
   if (!fits) {
     fail(job, {ErrorCode::disagreement,
-               join.size == members.joined.size()
+               join.size == joining.joined.size()
                    ? concat("two processes connected as rank ", join.rank, " of job '", join.name,
                             "'; each launch needs a job name of its own")
                    : concat("rank ", join.rank, " says that job '", join.name, "' has ", join.size,
-                            " ranks, and another that it has ", members.joined.size())});
+                            " ranks, and another that it has ", joining.joined.size())});
   }
-  if (members.failure) {
-    refuse(home, join, *members.failure);
+  if (joining.failure) {
+    refuse(home, join, *joining.failure);
   } else {
     orders_.push_back(
         {.job = job,
          .body =
-             Registration{.connection = join.connection, .rank = join.rank, .job_limits = members.job_limits},
+             Registration{.connection = join.connection, .rank = join.rank, .job_limits = joining.job_limits},
          .home = home});
   }
   if (fits) {
-    members.joined[join.rank] = true;
-    --members.missing;
-    while (members.missing > 0 && members.joined[members.first_absent]) {
-      ++members.first_absent;
+    joining.joined[join.rank] = true;
+    --joining.missing;
+    while (joining.missing > 0 && joining.joined[joining.first_absent]) {
+      ++joining.first_absent;
     }
-    members.least_staging = std::min(members.least_staging, join.staging);
+    joining.least_staging = std::min(joining.least_staging, join.staging);
   }
-  if (members.missing == 0) {
-    if (!members.failure) {
-      tell_all(job, AllJoined{members.least_staging});
+  if (joining.missing == 0) {
+    if (!joining.failure) {
+      tell_all(job, AllJoined{joining.least_staging});
     }
     joining_.erase(join.name);
   }
@@ -150,24 +159,28 @@ void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
 
 void Sequencer::fail(JobId job, const Error& error) {
   const auto found = schedules_.find(job);
-  if (found == schedules_.end() || !found->second.fail(error)) {
+  if (found == schedules_.end()) {
+    return;
+  }
+  const bool newly_failed = found->second.fail(error);
+  if (!newly_failed) {
     return;
   }
   tell_all(job, Freeze{});
-  for (auto& [name, members] : joining_) {
-    if (members.job == job) {
-      members.failure = error;
+  for (auto& [name, joining] : joining_) {
+    if (joining.job == job) {
+      joining.failure = error;
     }
   }
 }
 
 void Sequencer::expire(Instant now) {
-  for (const auto& [name, members] : joining_) {
-    if (now >= members.deadline) {
-      fail(members.job, {ErrorCode::connection,
-                         concat("rank ", members.first_absent, " of job '", name, "' did not connect within ",
+  for (const auto& [name, joining] : joining_) {
+    if (now >= joining.deadline) {
+      fail(joining.job, {ErrorCode::connection,
+                         concat("rank ", joining.first_absent, " of job '", name, "' did not connect within ",
                                 std::chrono::duration<double>(settings_.join_timeout).count(), " s (",
-                                members.missing, " of ", members.joined.size(), " ranks are missing)")});
+                                joining.missing, " of ", joining.joined.size(), " ranks are missing)")});
     }
   }
   std::erase_if(joining_, [&](const auto& each) { return now >= each.second.deadline; });
@@ -180,7 +193,8 @@ void Sequencer::expire(Instant now) {
 
 void Sequencer::advance(JobId job, Schedule& schedule) {
   try {
-    if (const auto credit = schedule.grant(budget_.allowance(job))) {
+    const std::optional<Credit> credit = schedule.grant(budget_.allowance(job));
+    if (credit) {
       tell_all(job, *credit);
     }
   } catch (const Error& error) {
@@ -193,7 +207,7 @@ void Sequencer::advance(JobId job, Schedule& schedule) {
 }
 
 std::vector<Message> Sequencer::take_orders(Instant now) {
-  busy_ = is_idle() ? busy_ : now;
+  last_busy_ = is_idle() ? last_busy_ : now;
   const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
     if (each.second.over()) {
       tell_all(each.first, End{each.second.failure()});
@@ -207,7 +221,7 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
     }
   }
   expire(now);
-  if (settings_.idle_timeout.count() > 0 && is_idle() && now - busy_ >= settings_.idle_timeout) {
+  if (settings_.idle_timeout.count() > 0 && is_idle() && now - last_busy_ >= settings_.idle_timeout) {
     stop_by_ = stop_by_.value_or(now + settings_.grace);
   }
   for (auto& [job, schedule] : schedules_) {
@@ -216,7 +230,8 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
     }
     advance(job, schedule);
   }
-  if (stop_by_ && schedules_.empty() && !std::exchange(exited_, true)) {
+  if (stop_by_ && schedules_.empty() && !exited_) {
+    exited_ = true;
     tell_all({}, Exit{});
   }
   return std::exchange(orders_, {});
@@ -231,9 +246,9 @@ bool Sequencer::is_paused(JobId job) const {
   return found != schedules_.end() && found->second.paused();
 }
 
-std::optional<std::uint32_t> Sequencer::absentee(JobId job) const {
-  const auto members = std::ranges::find(joining_, job, [](const auto& each) { return each.second.job; });
-  return members == joining_.end() ? std::nullopt : std::optional(members->second.first_absent);
+std::optional<std::uint32_t> Sequencer::first_absent_rank(JobId job) const {
+  const auto joining = std::ranges::find(joining_, job, [](const auto& each) { return each.second.job; });
+  return joining == joining_.end() ? std::nullopt : std::optional(joining->second.first_absent);
 }
 
 }  // namespace millrace::server

@@ -1,5 +1,5 @@
-// Runs on aggregator 0. It admits ranks to jobs, hands out credit, and puts the steps of all jobs in the one
-// order that every aggregator follows. It has no socket, MPI call or clock.
+// The sequencer runs on aggregator 0. It admits ranks to jobs, hands out credit, and puts the steps of all
+// jobs in the one order that every aggregator follows. It has no socket, MPI call or clock.
 #pragma once
 
 #include "server/sequencer/budget.hpp"
@@ -14,17 +14,18 @@ class Sequencer {
 
   void on(proto::Message message, proto::Instant now);
 
-  // What follows from the messages so far, and from the time. An order without a home is for all.
+  // Returns the orders that follow from the messages so far and from the time. An order without a home is for
+  // all aggregators.
   std::vector<proto::Message> take_orders(proto::Instant now);
 
   // The first rank that has not connected, if there is one.
-  std::optional<std::uint32_t> absentee(proto::JobId job) const;
+  std::optional<std::uint32_t> first_absent_rank(proto::JobId job) const;
 
   bool is_paused(proto::JobId job) const;
 
  private:
-  // A job whose ranks are still connecting. It outlives a job that fails or is refused, to tell the
-  // latecomers why.
+  // A job whose ranks are still connecting. The record is kept after the job fails or is refused, so that
+  // ranks that connect later are told why.
   struct JoiningJob {
     proto::JobId job{};
     proto::JobLimits job_limits;
@@ -50,10 +51,10 @@ class Sequencer {
   Budget budget_;
   std::map<proto::JobId, Schedule> schedules_;
   std::map<std::string, JoiningJob> joining_;
-  std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // for the share of a job that is ending
+  std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // joins that wait for another job to end
   std::vector<proto::Message> orders_;
   std::uint64_t jobs_admitted_ = 0;
-  proto::Instant busy_;
+  proto::Instant last_busy_;  // when some job was last not idle
   std::optional<proto::Instant> stop_by_;
   bool exited_ = false;
 };

@@ -36,7 +36,7 @@ std::uint64_t bytes_in(std::span<const Extent> extents, const Schema& schema) {
 
 }  // namespace
 
-// A batch in the order of the file.
+// The transfers of a batch, sorted by their position in the file.
 class BlockExchange::Plan {
  public:
   Plan(const StoredFile& file, std::span<const RecordTransfer> batch, bool read_only) {
@@ -47,8 +47,8 @@ class BlockExchange::Plan {
     std::ranges::stable_sort(placed, {}, [](const auto& each) {
       return std::pair(each.first.layout.space, each.first.address());
     });
-    for (const auto& [load, transfer] : placed) {
-      placements_.push_back(load);
+    for (const auto& [placement, transfer] : placed) {
+      placements_.push_back(placement);
       transfers_.push_back(transfer);
     }
   }
@@ -58,15 +58,15 @@ class BlockExchange::Plan {
 
   // The move's elements, with their values at `data`.
   Extent at(const Move& move, std::byte* data) const {
-    const RecordPlacement& load = placements_[move.load];
-    return {.variable = load.variable,
-            .record = load.record,
+    const RecordPlacement& placement = placements_[move.load];
+    return {.variable = placement.variable,
+            .record = placement.record,
             .first = move.elements.begin,
             .count = move.elements.size(),
             .data = data};
   }
 
-  // The same, where the owner has them.
+  // The move's elements, with their values where the owning aggregator holds them.
   Extent at_owner(const Move& move, Direction direction) const {
     const RecordTransfer& transfer = *transfers_[move.load];
     if (transfer.run == nullptr) {
@@ -85,23 +85,24 @@ class BlockExchange::Plan {
  private:
   RecordPlacement placement_of(const StoredFile& file, const RecordTransfer& transfer, bool read_only) {
     const VariableId variable = transfer.target.variable;
-    RecordPlacement load{.variable = variable,
-                         .record = transfer.target.record.value_or(0),
-                         .layout = file.layout(variable),
-                         .width = size_of(file.schema()[variable].type)};
+    RecordPlacement placement{.variable = variable,
+                              .record = transfer.target.record.value_or(0),
+                              .layout = file.layout(variable),
+                              .width = size_of(file.schema()[variable].type)};
     if (const BlockRun* run = transfer.run) {
-      load.shares = &run->route->shares();
-      load.first_round = run->first_round;
-      load.end_round = run->end_round;
+      placement.shares = &run->route->shares();
+      placement.first_round = run->first_round;
+      placement.end_round = run->end_round;
     } else {
-      load.shares = &shares_of_puts_.emplace_back(transfer.target.shape, 1);
+      placement.shares = &shares_of_puts_.emplace_back(transfer.target.shape, 1);
     }
     if (transfer.run == nullptr || transfer.run->route->whole()) {
-      load.owner = transfer.owner;
+      placement.owner = transfer.owner;
     }
-    // A chunk that two owners share is decompressed by one of them.
-    load.in_place = read_only && !load.layout.only_writer && (load.owner || load.layout.space == 0);
-    return load;
+    // A chunk that spans two owners is not read in place, so that only one aggregator decompresses it.
+    placement.in_place =
+        read_only && !placement.layout.only_writer && (placement.owner || placement.layout.space == 0);
+    return placement;
   }
 
   std::deque<Shares> shares_of_puts_;
@@ -119,13 +120,13 @@ void BlockExchange::relay(std::span<const RecordTransfer> batch, Direction direc
   std::vector<AggregatorGroup::PeerBuffer> at_homes;
   std::vector<AggregatorGroup::PeerBuffer> at_owners;
   for_each_relayed_block(batch, [&](Block& block) {
-    const auto parcel = [&](const Route::Relay& relay) {
+    const auto peer_buffer = [&](const Route::Relay& relay) {
       return AggregatorGroup::PeerBuffer{
           .peer = relay.peer,
           .bytes = {block.buffer() + relay.at * block.width(), relay.elements * block.width()}};
     };
-    std::ranges::transform(block.plan().owners, std::back_inserter(at_homes), parcel);
-    std::ranges::transform(block.plan().homes, std::back_inserter(at_owners), parcel);
+    std::ranges::transform(block.plan().owners, std::back_inserter(at_homes), peer_buffer);
+    std::ranges::transform(block.plan().homes, std::back_inserter(at_owners), peer_buffer);
     if (direction == Direction::from_file) {
       block.gather_relayed();
     }
@@ -153,13 +154,14 @@ void BlockExchange::exchange(const ExchangePass& pass, const Plan& plan, Directi
     if (owns && direction == Direction::to_file) {
       plan.at_owner(move, direction).copy_to(bytes.data(), plan.width(move));
     }
-    std::vector<AggregatorGroup::PeerBuffer>& parcels = owns ? at_owner : at_writer;
+    std::vector<AggregatorGroup::PeerBuffer>& peer_buffers = owns ? at_owner : at_writer;
     const std::uint64_t last_bytes = last != nullptr ? last->elements.size() * plan.width(*last) : 0;
     if (last != nullptr && last->owner == move.owner && last->writer == move.writer &&
         last->at_owner + last_bytes == move.at_owner && last->at_writer + last_bytes == move.at_writer) {
-      parcels.back().bytes = {parcels.back().bytes.data(), parcels.back().bytes.size() + bytes.size()};
+      peer_buffers.back().bytes = {peer_buffers.back().bytes.data(),
+                                   peer_buffers.back().bytes.size() + bytes.size()};
     } else {
-      parcels.push_back({.peer = owns ? move.writer : move.owner, .bytes = bytes});
+      peer_buffers.push_back({.peer = owns ? move.writer : move.owner, .bytes = bytes});
     }
     last = &move;
   }

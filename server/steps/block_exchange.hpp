@@ -11,9 +11,9 @@ namespace millrace::server {
 struct RecordTransfer {
   Target target;
   const BlockRun* run = nullptr;  // null for a put
-  std::uint32_t owner = 0;        // if the record travels whole
+  std::uint32_t owner = 0;        // the aggregator that has the record, if it travels whole
   std::byte* values = nullptr;    // of a put, on aggregator 0
-  std::size_t place = 0;          // among the records of its block
+  std::size_t place = 0;          // the record's index among the records of its block
 };
 
 // Both calls are collective, and succeed everywhere or throw the same Error everywhere. No two transfers of
@@ -24,8 +24,8 @@ class BlockExchange {
 
   std::uint64_t write(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation);
 
-  // What may still be written is read by its writer. Of a file that is `read_only`, any aggregator reads any
-  // bytes.
+  // If the file may still be written, each byte is read by the aggregator that writes it. If the file is
+  // `read_only`, any aggregator may read any byte.
   std::uint64_t read(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation,
                      bool read_only);
 

@@ -17,41 +17,41 @@ using namespace proto;
 // One step of one job.
 class StepExecutor::JobStep {
  public:
-  JobStep(StepExecutor& executor, StepInput& work)
+  JobStep(StepExecutor& executor, StepInput& input)
       : executor_(executor),
         context_(executor.context_),
-        work_(work),
-        job_(executor.jobs_[work.job]),
-        done_{.job = work.job, .limit = work.limit} {}
+        input_(input),
+        job_(executor.jobs_[input.job]),
+        result_{.job = input.job, .limit = input.limit} {}
 
   StepResult run() && {
-    for (auto& item : work_.items) {
+    for (auto& item : input_.items) {
       if (!joins_reads(item)) {
-        faulting([this] { perform_reads(); });
+        fault_on_error([this] { perform_reads(); });
       }
-      faulting([&] { std::visit([this](auto& each) { perform(each); }, item); });
+      fault_on_error([&] { std::visit([this](auto& each) { perform(each); }, item); });
     }
-    faulting([this] { perform_reads(); });
+    fault_on_error([this] { perform_reads(); });
     for (auto& [id, file] : job_.files) {
       file.flush();
     }
-    if (work_.abort) {
-      context_.report(work_.name, *work_.abort);
+    if (input_.abort) {
+      context_.report(input_.name, *input_.abort);
       abandon_all();
     }
-    if (work_.abort || left_ || job_.files.empty()) {
-      executor_.jobs_.erase(work_.job);
+    if (input_.abort || left_ || job_.files.empty()) {
+      executor_.jobs_.erase(input_.job);
     }
-    return std::move(done_);
+    return std::move(result_);
   }
 
  private:
   template <class Action>
-  void faulting(Action action) {
+  void fault_on_error(Action action) {
     try {
       action();
     } catch (const Error& error) {
-      done_.fault = done_.fault.value_or(error);
+      result_.fault = result_.fault.value_or(error);
     }
   }
 
@@ -65,8 +65,8 @@ class StepExecutor::JobStep {
 
   // Runs `action`, which may fill in the outcome and returns its payload, and tells the ranks how it went.
   template <class Action>
-  void conclude(const StepCall& task, Action action) {
-    Outcome outcome{.call = task.number};
+  void run_with_outcome(const StepCall& step_call, Action action) {
+    Outcome outcome{.call = step_call.number};
     std::string payload;
     try {
       payload = action(outcome);
@@ -77,11 +77,12 @@ class StepExecutor::JobStep {
     while (rest.view.size() > limits::frame_bytes) {
       const Bytes part{.view = rest.view.first(limits::value_bytes), .owner = rest.owner};
       rest.view = rest.view.subspan(part.view.size());
-      done_.outcomes.push_back({.job = work_.job,
-                                .body = Outcome{.call = task.number, .bytes_to_follow = rest.view.size()},
-                                .payload = part});
+      result_.outcomes.push_back(
+          {.job = input_.job,
+           .body = Outcome{.call = step_call.number, .bytes_to_follow = rest.view.size()},
+           .payload = part});
     }
-    done_.outcomes.push_back({.job = work_.job, .body = std::move(outcome), .payload = std::move(rest)});
+    result_.outcomes.push_back({.job = input_.job, .body = std::move(outcome), .payload = std::move(rest)});
   }
 
   static std::string within_frame(std::string payload, const OpenFile& from) {
@@ -115,56 +116,65 @@ class StepExecutor::JobStep {
     } catch (const Error& error) {
       failure = error;
     }
-    const std::span<const Access> askers =
+    const std::span<const Access> requests =
         context_.group.rank() == 0 ? parts_of(access) : std::span<const Access>();
-    values.resize(askers.size());
-    for (std::size_t i = 0; i < askers.size(); ++i) {
-      done_.answers.push_back({askers[i].home,
-                               {.job = work_.job,
-                                .body = Answer{.rank = askers[i].rank, .error = failure},
-                                .payload = Bytes::of(std::move(values[i]))}});
+    values.resize(requests.size());
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      result_.answers.push_back({requests[i].home,
+                                 {.job = input_.job,
+                                  .body = Answer{.rank = requests[i].rank, .error = failure},
+                                  .payload = Bytes::of(std::move(values[i]))}});
     }
   }
 
-  void perform(StepCall& task) {
-    std::visit([&](const auto& request) { perform(task, request); }, task.call->request);
+  void perform(StepCall& step_call) {
+    std::visit([&](const auto& request) { perform(step_call, request); }, step_call.call->request);
   }
 
-  void perform(StepCall& task, Decompose call) {
+  void perform(StepCall& step_call, Decompose call) {
     const PhaseTimer timed(Phase::decompose);
     if (call.rearranger == Rearranger::automatic) {
       call.rearranger = executor_.settings_->rearranger;
     }
     auto [route, most_rank_elements] =
-        register_map(context_.group, call, work_.job_limits, std::move(task.segments),
-                     work_.ranks_are_near && executor_.spans_machines_);
-    done_.outcomes.push_back(
-        {.job = work_.job,
+        register_map(context_.group, call, input_.job_limits, std::move(step_call.segments),
+                     input_.ranks_are_near && executor_.spans_machines_);
+    result_.outcomes.push_back(
+        {.job = input_.job,
          .body = Outcome{
-             .call = task.number, .subset = route->subset(), .most_rank_elements = most_rank_elements}});
-    done_.routes.emplace_back(DecompositionId{task.number}, std::move(route));
+             .call = step_call.number, .subset = route->subset(), .most_rank_elements = most_rank_elements}});
+    result_.routes.emplace_back(DecompositionId{step_call.number}, std::move(route));
   }
 
-  void perform(const StepCall&, const Free& call) { done_.routes.emplace_back(call.decomposition, nullptr); }
+  void perform(const StepCall&, const Free& call) {
+    result_.routes.emplace_back(call.decomposition, nullptr);
+  }
 
-  // Finds the files that are now both read and written, by any job.
+  // Finds the files of any job that are now both read and written, and stops reading ahead in them.
   void note_writers(FileId id, OpenFile& opened) {
+    const auto stop_reading_ahead = [this](JobId job, FileId reader_id, OpenFile& reader) {
+      const bool was_reading_ahead = reader.stop_reading_ahead();
+      if (was_reading_ahead) {
+        result_.rewritten.emplace_back(job, reader_id);
+      }
+    };
     for (auto& [job, others] : executor_.jobs_) {
       for (auto& [other_id, other] : others.files) {
-        if (opened.is_changed_by(other) && opened.stop_reading_ahead()) {
-          done_.rewritten.emplace_back(work_.job, id);
-        } else if (other.is_changed_by(opened) && other.stop_reading_ahead()) {
-          done_.rewritten.emplace_back(job, other_id);
+        if (opened.is_changed_by(other)) {
+          stop_reading_ahead(input_.job, id, opened);
+        } else if (other.is_changed_by(opened)) {
+          stop_reading_ahead(job, other_id, other);
         }
       }
     }
   }
 
-  void perform(const StepCall& task, const Open& call) {
-    const FileId id{task.number};
+  void perform(const StepCall& step_call, const Open& call) {
+    const FileId id{step_call.number};
     const auto open = [&]() -> OpenFile& {
       OpenFile& opened =
-          job_.files.try_emplace(id, context_, work_.name, id, call, executor_.settings_->root).first->second;
+          job_.files.try_emplace(id, context_, input_.name, id, call, executor_.settings_->root)
+              .first->second;
       note_writers(id, opened);
       return opened;
     };
@@ -172,59 +182,60 @@ class StepExecutor::JobStep {
       open();
       return;
     }
-    conclude(task, [&](Outcome&) { return encode(open().schema()); });
+    run_with_outcome(step_call, [&](Outcome&) { return encode(open().schema()); });
   }
 
   void perform(const StepCall&, const Define& call) { file(call.file).define(call.definition); }
 
-  void perform(const StepCall& task, const Transfer& call) {
+  void perform(const StepCall& step_call, const Transfer& call) {
     if (call.read_as) {
-      reads_.push_back(&task);
+      reads_.push_back(&step_call);
       records_read_.insert(call.record_at(0));
       records_read_.insert(call.further.begin(), call.further.end());
     } else {
-      file(call.file).write(task);
+      file(call.file).write(step_call);
     }
   }
 
-  // Whether the reads so far can wait for this item, to be one batch with it.
+  // Whether the pending reads can be put off until after this item, to be read in one batch.
   bool joins_reads(const std::variant<StepCall, Access>& item) const {
-    const auto* task = std::get_if<StepCall>(&item);
-    if (reads_.empty() || (task != nullptr && std::holds_alternative<CachedReads>(task->call->request))) {
+    const auto* step_call = std::get_if<StepCall>(&item);
+    if (reads_.empty() ||
+        (step_call != nullptr && std::holds_alternative<CachedReads>(step_call->call->request))) {
       return true;
     }
     const auto is_read = [this](RecordId record) { return records_read_.contains(record); };
-    const auto* call = task != nullptr ? std::get_if<Transfer>(&task->call->request) : nullptr;
+    const auto* call = step_call != nullptr ? std::get_if<Transfer>(&step_call->call->request) : nullptr;
     return call != nullptr && call->read_as && call->file == reads_.front()->transfer().file &&
            !is_read(call->record_at(0)) && std::ranges::none_of(call->further, is_read);
   }
 
   void perform_reads() {
-    const std::vector<const StepCall*> tasks = std::exchange(reads_, {});
-    if (tasks.empty()) {
+    const std::vector<const StepCall*> step_calls = std::exchange(reads_, {});
+    if (step_calls.empty()) {
       return;
     }
     records_read_.clear();
     std::vector<OpenFile::ReadResult> results;
     try {
-      results = file(tasks.front()->transfer().file).read(tasks);
+      results = file(step_calls.front()->transfer().file).read(step_calls);
     } catch (const Error& error) {
-      results.assign(tasks.size(), {.failure = error});
+      results.assign(step_calls.size(), {.failure = error});
     }
-    for (std::size_t i = 0; i < tasks.size(); ++i) {
+    for (std::size_t i = 0; i < step_calls.size(); ++i) {
       job_.read.failure = job_.read.failure ? job_.read.failure : results[i].failure;
       job_.read.out_of_range += results[i].out_of_range;
       if (job_.read.failure) {
-        done_.failed_reads.push_back(tasks[i]->number);
+        result_.failed_reads.push_back(step_calls[i]->number);
       }
-      if (tasks[i]->run.is_last()) {
-        end_read(*tasks[i], std::exchange(job_.read, {}));
+      if (step_calls[i]->run.is_last()) {
+        end_read(*step_calls[i], std::exchange(job_.read, {}));
       }
     }
   }
 
-  void end_read(const StepCall& task, OpenFile::ReadResult result) {
-    const Transfer& call = task.transfer();
+  void end_read(const StepCall& step_call, OpenFile::ReadResult result) {
+    const Transfer& call = step_call.transfer();
     if (!result.failure && result.out_of_range > 0) {
       result.failure.emplace(ErrorCode::range,
                              concat("'", file(call.file).path(), "': ", result.out_of_range,
@@ -233,21 +244,21 @@ class StepExecutor::JobStep {
                                     name_of(call.read_as.value_or(call.type)), " and became the fill value"));
     }
     if (result.failure) {
-      done_.outcomes.push_back(
-          {.job = work_.job, .body = Outcome{.call = task.number, .error = std::move(result.failure)}});
+      result_.outcomes.push_back(
+          {.job = input_.job, .body = Outcome{.call = step_call.number, .error = std::move(result.failure)}});
     }
   }
 
-  void perform(const StepCall& task, const GetAll& call) {
-    conclude(task, [&](Outcome&) {
+  void perform(const StepCall& step_call, const GetAll& call) {
+    run_with_outcome(step_call, [&](Outcome&) {
       std::string values = file(call.file).get(call.variable, call.slab);
       context_.group.broadcast(values);
       return within_frame(std::move(values), file(call.file));
     });
   }
 
-  void perform(const StepCall& task, const GetAhead& call) {
-    conclude(task, [&](Outcome&) {
+  void perform(const StepCall& step_call, const GetAhead& call) {
+    run_with_outcome(step_call, [&](Outcome&) {
       OpenFile& source = file(call.file);
       std::string values;
       std::uint64_t elements = 0;
@@ -268,18 +279,22 @@ class StepExecutor::JobStep {
   void perform(const StepCall&, const CachedReads&) {}
   void perform(const StepCall&, const PutAll&) {}
 
-  void perform(const StepCall& task, const FileAction& call) {
+  void perform(const StepCall& step_call, const FileAction& call) {
     OpenFile& target = file(call.file);
     if (call.how == FileAction::How::abandon) {
       target.abandon();
     } else if (call.how == FileAction::How::close) {
-      conclude(task, [&](Outcome&) {
+      run_with_outcome(step_call, [&](Outcome&) {
         target.close();
         return std::string();
       });
     } else {
-      conclude(task, [&](Outcome& outcome) {
-        call.how == FileAction::How::sync ? target.sync() : target.check();
+      run_with_outcome(step_call, [&](Outcome& outcome) {
+        if (call.how == FileAction::How::sync) {
+          target.sync();
+        } else {
+          target.check();
+        }
         for (const Dimension& dimension : target.schema().dimensions()) {
           outcome.lengths.push_back(dimension.length);
         }
@@ -290,18 +305,18 @@ class StepExecutor::JobStep {
     job_.files.erase(call.file);
   }
 
-  void perform(const StepCall& task, const Pause&) {
-    conclude(task, [&](Outcome& outcome) {
+  void perform(const StepCall& step_call, const Pause&) {
+    run_with_outcome(step_call, [&](Outcome& outcome) {
       outcome.error = close_all();
       job_.files.clear();
       return std::string();
     });
   }
 
-  void perform(const StepCall& task, const Leave& call) {
+  void perform(const StepCall& step_call, const Leave& call) {
     left_ = true;
     if (call.finish) {
-      conclude(task, [&](Outcome& outcome) {
+      run_with_outcome(step_call, [&](Outcome& outcome) {
         outcome.error = close_all();
         return std::string();
       });
@@ -316,7 +331,7 @@ class StepExecutor::JobStep {
       try {
         each.close();
       } catch (const Error& error) {
-        if (!first && !each.told()) {
+        if (!first && !each.failure_thrown()) {
           first = error;
         }
       }
@@ -327,21 +342,21 @@ class StepExecutor::JobStep {
   void abandon_all() {
     for (auto& [id, each] : job_.files) {
       if (const auto left = each.abandon()) {
-        context_.report(work_.name, {ErrorCode::connection,
-                                     concat("the job ended with '", each.path(),
-                                            "' open; what had arrived is in '", left->string(), "'")});
+        context_.report(input_.name, {ErrorCode::connection,
+                                      concat("the job ended with '", each.path(),
+                                             "' open; what had arrived is in '", left->string(), "'")});
       }
     }
   }
 
   StepExecutor& executor_;
   const StepContext& context_;
-  StepInput& work_;
+  StepInput& input_;
   JobFiles& job_;
-  StepResult done_;
+  StepResult result_;
   bool left_ = false;
-  std::vector<const StepCall*> reads_;  // consecutive, of one file
-  std::set<RecordId> records_read_;     // by those
+  std::vector<const StepCall*> reads_;  // pending consecutive reads of one file
+  std::set<RecordId> records_read_;     // the records that `reads_` cover
 };
 
 StepExecutor::StepExecutor(const AggregatorGroup& group, const Settings& settings, bool spans_machines,
@@ -354,16 +369,16 @@ StepExecutor::StepExecutor(const AggregatorGroup& group, const Settings& setting
       context_{
           .group = group, .storage = storage_, .exchange = exchange_, .status = status_, .closed = closed_} {}
 
-StepResult StepExecutor::run(StepInput work) {
-  const PhaseTimer timed(Phase::step, {}, work.name);
+StepResult StepExecutor::run(StepInput input) {
+  const PhaseTimer timed(Phase::step, {}, input.name);
   ++status_.steps;
-  return JobStep(*this, work).run();
+  return JobStep(*this, input).run();
 }
 
 StorageStatus StepExecutor::status() const {
   StorageStatus status = status_;
   status.phases_s = timeline_->totals();
-  status.steps_cpu_s = thread_cpu_s() - cpu_at_birth_s_;
+  status.steps_cpu_s = thread_cpu_s() - cpu_at_start_s_;
   status.open_files = storage_.open_files();
   status.evictions = storage_.evictions();
   for (const auto& [job, each] : jobs_) {

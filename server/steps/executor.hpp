@@ -13,8 +13,8 @@ class StepExecutor {
   StepExecutor(const AggregatorGroup& group, const Settings& settings, bool spans_machines,
                const Timeline& timeline, ForkServer* inspector);
 
-  // Collective. The result is the same on every aggregator, but for the routes and the answers.
-  StepResult run(StepInput work);
+  // Collective. The result is the same on every aggregator, except for the routes and the answers.
+  StepResult run(StepInput input);
 
   StorageStatus status() const;
   const std::deque<FileStatus>& closed_files() const { return closed_; }
@@ -23,7 +23,7 @@ class StepExecutor {
  private:
   struct JobFiles {
     std::map<proto::FileId, OpenFile> files;
-    OpenFile::ReadResult read;  // so far, of the read whose rounds are under way
+    OpenFile::ReadResult read;  // the result so far of a read that has further rounds
   };
   class JobStep;
 
@@ -34,7 +34,7 @@ class StepExecutor {
   BlockExchange exchange_;
   StorageStatus status_;
   std::deque<FileStatus> closed_;
-  double cpu_at_birth_s_ = thread_cpu_s();
+  double cpu_at_start_s_ = thread_cpu_s();
   StepContext context_;
   std::map<proto::JobId, JobFiles> jobs_;
 };

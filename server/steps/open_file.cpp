@@ -74,18 +74,18 @@ OpenFile::OpenFile(const StepContext& context, std::string job, FileId id, const
                       : context.storage.create(call.path, call.options);
   } catch (const Error& error) {
     if (call.mode) {
-      throw located(error);  // the ranks are waiting, and a model may well try another file
+      throw with_path(error);  // the ranks wait for this outcome, and the model may try another file
     }
-    failure_ = located(error);
+    failure_ = with_path(error);
     status_.failed = true;
-    refused_ = true;
+    creation_failed_ = true;
   }
   ++context.status.files_opened;
 }
 
 OpenFile::~OpenFile() {
   constexpr std::size_t most_remembered = 100;
-  if (refused_ && told_) {
+  if (creation_failed_ && failure_thrown_) {
     return;
   }
   if (writable_) {
@@ -109,17 +109,18 @@ void OpenFile::count_read(PhaseTimer& timed, std::uint64_t bytes) {
   context_->status.bytes_read += bytes;
 }
 
-void OpenFile::report_refusal() {
-  if (std::exchange(refused_, false)) {
+void OpenFile::report_failed_creation() {
+  if (creation_failed_) {
+    creation_failed_ = false;
     context_->report(status_.job, *failure_);
   }
 }
 
-Error OpenFile::located(const Error& error, const std::string& doing) const {
-  const Error told = doing.empty() ? error : within(doing, error);
+Error OpenFile::with_path(const Error& error, const std::string& doing) const {
+  const Error described = doing.empty() ? error : within(doing, error);
   const bool named =
       std::string_view(error.what()).find(fs::path(path()).filename().string()) != std::string::npos;
-  return named ? told : within("'" + path() + "'", told);
+  return named ? described : within("'" + path() + "'", described);
 }
 
 void OpenFile::fail(const Error& error) {
@@ -129,13 +130,13 @@ void OpenFile::fail(const Error& error) {
     std::exchange(file_, nullptr)->abandon();
   }
   failure_ = error;
-  told_ = false;
+  failure_thrown_ = false;
   status_.failed = true;
   context_->report(status_.job, error);
 }
 
 template <class Change>
-void OpenFile::attempt(Change change) {
+void OpenFile::try_change(Change change) {
   try {
     if (file_ && !writable_) {
       proto::fail(ErrorCode::denied, "the file is open for reading only");
@@ -144,7 +145,7 @@ void OpenFile::attempt(Change change) {
       change();
     }
   } catch (const Error& error) {
-    fail(located(error));
+    fail(with_path(error));
   }
 }
 
@@ -160,18 +161,18 @@ const Schema& OpenFile::schema() const {
 }
 
 void OpenFile::define(const Definition& definition) {
-  attempt([&] { file_->define(definition); });
+  try_change([&] { file_->define(definition); });
 }
 
-RecordTransfer OpenFile::checked(const StepCall& task, std::size_t place) const {
-  const Transfer& transfer = task.transfer();
+RecordTransfer OpenFile::checked_transfer(const StepCall& step_call, std::size_t place) const {
+  const Transfer& transfer = step_call.transfer();
   const auto [variable, record] = transfer.record_at(place);
   const Type type = schema()[variable].type;
   if (transfer.type != type || !convertible(type, transfer.read_as.value_or(type))) {
     proto::fail(ErrorCode::invalid, "variable '", schema()[variable].name,
                 "' is not of the type that the ranks take it for");
   }
-  if (place > 0 && !task.run.route->whole()) {
+  if (place > 0 && !step_call.run.route->whole()) {
     proto::fail(ErrorCode::invalid, "only whole records can be read together");
   }
   if (transfer.owner >= owners_of_whole_records(context_->group.size())) {
@@ -181,8 +182,8 @@ RecordTransfer OpenFile::checked(const StepCall& task, std::size_t place) const 
   const bool has_record = place == 0 ? transfer.record.has_value() : schema().has_records(variable);
   return {.target = {.variable = variable,
                      .record = has_record ? std::optional(record) : std::nullopt,
-                     .shape = task.run.route->shape()},
-          .run = &task.run,
+                     .shape = step_call.run.route->shape()},
+          .run = &step_call.run,
           .owner = transfer.owner,
           .values = nullptr,
           .place = place};
@@ -193,7 +194,8 @@ bool OpenFile::is_batched(VariableId variable) const {
   return first != batched_.end() && first->first == variable;
 }
 
-// Writes of one batch have no order, and all see the same lengths of inner unlimited dimensions.
+// The writes of one batch have no order, and all see the same lengths of inner unlimited dimensions. So a
+// second write of a record starts a new batch, and a variable with such a dimension is written alone.
 void OpenFile::add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe) {
   const std::pair record(transfer.target.variable, transfer.target.record.value_or(0));
   const bool alone = schema().has_inner_unlimited(record.first);
@@ -213,18 +215,18 @@ void OpenFile::add_to_batch(RecordTransfer transfer, const std::function<std::st
   }
 }
 
-void OpenFile::write(const StepCall& task) {
-  report_refusal();
-  const std::optional<Error>& overlap = task.run.route->overlap();
+void OpenFile::write(const StepCall& step_call) {
+  report_failed_creation();
+  const std::optional<Error>& overlap = step_call.run.route->overlap();
   if (overlap) {
     flush();
   }
-  attempt([&] {
-    RecordTransfer transfer = checked(task);
+  try_change([&] {
+    RecordTransfer transfer = checked_transfer(step_call);
     if (overlap) {
-      throw within("'" + path() + "': " + describe(task.call->request), *overlap);
+      throw within("'" + path() + "': " + describe(step_call.call->request), *overlap);
     }
-    add_to_batch(std::move(transfer), [&] { return describe(task.call->request); });
+    add_to_batch(std::move(transfer), [&] { return describe(step_call.call->request); });
   });
 }
 
@@ -238,7 +240,7 @@ void OpenFile::flush() {
   try {
     count_written(timed, context_->exchange.write(*file_, std::exchange(batch_, {}), rotation_));
   } catch (const Error& error) {
-    fail(located(error, first_in_batch_ + (others > 0 ? concat(", and ", others, " more") : "")));
+    fail(with_path(error, first_in_batch_ + (others > 0 ? concat(", and ", others, " more") : "")));
   }
 }
 
@@ -268,9 +270,9 @@ std::optional<Target> OpenFile::whole_record(const Access& put) const {
 }
 
 void OpenFile::put(Access& access) {
-  report_refusal();
+  report_failed_creation();
   std::optional<Target> target;
-  attempt([&] { target = whole_record(access); });
+  try_change([&] { target = whole_record(access); });
   if (!target) {
     put_slab(access);
     return;
@@ -281,12 +283,12 @@ void OpenFile::put(Access& access) {
 
 void OpenFile::put_slab(const Access& access) {
   bool waits = is_batched(access.variable);
-  attempt([&] { waits = waits || schema().has_inner_unlimited(access.variable); });
+  try_change([&] { waits = waits || schema().has_inner_unlimited(access.variable); });
   if (waits) {
     flush();
   }
   PhaseTimer timed(Phase::write, path());
-  attempt([&] {
+  try_change([&] {
     const Variable& variable = schema()[access.variable];
     try {
       std::uint64_t bytes = 0;
@@ -315,9 +317,11 @@ void OpenFile::forbid_publishing(const Error& reason) {
   }
 }
 
-// A model that read this variable last is walking through its records; any other, through the variables.
+// Tells storage which record is likely to be read next: the next record of this variable if the previous read
+// was of this variable too, and otherwise the same record of the next variable.
 void OpenFile::advise_next(const Transfer& transfer, const Route& route) {
-  const bool by_record = std::exchange(last_read_, transfer.variable) == transfer.variable && transfer.record;
+  const bool by_record = last_read_ == transfer.variable && transfer.record;
+  last_read_ = transfer.variable;
   const auto variable = static_cast<VariableId>(index_of(transfer.variable) + (by_record ? 0 : 1));
   const std::uint64_t record = transfer.record.value_or(0) + (by_record ? 1 : 0);
   const Range share = route.whole() ? Range() : route.shares().share(context_->group.rank());
@@ -330,30 +334,30 @@ void OpenFile::advise_next(const Transfer& transfer, const Route& route) {
   }
 }
 
-void OpenFile::read_batch(std::span<const StepCall* const> tasks) {
+void OpenFile::read_batch(std::span<const StepCall* const> step_calls) {
   PhaseTimer timed(Phase::read, path());
   StoredFile& file = stored();
   try {
     std::vector<RecordTransfer> batch;
-    for (const StepCall* task : tasks) {
-      if (rewritten_ && task->transfer().ahead) {
+    for (const StepCall* step_call : step_calls) {
+      if (has_writer_ && step_call->transfer().ahead) {
         proto::fail(ErrorCode::denied, "it is not read ahead while it may change");
       }
-      for (std::size_t place = 0; place < task->transfer().records(); ++place) {
-        batch.push_back(checked(*task, place));
+      for (std::size_t place = 0; place < step_call->transfer().records(); ++place) {
+        batch.push_back(checked_transfer(*step_call, place));
       }
     }
-    count_read(timed, context_->exchange.read(file, batch, rotation_, !writable_ && !rewritten_));
+    count_read(timed, context_->exchange.read(file, batch, rotation_, !writable_ && !has_writer_));
   } catch (const Error& error) {
-    throw located(error);
+    throw with_path(error);
   }
-  if (const StepCall& last = *tasks.back(); last.run.is_last() && !last.transfer().ahead) {
+  if (const StepCall& last = *step_calls.back(); last.run.is_last() && !last.transfer().ahead) {
     advise_next(last.transfer(), *last.run.route);
   }
 }
 
-// A batch that fails is read again task by task, so that each gets the error that is its own.
-std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const> tasks) {
+// A batch that fails is read again call by call, so that each call gets its own error.
+std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const> step_calls) {
   flush();
   const auto failure_of = [&](std::span<const StepCall* const> some) -> std::optional<Error> {
     try {
@@ -363,16 +367,19 @@ std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const
       return error;
     }
   };
-  const std::optional<Error> failure = failure_of(tasks);
-  std::vector<ReadResult> results(tasks.size());
-  std::vector<std::uint64_t> out_of_range(tasks.size());
+  const std::optional<Error> failure = failure_of(step_calls);
+  std::vector<ReadResult> results(step_calls.size());
+  std::vector<std::uint64_t> out_of_range(step_calls.size());
   bool narrows = false;
-  for (std::size_t i = 0; i < tasks.size(); ++i) {
-    results[i].failure = failure && tasks.size() > 1 ? failure_of(tasks.subspan(i, 1)) : failure;
-    const Transfer& transfer = tasks[i]->transfer();
+  for (std::size_t i = 0; i < step_calls.size(); ++i) {
+    results[i].failure = failure;
+    if (failure && step_calls.size() > 1) {
+      results[i].failure = failure_of(step_calls.subspan(i, 1));
+    }
+    const Transfer& transfer = step_calls[i]->transfer();
     if (!results[i].failure && !always_fits(transfer.type, transfer.read_as.value_or(transfer.type))) {
       narrows = true;
-      for (const std::shared_ptr<Block>& block : tasks[i]->run.blocks) {
+      for (const std::shared_ptr<Block>& block : step_calls[i]->run.blocks) {
         out_of_range[i] += block->count_out_of_range();
       }
     }
@@ -380,7 +387,7 @@ std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const
   if (narrows) {
     context_->group.sum(out_of_range);
   }
-  for (std::size_t i = 0; i < tasks.size(); ++i) {
+  for (std::size_t i = 0; i < step_calls.size(); ++i) {
     results[i].out_of_range = out_of_range[i];
   }
   return results;
@@ -410,20 +417,24 @@ std::vector<std::string> OpenFile::get(const Access& access) {
     }
   };
   try {
-    access.merged ? context_->group.together(check_sizes) : check_sizes();
+    if (access.merged) {
+      context_->group.together(check_sizes);
+    } else {
+      check_sizes();
+    }
     std::vector<std::string> values = file.get_slabs(access.variable, slabs_of(access));
     for (const std::string& each : values) {
       count_read(timed, each.size());
     }
     return values;
   } catch (const Error& error) {
-    throw located(error);
+    throw with_path(error);
   }
 }
 
 void OpenFile::check() {
   flush();
-  told_ = failure_ || reason_not_to_publish_;
+  failure_thrown_ = failure_ || reason_not_to_publish_;
   stored();
   if (reason_not_to_publish_) {
     throw Error(*reason_not_to_publish_);
@@ -434,15 +445,15 @@ void OpenFile::sync() {
   flush();
   if (writable_) {
     const PhaseTimer timed(Phase::flush, path());
-    attempt([&] { file_->sync(); });
+    try_change([&] { file_->sync(); });
   }
   check();
 }
 
 void OpenFile::close() {
   flush();
-  if (!told_) {
-    report_refusal();
+  if (!failure_thrown_) {
+    report_failed_creation();
   }
   if (reason_not_to_publish_) {
     abandon();
@@ -454,15 +465,15 @@ void OpenFile::close() {
     std::exchange(file_, nullptr)->close();
     status_.stored = writable_;
   } catch (const Error& error) {
-    fail(located(error));
-    throw located(error);
+    fail(with_path(error));
+    throw with_path(error);
   }
 }
 
 std::optional<fs::path> OpenFile::abandon() {
   flush();
-  if (!told_) {
-    report_refusal();
+  if (!failure_thrown_) {
+    report_failed_creation();
   }
   if (!file_) {
     return std::nullopt;

@@ -1,4 +1,4 @@
-// A file of a job, with its batch of writes and its sticky failure.
+// One open file of a job: it batches the writes, and keeps a failure until a call can report it.
 #pragma once
 
 #include <deque>
@@ -12,15 +12,15 @@
 
 namespace millrace::server {
 
-// What all files of an aggregator work with.
+// The objects that all open files of an aggregator use.
 struct StepContext {
   const AggregatorGroup& group;
   Storage& storage;
   BlockExchange& exchange;
   StorageStatus& status;
-  std::deque<FileStatus>& closed;  // the latest
+  std::deque<FileStatus>& closed;  // the most recently closed files
 
-  // Counts towards the exit status, and is logged once.
+  // Counts the failure towards the exit status. Aggregator 0 logs it.
   void report(const std::string& job, const Error& failure) const;
 };
 
@@ -38,7 +38,7 @@ class OpenFile {
   void define(const proto::Definition& definition);
 
   // Writes, and puts of whole records, gather in a batch. Their arguments must last until flush().
-  void write(const StepCall& task);
+  void write(const StepCall& step_call);
   void put(proto::Access& access);
   void forbid_publishing(const Error& reason);
   void flush();
@@ -48,43 +48,43 @@ class OpenFile {
     std::uint64_t out_of_range = 0;  // values that do not fit the ranks' type
   };
 
-  // Reads as one batch. No two tasks are of the same record.
-  std::vector<ReadResult> read(std::span<const StepCall* const> tasks);
-  std::string get(proto::VariableId variable, const proto::Slab& slab);  // on aggregator 0
-  std::vector<std::string> get(const proto::Access& access);             // likewise, for each of its parts
+  // Reads the calls as one batch. No two of them may read the same record.
+  std::vector<ReadResult> read(std::span<const StepCall* const> step_calls);
+  std::string get(proto::VariableId variable, const proto::Slab& slab);  // returns the values on aggregator 0
+  std::vector<std::string> get(const proto::Access& access);             // likewise, one string for each part
 
   const proto::Schema& schema() const;
   void check();
   void sync();
   void close();
 
-  // Returns where the file is left, if it could have been changed.
+  // Closes the file without publishing it. Returns the path where it is left, if it was open for writing.
   std::optional<std::filesystem::path> abandon();
 
   // Whether this file is open for reading only, and `other` writes the same one.
   bool is_changed_by(const OpenFile& other) const;
 
-  // From now on, reads that are made ahead fail. False if they did already.
-  bool stop_reading_ahead() { return !std::exchange(rewritten_, true); }
+  // Makes every later read-ahead fail. Returns false if that was already so.
+  bool stop_reading_ahead() { return !std::exchange(has_writer_, true); }
 
-  bool told() const { return told_; }  // a check or a sync has thrown the file's failure
+  bool failure_thrown() const { return failure_thrown_; }  // by check() or sync()
   const std::string& path() const { return status_.path; }
   const FileStatus& status() const { return status_; }
 
  private:
   template <class Change>
-  void attempt(Change change);
+  void try_change(Change change);
   void fail(const Error& error);
-  void report_refusal();
+  void report_failed_creation();
   void count_written(PhaseTimer& timed, std::uint64_t bytes);
   void count_read(PhaseTimer& timed, std::uint64_t bytes);
-  Error located(const Error& error, const std::string& doing = "") const;
+  Error with_path(const Error& error, const std::string& doing = "") const;
   StoredFile& stored() const;
-  RecordTransfer checked(const StepCall& task, std::size_t place = 0) const;
+  RecordTransfer checked_transfer(const StepCall& step_call, std::size_t place = 0) const;
   void add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe);
   std::optional<Target> whole_record(const proto::Access& put) const;
   void put_slab(const proto::Access& access);
-  void read_batch(std::span<const StepCall* const> tasks);
+  void read_batch(std::span<const StepCall* const> step_calls);
   bool is_batched(proto::VariableId variable) const;
   void advise_next(const proto::Transfer& transfer, const Route& route);
 
@@ -95,12 +95,12 @@ class OpenFile {
   std::unique_ptr<StoredFile> file_;
   std::optional<Error> failure_;
   std::optional<Error> reason_not_to_publish_;  // writing goes on, but the file is never published
-  bool told_ = false;
-  bool refused_ = false;  // at creation; that is no loss if the ranks learn of it before they write
-  bool rewritten_ = false;
+  bool failure_thrown_ = false;
+  bool creation_failed_ = false;  // creation failed; not reported if the ranks learn of it before they write
+  bool has_writer_ = false;       // the file is open for reading here, and for writing elsewhere
   std::vector<RecordTransfer> batch_;
-  std::string first_in_batch_;                                     // for messages
-  std::set<std::pair<proto::VariableId, std::uint64_t>> batched_;  // with their records
+  std::string first_in_batch_;  // describes the batch's first write, for messages
+  std::set<std::pair<proto::VariableId, std::uint64_t>> batched_;  // the (variable, record) pairs in `batch_`
   std::optional<proto::VariableId> last_read_;
 };
 

@@ -21,7 +21,7 @@ struct StepCall {
   const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call->request); }
 };
 
-// The accesses that ranks made, and that this one stands for. Of a merged one, only aggregator 0 has them.
+// The ranks' accesses that this one stands for. Only aggregator 0 has the parts of a merged access.
 inline std::span<const proto::Access> parts_of(const proto::Access& access) {
   return access.merged ? std::span(access.parts) : std::span(&access, 1);
 }
@@ -35,18 +35,18 @@ struct StepInput {
   proto::Position limit;
   std::vector<std::variant<StepCall, proto::Access>> items;
   std::optional<Error> abort;
-  std::vector<std::shared_ptr<SharedStaging>> lenders;  // keeps mapped what the blocks have borrowed
+  std::vector<std::shared_ptr<SharedStaging>> lenders;  // keeps the staging that blocks use mapped
 };
 
 struct StepResult {
   proto::JobId job{};
   proto::Position limit;
   std::vector<proto::Message> outcomes;                           // for this aggregator's own ranks
-  std::vector<std::pair<std::uint32_t, proto::Message>> answers;  // with their homes; on aggregator 0
+  std::vector<std::pair<std::uint32_t, proto::Message>> answers;  // with their homes; only on aggregator 0
   std::vector<std::pair<proto::DecompositionId, std::shared_ptr<const Route>>> routes;  // null if freed
   std::vector<std::uint64_t> failed_reads;                                              // ascending
-  std::vector<std::pair<proto::JobId, proto::FileId>>
-      rewritten;  // files that any job reads, and that now have a writer
+  // The files that some job reads, and that have now been opened for writing.
+  std::vector<std::pair<proto::JobId, proto::FileId>> rewritten;
   std::optional<Error> fault;
 };
 

@@ -4,9 +4,9 @@
 
 namespace millrace::server {
 
-void StepQueue::push(StepInput work) {
+void StepQueue::push(StepInput input) {
   std::unique_lock lock(mutex_);
-  work_.push_back(std::move(work));
+  inputs_.push_back(std::move(input));
   lock.unlock();
   arrived_.notify_one();
 }
@@ -17,9 +17,9 @@ void StepQueue::close() {
   arrived_.notify_one();
 }
 
-std::vector<StepResult> StepQueue::take_done() {
+std::vector<StepResult> StepQueue::take_results() {
   const std::lock_guard lock(mutex_);
-  return std::exchange(done_, {});
+  return std::exchange(results_, {});
 }
 
 StorageStatus StepQueue::status() const {
@@ -34,19 +34,19 @@ std::optional<proto::Instant> StepQueue::busy_since() const {
 
 std::optional<StepInput> StepQueue::pop() {
   std::unique_lock lock(mutex_);
-  arrived_.wait(lock, [this] { return closed_ || !work_.empty(); });
-  if (work_.empty()) {
+  arrived_.wait(lock, [this] { return closed_ || !inputs_.empty(); });
+  if (inputs_.empty()) {
     return std::nullopt;
   }
-  StepInput work = std::move(work_.front());
-  work_.pop_front();
+  StepInput input = std::move(inputs_.front());
+  inputs_.pop_front();
   busy_since_ = std::chrono::steady_clock::now();
-  return work;
+  return input;
 }
 
-void StepQueue::finish(StepResult done, StorageStatus status) {
+void StepQueue::finish(StepResult result, StorageStatus status) {
   std::unique_lock lock(mutex_);
-  done_.push_back(std::move(done));
+  results_.push_back(std::move(result));
   status_ = std::move(status);
   busy_since_.reset();
   lock.unlock();

@@ -14,22 +14,23 @@ namespace millrace::server {
 class StepQueue {
  public:
   // For the network thread.
-  void push(StepInput work);
+  void push(StepInput input);
   void close();
-  std::vector<StepResult> take_done();
+  std::vector<StepResult> take_results();
   StorageStatus status() const;
   std::optional<proto::Instant> busy_since() const;
   const proto::WakeupEvent& wakeup() const { return wakeup_; }
 
-  // For the thread that calls MPI. It sleeps until there is work; none after close().
+  // For the thread that calls MPI. pop() sleeps until there is a step, and returns nothing once the queue is
+  // closed and empty.
   std::optional<StepInput> pop();
-  void finish(StepResult done, StorageStatus status);
+  void finish(StepResult result, StorageStatus status);
 
  private:
   mutable std::mutex mutex_;
   std::condition_variable arrived_;
-  std::deque<StepInput> work_;
-  std::vector<StepResult> done_;
+  std::deque<StepInput> inputs_;
+  std::vector<StepResult> results_;
   StorageStatus status_;
   std::optional<proto::Instant> busy_since_;
   bool closed_ = false;

@@ -1,4 +1,4 @@
-// Tells a step that hangs from one that is only long. It has no clock.
+// Distinguishes a step that hangs from one that is only long. The caller supplies the time.
 #pragma once
 
 #include <chrono>
@@ -14,12 +14,12 @@ struct RunningStep {
 };
 
 // Aggregators wait for each other within a step. So a step hangs only if none of them has moved a byte for
-// the timeout, and one that is working in a long step says so to the others.
+// the timeout, and an aggregator that moves bytes in a long step reports that to the others.
 class StorageWatchdog {
  public:
   explicit StorageWatchdog(std::chrono::milliseconds timeout) : timeout_(timeout) {}
 
-  // Returns whether this aggregator has worked in a long step since the last look.
+  // Returns whether this aggregator has moved bytes in a long step since the previous call.
   bool look(const std::optional<RunningStep>& step, proto::Instant now) {
     const bool worked = step && step->bytes_moved != bytes_moved_;
     bytes_moved_ = step ? step->bytes_moved : bytes_moved_;
@@ -27,7 +27,8 @@ class StorageWatchdog {
     return worked && now - step->began >= timeout_ / reports_per_timeout;
   }
 
-  // Whether it is time to tell the parent that this aggregator, or one below it, is working.
+  // Whether it is time to tell the parent that this aggregator, or one below it, is moving bytes. A result of
+  // true starts the next interval.
   bool should_report(proto::Instant now) {
     const bool due = now - reported_ >= timeout_ / reports_per_timeout;
     reported_ = due ? now : reported_;

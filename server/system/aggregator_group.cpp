@@ -157,20 +157,20 @@ void AggregatorGroup::exchange(std::span<const PeerBuffer> sends,
   }
   PhaseTimer timed(Phase::exchange);
   std::vector<MPI_Request> requests;
-  const auto post = [&](std::span<const PeerBuffer> parcels, auto start) {
+  const auto post = [&](std::span<const PeerBuffer> peer_buffers, auto start) {
     std::map<std::uint32_t, ScatteredBytes> small;
-    for (const PeerBuffer& parcel : parcels) {
-      timed.count(parcel.bytes.size());
-      if (parcel.bytes.size() < least_own_message) {
-        if (!parcel.bytes.empty()) {
-          small[parcel.peer].add(parcel.bytes);
+    for (const PeerBuffer& peer_buffer : peer_buffers) {
+      timed.count(peer_buffer.bytes.size());
+      if (peer_buffer.bytes.size() < least_own_message) {
+        if (!peer_buffer.bytes.empty()) {
+          small[peer_buffer.peer].add(peer_buffer.bytes);
         }
         continue;
       }
-      for (std::size_t done = 0; done < parcel.bytes.size(); done += largest_message) {
-        const auto count = static_cast<int>(std::min(largest_message, parcel.bytes.size() - done));
-        start(parcel.bytes.data() + done, count, MPI_BYTE, static_cast<int>(parcel.peer), large_tag, comm_,
-              &requests.emplace_back());
+      for (std::size_t done = 0; done < peer_buffer.bytes.size(); done += largest_message) {
+        const auto count = static_cast<int>(std::min(largest_message, peer_buffer.bytes.size() - done));
+        start(peer_buffer.bytes.data() + done, count, MPI_BYTE, static_cast<int>(peer_buffer.peer), large_tag,
+              comm_, &requests.emplace_back());
       }
     }
     for (const auto& [peer, bytes] : small) {

@@ -14,7 +14,7 @@
 
 namespace millrace::server {
 
-// Every member function but the first three is collective, unless it says otherwise.
+// Every member function except comm(), rank() and size() is collective, unless its comment says otherwise.
 class AggregatorGroup {
  public:
   explicit AggregatorGroup(MPI_Comm comm);
@@ -23,7 +23,7 @@ class AggregatorGroup {
   std::uint32_t rank() const { return rank_; }
   std::uint32_t size() const { return size_; }
 
-  // The failure of the lowest aggregator that has one, on all of them.
+  // Returns, on all aggregators, the failure of the lowest-numbered one that has a failure.
   std::optional<Error> agree(const std::optional<Error>& mine) const;
 
   // Runs `work` on each aggregator. If it throws on any, this throws one and the same Error on all, so that
@@ -45,9 +45,9 @@ class AggregatorGroup {
     std::span<std::byte> bytes;
   };
 
-  // Among the aggregators named only. Between two of them, parcels are matched in order, and must have the
-  // same sizes. All that are smaller than this travel as one message, so many small variables cost no more
-  // than one.
+  // Only the aggregators named as peers take part in exchange(). Between two of them, buffers are matched in
+  // order, and must have the same sizes. All buffers below `least_own_message` travel as one message, so many
+  // small variables cost no more than one.
   static constexpr std::size_t least_own_message = 256U << 10;
   void exchange(std::span<const PeerBuffer> sends, std::span<const PeerBuffer> receives) const;
 

@@ -65,7 +65,7 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) {
-    ::close(number_);  // whatever must be durable has been through fsync, which reports
+    ::close(number_);  // unchecked: data that must be durable has been through sync(), which reports errors
   }
 }
 

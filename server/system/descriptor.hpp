@@ -15,7 +15,7 @@ namespace millrace::server {
 // Throws as fail_system() does, with errno, if `result` is negative.
 void check_system(long result, std::string_view action, std::string_view name);
 
-// Whether a library that leaves this in errno has met a failure of storage.
+// Whether this errno, left by a library call, means that storage has failed.
 bool is_storage_fault(int error_number);
 
 class Descriptor {

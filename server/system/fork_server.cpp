@@ -58,7 +58,8 @@ bool send_request(int socket, const Passed& passed) {
 
 bool receive_request(int socket, Passed& passed) {
   RequestMessage message;
-  if (TEMP_FAILURE_RETRY(::recvmsg(socket, &message.header, 0)) != 1 || message.header.msg_controllen == 0) {
+  const ssize_t received = TEMP_FAILURE_RETRY(::recvmsg(socket, &message.header, 0));
+  if (received != 1 || message.header.msg_controllen == 0) {
     return false;
   }
   std::memcpy(passed.data(), CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof passed);
@@ -77,7 +78,7 @@ bool transfer_all(Call call, int descriptor, Byte* bytes, std::size_t count) {
   return true;
 }
 
-// A launcher waits for the end of its pipes, so the helper must hold none.
+// An MPI launcher waits until its pipes are closed, so the helper must not keep any open.
 void close_all_but(int kept) {
   std::vector<int> open;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
@@ -100,9 +101,10 @@ void close_all_but(int kept) {
 
 }  // namespace
 
-ForkServer::ForkServer(const std::function<void()>& prepare, const StepInput& work) {
+ForkServer::ForkServer(const std::function<void()>& prepare, const Work& work) {
   std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  const int result = ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data());
+  if (result != 0) {
     fail_to_run();
   }
   helper_ = ::fork();
@@ -128,8 +130,9 @@ bool ForkServer::is_alive() const {
   return ::recv(socket_, &ignored, 1, MSG_DONTWAIT | MSG_PEEK) != 0;
 }
 
-// It ends when the socket does, and so outlives a signal that the server takes time to obey.
-void ForkServer::serve(int socket, const std::function<void()>& prepare, const StepInput& work) try {
+// The helper ends when its socket closes. It ignores SIGTERM and SIGINT, because the server goes on for a
+// while after them.
+void ForkServer::serve(int socket, const std::function<void()>& prepare, const Work& work) try {
   ::prctl(PR_SET_NAME, "millrace-helper");
   std::signal(SIGTERM, SIG_IGN);
   std::signal(SIGINT, SIG_IGN);
@@ -159,14 +162,15 @@ void ForkServer::serve(int socket, const std::function<void()>& prepare, const S
 
 void ForkServer::check_progress(int /*signal*/) {
   static std::atomic<int> idle_ticks;
-  idle_ticks = progressed.exchange(false) ? 0 : idle_ticks + 1;
+  const bool made_progress = progressed.exchange(false);
+  idle_ticks = made_progress ? 0 : idle_ticks + 1;
   if (idle_ticks >= most_idle_ticks) {
     ::_exit(status_of_hang);
   }
 }
 
 // The timer counts processor time, so a slow file system is not taken for a hang.
-void ForkServer::work_and_exit(const StepInput& work, int file, int answer) {
+void ForkServer::work_and_exit(const Work& work, int file, int answer) {
   const rlimit no_core{};
   ::setrlimit(RLIMIT_CORE, &no_core);
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGILL}) {
@@ -186,14 +190,17 @@ void ForkServer::work_and_exit(const StepInput& work, int file, int answer) {
   }
   std::signal(SIGPROF, SIG_IGN);
   head.bytes = bytes.size();
-  const bool sent = transfer_all(::write, answer, reinterpret_cast<const char*>(&head), sizeof head) &&
-                    transfer_all(::write, answer, bytes.data(), bytes.size());
+  bool sent = transfer_all(::write, answer, reinterpret_cast<const char*>(&head), sizeof head);
+  if (sent) {
+    sent = transfer_all(::write, answer, bytes.data(), bytes.size());
+  }
   ::_exit(sent ? 0 : 1);
 }
 
 std::string ForkServer::run(int file) const {
   std::array<int, 2> pipe{};
-  if (::pipe2(pipe.data(), O_CLOEXEC) != 0) {
+  const int result = ::pipe2(pipe.data(), O_CLOEXEC);
+  if (result != 0) {
     fail_to_run();
   }
   const std::unique_ptr<int, void (*)(const int*)> reading(pipe.data(),

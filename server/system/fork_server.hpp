@@ -9,14 +9,14 @@
 
 namespace millrace::server {
 
-// A process that has MPI or threads cannot fork safely. So this forks a helper at once, which then forks for
-// each request. Make it before either is started.
+// A process that has MPI or threads cannot fork safely. So the constructor forks a helper, which then forks
+// for each request. Construct the ForkServer before MPI or any thread is started.
 class ForkServer {
  public:
-  using StepInput = std::function<std::string(int file)>;
+  using Work = std::function<std::string(int file)>;
 
   // The helper calls `prepare` before its first request.
-  ForkServer(const std::function<void()>& prepare, const StepInput& work);
+  ForkServer(const std::function<void()>& prepare, const Work& work);
   ForkServer(const ForkServer&) = delete;
   ForkServer& operator=(const ForkServer&) = delete;
   ~ForkServer();
@@ -31,8 +31,8 @@ class ForkServer {
 
  private:
   static void check_progress(int signal);
-  [[noreturn]] static void work_and_exit(const StepInput& work, int file, int answer);
-  [[noreturn]] static void serve(int socket, const std::function<void()>& prepare, const StepInput& work);
+  [[noreturn]] static void work_and_exit(const Work& work, int file, int answer);
+  [[noreturn]] static void serve(int socket, const std::function<void()>& prepare, const Work& work);
 
   static inline std::atomic<bool> progressed;
 

@@ -3,8 +3,8 @@
 
 namespace millrace::server {
 
-// Call it before any thread is started. Returns whether MPI allows the process further threads, which never
-// call it.
+// Call it before any thread is started. Returns whether MPI allows the process to have further threads that
+// make no MPI calls.
 bool start_mpi();
 
 }  // namespace millrace::server

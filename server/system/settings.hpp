@@ -1,3 +1,4 @@
+// The server's settings, and how its memory is divided.
 #pragma once
 
 #include <chrono>
@@ -21,7 +22,7 @@ struct StorageSettings {
   bool verify = false;  // read each write back, on another aggregator
 };
 
-// What the server tells of its work when it ends. Those of aggregator 0 count.
+// Which reports the server writes when it ends. Only aggregator 0's settings are used.
 struct ReportSettings {
   bool summary = false;
   std::filesystem::path trace;
@@ -36,21 +37,21 @@ struct MemoryPlan {
 
   std::uint64_t input;     // the blocks that pieces are assembled in
   std::uint64_t exchange;  // bytes on their way from one aggregator to their writer
-  std::uint64_t scratch;   // storage's own
+  std::uint64_t scratch;   // storage's working memory
 };
 
 // The same on every aggregator.
 struct Settings {
   std::filesystem::path contact;
   std::uint64_t memory = 256U << 20;              // each aggregator's budget for data
-  std::uint32_t jobs = 32;                        // served at once; each has a share of the budget
+  std::uint32_t jobs = 32;                        // served at once; each has a reserved part of the budget
   Rearranger rearranger = Rearranger::automatic;  // for decompositions that leave the choice open
   std::string interface = "lo";  // the network interface, or the address, that TCP listens on
-  std::chrono::milliseconds timeout =
-      std::chrono::seconds(60);  // of silence, before a process counts as dead
+  // How long a process may be silent before it counts as dead.
+  std::chrono::milliseconds timeout = std::chrono::seconds(60);
   std::chrono::milliseconds join_timeout = std::chrono::minutes(10);  // for all ranks of a job to connect
-  std::chrono::milliseconds storage_timeout =
-      std::chrono::minutes(30);  // without progress in a step, before it counts as hung
+  // How long a step may make no progress before it counts as hung.
+  std::chrono::milliseconds storage_timeout = std::chrono::minutes(30);
   std::chrono::milliseconds grace = std::chrono::seconds(10);  // for running jobs, after SIGTERM or SIGINT
   std::chrono::milliseconds idle_timeout{};  // without a job, before the server exits; 0 is for ever
   bool encrypt = false;                      // with CURVE

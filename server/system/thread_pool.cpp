@@ -42,14 +42,16 @@ void ThreadPool::work(std::size_t thread, std::unique_lock<std::mutex>& lock) {
     }
     lock.lock();
     failure_ = failure_ ? failure_ : failure;
-    if (++done_ == count_) {
+    ++done_;
+    if (done_ == count_) {
       ended_.notify_one();
     }
   }
 }
 
-void ThreadPool::start(std::size_t count, std::size_t most_threads, StepCall task) {
-  if (count > 1 && !std::exchange(started_, true)) {
+void ThreadPool::start(std::size_t count, std::size_t most_threads, Task task) {
+  if (count > 1 && !started_) {
+    started_ = true;
     start_workers();
   }
   const std::scoped_lock lock(mutex_);

@@ -1,3 +1,4 @@
+// A pool of threads that run the iterations of a loop in parallel.
 #pragma once
 
 #include <condition_variable>
@@ -10,11 +11,11 @@
 
 namespace millrace::server::codec {
 
-// Threads that start with the first loop that they can share, and sleep between loops. The caller is thread
-// 0, so a pool of one starts none.
+// The threads start with the first loop of more than one iteration, and sleep between loops. The caller is
+// thread 0, so a pool of size one starts no thread.
 class ThreadPool {
  public:
-  using StepCall = std::function<void(std::size_t index, std::size_t thread)>;
+  using Task = std::function<void(std::size_t index, std::size_t thread)>;
 
   explicit ThreadPool(std::size_t threads) : size_(threads) {}
   ThreadPool(const ThreadPool&) = delete;
@@ -24,9 +25,9 @@ class ThreadPool {
   std::size_t size() const { return size_; }
 
   // Begins to run the task for each index below `count`, on the threads below `most_threads`.
-  void start(std::size_t count, std::size_t most_threads, StepCall task);
+  void start(std::size_t count, std::size_t most_threads, Task task);
 
-  // Takes part in what is left. When all tasks have ended, throws the first exception of any.
+  // Runs the remaining tasks on the calling thread too. When all have ended, throws the first exception.
   void finish();
 
  private:
@@ -39,7 +40,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable begun_;
   std::condition_variable ended_;
-  StepCall task_;
+  Task task_;
   std::size_t count_ = 0;
   std::size_t next_ = 0;
   std::size_t done_ = 0;

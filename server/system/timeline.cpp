@@ -6,7 +6,8 @@
 namespace millrace::server {
 namespace {
 
-// Phases begin deep in storage and in the team's collectives, which should not have to carry a timeline.
+// Phases begin deep in storage and in AggregatorGroup's collectives, which should not need a timeline
+// argument.
 thread_local Timeline* this_threads_timeline = nullptr;
 
 // A step has many agreements, and most are too short to be worth a span.

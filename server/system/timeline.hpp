@@ -63,10 +63,10 @@ struct Span {
   std::uint64_t weight() const { return 128 + job.size() + file.size(); }  // in memory, or as text
 };
 
-// While it lives, it takes down the PhaseTimer scopes of the thread that made it. Totals are always kept.
+// Records the PhaseTimer scopes of the thread that made it, for as long as it lives. Totals are always kept.
 class Timeline {
  public:
-  // Once the spans outweigh `span_bytes`, the oldest go. With 0, none is made.
+  // Once the spans take more than `span_bytes`, the oldest are dropped. With 0, no span is kept.
   Timeline(bool profiled, std::uint64_t span_bytes);
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
@@ -81,7 +81,7 @@ class Timeline {
  private:
   friend class PhaseTimer;
 
-  double charge();  // the time since the last call, to the innermost scope; returns the time now
+  double charge();  // adds the time since the last call to the innermost scope; returns the time now
   void keep(Span span);
 
   std::chrono::steady_clock::time_point epoch_ = std::chrono::steady_clock::now();

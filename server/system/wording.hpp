@@ -1,4 +1,4 @@
-// Figures and users' names, as people read them.
+// Formats numbers, times and user-supplied names for people to read.
 #pragma once
 
 #include <cmath>
@@ -17,7 +17,8 @@ inline std::string printable(std::string_view text) {
   std::string shown;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool c1 = text[at] == '\xc2' && at + 1 < text.size() && (text[at + 1] & 0xe0) == 0x80;
-    const unsigned code = static_cast<unsigned char>(text[c1 ? ++at : at]);
+    at += c1 ? 1 : 0;
+    const unsigned code = static_cast<unsigned char>(text[at]);
     if (c1 || code < 0x20 || code == 0x7f) {
       shown += proto::concat("\\x", std::hex, std::setfill('0'), std::setw(2), code);
     } else {
@@ -41,7 +42,7 @@ inline std::string format_time(double seconds) {
   return seconds < 7200 ? fixed(seconds / 60, 1) + " min" : fixed(seconds / 3600, 1) + " h";
 }
 
-inline std::string format_share(double part, double whole) {
+inline std::string format_percentage(double part, double whole) {
   return fixed(whole > 0 ? 100 * part / whole : 0, 0) + "%";
 }
 

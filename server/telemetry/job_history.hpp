@@ -24,7 +24,7 @@ class JobHistory {
   // Rates are taken over the samples of the last five seconds.
   void sample(proto::Instant now, const StorageStatus& storage);
 
-  // Adds the jobs, and the rates up to the bytes that `status` has.
+  // Adds the jobs to `status`, and the rates of reading and writing, computed from its byte counts.
   void fill_in(AggregatorStatus& status, proto::Instant now) const;
 
  private:

@@ -1,4 +1,4 @@
-// The report: one page, with no script and nothing to fetch.
+// The HTML report: one page, with no script and nothing to fetch.
 #include <algorithm>
 
 #include "server/telemetry/views.hpp"
@@ -50,14 +50,14 @@ std::string escaped(std::string_view text) {
   return html;
 }
 
-// The cells are HTML.
+// The table's entries are already HTML.
 void put_table(std::ostream& out, const Table& table) {
   out << "<table>";
   for (const auto& row : table) {
     const bool heading = &row == &table.front();
     out << (heading ? "<thead><tr>" : "<tr>");
-    for (const std::string& cell : row) {
-      out << (heading ? "<th>" : "<td>") << cell;
+    for (const std::string& entry : row) {
+      out << (heading ? "<th>" : "<td>") << entry;
     }
     out << (heading ? "<tbody>\n" : "\n");
   }
@@ -75,7 +75,7 @@ void put_legend(std::ostream& out, const Overview& overview) {
   out << "</div>\n";
 }
 
-// One column for each interval, with the phases stacked to the share of it that they took.
+// Draws one column for each interval, in which each phase's height is its fraction of the interval.
 void put_lane(std::ostream& out, const Profile& profile, double bottom) {
   const double width = plot_width / static_cast<double>(profile.intervals.size());
   std::vector<double> tops(profile.intervals.size(), bottom);

@@ -26,7 +26,13 @@ void check_writable(std::string_view what, const fs::path& path) {
   if (fs::is_directory(path, ignored)) {
     proto::fail(ErrorCode::denied, cannot_write(what, path, EISDIR));
   }
-  if (existed ? access(path.c_str(), W_OK) != 0 : !std::ofstream(path)) {
+  bool writable = false;
+  if (existed) {
+    writable = access(path.c_str(), W_OK) == 0;
+  } else {
+    writable = std::ofstream(path).is_open();
+  }
+  if (!writable) {
     proto::fail(ErrorCode::denied, cannot_write(what, path, errno));
   }
   if (!existed) {
@@ -43,7 +49,8 @@ void check_paths(const Settings& settings) {
       continue;
     }
     check_writable(what, path);
-    if (const auto [other, fresh] = taken.emplace(fs::weakly_canonical(fs::absolute(path)), what); !fresh) {
+    const auto [other, fresh] = taken.emplace(fs::weakly_canonical(fs::absolute(path)), what);
+    if (!fresh) {
       proto::fail(ErrorCode::invalid, "'", path.string(), "' cannot be both the ", other->second, " and the ",
                   what);
     }
@@ -59,7 +66,7 @@ bool finish(std::ofstream& file, std::string_view what, const fs::path& path) {
   return file.good();
 }
 
-// One aggregator's events in Chrome's trace format, where it is a process.
+// One aggregator's events in Chrome's trace format, in which each aggregator appears as a process.
 std::string trace_events(const Timeline& timeline, const AggregatorStatus& status) {
   // Whole microseconds, rounded alike at both ends, keep each span within the one around it.
   const auto microseconds = [](double seconds) { return std::llround(1e6 * seconds); };
@@ -85,21 +92,22 @@ std::string trace_events(const Timeline& timeline, const AggregatorStatus& statu
 RunReport::RunReport(const AggregatorGroup& group, const Settings& settings)
     : group_(group),
       settings_(settings.account),
-      wishes_(agree_on(group, settings)),
-      timeline_(wishes_.report, wishes_.trace_memory) {}
+      outputs_(agree_on(group, settings)),
+      timeline_(outputs_.report, outputs_.trace_memory) {}
 
-// A launcher may give a variable to some aggregators only.
-RunReport::Wishes RunReport::agree_on(const AggregatorGroup& group, const Settings& settings) {
+// Aggregator 0's settings decide, because a launcher may pass an environment variable to only some
+// aggregators.
+RunReport::Outputs RunReport::agree_on(const AggregatorGroup& group, const Settings& settings) {
   const ReportSettings& own = settings.account;
-  std::array<std::uint64_t, 3> wishes{};
+  std::array<std::uint64_t, 3> outputs{};
   group.together([&] {
     if (group.rank() == 0) {
       check_paths(settings);
-      wishes = {own.summary, !own.report.empty(), own.trace.empty() ? 0 : own.trace_memory};
+      outputs = {own.summary, !own.report.empty(), own.trace.empty() ? 0 : own.trace_memory};
     }
   });
-  group.maximum(wishes);
-  return {.summary = wishes[0] != 0, .report = wishes[1] != 0, .trace_memory = wishes[2]};
+  group.maximum(outputs);
+  return {.summary = outputs[0] != 0, .report = outputs[1] != 0, .trace_memory = outputs[2]};
 }
 
 // Aggregator 0 takes each aggregator's text in turn, and so holds one at a time.
@@ -108,20 +116,22 @@ void RunReport::gather(std::string mine, const std::function<void(const std::str
   sizes[group_.rank()] = mine.size();
   group_.sum(sizes);
   if (group_.rank() != 0) {
-    const AggregatorGroup::PeerBuffer parcel{.peer = 0, .bytes = std::as_writable_bytes(std::span(mine))};
-    group_.exchange({&parcel, 1}, {});
+    const AggregatorGroup::PeerBuffer peer_buffer{.peer = 0,
+                                                  .bytes = std::as_writable_bytes(std::span(mine))};
+    group_.exchange({&peer_buffer, 1}, {});
     return;
   }
   take(mine);
   for (std::uint32_t peer = 1; peer < group_.size(); ++peer) {
     mine.resize(sizes[peer]);
-    const AggregatorGroup::PeerBuffer parcel{.peer = peer, .bytes = std::as_writable_bytes(std::span(mine))};
-    group_.exchange({}, {&parcel, 1});
+    const AggregatorGroup::PeerBuffer peer_buffer{.peer = peer,
+                                                  .bytes = std::as_writable_bytes(std::span(mine))};
+    group_.exchange({}, {&peer_buffer, 1});
     take(mine);
   }
 }
 
-// They cover the same time, and so have the same intervals.
+// All profiles are extended to the same end time, so that they have the same intervals.
 std::vector<Profile> RunReport::gather_profiles() const {
   auto end_us = static_cast<std::uint64_t>(1e6 * timeline_.now_s()) + 1;
   group_.maximum({&end_us, 1});
@@ -135,7 +145,7 @@ std::vector<Profile> RunReport::gather_profiles() const {
   return profiles;
 }
 
-// Returns its row of the summary.
+// Returns the summary's row about the trace file.
 Table RunReport::write_trace(const AggregatorStatus& status) const {
   std::uint64_t dropped = timeline_.dropped_spans();
   group_.sum({&dropped, 1});
@@ -147,7 +157,11 @@ Table RunReport::write_trace(const AggregatorStatus& status) const {
   gather(trace_events(timeline_, status),
          [&](const std::string& events) { file << std::exchange(lead, ",\n") << events; });
   file << "\n]}\n";
-  if (group_.rank() != 0 || !finish(file, "trace", settings_.trace)) {
+  if (group_.rank() != 0) {
+    return {};
+  }
+  const bool written = finish(file, "trace", settings_.trace);
+  if (!written) {
     return {};
   }
   return {{"trace",
@@ -157,24 +171,31 @@ Table RunReport::write_trace(const AggregatorStatus& status) const {
 }
 
 void RunReport::render(const AggregatorStatus& status) const {
-  const std::vector<Profile> profiles = wishes_.report ? gather_profiles() : std::vector<Profile>();
-  Table files = wishes_.trace_memory > 0 ? write_trace(status) : Table();
+  std::vector<Profile> profiles;
+  if (outputs_.report) {
+    profiles = gather_profiles();
+  }
+  Table files;
+  if (outputs_.trace_memory > 0) {
+    files = write_trace(status);
+  }
   std::vector<AggregatorStatus> statuses;
-  if (wishes_.summary || wishes_.report) {
+  if (outputs_.summary || outputs_.report) {
     gather(to_json(status), [&](const std::string& text) { statuses.push_back(status_from_json(text)); });
   }
   if (statuses.empty()) {
     return;
   }
   const Overview overview(std::move(statuses));
-  if (wishes_.report) {
+  if (outputs_.report) {
     std::ofstream file(settings_.report);
     file << to_html(overview, profiles);
-    if (finish(file, "report", settings_.report)) {
+    const bool written = finish(file, "report", settings_.report);
+    if (written) {
       files.push_back({"report", settings_.report});
     }
   }
-  if (wishes_.summary) {
+  if (outputs_.summary) {
     Table rows = summarise(overview);
     rows.insert(rows.end(), files.begin(), files.end());
     std::cerr << "millrace: summary\n" + in_columns(rows, "  ");

@@ -73,7 +73,8 @@ std::vector<Item> merged(const std::vector<AggregatorStatus>& statuses, std::vec
   std::map<std::uint64_t, Item> by_id;
   for (const AggregatorStatus& status : statuses) {
     for (const Item& part : status.*list) {
-      if (const auto [all, first] = by_id.try_emplace(part.id, part); !first) {
+      const auto [all, first] = by_id.try_emplace(part.id, part);
+      if (!first) {
         merge(all->second, part);
       }
     }

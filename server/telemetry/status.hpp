@@ -1,4 +1,4 @@
-// What an aggregator says about itself. The members' names are the keys of the JSON.
+// The status that an aggregator reports. The members' names are the keys of the JSON.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +36,7 @@ struct StorageStatus {
   std::vector<FileStatus> files;
 };
 
-// What a rank said as it left; see proto::TimeReport.
+// The times that a rank reported in its Goodbye; see proto::TimeReport.
 struct RankTimes {
   std::uint32_t rank = 0;
   double connected_s = 0;
@@ -54,7 +54,7 @@ struct JobStatus {
   std::string stall;        // who it is waiting for, if for anybody
   double stall_s = 0;       // and for about how long
   bool ended = false;
-  std::uint32_t ranks_reported = 0;  // of those whose home this is
+  std::uint32_t ranks_reported = 0;  // among the ranks whose home is this aggregator
   RankTimes slowest;                 // of those, the one that was blocked longest
   RankTimes program;                 // likewise, with the jobs that the same processes finished before
   bool paused = false;               // between pio_finalize and the next pio_init

@@ -1,4 +1,4 @@
-// What a run came to, and what to do about it. docs/monitoring.md lists the rules of the advice.
+// The summary of a run, with advice on tuning. docs/monitoring.md lists the rules of the advice.
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -37,7 +37,7 @@ PhaseSeconds mean_phases(const Overview& overview) {
   return seconds;
 }
 
-// Packing and unpacking, and also connecting and sorting maps.
+// The time that a rank spent on packing, unpacking, connecting and sorting maps.
 double own_work_s(const RankTimes& rank) {
   return std::max(0.0, rank.blocked_s - rank.staging_s - rank.results_s);
 }
@@ -50,8 +50,12 @@ std::string files_where(const Overview& overview, std::uint64_t count, Chosen ch
   std::uint64_t known = 0;
   for (const FileStatus& file : overview.files) {
     const std::string name = std::filesystem::path(file.path).filename();
-    known += chosen(file) ? 1 : 0;
-    if (chosen(file) && seen.insert(name).second && seen.size() <= most_names) {
+    if (!chosen(file)) {
+      continue;
+    }
+    ++known;
+    const bool is_new = seen.insert(name).second;
+    if (is_new && seen.size() <= most_names) {
       names += (names.empty() ? "" : ", ") + name;
     }
   }
@@ -82,7 +86,8 @@ void add_model_rows(Table& rows, const Overview& overview) {
   rows.push_back(
       {"model",
        concat("blocked for ", format_time(rank.blocked_s), " of ", format_time(rank.connected_s), " (",
-              format_share(rank.blocked_s, rank.connected_s), ") on rank ", rank.rank, ", the slowest of ",
+              format_percentage(rank.blocked_s, rank.connected_s), ") on rank ", rank.rank,
+              ", the slowest of ",
               job->ranks_reported < job->ranks ? concat("the ", job->ranks_reported, " that reported")
                                                : concat(job->ranks),
               which)});
@@ -97,13 +102,13 @@ void add_aggregator_rows(Table& rows, const Overview& overview) {
   const double uptime_s = mean(overview, &Status::uptime_s);
   rows.push_back(
       {"aggregators", concat(overview.aggregators.size(), ", busy for ", format_time(busy_s), " of ",
-                             format_time(uptime_s), " (", format_share(busy_s, uptime_s), ")")});
+                             format_time(uptime_s), " (", format_percentage(busy_s, uptime_s), ")")});
   std::string parts;
   for (std::size_t shown = 0; shown < most_phases; ++shown) {
     const auto largest = std::ranges::max_element(seconds);
     if (*largest > busy_s / 100) {
       parts += concat(parts.empty() ? "" : ", ", phase_names.at(largest - seconds.begin()).doing, " ",
-                      format_share(*largest, busy_s));
+                      format_percentage(*largest, busy_s));
     }
     *largest = 0;
   }
@@ -112,7 +117,7 @@ void add_aggregator_rows(Table& rows, const Overview& overview) {
   }
 }
 
-// For aggregators that had no time to spare.
+// The advice for a run in which the aggregators were the limit.
 std::string bottleneck(const Overview& overview) {
   const PhaseSeconds seconds = mean_phases(overview);
   const auto in = [&](auto... phases) { return (seconds[index_of(phases)] + ...); };

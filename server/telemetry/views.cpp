@@ -30,9 +30,10 @@ Table job_table(const Overview& overview) {
   Table table{{"JOB", "RANKS", "CALLS", "STATE"}};
   std::size_t ended = std::ranges::count(overview.jobs, true, &JobStatus::ended);
   for (const JobStatus& job : overview.jobs) {
-    if (!job.ended || ended-- <= most_ended_shown) {
+    if (!job.ended || ended <= most_ended_shown) {
       table.push_back({job.name, concat(job.ranks), concat(job.calls), state_of(job)});
     }
+    ended -= job.ended ? 1 : 0;
   }
   return table;
 }
@@ -51,7 +52,7 @@ Table aggregator_table(const Overview& overview) {
   for (const AggregatorStatus& each : overview.aggregators) {
     table.push_back({concat(each.aggregator), each.host, format_size(each.bytes_written),
                      format_rate(each.write_bytes_per_s),
-                     format_share(total(each.phases_s) + each.in_step_s, each.uptime_s),
+                     format_percentage(total(each.phases_s) + each.in_step_s, each.uptime_s),
                      format_size(each.memory_used_bytes) + " of " + format_size(each.memory_budget_bytes),
                      format_size(each.peak_rss_bytes), concat(each.open_files, " of ", each.open_files_limit),
                      concat(each.evictions)});
@@ -59,7 +60,7 @@ Table aggregator_table(const Overview& overview) {
   return table;
 }
 
-// The text format, in which all samples of a metric follow its description.
+// Writes Prometheus's text format, in which all samples of a metric follow its description.
 class Exposition {
  public:
   void metric(std::string_view name, std::string_view help) {
@@ -141,9 +142,9 @@ std::string in_columns(const Table& table, std::string_view indent) {
   for (const auto& row : table) {
     text += indent;
     for (std::size_t column = 0; column < row.size(); ++column) {
-      const std::string cell = printable(row[column]);
+      const std::string entry = printable(row[column]);
       text +=
-          cell + (column + 1 < row.size() ? std::string(widths[column] + 2 - characters(cell), ' ') : "\n");
+          entry + (column + 1 < row.size() ? std::string(widths[column] + 2 - characters(entry), ' ') : "\n");
     }
   }
   return text;

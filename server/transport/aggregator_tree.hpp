@@ -24,15 +24,15 @@ class AggregatorTree {
 
   std::size_t children() const { return children_.size(); }
 
-  // Which child is on this connection; none if it is not a child's, or that child has another. A child's
-  // first message makes the connection its own.
+  // Returns which child is on this connection, or nothing if the sender is not a child or that child already
+  // has another connection. A child's first message binds the connection to it.
   std::optional<std::size_t> recognise(const Connection& from);
 
   // The index of an aggregator that should have connected and has not.
   std::optional<std::uint32_t> absent_child() const;
 
-  // To every child, or if the message has a home, to the one on the way there. A child that has not connected
-  // gets it when it does.
+  // Sends to every child or, if the message has a home, to the child on the way there. A child that has not
+  // connected yet gets the message when it does.
   void send_down(const proto::Message& message);
 
   void dismiss_children();

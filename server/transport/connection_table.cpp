@@ -98,10 +98,10 @@ void ConnectionTable::check_room() const {
 }
 
 void ConnectionTable::lose(Entry& entry, const std::string& how) {
-  const bool news = entry.greeted && !entry.dismissed;
+  const bool was_active = entry.greeted && !entry.dismissed;
   dismiss(entry.connection.number);
   entry.departed = true;
-  if (news) {
+  if (was_active) {
     receiver_->lost(entry.connection, how);
   }
 }
@@ -113,7 +113,7 @@ void ConnectionTable::forget(std::uint64_t number) {
 }
 
 void ConnectionTable::poll(Instant now) {
-  // Time in which this process itself stood still is no evidence against the others.
+  // Time in which this process itself did not run does not count as the peers' silence.
   const auto interval = polling_interval(timeout_);
   const auto stood_still = std::max<Instant::duration>(now - std::exchange(polled_, now) - 2 * interval, 0s);
   std::vector<std::uint64_t> expired;
@@ -161,8 +161,8 @@ void ConnectionTable::dismiss(std::uint64_t number) {
   if (const auto entry = entries_.find(number); entry != entries_.end()) {
     entry->second.dismissed = true;
     entry->second.connection.staging.reset();
-    entry->second.link
-        .drop_values();  // replies to a dead reader would hold memory that the next job is given
+    // Replies to a dead reader would hold memory that the next job is given.
+    entry->second.link.drop_values();
   }
 }
 

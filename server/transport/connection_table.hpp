@@ -25,8 +25,8 @@ class ConnectionTable {
    public:
     virtual void transmit(const std::string& identity, proto::Packet packet) = 0;
     virtual std::shared_ptr<SharedStaging> map_staging(const proto::Hello& hello) = 0;  // null if it cannot
-    virtual bool has_ended(const proto::Hello& hello) const = 0;  // its process is known to have
-    virtual std::uint64_t most_ranks() const = 0;                 // that may be connected
+    virtual bool has_ended(const proto::Hello& hello) const = 0;  // whether the sender is known to be dead
+    virtual std::uint64_t most_ranks() const = 0;                 // how many ranks may be connected
 
    protected:
     ~Transport() = default;
@@ -56,21 +56,21 @@ class ConnectionTable {
 
   void receive(const std::string& identity, proto::Packet packet, proto::Instant now);
 
-  // Finds those who are dead or silent. Call it once every polling_interval().
+  // Finds the peers that are dead or silent. Call it once every polling_interval().
   void poll(proto::Instant now);
 
-  // These ignore a connection that has expired.
+  // send() ignores a connection that has expired.
   void send(std::uint64_t connection, const proto::Message& message);
   void flush();
 
   // Null once the connection has been dismissed.
   Connection* find(std::uint64_t connection);
 
-  // Nothing more is taken from it. What it has been sent is still delivered, if it lives, but for the values
-  // of a read.
+  // Ignores all further messages from the connection. Messages already sent to it are still delivered if the
+  // peer lives, except for the values of a read.
   void dismiss(std::uint64_t connection);
 
-  bool settled() const;  // every rank and aggregator that is still listening has all that it was sent
+  bool settled() const;  // every live home rank and aggregator has acknowledged all messages
   std::size_t connections() const;
 
  private:

@@ -35,7 +35,7 @@ std::string binary_key(const std::string& text) {
   return key;
 }
 
-// A socket's path has little room, and batch systems set long temporary directories.
+// A Unix socket's path must be short, and batch systems set a long TMPDIR. Then /tmp is used.
 std::filesystem::path make_private_directory() {
   const char* chosen = std::getenv("TMPDIR");
   const std::string_view parent = chosen != nullptr ? chosen : "";
@@ -43,7 +43,8 @@ std::filesystem::path make_private_directory() {
       parent.starts_with('/') &&
       parent.size() + directory_pattern.size() + socket_name.size() < sizeof(sockaddr_un::sun_path);
   std::string path = concat(usable ? parent : "/tmp", directory_pattern);
-  if (mkdtemp(path.data()) == nullptr) {
+  const char* const made = mkdtemp(path.data());
+  if (made == nullptr) {
     fail(ErrorCode::storage, "cannot make the directory '", path,
          "' for a local socket: ", system_reason(errno));
   }
@@ -72,11 +73,11 @@ Keys Keys::generate(bool encrypt) {
 
 Listener::Listener(zmq::context_t& context, const std::string& interface, Keys keys)
     : credential_(keys.server_secret.empty() ? keys.secret : binary_key(public_key(keys.secret))),
-      gate_(context, zmq::socket_type::rep),
+      authenticator_(context, zmq::socket_type::rep),
       socket_(context, zmq::socket_type::router),
       address_{.host = host_name(), .machine = this_machine(), .pid = static_cast<std::uint32_t>(getpid())} {
-  gate_.set(zmq::sockopt::linger, 0);
-  gate_.bind("inproc://zeromq.zap.01");
+  authenticator_.set(zmq::sockopt::linger, 0);
+  authenticator_.bind("inproc://zeromq.zap.01");
   configure(socket_);
   socket_.set(zmq::sockopt::rcvhwm, packets_queued_each);
   socket_.set(zmq::sockopt::backlog, backlog);
@@ -113,10 +114,11 @@ void Listener::remove_directory() const {
 }
 
 // The ZeroMQ Authentication Protocol: the second frame names the request, and the last holds the credential.
-void Listener::answer_gate() {
-  while (const auto request = receive_packet(gate_)) {
+void Listener::answer_authentication() {
+  while (const auto request = receive_packet(authenticator_)) {
     const bool admitted = equal_in_constant_time(request->back().text(), credential_);
-    send_packet(gate_, {request->front(), request->at(1), Bytes::of(admitted ? "200" : "400"), {}, {}, {}});
+    send_packet(authenticator_,
+                {request->front(), request->at(1), Bytes::of(admitted ? "200" : "400"), {}, {}, {}});
   }
 }
 

@@ -1,4 +1,4 @@
-// An aggregator's listening socket, and the gate that admits only holders of the secret.
+// An aggregator's listening socket, and the authentication that admits only peers that know the secret.
 #pragma once
 
 #include <filesystem>
@@ -25,17 +25,17 @@ class Listener {
   const proto::Address& address() const { return address_; }
   zmq::socket_t& socket() { return socket_; }
 
-  // ZeroMQ asks the gate about each new connection, before it takes any message from it.
-  zmq::pollitem_t gate_item() {
-    return {.socket = gate_.handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0};
+  // ZeroMQ sends an authentication request for each new connection, before it takes any message from it.
+  zmq::pollitem_t authentication_item() {
+    return {.socket = authenticator_.handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0};
   }
-  void answer_gate();
+  void answer_authentication();
 
   void remove_directory() const;
 
  private:
   std::string credential_;
-  zmq::socket_t gate_;
+  zmq::socket_t authenticator_;
   zmq::socket_t socket_;
   std::filesystem::path directory_;
   proto::Address address_;

@@ -34,7 +34,8 @@ class StagingMapper::Mapping final : public SharedStaging {
     }
     const Range units = units_of(bytes);
     mapped_.resize(std::max<std::size_t>(mapped_.size(), units.end));
-    if (const std::uint64_t fresh = mark(units, true); fresh > 0) {
+    const std::uint64_t fresh = mark(units, true);
+    if (fresh > 0) {
       pages_->mapped_bytes += fresh * unit;
 #ifdef MADV_POPULATE_READ
       advise(units, MADV_POPULATE_READ);  // one call instead of a fault for each page
@@ -67,7 +68,7 @@ class StagingMapper::Mapping final : public SharedStaging {
     return {.begin = bytes.begin / unit, .end = divide_up(bytes.end, unit)};
   }
 
-  // Returns how many it changed.
+  // Marks the units as mapped or unmapped, and returns how many changed.
   std::uint64_t mark(Range units, bool mapped) {
     std::uint64_t changed = 0;
     for (std::uint64_t each = units.begin; each < units.end; ++each) {

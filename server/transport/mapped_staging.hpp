@@ -1,3 +1,4 @@
+// Maps the staging buffers of the ranks on this machine into the aggregator.
 #pragma once
 
 #include <atomic>
@@ -9,9 +10,8 @@
 
 namespace millrace::server {
 
-// Maps the staging buffers of the ranks on this machine. Their pages are the ranks', but once they have been
-// touched they show in the aggregator's resident memory too. So pages that are done with stay mapped only
-// while they fit into the part of the arena's capacity that the arena has not taken.
+// The pages belong to the ranks, but once touched they show in the aggregator's resident memory too. So pages
+// that are no longer needed stay mapped only while they fit into the unused part of the arena's capacity.
 class StagingMapper {
  public:
   explicit StagingMapper(proto::Arena& arena) : pages_(std::make_shared<Pages>(&arena)) {}
@@ -26,8 +26,8 @@ class StagingMapper {
     explicit Pages(proto::Arena* beside) : arena(beside) {}
 
     proto::Arena* arena;
-    std::atomic<std::uint64_t> mapped_bytes =
-        0;  // the last step of a job may end a mapping, on its own thread
+    // Atomic, because a job's last step may destroy a mapping on the MPI thread.
+    std::atomic<std::uint64_t> mapped_bytes = 0;
   };
 
   std::shared_ptr<Pages> pages_;

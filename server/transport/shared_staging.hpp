@@ -1,3 +1,4 @@
+// The interface through which an aggregator reads and writes a rank's staging buffer.
 #pragma once
 
 #include <cstddef>
