@@ -8,8 +8,7 @@ find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 foreach(suite run batch bench copy decomp plan doctor e3sm ncarg)
   add_test(NAME launch.${suite} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(launch.${suite} PROPERTIES
-    TIMEOUT 900 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+  set_tests_properties(launch.${suite} PROPERTIES TIMEOUT 900 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin)
 endforeach()
 
 # Its models are written in Python.

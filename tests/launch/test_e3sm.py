@@ -1,4 +1,4 @@
-"""E3SM's real maps and history files, from the E3SM-IO benchmark, where a copy of them is at hand.
+"""Maps and history files like E3SM's. They are generated, unless E3SM_DATA names a directory of E3SM-IO's own files.
 
 Each case is written in one format, read back by `bench`, and copied into the other. With E3SM_ALL=1 it also goes the
 other way, with both rearrangers.
@@ -7,13 +7,14 @@ import itertools
 import os
 import pathlib
 import subprocess
-import unittest
+import tempfile
 
 import numpy as np
 
+from e3sm_inputs import TEXT_MAPS, generate
 from harness import CommandTest, attributes, fill_of, open_raw, ramp
 
-DATA = pathlib.Path(os.environ.get("E3SM_DATA", pathlib.Path(__file__).parents[3] / "shared" / "data"))
+REAL_DATA = os.environ.get("E3SM_DATA")
 ALL = bool(os.environ.get("E3SM_ALL"))
 
 
@@ -28,22 +29,32 @@ def held_cells(path):
     return masks
 
 
-@unittest.skipUnless(DATA.is_dir(), "E3SM_DATA does not name a directory of E3SM-IO's files")
 class E3sm(CommandTest):
     server_flags = ["--aggregators", "3"]
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        if REAL_DATA:
+            cls.data = pathlib.Path(REAL_DATA).resolve(strict=True)
+        else:
+            directory = tempfile.TemporaryDirectory()
+            cls.addClassCleanup(directory.cleanup)
+            cls.data = pathlib.Path(directory.name)
+            generate(cls.data)
 
     def test_the_atmospheres_text_map(self):
         for format_name, rearranger in itertools.product(["cdf5", "netcdf4"], ["box", "subset"]):
             with self.subTest(format=format_name, rearranger=rearranger):
-                result = self.bench("--decomp", DATA / "piodecomp16tasks16io02dims_ioid_548.dat", "--vars", 63,
+                result = self.bench("--decomp", self.data / TEXT_MAPS["D3"], "--vars", 63,
                                     "--frames", 1, "--format", format_name, "--rearranger", rearranger)
                 self.assertEqual(result["clients"], 16)
                 self.assert_ramp((72, 866), variables=63, frames=1)
 
     def test_the_atmospheres_maps_are_the_same_in_every_form(self):
-        for label, text in [("D1", "01dims_ioid_514"), ("D2", "01dims_ioid_516"), ("D3", "02dims_ioid_548")]:
-            self.millrace("decomp", DATA / f"piodecomp16tasks16io{text}.dat", "out.nc")
-            self.millrace("decomp", DATA / f"map_f_case_16p.nc:{label}", "out.dat")
+        for label, text in TEXT_MAPS.items():
+            self.millrace("decomp", self.data / text, "out.nc")
+            self.millrace("decomp", self.data / f"map_f_case_16p.nc:{label}", "out.dat")
             rows = (self.directory / "out.dat").read_text().splitlines()[3::2]
             with self.output() as file:  # E3SM-IO's files have no skipped slots
                 self.assertEqual([sorted(row[row >= 0] + 1) for row in file["map"][:]],
@@ -62,9 +73,8 @@ class E3sm(CommandTest):
                 self.write_and_copy(case, variables, formats[::-1], ["--rearranger", rearranger, "--read"])
 
     def write_and_copy(self, case, variables, formats, flags):
-        maps = DATA / f"map_{case}_case_16p.nc"
-        subprocess.run(["ncgen", "-k", "cdf5", "-o", self.directory / "template.nc", DATA / f"{case}_case_h0.cdl"],
-                       check=True)
+        maps, header = self.data / f"map_{case}_case_16p.nc", self.data / f"{case}_case_h0.cdl"
+        subprocess.run(["ncgen", "-k", "cdf5", "-o", self.directory / "template.nc", header], check=True)
         self.bench("--like", "template.nc", "--decomp", maps, "--frames", 1, "--format", formats[0], *flags)
         masks = held_cells(maps)
         with open_raw(self.directory / "template.nc") as template, self.output() as file:

@@ -6,7 +6,6 @@ import itertools
 import os
 import pathlib
 import subprocess
-import unittest
 
 import xarray
 
@@ -24,11 +23,11 @@ def netcdf_files():
                 yield path
 
 
-@unittest.skipUnless(DATA.is_dir(), "libncarg-data is not installed")
 class RealFiles(CommandTest):
     server_flags = ["--aggregators", "2"]
 
     def test_all_come_through(self):
+        self.assertTrue(DATA.is_dir(), "libncarg-data is not installed; tests/run.sh installs it")
         files = list(netcdf_files())
         self.assertGreater(len(files), 50)
         if not ALL:

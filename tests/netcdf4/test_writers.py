@@ -3,7 +3,6 @@
 import collections
 import os
 import re
-import shutil
 import unittest
 
 import h5py
@@ -27,7 +26,6 @@ def whole_lines(log):
             yield begun.pop(thread, "") + line.split("resumed>")[-1]
 
 
-@unittest.skipUnless(shutil.which("strace"), "needs strace")
 @unittest.skipIf("ASAN_OPTIONS" in os.environ, "LeakSanitizer cannot run under strace")
 class Writers(Case):
     aggregators = 1  # the tests start their own
