@@ -150,14 +150,24 @@ void code(State& state, Type type, Compression compression, bool decoding) {
   });
 }
 
+struct NamedSelection {
+  const char* name;
+  proto::Selection cells;
+};
+
+struct NamedCompression {
+  const char* name;
+  Compression compression;
+};
+
 void add_for(Type type, const std::string& suffix) {
   const auto add = [&](const std::string& name, auto kernel, auto... arguments) {
     benchmark::RegisterBenchmark((name + suffix).c_str(), kernel, type, arguments...);
   };
-  for (const auto& [name, cells] : {std::pair{"block", stretches(elements)},
-                                    {"tile", stretches(128)},
-                                    {"roundrobin", stretches(1)},
-                                    {"random", unstructured()}}) {
+  for (const auto& [name, cells] : {NamedSelection{.name = "block", .cells = stretches(elements)},
+                                    {.name = "tile", .cells = stretches(128)},
+                                    {.name = "roundrobin", .cells = stretches(1)},
+                                    {.name = "random", .cells = unstructured()}}) {
     add(proto::concat("pack/", name), pack, cells);
     add(proto::concat("scatter/", name), scatter, cells);
   }
@@ -167,8 +177,9 @@ void add_for(Type type, const std::string& suffix) {
   add("convert/to_other_real", convert, type == Type::float32 ? Type::float64 : Type::float32);
   add("convert/to_int", convert, Type::int32);
   add("bit_round", bit_round);
-  for (const auto& [name, compression] :
-       {std::pair{"deflate:1", deflate(1)}, {"deflate:6", deflate(6)}, {"zstd:3", zstd(3)}}) {
+  for (const auto& [name, compression] : {NamedCompression{.name = "deflate:1", .compression = deflate(1)},
+                                          {.name = "deflate:6", .compression = deflate(6)},
+                                          {.name = "zstd:3", .compression = zstd(3)}}) {
     add(proto::concat("encode/", name), code, compression, false);
     add(proto::concat("decode/", name), code, compression, true);
   }

@@ -122,7 +122,8 @@ class SuccessiveSystems(ScriptTest):
         for root in 0, 1:
             for waiting in "sync", "open good.nc 0":
                 said = self.run_script(*self.output("good.nc"), *self.output("absent/a.nc"), f"init {root}",
-                                       f"create b.nc {PNETCDF} 0", f"fails {ENOENT} {waiting}", waiting, status=1).stderr
+                                       f"create b.nc {PNETCDF} 0", f"fails {ENOENT} {waiting}", waiting,
+                                       status=1).stderr
                 self.assertNotIn("millrace-pio", said)
                 self.assertNotIn("rank ", said.split("millrace: summary")[0])
                 self.assertIn("not all output was stored", said)

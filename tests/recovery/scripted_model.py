@@ -1,4 +1,4 @@
-"""A model that takes a file through its whole life on the storage_worker's aggregators, and knows what was confirmed."""
+"""A model that takes a file through its whole life on storage_worker's aggregators, and knows what was confirmed."""
 import copy
 import dataclasses
 

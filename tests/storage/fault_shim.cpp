@@ -48,7 +48,11 @@ template <class Subject, class Result, class... Parameters>
 Result forward(const char* name, Subject subject, Result (*real)(Parameters...),
                std::type_identity_t<Parameters>... arguments) {
   const int saved = errno;
-  if (is_watched(subject) && ++watch.calls.all >= watch.fault.first && watch.calls.all <= watch.fault.last) {
+  const bool watched = is_watched(subject);
+  if (watched) {
+    ++watch.calls.all;
+  }
+  if (watched && watch.calls.all >= watch.fault.first && watch.calls.all <= watch.fault.last) {
     watch.calls.failed = watch.calls.failed != nullptr ? watch.calls.failed : name;
     errno = EIO;
     return -1;
