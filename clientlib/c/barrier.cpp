@@ -16,7 +16,7 @@ static_assert(MILLRACE_STRING == static_cast<int>(Type::string));
 
 constexpr std::size_t largest_struct = 4096;
 
-// Not a string, which exit() would destroy before the model's exit handlers have run.
+// An array, because exit() would destroy a std::string before the model's exit handlers have run.
 thread_local std::array<char, 4 * proto::limits::path_bytes> latest_message;
 
 millrace_status keep(millrace_status status, const char* call, const char* cause) noexcept {
@@ -155,7 +155,7 @@ void deliver_strings(const std::vector<std::string>& strings, char**& list, std:
     next = std::copy_n(text.c_str(), text.size() + 1, next);
   }
   *entry = nullptr;
-  offer(count, strings.size());
+  store_result(count, strings.size());
 }
 
 }  // namespace millrace::c

@@ -1,4 +1,4 @@
-// Where C meets C++: arguments are checked on the way in, and no exception gets out.
+// The boundary of the C interface: checks and converts arguments, and turns exceptions into statuses.
 #pragma once
 
 #include <millrace.h>
@@ -43,9 +43,9 @@ std::span<T> array_from(T* first, std::size_t count, const char* what) {
   return {count == 0 ? first : given(first, what), count};
 }
 
-// For a result that the caller may decline.
+// Stores an optional result, unless the caller passed NULL for it.
 template <class T>
-void offer(T* place, const T& value) {
+void store_result(T* place, const T& value) {
   if (place != nullptr) {
     *place = value;
   }
@@ -67,7 +67,7 @@ void deliver(const Info& known, Info* info) {
   copy_info(&known, sizeof known, info);
 }
 
-// The distance of a constant from the first of its kind.
+// Returns `constant - first`. Throws unless the constant lies from `first` to `last`.
 int position_of(int constant, int first, int last, const char* what);
 Type type_from(millrace_type type);
 
@@ -80,7 +80,7 @@ Output output_from(millrace_type type, void* values, std::size_t count);
 std::vector<std::string> strings_from(const void* values, std::size_t count);
 Value value_from(millrace_type type, const void* values, std::size_t count);
 
-// Each is one block from malloc().
+// Each of these returns its result in one block from malloc().
 char* allocated_text(const std::string& text);
 void deliver_strings(const std::vector<std::string>& strings, char**& list, std::size_t* count);
 

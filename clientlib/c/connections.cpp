@@ -46,7 +46,7 @@ void decompose(millrace_connection io, int ndims, const int64_t* shape, Map map,
       static_cast<Rearranger>(position_of(options_from(options).rearranger, MILLRACE_REARRANGER_AUTOMATIC,
                                           MILLRACE_REARRANGER_SUBSET, "rearranger"));
   const Extents extents = array_from(shape, dimensions_from(ndims), "shape");
-  cells->id = enter(object_of(io).decomposition(extents, map, {rearranger}), io.id);
+  cells->id = add_handle(object_of(io).decomposition(extents, map, {rearranger}), io.id);
 }
 
 std::map<std::string, std::string> hints_from(const char* const* list) {
@@ -97,9 +97,9 @@ OpenOptions open_options(const millrace_open_options* options) {
       .read_ahead = known.read_ahead};
 }
 
-void offer_pending(Pending started, millrace_file file, millrace_pending* pending) {
+void store_pending(Pending started, millrace_file file, millrace_pending* pending) {
   if (pending != nullptr) {
-    pending->id = enter(std::move(started), file.attributes.id);
+    pending->id = add_handle(std::move(started), file.attributes.id);
   }
 }
 
@@ -113,7 +113,7 @@ millrace_status millrace_connect(const millrace_connect_options* options, millra
       chosen.size = 1;
       chosen = from_launcher(chosen);
     }
-    io->id = enter(connect(chosen));
+    io->id = add_handle(connect(chosen));
   });
 }
 
@@ -136,7 +136,7 @@ millrace_status millrace_connect_as(const char* id, int rank, int size,
     chosen.job += (chosen.job.empty() ? "" : "-") + std::string(id);
     chosen.rank = rank;
     chosen.size = size;
-    io->id = enter(connect(chosen));
+    io->id = add_handle(connect(chosen));
   });
 }
 
@@ -220,7 +220,7 @@ millrace_status millrace_create(millrace_connection io, const char* path,
                                 const millrace_create_options* options, millrace_file* file) {
   return guarded([&] {
     require(file, "file");
-    *file = {enter(OpenFile(object_of(io).create(given(path, "path"), create_options(options))), io.id)};
+    *file = {add_handle(OpenFile(object_of(io).create(given(path, "path"), create_options(options))), io.id)};
   });
 }
 
@@ -228,7 +228,7 @@ millrace_status millrace_open(millrace_connection io, const char* path, const mi
                               millrace_file* file) {
   return guarded([&] {
     require(file, "file");
-    *file = {enter(OpenFile(object_of(io).open(given(path, "path"), open_options(options))), io.id)};
+    *file = {add_handle(OpenFile(object_of(io).open(given(path, "path"), open_options(options))), io.id)};
   });
 }
 
@@ -261,14 +261,14 @@ millrace_status millrace_close(millrace_file file) {
 }
 
 millrace_status millrace_sync_async(millrace_file file, millrace_pending* pending) {
-  return guarded([&] { offer_pending(object_of(file).sync_async(), file, pending); });
+  return guarded([&] { store_pending(object_of(file).sync_async(), file, pending); });
 }
 
 millrace_status millrace_close_async(millrace_file file, millrace_pending* pending) {
   return guarded([&] {
     File& open = object_of(file);
     const Release release(file.attributes.id);
-    offer_pending(open.close_async(), file, pending);
+    store_pending(open.close_async(), file, pending);
   });
 }
 

@@ -9,16 +9,16 @@ using namespace millrace::c;
 
 namespace {
 
-void offer_part(millrace_file file, std::size_t index, millrace_group* group) {
-  offer(group, {{part_id(file.attributes.id, Part::group, index)}});
+void store_part(millrace_file file, std::size_t index, millrace_group* group) {
+  store_result(group, {{part_id(file.attributes.id, Part::group, index)}});
 }
 
-void offer_part(millrace_file file, std::size_t index, millrace_dimension* dimension) {
-  offer(dimension, {part_id(file.attributes.id, Part::dimension, index)});
+void store_part(millrace_file file, std::size_t index, millrace_dimension* dimension) {
+  store_result(dimension, {part_id(file.attributes.id, Part::dimension, index)});
 }
 
-void offer_part(millrace_file file, std::size_t index, millrace_variable* variable) {
-  offer(variable, {{part_id(file.attributes.id, Part::variable, index)}});
+void store_part(millrace_file file, std::size_t index, millrace_variable* variable) {
+  store_result(variable, {{part_id(file.attributes.id, Part::variable, index)}});
 }
 
 std::size_t index_of(const Group& group, millrace_file file) {
@@ -72,7 +72,7 @@ Slab slab_from(const millrace_slab* slab) {
 
 millrace_status millrace_add_group(millrace_file file, const char* name, millrace_group* group) {
   return guarded(
-      [&] { offer_part(file, index_of(object_of(file).add_group(given(name, "name")), file), group); });
+      [&] { store_part(file, index_of(object_of(file).add_group(given(name, "name")), file), group); });
 }
 
 millrace_status millrace_add_dimension(millrace_file file, const char* name, int64_t length,
@@ -82,7 +82,7 @@ millrace_status millrace_add_dimension(millrace_file file, const char* name, int
     OpenFile& open = file_of(file.attributes.id);
     open.dimensions.push_back(length == MILLRACE_UNLIMITED ? open.file.add_dimension(name, unlimited)
                                                            : open.file.add_dimension(name, length));
-    offer_part(file, open.dimensions.back().id(), dimension);
+    store_part(file, open.dimensions.back().id(), dimension);
   });
 }
 
@@ -97,7 +97,7 @@ millrace_status millrace_add_variable(millrace_file file, const char* name, mill
     }
     open.variables.push_back(open.file.add_variable(given(name, "name"), type_from(type), list,
                                                     variable_options(options, type, ndims)));
-    offer_part(file, open.variables.back().id(), variable);
+    store_part(file, open.variables.back().id(), variable);
   });
 }
 
@@ -105,39 +105,39 @@ millrace_status millrace_find_group(millrace_file file, const char* name, millra
   return guarded([&] {
     const Group found = object_of(file).group(given(name, "name"));
     if (found.name().empty()) {
-      offer(group, {file.attributes});
+      store_result(group, {file.attributes});
     } else {
-      offer_part(file, index_of(found, file), group);
+      store_part(file, index_of(found, file), group);
     }
   });
 }
 
 millrace_status millrace_find_dimension(millrace_file file, const char* name, millrace_dimension* dimension) {
-  return guarded([&] { offer_part(file, object_of(file).dimension(given(name, "name")).id(), dimension); });
+  return guarded([&] { store_part(file, object_of(file).dimension(given(name, "name")).id(), dimension); });
 }
 
 millrace_status millrace_find_variable(millrace_file file, const char* name, millrace_variable* variable) {
-  return guarded([&] { offer_part(file, object_of(file).variable(given(name, "name")).id(), variable); });
+  return guarded([&] { store_part(file, object_of(file).variable(given(name, "name")).id(), variable); });
 }
 
 millrace_status millrace_group_at(millrace_file file, size_t index, millrace_group* group) {
   return guarded([&] {
     OpenFile& open = file_of(file.attributes.id);
     const std::size_t count = index < open.groups.size() ? open.groups.size() : open.refresh_groups().size();
-    offer_part(file, checked_index(index, count, "groups"), group);
+    store_part(file, checked_index(index, count, "groups"), group);
   });
 }
 
 millrace_status millrace_dimension_at(millrace_file file, size_t index, millrace_dimension* dimension) {
   return guarded([&] {
-    offer_part(file, checked_index(index, file_of(file.attributes.id).dimensions.size(), "dimensions"),
+    store_part(file, checked_index(index, file_of(file.attributes.id).dimensions.size(), "dimensions"),
                dimension);
   });
 }
 
 millrace_status millrace_variable_at(millrace_file file, size_t index, millrace_variable* variable) {
   return guarded([&] {
-    offer_part(file, checked_index(index, file_of(file.attributes.id).variables.size(), "variables"),
+    store_part(file, checked_index(index, file_of(file.attributes.id).variables.size(), "variables"),
                variable);
   });
 }
@@ -233,8 +233,8 @@ millrace_status millrace_inquire_attribute(millrace_attributes owner, const char
                                            size_t* count) {
   return guarded([&] {
     const Value value = object_of(owner).attribute(given(name, "name"));
-    offer(type, static_cast<millrace_type>(value.type()));
-    offer(count, value.count());
+    store_result(type, static_cast<millrace_type>(value.type()));
+    store_result(count, value.count());
   });
 }
 

@@ -22,7 +22,7 @@ struct Entry {
   Object object;
 };
 
-// The lock guards the map alone: each object is for one thread at a time, and stays where it is.
+// The lock guards only the map. Each object is used by one thread at a time, and never moves.
 struct Table {
   std::mutex lock;
   std::map<std::uint64_t, Entry> entries;
@@ -70,17 +70,17 @@ OpenFile::OpenFile(File opened)
       dimensions(file.dimensions()),
       variables(file.variables()) {}
 
-std::uint64_t enter(Object object, std::uint64_t relative) {
+std::uint64_t add_handle(Object object, std::uint64_t related_id) {
   Table& all = table();
   const std::lock_guard held(all.lock);
   const std::uint64_t id = all.latest += step;
-  all.entries.emplace(id, Entry{.connection = relative == 0 ? id : all.entries.at(relative).connection,
+  all.entries.emplace(id, Entry{.connection = related_id == 0 ? id : all.entries.at(related_id).connection,
                                 .object = std::move(object)});
   return id;
 }
 
 Release::~Release() {
-  std::map<std::uint64_t, Entry> ended;  // they are destroyed after the lock is released, since that may wait
+  std::map<std::uint64_t, Entry> ended;  // destroyed after the lock is released, since that may block
   Table& all = table();
   const std::lock_guard held(all.lock);
   const auto entry = ended.insert(all.entries.extract(id_)).position;
@@ -95,8 +95,8 @@ Release::~Release() {
   }
 }
 
-std::uint64_t part_id(std::uint64_t relative, Part part, std::size_t index) {
-  return whole_of(relative) + static_cast<std::uint64_t>(part) * indices + index;
+std::uint64_t part_id(std::uint64_t related_id, Part part, std::size_t index) {
+  return whole_of(related_id) + static_cast<std::uint64_t>(part) * indices + index;
 }
 
 Connection& object_of(millrace_connection handle) {

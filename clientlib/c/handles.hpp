@@ -19,7 +19,7 @@ struct OpenFile {
   // Keeps a string for C until the file is closed.
   const char* keep(std::string text) { return texts.insert(std::move(text)).first->c_str(); }
 
-  // Adding a name that is a path also adds groups.
+  // Lists the groups again, because adding a name that is a path also adds groups.
   const std::vector<Group>& refresh_groups() { return groups = file.groups(); }
 
   File file;
@@ -31,11 +31,11 @@ struct OpenFile {
 
 using Object = std::variant<Connection, Decomposition, OpenFile, Pending>;
 
-// The object ends, at the latest, with the connection that `relative` belongs to. A connection has no
-// relative.
-std::uint64_t enter(Object object, std::uint64_t relative = 0);
+// Returns a new handle for the object. The object is destroyed, at the latest, with the connection that the
+// handle `related_id` belongs to. For a connection, `related_id` is 0.
+std::uint64_t add_handle(Object object, std::uint64_t related_id = 0);
 
-// Ends a handle when it goes out of scope. A connection takes its objects with it.
+// Destroys a handle's object at the end of the scope. For a connection, it destroys all its objects too.
 class Release {
  public:
   explicit Release(std::uint64_t id) : id_(id) {}
@@ -47,8 +47,8 @@ class Release {
   std::uint64_t id_;
 };
 
-// `relative` is the file, or another of its parts.
-std::uint64_t part_id(std::uint64_t relative, Part part, std::size_t index);
+// The handle of a part of a file. `related_id` is the handle of the file, or of any of its parts.
+std::uint64_t part_id(std::uint64_t related_id, Part part, std::size_t index);
 
 Connection& object_of(millrace_connection handle);
 Decomposition& object_of(millrace_decomposition handle);

@@ -55,8 +55,9 @@ std::map<std::uint32_t, std::uint64_t> elements_by_owner(const detail::Decomposi
   return elements;
 }
 
-Decomposition enter(Connection& connection, const std::shared_ptr<detail::DecompositionState>& state,
-                    const DecompositionOptions& options, bool for_pio = false) {
+Decomposition register_decomposition(Connection& connection,
+                                     const std::shared_ptr<detail::DecompositionState>& state,
+                                     const DecompositionOptions& options, bool for_pio = false) {
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
   for (const client::LocalSegment& each : state->segments) {
@@ -73,8 +74,8 @@ Decomposition enter(Connection& connection, const std::shared_ptr<detail::Decomp
 
   Decomposition decomposition(state);
   if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {
-    std::error_code left_to_the_server;
-    std::filesystem::create_directories(directory, left_to_the_server);
+    std::error_code ignored;
+    std::filesystem::create_directories(directory, ignored);
     decomposition.save(directory / proto::concat("decomposition-", job.decompositions++, "-",
                                                  proto::describe(state->shape), "-", connection.size(),
                                                  "ranks.nc"));
@@ -82,7 +83,7 @@ Decomposition enter(Connection& connection, const std::shared_ptr<detail::Decomp
   return decomposition;
 }
 
-JobState& alive(const std::shared_ptr<JobState>& job) {
+JobState& checked_job(const std::shared_ptr<JobState>& job) {
   if (!job) {
     fail(ErrorCode::invalid, "this connection has been moved from");
   }
@@ -106,25 +107,25 @@ Connection::~Connection() {
 }
 
 int Connection::rank() const {
-  return static_cast<int>(alive(job_).settings.rank);
+  return static_cast<int>(checked_job(job_).settings.rank);
 }
 
 int Connection::size() const {
-  return static_cast<int>(alive(job_).settings.size);
+  return static_cast<int>(checked_job(job_).settings.size);
 }
 
 int Connection::aggregators() const {
-  return static_cast<int>(alive(job_).aggregators);
+  return static_cast<int>(checked_job(job_).aggregators);
 }
 
 Statistics Connection::statistics() const {
-  return alive(job_).statistics;
+  return checked_job(job_).statistics;
 }
 
 Decomposition Connection::decomposition(const Extents& shape, std::span<const std::int64_t> indices,
                                         const DecompositionOptions& options) {
-  const BlockedTimer blocked(alive(job_));
-  return enter(*this, cut_map(job_, shape, indices, options), options);
+  const BlockedTimer blocked(checked_job(job_));
+  return register_decomposition(*this, cut_map(job_, shape, indices, options), options);
 }
 
 Decomposition Connection::decomposition(const Extents& shape, const Box& box,
@@ -134,22 +135,22 @@ Decomposition Connection::decomposition(const Extents& shape, const Box& box,
 
 Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
                                         const DecompositionOptions& options) {
-  const BlockedTimer blocked(alive(job_));
-  return enter(*this, cut_map(job_, shape, boxes, options), options);
+  const BlockedTimer blocked(checked_job(job_));
+  return register_decomposition(*this, cut_map(job_, shape, boxes, options), options);
 }
 
 File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {
-  const BlockedTimer blocked(alive(job_));
+  const BlockedTimer blocked(checked_job(job_));
   return detail::create_file(job_, path, options);
 }
 
 File Connection::open(const std::filesystem::path& path, const OpenOptions& options) {
-  const BlockedTimer blocked(alive(job_));
+  const BlockedTimer blocked(checked_job(job_));
   return detail::open_file(job_, path, options);
 }
 
 void Connection::finish() {
-  const BlockedTimer blocked(alive(job_));
+  const BlockedTimer blocked(checked_job(job_));
   if (job_->active()) {
     job_->finish();
   }
@@ -158,23 +159,23 @@ void Connection::finish() {
 Decomposition detail::Internal::pio_decomposition(Connection& connection, const Extents& shape,
                                                   std::span<const std::int64_t> indices,
                                                   Rearranger rearranger) {
-  const BlockedTimer blocked(alive(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_));
   const DecompositionOptions options{.rearranger = rearranger};
-  return enter(connection, cut_map(connection.job_, shape, indices, options), options, true);
+  return register_decomposition(connection, cut_map(connection.job_, shape, indices, options), options, true);
 }
 
 void detail::Internal::pause(Connection& connection) {
-  const BlockedTimer blocked(alive(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_));
   connection.job_->pause();
 }
 
 bool detail::Internal::resume(Connection& connection) {
-  const BlockedTimer blocked(alive(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_));
   return connection.job_->resume();
 }
 
 void detail::Internal::wait_for_all(Connection& connection) {
-  const BlockedTimer blocked(alive(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_));
   connection.job_->wait_for_all_results();
 }
 

@@ -32,8 +32,8 @@ void Decomposition::save(const std::filesystem::path& path) const {
   maplen.put(state_->local_size, {.start = {rank}, .count = {1}});
   file.check();
 
-  // Rank 0 alone gets every length. It hands the others the longest through its own entry, and then restores
-  // that.
+  // Only rank 0 reads all the lengths. To pass the longest to the other ranks, it stores that in its own
+  // entry for a moment, and then restores the entry.
   const Slab first{.start = {0}, .count = {1}};
   if (rank == 0) {
     maplen.put(std::ranges::max(maplen.get<std::int32_t>()), first);

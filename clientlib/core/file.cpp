@@ -28,15 +28,15 @@ std::string absolute_path(const detail::JobState& job, const std::filesystem::pa
   return resolved;
 }
 
-// Adds the groups on the way to a name, and returns it normalised. A name that the file will refuse adds
-// none.
-std::string make_way(FileState& file, std::string_view given) {
-  std::string name = file.local([&] { return proto::normalised_path(given); });
+// Adds the missing groups on the path of a name, and returns the name normalised. If the name is invalid, no
+// group is added.
+std::string add_parent_groups(FileState& file, std::string_view given) {
+  std::string name = file.with_error_context([&] { return proto::normalised_path(given); });
   if (file.schema.format() != Format::netcdf4) {
     return name;
   }
   std::vector<std::string> missing;
-  file.local([&] {
+  file.with_error_context([&] {
     proto::check_name(proto::leaf_of(name));
     for (std::string group(proto::parent_of(name)); !file.schema.find_group(group);
          group = proto::parent_of(group)) {
@@ -73,9 +73,9 @@ std::uint32_t last_id(const std::vector<Item>& items) {
   return static_cast<std::uint32_t>(items.size() - 1);
 }
 
-std::shared_ptr<detail::PendingState> settle(const std::shared_ptr<FileState>& file, How how) {
+std::shared_ptr<detail::PendingState> start_file_action(const std::shared_ptr<FileState>& file, How how) {
   const BlockedTimer blocked(*file->job);
-  file->local([&] { file->check_open(); });
+  file->with_error_context([&] { file->check_open(); });
   if (how == How::close) {
     file->mark_closed();
   }
@@ -116,7 +116,7 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
   if (result.error) {
     throw Error(*result.error);
   }
-  job->drop_rewritten(number);
+  job->drop_stale_reads(number);
   const auto file = std::make_shared<FileState>(job, proto::FileId{number}, path,
                                                 proto::decode_schema(result.payload.text()));
   file->writable = options.mode == Mode::append;
@@ -190,7 +190,7 @@ bool File::is_open() const {
 }
 
 Group File::add_group(std::string_view name) {
-  file_->define(proto::AddGroup{make_way(*file_, name)});
+  file_->define(proto::AddGroup{add_parent_groups(*file_, name)});
   return {file_, last_id(file_->schema.groups())};
 }
 
@@ -199,20 +199,20 @@ Dimension File::add_dimension(std::string_view name, std::int64_t length) {
     throw file_->locate(
         {ErrorCode::invalid, proto::concat("dimension '", name, "' has the negative length ", length)});
   }
-  file_->define(
-      proto::Dimension{.name = make_way(*file_, name), .length = static_cast<std::uint64_t>(length)});
+  file_->define(proto::Dimension{.name = add_parent_groups(*file_, name),
+                                 .length = static_cast<std::uint64_t>(length)});
   return {file_, last_id(file_->schema.dimensions())};
 }
 
 Dimension File::add_dimension(std::string_view name, Unlimited) {
-  file_->define(proto::Dimension{.name = make_way(*file_, name), .length = 0, .unlimited = true});
+  file_->define(proto::Dimension{.name = add_parent_groups(*file_, name), .length = 0, .unlimited = true});
   return {file_, last_id(file_->schema.dimensions())};
 }
 
 Variable File::add_variable(std::string_view name, Type type, const std::vector<Dimension>& dimensions,
                             const VariableOptions& options) {
   proto::Variable variable{.name = std::string(name), .type = type};
-  file_->local([&] {
+  file_->with_error_context([&] {
     detail::check_known(type, Type::int8, Type::string, "type");
     detail::check_known(options.compression.codec, Codec::none, Codec::zstd, "codec");
     for (const Dimension& dimension : dimensions) {
@@ -230,7 +230,7 @@ Variable File::add_variable(std::string_view name, Type type, const std::vector<
           detail::attribute_from(proto::fill_attribute, *options.fill_value, &variable));
     }
   });
-  variable.name = make_way(*file_, name);
+  variable.name = add_parent_groups(*file_, name);
   file_->define(variable);
   return {file_, last_id(file_->schema.variables())};
 }
@@ -273,9 +273,9 @@ Variable File::variable(std::string_view name) const {
 }
 
 void File::check() {
-  const auto pending = settle(file_, How::check);
+  const auto pending = start_file_action(file_, How::check);
   Pending(pending).wait();
-  file_->job->drop_rewritten(pending->pending_call->call);
+  file_->job->drop_stale_reads(pending->pending_call->call);
 }
 
 void File::sync() {
@@ -287,11 +287,11 @@ void File::close() {
 }
 
 Pending File::sync_async() {
-  return Pending(settle(file_, How::sync));
+  return Pending(start_file_action(file_, How::sync));
 }
 
 Pending File::close_async() {
-  return Pending(settle(file_, How::close));
+  return Pending(start_file_action(file_, How::close));
 }
 
 void File::abandon() {

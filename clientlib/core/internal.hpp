@@ -13,8 +13,9 @@ struct MILLRACE_API Internal {
   static void rename(const Dimension& dimension, std::string_view name);
   static void rename(const Variable& variable, std::string_view name);
 
-  // As Connection::decomposition(), but a cell that several ranks write gets the value of the lowest. It also
-  // takes fewer pages of staging in advance, because such models make large maps that they hardly use.
+  // As Connection::decomposition(), but a cell that several ranks write gets the lowest rank's value. It also
+  // makes fewer pages of staging resident in advance, because ParallelIO models make large maps that they
+  // hardly use.
   static Decomposition pio_decomposition(Connection& connection, const Extents& shape,
                                          std::span<const std::int64_t> indices, Rearranger rearranger);
 

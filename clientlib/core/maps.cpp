@@ -56,13 +56,17 @@ void add_box(LocalCells& local_cells, const Shape& shape, const Box& box) {
     }
     next.local += base;
     append(local_cells.stretches, next);
-    for (std::size_t d = shape.size(); d > 1 && ++at[d - 2] == count[d - 2]; --d) {
+    for (std::size_t d = shape.size(); d > 1; --d) {
+      ++at[d - 2];
+      if (at[d - 2] != count[d - 2]) {
+        break;
+      }
       at[d - 2] = 0;
     }
   }
 }
 
-// The segments of one block.
+// Cuts a rank's cells of one block into segments.
 class BlockCutter {
  public:
   void add(std::uint64_t cell, std::uint64_t local, std::uint64_t length, std::uint64_t most_elements) {

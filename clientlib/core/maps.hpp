@@ -35,7 +35,7 @@ struct LocalSegment {
   proto::Selection local;  // the same elements, in the same order, in the rank's buffer
 };
 
-// In the order of (round, owner), with at most `most_elements` in each.
+// Cuts the runs into segments of at most `most_elements` each, and returns them in (round, owner) order.
 std::vector<LocalSegment> cut(std::vector<CellRun> stretches, const proto::Shares& shares,
                               std::uint64_t most_elements);
 

@@ -23,7 +23,7 @@ Value value_of(Type type, const std::string& bytes) {
 template <class Change>
 void change_encoding(detail::FileState& file, std::uint32_t id, Change change) {
   proto::Encoding encoding = file.schema[VariableId{id}].encoding;
-  file.local([&] { change(encoding); });
+  file.with_error_context([&] { change(encoding); });
   file.define(proto::SetEncoding{.variable = VariableId{id}, .encoding = encoding});
 }
 
@@ -69,21 +69,23 @@ void detail::Internal::copy_attribute(Attributes& owner, std::string_view name, 
 
 void detail::Internal::rename(const Dimension& dimension, std::string_view name) {
   FileState& file = *dimension.file_;
-  file.define(proto::RenameDimension{.dimension = DimensionId{dimension.id_},
-                                     .name = file.local([&] { return proto::normalised_path(name); })});
+  file.define(
+      proto::RenameDimension{.dimension = DimensionId{dimension.id_},
+                             .name = file.with_error_context([&] { return proto::normalised_path(name); })});
 }
 
 void detail::Internal::rename(const Variable& variable, std::string_view name) {
   FileState& file = *variable.file_;
-  file.define(proto::RenameVariable{.variable = VariableId{variable.id_},
-                                    .name = file.local([&] { return proto::normalised_path(name); })});
+  file.define(
+      proto::RenameVariable{.variable = VariableId{variable.id_},
+                            .name = file.with_error_context([&] { return proto::normalised_path(name); })});
 }
 
 void Attributes::set_attribute(std::string_view name, const Value& value) {
   const proto::Variable* variable = of_variable_ ? &file_->schema[VariableId{id_}] : nullptr;
-  file_->define(proto::SetAttribute{.owner = owner_of(id_, of_variable_), .attribute = file_->local([&] {
-                                      return detail::attribute_from(name, value, variable);
-                                    })});
+  file_->define(proto::SetAttribute{
+      .owner = owner_of(id_, of_variable_),
+      .attribute = file_->with_error_context([&] { return detail::attribute_from(name, value, variable); })});
 }
 
 void Attributes::remove_attribute(std::string_view name) {

@@ -18,19 +18,21 @@ std::uint64_t put_bytes(detail::JobState& job) {
   return (job.settings.rank == 0 ? job_limits.root_window : job_limits.window) / 2;
 }
 
-// Checks a put, and accounts for it. Only a rank that sends values has them checked.
+// Checks a put, and notes it in the schema. The number of values is checked only on a rank that `sends` them.
 proto::Slab begin_put(FileState& file, VariableId id, const Slab& given, Type type, std::uint64_t count,
                       bool sends) {
-  return file.local([&] {
+  return file.with_error_context([&] {
     file.check_writable();
-    // Even empty text stands for one record, of NULs.
+    // Empty text still fills one record, with NULs.
     const bool is_text = type == Type::text && file.schema[id].dimensions.size() > 1;
     proto::Slab slab = resolve(file.schema, id, given, is_text ? std::max<std::uint64_t>(count, 1) : count);
     detail::check_convertible(file.schema[id], type);
     if (sends) {
-      // Text that spills into part of another record is too long, unless the caller asked for that record.
-      const bool spills = given.count.empty() && file.schema.has_records(id) && slab.count.front() > 1;
-      check_count(file.schema[id], slab, count, type == Type::text && !spills);
+      // Text may be shorter than its slab. But text that runs into part of a further record is refused,
+      // unless the caller's count includes that record.
+      const bool overruns_record =
+          given.count.empty() && file.schema.has_records(id) && slab.count.front() > 1;
+      check_count(file.schema[id], slab, count, type == Type::text && !overruns_record);
     }
     file.schema.note_put(id, slab);
     return slab;
@@ -92,7 +94,8 @@ std::string as_rows(const FileState& file, VariableId id, std::span<const std::s
 proto::Slab put_strings(FileState& file, VariableId id, std::span<const std::string> strings,
                         const Slab& given, bool sends) {
   if (file.schema[id].type == Type::text) {
-    return put_numbers(file, id, file.local([&] { return as_rows(file, id, strings, given); }), given, sends);
+    return put_numbers(file, id, file.with_error_context([&] { return as_rows(file, id, strings, given); }),
+                       given, sends);
   }
   std::uint64_t longest = 1;
   for (const std::string& text : strings) {

@@ -7,7 +7,8 @@
 
 namespace millrace::detail {
 
-// Fills in what the caller left out. `supplied` is the number of values, if this is a put.
+// Fills in the start, count and stride that the caller left out. `supplied` is the number of values, if this
+// is a put.
 proto::Slab resolve(const proto::Schema& schema, proto::VariableId id, const Slab& given,
                     std::optional<std::uint64_t> supplied);
 

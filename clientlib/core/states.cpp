@@ -17,7 +17,8 @@ using proto::fail;
 
 namespace {
 
-// Rises in each forked child. Asking for the process id instead would cost a system call in every write.
+// A counter that rises in each forked child. Asking for the process id instead would cost a system call in
+// every write.
 std::uint64_t forks() {
   static std::atomic<std::uint64_t> count = 0;
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
@@ -26,7 +27,7 @@ std::uint64_t forks() {
 
 }  // namespace
 
-JobState::JobState(client::Settings options) : settings(std::move(options)), forks_at_birth_(forks()) {
+JobState::JobState(client::Settings options) : settings(std::move(options)), forks_at_start_(forks()) {
   const BlockedTimer blocked(*this);
   io_thread_ = std::make_unique<IoThread>(settings, [this] { return blocked_so_far(); });
   aggregators = io_thread_->aggregators();
@@ -42,7 +43,7 @@ IoThread& JobState::io_thread() {
     fail(ErrorCode::invalid, "rank ", settings.rank,
          " has left its job: the connection is finished or destroyed");
   }
-  if (forks() != forks_at_birth_) {  // it would write into the staging that its parent is using
+  if (forks() != forks_at_start_) {  // a child would write into the staging that its parent is using
     fail(ErrorCode::invalid, "rank ", settings.rank,
          "'s connection does not survive fork: a child process needs a job of its own");
   }
@@ -54,14 +55,14 @@ proto::Instant::duration JobState::blocked_so_far() const {
   return depth == 0 ? earlier : earlier + (std::chrono::steady_clock::now() - entered);
 }
 
-void JobState::await_room() {
+void JobState::await_backlog() {
   io_thread().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
                    IoThread::Awaited::staging);
 }
 
 Outbox::Stamp JobState::call(proto::Request request) {
   if (backlog_ > settings.staging / 4) {
-    await_room();
+    await_backlog();
   }
   Outbox::Stamp stamp{};
   io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) {
@@ -82,16 +83,17 @@ void JobState::note_cached(const proto::Request& read, const std::string& variab
   cached_reads_.add(fingerprint(read));
 }
 
-bool JobState::is_rewritten(proto::FileId file) {
-  bool rewritten = false;
-  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.rewritten().contains(file); });
-  return rewritten;
+bool JobState::is_opened_for_writing(proto::FileId file) {
+  bool opened_for_writing = false;
+  io_thread().inspect(
+      [&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing().contains(file); });
+  return opened_for_writing;
 }
 
-void JobState::drop_rewritten(std::uint64_t call) {
-  std::map<proto::FileId, std::uint64_t> rewritten;
-  io_thread().inspect([&](const Outbox& outbox) { rewritten = outbox.rewritten(); });
-  for (const auto& [file, executed] : rewritten) {
+void JobState::drop_stale_reads(std::uint64_t call) {
+  std::map<proto::FileId, std::uint64_t> opened_for_writing;
+  io_thread().inspect([&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
+  for (const auto& [file, executed] : opened_for_writing) {
     if (executed <= call) {
       forget_reads(read_cache.drop(file));
     }
@@ -99,7 +101,7 @@ void JobState::drop_rewritten(std::uint64_t call) {
 }
 
 void JobState::access(proto::Access access) {
-  await_room();
+  await_backlog();
   io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) { outbox.access(std::move(access)); });
 }
 
@@ -111,7 +113,10 @@ void JobState::forbid_publishing(proto::FileId file, const Error& reason) {
 
 Outbox::Result JobState::await(std::uint64_t call) {
   std::optional<Outbox::Result> result;
-  io_thread().wait([&](Outbox& outbox) { return (result = outbox.take_outcome(call)).has_value(); });
+  io_thread().wait([&](Outbox& outbox) {
+    result = outbox.take_outcome(call);
+    return result.has_value();
+  });
   return std::move(*result);
 }
 
@@ -208,20 +213,21 @@ void JobState::finish() {
 
 void JobState::leave(bool finished) noexcept {
   using namespace std::chrono_literals;
-  if (io_thread_ && (forks() != forks_at_birth_ || io_thread_->is_interrupted())) {
-    // A forked child has neither the thread nor the right to speak for the rank.
+  if (io_thread_ && (forks() != forks_at_start_ || io_thread_->is_interrupted())) {
+    // The IoThread is leaked: a forked child has no such thread and must not send for the rank, and a signal
+    // handler may have interrupted a call that holds its lock.
     [[maybe_unused]] const IoThread* const unusable = io_thread_.release();
   }
   if (!io_thread_) {
     return;
   }
   client::forget_at_exit(*io_thread_);
-  // After an exception the other ranks may be waiting for this one, somewhere in the model.
-  const bool hurried = finished || std::uncaught_exceptions() > exceptions_at_birth_;
-  io_thread_->leave(finished,
-                    hurried ? std::min<std::chrono::milliseconds>(settings.timeout, 2s) : settings.timeout);
+  // After an exception the other ranks may be waiting for this one inside the model, so the timeout is short.
+  const bool leaves_quickly = finished || std::uncaught_exceptions() > exceptions_at_start_;
+  io_thread_->leave(finished, leaves_quickly ? std::min<std::chrono::milliseconds>(settings.timeout, 2s)
+                                             : settings.timeout);
   collect_results();
-  read_cache.drop_all();  // its values lie in the staging
+  read_cache.drop_all();  // the cached values are in the staging buffer, which is destroyed next
   io_thread_.reset();
 }
 
@@ -259,7 +265,7 @@ void FileState::check_writable() const {
 
 void FileState::define(const proto::Definition& definition) {
   const BlockedTimer blocked(*job);
-  local([&] {
+  with_error_context([&] {
     check_writable();
     schema.apply(definition);
   });
@@ -274,7 +280,8 @@ Error FileState::range_error(proto::VariableId variable, std::size_t out_of_rang
 }
 
 void FileState::note_out_of_range(proto::VariableId variable, std::size_t out_of_range) {
-  if (out_of_range > 0 && !std::exchange(publishing_forbidden, true)) {
+  if (out_of_range > 0 && !publishing_forbidden) {
+    publishing_forbidden = true;
     job->forbid_publishing(id, range_error(variable, out_of_range, schema[variable].type));
   }
 }

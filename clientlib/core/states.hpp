@@ -1,4 +1,4 @@
-// What the public handles point to.
+// The state behind the public handles: Connection, Decomposition, File and Pending.
 #pragma once
 
 #include <deque>
@@ -29,7 +29,7 @@ struct JobState {
   client::IoThread& io_thread();  // throws once the rank has left the job, and in a forked child
   bool active() const { return io_thread_ != nullptr; }
 
-  // These block while a quarter of the staging budget is taken by control that the server has no room for.
+  // These two block while the control messages that wait to be sent exceed a quarter of the staging budget.
   client::Outbox::Stamp call(proto::Request request);
   void access(proto::Access access);
 
@@ -38,21 +38,22 @@ struct JobState {
 
   client::Outbox::Result await(std::uint64_t call);
   std::shared_ptr<PendingCall> track_call(std::uint64_t call);
-  void wait_for_result(PendingCall& pending_call);  // waits for its result
-  void collect_results();                           // takes the results that are there
+  void wait_for_result(PendingCall& pending_call);  // also marks the result as seen
+  void collect_results();                           // stores the results that have arrived, without waiting
 
-  // For a read or a get_all that was served from what had been fetched. It is compared with the next call.
+  // Records a read or a get_all that was served from the cache. Its fingerprint is sent before the next call,
+  // so that the server still compares the ranks' calls.
   void note_cached(const proto::Request& read, const std::string& variable,
                    std::optional<std::uint64_t> record = {});
 
   // Whether the server has opened the file for writing. Ranks hear of that at different times.
-  bool is_rewritten(proto::FileId file);
+  bool is_opened_for_writing(proto::FileId file);
 
-  // Once all ranks have waited for this call, they all know of the same files, and drop what they fetched of
-  // them.
-  void drop_rewritten(std::uint64_t call);
+  // Drops what was read ahead from the files that the server opened for writing before `call`. Every rank has
+  // waited for that call, so all know of the same files.
+  void drop_stale_reads(std::uint64_t call);
 
-  // For reads that were made ahead, and that the model will not take.
+  // Ends reads that were made ahead and whose values the model will not use.
   void forget_reads(const std::vector<std::uint64_t>& calls);
 
   // Waits for every result that is outstanding, and throws the first failure that the model has not seen.
@@ -67,36 +68,38 @@ struct JobState {
   const client::Settings settings;
   std::uint32_t aggregators = 0;
   Statistics statistics;
-  int depth = 0;           // of calls into the library
-  proto::Instant entered;  // the outermost of them
+  int depth = 0;           // how deeply calls into the library are nested
+  proto::Instant entered;  // when the outermost call began
   std::uint64_t decompositions = 0;
-  std::uint64_t fetches = 0;  // of whole records, which the aggregators take in turn
+  std::uint64_t fetches = 0;  // read-ahead calls of whole records; the aggregators take them in turn
   client::ReadCache read_cache;
 
  private:
-  void await_room();
+  void await_backlog();
   proto::Instant::duration blocked_so_far() const;
 
   proto::CachedReads cached_reads_;  // since the last call
-  std::uint64_t backlog_ = 0;        // as of the last call
-  std::uint64_t forks_at_birth_;
-  int exceptions_at_birth_ = std::uncaught_exceptions();
+  std::uint64_t backlog_ = 0;        // Outbox::backlog() after the last call
+  std::uint64_t forks_at_start_;
+  int exceptions_at_start_ = std::uncaught_exceptions();
   std::unique_ptr<client::IoThread> io_thread_;
   std::deque<std::shared_ptr<PendingCall>> pending_calls_;  // unanswered, or failed and unseen
 };
 
-// Counts its lifetime as time for which the model was blocked.
+// Adds its own lifetime to the time for which the model was blocked.
 class BlockedTimer {
  public:
   explicit BlockedTimer(JobState& job) : job_(job) {
-    if (job_.depth++ == 0) {
+    if (job_.depth == 0) {
       job_.entered = std::chrono::steady_clock::now();
     }
+    ++job_.depth;
   }
   BlockedTimer(const BlockedTimer&) = delete;
   BlockedTimer& operator=(const BlockedTimer&) = delete;
   ~BlockedTimer() {
-    if (--job_.depth == 0) {
+    --job_.depth;
+    if (job_.depth == 0) {
       job_.statistics.blocked += std::chrono::steady_clock::now() - job_.entered;
     }
   }
@@ -131,11 +134,11 @@ struct FileState {
   bool open = true;
   bool publishing_forbidden = false;
 
-  Error locate(const Error& error) const;  // with the rank and the file in front
+  Error locate(const Error& error) const;  // puts the rank and the file's path before the message
 
-  // Runs checks on a call's own arguments, and says where they failed.
+  // Runs `checks` on this rank, and adds the rank and the file's path to any Error that they throw.
   template <class Checks>
-  decltype(auto) local(Checks checks) const {
+  decltype(auto) with_error_context(Checks checks) const {
     try {
       return checks();
     } catch (const Error& error) {
@@ -148,7 +151,7 @@ struct FileState {
   void check_writable() const;
   void define(const proto::Definition& definition);
 
-  // For numbers that did not fit the variable's type.
+  // These two report numbers that were out of range for their target type.
   Error range_error(proto::VariableId variable, std::size_t out_of_range, Type target) const;
   void note_out_of_range(proto::VariableId variable, std::size_t out_of_range);
 };
@@ -163,7 +166,7 @@ File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::pa
 File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                const OpenOptions& options);
 
-// For an enumeration that a cast, or another language, may have given any number.
+// Throws if an enumeration is out of range. A cast, or another language, may have given it any number.
 template <class Enum>
 void check_known(Enum value, Enum first, Enum last, std::string_view kind) {
   if (value < first || value > last) {

@@ -5,14 +5,15 @@
 
 namespace millrace::detail {
 
-// Checks all that this rank can about a write or a read with a buffer of `count` elements of `type`.
+// Makes every check that needs no other rank, for a write or a read with a buffer of `count` elements of
+// `type`.
 void check_transfer(const FileState& file, proto::VariableId id, const DecompositionState& map, Type type,
                     std::size_t count, std::optional<std::int64_t> record);
 
 // Throws unless the decomposition can be used with the file. `use` is for the message.
 void check_usable(const FileState& file, const DecompositionState& map, const std::string& use);
 
-// The call of a write, or with `read_as` of a read.
+// Builds the collective call for a write, or for a read if `read_as` is given.
 proto::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
                             std::optional<std::uint64_t> record, std::optional<Type> read_as = {});
 

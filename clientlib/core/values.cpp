@@ -46,9 +46,13 @@ void Value::copy_to(Output room) const {
     fail(ErrorCode::invalid, "a value that is ", count(), " of ", proto::name_of(type_),
          " does not convert to ", room.count, " of ", proto::name_of(room.type));
   }
-  if (room.count > 0 &&
+  if (room.count == 0) {
+    return;
+  }
+  const std::size_t out_of_range =
       proto::convert(type_, reinterpret_cast<const std::byte*>(bytes_.data()), room.type,
-                     static_cast<std::byte*>(room.data), room.count, proto::default_fill(room.type)) > 0) {
+                     static_cast<std::byte*>(room.data), room.count, proto::default_fill(room.type));
+  if (out_of_range > 0) {
     fail(ErrorCode::range, "a value of type ", proto::name_of(type_), " does not fit the type ",
          proto::name_of(room.type));
   }

@@ -1,4 +1,4 @@
-// Which aggregator gets a record that travels whole.
+// Chooses the aggregator that receives a small record, which is sent whole instead of being cut into shares.
 #pragma once
 
 #include <vector>
@@ -7,12 +7,12 @@
 
 namespace millrace::client {
 
-// The choice depends only on what the ranks agree on, so all make the same. It aims at the aggregator that
-// will store the record, going by where the format is likely to put it. Where it misses, the aggregators pass
-// the values on.
+// The choice depends only on what the ranks agree on, so every rank makes the same one. It estimates the
+// record's place in the file, and picks the aggregator that would store it there. If the estimate is wrong,
+// the aggregators pass the values on.
 class WholeOwners {
  public:
-  // A stripe size of 0 stands for the usual one.
+  // A stripe size of 0 means 1 MiB.
   WholeOwners(proto::FileId file, std::uint32_t aggregators, std::uint64_t stripe_size);
 
   std::uint32_t of(const proto::Schema& schema, proto::VariableId variable, std::uint64_t record);
@@ -21,7 +21,8 @@ class WholeOwners {
   proto::FileId file_;
   std::uint32_t aggregators_;
   std::uint64_t stripe_size_;
-  std::vector<std::uint64_t> middles_;  // of each variable, among the fixed ones or within a record
+  // The offset of each variable's middle, among the fixed-size variables or within a record.
+  std::vector<std::uint64_t> middles_;
   std::uint64_t fixed_bytes_ = 0;
   std::uint64_t record_bytes_ = 0;
 };

@@ -1,4 +1,4 @@
-// Decomposed writes.
+// Variable::write(): packs the model's values into the staging buffer, and queues them for the I/O thread.
 #include "clientlib/core/transfers.hpp"
 #include "proto/model/elements.hpp"
 
@@ -8,7 +8,8 @@ namespace {
 using client::IoThread;
 using client::Outbox;
 
-// Returns the number of values that did not fit.
+// Copies one segment's values to `packed`, in file order and in the variable's type. Returns the number of
+// values that are out of range for that type.
 std::size_t pack(const Input& values, const proto::Selection& local, const proto::Transfer& call,
                  std::byte* packed, std::vector<std::byte>& scratch) {
   const auto* source = static_cast<const std::byte*>(values.data);
@@ -27,12 +28,14 @@ std::size_t pack(const Input& values, const proto::Selection& local, const proto
   return proto::convert(values.type, source, call.type, packed, local.size(), call.fill);
 }
 
+// Allocates room for one piece, and blocks while the staging buffer is full.
 proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, std::uint32_t owner) {
   proto::Arena::Buffer room = io_thread.staging().try_room(bytes, owner);
   if (!room) {
     io_thread.wait(
         [&](Outbox& outbox) {
-          if (room = io_thread.staging().try_room(bytes, owner); !room) {
+          room = io_thread.staging().try_room(bytes, owner);
+          if (!room) {
             outbox.say_crowded();
           }
           return room != nullptr;
@@ -49,7 +52,7 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
   const detail::BlockedTimer blocked(job);
   const detail::DecompositionState& map = *decomposition.state_;
   const proto::VariableId id{id_};
-  file_->local([&] {
+  file_->with_error_context([&] {
     file_->check_writable();
     detail::check_transfer(*file_, id, map, values.type, values.count, record);
     file_->schema.note_write(id, record, map.shape);
@@ -62,8 +65,8 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
   std::size_t out_of_range = 0;
   for (const auto& [segment, local] : map.segments) {
     const std::size_t bytes = detail::bytes_of(segment, call);
-    client::StagedPiece staged = detail::piece_of(
-        call, stamp, map, segment, await_staging(io_thread, bytes, detail::owner_of(call, map, segment)));
+    proto::Arena::Buffer room = await_staging(io_thread, bytes, detail::owner_of(call, map, segment));
+    client::StagedPiece staged = detail::piece_of(call, stamp, map, segment, std::move(room));
     out_of_range += pack(values, local, call, staged.buffer.get(), scratch);
     io_thread.post(IoThread::Urgency::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
     job.statistics.bytes_written += bytes;

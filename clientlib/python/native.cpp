@@ -1,4 +1,5 @@
-// millrace._native: the C++ API, call for call. What makes it feel like Python is in the package beside it.
+// millrace._native: binds the C++ API call for call. The Python package beside it adds the Python-style
+// interface.
 #include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -15,7 +16,8 @@ namespace pybind11::detail {
 template <>
 struct type_caster<millrace::Extents> : list_caster<millrace::Extents, std::int64_t> {};
 
-// From a pair of a type's number and a contiguous array, which is held, not copied, until the call returns.
+// Converts a pair of a type's number and a contiguous array. The array is held, not copied, until the call
+// returns.
 template <class View, int Flags>
 class ViewCaster {
  public:
@@ -27,7 +29,9 @@ class ViewCaster {
     const auto [type, array] = source.cast<std::pair<std::uint8_t, object>>();
     type_ = millrace::Type{type};
     auto buffer = std::make_unique<Py_buffer>();
-    if (PyObject_GetBuffer(array.ptr(), buffer.get(), PyBUF_FORMAT | PyBUF_C_CONTIGUOUS | Flags) != 0) {
+    const int status =
+        PyObject_GetBuffer(array.ptr(), buffer.get(), PyBUF_FORMAT | PyBUF_C_CONTIGUOUS | Flags);
+    if (status != 0) {
       throw error_already_set();
     }
     buffer_ = buffer_info(buffer.release());
@@ -56,7 +60,7 @@ using Hints = std::map<std::string, std::string>;
 using Strings = std::vector<std::string>;
 using Setting = std::optional<std::string>;
 
-// Files hold text that is not UTF-8 too. It comes through as Python's own file names do.
+// A file may hold text that is not UTF-8. Such bytes become surrogate escapes, as in Python's own file names.
 py::str decoded(std::string_view text) {
   return py::bytes(text.data(), text.size()).attr("decode")("utf-8", "surrogateescape");
 }
@@ -85,7 +89,7 @@ Compression compression_from(std::string_view text, bool shuffle) {
   return compression;
 }
 
-// Without a rank and a size, the launcher's count.
+// Without `place`, the rank and the size come from the launcher's environment.
 Connection join(const std::string& job, std::optional<std::pair<int, int>> place, const std::string& contact,
                 const Setting& staging, const Setting& transport, const Setting& timeout,
                 const std::string& save_decompositions, const std::function<void()>& while_waiting) {
@@ -101,7 +105,8 @@ Connection join(const std::string& job, std::optional<std::pair<int, int>> place
   }
   options.while_waiting = [while_waiting] {
     const python::GilHeld held;
-    if (PyErr_CheckSignals() != 0) {
+    const int status = PyErr_CheckSignals();
+    if (status != 0) {
       throw py::error_already_set();
     }
     if (while_waiting) {

@@ -24,8 +24,14 @@ int shared_memory(std::size_t bytes) {
     return -1;
   }
   const int descriptor = memfd_create("millrace-staging", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  if (descriptor >= 0 && (ftruncate(descriptor, static_cast<off_t>(bytes)) != 0 ||
-                          fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK) != 0)) {
+  if (descriptor < 0) {
+    return -1;
+  }
+  int status = ftruncate(descriptor, static_cast<off_t>(bytes));
+  if (status == 0) {
+    status = fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK);
+  }
+  if (status != 0) {
     close(descriptor);
     return -1;
   }
@@ -66,19 +72,19 @@ Arena::Buffer Arena::try_allocate(std::size_t bytes, Range within) {
   const std::size_t lowest = within.begin / alignment * alignment;
   const auto start_in = [&](const auto& entry) { return std::max(entry.first - entry.second, lowest); };
   std::unique_lock lock(mutex_);
-  const auto stretch = std::find_if(free_.upper_bound(lowest), free_.end(), [&](const auto& entry) {
+  const auto free_range = std::find_if(free_.upper_bound(lowest), free_.end(), [&](const auto& entry) {
     return start_in(entry) + length <= entry.first;
   });
-  if (stretch == free_.end() || start_in(*stretch) + length > within.end) {
+  if (free_range == free_.end() || start_in(*free_range) + length > within.end) {
     return nullptr;
   }
-  const std::size_t offset = start_in(*stretch);
-  if (const std::size_t before = offset - (stretch->first - stretch->second); before > 0) {
-    free_.emplace_hint(stretch, offset, before);
+  const std::size_t offset = start_in(*free_range);
+  if (const std::size_t before = offset - (free_range->first - free_range->second); before > 0) {
+    free_.emplace_hint(free_range, offset, before);
   }
-  stretch->second = stretch->first - offset - length;
-  if (stretch->second == 0) {
-    free_.erase(stretch);
+  free_range->second = free_range->first - offset - length;
+  if (free_range->second == 0) {
+    free_.erase(free_range);
   }
   used_ += length;
   resident_ = std::max(resident_, offset + length);
@@ -86,7 +92,7 @@ Arena::Buffer Arena::try_allocate(std::size_t bytes, Range within) {
   return {base_ + offset, [this, offset, length](std::byte*) { release(offset, length); }};
 }
 
-// The whole pages of a free stretch.
+// Returns the whole pages of a free range to the system.
 void Arena::return_pages(std::size_t end, std::size_t length) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   if (const Range pages{.begin = divide_up(end - length, page) * page, .end = end / page * page};
@@ -96,7 +102,8 @@ void Arena::return_pages(std::size_t end, std::size_t length) {
 }
 
 Arena::Buffer Arena::allocate(std::size_t bytes) {
-  if (Buffer buffer = try_allocate(bytes)) {
+  Buffer buffer = try_allocate(bytes);
+  if (buffer) {
     return buffer;
   }
   const std::size_t length = std::max<std::size_t>(1, bytes);
@@ -105,7 +112,9 @@ Arena::Buffer Arena::allocate(std::size_t bytes) {
     throw std::bad_alloc();
   }
   std::unique_lock lock(mutex_);
-  if (std::exchange(used_elsewhere_, used_elsewhere_ + length) == 0) {
+  const bool is_first_elsewhere = used_elsewhere_ == 0;
+  used_elsewhere_ += length;
+  if (is_first_elsewhere) {
     for (const auto& [end, free_length] : free_) {
       return_pages(end, free_length);
     }
@@ -127,14 +136,14 @@ void Arena::release(std::size_t offset, std::size_t bytes) {
     bytes += before->second;
     free_.erase(before);
   }
-  auto stretch = free_.upper_bound(end);
-  if (stretch != free_.end() && stretch->first - stretch->second == end) {
-    stretch->second += bytes;
+  auto free_range = free_.upper_bound(end);
+  if (free_range != free_.end() && free_range->first - free_range->second == end) {
+    free_range->second += bytes;
   } else {
-    stretch = free_.emplace_hint(stretch, end, bytes);
+    free_range = free_.emplace_hint(free_range, end, bytes);
   }
   if (used_elsewhere_ > 0) {
-    return_pages(stretch->first, stretch->second);
+    return_pages(free_range->first, free_range->second);
   }
 }
 

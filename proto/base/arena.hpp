@@ -1,4 +1,5 @@
-// A pool for large buffers. Fresh pages cost many times a copy, so it hands out the lowest addresses first.
+// A pool for large buffers. The first use of a page costs many times a copy, so the pool hands out its lowest
+// free addresses first.
 #pragma once
 
 #include <algorithm>
@@ -14,37 +15,36 @@
 
 namespace millrace::proto {
 
-// Any thread may use it. It outlives its buffers.
+// An Arena is thread-safe, and must outlive its buffers.
 class Arena {
  public:
   enum class Sharing : std::uint8_t { none, by_descriptor };
 
-  // Gives its bytes back when the last copy goes.
+  // The bytes return to the arena when the last copy of the Buffer is destroyed.
   using Buffer = std::shared_ptr<std::byte>;
 
-  // Pages are taken from the system when they are first used. Shared ones have no name, so nothing is left
-  // behind by a killed process; they cannot shrink, so another process may map them. Where they cannot be
-  // had, the arena is private.
+  // Pages are taken from the system when they are first used. A shared arena is a memory file without a name,
+  // so a killed process leaves nothing behind. The file cannot shrink, so another process can map it safely.
+  // If no such file can be made, the arena is private.
   Arena(std::size_t bytes, Sharing sharing);
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();
 
-  // Null if no free stretch `within` these offsets is that long.
+  // Returns null if no free range `within` these offsets is long enough.
   Buffer try_allocate(std::size_t bytes, Range within = {.begin = 0, .end = UINT64_MAX});
 
-  // For a private arena, and callers that count their own budget. Where no free stretch is long enough, it
-  // maps pages elsewhere, and while those are held it gives the pages of its free stretches back to the
-  // system.
+  // For a private arena whose callers count their own budget. If no free range is long enough, this maps
+  // pages outside the arena. While any of those are in use, the arena returns its free pages to the system.
   Buffer allocate(std::size_t bytes);
 
-  // Takes the pages of these offsets now, where the system can do that without touching their contents.
+  // Makes the pages at these offsets resident now, if the system can do that without changing their contents.
   void warm(Range bytes);
 
   // Gives the pages beyond `kept` bytes back to the system, if nothing is allocated. For a private arena.
   void trim(std::size_t kept);
 
-  // What is worth taking when a decomposition is made: room for 32 fields of doubles, or for 128 small ones.
+  // The bytes to warm() for a new decomposition: room for 32 fields of doubles, or for 128 small ones.
   static constexpr std::uint64_t bytes_to_warm(std::uint64_t elements) {
     const std::uint64_t field = std::min<std::uint64_t>(elements, UINT32_MAX) * sizeof(double);
     return std::max(32 * field, std::min<std::uint64_t>(128 * field, 4U << 20));
@@ -52,9 +52,8 @@ class Arena {
 
   std::size_t capacity() const { return capacity_; }
   std::size_t used() const { return used_; }
-  std::size_t most_excess() const {
-    return most_excess_;
-  }                              // by which allocate() has ever passed the capacity
+  // The most bytes by which allocate() has ever exceeded the capacity.
+  std::size_t most_excess() const { return most_excess_; }
   std::size_t resident() const;  // the end of the pages that have been taken
 
   int descriptor() const { return descriptor_; }  // -1 if private
@@ -68,7 +67,7 @@ class Arena {
   int descriptor_ = -1;
   std::byte* base_ = nullptr;
   mutable std::mutex mutex_;
-  std::map<std::size_t, std::size_t> free_;  // end -> length; no two touch
+  std::map<std::size_t, std::size_t> free_;  // free ranges, as end -> length; neighbours are merged
   std::atomic<std::size_t> used_ = 0;
   std::size_t used_elsewhere_ = 0;
   std::atomic<std::size_t> most_excess_ = 0;

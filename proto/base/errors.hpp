@@ -23,7 +23,7 @@ template <class... Parts>
   throw Error(code, concat(parts...));
 }
 
-// The same failure, with where it happened in front.
+// Returns the same error with `context` before its message.
 inline Error within(const std::string& context, const Error& error) {
   return {error.code(), context + ": " + error.what()};
 }

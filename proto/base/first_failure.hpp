@@ -28,7 +28,7 @@ class FirstFailure {
     }
   }
 
-  // Runs `work`. If that throws an Error, this keeps it and throws it too.
+  // Runs `work`. An Error that it throws is kept and also rethrown.
   void watch(const std::function<void()>& work) {
     try {
       work();

@@ -1,3 +1,4 @@
+// Distinct types for the ids of jobs, files, decompositions and the parts of a file.
 #pragma once
 
 #include <compare>

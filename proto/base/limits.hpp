@@ -1,4 +1,4 @@
-// Stated limits. Input beyond one is refused before anything is allocated for it.
+// The limits on sizes and counts. Input beyond a limit is refused before anything is allocated for it.
 #pragma once
 
 #include <cstdint>
@@ -15,9 +15,9 @@ constexpr std::uint64_t frame_bytes = 64U << 20;
 constexpr std::uint64_t piece_elements = 1U << 17;
 constexpr std::uint64_t piece_bytes = piece_elements * sizeof(double);
 constexpr std::uint64_t records_per_read = 1U << 10;  // that one call reads ahead
-constexpr std::uint64_t calls_before_credit = 1U
-                                              << 12;  // for which a rank may send staged pieces or requests
-constexpr std::uint64_t calls_ahead = 1U << 16;       // of those that the server has carried out
+// How many calls beyond those carried out a rank may send staged pieces or requests for, without credit.
+constexpr std::uint64_t calls_before_credit = 1U << 12;
+constexpr std::uint64_t calls_ahead = 1U << 16;  // how far a rank may be ahead of the calls carried out
 constexpr std::uint64_t ranks = 1U << 22;
 constexpr std::uint64_t rounds = 1U << 20;
 constexpr std::uint64_t records = (1ULL << 31) - 1;  // the length of an unlimited dimension

@@ -1,4 +1,4 @@
-// How settings and types are written by people. Each parser throws an Error that lists what it takes.
+// Parses and prints settings and types as people write them. A parser's Error lists what it accepts.
 #pragma once
 
 #include <chrono>

@@ -29,7 +29,7 @@ bool always_fits(Type from, Type to);
 std::size_t convert(Type from, const std::byte* source, Type to, std::byte* target, std::size_t count,
                     std::string_view fill);
 
-// Strings travel, and are held, each followed by a NUL.
+// A list of strings is sent and kept as one byte string, with a NUL after each.
 std::string join_strings(std::span<const std::string> strings);
 std::vector<std::string> split_strings(std::string_view joined);
 

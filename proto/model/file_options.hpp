@@ -1,3 +1,4 @@
+// The options that a create or an open call carries to the server.
 #pragma once
 
 #include <cstdint>

@@ -28,8 +28,8 @@ std::uint64_t record_bytes(const Schema& schema, const Variable& variable) {
   return bytes;
 }
 
-// CDF-1 and CDF-2 store each variable's size in 32 bits, and CDF-1 its offset too. Only the variable that
-// comes last in the file, where the fixed ones precede the records, is free of that.
+// CDF-1 and CDF-2 store each variable's size in 32 bits, and CDF-1 its offset too. Only the last variable in
+// the file is exempt. Fixed-size variables come before record variables there.
 void check_narrow_sizes(const Schema& schema, const Variable& added) {
   std::vector<const Variable*> order;
   for (const Variable& variable : schema.variables()) {

@@ -1,4 +1,5 @@
-// What each file format can hold. Each check throws an Error that names a format that could.
+// Checks of what each file format can hold. Each throws an Error that names a format that could hold the
+// item.
 #pragma once
 
 #include "proto/model/schema.hpp"

@@ -17,7 +17,7 @@ bool is_control(unsigned char c) {
   return c < 0x20 || c == 0x7F;
 }
 
-// A NUL would end the message before its reason.
+// Replaces control characters for an error message, which a NUL would cut short.
 std::string shown(std::string_view name) {
   std::string text(name);
   std::ranges::replace_if(text, is_control, '?');

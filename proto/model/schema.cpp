@@ -57,20 +57,25 @@ void check_attribute(Format format, const Attribute& attribute) {
   check_attribute_fits(format, attribute);
 }
 
-// One element as another type, if it keeps its value there, or is a real that is only rounded.
+// Converts one element. Returns nothing unless the value is unchanged, or only rounded to a floating-point
+// type.
 std::optional<std::string> converted(Type from, const std::string& bytes, Type to) {
   std::string result = default_fill(to);
   std::string restored = bytes;
-  const auto pass = [](Type source_type, const std::string& source, Type target_type, std::string& target) {
+  const auto convert_one = [](Type source_type, const std::string& source, Type target_type,
+                              std::string& target) {
     return convert(source_type, reinterpret_cast<const std::byte*>(source.data()), target_type,
                    reinterpret_cast<std::byte*>(target.data()), 1, default_fill(target_type)) == 0;
   };
-  if (!pass(from, bytes, to, result)) {
+  const bool in_range = convert_one(from, bytes, to, result);
+  if (!in_range) {
     return std::nullopt;
   }
-  const bool real = to == Type::float32 || to == Type::float64;
-  return real || (pass(to, result, from, restored) && restored == bytes) ? std::optional(result)
-                                                                         : std::nullopt;
+  if (to == Type::float32 || to == Type::float64) {
+    return result;
+  }
+  const bool converts_back = convert_one(to, result, from, restored);
+  return converts_back && restored == bytes ? std::optional(result) : std::nullopt;
 }
 
 void check_supported(const Variable& variable) {
@@ -208,7 +213,8 @@ std::vector<Attribute>& Schema::revise(const Owner& owner) {
   return revised(groups_[index_of(std::get<GroupId>(owner))]);
 }
 
-// The attributes from `first` on are new.
+// Adds the attributes from `first` on to the owner's index of names. An owner with few attributes has no
+// index.
 void Schema::index_attributes(const Owner& owner, std::size_t first) {
   constexpr std::size_t most_unindexed = 64;
   const std::vector<Attribute>& all = attributes(owner);

@@ -22,7 +22,7 @@ struct Attribute {
   std::string name;
   Type type = Type::text;
   std::string bytes;           // native order; strings as join_strings() leaves them
-  std::uint64_t revision = 0;  // another each time that it is set to a new value
+  std::uint64_t revision = 0;  // changes whenever the attribute gets a new value
 
   bool operator==(const Attribute& other) const {
     return name == other.name && type == other.type && bytes == other.bytes;
@@ -68,8 +68,9 @@ struct Variable {
   std::vector<DimensionId> dimensions;
   Encoding encoding;
   std::vector<Attribute> attributes;
-  std::string unsupported;     // the kind of user type ("compound") that keeps its values from us, if any
-  bool written = false;        // from then on the fill value and the encoding are frozen
+  // The kind of user-defined type ("compound") that Millrace cannot read or write, if the variable has one.
+  std::string unsupported;
+  bool written = false;        // once true, the fill value and the encoding cannot change
   std::uint64_t revision = 0;  // rises with each change to the attributes or the encoding
 
   MILLRACE_FIELDS(name, type, dimensions, encoding, attributes, unsupported, written)
@@ -115,7 +116,7 @@ struct RenameVariable {
   MILLRACE_FIELDS(variable, name)
 };
 
-// A Dimension or a Variable adds itself. Its group must exist.
+// One change to a schema. A Dimension or a Variable stands for adding it, and its group must exist.
 using Definition = std::variant<AddGroup, Dimension, Variable, SetAttribute, RemoveAttribute, SetEncoding,
                                 RenameDimension, RenameVariable>;
 
@@ -131,15 +132,16 @@ class Schema {
  public:
   explicit Schema(Format format);
 
-  // What a file holds, taken as it is. The first group is the root, and parents precede their children.
+  // The schema of an existing file, which is not checked. The first group is the root, and parents precede
+  // their children.
   Schema(Format format, std::vector<Group> groups, std::vector<Dimension> dimensions,
          std::vector<Variable> variables);
 
   // Throws, and changes nothing, if the definition is wrong or the format cannot hold it.
   void apply(const Definition& definition);
 
-  // Accounts for one record of a decomposed write: checks it, lengthens unlimited dimensions and freezes the
-  // variable. `shape` is the decomposition's.
+  // Notes one record of a decomposed write: checks it, lengthens unlimited dimensions and marks the variable
+  // as written. `shape` is the decomposition's.
   void note_write(VariableId id, std::optional<std::uint64_t> record, const Shape& shape);
   void note_put(VariableId id, const Slab& slab);
   void lengthen(DimensionId id, std::uint64_t length);
@@ -194,7 +196,8 @@ class Schema {
   std::unordered_map<std::string, DimensionId> dimension_ids_;
   std::unordered_map<std::string, VariableId> variable_ids_;
 
-  // For owners of many attributes. Each is at this place, or before it if others were removed since.
+  // An index by name, for owners with many attributes. An attribute is at the position given, or before it if
+  // others have been removed since.
   std::map<Owner, std::unordered_map<std::string, std::size_t>> attribute_places_;
   std::uint64_t revision_ = 0;
 };

@@ -10,7 +10,7 @@
 namespace millrace::proto {
 namespace {
 
-// A run takes the room of six offsets, and the time of a few more.
+// A Run takes as much memory as six offsets, and as much time as a few more. Shorter runs become offsets.
 constexpr std::uint64_t least_elements_per_run = 8;
 
 void check_size(std::uint64_t size) {
@@ -20,9 +20,9 @@ void check_size(std::uint64_t size) {
   }
 }
 
-// The processor's own prefetching stops at each page, and short copies do not give it time to start again. So
-// while `bytes` are copied from `source`, as many are asked for further on. Asking never faults.
-void read_soon(const std::byte* source, std::size_t bytes) {
+// Prefetches `bytes` from further on in the source. The processor's own prefetching stops at each page, and
+// short copies give it no time to start again. A prefetch never faults.
+void prefetch_ahead(const std::byte* source, std::size_t bytes) {
   constexpr std::size_t distance = 2048;
   constexpr std::size_t cache_line = 64;
   for (std::size_t done = 0; bytes <= distance && done < bytes; done += cache_line) {
@@ -31,7 +31,8 @@ void read_soon(const std::byte* source, std::size_t bytes) {
   }
 }
 
-// `copy(at, packed, bytes)` takes byte offsets. Its size is a constant wherever single elements move.
+// Calls `copy(at, packed, bytes)`, with byte offsets, for each stretch. For single elements `bytes` is a
+// compile-time constant.
 template <std::size_t Width, class Copy>
 void walk(const Selection& selection, Copy copy) {
   std::size_t packed = 0;
@@ -93,7 +94,7 @@ void scatter_run(const Run run, const Range within, const std::byte* packed, std
   }
   for (; repeat < end; ++repeat) {
     const std::uint64_t start = run.start + repeat * stride;
-    read_soon(packed + repeat * run.length * Width, run.length * Width);
+    prefetch_ahead(packed + repeat * run.length * Width, run.length * Width);
     const Range both{.begin = std::max(start, within.begin), .end = std::min(start + run.length, within.end)};
     std::memcpy(buffer + (both.begin - within.begin) * Width,
                 packed + (repeat * run.length + both.begin - start) * Width, both.size() * Width);

@@ -37,10 +37,10 @@ class Selection {
   std::uint64_t size() const { return size_; }
   std::uint64_t end() const { return end_; }  // one past the highest element
 
-  // Each element lies after the one before it.
+  // Whether each element lies after the one before it.
   bool ascending() const { return ascending_; }
 
-  // Where it begins, if it is a single stretch.
+  // The first element, if the selection is a single stretch.
   std::optional<std::uint64_t> contiguous() const;
 
   // Calls `visit(first, length)` for each stretch, in order.
@@ -69,7 +69,7 @@ class Selection {
   void scatter_within(Range within, const std::byte* packed, std::byte* buffer) const;
 
   std::vector<Run> runs_;
-  std::vector<std::uint32_t> elements_before_;  // each run
+  std::vector<std::uint32_t> elements_before_;  // for each run, the elements in the runs before it
   std::vector<std::uint32_t> offsets_;
   std::uint64_t size_ = 0;
   std::uint64_t end_ = 0;

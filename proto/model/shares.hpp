@@ -8,13 +8,13 @@
 
 namespace millrace::proto {
 
-// A rank's home, unless another aggregator is on its machine and this one is not.
+// A rank's default home aggregator. If that is on another machine, the rank prefers one on its own.
 constexpr std::uint32_t home_of(std::uint32_t rank, std::uint32_t ranks, std::uint32_t aggregators) {
   return static_cast<std::uint32_t>(std::uint64_t{rank} * aggregators / ranks);
 }
 
-// Ranks that one aggregator hears from by choice. A connection costs some tens of KiB at each end, and a
-// descriptor.
+// The most ranks that send directly to one aggregator when the choice is automatic. A connection costs some
+// tens of KiB at each end, and a descriptor.
 constexpr std::uint32_t most_direct_senders = 512;
 
 // Whether the records of a decomposition are better sent whole to one aggregator than cut into shares.
@@ -22,7 +22,8 @@ constexpr bool travels_whole(std::uint64_t elements, std::uint32_t ranks, std::u
   return elements <= (1U << 16) && elements <= round_elements && ranks <= most_direct_senders;
 }
 
-// Small records travel whole, to one of the first so many aggregators. That bounds a rank's connections.
+// The number of aggregators, counted from 0, that receive whole records. The limit bounds a rank's
+// connections.
 constexpr std::uint32_t owners_of_whole_records(std::uint32_t aggregators) {
   return aggregators < 16 ? aggregators : 16;
 }

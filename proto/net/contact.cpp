@@ -84,17 +84,21 @@ std::optional<Contact> read_contact(const std::filesystem::path& path) {
 
 void write_contact(const std::filesystem::path& path, const Contact& contact) {
   const std::string text = to_json(contact) + "\n";
-  std::string draft = path.string() + ".XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
+  std::string temporary = path.string() + ".XXXXXX";
+  const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
   bool stored = descriptor >= 0;
   if (stored) {
-    errno = ENOSPC;  // what a short write means
+    errno = ENOSPC;  // a short write sets no errno, and means that the disk is full
     stored = ::write(descriptor, text.data(), text.size()) == std::ssize(text);
-    stored = close(descriptor) == 0 && stored && rename(draft.c_str(), path.c_str()) == 0;
+    const bool closed = close(descriptor) == 0;
+    stored = stored && closed;
+  }
+  if (stored) {
+    stored = rename(temporary.c_str(), path.c_str()) == 0;
   }
   if (!stored) {
     const int reason = errno;
-    unlink(draft.c_str());
+    unlink(temporary.c_str());
     fail(ErrorCode::storage, "cannot write the contact file '", path.string(), "': ", system_reason(reason));
   }
 }
@@ -117,7 +121,7 @@ bool has_ended(const std::string& machine, std::uint32_t pid) {
   if (kill(static_cast<pid_t>(pid), 0) != 0) {
     return errno == ESRCH;
   }
-  // A process that nobody has waited for yet still has its id.
+  // A zombie has ended, but keeps its id until its parent waits for it.
   const std::string status = first_line(concat("/proc/", pid, "/stat"));
   const std::size_t name_end = status.rfind(')');
   return name_end != std::string::npos && status.compare(name_end, 3, ") Z") == 0;

@@ -32,13 +32,14 @@ struct Contact {
 std::string to_json(const Contact& contact);
 Contact contact_from_json(const std::string& text);
 
-// None if there is no such file yet. Throws if it cannot be read, or is no contact file of this protocol.
+// Returns nothing if the file does not exist yet. Throws if it cannot be read, or is not a contact file of
+// this protocol version.
 std::optional<Contact> read_contact(const std::filesystem::path& path);
 
-// Readable by its owner alone, and never seen half written.
+// The file is readable only by its owner, and appears atomically.
 void write_contact(const std::filesystem::path& path, const Contact& contact);
 
-// Equal for two processes exactly when they share a kernel and see each other's process ids.
+// An id that is equal for two processes exactly when they run on one kernel and see each other's process ids.
 std::string this_machine();
 
 // Whether the process is known to have ended, which can be known only on this machine.

@@ -11,7 +11,8 @@ namespace {
 constexpr std::size_t packet_bytes = 512U << 10;
 constexpr std::size_t most_unprompted_bytes = 64U << 10;
 
-// An acknowledgement wakes a thread, so most wait for the next packet. These have somebody waiting.
+// An acknowledgement wakes a thread, so most travel with the next packet. These messages are acknowledged at
+// once, because their sender waits for that.
 bool wants_prompt_answer(const Message& message) {
   const Body& body = message.body;
   if (const auto* batch = std::get_if<Batch>(&body)) {
@@ -24,41 +25,42 @@ bool wants_prompt_answer(const Message& message) {
 }  // namespace
 
 void Link::send(const Message& message) {
-  if (acknowledged_ + kept_.size() == sealed_ || kept_.back().bytes >= packet_bytes) {
-    kept_.emplace_back();
+  if (acknowledged_ + unacknowledged_.size() == highest_sent_ ||
+      unacknowledged_.back().bytes >= packet_bytes) {
+    unacknowledged_.emplace_back();
   }
-  Kept& kept = kept_.back();
+  QueuedPacket& queued = unacknowledged_.back();
   const std::string encoded = encode(message);
   const std::size_t bytes = encoded.size() + message.payload.view.size();
   const bool has_payload = !message.payload.view.empty();
   if (std::holds_alternative<Batch>(message.body)) {
-    kept.receipts.push_back({.job = message.job, .had_payload = has_payload});
+    queued.receipts.push_back({.job = message.job, .had_payload = has_payload});
     if (has_payload) {
-      kept.of_batches.push_back(kept.payloads.size());
+      queued.batch_payloads.push_back(queued.payloads.size());
     }
   }
-  kept.messages += encoded;
+  queued.messages += encoded;
   if (has_payload) {
-    kept.payloads.push_back(message.payload);
+    queued.payloads.push_back(message.payload);
   }
-  kept.bytes += bytes;
+  queued.bytes += bytes;
   unprompted_bytes_ += bytes;
   if (wants_prompt_answer(message) || unprompted_bytes_ > most_unprompted_bytes) {
-    kept.prompt = true;
+    queued.prompt = true;
     unprompted_bytes_ = 0;
   }
 }
 
 void Link::confirm() {
-  if (kept_.empty() && confirmed_ < received_) {
-    kept_.emplace_back().prompt = true;
+  if (unacknowledged_.empty() && confirmed_ < received_) {
+    unacknowledged_.emplace_back().prompt = true;
   }
 }
 
 void Link::drop_values() {
-  for (Kept& kept : kept_) {
-    for (const std::size_t index : kept.of_batches) {
-      kept.payloads[index] = {};
+  for (QueuedPacket& queued : unacknowledged_) {
+    for (const std::size_t index : queued.batch_payloads) {
+      queued.payloads[index] = {};
     }
   }
 }
@@ -68,33 +70,34 @@ Link::Arrival Link::receive(Envelope envelope) {
   if (in.refusal) {
     fail(ErrorCode::connection, *in.refusal);
   }
-  if (in.received > sealed_) {
+  if (in.received > highest_sent_) {
     fail(ErrorCode::connection, "a malformed message: it acknowledges what was never sent");
   }
   Arrival arrival;
   for (; acknowledged_ < in.received; ++acknowledged_) {
-    arrival.delivered.insert(arrival.delivered.end(), kept_.front().receipts.begin(),
-                             kept_.front().receipts.end());
-    kept_.pop_front();
+    arrival.delivered.insert(arrival.delivered.end(), unacknowledged_.front().receipts.begin(),
+                             unacknowledged_.front().receipts.end());
+    unacknowledged_.pop_front();
   }
   sent_ = in.resend && in.received == acknowledged_ ? acknowledged_ : std::max(sent_, acknowledged_);
-  answer_ = answer_ || in.prompt;
+  answer_due_ = answer_due_ || in.prompt;
   announced_ = std::max(announced_, in.sent);
 
   if (in.number == received_ + 1) {
     ++received_;
-    asked_ = false;
+    gap_reported_ = false;
     arrival.messages = std::move(envelope.messages);
-  } else if (in.sent > received_ && (in.number == 0 || (in.number > received_ && !asked_))) {
-    // The packets behind a gap ask only once. If that request is lost too, the next ping asks again.
+  } else if (in.sent > received_ && (in.number == 0 || (in.number > received_ && !gap_reported_))) {
+    // A gap causes one resend request, however many packets follow it. If that request is lost too, the next
+    // ping causes another.
     ask_resend_ = true;
-    asked_ = true;
+    gap_reported_ = true;
   }
   return arrival;
 }
 
 Header Link::header(std::uint64_t number, bool prompt) {
-  answer_ = false;
+  answer_due_ = false;
   return {.number = number,
           .received = received_,
           .sent = sent_,
@@ -104,18 +107,19 @@ Header Link::header(std::uint64_t number, bool prompt) {
 
 std::vector<Packet> Link::take_packets() {
   std::vector<Packet> packets;
-  const bool pinging = std::exchange(ping_, false);
-  while (sent_ < acknowledged_ + kept_.size()) {
-    const Kept& kept = kept_[sent_++ - acknowledged_];
+  const bool pinging = std::exchange(ping_due_, false);
+  while (sent_ < acknowledged_ + unacknowledged_.size()) {
+    const QueuedPacket& queued = unacknowledged_[sent_ - acknowledged_];
+    ++sent_;
     Packet& packet = packets.emplace_back();
-    packet.push_back(Bytes::of(encode(header(sent_, kept.prompt)) + kept.messages));
-    packet.insert(packet.end(), kept.payloads.begin(), kept.payloads.end());
+    packet.push_back(Bytes::of(encode(header(sent_, queued.prompt)) + queued.messages));
+    packet.insert(packet.end(), queued.payloads.begin(), queued.payloads.end());
   }
-  if (sent_ > sealed_) {
-    sealed_ = sent_;
+  if (sent_ > highest_sent_) {
+    highest_sent_ = sent_;
     confirmed_ = received_;
   }
-  if (pinging || answer_ || ask_resend_) {
+  if (pinging || answer_due_ || ask_resend_) {
     packets.push_back({Bytes::of(encode(header(0, pinging)))});
   }
   return packets;

@@ -1,5 +1,5 @@
-// One end of an ordered, lossless conversation. ZeroMQ replays nothing after a reconnect, so packets are
-// numbered, acknowledged and kept until then. There is no socket or clock in here.
+// One end of an ordered, lossless stream of messages. ZeroMQ replays nothing after a reconnect, so packets
+// are numbered and kept until they are acknowledged. A Link has no socket or clock.
 #pragma once
 
 #include <deque>
@@ -9,7 +9,7 @@
 
 namespace millrace::proto {
 
-// It holds whatever it is given: its users bound that by credits and windows.
+// A Link queues without limit. Its users bound what they send, by credit and flow-control windows.
 class Link {
  public:
   struct Receipt {
@@ -24,31 +24,33 @@ class Link {
 
   void send(const Message& message);
 
-  // Asks for an answer. That shows the other side to be alive, and uncovers packets lost last.
-  void ping() { ping_ = true; }
+  // Asks the other side for an answer, which shows that it is alive and reveals whether the last packets were
+  // lost.
+  void ping() { ping_due_ = true; }
 
-  // Only one end pings, and it may stop once it is settled. This unsettles it until the other end is known to
-  // have its acknowledgements, for which memory may be waiting there.
+  // Queues an empty numbered packet if our latest acknowledgements have not yet travelled in one. The other
+  // end may hold memory until it gets them. Only one end pings, and it may stop once settled(), which stays
+  // false until this packet is acknowledged.
   void confirm();
 
-  // Lets go of the payloads of batches that are not yet acknowledged. Any that is sent again is empty.
+  // Releases the payloads of unacknowledged batches. If such a batch is sent again, its payload is empty.
   void drop_values();
 
   // Throws if the packet is malformed, or if the other side has ended the link.
   Arrival receive(Envelope envelope);
 
-  // What is to go out now, with small messages sharing packets.
+  // Returns the packets to send now. Small messages are combined into one packet.
   std::vector<Packet> take_packets();
 
-  // All that was sent has been acknowledged, and nothing is known to be missing here.
-  bool settled() const { return kept_.empty() && received_ >= announced_; }
+  // Whether everything sent has been acknowledged, and no incoming packet is known to be missing.
+  bool settled() const { return unacknowledged_.empty() && received_ >= announced_; }
 
  private:
   // The contents of one numbered packet.
-  struct Kept {
+  struct QueuedPacket {
     std::string messages;
     std::vector<Bytes> payloads;
-    std::vector<std::size_t> of_batches;  // indices into the payloads
+    std::vector<std::size_t> batch_payloads;  // the indices of the payloads that belong to batches
     std::vector<Receipt> receipts;
     std::size_t bytes = 0;
     bool prompt = false;
@@ -56,24 +58,24 @@ class Link {
 
   Header header(std::uint64_t number, bool prompt);
 
-  std::deque<Kept> kept_;  // numbered from acknowledged_ + 1
+  std::deque<QueuedPacket> unacknowledged_;  // numbered from acknowledged_ + 1
   std::uint64_t acknowledged_ = 0;
   std::uint64_t sent_ = 0;
-  std::uint64_t sealed_ = 0;  // the highest number ever sent; sent_ falls back when packets are lost
+  std::uint64_t highest_sent_ = 0;  // the highest number ever sent; sent_ falls back when packets are lost
   std::uint64_t received_ = 0;
   std::uint64_t announced_ = 0;  // the most that the other side has said it sent
-  std::uint64_t confirmed_ = 0;  // received_, as a numbered packet has carried it
+  std::uint64_t confirmed_ = 0;  // received_ when the last new numbered packet was sent
   std::size_t unprompted_bytes_ = 0;
-  bool ping_ = false;
-  bool answer_ = false;
+  bool ping_due_ = false;
+  bool answer_due_ = false;
   bool ask_resend_ = false;
-  bool asked_ = false;  // for the present gap
+  bool gap_reported_ = false;  // a resend has been requested for the present gap
 };
 
-// How often links are polled when silence counts as death after `timeout`.
+// The interval at which to poll a link whose peer counts as dead after `timeout` of silence.
 std::chrono::milliseconds polling_interval(std::chrono::milliseconds timeout);
 
-// The last packet to a peer that is not, or no longer, served.
+// Builds the packet that tells a peer why it is refused, and ends its link.
 Packet refusal(const std::string& reason);
 
 }  // namespace millrace::proto

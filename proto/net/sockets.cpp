@@ -20,13 +20,14 @@ zmq::message_t frame_of(const Bytes& bytes) {
   if (bytes.view.size() <= largest_copied_frame) {
     return {bytes.view.data(), bytes.view.size()};
   }
-  // ZeroMQ lets go of a frame on a thread of its own, perhaps after the link has.
+  // ZeroMQ frees a frame on its own thread, perhaps after the Link has dropped the bytes. So the frame holds
+  // its own reference to them.
   const auto release = [](void*, void* owner) { delete static_cast<std::shared_ptr<const void>*>(owner); };
   return {const_cast<std::byte*>(bytes.view.data()), bytes.view.size(), release,
           new std::shared_ptr<const void>(bytes.owner)};
 }
 
-// A model's timers and profilers interrupt system calls.
+// Repeats a call that fails with EINTR, because a model's timers and profilers interrupt system calls.
 template <class Call>
 auto uninterrupted(Call call) {
   while (true) {
@@ -52,7 +53,8 @@ void send_packet(zmq::socket_t& socket, const Packet& packet) {
   for (const Bytes& bytes : packet) {
     zmq::message_t frame = frame_of(bytes);
     const auto more = &bytes == &packet.back() ? zmq::send_flags::none : zmq::send_flags::sndmore;
-    if (!uninterrupted([&] { return socket.send(frame, more | zmq::send_flags::dontwait); })) {
+    const auto sent = uninterrupted([&] { return socket.send(frame, more | zmq::send_flags::dontwait); });
+    if (!sent) {
       return;  // lost like any other packet: the link sends it again
     }
   }
@@ -62,7 +64,8 @@ std::optional<Packet> receive_packet(zmq::socket_t& socket) {
   Packet packet;
   for (bool more = true; more;) {
     const auto frame = std::make_shared<zmq::message_t>();
-    if (!uninterrupted([&] { return socket.recv(*frame, zmq::recv_flags::dontwait); })) {
+    const auto received = uninterrupted([&] { return socket.recv(*frame, zmq::recv_flags::dontwait); });
+    if (!received) {
       return std::nullopt;
     }
     more = frame->more();
@@ -71,16 +74,18 @@ std::optional<Packet> receive_packet(zmq::socket_t& socket) {
   return packet;
 }
 
-void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds patience) {
-  const long milliseconds = std::max<long>(0, patience.count());
-  if (zmq_poll(items.data(), static_cast<int>(items.size()), milliseconds) < 0 && errno != EINTR) {
+void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds timeout) {
+  const long milliseconds = std::max<long>(0, timeout.count());
+  const int ready = zmq_poll(items.data(), static_cast<int>(items.size()), milliseconds);
+  if (ready < 0 && errno != EINTR) {
     throw zmq::error_t();
   }
 }
 
 std::string public_key(const std::string& secret) {
   std::array<char, 41> key{};
-  if (zmq_curve_public(key.data(), secret.c_str()) != 0) {
+  const int status = zmq_curve_public(key.data(), secret.c_str());
+  if (status != 0) {
     fail(ErrorCode::unsupported, "encryption needs a ZeroMQ that was built with CURVE");
   }
   return key.data();
@@ -101,8 +106,8 @@ void WakeupEvent::ring() const {
 }
 
 void WakeupEvent::clear() const {
-  eventfd_t rings = 0;
-  eventfd_read(descriptor_, &rings);
+  eventfd_t wakeups = 0;
+  eventfd_read(descriptor_, &wakeups);
 }
 
 ServerConnection::ServerConnection(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator,
@@ -115,14 +120,14 @@ ServerConnection::ServerConnection(zmq::context_t& context, const Contact& conta
       server_key_(contact.server_key),
       timeout_(timeout),
       interval_(polling_interval(std::min(timeout, contact.timeout))),
-      heard_(now),
-      dialled_(now),
-      polled_(now) {
-  dial();
+      last_heard_(now),
+      opened_at_(now),
+      last_polled_(now) {
+  open_socket();
 }
 
-// The identity stays the same, so the aggregator takes a new connection for the old link.
-void ServerConnection::dial() {
+// The routing id stays the same, so the aggregator continues the old link on the new socket.
+void ServerConnection::open_socket() {
   try {
     socket_ = zmq::socket_t(*context_, zmq::socket_type::dealer);
     configure(socket_);
@@ -154,41 +159,42 @@ void ServerConnection::flush() {
 
 Link::Arrival ServerConnection::receive(Instant now) {
   Link::Arrival all;
-  while (!ending_) {
+  while (!link_error_) {
     auto packet = receive_packet(socket_);
     if (!packet) {
       return all;
     }
-    heard_ = now;
+    last_heard_ = now;
     try {
       Link::Arrival arrival = link_.receive(decode_packet(std::move(*packet)));
       std::ranges::move(arrival.messages, std::back_inserter(all.messages));
       std::ranges::move(arrival.delivered, std::back_inserter(all.delivered));
     } catch (const Error& error) {
-      ending_ = error;
+      link_error_ = error;
     }
   }
   if (all.messages.empty() && all.delivered.empty()) {
-    throw Error(*ending_);
+    throw Error(*link_error_);
   }
   return all;
 }
 
 void ServerConnection::poll(Instant now, bool watched) {
-  if (ending_) {
-    throw Error(*ending_);
+  if (link_error_) {
+    throw Error(*link_error_);
   }
-  // Time in which this process itself stood still is no evidence against the other.
-  heard_ = std::min(now, heard_ + std::max<Instant::duration>(now - polled_ - 2 * interval_, 0s));
-  polled_ = now;
+  // Time in which this process itself was not running does not count as the aggregator's silence.
+  last_heard_ =
+      std::min(now, last_heard_ + std::max<Instant::duration>(now - last_polled_ - 2 * interval_, 0s));
+  last_polled_ = now;
   if (!watched) {
     link_.confirm();
   }
   if (!watched && settled()) {
-    heard_ = now;
+    last_heard_ = now;
     return;
   }
-  const auto silence = now - heard_;
+  const auto silence = now - last_heard_;
   if (silence > 2 * interval_ && has_ended(address_.machine, address_.pid)) {
     fail(ErrorCode::connection, "the server is gone: ", name(), " has ended");
   }
@@ -196,10 +202,10 @@ void ServerConnection::poll(Instant now, bool watched) {
     fail(ErrorCode::connection, "the server is gone: ", name(), " has not answered for ",
          std::chrono::duration<double>(timeout_).count(), " s");
   }
-  // A connection can break without either end being told.
-  if (std::min(silence, now - dialled_) > timeout_ / 3) {
-    dial();
-    dialled_ = now;
+  // A connection can break without either end being told, so a long silence leads to a reconnect.
+  if (std::min(silence, now - opened_at_) > timeout_ / 3) {
+    open_socket();
+    opened_at_ = now;
   }
   link_.ping();
 }

@@ -1,4 +1,4 @@
-// Packets over ZeroMQ sockets, and the calling end of a link.
+// Sends and receives packets over ZeroMQ sockets. ServerConnection is the connecting end of a link.
 #pragma once
 
 #include <chrono>
@@ -11,14 +11,14 @@
 
 namespace millrace::proto {
 
-// The options that both ends use. No packet is dropped or waited for on account of a high-water mark.
+// Sets the socket options that both ends use. No high-water mark drops or delays a packet.
 void configure(zmq::socket_t& socket);
 
 void send_packet(zmq::socket_t& socket, const Packet& packet);
 std::optional<Packet> receive_packet(zmq::socket_t& socket);  // does not wait
 
-// Sleeps until one of them is readable, a signal arrives, or `patience` has passed.
-void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds patience);
+// Sleeps until one of the items is readable, a signal arrives, or `timeout` has passed.
+void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds timeout);
 
 std::string public_key(const std::string& secret);
 
@@ -30,7 +30,7 @@ class WakeupEvent {
   WakeupEvent& operator=(const WakeupEvent&) = delete;
   ~WakeupEvent();
 
-  void ring() const;  // also from a signal handler
+  void ring() const;  // may be called from a signal handler
   void clear() const;
   zmq::pollitem_t item() const {
     return {.socket = nullptr, .fd = descriptor_, .events = ZMQ_POLLIN, .revents = 0};
@@ -40,7 +40,8 @@ class WakeupEvent {
   int descriptor_;
 };
 
-// A link to one aggregator, which mends its connection and notices when the aggregator is gone.
+// A Link to one aggregator, with its socket. It reconnects after a silence, and notices when the aggregator
+// is gone.
 class ServerConnection {
  public:
   ServerConnection(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, bool local,
@@ -49,7 +50,7 @@ class ServerConnection {
   void send(const Message& message) { link_.send(message); }
   void flush();
 
-  // All that has arrived. Throws if the aggregator ends the link.
+  // Returns all that has arrived, without waiting. Throws if the aggregator has ended the link.
   Link::Arrival receive(Instant now);
 
   // Call it once every interval(). If `watched`, or while packets are unacknowledged, it pings, and throws
@@ -59,10 +60,11 @@ class ServerConnection {
 
   bool settled() const { return link_.settled(); }
   zmq::pollitem_t item() { return {.socket = socket_.handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0}; }
-  void linger(std::chrono::milliseconds time);  // for the last packets to leave once it is destroyed
+  // Gives the last packets this long to leave after the connection is destroyed.
+  void linger(std::chrono::milliseconds time);
 
  private:
-  void dial();
+  void open_socket();
   std::string name() const;
 
   zmq::context_t* context_;
@@ -76,10 +78,10 @@ class ServerConnection {
   std::string identity_ = random_token();
   std::chrono::milliseconds timeout_;
   std::chrono::milliseconds interval_;
-  Instant heard_;
-  Instant dialled_;
-  Instant polled_;
-  std::optional<Error> ending_;  // thrown once the messages before it have been taken
+  Instant last_heard_;
+  Instant opened_at_;
+  Instant last_polled_;
+  std::optional<Error> link_error_;  // thrown once the messages before it have been taken
 };
 
 }  // namespace millrace::proto

@@ -9,9 +9,10 @@
 namespace millrace::proto {
 namespace {
 
-// A fingerprint's low byte is an index into this, so that a disagreement can say what the other rank did.
+// A fingerprint's low byte is an index into `kinds`, so that the message about a disagreement can name the
+// other rank's call.
 enum Kind : std::uint8_t { decompose, release, create, open, write, read, get_all, put_all, finish, leave };
-constexpr std::uint8_t first_settle = 10;
+constexpr std::uint8_t first_file_action = 10;
 constexpr std::uint8_t first_definition = 14;
 constexpr std::uint8_t prefetch = first_definition + std::variant_size_v<Definition>;
 constexpr std::uint8_t pause = prefetch + 1;
@@ -57,7 +58,7 @@ std::size_t kind_index(const Request& request) {
                                },
                                [](const GetAll&) -> std::size_t { return get_all; },
                                [](const PutAll&) -> std::size_t { return put_all; },
-                               [](const FileAction& call) { return first_settle + index_of(call.how); },
+                               [](const FileAction& call) { return first_file_action + index_of(call.how); },
                                [](const Pause&) -> std::size_t { return pause; },
                                [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
                     request);
@@ -145,7 +146,8 @@ std::uint64_t fingerprint(const Request& request) {
 
 void CachedReads::add(std::uint64_t fingerprint) {
   fingerprints =
-      count++ == 0 ? fingerprint : hash_of({fingerprints, fingerprint}) << 8U | (fingerprints & 0xffU);
+      count == 0 ? fingerprint : hash_of({fingerprints, fingerprint}) << 8U | (fingerprints & 0xffU);
+  ++count;
 }
 
 std::string describe(const Request& request) {

@@ -15,7 +15,8 @@
 
 namespace millrace::proto {
 
-// A place in a job's calls. A write or a read has one for each of its rounds; any other call has one.
+// A position in a job's sequence of calls. A write or a read has one position for each round, and any other
+// call has one.
 struct Position {
   std::uint64_t call = 0;
   std::uint32_t round = 0;
@@ -34,7 +35,7 @@ struct Decompose {
   Shape shape;
   Rearranger rearranger = Rearranger::automatic;
   bool whole = false;  // a record is not cut into shares, but goes to the aggregator that its Transfer names
-  bool lowest_rank_wins = false;  // of a cell that several ranks write; otherwise such a write fails
+  bool lowest_rank_wins = false;  // in a cell that several ranks write; if false, such a write fails
 
   MILLRACE_FIELDS(shape, rearranger, whole, lowest_rank_wins)
 };
@@ -47,7 +48,7 @@ struct Free {
 
 struct Open {
   std::string path;          // absolute
-  std::optional<Mode> mode;  // none creates the file
+  std::optional<Mode> mode;  // empty to create the file
   FileOptions options;
 
   MILLRACE_FIELDS(path, mode, options)
@@ -70,11 +71,11 @@ struct Transfer {
   std::optional<Type> read_as;  // the type of the ranks' buffers, if this is a read
   std::string fill;             // for the holes of a write
   std::string name;             // of the variable, for messages
-  std::uint32_t owner = 0;      // if the decomposition is whole
+  std::uint32_t owner = 0;      // the aggregator that gets the record, if Decompose::whole is set
   bool ahead = false;           // a read that the model has not made yet
 
-  // Whole records of this type that are read ahead with the first. Each piece holds a part of every one, in
-  // turn.
+  // Further whole records of the same type that this call reads ahead. Each piece holds its part of every
+  // record, one after another.
   std::vector<RecordId> further;
 
   std::size_t records() const { return 1 + further.size(); }
@@ -93,7 +94,7 @@ struct GetAll {
   MILLRACE_FIELDS(file, variable, slab)
 };
 
-// All values of some small variables, ahead of the get_alls that are likely to follow.
+// Reads all values of some small variables, ahead of the get_alls that are likely to follow.
 struct GetAhead {
   FileId file{};
   std::vector<VariableId> variables;
@@ -101,10 +102,10 @@ struct GetAhead {
   MILLRACE_FIELDS(file, variables)
 };
 
-// Stands for consecutive reads and get_alls whose values the ranks had already, so that they are still
-// compared.
+// Stands for consecutive reads and get_alls that the ranks served from their caches, so that the server can
+// still check that all ranks made the same ones.
 struct CachedReads {
-  std::uint64_t fingerprints = 0;  // of them all, combined; the lowest byte is the first one's
+  std::uint64_t fingerprints = 0;  // of all those calls, combined; the low byte is the first call's
   std::string name;                // of the first one's variable, for messages
   std::optional<std::uint64_t> record;
   std::uint64_t count = 0;
@@ -114,11 +115,11 @@ struct CachedReads {
   MILLRACE_FIELDS(fingerprints, name, record, count)
 };
 
-// Marks the place of a put that rank 0 makes for all.
+// Marks the position of a put_all among the calls. Rank 0 sends its values as an Access.
 struct PutAll {
   FileId file{};
   VariableId variable{};
-  Slab slab;  // ranks that differed in it would differ in the number of records
+  Slab slab;  // compared, because ranks with different slabs would disagree on the number of records
 
   MILLRACE_FIELDS(file, variable, slab)
 };
@@ -153,7 +154,7 @@ struct Call {
   MILLRACE_FIELDS(fingerprint, request)
 };
 
-// Covers all that the ranks must agree on, and leaves out what rank 0 decides: paths, attribute values, and
+// A hash of all that the ranks must agree on. It leaves out what rank 0 decides: paths, attribute values, and
 // a file's options other than its format.
 std::uint64_t fingerprint(const Request& request);
 

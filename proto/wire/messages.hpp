@@ -17,7 +17,7 @@ constexpr std::uint32_t protocol_version = 2;
 
 using Instant = std::chrono::steady_clock::time_point;
 
-// Bytes that travel without a copy. Without an owner they must outlive the socket.
+// A view of bytes that are sent without a copy. If `owner` is null, the bytes must outlive the socket.
 struct Bytes {
   std::span<const std::byte> view;
   std::shared_ptr<const void> owner;
@@ -43,7 +43,7 @@ struct Hello {
   MILLRACE_FIELDS(role, rank, machine, pid, staging_descriptor, staging_inode)
 };
 
-// The answer to it.
+// The answer to Hello.
 struct HelloReply {
   bool shared = false;  // the aggregator can reach the staging buffer
 
@@ -61,9 +61,9 @@ struct Join {
   MILLRACE_FIELDS(name, rank, size, connection, staging)
 };
 
-// The sizes that a job works with, and the server's settings that its ranks go by.
+// A job's size limits, and the server's settings that its ranks need.
 struct JobLimits {
-  std::uint64_t reserved_bytes = 0;  // of each aggregator's budget, in bytes
+  std::uint64_t reserved_bytes = 0;  // the part of each aggregator's budget that is kept for this job
   std::uint64_t round_elements = 1;  // the most that one aggregator owns in one round
   std::uint64_t window = 0;          // bytes of definitions and puts that a rank may have under way
   std::uint64_t root_window = 0;     // the same for rank 0
@@ -94,7 +94,7 @@ struct Registration {
 
 // Sequencer -> all aggregators -> ranks: every rank has joined.
 struct AllJoined {
-  std::uint64_t least_staging = 0;  // of any rank
+  std::uint64_t least_staging = 0;  // the smallest staging budget of any rank
 
   MILLRACE_FIELDS(least_staging)
 };
@@ -122,18 +122,14 @@ struct MapPart {
 
 // Rank -> home -> sequencer: an independent operation on a file.
 struct Access {
-  enum class Kind : std::uint8_t {
-    put,
-    get,
-    forbid_publishing
-  };  // a taint keeps the file from being published
+  enum class Kind : std::uint8_t { put, get, forbid_publishing };
 
   Kind kind = Kind::put;
   FileId file{};
   VariableId variable{};
   Slab slab;
   std::string values;
-  std::optional<Error> reason;  // of a taint
+  std::optional<Error> reason;  // why the file must not be published, for Kind::forbid_publishing
 
   // The home fills these in.
   std::uint32_t rank = 0;
@@ -141,7 +137,7 @@ struct Access {
   std::uint64_t after = 0;  // the number of calls that the rank had made
   std::uint64_t bytes = 0;  // of the values, which only aggregator 0 gets
 
-  // In a step, one Access may stand for those of many ranks. Its slab then bounds theirs.
+  // In a step, one merged Access may stand for those of many ranks. Its slab is then their bounding box.
   bool merged = false;
   std::vector<Access> parts;  // only on aggregator 0
 
@@ -171,17 +167,17 @@ struct Piece {
 struct Batch {
   enum class Kind : std::uint8_t {
     written,   // the values of writes
-    requests,  // for the values of reads, with the room for them if it is staged
-    replies,   // to those
+    requests,  // requests for the values of reads, with their room in staging if `staged`
+    replies,   // the answers to requests
 
-    // These have no pieces. The rank's staging is full, so the aggregator is to copy what it has borrowed:
+    // These two have no pieces. The rank's staging is full, and the aggregator is to copy the pieces there:
     crowded,  // if it has memory to spare before it next releases any
     spill,    // at once, as far as it has credit
   };
 
   Kind kind = Kind::written;
   bool staged = false;       // the offsets are into the staging buffer
-  std::uint64_t number = 0;  // by which a Release names staged values
+  std::uint64_t number = 0;  // identifies a staged batch in a Release
   std::vector<Piece> pieces;
 
   MILLRACE_FIELDS(kind, staged, number, pieces)
@@ -214,10 +210,10 @@ struct CreditWanted {
 struct Outcome {
   std::uint64_t call = 0;
   std::optional<Error> error;
-  bool subset = false;                   // of a decomposition: its pieces go to the home
+  bool subset = false;                   // for a decomposition: its pieces go to the home
   Shape lengths;                         // of the file's dimensions, after a check or a sync
-  std::uint64_t most_rank_elements = 0;  // of a decomposition: the most that any rank holds
-  std::uint64_t bytes_to_follow = 0;     // of a payload that is beyond one frame, in further outcomes
+  std::uint64_t most_rank_elements = 0;  // for a decomposition: the most elements on any rank
+  std::uint64_t bytes_to_follow = 0;     // payload bytes in further Outcomes, if one frame is too small
 
   MILLRACE_FIELDS(call, error, subset, lengths, most_rank_elements, bytes_to_follow)
 };
@@ -225,7 +221,8 @@ struct Outcome {
 // Home -> ranks: the server has opened for writing a file that this job is reading.
 struct OpenedForWriting {
   FileId file{};
-  std::uint64_t executed = 0;  // calls of this job at that time; it precedes the outcomes of all others
+  // The job's calls that had been carried out by then. This message precedes the outcomes of all later calls.
+  std::uint64_t executed = 0;
 
   MILLRACE_FIELDS(file, executed)
 };
@@ -239,10 +236,10 @@ struct Step {
   MILLRACE_FIELDS(limit, accesses, abort)
 };
 
-// Aggregator -> its parent: the least of its own and of all aggregators below it.
+// Aggregator -> its parent: the minimum of its own progress and that of all aggregators below it.
 struct Progress {
-  Position ready;    // all input before this is here
-  Position retired;  // all memory before this is free
+  Position ready;    // all input before this position has arrived
+  Position retired;  // the memory of everything before this position has been freed
   std::uint64_t steps = 0;
   bool frozen = false;  // `ready` is final
 
@@ -261,17 +258,18 @@ struct RoundMemory {
   MILLRACE_FIELDS(decomposition, rounds, writing, reading)
 };
 
-// Aggregator -> sequencer: the job cannot go on. Without a job, in either direction: the server cannot.
+// Aggregator -> sequencer: the job has failed. Without a job id, in either direction: the server has failed.
 struct Fault {
   Error error{ErrorCode::connection, ""};
 
   MILLRACE_FIELDS(error)
 };
 
-// Sequencer -> all aggregators, after a Fault: say what has arrived, and take no more.
+// Sequencer -> all aggregators, after a Fault: report what has arrived of the job, and accept no more.
 struct Freeze {};
 
-// Rank 0 -> home -> sequencer, after a Pause. The same comes back if the job may go on, and otherwise an End.
+// Rank 0 -> home -> sequencer, after a Pause. The answer is a Resume if the job may go on, and otherwise an
+// End.
 struct Resume {};
 
 // Sequencer -> all aggregators -> ranks.
@@ -286,8 +284,8 @@ struct TimeReport {
   std::uint64_t connected_us = 0;  // from connect() on
   std::uint64_t blocked_us = 0;    // of that, inside the library's calls
   std::uint64_t staging_us = 0;    // of that, waiting for room in staging
-  std::uint64_t results_us = 0;    // and waiting for the server to carry out a call
-  std::uint64_t jobs = 1;          // that these times add up
+  std::uint64_t results_us = 0;    // also of blocked_us, waiting for the server to carry out a call
+  std::uint64_t jobs = 1;          // the number of jobs that these times cover
 
   MILLRACE_FIELDS(connected_us, blocked_us, staging_us, results_us, jobs)
 };
@@ -296,7 +294,7 @@ struct TimeReport {
 struct Goodbye {
   bool complete = false;  // everything that it staged has been delivered
   TimeReport time_report;
-  TimeReport program;  // with the jobs that the same process finished on this server before
+  TimeReport program;  // the same, plus the earlier jobs of this process on this server
 
   MILLRACE_FIELDS(complete, time_report, program)
 };

@@ -82,7 +82,8 @@ void Deserialiser::read(Error& error) {
 }
 
 void Deserialiser::read(std::optional<Error>& error) {
-  if (read_number() != 0) {
+  const bool present = read_number() != 0;
+  if (present) {
     read(error.emplace(ErrorCode::connection, ""));
   }
 }
@@ -97,7 +98,7 @@ void Deserialiser::read(Selection& selection) {
   selection = runs.empty() ? Selection(std::move(offsets)) : Selection(std::move(runs));
 }
 
-// The limit keeps the sum with any time of day from overflowing.
+// The duration is capped, so that adding it to a clock's time cannot overflow.
 void Deserialiser::read(std::chrono::milliseconds& time) {
   constexpr std::uint64_t longest = 1ULL << 40;
   time = std::chrono::milliseconds(std::min(read_number(), longest));

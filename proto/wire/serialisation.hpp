@@ -104,7 +104,7 @@ class Deserialiser {
     std::apply([this](auto&... each) { (read(each), ...); }, values);
   }
 
-  // Memory follows the bytes that are there, and not the size that they announce.
+  // The vector grows as elements are decoded, so a false size in a message cannot cause a large allocation.
   template <class T>
   void read(std::vector<T>& values) {
     for (std::uint64_t left = read_number(); left > 0; --left) {
@@ -114,7 +114,8 @@ class Deserialiser {
 
   template <class T>
   void read(std::optional<T>& value) {
-    if (read_number() != 0) {
+    const bool present = read_number() != 0;
+    if (present) {
       read(value.emplace());
     }
   }
@@ -126,7 +127,7 @@ class Deserialiser {
       malformed("an unknown kind");
     }
     std::size_t alternative = 0;
-    ((alternative++ == index ? read(value.template emplace<T>()) : void()), ...);
+    ((read_if_chosen<T>(alternative == index, value), ++alternative), ...);
   }
 
   void read(std::string& bytes);
@@ -137,6 +138,13 @@ class Deserialiser {
   void read(std::chrono::milliseconds& time);
 
  private:
+  template <class Alternative, class Variant>
+  void read_if_chosen(bool chosen, Variant& value) {
+    if (chosen) {
+      read(value.template emplace<Alternative>());
+    }
+  }
+
   std::uint64_t read_number();
 
   std::string_view rest_;

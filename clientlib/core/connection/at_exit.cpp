@@ -11,7 +11,7 @@ namespace {
 struct LiveIoThreads {
   struct Entry {
     pid_t process;
-    std::chrono::milliseconds patience;
+    std::chrono::milliseconds timeout;
   };
 
   std::mutex mutex;
@@ -26,23 +26,23 @@ LiveIoThreads& live_io_threads() {
 
 // Runs after the model's exit handlers and static destructors, which may still want to close its files.
 [[gnu::destructor]] void drain() {
-  // In a forked child the mutex may be held by a thread that is not there.
+  // In a forked child the mutex may be locked for ever, by a thread that exists only in the parent.
   const std::unique_lock lock(live_io_threads().mutex, std::try_to_lock);
   if (!lock) {
     return;
   }
   for (const auto& [io_thread, entry] : live_io_threads().entries) {
     if (entry.process == getpid() && !io_thread->is_interrupted()) {
-      io_thread->leave(false, entry.patience);
+      io_thread->leave(false, entry.timeout);
     }
   }
 }
 
 }  // namespace
 
-void drain_at_exit(IoThread& io_thread, std::chrono::milliseconds patience) {
+void drain_at_exit(IoThread& io_thread, std::chrono::milliseconds timeout) {
   const std::lock_guard lock(live_io_threads().mutex);
-  live_io_threads().entries[&io_thread] = {.process = getpid(), .patience = patience};
+  live_io_threads().entries[&io_thread] = {.process = getpid(), .timeout = timeout};
 }
 
 void forget_at_exit(IoThread& io_thread) {

@@ -1,4 +1,5 @@
-// exit(), and so Fortran's STOP, destroys no local object. This delivers what their destructors would have.
+// Sends a rank's queued output when the process exits. exit(), and so Fortran's STOP, destroys no local
+// object, so the destructor of a Connection may never run.
 #pragma once
 
 #include <chrono>
@@ -7,7 +8,7 @@
 
 namespace millrace::client {
 
-void drain_at_exit(IoThread& io_thread, std::chrono::milliseconds patience);
+void drain_at_exit(IoThread& io_thread, std::chrono::milliseconds timeout);
 void forget_at_exit(IoThread& io_thread);
 
 }  // namespace millrace::client

@@ -1,4 +1,4 @@
-// When a rank looks for the contact file again.
+// How long a rank pauses between reads of the contact file, while it waits for the server.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +8,8 @@
 
 namespace millrace::client {
 
-// Each look is a request to the file system's metadata server. So the pauses grow with the job, until all its
-// ranks together make about a thousand looks a second, and the ranks take different moments.
+// Each read is a request to the file system's metadata server. So the pauses grow with the job's size, to
+// keep all ranks together at about a thousand reads a second, and the ranks read at different moments.
 class ContactPolling {
  public:
   using Duration = std::chrono::milliseconds;

@@ -16,9 +16,10 @@ using namespace proto;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto gathering_time = 20ms;
-constexpr auto spill_after =
-    200ms;  // storage that keeps up, and ranks that keep up, give staging back sooner
+constexpr auto batching_delay = 20ms;
+// The wait for staging after which a rank asks the aggregators to copy its pieces. When storage and the other
+// ranks keep up, staging is released sooner than this.
+constexpr auto spill_after = 200ms;
 constexpr auto callback_interval = 100ms;
 
 Arena::Sharing sharing_for(Transport transport) {
@@ -26,7 +27,7 @@ Arena::Sharing sharing_for(Transport transport) {
                                                                           : Arena::Sharing::none;
 }
 
-// The model's signals are for its own threads.
+// Starts a thread with all signals blocked, so that signals are delivered to the model's own threads.
 std::thread start_without_signals(std::function<void()> body) {
   sigset_t all;
   sigset_t before;
@@ -37,20 +38,21 @@ std::thread start_without_signals(std::function<void()> body) {
   return std::thread(std::move(body));
 }
 
-thread_local const IoThread* visited = nullptr;
+thread_local const IoThread* entered_io_thread = nullptr;
 
-// Marks the time in which this thread may hold an IoThread's mutex, or wait on its condition.
+// Marks the scope in which the calling thread may hold an IoThread's mutex or wait on its condition variable.
+// A signal handler that enters the same IoThread then gets an error instead of a deadlock.
 class ReentryGuard {
  public:
-  explicit ReentryGuard(const IoThread* io_thread) : before_(visited) {
-    if (io_thread != nullptr && io_thread == visited) {
+  explicit ReentryGuard(const IoThread* io_thread) : before_(entered_io_thread) {
+    if (io_thread != nullptr && io_thread == entered_io_thread) {
       fail(ErrorCode::invalid, "a signal handler cannot use the connection whose call it interrupted");
     }
-    visited = io_thread;
+    entered_io_thread = io_thread;
   }
   ReentryGuard(const ReentryGuard&) = delete;
   ReentryGuard& operator=(const ReentryGuard&) = delete;
-  ~ReentryGuard() { visited = before_; }
+  ~ReentryGuard() { entered_io_thread = before_; }
 
  private:
   const IoThread* before_;
@@ -63,11 +65,12 @@ class IoThread::Thread {
   explicit Thread(const Settings& options)
       : settings(options),
         staging(options.staging, sharing_for(options.transport)),
-        member(join(context_, options, staging.arena())),
-        outbox(member.job, options.rank, member.home, member.shared, member.job_limits, options.staging),
-        home_(&lines_.emplace(member.home, std::move(member.line)).first->second) {
-    for (Message& message : member.early) {
-      outbox.on(member.home, std::move(message));
+        membership(join(context_, options, staging.arena())),
+        outbox(membership.job, options.rank, membership.home, membership.shared, membership.job_limits,
+               options.staging),
+        home_(&connections_.emplace(membership.home, std::move(membership.home_connection)).first->second) {
+    for (Message& message : membership.early_messages) {
+      outbox.on(membership.home, std::move(message));
     }
     thread_ = start_without_signals([this] { run(); });
   }
@@ -86,16 +89,19 @@ class IoThread::Thread {
     }
   }
 
-  // With the mutex held.
+  // Schedules the next send: at once if it is urgent or an eighth of the staging has been filled since the
+  // last send, and otherwise after the batching delay. The caller holds the mutex.
   void wake(Urgency urgency) {
-    const bool urgent = urgency == Urgency::now || outbox.pieces().bytes() >= unsent_ + settings.staging / 8;
-    if (urgent ? due_ != Instant() : !due_) {
-      due_ = urgent ? Instant() : Clock::now() + gathering_time;
+    const bool urgent =
+        urgency == Urgency::now || outbox.pieces().bytes() >= unsent_bytes_ + settings.staging / 8;
+    if (urgent ? send_at_ != Instant() : !send_at_) {
+      send_at_ = urgent ? Instant() : Clock::now() + batching_delay;
       wakeup_.ring();
     }
   }
 
-  // ZeroMQ may read the staging buffer until its context has ended, so that is declared after it.
+  // ZeroMQ may read the staging buffer until its context has ended, so `context_` is declared after
+  // `staging`.
   const Settings& settings;
   Staging staging;
 
@@ -103,21 +109,27 @@ class IoThread::Thread {
   zmq::context_t context_;
 
  public:
-  Membership member;
+  Membership membership;
   std::mutex mutex;
-  std::condition_variable news;
+  std::condition_variable outbox_changed;
   Outbox outbox;
   bool left = false;
-  bool finished = false;  // the goodbye was heard, or nobody is left to hear it
+  bool finished = false;  // the server has acknowledged the Goodbye, or the connection has failed
 
  private:
   void run() {
     try {
-      for (Instant polled = Clock::now(); dispatch();) {
+      Instant polled = Clock::now();
+      while (true) {
+        const bool running = send_and_sleep();
+        if (!running) {
+          break;
+        }
         const Instant now = Clock::now();
-        collect(now);
+        receive(now);
         if (now - polled >= home_->interval()) {
-          poll(polled = now);
+          polled = now;
+          poll(now);
         }
       }
     } catch (const std::exception& error) {
@@ -125,88 +137,93 @@ class IoThread::Thread {
       outbox.fail({ErrorCode::connection, reason_of(error)});
       finished = true;
     }
-    news.notify_all();
+    outbox_changed.notify_all();
   }
 
-  // Sends what may go, then sleeps until there is more to do.
-  bool dispatch() {
+  // Sends what the outbox allows, then sleeps until there is more to do. Returns false when the thread is to
+  // end.
+  bool send_and_sleep() {
     std::unique_lock lock(mutex);
     const Instant now = Clock::now();
     std::vector<Outgoing> outgoing;
-    if (std::exchange(heard_, false) || !due_ || *due_ <= now) {
+    if (received_ || !send_at_ || *send_at_ <= now) {
+      received_ = false;
       outgoing = outbox.take_outgoing();
-      unsent_ = outbox.pieces().bytes();
-      due_.reset();
+      unsent_bytes_ = outbox.pieces().bytes();
+      send_at_.reset();
     }
-    const auto patience =
-        due_ ? std::chrono::ceil<std::chrono::milliseconds>(*due_ - now) : home_->interval();
-    if (outbox.said_goodbye() && outgoing.empty() && !due_ && home_->settled()) {
+    const auto timeout =
+        send_at_ ? std::chrono::ceil<std::chrono::milliseconds>(*send_at_ - now) : home_->interval();
+    if (outbox.said_goodbye() && outgoing.empty() && !send_at_ && home_->settled()) {
       finished = true;
     }
     const bool running = !stopping_ && !finished;
     lock.unlock();
     if (!outgoing.empty()) {
-      news.notify_all();
+      outbox_changed.notify_all();
     }
     for (const auto& [aggregator, message] : outgoing) {
       if (const auto* hello = std::get_if<Hello>(&message.body)) {
-        lines_.emplace(aggregator, member.connection_factory.open(aggregator, hello->role, message.job));
+        connections_.emplace(aggregator,
+                             membership.connection_factory.open(aggregator, hello->role, message.job));
       } else {
-        lines_.at(aggregator).send(message);
+        connections_.at(aggregator).send(message);
       }
     }
     items_.assign({wakeup_.item()});
-    for (auto& [aggregator, line] : lines_) {
-      line.flush();
-      items_.push_back(line.item());
+    for (auto& [aggregator, connection] : connections_) {
+      connection.flush();
+      items_.push_back(connection.item());
     }
     if (running) {
-      await(items_, patience);
+      await(items_, timeout);
     }
     return running;
   }
 
-  void collect(Instant now) {
+  void receive(Instant now) {
     auto item = items_.begin();
     if (item->revents != 0) {
       wakeup_.clear();
     }
-    for (auto& [aggregator, line] : lines_) {
-      if ((++item)->revents == 0) {
+    for (auto& [aggregator, connection] : connections_) {
+      ++item;
+      if (item->revents == 0) {
         continue;
       }
-      Link::Arrival arrival = line.receive(now);
-      heard_ = heard_ || !arrival.messages.empty() || !arrival.delivered.empty();
+      Link::Arrival arrival = connection.receive(now);
+      received_ = received_ || !arrival.messages.empty() || !arrival.delivered.empty();
       const std::lock_guard lock(mutex);
       outbox.delivered(aggregator, arrival.delivered.size());
       for (Message& message : arrival.messages) {
         outbox.on(aggregator, std::move(message));
       }
     }
-    if (heard_) {
-      news.notify_all();
+    if (received_) {
+      outbox_changed.notify_all();
     }
   }
 
+  // Checks that the aggregators are alive: the home, and those that owe this rank a reply or a release.
   void poll(Instant now) {
-    for (auto& [aggregator, line] : lines_) {
+    for (auto& [aggregator, connection] : connections_) {
       std::unique_lock lock(mutex);
       const bool awaited = outbox.pieces().awaits(aggregator);
       const bool ended = outbox.ended();
       lock.unlock();
-      if (&line == home_ || !ended) {
-        line.poll(now, !ended && (&line == home_ || awaited));
+      if (&connection == home_ || !ended) {
+        connection.poll(now, !ended && (&connection == home_ || awaited));
       }
     }
   }
 
-  std::map<std::uint32_t, ServerConnection> lines_;
+  std::map<std::uint32_t, ServerConnection> connections_;
   ServerConnection* home_;
   WakeupEvent wakeup_;
   std::vector<zmq::pollitem_t> items_;
-  std::optional<Instant> due_;  // when the model's news is to be sent; under the mutex
-  std::uint64_t unsent_ = 0;    // bytes of values that had to stay behind at that time
-  bool heard_ = false;          // from the server, since then
+  std::optional<Instant> send_at_;  // when to send what the model has queued; guarded by the mutex
+  std::uint64_t unsent_bytes_ = 0;  // bytes of values that the last send left in the queue
+  bool received_ = false;           // something has arrived from the server since the last send
   bool stopping_ = false;
   std::thread thread_;
 };
@@ -214,7 +231,7 @@ class IoThread::Thread {
 IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> blocked) try
     : blocked_(std::move(blocked)),
       thread_(std::make_unique<Thread>(settings)),
-      program_(thread_->member.connection_factory.contact().secret, born_) {
+      program_(thread_->membership.connection_factory.contact().secret, created_at_) {
 } catch (const zmq::error_t& error) {
   fail(ErrorCode::connection, "rank ", settings.rank, " cannot connect: ", error.what());
 }
@@ -222,11 +239,11 @@ IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> 
 IoThread::~IoThread() = default;
 
 const JobLimits& IoThread::job_limits() const {
-  return thread_->member.job_limits;
+  return thread_->membership.job_limits;
 }
 
 std::uint32_t IoThread::aggregators() const {
-  return static_cast<std::uint32_t>(thread_->member.connection_factory.contact().aggregators.size());
+  return static_cast<std::uint32_t>(thread_->membership.connection_factory.contact().aggregators.size());
 }
 
 Staging& IoThread::staging() {
@@ -234,7 +251,7 @@ Staging& IoThread::staging() {
 }
 
 void IoThread::post(Urgency urgency, Visitor<void> change) {
-  const ReentryGuard visit(this);
+  const ReentryGuard guard(this);
   const std::lock_guard lock(thread_->mutex);
   if (const auto& failure = thread_->outbox.failure()) {
     throw Error(*failure);
@@ -243,39 +260,41 @@ void IoThread::post(Urgency urgency, Visitor<void> change) {
   thread_->wake(urgency);
 }
 
-void IoThread::inspect(Visitor<void> look) {
-  const ReentryGuard visit(this);
+void IoThread::inspect(Visitor<void> reader) {
+  const ReentryGuard guard(this);
   const std::lock_guard lock(thread_->mutex);
-  look(thread_->outbox);
+  reader(thread_->outbox);
 }
 
 void IoThread::wait(Visitor<bool> ready, Awaited awaited) {
-  const ReentryGuard visit(this);
+  const ReentryGuard guard(this);
   Thread& thread = *thread_;
   std::unique_lock lock(thread.mutex);
   if (ready(thread.outbox)) {
     return;
   }
-  for (Instant called = Clock::now(), spilled = called; !ready(thread.outbox);) {
+  Instant last_callback = Clock::now();
+  Instant last_spill_request = last_callback;
+  while (!ready(thread.outbox)) {
     if (const auto& failure = thread.outbox.failure()) {
       throw Error(*failure);
     }
-    const Instant asleep = Clock::now();
-    if (awaited != Awaited::result && asleep - spilled >= spill_after) {
+    const Instant wait_began = Clock::now();
+    if (awaited != Awaited::result && wait_began - last_spill_request >= spill_after) {
       thread.outbox.ask_spill();
-      spilled = asleep;
+      last_spill_request = wait_began;
     }
     if (thread.outbox.has_news()) {
       thread.wake(Urgency::now);
     }
-    thread.news.wait_for(lock, callback_interval);
-    (awaited == Awaited::staging ? awaiting_staging_ : awaiting_results_) += Clock::now() - asleep;
-    if (!thread.settings.while_waiting || Clock::now() - called < callback_interval) {
+    thread.outbox_changed.wait_for(lock, callback_interval);
+    (awaited == Awaited::staging ? awaiting_staging_ : awaiting_results_) += Clock::now() - wait_began;
+    if (!thread.settings.while_waiting || Clock::now() - last_callback < callback_interval) {
       continue;
     }
     lock.unlock();
     try {
-      const ReentryGuard pause(nullptr);
+      const ReentryGuard unguarded(nullptr);
       thread.settings.while_waiting();
     } catch (...) {
       lock.lock();
@@ -283,14 +302,14 @@ void IoThread::wait(Visitor<bool> ready, Awaited awaited) {
       throw;
     }
     lock.lock();
-    called = Clock::now();
+    last_callback = Clock::now();
   }
 }
 
 TimeReport IoThread::time_report() const {
   const auto microseconds = [](Instant::duration time) { return static_cast<std::uint64_t>(time / 1us); };
   const Instant::duration blocked = blocked_();
-  return {.connected_us = microseconds(std::max(Clock::now() - born_, blocked)),
+  return {.connected_us = microseconds(std::max(Clock::now() - created_at_, blocked)),
           .blocked_us = microseconds(blocked),
           .staging_us = microseconds(awaiting_staging_),
           .results_us = microseconds(awaiting_results_)};
@@ -302,33 +321,34 @@ void IoThread::set_times(Outbox& outbox) const {
 }
 
 bool IoThread::is_interrupted() const {
-  return visited == this;
+  return entered_io_thread == this;
 }
 
-void IoThread::leave(bool finished, std::chrono::milliseconds patience) {
-  const ReentryGuard visit(this);
+void IoThread::leave(bool finished, std::chrono::milliseconds timeout) {
+  const ReentryGuard guard(this);
   Thread& thread = *thread_;
   Outbox& outbox = thread.outbox;
   std::unique_lock lock(thread.mutex);
-  if (std::exchange(thread.left, true)) {
+  if (thread.left) {
     return;
   }
+  thread.left = true;
   if (!finished && !outbox.ended()) {
     if (!outbox.paused()) {
       outbox.call(Leave{});
     }
     thread.wake(Urgency::now);
-    for (bool moving = true; moving && !outbox.ended() && !outbox.drained();) {
+    for (bool progressing = true; progressing && !outbox.ended() && !outbox.drained();) {
       const std::uint64_t events = outbox.events();
-      moving = thread.news.wait_for(
-          lock, patience, [&] { return outbox.ended() || outbox.drained() || outbox.events() != events; });
+      progressing = thread.outbox_changed.wait_for(
+          lock, timeout, [&] { return outbox.ended() || outbox.drained() || outbox.events() != events; });
     }
   }
   set_times(outbox);
   program_.finish_job(time_report());
   outbox.say_goodbye(finished);
   thread.wake(Urgency::now);
-  thread.news.wait_for(lock, patience, [&] { return thread.finished; });
+  thread.outbox_changed.wait_for(lock, timeout, [&] { return thread.finished; });
   lock.unlock();
   thread.stop();
 }

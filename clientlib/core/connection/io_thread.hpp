@@ -1,4 +1,5 @@
-// A rank's background thread, and the model's way to share the outbox with it.
+// A rank's background thread, which sends the outbox's messages and receives the server's. The model's thread
+// reaches the outbox only through this class, which holds the lock.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,7 @@
 
 namespace millrace::client {
 
-// Refers to a function of the outbox for the length of one call. Unlike std::function, it never allocates.
+// A non-owning reference to a callable that takes the Outbox. Unlike std::function, it never allocates.
 template <class Result>
 class Visitor {
  public:
@@ -30,14 +31,14 @@ class Visitor {
 
 class IoThread {
  public:
-  // Every message wakes several threads. So calls gather for some milliseconds, to travel as one batch,
-  // unless the model waits or has written much.
+  // Every message wakes several threads, so with `soon` calls collect for some milliseconds and travel as one
+  // batch. They are sent earlier if the model waits or has written much.
   enum class Urgency : std::uint8_t { soon, now };
 
   enum class Awaited : std::uint8_t { result, staging, result_with_staging };
 
-  // Joins the job. `settings` outlives this. `blocked` tells the model's time inside the library so
-  // far.
+  // Joins the job. `settings` must outlive this object. `blocked` returns the time that the model has spent
+  // inside the library so far.
   IoThread(const Settings& settings, std::function<proto::Instant::duration()> blocked);
   IoThread(const IoThread&) = delete;
   IoThread& operator=(const IoThread&) = delete;
@@ -50,30 +51,33 @@ class IoThread {
   // Runs `change` on the outbox. Throws instead if the job has failed.
   void post(Urgency urgency, Visitor<void> change);
 
-  // Runs `look` on the outbox, even if the job has failed.
-  void inspect(Visitor<void> look);
+  // Runs `reader` on the outbox, even if the job has failed.
+  void inspect(Visitor<void> reader);
 
-  // Returns when `ready` says so; it is asked whenever the server has been heard from. Throws if the job
-  // fails first. A long wait for staging makes the aggregators copy what they have borrowed of it.
+  // Blocks until `ready` returns true, and calls it again after every arrival from the server. Throws if the
+  // job fails first. After a long wait for staging, it asks the aggregators to copy this rank's pieces and
+  // release their room.
   void wait(Visitor<bool> ready, Awaited awaited = Awaited::result);
 
-  // Whether this thread is within one of these functions, as a signal handler may be. They then throw.
+  // Whether the calling thread is already inside a function of this object, as a signal handler may be. The
+  // functions that use the outbox then throw.
   bool is_interrupted() const;
 
-  // Gives the outbox the rank's times so far, for its goodbye.
+  // Stores the rank's times so far in the outbox, for the Goodbye message.
   void set_times(Outbox& outbox) const;
 
-  // Sends what it can, says goodbye, and ends the thread. Gives up after `patience` without news.
-  void leave(bool finished, std::chrono::milliseconds patience);
+  // Sends what is queued and then a Goodbye, and ends the thread. Gives up if nothing arrives from the server
+  // for `timeout`.
+  void leave(bool finished, std::chrono::milliseconds timeout);
 
  private:
   class Thread;
 
   proto::TimeReport time_report() const;
 
-  proto::Instant born_ = std::chrono::steady_clock::now();
+  proto::Instant created_at_ = std::chrono::steady_clock::now();
   std::function<proto::Instant::duration()> blocked_;
-  proto::Instant::duration awaiting_results_{};  // these two are under the thread's mutex
+  proto::Instant::duration awaiting_results_{};  // this and the next are guarded by the thread's mutex
   proto::Instant::duration awaiting_staging_{};
   std::unique_ptr<Thread> thread_;
   ProgramTimes program_;

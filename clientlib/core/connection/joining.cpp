@@ -23,72 +23,78 @@ bool wants_local(Transport transport) {
   return transport == Transport::ipc || transport == Transport::shm;
 }
 
-// Returns whether the rank is registered.
-bool take_in(Membership& member, Message message, bool& attached) {
+// Handles a message that arrives while the rank is joining. Returns true if it is the rank's Registration.
+bool handle_while_joining(Membership& membership, Message message, bool& hello_answered) {
   if (const auto* answer = std::get_if<HelloReply>(&message.body)) {
-    attached = true;
-    member.shared = answer->shared;
+    hello_answered = true;
+    membership.shared = answer->shared;
   } else if (const auto* registration = std::get_if<Registration>(&message.body)) {
     if (registration->refusal) {
-      member.line.flush();
+      membership.home_connection.flush();
       throw Error(*registration->refusal);
     }
-    member.job = message.job;
-    member.job_limits = registration->job_limits;
+    membership.job = message.job;
+    membership.job_limits = registration->job_limits;
     return true;
   } else {
-    member.early.push_back(std::move(message));
+    membership.early_messages.push_back(std::move(message));
   }
   return false;
 }
 
-// False if this server has not answered by the deadline, has ended, or has been replaced.
-bool await_registration(Membership& member, const Settings& settings, Instant deadline) {
-  const Address& home = member.connection_factory.contact().aggregators[member.home];
-  member.line.send({.body = Join{.name = settings.job,
-                                 .rank = settings.rank,
-                                 .size = settings.size,
-                                 .connection = 0,
-                                 .staging = settings.staging}});
-  bool attached = false;
+// Sends the Join and waits for the answer. Returns false if the server has not answered by the deadline, has
+// ended, or has been replaced.
+bool await_registration(Membership& membership, const Settings& settings, Instant deadline) {
+  const Address& home = membership.connection_factory.contact().aggregators[membership.home];
+  membership.home_connection.send({.body = Join{.name = settings.job,
+                                                .rank = settings.rank,
+                                                .size = settings.size,
+                                                .connection = 0,
+                                                .staging = settings.staging}});
+  bool hello_answered = false;
   bool registered = false;
   ContactPolling polling(settings.rank, settings.size, settings.timeout);
-  Instant next_look = Clock::now() + polling.next_pause();
+  Instant next_read = Clock::now() + polling.next_pause();
   const auto is_replaced = [&](Instant now) {
-    if (now < next_look) {
+    if (now < next_read) {
       return false;
     }
-    next_look = now + polling.next_pause();
-    return read_contact(settings.contact) != member.connection_factory.contact();
+    next_read = now + polling.next_pause();
+    return read_contact(settings.contact) != membership.connection_factory.contact();
   };
   for (Instant polled = Clock::now(); !registered;) {
-    member.line.flush();
-    zmq::pollitem_t item = member.line.item();
-    await({&item, 1}, std::min(member.line.interval(), 100ms));
+    membership.home_connection.flush();
+    zmq::pollitem_t item = membership.home_connection.item();
+    await({&item, 1}, std::min(membership.home_connection.interval(), 100ms));
     const Instant now = Clock::now();
-    for (Message& message : member.line.receive(now).messages) {
-      registered = take_in(member, std::move(message), attached) || registered;
+    for (Message& message : membership.home_connection.receive(now).messages) {
+      registered = handle_while_joining(membership, std::move(message), hello_answered) || registered;
     }
-    if (registered || now - polled < member.line.interval()) {
+    if (registered || now - polled < membership.home_connection.interval()) {
       continue;
     }
     if (settings.while_waiting) {
       settings.while_waiting();
     }
-    if (!attached &&
-        (now + member.line.interval() >= deadline || has_ended(home.machine, home.pid) || is_replaced(now))) {
+    if (!hello_answered && (now + membership.home_connection.interval() >= deadline ||
+                            has_ended(home.machine, home.pid) || is_replaced(now))) {
       return false;
     }
-    member.line.poll(polled = now, true);
+    polled = now;
+    membership.home_connection.poll(now, true);
   }
   return true;
 }
 
-void warn_unless_shared(const Membership& member, const Settings& settings) {
+void warn_unless_shared(const Membership& membership, const Settings& settings) {
   static std::atomic_flag warned;
-  if (settings.transport == Transport::shm && !member.shared && !warned.test_and_set()) {
+  if (settings.transport != Transport::shm || membership.shared) {
+    return;
+  }
+  const bool already_warned = warned.test_and_set();
+  if (!already_warned) {
     std::fputs(concat("millrace: rank ", settings.rank,
-                      " asked for the transport shm, and uses a Unix socket: aggregator ", member.home,
+                      " asked for the transport shm, and uses a Unix socket: aggregator ", membership.home,
                       " cannot map its staging buffer\n")
                    .c_str(),
                stderr);
@@ -130,7 +136,7 @@ std::uint32_t ConnectionFactory::home() const {
 
 ServerConnection ConnectionFactory::open(std::uint32_t aggregator, Hello::Role role, JobId job) const {
   const bool local = settings_->transport != Transport::tcp && is_near(contact_.aggregators.at(aggregator));
-  ServerConnection line(*context_, contact_, aggregator, local, settings_->timeout, Clock::now());
+  ServerConnection connection(*context_, contact_, aggregator, local, settings_->timeout, Clock::now());
   Hello hello{.role = role,
               .rank = settings_->rank,
               .machine = this_machine(),
@@ -139,8 +145,8 @@ ServerConnection ConnectionFactory::open(std::uint32_t aggregator, Hello::Role r
     hello.staging_descriptor = staging_->descriptor();
     hello.staging_inode = status.st_ino;
   }
-  line.send({.job = job, .body = hello});
-  return line;
+  connection.send({.job = job, .body = hello});
+  return connection;
 }
 
 Membership join(zmq::context_t& context, const Settings& settings, const Arena& staging) {
@@ -152,28 +158,29 @@ Membership join(zmq::context_t& context, const Settings& settings, const Arena& 
     if (contact && has_ended(contact->aggregators[0].machine, contact->aggregators[0].pid)) {
       obstacle = "the server that wrote it has ended";
     } else if (contact) {
-      // ZeroMQ fills a table of this size at the first socket. A line that is dialled again has two for a
-      // while.
+      // ZeroMQ allocates a table of this size when the first socket is made. A ServerConnection that
+      // reconnects has two sockets for a while.
       context.set(zmq::ctxopt::max_sockets,
                   ZMQ_MAX_SOCKETS_DFLT + 2 * static_cast<int>(contact->aggregators.size()));
       const ConnectionFactory connection_factory(context, settings, staging, std::move(*contact));
       const std::uint32_t home = connection_factory.home();
-      Membership member{.connection_factory = connection_factory,
-                        .home = home,
-                        .line = connection_factory.open(home, Hello::Role::home, {})};
-      if (await_registration(member, settings, deadline)) {
-        warn_unless_shared(member, settings);
-        return member;
+      Membership membership{.connection_factory = connection_factory,
+                            .home = home,
+                            .home_connection = connection_factory.open(home, Hello::Role::home, {})};
+      const bool registered = await_registration(membership, settings, deadline);
+      if (registered) {
+        warn_unless_shared(membership, settings);
+        return membership;
       }
       const Address& address = connection_factory.contact().aggregators[home];
       obstacle = concat("aggregator ", home, " on ", address.host, " (", address.tcp,
                         ") did not answer; it has ended, has another secret, or needs --interface to be "
                         "reached from here");
     }
-    // The last look comes early enough for the server to answer.
-    const Instant last_look = deadline - settings.timeout / 8;
+    // The last read of the contact file comes early enough for the server to answer before the deadline.
+    const Instant last_read = deadline - settings.timeout / 8;
     const Instant now = Clock::now();
-    pause_until(std::min(now + polling.next_pause(), now < last_look ? last_look : deadline), settings);
+    pause_until(std::min(now + polling.next_pause(), now < last_read ? last_read : deadline), settings);
   }
   fail(ErrorCode::connection, "rank ", settings.rank, " found no Millrace server in ",
        std::chrono::duration<double>(settings.timeout).count(), " s through the contact file '",

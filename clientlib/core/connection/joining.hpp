@@ -7,7 +7,7 @@
 
 namespace millrace::client {
 
-// Opens lines to the aggregators of one server.
+// Opens connections to the aggregators of one server.
 class ConnectionFactory {
  public:
   ConnectionFactory(zmq::context_t& context, const Settings& settings, const proto::Arena& staging,
@@ -15,10 +15,11 @@ class ConnectionFactory {
 
   const proto::Contact& contact() const { return contact_; }
 
-  // An aggregator on this machine if there is one; otherwise neighbouring ranks share a home.
+  // Chooses the rank's home aggregator: one on this machine if there is any. Otherwise neighbouring ranks get
+  // the same home.
   std::uint32_t home() const;
 
-  // The line has its Hello queued.
+  // The connection that is returned has its Hello queued.
   proto::ServerConnection open(std::uint32_t aggregator, proto::Hello::Role role, proto::JobId job) const;
 
  private:
@@ -28,18 +29,19 @@ class ConnectionFactory {
   proto::Contact contact_;
 };
 
+// What a rank has once it has joined a job.
 struct Membership {
   ConnectionFactory connection_factory;
   std::uint32_t home;
-  proto::ServerConnection line;
-  bool shared = false;
+  proto::ServerConnection home_connection;
+  bool shared = false;  // the home can map this rank's staging buffer
   proto::JobId job{};
   proto::JobLimits job_limits;
-  std::vector<proto::Message> early;  // that came in behind the registration
+  std::vector<proto::Message> early_messages;  // others that arrived while the rank was joining
 };
 
-// Waits for the contact file to appear and for its server to answer, for the timeout in all. A file left by
-// a server that has ended counts as not there yet.
+// Waits for the contact file to appear and for its server to answer, both within one timeout. A file left by
+// a server that has ended is treated as absent.
 Membership join(zmq::context_t& context, const Settings& settings, const proto::Arena& staging);
 
 }  // namespace millrace::client

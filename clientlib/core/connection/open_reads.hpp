@@ -20,21 +20,23 @@ class OpenReads {
     proto::Arena::Buffer room;
   };
 
-  // A read is named by its call. Its segments are requested in order.
+  // A read is identified by the number of its call. Its segments are requested in order.
   void begin(std::uint64_t call) { reads_[call]; }
   void requested(const proto::Piece& request, proto::Arena::Buffer room);
 
-  // From the server. The first throws at a reply that was not requested; the second is false for other calls.
+  // Events from the server. on_replies() throws at a reply that was not requested. on_failure() returns false
+  // if the call is not an open read.
   void on_replies(const proto::Batch& batch, const proto::Bytes& payload);
   bool on_failure(std::uint64_t call, const Error& error);
   void on_executed(std::uint64_t calls);
 
   std::vector<Reply> take_replies(std::uint64_t call) { return std::exchange(reads_.at(call).replies, {}); }
 
-  // Every request so far is answered, and the outcome is known.
+  // Whether every request so far has been answered and the read's outcome is known.
   bool is_over(std::uint64_t call) const { return call < executed_ && reads_.at(call).unanswered == 0; }
 
-  // Returns the read's failure, if it is over. One that is not keeps its room until it is.
+  // Ends the read, and returns its failure if it is over. A read that is not over yet keeps its staging until
+  // it is, and is then forgotten.
   std::optional<Error> end(std::uint64_t call);
 
  private:

@@ -13,7 +13,7 @@ namespace {
 
 using namespace proto;
 
-constexpr std::uint64_t call_overhead = 256;  // what a decoded call takes on an aggregator
+constexpr std::uint64_t call_overhead = 256;  // bytes that a decoded call takes on an aggregator
 constexpr std::uint64_t map_part_bytes = 512U << 10;
 constexpr std::size_t most_fingerprints = 1024;  // in one message
 
@@ -21,6 +21,7 @@ constexpr std::size_t most_fingerprints = 1024;  // in one message
   proto::fail(ErrorCode::connection, "the server sent ", what, " that this rank did not expect");
 }
 
+// The bytes of the flow-control window that a call takes.
 std::uint64_t weight_of(const Request& request) {
   if (const auto* transfer = std::get_if<Transfer>(&request)) {
     return call_overhead + transfer->name.size() + transfer->further.size() * sizeof(RecordId);
@@ -42,10 +43,10 @@ Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_s
 void Outbox::enqueue(Body body, std::uint64_t weight) {
   control_.push_back({.body = std::move(body), .weight = weight});
   backlog_ += weight + sizeof(Control);
-  news_ = true;
+  has_news_ = true;
 }
 
-void Outbox::note(const Request& request, std::uint64_t call) {
+void Outbox::track_request(const Request& request, std::uint64_t call) {
   std::visit(Overloaded{[&](const Transfer& transfer) {
                           if (transfer.read_as) {
                             reads_.begin(call);
@@ -55,9 +56,9 @@ void Outbox::note(const Request& request, std::uint64_t call) {
                           pieces_.free_route(release.decomposition, call);
                           most_rank_elements_.erase(release.decomposition);
                         },
-                        [&](const FileAction& settle) {
-                          if (settle.how >= FileAction::How::close) {
-                            rewritten_.erase(settle.file);
+                        [&](const FileAction& action) {
+                          if (action.how >= FileAction::How::close) {
+                            opened_for_writing_.erase(action.file);
                           }
                         },
                         [&](const Pause&) {
@@ -70,23 +71,24 @@ void Outbox::note(const Request& request, std::uint64_t call) {
 
 Outbox::Stamp Outbox::call(Request request) {
   const Stamp stamp{.call = calls_made_++, .fingerprint = fingerprint(request)};
-  note(request, stamp.call);
-  auto* const prints = control_.empty() ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
+  track_request(request, stamp.call);
+  auto* const fingerprints = control_.empty() ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
   if (rank_ == 0) {
     const std::uint64_t weight = weight_of(request);
     Calls calls;
     calls.calls.push_back({.fingerprint = stamp.fingerprint, .request = std::move(request)});
     enqueue(std::move(calls), weight);
-  } else if (prints != nullptr && prints->values.size() < most_fingerprints) {
-    prints->values.push_back(stamp.fingerprint);
-    news_ = true;
+  } else if (fingerprints != nullptr && fingerprints->values.size() < most_fingerprints) {
+    fingerprints->values.push_back(stamp.fingerprint);
+    has_news_ = true;
   } else {
     enqueue(Fingerprints{{stamp.fingerprint}}, 0);
   }
   return stamp;
 }
 
-// A map is sent whatever the window says: nothing can be carried out until all of it is there.
+// The parts of a map have weight 0, so a full window does not hold them back: the server can carry out
+// nothing until it has the whole map.
 Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments, std::uint32_t aggregators) {
   std::vector<std::uint32_t> owners;
   if (request.whole && !segments.empty()) {
@@ -116,21 +118,22 @@ void Outbox::access(Access access) {
 }
 
 void Outbox::stage(StagedPiece staged) {
-  crowded_ = false;
+  staging_full_ = false;
   if (staged.reading) {
     reads_.requested(staged.piece, staged.buffer);
   }
   pieces_.push(std::move(staged));
-  news_ = true;
+  has_news_ = true;
 }
 
 void Outbox::say_crowded() {
-  news_ = !std::exchange(crowded_, true) || news_;
+  has_news_ = has_news_ || !staging_full_;
+  staging_full_ = true;
 }
 
 void Outbox::ask_spill() {
   spill_wanted_ = true;
-  news_ = true;
+  has_news_ = true;
 }
 
 void Outbox::resume() {
@@ -146,11 +149,12 @@ void Outbox::set_times(const TimeReport& of_job, const TimeReport& of_program) {
   goodbye_.program = of_program;
 }
 
-// The server ends a paused job when it loses one of its ranks.
+// A paused rank does not report itself complete, because the server ends a paused job when it loses a rank.
 void Outbox::say_goodbye(bool finished) {
-  if (std::exchange(said_goodbye_, true)) {
+  if (said_goodbye_) {
     return;
   }
+  said_goodbye_ = true;
   goodbye_.complete = finished || (drained() && !failure_ && !paused_);
   outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = goodbye_}});
   control_.clear();
@@ -172,8 +176,8 @@ void Outbox::send_control(Control control) {
       earlier->calls.push_back(std::move(calls->calls.front()));
       return;
     }
-  } else if (const auto* prints = std::get_if<Fingerprints>(&control.body)) {
-    calls_sent_ += prints->values.size();
+  } else if (const auto* fingerprints = std::get_if<Fingerprints>(&control.body)) {
+    calls_sent_ += fingerprints->values.size();
   } else if (const auto* access = std::get_if<Access>(&control.body)) {
     unanswered_.emplace_back(access->kind == Access::Kind::get, control.weight);
   }
@@ -182,22 +186,25 @@ void Outbox::send_control(Control control) {
 
 void Outbox::send_pieces() {
   const std::optional<Position> wanted = pieces_.send(credit_, calls_sent_, outgoing_);
-  if (wanted && std::exchange(credit_wanted_, wanted) != wanted) {
+  if (wanted && wanted != credit_wanted_) {
+    credit_wanted_ = wanted;
     outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = CreditWanted{*wanted}}});
   }
-  if (crowded_) {
+  if (staging_full_) {
     pieces_.tell_crowded(outgoing_);
   }
-  // Replies that were never acknowledged would hold memory that the job's last writes need.
-  const bool asks_last = leaving_ && pieces_.empty() && !pieces_.awaits_replies();
-  if (std::exchange(spill_wanted_, false) || asks_last) {
-    pieces_.ask_spill(asks_last, outgoing_);
+  // A leaving rank ends with a spill request to every aggregator, which also acknowledges their replies.
+  // Unacknowledged replies would hold memory that the job's last writes need.
+  const bool is_last_spill = leaving_ && pieces_.empty() && !pieces_.awaits_replies();
+  if (spill_wanted_ || is_last_spill) {
+    spill_wanted_ = false;
+    pieces_.ask_spill(is_last_spill, outgoing_);
   }
-  leaving_ = leaving_ && !asks_last;
+  leaving_ = leaving_ && !is_last_spill;
 }
 
 std::vector<Outgoing> Outbox::take_outgoing() {
-  news_ = false;
+  has_news_ = false;
   if (!ended()) {
     for (; !control_.empty() && window_allows(control_.front()); control_.pop_front()) {
       send_control(std::move(control_.front()));
@@ -211,10 +218,10 @@ void Outbox::on(std::uint32_t aggregator, Message message) {
   ++events_;
   std::visit(
       Overloaded{
-          [&](const HelloReply& attached) { pieces_.attached(aggregator, attached.shared); },
+          [&](const HelloReply& reply) { pieces_.on_hello_reply(aggregator, reply.shared); },
           [&](const AllJoined& all) { least_staging_ = all.least_staging; },
           [&](const Release& release) { pieces_.released(aggregator, release); },
-          [&](const OpenedForWriting& rewritten) { rewritten_.emplace(rewritten.file, rewritten.executed); },
+          [&](const OpenedForWriting& opened) { opened_for_writing_.emplace(opened.file, opened.executed); },
           [&](const Credit& credit) { on_credit(credit); },
           [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
           [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
@@ -255,7 +262,13 @@ void Outbox::on_outcome(Outcome outcome, Bytes payload) {
   if (const DecompositionId id{outcome.call}; pieces_.has_route(id)) {
     pieces_.choose_route(id, outcome.subset, outgoing_);
     most_rank_elements_[id] = outcome.most_rank_elements;
-  } else if (!outcome.error || !reads_.on_failure(outcome.call, *outcome.error)) {
+    return;
+  }
+  bool is_failed_read = false;
+  if (outcome.error) {
+    is_failed_read = reads_.on_failure(outcome.call, *outcome.error);
+  }
+  if (!is_failed_read) {
     outcomes_[outcome.call] = {.error = std::move(outcome.error),
                                .payload = std::move(payload),
                                .lengths = std::move(outcome.lengths)};

@@ -1,5 +1,5 @@
-// What a rank has yet to send, what it may send now, and what has come back. It has no socket, thread or
-// clock.
+// Decides which of a rank's queued messages may be sent now, and keeps the results that have come back. It
+// has no socket, thread or clock.
 #pragma once
 
 #include <deque>
@@ -12,9 +12,11 @@
 
 namespace millrace::client {
 
-// Control goes to the home in order, within a window. Pieces follow their calls.
+// Control messages (calls, maps, puts and gets) go to the rank's home aggregator in order, limited by a
+// flow-control window in which each counts with its weight in bytes. A piece is sent only after its call.
 class Outbox {
  public:
+  // Identifies a collective call. Every piece of the call carries both numbers.
   struct Stamp {
     std::uint64_t call;
     std::uint64_t fingerprint;
@@ -29,26 +31,27 @@ class Outbox {
   Outbox(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
          const proto::JobLimits& job_limits, std::uint64_t staging);
 
-  // From the model.
+  // Queueing, for the model's thread.
   Stamp call(proto::Request request);
   Stamp decompose(proto::Decompose request, std::vector<proto::Segment> segments, std::uint32_t aggregators);
   void access(proto::Access access);
   void stage(StagedPiece staged);
-  void say_crowded();  // the model has found no room in staging
-  void ask_spill();    // and has waited long for it
+  void say_crowded();  // the model has found the staging buffer full
+  void ask_spill();    // the model has waited long for room, so the aggregators are to copy its pieces
   void resume();       // after a Pause; rank 0 stays paused until the sequencer agrees
 
-  // A rank whose paused job is ended says goodbye by itself, with the times that were set last.
+  // Sets the times that the Goodbye reports. If the server ends a paused job, the outbox sends the Goodbye by
+  // itself, with the times that were set last.
   void set_times(const proto::TimeReport& of_job, const proto::TimeReport& of_program);
   void say_goodbye(bool finished);
 
-  // To and from the network.
+  // Sending and receiving, for the I/O thread.
   std::vector<Outgoing> take_outgoing();
   void on(std::uint32_t aggregator, proto::Message message);
   void delivered(std::uint32_t aggregator, std::size_t batches);
   void fail(const Error& error);
 
-  // For the model.
+  // Results and state, for the model's thread.
   std::optional<Result> take_outcome(std::uint64_t call);
   std::optional<Result> take_answer();
   OpenReads& reads() { return reads_; }
@@ -57,17 +60,18 @@ class Outbox {
   bool paused() const { return paused_; }
   bool said_goodbye() const { return said_goodbye_; }
 
-  // What all ranks know alike, once the server has said so.
+  // Values that the server announces, and that are the same on every rank. Empty until they arrive.
   std::optional<std::uint64_t> least_staging() const { return least_staging_; }
   std::optional<std::uint64_t> most_rank_elements(proto::DecompositionId id) const;
 
-  // The files that the job reads and the server writes, with the calls that it had carried out by then.
-  const std::map<proto::FileId, std::uint64_t>& rewritten() const { return rewritten_; }
+  // The files that this job reads and that the server has since opened for writing, each with the number of
+  // this job's calls that had been carried out by then.
+  const std::map<proto::FileId, std::uint64_t>& opened_for_writing() const { return opened_for_writing_; }
 
   const PieceQueue& pieces() const { return pieces_; }
-  std::uint64_t backlog() const { return backlog_; }  // bytes of control that wait for the window
-  bool drained() const;                    // all has been sent and delivered, and any Pause carried out
-  bool has_news() const { return news_; }  // the model added something since take_outgoing()
+  std::uint64_t backlog() const { return backlog_; }  // bytes of control messages that wait to be sent
+  bool drained() const;                        // all has been sent and delivered, and any Pause carried out
+  bool has_news() const { return has_news_; }  // the model added something since take_outgoing()
   std::uint64_t events() const { return events_; }  // rises whenever the server is heard from
 
  private:
@@ -77,7 +81,7 @@ class Outbox {
   };
 
   void enqueue(proto::Body body, std::uint64_t weight);
-  void note(const proto::Request& request, std::uint64_t call);
+  void track_request(const proto::Request& request, std::uint64_t call);
   bool window_allows(const Control& next) const;
   void send_control(Control control);
   void send_pieces();
@@ -103,25 +107,25 @@ class Outbox {
 
   PieceQueue pieces_;
   OpenReads reads_;
-  bool crowded_ = false;  // until the next piece is staged
+  bool staging_full_ = false;  // from say_crowded() until the next piece is staged
   bool spill_wanted_ = false;
-  bool leaving_ = false;  // it leaves without finish(), and has not yet asked for its last acknowledgements
+  bool leaving_ = false;  // the rank leaves without finish(), and its last spill request is not yet sent
 
   bool paused_ = false;
-  std::optional<std::uint64_t> unanswered_pause_;  // its call
+  std::optional<std::uint64_t> unanswered_pause_;  // the call number of a Pause whose outcome has not arrived
   proto::Goodbye goodbye_;
   bool said_goodbye_ = false;
 
   std::vector<Outgoing> outgoing_;
   std::map<std::uint64_t, Result> outcomes_;
-  std::string long_payload_;  // the parts that have come of an outcome's
+  std::string long_payload_;  // the parts so far of an outcome's payload that spans several messages
   std::optional<Result> answer_;
   std::optional<std::uint64_t> least_staging_;
   std::map<proto::DecompositionId, std::uint64_t> most_rank_elements_;
-  std::map<proto::FileId, std::uint64_t> rewritten_;
+  std::map<proto::FileId, std::uint64_t> opened_for_writing_;
   std::optional<Error> failure_;
   bool ended_ = false;
-  bool news_ = false;
+  bool has_news_ = false;
   std::uint64_t events_ = 0;
 };
 

@@ -10,7 +10,8 @@ namespace {
 
 using namespace proto;
 
-// A piece this large is a payload of its own, sent from where it lies. Smaller ones are copied together.
+// A piece of at least this size is its own payload, and is sent from staging without a copy. Smaller pieces
+// are copied into one payload.
 constexpr std::uint32_t least_uncopied_bytes = 32U << 10;
 constexpr std::size_t most_copied_bytes = 256U << 10;
 
@@ -20,7 +21,10 @@ constexpr std::size_t most_batch_pieces = 4096;
 
 PieceQueue::PieceQueue(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
                        std::uint64_t staging)
-    : job_(job), rank_(rank), home_(home), most_lent_bytes_(std::min<std::uint64_t>(4U << 20, staging / 16)) {
+    : job_(job),
+      rank_(rank),
+      home_(home),
+      most_staged_bytes_(std::min<std::uint64_t>(4U << 20, staging / 16)) {
   peers_[home].shared = home_is_shared;
 }
 
@@ -32,7 +36,8 @@ void PieceQueue::choose_route(DecompositionId id, bool subset, std::vector<Outgo
   Route& route = routes_.at(id);
   route.subset = subset;
   for (const std::uint32_t owner : std::exchange(route.owners, {})) {
-    if (!subset && peers_.try_emplace(owner).second) {
+    if (!subset && !peers_.contains(owner)) {
+      peers_.try_emplace(owner);
       outgoing.push_back({.aggregator = owner,
                           .message = {.job = job_, .body = Hello{.role = Hello::Role::data, .rank = rank_}}});
     }
@@ -62,10 +67,10 @@ std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t cal
       wanted = position;
       break;
     }
-    add(aggregator, std::move(next), outgoing);
+    add_to_batch(aggregator, std::move(next), outgoing);
   }
-  while (!open_.empty()) {
-    close_batch(open_.begin()->first, outgoing);
+  while (!open_batches_.empty()) {
+    close_batch(open_batches_.begin()->first, outgoing);
   }
   const std::uint64_t needed =
       std::min(credit.executed, queue_.empty() ? UINT64_MAX : queue_.front().piece.position.call);
@@ -75,22 +80,22 @@ std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t cal
   return wanted;
 }
 
-void PieceQueue::add(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing) {
+void PieceQueue::add_to_batch(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing) {
   Peer& peer = peers_.at(aggregator);
   Piece piece = staged.piece;
   const Batch::Kind kind = staged.reading ? Batch::Kind::requests : Batch::Kind::written;
   const bool in_staging = *peer.shared && staged.buffer;
-  const bool alone = !staged.reading && !in_staging && piece.bytes >= least_uncopied_bytes;
+  const bool own_payload = !staged.reading && !in_staging && piece.bytes >= least_uncopied_bytes;
   bytes_ -= staged.reading ? 0 : piece.bytes;
-  if (const auto open = open_.find(aggregator); open != open_.end()) {
+  if (const auto open = open_batches_.find(aggregator); open != open_batches_.end()) {
     const Batch& batch = open->second.batch;
-    if (alone || batch.kind != kind || batch.staged != in_staging ||
+    if (own_payload || batch.kind != kind || batch.staged != in_staging ||
         batch.pieces.size() == most_batch_pieces || open->second.payload.size() >= most_copied_bytes ||
-        open->second.lent_bytes >= most_lent_bytes_) {
+        open->second.staged_bytes >= most_staged_bytes_) {
       close_batch(aggregator, outgoing);
     }
   }
-  if (alone) {
+  if (own_payload) {
     piece.offset = 0;
     outgoing.push_back({.aggregator = aggregator,
                         .message = {.job = job_,
@@ -99,7 +104,7 @@ void PieceQueue::add(std::uint32_t aggregator, StagedPiece staged, std::vector<O
     peer.unacknowledged.push_back(std::move(staged.buffer));
     return;
   }
-  const auto [place, fresh] = open_.try_emplace(aggregator);
+  const auto [place, fresh] = open_batches_.try_emplace(aggregator);
   OpenBatch& open = place->second;
   if (fresh) {
     open.batch = {.kind = kind, .staged = in_staging, .number = peer.batches++};
@@ -107,9 +112,9 @@ void PieceQueue::add(std::uint32_t aggregator, StagedPiece staged, std::vector<O
   if (staged.reading) {
     ++peer.requests;
   } else if (in_staging) {
-    open.lent_bytes += piece.bytes;
+    open.staged_bytes += piece.bytes;
     peer.told_crowded = false;
-    peer.lent[open.batch.number].push_back(std::move(staged.buffer));
+    peer.unreleased[open.batch.number].push_back(std::move(staged.buffer));
   } else {
     piece.offset = open.payload.size();
     open.payload.append(reinterpret_cast<const char*>(staged.buffer.get()), piece.bytes);
@@ -118,7 +123,7 @@ void PieceQueue::add(std::uint32_t aggregator, StagedPiece staged, std::vector<O
 }
 
 void PieceQueue::close_batch(std::uint32_t aggregator, std::vector<Outgoing>& outgoing) {
-  OpenBatch open = std::move(open_.extract(aggregator).mapped());
+  OpenBatch open = std::move(open_batches_.extract(aggregator).mapped());
   outgoing.push_back(
       {.aggregator = aggregator,
        .message = {
@@ -128,7 +133,7 @@ void PieceQueue::close_batch(std::uint32_t aggregator, std::vector<Outgoing>& ou
 
 void PieceQueue::ask_spill(bool everyone, std::vector<Outgoing>& outgoing) {
   for (auto& [aggregator, peer] : peers_) {
-    if (everyone || peer.lent.lower_bound(peer.spilled) != peer.lent.end()) {
+    if (everyone || peer.unreleased.lower_bound(peer.spilled) != peer.unreleased.end()) {
       peer.spilled = peer.batches;
       peer.unacknowledged.emplace_back();
       outgoing.push_back(
@@ -139,7 +144,8 @@ void PieceQueue::ask_spill(bool everyone, std::vector<Outgoing>& outgoing) {
 
 void PieceQueue::tell_crowded(std::vector<Outgoing>& outgoing) {
   for (auto& [aggregator, peer] : peers_) {
-    if (!peer.lent.empty() && !std::exchange(peer.told_crowded, true)) {
+    if (!peer.unreleased.empty() && !peer.told_crowded) {
+      peer.told_crowded = true;
       peer.unacknowledged.emplace_back();
       outgoing.push_back(
           {.aggregator = aggregator, .message = {.job = job_, .body = Batch{.kind = Batch::Kind::crowded}}});
@@ -156,7 +162,7 @@ void PieceQueue::released(std::uint32_t aggregator, const Release& release) {
   Peer& peer = peers_.at(aggregator);
   peer.told_crowded = false;
   for (const std::uint64_t batch : release.batches) {
-    peer.lent.erase(batch);
+    peer.unreleased.erase(batch);
   }
 }
 
@@ -166,7 +172,7 @@ bool PieceQueue::delivered() const {
 
 bool PieceQueue::holds_values() const {
   return bytes_ > 0 || std::ranges::any_of(peers_, [](const auto& each) {
-           return !each.second.lent.empty() ||
+           return !each.second.unreleased.empty() ||
                   std::ranges::any_of(each.second.unacknowledged,
                                       [](const auto& buffer) { return buffer != nullptr; });
          });
@@ -178,7 +184,7 @@ bool PieceQueue::awaits_replies() const {
 
 bool PieceQueue::awaits(std::uint32_t aggregator) const {
   const Peer& peer = peers_.at(aggregator);
-  return peer.requests > 0 || !peer.lent.empty();
+  return peer.requests > 0 || !peer.unreleased.empty();
 }
 
 }  // namespace millrace::client

@@ -1,4 +1,4 @@
-// A rank's pieces on their way to the aggregators, and the staging that they hold meanwhile.
+// Groups a rank's pieces into batches for the aggregators, and holds their staging until it may be reused.
 #pragma once
 
 #include <deque>
@@ -13,7 +13,7 @@ namespace millrace::client {
 
 struct Outgoing {
   std::uint32_t aggregator;
-  proto::Message message;  // a Hello opens a connection; the transport completes it
+  proto::Message message;  // for a Hello, IoThread opens a connection and fills in the other fields
 };
 
 // The values of a piece of a write, or the request for a piece of a read.
@@ -25,14 +25,16 @@ struct StagedPiece {
   proto::Arena::Buffer buffer;  // a request without one is answered through the socket
 };
 
-// Pieces leave in (call, round, owner) order, all that may go to one aggregator as one batch. Values that
-// travel as a payload wait for credit. Those in shared staging cost the aggregator no memory, and do not.
+// Pieces are sent in (call, round, owner) order, and those that may go to one aggregator travel as one batch.
+// Values that travel as a payload wait for credit. Values in shared staging take none of the aggregator's
+// memory, so they need not wait.
 class PieceQueue {
  public:
   PieceQueue(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
              std::uint64_t staging);
 
-  // A decomposition is used once the server has chosen its rearranger.
+  // A route says where a decomposition's pieces go: to their owners (box) or to the home (subset). The pieces
+  // wait until choose_route() has brought the server's choice.
   void add_route(proto::DecompositionId id, std::vector<std::uint32_t> owners);
   bool has_route(proto::DecompositionId id) const { return routes_.contains(id); }
   void choose_route(proto::DecompositionId id, bool subset, std::vector<Outgoing>& outgoing);
@@ -41,19 +43,20 @@ class PieceQueue {
   void push(StagedPiece staged);
   void clear() { queue_.clear(); }
 
-  // Sends the pieces of the first `calls` calls that may go. Returns a position that waits for credit.
+  // Appends to `outgoing` the pieces of the first `calls` calls that may be sent now. Returns the position of
+  // the next piece if that waits for credit.
   std::optional<proto::Position> send(const proto::Credit& credit, std::uint64_t calls,
                                       std::vector<Outgoing>& outgoing);
 
-  // Asks the aggregators to copy what they have in this rank's staging. With `everyone`, all are asked, and
-  // so acknowledge all that went before.
+  // Asks the aggregators that hold pieces in this rank's staging to copy them. With `everyone`, every
+  // aggregator is asked, and its answer acknowledges all earlier batches.
   void ask_spill(bool everyone, std::vector<Outgoing>& outgoing);
 
-  // Tells those who have borrowed staging that it is full, unless that is no news to them.
+  // Tells the aggregators that hold pieces in this rank's staging that it is full, unless they know already.
   void tell_crowded(std::vector<Outgoing>& outgoing);
 
-  // From an aggregator.
-  void attached(std::uint32_t aggregator, bool shared) { peers_.at(aggregator).shared = shared; }
+  // Events from an aggregator.
+  void on_hello_reply(std::uint32_t aggregator, bool shared) { peers_.at(aggregator).shared = shared; }
   void delivered(std::uint32_t aggregator, std::size_t batches);
   void released(std::uint32_t aggregator, const proto::Release& release);
   void answered(std::uint32_t aggregator, std::size_t requests) {
@@ -63,20 +66,20 @@ class PieceQueue {
   bool empty() const { return queue_.empty(); }
   std::uint64_t bytes() const { return bytes_; }  // of the values that have not been sent
   bool delivered() const;                         // every batch has been acknowledged
-  bool holds_values() const;                      // of writes, in staging
+  bool holds_values() const;                      // values of writes still occupy staging
   bool awaits_replies() const;
-  bool awaits(std::uint32_t aggregator) const;  // it owes replies or a release
+  bool awaits(std::uint32_t aggregator) const;  // the aggregator owes this rank replies or a release
 
  private:
   using Buffers = std::vector<proto::Arena::Buffer>;
 
   struct Peer {
-    std::optional<bool> shared;                       // unknown until it answers
+    std::optional<bool> shared;                       // it maps our staging; unknown until its HelloReply
     std::deque<proto::Arena::Buffer> unacknowledged;  // for each batch, its payload if that lies in staging
-    std::map<std::uint64_t, Buffers> lent;            // by the number of their batch
+    std::map<std::uint64_t, Buffers> unreleased;      // staging that it has yet to release, by batch
     std::uint64_t batches = 0;
-    std::uint64_t spilled = 0;  // the batches before this have been asked for
-    bool told_crowded = false;  // since its last batch or release
+    std::uint64_t spilled = 0;  // a spill has been requested for the batches before this number
+    bool told_crowded = false;  // tell_crowded() has told it since its last batch or release
     std::size_t requests = 0;   // not yet answered
   };
   struct Route {
@@ -86,20 +89,20 @@ class PieceQueue {
   struct OpenBatch {
     proto::Batch batch;
     std::string payload;
-    std::uint64_t lent_bytes = 0;
+    std::uint64_t staged_bytes = 0;
   };
 
-  void add(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing);
+  void add_to_batch(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing);
   void close_batch(std::uint32_t aggregator, std::vector<Outgoing>& outgoing);
 
   proto::JobId job_;
   std::uint32_t rank_;
   std::uint32_t home_;
-  std::uint64_t most_lent_bytes_;  // in one batch, whose staging is released as a whole
+  std::uint64_t most_staged_bytes_;  // the limit for one batch, because its staging is released as a whole
   std::deque<StagedPiece> queue_;
   std::uint64_t bytes_ = 0;
   std::map<std::uint32_t, Peer> peers_;
-  std::map<std::uint32_t, OpenBatch> open_;  // within send()
+  std::map<std::uint32_t, OpenBatch> open_batches_;  // by aggregator; empty outside send()
   std::map<proto::DecompositionId, Route> routes_;
   std::deque<std::pair<std::uint64_t, proto::DecompositionId>> freed_;  // with the calls that free them
 };

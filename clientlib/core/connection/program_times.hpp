@@ -10,12 +10,12 @@ namespace millrace::client {
 
 class ProgramTimes {
  public:
-  // Goes on from the last job that the calling thread has started and finished on this server.
+  // Starts from the totals of the last job that the calling thread started and finished on this server.
   ProgramTimes(std::string server, proto::Instant connected);
 
   proto::TimeReport total_with(const proto::TimeReport& of_job) const;
 
-  // Leaves the total for the next job.
+  // Stores the totals for the thread's next job.
   void finish_job(const proto::TimeReport& of_job) const;
 
   struct Total {

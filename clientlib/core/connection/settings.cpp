@@ -70,9 +70,9 @@ constexpr auto launchers = std::to_array<Launcher>({
      .identity = {"SLURM_JOB_ID", "SLURM_STEP_ID", "", "", "", ""}},
 });
 
-// A launcher has given this process a rank, but no size. `rank` is Slurm's, if Slurm gives both: where the
-// two differ, its size is that of an outer launch. Slurm's rank alone does not count, because a batch script
-// has one.
+// Throws if a launcher has given this process a rank but no size. `rank` is Slurm's rank, if Slurm gives both
+// a rank and a size: where the two ranks differ, Slurm's size belongs to an outer launch. Slurm's rank alone
+// is no error, because a batch script has one.
 void refuse_rank_without_size(std::optional<int> rank) {
   for (const Launcher& launcher : std::span(launchers).first(launchers.size() - 1)) {
     // Open MPI 4 gives a PMIx rank to a program that starts MPI without a launcher.
@@ -87,8 +87,8 @@ void refuse_rank_without_size(std::optional<int> rank) {
   }
 }
 
-// MPICH's mpiexec gives a launch no name. If all its ranks are on this node, they have a socket to the same
-// process, which no other launch has.
+// MPICH's mpiexec gives a launch no name. If all ranks are on this node, each has a socket to the same proxy
+// process, so the proxy's id identifies the launch.
 std::string proxy_of_this_launch() {
   ucred proxy{};
   socklen_t size = sizeof proxy;
@@ -121,7 +121,8 @@ ConnectOptions from_launcher(ConnectOptions options) {
     options.job = (options.job.empty() ? "launch" : options.job) + proxy_of_this_launch();
     // A fast rank may make its second connection before a slow one has made its first.
     static std::atomic<int> jobs_named = 0;
-    if (const int number = ++jobs_named; number > 1) {
+    const int number = ++jobs_named;
+    if (number > 1) {
       options.job += proto::concat("-", number);
     }
     return options;

@@ -1,3 +1,4 @@
+// The settings of one rank's connection.
 #pragma once
 
 #include "millrace/millrace.hpp"

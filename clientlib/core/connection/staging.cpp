@@ -41,45 +41,51 @@ void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_
   }
 }
 
-// Other regions are used only while the buffer has room to spare. When it is nearly full, all aggregators
-// give room back after the same step, and taking whichever comes first would mix the regions.
+// Allocates below the offset `end`, in `region` if possible. Other regions are used only while the buffer has
+// room to spare. When it is nearly full, all aggregators release room after the same step, and taking the
+// first free room would mix the regions.
 Staging::Buffer Staging::allocate(std::size_t bytes, const Region& region, std::uint64_t end) {
   Buffer room =
       arena_.try_allocate(bytes, {.begin = region.bytes.begin, .end = std::min(region.bytes.end, end)});
-  return room || arena_.used() > arena_.capacity() / 8 * 7
-             ? room
-             : arena_.try_allocate(bytes, {.begin = 0, .end = end});
+  if (room || arena_.used() > arena_.capacity() / 8 * 7) {
+    return room;
+  }
+  return arena_.try_allocate(bytes, {.begin = 0, .end = end});
 }
 
-Staging::Buffer Staging::take_own(std::size_t bytes, const Region& region, std::uint64_t end) {
-  if (Buffer own = allocate(bytes, region, end)) {
-    return own;
+// If there is no room, drops the partly used pools, which may be all that holds it, and tries again.
+Staging::Buffer Staging::allocate_unpooled(std::size_t bytes, const Region& region, std::uint64_t end) {
+  Buffer room = allocate(bytes, region, end);
+  if (room) {
+    return room;
   }
   for (auto& [key, each] : regions_) {
-    each.slab.reset();
+    each.pool.reset();
   }
   return allocate(bytes, region, end);
 }
 
 Staging::Buffer Staging::try_room(std::size_t bytes, std::uint32_t owner) {
   Region& region = region_of(owner);
-  const std::size_t slab_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 16);
+  const std::size_t pool_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 16);
   const std::size_t aligned = proto::divide_up(bytes, sizeof(double)) * sizeof(double);
-  if (aligned <= slab_bytes / 4) {
-    if (!region.slab || region.slab_used + aligned > slab_bytes) {
-      region.slab.reset();
-      region.slab = allocate(slab_bytes, region, UINT64_MAX);
-      region.slab_used = 0;
+  if (aligned <= pool_bytes / 4) {
+    if (!region.pool || region.pool_used + aligned > pool_bytes) {
+      region.pool.reset();
+      region.pool = allocate(pool_bytes, region, UINT64_MAX);
+      region.pool_used = 0;
     }
-    if (region.slab) {
-      return {region.slab, region.slab.get() + std::exchange(region.slab_used, region.slab_used + aligned)};
+    if (region.pool) {
+      std::byte* const first = region.pool.get() + region.pool_used;
+      region.pool_used += aligned;
+      return {region.pool, first};
     }
   }
-  return take_own(bytes, region, UINT64_MAX);
+  return allocate_unpooled(bytes, region, UINT64_MAX);
 }
 
 Staging::Buffer Staging::try_cache_room(std::size_t bytes, std::uint32_t owner) {
-  return take_own(bytes, region_of(owner), arena_.capacity() / 4 * 3);
+  return allocate_unpooled(bytes, region_of(owner), arena_.capacity() / 4 * 3);
 }
 
 }  // namespace millrace::client

@@ -1,4 +1,4 @@
-// A rank's staging buffer, as the model's thread takes room in it.
+// Allocates room in a rank's staging buffer, for the model's thread.
 #pragma once
 
 #include <map>
@@ -7,9 +7,9 @@
 
 namespace millrace::client {
 
-// Room is given back when the last copy of its buffer goes, on any thread. The buffer is divided into a few
-// regions. The pieces for one aggregator keep to one of them, so that it touches the same pages again and
-// again, and need not map the others.
+// Room is freed when the last copy of its Buffer is destroyed, on any thread. The staging is divided into a
+// few regions. The pieces for one aggregator stay in one region, so that the aggregator reuses the same pages
+// and need not map the others.
 class Staging {
  public:
   using Buffer = proto::Arena::Buffer;
@@ -19,17 +19,17 @@ class Staging {
   // The most elements in one piece, so that any piece fits a quarter of the buffer.
   std::uint64_t piece_elements() const;
 
-  // For a new decomposition, with the elements that a write sends to each aggregator on average. Takes now
-  // the pages that writes will need, up to `most_bytes` in a region, because a fresh page costs many times
-  // its copy.
+  // Makes the pages resident that a new decomposition's writes will need, up to `most_bytes` in a region,
+  // because the first use of a page costs many times its copy. `elements_by_owner` is what one write sends to
+  // each aggregator on average.
   void prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner, std::uint64_t most_bytes);
 
-  // For a piece that passes through. Small ones share a slab of the arena, and so cost no allocation. Null if
-  // there is no room.
+  // Room for a piece of a write or a read, or null if there is none. Small pieces are cut from the region's
+  // pool, and so cost no allocation.
   Buffer try_room(std::size_t bytes, std::uint32_t owner);
 
-  // For values that stay until the model reads them. They keep out of the last quarter, so that there is
-  // room for any piece in the end.
+  // Room for values that are read ahead, which stay until the model reads them. It is never in the last
+  // quarter of the buffer, so that every piece finds room eventually.
   Buffer try_cache_room(std::size_t bytes, std::uint32_t owner);
 
   proto::Arena& arena() { return arena_; }
@@ -38,14 +38,14 @@ class Staging {
  private:
   struct Region {
     proto::Range bytes;
-    std::uint64_t warm = 0;  // from its beginning
-    Buffer slab;
-    std::size_t slab_used = 0;
+    std::uint64_t warm = 0;  // bytes at its beginning that prepare() has made resident
+    Buffer pool;             // one allocation, from which small pieces are cut
+    std::size_t pool_used = 0;
   };
 
   Region& region_of(std::uint32_t owner);
   Buffer allocate(std::size_t bytes, const Region& region, std::uint64_t end);
-  Buffer take_own(std::size_t bytes, const Region& region, std::uint64_t end);
+  Buffer allocate_unpooled(std::size_t bytes, const Region& region, std::uint64_t end);
 
   proto::Arena arena_;
   std::map<std::uint32_t, Region> regions_;

@@ -14,13 +14,15 @@ std::uint64_t cost_of(DecompositionState& map, Type type) {
   constexpr std::uint64_t entry_bytes = 64;
   if (!map.most_rank_elements) {
     map.job->io_thread().wait([&](const Outbox& outbox) {
-      return (map.most_rank_elements = outbox.most_rank_elements(map.id)).has_value();
+      map.most_rank_elements = outbox.most_rank_elements(map.id);
+      return map.most_rank_elements.has_value();
     });
   }
   return *map.most_rank_elements * size_of(type) + entry_bytes;
 }
 
-// Where the free room is too scattered, the values come through the socket instead.
+// If the staging has no room although no write occupies it, a piece is requested without room, and its values
+// come through the socket.
 std::uint64_t request_all(const proto::Transfer& read, const DecompositionState& map) {
   const Outbox::Stamp stamp = map.job->call(read);
   IoThread& io_thread = map.job->io_thread();
@@ -87,7 +89,10 @@ void FetchList::send() {
         fetch->read_as);
     read.ahead = true;
     read.further.assign(fetch->records.begin() + 1, fetch->records.end());
-    read.owner = map->whole ? job.fetches++ % proto::owners_of_whole_records(job.aggregators) : 0;
+    if (map->whole) {
+      read.owner = job.fetches % proto::owners_of_whole_records(job.aggregators);
+      ++job.fetches;
+    }
     fetch->call = request_all(read, *map);
   }
   if (!planned_.empty()) {

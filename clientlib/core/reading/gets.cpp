@@ -24,7 +24,10 @@ proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part
     result = job.await(job.call(proto::GetAll{.file = file.id, .variable = id, .slab = part}).call);
   } else {
     job.access({.kind = proto::Access::Kind::get, .file = file.id, .variable = id, .slab = part});
-    job.io_thread().wait([&](client::Outbox& outbox) { return (result = outbox.take_answer()).has_value(); });
+    job.io_thread().wait([&](client::Outbox& outbox) {
+      result = outbox.take_answer();
+      return result.has_value();
+    });
   }
   if (result->error) {
     throw Error(*result->error);
@@ -37,7 +40,8 @@ proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part
   return result->payload;
 }
 
-// All values of the variable, if this rank has them or can have them.
+// All values of a small variable from the read-ahead, or null. A collective get fetches them if they are not
+// there yet.
 const std::string* kept_values(FileState& file, VariableId id, Callers callers) {
   if (!file.read_ahead) {
     return nullptr;
@@ -55,7 +59,11 @@ std::string slab_of(const std::string& all, const proto::Shape& shape, const pro
       index = index * shape[d] + slab.start[d] + at[d] * slab.stride[d];
     }
     values.append(all, index * width, width);
-    for (std::size_t d = shape.size(); d > 0 && ++at[d - 1] == slab.count[d - 1]; --d) {
+    for (std::size_t d = shape.size(); d > 0; --d) {
+      ++at[d - 1];
+      if (at[d - 1] != slab.count[d - 1]) {
+        break;
+      }
       at[d - 1] = 0;
     }
   }
@@ -71,8 +79,8 @@ bool lies_within(const proto::Slab& slab, const proto::Shape& shape) {
   return true;
 }
 
-// Numbers, from what was fetched ahead if they are there. Ranks hear at different times that a file is being
-// rewritten, so each then gets the values again by itself.
+// Gets numbers, from the read-ahead if it has them. If the file has since been opened for writing, each rank
+// gets them again independently, because the ranks learn of that at different times.
 proto::Bytes fetch_numbers(FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
   const proto::Shape shape = file.schema.shape(id);
   const std::string* const all = lies_within(part, shape) ? kept_values(file, id, callers) : nullptr;
@@ -82,7 +90,7 @@ proto::Bytes fetch_numbers(FileState& file, VariableId id, const proto::Slab& pa
   if (callers == Callers::all) {
     file.job->note_cached(proto::GetAll{.file = file.id, .variable = id, .slab = part}, file.schema[id].name);
   }
-  if (file.job->is_rewritten(file.id)) {
+  if (file.job->is_opened_for_writing(file.id)) {
     return fetch(file, id, part, Callers::one);
   }
   proto::Bytes values = proto::Bytes::of(slab_of(*all, shape, part, size_of(file.schema[id].type)));
@@ -91,7 +99,7 @@ proto::Bytes fetch_numbers(FileState& file, VariableId id, const proto::Slab& pa
 }
 
 proto::Slab begin_get(const FileState& file, VariableId id, const Slab& given, Type type) {
-  return file.local([&] {
+  return file.with_error_context([&] {
     file.check_open();
     proto::Slab slab = resolve(file.schema, id, given, std::nullopt);
     detail::check_convertible(file.schema[id], type);
@@ -106,7 +114,7 @@ void get_numbers(FileState& file, VariableId id, const Output& values, const Sla
   if (type == Type::string) {
     throw file.locate({ErrorCode::invalid, "strings are read by get_strings"});
   }
-  file.local([&] { check_count(file.schema[id], slab, values.count, false); });
+  file.with_error_context([&] { check_count(file.schema[id], slab, values.count, false); });
   const std::uint64_t most = file.job->io_thread().job_limits().root_window / size_of(type);
   std::size_t out_of_range = 0;
   for_each_part(slab, most, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
@@ -164,7 +172,7 @@ std::vector<std::string> Variable::get_strings_all(const Slab& slab) const {
 }
 
 std::size_t Variable::count(const Slab& slab) const {
-  return file_->local([&] {
+  return file_->with_error_context([&] {
     return proto::element_count(resolve(file_->schema, VariableId{id_}, slab, std::nullopt).count);
   });
 }

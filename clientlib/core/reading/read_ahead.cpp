@@ -12,17 +12,17 @@ using client::Outbox;
 using client::RecordId;
 using proto::VariableId;
 
-// A read that was not foreseen takes about as long as fetching this much. So each allows as much guessing,
-// which at most doubles the time of a model that nobody could follow.
+// A read that was not foreseen takes about as long as fetching this many bytes. So each such read allows that
+// many bytes of guesses, which at most doubles the time of a model whose reads cannot be predicted.
 constexpr std::uint64_t allowance_per_miss = 2U << 20;
 constexpr std::uint64_t most_allowance = 32U << 20;
 
-constexpr std::uint64_t least_file_bytes = 256;  // that a guess is charged
+constexpr std::uint64_t least_file_bytes = 256;  // the least that one guess takes from the allowance
 constexpr std::uint64_t reads_between_sweeps = 32;
 
-constexpr std::uint64_t most_kept_bytes = 64U << 10;  // of one variable, and of its companions together
+constexpr std::uint64_t most_kept_bytes = 64U << 10;  // for one variable, and for those fetched with it
 constexpr std::uint64_t most_kept_records = 1024;
-constexpr std::size_t most_companions = 64;
+constexpr std::size_t most_extra_variables = 64;
 
 bool has_numbers(const proto::Variable& variable) {
   return variable.unsupported.empty() && variable.type != Type::string;
@@ -116,7 +116,8 @@ void ReadAhead::guess(bool may_drop) {
     if (regular && ahead > 0 && ahead + cost > cache.budget() / 2) {
       return false;
     }
-    if (!cache.want({.file = file_.id, .decomposition = use.map->id, .record = record})) {
+    const bool is_cached = cache.want({.file = file_.id, .decomposition = use.map->id, .record = record});
+    if (!is_cached) {
       if (use.file_bytes <= allowance_ && may_drop) {
         job.forget_reads(cache.make_room(cost, since));
       }
@@ -162,14 +163,18 @@ void ReadAhead::prefetch(const Map& map, std::optional<std::uint64_t> record) {
   FetchList fetches(file_, true);
   for (std::uint32_t number = 0; number < uses_.size() && !stopped_; ++number) {
     const RecordId wanted{.variable = VariableId{number}, .record = record.value_or(0)};
-    if (!exists(file_.schema, wanted.variable, record, map->shape) ||
-        cache.want({.file = file_.id, .decomposition = map->id, .record = wanted})) {
+    if (!exists(file_.schema, wanted.variable, record, map->shape)) {
+      continue;
+    }
+    const bool is_cached = cache.want({.file = file_.id, .decomposition = map->id, .record = wanted});
+    if (is_cached) {
       continue;
     }
     const Type type = file_.schema[wanted.variable].type;
     const std::uint64_t cost = cost_of(*map, type);
     job.forget_reads(cache.make_room(cost, since));
-    // Doubles are often read as floats, and a check for those does no harm to a model that reads doubles.
+    // Doubles are often read as floats, so the server checks that they fit a float. That does no harm to a
+    // model that reads them as doubles.
     const Type usual = type == Type::float64 ? Type::float32 : type;
     if (cache.has_room(cost)) {
       fetches.add(wanted, *map, was_read_[number] ? uses_[number].read_as : usual);
@@ -197,17 +202,25 @@ const std::string* ReadAhead::whole_values(VariableId variable) {
   JobState& job = *file_.job;
   const std::optional<std::uint64_t> own_bytes =
       guessing_ && !stopped_ ? keepable_bytes(variable) : std::nullopt;
-  if (kept_.contains(variable) || !own_bytes || !job.read_cache.reserve(*own_bytes)) {
+  if (kept_.contains(variable) || !own_bytes) {
     return kept_values(variable);
+  }
+  const bool reserved = job.read_cache.reserve(*own_bytes);
+  if (!reserved) {
+    return nullptr;
   }
   proto::GetAhead call{.file = file_.id, .variables = {variable}};
   std::uint64_t total = *own_bytes;
-  for (std::size_t step = 1; step < uses_.size() && call.variables.size() <= most_companions; ++step) {
+  for (std::size_t step = 1; step < uses_.size() && call.variables.size() <= most_extra_variables; ++step) {
     const auto other = static_cast<VariableId>((index_of(variable) + step) % uses_.size());
     const std::uint64_t bytes =
         kept_.contains(other) || use_of(other) != nullptr ? 0 : keepable_bytes(other).value_or(0);
-    if (bytes > 0 && bytes <= std::max<std::uint64_t>(1024, 2 * *own_bytes) &&
-        total + bytes <= *own_bytes + most_kept_bytes && job.read_cache.reserve(bytes)) {
+    if (bytes == 0 || bytes > std::max<std::uint64_t>(1024, 2 * *own_bytes) ||
+        total + bytes > *own_bytes + most_kept_bytes) {
+      continue;
+    }
+    const bool other_reserved = job.read_cache.reserve(bytes);
+    if (other_reserved) {
       call.variables.push_back(other);
       total += bytes;
     }
@@ -220,7 +233,9 @@ const std::string* ReadAhead::whole_values(VariableId variable) {
   }
   std::string_view rest = result.payload.text();
   for (const VariableId each : call.variables) {
-    rest.remove_prefix((kept_[each] = rest.substr(0, *keepable_bytes(each))).size());
+    const std::string_view values = rest.substr(0, *keepable_bytes(each));
+    kept_[each] = values;
+    rest.remove_prefix(values.size());
   }
   return kept_values(variable);
 }

@@ -25,11 +25,13 @@ class ReadAhead {
 
   void prefetch(const Map& map, std::optional<std::uint64_t> record);
 
-  // The model has made this read, which was or was not `foreseen`. Asks for those that are likely to follow.
+  // Notes a read that the model has made, and requests the records that are likely to follow. `foreseen` says
+  // whether the cache served the read.
   void note_read(const proto::Transfer& read, const Map& map, bool foreseen);
 
-  // Makes a read that was not foreseen, and the guesses that follow from it, so that they share one step.
-  // Returns its call, or none if it is too large for that or there are no guesses.
+  // Requests a read that was not foreseen together with the guesses that follow from it, so that the server
+  // handles them in one step. Returns the read's call number, or nothing if the read is too large for that or
+  // guessing is off.
   std::optional<std::uint64_t> request_with_guesses(const proto::Transfer& read, const Map& map);
 
   // For a get_all: all values of the variable, if it is small enough to be kept. Where they are not here yet,
@@ -45,7 +47,7 @@ class ReadAhead {
   struct Use {
     Map map;
     Type read_as{};
-    std::uint64_t file_bytes = 0;  // that reading one record takes
+    std::uint64_t file_bytes = 0;  // bytes of the file that are read for one record
   };
   using Kind = std::pair<std::vector<proto::DimensionId>, Type>;
 
@@ -61,8 +63,8 @@ class ReadAhead {
   client::ReadOrder order_;
   std::vector<Use> uses_;  // by variable: as it was last read, or else as others of its kind were
   std::vector<bool> was_read_;
-  std::map<Kind, std::vector<proto::VariableId>>
-      kinds_;                    // the variables that have these dimensions and this type
+  // The variables, grouped by their dimensions and type.
+  std::map<Kind, std::vector<proto::VariableId>> kinds_;
   std::uint64_t allowance_ = 0;  // bytes of the file that guesses may still read
   std::uint64_t reads_until_guess_ = 0;
   std::map<proto::VariableId, std::string> kept_;

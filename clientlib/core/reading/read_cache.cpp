@@ -11,9 +11,10 @@ void ReadCache::add(const std::shared_ptr<Fetch>& fetch, proto::RecordId record,
   fetch->cost += cost;
   fetch->wanted = clock_++;
   used_ += cost;
-  if (fetch->unread++ == 0) {
+  if (fetch->unread == 0) {
     fetches_.insert(fetch);
   }
+  ++fetch->unread;
 }
 
 bool ReadCache::want(const Key& key) {
@@ -29,14 +30,17 @@ std::optional<ReadCache::Entry> ReadCache::take(const Key& key) {
   if (node.empty()) {
     return std::nullopt;
   }
-  if (const std::shared_ptr<Fetch>& fetch = node.mapped().fetch; --fetch->unread == 0) {
+  const std::shared_ptr<Fetch>& fetch = node.mapped().fetch;
+  --fetch->unread;
+  if (fetch->unread == 0) {
     used_ -= fetch->cost;
     fetches_.erase(fetch);
   }
   return std::move(node.mapped());
 }
 
-// Asks about the fetches in the order in which they were last wanted.
+// Calls `unwanted` for each fetch, the least recently wanted first, and drops those for which it returns
+// true.
 template <class Predicate>
 std::vector<std::uint64_t> ReadCache::drop_if(Predicate unwanted) {
   std::vector oldest_first(fetches_.begin(), fetches_.end());
@@ -59,7 +63,7 @@ std::vector<std::uint64_t> ReadCache::drop_if(Predicate unwanted) {
   return calls;
 }
 
-// It makes room for a quarter of the budget at least, so that it is seldom needed.
+// Frees at least a quarter of the budget if it can, so that it seldom has to run.
 std::vector<std::uint64_t> ReadCache::make_room(std::uint64_t cost, std::uint64_t since) {
   if (has_room(cost) || reserved_ + cost > budget_) {
     return {};

@@ -20,19 +20,19 @@ struct Fetch {
   std::vector<proto::RecordId> records;
   std::uint64_t call = 0;
 
-  // Once the model has waited for them.
+  // These are set once the model has waited for the records.
   bool arrived = false;
   std::optional<Error> failure;
   std::vector<OpenReads::Reply> replies;
 
-  // The cache's own.
+  // These are kept by ReadCache.
   std::uint64_t cost = 0;
-  std::uint64_t wanted = 0;  // when any of them last was, by its clock
+  std::uint64_t wanted = 0;  // ReadCache::clock() when one of the records was last wanted
   std::size_t unread = 0;
 };
 
-// It is the same on every rank: a record's cost is what it takes on the rank that holds most of it, and the
-// budget goes by the rank with the least staging.
+// The cache holds the same records on every rank: a record's cost is its size on the rank that holds most of
+// it, and the budget comes from the rank with the least staging.
 class ReadCache {
  public:
   struct Key {
@@ -56,11 +56,11 @@ class ReadCache {
   std::uint64_t clock() const { return clock_; }
 
   void add(const std::shared_ptr<Fetch>& fetch, proto::RecordId record, std::uint64_t cost);
-  bool want(const Key& key);  // false if it is not there
+  bool want(const Key& key);  // marks the record as recently wanted; false if it is not cached
   std::optional<Entry> take(const Key& key);
 
-  // These return the calls of the fetches that they drop before their arrival. The first drops those that
-  // were wanted longest ago, and none that was wanted `since`.
+  // These return the call numbers of the dropped fetches that had not arrived. make_room() drops the least
+  // recently wanted first, and none that was wanted at or after the clock value `since`.
   std::vector<std::uint64_t> make_room(std::uint64_t cost, std::uint64_t since);
   std::vector<std::uint64_t> drop(proto::FileId file);
   std::vector<std::uint64_t> drop(proto::DecompositionId decomposition);

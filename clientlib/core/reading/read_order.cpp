@@ -81,7 +81,7 @@ std::optional<ReadOrder::Place> ReadOrder::after(Place place) const {
 }
 
 void ReadOrder::learn(Place from, Place to) {
-  surprises_ = after(from) == to ? 0 : surprises_ + 1;
+  mispredictions_ = after(from) == to ? 0 : mispredictions_ + 1;
   since_new_record_ = to.record == from.record ? since_new_record_ + 1 : 0;
   variables_[from.variable].step = {.variable = to.variable, .record = to.record - from.record};
   if (to.variable == from.variable) {
@@ -119,7 +119,8 @@ void ReadOrder::note(RecordId read) {
 }
 
 void ReadOrder::set_readable(VariableId variable, bool readable) {
-  if (!std::exchange(variables_[index_of(variable)].readable, readable) && readable) {
+  const bool was_readable = std::exchange(variables_[index_of(variable)].readable, readable);
+  if (readable && !was_readable) {
     of_record_ = {};
     of_file_ = {};
   }

@@ -11,10 +11,10 @@ namespace millrace::client {
 
 using proto::RecordId;
 
-// It goes by the reads alone, so that all ranks foresee the same. It follows a model that goes through the
-// variables of a record, through the records of a variable, backwards, or in any order that it repeats. For a
-// model that it cannot follow, it offers whatever has not been read, small records first, because those save
-// the most waiting for their room.
+// Predictions depend on the reads alone, so all ranks make the same ones. They follow a model that goes
+// through the variables of a record or the records of a variable, forwards or backwards, or in any order that
+// it repeats. For any other model, the unread records are offered, small ones first, because those save the
+// most waiting for each byte of cache.
 class ReadOrder {
  public:
   explicit ReadOrder(const proto::Schema& schema);
@@ -24,7 +24,7 @@ class ReadOrder {
   // Only readable variables are foreseen. At first, none is.
   void set_readable(proto::VariableId variable, bool readable);
 
-  bool is_regular() const { return surprises_ < 2; }
+  bool is_regular() const { return mispredictions_ < 2; }
 
   // Offers records, the likeliest first, until `accept` refuses one or none is left.
   void foresee(const std::function<bool(RecordId)>& accept);
@@ -66,12 +66,12 @@ class ReadOrder {
   std::int64_t variable_step_ = 1;  // 1 or -1
 
   // For a model that goes through the records of a variable.
-  std::int64_t record_step_ = 0;  // 0 for any other
+  std::int64_t record_step_ = 0;  // 0 if the model does not
   std::int64_t first_record_ = 0;
   std::optional<std::int64_t> last_record_;
 
-  std::uint32_t surprises_ = 0;         // in a row
-  std::uint32_t since_new_record_ = 3;  // reads
+  std::uint32_t mispredictions_ = 0;    // wrong predictions in a row
+  std::uint32_t since_new_record_ = 3;  // reads since the record number last changed
   Sweep of_record_;
   Sweep of_file_;
 };

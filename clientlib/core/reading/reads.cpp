@@ -16,7 +16,7 @@ class Read {
        const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
       : file_(file), job_(*file->job), call_(std::move(call)), map_(map), values_(values) {}
 
-  // False if the values were not fetched ahead, or cannot be used. That is so on all ranks alike.
+  // Returns false if the values were not read ahead, or cannot be used. The result is the same on every rank.
   bool from_cache();
 
   void from_server();
@@ -49,7 +49,7 @@ std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& ea
   return out_of_range;
 }
 
-// Values that do not fit are the server's to report, so that every rank hears of them.
+// Ignores values that are out of range: the server reports those, so that every rank gets the error.
 void Read::unpack(std::span<const OpenReads::Reply> replies, std::size_t place) {
   for (const OpenReads::Reply& reply : replies) {
     if (!reply.values.view.empty()) {
@@ -102,7 +102,8 @@ void Read::await(client::Fetch& fetch) {
   });
 }
 
-// Whatever went wrong in a fetch is left for a read from the server to meet again, and to report as its own.
+// A failed fetch is not reported here. The read goes to the server instead, which meets the failure again and
+// reports it for this call.
 bool Read::from_cache() {
   const auto entry =
       job_.read_cache.take({.file = file_->id, .decomposition = map_->id, .record = call_.record_at(0)});
@@ -122,7 +123,7 @@ bool Read::from_cache() {
   }
   job_.note_cached(call_, call_.name, call_.record);
   file_->read_ahead->note_read(call_, map_, true);
-  if (job_.is_rewritten(file_->id)) {
+  if (job_.is_opened_for_writing(file_->id)) {
     read_again();
   } else {
     unpack(fetch.replies, entry->place);
@@ -180,20 +181,21 @@ void Variable::read(const Decomposition& decomposition, Output values,
                     std::optional<std::int64_t> record) const {
   const detail::BlockedTimer blocked(*file_->job);
   const proto::VariableId id{id_};
-  file_->local([&] {
+  file_->with_error_context([&] {
     file_->check_open();
     detail::check_transfer(*file_, id, *decomposition.state_, values.type, values.count, record);
   });
   proto::Transfer call = detail::transfer_of(*file_, id, *decomposition.state_, record, values.type);
   Read read(file_, std::move(call), decomposition.state_, values);
-  if (!read.from_cache()) {
+  const bool was_cached = read.from_cache();
+  if (!was_cached) {
     read.from_server();
   }
 }
 
 void File::prefetch(const Decomposition& decomposition, std::optional<std::int64_t> record) {
   const detail::BlockedTimer blocked(*file_->job);
-  file_->local([&] {
+  file_->with_error_context([&] {
     file_->check_open();
     detail::check_usable(*file_, *decomposition.state_, "a prefetch");
     if (record && *record < 0) {

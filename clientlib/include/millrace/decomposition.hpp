@@ -50,7 +50,7 @@ class MILLRACE_API Decomposition {
 
   Extents shape() const;
 
-  // The elements in this rank's buffers, skipped ones and halos included.
+  // The number of elements in this rank's buffers, skipped ones and halos included.
   std::size_t local_size() const;
 
   // Collective, and waits. Writes every rank's map to a file in ParallelIO's netCDF form.

@@ -27,7 +27,7 @@ inline constexpr Unlimited unlimited{};
 struct CreateOptions {
   Format format = Format::cdf5;
   bool clobber = true;                       // false refuses a path that exists
-  bool publish_at_sync = false;              // take the real name at the first sync, not at close
+  bool publish_at_sync = false;              // rename NAME.partial at the first sync, not at close
   std::uint64_t header_reserve = 64U << 10;  // bytes left free in a classic header for later definitions
   std::uint64_t stripe_size = 0;             // 0 leaves it to the server
   std::uint32_t stripe_count = 0;            // likewise; UINT32_MAX takes all storage targets
@@ -47,7 +47,7 @@ struct OpenOptions {
 // All but the fill value need netCDF-4.
 struct VariableOptions {
   std::optional<Value> fill_value;  // converted to the variable's type
-  Extents chunks;                   // the server chooses a length that is 0, and all if it is empty
+  Extents chunks;                   // the server chooses any length that is 0, or all if this is empty
   Compression compression;
   int keep_bits = 0;  // mantissa bits to keep (lossy); 0 keeps all
 };
@@ -140,7 +140,7 @@ class MILLRACE_API Variable : public Attributes {
   // The kind of user-defined type ("compound", "enum") that keeps its values from being read; else empty.
   std::string unsupported() const;
 
-  // Until the first write.
+  // These may be called only before the variable's first write.
   void set_chunks(const Extents& chunks);
   void set_compression(Compression compression);
   void set_keep_bits(int keep_bits);
@@ -164,7 +164,7 @@ class MILLRACE_API Variable : public Attributes {
   void get_all(Output values, const Slab& slab = {}) const;
   std::vector<std::string> get_strings_all(const Slab& slab = {}) const;
 
-  // The elements that a get of `slab` returns.
+  // The number of elements that a get of `slab` returns.
   std::size_t count(const Slab& slab = {}) const;
 
   template <Element T>
@@ -182,9 +182,9 @@ class MILLRACE_API Variable : public Attributes {
   }
 };
 
-// Its attributes are the global ones. In netCDF-4 a name may be a path, "forecast/T", and adds the groups on
-// it. The destructor is not collective: finish() closes a file that was left open, or abandons it if an
-// exception destroyed its File.
+// An open netCDF file. Its attributes are the global ones. In netCDF-4 a name may be a path, "forecast/T",
+// and the groups on the path are added as needed. The destructor is not collective: finish() closes a file
+// that was left open, or abandons it if an exception destroyed its File.
 class MILLRACE_API File : public Attributes {
  public:
   explicit File(std::shared_ptr<detail::FileState> file);
@@ -220,8 +220,8 @@ class MILLRACE_API File : public Attributes {
   Dimension dimension(std::string_view name) const;
   Variable variable(std::string_view name) const;
 
-  // Starts to fetch this record of every variable that fits the decomposition, or without a record every such
-  // variable that has none, as far as half of the staging holds them. Reading one of them with this
+  // Starts to fetch `record` of every variable that fits the decomposition, up to half of the staging budget.
+  // Without `record`, it fetches the fitting variables that have no records. Reading one of them with this
   // decomposition is then a local copy. It does nothing past the last record, or if the file is writable.
   void prefetch(const Decomposition& decomposition, std::optional<std::int64_t> record = {});
 
@@ -236,7 +236,7 @@ class MILLRACE_API File : public Attributes {
   Pending sync_async();
   Pending close_async();
 
-  // Closes the file without publishing it, and does not wait.
+  // Closes the file without giving a new one its final name, and does not wait.
   void abandon();
 
  private:

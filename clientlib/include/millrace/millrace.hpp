@@ -79,7 +79,8 @@ class MILLRACE_API Connection {
   Decomposition decomposition(const Extents& shape, std::span<const Box> boxes,
                               const DecompositionOptions& options = {});
 
-  // Rank 0's path counts, relative to its working directory. create() does not wait; open() does.
+  // Only rank 0's path is used, relative to its working directory. create() does not wait for the server;
+  // open() does.
   File create(const std::filesystem::path& path, const CreateOptions& options = {});
   File open(const std::filesystem::path& path, const OpenOptions& options = {});
 
@@ -98,8 +99,8 @@ MILLRACE_API Connection connect(const ConnectOptions& options);
 // of one rank. For an MPI communicator, include <millrace/mpi.hpp>.
 MILLRACE_API Connection connect();
 
-// Fills in job, rank and size as connect() does, for a caller that has other options to set. Each call
-// names a new job, so every rank makes one for each connection.
+// Fills in job, rank and size as connect() does, for a caller that has other options to set. Each call names
+// a new job, so every rank calls it once for each connection.
 MILLRACE_API ConnectOptions from_launcher(ConnectOptions options = {});
 
 // A name that no other launch has.

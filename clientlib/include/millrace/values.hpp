@@ -16,7 +16,7 @@ template <class R>
 concept Buffer =
     std::ranges::contiguous_range<R> && std::ranges::sized_range<R> && Element<std::ranges::range_value_t<R>>;
 
-// Values that a call reads. It does not own them.
+// A non-owning view of the values that a call reads.
 struct Input {
   Type type;
   const void* data;
@@ -36,7 +36,7 @@ struct Input {
   Input(const char* text) : Input(std::string_view(text)) {}
 };
 
-// Room that a call fills. It does not own it.
+// A non-owning view of the buffer that a call fills.
 struct Output {
   Type type;
   void* data;

@@ -95,7 +95,7 @@ int millrace_pio_init(MPI_Fint comm, int num_iotasks, int stride, int base, int 
   return PIOc_Init_Intracomm(MPI_Comm_f2c(comm), num_iotasks, stride, base, rearranger, iosysid);
 }
 
-// The ranks of each component begin a column of `ranks`.
+// Column c of `ranks` begins with the ranks of component c. A column has `column` entries.
 int millrace_pio_init_async(MPI_Fint world, int io_count, int* io_ranks, int count, int* sizes, int column,
                             int* ranks, MPI_Fint* io_comm, MPI_Fint* comms, int rearranger, int* iosysids) {
   std::vector<int*> lists(count);

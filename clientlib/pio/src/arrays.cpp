@@ -55,7 +55,8 @@ std::int64_t count_records(OpenFile& file, const FileVariable& variable) {
                                    : variable.handle.shape().front();
 }
 
-// The server writes and reads whole records, so a part passes through the root, which holds it whole.
+// Gathers an array on the root, or scatters it from there. The server's decomposed writes and reads cover
+// whole records, so an array that is not one record goes through the root as a put or a get.
 class Relay {
  public:
   Relay(const System& system, const Map& map, Type type) : system_(system), width_(size_of(type)) {
@@ -78,7 +79,7 @@ class Relay {
   Relay& operator=(const Relay&) = delete;
   ~Relay() { MPI_Type_free(&element_); }
 
-  // In both, `whole` counts on the root only.
+  // In gather() and scatter(), `whole` is used on the root only.
   void gather(const void* local, std::string& whole) const {
     std::string packed(indices_.size() * width_, '\0');
     MPI_Gatherv(local, held_, element_, packed.data(), counts_.data(), offsets_.data(), element_,
@@ -108,7 +109,7 @@ class Relay {
     }
   }
 
-  // Of cells that no rank holds, on the root.
+  // On the root: for each cell, whether no rank holds it.
   std::vector<bool> holes(std::size_t cells) const {
     std::vector<bool> is_hole(cells, true);
     for (const std::int64_t index : indices_) {
@@ -278,7 +279,7 @@ int PIOc_write_darray_multi(int ncid, const int* varids, int ioid, int nvars, PI
   });
 }
 
-// ParallelIO pays no heed to the length either, so programs pass anything.
+// The length is ignored, as it is by ParallelIO, because programs pass anything for it.
 int PIOc_read_darray(int ncid, int varid, int ioid, PIO_Offset, void* values) {
   return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
     read_array(file, variable, ioid, memory_at(values));

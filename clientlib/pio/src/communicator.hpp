@@ -1,4 +1,4 @@
-// A communicator of our own, so that our messages never meet the model's.
+// A duplicate of the model's communicator, so that this library's messages cannot match the model's.
 #pragma once
 
 #include <functional>

@@ -24,7 +24,7 @@ void sleep_until_released(const Communicator& world, std::size_t components) {
   }
 }
 
-bool leads(MPI_Comm component) {
+bool is_rank_zero_of(MPI_Comm component) {
   int rank = -1;
   if (component != MPI_COMM_NULL) {
     MPI_Comm_rank(component, &rank);
@@ -48,13 +48,13 @@ std::vector<int> start_components(MPI_Comm world, const std::vector<MPI_Comm>& c
       io_tasks.push_back(rank);
     }
   }
-  int led = static_cast<int>(std::ranges::count_if(components, leads));
-  MPI_Allreduce(MPI_IN_PLACE, &led, 1, MPI_INT, MPI_SUM, everyone->get());
+  int component_count = static_cast<int>(std::ranges::count_if(components, is_rank_zero_of));
+  MPI_Allreduce(MPI_IN_PLACE, &component_count, 1, MPI_INT, MPI_SUM, everyone->get());
 
   std::vector<int> ids;
   for (MPI_Comm component : components) {
     ids.push_back(add_system({.rearranger = rearranger, .io_tasks = static_cast<int>(io_tasks.size())}));
-    if (leads(component)) {
+    if (is_rank_zero_of(component)) {
       tables().systems.find(ids.back())->release_io_tasks = [everyone, io_tasks] {
         for (const int task : io_tasks) {
           MPI_Send(nullptr, 0, MPI_BYTE, task, 0, everyone->get());
@@ -69,7 +69,7 @@ std::vector<int> start_components(MPI_Comm world, const std::vector<MPI_Comm>& c
     }
   }
   if (is_io_task) {
-    sleep_until_released(*everyone, led);
+    sleep_until_released(*everyone, component_count);
   }
   return ids;
 }
@@ -124,8 +124,8 @@ void end_io_task(MPI_Comm*, int* code, ...) {
 
 }  // namespace
 
-// MPI 3 raises the error on MPI_COMM_WORLD, and MPI 4 on MPI_COMM_SELF. A handler that the model has set
-// stays.
+// MPI 3 raises the error for a null communicator on MPI_COMM_WORLD, and MPI 4 on MPI_COMM_SELF. An error
+// handler that the model has set is left in place.
 void exit_at_null_communicator() {
   MPI_Errhandler ours = MPI_ERRHANDLER_NULL;
   MPI_Comm_create_errhandler(end_io_task, &ours);

@@ -30,7 +30,7 @@ int with_netcdf4(int ncid, int varid, const std::function<void(FileVariable&)>& 
   });
 }
 
-// netCDF stores a scalar as it is, whatever was asked for.
+// netCDF never compresses a scalar, whatever was asked for.
 void compress(Variable& variable, const Compression& compression) {
   if (!variable.dimensions().empty()) {
     variable.set_compression(compression);

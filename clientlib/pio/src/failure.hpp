@@ -27,10 +27,10 @@ void require(bool condition, int status, const Parts&... parts) {
   }
 }
 
-// Of the exception that is being handled.
+// Converts the exception that is being handled.
 Failure current_failure();
 
-// In netCDF's words if the program links netCDF.
+// The text for a status. It is netCDF's own text if the program links netCDF.
 std::string meaning_of(int status);
 
 }  // namespace millrace::pio

@@ -39,7 +39,7 @@ void warn_once_of_substitute(int iotype, const char* path, Format format) {
   }
 }
 
-// The server keeps the order within a job only, and another job may be closing the file.
+// Waits until no job of this process is closing the file. The server orders calls only within one job.
 void wait_for_close_of(const char* path) {
   for (const auto& [id, system] : tables().systems.entries) {
     if (system.joined) {
@@ -51,7 +51,7 @@ void wait_for_close_of(const char* path) {
   }
 }
 
-int enter(OpenFile file) {
+int add_open_file(OpenFile file) {
   file.dimensions = file.handle.dimensions();
   for (const Variable& variable : file.handle.variables()) {
     file.variables.push_back(
@@ -70,11 +70,12 @@ void confirm_creation(File& file) {
   }
 }
 
-// Asking the server would wait for the files that are still closing. It still refuses to replace a file.
+// Checks on the root, because asking the server would wait for the files that are still closing. The server
+// refuses to replace the file in any case.
 void check_absent(const System& system, const char* path) {
   system.comm->on(system.root, [&] {
-    std::error_code left_to_the_server;
-    require(!fs::exists(path, left_to_the_server), PIO_EEXIST, "cannot create '", path, "': it exists");
+    std::error_code ignored;
+    require(!fs::exists(path, ignored), PIO_EEXIST, "cannot create '", path, "': it exists");
   });
 }
 
@@ -97,7 +98,7 @@ int create(int iosysid, int* ncid, const int* iotype, const char* path, int mode
     if (system.is_root()) {
       warn_once_of_substitute(*iotype, path, options.format);
     }
-    *ncid = enter({.system = &system, .handle = std::move(file), .fills = fills});
+    *ncid = add_open_file({.system = &system, .handle = std::move(file), .fills = fills});
   });
 }
 
@@ -124,7 +125,8 @@ int PIOc_openfile(int iosysid, int* ncid, int* iotype, const char* path, int mod
     const bool writable = (mode & PIO_WRITE) != 0;
     File file = system.job().connection().open(
         path, {.mode = writable ? Mode::append : Mode::read, .hints = system.hints, .read_ahead = true});
-    *ncid = enter({.system = &system, .handle = std::move(file), .writable = writable, .defining = false});
+    *ncid = add_open_file(
+        {.system = &system, .handle = std::move(file), .writable = writable, .defining = false});
   });
 }
 
@@ -177,7 +179,8 @@ int PIOc_deletefile(int iosysid, const char* path) {
     system.comm->on(system.root, [&] {
       require(!fs::is_directory(fs::symlink_status(path)), EISDIR, "cannot delete '", path,
               "': it is a directory");
-      require(fs::remove(path), ENOENT, "cannot delete '", path, "': there is no such file");
+      const bool removed = fs::remove(path);
+      require(removed, ENOENT, "cannot delete '", path, "': there is no such file");
     });
   });
 }

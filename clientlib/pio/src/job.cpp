@@ -14,7 +14,8 @@ namespace {
 
 using detail::Internal;
 
-// Freed maps are kept up to both limits. Every rank must keep the same ones, so the size is the mean one.
+// Freed maps are kept for reuse, up to both limits. Every rank must keep the same maps, so a map's size
+// counts as its mean over the ranks.
 constexpr std::size_t most_freed_maps = 32;
 constexpr std::int64_t most_freed_cells_per_rank = 1 << 22;
 
@@ -123,7 +124,7 @@ void Job::close(File& file) {
   closings_.push_back({.path = file.path(), .pending = file.close_async()});
 }
 
-// Pending::wait() would count a failure as seen.
+// Polls, because Pending::wait() would mark a failure as seen.
 void Job::wait_for_close_of(const std::filesystem::path& path) const {
   using namespace std::chrono_literals;
   for (const Closing& closing : closings_) {
@@ -134,7 +135,8 @@ void Job::wait_for_close_of(const std::filesystem::path& path) const {
 }
 
 void Job::report_detached_closes() {
-  if (const std::optional<Failure> failure = std::exchange(earlier_failure_, std::nullopt)) {
+  const std::optional<Failure> failure = std::exchange(earlier_failure_, std::nullopt);
+  if (failure) {
     throw Failure(*failure);
   }
   if (close_mode_ == CloseMode::detach) {
@@ -162,7 +164,8 @@ std::unique_ptr<Job> PausedJob::resume_or_connect(const Communicator& comm, int 
   } catch (const Error&) {
     refusal = current_failure();
   }
-  if (const std::optional<Failure> failure = shared_failure(comm, refusal)) {
+  const std::optional<Failure> failure = shared_failure(comm, refusal);
+  if (failure) {
     throw Failure(*failure);
   }
   job->earlier_failure_ = shared_failure(comm, std::exchange(unreported_, std::nullopt));
@@ -180,7 +183,8 @@ void PausedJob::pause(std::unique_ptr<Job> job, bool waits) {
 }
 
 void PausedJob::leave() {
-  if (const std::unique_ptr<Job> job = std::move(job_)) {
+  const std::unique_ptr<Job> job = std::move(job_);
+  if (job) {
     unreported_ = unreported_ ? unreported_ : job->earlier_failure_;
     try {
       Internal::wait_for_all(job->connection_);
@@ -192,7 +196,8 @@ void PausedJob::leave() {
 
 void PausedJob::end() {
   leave();
-  if (const std::optional<Failure> failure = std::exchange(unreported_, std::nullopt)) {
+  const std::optional<Failure> failure = std::exchange(unreported_, std::nullopt);
+  if (failure) {
     throw Failure(*failure);
   }
 }

@@ -29,7 +29,7 @@ struct RegisteredMap {
 // All calls are collective unless they say otherwise.
 class Job {
  public:
-  // A job stores the values of its rank 0, so that is rank `root` of `comm`.
+  // The server stores the values of a job's rank 0, so rank `root` of `comm` becomes the job's rank 0.
   Job(const Communicator& comm, int root);
 
   Connection& connection() { return connection_; }
@@ -44,7 +44,8 @@ class Job {
 
   void close(File& file);
 
-  // Not collective. Returns when this job is closing no file of that name, and reports no failure.
+  // Not collective. Waits until this job is closing no file of that name. It does not report a close's
+  // failure.
   void wait_for_close_of(const std::filesystem::path& path) const;
 
   // With CloseMode::detach: waits for the closes so far, and throws a failure that the model has not seen.

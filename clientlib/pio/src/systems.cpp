@@ -20,7 +20,7 @@ std::vector<Entry> take_entries_of(const System& system, Table<Entry>& table) {
   return taken;
 }
 
-// The id is gone even if the job has failed.
+// Ends an I/O system. Its id becomes invalid even if the job has failed.
 void finish(int iosysid) {
   Tables& all = tables();
   auto node = all.systems.entries.extract(iosysid);
@@ -168,7 +168,11 @@ int PIOc_set_blocksize(int) {
 
 PIO_Offset PIOc_set_buffer_size_limit(PIO_Offset bytes) {
   static PIO_Offset limit = 128 << 20;
-  return bytes > 0 ? std::exchange(limit, bytes) : limit;
+  const PIO_Offset former = limit;
+  if (bytes > 0) {
+    limit = bytes;
+  }
+  return former;
 }
 
 int PIOc_set_log_level(int) {

@@ -149,7 +149,8 @@ int PIOc_set_iosystem_error_handling(int iosysid, int method, int* former) {
 int PIOc_Set_IOSystem_Error_Handling(int iosysid, int method) {
   int former = 0;
   or_abort([&] {
-    if (PIOc_set_iosystem_error_handling(iosysid, method, &former) != PIO_NOERR) {
+    const int status = PIOc_set_iosystem_error_handling(iosysid, method, &former);
+    if (status != PIO_NOERR) {
       throw Failure(latest);
     }
   });

@@ -9,7 +9,7 @@
 
 namespace millrace::pio {
 
-// Remembered only so that it can be read back.
+// Chunk cache settings have no effect. They are kept only so that the model can read them back.
 struct ChunkCache {
   PIO_Offset bytes = 16 << 20;
   PIO_Offset slots = 4133;
@@ -21,7 +21,7 @@ struct System {
   int rearranger = PIO_REARR_BOX;
   int io_tasks = 1;
   int io_rank = -1;
-  int root = 0;  // the first I/O task, whose values count; it is rank 0 of the job
+  int root = 0;  // the first I/O task, whose values are stored; it is rank 0 of the job
 
   std::map<std::string, std::string> hints;
   ChunkCache cache;
@@ -42,7 +42,7 @@ struct FileVariable {
   int frame = -1;
   ChunkCache cache;
   std::optional<int> record_map;        // the id of a decomposition that is known to cover one record
-  std::optional<int> record_dimension;  // known with it, if the variable has records
+  std::optional<int> record_dimension;  // set with record_map, if the variable has records
 };
 
 struct OpenFile {
@@ -57,7 +57,7 @@ struct OpenFile {
 
   bool is_netcdf4() const { return handle.format() == Format::netcdf4; }
   void require_writable() const;
-  void begin_definition();  // requires that too; a netCDF-4 file enters define mode by itself
+  void begin_definition();  // calls require_writable(); a netCDF-4 file enters define mode by itself
   Dimension& dimension(int dimid);
   FileVariable& variable(int varid);
 };
@@ -83,7 +83,7 @@ struct Table {
   }
 };
 
-// The interface passes bare integers, so these belong to the process.
+// ParallelIO's ids are bare integers, so there is one set of tables for the process.
 struct Tables {
   int default_handling = PIO_INTERNAL_ERROR;
   Table<System> systems{.next_id = 2048};

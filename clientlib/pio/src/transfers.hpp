@@ -25,7 +25,8 @@ Memory memory_at(const T* data) {
   }
 }
 
-// The type to take `memory` for, beside values that are stored as `stored`.
+// The type of the elements in `memory`, for a variable or an attribute of type `stored`. Throws if the two do
+// not convert.
 Type type_in_memory(const OpenFile& file, const Memory& memory, Type stored, const std::string& name);
 
 void put_attribute(OpenFile& file, int varid, const char* name, int type, PIO_Offset length,

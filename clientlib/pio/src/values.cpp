@@ -92,7 +92,8 @@ void give_value(const OpenFile& file, const Value& value, const std::string& nam
   }
 }
 
-// Completes the slab, tells netCDF's three errors of bounds apart, and returns the number of elements.
+// Fills in the slab's defaults, checks its bounds with netCDF's three statuses for them, and returns the
+// number of elements.
 std::size_t measure(const OpenFile& file, const Variable& variable, Slab& slab, bool may_grow) {
   const Extents shape = variable.shape();
   slab.start.resize(shape.size());
@@ -147,7 +148,7 @@ std::size_t element_count(const Slab& slab) {
   return std::accumulate(slab.count.begin(), slab.count.end(), std::size_t{1}, std::multiplies());
 }
 
-// What a call of the C interface gives. A null list is left to its default.
+// The start, count and stride of a call of the C interface. A null list takes its default.
 struct Bounds {
   const PIO_Offset* start = nullptr;
   const PIO_Offset* count = nullptr;

@@ -1,4 +1,4 @@
-// The vocabulary that a model and the server share.
+// Element types, formats, options and errors, which the client library and the server both use.
 #pragma once
 
 #include <cstddef>
