@@ -14,7 +14,8 @@ LAYERS = {
                "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
     "launch": ["cli", "supervise", "tools/maps", "tools/ranks", "tools/bench", "tools/plan", "tools", ""],
 }
-OTHER_PARTS_SEEN = {"proto": [], "clientlib": ["proto"], "server": ["proto"], "launch": ["proto", "clientlib", "server"]}
+OTHER_PARTS_SEEN = {"proto": [], "clientlib": ["proto"], "server": ["proto"],
+                    "launch": ["proto", "clientlib", "server"]}
 MOST_FILES_IN_A_FOLDER = 24
 
 

@@ -25,7 +25,8 @@ add_driver(raw)
 add_driver(millrace millrace)
 add_driver(parallelio millrace_pio)
 
-# Never built here: this gives the linter their compile commands.
-add_library(foreign_drivers OBJECT EXCLUDE_FROM_ALL peers/adios2.cpp peers/netcdf.cpp)
-target_link_libraries(foreign_drivers PRIVATE MPI::MPI_CXX)
-set_target_properties(foreign_drivers PROPERTIES UNITY_BUILD OFF)
+# Never built here: this gives the linter its compile command, with the headers of Debian's libnetcdf-mpi-dev.
+add_library(netcdf_driver OBJECT EXCLUDE_FROM_ALL peers/netcdf.cpp)
+target_include_directories(netcdf_driver SYSTEM PRIVATE /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/netcdf/mpi/include)
+target_link_libraries(netcdf_driver PRIVATE MPI::MPI_CXX)
+set_target_properties(netcdf_driver PROPERTIES UNITY_BUILD OFF)

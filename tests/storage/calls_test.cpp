@@ -98,10 +98,10 @@ Values first_record(Values values) {
 
 class Faults : public StorageTest {
  protected:
-  using StepInput = std::function<void(std::unique_ptr<StoredFile>&)>;
+  using Action = std::function<void(std::unique_ptr<StoredFile>&)>;
 
   // As the server does: a file whose work failed is abandoned.
-  std::optional<Error> attempt(const StepInput& work) {
+  std::optional<Error> attempt(const Action& work) {
     std::unique_ptr<StoredFile> file;
     try {
       work(file);
@@ -116,7 +116,7 @@ class Faults : public StorageTest {
   }
 
   // Whether a call was made to fail, and whether the work failed.
-  std::pair<bool, bool> attempt_with_fault(const StepInput& work, std::uint32_t victim, std::uint64_t call,
+  std::pair<bool, bool> attempt_with_fault(const Action& work, std::uint32_t victim, std::uint64_t call,
                                            bool lasting) {
     const Fault fault{.first = call, .last = lasting ? UINT64_MAX : call};
     watch_calls(directory.c_str(), group().rank() == victim ? fault : Fault());
@@ -132,7 +132,7 @@ class Faults : public StorageTest {
 
   // Fails call 1, 2, 3... of the first and of the last aggregator, once or from then on. Each run starts from
   // the file as it is now.
-  void sweep(const StepInput& work, const std::function<void(bool failed)>& judge) {
+  void sweep(const Action& work, const std::function<void(bool failed)>& judge) {
     const std::string before = contents_of(path);
     std::set<std::string> judged{before};
     std::uint64_t failures = 0;
