@@ -99,7 +99,7 @@ int dispatch(const std::vector<Command>& commands, const std::vector<std::string
       std::ranges::find(commands, arguments.empty() ? "" : arguments.front(), &Command::name);
   const bool known = command != commands.end();
 
-  // A program's arguments never meet the parser, which would give meanings to "[a,b]" and "++".
+  // The program's arguments are kept from the parser, which would interpret "[a,b]" and "++".
   const auto dashes = known && command->takes_program ? std::ranges::find(arguments, "--") : arguments.end();
   Invocation invocation;
   invocation.program.assign(dashes == arguments.end() ? dashes : dashes + 1, arguments.end());

@@ -23,7 +23,7 @@ struct Invocation {
   std::vector<std::string> program;  // what followed "--"
 };
 
-// Throws unless they name a contact file.
+// Returns the server's settings, and throws unless they name a contact file.
 const server::Settings& settings_with_contact(const Invocation& invocation);
 
 struct Command {
@@ -45,7 +45,7 @@ Command recover_command();
 Command decomp_command();
 Command plan_command();
 Command doctor_command();
-Command examine_command();  // one process of the doctor's
+Command examine_command();  // one of the processes that `doctor` starts
 
 // Executes the command that `arguments` name and returns its exit status, or 2 if they are not understood.
 int dispatch(const std::vector<Command>& commands, const std::vector<std::string>& arguments);

@@ -1,3 +1,4 @@
+// Reads a file that the user names, with errors that say what kind of file it is.
 #pragma once
 
 #include <cstdint>

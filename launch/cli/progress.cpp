@@ -36,7 +36,8 @@ void ProgressBar::show(std::uint64_t done_bytes) {
 
 void ProgressBar::finish() {
   show(total_bytes_);
-  if (std::exchange(on_screen_, false)) {
+  if (on_screen_) {
+    on_screen_ = false;
     std::cerr << '\n';
   }
 }

@@ -1,3 +1,4 @@
+// The progress bar of `bench` and `copy`.
 #pragma once
 
 #include <cstdint>

@@ -25,7 +25,7 @@ std::uint64_t size_at_least(Text text, std::uint64_t least) {
   return size;
 }
 
-// MPI-IO takes it as an int.
+// The size is limited because MPI-IO takes it as an int.
 std::uint64_t parse_stripe_size(Text text) {
   const std::uint64_t size = proto::parse_size(text);
   if (size > (1U << 30)) {

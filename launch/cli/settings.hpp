@@ -17,19 +17,19 @@ using Scopes = unsigned;
 
 namespace scope {
 constexpr Scopes server = 1;      // how a server behaves
-constexpr Scopes sidecar = 2;     // how one is started
+constexpr Scopes sidecar = 2;     // how a sidecar is started
 constexpr Scopes client = 4;      // read by the client library
 constexpr Scopes admin = 8;       // how a running server is reached
 constexpr Scopes per_job = 16;    // the server's, but a job may choose otherwise
 constexpr Scopes standing = 32;   // the server's, but never a sidecar's
 constexpr Scopes planned = 64;    // what a plan takes into account
 constexpr Scopes examined = 128;  // what the doctor tries
-constexpr Scopes observer = 256;  // how a running server is looked at
+constexpr Scopes observer = 256;  // how `status` reaches a running server
 constexpr Scopes with_own_ranks = server | sidecar | client | admin;
 constexpr Scopes all = ~0U;
 }  // namespace scope
 
-constexpr std::uint64_t default_staging = 64U << 20;  // the client library's
+constexpr std::uint64_t default_staging = 64U << 20;  // the client library's default
 
 struct Configuration;
 
@@ -54,7 +54,7 @@ struct Configuration {
   std::optional<Transport> transport;
   std::filesystem::path save_decompositions;
 
-  // What the user said, in order, for handing on to other processes.
+  // The settings as they were given, in order, so that they can be passed to other processes.
   struct Given {
     const Setting* setting;
     std::string text;
@@ -65,7 +65,7 @@ struct Configuration {
   // Throws an Error that begins with `source` if `text` is not valid.
   void set(const Setting& setting, const std::string& text, const std::string& source);
 
-  // The same, unless the user has given the setting.
+  // Calls set(), unless the user has given the setting.
   void choose(std::string_view name, const std::string& text, const std::string& source);
 
   bool was_given(std::string_view name) const;

@@ -64,7 +64,7 @@ std::vector<std::string> hints_of(const toml::node& node, const std::string& sou
     }
   } else if (const auto* table = node.as_table()) {
     for (const auto& [key, value] : *table) {
-      // A setting added at the end of a file lands in its last table.
+      // TOML puts a key at the end of a file into the last table, so this may be a misplaced setting.
       if (std::ranges::find(all_settings(), key.str(), &Setting::name) != all_settings().end()) {
         fail(ErrorCode::invalid, source, ": '", key.str(), "' is a setting, and belongs above [hint]");
       }

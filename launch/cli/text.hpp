@@ -1,4 +1,4 @@
-// Taking apart what people type.
+// Trims, splits and parses the text of arguments and settings.
 #pragma once
 
 #include <algorithm>

@@ -38,7 +38,7 @@ std::uint32_t count_nodes() {
   return 1;
 }
 
-// salloc may run its shell on the login node. Slurm names the node only to what runs within the allocation.
+// salloc may run its shell on the login node. Slurm sets SLURMD_NODENAME only on allocated nodes.
 bool is_outside_allocation() {
   return std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURMD_NODENAME") == nullptr;
 }
@@ -46,8 +46,8 @@ bool is_outside_allocation() {
 // InfiniBand or Slingshot if this node has it, or else the first network that leaves the node.
 std::string fastest_interface() {
   ifaddrs* first = nullptr;
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(getifaddrs(&first) == 0 ? first : nullptr,
-                                                           freeifaddrs);
+  const bool listed = getifaddrs(&first) == 0;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(listed ? first : nullptr, freeifaddrs);
   Words names;
   for (const ifaddrs* each = owner.get(); each != nullptr; each = each->ifa_next) {
     if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == AF_INET &&
@@ -60,7 +60,7 @@ std::string fastest_interface() {
   return fast != names.end() ? *fast : names.empty() ? "lo" : names.front();
 }
 
-// A step that shares the model's nodes and cores, with its tasks dealt over the nodes.
+// The srun command for a job step on the model's nodes and cores, with its tasks placed round-robin.
 Words srun_beside(const Words& model, std::uint32_t nodes) {
   Words words{model.front(),           "--overlap",          "--cpu-bind=none",
               "--distribution=cyclic", "--kill-on-bad-exit", proto::concat("--nodes=", nodes)};
@@ -69,7 +69,7 @@ Words srun_beside(const Words& model, std::uint32_t nodes) {
   return words;
 }
 
-// Variables and not flags, so that an MPI other than Open MPI ignores them.
+// The placement is set by variables and not by flags, so that an MPI other than Open MPI ignores it.
 Words mpiexec_by_node() {
   return {"env", "SLURM_OVERLAP=1", "OMPI_MCA_rmaps_base_mapping_policy=node",
           "PRTE_MCA_rmaps_default_mapping_policy=node:oversubscribe", built_in_mpiexec()};

@@ -32,7 +32,7 @@ void print_dry_run(std::ostream& out, const Invocation& invocation) {
   const fs::path scratch = fs::temp_directory_path() / "millrace-XXXXXX";
   const fs::path& chosen = configuration.server.contact;
   const fs::path contact = chosen.empty() ? scratch / "contact" : fs::absolute(chosen);
-  for (const std::string& word : launched("serve", scope::server, configuration, scratch).arguments) {
+  for (const std::string& word : launcher_program("serve", scope::server, configuration, scratch).arguments) {
     out << (word.starts_with("--contact=") ? "" : for_shell(word) + ' ');
   }
   out << "--contact=" << for_shell(contact) << " &\n";

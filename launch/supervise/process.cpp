@@ -68,7 +68,8 @@ pid_t start(const Program& program) {
 
   // A successful exec closes this pipe; a failed one sends its errno through it.
   std::array<int, 2> pipe{};
-  if (pipe2(pipe.data(), O_CLOEXEC) != 0) {
+  const int pipe_status = pipe2(pipe.data(), O_CLOEXEC);
+  if (pipe_status != 0) {
     fail_to_fork();
   }
   const pid_t child = fork_bound_child();
@@ -79,7 +80,8 @@ pid_t start(const Program& program) {
     }
     execvpe(argv.front(), argv.data(), envp.data());
     reason = errno;
-    _exit(write(pipe[1], &reason, sizeof reason) < 0 ? 126 : 127);
+    const ssize_t written = write(pipe[1], &reason, sizeof reason);
+    _exit(written < 0 ? 126 : 127);
   }
   close(pipe[1]);
   const bool failed = read(pipe[0], &reason, sizeof reason) > 0;
@@ -118,17 +120,19 @@ Process::Process(const std::function<int()>& work) : id_(fork_bound_child()) {
 }
 
 std::optional<int> Process::status() {
-  if (int raw = 0; !wait_status_ && waitpid(id_, &raw, WNOHANG) == id_) {
-    wait_status_ = raw;
-  }
   if (!wait_status_) {
-    return std::nullopt;
+    int reported = 0;
+    const pid_t ended = waitpid(id_, &reported, WNOHANG);
+    if (ended != id_) {
+      return std::nullopt;
+    }
+    wait_status_ = reported;
   }
   const int raw = *wait_status_;
   return WIFSIGNALED(raw) ? status_after_signal(WTERMSIG(raw)) : WEXITSTATUS(raw);
 }
 
-std::string Process::fate() const {
+std::string Process::describe_exit() const {
   const int raw = wait_status_.value();
   return WIFSIGNALED(raw) ? proto::concat("was killed (", strsignal(WTERMSIG(raw)), ")")
                           : proto::concat("ended with status ", WEXITSTATUS(raw));

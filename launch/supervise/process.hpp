@@ -37,12 +37,12 @@ class Process {
   // The exit status as a shell gives it, once the process has ended. Does not wait.
   std::optional<int> status();
 
-  // "ended with status 3", "was killed (Segmentation fault)"
-  std::string fate() const;
+  // Once status() has a value: "ended with status 3" or "was killed (Segmentation fault)".
+  std::string describe_exit() const;
 
   void send(int signal);
 
-  // SIGTERM and, if that has not ended it within a few seconds, SIGKILL.
+  // Sends SIGTERM and, if that has not ended it within a few seconds, SIGKILL.
   void end();
 
  private:

@@ -12,8 +12,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// For the last messages of a model that ended without finish().
-constexpr std::chrono::milliseconds last_words = 2s;
+// How long the server waits for the last messages of a model that ended without finish().
+constexpr std::chrono::milliseconds grace_after_model = 2s;
 
 Environment model_environment(const Configuration& configuration, const Sidecar& sidecar) {
   Environment environment = permissive_mpi_environment();
@@ -27,14 +27,15 @@ Environment model_environment(const Configuration& configuration, const Sidecar&
 }
 
 int supervise(Process& model, Sidecar& sidecar) {
-  bool server_missed = false;
+  bool server_end_reported = false;
   while (!model.status()) {
-    if (!server_missed && sidecar.has_ended()) {
+    if (!server_end_reported && sidecar.has_ended()) {
       std::cerr << "millrace: the server has ended before the model, whose next output will fail\n";
-      server_missed = true;
+      server_end_reported = true;
     }
-    // The model has had a terminal's signal already, and mpirun takes a second one as "abort at once".
-    if (const std::optional<Signal> signal = next_signal(1s); signal && !signal->from_terminal) {
+    const std::optional<Signal> signal = next_signal(1s);
+    // The terminal sends its signals to the model too, and mpirun takes a second one as "abort at once".
+    if (signal && !signal->from_terminal) {
       model.send(signal->number);
     }
   }
@@ -56,11 +57,13 @@ int run(const Invocation& invocation) {
   hold_signals();
   Sidecar sidecar(invocation.configuration);
   const int status = run_model(invocation, sidecar);
-  while (next_signal(0ms)) {
-    // What came while the model was ending was meant for it, and must not cut the drain short.
+  // Discard the signals that arrived while the model was ending. They were meant for the model, and must not
+  // interrupt the server while it stores the remaining output.
+  for (bool pending = true; pending;) {
+    pending = next_signal(0ms).has_value();
   }
   try {
-    sidecar.stop(last_words);
+    sidecar.stop(grace_after_model);
   } catch (const Error& error) {
     std::cerr << "millrace: " << error.what() << '\n';
     return status != 0 ? status : 1;

@@ -1,3 +1,4 @@
+// A temporary directory that removes itself.
 #pragma once
 
 #include <cstdlib>
@@ -8,11 +9,12 @@
 
 namespace millrace::launch {
 
-// A private directory that goes, with all that is in it, when this does.
+// Only its owner may enter the directory. The destructor removes it with all its contents.
 struct Scratch {
   Scratch(const std::filesystem::path& parent, const std::string& prefix) {
     std::string name = std::filesystem::weakly_canonical(parent / (prefix + "XXXXXX"));
-    if (mkdtemp(name.data()) == nullptr) {
+    const char* made = mkdtemp(name.data());
+    if (made == nullptr) {
       proto::fail(ErrorCode::denied, "cannot make a directory in '", parent.string(),
                   "': ", proto::system_reason(errno));
     }

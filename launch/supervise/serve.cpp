@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 int stop(const Invocation& invocation) {
   const server::Settings& settings = settings_with_contact(invocation);
-  // Unlike a signal, a request is not followed by SIGKILL, and so can afford to wait.
+  // The default grace is longer than after a signal, because no SIGKILL follows a stop request.
   const std::chrono::milliseconds grace = invocation.configuration.was_given("grace") ? settings.grace : 1min;
   server::stop_and_wait(settings.contact, grace, settings.timeout);
   return 0;

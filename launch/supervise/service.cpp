@@ -49,15 +49,15 @@ Connection Service::connect_alone(const std::string& name) {
   return connect(options);
 }
 
-void Service::inspect(const std::filesystem::path& path, const std::function<void(const File&)>& look) {
+void Service::inspect(const std::filesystem::path& path, const std::function<void(const File&)>& read) {
   Connection io = connect_alone("inspect");
   std::exception_ptr failure;
   try {
-    look(io.open(path, open_options()));
+    read(io.open(path, open_options()));
   } catch (const Error&) {
     failure = std::current_exception();
   }
-  io.finish();  // a file that is not what we hoped for is no reason to leave the server like a crashed job
+  io.finish();  // also after a failure, so that the server does not take this job for crashed
   if (failure) {
     std::rethrow_exception(failure);
   }

@@ -12,7 +12,7 @@
 
 namespace millrace::launch {
 
-// Make it before any thread: it holds the process's signals. A sidecar starts when it is first needed.
+// Construct it before any thread, because it calls hold_signals(). A sidecar starts when it is first needed.
 class Service {
  public:
   explicit Service(const Configuration& configuration);
@@ -20,16 +20,16 @@ class Service {
   const Configuration& configuration() const { return configuration_; }
   const std::filesystem::path& contact();
 
-  // For rank 0 of a new job.
+  // The options with which rank 0 of a new job connects.
   ConnectOptions job(const std::string& name, std::uint32_t size);
 
-  // A job of this process alone. Its calls throw Interrupted.
+  // Connects a job of this process alone. Its calls throw Interrupted if a signal arrives while they wait.
   Connection connect_alone(const std::string& name);
 
-  // Opens a file for reading, in such a job, for as long as `look` takes.
-  void inspect(const std::filesystem::path& path, const std::function<void(const File&)>& look);
+  // Opens a file for reading, in such a job, for as long as `read` takes.
+  void inspect(const std::filesystem::path& path, const std::function<void(const File&)>& read);
 
-  // A running server has settings of its own; these carry the user's to it.
+  // These options pass the user's settings to a server that was started with other settings.
   CreateOptions create_options(Format format) const;
   OpenOptions open_options() const;
   DecompositionOptions decomposition_options() const;

@@ -25,8 +25,8 @@ Environment server_environment(const fs::path& scratch) {
       // The server says for itself why it failed.
       {"OMPI_MCA_orte_execute_quiet", "1"},
   });
-  environment.erase("MILLRACE_CONFIG");        // its settings arrive as flags
-  environment.erase("MILLRACE_IDLE_TIMEOUT");  // it ends with its command, and no sooner
+  environment.erase("MILLRACE_CONFIG");        // the server gets these settings as flags
+  environment.erase("MILLRACE_IDLE_TIMEOUT");  // a sidecar must last as long as its command
   return environment;
 }
 
@@ -47,8 +47,8 @@ std::string built_in_mpiexec() {
   return MILLRACE_MPIEXEC;
 }
 
-Program launched(const std::string& command, Scopes scopes, const Configuration& configuration,
-                 const fs::path& scratch) {
+Program launcher_program(const std::string& command, Scopes scopes, const Configuration& configuration,
+                         const fs::path& scratch) {
   std::vector<std::string> arguments = configuration.launcher;
   if (arguments.empty()) {
     arguments.push_back(built_in_mpiexec());
@@ -66,12 +66,12 @@ Program launched(const std::string& command, Scopes scopes, const Configuration&
 Sidecar::Sidecar(const Configuration& configuration)
     : contact_(configuration.server.contact.empty() ? scratch_.path / "contact"
                                                     : fs::absolute(configuration.server.contact)),
-      patience_(configuration.server.timeout) {
+      timeout_(configuration.server.timeout) {
   if (fs::exists(contact_)) {
     fail(ErrorCode::exists, "the contact file '", contact_.string(),
          "' exists; stop its server, remove it, or choose another");
   }
-  Program server = launched("serve", scope::server, configuration, scratch_.path);
+  Program server = launcher_program("serve", scope::server, configuration, scratch_.path);
   server.arguments.push_back("--contact=" + contact_.string());
   server.background = true;
   process_.emplace(server);
@@ -84,12 +84,12 @@ Sidecar::~Sidecar() {
     try {
       drain(0ms);
     } catch (const std::exception&) {
-      // The failure that brought us here is the one to report.
+      // The earlier failure, which left the server running, is the one to report.
     }
   }
   process_.reset();
   std::error_code ignored;
-  fs::remove(contact_, ignored);  // a server that was killed leaves it, and its sockets
+  fs::remove(contact_, ignored);  // a killed server leaves its contact file and sockets behind
   for (const proto::Address& aggregator : aggregators_) {
     if (aggregator.machine == proto::this_machine()) {
       const fs::path socket = aggregator.ipc.substr(aggregator.ipc.find("//") + 2);
@@ -99,15 +99,15 @@ Sidecar::~Sidecar() {
   }
 }
 
-void Sidecar::wait_until_listening(std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+void Sidecar::wait_until_listening(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (!fs::exists(contact_)) {
     if (has_ended()) {
-      fail(ErrorCode::connection, "the server ", process_->fate(), " while starting");
+      fail(ErrorCode::connection, "the server ", process_->describe_exit(), " while starting");
     }
     if (std::chrono::steady_clock::now() > deadline) {
       fail(ErrorCode::connection, "the server did not write '", contact_.string(), "' within ",
-           patience.count() / 1000, " s");
+           timeout.count() / 1000, " s");
     }
     pause_unless_interrupted(5ms);
   }
@@ -116,9 +116,9 @@ void Sidecar::wait_until_listening(std::chrono::milliseconds patience) {
 void Sidecar::drain(std::chrono::milliseconds grace) {
   asked_to_stop_ = true;
   try {
-    server::request_stop(contact_, grace, patience_);
+    server::request_stop(contact_, grace, timeout_);
   } catch (const Error&) {
-    // A server that is already on its way out does not answer either, and has a better story to tell.
+    // A server that is already ending does not answer. Wait for its exit status, which says more.
     for (int tries = 0; tries < 30 && !has_ended(); ++tries) {
       pause_unless_interrupted(100ms);
     }
@@ -136,7 +136,7 @@ void Sidecar::stop(std::chrono::milliseconds grace) {
     drain(grace);
   }
   if (process_->status() != 0) {
-    fail(ErrorCode::storage, "the server ", process_->fate(), ": not all output was stored");
+    fail(ErrorCode::storage, "the server ", process_->describe_exit(), ": not all output was stored");
   }
 }
 

@@ -18,12 +18,12 @@ Environment permissive_mpi_environment();
 
 std::string built_in_mpiexec();  // of the MPI that Millrace was built with
 
-// The launcher, starting `millrace COMMAND` once for each aggregator with the user's settings of those
-// scopes. MPI keeps its own files in `scratch`.
-Program launched(const std::string& command, Scopes scopes, const Configuration& configuration,
-                 const std::filesystem::path& scratch);
+// The launcher command that starts `millrace COMMAND` once for each aggregator, with the user's settings of
+// `scopes`. MPI keeps its own files in `scratch`.
+Program launcher_program(const std::string& command, Scopes scopes, const Configuration& configuration,
+                         const std::filesystem::path& scratch);
 
-// Needs hold_signals(), and throws Interrupted if one arrives while it waits.
+// Needs hold_signals(), and throws Interrupted if a signal arrives while it waits.
 class Sidecar {
  public:
   // Returns once the server listens.
@@ -40,12 +40,12 @@ class Sidecar {
   void stop(std::chrono::milliseconds grace);
 
  private:
-  void wait_until_listening(std::chrono::milliseconds patience);
+  void wait_until_listening(std::chrono::milliseconds timeout);
   void drain(std::chrono::milliseconds grace);
 
   Scratch scratch_{std::filesystem::temp_directory_path(), "millrace-"};
   std::filesystem::path contact_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   std::optional<Process> process_;
   std::vector<proto::Address> aggregators_;
   bool asked_to_stop_ = false;

@@ -14,7 +14,7 @@ sigset_t held_signals() {
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
     struct sigaction action {};
     sigaction(number, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) {  // as under nohup
+    if (action.sa_handler != SIG_IGN) {  // an ignored signal, as under nohup, stays ignored
       sigaddset(&signals, number);
     }
   }
@@ -37,9 +37,9 @@ void release_signals() {
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
 }
 
-std::optional<Signal> next_signal(std::chrono::milliseconds patience) {
+std::optional<Signal> next_signal(std::chrono::milliseconds timeout) {
   const sigset_t signals = held_signals();
-  const timespec wait{.tv_sec = patience.count() / 1000, .tv_nsec = patience.count() % 1000 * 1'000'000};
+  const timespec wait{.tv_sec = timeout.count() / 1000, .tv_nsec = timeout.count() % 1000 * 1'000'000};
   siginfo_t information{};
   const int number = sigtimedwait(&signals, &information, &wait);
   if (number < 0 || number == SIGCHLD) {
@@ -49,8 +49,9 @@ std::optional<Signal> next_signal(std::chrono::milliseconds patience) {
   return Signal{.number = number, .from_terminal = information.si_code == SI_KERNEL && number != SIGHUP};
 }
 
-void pause_unless_interrupted(std::chrono::milliseconds patience) {
-  if (const std::optional<Signal> signal = next_signal(patience)) {
+void pause_unless_interrupted(std::chrono::milliseconds timeout) {
+  const std::optional<Signal> signal = next_signal(timeout);
+  if (signal) {
     throw Interrupted(signal->number);
   }
 }

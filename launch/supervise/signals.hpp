@@ -1,4 +1,4 @@
-// A command that supervises processes takes its signals in turn, not in handlers.
+// Signals for commands that supervise processes: blocked, and polled for instead of caught in handlers.
 #pragma once
 
 #include <chrono>
@@ -26,16 +26,16 @@ struct Signal {
   bool from_terminal;  // and so delivered to every process in the foreground
 };
 
-// From here on, SIGINT, SIGTERM and their kind wait for next_signal(). Call it before starting any thread.
+// Blocks SIGINT, SIGTERM and the like until next_signal() takes them. Call it before starting any thread.
 void hold_signals();
 
 // Undoes hold_signals() in a child. Safe between fork and exec.
 void release_signals();
 
-// Returns nothing after `patience`, or as soon as a child ends.
-std::optional<Signal> next_signal(std::chrono::milliseconds patience);
+// Returns nothing after `timeout`, or as soon as a child ends.
+std::optional<Signal> next_signal(std::chrono::milliseconds timeout);
 
-// Waits as next_signal() does, and throws Interrupted if there is one.
-void pause_unless_interrupted(std::chrono::milliseconds patience);
+// Waits as next_signal() does, and throws Interrupted if a signal arrives.
+void pause_unless_interrupted(std::chrono::milliseconds timeout);
 
 }  // namespace millrace::launch

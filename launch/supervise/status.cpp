@@ -1,4 +1,4 @@
-// millrace status: a look at a running server.
+// millrace status: shows the state of a running server.
 #include <unistd.h>
 
 #include <iostream>
@@ -18,7 +18,7 @@ struct Request {
   std::chrono::milliseconds interval = std::chrono::seconds(1);
 };
 
-std::string look(const Request& request, const server::Settings& settings) {
+std::string fetch_status(const Request& request, const server::Settings& settings) {
   std::vector<server::AggregatorStatus> statuses;
   for (const std::string& answer : server::request_status(settings.contact, settings.timeout)) {
     statuses.push_back(server::status_from_json(answer));
@@ -34,11 +34,15 @@ void watch(const Request& request, const server::Settings& settings) {
   const bool redraws = !request.json && isatty(STDOUT_FILENO) != 0;
   const std::string_view before = redraws ? "\033[H\033[2J" : "";
   const std::string_view after = redraws || request.json ? "" : "\n";
-  std::string view = look(request, settings);
-  while (std::cout << before << view << after << std::flush) {
+  std::string view = fetch_status(request, settings);
+  while (true) {
+    std::cout << before << view << after << std::flush;
+    if (!std::cout) {
+      return;
+    }
     std::this_thread::sleep_for(request.interval);
     try {
-      view = look(request, settings);
+      view = fetch_status(request, settings);
     } catch (const Error&) {
       if (std::filesystem::exists(settings.contact)) {
         throw;
@@ -53,7 +57,7 @@ int status(const Request& request, const server::Settings& settings) {
   if (request.watch) {
     watch(request, settings);
   } else {
-    std::cout << look(request, settings) << std::flush;
+    std::cout << fetch_status(request, settings) << std::flush;
   }
   if (!std::cout) {
     proto::fail(ErrorCode::storage, "cannot write the status: ", proto::system_reason(errno));

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "launch/cli/progress.hpp"
-#include "launch/tools/ranks/blueprint.hpp"
+#include "launch/tools/ranks/output_schema.hpp"
 #include "launch/tools/ranks/partial_file_remover.hpp"
 #include "launch/tools/ranks/threaded_ranks.hpp"
 #include "proto/base/errors.hpp"
@@ -21,11 +21,12 @@ namespace fs = std::filesystem;
 // Of a variable that is not decomposed, this many elements, or one chunk, are in memory at a time.
 constexpr std::uint64_t elements_per_piece = 1U << 19;
 
-// Going by records decompresses and compresses a chunk once for each record in it. Beyond this many, one rank
-// that goes by chunks does better.
+// Copying record by record decompresses and compresses a chunk once for each record in it. With more records
+// in a chunk than this, it is faster for one rank to copy chunk by chunk.
 constexpr std::uint64_t most_records_per_chunk = 4;
 
-// A rank holds its part of a record, or of all of a variable without records. Larger ones go in pieces.
+// A rank holds its part of one record, or of a whole variable without records. If the parts would be larger
+// than this, rank 0 copies the variable in pieces.
 constexpr std::uint64_t most_bytes_per_rank = 32U << 20;
 
 struct CopyRequest {
@@ -38,17 +39,19 @@ struct CopyRequest {
 struct CopyPlan {
   const CopyRequest& request;
   const Service& service;
-  Blueprint blueprint;
+  proto::Schema schema{Format::cdf5};
+  std::vector<std::string> left_out;  // the variables that cannot be copied, each with the reason
   Choice choice;
   Assignment assignment;
-  std::vector<proto::Shape> deep_chunks;  // for each variable; empty unless it is best copied by them
+  std::vector<proto::Shape> deep_chunks;  // for each variable; empty unless it is copied by chunks
 
-  // A file's map is always followed, since its holes show in the copy.
+  // Whether rank 0 copies the variable alone. A map from a decomposition file is always used, because its
+  // holes must appear in the copy.
   bool is_whole(std::size_t variable) const {
-    const Pattern pattern = assignment.spreads[assignment.of_array[variable]].pattern;
-    const Blueprint::Variable& wanted = blueprint.variables[variable];
-    const bool large = blueprint.bytes(wanted) / std::max<std::uint64_t>(1, blueprint.records(wanted)) >
-                       most_bytes_per_rank * choice.clients;
+    const Pattern pattern = assignment.distributions[assignment.of_array[variable]].pattern;
+    const bool large =
+        variable_bytes(schema, variable) / std::max<std::uint64_t>(1, record_count(schema, variable)) >
+        most_bytes_per_rank * choice.clients;
     return pattern == Pattern::whole ||
            (pattern != Pattern::map && (large || !deep_chunks[variable].empty()));
   }
@@ -62,8 +65,8 @@ class Copier {
         progress_(progress),
         io_(connect(options)),
         input_(io_.open(plan.request.input, plan.service.open_options())),
-        output_(io_.create(plan.request.output, plan.service.create_options(plan.blueprint.format))),
-        targets_(define(output_, plan.blueprint)) {}
+        output_(io_.create(plan.request.output, plan.service.create_options(plan.schema.format()))),
+        targets_(define(output_, plan.schema)) {}
 
   void run(const PartialFileRemover& remover) {
     output_.check();
@@ -71,13 +74,12 @@ class Copier {
     register_decompositions();
     std::uint64_t records = 0;
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
-      const Blueprint::Variable& wanted = plan_.blueprint.variables[variable];
       if (plan_.is_whole(variable)) {
         copy_whole(variable);
-      } else if (!plan_.blueprint.has_records(wanted)) {
+      } else if (!plan_.schema.has_records(variable_id(variable))) {
         copy_decomposed(variable, std::nullopt);
       } else {
-        records = std::max(records, plan_.blueprint.records(wanted));
+        records = std::max(records, record_count(plan_.schema, variable));
       }
     }
     for (std::uint64_t record = 0; record < records; ++record) {
@@ -91,22 +93,22 @@ class Copier {
 
  private:
   void register_decompositions() {
-    decompositions_.resize(plan_.assignment.spreads.size());
+    decompositions_.resize(plan_.assignment.distributions.size());
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
       const std::size_t number = plan_.assignment.of_array[variable];
       if (std::optional<Decomposition>& decomposition = decompositions_[number];
           !decomposition && !plan_.is_whole(variable)) {
-        const RankPart portion(plan_.assignment.spreads[number], static_cast<std::uint32_t>(io_.rank()),
-                               plan_.choice.clients);
-        decomposition = portion.register_with(io_, plan_.service.decomposition_options());
+        const RankPart part(plan_.assignment.distributions[number], static_cast<std::uint32_t>(io_.rank()),
+                            plan_.choice.clients);
+        decomposition = part.register_with(io_, plan_.service.decomposition_options());
       }
     }
   }
 
   void copy_record(std::uint64_t record) {
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
-      const Blueprint::Variable& wanted = plan_.blueprint.variables[variable];
-      const bool has_it = plan_.blueprint.has_records(wanted) && record < plan_.blueprint.records(wanted);
+      const bool has_it =
+          plan_.schema.has_records(variable_id(variable)) && record < record_count(plan_.schema, variable);
       if (has_it && !plan_.is_whole(variable)) {
         copy_decomposed(variable, static_cast<std::int64_t>(record));
       }
@@ -114,20 +116,19 @@ class Copier {
   }
 
   void copy_decomposed(std::size_t variable, std::optional<std::int64_t> record) {
-    const Blueprint::Variable& wanted = plan_.blueprint.variables[variable];
+    const proto::Variable& wanted = plan_.schema.variables()[variable];
     const Decomposition& decomposition = *decompositions_[plan_.assignment.of_array[variable]];
     const Output room = room_for(wanted.type, decomposition.local_size());
     input_.variable(wanted.name).read(decomposition, room, record);
     targets_[variable].write(decomposition, {room.type, room.data, room.count}, record);
     if (io_.rank() == 0) {
-      progress_ += plan_.blueprint.bytes(wanted) / plan_.blueprint.records(wanted);
+      progress_ += variable_bytes(plan_.schema, variable) / record_count(plan_.schema, variable);
     }
   }
 
   void copy_whole(std::size_t variable) {
-    const proto::Shape shape = plan_.blueprint.shape(plan_.blueprint.variables[variable]);
-    const Extents& given = plan_.blueprint.variables[variable].options.chunks;
-    const proto::Shape chunks(given.begin(), given.end());
+    const proto::Shape shape = plan_.schema.shape(variable_id(variable));
+    const proto::Shape& chunks = plan_.schema.variables()[variable].encoding.chunks;
     const proto::Shape& deep = plan_.deep_chunks[variable].empty() ? chunks : plan_.deep_chunks[variable];
     const proto::Shape unit = deep.empty() ? proto::Shape(shape.size(), 1) : deep;
     proto::Shape grid(shape.size());
@@ -146,7 +147,7 @@ class Copier {
   }
 
   void copy_slab(std::size_t variable, const Slab& slab) {
-    const Variable source = input_.variable(plan_.blueprint.variables[variable].name);
+    const Variable source = input_.variable(plan_.schema.variables()[variable].name);
     if (source.type() == Type::string) {
       targets_[variable].put(source.get_strings(slab), slab);
       return;
@@ -173,14 +174,15 @@ class Copier {
 };
 
 // The original's chunks, where they hold many records and either file compresses them.
-std::vector<proto::Shape> deep_chunks_of(const Blueprint& original, const Encoding& encoding) {
+std::vector<proto::Shape> deep_chunks_of(const proto::Schema& original, const Encoding& encoding) {
   const bool compressing = encoding.compression.value_or(Compression{}).codec != Codec::none;
   std::vector<proto::Shape> result;
-  for (const Blueprint::Variable& variable : original.variables) {
-    const proto::Shape chunks(variable.options.chunks.begin(), variable.options.chunks.end());
-    const bool compressed = compressing || variable.options.compression.codec != Codec::none;
-    const bool deep =
-        !chunks.empty() && std::min(chunks.front(), original.records(variable)) > most_records_per_chunk;
+  for (std::size_t variable = 0; variable < original.variables().size(); ++variable) {
+    const proto::Encoding& stored = original.variables()[variable].encoding;
+    const proto::Shape& chunks = stored.chunks;
+    const bool compressed = compressing || stored.compression.codec != Codec::none;
+    const bool deep = !chunks.empty() &&
+                      std::min(chunks.front(), record_count(original, variable)) > most_records_per_chunk;
     result.push_back(compressed && deep ? chunks : proto::Shape{});
   }
   return result;
@@ -192,11 +194,11 @@ CopyPlan make_plan(const CopyRequest& request, Service& service) {
   }
   CopyPlan plan{.request = request, .service = service};
   plan.choice = choose(request.decomposition, service);
-  plan.blueprint = read_blueprint(request.input, service);
-  plan.deep_chunks = deep_chunks_of(plan.blueprint, request.encoding);
+  plan.schema = read_schema(request.input, service, plan.left_out);
+  plan.deep_chunks = deep_chunks_of(plan.schema, request.encoding);
   try {
-    apply_encoding(plan.blueprint, request.encoding);
-    plan.assignment = assign(plan.choice, plan.blueprint.arrays(), least_worth_decomposing);
+    apply_encoding(plan.schema, request.encoding);
+    plan.assignment = assign(plan.choice, arrays_of(plan.schema), least_worth_decomposing);
   } catch (const Error& error) {
     throw proto::within(proto::concat("cannot copy '", request.input.string(), "'"), error);
   }
@@ -205,10 +207,12 @@ CopyPlan make_plan(const CopyRequest& request, Service& service) {
 
 void warn_of_holes(const Assignment& assignment) {
   std::set<const Map*> seen;
-  for (const Distribution& spread : assignment.spreads) {
-    if (spread.map && seen.insert(spread.map.get()).second) {
-      if (const MapStatistics census = statistics_of(*spread.map); census.holes > 0) {
-        std::cerr << "millrace: '" << spread.map->name << "' gives " << census.holes << " of " << census.cells
+  for (const Distribution& distribution : assignment.distributions) {
+    if (distribution.map && !seen.contains(distribution.map.get())) {
+      seen.insert(distribution.map.get());
+      if (const MapStatistics statistics = statistics_of(*distribution.map); statistics.holes > 0) {
+        std::cerr << "millrace: '" << distribution.map->name << "' gives " << statistics.holes << " of "
+                  << statistics.cells
                   << " cells to no rank; the copy has fill values there, whatever the original has\n";
       }
     }
@@ -216,14 +220,14 @@ void warn_of_holes(const Assignment& assignment) {
 }
 
 void summarise(const CopyPlan& plan, double seconds) {
-  const std::size_t variables = plan.blueprint.variables.size();
+  const std::size_t variables = plan.schema.variables().size();
   std::size_t decomposed = 0;
   for (std::size_t variable = 0; variable < variables; ++variable) {
     decomposed += plan.is_whole(variable) ? 0 : 1;
   }
-  const std::uint64_t bytes = plan.blueprint.bytes();
+  const std::uint64_t bytes = total_bytes(plan.schema);
   std::cout << "Copied " << plan.request.input.string() << " to " << plan.request.output.string() << " ("
-            << proto::name_of(plan.blueprint.format) << ")\n  variables  " << variables << ", of which "
+            << proto::name_of(plan.schema.format()) << ")\n  variables  " << variables << ", of which "
             << decomposed << " decomposed over " << plan.choice.clients << " ranks\n  values     "
             << proto::format_size(bytes) << " in " << std::fixed << std::setprecision(2) << seconds << " s, "
             << std::setprecision(1) << static_cast<double>(bytes) / 1e6 / seconds << " MB/s\n  file size  "
@@ -241,28 +245,28 @@ int copy(const CopyRequest& request, const Configuration& configuration) {
   }
 
   const ConnectOptions job = service.job("copy", plan.choice.clients);
-  ThreadedRanks crew(plan.choice.clients);
-  ProgressBar bar("copy", plan.blueprint.bytes());
+  ThreadedRanks threaded_ranks(plan.choice.clients);
+  ProgressBar bar("copy", total_bytes(plan.schema));
   const auto began = std::chrono::steady_clock::now();
-  crew.run(
+  threaded_ranks.run(
       [&](std::uint32_t rank) {
         ConnectOptions options = job;
         options.rank = static_cast<int>(rank);
-        Copier(plan, options, crew.progress()).run(remover);
+        Copier(plan, options, threaded_ranks.progress()).run(remover);
       },
       [&] {
         service.check();
-        bar.show(crew.progress());
+        bar.show(threaded_ranks.progress());
       });
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
   bar.finish();
   service.finish();
 
   summarise(plan, taken.count());
-  for (const std::string& what : plan.blueprint.left_out) {
+  for (const std::string& what : plan.left_out) {
     std::cerr << "millrace: the copy lacks " << what << '\n';
   }
-  return plan.blueprint.left_out.empty() ? 0 : 1;
+  return plan.left_out.empty() ? 0 : 1;
 }
 
 }  // namespace

@@ -16,11 +16,11 @@ struct DecompRequest {
   std::filesystem::path output;
 };
 
-Map map_of(const Distribution& spread, std::uint32_t ranks, const std::string& name) {
-  Map map{.name = name, .shape = spread.shape};
+Map map_of(const Distribution& distribution, std::uint32_t ranks, const std::string& name) {
+  Map map{.name = name, .shape = distribution.shape};
   for (std::uint32_t rank = 0; rank < ranks; ++rank) {
     std::vector<std::int64_t>& indices = map.ranks.emplace_back();
-    RankPart(spread, rank, ranks).for_each_run([&](std::int64_t first, std::uint64_t count) {
+    RankPart(distribution, rank, ranks).for_each_run([&](std::int64_t first, std::uint64_t count) {
       for (std::uint64_t cell = 0; cell < count; ++cell) {
         indices.push_back(first + static_cast<std::int64_t>(cell));
       }
@@ -38,18 +38,18 @@ std::vector<std::shared_ptr<const Map>> maps_for(const DecompRequest& request, S
     }
     return choice.maps;
   }
-  const Distribution spread = assign(choice, {{.shape = request.shape}}, 1).spreads.front();
-  return {std::make_shared<const Map>(map_of(spread, choice.clients, source))};
+  const Distribution distribution = assign(choice, {{.shape = request.shape}}, 1).distributions.front();
+  return {std::make_shared<const Map>(map_of(distribution, choice.clients, source))};
 }
 
 void describe(const Map& map) {
-  const MapStatistics census = statistics_of(map);
+  const MapStatistics statistics = statistics_of(map);
   const auto [fewest, most] = std::ranges::minmax_element(map.ranks, {}, &std::vector<std::int64_t>::size);
   std::cout << map.name << "\n  shape    " << proto::describe(map.shape) << "\n  ranks    "
             << map.ranks.size() << ", with " << fewest->size() << " to " << most->size() << " slots each"
-            << "\n  skipped  " << census.skipped << " of " << census.slots << " slots"
-            << "\n  holes    " << census.holes << " of " << census.cells << " cells"
-            << "\n  repeats  " << census.repeats << "\n  runs     " << census.runs << '\n';
+            << "\n  skipped  " << statistics.skipped << " of " << statistics.slots << " slots"
+            << "\n  holes    " << statistics.holes << " of " << statistics.cells << " cells"
+            << "\n  repeats  " << statistics.repeats << "\n  runs     " << statistics.runs << '\n';
 }
 
 void save(const Map& map, const std::filesystem::path& path, Service& service) {

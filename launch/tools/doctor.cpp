@@ -1,4 +1,4 @@
-// millrace doctor: starts the trials of a site as it would start a server.
+// millrace doctor: tests a site's MPI and file system, in processes that are launched as a server's are.
 #include "server/doctor/doctor.hpp"
 
 #include <iostream>
@@ -27,7 +27,7 @@ int doctor(const fs::path& directory, Configuration configuration) {
   }
   const Scratch files(directory, ".millrace-doctor-");
   const Scratch session(fs::temp_directory_path(), "millrace-");
-  Program program = launched("examine", scope::examined, configuration, session.path);
+  Program program = launcher_program("examine", scope::examined, configuration, session.path);
   program.arguments.push_back(files.path);
   std::cout << "Trying MPI and the file system in " << files.path.parent_path().string() << '\n'
             << std::flush;
@@ -42,7 +42,7 @@ int doctor(const fs::path& directory, Configuration configuration) {
   }
   if (trials.status() != 0) {
     proto::fail(ErrorCode::storage, "this site did not pass: '", program.arguments.front(), "' ",
-                trials.fate());
+                trials.describe_exit());
   }
   return 0;
 }

@@ -59,7 +59,7 @@ bool recover_and_report(const fs::path& path) {
   return false;
 }
 
-// Users know a file by its real name, which an unfinished one does not have yet.
+// Also recovers PATH.partial, because users give the final name even if the file was never published.
 int recover(const fs::path& path) {
   std::error_code ignored;
   const fs::path partial =

@@ -17,13 +17,14 @@ inline void promise(bool kept, const char* what) {
 
 inline void check_map(const launch::Map& map) {
   promise(!map.shape.empty() && !map.ranks.empty(), "a map has a shape and a rank");
-  const launch::MapStatistics census = launch::statistics_of(map);
+  const launch::MapStatistics statistics = launch::statistics_of(map);
   for (const auto& indices : map.ranks) {
     for (const std::int64_t index : indices) {
-      promise(index == -1 || static_cast<std::uint64_t>(index) < census.cells, "an index lies in its shape");
+      promise(index == -1 || static_cast<std::uint64_t>(index) < statistics.cells,
+              "an index lies in its shape");
     }
   }
-  promise(census.holes <= census.cells, "a map has no more holes than cells");
+  promise(statistics.holes <= statistics.cells, "a map has no more holes than cells");
 }
 
 }  // namespace millrace::fuzz

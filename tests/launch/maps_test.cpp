@@ -11,9 +11,9 @@ namespace {
 
 using Indices = std::vector<std::int64_t>;
 
-Indices indices_of(const RankPart& portion) {
+Indices indices_of(const RankPart& part) {
   Indices indices;
-  portion.for_each_run([&](std::int64_t first, std::uint64_t count) {
+  part.for_each_run([&](std::int64_t first, std::uint64_t count) {
     for (std::uint64_t cell = 0; cell < count; ++cell) {
       indices.push_back(first + static_cast<std::int64_t>(cell));
     }
@@ -24,20 +24,21 @@ Indices indices_of(const RankPart& portion) {
 TEST(Patterns, GiveEveryCellToExactlyOneRank) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 400; ++trial) {
-    Distribution spread{.shape = proto::Shape(1 + random() % 4), .pattern = static_cast<Pattern>(trial % 4)};
-    std::ranges::generate(spread.shape, [&] { return 1 + random() % 7; });
+    Distribution distribution{.shape = proto::Shape(1 + random() % 4),
+                              .pattern = static_cast<Pattern>(trial % 4)};
+    std::ranges::generate(distribution.shape, [&] { return 1 + random() % 7; });
     const std::uint32_t ranks = 1 + random() % 13;
     Indices all;
     for (std::uint32_t rank = 0; rank < ranks; ++rank) {
-      const RankPart portion(spread, rank, ranks);
-      const Indices mine = indices_of(portion);
-      ASSERT_EQ(mine.size(), portion.size());
-      for (std::size_t slot = 1; spread.stride(ranks) > 0 && slot < mine.size(); ++slot) {
-        ASSERT_EQ(mine[slot] - mine[slot - 1], spread.stride(ranks));
+      const RankPart part(distribution, rank, ranks);
+      const Indices mine = indices_of(part);
+      ASSERT_EQ(mine.size(), part.size());
+      for (std::size_t slot = 1; distribution.stride(ranks) > 0 && slot < mine.size(); ++slot) {
+        ASSERT_EQ(mine[slot] - mine[slot - 1], distribution.stride(ranks));
       }
       all.insert(all.end(), mine.begin(), mine.end());
     }
-    Indices expected(proto::element_count(spread.shape));
+    Indices expected(proto::element_count(distribution.shape));
     std::iota(expected.begin(), expected.end(), 0);
     std::ranges::sort(all);
     ASSERT_EQ(all, expected) << "trial " << trial;
@@ -105,20 +106,20 @@ TEST(Assignment, PrefersTheLargestMapThatFitsAndRepeatsItThroughLeadingDimension
                                     {.shape = {4, 3}}},
                                    10);
   ASSERT_EQ(result.of_array, (std::vector<std::size_t>{0, 1, 2, 3, 4, 0}));
-  EXPECT_EQ(result.spreads[0].map, levels);
-  EXPECT_EQ(indices_of({result.spreads[1], 0, 2}), (Indices{2, -1, 5, -1}));
-  EXPECT_EQ(result.spreads[2].pattern, Pattern::tile);
-  EXPECT_EQ(result.spreads[3].pattern, Pattern::whole);
-  EXPECT_EQ(result.spreads[4].pattern, Pattern::whole);
+  EXPECT_EQ(result.distributions[0].map, levels);
+  EXPECT_EQ(indices_of({result.distributions[1], 0, 2}), (Indices{2, -1, 5, -1}));
+  EXPECT_EQ(result.distributions[2].pattern, Pattern::tile);
+  EXPECT_EQ(result.distributions[3].pattern, Pattern::whole);
+  EXPECT_EQ(result.distributions[4].pattern, Pattern::whole);
   EXPECT_TRUE(refused([&] { assign(choice, {{{5, 3}}}, 10); }, "'levels' has the shape 4x3"));
 }
 
 TEST(Checking, NamesTheCellThatDiffers) {
-  const RankPart portion({.shape = {9}, .pattern = Pattern::roundrobin}, 1, 3);
+  const RankPart part({.shape = {9}, .pattern = Pattern::roundrobin}, 1, 3);
   const std::vector<float> written{100, 200, 300};
   const auto checking = [&](const std::vector<float>& found, int keep_bits) {
     return [=, &written] {
-      check_values(written, reinterpret_cast<const std::byte*>(found.data()), portion, keep_bits);
+      check_values(written, reinterpret_cast<const std::byte*>(found.data()), part, keep_bits);
     };
   };
   EXPECT_NO_THROW(checking(written, 0)());

@@ -1,3 +1,4 @@
+// A test assertion that an action throws an Error with given words in its message.
 #pragma once
 
 #include <gtest/gtest.h>

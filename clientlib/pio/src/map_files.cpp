@@ -2,35 +2,28 @@
 #include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <optional>
 
 #include "decompositions.hpp"
+#include "proto/model/text_map.hpp"
 
 namespace millrace::pio {
 namespace {
 
-constexpr int text_version = 2001;
-
-using Entries = std::vector<PIO_Offset>;
+using Entries = std::vector<std::int64_t>;
 
 void send(const Communicator& comm, const Entries& entries, int rank) {
-  MPI_Send(entries.data(), static_cast<int>(entries.size()), MPI_OFFSET, rank, 0, comm.get());
+  MPI_Send(entries.data(), static_cast<int>(entries.size()), MPI_INT64_T, rank, 0, comm.get());
 }
 
 Entries receive(const Communicator& comm, int rank) {
   MPI_Status status;
   int count = 0;
   MPI_Probe(rank, 0, comm.get(), &status);
-  MPI_Get_count(&status, MPI_OFFSET, &count);
+  MPI_Get_count(&status, MPI_INT64_T, &count);
   Entries entries(count);
-  MPI_Recv(entries.data(), count, MPI_OFFSET, rank, 0, comm.get(), MPI_STATUS_IGNORE);
+  MPI_Recv(entries.data(), count, MPI_INT64_T, rank, 0, comm.get(), MPI_STATUS_IGNORE);
   return entries;
-}
-
-void write_line(std::ostream& out, const Entries& entries) {
-  for (const PIO_Offset entry : entries) {
-    out << entry << ' ';
-  }
-  out << '\n';
 }
 
 // Rank 0 holds one rank's map at a time.
@@ -43,47 +36,35 @@ void write_text(const char* path, const Entries& shape, const Entries& map, MPI_
   comm.on(0, [&] {
     std::ofstream out(path);
     out.imbue(std::locale::classic());
-    out << "version " << text_version << " npes " << comm.size() << " ndims " << shape.size() << '\n';
-    write_line(out, shape);
+    proto::write_text_map_heading(out, comm.size(), shape);
     for (int rank = 0; rank < comm.size(); ++rank) {
-      const Entries entries = rank == 0 ? map : receive(comm, rank);
-      out << rank << ' ' << entries.size() << '\n';
-      write_line(out, entries);
+      Entries received;
+      if (rank != 0) {
+        received = receive(comm, rank);
+      }
+      proto::write_text_map_rank(out, rank, rank == 0 ? map : received);
     }
     out.close();
     require(out.good(), PIO_EIO, "cannot write '", path, "'");
   });
 }
 
-// Memory follows what the file holds, not what it claims to.
-Entries read_entries(std::istream& in, PIO_Offset count, const char* path) {
-  Entries entries;
-  for (PIO_Offset entry = 0; std::ssize(entries) < count && in >> entry;) {
-    entries.push_back(entry);
-  }
-  require(std::ssize(entries) == count, PIO_EINVAL, "the decomposition in '", path,
-          "' is cut short or damaged");
-  return entries;
-}
-
-void warn_if_cut(const std::istream& in, const Entries& entries, const char* path) {
-  if (in.eof() && !entries.empty()) {
-    std::cerr << "millrace-pio: '" << path
-              << "' does not end with a new line, so its last number may be cut short\n";
-  }
+Failure damaged_text(const char* path) {
+  return {PIO_EINVAL, proto::concat("the decomposition in '", path, "' is cut short or damaged")};
 }
 
 // Returns the number of ranks that the file is for.
-int read_heading(std::istream& in, const char* path, Entries& shape) {
-  require(in.good(), PIO_EINVAL, "cannot read '", path, "'");
-  std::string word;
-  int version = 0;
-  int ranks = 0;
-  int ndims = 0;
-  in >> word >> version >> word >> ranks >> word >> ndims;
-  require(in.good() && version == text_version && ranks >= 1, PIO_EINVAL, "'", path,
-          "' is not a decomposition of version ", text_version);
-  shape = read_entries(in, ndims, path);
+std::int64_t read_heading(proto::TextMapReader& reader, const char* path, Entries& shape) {
+  std::int64_t ranks = 0;
+  try {
+    ranks = reader.read_rank_count();
+    shape = reader.read_lengths();
+  } catch (const Error&) {
+    if (ranks >= 1) {
+      throw damaged_text(path);
+    }
+  }
+  require(ranks >= 1, PIO_EINVAL, "'", path, "' is not a decomposition of version ", proto::text_map_version);
   return ranks;
 }
 
@@ -134,13 +115,15 @@ int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, 
             PIO_EINVAL, "the path or a place for the result is a null pointer");
     const Communicator comm(given);
     std::ifstream in;
+    proto::TextMapReader reader(in, proto::TextMapReader::Syntax::lenient);
     Entries lengths;
     Entries mine;
-    int ranks = 0;
+    std::int64_t ranks = 0;
     comm.on(0, [&] {
       in.imbue(std::locale::classic());
       in.open(path);
-      ranks = read_heading(in, path, lengths);
+      require(in.good(), PIO_EINVAL, "cannot read '", path, "'");
+      ranks = read_heading(reader, path, lengths);
       require(ranks <= comm.size(), PIO_EINVAL, "'", path, "' is for ", ranks, " ranks, and there are ",
               comm.size());
     });
@@ -150,18 +133,21 @@ int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, 
     }
     comm.on(0, [&] {
       // Every rank is waiting for its map, so damage is reported only after all have had one.
-      std::exception_ptr damage;
+      std::optional<Failure> damage;
       for (int rank = 0; rank < comm.size(); ++rank) {
         Entries entries;
         try {
           if (rank < ranks && !damage) {
-            const Entries line = read_entries(in, 2, path);
-            require(line[0] == rank, PIO_EINVAL, "'", path, "' lacks the map of rank ", rank);
-            entries = read_entries(in, line[1], path);
-            warn_if_cut(in, entries, path);
+            entries = reader.read_rank(rank);
+            if (reader.may_be_cut()) {
+              std::cerr << "millrace-pio: '" << path
+                        << "' does not end with a new line, so its last number may be cut short\n";
+            }
           }
-        } catch (const Failure&) {
-          damage = std::current_exception();
+        } catch (const Error& error) {
+          damage = error.code() == ErrorCode::not_found
+                       ? Failure(PIO_EINVAL, proto::concat("'", path, "' lacks the map of rank ", rank))
+                       : damaged_text(path);
         }
         if (rank == 0) {
           mine = std::move(entries);
@@ -171,7 +157,7 @@ int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, 
         }
       }
       if (damage) {
-        std::rethrow_exception(damage);
+        throw Failure(*damage);
       }
     });
     answer(ndims, lengths.size());

@@ -20,18 +20,18 @@ Measurements measure(const Workload& workload, Service& service, const PartialFi
   const BenchRequest& request = workload.request;
   const ConnectOptions job = service.job("bench", workload.choice.clients);
   const SharedArray<RankResult> results(workload.choice.clients);
-  ThreadedRanks crew(workload.choice.clients, request.processes);
-  ProgressBar bar(request.read ? "write, read, check" : "write", workload.blueprint.bytes());
-  crew.run(
+  ThreadedRanks threaded_ranks(workload.choice.clients, request.processes);
+  ProgressBar bar(request.read ? "write, read, check" : "write", total_bytes(workload.schema));
+  threaded_ranks.run(
       [&](std::uint32_t rank) {
         ConnectOptions options = job;
         options.rank = static_cast<int>(rank);
-        results[rank] = run_bench_rank(workload, service, options, crew, remover);
+        results[rank] = run_bench_rank(workload, service, options, threaded_ranks, remover);
       },
       [&] {
         service.check();
         if (!request.json) {
-          bar.show(crew.progress() / passes(request));
+          bar.show(threaded_ranks.progress() / passes(request));
         }
       });
   if (!request.json) {
@@ -39,7 +39,7 @@ Measurements measure(const Workload& workload, Service& service, const PartialFi
   }
   return {.ranks = {results.begin(), results.end()},
           .aggregators = server::request_status(service.contact(), service.configuration().server.timeout),
-          .processes = crew.processes(),
+          .processes = threaded_ranks.processes(),
           .file_bytes = fs::file_size(request.output)};
 }
 
@@ -55,7 +55,7 @@ int bench(const BenchRequest& request, const Configuration& configuration) {
   }
   service.finish();
   measurements.raw_seconds =
-      time_raw_write(fs::absolute(request.output).parent_path(), workload.blueprint.bytes(),
+      time_raw_write(fs::absolute(request.output).parent_path(), total_bytes(workload.schema),
                      static_cast<std::uint32_t>(measurements.aggregators.size()));
   report(workload, configuration, measurements);
   return 0;

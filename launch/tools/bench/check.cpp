@@ -26,7 +26,7 @@ std::size_t first_beyond(const void* written, const void* found, std::size_t cou
   return std::mismatch(expected, expected + count, static_cast<const Real*>(found), close).first - expected;
 }
 
-// `written.count` if there is none.
+// Returns `written.count` if no element differs.
 std::size_t first_difference(const Input& written, const std::byte* found, int keep_bits) {
   if (keep_bits > 0) {
     const auto search = written.type == Type::float32 ? first_beyond<float> : first_beyond<double>;
@@ -42,10 +42,10 @@ std::size_t first_difference(const Input& written, const std::byte* found, int k
 
 }  // namespace
 
-void check_values(const Input& written, const std::byte* found, const RankPart& portion, int keep_bits) {
+void check_values(const Input& written, const std::byte* found, const RankPart& part, int keep_bits) {
   if (const std::size_t slot = first_difference(written, found, keep_bits); slot < written.count) {
     const double expected = number_at(written.type, static_cast<const std::byte*>(written.data), slot);
-    proto::fail(ErrorCode::storage, std::setprecision(17), "index ", portion.cell_at(slot), " reads as ",
+    proto::fail(ErrorCode::storage, std::setprecision(17), "index ", part.cell_at(slot), " reads as ",
                 number_at(written.type, found, slot), ", but was written as ", expected);
   }
 }

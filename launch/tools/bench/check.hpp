@@ -1,3 +1,4 @@
+// Compares the values that a benchmark reads back with those that it wrote.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +8,6 @@
 namespace millrace::launch {
 
 // Throws, naming the first cell, unless `found` is what was written, to within the bits that were kept.
-void check_values(const Input& written, const std::byte* found, const RankPart& portion, int keep_bits);
+void check_values(const Input& written, const std::byte* found, const RankPart& part, int keep_bits);
 
 }  // namespace millrace::launch

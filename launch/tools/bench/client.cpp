@@ -17,37 +17,37 @@ Instant now() {
   return std::chrono::steady_clock::now();
 }
 
-std::vector<RankPart> portions_of(const Workload& workload, int rank) {
-  std::vector<RankPart> portions;
-  for (const Distribution& spread : workload.assignment.spreads) {
-    portions.emplace_back(spread, static_cast<std::uint32_t>(rank), workload.choice.clients);
+std::vector<RankPart> parts_of(const Workload& workload, int rank) {
+  std::vector<RankPart> parts;
+  for (const Distribution& distribution : workload.assignment.distributions) {
+    parts.emplace_back(distribution, static_cast<std::uint32_t>(rank), workload.choice.clients);
   }
-  return portions;
+  return parts;
 }
 
 class BenchRank {
  public:
   BenchRank(const Workload& workload, const Service& service, const ConnectOptions& options,
-            const ThreadedRanks& crew, const PartialFileRemover& remover)
+            const ThreadedRanks& threaded_ranks, const PartialFileRemover& remover)
       : workload_(workload),
-        blueprint_(workload.blueprint),
+        schema_(workload.schema),
         service_(service),
         options_(options),
-        crew_(crew),
-        leftovers_(remover),
-        portions_(portions_of(workload, options.rank)),
-        values_(workload, portions_) {}
+        threaded_ranks_(threaded_ranks),
+        remover_(remover),
+        parts_(parts_of(workload, options.rank)),
+        values_(workload, parts_) {}
 
   RankResult run() {
     RankResult result{.value_bytes = values_.bytes()};
     result.setup = timed([&] { set_up(); });
     if (options_.rank == 0) {
-      rehearse_write(std::filesystem::absolute(workload_.request.output).parent_path(), blueprint_.bytes());
+      warm_up_write(std::filesystem::absolute(workload_.request.output).parent_path(), total_bytes(schema_));
     }
     result.writing = timed([&] { write_file(); });
     result.blocked = result.writing.end - result.writing.begin - computing_;
     if (workload_.request.read) {
-      make_room();
+      allocate_read_buffer();
       result.reading = timed([&] { read_file(false); });
       timed([&] { read_file(true); });
     }
@@ -61,41 +61,42 @@ class BenchRank {
  private:
   // The second barrier keeps a fast rank's next preparations from competing with a slow rank's timed work.
   Span timed(const std::function<void()>& work) {
-    crew_.barrier();
+    threaded_ranks_.barrier();
     Span span{.begin = now()};
     work();
     span.end = now();
-    crew_.barrier();
+    threaded_ranks_.barrier();
     return span;
   }
 
   void set_up() {
     io_ = connect(options_);
-    for (std::size_t spread = 0; spread < portions_.size(); ++spread) {
+    for (std::size_t distribution = 0; distribution < parts_.size(); ++distribution) {
       std::optional<Decomposition>& decomposition = decompositions_.emplace_back();
-      if (workload_.assignment.spreads[spread].pattern != Pattern::whole) {
-        decomposition = portions_[spread].register_with(*io_, service_.decomposition_options());
+      if (workload_.assignment.distributions[distribution].pattern != Pattern::whole) {
+        decomposition = parts_[distribution].register_with(*io_, service_.decomposition_options());
       }
     }
   }
 
   void write_file() {
-    File file = io_->create(workload_.request.output, service_.create_options(blueprint_.format));
+    File file = io_->create(workload_.request.output, service_.create_options(schema_.format()));
     file.check();
-    leftovers_.claim();
-    std::vector<Variable> variables = define(file, blueprint_);
+    remover_.claim();
+    std::vector<Variable> variables = define(file, schema_);
     for (std::uint64_t record = 0; record < workload_.request.frames; ++record) {
       compute();
       for_each_variable(record, [&](std::size_t variable) {
         if (const std::optional<Decomposition>& decomposition = decomposition_of(variable)) {
-          variables[variable].write(*decomposition, values_.of(variable, record), number(variable, record));
+          variables[variable].write(*decomposition, values_.of(variable, record),
+                                    record_number(variable, record));
         } else {
           variables[variable].put(values_.of(variable, record), slab(variable, record));
         }
       });
     }
     file.close();
-    leftovers_.disclaim();
+    remover_.disclaim();
   }
 
   void compute() {
@@ -104,18 +105,18 @@ class BenchRank {
     computing_ += now() - began;
   }
 
-  void make_room() {
+  void allocate_read_buffer() {
     std::size_t largest = 0;
-    for (const RankPart& portion : portions_) {
-      largest = std::max(largest, portion.size());
+    for (const RankPart& part : parts_) {
+      largest = std::max(largest, part.size());
     }
-    room_.resize(largest * sizeof(double));
+    read_buffer_.resize(largest * sizeof(double));
   }
 
   void read_file(bool check) {
     File file = io_->open(workload_.request.output, service_.open_options());
     std::vector<Variable> variables;
-    for (const Blueprint::Variable& wanted : blueprint_.variables) {
+    for (const proto::Variable& wanted : schema_.variables()) {
       variables.push_back(file.variable(wanted.name));
     }
     for (std::uint64_t record = 0; record < workload_.request.frames; ++record) {
@@ -132,9 +133,9 @@ class BenchRank {
 
   void read(const Variable& source, std::size_t variable, std::uint64_t record) {
     const Input written = values_.of(variable, record);
-    const Output room(written.type, room_.data(), written.count);
+    const Output room(written.type, read_buffer_.data(), written.count);
     if (const std::optional<Decomposition>& decomposition = decomposition_of(variable)) {
-      source.read(*decomposition, room, number(variable, record));
+      source.read(*decomposition, room, record_number(variable, record));
     } else {
       source.get(room, slab(variable, record));
     }
@@ -142,11 +143,11 @@ class BenchRank {
 
   void read_and_check(const Variable& source, std::size_t variable, std::uint64_t record) {
     const Input written = values_.of(variable, record);
-    const RankPart& portion = portions_[workload_.assignment.of_array[variable]];
-    spoil_room(portion, size_of(written.type));
+    const RankPart& part = parts_[workload_.assignment.of_array[variable]];
+    poison_buffer(part, size_of(written.type));
     read(source, variable, record);
     try {
-      check_values(written, room_.data(), portion, blueprint_.variables[variable].options.keep_bits);
+      check_values(written, read_buffer_.data(), part, schema_.variables()[variable].encoding.keep_bits);
     } catch (const Error& error) {
       throw proto::within(proto::concat("'", workload_.request.output.string(), "', variable '",
                                         source.name(), "', record ", record, ", rank ", options_.rank),
@@ -154,26 +155,27 @@ class BenchRank {
     }
   }
 
-  // No value is all ones, so a cell that a read misses is caught. Skipped slots must stay 0, as written.
-  void spoil_room(const RankPart& portion, std::size_t width) {
-    auto next = room_.begin();
-    portion.for_each_run([&](std::int64_t first, std::uint64_t count) {
+  // Sets every bit, which no written value does, so that the check catches a cell that the read missed.
+  // Skipped slots are set to 0, as they were written.
+  void poison_buffer(const RankPart& part, std::size_t width) {
+    auto next = read_buffer_.begin();
+    part.for_each_run([&](std::int64_t first, std::uint64_t count) {
       next = std::fill_n(next, count * width, first < 0 ? std::byte{0} : std::byte{0xFF});
     });
   }
 
-  // Those of this record that this rank has a part in.
+  // Visits the variables that have this record and of which this rank holds a part.
   template <class Visit>
   void for_each_variable(std::uint64_t record, const Visit& visit) {
-    for (std::size_t variable = 0; variable < blueprint_.variables.size(); ++variable) {
-      const bool leads = options_.rank == 0;
-      if (!workload_.writes(variable, record) || !(leads || decomposition_of(variable))) {
+    for (std::size_t variable = 0; variable < schema_.variables().size(); ++variable) {
+      const bool is_rank_0 = options_.rank == 0;
+      if (!workload_.writes(variable, record) || !(is_rank_0 || decomposition_of(variable))) {
         continue;
       }
       visit(variable);
-      if (leads) {
-        crew_.progress() += proto::element_count(workload_.spread(variable).shape) *
-                            size_of(blueprint_.variables[variable].type);
+      if (is_rank_0) {
+        threaded_ranks_.progress() += proto::element_count(workload_.distribution(variable).shape) *
+                                      size_of(schema_.variables()[variable].type);
       }
     }
   }
@@ -182,15 +184,14 @@ class BenchRank {
     return decompositions_[workload_.assignment.of_array[variable]];
   }
 
-  std::optional<std::int64_t> number(std::size_t variable, std::uint64_t record) const {
-    return blueprint_.has_records(blueprint_.variables[variable]) ? std::optional<std::int64_t>(record)
-                                                                  : std::nullopt;
+  std::optional<std::int64_t> record_number(std::size_t variable, std::uint64_t record) const {
+    return schema_.has_records(variable_id(variable)) ? std::optional<std::int64_t>(record) : std::nullopt;
   }
 
   Slab slab(std::size_t variable, std::uint64_t record) const {
-    const proto::Shape shape = blueprint_.shape(blueprint_.variables[variable]);
+    const proto::Shape shape = schema_.shape(variable_id(variable));
     Slab slab{.start = proto::Shape(shape.size(), 0), .count = shape};
-    if (const std::optional<std::int64_t> first = number(variable, record)) {
+    if (const std::optional<std::int64_t> first = record_number(variable, record)) {
       slab.start.front() = *first;
       slab.count.front() = 1;
     }
@@ -198,24 +199,24 @@ class BenchRank {
   }
 
   const Workload& workload_;
-  const Blueprint& blueprint_;
+  const proto::Schema& schema_;
   const Service& service_;
   const ConnectOptions& options_;
-  const ThreadedRanks& crew_;
-  const PartialFileRemover& leftovers_;
-  std::vector<RankPart> portions_;
+  const ThreadedRanks& threaded_ranks_;
+  const PartialFileRemover& remover_;
+  std::vector<RankPart> parts_;
   RankValues values_;
   std::optional<Connection> io_;
   std::vector<std::optional<Decomposition>> decompositions_;
-  std::vector<std::byte> room_;
+  std::vector<std::byte> read_buffer_;
   std::chrono::duration<double> computing_{};
 };
 
 }  // namespace
 
 RankResult run_bench_rank(const Workload& workload, const Service& service, const ConnectOptions& options,
-                          const ThreadedRanks& crew, const PartialFileRemover& remover) {
-  return BenchRank(workload, service, options, crew, remover).run();
+                          const ThreadedRanks& threaded_ranks, const PartialFileRemover& remover) {
+  return BenchRank(workload, service, options, threaded_ranks, remover).run();
 }
 
 }  // namespace millrace::launch

@@ -20,11 +20,11 @@ struct RankResult {
   std::uint64_t peak_rss_bytes = 0;  // of the whole process
 };
 
-// Adds to the crew's progress the bytes of each pass over the file.
+// Adds the bytes of each pass over the file to `threaded_ranks.progress()`.
 RankResult run_bench_rank(const Workload& workload, const Service& service, const ConnectOptions& options,
-                          const ThreadedRanks& crew, const PartialFileRemover& remover);
+                          const ThreadedRanks& threaded_ranks, const PartialFileRemover& remover);
 
-// Writing; then with --read, reading against the clock and reading to check.
+// One pass writes. With --read, a second reads and is timed, and a third reads and checks the values.
 constexpr std::uint64_t passes(const BenchRequest& request) {
   return request.read ? 3 : 1;
 }

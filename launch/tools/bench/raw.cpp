@@ -22,7 +22,7 @@ using server::Descriptor;
 
 constexpr std::uint64_t request_bytes = 4U << 20;
 
-// Not zeros, which some file systems store for free.
+// The data is not zeros, because some file systems store those without writing them.
 std::vector<std::uint64_t> noise() {
   std::vector<std::uint64_t> words(request_bytes / sizeof(std::uint64_t));
   for (std::size_t word = 0; word < words.size(); ++word) {
@@ -56,7 +56,7 @@ class ScratchFile {
 
 }  // namespace
 
-void rehearse_write(const fs::path& directory, std::uint64_t bytes) {
+void warm_up_write(const fs::path& directory, std::uint64_t bytes) {
   try {
     const Descriptor nameless(directory, O_WRONLY | O_TMPFILE, "write in", directory.string());
     write_range(nameless, directory, noise().data(), 0, bytes);
@@ -67,21 +67,21 @@ void rehearse_write(const fs::path& directory, std::uint64_t bytes) {
 
 double time_raw_write(const fs::path& directory, std::uint64_t bytes, std::uint32_t writers) {
   constexpr std::uint64_t alignment = 1U << 20;
-  const std::uint64_t share = proto::divide_up(proto::divide_up(bytes, writers), alignment) * alignment;
+  const std::uint64_t bytes_each = proto::divide_up(proto::divide_up(bytes, writers), alignment) * alignment;
   const ScratchFile scratch(directory);
   const SharedArray<Span> spans(writers);
-  ThreadedRanks crew(writers, writers);
-  crew.run([&](std::uint32_t writer) {
+  ThreadedRanks threaded_ranks(writers, writers);
+  threaded_ranks.run([&](std::uint32_t writer) {
     const std::vector<std::uint64_t> source = noise();
-    crew.barrier();
+    threaded_ranks.barrier();
     spans[writer].begin = std::chrono::steady_clock::now();
-    write_range(scratch.open(), scratch.path, source.data(), writer * share,
-                std::min(bytes, (writer + 1) * share));
+    write_range(scratch.open(), scratch.path, source.data(), writer * bytes_each,
+                std::min(bytes, (writer + 1) * bytes_each));
     if (writer == 0) {
       fsync(Descriptor(directory, O_RDONLY | O_DIRECTORY, "open", directory.string()).number());
     }
     spans[writer].end = std::chrono::steady_clock::now();
-    crew.barrier();
+    threaded_ranks.barrier();
   });
   return seconds_across({spans.begin(), spans.end()});
 }

@@ -1,4 +1,4 @@
-// The yardstick: what the file system gives to plain writes.
+// Measures the file system's speed with plain writes, as the baseline of a benchmark.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +7,11 @@
 namespace millrace::launch {
 
 // The seconds that `writers` processes take to create a scratch file in `directory`, pwrite `bytes` into it,
-// a contiguous share each, and flush it and its directory.
+// a contiguous range each, and flush it and its directory.
 double time_raw_write(const std::filesystem::path& directory, std::uint64_t bytes, std::uint32_t writers);
 
-// Writes and removes as many bytes, untimed. Whichever timed write came first would otherwise pay for memory
-// that the other finds ready: on a virtual machine, the first touch of a page can cost three times its write.
-void rehearse_write(const std::filesystem::path& directory, std::uint64_t bytes);
+// Writes and removes `bytes`, untimed. Otherwise the first of the two timed writes (Millrace's and the raw
+// one) would alone pay for touching new memory, which on a virtual machine can cost three times the write.
+void warm_up_write(const std::filesystem::path& directory, std::uint64_t bytes);
 
 }  // namespace millrace::launch

@@ -41,18 +41,18 @@ std::uint64_t aggregator_peak(const std::vector<std::string>& statuses) {
 }
 
 Json results_of(const Workload& workload, const Configuration& configuration, const Measurements& measured) {
-  const double megabytes = static_cast<double>(workload.blueprint.bytes()) / 1e6;
+  const double megabytes = static_cast<double>(total_bytes(workload.schema)) / 1e6;
   const double write_seconds = seconds_of(measured.ranks, &RankResult::writing);
   Json results{
       {"clients", workload.choice.clients},
       {"client_processes", measured.processes},
       {"aggregators", measured.aggregators.size()},
-      {"format", proto::name_of(workload.blueprint.format)},
+      {"format", proto::name_of(workload.schema.format())},
       {"rearranger", proto::name_of(configuration.server.rearranger)},
       {"transport", proto::name_of(configuration.transport.value_or(Transport::automatic))},
-      {"variables", workload.blueprint.variables.size()},
+      {"variables", workload.schema.variables().size()},
       {"frames", workload.request.frames},
-      {"bytes", workload.blueprint.bytes()},
+      {"bytes", total_bytes(workload.schema)},
       {"file_bytes", measured.file_bytes},
       {"setup_s", seconds_of(measured.ranks, &RankResult::setup)},
       {"write_s", write_seconds},

@@ -1,3 +1,4 @@
+// Prints a benchmark's results.
 #pragma once
 
 #include <cstdint>

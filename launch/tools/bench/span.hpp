@@ -1,3 +1,4 @@
+// Time intervals that a benchmark's ranks measure.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 
 namespace millrace::launch {
 
-// The same clock in every process of a machine.
+// Instants of different processes are comparable, because a machine has one steady clock.
 using Instant = std::chrono::steady_clock::time_point;
 
 struct Span {

@@ -21,8 +21,8 @@ std::uint64_t shift_of(std::size_t variable, std::uint64_t record) {
   return (1009 * variable + 7919 * record) % period;
 }
 
-// Smooth, of period 1, between -1 and 1. Unlike a sine it is cheap.
-double pass(double turns) {
+// A smooth wave of period 1 between -1 and 1, which is cheaper to compute than a sine.
+double wave(double turns) {
   const double u = 2 * (turns - std::floor(turns)) - 1;
   return 2.598 * u * (1 - u * u);
 }
@@ -42,7 +42,7 @@ class SmoothField {
     const double y = ratio(index / columns_ % rows_, rows_);
     const double z = ratio(index - index % (columns_ * rows_), cells_);
     const double noise = ratio(mix(seed_ + index) >> 11, std::uint64_t{1} << 53) - 0.5;
-    return 270 - 40 * z + 30 * pass(0.5 * y + phase_) + 9 * pass(2 * x + phase_) * pass(3 * y + z) +
+    return 270 - 40 * z + 30 * wave(0.5 * y + phase_) + 9 * wave(2 * x + phase_) * wave(3 * y + z) +
            0.1 * noise;
   }
 
@@ -95,9 +95,9 @@ class Packer {
 };
 
 template <class Formula>
-void generate(const RankPart& portion, Type type, std::byte* target, const Formula& formula) {
+void generate(const RankPart& part, Type type, std::byte* target, const Formula& formula) {
   Packer packer(type, target);
-  portion.for_each_run([&](std::int64_t first, std::uint64_t count) {
+  part.for_each_run([&](std::int64_t first, std::uint64_t count) {
     for (std::uint64_t cell = 0; cell < count; ++cell) {
       packer.add(first < 0 ? 0 : formula(static_cast<std::uint64_t>(first) + cell));
     }
@@ -105,55 +105,56 @@ void generate(const RankPart& portion, Type type, std::byte* target, const Formu
   packer.flush();
 }
 
-// The variables that have the same spread and type, and so can share values.
-using Families = std::map<std::pair<std::size_t, Type>, std::vector<std::size_t>>;
+// The variables that have the same distribution and type, and so can use the same values.
+using VariableGroups = std::map<std::pair<std::size_t, Type>, std::vector<std::size_t>>;
 
-Families families_of(const Workload& workload) {
-  Families families;
-  for (std::size_t variable = 0; variable < workload.blueprint.variables.size(); ++variable) {
+VariableGroups variable_groups(const Workload& workload) {
+  VariableGroups groups;
+  for (std::size_t variable = 0; variable < workload.schema.variables().size(); ++variable) {
     if (workload.writes(variable, 0)) {
-      const Type type = workload.blueprint.variables[variable].type;
-      families[{workload.assignment.of_array[variable], type}].push_back(variable);
+      const Type type = workload.schema.variables()[variable].type;
+      groups[{workload.assignment.of_array[variable], type}].push_back(variable);
     }
   }
-  return families;
+  return groups;
 }
 
 struct RoundMemory {
-  double bytes;  // of all ranks together
-  bool windows;
+  double bytes;      // of all ranks together
+  bool overlapping;  // whether records are slices of common arrays
 };
 
-// Where a rank's cells are evenly spaced, shifting the ramp by a multiple of the spacing only moves a window
-// along one longer array. Then there is an array for each remainder, and not for each variable and record.
-RoundMemory footprint_of(const Workload& workload, const std::vector<std::size_t>& family) {
-  const Blueprint& blueprint = workload.blueprint;
-  const Distribution& spread = workload.spread(family.front());
+// Where a rank's cells are evenly spaced, shifting the ramp by a multiple of the spacing gives another slice
+// of one longer array. Records can then overlap in memory, with one array for each remainder of the shift.
+RoundMemory memory_for(const Workload& workload, const std::vector<std::size_t>& group) {
+  const proto::Schema& schema = workload.schema;
+  const Distribution& distribution = workload.distribution(group.front());
   double fields = 0;
-  for (const std::size_t variable : family) {
-    fields += static_cast<double>(blueprint.records(blueprint.variables[variable]));
+  for (const std::size_t variable : group) {
+    fields += static_cast<double>(record_count(schema, variable));
   }
-  const auto width = static_cast<double>(size_of(blueprint.variables[family.front()].type));
-  const auto cells = static_cast<double>(proto::element_count(spread.shape));
-  const auto ranks = static_cast<double>(spread.pattern == Pattern::whole ? 1 : workload.choice.clients);
-  const auto stride = static_cast<double>(spread.stride(workload.choice.clients));
+  const auto width = static_cast<double>(size_of(schema.variables()[group.front()].type));
+  const auto cells = static_cast<double>(proto::element_count(distribution.shape));
+  const auto ranks =
+      static_cast<double>(distribution.pattern == Pattern::whole ? 1 : workload.choice.clients);
+  const auto stride = static_cast<double>(distribution.stride(workload.choice.clients));
   const double pointers = fields * sizeof(void*) * workload.choice.clients;
-  const double each = fields * cells * width;
+  const double separate = fields * cells * width;
   if (workload.request.field != Field::ramp || stride == 0) {
-    return {.bytes = each + pointers, .windows = false};
+    return {.bytes = separate + pointers, .overlapping = false};
   }
-  const auto reach = static_cast<double>(
-      std::min(period, 1009 * family.back() + std::uint64_t{7919} * workload.request.frames));
-  const double shared = std::min(fields, stride) * (cells + ranks * reach / stride) * width;
-  return {.bytes = std::min(each, shared) + pointers, .windows = shared < each};
+  const auto largest_shift = static_cast<double>(
+      std::min(period, 1009 * group.back() + std::uint64_t{7919} * workload.request.frames));
+  const double overlapped = std::min(fields, stride) * (cells + ranks * largest_shift / stride) * width;
+  return {.bytes = std::min(separate, overlapped) + pointers, .overlapping = overlapped < separate};
 }
 
 }  // namespace
 
 void check_values_fit(const Workload& workload) {
   double bytes = 0;
-  for (const auto& [key, family] : families_of(workload)) {
-    bytes += footprint_of(workload, family).bytes;
+  for (const auto& [key, group] : variable_groups(workload)) {
+    bytes += memory_for(workload, group).bytes;
   }
   const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   if (bytes > 0.8 * static_cast<double>(memory)) {
@@ -164,31 +165,31 @@ void check_values_fit(const Workload& workload) {
   }
 }
 
-RankValues::RankValues(const Workload& workload, const std::vector<RankPart>& portions) {
-  for (std::size_t variable = 0; variable < workload.blueprint.variables.size(); ++variable) {
-    const RankPart& portion = portions[workload.assignment.of_array[variable]];
-    variables_.push_back({.type = workload.blueprint.variables[variable].type, .count = portion.size()});
+RankValues::RankValues(const Workload& workload, const std::vector<RankPart>& parts) {
+  for (std::size_t variable = 0; variable < workload.schema.variables().size(); ++variable) {
+    const RankPart& part = parts[workload.assignment.of_array[variable]];
+    variables_.push_back({.type = workload.schema.variables()[variable].type, .count = part.size()});
   }
-  for (const auto& [key, family] : families_of(workload)) {
-    const RankPart& portion = portions[key.first];
-    if (portion.size() > 0 && footprint_of(workload, family).windows) {
-      make_windows(workload, family, portion);
+  for (const auto& [key, group] : variable_groups(workload)) {
+    const RankPart& part = parts[key.first];
+    if (part.size() > 0 && memory_for(workload, group).overlapping) {
+      make_overlapping(workload, group, part);
       continue;
     }
-    for (const std::size_t variable : family) {
-      make_each(workload, variable, portion);
+    for (const std::size_t variable : group) {
+      make_separate(workload, variable, part);
     }
   }
 }
 
-void RankValues::make_windows(const Workload& workload, const std::vector<std::size_t>& variables,
-                              const RankPart& portion) {
-  const Blueprint& blueprint = workload.blueprint;
+void RankValues::make_overlapping(const Workload& workload, const std::vector<std::size_t>& variables,
+                                  const RankPart& part) {
+  const proto::Schema& schema = workload.schema;
   const Type type = variables_[variables.front()].type;
-  const std::uint64_t stride = workload.spread(variables.front()).stride(workload.choice.clients);
+  const std::uint64_t stride = workload.distribution(variables.front()).stride(workload.choice.clients);
   const auto for_each_shift = [&](const auto& visit) {
     for (const std::size_t variable : variables) {
-      for (std::uint64_t record = 0; record < blueprint.records(blueprint.variables[variable]); ++record) {
+      for (std::uint64_t record = 0; record < record_count(schema, variable); ++record) {
         visit(variable, shift_of(variable, record));
       }
     }
@@ -198,12 +199,12 @@ void RankValues::make_windows(const Workload& workload, const std::vector<std::s
     furthest[shift % stride] = std::max(furthest[shift % stride], shift / stride);
   });
 
-  const auto first_cell = static_cast<std::uint64_t>(portion.cell_at(0));
+  const auto first_cell = static_cast<std::uint64_t>(part.cell_at(0));
   std::map<std::uint64_t, const std::byte*> arrays;
   for (const auto& [remainder, extra] : furthest) {
-    std::byte* array = buffers_.emplace_back((portion.size() + extra) * size_of(type)).data();
+    std::byte* array = buffers_.emplace_back((part.size() + extra) * size_of(type)).data();
     Packer packer(type, array);
-    for (std::uint64_t slot = 0; slot < portion.size() + extra; ++slot) {
+    for (std::uint64_t slot = 0; slot < part.size() + extra; ++slot) {
       packer.add(static_cast<double>((first_cell + remainder + slot * stride) % period));
     }
     packer.flush();
@@ -214,16 +215,17 @@ void RankValues::make_windows(const Workload& workload, const std::vector<std::s
   });
 }
 
-void RankValues::make_each(const Workload& workload, std::size_t variable, const RankPart& portion) {
-  const Blueprint::Variable& wanted = workload.blueprint.variables[variable];
-  const std::uint64_t records = workload.blueprint.records(wanted);
-  const std::size_t record_bytes = portion.size() * size_of(wanted.type);
+void RankValues::make_separate(const Workload& workload, std::size_t variable, const RankPart& part) {
+  const proto::Variable& wanted = workload.schema.variables()[variable];
+  const std::uint64_t records = record_count(workload.schema, variable);
+  const std::size_t record_bytes = part.size() * size_of(wanted.type);
   std::byte* target = buffers_.emplace_back(records * record_bytes).data();
   for (std::uint64_t record = 0; record < records; ++record, target += record_bytes) {
     if (workload.request.field == Field::smooth) {
-      generate(portion, wanted.type, target, SmoothField(workload.spread(variable).shape, variable, record));
+      generate(part, wanted.type, target,
+               SmoothField(workload.distribution(variable).shape, variable, record));
     } else {
-      generate(portion, wanted.type, target, [shift = shift_of(variable, record)](std::uint64_t index) {
+      generate(part, wanted.type, target, [shift = shift_of(variable, record)](std::uint64_t index) {
         return static_cast<double>((index + shift) % period);
       });
     }

@@ -14,8 +14,8 @@ void check_values_fit(const Workload& workload);
 
 class RankValues {
  public:
-  // `portions` has one for each of the workload's spreads.
-  RankValues(const Workload& workload, const std::vector<RankPart>& portions);
+  // `parts` has one element for each of the workload's distributions.
+  RankValues(const Workload& workload, const std::vector<RankPart>& parts);
 
   Input of(std::size_t variable, std::uint64_t record) const;
   std::uint64_t bytes() const;
@@ -27,9 +27,9 @@ class RankValues {
     std::vector<const std::byte*> first;  // for each record
   };
 
-  void make_windows(const Workload& workload, const std::vector<std::size_t>& variables,
-                    const RankPart& portion);
-  void make_each(const Workload& workload, std::size_t variable, const RankPart& portion);
+  void make_overlapping(const Workload& workload, const std::vector<std::size_t>& variables,
+                        const RankPart& part);
+  void make_separate(const Workload& workload, std::size_t variable, const RankPart& part);
 
   std::vector<std::vector<std::byte>> buffers_;
   std::vector<Records> variables_;

@@ -21,36 +21,40 @@ proto::Shape shape_for(const BenchRequest& request, const Choice& choice) {
   return request.shape.value_or(choice.maps.empty() ? proto::Shape{25, 200, 200} : choice.maps[0]->shape);
 }
 
-Blueprint plain_blueprint(const BenchRequest& request, const proto::Shape& shape) {
-  Blueprint blueprint;
-  Blueprint::Variable variable{.type = request.type.value_or(Type::float64), .dimensions = {0}};
-  blueprint.dimensions.push_back({.name = "time", .length = request.frames, .unlimited = true});
+proto::Schema plain_schema(const BenchRequest& request, const proto::Shape& shape) {
+  std::vector<proto::Dimension> dimensions{{.name = "time", .length = request.frames, .unlimited = true}};
+  proto::Variable variable{.type = request.type.value_or(Type::float64),
+                           .dimensions = {proto::DimensionId{0}}};
   for (std::size_t dimension = 0; dimension < shape.size(); ++dimension) {
-    blueprint.dimensions.push_back({.name = proto::concat("dim", dimension), .length = shape[dimension]});
-    variable.dimensions.push_back(dimension + 1);
+    dimensions.push_back({.name = proto::concat("dim", dimension), .length = shape[dimension]});
+    variable.dimensions.push_back(static_cast<proto::DimensionId>(dimension + 1));
   }
+  std::vector<proto::Variable> variables;
   for (std::uint32_t number = 0; number < request.variables.value_or(8); ++number) {
     variable.name = proto::concat("var", std::setw(4), std::setfill('0'), number);
-    blueprint.variables.push_back(variable);
+    variables.push_back(variable);
   }
-  return blueprint;
+  return {Format::cdf5, {proto::Group{}}, std::move(dimensions), std::move(variables)};
 }
 
-Blueprint template_blueprint(const BenchRequest& request, Service& service) {
+proto::Schema template_schema(const BenchRequest& request, Service& service) {
   if (request.shape || request.variables || request.type) {
     fail(ErrorCode::invalid, "--like gives the variables, and so excludes --shape, --vars and --type");
   }
-  Blueprint blueprint = read_blueprint(request.like, service);
-  for (Blueprint::Dimension& dimension : blueprint.dimensions) {
+  std::vector<std::string> left_out;
+  const proto::Schema original = read_schema(request.like, service, left_out);
+  std::vector<proto::Dimension> dimensions = original.dimensions();
+  for (proto::Dimension& dimension : dimensions) {
     dimension.length = dimension.unlimited ? request.frames : dimension.length;
   }
-  for (const std::string& what : blueprint.left_out) {
+  proto::Schema schema(original.format(), original.groups(), std::move(dimensions), original.variables());
+  for (const std::string& what : left_out) {
     std::cerr << "millrace: the benchmark leaves out " << what << '\n';
   }
-  if (blueprint.bytes() == 0) {
+  if (total_bytes(schema) == 0) {
     fail(ErrorCode::invalid, "'", request.like.string(), "' has no variable to write");
   }
-  return blueprint;
+  return schema;
 }
 
 Type parse_number_type(const std::string& text) {
@@ -90,11 +94,11 @@ Workload make_workload(const BenchRequest& request, Service& service) {
   }
   Workload workload{.request = request, .choice = choose(request.decomposition, service)};
   const bool plain = request.like.empty();
-  workload.blueprint = plain ? plain_blueprint(request, shape_for(request, workload.choice))
-                             : template_blueprint(request, service);
-  apply_encoding(workload.blueprint, request.encoding);
+  workload.schema =
+      plain ? plain_schema(request, shape_for(request, workload.choice)) : template_schema(request, service);
+  apply_encoding(workload.schema, request.encoding);
   workload.assignment =
-      assign(workload.choice, workload.blueprint.arrays(), plain ? 1 : least_worth_decomposing);
+      assign(workload.choice, arrays_of(workload.schema), plain ? 1 : least_worth_decomposing);
   return workload;
 }
 

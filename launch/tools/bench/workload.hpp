@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "launch/tools/ranks/blueprint.hpp"
+#include "launch/tools/ranks/output_schema.hpp"
 
 namespace millrace::launch {
 
@@ -34,17 +34,16 @@ std::vector<Option> variable_options(BenchRequest& request);
 struct Workload {
   const BenchRequest& request;
   Choice choice;
-  Blueprint blueprint;
+  proto::Schema schema{Format::cdf5};
   Assignment assignment;
 
-  const Distribution& spread(std::size_t variable) const {
-    return assignment.spreads[assignment.of_array[variable]];
+  const Distribution& distribution(std::size_t variable) const {
+    return assignment.distributions[assignment.of_array[variable]];
   }
 
   // Strings are defined and left unwritten.
   bool writes(std::size_t variable, std::uint64_t record) const {
-    const Blueprint::Variable& wanted = blueprint.variables[variable];
-    return record < blueprint.records(wanted) && blueprint.bytes(wanted) > 0;
+    return record < record_count(schema, variable) && variable_bytes(schema, variable) > 0;
   }
 };
 

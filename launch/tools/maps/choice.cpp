@@ -38,7 +38,7 @@ std::vector<Map> read_maps(const std::string& source, Service& service) {
     } else if (!label.empty()) {
       fail(ErrorCode::invalid, "it is not netCDF, and so has no map ", label);
     } else {
-      // Anything else is refused from its beginning alone, however large it is.
+      // A file without "version" near its start is refused without reading the rest, however large.
       const bool plausible = head.find("version") != std::string::npos;
       maps.push_back(parse_text_map(plausible ? read_bytes(path, kind_of_file) : head));
     }
@@ -55,7 +55,7 @@ std::vector<Map> read_maps(const std::string& source, Service& service) {
   return maps;
 }
 
-void settle_clients(Choice& choice, std::optional<std::uint32_t> requested) {
+void choose_client_count(Choice& choice, std::optional<std::uint32_t> requested) {
   choice.clients = requested.value_or(choice.maps.empty() ? choice.clients : choice.maps[0]->ranks.size());
   for (const auto& map : choice.maps) {
     if (map->ranks.size() != choice.clients) {
@@ -132,7 +132,7 @@ Choice choose(const DecompositionRequest& request, Service& service) {
       choice.maps.push_back(std::make_shared<const Map>(std::move(map)));
     }
   }
-  settle_clients(choice, request.clients);
+  choose_client_count(choice, request.clients);
   return choice;
 }
 
@@ -145,19 +145,19 @@ Assignment assign(const Choice& choice, const std::vector<Array>& arrays, std::u
   for (const Array& array : arrays) {
     const bool worthwhile =
         array.decomposable && !array.shape.empty() && proto::element_count(array.shape) >= least_cells;
-    Distribution spread{.shape = array.shape, .pattern = worthwhile ? choice.pattern : Pattern::whole};
+    Distribution distribution{.shape = array.shape, .pattern = worthwhile ? choice.pattern : Pattern::whole};
     std::uint64_t largest = 0;
     for (std::size_t map = 0; map < map_shapes.size(); ++map) {
       const std::uint64_t cells = proto::element_count(map_shapes[map]);
       if (cells > largest && fits(map_shapes[map], array)) {
-        spread = {.shape = array.shape, .pattern = Pattern::map, .map = choice.maps[map]};
+        distribution = {.shape = array.shape, .pattern = Pattern::map, .map = choice.maps[map]};
         largest = cells;
       }
     }
-    const auto known = std::ranges::find(assignment.spreads, spread);
-    assignment.of_array.push_back(static_cast<std::size_t>(known - assignment.spreads.begin()));
-    if (known == assignment.spreads.end()) {
-      assignment.spreads.push_back(std::move(spread));
+    const auto known = std::ranges::find(assignment.distributions, distribution);
+    assignment.of_array.push_back(static_cast<std::size_t>(known - assignment.distributions.begin()));
+    if (known == assignment.distributions.end()) {
+      assignment.distributions.push_back(std::move(distribution));
     }
   }
   return assignment;

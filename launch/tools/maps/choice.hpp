@@ -39,7 +39,7 @@ struct Array {
 };
 
 struct Assignment {
-  std::vector<Distribution> spreads;  // all different
+  std::vector<Distribution> distributions;  // all different
   std::vector<std::size_t> of_array;
 };
 

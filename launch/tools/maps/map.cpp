@@ -10,24 +10,24 @@ namespace millrace::launch {
 using proto::fail;
 
 MapStatistics statistics_of(const Map& map) {
-  MapStatistics census{.cells = proto::element_count(map.shape)};
+  MapStatistics statistics{.cells = proto::element_count(map.shape)};
   std::vector<std::int64_t> held;
   for (const std::vector<std::int64_t>& indices : map.ranks) {
-    census.slots += indices.size();
+    statistics.slots += indices.size();
     for (std::size_t slot = 0; slot < indices.size(); ++slot) {
       if (indices[slot] >= 0) {
         const bool continues = slot > 0 && indices[slot] > 0 && indices[slot - 1] == indices[slot] - 1;
-        census.runs += continues ? 0 : 1;
+        statistics.runs += continues ? 0 : 1;
         held.push_back(indices[slot]);
       }
     }
   }
   std::sort(held.begin(), held.end());
   const auto distinct = static_cast<std::uint64_t>(std::unique(held.begin(), held.end()) - held.begin());
-  census.skipped = census.slots - held.size();
-  census.repeats = held.size() - distinct;
-  census.holes = census.cells - distinct;
-  return census;
+  statistics.skipped = statistics.slots - held.size();
+  statistics.repeats = held.size() - distinct;
+  statistics.holes = statistics.cells - distinct;
+  return statistics;
 }
 
 proto::Shape checked_shape(const std::vector<std::int64_t>& lengths) {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "proto/model/shape.hpp"
@@ -33,11 +32,11 @@ MapStatistics statistics_of(const Map& map);
 proto::Shape checked_shape(const std::vector<std::int64_t>& lengths);
 std::size_t checked_rank_count(std::int64_t ranks);
 
-// An entry of a file that counts cells from `base`, and skips with anything lower, as a Map has it.
+// Converts an entry of a file that counts cells from `base` to a Map's index. A lower entry gives -1.
 std::int64_t checked_index(std::int64_t entry, std::int64_t base, std::uint64_t cells, std::size_t rank);
 
 // ParallelIO's text form, whose dimensions are in Fortran's order. Errors name the line.
-Map parse_text_map(std::string_view text);
+Map parse_text_map(std::string text);
 void write_text_map(const Map& map, const std::filesystem::path& path);
 
 }  // namespace millrace::launch

@@ -1,3 +1,4 @@
+// A hash of integers, for reproducible shuffles and noise.
 #pragma once
 
 #include <cstdint>

@@ -46,7 +46,7 @@ std::vector<proto::Slab> tile_of(const proto::Shape& shape, std::uint32_t rank, 
   return {tile};
 }
 
-Indices dealt_to(std::uint64_t cells, std::uint32_t rank, std::uint32_t ranks) {
+Indices round_robin_of(std::uint64_t cells, std::uint32_t rank, std::uint32_t ranks) {
   Indices indices(piece(cells, rank, ranks).size());
   for (std::size_t slot = 0; slot < indices.size(); ++slot) {
     indices[slot] = static_cast<std::int64_t>(rank + slot * ranks);
@@ -67,7 +67,7 @@ std::uint64_t shuffled(std::uint64_t index, std::uint64_t cells) {
   return index;
 }
 
-Indices drawn_by(std::uint64_t cells, std::uint32_t rank, std::uint32_t ranks) {
+Indices random_of(std::uint64_t cells, std::uint32_t rank, std::uint32_t ranks) {
   const proto::Range mine = piece(cells, rank, ranks);
   Indices indices(mine.size());
   for (std::size_t slot = 0; slot < indices.size(); ++slot) {
@@ -129,34 +129,33 @@ std::uint64_t Distribution::stride(std::uint32_t ranks) const {
   return pattern == Pattern::block || pattern == Pattern::whole ? 1 : 0;
 }
 
-std::function<std::uint64_t(std::uint64_t)> cell_counter(const Distribution& spread, std::uint32_t rank,
+std::function<std::uint64_t(std::uint64_t)> cell_counter(const Distribution& distribution, std::uint32_t rank,
                                                          std::uint32_t ranks) {
-  if (spread.pattern == Pattern::roundrobin || spread.pattern == Pattern::random) {
+  if (distribution.pattern == Pattern::roundrobin || distribution.pattern == Pattern::random) {
     return [=](std::uint64_t index) { return (index + ranks - 1 - rank) / ranks; };
   }
-  if (spread.pattern == Pattern::map) {
-    Indices sorted = spread.map->ranks[rank];
+  if (distribution.pattern == Pattern::map) {
+    Indices sorted = distribution.map->ranks[rank];
     std::erase(sorted, -1);
     std::ranges::sort(sorted);
-    return
-        [sorted = std::move(sorted), layer = proto::element_count(spread.map->shape)](std::uint64_t index) {
-          const auto within = std::ranges::lower_bound(sorted, static_cast<std::int64_t>(index % layer));
-          return index / layer * sorted.size() + static_cast<std::uint64_t>(within - sorted.begin());
-        };
-  }
-  if (spread.pattern == Pattern::tile && spread.shape.size() > 1) {
-    return [shape = spread.shape, tile = tile_of(spread.shape, rank, ranks)](std::uint64_t index) {
-      return tile.empty() ? 0 : cells_below(shape, tile.front(), index);
+    return [sorted = std::move(sorted),
+            layer = proto::element_count(distribution.map->shape)](std::uint64_t index) {
+      const auto within = std::ranges::lower_bound(sorted, static_cast<std::int64_t>(index % layer));
+      return index / layer * sorted.size() + static_cast<std::uint64_t>(within - sorted.begin());
     };
   }
-  const proto::Range mine = piece(proto::element_count(spread.shape), rank, ranks);
+  if (distribution.pattern == Pattern::tile && distribution.shape.size() > 1) {
+    return [shape = distribution.shape, tile = tile_of(distribution.shape, rank, ranks)](
+               std::uint64_t index) { return tile.empty() ? 0 : cells_below(shape, tile.front(), index); };
+  }
+  const proto::Range mine = piece(proto::element_count(distribution.shape), rank, ranks);
   return [mine](std::uint64_t index) { return std::clamp(index, mine.begin, mine.end) - mine.begin; };
 }
 
-RankPart::RankPart(const Distribution& spread, std::uint32_t rank, std::uint32_t ranks)
-    : shape_(spread.shape) {
+RankPart::RankPart(const Distribution& distribution, std::uint32_t rank, std::uint32_t ranks)
+    : shape_(distribution.shape) {
   const std::uint64_t cells = proto::element_count(shape_);
-  switch (spread.pattern) {
+  switch (distribution.pattern) {
     case Pattern::block:
       take_boxes(block_of(shape_, rank, ranks));
       break;
@@ -168,13 +167,13 @@ RankPart::RankPart(const Distribution& spread, std::uint32_t rank, std::uint32_t
       take_boxes(rank == 0 ? block_of(shape_, 0, 1) : std::vector<proto::Slab>{});
       break;
     case Pattern::roundrobin:
-      indices_ = dealt_to(cells, rank, ranks);
+      indices_ = round_robin_of(cells, rank, ranks);
       break;
     case Pattern::random:
-      indices_ = drawn_by(cells, rank, ranks);
+      indices_ = random_of(cells, rank, ranks);
       break;
     case Pattern::map:
-      indices_ = mapped_to(cells, *spread.map, rank);
+      indices_ = mapped_to(cells, *distribution.map, rank);
       break;
   }
   size_ += indices_.size();

@@ -1,4 +1,4 @@
-// How an array is spread over ranks, and what that leaves to one of them.
+// How an array is distributed over ranks, and which cells one rank holds.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ enum class Pattern : std::uint8_t {
   whole,       // not decomposed: rank 0 has it all, and uses put() and get()
 };
 
-// The first four, by name.
+// Knows the names block, roundrobin, tile and random.
 std::optional<Pattern> pattern_named(std::string_view name);
 
 struct Distribution {
@@ -32,22 +32,22 @@ struct Distribution {
 
   bool operator==(const Distribution&) const = default;
 
-  // A rank's cells are this far apart, all of them, or else it is 0.
+  // The distance between a rank's consecutive cells, or 0 if they are not evenly spaced.
   std::uint64_t stride(std::uint32_t ranks) const;
 };
 
 // Counts the rank's cells below an index, without listing them. A shuffle is counted as round-robin, which
 // spreads a rank's cells as evenly as a shuffle does on average.
-std::function<std::uint64_t(std::uint64_t)> cell_counter(const Distribution& spread, std::uint32_t rank,
+std::function<std::uint64_t(std::uint64_t)> cell_counter(const Distribution& distribution, std::uint32_t rank,
                                                          std::uint32_t ranks);
 
 class RankPart {
  public:
-  RankPart(const Distribution& spread, std::uint32_t rank, std::uint32_t ranks);
+  RankPart(const Distribution& distribution, std::uint32_t rank, std::uint32_t ranks);
 
   std::size_t size() const { return size_; }
 
-  // In the order of the rank's buffer. A skipped slot is a run of one, from -1.
+  // In the order of the rank's buffer. A skipped slot is visited with `first` -1 and `count` 1.
   void for_each_run(const std::function<void(std::int64_t first, std::uint64_t count)>& visit) const;
 
   // Takes as long as a walk through all runs.
@@ -59,7 +59,7 @@ class RankPart {
   void take_boxes(std::vector<proto::Slab> boxes);
 
   proto::Shape shape_;
-  std::vector<proto::Slab> boxes_;  // one or the other
+  std::vector<proto::Slab> boxes_;  // the cells are in either `boxes_` or `indices_`
   std::vector<std::int64_t> indices_;
   std::size_t size_ = 0;
 };

@@ -1,4 +1,4 @@
-// millrace plan: sizes a run on paper.
+// millrace plan: estimates the loads and times of a run without running it.
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
@@ -47,7 +47,7 @@ std::uint64_t client_memory(const Sizing& sizing) {
 void print_json(const Workload& workload, const Sizing& sizing) {
   const server::IncomingLoad& inflow = sizing.inflow;
   std::cout << nlohmann::ordered_json{{"clients", workload.choice.clients},
-                                      {"bytes", workload.blueprint.bytes()},
+                                      {"bytes", total_bytes(workload.schema)},
                                       {"aggregators", sizing.aggregators},
                                       {"memory", sizing.settings.memory},
                                       {"staging", sizing.staging},
@@ -66,16 +66,16 @@ void print_json(const Workload& workload, const Sizing& sizing) {
             << '\n';
 }
 
-std::string load_range(const std::vector<std::uint64_t>& placements) {
-  const auto [least, most] = std::ranges::minmax(placements);
+std::string load_range(const std::vector<std::uint64_t>& loads) {
+  const auto [least, most] = std::ranges::minmax(loads);
   if (least == most) {
     return format_size(most);
   }
   return concat(format_size(least), " to ", format_size(most), ", up to ", std::fixed, std::setprecision(1),
-                imbalance(placements) * 100, "% from the mean");
+                imbalance(loads) * 100, "% from the mean");
 }
 
-// Exactly, so that the line can be pasted.
+// Spells a size without rounding, so that the printed flags can be pasted into a command.
 std::string size_flag(std::uint64_t bytes) {
   for (const auto& [shift, unit] : {std::pair{30, "GiB"}, {20, "MiB"}, {10, "KiB"}}) {
     if (bytes % (1U << shift) == 0) {
@@ -85,7 +85,7 @@ std::string size_flag(std::uint64_t bytes) {
   return concat(bytes);
 }
 
-// All that the figures rest on.
+// The flags for every setting that the estimates depend on.
 std::string server_flags(const Configuration& configuration, const Sizing& sizing) {
   const server::Settings& settings = sizing.settings;
   return concat("--aggregators ", sizing.aggregators, " --memory ", size_flag(settings.memory),
@@ -110,8 +110,8 @@ void print_table(const Workload& workload, const Configuration& configuration, c
                  const Sizing& sizing) {
   const server::IncomingLoad& inflow = sizing.inflow;
   const double interval = site.interval.count();
-  std::cout << "For " << format_size(workload.blueprint.bytes()) << " in "
-            << counted(workload.blueprint.variables.size(), "variable") << " from "
+  std::cout << "For " << format_size(total_bytes(workload.schema)) << " in "
+            << counted(workload.schema.variables().size(), "variable") << " from "
             << counted(workload.choice.clients, "rank") << ", after every " << interval
             << " s of computing:\n\n  " << server_flags(configuration, sizing) << "\n\n"
             << "An aggregator\n  receives     " << load_range(inflow.received) << "\n  writes       "
@@ -126,7 +126,7 @@ void print_table(const Workload& workload, const Configuration& configuration, c
   print_advice(site, sizing);
 }
 
-// The server that reads a template or a map has nothing to do with the one that is planned.
+// Templates and maps are read through a server with default settings, not with the planned ones.
 Workload read_workload(const BenchRequest& request, const Configuration& planned) {
   Configuration reader{.launcher = planned.launcher};
   reader.server.contact = planned.server.contact;
@@ -148,7 +148,7 @@ int plan(const PlanRequest& request, const Configuration& configuration) {
   return 0;
 }
 
-// Sizes ignore case, but a network's 100Gb/s is an eighth of 100GB/s.
+// A final 'b' is refused: parse_size() ignores case, but a network's 100Gb/s is an eighth of 100GB/s.
 double parse_bandwidth(std::string_view text) {
   text = trimmed(text);
   std::string size(text.substr(0, text.size() - (text.ends_with("/s") ? 2 : 0)));

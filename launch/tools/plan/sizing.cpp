@@ -11,47 +11,48 @@ namespace {
 
 constexpr std::uint64_t most_recommended_memory = 16ULL << 30;
 constexpr std::uint64_t largest_stripe = 4U << 20;
-constexpr std::uint64_t smallest_stripe = 64U << 10;  // Lustre's
-constexpr double most_stripes = 2000;                 // Lustre's
+constexpr std::uint64_t smallest_stripe = 64U << 10;  // Lustre's minimum
+constexpr double most_stripes = 2000;                 // Lustre's maximum
 constexpr double most_aggregators = 1U << 16;
 constexpr double ranks_per_aggregator = 512;
 constexpr double tolerable_imbalance = 0.1;
 
-// Beyond these a plan would take minutes.
+// Limits on ranks x aggregators and variables x aggregators, beyond which a plan would take minutes.
 constexpr std::uint64_t most_rank_pairs = 1U << 30;
 constexpr std::uint64_t most_variable_pairs = 1U << 26;
 
-double largest(const std::vector<std::uint64_t>& placements) {
-  return static_cast<double>(std::ranges::max(placements));
+double largest(const std::vector<std::uint64_t>& loads) {
+  return static_cast<double>(std::ranges::max(loads));
 }
 
-server::PlannedJob paper_job(const Workload& workload) {
+server::PlannedJob planned_job(const Workload& workload) {
   const std::uint32_t ranks = workload.choice.clients;
-  server::PlannedJob job{.schema = schema_of(workload.blueprint), .ranks = ranks};
-  std::vector<std::optional<std::size_t>> map_of_spread;
-  for (const Distribution& spread : workload.assignment.spreads) {
-    map_of_spread.emplace_back();
-    if (spread.pattern != Pattern::whole) {
-      map_of_spread.back() = job.maps.size();
-      job.maps.push_back({.shape = spread.shape, .counter_of = [&spread, ranks](std::uint32_t rank) {
-                            return cell_counter(spread, rank, ranks);
-                          }});
+  server::PlannedJob job{.schema = bare_schema(workload.schema), .ranks = ranks};
+  std::vector<std::optional<std::size_t>> map_of_distribution;
+  for (const Distribution& distribution : workload.assignment.distributions) {
+    map_of_distribution.emplace_back();
+    if (distribution.pattern != Pattern::whole) {
+      map_of_distribution.back() = job.maps.size();
+      job.maps.push_back(
+          {.shape = distribution.shape, .counter_of = [&distribution, ranks](std::uint32_t rank) {
+             return cell_counter(distribution, rank, ranks);
+           }});
     }
   }
-  for (const std::size_t spread : workload.assignment.of_array) {
-    job.map_of_variable.push_back(map_of_spread[spread]);
+  for (const std::size_t distribution : workload.assignment.of_array) {
+    job.map_of_variable.push_back(map_of_distribution[distribution]);
   }
   return job;
 }
 
 void check_effort(const Workload& workload, std::uint32_t aggregators) {
   std::uint64_t pairs = 0;
-  for (const Distribution& spread : workload.assignment.spreads) {
-    if (spread.pattern != Pattern::block && spread.pattern != Pattern::whole) {
-      const std::uint64_t cells = proto::element_count(spread.shape);
-      const bool tiled = spread.pattern == Pattern::tile;
+  for (const Distribution& distribution : workload.assignment.distributions) {
+    if (distribution.pattern != Pattern::block && distribution.pattern != Pattern::whole) {
+      const std::uint64_t cells = proto::element_count(distribution.shape);
+      const bool tiled = distribution.pattern == Pattern::tile;
       const std::uint64_t rows =
-          tiled ? std::min(cells / spread.shape.back(), std::uint64_t{aggregators}) : aggregators;
+          tiled ? std::min(cells / distribution.shape.back(), std::uint64_t{aggregators}) : aggregators;
       pairs += std::min(cells, workload.choice.clients * rows);
     }
   }
@@ -60,15 +61,15 @@ void check_effort(const Workload& workload, std::uint32_t aggregators) {
                 " aggregators can make ", pairs, " pairs with this decomposition; the limit of a plan is ",
                 most_rank_pairs);
   }
-  if (const std::size_t variables = workload.blueprint.variables.size();
+  if (const std::size_t variables = workload.schema.variables().size();
       variables * aggregators > most_variable_pairs) {
     proto::fail(ErrorCode::invalid, variables, " variables times ", aggregators,
                 " aggregators are beyond the limit of a plan, ", most_variable_pairs);
   }
 }
 
-// Enough to store an output in half the interval, unless the file system cannot take it from so many, and
-// to keep each one's connections few.
+// Enough aggregators to store an output in half the interval, or to saturate the file system if that takes
+// fewer, and at least one for every `ranks_per_aggregator` ranks.
 std::uint32_t aggregators_for(double bytes, std::uint32_t ranks, std::uint32_t stripe_count,
                               const Site& site) {
   const double wanted = bytes / (site.interval.count() / 2);
@@ -79,7 +80,7 @@ std::uint32_t aggregators_for(double bytes, std::uint32_t ranks, std::uint32_t s
   return static_cast<std::uint32_t>(std::min({count, static_cast<double>(ranks), most_aggregators}));
 }
 
-// The largest stripe that leaves the writers even, or else the one that comes nearest.
+// Chooses the largest stripe size that balances the aggregators' writes, or else the least unbalanced one.
 void choose_stripe_size(const server::PlannedJob& job, Sizing& sizing) {
   std::uint64_t& chosen = sizing.settings.storage.stripe_size;
   if (chosen != 0) {
@@ -100,19 +101,20 @@ void choose_stripe_size(const server::PlannedJob& job, Sizing& sizing) {
   }
 }
 
-// The part of an output that does not fit the staging buffers.
+// The fraction of an output that does not fit the staging buffers.
 double unstaged(const Sizing& sizing) {
   const auto bytes = static_cast<double>(std::max(sizing.inflow.most_rank_bytes, sizing.staging));
   return 1 - static_cast<double>(sizing.staging) / bytes;
 }
 
-// The part that fits neither them nor the aggregators' budgets, and so must be stored while the model waits.
+// The fraction of an output that fits neither the staging buffers nor the aggregators' budgets, and so must
+// be stored while the model waits.
 double overflow(const server::PlannedJob& job, const Sizing& sizing) {
   const auto room = static_cast<double>(server::forecast_allowance(job, sizing.aggregators, sizing.settings));
   return std::max(0.0, unstaged(sizing) - room / std::max(1.0, largest(sizing.inflow.held)));
 }
 
-// Also chooses the stripe count, which changes nothing unless there cannot be enough targets.
+// Also chooses a stripe count, if none is set, that is high enough not to limit the speed where possible.
 void estimate_storing(double bytes, const Site& site, Sizing& sizing) {
   const auto consider = [&](std::string_view flag, double seconds) {
     sizing.limit = seconds > sizing.store_seconds * 1.001 ? flag : sizing.limit;
@@ -132,12 +134,12 @@ void estimate_storing(double bytes, const Site& site, Sizing& sizing) {
   consider("--target-bandwidth", bytes / storage.stripe_count / site.target);
 }
 
-// No memory saves the time by which storing outlasts the interval.
+// The time by which storing outlasts the interval. The model waits this long however much memory there is.
 double lateness(const Site& site, const Sizing& sizing) {
   return std::max(0.0, sizing.store_seconds - site.interval.count());
 }
 
-// More memory can make room for the subset rearranger, which takes more in turn.
+// The forecast is repeated because more memory can allow the subset rearranger, which itself needs more.
 void choose_memory(const server::PlannedJob& job, const Site& site, Sizing& sizing) {
   std::uint64_t& memory = sizing.settings.memory;
   const auto more_helps = [&] {
@@ -161,18 +163,16 @@ void estimate_blocking(const server::PlannedJob& job, const Site& site, Sizing& 
 
 }  // namespace
 
-double imbalance(const std::vector<std::uint64_t>& placements) {
-  const double mean =
-      std::accumulate(placements.begin(), placements.end(), 0.0) / static_cast<double>(placements.size());
-  return mean == 0 ? 0
-                   : std::max(largest(placements) - mean,
-                              mean - static_cast<double>(std::ranges::min(placements))) /
-                         mean;
+double imbalance(const std::vector<std::uint64_t>& loads) {
+  const double mean = std::accumulate(loads.begin(), loads.end(), 0.0) / static_cast<double>(loads.size());
+  return mean == 0
+             ? 0
+             : std::max(largest(loads) - mean, mean - static_cast<double>(std::ranges::min(loads))) / mean;
 }
 
 Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site) {
-  const server::PlannedJob job = paper_job(workload);
-  const auto bytes = static_cast<double>(workload.blueprint.bytes());
+  const server::PlannedJob job = planned_job(workload);
+  const auto bytes = static_cast<double>(total_bytes(workload.schema));
   if (configuration.server.storage.stripe_count == server::all_targets) {
     proto::fail(ErrorCode::invalid, "a plan needs the number of storage targets, and --stripe-count is -1");
   }

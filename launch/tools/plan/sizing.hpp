@@ -1,4 +1,4 @@
-// From where a job's bytes go to how long they take, and the server that suits it.
+// Estimates how long a job's output takes, and recommends the server's settings for it.
 #pragma once
 
 #include <chrono>
@@ -21,7 +21,7 @@ struct Site {
   std::optional<double> storage;                                     // into the whole file system
 };
 
-// What the user has set stays; the rest is recommended.
+// Settings that the user gave are kept, and the others are recommendations.
 struct Sizing {
   std::uint32_t aggregators = 1;
   server::Settings settings;
@@ -38,6 +38,6 @@ struct Sizing {
 Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site);
 
 // The greatest distance from the mean, as a fraction of it.
-double imbalance(const std::vector<std::uint64_t>& placements);
+double imbalance(const std::vector<std::uint64_t>& loads);
 
 }  // namespace millrace::launch

@@ -13,8 +13,10 @@ namespace millrace::launch {
 // seconds.
 PartialFileRemover::~PartialFileRemover() {
   using namespace std::chrono_literals;
-  const server::Descriptor file(claimed_[0] ? ::open(partial_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)
-                                            : -1);
+  if (!claimed_[0]) {
+    return;
+  }
+  const server::Descriptor file(::open(partial_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   const auto deadline = std::chrono::steady_clock::now() + 5s;
   while (file && server::is_locked(file) && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(20ms);

@@ -9,8 +9,8 @@
 namespace millrace::launch {
 
 // Another process may be writing the same path, or have left data there. So the file is removed only if the
-// command failed while it had it, and no writer has taken the path since. Make this before the Service, so
-// that a sidecar has let go of the file when this goes.
+// command failed while writing it, and no writer has taken the path since. Construct this before the
+// Service, so that a sidecar has closed the file before this destructor runs.
 class PartialFileRemover {
  public:
   explicit PartialFileRemover(const std::filesystem::path& output) : partial_(server::partial_path(output)) {}
@@ -18,7 +18,7 @@ class PartialFileRemover {
   PartialFileRemover& operator=(const PartialFileRemover&) = delete;
   ~PartialFileRemover();
 
-  // For the ranks: the server has created the file, and it has published it.
+  // The ranks call claim() once the server has created the file, and disclaim() once it has published it.
   void claim() const { claimed_[0] = true; }
   void disclaim() const { claimed_[0] = false; }
 

@@ -22,8 +22,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::uint32_t most_processes = 64;
 
-// After a failure, for the other ranks to meet it too and leave the server in good order.
-constexpr auto time_to_follow = 1s;
+// After one rank fails, the others have this long to see the failure and disconnect before they are killed.
+constexpr auto grace_after_failure = 1s;
 
 // Each rank has sockets of its own.
 void allow_all_descriptors() {
@@ -48,18 +48,19 @@ ThreadedRanks::ThreadedRanks(std::uint32_t ranks, std::uint32_t processes)
   pthread_barrierattr_t attributes;
   pthread_barrierattr_init(&attributes);
   pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-  pthread_barrier_init(&board_[0].barrier, &attributes, ranks);
+  pthread_barrier_init(&state_[0].barrier, &attributes, ranks);
   pthread_barrierattr_destroy(&attributes);
 }
 
 void ThreadedRanks::barrier() const {
-  pthread_barrier_wait(&board_[0].barrier);
+  pthread_barrier_wait(&state_[0].barrier);
 }
 
 void ThreadedRanks::record_failure(std::string_view message) const {
-  Board& board = board_[0];
-  if (!board.failed.exchange(true)) {
-    message.copy(board.failure.data(), board.failure.size() - 1);
+  Board& state = state_[0];
+  const bool already_failed = state.failed.exchange(true);
+  if (!already_failed) {
+    message.copy(state.failure.data(), state.failure.size() - 1);
   }
 }
 
@@ -99,27 +100,27 @@ void ThreadedRanks::run(const std::function<void(std::uint32_t)>& work, const st
   const auto all_ended = [&] {
     return std::ranges::all_of(children, [](Process& child) { return child.status().has_value(); });
   };
-  const Board& board = board_[0];
-  for (bool ended = false; !ended && !board.failed;) {
+  const Board& state = state_[0];
+  for (bool ended = false; !ended && !state.failed;) {
     pause_unless_interrupted(100ms);
     ended = all_ended();
     for (Process& child : children) {
       if (child.status().value_or(0) != 0) {
-        record_failure("a client process " + child.fate());
+        record_failure("a client process " + child.describe_exit());
       }
     }
-    if (!board.failed) {
+    if (!state.failed) {
       watch();
     }
   }
-  if (board.failed) {
-    for (const auto deadline = Clock::now() + time_to_follow; !all_ended() && Clock::now() < deadline;) {
+  if (state.failed) {
+    for (const auto deadline = Clock::now() + grace_after_failure; !all_ended() && Clock::now() < deadline;) {
       pause_unless_interrupted(100ms);
     }
     for (Process& child : children) {
       child.send(SIGKILL);
     }
-    throw std::runtime_error(board.failure.data());
+    throw std::runtime_error(state.failure.data());
   }
 }
 

@@ -1,4 +1,4 @@
-// Ranks of our own, for `bench` and `copy`: threads in copies of this process, without MPI.
+// Runs the ranks of `bench` and `copy` as threads in forked copies of this process, without MPI.
 #pragma once
 
 #include <pthread.h>
@@ -47,11 +47,11 @@ class ThreadedRanks {
   void run(
       const std::function<void(std::uint32_t rank)>& work, const std::function<void()>& watch = [] {});
 
-  // For the ranks: returns when all have called it.
+  // Returns when all ranks have called it.
   void barrier() const;
 
   // A count that the ranks add to and anyone may read.
-  std::atomic<std::uint64_t>& progress() const { return board_[0].progress; }
+  std::atomic<std::uint64_t>& progress() const { return state_[0].progress; }
 
  private:
   struct Board {
@@ -66,7 +66,7 @@ class ThreadedRanks {
 
   std::uint32_t ranks_;
   std::uint32_t processes_;
-  SharedArray<Board> board_{1};
+  SharedArray<Board> state_{1};
 };
 
 }  // namespace millrace::launch
