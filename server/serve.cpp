@@ -31,7 +31,7 @@ void request_stop_by_signal(int) {
   const int saved = errno;
   stop_requested = true;
   if (const WakeupEvent* wakeup = signal_wakeup) {
-    wakeup->ring();
+    wakeup->notify();
   }
   errno = saved;
 }
@@ -156,7 +156,7 @@ class Server {
     signal_wakeup = nullptr;
     last_status_.files.assign(executor_->closed_files().begin(), executor_->closed_files().end());
     exit_on_error([this] { run_report_->render(last_status_); });
-    if (executor_->wedged()) {
+    if (executor_->cannot_shut_down()) {
       exit_at_once();
     }
     remove_contact_and_socket();

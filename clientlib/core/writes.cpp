@@ -36,7 +36,7 @@ proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, std::
         [&](Outbox& outbox) {
           room = io_thread.staging().try_room(bytes, owner);
           if (!room) {
-            outbox.say_crowded();
+            outbox.note_staging_full();
           }
           return room != nullptr;
         },

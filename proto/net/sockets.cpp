@@ -101,7 +101,7 @@ WakeupEvent::~WakeupEvent() {
   close(descriptor_);
 }
 
-void WakeupEvent::ring() const {
+void WakeupEvent::notify() const {
   eventfd_write(descriptor_, 1);
 }
 

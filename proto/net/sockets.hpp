@@ -30,7 +30,7 @@ class WakeupEvent {
   WakeupEvent& operator=(const WakeupEvent&) = delete;
   ~WakeupEvent();
 
-  void ring() const;  // may be called from a signal handler
+  void notify() const;  // may be called from a signal handler
   void clear() const;
   zmq::pollitem_t item() const {
     return {.socket = nullptr, .fd = descriptor_, .events = ZMQ_POLLIN, .revents = 0};

@@ -18,7 +18,7 @@ class StepExecutor {
 
   StorageStatus status() const;
   const std::deque<FileStatus>& closed_files() const { return closed_; }
-  bool wedged() const { return storage_.wedged(); }
+  bool cannot_shut_down() const { return storage_.cannot_shut_down(); }
 
  private:
   struct JobFiles {

@@ -50,7 +50,7 @@ void StepQueue::finish(StepResult result, StorageStatus status) {
   status_ = std::move(status);
   busy_since_.reset();
   lock.unlock();
-  wakeup_.ring();
+  wakeup_.notify();
 }
 
 }  // namespace millrace::server

@@ -68,8 +68,8 @@ std::uint64_t Storage::evictions() const {
   return parts_->pool.evictions();
 }
 
-bool Storage::wedged() const {
-  return parts_->hdf5->wedged() || parts_->single_node_hdf5->wedged();
+bool Storage::cannot_shut_down() const {
+  return parts_->hdf5->cannot_shut_down() || parts_->single_node_hdf5->cannot_shut_down();
 }
 
 std::unique_ptr<ForkServer> start_inspector() {

@@ -96,7 +96,7 @@ class Storage {
 
   // Whether a failure has left HDF5 unable to shut down. If so, the process must end without MPI_Finalize or
   // exit handlers.
-  bool wedged() const;
+  bool cannot_shut_down() const;
 
  private:
   struct Parts;

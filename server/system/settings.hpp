@@ -57,7 +57,7 @@ struct Settings {
   bool encrypt = false;                      // with CURVE
   std::filesystem::path root;                // if given, every file must lie within it
   StorageSettings storage;
-  ReportSettings account;
+  ReportSettings reports;
 };
 
 }  // namespace millrace::server

@@ -44,7 +44,7 @@ void check_paths(const Settings& settings) {
   std::map<fs::path, std::string_view> taken{
       {fs::weakly_canonical(fs::absolute(settings.contact)), "contact file"}};
   for (const auto& [what, path] :
-       {std::pair("trace", settings.account.trace), {"report", settings.account.report}}) {
+       {std::pair("trace", settings.reports.trace), {"report", settings.reports.report}}) {
     if (path.empty()) {
       continue;
     }
@@ -91,14 +91,14 @@ std::string trace_events(const Timeline& timeline, const AggregatorStatus& statu
 
 RunReport::RunReport(const AggregatorGroup& group, const Settings& settings)
     : group_(group),
-      settings_(settings.account),
+      settings_(settings.reports),
       outputs_(agree_on(group, settings)),
       timeline_(outputs_.report, outputs_.trace_memory) {}
 
 // Aggregator 0's settings decide, because a launcher may pass an environment variable to only some
 // aggregators.
 RunReport::Outputs RunReport::agree_on(const AggregatorGroup& group, const Settings& settings) {
-  const ReportSettings& own = settings.account;
+  const ReportSettings& own = settings.reports;
   std::array<std::uint64_t, 3> outputs{};
   group.together([&] {
     if (group.rank() == 0) {

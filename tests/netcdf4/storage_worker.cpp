@@ -142,7 +142,7 @@ class StorageWorker {
       try {
         answer["result"] = obey(Json::parse(text));
       } catch (const Error& error) {
-        answer = {{"error", error.what()}, {"code", error.code()}, {"wedged", wedged()}};
+        answer = {{"error", error.what()}, {"code", error.code()}, {"cannot_shut_down", cannot_shut_down()}};
       }
       group_.together([] {});
       if (group_.rank() == 0) {
@@ -154,7 +154,7 @@ class StorageWorker {
     }
   }
 
-  bool wedged() const { return storage_.wedged(); }
+  bool cannot_shut_down() const { return storage_.cannot_shut_down(); }
 
  private:
   std::string next_line() const {
@@ -324,7 +324,7 @@ int main(int argc, char** argv) try {
                                   .open_datasets = static_cast<std::uint32_t>(std::stoul(bounds.at(1)))},
                                  std::stoull(bounds.at(2)));
     storage_worker.run();
-    if (storage_worker.wedged()) {
+    if (storage_worker.cannot_shut_down()) {
       ::_exit(3);
     }
   }

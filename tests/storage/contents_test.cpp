@@ -501,7 +501,7 @@ TEST_P(Classic, EveryByteOfAHeaderMayBeCutOffOrDamaged) {
     }
   }
   EXPECT_GT(refused, 60U);
-  EXPECT_FALSE(storage->wedged());
+  EXPECT_FALSE(storage->cannot_shut_down());
 }
 
 TEST_P(Classic, AFileThatIsCutShortWhileItIsRead) {

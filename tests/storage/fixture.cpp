@@ -250,7 +250,7 @@ StorageTest::StorageTest() {
 }
 
 StorageTest::~StorageTest() {
-  wedged = wedged || storage->wedged();
+  cannot_shut_down = cannot_shut_down || storage->cannot_shut_down();
   on_first([&] { std::filesystem::remove_all(directory); });
 }
 
@@ -302,7 +302,7 @@ int main(int argc, char** argv) {
     std::cout << (failed == 0 ? "Every rank passed." : "Some rank failed.") << std::endl;
   }
   millrace::test::group().together([] {});
-  if (millrace::test::StorageTest::wedged) {
+  if (millrace::test::StorageTest::cannot_shut_down) {
     std::fflush(nullptr);
     std::_Exit(static_cast<int>(failed));  // mpirun calls this a failure, so CTest goes by the line above
   }

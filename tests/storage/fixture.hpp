@@ -67,7 +67,7 @@ testing::AssertionResult fails(const std::function<void()>& work, ErrorCode code
 
 class StorageTest : public testing::TestWithParam<Format> {
  public:
-  static inline bool wedged = false;  // some test's storage was
+  static inline bool cannot_shut_down = false;  // some test's storage was
 
   ~StorageTest() override;
 

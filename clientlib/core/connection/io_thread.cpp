@@ -84,7 +84,7 @@ class IoThread::Thread {
     const bool running = !std::exchange(stopping_, true);
     lock.unlock();
     if (running) {
-      wakeup_.ring();
+      wakeup_.notify();
       thread_.join();
     }
   }
@@ -96,7 +96,7 @@ class IoThread::Thread {
         urgency == Urgency::now || outbox.pieces().bytes() >= unsent_bytes_ + settings.staging / 8;
     if (urgent ? send_at_ != Instant() : !send_at_) {
       send_at_ = urgent ? Instant() : Clock::now() + batching_delay;
-      wakeup_.ring();
+      wakeup_.notify();
     }
   }
 
@@ -284,7 +284,7 @@ void IoThread::wait(Visitor<bool> ready, Awaited awaited) {
       thread.outbox.ask_spill();
       last_spill_request = wait_began;
     }
-    if (thread.outbox.has_news()) {
+    if (thread.outbox.has_unsent()) {
       thread.wake(Urgency::now);
     }
     thread.outbox_changed.wait_for(lock, callback_interval);

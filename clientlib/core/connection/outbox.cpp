@@ -126,7 +126,7 @@ void Outbox::stage(StagedPiece staged) {
   has_news_ = true;
 }
 
-void Outbox::say_crowded() {
+void Outbox::note_staging_full() {
   has_news_ = has_news_ || !staging_full_;
   staging_full_ = true;
 }

@@ -36,9 +36,9 @@ class Outbox {
   Stamp decompose(proto::Decompose request, std::vector<proto::Segment> segments, std::uint32_t aggregators);
   void access(proto::Access access);
   void stage(StagedPiece staged);
-  void say_crowded();  // the model has found the staging buffer full
-  void ask_spill();    // the model has waited long for room, so the aggregators are to copy its pieces
-  void resume();       // after a Pause; rank 0 stays paused until the sequencer agrees
+  void note_staging_full();  // the model has found the staging buffer full
+  void ask_spill();          // the model has waited long for room, so the aggregators are to copy its pieces
+  void resume();             // after a Pause; rank 0 stays paused until the sequencer agrees
 
   // Sets the times that the Goodbye reports. If the server ends a paused job, the outbox sends the Goodbye by
   // itself, with the times that were set last.
@@ -70,8 +70,8 @@ class Outbox {
 
   const PieceQueue& pieces() const { return pieces_; }
   std::uint64_t backlog() const { return backlog_; }  // bytes of control messages that wait to be sent
-  bool drained() const;                        // all has been sent and delivered, and any Pause carried out
-  bool has_news() const { return has_news_; }  // the model added something since take_outgoing()
+  bool drained() const;                          // all has been sent and delivered, and any Pause carried out
+  bool has_unsent() const { return has_news_; }  // the model added something since take_outgoing()
   std::uint64_t events() const { return events_; }  // rises whenever the server is heard from
 
  private:
@@ -107,7 +107,7 @@ class Outbox {
 
   PieceQueue pieces_;
   OpenReads reads_;
-  bool staging_full_ = false;  // from say_crowded() until the next piece is staged
+  bool staging_full_ = false;  // from note_staging_full() until the next piece is staged
   bool spill_wanted_ = false;
   bool leaving_ = false;  // the rank leaves without finish(), and its last spill request is not yet sent
 

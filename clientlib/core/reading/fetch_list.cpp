@@ -32,7 +32,7 @@ std::uint64_t request_all(const proto::Transfer& read, const DecompositionState&
           proto::Arena::Buffer room = io_thread.staging().try_cache_room(bytes_of(each.segment, read),
                                                                          owner_of(read, map, each.segment));
           if (!room && outbox.pieces().holds_values()) {
-            outbox.say_crowded();
+            outbox.note_staging_full();
             return false;
           }
           outbox.stage(piece_of(read, stamp, map, each.segment, std::move(room)));

@@ -145,7 +145,7 @@ void Read::from_server() {
       proto::Arena::Buffer room = io_thread.staging().try_room(detail::bytes_of(segment, call_),
                                                                detail::owner_of(call_, *map_, segment));
       if (!room) {
-        outbox.say_crowded();
+        outbox.note_staging_full();
         return;
       }
       outbox.stage(detail::piece_of(call_, stamp, *map_, segment, std::move(room)));

@@ -119,14 +119,14 @@ VariableGroups variable_groups(const Workload& workload) {
   return groups;
 }
 
-struct RoundMemory {
+struct ValueMemory {
   double bytes;      // of all ranks together
   bool overlapping;  // whether records are slices of common arrays
 };
 
 // Where a rank's cells are evenly spaced, shifting the ramp by a multiple of the spacing gives another slice
 // of one longer array. Records can then overlap in memory, with one array for each remainder of the shift.
-RoundMemory memory_for(const Workload& workload, const std::vector<std::size_t>& group) {
+ValueMemory memory_for(const Workload& workload, const std::vector<std::size_t>& group) {
   const proto::Schema& schema = workload.schema;
   const Distribution& distribution = workload.distribution(group.front());
   double fields = 0;

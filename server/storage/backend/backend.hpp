@@ -95,7 +95,7 @@ class Driver {
 
   // True once a failure has left the library unable to shut down: the process must then end without
   // MPI_Finalize or exit handlers. The same on every aggregator.
-  virtual bool wedged() const { return false; }
+  virtual bool cannot_shut_down() const { return false; }
 };
 
 std::unique_ptr<Driver> classic_driver(const AggregatorGroup& group);

@@ -9,8 +9,12 @@ class SingleNodeBackend final : public Backend {
  public:
   // `inner` is null except on aggregator 0.
   SingleNodeBackend(const AggregatorGroup& group, std::unique_ptr<Backend> inner, const proto::Schema& schema,
-                    bool& wedged, const Driver& driver)
-      : group_(group), inner_(std::move(inner)), schema_(schema), wedged_(wedged), driver_(driver) {}
+                    bool& cannot_shut_down, const Driver& driver)
+      : group_(group),
+        inner_(std::move(inner)),
+        schema_(schema),
+        wedged_(cannot_shut_down),
+        driver_(driver) {}
 
   void define() override {
     on_first([&] { inner_->define(); });
@@ -87,7 +91,7 @@ class SingleNodeBackend final : public Backend {
     try {
       group_.on_first(work);
     } catch (const Error&) {
-      wedged_ = true_on_any(driver_.wedged());
+      wedged_ = true_on_any(driver_.cannot_shut_down());
       throw;
     }
   }
@@ -121,7 +125,7 @@ class SingleNodeDriver final : public Driver {
     return backend;
   }
 
-  bool wedged() const override { return wedged_; }
+  bool cannot_shut_down() const override { return wedged_; }
 
  private:
   static BackendOptions for_one_node(BackendOptions options) {

@@ -20,7 +20,8 @@ constexpr std::uint64_t heap_bytes_per_string = 48;  // beside its characters
 
 class Netcdf4Backend final : public Backend {
  public:
-  Netcdf4Backend(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists)
+  Netcdf4Backend(DriverState& library, const BackendOptions& options, const proto::Schema& schema,
+                 bool exists)
       : library_(library),
         group_(library.group),
         schema_(schema),
@@ -258,7 +259,7 @@ class Netcdf4Backend final : public Backend {
     });
   }
 
-  Library& library_;
+  DriverState& library_;
   const AggregatorGroup& group_;
   const proto::Schema& schema_;
   Netcdf4File nc_file_;
@@ -282,7 +283,7 @@ class Netcdf4Driver final : public Driver {
     return backend;
   }
 
-  bool wedged() const override { return library_.wedged; }
+  bool cannot_shut_down() const override { return library_.cannot_shut_down; }
 
  private:
   // A server that writes only classic files never starts HDF5.
@@ -293,7 +294,7 @@ class Netcdf4Driver final : public Driver {
     }
   }
 
-  Library library_;
+  DriverState library_;
   bool started_ = false;
 };
 

@@ -37,7 +37,7 @@ void broadcast_offsets(const AggregatorGroup& group, Changes& changes) {
 
 }  // namespace
 
-Netcdf4File::Netcdf4File(Library& library, const BackendOptions& options, const proto::Schema& schema,
+Netcdf4File::Netcdf4File(DriverState& library, const BackendOptions& options, const proto::Schema& schema,
                          bool exists)
     : library_(library), schema_(schema), file_(library, options, exists) {}
 

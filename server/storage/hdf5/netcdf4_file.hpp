@@ -16,7 +16,7 @@ namespace millrace::server::hdf5 {
 // const is collective.
 class Netcdf4File {
  public:
-  Netcdf4File(Library& library, const BackendOptions& options, const proto::Schema& schema, bool exists);
+  Netcdf4File(DriverState& library, const BackendOptions& options, const proto::Schema& schema, bool exists);
 
   // Reads an existing file's definitions into `schema`, which must be the one given to the constructor.
   void load(proto::Schema& schema);
@@ -57,7 +57,7 @@ class Netcdf4File {
   void count_growth();
   void complete_datasets();
 
-  Library& library_;
+  DriverState& library_;
   const proto::Schema& schema_;
   File file_;
   Catalog catalog_;

@@ -201,7 +201,7 @@ void Rank::proceed() {
     verdict_ = failure->what();
     say_goodbye(false);
   }
-  if (outbox_->has_news()) {
+  if (outbox_->has_unsent()) {
     io_thread_.wake();
   }
 }
@@ -363,7 +363,7 @@ void Rank::transfer(const Operation& operation) {
 // The product asks again and again while it waits. Here it is enough to ask once after each event.
 void Rank::await_spill() {
   ++agenda_.tally["waits for staging"];
-  outbox_->say_crowded();
+  outbox_->note_staging_full();
   if (std::exchange(spill_asked_at_, outbox_->events()) != outbox_->events()) {
     agenda_.after(agenda_.dice.below(agenda_.dice.pick({10, 5000})), [this] {
       outbox_->ask_spill();

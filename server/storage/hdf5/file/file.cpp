@@ -43,7 +43,7 @@ Superblock superblock_of(hid_t file) {
 
 }  // namespace
 
-File::File(Library& library, BackendOptions options, bool exists)
+File::File(DriverState& library, BackendOptions options, bool exists)
     : library_(library),
       options_(std::move(options)),
       reservation_(library.group, options_),
@@ -264,7 +264,8 @@ void File::close_written() {
         }
       },
       &half_closed);
-  library_.wedged = library_.wedged || half_closed != 0;  // HDF5 would crash on that file at exit
+  library_.cannot_shut_down =
+      library_.cannot_shut_down || half_closed != 0;  // HDF5 would crash on that file at exit
   if (failure) {
     throw Error(*failure);
   }

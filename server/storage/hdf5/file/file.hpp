@@ -17,12 +17,12 @@
 namespace millrace::server::hdf5 {
 
 // The state that all files of one driver have in common.
-struct Library {
+struct DriverState {
   const AggregatorGroup& group;
   DatasetPool datasets;
   const ForkServer* inspector;                   // may be null
   std::unique_ptr<CompressionPool> compression;  // made when values are first written or read
-  bool wedged = false;                           // HDF5 holds a half-closed file, and cannot shut down
+  bool cannot_shut_down = false;                 // HDF5 holds a half-closed file, and cannot shut down
 };
 
 enum class Access : std::uint8_t { closed, reading, writing };
@@ -30,7 +30,7 @@ enum class Access : std::uint8_t { closed, reading, writing };
 // Unless it says otherwise, every call that is not const is collective and throws the same Error everywhere.
 class File {
  public:
-  File(Library& library, BackendOptions options, bool exists);
+  File(DriverState& library, BackendOptions options, bool exists);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -84,7 +84,7 @@ class File {
   void close_written();
   std::optional<Error> try_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
-  Library& library_;
+  DriverState& library_;
   BackendOptions options_;
   Reservation reservation_;
   Access access_ = Access::closed;

@@ -71,10 +71,10 @@ std::string provenance() {
                        H5_VERS_RELEASE);
 }
 
-class Writer {
+class DefinitionWriter {
  public:
-  Writer(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes,
-         const BeforeCreating& before_creating)
+  DefinitionWriter(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes,
+                   const BeforeCreating& before_creating)
       : file_(file),
         schema_(schema),
         catalog_(catalog),
@@ -288,7 +288,7 @@ Handle group_properties(hid_t kind) {
 
 void write_definitions(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes,
                        const BeforeCreating& before_creating) {
-  Writer(file, schema, catalog, changes, before_creating).run();
+  DefinitionWriter(file, schema, catalog, changes, before_creating).run();
 }
 
 }  // namespace millrace::server::hdf5

@@ -73,9 +73,9 @@ std::vector<int> integers(const Attributes& attributes, const char* name) {
   return values;
 }
 
-class Walk {
+class InventoryReader {
  public:
-  explicit Walk(hid_t file) : file_(file) {}
+  explicit InventoryReader(hid_t file) : file_(file) {}
 
   Inventory run() {
     read_group("", 0);
@@ -293,7 +293,7 @@ class Walk {
 }  // namespace
 
 Inventory take_inventory(hid_t file) {
-  return Walk(file).run();
+  return InventoryReader(file).run();
 }
 
 }  // namespace millrace::server::hdf5

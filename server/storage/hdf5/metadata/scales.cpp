@@ -11,7 +11,7 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-struct Use {
+struct ScaleUser {
   hobj_ref_t dataset;
   std::int32_t dimension;
   std::int32_t padding = 0;
@@ -27,10 +27,10 @@ Handle list_type() {
 }
 
 Handle use_type() {
-  Handle type(H5Tcreate(H5T_COMPOUND, sizeof(Use)), "make the type of", reference_list);
-  check(H5Tinsert(type, "dataset", offsetof(Use, dataset), H5T_STD_REF_OBJ), "make the type of",
+  Handle type(H5Tcreate(H5T_COMPOUND, sizeof(ScaleUser)), "make the type of", reference_list);
+  check(H5Tinsert(type, "dataset", offsetof(ScaleUser, dataset), H5T_STD_REF_OBJ), "make the type of",
         reference_list);
-  check(H5Tinsert(type, "dimension", offsetof(Use, dimension), H5T_NATIVE_INT32), "make the type of",
+  check(H5Tinsert(type, "dimension", offsetof(ScaleUser, dimension), H5T_NATIVE_INT32), "make the type of",
         reference_list);
   return type;
 }
@@ -94,7 +94,7 @@ DimensionList read_dimension_list(const Attributes& variable, std::size_t rank) 
 }
 
 void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalog& catalog) {
-  std::vector<std::vector<Use>> uses(catalog.dimensions.size());
+  std::vector<std::vector<ScaleUser>> uses(catalog.dimensions.size());
   for (std::size_t v = 0; v < catalog.variables.size(); ++v) {
     const proto::Variable& variable = schema.variables()[v];
     if (!catalog.variables[v].attached || variable.dimensions.empty() ||
