@@ -21,7 +21,7 @@ CODES = ["", "invalid", "not_found", "exists", "bounds", "range", "unsupported",
 class Refused(Exception):
     def __init__(self, answer):
         super().__init__(answer["error"])
-        self.code, self.wedged = CODES[answer["code"]], answer["wedged"]
+        self.code, self.cannot_shut_down = CODES[answer["code"]], answer["cannot_shut_down"]
 
 
 def encode(values):

@@ -289,7 +289,7 @@ class Damage(Case):
         for append in (False, True):
             with self.assertRaisesRegex(Refused, "out.nc.*(truncated|damaged)") as caught:
                 self.team.open(self.path, append)
-            self.assertEqual((caught.exception.code, caught.exception.wedged), ("bad_file", False))
+            self.assertEqual((caught.exception.code, caught.exception.cannot_shut_down), ("bad_file", False))
         self.assertEqual(self.path.read_bytes(), before)
 
     def test_a_truncated_file(self):

@@ -103,7 +103,7 @@ class Limits(Case):
                 with self.assertRaisesRegex(Refused, "out.nc.*File too large") as caught:
                     for record in range(1, 9):
                         f.write("v", self.values, record)
-                self.assertFalse(caught.exception.wedged)
+                self.assertFalse(caught.exception.cannot_shut_down)
                 self.assertRaises(Refused, f.ask, "close")
                 with netcdf(f"{self.path}.partial") as d:
                     assert_array_equal(d["v"][:record], [self.values] * record)
@@ -129,7 +129,7 @@ class Limits(Case):
         self.limit_files(team, 2 * MIB)
         with self.assertRaisesRegex(Refused, "out.nc.*cannot write variable 'v'") as caught:
             f.write("v", self.values, 0)
-        self.assertFalse(caught.exception.wedged)
+        self.assertFalse(caught.exception.cannot_shut_down)
         self.assertRaises(Refused, f.ask, "close")
         team.end()
 

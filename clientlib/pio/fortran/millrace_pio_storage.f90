@@ -54,7 +54,7 @@ contains
     integer :: ndims
     status = PIOc_inq_varndims(ncid, varid - 1, ndims)
     if (status /= pio_noerr) return
-    ! A length that is missing becomes 0, which is refused.
+    ! A length that is missing becomes 0, so the server chooses it.
     chunks = [int(chunksizes, pio_offset_kind), spread(0_pio_offset_kind, 1, ndims)]
     status = PIOc_def_var_chunking(ncid, varid - 1, storage, chunks(ndims:1:-1))
   end function
