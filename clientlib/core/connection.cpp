@@ -16,14 +16,14 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
                                                     const Extents& extents, Map map,
                                                     const DecompositionOptions& options) {
   detail::check_known(options.rearranger, Rearranger::automatic, Rearranger::subset, "rearranger");
-  client::IoThread& io_thread = job->io_thread();
+  client::MessagingThread& messaging_thread = job->messaging_thread();
   try {
     const proto::Shape shape = client::to_shape(extents, "the shape");
     if (shape.size() > proto::limits::variable_dimensions) {
       fail(ErrorCode::invalid, shape.size(), " dimensions are beyond the limit of ",
            proto::limits::variable_dimensions);
     }
-    const proto::JobLimits& job_limits = io_thread.job_limits();
+    const proto::JobLimits& job_limits = messaging_thread.job_limits();
     const Rearranger rearranger =
         options.rearranger == Rearranger::automatic ? job_limits.rearranger : options.rearranger;
     const bool whole =
@@ -31,14 +31,14 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
         proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements);
     const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements);
     client::LocalCells local_cells = client::local_cells_of(shape, map);
-    return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
-        .job = job,
-        .shape = shape,
-        .shares = shares,
-        .local_size = local_cells.local_size,
-        .segments =
-            client::cut(std::move(local_cells.stretches), shares, io_thread.staging().piece_elements()),
-        .whole = whole});
+    return std::make_shared<detail::DecompositionState>(
+        detail::DecompositionState{.job = job,
+                                   .shape = shape,
+                                   .shares = shares,
+                                   .local_size = local_cells.local_size,
+                                   .segments = client::cut(std::move(local_cells.stretches), shares,
+                                                           messaging_thread.staging().piece_elements()),
+                                   .whole = whole});
   } catch (const Error& error) {
     throw proto::within(proto::concat("rank ", job->settings.rank, ", decomposition"), error);
   }
@@ -63,8 +63,9 @@ Decomposition register_decomposition(Connection& connection,
   for (const client::LocalSegment& each : state->segments) {
     segments.push_back(each.segment);
   }
-  job.io_thread().staging().prepare(elements_by_owner(*state), for_pio ? most_warm_for_pio : UINT64_MAX);
-  job.io_thread().post(client::IoThread::Urgency::now, [&](client::Outbox& outbox) {
+  job.messaging_thread().staging().prepare(elements_by_owner(*state),
+                                           for_pio ? most_warm_for_pio : UINT64_MAX);
+  job.messaging_thread().post(client::MessagingThread::Urgency::now, [&](client::Outbox& outbox) {
     const proto::Decompose call{.shape = state->shape,
                                 .rearranger = options.rearranger,
                                 .whole = state->whole,

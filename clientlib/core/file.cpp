@@ -122,7 +122,7 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
   file->writable = options.mode == Mode::append;
   if (!file->writable) {
     file->read_ahead.emplace(*file, options.read_ahead);
-    job->io_thread().inspect([&](const client::Outbox& outbox) {
+    job->messaging_thread().inspect([&](const client::Outbox& outbox) {
       job->read_cache.set_budget(outbox.least_staging().value_or(0) / 2);
     });
   }

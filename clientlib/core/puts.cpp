@@ -14,7 +14,7 @@ using proto::fail;
 using proto::VariableId;
 
 std::uint64_t put_bytes(detail::JobState& job) {
-  const proto::JobLimits& job_limits = job.io_thread().job_limits();
+  const proto::JobLimits& job_limits = job.messaging_thread().job_limits();
   return (job.settings.rank == 0 ? job_limits.root_window : job_limits.window) / 2;
 }
 

@@ -11,7 +11,7 @@
 
 namespace millrace::detail {
 
-using client::IoThread;
+using client::MessagingThread;
 using client::Outbox;
 using proto::fail;
 
@@ -29,17 +29,17 @@ std::uint64_t forks() {
 
 JobState::JobState(client::Settings options) : settings(std::move(options)), forks_at_start_(forks()) {
   const BlockedTimer blocked(*this);
-  io_thread_ = std::make_unique<IoThread>(settings, [this] { return blocked_so_far(); });
-  aggregators = io_thread_->aggregators();
-  client::drain_at_exit(*io_thread_, settings.timeout);
+  messaging_thread_ = std::make_unique<MessagingThread>(settings, [this] { return blocked_so_far(); });
+  aggregators = messaging_thread_->aggregators();
+  client::drain_at_exit(*messaging_thread_, settings.timeout);
 }
 
 JobState::~JobState() {
   leave(false);
 }
 
-IoThread& JobState::io_thread() {
-  if (!io_thread_) {
+MessagingThread& JobState::messaging_thread() {
+  if (!messaging_thread_) {
     fail(ErrorCode::invalid, "rank ", settings.rank,
          " has left its job: the connection is finished or destroyed");
   }
@@ -47,7 +47,7 @@ IoThread& JobState::io_thread() {
     fail(ErrorCode::invalid, "rank ", settings.rank,
          "'s connection does not survive fork: a child process needs a job of its own");
   }
-  return *io_thread_;
+  return *messaging_thread_;
 }
 
 proto::Instant::duration JobState::blocked_so_far() const {
@@ -56,8 +56,8 @@ proto::Instant::duration JobState::blocked_so_far() const {
 }
 
 void JobState::await_backlog() {
-  io_thread().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
-                   IoThread::Awaited::staging);
+  messaging_thread().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
+                          MessagingThread::Awaited::staging);
 }
 
 Outbox::Stamp JobState::call(proto::Request request) {
@@ -65,7 +65,7 @@ Outbox::Stamp JobState::call(proto::Request request) {
     await_backlog();
   }
   Outbox::Stamp stamp{};
-  io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) {
+  messaging_thread().post(MessagingThread::Urgency::soon, [&](Outbox& outbox) {
     if (cached_reads_.count > 0) {
       outbox.call(std::exchange(cached_reads_, {}));
     }
@@ -85,14 +85,14 @@ void JobState::note_cached(const proto::Request& read, const std::string& variab
 
 bool JobState::is_opened_for_writing(proto::FileId file) {
   bool opened_for_writing = false;
-  io_thread().inspect(
+  messaging_thread().inspect(
       [&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing().contains(file); });
   return opened_for_writing;
 }
 
 void JobState::drop_stale_reads(std::uint64_t call) {
   std::map<proto::FileId, std::uint64_t> opened_for_writing;
-  io_thread().inspect([&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
+  messaging_thread().inspect([&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
   for (const auto& [file, executed] : opened_for_writing) {
     if (executed <= call) {
       forget_reads(read_cache.drop(file));
@@ -102,18 +102,19 @@ void JobState::drop_stale_reads(std::uint64_t call) {
 
 void JobState::access(proto::Access access) {
   await_backlog();
-  io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) { outbox.access(std::move(access)); });
+  messaging_thread().post(MessagingThread::Urgency::soon,
+                          [&](Outbox& outbox) { outbox.access(std::move(access)); });
 }
 
 void JobState::forbid_publishing(proto::FileId file, const Error& reason) {
-  io_thread().post(IoThread::Urgency::soon, [&](Outbox& outbox) {
+  messaging_thread().post(MessagingThread::Urgency::soon, [&](Outbox& outbox) {
     outbox.access({.kind = proto::Access::Kind::forbid_publishing, .file = file, .reason = reason});
   });
 }
 
 Outbox::Result JobState::await(std::uint64_t call) {
   std::optional<Outbox::Result> result;
-  io_thread().wait([&](Outbox& outbox) {
+  messaging_thread().wait([&](Outbox& outbox) {
     result = outbox.take_outcome(call);
     return result.has_value();
   });
@@ -133,7 +134,7 @@ void JobState::wait_for_result(PendingCall& pending_call) {
 }
 
 void JobState::collect_results() {
-  io_thread().inspect([&](Outbox& outbox) {
+  messaging_thread().inspect([&](Outbox& outbox) {
     for (const auto& pending_call : pending_calls_) {
       if (!pending_call->result) {
         pending_call->result = outbox.take_outcome(pending_call->call);
@@ -150,7 +151,7 @@ void JobState::collect_results() {
 
 void JobState::forget_reads(const std::vector<std::uint64_t>& calls) {
   if (!calls.empty() && active()) {
-    io_thread().inspect([&](Outbox& outbox) {
+    messaging_thread().inspect([&](Outbox& outbox) {
       for (const std::uint64_t call : calls) {
         outbox.reads().end(call);
       }
@@ -176,15 +177,15 @@ void JobState::wait_for_all_results() {
 }
 
 void JobState::pause() {
-  io_thread().inspect([&](Outbox& outbox) { io_thread_->set_times(outbox); });
+  messaging_thread().inspect([&](Outbox& outbox) { messaging_thread_->set_times(outbox); });
   track_call(call(proto::Pause{}).call);
-  io_thread().post(IoThread::Urgency::now, [](Outbox&) {});
+  messaging_thread().post(MessagingThread::Urgency::now, [](Outbox&) {});
 }
 
 bool JobState::resume() try {
   bool ended = false;
-  io_thread().post(IoThread::Urgency::soon, [](Outbox& outbox) { outbox.resume(); });
-  io_thread().wait([&](const Outbox& outbox) {
+  messaging_thread().post(MessagingThread::Urgency::soon, [](Outbox& outbox) { outbox.resume(); });
+  messaging_thread().wait([&](const Outbox& outbox) {
     ended = outbox.ended();
     return ended || !outbox.paused();
   });
@@ -213,22 +214,23 @@ void JobState::finish() {
 
 void JobState::leave(bool finished) noexcept {
   using namespace std::chrono_literals;
-  if (io_thread_ && (forks() != forks_at_start_ || io_thread_->is_interrupted())) {
-    // The IoThread is leaked: a forked child has no such thread and must not send for the rank, and a signal
-    // handler may have interrupted a call that holds its lock.
-    [[maybe_unused]] const IoThread* const unusable = io_thread_.release();
+  if (messaging_thread_ && (forks() != forks_at_start_ || messaging_thread_->is_interrupted())) {
+    // The MessagingThread is leaked: a forked child has no such thread and must not send for the rank, and a
+    // signal handler may have interrupted a call that holds its lock.
+    [[maybe_unused]] const MessagingThread* const unusable = messaging_thread_.release();
   }
-  if (!io_thread_) {
+  if (!messaging_thread_) {
     return;
   }
-  client::forget_at_exit(*io_thread_);
+  client::forget_at_exit(*messaging_thread_);
   // After an exception the other ranks may be waiting for this one inside the model, so the timeout is short.
   const bool leaves_quickly = finished || std::uncaught_exceptions() > exceptions_at_start_;
-  io_thread_->leave(finished, leaves_quickly ? std::min<std::chrono::milliseconds>(settings.timeout, 2s)
-                                             : settings.timeout);
+  messaging_thread_->leave(finished, leaves_quickly
+                                         ? std::min<std::chrono::milliseconds>(settings.timeout, 2s)
+                                         : settings.timeout);
   collect_results();
   read_cache.drop_all();  // the cached values are in the staging buffer, which is destroyed next
-  io_thread_.reset();
+  messaging_thread_.reset();
 }
 
 FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,
@@ -237,7 +239,7 @@ FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::fi
       id(number),
       path(std::move(given)),
       schema(std::move(known)),
-      owners(id, job->aggregators, job->io_thread().job_limits().stripe_size) {}
+      owners(id, job->aggregators, job->messaging_thread().job_limits().stripe_size) {}
 
 void FileState::mark_closed() {
   open = false;

@@ -4,7 +4,7 @@
 #include <deque>
 #include <memory>
 
-#include "clientlib/core/connection/io_thread.hpp"
+#include "clientlib/core/connection/messaging_thread.hpp"
 #include "clientlib/core/maps.hpp"
 #include "clientlib/core/reading/read_ahead.hpp"
 #include "clientlib/core/whole_owners.hpp"
@@ -26,8 +26,9 @@ struct JobState {
   JobState& operator=(const JobState&) = delete;
   ~JobState();
 
-  client::IoThread& io_thread();  // throws once the rank has left the job, and in a forked child
-  bool active() const { return io_thread_ != nullptr; }
+  client::MessagingThread&
+  messaging_thread();  // throws once the rank has left the job, and in a forked child
+  bool active() const { return messaging_thread_ != nullptr; }
 
   // These two block while the control messages that wait to be sent exceed a quarter of the staging budget.
   client::Outbox::Stamp call(proto::Request request);
@@ -82,7 +83,7 @@ struct JobState {
   std::uint64_t backlog_ = 0;        // Outbox::backlog() after the last call
   std::uint64_t forks_at_start_;
   int exceptions_at_start_ = std::uncaught_exceptions();
-  std::unique_ptr<client::IoThread> io_thread_;
+  std::unique_ptr<client::MessagingThread> messaging_thread_;
   std::deque<std::shared_ptr<PendingCall>> pending_calls_;  // unanswered, or failed and unseen
 };
 

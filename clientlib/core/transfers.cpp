@@ -45,7 +45,7 @@ proto::Transfer transfer_of(FileState& file, proto::VariableId id, const Decompo
 client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,
                              const DecompositionState& map, const proto::Segment& segment,
                              proto::Arena::Buffer buffer) {
-  const std::uint64_t offset = buffer ? map.job->io_thread().staging().arena().offset_of(buffer) : 0;
+  const std::uint64_t offset = buffer ? map.job->messaging_thread().staging().arena().offset_of(buffer) : 0;
   return {.piece = {.position = {.call = stamp.call, .round = segment.round},
                     .fingerprint = stamp.fingerprint,
                     .segment = segment.index,

@@ -1,11 +1,12 @@
-// Variable::write(): packs the model's values into the staging buffer, and queues them for the I/O thread.
+// Variable::write(): packs the model's values into the staging buffer, and queues them for the messaging
+// thread.
 #include "clientlib/core/transfers.hpp"
 #include "proto/model/elements.hpp"
 
 namespace millrace {
 namespace {
 
-using client::IoThread;
+using client::MessagingThread;
 using client::Outbox;
 
 // Copies one segment's values to `packed`, in file order and in the variable's type. Returns the number of
@@ -29,18 +30,19 @@ std::size_t pack(const Input& values, const proto::Selection& local, const proto
 }
 
 // Allocates room for one piece, and blocks while the staging buffer is full.
-proto::Arena::Buffer await_staging(IoThread& io_thread, std::size_t bytes, std::uint32_t owner) {
-  proto::Arena::Buffer room = io_thread.staging().try_room(bytes, owner);
+proto::Arena::Buffer await_staging(MessagingThread& messaging_thread, std::size_t bytes,
+                                   std::uint32_t owner) {
+  proto::Arena::Buffer room = messaging_thread.staging().try_room(bytes, owner);
   if (!room) {
-    io_thread.wait(
+    messaging_thread.wait(
         [&](Outbox& outbox) {
-          room = io_thread.staging().try_room(bytes, owner);
+          room = messaging_thread.staging().try_room(bytes, owner);
           if (!room) {
             outbox.note_staging_full();
           }
           return room != nullptr;
         },
-        IoThread::Awaited::staging);
+        MessagingThread::Awaited::staging);
   }
   return room;
 }
@@ -60,15 +62,16 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
 
   const proto::Transfer call = detail::transfer_of(*file_, id, map, record);
   const Outbox::Stamp stamp = job.call(call);
-  IoThread& io_thread = job.io_thread();
+  MessagingThread& messaging_thread = job.messaging_thread();
   std::vector<std::byte> scratch;
   std::size_t out_of_range = 0;
   for (const auto& [segment, local] : map.segments) {
     const std::size_t bytes = detail::bytes_of(segment, call);
-    proto::Arena::Buffer room = await_staging(io_thread, bytes, detail::owner_of(call, map, segment));
+    proto::Arena::Buffer room = await_staging(messaging_thread, bytes, detail::owner_of(call, map, segment));
     client::StagedPiece staged = detail::piece_of(call, stamp, map, segment, std::move(room));
     out_of_range += pack(values, local, call, staged.buffer.get(), scratch);
-    io_thread.post(IoThread::Urgency::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
+    messaging_thread.post(MessagingThread::Urgency::soon,
+                          [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
     job.statistics.bytes_written += bytes;
   }
   file_->note_out_of_range(id, out_of_range);

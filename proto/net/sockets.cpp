@@ -20,8 +20,8 @@ zmq::message_t frame_of(const Bytes& bytes) {
   if (bytes.view.size() <= largest_copied_frame) {
     return {bytes.view.data(), bytes.view.size()};
   }
-  // ZeroMQ frees a frame on its own thread, perhaps after the Link has dropped the bytes. So the frame holds
-  // its own reference to them.
+  // ZeroMQ frees a frame on its own thread, perhaps after the ReliableLink has dropped the bytes. So the
+  // frame holds its own reference to them.
   const auto release = [](void*, void* owner) { delete static_cast<std::shared_ptr<const void>*>(owner); };
   return {const_cast<std::byte*>(bytes.view.data()), bytes.view.size(), release,
           new std::shared_ptr<const void>(bytes.owner)};
@@ -157,8 +157,8 @@ void ServerConnection::flush() {
   }
 }
 
-Link::Arrival ServerConnection::receive(Instant now) {
-  Link::Arrival all;
+ReliableLink::Arrival ServerConnection::receive(Instant now) {
+  ReliableLink::Arrival all;
   while (!link_error_) {
     auto packet = receive_packet(socket_);
     if (!packet) {
@@ -166,7 +166,7 @@ Link::Arrival ServerConnection::receive(Instant now) {
     }
     last_heard_ = now;
     try {
-      Link::Arrival arrival = link_.receive(decode_packet(std::move(*packet)));
+      ReliableLink::Arrival arrival = link_.receive(decode_packet(std::move(*packet)));
       std::ranges::move(arrival.messages, std::back_inserter(all.messages));
       std::ranges::move(arrival.delivered, std::back_inserter(all.delivered));
     } catch (const Error& error) {

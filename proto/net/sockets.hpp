@@ -7,7 +7,7 @@
 #include <zmq.hpp>
 
 #include "proto/net/contact.hpp"
-#include "proto/net/link.hpp"
+#include "proto/net/reliable_link.hpp"
 
 namespace millrace::proto {
 
@@ -40,8 +40,8 @@ class WakeupEvent {
   int descriptor_;
 };
 
-// A Link to one aggregator, with its socket. It reconnects after a silence, and notices when the aggregator
-// is gone.
+// A ReliableLink to one aggregator, with its socket. It reconnects after a silence, and notices when the
+// aggregator is gone.
 class ServerConnection {
  public:
   ServerConnection(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, bool local,
@@ -51,7 +51,7 @@ class ServerConnection {
   void flush();
 
   // Returns all that has arrived, without waiting. Throws if the aggregator has ended the link.
-  Link::Arrival receive(Instant now);
+  ReliableLink::Arrival receive(Instant now);
 
   // Call it once every interval(). If `watched`, or while packets are unacknowledged, it pings, and throws
   // when the aggregator has ended or has been silent for the timeout.
@@ -69,7 +69,7 @@ class ServerConnection {
 
   zmq::context_t* context_;
   zmq::socket_t socket_;
-  Link link_;
+  ReliableLink link_;
   Address address_;
   std::uint32_t aggregator_;
   std::string endpoint_;

@@ -170,7 +170,7 @@ struct Batch {
     requests,  // requests for the values of reads, with their room in staging if `staged`
     replies,   // the answers to requests
 
-    // These two have no pieces. The rank's staging is full, and the aggregator is to copy the pieces there:
+    // These two have no pieces. The rank's staging is full, and the aggregator is to copy its pieces out:
     crowded,  // if it has memory to spare before it next releases any
     spill,    // at once, as far as it has credit
   };

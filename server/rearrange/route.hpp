@@ -13,9 +13,10 @@
 
 namespace millrace::server {
 
-// The buffer of a round begins with room for this aggregator's block. With the subset rearranger it goes on
-// with what the aggregator's own ranks hold of other blocks, and then with what other aggregators' ranks hold
-// of this one. Offsets into it count elements.
+// The buffer of a round has up to three regions, and offsets into it count elements:
+//   1. this aggregator's block;
+//   2. with the subset rearranger, the pieces that its own ranks have for other aggregators' blocks;
+//   3. with the subset rearranger, the pieces of its block that arrive through other aggregators.
 class Route {
  public:
   // How pieces travel. A whole record is one block, which any of several aggregators may be given.

@@ -10,8 +10,9 @@
 
 namespace millrace::server {
 
-// Always retired <= stepped <= ready <= granted. Memory is held from `retired` to
-// `granted`.
+// Four positions in the job's calls advance, each no further than the next. Before `retired` all memory is
+// free again, before `stepped` steps have been ordered, before `ready` all input has arrived, and before
+// `granted` the ranks have credit. The job holds memory from `retired` to `granted`.
 class Schedule {
  public:
   void on(const proto::Calls& calls);

@@ -70,7 +70,8 @@ void PooledFile::close() {
     const Descriptor file = close_backend().value_or(Descriptor());
     if (storing) {
       flush_to_storage(file);
-      output_path_.note_directory_changed();  // a journal that came back after a crash would undo the close
+      // The journal's removal must reach the disk: after a loss of power, a journal would undo the close.
+      output_path_.note_directory_changed();
     }
     if (mode_ == Mode::append) {
       output_path_.check_in_place(file, output_path_.published());

@@ -45,8 +45,8 @@ void ConnectionTable::take(const std::string& identity, Packet packet, Instant n
   Entry& entry = entries_.at(numbers_.at(identity));
   entry.heard = now;
   unflushed_.insert(entry.connection.number);
-  Link::Arrival arrival = entry.link.receive(std::move(envelope));
-  for (const Link::Receipt& receipt : arrival.delivered) {
+  ReliableLink::Arrival arrival = entry.link.receive(std::move(envelope));
+  for (const ReliableLink::Receipt& receipt : arrival.delivered) {
     if (receipt.had_payload) {
       receiver_->delivered(entry.connection, receipt.job);
     }

@@ -6,7 +6,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "proto/net/link.hpp"
+#include "proto/net/reliable_link.hpp"
 #include "server/transport/shared_staging.hpp"
 
 namespace millrace::server {
@@ -77,7 +77,7 @@ class ConnectionTable {
   struct Entry {
     Connection connection;
     std::string identity;
-    proto::Link link;
+    proto::ReliableLink link;
     proto::Instant heard;
     bool greeted = false;
     bool dismissed = false;

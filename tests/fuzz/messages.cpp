@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "proto/model/shares.hpp"
-#include "proto/net/link.hpp"
+#include "proto/net/reliable_link.hpp"
 #include "tests/fuzz/promises.hpp"
 #include "tests/unit/fields.hpp"
 
@@ -76,7 +76,7 @@ void try_packet(const std::string& bytes) {
       }
     }
   }
-  Link link;
+  ReliableLink link;
   link.send({.body = Batch{}});
   link.take_packets();
   accepts([&] { link.receive(std::move(envelope)); });

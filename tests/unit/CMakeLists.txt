@@ -1,7 +1,7 @@
 # The parts of the core that need no socket and no MPI, compiled a second time with sanitizers. Unoptimised and
 # as one unit, that takes a fraction of their first compilation. The rest comes from the product's libraries.
 set(pure
-  proto/base/arena.cpp proto/wire/calls.cpp proto/model/elements.cpp proto/net/link.cpp proto/model/names.cpp proto/model/selection.cpp
+  proto/base/arena.cpp proto/wire/calls.cpp proto/model/elements.cpp proto/net/reliable_link.cpp proto/model/names.cpp proto/model/selection.cpp
   proto/model/shape.cpp proto/model/shares.cpp proto/wire/checks.cpp proto/wire/codec.cpp
   proto/wire/serialisation.cpp clientlib/core/maps.cpp clientlib/core/connection/open_reads.cpp clientlib/core/connection/outbox.cpp
   clientlib/core/connection/piece_queue.cpp clientlib/core/connection/staging.cpp clientlib/core/reading/read_cache.cpp

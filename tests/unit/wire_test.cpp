@@ -5,7 +5,7 @@
 
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
-#include "proto/net/link.hpp"
+#include "proto/net/reliable_link.hpp"
 #include "tests/unit/fields.hpp"
 #include "tests/unit/property.hpp"
 
@@ -139,18 +139,18 @@ struct Speaker {
   }
 
   void hear(Speaker& other, std::size_t which = 0) {
-    const Link::Arrival arrival = link.receive(decode_packet(other.wire[which]));
+    const ReliableLink::Arrival arrival = link.receive(decode_packet(other.wire[which]));
     for (const Message& message : arrival.messages) {
       ASSERT_EQ(std::get<Batch>(message.body).number, heard);
       ASSERT_TRUE(message.payload.text() == payload_of(heard++));
     }
-    for (const Link::Receipt& receipt : arrival.delivered) {
+    for (const ReliableLink::Receipt& receipt : arrival.delivered) {
       ASSERT_EQ(receipt.had_payload, !payload_of(delivered++).empty());
     }
     ASSERT_LE(delivered, other.heard);
   }
 
-  Link link;
+  ReliableLink link;
   std::deque<Packet> wire;  // on their way to the other end
   std::uint32_t said = 0;
   std::uint32_t heard = 0;
@@ -172,7 +172,7 @@ void exchange_until_quiet(std::array<Speaker, 2>& ends) {
 
 // A packet from before a reconnect may be overtaken by later ones, or come as well as its copy. As in the
 // product, only the end that dialled pings.
-TEST(Link, DeliversEachMessageOnceAndInOrderWhateverIsLost) {
+TEST(ReliableLink, DeliversEachMessageOnceAndInOrderWhateverIsLost) {
   for_each_seed(200, [](Dice& dice) {
     std::array<Speaker, 2> ends;
     for (int turns = dice.below(200); turns > 0; --turns) {
@@ -208,7 +208,7 @@ TEST(Link, DeliversEachMessageOnceAndInOrderWhateverIsLost) {
   });
 }
 
-TEST(Link, BatchesSmallMessagesAndNeedsNoPingWithoutLoss) {
+TEST(ReliableLink, BatchesSmallMessagesAndNeedsNoPingWithoutLoss) {
   std::array<Speaker, 2> ends;
   for (int count = 0; count < 20; ++count) {
     ends[0].say();
@@ -220,7 +220,7 @@ TEST(Link, BatchesSmallMessagesAndNeedsNoPingWithoutLoss) {
   EXPECT_EQ(ends[0].delivered, 20U);
 }
 
-TEST(Link, IsUnsettledWhileAnAnswerIsMissing) {
+TEST(ReliableLink, IsUnsettledWhileAnAnswerIsMissing) {
   std::array<Speaker, 2> ends;
   ends[0].say();
   ends[1].say();
@@ -233,7 +233,7 @@ TEST(Link, IsUnsettledWhileAnAnswerIsMissing) {
   EXPECT_FALSE(ends[0].link.settled());
 }
 
-TEST(Link, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
+TEST(ReliableLink, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
   std::array<Speaker, 2> ends;
   ends[1].say();
   ends[1].flush();
@@ -248,8 +248,8 @@ TEST(Link, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
   EXPECT_TRUE(ends[0].link.settled());
 }
 
-TEST(Link, DropsThePayloadsOfBatchesAndNoOthers) {
-  Link link;
+TEST(ReliableLink, DropsThePayloadsOfBatchesAndNoOthers) {
+  ReliableLink link;
   const Bytes values = Bytes::of("values");
   link.send({.job = {}, .body = Outcome{}, .payload = Bytes::of("schema")});
   link.send({.job = {}, .body = Batch{}, .payload = values});
@@ -260,9 +260,9 @@ TEST(Link, DropsThePayloadsOfBatchesAndNoOthers) {
   EXPECT_EQ(sent.messages.at(1).payload.text(), "");
 }
 
-TEST(Link, EndsAtARefusalOrAFalseAcknowledgement) {
-  EXPECT_TRUE(refuses([] { Link().receive(decode_packet(refusal("no room"))); }, "no room"));
-  EXPECT_TRUE(refuses([] { Link().receive({{.received = 1}}); }, "never sent"));
+TEST(ReliableLink, EndsAtARefusalOrAFalseAcknowledgement) {
+  EXPECT_TRUE(refuses([] { ReliableLink().receive(decode_packet(refusal("no room"))); }, "no room"));
+  EXPECT_TRUE(refuses([] { ReliableLink().receive({{.received = 1}}); }, "never sent"));
 }
 
 }  // namespace

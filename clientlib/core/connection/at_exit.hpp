@@ -4,11 +4,11 @@
 
 #include <chrono>
 
-#include "clientlib/core/connection/io_thread.hpp"
+#include "clientlib/core/connection/messaging_thread.hpp"
 
 namespace millrace::client {
 
-void drain_at_exit(IoThread& io_thread, std::chrono::milliseconds timeout);
-void forget_at_exit(IoThread& io_thread);
+void drain_at_exit(MessagingThread& messaging_thread, std::chrono::milliseconds timeout);
+void forget_at_exit(MessagingThread& messaging_thread);
 
 }  // namespace millrace::client

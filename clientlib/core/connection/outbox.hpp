@@ -45,7 +45,7 @@ class Outbox {
   void set_times(const proto::TimeReport& of_job, const proto::TimeReport& of_program);
   void say_goodbye(bool finished);
 
-  // Sending and receiving, for the I/O thread.
+  // Sending and receiving, for the messaging thread.
   std::vector<Outgoing> take_outgoing();
   void on(std::uint32_t aggregator, proto::Message message);
   void delivered(std::uint32_t aggregator, std::size_t batches);

@@ -33,7 +33,7 @@ void PieceQueue::add_route(DecompositionId id, std::vector<std::uint32_t> owners
 }
 
 void PieceQueue::choose_route(DecompositionId id, bool subset, std::vector<Outgoing>& outgoing) {
-  Route& route = routes_.at(id);
+  Destinations& route = routes_.at(id);
   route.subset = subset;
   for (const std::uint32_t owner : std::exchange(route.owners, {})) {
     if (!subset && !peers_.contains(owner)) {

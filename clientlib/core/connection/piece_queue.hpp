@@ -13,7 +13,7 @@ namespace millrace::client {
 
 struct Outgoing {
   std::uint32_t aggregator;
-  proto::Message message;  // for a Hello, IoThread opens a connection and fills in the other fields
+  proto::Message message;  // for a Hello, MessagingThread opens a connection and fills in the other fields
 };
 
 // The values of a piece of a write, or the request for a piece of a read.
@@ -79,10 +79,10 @@ class PieceQueue {
     std::map<std::uint64_t, Buffers> unreleased;      // staging that it has yet to release, by batch
     std::uint64_t batches = 0;
     std::uint64_t spilled = 0;  // a spill has been requested for the batches before this number
-    bool told_crowded = false;  // tell_crowded() has told it since its last batch or release
+    bool told_crowded = false;  // it has heard that staging is full, since its last batch or release
     std::size_t requests = 0;   // not yet answered
   };
-  struct Route {
+  struct Destinations {
     std::vector<std::uint32_t> owners;
     std::optional<bool> subset;
   };
@@ -103,7 +103,7 @@ class PieceQueue {
   std::uint64_t bytes_ = 0;
   std::map<std::uint32_t, Peer> peers_;
   std::map<std::uint32_t, OpenBatch> open_batches_;  // by aggregator; empty outside send()
-  std::map<proto::DecompositionId, Route> routes_;
+  std::map<proto::DecompositionId, Destinations> routes_;
   std::deque<std::pair<std::uint64_t, proto::DecompositionId>> freed_;  // with the calls that free them
 };
 

@@ -7,13 +7,13 @@
 
 namespace millrace::detail {
 
-using client::IoThread;
+using client::MessagingThread;
 using client::Outbox;
 
 std::uint64_t cost_of(DecompositionState& map, Type type) {
   constexpr std::uint64_t entry_bytes = 64;
   if (!map.most_rank_elements) {
-    map.job->io_thread().wait([&](const Outbox& outbox) {
+    map.job->messaging_thread().wait([&](const Outbox& outbox) {
       map.most_rank_elements = outbox.most_rank_elements(map.id);
       return map.most_rank_elements.has_value();
     });
@@ -25,12 +25,12 @@ std::uint64_t cost_of(DecompositionState& map, Type type) {
 // come through the socket.
 std::uint64_t request_all(const proto::Transfer& read, const DecompositionState& map) {
   const Outbox::Stamp stamp = map.job->call(read);
-  IoThread& io_thread = map.job->io_thread();
+  MessagingThread& messaging_thread = map.job->messaging_thread();
   for (const client::LocalSegment& each : map.segments) {
-    io_thread.wait(
+    messaging_thread.wait(
         [&](Outbox& outbox) {
-          proto::Arena::Buffer room = io_thread.staging().try_cache_room(bytes_of(each.segment, read),
-                                                                         owner_of(read, map, each.segment));
+          proto::Arena::Buffer room = messaging_thread.staging().try_cache_room(
+              bytes_of(each.segment, read), owner_of(read, map, each.segment));
           if (!room && outbox.pieces().holds_values()) {
             outbox.note_staging_full();
             return false;
@@ -38,7 +38,7 @@ std::uint64_t request_all(const proto::Transfer& read, const DecompositionState&
           outbox.stage(piece_of(read, stamp, map, each.segment, std::move(room)));
           return true;
         },
-        IoThread::Awaited::staging);
+        MessagingThread::Awaited::staging);
   }
   return stamp.call;
 }
@@ -54,7 +54,7 @@ std::uint64_t FetchList::most_records(DecompositionState& map, Type type) const 
   const std::uint64_t fitting =
       std::min({proto::limits::records_per_read, proto::limits::piece_bytes / cost,
                 job.read_cache.budget() / (in_order_ ? 8 : 512) / cost,
-                job.io_thread().job_limits().round_elements / elements,
+                job.messaging_thread().job_limits().round_elements / elements,
                 most_file_bytes / std::max<std::uint64_t>(1, map.shares.elements() * size_of(type))});
   return map.whole ? std::max<std::uint64_t>(1, fitting) : 1;
 }
@@ -96,7 +96,7 @@ void FetchList::send() {
     fetch->call = request_all(read, *map);
   }
   if (!planned_.empty()) {
-    job.io_thread().post(IoThread::Urgency::now, [](Outbox&) {});
+    job.messaging_thread().post(MessagingThread::Urgency::now, [](Outbox&) {});
   }
 }
 

@@ -24,7 +24,7 @@ proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part
     result = job.await(job.call(proto::GetAll{.file = file.id, .variable = id, .slab = part}).call);
   } else {
     job.access({.kind = proto::Access::Kind::get, .file = file.id, .variable = id, .slab = part});
-    job.io_thread().wait([&](client::Outbox& outbox) {
+    job.messaging_thread().wait([&](client::Outbox& outbox) {
       result = outbox.take_answer();
       return result.has_value();
     });
@@ -115,7 +115,7 @@ void get_numbers(FileState& file, VariableId id, const Output& values, const Sla
     throw file.locate({ErrorCode::invalid, "strings are read by get_strings"});
   }
   file.with_error_context([&] { check_count(file.schema[id], slab, values.count, false); });
-  const std::uint64_t most = file.job->io_thread().job_limits().root_window / size_of(type);
+  const std::uint64_t most = file.job->messaging_thread().job_limits().root_window / size_of(type);
   std::size_t out_of_range = 0;
   for_each_part(slab, most, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
     out_of_range += proto::convert(type, fetch_numbers(file, id, part, callers).view.data(), values.type,

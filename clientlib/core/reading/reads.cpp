@@ -5,7 +5,7 @@
 namespace millrace {
 namespace {
 
-using client::IoThread;
+using client::MessagingThread;
 using client::OpenReads;
 using client::Outbox;
 
@@ -92,7 +92,7 @@ void Read::read_again() {
 }
 
 void Read::await(client::Fetch& fetch) {
-  job_.io_thread().wait([&](Outbox& outbox) {
+  job_.messaging_thread().wait([&](Outbox& outbox) {
     fetch.arrived = outbox.reads().is_over(fetch.call);
     if (fetch.arrived) {
       fetch.replies = outbox.reads().take_replies(fetch.call);
@@ -136,14 +136,14 @@ void Read::from_server() {
   const std::optional<std::uint64_t> requested =
       file_->read_ahead ? file_->read_ahead->request_with_guesses(call_, map_) : std::nullopt;
   const Outbox::Stamp stamp = requested ? Outbox::Stamp{.call = *requested} : job_.call(call_);
-  IoThread& io_thread = job_.io_thread();
+  MessagingThread& messaging_thread = job_.messaging_thread();
   const std::vector<client::LocalSegment>& segments = map_->segments;
   std::size_t asked = requested ? segments.size() : 0;
   const auto ask = [&](Outbox& outbox) {
     for (; asked < segments.size(); ++asked) {
       const proto::Segment& segment = segments[asked].segment;
-      proto::Arena::Buffer room = io_thread.staging().try_room(detail::bytes_of(segment, call_),
-                                                               detail::owner_of(call_, *map_, segment));
+      proto::Arena::Buffer room = messaging_thread.staging().try_room(
+          detail::bytes_of(segment, call_), detail::owner_of(call_, *map_, segment));
       if (!room) {
         outbox.note_staging_full();
         return;
@@ -154,7 +154,7 @@ void Read::from_server() {
   std::optional<Error> failure;
   for (bool over = false; !over;) {
     std::vector<OpenReads::Reply> replies;
-    io_thread.wait(
+    messaging_thread.wait(
         [&](Outbox& outbox) {
           ask(outbox);
           replies = outbox.reads().take_replies(stamp.call);
@@ -164,7 +164,7 @@ void Read::from_server() {
           }
           return over || !replies.empty();
         },
-        IoThread::Awaited::result_with_staging);
+        MessagingThread::Awaited::result_with_staging);
     unpack(replies, 0);
   }
   if (file_->read_ahead && !requested && (!failure || failure->code() == ErrorCode::range)) {

@@ -11,10 +11,10 @@
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/backend/broadcast_schema.hpp"
 #include "server/storage/backend/reservation.hpp"
-#include "server/storage/classic/direct.hpp"
 #include "server/storage/classic/geometry.hpp"
 #include "server/storage/classic/header.hpp"
 #include "server/storage/classic/outline.hpp"
+#include "server/storage/classic/value_io.hpp"
 #include "server/storage/values/sieve.hpp"
 #include "server/system/log.hpp"
 #include "server/system/timeline.hpp"
@@ -63,7 +63,7 @@ class ClassicBackend final : public Backend {
   void check_intact() const;
   void check_length(std::uint64_t needed) const;
   void write_together(const std::function<void()>& work);
-  DirectTransfer transfer() { return {file_, options_, schema_, geometry_, buffer_}; }
+  ClassicValueIo transfer() { return {file_, options_, schema_, geometry_, buffer_}; }
   void read_locally(std::span<const Extent> extents);
   std::string read_slab(proto::VariableId variable, const proto::Slab& slab);
   void update_size_and_count(bool last = false);

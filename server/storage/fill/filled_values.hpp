@@ -11,9 +11,9 @@
 
 namespace millrace::server {
 
-// Keeps the WrittenRanges of a backend, which must be open and defined for every call that may write. Those
-// calls are collective. Where caches are separate, they flush one aggregator's writes before another
-// aggregator reads or overwrites the same values.
+// Passes writes on to a backend, and keeps its WrittenRanges. Every function that may write is collective,
+// and needs the backend open and defined. Where the nodes have separate caches, such a function first flushes
+// values that another aggregator is about to read or overwrite.
 class FilledValues {
  public:
   // What the schema describes now counts as stored.

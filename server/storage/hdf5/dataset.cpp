@@ -158,8 +158,8 @@ void Dataset::read_slab(const Slab& slab, hid_t type, void* values) const {
 
 // HDF5 makes a system call for each run that is contiguous both in memory and in the file. So the part of a
 // chunk that is scattered in the block goes through a buffer. A contiguous part is read or written in place.
-void Dataset::for_each_piece(const Block& block, const Box& within,
-                             const std::function<void(const Block&, bool)>& visit) {
+void Dataset::for_each_piece(const BoxValues& block, const Box& within,
+                             const std::function<void(const BoxValues&, bool)>& visit) {
   const auto visit_part = [&](const Box& part) {
     if (std::byte* data = contiguous_part(block, part, element_bytes())) {
       visit({.box = part, .data = data}, false);
@@ -178,8 +178,8 @@ void Dataset::for_each_piece(const Block& block, const Box& within,
   }
 }
 
-void Dataset::write(const Block& block) {
-  for_each_piece(block, block.box, [&](const Block& piece, bool staged) {
+void Dataset::write(const BoxValues& block) {
+  for_each_piece(block, block.box, [&](const BoxValues& piece, bool staged) {
     if (staged) {
       copy_overlap(block, piece, element_bytes());
     }
@@ -187,15 +187,15 @@ void Dataset::write(const Block& block) {
   });
 }
 
-void Dataset::read(const Block& block) {
-  const auto fill = [&](const Block& target) {
+void Dataset::read(const BoxValues& block) {
+  const auto fill = [&](const BoxValues& target) {
     proto::fill_with({target.data, target.box.elements() * element_bytes()}, stored_.fill);
   };
   const Box present = intersection(block.box, whole(stored_.extent));
   if (present != block.box) {
     fill(block);
   }
-  for_each_piece(block, present, [&](const Block& piece, bool staged) {
+  for_each_piece(block, present, [&](const BoxValues& piece, bool staged) {
     if (!stored_.fills_itself && !stored_.preallocated) {
       fill(piece);  // HDF5 may leave the buffer as it is where nothing is allocated
     }

@@ -22,8 +22,8 @@ class Dataset {
   void fill_extension(const proto::Shape& old_extent);
   void allocate_strings(const proto::Shape& old_extent);
 
-  void write(const Block& block);
-  void read(const Block& block);
+  void write(const BoxValues& block);
+  void read(const BoxValues& block);
   void put(const proto::Slab& slab, std::string_view values);
   std::string get(const proto::Slab& slab);
 
@@ -39,8 +39,8 @@ class Dataset {
   Handle selection(const proto::Slab& slab) const;
   void write_slab(const proto::Slab& slab, hid_t type, const void* values) const;
   void read_slab(const proto::Slab& slab, hid_t type, void* values) const;
-  void for_each_piece(const Block& block, const Box& within,
-                      const std::function<void(const Block& piece, bool staged)>& visit);
+  void for_each_piece(const BoxValues& block, const Box& within,
+                      const std::function<void(const BoxValues& piece, bool staged)>& visit);
   void write_fill(const Box& box);
   void put_strings(const proto::Slab& slab, std::string_view values) const;
   std::string get_strings(const proto::Slab& slab, const proto::Slab& present) const;

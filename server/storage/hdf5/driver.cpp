@@ -181,7 +181,7 @@ class Netcdf4Backend final : public Backend {
   }
 
   // HDF5 reads and filters a chunk again for each part of it, so a part is a whole chunk where it can be.
-  void write_in_parts(VariableId id, const Block& block, CompressionPool& memory) {
+  void write_in_parts(VariableId id, const BoxValues& block, CompressionPool& memory) {
     Dataset dataset = local_dataset(id);
     const std::size_t width = nc_file_.element_bytes(id);
     const auto write_part = [&](const Box& box) {

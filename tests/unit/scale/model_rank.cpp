@@ -35,17 +35,17 @@ ModelRank::ModelRank(Agenda& agenda, const Model& model, std::uint32_t number, s
   sockets_.at(home_).link.send(
       {.body = Join{
            .name = "model", .rank = number, .size = model.ranks, .connection = 0, .staging = staging_bytes}});
-  io_thread_.wake();
+  messaging_thread_.wake();
 }
 
 void ModelRank::connect(std::uint32_t aggregator, Hello::Role role) {
   sockets_.try_emplace(
       aggregator, agenda_, nodes_[aggregator], job_, Hello{.role = role, .rank = number_},
       model_.sidecar && aggregator == home_ ? std::make_shared<StagingView>(staging_) : nullptr,
-      [this, aggregator](Link::Arrival arrival) { hear(aggregator, std::move(arrival)); });
+      [this, aggregator](ReliableLink::Arrival arrival) { hear(aggregator, std::move(arrival)); });
 }
 
-void ModelRank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
+void ModelRank::hear(std::uint32_t aggregator, ReliableLink::Arrival arrival) {
   if (outbox_) {
     outbox_->delivered(aggregator, arrival.delivered.size());
   }
@@ -59,7 +59,7 @@ void ModelRank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
       outbox_.emplace(job_, number_, home_, model_.sidecar, job_limits_, staging_bytes);
     }
   }
-  io_thread_.wake();
+  messaging_thread_.wake();
 }
 
 void ModelRank::dispatch() {
@@ -78,10 +78,10 @@ void ModelRank::dispatch() {
 
 void ModelRank::later(std::function<void()> calls) {
   agenda_.after(agenda_.dice.below(10000), [this, calls = std::move(calls)] {
-    Agenda::running = io_thread_.process;
+    Agenda::running = messaging_thread_.process;
     calls();
     sync();
-    io_thread_.wake();
+    messaging_thread_.wake();
   });
 }
 

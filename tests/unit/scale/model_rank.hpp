@@ -41,7 +41,7 @@ class ModelRank {
 
   void later(std::function<void()> calls);
   void connect(std::uint32_t aggregator, proto::Hello::Role role);
-  void hear(std::uint32_t aggregator, proto::Link::Arrival arrival);
+  void hear(std::uint32_t aggregator, proto::ReliableLink::Arrival arrival);
   void dispatch();
   Map decompose(std::int64_t levels);
   void write(std::uint32_t variable, std::uint64_t record, const Map& map, std::size_t first_value);
@@ -61,7 +61,7 @@ class ModelRank {
   Map volume_;
   proto::FileId file_{};
   std::uint64_t sync_ = 0;
-  Thread io_thread_{agenda_, [this] { dispatch(); }};
+  Thread messaging_thread_{agenda_, [this] { dispatch(); }};
 };
 
 }  // namespace millrace::test

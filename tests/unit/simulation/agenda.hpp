@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "proto/base/errors.hpp"
-#include "proto/net/link.hpp"
+#include "proto/net/reliable_link.hpp"
 #include "tests/unit/dice.hpp"
 
 namespace millrace::test {

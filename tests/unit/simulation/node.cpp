@@ -56,7 +56,7 @@ Node::Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Nod
   }
   uplink_.emplace(agenda, earlier.at(parent_of(index, plan.fan_out)), JobId{},
                   Hello{.role = Hello::Role::aggregator, .rank = index}, nullptr,
-                  [this](Link::Arrival arrival) {
+                  [this](ReliableLink::Arrival arrival) {
                     for (Message& message : arrival.messages) {
                       aggregator_.from_parent(std::move(message));
                       check_budget();

@@ -12,7 +12,7 @@ class Node;
 // The end of a connection that a rank or an aggregator has made to a node.
 class Socket {
  public:
-  using Listener = std::function<void(proto::Link::Arrival)>;
+  using Listener = std::function<void(proto::ReliableLink::Arrival)>;
 
   // Its Hello is queued. The node can map `staging`, if that is given.
   Socket(Agenda& agenda, Node& node, proto::JobId job, proto::Hello hello,
@@ -22,7 +22,7 @@ class Socket {
   void close();
   void be_missed();  // the node finds that the process has ended
 
-  proto::Link link;
+  proto::ReliableLink link;
 
  private:
   Node& node_;

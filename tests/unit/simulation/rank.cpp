@@ -50,20 +50,22 @@ Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::dequ
                                            .connection = 0,
                                            .staging = staging_.arena().capacity()}});
   agenda.after(agenda.dice.below(agenda.dice.pick({10, 1000, 100000})), [this] {
-    io_thread_.wake();
+    messaging_thread_.wake();
     meet_fate();
   });
 }
 
 void Rank::connect(std::uint32_t aggregator, Hello::Role role) {
-  const auto listener = [this, aggregator](Link::Arrival arrival) { hear(aggregator, std::move(arrival)); };
+  const auto listener = [this, aggregator](ReliableLink::Arrival arrival) {
+    hear(aggregator, std::move(arrival));
+  };
   const auto view = std::make_shared<StagingView>(std::span(staging_base_, staging_.arena().capacity()));
   const bool shares = agenda_.dice.below(4) < sharing_;
   lines_.try_emplace(aggregator, agenda_, nodes_[aggregator], job_, Hello{.role = role, .rank = number_},
                      shares ? view : nullptr, listener);
 }
 
-void Rank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
+void Rank::hear(std::uint32_t aggregator, ReliableLink::Arrival arrival) {
   if (outbox_) {
     outbox_->delivered(aggregator, arrival.delivered.size());
   }
@@ -79,7 +81,7 @@ void Rank::hear(std::uint32_t aggregator, Link::Arrival arrival) {
       take_registration(std::move(message));
     }
   }
-  io_thread_.wake();
+  messaging_thread_.wake();
   model_.wake();
 }
 
@@ -150,7 +152,7 @@ void Rank::ping() {
       line.link.ping();
     }
   }
-  io_thread_.wake();
+  messaging_thread_.wake();
 }
 
 void Rank::end_as(State state) {
@@ -202,7 +204,7 @@ void Rank::proceed() {
     say_goodbye(false);
   }
   if (outbox_->has_unsent()) {
-    io_thread_.wake();
+    messaging_thread_.wake();
   }
 }
 
@@ -252,7 +254,7 @@ void Rank::meet_fate() {
               line.link.ping();
             }
           }
-          io_thread_.wake();
+          messaging_thread_.wake();
         }
         return is_gone();
       });
@@ -367,7 +369,7 @@ void Rank::await_spill() {
   if (std::exchange(spill_asked_at_, outbox_->events()) != outbox_->events()) {
     agenda_.after(agenda_.dice.below(agenda_.dice.pick({10, 5000})), [this] {
       outbox_->ask_spill();
-      io_thread_.wake();
+      messaging_thread_.wake();
     });
   }
 }
@@ -543,7 +545,7 @@ void Rank::say_goodbye(bool finished) {
   }
   outbox_->say_goodbye(finished);
   state_ = State::leaving;
-  io_thread_.wake();
+  messaging_thread_.wake();
 }
 
 }  // namespace millrace::test

@@ -1,5 +1,5 @@
-// A rank: the real outbox and staging buffer, driven as the client library's calls and its I/O thread drive
-// them.
+// A rank: the real outbox and staging buffer, driven as the client library's calls and its messaging thread
+// drive them.
 #pragma once
 
 #include <set>
@@ -49,9 +49,9 @@ class Rank {
     const Operation* operation;
   };
 
-  // The I/O thread.
+  // The messaging thread.
   void connect(std::uint32_t aggregator, proto::Hello::Role role);
-  void hear(std::uint32_t aggregator, proto::Link::Arrival arrival);
+  void hear(std::uint32_t aggregator, proto::ReliableLink::Arrival arrival);
   void take_registration(proto::Message message);
   void dispatch();
   void end_as(State state);
@@ -114,7 +114,7 @@ class Rank {
   std::set<std::uint64_t> concluded_;
   std::optional<std::string> verdict_;
   Thread model_{agenda_, [this] { proceed(); }};
-  Thread io_thread_{agenda_, [this] { dispatch(); }};
+  Thread messaging_thread_{agenda_, [this] { dispatch(); }};
 };
 
 }  // namespace millrace::test

@@ -44,7 +44,7 @@ void fill_beyond_extent(const Netcdf4File& nc_file, const VariableBlock& each) {
 void for_each_target(const Netcdf4File& nc_file, const ChunkTask& task,
                      const std::function<void(std::uint64_t offset, std::span<std::byte> target)>& visit) {
   const std::size_t width = nc_file.element_bytes(task.variable);
-  for (const Block* block : task.blocks) {
+  for (const BoxValues* block : task.blocks) {
     for_each_run(overlap(nc_file, task, *block), task.chunk, block->box,
                  [&](std::uint64_t in_chunk, std::uint64_t in_block, std::uint64_t count) {
                    visit(in_chunk * width, {block->data + in_block * width, count * width});

@@ -14,7 +14,7 @@ std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& nc_file, std::s
   blocks.reserve(extents.size());
   for (const Extent& extent : extents) {
     const proto::VariableId id = extent.variable;
-    for (Block& block :
+    for (BoxValues& block :
          blocks_of(extent, nc_file.shape(id), nc_file.schema().has_records(id), nc_file.element_bytes(id))) {
       blocks.push_back({.variable = id, .block = std::move(block)});
     }
@@ -27,7 +27,7 @@ std::vector<ChunkTask> chunk_tasks(const Netcdf4File& nc_file, std::span<const V
   const auto chunks_of = [&](proto::VariableId id) -> const proto::Shape& {
     return nc_file[id].chunks.empty() ? nc_file[id].extent : nc_file[id].chunks;
   };
-  std::map<std::pair<proto::VariableId, proto::Shape>, std::vector<const Block*>> met;
+  std::map<std::pair<proto::VariableId, proto::Shape>, std::vector<const BoxValues*>> met;
   for (const VariableBlock& each : blocks) {
     if (const Box present = intersection(each.block.box, whole(nc_file[each.variable].extent));
         present.elements() > 0) {
@@ -50,13 +50,13 @@ std::size_t plain_bytes(const Netcdf4File& nc_file, const ChunkTask& task) {
   return task.chunk.elements() * nc_file.element_bytes(task.variable);
 }
 
-Box overlap(const Netcdf4File& nc_file, const ChunkTask& task, const Block& block) {
+Box overlap(const Netcdf4File& nc_file, const ChunkTask& task, const BoxValues& block) {
   return intersection(intersection(task.chunk, block.box), whole(nc_file[task.variable].extent));
 }
 
 proto::Range touched_bytes(const Netcdf4File& nc_file, const ChunkTask& task) {
   proto::Range all{.begin = UINT64_MAX, .end = 0};
-  for (const Block* block : task.blocks) {
+  for (const BoxValues* block : task.blocks) {
     const proto::Range hull = hull_in(task.chunk, overlap(nc_file, task, *block));
     all = {.begin = std::min(all.begin, hull.begin), .end = std::max(all.end, hull.end)};
   }
@@ -65,7 +65,7 @@ proto::Range touched_bytes(const Netcdf4File& nc_file, const ChunkTask& task) {
 }
 
 std::byte* in_place(const Netcdf4File& nc_file, const ChunkTask& task) {
-  const Block& block = *task.blocks.front();
+  const BoxValues& block = *task.blocks.front();
   const bool inside = task.blocks.size() == 1 && overlap(nc_file, task, block) == task.chunk;
   return inside ? contiguous_part(block, task.chunk, nc_file.element_bytes(task.variable)) : nullptr;
 }

@@ -10,13 +10,13 @@ namespace millrace::server::hdf5 {
 
 struct VariableBlock {
   proto::VariableId variable{};
-  Block block;
+  BoxValues block;
 };
 
 struct ChunkTask {
   proto::VariableId variable{};
-  Box chunk;                         // a contiguous variable is one chunk
-  std::vector<const Block*> blocks;  // those that meet it
+  Box chunk;                             // a contiguous variable is one chunk
+  std::vector<const BoxValues*> blocks;  // those that meet it
   ChunkLocation location;
   std::span<std::byte> coded;  // its compressed bytes, on their way to the file
 };
@@ -32,7 +32,7 @@ std::vector<ChunkTask> chunk_tasks(const Netcdf4File& nc_file, std::span<const V
 std::size_t plain_bytes(const Netcdf4File& nc_file, const ChunkTask& task);
 
 // The part of the chunk that the block holds, within the variable's extent.
-Box overlap(const Netcdf4File& nc_file, const ChunkTask& task, const Block& block);
+Box overlap(const Netcdf4File& nc_file, const ChunkTask& task, const BoxValues& block);
 
 // The bytes of an uncompressed chunk, from the first that the blocks hold to the last.
 proto::Range touched_bytes(const Netcdf4File& nc_file, const ChunkTask& task);

@@ -33,7 +33,7 @@ bool is_stored_locally(const Netcdf4File& nc_file, const ChunkTask& task, Overla
     return false;
   }
   std::uint64_t covered = 0;
-  for (const Block* block : task.blocks) {
+  for (const BoxValues* block : task.blocks) {
     covered += overlap(nc_file, task, *block).elements();
   }
   return covered == intersection(task.chunk, whole(nc_file[task.variable].extent)).elements();
@@ -51,7 +51,7 @@ std::span<const std::byte> assemble_chunk(const Netcdf4File& nc_file, const Chun
   if (intersection(task.chunk, whole(stored.extent)) != task.chunk) {
     proto::fill_with(values, stored.fill);  // the variable may grow into the rest
   }
-  for (const Block* block : task.blocks) {
+  for (const BoxValues* block : task.blocks) {
     copy_overlap(*block, {.box = task.chunk, .data = values.data()}, nc_file.element_bytes(task.variable));
   }
   round_values(nc_file, task.variable, values);

@@ -64,7 +64,7 @@ class ChunkMerger {
       for (const ChunkTask& task : mine) {
         room +=
             codec::ChunkCodec::bound(plain_bytes(nc_file_, task)) + index_bytes(1, task.chunk.start.size());
-        for (const Block* block : task.blocks) {
+        for (const BoxValues* block : task.blocks) {
           parts_.push_back({.variable = task.variable,
                             .chunk_start = task.chunk.start,
                             .box = overlap(nc_file_, task, *block),
@@ -169,8 +169,8 @@ class ChunkMerger {
   const AggregatorGroup& group_;
   ChunkIndex& index_;
   CompressionPool& pool_;
-  std::vector<ChunkPart> parts_;      // this aggregator's, and on aggregator 0 everyone's
-  std::vector<const Block*> blocks_;  // the block of each of this aggregator's parts
+  std::vector<ChunkPart> parts_;          // this aggregator's, and on aggregator 0 everyone's
+  std::vector<const BoxValues*> blocks_;  // the block of each of this aggregator's parts
   std::size_t assembled_ = 0;
   std::vector<std::string> messages_;
   std::span<std::byte> in_transit_;

@@ -11,7 +11,7 @@ constexpr std::uint64_t least_unbuffered_bytes = 64U << 10;  // copying these co
 
 void UncompressedWriter::write(const ChunkTask& task) {
   const std::size_t width = nc_file_.element_bytes(task.variable);
-  for (const Block* block : task.blocks) {
+  for (const BoxValues* block : task.blocks) {
     for_each_run(overlap(nc_file_, task, *block), task.chunk, block->box,
                  [&](std::uint64_t in_chunk, std::uint64_t in_block, std::uint64_t count) {
                    write_run(task.variable, *block, {.begin = in_block, .end = in_block + count},
@@ -20,7 +20,7 @@ void UncompressedWriter::write(const ChunkTask& task) {
   }
 }
 
-void UncompressedWriter::write_run(proto::VariableId variable, const Block& block, proto::Range elements,
+void UncompressedWriter::write_run(proto::VariableId variable, const BoxValues& block, proto::Range elements,
                                    std::uint64_t address) {
   const std::size_t width = nc_file_.element_bytes(variable);
   const bool ready = block.source == nullptr && nc_file_.schema()[variable].encoding.keep_bits == 0;

@@ -19,7 +19,7 @@ class UncompressedWriter {
   void finish();
 
  private:
-  void write_run(proto::VariableId variable, const Block& block, proto::Range elements,
+  void write_run(proto::VariableId variable, const BoxValues& block, proto::Range elements,
                  std::uint64_t address);
 
   Netcdf4File& nc_file_;

@@ -35,8 +35,8 @@ proto::Range hull_in(const Box& box, const Box& part) {
   return {.begin = offset_in(box, part.start), .end = last + 1};
 }
 
-void Block::copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
-                    std::size_t element_bytes) const {
+void BoxValues::copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
+                        std::size_t element_bytes) const {
   if (source != nullptr) {
     source->assemble(first + skipped, count, target);
   } else {
@@ -44,9 +44,9 @@ void Block::copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t coun
   }
 }
 
-std::vector<Block> blocks_of(const Extent& extent, const Shape& shape, bool has_records,
-                             std::size_t element_bytes) {
-  std::vector<Block> blocks;
+std::vector<BoxValues> blocks_of(const Extent& extent, const Shape& shape, bool has_records,
+                                 std::size_t element_bytes) {
+  std::vector<BoxValues> blocks;
   std::uint64_t done = 0;
   const auto record = std::span(shape).subspan(has_records ? 1 : 0);
   for (proto::Slab& slab : proto::slabs_of_range(record, extent.first, extent.count)) {
@@ -72,7 +72,7 @@ bool is_dense(const proto::Slab& slab) {
   return std::ranges::all_of(slab.stride, [](std::uint64_t stride) { return stride == 1; });
 }
 
-Block block_of(const proto::Slab& slab, std::string_view values) {
+BoxValues block_of(const proto::Slab& slab, std::string_view values) {
   return {.box = {.start = slab.start, .count = slab.count},
           .data = reinterpret_cast<std::byte*>(const_cast<char*>(values.data()))};
 }
@@ -111,14 +111,14 @@ void for_each_chunk(const Box& box, const Shape& chunks, const std::function<voi
   }
 }
 
-std::byte* contiguous_part(const Block& block, const Box& part, std::size_t element_bytes) {
+std::byte* contiguous_part(const BoxValues& block, const Box& part, std::size_t element_bytes) {
   const auto outer = std::span(part.count).first(outer_dimensions(block.box, part));
   return block.source == nullptr && proto::element_count(outer) == 1
              ? block.data + offset_in(block.box, part.start) * element_bytes
              : nullptr;
 }
 
-void copy_overlap(const Block& from, const Block& to, std::size_t element_bytes) {
+void copy_overlap(const BoxValues& from, const BoxValues& to, std::size_t element_bytes) {
   for_each_run(intersection(from.box, to.box), from.box, to.box,
                [&](std::uint64_t in_from, std::uint64_t in_to, std::uint64_t count) {
                  from.copy_to(to.data + in_to * element_bytes, in_from, count, element_bytes);

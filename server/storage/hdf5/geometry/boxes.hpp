@@ -21,7 +21,7 @@ struct Box {
 
 // A box and its values, in C order. They are at `data`, or else they are the elements of `source` from
 // `first`.
-struct Block {
+struct BoxValues {
   Box box;
   std::byte* data = nullptr;
   const ValueSource* source = nullptr;
@@ -33,14 +33,14 @@ struct Block {
 };
 
 // Cuts the extent into boxes. `shape` includes the record dimension, if there is one.
-std::vector<Block> blocks_of(const Extent& extent, const proto::Shape& shape, bool has_records,
-                             std::size_t element_bytes);
+std::vector<BoxValues> blocks_of(const Extent& extent, const proto::Shape& shape, bool has_records,
+                                 std::size_t element_bytes);
 
 proto::Slab slab_of(const Box& box);
 bool is_dense(const proto::Slab& slab);
 
 // The slab must be dense, and the block must only be read from.
-Block block_of(const proto::Slab& slab, std::string_view values);
+BoxValues block_of(const proto::Slab& slab, std::string_view values);
 
 Box intersection(const Box& a, const Box& b);
 Box whole(const proto::Shape& shape);
@@ -49,7 +49,7 @@ Box whole(const proto::Shape& shape);
 void for_each_chunk(const Box& box, const proto::Shape& chunks, const std::function<void(const Box&)>& visit);
 
 // The first byte of `part` within `block`, or null if its values do not follow one another in memory.
-std::byte* contiguous_part(const Block& block, const Box& part, std::size_t element_bytes);
+std::byte* contiguous_part(const BoxValues& block, const Box& part, std::size_t element_bytes);
 
 // The position of `point` among the elements of `box`.
 std::uint64_t offset_in(const Box& box, const proto::Shape& point);
@@ -62,6 +62,6 @@ using RunVisitor = std::function<void(std::uint64_t in_a, std::uint64_t in_b, st
 void for_each_run(const Box& part, const Box& a, const Box& b, const RunVisitor& visit);
 
 // Copies the elements that the two have in common.
-void copy_overlap(const Block& from, const Block& to, std::size_t element_bytes);
+void copy_overlap(const BoxValues& from, const BoxValues& to, std::size_t element_bytes);
 
 }  // namespace millrace::server::hdf5

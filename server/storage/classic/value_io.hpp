@@ -1,4 +1,4 @@
-// Reads and writes values at the offsets that PnetCDF gives. PnetCDF itself would pass over them twice more.
+// Reads and writes values at the offsets that PnetCDF gives. PnetCDF itself would copy them twice more.
 #pragma once
 
 #include <span>
@@ -9,9 +9,9 @@ namespace millrace::server::classic {
 
 // Each run of neighbouring bytes, of however many variables, goes through a buffer that stays in the
 // processor's cache, with one system call for each full buffer. Not collective.
-class DirectTransfer {
+class ClassicValueIo {
  public:
-  DirectTransfer(const Descriptor& file, const BackendOptions& options, const proto::Schema& schema,
+  ClassicValueIo(const Descriptor& file, const BackendOptions& options, const proto::Schema& schema,
                  const Geometry& geometry, std::vector<std::byte>& buffer);
 
   void write(std::span<const Extent> extents);  // leaves their values as they are
@@ -27,7 +27,7 @@ class DirectTransfer {
   const std::string& name_;
   const proto::Schema& schema_;
   const Geometry& geometry_;
-  std::uint64_t segment_bytes_;
+  std::uint64_t part_bytes_;
   std::vector<std::byte>& buffer_;
 };
 

@@ -1,4 +1,4 @@
-#include "proto/net/link.hpp"
+#include "proto/net/reliable_link.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -24,7 +24,7 @@ bool wants_prompt_answer(const Message& message) {
 
 }  // namespace
 
-void Link::send(const Message& message) {
+void ReliableLink::send(const Message& message) {
   if (acknowledged_ + unacknowledged_.size() == highest_sent_ ||
       unacknowledged_.back().bytes >= packet_bytes) {
     unacknowledged_.emplace_back();
@@ -51,13 +51,13 @@ void Link::send(const Message& message) {
   }
 }
 
-void Link::confirm() {
+void ReliableLink::confirm() {
   if (unacknowledged_.empty() && confirmed_ < received_) {
     unacknowledged_.emplace_back().prompt = true;
   }
 }
 
-void Link::drop_values() {
+void ReliableLink::drop_values() {
   for (QueuedPacket& queued : unacknowledged_) {
     for (const std::size_t index : queued.batch_payloads) {
       queued.payloads[index] = {};
@@ -65,7 +65,7 @@ void Link::drop_values() {
   }
 }
 
-Link::Arrival Link::receive(Envelope envelope) {
+ReliableLink::Arrival ReliableLink::receive(Envelope envelope) {
   const Header& in = envelope.header;
   if (in.refusal) {
     fail(ErrorCode::connection, *in.refusal);
@@ -96,7 +96,7 @@ Link::Arrival Link::receive(Envelope envelope) {
   return arrival;
 }
 
-Header Link::header(std::uint64_t number, bool prompt) {
+Header ReliableLink::header(std::uint64_t number, bool prompt) {
   answer_due_ = false;
   return {.number = number,
           .received = received_,
@@ -105,7 +105,7 @@ Header Link::header(std::uint64_t number, bool prompt) {
           .resend = std::exchange(ask_resend_, false)};
 }
 
-std::vector<Packet> Link::take_packets() {
+std::vector<Packet> ReliableLink::take_packets() {
   std::vector<Packet> packets;
   const bool pinging = std::exchange(ping_due_, false);
   while (sent_ < acknowledged_ + unacknowledged_.size()) {

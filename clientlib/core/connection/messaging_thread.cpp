@@ -1,4 +1,4 @@
-#include "clientlib/core/connection/io_thread.hpp"
+#include "clientlib/core/connection/messaging_thread.hpp"
 
 #include <condition_variable>
 #include <csignal>
@@ -38,29 +38,29 @@ std::thread start_without_signals(std::function<void()> body) {
   return std::thread(std::move(body));
 }
 
-thread_local const IoThread* entered_io_thread = nullptr;
+thread_local const MessagingThread* entered_io_thread = nullptr;
 
-// Marks the scope in which the calling thread may hold an IoThread's mutex or wait on its condition variable.
-// A signal handler that enters the same IoThread then gets an error instead of a deadlock.
+// Marks the scope in which the calling thread may hold an MessagingThread's mutex or wait on its condition
+// variable. A signal handler that enters the same MessagingThread then gets an error instead of a deadlock.
 class ReentryGuard {
  public:
-  explicit ReentryGuard(const IoThread* io_thread) : before_(entered_io_thread) {
-    if (io_thread != nullptr && io_thread == entered_io_thread) {
+  explicit ReentryGuard(const MessagingThread* messaging_thread) : before_(entered_io_thread) {
+    if (messaging_thread != nullptr && messaging_thread == entered_io_thread) {
       fail(ErrorCode::invalid, "a signal handler cannot use the connection whose call it interrupted");
     }
-    entered_io_thread = io_thread;
+    entered_io_thread = messaging_thread;
   }
   ReentryGuard(const ReentryGuard&) = delete;
   ReentryGuard& operator=(const ReentryGuard&) = delete;
   ~ReentryGuard() { entered_io_thread = before_; }
 
  private:
-  const IoThread* before_;
+  const MessagingThread* before_;
 };
 
 }  // namespace
 
-class IoThread::Thread {
+class MessagingThread::Thread {
  public:
   explicit Thread(const Settings& options)
       : settings(options),
@@ -191,7 +191,7 @@ class IoThread::Thread {
       if (item->revents == 0) {
         continue;
       }
-      Link::Arrival arrival = connection.receive(now);
+      ReliableLink::Arrival arrival = connection.receive(now);
       received_ = received_ || !arrival.messages.empty() || !arrival.delivered.empty();
       const std::lock_guard lock(mutex);
       outbox.delivered(aggregator, arrival.delivered.size());
@@ -228,7 +228,7 @@ class IoThread::Thread {
   std::thread thread_;
 };
 
-IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> blocked) try
+MessagingThread::MessagingThread(const Settings& settings, std::function<Instant::duration()> blocked) try
     : blocked_(std::move(blocked)),
       thread_(std::make_unique<Thread>(settings)),
       program_(thread_->membership.connection_factory.contact().secret, created_at_) {
@@ -236,21 +236,21 @@ IoThread::IoThread(const Settings& settings, std::function<Instant::duration()> 
   fail(ErrorCode::connection, "rank ", settings.rank, " cannot connect: ", error.what());
 }
 
-IoThread::~IoThread() = default;
+MessagingThread::~MessagingThread() = default;
 
-const JobLimits& IoThread::job_limits() const {
+const JobLimits& MessagingThread::job_limits() const {
   return thread_->membership.job_limits;
 }
 
-std::uint32_t IoThread::aggregators() const {
+std::uint32_t MessagingThread::aggregators() const {
   return static_cast<std::uint32_t>(thread_->membership.connection_factory.contact().aggregators.size());
 }
 
-Staging& IoThread::staging() {
+Staging& MessagingThread::staging() {
   return thread_->staging;
 }
 
-void IoThread::post(Urgency urgency, Visitor<void> change) {
+void MessagingThread::post(Urgency urgency, Visitor<void> change) {
   const ReentryGuard guard(this);
   const std::lock_guard lock(thread_->mutex);
   if (const auto& failure = thread_->outbox.failure()) {
@@ -260,13 +260,13 @@ void IoThread::post(Urgency urgency, Visitor<void> change) {
   thread_->wake(urgency);
 }
 
-void IoThread::inspect(Visitor<void> reader) {
+void MessagingThread::inspect(Visitor<void> reader) {
   const ReentryGuard guard(this);
   const std::lock_guard lock(thread_->mutex);
   reader(thread_->outbox);
 }
 
-void IoThread::wait(Visitor<bool> ready, Awaited awaited) {
+void MessagingThread::wait(Visitor<bool> ready, Awaited awaited) {
   const ReentryGuard guard(this);
   Thread& thread = *thread_;
   std::unique_lock lock(thread.mutex);
@@ -306,7 +306,7 @@ void IoThread::wait(Visitor<bool> ready, Awaited awaited) {
   }
 }
 
-TimeReport IoThread::time_report() const {
+TimeReport MessagingThread::time_report() const {
   const auto microseconds = [](Instant::duration time) { return static_cast<std::uint64_t>(time / 1us); };
   const Instant::duration blocked = blocked_();
   return {.connected_us = microseconds(std::max(Clock::now() - created_at_, blocked)),
@@ -315,16 +315,16 @@ TimeReport IoThread::time_report() const {
           .results_us = microseconds(awaiting_results_)};
 }
 
-void IoThread::set_times(Outbox& outbox) const {
+void MessagingThread::set_times(Outbox& outbox) const {
   const TimeReport of_job = time_report();
   outbox.set_times(of_job, program_.total_with(of_job));
 }
 
-bool IoThread::is_interrupted() const {
+bool MessagingThread::is_interrupted() const {
   return entered_io_thread == this;
 }
 
-void IoThread::leave(bool finished, std::chrono::milliseconds timeout) {
+void MessagingThread::leave(bool finished, std::chrono::milliseconds timeout) {
   const ReentryGuard guard(this);
   Thread& thread = *thread_;
   Outbox& outbox = thread.outbox;

@@ -1,5 +1,5 @@
 // One end of an ordered, lossless stream of messages. ZeroMQ replays nothing after a reconnect, so packets
-// are numbered and kept until they are acknowledged. A Link has no socket or clock.
+// are numbered and kept until they are acknowledged. A ReliableLink has no socket or clock.
 #pragma once
 
 #include <deque>
@@ -9,8 +9,8 @@
 
 namespace millrace::proto {
 
-// A Link queues without limit. Its users bound what they send, by credit and flow-control windows.
-class Link {
+// A ReliableLink queues without limit. Its users bound what they send, by credit and flow-control windows.
+class ReliableLink {
  public:
   struct Receipt {
     JobId job{};

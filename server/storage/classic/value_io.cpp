@@ -1,4 +1,4 @@
-#include "server/storage/classic/direct.hpp"
+#include "server/storage/classic/value_io.hpp"
 
 #include <algorithm>
 
@@ -9,8 +9,8 @@
 namespace millrace::server::classic {
 namespace {
 
-constexpr std::uint64_t largest_segment = 512U << 10;  // half of a usual second-level cache
-constexpr std::uint64_t smallest_segment = 4096;
+constexpr std::uint64_t largest_part = 512U << 10;  // half of a usual second-level cache
+constexpr std::uint64_t smallest_part = 4096;
 
 // For messages: "write variables 'T' to 'Q' of".
 std::string action_on(std::string_view verb, const proto::Schema& schema, std::span<const Extent> run) {
@@ -23,22 +23,22 @@ std::string action_on(std::string_view verb, const proto::Schema& schema, std::s
 
 }  // namespace
 
-DirectTransfer::DirectTransfer(const Descriptor& file, const BackendOptions& options,
+ClassicValueIo::ClassicValueIo(const Descriptor& file, const BackendOptions& options,
                                const proto::Schema& schema, const Geometry& geometry,
                                std::vector<std::byte>& buffer)
     : file_(file),
       name_(options.name),
       schema_(schema),
       geometry_(geometry),
-      segment_bytes_(std::clamp(options.scratch_bytes / 2, smallest_segment, largest_segment) /
-                     smallest_segment * smallest_segment),
+      part_bytes_(std::clamp(options.scratch_bytes / 2, smallest_part, largest_part) / smallest_part *
+                  smallest_part),
       buffer_(buffer) {
-  buffer_.resize(segment_bytes_ + sizeof(double));  // an element may straddle the segment's end
+  buffer_.resize(part_bytes_ + sizeof(double));  // an element may straddle the part's end
 }
 
-// Calls `transfer(run, address, bytes)` for neighbouring extents that begin within one aligned segment.
+// Calls `transfer(run, address, bytes)` for neighbouring extents that begin within one aligned part.
 template <class Transfer>
-void DirectTransfer::for_each_run(std::span<const Extent> extents, Transfer transfer) {
+void ClassicValueIo::for_each_run(std::span<const Extent> extents, Transfer transfer) {
   std::vector<Extent> run;
   proto::Range bytes;
   const auto end_run = [&] {
@@ -51,12 +51,12 @@ void DirectTransfer::for_each_run(std::span<const Extent> extents, Transfer tran
     const std::uint64_t width = geometry_.element_bytes(extent.variable);
     for (std::uint64_t done = 0; done < extent.count;) {
       const std::uint64_t address = geometry_.address(extent) + done * width;
-      if (run.empty() || address != bytes.end || address / segment_bytes_ != bytes.begin / segment_bytes_) {
+      if (run.empty() || address != bytes.end || address / part_bytes_ != bytes.begin / part_bytes_) {
         end_run();
         bytes.begin = address;
       }
       const std::uint64_t count =
-          std::min(extent.count - done, proto::divide_up(segment_bytes_ - address % segment_bytes_, width));
+          std::min(extent.count - done, proto::divide_up(part_bytes_ - address % part_bytes_, width));
       run.push_back(extent.part(done, count, width));
       bytes.end = address + count * width;
       done += count;
@@ -65,7 +65,7 @@ void DirectTransfer::for_each_run(std::span<const Extent> extents, Transfer tran
   end_run();
 }
 
-void DirectTransfer::write(std::span<const Extent> extents) {
+void ClassicValueIo::write(std::span<const Extent> extents) {
   for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
     std::byte* next = bytes.data();
     for (const Extent& extent : run) {
@@ -80,7 +80,7 @@ void DirectTransfer::write(std::span<const Extent> extents) {
   });
 }
 
-bool DirectTransfer::read(std::span<const Extent> extents) {
+bool ClassicValueIo::read(std::span<const Extent> extents) {
   bool whole = true;
   for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
     if (whole) {

@@ -29,7 +29,7 @@ class Visitor {
   Result (*call_)(const void*, Outbox&);
 };
 
-class IoThread {
+class MessagingThread {
  public:
   // Every message wakes several threads, so with `soon` calls collect for some milliseconds and travel as one
   // batch. They are sent earlier if the model waits or has written much.
@@ -39,10 +39,10 @@ class IoThread {
 
   // Joins the job. `settings` must outlive this object. `blocked` returns the time that the model has spent
   // inside the library so far.
-  IoThread(const Settings& settings, std::function<proto::Instant::duration()> blocked);
-  IoThread(const IoThread&) = delete;
-  IoThread& operator=(const IoThread&) = delete;
-  ~IoThread();
+  MessagingThread(const Settings& settings, std::function<proto::Instant::duration()> blocked);
+  MessagingThread(const MessagingThread&) = delete;
+  MessagingThread& operator=(const MessagingThread&) = delete;
+  ~MessagingThread();
 
   const proto::JobLimits& job_limits() const;
   std::uint32_t aggregators() const;
