@@ -66,6 +66,7 @@ module millrace_c_functions
     end function
   end interface
 
+  ! Call each of these by name at most once in a module: from the second call on, gfortran 12 ignores `value`.
   procedure(c_action), bind(c, name="millrace_finish") :: c_finish
   procedure(c_action), bind(c, name="millrace_disconnect") :: c_disconnect
   procedure(c_action), bind(c, name="millrace_free_decomposition") :: c_free_decomposition

@@ -126,82 +126,66 @@ contains
   end subroutine
 
   type(millrace_decomposition) function by_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int32), intent(in) :: shape(:)
     integer(int32), intent(in) :: indices(:)
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose(self%handle, int(shape, int64), indices - 1_int64, rearranger, stat, errmsg)
   end function
 
   type(millrace_decomposition) function by_long_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int32), intent(in) :: shape(:)
     integer(int64), intent(in) :: indices(:)
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose(self%handle, int(shape, int64), max(indices, 0_int64) - 1, rearranger, stat, errmsg)
   end function
 
   type(millrace_decomposition) function long_by_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int64), intent(in) :: shape(:)
     integer(int32), intent(in) :: indices(:)
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose(self%handle, shape, indices - 1_int64, rearranger, stat, errmsg)
   end function
 
   type(millrace_decomposition) function long_by_long_indices(self, shape, indices, rearranger, stat, errmsg) &
       result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int64), intent(in) :: shape(:)
     integer(int64), intent(in) :: indices(:)
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose(self%handle, shape, max(indices, 0_int64) - 1, rearranger, stat, errmsg)
   end function
 
   type(millrace_decomposition) function by_box(self, shape, box, rearranger, stat, errmsg) result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int32), intent(in) :: shape(:)
     type(millrace_box), intent(in) :: box
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose_boxes(self%handle, int(shape, int64), [box], rearranger, stat, errmsg)
   end function
 
   type(millrace_decomposition) function by_boxes(self, shape, boxes, rearranger, stat, errmsg) result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int32), intent(in) :: shape(:)
     type(millrace_box), intent(in) :: boxes(:)
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose_boxes(self%handle, int(shape, int64), boxes, rearranger, stat, errmsg)
   end function
 
   type(millrace_decomposition) function long_by_box(self, shape, box, rearranger, stat, errmsg) result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int64), intent(in) :: shape(:)
     type(millrace_box), intent(in) :: box
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose_boxes(self%handle, shape, [box], rearranger, stat, errmsg)
   end function
 
   type(millrace_decomposition) function long_by_boxes(self, shape, boxes, rearranger, stat, errmsg) result(cells)
-    class(millrace_connection), intent(in) :: self
     integer(int64), intent(in) :: shape(:)
     type(millrace_box), intent(in) :: boxes(:)
-    integer, intent(in), optional :: rearranger
-    include "outcome.inc"
+    include "decomposition.inc"
 
     cells = decompose_boxes(self%handle, shape, boxes, rearranger, stat, errmsg)
   end function

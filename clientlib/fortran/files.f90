@@ -98,28 +98,22 @@ contains
   end function
 
   type(millrace_group) function add_group(self, name, stat, errmsg) result(added)
-    class(millrace_file), intent(in) :: self
-    character(*), intent(in) :: name
-    include "outcome.inc"
+    include "named.inc"
 
     call check(c_add_group(self%handle, to_c(name), added%handle), stat, errmsg)
   end function
 
   type(millrace_dimension) function add_dimension_int64(self, name, length, stat, errmsg) result(added)
-    class(millrace_file), intent(in) :: self
-    character(*), intent(in) :: name
     integer(int64), intent(in) :: length
-    include "outcome.inc"
+    include "named.inc"
 
     call check(c_add_dimension(self%handle, to_c(name), merge(c_unlimited, length, length == millrace_unlimited), &
                                added%handle), stat, errmsg)
   end function
 
   type(millrace_dimension) function add_dimension_int32(self, name, length, stat, errmsg) result(added)
-    class(millrace_file), intent(in) :: self
-    character(*), intent(in) :: name
     integer(int32), intent(in) :: length
-    include "outcome.inc"
+    include "named.inc"
 
     added = add_dimension_int64(self, name, int(length, int64), stat, errmsg)
   end function
@@ -127,14 +121,12 @@ contains
   ! A scalar has no `dimensions`. `fill_value` is a number of any kind, or a string.
   type(millrace_variable) function add_variable(self, name, type, dimensions, fill_value, chunks, compression, &
                                                 keep_bits, stat, errmsg) result(added)
-    class(millrace_file), intent(in) :: self
-    character(*), intent(in) :: name
     integer, intent(in) :: type
     type(millrace_dimension), intent(in), optional :: dimensions(:)
     class(*), intent(in), optional, target :: fill_value
     integer, intent(in), optional :: chunks(:), keep_bits
     type(millrace_compression), intent(in), optional :: compression
-    include "outcome.inc"
+    include "named.inc"
     type(c_variable_options) :: options
     type(c_handle), allocatable :: handles(:)
     integer(int64), allocatable, target :: lengths(:)
@@ -217,9 +209,7 @@ contains
   end function
 
   type(millrace_group) function group(self, name, stat, errmsg)
-    class(millrace_file), intent(in) :: self
-    character(*), intent(in) :: name
-    include "outcome.inc"
+    include "named.inc"
 
     call check(c_find_group(self%handle, to_c(name), group%handle), stat, errmsg)
   end function
@@ -245,9 +235,7 @@ contains
   end function
 
   type(millrace_dimension) function dimension(self, name, stat, errmsg)
-    class(millrace_file), intent(in) :: self
-    character(*), intent(in) :: name
-    include "outcome.inc"
+    include "named.inc"
 
     call check(c_find_dimension(self%handle, to_c(name), dimension%handle), stat, errmsg)
   end function
@@ -273,9 +261,7 @@ contains
   end function
 
   type(millrace_variable) function variable(self, name, stat, errmsg)
-    class(millrace_file), intent(in) :: self
-    character(*), intent(in) :: name
-    include "outcome.inc"
+    include "named.inc"
 
     call check(c_find_variable(self%handle, to_c(name), variable%handle), stat, errmsg)
   end function

@@ -1,6 +1,7 @@
 ! Moving a variable's values, whatever their kind.
 module millrace_transfers
   use, intrinsic :: iso_fortran_env, only: int32, int64
+  use millrace_attribute_owners
   use millrace_buffers
   use millrace_c_functions
   use millrace_constants
@@ -8,17 +9,20 @@ module millrace_transfers
   use millrace_decompositions
   implicit none
   private
-  public :: slab_of, wide_slab_of
-  public :: pass_decomposed, pass_slab, count_slab, put_characters, get_characters, fetch_strings
+  public :: slab_of, pass_decomposed, pass_slab, count_slab, put_characters, get_characters, fetch_strings
 
   ! In C's order, and counted from 0. What the caller left out is not allocated.
   type :: slab
     integer(int64), allocatable :: start(:), count(:), stride(:)
   end type
 
+  interface slab_of
+    module procedure slab_of_int32, slab_of_int64
+  end interface
+
 contains
 
-  type(slab) function slab_of(start, count, stride) result(part)
+  type(slab) function slab_of_int32(start, count, stride) result(part)
     integer(int32), intent(in), optional :: start(:), count(:), stride(:)
 
     if (present(start)) part%start = reversed(int(start, int64)) - 1
@@ -26,7 +30,7 @@ contains
     if (present(stride)) part%stride = reversed(int(stride, int64))
   end function
 
-  type(slab) function wide_slab_of(start, count, stride) result(part)
+  type(slab) function slab_of_int64(start, count, stride) result(part)
     integer(int64), intent(in) :: start(:)
     integer(int64), intent(in), optional :: count(:), stride(:)
 
@@ -37,7 +41,7 @@ contains
 
   subroutine pass_decomposed(operation, variable, cells, values, record, stat, errmsg)
     procedure(c_decomposed) :: operation
-    type(c_handle), intent(in) :: variable
+    class(millrace_attributes), intent(in) :: variable
     type(millrace_decomposition), intent(in) :: cells
     type(buffer), intent(in) :: values
     class(*), intent(in), optional :: record
@@ -45,8 +49,8 @@ contains
     integer(int64) :: from_zero
 
     if (.not. record_to_c(record, from_zero, stat, errmsg)) return
-    call check(operation(variable, cells%handle, type_to_c(values%type), values%address, values%count, from_zero), &
-               stat, errmsg)
+    call check(operation(variable%handle, cells%handle, type_to_c(values%type), values%address, values%count, &
+                         from_zero), stat, errmsg)
   end subroutine
 
   ! False if the slab was refused. Otherwise `c` points into it.
@@ -81,31 +85,31 @@ contains
 
   subroutine pass_slab(operation, variable, values, part, stat, errmsg)
     procedure(c_undecomposed) :: operation
-    type(c_handle), intent(in) :: variable
+    class(millrace_attributes), intent(in) :: variable
     type(buffer), intent(in) :: values
     type(slab), intent(in), target :: part
     include "outcome.inc"
     type(c_slab) :: c
 
     if (.not. translate(part, c, stat, errmsg)) return
-    call check(operation(variable, type_to_c(values%type), values%address, values%count, c), stat, errmsg)
+    call check(operation(variable%handle, type_to_c(values%type), values%address, values%count, c), stat, errmsg)
   end subroutine
 
   integer(c_size_t) function count_slab(variable, part, stat, errmsg) result(elements)
-    type(c_handle), intent(in) :: variable
+    class(millrace_attributes), intent(in) :: variable
     type(slab), intent(in), target :: part
     include "outcome.inc"
     type(c_slab) :: c
 
     elements = 0
     if (.not. translate(part, c, stat, errmsg)) return
-    call check(c_count(variable, c, elements), stat, errmsg)
+    call check(c_count(variable%handle, c, elements), stat, errmsg)
   end function
 
   ! Each element is a string, and its trailing blanks are dropped.
   subroutine put_characters(operation, variable, values, part, stat, errmsg)
     procedure(c_undecomposed) :: operation
-    type(c_handle), intent(in) :: variable
+    class(millrace_attributes), intent(in) :: variable
     character(*), intent(in), target :: values(..)
     type(slab), intent(in), target :: part
     include "outcome.inc"
@@ -128,7 +132,7 @@ contains
   ! Leaves no strings after a failure.
   subroutine fetch_strings(operation, variable, strings, part, stat, errmsg)
     procedure(c_string_source) :: operation
-    type(c_handle), intent(in) :: variable
+    class(millrace_attributes), intent(in) :: variable
     type(millrace_line), allocatable, intent(out) :: strings(:)
     type(slab), intent(in), target :: part
     include "outcome.inc"
@@ -139,14 +143,14 @@ contains
     block = c_null_ptr
     fetched = 0
     if (translate(part, c, stat, errmsg)) then
-      call check(operation(variable, block, fetched, c), stat, errmsg)
+      call check(operation(variable%handle, block, fetched, c), stat, errmsg)
     end if
     strings = taken_lines(block, fetched)
   end subroutine
 
   subroutine get_characters(operation, variable, values, part, stat, errmsg)
     procedure(c_string_source) :: operation
-    type(c_handle), intent(in) :: variable
+    class(millrace_attributes), intent(in) :: variable
     character(*), intent(inout), target :: values(..)
     type(slab), intent(in), target :: part
     include "outcome.inc"

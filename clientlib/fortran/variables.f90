@@ -272,41 +272,41 @@ contains
   integer(int64) function slab_count(self, start, count, stride, stat, errmsg)
     include "undecomposed.inc"
 
-    slab_count = count_slab(self%handle, slab_of(start, count, stride), stat, errmsg)
+    slab_count = count_slab(self, slab_of(start, count, stride), stat, errmsg)
   end function
 
   function strings_of(self, start, count, stride, stat, errmsg) result(strings)
     include "undecomposed.inc"
     type(millrace_line), allocatable :: strings(:)
 
-    call fetch_strings(c_get_strings, self%handle, strings, slab_of(start, count, stride), stat, errmsg)
+    call fetch_strings(c_get_strings, self, strings, slab_of(start, count, stride), stat, errmsg)
   end function
 
   function strings_of_all(self, start, count, stride, stat, errmsg) result(strings)
     include "undecomposed.inc"
     type(millrace_line), allocatable :: strings(:)
 
-    call fetch_strings(c_get_strings_all, self%handle, strings, slab_of(start, count, stride), stat, errmsg)
+    call fetch_strings(c_get_strings_all, self, strings, slab_of(start, count, stride), stat, errmsg)
   end function
 
   integer(int64) function wide_slab_count(self, start, count, stride, stat, errmsg)
     include "wide.inc"
 
-    wide_slab_count = count_slab(self%handle, wide_slab_of(start, count, stride), stat, errmsg)
+    wide_slab_count = count_slab(self, slab_of(start, count, stride), stat, errmsg)
   end function
 
   function wide_strings_of(self, start, count, stride, stat, errmsg) result(strings)
     include "wide.inc"
     type(millrace_line), allocatable :: strings(:)
 
-    call fetch_strings(c_get_strings, self%handle, strings, wide_slab_of(start, count, stride), stat, errmsg)
+    call fetch_strings(c_get_strings, self, strings, slab_of(start, count, stride), stat, errmsg)
   end function
 
   function wide_strings_of_all(self, start, count, stride, stat, errmsg) result(strings)
     include "wide.inc"
     type(millrace_line), allocatable :: strings(:)
 
-    call fetch_strings(c_get_strings_all, self%handle, strings, wide_slab_of(start, count, stride), stat, errmsg)
+    call fetch_strings(c_get_strings_all, self, strings, slab_of(start, count, stride), stat, errmsg)
   end function
 
   include "values.inc"

@@ -3,32 +3,24 @@ module millrace_pio_short
 #define ELEMENT integer(i2)
 #define XTYPE pio_short
 #include "transfers.inc"
-#undef ELEMENT
-#undef XTYPE
 end module
 
 module millrace_pio_int
 #define ELEMENT integer(i4)
 #define XTYPE pio_int
 #include "transfers.inc"
-#undef ELEMENT
-#undef XTYPE
 end module
 
 module millrace_pio_real
 #define ELEMENT real(r4)
 #define XTYPE pio_real
 #include "transfers.inc"
-#undef ELEMENT
-#undef XTYPE
 end module
 
 module millrace_pio_double
 #define ELEMENT real(r8)
 #define XTYPE pio_double
 #include "transfers.inc"
-#undef ELEMENT
-#undef XTYPE
 end module
 
 module millrace_pio_char
@@ -36,8 +28,6 @@ module millrace_pio_char
 #define XTYPE pio_char
 #define IS_TEXT
 #include "transfers.inc"
-#undef ELEMENT
-#undef XTYPE
 end module
 
 module pionfatt_mod

@@ -212,3 +212,5 @@ contains
     iostat = millrace_pio_read(file%fh, vardesc%varid, iodesc%ioid, buffer_of(array))
   end subroutine
 #endif
+#undef ELEMENT
+#undef XTYPE
