@@ -13,18 +13,14 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _native
 from ._decomposition import Decomposition
 from ._errors import Error, invalid
-from ._metadata import Attributes, Catalog, Dimension, Group
+from ._metadata import Attributes, Catalog, Dimension, Group, Wrapper
 from ._turn import Turn
 from ._values import Extents, Path, encoded, extents, integer, record_number, to_value, type_number, word
 from ._variable import Variable
 
 
-class Pending:
+class Pending(Wrapper[_native.Pending]):
     """A sync or a close that was started. `Connection.finish` reports its failure if nobody waits."""
-
-    def __init__(self, native: _native.Pending, turn: Turn) -> None:
-        self._native = native
-        self._turn = turn
 
     def ready(self) -> bool:
         """Local: whether `wait` would return at once."""

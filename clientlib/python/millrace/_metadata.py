@@ -1,7 +1,7 @@
 """Attributes, dimensions and groups, and the mappings that hold them."""
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator, Mapping, MutableMapping, TypeVar
+from typing import Any, Callable, Generic, Iterator, Mapping, MutableMapping, TypeVar, Union
 
 from . import _native
 from ._errors import Error, ErrorCode, NameNotFound
@@ -9,6 +9,21 @@ from ._turn import Turn
 from ._values import encoded, from_value, to_value
 
 T = TypeVar("T")
+Part = TypeVar("Part", bound=Union[_native.Dimension, _native.Group, _native.Variable])
+
+
+class Wrapper(Generic[T]):
+    """A native object, and the `Turn` through which it is called."""
+
+    def __init__(self, native: T, turn: Turn) -> None:
+        self._native = native
+        self._turn = turn
+
+
+class Named(Wrapper[Part]):
+    @property
+    def name(self) -> str:
+        return self._turn(self._native.name)
 
 
 def _by_name(turn: Turn, find: Callable[[bytes], T], name: str) -> T:
@@ -43,12 +58,8 @@ class Catalog(Mapping[str, T]):
         return repr(dict(self))
 
 
-class Attributes(MutableMapping[str, Any]):
+class Attributes(Wrapper[_native.Attributes], MutableMapping[str, Any]):
     """Changing them is collective, and rank 0's values are the ones stored."""
-
-    def __init__(self, native: _native.Attributes, turn: Turn) -> None:
-        self._native = native
-        self._turn = turn
 
     def __getitem__(self, name: str) -> Any:
         return from_value(_by_name(self._turn, self._native.attribute, name))
@@ -73,16 +84,8 @@ class Attributes(MutableMapping[str, Any]):
         return repr(dict(self))
 
 
-class Dimension:
+class Dimension(Named[_native.Dimension]):
     """Made by `File.add_dimension`, or found in `File.dimensions`."""
-
-    def __init__(self, native: _native.Dimension, turn: Turn) -> None:
-        self._native = native
-        self._turn = turn
-
-    @property
-    def name(self) -> str:
-        return self._turn(self._native.name)
 
     @property
     def unlimited(self) -> bool:
@@ -103,16 +106,8 @@ class Dimension:
         return f"<millrace.Dimension {self.name} = {self.length}{', unlimited' if self.unlimited else ''}>"
 
 
-class Group:
+class Group(Named[_native.Group]):
     """Holds a netCDF-4 group's attributes. What is in the group is named by its path, as in "forecast/T"."""
-
-    def __init__(self, native: _native.Group, turn: Turn) -> None:
-        self._native = native
-        self._turn = turn
-
-    @property
-    def name(self) -> str:
-        return self._turn(self._native.name)
 
     @property
     def attrs(self) -> MutableMapping[str, Any]:

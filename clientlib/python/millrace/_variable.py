@@ -11,8 +11,7 @@ from . import _native
 from ._decomposition import Decomposition
 from ._errors import invalid
 from ._indexing import select
-from ._metadata import Attributes
-from ._turn import Turn
+from ._metadata import Attributes, Named
 from ._values import (DTYPES, STRING, TEXT, Array, Extents, converted, elements, encoded, extents, holds_strings,
                       integer, plain, record_number, same, type_number, unmasked, view, word)
 
@@ -23,20 +22,12 @@ def _as_array(values: ArrayLike) -> Array:
     return np.asarray(values, object) if isinstance(values, (str, bytes)) else np.asanyarray(values)
 
 
-class Variable:
+class Variable(Named[_native.Variable]):
     """Made by `File.add_variable`, or found in `File.variables`.
 
     Numbers are converted between the array's type and the variable's. Masked elements are stored as the fill value.
     Indexing is `get` and `put`, and so is independent.
     """
-
-    def __init__(self, native: _native.Variable, turn: Turn) -> None:
-        self._native = native
-        self._turn = turn
-
-    @property
-    def name(self) -> str:
-        return self._turn(self._native.name)
 
     @property
     def dtype(self) -> np.dtype[Any]:
