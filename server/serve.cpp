@@ -136,11 +136,7 @@ class Server {
     group.together([&] {
       executor_.emplace(group, settings, spans_machines(contact_), run_report_->timeline(), inspector);
     });
-    group.together([&] {
-      if (group.rank() == 0) {
-        publish(contact_, settings.contact);
-      }
-    });
+    group.on_first([&] { publish(contact_, settings.contact); });
   }
 
   int run() {

@@ -79,7 +79,6 @@ Command run_command() {
           .help = "Start a server, run a model, and wait until its output is stored",
           .scopes = scope::server | scope::sidecar | scope::client,
           .options = {{.name = "--dry-run",
-                       .value = "",
                        .help = "Print what would be started",
                        .take = [dry](const std::string&) { *dry = true; }}},
           .takes_program = true,

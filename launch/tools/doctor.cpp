@@ -48,7 +48,7 @@ int doctor(const fs::path& directory, Configuration configuration) {
 }
 
 Option directory_option(fs::path& directory, const std::string& help) {
-  return {.name = "DIR", .value = "", .help = help, .take = [&directory](const std::string& text) {
+  return {.name = "DIR", .help = help, .take = [&directory](const std::string& text) {
             directory = parse_path(text);
           }};
 }

@@ -116,11 +116,8 @@ Finding mpi_memory(const AggregatorGroup& group, const Memory& before) {
 
 Finding striping(const AggregatorGroup& group, const fs::path& path, const StorageSettings& settings) {
   FoundStriping found;
-  group.together([&] {
-    if (group.rank() == 0) {
-      found = find_striping(create_striped(path, wanted_striping({}, settings), path.string()));
-    }
-  });
+  group.on_first(
+      [&] { found = find_striping(create_striped(path, wanted_striping({}, settings), path.string())); });
   const auto [size, count] = found.striping;
   const std::string text = concat(format_size(size),
                                   count == all_targets ? " on all targets"

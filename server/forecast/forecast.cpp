@@ -1,7 +1,6 @@
 #include "server/forecast/forecast.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "proto/base/errors.hpp"
 #include "server/rearrange/map_registration.hpp"

@@ -1,7 +1,5 @@
 #include "server/jobs/call_log.hpp"
 
-#include <algorithm>
-
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 

@@ -98,11 +98,8 @@ void PooledFile::open() {
 void PooledFile::load() {
   descriptor_ = output_path_.open(mode_);
   std::uint64_t number = 0;
-  shared_.group.together([&] {
-    if (shared_.group.rank() == 0) {
-      number = static_cast<std::uint64_t>(recognise_format(*descriptor_, output_path_.name()));
-    }
-  });
+  shared_.group.on_first(
+      [&] { number = static_cast<std::uint64_t>(recognise_format(*descriptor_, output_path_.name())); });
   shared_.group.maximum({&number, 1});
   const auto format = static_cast<Format>(number);
   set_backend(driver(format).open(backend_options(format), schema_));

@@ -100,11 +100,9 @@ RunReport::RunReport(const AggregatorGroup& group, const Settings& settings)
 RunReport::Outputs RunReport::agree_on(const AggregatorGroup& group, const Settings& settings) {
   const ReportSettings& own = settings.reports;
   std::array<std::uint64_t, 3> outputs{};
-  group.together([&] {
-    if (group.rank() == 0) {
-      check_paths(settings);
-      outputs = {own.summary, !own.report.empty(), own.trace.empty() ? 0 : own.trace_memory};
-    }
+  group.on_first([&] {
+    check_paths(settings);
+    outputs = {own.summary, !own.report.empty(), own.trace.empty() ? 0 : own.trace_memory};
   });
   group.maximum(outputs);
   return {.summary = outputs[0] != 0, .report = outputs[1] != 0, .trace_memory = outputs[2]};

@@ -8,7 +8,6 @@
 #include "launch/tools/ranks/partial_file_remover.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
-#include "proto/base/spelling.hpp"
 #include "server/admin.hpp"
 
 namespace millrace::launch {
@@ -93,17 +92,13 @@ std::vector<Option> bench_options(BenchRequest& r) {
        .help = "Milliseconds that the ranks sleep before each record (0)",
        .take = [&r](Text text) { r.compute = std::chrono::milliseconds(parse_count(text, 0, 86'400'000)); }},
       {.name = "--read",
-       .value = "",
        .help = "Then read the file back, and check every value",
        .take = [&r](Text) { r.read = true; }},
-      {.name = "--keep",
-       .value = "",
-       .help = "Leave the file in place",
-       .take = [&r](Text) { r.keep = true; }},
+      {.name = "--keep", .help = "Leave the file in place", .take = [&r](Text) { r.keep = true; }},
       {.name = "--json",
-       .value = "",
        .help = "Print one JSON object, and no table or progress bar",
-       .take = [&r](Text) { r.json = true; }}};
+       .take = [&r](Text) { r.json = true; }},
+  };
   const std::vector<Option> shared = variable_options(r);
   options.insert(options.begin() + 3, shared.begin(), shared.end());
   std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));

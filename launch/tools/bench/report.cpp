@@ -5,7 +5,6 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "proto/base/errors.hpp"
 #include "proto/base/spelling.hpp"
 #include "server/system/wording.hpp"
 
@@ -87,9 +86,8 @@ void print_table(const Json& results) {
             << proto::format_size(results["bytes"]) << ", from " << count("clients", "client") << " through "
             << count("aggregators", "aggregator") << " into " << proto::format_size(results["file_bytes"])
             << " of " << results["format"].get<std::string>() << '\n';
-  print_row(
-      "write", number("write_mb_s"), 1, "MB/s",
-      proto::concat(std::fixed, std::setprecision(2), number("write_mb_s") / number("raw_mb_s"), " of raw"));
+  print_row("write", number("write_mb_s"), 1, "MB/s",
+            server::fixed(number("write_mb_s") / number("raw_mb_s"), 2) + " of raw");
   if (results.contains("read_mb_s")) {
     print_row("read", number("read_mb_s"), 1, "MB/s", "every value is right");
   }
@@ -97,8 +95,7 @@ void print_table(const Json& results) {
   print_row("blocked", number("blocked_s"), 3, "s", "the slowest rank");
   print_row("set-up", number("setup_s"), 3, "s");
   print_row("client peak RSS", number("client_peak_rss_mib"), 1, "MiB",
-            proto::concat("a rank's own values take ", std::fixed, std::setprecision(1),
-                          number("client_values_mib")));
+            "a rank's own values take " + server::fixed(number("client_values_mib"), 1));
   print_row("aggregator peak RSS", number("aggregator_peak_rss_mib"), 1, "MiB");
 }
 

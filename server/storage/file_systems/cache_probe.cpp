@@ -93,11 +93,7 @@ std::optional<std::string> CacheProbe::try_names() {
   if (fault) {
     return fault;
   }
-  group_.together([&] {
-    if (group_.rank() == 0) {
-      check_system(::rename(path_.c_str(), renamed_.c_str()), "rename", path_.native());
-    }
-  });
+  group_.on_first([&] { check_system(::rename(path_.c_str(), renamed_.c_str()), "rename", path_.native()); });
   return try_new_file();
 }
 
@@ -132,11 +128,7 @@ std::optional<std::string> CacheProbe::try_shared_page() {
 }
 
 std::optional<std::string> CacheProbe::try_writer_lock() {
-  group_.together([&] {
-    if (group_.rank() == 0) {
-      lock_for_writing(file_, path_.native());
-    }
-  });
+  group_.on_first([&] { lock_for_writing(file_, path_.native()); });
   return first_probe_fault(group_, group_.rank() != 0 && !is_locked(file_),
                            "does not see aggregator 0's lock");
 }

@@ -65,11 +65,9 @@ Descriptor await_same(const fs::path& path, int flags, const FileIdentity& wante
 std::optional<std::uint32_t> open_same_file(const AggregatorGroup& group, Descriptor& file,
                                             const fs::path& path, int flags, std::string_view name) {
   std::array<std::uint64_t, 2> first{};
-  group.together([&] {
-    if (group.rank() == 0) {
-      const FileIdentity identity = identity_of(file, name);
-      first = {identity.inode, identity.size};
-    }
+  group.on_first([&] {
+    const FileIdentity identity = identity_of(file, name);
+    first = {identity.inode, identity.size};
   });
   group.maximum(first);
   group.together([&] {
