@@ -7,11 +7,11 @@ import sys
 
 # Within each part, a folder may include those that stand before it. A file belongs to the longest match.
 LAYERS = {
-    "proto": ["include", "base", "model", "wire", "net"],
-    "clientlib": ["include", "core/connection", "core", "c", "python", "pio", "fortran", "examples"],
-    "server": ["system", "telemetry", "codec", "transport", "rearrange", "storage/files", "storage/file_systems",
-               "storage/values", "storage/journal", "storage/backend", "storage/fill", "storage/classic",
-               "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
+    "proto": ["include", "base", "model", "streams", "wire", "net"],
+    "clientlib": ["include", "core/connection", "core", "streams", "c", "python", "pio", "fortran", "examples"],
+    "server": ["system", "telemetry", "codec", "transport", "rearrange", "regrid", "streams", "storage/files",
+               "storage/file_systems", "storage/values", "storage/journal", "storage/backend", "storage/fill",
+               "storage/classic", "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
     "launch": ["cli", "supervise", "tools/maps", "tools/ranks", "tools/bench", "tools/plan", "tools", ""],
 }
 OTHER_PARTS_SEEN = {"proto": [], "clientlib": ["proto"], "server": ["proto"],

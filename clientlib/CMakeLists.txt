@@ -3,9 +3,15 @@ add_library(millrace_client OBJECT ${sources})
 target_include_directories(millrace_client PUBLIC include)
 target_link_libraries(millrace_client PUBLIC millrace_proto)
 
+file(GLOB sources CONFIGURE_DEPENDS streams/*.cpp)
+add_library(millrace_streams OBJECT ${sources})
+target_link_libraries(millrace_streams PUBLIC millrace_client)
+target_compile_definitions(millrace_streams PRIVATE MILLRACE_RELEASE="${PROJECT_VERSION}")
+set_source_files_properties(streams/accumulator.cpp PROPERTIES COMPILE_OPTIONS "${MILLRACE_SUM_OPTIONS}")
+
 add_library(millrace SHARED)
 add_library(millrace::millrace ALIAS millrace)
-target_link_libraries(millrace PRIVATE millrace_client)
+target_link_libraries(millrace PRIVATE millrace_client millrace_streams)
 target_include_directories(millrace PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/proto/include>

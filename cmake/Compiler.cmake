@@ -22,6 +22,9 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # Only the loops over elements gain from -O3, and ask for it themselves; the rest builds faster without.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+# For the loops of statistics and regridding. A fused multiply-add would make their bits depend on the processor.
+set(MILLRACE_SUM_OPTIONS $<$<CONFIG:Release>:-O3> -ffp-contract=off -fno-trapping-math -fno-fast-math)
+
 find_program(MILLRACE_CCACHE ccache)
 if(MILLRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${MILLRACE_CCACHE})

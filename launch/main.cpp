@@ -7,10 +7,10 @@
 int main(int argc, char** argv) {
   using namespace millrace::launch;
   try {
-    return dispatch(
-        {run_command(), serve_command(), status_command(), stop_command(), bench_command(), copy_command(),
-         recover_command(), decomp_command(), plan_command(), doctor_command(), examine_command()},
-        {argv + 1, argv + argc});
+    return dispatch({run_command(), serve_command(), status_command(), stop_command(), bench_command(),
+                     copy_command(), recover_command(), streams_command(), decomp_command(), plan_command(),
+                     doctor_command(), examine_command()},
+                    {argv + 1, argv + argc});
   } catch (const Interrupted& interrupted) {
     std::fprintf(stderr, "millrace: %s\n", interrupted.what());
     return status_after_signal(interrupted.signal());

@@ -111,6 +111,23 @@ void copy_extents(const Extents& extents, int64_t (&room)[MILLRACE_MAX_DIMENSION
   std::copy_n(extents.begin(), dimensions_from(static_cast<int>(extents.size())), room);
 }
 
+const char* or_empty(const char* text) {
+  return text == nullptr ? "" : text;
+}
+
+std::map<std::string, std::string> pairs_from(const char* const* list, const char* what) {
+  std::map<std::string, std::string> pairs;
+  for (; list != nullptr && *list != nullptr; ++list) {
+    const std::string pair = *list;
+    const std::size_t sign = pair.find('=');
+    if (sign == 0 || sign == std::string::npos) {
+      fail(ErrorCode::invalid, "the ", what, " '", pair, "' is not of the form key=value");
+    }
+    pairs[pair.substr(0, sign)] = pair.substr(sign + 1);
+  }
+  return pairs;
+}
+
 Input input_from(millrace_type type, const void* values, std::size_t count) {
   if (type == MILLRACE_STRING) {
     fail(ErrorCode::invalid, "strings have no decomposition, and are read by the calls that name them");

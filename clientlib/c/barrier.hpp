@@ -75,6 +75,11 @@ std::size_t dimensions_from(int ndims);
 Extents extents_from(const int64_t* values, int ndims);  // empty if `values` is null
 void copy_extents(const Extents& extents, int64_t (&room)[MILLRACE_MAX_DIMENSIONS]);
 
+const char* or_empty(const char* text);
+
+// Reads a list of "key=value" that ends with NULL, or is NULL. `what` is what one of them is called.
+std::map<std::string, std::string> pairs_from(const char* const* list, const char* what);
+
 Input input_from(millrace_type type, const void* values, std::size_t count);
 Output output_from(millrace_type type, void* values, std::size_t count);
 std::vector<std::string> strings_from(const void* values, std::size_t count);

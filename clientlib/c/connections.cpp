@@ -7,10 +7,6 @@ using namespace millrace::c;
 
 namespace {
 
-const char* or_empty(const char* text) {
-  return text == nullptr ? "" : text;
-}
-
 ConnectOptions connect_options(const millrace_connect_options* options) {
   const auto known = options_from(options);
   ConnectOptions result{.job = or_empty(known.job),
@@ -49,19 +45,6 @@ void decompose(millrace_connection io, int ndims, const int64_t* shape, Map map,
   cells->id = add_handle(object_of(io).decomposition(extents, map, {rearranger}), io.id);
 }
 
-std::map<std::string, std::string> hints_from(const char* const* list) {
-  std::map<std::string, std::string> hints;
-  for (; list != nullptr && *list != nullptr; ++list) {
-    const std::string hint = *list;
-    const std::size_t sign = hint.find('=');
-    if (sign == 0 || sign == std::string::npos) {
-      fail(ErrorCode::invalid, "the hint '", hint, "' is not of the form key=value");
-    }
-    hints[hint.substr(0, sign)] = hint.substr(sign + 1);
-  }
-  return hints;
-}
-
 template <class Signed>
 std::make_unsigned_t<Signed> not_negative(Signed value, const char* what) {
   if (value < 0) {
@@ -78,7 +61,7 @@ CreateOptions create_options(const millrace_create_options* options) {
                        .stripe_count = known.stripe_count == -1
                                            ? UINT32_MAX
                                            : not_negative(known.stripe_count, "stripe_count"),
-                       .hints = hints_from(known.hints)};
+                       .hints = pairs_from(known.hints, "hint")};
   if (known.format != 0) {
     result.format = static_cast<Format>(position_of(known.format, MILLRACE_CDF1, MILLRACE_NETCDF4, "format"));
   }
@@ -93,7 +76,7 @@ OpenOptions open_options(const millrace_open_options* options) {
   return {
       .mode = static_cast<Mode>(position_of(known.mode, MILLRACE_MODE_READ, MILLRACE_MODE_APPEND, "mode")),
       .stripe_size = not_negative(known.stripe_size, "stripe_size"),
-      .hints = hints_from(known.hints),
+      .hints = pairs_from(known.hints, "hint"),
       .read_ahead = known.read_ahead};
 }
 

@@ -213,12 +213,11 @@ millrace_status millrace_set_keep_bits(millrace_variable variable, int keep_bits
 
 millrace_status millrace_set_attribute(millrace_attributes owner, const char* name, millrace_type type,
                                        const void* values, size_t count) {
-  return guarded(
-      [&] { object_of(owner).set_attribute(given(name, "name"), value_from(type, values, count)); });
+  return guarded([&] { set_attribute(owner, given(name, "name"), value_from(type, values, count)); });
 }
 
 millrace_status millrace_set_attribute_text(millrace_attributes owner, const char* name, const char* text) {
-  return guarded([&] { object_of(owner).set_attribute(given(name, "name"), given(text, "text")); });
+  return guarded([&] { set_attribute(owner, given(name, "name"), given(text, "text")); });
 }
 
 millrace_status millrace_remove_attribute(millrace_attributes owner, const char* name) {

@@ -12,7 +12,7 @@ namespace {
 using proto::fail;
 
 constexpr int index_bits = 22;
-constexpr int part_bits = 2;
+constexpr int part_bits = 3;
 constexpr std::uint64_t indices = std::uint64_t{1} << index_bits;
 constexpr std::uint64_t step = indices << part_bits;
 static_assert(proto::limits::definitions <= indices);
@@ -53,9 +53,11 @@ T& find(std::uint64_t id, const char* what, const char* ending) {
   return std::get<T>(entry->second.object);
 }
 
-template <class T>
-T& find_part(std::uint64_t id, Part part, std::vector<T> OpenFile::*list, const char* what) {
-  std::vector<T>& parts = find<OpenFile>(whole_of(id), what, " belongs to no open file").*list;
+template <class T, class Whole>
+T& find_part(std::uint64_t id, Part part, std::vector<T> Whole::*list, const char* what) {
+  const char* const ending =
+      std::is_same_v<Whole, OpenFile> ? " belongs to no open file" : " belongs to no open streams";
+  std::vector<T>& parts = find<Whole>(whole_of(id), what, ending).*list;
   if (part_of(id) != part || id % indices >= parts.size()) {
     fail(ErrorCode::invalid, "the handle is not a ", what, "'s");
   }
@@ -83,7 +85,7 @@ Release::~Release() {
   std::map<std::uint64_t, Entry> ended;  // destroyed after the lock is released, since that may block
   Table& all = table();
   const std::lock_guard held(all.lock);
-  const auto entry = ended.insert(all.entries.extract(id_)).position;
+  const auto entry = ended.insert(all.entries.extract(whole_of(id_))).position;
   if (entry == ended.end() || entry->second.connection != id_) {
     return;
   }
@@ -131,12 +133,37 @@ Variable& object_of(millrace_variable handle) {
   return find_part(handle.attributes.id, Part::variable, &OpenFile::variables, "variable");
 }
 
+OpenStreams& object_of(millrace_streams handle) {
+  return find<OpenStreams>(whole_of(handle.attributes.id), "handle of the streams", " is not open");
+}
+
+Grid& object_of(millrace_grid handle) {
+  return find_part(handle.id, Part::grid, &OpenStreams::grids, "grid");
+}
+
+Field& object_of(millrace_field handle) {
+  return find_part(handle.attributes.id, Part::field, &OpenStreams::fields, "field");
+}
+
+void set_attribute(millrace_attributes owner, const char* name, const Value& value) {
+  if (part_of(owner.id) == Part::streams) {
+    object_of(millrace_streams{owner}).streams.set_attribute(name, value);
+  } else if (part_of(owner.id) == Part::field) {
+    object_of(millrace_field{owner}).set_attribute(name, value);
+  } else {
+    object_of(owner).set_attribute(name, value);
+  }
+}
+
 Attributes& object_of(millrace_attributes handle) {
   switch (part_of(handle.id)) {
     case Part::group:
       return object_of(millrace_group{handle});
     case Part::variable:
       return object_of(millrace_variable{handle});
+    case Part::streams:
+    case Part::field:
+      fail(ErrorCode::invalid, "the attributes of streams and of their fields can only be set");
     default:
       return object_of(millrace_file{handle});
   }

@@ -10,8 +10,9 @@
 
 namespace millrace::c {
 
-// The handle of one of a file's parts is the file's, with the part's kind and index in the low bits.
-enum class Part : std::uint8_t { whole, group, dimension, variable };
+// The handle of a part of a file or of streams is that of the whole, with the part's kind and index in the
+// low bits.
+enum class Part : std::uint8_t { whole, group, dimension, variable, streams, grid, field };
 
 struct OpenFile {
   explicit OpenFile(File opened);
@@ -29,7 +30,13 @@ struct OpenFile {
   std::set<std::string> texts;
 };
 
-using Object = std::variant<Connection, Decomposition, OpenFile, Pending>;
+struct OpenStreams {
+  Streams streams;
+  std::vector<Grid> grids;
+  std::vector<Field> fields;
+};
+
+using Object = std::variant<Connection, Decomposition, OpenFile, Pending, OpenStreams>;
 
 // Returns a new handle for the object. The object is destroyed, at the latest, with the connection that the
 // handle `related_id` belongs to. For a connection, `related_id` is 0.
@@ -47,7 +54,7 @@ class Release {
   std::uint64_t id_;
 };
 
-// The handle of a part of a file. `related_id` is the handle of the file, or of any of its parts.
+// The handle of a part. `related_id` is the handle of the whole, or of any of its parts.
 std::uint64_t part_id(std::uint64_t related_id, Part part, std::size_t index);
 
 Connection& object_of(millrace_connection handle);
@@ -59,5 +66,11 @@ Group& object_of(millrace_group handle);
 Dimension& object_of(millrace_dimension handle);
 Variable& object_of(millrace_variable handle);
 OpenFile& file_of(std::uint64_t file_or_part);
+OpenStreams& object_of(millrace_streams handle);
+Grid& object_of(millrace_grid handle);
+Field& object_of(millrace_field handle);
+
+// For any owner of attributes, streams and their fields included.
+void set_attribute(millrace_attributes owner, const char* name, const Value& value);
 
 }  // namespace millrace::c

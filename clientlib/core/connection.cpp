@@ -14,7 +14,8 @@ constexpr std::uint64_t most_warm_for_pio = 4U << 20;  // bytes in each region o
 template <class Map>
 std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job,
                                                     const Extents& extents, Map map,
-                                                    const DecompositionOptions& options) {
+                                                    const DecompositionOptions& options,
+                                                    bool may_be_whole = true) {
   detail::check_known(options.rearranger, Rearranger::automatic, Rearranger::subset, "rearranger");
   client::MessagingThread& messaging_thread = job->messaging_thread();
   try {
@@ -27,7 +28,7 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
     const Rearranger rearranger =
         options.rearranger == Rearranger::automatic ? job_limits.rearranger : options.rearranger;
     const bool whole =
-        rearranger != Rearranger::subset &&
+        may_be_whole && rearranger != Rearranger::subset &&
         proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements);
     const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements);
     client::LocalCells local_cells = client::local_cells_of(shape, map);
@@ -55,9 +56,8 @@ std::map<std::uint32_t, std::uint64_t> elements_by_owner(const detail::Decomposi
   return elements;
 }
 
-Decomposition register_decomposition(Connection& connection,
-                                     const std::shared_ptr<detail::DecompositionState>& state,
-                                     const DecompositionOptions& options, bool for_pio = false) {
+void send_map(const std::shared_ptr<detail::DecompositionState>& state, const DecompositionOptions& options,
+              bool for_pio) {
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
   for (const client::LocalSegment& each : state->segments) {
@@ -72,13 +72,18 @@ Decomposition register_decomposition(Connection& connection,
                                 .lowest_rank_wins = for_pio};
     state->id = proto::DecompositionId{outbox.decompose(call, std::move(segments), job.aggregators).call};
   });
+}
 
+Decomposition register_decomposition(const std::shared_ptr<detail::DecompositionState>& state,
+                                     const DecompositionOptions& options, bool for_pio = false) {
+  send_map(state, options, for_pio);
+  JobState& job = *state->job;
   Decomposition decomposition(state);
   if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {
     std::error_code ignored;
     std::filesystem::create_directories(directory, ignored);
     decomposition.save(directory / proto::concat("decomposition-", job.decompositions++, "-",
-                                                 proto::describe(state->shape), "-", connection.size(),
+                                                 proto::describe(state->shape), "-", job.settings.size,
                                                  "ranks.nc"));
   }
   return decomposition;
@@ -126,7 +131,7 @@ Statistics Connection::statistics() const {
 Decomposition Connection::decomposition(const Extents& shape, std::span<const std::int64_t> indices,
                                         const DecompositionOptions& options) {
   const BlockedTimer blocked(checked_job(job_));
-  return register_decomposition(*this, cut_map(job_, shape, indices, options), options);
+  return register_decomposition(cut_map(job_, shape, indices, options), options);
 }
 
 Decomposition Connection::decomposition(const Extents& shape, const Box& box,
@@ -137,7 +142,7 @@ Decomposition Connection::decomposition(const Extents& shape, const Box& box,
 Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
                                         const DecompositionOptions& options) {
   const BlockedTimer blocked(checked_job(job_));
-  return register_decomposition(*this, cut_map(job_, shape, boxes, options), options);
+  return register_decomposition(cut_map(job_, shape, boxes, options), options);
 }
 
 File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {
@@ -162,7 +167,23 @@ Decomposition detail::Internal::pio_decomposition(Connection& connection, const 
                                                   Rearranger rearranger) {
   const BlockedTimer blocked(checked_job(connection.job_));
   const DecompositionOptions options{.rearranger = rearranger};
-  return register_decomposition(connection, cut_map(connection.job_, shape, indices, options), options, true);
+  return register_decomposition(cut_map(connection.job_, shape, indices, options), options, true);
+}
+
+Decomposition detail::derived_decomposition(const std::shared_ptr<JobState>& job, const proto::Shape& shape,
+                                            std::span<const std::int64_t> indices,
+                                            std::optional<proto::WeightsId> weights,
+                                            const proto::Shape& regridded_shape) {
+  const auto state = cut_map(job, shape, indices, {}, !weights);
+  state->weights = weights;
+  state->regridded_shape = regridded_shape;
+  send_map(state, {}, false);
+  return Decomposition(state);
+}
+
+const std::shared_ptr<JobState>& detail::Internal::state_of(Connection& connection) {
+  checked_job(connection.job_);
+  return connection.job_;
 }
 
 void detail::Internal::pause(Connection& connection) {

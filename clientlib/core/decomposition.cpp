@@ -22,7 +22,8 @@ void Decomposition::save(const std::filesystem::path& path) const {
   const Type index_type = wide ? Type::int64 : Type::int32;
   const Extents lengths = state_->shape.empty() ? Extents{1} : shape();
 
-  File file = detail::create_file(state_->job, path, {.format = wide ? Format::cdf5 : Format::cdf2});
+  File file =
+      detail::create_file(state_->job, path, CreateOptions{.format = wide ? Format::cdf5 : Format::cdf2});
   file.set_attribute("array_order", "C");
   const Dimension dims = file.add_dimension("dims", std::ssize(lengths));
   const Dimension task = file.add_dimension("task", state_->job->settings.size);

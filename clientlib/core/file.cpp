@@ -13,21 +13,6 @@ using detail::FileState;
 using proto::fail;
 using How = proto::FileAction::How;
 
-std::string absolute_path(const detail::JobState& job, const std::filesystem::path& path) {
-  if (job.settings.rank != 0) {
-    return "/";
-  }
-  std::error_code failure;
-  std::string resolved = std::filesystem::absolute(path, failure);
-  if (failure || path.empty() || resolved.size() > proto::limits::path_bytes ||
-      resolved.find('\0') != std::string::npos) {
-    fail(ErrorCode::invalid, "rank 0: '", path.string().substr(0, proto::limits::name_bytes),
-         "' cannot name a file: a path has 1 to ", proto::limits::path_bytes,
-         " bytes and no NUL, and a relative one needs a working directory");
-  }
-  return resolved;
-}
-
 // Adds the missing groups on the path of a name, and returns the name normalised. If the name is invalid, no
 // group is added.
 std::string add_parent_groups(FileState& file, std::string_view given) {
@@ -87,18 +72,37 @@ std::shared_ptr<detail::PendingState> start_file_action(const std::shared_ptr<Fi
 
 }  // namespace
 
+std::string detail::absolute_path(const JobState& job, const std::filesystem::path& path) {
+  if (job.settings.rank != 0) {
+    return "/";
+  }
+  std::error_code failure;
+  std::string resolved = std::filesystem::absolute(path, failure);
+  if (failure || path.empty() || resolved.size() > proto::limits::path_bytes ||
+      resolved.find('\0') != std::string::npos) {
+    fail(ErrorCode::invalid, "rank 0: '", path.string().substr(0, proto::limits::name_bytes),
+         "' cannot name a file: a path has 1 to ", proto::limits::path_bytes,
+         " bytes and no NUL, and a relative one needs a working directory");
+  }
+  return resolved;
+}
+
 File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                          const CreateOptions& options) {
   check_known(options.format, Format::cdf1, Format::netcdf4, "format");
-  const proto::Open call{.path = absolute_path(*job, path),
-                         .mode = std::nullopt,
-                         .options = {.format = options.format,
-                                     .clobber = options.clobber,
-                                     .publish_at_sync = options.publish_at_sync,
-                                     .header_reserve = options.header_reserve,
-                                     .stripe_size = options.stripe_size,
-                                     .stripe_count = options.stripe_count,
-                                     .hints = options.hints}};
+  return create_file(job, path,
+                     proto::FileOptions{.format = options.format,
+                                        .clobber = options.clobber,
+                                        .publish_at_sync = options.publish_at_sync,
+                                        .header_reserve = options.header_reserve,
+                                        .stripe_size = options.stripe_size,
+                                        .stripe_count = options.stripe_count,
+                                        .hints = options.hints});
+}
+
+File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
+                         const proto::FileOptions& options) {
+  const proto::Open call{.path = absolute_path(*job, path), .mode = std::nullopt, .options = options};
   return File(std::make_shared<FileState>(job, proto::FileId{job->call(call).call}, path,
                                           proto::Schema(options.format)));
 }

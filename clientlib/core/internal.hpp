@@ -1,5 +1,5 @@
-// Calls that Millrace's own ParallelIO layer and commands need beyond the public interface. This header is
-// not installed, and may change in any release.
+// Calls that Millrace's own streams, ParallelIO layer and commands need beyond the public interface. This
+// header is not installed, and may change in any release.
 #pragma once
 
 #include "millrace/millrace.hpp"
@@ -7,6 +7,12 @@
 namespace millrace::detail {
 
 struct MILLRACE_API Internal {
+  static const std::shared_ptr<JobState>& state_of(Connection& connection);
+  static FileState& state_of(const File& file) { return *file.file_; }
+  static const DecompositionState& state_of(const Decomposition& decomposition) {
+    return *decomposition.state_;
+  }
+
   // As set_attribute(), but a _FillValue that its variable cannot hold is kept.
   static void copy_attribute(Attributes& owner, std::string_view name, const Value& value);
 

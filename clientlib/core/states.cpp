@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "clientlib/core/connection/at_exit.hpp"
+#include "proto/base/first_failure.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/model/elements.hpp"
 
@@ -121,6 +122,15 @@ Outbox::Result JobState::await(std::uint64_t call) {
   return std::move(*result);
 }
 
+std::string JobState::inspect(proto::Inspect::What what, const std::filesystem::path& path) {
+  const Outbox::Result result =
+      await(call(proto::Inspect{.what = what, .path = absolute_path(*this, path)}).call);
+  if (result.error) {
+    throw Error(*result.error);
+  }
+  return std::string(result.payload.text());
+}
+
 std::shared_ptr<PendingCall> JobState::track_call(std::uint64_t call) {
   collect_results();
   return pending_calls_.emplace_back(std::make_shared<PendingCall>(PendingCall{.call = call}));
@@ -195,6 +205,10 @@ bool JobState::resume() try {
 }
 
 void JobState::finish() {
+  proto::FirstFailure of_streams;
+  for (const std::function<void()>& close : std::exchange(before_finish, {})) {
+    of_streams.guard(close);
+  }
   std::optional<Error> failure;
   try {
     failure = await(call(proto::Leave{.finish = true}).call).error;
@@ -207,6 +221,7 @@ void JobState::finish() {
     failure = pending_calls_.front()->result->error;
   }
   leave(true);
+  of_streams.rethrow();
   if (failure) {
     throw Error(*failure);
   }
@@ -231,6 +246,7 @@ void JobState::leave(bool finished) noexcept {
   collect_results();
   read_cache.drop_all();  // the cached values are in the staging buffer, which is destroyed next
   messaging_thread_.reset();
+  std::exchange(before_finish, {}).clear();  // the streams hold this job
 }
 
 FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,

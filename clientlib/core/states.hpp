@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 
 #include "clientlib/core/connection/messaging_thread.hpp"
@@ -38,6 +39,7 @@ struct JobState {
   void forbid_publishing(proto::FileId file, const Error& reason);
 
   client::Outbox::Result await(std::uint64_t call);
+  std::string inspect(proto::Inspect::What what, const std::filesystem::path& path);  // collective, and waits
   std::shared_ptr<PendingCall> track_call(std::uint64_t call);
   void wait_for_result(PendingCall& pending_call);  // also marks the result as seen
   void collect_results();                           // stores the results that have arrived, without waiting
@@ -74,6 +76,9 @@ struct JobState {
   std::uint64_t decompositions = 0;
   std::uint64_t fetches = 0;  // read-ahead calls of whole records; the aggregators take them in turn
   client::ReadCache read_cache;
+
+  // What finish() does first: it closes the streams that the model left open.
+  std::vector<std::function<void()>> before_finish;
 
  private:
   void await_backlog();
@@ -119,6 +124,12 @@ struct DecompositionState {
   proto::DecompositionId id{};
   std::optional<std::uint64_t> most_rank_elements;  // that any rank holds, once that is known
   bool freed = false;
+
+  // If writes are regridded: the weights, and the shape of a record in the file.
+  std::optional<proto::WeightsId> weights;
+  proto::Shape regridded_shape;
+
+  const proto::Shape& stored_shape() const { return weights ? regridded_shape : shape; }
 };
 
 struct FileState {
@@ -164,8 +175,20 @@ struct PendingState {
 
 File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                  const CreateOptions& options);
+File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
+                 const proto::FileOptions& options);
 File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                const OpenOptions& options);
+
+// The path as the server needs it. Only rank 0's is used.
+std::string absolute_path(const JobState& job, const std::filesystem::path& path);
+
+// A decomposition that the library makes for itself. With `weights`, its writes are regridded into records of
+// `regridded_shape`.
+Decomposition derived_decomposition(const std::shared_ptr<JobState>& job, const proto::Shape& shape,
+                                    std::span<const std::int64_t> indices,
+                                    std::optional<proto::WeightsId> weights = {},
+                                    const proto::Shape& regridded_shape = {});
 
 // Throws if an enumeration is out of range. A cast, or another language, may have given it any number.
 template <class Enum>

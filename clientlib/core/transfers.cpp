@@ -20,7 +20,7 @@ void check_transfer(const FileState& file, proto::VariableId id, const Decomposi
   if (record && *record < 0) {
     fail(ErrorCode::bounds, "variable '", variable.name, "' has no record ", *record);
   }
-  file.schema.check_decomposed(id, record, map.shape);
+  file.schema.check_decomposed(id, record, map.stored_shape());
   check_convertible(variable, type);
   if (count != map.local_size) {
     fail(ErrorCode::invalid, "the buffer for variable '", variable.name, "' has ", count,
@@ -39,7 +39,8 @@ proto::Transfer transfer_of(FileState& file, proto::VariableId id, const Decompo
           .read_as = read_as,
           .fill = read_as ? std::string() : proto::fill_value(variable),
           .name = variable.name,
-          .owner = map.whole ? file.owners.of(file.schema, id, record.value_or(0)) : 0};
+          .owner = map.whole ? file.owners.of(file.schema, id, record.value_or(0)) : 0,
+          .weights = map.weights};
 }
 
 client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,

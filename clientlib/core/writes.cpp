@@ -57,7 +57,7 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
   file_->with_error_context([&] {
     file_->check_writable();
     detail::check_transfer(*file_, id, map, values.type, values.count, record);
-    file_->schema.note_write(id, record, map.shape);
+    file_->schema.note_write(id, record, map.stored_shape());
   });
 
   const proto::Transfer call = detail::transfer_of(*file_, id, map, record);

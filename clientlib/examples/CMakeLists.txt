@@ -1,6 +1,9 @@
 add_executable(minimal minimal.cpp)
 target_link_libraries(minimal PRIVATE millrace)
 
+add_executable(monthly_means monthly_means/model.cpp)
+target_link_libraries(monthly_means PRIVATE millrace)
+
 if(MPI_CXX_FOUND)
   add_executable(shallow_water shallow_water/main.cpp shallow_water/ocean.cpp shallow_water/output.cpp)
   target_link_libraries(shallow_water PRIVATE millrace MPI::MPI_CXX)

@@ -107,6 +107,16 @@ module millrace_c_types
     integer(c_int64_t) :: shape(max_dimensions) = 0, chunks(max_dimensions) = 0
   end type
 
+  type, bind(c) :: c_streams_options
+    integer(c_size_t) :: struct_size = 0
+    type(c_ptr) :: calendar = c_null_ptr, start = c_null_ptr, keys = c_null_ptr, restart = c_null_ptr
+  end type
+
+  type, bind(c) :: c_field_options
+    integer(c_size_t) :: struct_size = 0
+    type(c_ptr) :: fill_value = c_null_ptr
+  end type
+
   type, bind(c) :: c_slab
     integer(c_int) :: ndims = 0
     type(c_ptr) :: start = c_null_ptr, count = c_null_ptr, stride = c_null_ptr

@@ -5,6 +5,7 @@ module millrace_connections
   use millrace_conventions
   use millrace_decompositions
   use millrace_files
+  use millrace_output_streams
   implicit none
   private
   public :: millrace_connection, millrace_statistics
@@ -19,7 +20,7 @@ module millrace_connections
   contains
     procedure :: rank => job_rank
     procedure :: size => job_size
-    procedure :: aggregators, statistics, create, open, finish, disconnect
+    procedure :: aggregators, statistics, create, open, streams, finish, disconnect
     generic :: decomposition => by_indices, by_long_indices, long_by_indices, long_by_long_indices, &
       by_box, by_boxes, long_by_box, long_by_boxes
     procedure, private :: by_indices, by_long_indices, long_by_indices, long_by_long_indices, &
@@ -107,6 +108,16 @@ contains
     if (present(hints)) options%hints = list%address(hints, size(hints, kind=c_size_t))
     if (present(read_ahead)) options%read_ahead = read_ahead
     call check(c_open(self%handle, to_c(path), options, file%handle), stat, errmsg)
+  end function
+
+  ! Has the server read a stream file, and waits. Each of `keys` is "name=value".
+  type(millrace_streams) function streams(self, path, calendar, start, keys, restart, stat, errmsg)
+    class(millrace_connection), intent(in) :: self
+    character(*), intent(in) :: path
+    character(*), intent(in), optional :: calendar, start, keys(:), restart
+    include "outcome.inc"
+
+    streams = open_streams(self%handle, path, calendar, start, keys, restart, stat, errmsg)
   end function
 
   ! Closes the files that are still open, waits for everything, and reports any failure not yet seen.

@@ -18,7 +18,7 @@ set(package ${PROJECT_BINARY_DIR}/python/millrace)
 
 # The module holds its own copy of the client library, so that it works wherever the package is put.
 Python_add_library(millrace_python MODULE WITH_SOABI native.cpp)
-target_link_libraries(millrace_python PRIVATE millrace_client pybind11::headers)
+target_link_libraries(millrace_python PRIVATE millrace_client millrace_streams pybind11::headers)
 target_compile_options(millrace_python PRIVATE -O0)  # it only passes arguments on, and is slow to optimise
 target_link_options(millrace_python PRIVATE LINKER:--exclude-libs,ALL)
 set_source_files_properties(native.cpp PROPERTIES COMPILE_DEFINITIONS MILLRACE_PYTHON_VERSION="${PROJECT_VERSION}")

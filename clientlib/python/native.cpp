@@ -256,6 +256,31 @@ void bind_file(py::module_& module) {
       .def("abandon", &File::abandon, Released());
 }
 
+void bind_streams(py::module_& module) {
+  const py::class_<Grid> grid(module, "Grid");
+  py::class_<Field>(module, "Field")
+      .def("set_attribute", &Field::set_attribute)
+      .def("wanted", &Field::wanted)
+      .def("send", &Field::send, Released());
+  py::class_<Streams>(module, "Streams")
+      .def("grid", &Streams::grid)
+      .def("field", [](Streams& streams, std::string_view name, const Grid& on,
+                       std::optional<double> fill_value) { return streams.field(name, on, {fill_value}); })
+      .def("static_field",
+           [](Streams& streams, std::string_view name, const Grid& on, Input values,
+              std::optional<double> fill_value) {
+             return streams.static_field(name, on, values, {fill_value});
+           })
+      .def("coordinate", &Streams::coordinate)
+      .def("set_attribute", &Streams::set_attribute)
+      .def("advance", &Streams::advance, Released())
+      .def("time", &Streams::time)
+      .def(
+          "checkpoint", [](Streams& streams, std::string_view path) { streams.checkpoint(path); }, Released())
+      .def("close", &Streams::close, Released())
+      .def("abandon", &Streams::abandon);
+}
+
 void bind_connection(py::module_& module) {
   py::class_<Decomposition>(module, "Decomposition")
       .def("local_size", &Decomposition::local_size)
@@ -315,6 +340,13 @@ void bind_connection(py::module_& module) {
                                   .read_ahead = read_ahead});
           },
           Released())
+      .def(
+          "streams",
+          [](Connection& io, std::string_view path, const std::string& calendar, const std::string& start,
+             const std::map<std::string, std::string>& keys, std::string_view restart) {
+            return io.streams(path, {.calendar = calendar, .start = start, .keys = keys, .restart = restart});
+          },
+          Released())
       .def("finish", &Connection::finish, Released())
       .def("abandon", &abandon, Released());
   module.def("connect", &join);
@@ -331,5 +363,6 @@ PYBIND11_MODULE(_native, module) {
   millrace::bind_metadata(module);
   millrace::bind_variable(module);
   millrace::bind_file(module);
+  millrace::bind_streams(module);
   millrace::bind_connection(module);
 }

@@ -42,6 +42,7 @@ Command stop_command();
 Command bench_command();
 Command copy_command();
 Command recover_command();
+Command streams_command();
 Command decomp_command();
 Command plan_command();
 Command doctor_command();

@@ -25,24 +25,6 @@ std::uint64_t size_at_least(Text text, std::uint64_t least) {
   return size;
 }
 
-// The size is limited because MPI-IO takes it as an int.
-std::uint64_t parse_stripe_size(Text text) {
-  const std::uint64_t size = proto::parse_size(text);
-  if (size > (1U << 30)) {
-    fail(ErrorCode::invalid, "'", text, "' is above the maximum of 1 GiB");
-  }
-  return size;
-}
-
-std::uint32_t parse_stripe_count(Text text) {
-  const std::int64_t count = integer_from(trimmed(text)).value_or(-2);
-  if (count < -1 || count > UINT16_MAX) {
-    fail(ErrorCode::invalid, "'", text, "' is not a whole number from 0 to ", UINT16_MAX,
-         ", or -1 for all targets");
-  }
-  return count == -1 ? server::all_targets : static_cast<std::uint32_t>(count);
-}
-
 bool parse_truth(Text text) {
   if (trimmed(text) != "true" && trimmed(text) != "false") {
     fail(ErrorCode::invalid, "'", text, "' is neither true nor false");
@@ -177,6 +159,12 @@ const std::vector<Setting> table{
      .scopes = scope::server | scope::per_job | scope::examined,
      .help = "An MPI-IO hint; may be repeated",
      .apply = add_hints},
+    {.name = "file",
+     .value = "RULE",
+     .scopes = scope::server,
+     .help =
+         "How new files are stored, by name: {match=\"*.h0.*\", compression=\"deflate:1\"}; may be repeated",
+     .apply = [](Configuration& c, Text text) { c.server.file_rules.push_back(parse_file_rule(text)); }},
     {.name = "verify",
      .value = "",
      .scopes = scope::server | scope::examined,
@@ -255,7 +243,8 @@ void Configuration::choose(std::string_view name, const std::string& text, const
 
 void apply_environment(Configuration& configuration, Scopes scopes) {
   for (const Setting& setting : table) {
-    const char* text = std::getenv(setting.variable().c_str());
+    // Rules have no variable: job scripts may use MILLRACE_FILE for a purpose of their own.
+    const char* text = setting.name == "file" ? nullptr : std::getenv(setting.variable().c_str());
     if ((setting.scopes & scopes) != 0 && text != nullptr && *text != '\0') {
       configuration.set(setting, text, setting.variable());
     }
@@ -268,6 +257,34 @@ std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint6
     fail(ErrorCode::invalid, "'", text, "' is not a whole number from ", least, " to ", most);
   }
   return static_cast<std::uint32_t>(number);
+}
+
+double parse_fraction(std::string_view text) {
+  const std::string_view digits = trimmed(text);
+  double number = -1;
+  if (std::from_chars(digits.begin(), digits.end(), number).ptr != digits.end() ||
+      !(number >= 0 && number <= 1)) {
+    fail(ErrorCode::invalid, "'", text, "' is not a fraction from 0 to 1");
+  }
+  return number;
+}
+
+// The size is limited because MPI-IO takes it as an int.
+std::uint64_t parse_stripe_size(const std::string& text) {
+  const std::uint64_t size = proto::parse_size(text);
+  if (size > (1U << 30)) {
+    fail(ErrorCode::invalid, "'", text, "' is above the maximum of 1 GiB");
+  }
+  return size;
+}
+
+std::uint32_t parse_stripe_count(const std::string& text) {
+  const std::int64_t count = integer_from(trimmed(text)).value_or(-2);
+  if (count < -1 || count > UINT16_MAX) {
+    fail(ErrorCode::invalid, "'", text, "' is not a whole number from 0 to ", UINT16_MAX,
+         ", or -1 for all targets");
+  }
+  return count == -1 ? server::all_targets : static_cast<std::uint32_t>(count);
 }
 
 std::chrono::milliseconds parse_positive_duration(const std::string& text) {

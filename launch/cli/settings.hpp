@@ -75,7 +75,11 @@ void apply_file(Configuration& configuration, const std::filesystem::path& path)
 void apply_environment(Configuration& configuration, Scopes scopes);
 
 std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+double parse_fraction(std::string_view text);
 std::chrono::milliseconds parse_positive_duration(const std::string& text);
 std::filesystem::path parse_path(std::string_view text);
+std::uint64_t parse_stripe_size(const std::string& text);
+std::uint32_t parse_stripe_count(const std::string& text);
+server::FileRule parse_file_rule(const std::string& text);  // a TOML inline table
 
 }  // namespace millrace::launch

@@ -1,32 +1,18 @@
-#include <toml++/toml.h>
-
+// Settings in TOML: a settings file, and the [[file]] rules in it.
 #include <algorithm>
 #include <iomanip>
 
 #include "launch/cli/input_file.hpp"
 #include "launch/cli/settings.hpp"
-#include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
+#include "proto/model/format_rules.hpp"
+#include "server/system/toml_text.hpp"
 
 namespace millrace::launch {
 namespace {
 
 using proto::concat;
 using proto::fail;
-
-constexpr std::uint64_t most_bytes = 1U << 20;
-
-toml::table parse_toml(const std::filesystem::path& path) {
-  const std::string text = read_bytes(path, "settings file", most_bytes + 1);
-  if (text.size() > most_bytes) {
-    fail(ErrorCode::invalid, "the settings file '", path.string(), "' is larger than 1 MiB");
-  }
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    fail(ErrorCode::invalid, path.string(), ", line ", error.source().begin.line,
-         ": this is not TOML in UTF-8: ", error.description());
-  }
-}
 
 const Setting& setting_named(std::string_view key, const std::string& place) {
   std::string names;
@@ -76,13 +62,92 @@ std::vector<std::string> hints_of(const toml::node& node, const std::string& sou
   return hints;
 }
 
+std::vector<std::string> texts_of(const toml::node& node, const std::string& source) {
+  return node.is_table() ? std::vector{text_of(node, source)} : hints_of(node, source);
+}
+
+void read_rule_key(server::FileRule& rule, const std::string& key, const toml::node& value) {
+  const std::vector<std::string> known{"match",  "format",      "compression", "keep-bits",
+                                       "except", "stripe-size", "stripe-count"};
+  if (std::ranges::count(known, key) == 0) {
+    const bool is_setting = std::ranges::count(all_settings(), key, &Setting::name) > 0;
+    fail(ErrorCode::invalid, "'", key, "' is not a key of a rule",
+         is_setting ? "; as a setting it belongs above the first [[file]]" : proto::suggest(key, known));
+  }
+  if (key == "except") {
+    rule.except = texts_of(value, key);
+    return;
+  }
+  const std::string text = text_of(value, key);
+  try {
+    if (key == "match") {
+      rule.match = parse_path(text);
+    } else if (key == "format") {
+      rule.format = proto::parse_format(text);
+    } else if (key == "compression") {
+      rule.compression = proto::parse_compression(text);
+      proto::check_encoding_fits(proto::Schema(Format::netcdf4), {.name = "of the rule"},
+                                 {.compression = *rule.compression});
+    } else if (key == "keep-bits") {
+      rule.keep_bits = static_cast<int>(parse_count(text, 1, 52));
+    } else if (key == "stripe-size") {
+      rule.stripe_size = parse_stripe_size(text);
+    } else {
+      rule.stripe_count = parse_stripe_count(text);
+    }
+  } catch (const Error& error) {
+    throw proto::within(key, error);
+  }
+}
+
+// Each rule becomes the text of an inline table, as which it can be passed to other processes.
+void apply_rules(Configuration& configuration, const Setting& setting, const toml::node& rules,
+                 const std::string& file) {
+  if (!rules.is_array_of_tables()) {
+    fail(ErrorCode::invalid, file, ", line ", rules.source().begin.line,
+         ": each rule begins with the line [[file]], with double brackets");
+  }
+  for (const toml::node& entry : *rules.as_array()) {
+    toml::table rule = *entry.as_table();
+    rule.is_inline(true);
+    std::ostringstream text;
+    text << toml::toml_formatter(rule, toml::format_flags::allow_unicode_strings);
+    configuration.set(setting, text.str(), concat(file, ", line ", entry.source().begin.line, ": [[file]]"));
+  }
+}
+
 }  // namespace
 
+server::FileRule parse_file_rule(const std::string& text) {
+  const toml::table parsed = server::parse_toml("rule = " + text, "rule", "the rule");
+  const toml::table* table = parsed["rule"].as_table();
+  if (table == nullptr || !table->contains("match")) {
+    fail(ErrorCode::invalid,
+         "a rule needs the key match, as in {match = \"*.h0.*.nc\", compression = \"deflate:1\"}");
+  }
+  server::FileRule rule;
+  for (const auto& [key, value] : *table) {
+    read_rule_key(rule, std::string(key.str()), value);
+  }
+  if (rule.compression.value_or(Compression{}).codec != Codec::none || rule.keep_bits) {
+    rule.format = rule.format.value_or(Format::netcdf4);
+    if (rule.format != Format::netcdf4) {
+      fail(ErrorCode::invalid, "compression and keep-bits need netcdf4, not ", proto::name_of(*rule.format));
+    }
+  }
+  return rule;
+}
+
 void apply_file(Configuration& configuration, const std::filesystem::path& path) {
-  const toml::table file = parse_toml(path);
+  const toml::table file = server::parse_toml(read_bytes(path, "settings file", server::most_toml_bytes + 1),
+                                              "settings file", path);
   for (const auto& [key, value] : file) {
     const std::string place = concat(path.string(), ", line ", key.source().begin.line);
     const Setting& setting = setting_named(key.str(), place);
+    if (setting.name == "file") {
+      apply_rules(configuration, setting, value, path);
+      continue;
+    }
     const std::string source = concat(place, ": ", setting.name);
     for (const std::string& text :
          setting.name == "hint" ? hints_of(value, source) : std::vector{text_of(value, source)}) {

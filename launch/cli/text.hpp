@@ -9,14 +9,13 @@
 #include <string_view>
 #include <vector>
 
+#include "proto/base/spelling.hpp"
+
 namespace millrace::launch {
 
 constexpr std::string_view blanks = " \t\r\n\f\v";
 
-inline std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
+using proto::trimmed;
 
 // The trimmed pieces between any of `separators`, empty ones included.
 inline std::vector<std::string> split(std::string_view text, std::string_view separators) {

@@ -50,10 +50,14 @@ Connection Service::connect_alone(const std::string& name) {
 }
 
 void Service::inspect(const std::filesystem::path& path, const std::function<void(const File&)>& read) {
+  run_alone([&](Connection& io) { read(io.open(path, open_options())); });
+}
+
+void Service::run_alone(const std::function<void(Connection&)>& work) {
   Connection io = connect_alone("inspect");
   std::exception_ptr failure;
   try {
-    read(io.open(path, open_options()));
+    work(io);
   } catch (const Error&) {
     failure = std::current_exception();
   }

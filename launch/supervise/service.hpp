@@ -26,6 +26,9 @@ class Service {
   // Connects a job of this process alone. Its calls throw Interrupted if a signal arrives while they wait.
   Connection connect_alone(const std::string& name);
 
+  // Runs `work` in such a job.
+  void run_alone(const std::function<void(Connection&)>& work);
+
   // Opens a file for reading, in such a job, for as long as `read` takes.
   void inspect(const std::filesystem::path& path, const std::function<void(const File&)>& read);
 

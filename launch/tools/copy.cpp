@@ -4,9 +4,12 @@
 #include <iostream>
 #include <set>
 
+#include "clientlib/core/internal.hpp"
+#include "clientlib/core/regridding.hpp"
 #include "launch/cli/progress.hpp"
 #include "launch/tools/ranks/output_schema.hpp"
 #include "launch/tools/ranks/partial_file_remover.hpp"
+#include "launch/tools/ranks/regridded_schema.hpp"
 #include "launch/tools/ranks/threaded_ranks.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/base/spelling.hpp"
@@ -34,12 +37,16 @@ struct CopyRequest {
   fs::path output;
   DecompositionRequest decomposition;
   Encoding encoding;
+  fs::path weights;
+  std::optional<double> min_area;
 };
 
 struct CopyPlan {
   const CopyRequest& request;
   const Service& service;
-  proto::Schema schema{Format::cdf5};
+  proto::Schema schema{Format::cdf5};  // the variables to copy, as the original has them
+  proto::Schema output{Format::cdf5};
+  std::optional<RegriddedSchema> regridded;
   std::vector<std::string> left_out;  // the variables that cannot be copied, each with the reason
   Choice choice;
   Assignment assignment;
@@ -53,25 +60,39 @@ struct CopyPlan {
         variable_bytes(schema, variable) / std::max<std::uint64_t>(1, record_count(schema, variable)) >
         most_bytes_per_rank * choice.clients;
     return pattern == Pattern::whole ||
-           (pattern != Pattern::map && (large || !deep_chunks[variable].empty()));
+           (pattern != Pattern::map && !source_axes(variable) && (large || !deep_chunks[variable].empty()));
+  }
+
+  // Empty unless the variable is regridded.
+  std::optional<proto::Range> source_axes(std::size_t variable) const {
+    const std::string& name = schema.variables()[variable].name;
+    return regridded && regridded->axes.contains(name) ? std::optional(regridded->axes.at(name))
+                                                       : std::nullopt;
   }
 };
 
 // One rank's part of the copy.
 class Copier {
  public:
-  Copier(const CopyPlan& plan, const ConnectOptions& options, std::atomic<std::uint64_t>& progress)
+  // The weights are loaded first, so that a fault in them leaves no output.
+  Copier(const CopyPlan& plan, Connection& io, std::atomic<std::uint64_t>& progress)
       : plan_(plan),
         progress_(progress),
-        io_(connect(options)),
+        io_(io),
+        regridding_(load_weights()),
         input_(io_.open(plan.request.input, plan.service.open_options())),
-        output_(io_.create(plan.request.output, plan.service.create_options(plan.schema.format()))),
-        targets_(define(output_, plan.schema)) {}
+        output_(io_.create(plan.request.output, plan.service.create_options(plan.output.format()))),
+        targets_(define(output_, plan.output)) {
+    targets_.erase(targets_.begin(), targets_.end() - std::ssize(plan.schema.variables()));
+  }
 
   void run(const PartialFileRemover& remover) {
     output_.check();
     remover.claim();
     register_decompositions();
+    if (regridding_) {
+      regridding_->write_coordinates(output_);
+    }
     std::uint64_t records = 0;
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
       if (plan_.is_whole(variable)) {
@@ -92,6 +113,35 @@ class Copier {
   }
 
  private:
+  std::optional<detail::Regridding> load_weights() {
+    if (!plan_.regridded) {
+      return std::nullopt;
+    }
+    const proto::WeightGrids& grids = plan_.regridded->grids;
+    const proto::Slab all{.start = proto::Shape(grids.destination.size()), .count = grids.destination};
+    try {
+      return detail::Regridding(detail::Internal::state_of(io_), plan_.request.weights, grids, all,
+                                plan_.request.min_area.value_or(0));
+    } catch (const Error&) {
+      io_.finish();  // so that the server does not take this job for crashed
+      throw;
+    }
+  }
+
+  // The decomposition that the variable is written with.
+  const Decomposition& for_writing(std::size_t variable) {
+    const std::size_t number = plan_.assignment.of_array[variable];
+    const std::optional<proto::Range> axes = plan_.source_axes(variable);
+    if (!axes) {
+      return *decompositions_[number];
+    }
+    const std::pair key(number, axes->begin);
+    if (!regridded_.contains(key)) {
+      regridded_.emplace(key, regridding_->decomposition(*decompositions_[number], *axes));
+    }
+    return regridded_.at(key);
+  }
+
   void register_decompositions() {
     decompositions_.resize(plan_.assignment.distributions.size());
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
@@ -120,7 +170,7 @@ class Copier {
     const Decomposition& decomposition = *decompositions_[plan_.assignment.of_array[variable]];
     const Output room = room_for(wanted.type, decomposition.local_size());
     input_.variable(wanted.name).read(decomposition, room, record);
-    targets_[variable].write(decomposition, {room.type, room.data, room.count}, record);
+    targets_[variable].write(for_writing(variable), {room.type, room.data, room.count}, record);
     if (io_.rank() == 0) {
       progress_ += variable_bytes(plan_.schema, variable) / record_count(plan_.schema, variable);
     }
@@ -128,7 +178,7 @@ class Copier {
 
   void copy_whole(std::size_t variable) {
     const proto::Shape shape = plan_.schema.shape(variable_id(variable));
-    const proto::Shape& chunks = plan_.schema.variables()[variable].encoding.chunks;
+    const proto::Shape& chunks = plan_.output[proto::VariableId{targets_[variable].id()}].encoding.chunks;
     const proto::Shape& deep = plan_.deep_chunks[variable].empty() ? chunks : plan_.deep_chunks[variable];
     const proto::Shape unit = deep.empty() ? proto::Shape(shape.size(), 1) : deep;
     proto::Shape grid(shape.size());
@@ -165,11 +215,14 @@ class Copier {
 
   const CopyPlan& plan_;
   std::atomic<std::uint64_t>& progress_;
-  Connection io_;
+  Connection& io_;
+  std::optional<detail::Regridding> regridding_;
   File input_;
   File output_;
-  std::vector<Variable> targets_;
+  std::vector<Variable> targets_;  // one for each variable of the plan's `schema`
   std::vector<std::optional<Decomposition>> decompositions_;
+  std::map<std::pair<std::size_t, std::uint64_t>, Decomposition>
+      regridded_;  // by decomposition and first axis
   std::vector<std::byte> buffer_;
 };
 
@@ -189,16 +242,31 @@ std::vector<proto::Shape> deep_chunks_of(const proto::Schema& original, const En
 }
 
 CopyPlan make_plan(const CopyRequest& request, Service& service) {
-  if (std::error_code ignored; fs::equivalent(request.input, request.output, ignored)) {
-    proto::fail(ErrorCode::invalid, "'", request.input.string(), "' cannot be copied onto itself");
+  for (const fs::path& read : {request.input, request.weights}) {
+    if (std::error_code ignored; fs::equivalent(read, request.output, ignored)) {
+      proto::fail(
+          ErrorCode::invalid, "'", read.string(),
+          read == request.input ? "' cannot be copied onto itself" : "' would be replaced by the copy");
+    }
+  }
+  if (request.min_area && request.weights.empty()) {
+    proto::fail(ErrorCode::invalid, "--min-area needs --regrid");
   }
   CopyPlan plan{.request = request, .service = service};
   plan.choice = choose(request.decomposition, service);
   plan.schema = read_schema(request.input, service, plan.left_out);
-  plan.deep_chunks = deep_chunks_of(plan.schema, request.encoding);
   try {
-    apply_encoding(plan.schema, request.encoding);
-    plan.assignment = assign(plan.choice, arrays_of(plan.schema), least_worth_decomposing);
+    std::uint64_t least_cells = least_worth_decomposing;
+    plan.output = plan.schema;
+    if (!request.weights.empty()) {
+      plan.regridded = regrid_schema(plan.schema, request.weights, service, plan.left_out);
+      plan.schema = plan.regridded->input;
+      plan.output = plan.regridded->output;
+      least_cells = std::min(least_cells, proto::element_count(plan.regridded->grids.source));
+    }
+    plan.deep_chunks = deep_chunks_of(plan.schema, request.encoding);
+    apply_encoding(plan.output, request.encoding);
+    plan.assignment = assign(plan.choice, arrays_of(plan.schema), least_cells);
   } catch (const Error& error) {
     throw proto::within(proto::concat("cannot copy '", request.input.string(), "'"), error);
   }
@@ -227,12 +295,17 @@ void summarise(const CopyPlan& plan, double seconds) {
   }
   const std::uint64_t bytes = total_bytes(plan.schema);
   std::cout << "Copied " << plan.request.input.string() << " to " << plan.request.output.string() << " ("
-            << proto::name_of(plan.schema.format()) << ")\n  variables  " << variables << ", of which "
+            << proto::name_of(plan.output.format()) << ")\n  variables  " << variables << ", of which "
             << decomposed << " decomposed over " << plan.choice.clients << " ranks\n  values     "
             << proto::format_size(bytes) << " in " << std::fixed << std::setprecision(2) << seconds << " s, "
             << std::setprecision(1) << static_cast<double>(bytes) / 1e6 / seconds << " MB/s\n  file size  "
             << proto::format_size(fs::file_size(plan.request.output)) << ", from "
             << proto::format_size(fs::file_size(plan.request.input)) << '\n';
+  if (const std::optional<RegriddedSchema>& regridded = plan.regridded) {
+    std::cout << "  regridded  " << regridded->axes.size() << ", from "
+              << proto::describe(regridded->grids.source) << " to "
+              << proto::describe(regridded->grids.destination) << " cells\n";
+  }
 }
 
 int copy(const CopyRequest& request, const Configuration& configuration) {
@@ -252,7 +325,8 @@ int copy(const CopyRequest& request, const Configuration& configuration) {
       [&](std::uint32_t rank) {
         ConnectOptions options = job;
         options.rank = static_cast<int>(rank);
-        Copier(plan, options, threaded_ranks.progress()).run(remover);
+        Connection io = connect(options);
+        Copier(plan, io, threaded_ranks.progress()).run(remover);
       },
       [&] {
         service.check();
@@ -286,7 +360,15 @@ Command copy_command() {
                                .take = [&r](Text text) { r.output = parse_path(text); },
                                .required = true},
                               clients_option(r.decomposition),
-                              decomp_option(r.decomposition)};
+                              decomp_option(r.decomposition),
+                              {.name = "--regrid",
+                               .value = "WEIGHTS",
+                               .help = "Regrid with this weight file of ESMF, TempestRemap, SCRIP or CDO",
+                               .take = [&r](Text text) { r.weights = parse_path(text); }},
+                              {.name = "--min-area",
+                               .value = "FRACTION",
+                               .help = "A regridded cell with less of its area valid is missing (0)",
+                               .take = [&r](Text text) { r.min_area = parse_fraction(text); }}};
   std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
   return {.name = "copy",
           .help = "Read a file in parallel and write it again, in any format",

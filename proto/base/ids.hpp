@@ -13,6 +13,7 @@ namespace millrace::proto {
 enum class JobId : std::uint64_t {};
 enum class FileId : std::uint64_t {};           // the number of the call that created or opened it
 enum class DecompositionId : std::uint64_t {};  // the number of the call that registered it
+enum class WeightsId : std::uint64_t {};        // the number of the call that loaded them
 enum class GroupId : std::uint32_t { root = 0 };
 enum class DimensionId : std::uint32_t {};
 enum class VariableId : std::uint32_t {};

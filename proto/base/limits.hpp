@@ -20,7 +20,11 @@ constexpr std::uint64_t calls_before_credit = 1U << 12;
 constexpr std::uint64_t calls_ahead = 1U << 16;  // how far a rank may be ahead of the calls carried out
 constexpr std::uint64_t ranks = 1U << 22;
 constexpr std::uint64_t rounds = 1U << 20;
-constexpr std::uint64_t records = (1ULL << 31) - 1;  // the length of an unlimited dimension
+constexpr std::uint64_t records = (1ULL << 31) - 1;          // the length of an unlimited dimension
+constexpr std::uint64_t streams = 256;                       // in one stream file
+constexpr std::uint64_t stream_variables = 20000;            // in one stream file, over all its streams
+constexpr std::uint64_t stream_fields = 100000;              // fields and coordinates that a model defines
+constexpr std::uint64_t regridded_cells = (1ULL << 31) - 1;  // of a weight file's source or destination
 constexpr std::uint64_t least_staging = 4096;
 constexpr std::uint64_t least_memory = 64U << 10;
 

@@ -5,14 +5,13 @@
 #include <cctype>
 #include <charconv>
 #include <iomanip>
-#include <span>
+#include <numeric>
+#include <vector>
 
 #include "proto/base/errors.hpp"
 
 namespace millrace::proto {
 namespace {
-
-using Names = std::span<const std::string_view>;
 
 constexpr std::array<std::string_view, 12> type_names{"byte",  "char",   "short",  "int",
                                                       "float", "double", "ubyte",  "ushort",
@@ -27,31 +26,6 @@ struct Unit {
   double factor;
 };
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
-std::string lowered(std::string_view text) {
-  std::string result(trimmed(text));
-  std::transform(result.begin(), result.end(), result.begin(),
-                 [](unsigned char c) { return std::tolower(c); });
-  return result;
-}
-
-std::size_t choose(std::string_view text, Names names, std::string_view what) {
-  const auto found = std::find(names.begin(), names.end(), lowered(text));
-  if (found == names.end()) {
-    std::string choices;
-    for (const std::string_view name : names) {
-      choices.append(choices.empty() ? "" : ", ").append(name);
-    }
-    fail(ErrorCode::invalid, "'", text, "' is not a ", what, "; choose from ", choices);
-  }
-  return static_cast<std::size_t>(found - names.begin());
-}
-
 double quantity(std::string_view text, std::span<const Unit> units, std::string_view expected) {
   const std::string_view digits = trimmed(text);
   double number = -1;
@@ -63,7 +37,56 @@ double quantity(std::string_view text, std::span<const Unit> units, std::string_
   return number * unit->factor;
 }
 
+// The fewest characters to insert, delete or replace to turn one text into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0];
+    ++row[0];
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replacing = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replacing, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n\f\v";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string lowered(std::string_view text) {
+  std::string result(trimmed(text));
+  std::transform(result.begin(), result.end(), result.begin(),
+                 [](unsigned char c) { return std::tolower(c); });
+  return result;
+}
+
+std::size_t choose(std::string_view text, std::span<const std::string_view> names, std::string_view what) {
+  const auto found = std::find(names.begin(), names.end(), lowered(text));
+  if (found == names.end()) {
+    std::string choices;
+    for (const std::string_view name : names) {
+      choices.append(choices.empty() ? "" : ", ").append(name);
+    }
+    fail(ErrorCode::invalid, "'", text, "' is not a ", what, "; choose from ", choices);
+  }
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+std::string suggest(std::string_view name, std::span<const std::string> candidates) {
+  const std::string wanted = lowered(name.substr(0, 64));
+  const auto nearest = std::ranges::min_element(candidates, {}, [&](const std::string& candidate) {
+    return edit_distance(wanted, lowered(std::string_view(candidate).substr(0, 64)));
+  });
+  return nearest == candidates.end() ? "" : "; the nearest name is '" + *nearest + "'";
+}
 
 std::string_view name_of(Type type) {
   return type_names.at(static_cast<std::size_t>(type) - 1);

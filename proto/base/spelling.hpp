@@ -3,12 +3,22 @@
 
 #include <chrono>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "millrace/types.hpp"
 
 namespace millrace::proto {
+
+std::string_view trimmed(std::string_view text);
+std::string lowered(std::string_view text);  // and trimmed
+
+// The index of `text` among the lower-case `names`. `what` is the kind of name, for the Error.
+std::size_t choose(std::string_view text, std::span<const std::string_view> names, std::string_view what);
+
+// "; the nearest name is 'T'", to end a message about an unknown name. Empty if there are no candidates.
+std::string suggest(std::string_view name, std::span<const std::string> candidates);
 
 std::string_view name_of(Type type);  // as in CDL: "float", "ubyte"
 std::string_view name_of(Format format);

@@ -1,13 +1,13 @@
 #include "proto/model/elements.hpp"
 
 #include <algorithm>
-#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <utility>
 
 #include "proto/base/errors.hpp"
+#include "proto/base/masked_exceptions.hpp"
 
 namespace millrace::proto {
 namespace {
@@ -39,18 +39,6 @@ auto with_number(Type type, Visitor visit) {
       fail(ErrorCode::invalid, "text and strings do not convert to or from numbers");
   }
 }
-
-// A model may trap floating-point exceptions, or test their flags. Converting a NaN raises one.
-class MaskedExceptions {
- public:
-  MaskedExceptions() { std::feholdexcept(&environment_); }
-  MaskedExceptions(const MaskedExceptions&) = delete;
-  MaskedExceptions& operator=(const MaskedExceptions&) = delete;
-  ~MaskedExceptions() { std::fesetenv(&environment_); }
-
- private:
-  std::fenv_t environment_{};
-};
 
 template <class T>
 std::string bytes_of(T value) {
@@ -163,6 +151,22 @@ std::size_t convert(Type from, const std::byte* source, Type to, std::byte* targ
       return convert_all<From, To>(source, target, count, replacement);
     });
   });
+}
+
+double number_in(Type type, std::string_view bytes) {
+  double number = 0;
+  convert(type, reinterpret_cast<const std::byte*>(bytes.data()), Type::float64,
+          reinterpret_cast<std::byte*>(&number), 1, default_fill(Type::float64));
+  return number;
+}
+
+std::optional<std::string> number_as(Type type, double number) {
+  std::string bytes = default_fill(type);
+  const std::size_t out_of_range = convert(Type::float64, reinterpret_cast<const std::byte*>(&number), type,
+                                           reinterpret_cast<std::byte*>(bytes.data()), 1, default_fill(type));
+  const bool is_real = type == Type::float32 || type == Type::float64;
+  return out_of_range == 0 && (is_real || number_in(type, bytes) == number) ? std::optional(bytes)
+                                                                            : std::nullopt;
 }
 
 std::string join_strings(std::span<const std::string> strings) {

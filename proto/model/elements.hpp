@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,6 +29,11 @@ bool always_fits(Type from, Type to);
 // No floating-point exception is trapped or left flagged.
 std::size_t convert(Type from, const std::byte* source, Type to, std::byte* target, std::size_t count,
                     std::string_view fill);
+
+// One number of any type as a double, and back. The way back gives nothing if the type cannot hold the
+// number.
+double number_in(Type type, std::string_view bytes);
+std::optional<std::string> number_as(Type type, double number);
 
 // A list of strings is sent and kept as one byte string, with a NUL after each.
 std::string join_strings(std::span<const std::string> strings);

@@ -19,8 +19,11 @@ struct FileOptions {
   std::uint64_t stripe_size = 0;
   std::uint32_t stripe_count = 0;
   std::map<std::string, std::string> hints;  // for MPI-IO, over the server's own
+  bool make_directories = false;             // those of a new file's path that are missing
+  bool never_round = false;                  // no [[file]] rule may make the file lossy
 
-  MILLRACE_FIELDS(format, clobber, publish_at_sync, header_reserve, stripe_size, stripe_count, hints)
+  MILLRACE_FIELDS(format, clobber, publish_at_sync, header_reserve, stripe_size, stripe_count, hints,
+                  make_directories, never_round)
 };
 
 }  // namespace millrace::proto

@@ -43,6 +43,13 @@ auto uninterrupted(Call call) {
 
 }  // namespace
 
+// ZeroMQ starts libpgm with the first context and shuts it down with the last, and neither is safe beside
+// another thread that does the same. So one context, which has no threads, is never ended.
+zmq::context_t new_context() {
+  [[maybe_unused]] static const void* const lasting = zmq_ctx_new();
+  return {};
+}
+
 void configure(zmq::socket_t& socket) {
   socket.set(zmq::sockopt::sndhwm, 0);
   socket.set(zmq::sockopt::linger, 0);

@@ -11,6 +11,9 @@
 
 namespace millrace::proto {
 
+// For a process in which several threads make and end contexts.
+zmq::context_t new_context();
+
 // Sets the socket options that both ends use. No high-water mark drops or delays a packet.
 void configure(zmq::socket_t& socket);
 

@@ -16,6 +16,9 @@ constexpr std::uint8_t first_file_action = 10;
 constexpr std::uint8_t first_definition = 14;
 constexpr std::uint8_t prefetch = first_definition + std::variant_size_v<Definition>;
 constexpr std::uint8_t pause = prefetch + 1;
+constexpr std::uint8_t inspect = pause + 1;
+constexpr std::uint8_t load_weights = pause + 2;
+constexpr std::uint8_t stream_steps = pause + 3;
 constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "free",
                                                         "create",
@@ -39,7 +42,10 @@ constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "rename_dim",
                                                         "rename_var",
                                                         "prefetch",
-                                                        "pio_finalize"});
+                                                        "pio_finalize",
+                                                        "streams",
+                                                        "regrid",
+                                                        "advance and send"});
 
 std::size_t kind_index(const Request& request) {
   return std::visit(Overloaded{[](const Decompose&) -> std::size_t { return decompose; },
@@ -60,6 +66,10 @@ std::size_t kind_index(const Request& request) {
                                [](const PutAll&) -> std::size_t { return put_all; },
                                [](const FileAction& call) { return first_file_action + index_of(call.how); },
                                [](const Pause&) -> std::size_t { return pause; },
+                               [](const Inspect&) -> std::size_t { return inspect; },
+                               [](const LoadWeights&) -> std::size_t { return load_weights; },
+                               [](const FreeWeights&) -> std::size_t { return release; },
+                               [](const StreamSteps&) -> std::size_t { return stream_steps; },
                                [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
                     request);
 }
@@ -85,6 +95,10 @@ Request agreed_part(const Request& request) {
                  [](const Define& call) -> Request {
                    return Define{.file = call.file, .definition = agreed_part(call.definition)};
                  },
+                 [](const Inspect& call) -> Request { return Inspect{.what = call.what}; },
+                 [](const LoadWeights& call) -> Request {
+                   return LoadWeights{.region = call.region, .min_area = call.min_area};
+                 },
                  [](const auto& call) -> Request { return call; }},
       request);
 }
@@ -106,22 +120,13 @@ std::string subject_of(const std::string& variable, std::optional<std::uint64_t>
   return " of " + variable + (record ? concat(", record ", *record) : "");
 }
 
-std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers) {
-  std::uint64_t hash = 0;
-  for (const std::uint64_t number : numbers) {
-    hash = (hash + number + 1) * 0x9e3779b97f4a7c15;
-    hash ^= hash >> 29U;
-  }
-  return hash;
-}
-
 // A model makes thousands of transfers in one output, so those are hashed without being encoded.
-std::uint64_t hash_of(const Request& request) {
+std::uint64_t hash_of_request(const Request& request) {
   if (const auto* call = std::get_if<Transfer>(&request)) {
-    std::uint64_t hash =
-        hash_of({index_of(call->file), index_of(call->variable), call->record.value_or(UINT64_MAX),
-                 index_of(call->decomposition), index_of(call->type),
-                 index_of(call->read_as.value_or(Type{})), call->owner});
+    std::uint64_t hash = hash_of({index_of(call->file), index_of(call->variable),
+                                  call->record.value_or(UINT64_MAX), index_of(call->decomposition),
+                                  index_of(call->type), index_of(call->read_as.value_or(Type{})), call->owner,
+                                  index_of(call->weights.value_or(WeightsId{}))});
     for (const auto& [variable, record] : call->further) {
       hash = hash_of({hash, index_of(variable), record});
     }
@@ -139,8 +144,17 @@ std::uint64_t hash_of(const Request& request) {
 
 }  // namespace
 
+std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers) {
+  std::uint64_t hash = 0;
+  for (const std::uint64_t number : numbers) {
+    hash = (hash + number + 1) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 29U;
+  }
+  return hash;
+}
+
 std::uint64_t fingerprint(const Request& request) {
-  const std::uint64_t hash = hash_of(request);
+  const std::uint64_t hash = hash_of_request(request);
   return (hash ^ (hash >> 32U)) << 8U | kind_index(request);
 }
 
@@ -163,6 +177,7 @@ std::string describe(const Request& request) {
                    return subject_of(call.name, call.record) +
                           (call.count > 1 ? concat(", and ", call.count - 1, " more") : "");
                  },
+                 [](const StreamSteps& call) { return " up to " + call.time; },
                  [](const auto&) { return std::string(); }},
       request);
   return std::string(kinds.at(kind_index(request))) + subject;

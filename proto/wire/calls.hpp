@@ -68,11 +68,12 @@ struct Transfer {
   std::optional<std::uint64_t> record;
   DecompositionId decomposition{};
   Type type = Type::float64;
-  std::optional<Type> read_as;  // the type of the ranks' buffers, if this is a read
-  std::string fill;             // for the holes of a write
-  std::string name;             // of the variable, for messages
-  std::uint32_t owner = 0;      // the aggregator that gets the record, if Decompose::whole is set
-  bool ahead = false;           // a read that the model has not made yet
+  std::optional<Type> read_as;       // the type of the ranks' buffers, if this is a read
+  std::string fill;                  // for the holes of a write
+  std::string name;                  // of the variable, for messages
+  std::uint32_t owner = 0;           // the aggregator that gets the record, if Decompose::whole is set
+  bool ahead = false;                // a read that the model has not made yet
+  std::optional<WeightsId> weights;  // with which the aggregators regrid a write
 
   // Further whole records of the same type that this call reads ahead. Each piece holds its part of every
   // record, one after another.
@@ -83,7 +84,8 @@ struct Transfer {
     return place == 0 ? RecordId{.variable = variable, .record = record.value_or(0)} : further[place - 1];
   }
 
-  MILLRACE_FIELDS(file, variable, record, decomposition, type, read_as, fill, name, owner, ahead, further)
+  MILLRACE_FIELDS(file, variable, record, decomposition, type, read_as, fill, name, owner, ahead, weights,
+                  further)
 };
 
 struct GetAll {
@@ -133,6 +135,44 @@ struct FileAction {
   MILLRACE_FIELDS(file, how)
 };
 
+// Asks about a path that the job does not open. The outcome has the answer.
+struct Inspect {
+  enum class What : std::uint8_t {
+    stream_file,  // its StreamDefinitions
+    weight_file,  // its WeightGrids
+    new_file,     // nothing, but an error unless a file can be created there
+  };
+
+  What what = What::stream_file;
+  std::string path;  // absolute
+
+  MILLRACE_FIELDS(what, path)
+};
+
+// Divides a weight file's weights among the aggregators, which keep them until FreeWeights or the job's end.
+struct LoadWeights {
+  std::string path;  // absolute
+  Slab region;       // the part of the destination grid that is stored
+  double min_area = 0;
+
+  MILLRACE_FIELDS(path, region, min_area)
+};
+
+struct FreeWeights {
+  WeightsId weights{};
+
+  MILLRACE_FIELDS(weights)
+};
+
+// Stands for the streams' advances and sends since the last such call, so that the server can check that all
+// ranks made the same ones.
+struct StreamSteps {
+  std::uint64_t fingerprints = 0;  // of all those calls, combined
+  std::string time;                // for messages
+
+  MILLRACE_FIELDS(fingerprints, time)
+};
+
 // Closes the job's files. The ranks then make no further call unless the sequencer grants a Resume. Until
 // then the server may end the job without an error, and a rank may leave.
 struct Pause {};
@@ -145,7 +185,7 @@ struct Leave {
 };
 
 using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll,
-                             FileAction, Pause, Leave>;
+                             FileAction, Pause, Leave, Inspect, LoadWeights, FreeWeights, StreamSteps>;
 
 struct Call {
   std::uint64_t fingerprint = 0;
@@ -157,6 +197,8 @@ struct Call {
 // A hash of all that the ranks must agree on. It leaves out what rank 0 decides: paths, attribute values, and
 // a file's options other than its format.
 std::uint64_t fingerprint(const Request& request);
+
+std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers);
 
 std::string describe(const Request& request);         // "write of T, record 4"
 std::string_view kind_of(std::uint64_t fingerprint);  // "write"

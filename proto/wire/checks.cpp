@@ -13,6 +13,12 @@ void check_between(Enum value, Enum first, Enum last) {
   }
 }
 
+void check_path(const std::string& path) {
+  if (!path.starts_with('/') || path.size() > limits::path_bytes || path.find('\0') != std::string::npos) {
+    malformed("a path that no file can have");
+  }
+}
+
 }  // namespace
 
 void malformed(std::string_view what) {
@@ -68,11 +74,20 @@ void check_received(const Attribute& attribute) {
   }
 }
 
+void check_received(Inspect::What what) {
+  check_between(what, Inspect::What::stream_file, Inspect::What::new_file);
+}
+
 void check_received(const Open& call) {
-  if (!call.path.starts_with('/') || call.path.size() > limits::path_bytes ||
-      call.path.find('\0') != std::string::npos) {
-    malformed("a path that no file can have");
-  }
+  check_path(call.path);
+}
+
+void check_received(const Inspect& call) {
+  check_path(call.path);
+}
+
+void check_received(const LoadWeights& call) {
+  check_path(call.path);
 }
 
 void check_received(const Transfer& call) {

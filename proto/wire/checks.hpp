@@ -19,9 +19,12 @@ void check_received(Hello::Role role);
 void check_received(Access::Kind kind);
 void check_received(Batch::Kind kind);
 void check_received(FileAction::How how);
+void check_received(Inspect::What what);
 
 void check_received(const Attribute& attribute);
 void check_received(const Open& call);
+void check_received(const Inspect& call);
+void check_received(const LoadWeights& call);
 void check_received(const Transfer& call);
 void check_received(const Join& join);
 void check_received(const JobLimits& job_limits);

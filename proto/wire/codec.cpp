@@ -80,6 +80,22 @@ Schema decode_schema(std::string_view bytes) {
   return {format, std::move(groups), std::move(dimensions), std::move(variables)};
 }
 
+std::string encode(const std::vector<StreamDefinition>& streams) {
+  return serialise(streams);
+}
+
+std::vector<StreamDefinition> decode_streams(std::string_view bytes) {
+  return deserialise<std::vector<StreamDefinition>>(bytes);
+}
+
+std::string encode(const WeightGrids& grids) {
+  return serialise(grids);
+}
+
+WeightGrids decode_grids(std::string_view bytes) {
+  return deserialise<WeightGrids>(bytes);
+}
+
 std::string encode(const MapPart& part) {
   return serialise(part);
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "proto/model/regridding.hpp"
+#include "proto/streams/stream_definition.hpp"
 #include "proto/wire/messages.hpp"
 
 namespace millrace::proto {
@@ -35,6 +37,12 @@ std::string encode(const Request& request);
 
 std::string encode(const Schema& schema);
 Schema decode_schema(std::string_view bytes);
+
+std::string encode(const std::vector<StreamDefinition>& streams);
+std::vector<StreamDefinition> decode_streams(std::string_view bytes);
+
+std::string encode(const WeightGrids& grids);
+WeightGrids decode_grids(std::string_view bytes);
 
 std::string encode(const MapPart& part);
 MapPart decode_map(std::string_view bytes);

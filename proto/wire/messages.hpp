@@ -258,6 +258,13 @@ struct RoundMemory {
   MILLRACE_FIELDS(decomposition, rounds, writing, reading)
 };
 
+// Aggregator 0 -> sequencer: the bytes that the job's regridding weights take on the fullest aggregator.
+struct WeightMemory {
+  std::uint64_t bytes = 0;
+
+  MILLRACE_FIELDS(bytes)
+};
+
 // Aggregator -> sequencer: the job has failed. Without a job id, in either direction: the server has failed.
 struct Fault {
   Error error{ErrorCode::connection, ""};
@@ -318,7 +325,7 @@ struct Status {};
 using Body = std::variant<Hello, HelloReply, Join, Admit, Registration, AllJoined, Calls, Fingerprints,
                           MapPart, Access, Answer, Batch, Release, Credit, CreditWanted, Outcome,
                           OpenedForWriting, Step, Progress, RoundMemory, Fault, Freeze, Resume, End, Goodbye,
-                          Stop, Exit, Status, StorageProgress>;
+                          Stop, Exit, Status, StorageProgress, WeightMemory>;
 
 struct Message {
   JobId job{};

@@ -3,6 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace millrace::proto {
 
@@ -14,6 +15,10 @@ void Serialiser::write_number(std::uint64_t number) {
     CodedOutputStream::WriteVarint64ToArray(number, reinterpret_cast<std::uint8_t*>(target_ + size_));
   }
   size_ += CodedOutputStream::VarintSize64(number);
+}
+
+void Serialiser::write(double real) {
+  write_number(std::bit_cast<std::uint64_t>(real));
 }
 
 void Serialiser::write(const std::string& bytes) {
@@ -55,6 +60,10 @@ std::uint64_t Deserialiser::read_number() {
   }
   rest_.remove_prefix(in.CurrentPosition());
   return number;
+}
+
+void Deserialiser::read(double& real) {
+  real = std::bit_cast<double>(read_number());
 }
 
 void Deserialiser::read(std::string& bytes) {

@@ -63,6 +63,7 @@ class Serialiser {
     std::visit([this](const auto& held) { write(held); }, value);
   }
 
+  void write(double real);
   void write(const std::string& bytes);
   void write(const std::map<std::string, std::string>& pairs);
   void write(const Error& error);
@@ -130,6 +131,7 @@ class Deserialiser {
     ((read_if_chosen<T>(alternative == index, value), ++alternative), ...);
   }
 
+  void read(double& real);
   void read(std::string& bytes);
   void read(std::map<std::string, std::string>& pairs);
   void read(Error& error);

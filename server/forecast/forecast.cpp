@@ -5,6 +5,7 @@
 #include "proto/base/errors.hpp"
 #include "server/rearrange/map_registration.hpp"
 #include "server/rearrange/writers.hpp"
+#include "server/regrid/weights.hpp"
 #include "server/sequencer/budget.hpp"
 #include "server/storage/hdf5/chunking.hpp"
 
@@ -225,9 +226,23 @@ std::vector<std::uint64_t> forecast_writes(const PlannedJob& job, std::uint32_t 
   return written;
 }
 
+std::uint64_t forecast_weights(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {
+  if (!job.weights) {
+    return 0;
+  }
+  const std::uint64_t source_cells = divide_up(element_count(job.weights->source), aggregators);
+  const WeightCounts counts{
+      .links = divide_up(job.weights->links, aggregators),
+      .source_cells = source_cells,
+      .destination_cells = divide_up(element_count(job.weights->destination), aggregators),
+      .exchanged_cells = 2 * source_cells - source_cells / aggregators};
+  return counts.bytes(settings.memory);
+}
+
 std::uint64_t forecast_allowance(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {
   Budget budget(settings.memory, settings.jobs, aggregators);
   budget.admit(only_job, job.ranks);
+  budget.hold_weights(only_job, forecast_weights(job, aggregators, settings));
   return budget.allowance(only_job);
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "proto/model/schema.hpp"
+#include "proto/model/regridding.hpp"
 #include "server/system/settings.hpp"
 
 namespace millrace::server {
@@ -25,6 +25,7 @@ struct PlannedJob {
   std::uint32_t ranks = 1;
   std::vector<PlannedMap> maps;
   std::vector<std::optional<std::size_t>> map_of_variable;  // none for what rank 0 puts
+  std::optional<proto::WeightGrids> weights;                // if it regrids
 };
 
 // The traffic from ranks to aggregators, assuming that the aggregators have machines of their own.
@@ -42,6 +43,9 @@ IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, c
 // The bytes that each aggregator writes after the exchange, before compression.
 std::vector<std::uint64_t> forecast_writes(const PlannedJob& job, std::uint32_t aggregators,
                                            std::uint64_t stripe_size, std::uint32_t stripe_count);
+
+// The bytes of its budget that the job's weights take on each aggregator, if they are spread evenly.
+std::uint64_t forecast_weights(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings);
 
 // The bytes of data that an aggregator would hold at once for a server's only job.
 std::uint64_t forecast_allowance(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings);

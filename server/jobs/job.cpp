@@ -210,6 +210,9 @@ void Job::finish_step(StepResult result) {
       blocks_.remove_route(id);
     }
   }
+  if (result.weights_bytes && aggregator_ == 0) {
+    actions_.emplace_back(ToSequencer{{.job = id_, .body = WeightMemory{*result.weights_bytes}}});
+  }
   fault_on_error([&] { blocks_.finish_step(result.limit, result.failed_reads); });
   for (const Message& outcome : result.outcomes) {
     tell_ranks(outcome);

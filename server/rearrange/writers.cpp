@@ -38,8 +38,31 @@ std::vector<Cut> owners_of(const RecordPlacement& placement) {
   return cuts;
 }
 
+std::vector<Move> moves_of(const Planes& planes, std::uint32_t number, std::span<const Cut> cuts) {
+  std::vector<Move> moves;
+  for (const auto& [elements, writer] : cuts) {
+    const std::uint64_t end = std::min(elements.end, planes.numbers.end * planes.elements);
+    for (std::uint64_t at = std::max(elements.begin, planes.numbers.begin * planes.elements); at < end;
+         at = moves.back().elements.end) {
+      const std::uint64_t plane = at / planes.elements;
+      const std::uint64_t owner = at % planes.elements / planes.part;
+      const std::uint64_t part_end =
+          plane * planes.elements + std::min(planes.elements, (owner + 1) * planes.part);
+      moves.push_back({.load = number,
+                       .round = static_cast<std::uint32_t>(plane - planes.numbers.begin),
+                       .elements = {.begin = at, .end = std::min(end, part_end)},
+                       .owner = static_cast<std::uint32_t>(owner),
+                       .writer = writer});
+    }
+  }
+  return moves;
+}
+
 std::vector<Move> moves_of(const RecordPlacement& placement, std::uint32_t number,
                            std::span<const Cut> cuts) {
+  if (placement.planes) {
+    return moves_of(*placement.planes, number, cuts);
+  }
   const proto::Shares& shares = *placement.shares;
   std::vector<Move> moves;
   for (const auto& [elements, writer] : cuts) {

@@ -10,6 +10,14 @@
 
 namespace millrace::server {
 
+// Consecutive planes of a record, of which every aggregator holds one part each. The parts lie in the order
+// of the aggregators, and the last ones may be short or empty.
+struct Planes {
+  std::uint64_t elements = 0;  // of one plane
+  std::uint64_t part = 0;
+  proto::Range numbers;
+};
+
 // Some rounds of one record of one variable.
 struct RecordPlacement {
   proto::VariableId variable{};
@@ -21,6 +29,7 @@ struct RecordPlacement {
   std::uint32_t end_round = 1;
   std::optional<std::uint32_t> owner;  // of a whole record, whose `shares` are for a single owner
   bool in_place = false;               // each owner reads its own blocks, whatever the units are
+  std::optional<Planes> planes;  // if set, these are moved in place of rounds, and a Move's round counts them
 
   std::uint64_t address() const { return layout.origin + record * layout.record_stride; }
 };

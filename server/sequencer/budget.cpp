@@ -40,6 +40,7 @@ std::optional<proto::JobLimits> Budget::admit(proto::JobId job, std::uint32_t ra
 
 void Budget::release(proto::JobId job) {
   hold(job, 0);
+  hold_weights(job, 0);
   unreserved_ += jobs_.at(job).reserved - least_reserved_;
   jobs_.erase(job);
 }
@@ -55,6 +56,12 @@ void Budget::hold(proto::JobId job, std::uint64_t bytes) {
   lent_ -= usage.borrowed;
   usage.borrowed = bytes - std::min(bytes, usage.reserved);
   lent_ += usage.borrowed;
+}
+
+void Budget::hold_weights(proto::JobId job, std::uint64_t bytes) {
+  JobMemory& usage = jobs_.at(job);
+  lent_ = lent_ - usage.weights + bytes;
+  usage.weights = bytes;
 }
 
 }  // namespace millrace::server

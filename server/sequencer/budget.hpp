@@ -23,10 +23,14 @@ class Budget {
   std::uint64_t allowance(proto::JobId job) const;  // bytes that the job may hold now, reserved or lent
   void hold(proto::JobId job, std::uint64_t bytes);
 
+  // Regridding weights take from the half that is lent, for as long as they are loaded.
+  void hold_weights(proto::JobId job, std::uint64_t bytes);
+
  private:
   struct JobMemory {
     std::uint64_t reserved = 0;
     std::uint64_t borrowed = 0;
+    std::uint64_t weights = 0;
   };
 
   std::uint32_t most_jobs_;

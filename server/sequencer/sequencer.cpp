@@ -42,6 +42,7 @@ void Sequencer::on(Message message, Instant now) {
                         },
                         [&](Access& access) { schedule.on(std::move(access)); },
                         [&](RoundMemory& round_memory) { schedule.on(round_memory); },
+                        [&](WeightMemory& weights) { budget_.hold_weights(message.job, weights.bytes); },
                         [&](Progress& progress) { schedule.on(progress); },
                         [&](Resume&) {
                           const bool resumed = schedule.resume();

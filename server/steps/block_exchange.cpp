@@ -36,10 +36,19 @@ std::uint64_t bytes_in(std::span<const Extent> extents, const Schema& schema) {
 
 }  // namespace
 
+bool RecordTransfer::ends_record() const {
+  if (planes) {
+    return planes->numbers.end * planes->elements >= element_count(target.shape);
+  }
+  return run == nullptr || run->is_last();
+}
+
 // The transfers of a batch, sorted by their position in the file.
 class BlockExchange::Plan {
  public:
-  Plan(const StoredFile& file, std::span<const RecordTransfer> batch, bool read_only) {
+  Plan(const StoredFile& file, std::span<const RecordTransfer> batch, std::uint32_t aggregators,
+       bool read_only)
+      : aggregators_(aggregators) {
     std::vector<std::pair<RecordPlacement, const RecordTransfer*>> placed;
     for (const RecordTransfer& transfer : batch) {
       placed.emplace_back(placement_of(file, transfer, read_only), &transfer);
@@ -69,6 +78,10 @@ class BlockExchange::Plan {
   // The move's elements, with their values where the owning aggregator holds them.
   Extent at_owner(const Move& move, Direction direction) const {
     const RecordTransfer& transfer = *transfers_[move.load];
+    if (const std::optional<Planes>& planes = transfer.planes) {
+      const std::uint64_t in_part = move.elements.begin % planes->elements % planes->part;
+      return at(move, transfer.values + (move.round * planes->part + in_part) * width(move));
+    }
     if (transfer.run == nullptr) {
       return at(move, transfer.values + move.elements.begin * width(move));
     }
@@ -88,15 +101,16 @@ class BlockExchange::Plan {
     RecordPlacement placement{.variable = variable,
                               .record = transfer.target.record.value_or(0),
                               .layout = file.layout(variable),
-                              .width = size_of(file.schema()[variable].type)};
+                              .width = size_of(file.schema()[variable].type),
+                              .planes = transfer.planes};
     if (const BlockRun* run = transfer.run) {
       placement.shares = &run->route->shares();
       placement.first_round = run->first_round;
       placement.end_round = run->end_round;
     } else {
-      placement.shares = &shares_of_puts_.emplace_back(transfer.target.shape, 1);
+      placement.shares = &own_shares_.emplace_back(transfer.target.shape, transfer.planes ? aggregators_ : 1);
     }
-    if (transfer.run == nullptr || transfer.run->route->whole()) {
+    if (transfer.run == nullptr ? !transfer.planes : transfer.run->route->whole()) {
       placement.owner = transfer.owner;
     }
     // A chunk that spans two owners is not read in place, so that only one aggregator decompresses it.
@@ -105,7 +119,8 @@ class BlockExchange::Plan {
     return placement;
   }
 
-  std::deque<Shares> shares_of_puts_;
+  std::uint32_t aggregators_;
+  std::deque<Shares> own_shares_;  // of the transfers that have no route
   std::vector<RecordPlacement> placements_;
   std::vector<const RecordTransfer*> transfers_;
 };
@@ -115,7 +130,6 @@ BlockExchange::BlockExchange(const AggregatorGroup& group, std::uint64_t exchang
       arena_(exchange_bytes, Arena::Sharing::none),
       buffer_(arena_.allocate(arena_.capacity())) {}
 
-// The subset rearranger's stage between the ranks' homes and the owners of their elements.
 void BlockExchange::relay(std::span<const RecordTransfer> batch, Direction direction) const {
   std::vector<AggregatorGroup::PeerBuffer> at_homes;
   std::vector<AggregatorGroup::PeerBuffer> at_owners;
@@ -203,7 +217,7 @@ std::uint64_t BlockExchange::write(StoredFile& file, std::span<const RecordTrans
                                    std::uint64_t rotation) {
   file.prepare_write(targets_of(batch));
   relay(batch, Direction::to_file);
-  const Plan plan(file, batch, false);
+  const Plan plan(file, batch, group_->size(), false);
   std::uint64_t bytes = 0;
   for (const ExchangePass& pass :
        plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {
@@ -213,7 +227,7 @@ std::uint64_t BlockExchange::write(StoredFile& file, std::span<const RecordTrans
     bytes += bytes_in(extents, file.schema());
   }
   for (const RecordTransfer& transfer : batch) {
-    if (transfer.run == nullptr || transfer.run->is_last()) {
+    if (transfer.ends_record()) {
       file.complete(transfer.target);
     }
   }
@@ -225,7 +239,7 @@ std::uint64_t BlockExchange::read(StoredFile& file, std::span<const RecordTransf
   for (const RecordTransfer& transfer : batch) {
     file.prepare_read(transfer.target);
   }
-  const Plan plan(file, batch, read_only);
+  const Plan plan(file, batch, group_->size(), read_only);
   std::uint64_t bytes = 0;
   for (const ExchangePass& pass :
        plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {

@@ -7,13 +7,19 @@
 
 namespace millrace::server {
 
-// Some rounds of a decomposed write or read, or a put of one whole record.
+class Weights;
+
+// Some rounds of a decomposed write or read, a put of one whole record, or some planes of a record.
 struct RecordTransfer {
   Target target;
-  const BlockRun* run = nullptr;  // null for a put
+  const BlockRun* run = nullptr;  // null for a put, and for planes
   std::uint32_t owner = 0;        // the aggregator that has the record, if it travels whole
-  std::byte* values = nullptr;    // of a put, on aggregator 0
+  std::byte* values = nullptr;    // of a put, on aggregator 0; or this aggregator's parts of the planes
   std::size_t place = 0;          // the record's index among the records of its block
+  std::optional<Planes> planes;
+  std::shared_ptr<Weights> weights;  // if set, the transfer is for write_regridded()
+
+  bool ends_record() const;
 };
 
 // Both calls are collective, and succeed everywhere or throw the same Error everywhere. No two transfers of
@@ -29,11 +35,16 @@ class BlockExchange {
   std::uint64_t read(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation,
                      bool read_only);
 
- private:
   enum class Direction : std::uint8_t { to_file, from_file };
-  class Plan;
 
+  // The subset rearranger's stage between the ranks' homes and the owners of their elements. write() and
+  // read() include it.
   void relay(std::span<const RecordTransfer> batch, Direction direction) const;
+
+  const AggregatorGroup& group() const { return *group_; }
+
+ private:
+  class Plan;
   void exchange(const ExchangePass& pass, const Plan& plan, Direction direction) const;
   std::vector<Extent> extents_of(const ExchangePass& pass, const Plan& plan, Direction direction) const;
 

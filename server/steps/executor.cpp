@@ -7,8 +7,8 @@
 #include "proto/base/limits.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/wire/codec.hpp"
-
 #include "server/rearrange/map_registration.hpp"
+#include "server/steps/inspection.hpp"
 
 namespace millrace::server {
 
@@ -39,7 +39,7 @@ class StepExecutor::JobStep {
       context_.report(input_.name, *input_.abort);
       abandon_all();
     }
-    if (input_.abort || left_ || job_.files.empty()) {
+    if (input_.abort || left_ || (job_.files.empty() && job_.weights.empty())) {
       executor_.jobs_.erase(input_.job);
     }
     return std::move(result_);
@@ -59,6 +59,14 @@ class StepExecutor::JobStep {
     const auto found = job_.files.find(id);
     if (found == job_.files.end()) {
       fail(ErrorCode::invalid, "a call names a file that is not open");
+    }
+    return found->second;
+  }
+
+  std::shared_ptr<Weights> weights(WeightsId id) const {
+    const auto found = job_.weights.find(id);
+    if (found == job_.weights.end()) {
+      fail(ErrorCode::invalid, "a call names weights that are not loaded");
     }
     return found->second;
   }
@@ -134,7 +142,7 @@ class StepExecutor::JobStep {
   void perform(StepCall& step_call, Decompose call) {
     const PhaseTimer timed(Phase::decompose);
     if (call.rearranger == Rearranger::automatic) {
-      call.rearranger = executor_.settings_->rearranger;
+      call.rearranger = context_.settings.rearranger;
     }
     auto [route, most_rank_elements] =
         register_map(context_.group, call, input_.job_limits, std::move(step_call.segments),
@@ -172,9 +180,7 @@ class StepExecutor::JobStep {
   void perform(const StepCall& step_call, const Open& call) {
     const FileId id{step_call.number};
     const auto open = [&]() -> OpenFile& {
-      OpenFile& opened =
-          job_.files.try_emplace(id, context_, input_.name, id, call, executor_.settings_->root)
-              .first->second;
+      OpenFile& opened = job_.files.try_emplace(id, context_, input_.name, id, call).first->second;
       note_writers(id, opened);
       return opened;
     };
@@ -193,7 +199,7 @@ class StepExecutor::JobStep {
       records_read_.insert(call.record_at(0));
       records_read_.insert(call.further.begin(), call.further.end());
     } else {
-      file(call.file).write(step_call);
+      file(call.file).write(step_call, call.weights ? weights(*call.weights) : nullptr);
     }
   }
 
@@ -276,6 +282,26 @@ class StepExecutor::JobStep {
     });
   }
 
+  void perform(const StepCall& step_call, const Inspect& call) {
+    run_with_outcome(step_call, [&](Outcome&) { return inspect(context_, call); });
+  }
+
+  void perform(const StepCall& step_call, const LoadWeights& call) {
+    run_with_outcome(step_call, [&](Outcome&) {
+      const std::uint64_t free =
+          MemoryPlan(context_.settings.memory).most_for_weights() - executor_.weights_bytes();
+      job_.weights.emplace(WeightsId{step_call.number}, load_weights(context_, call, free));
+      result_.weights_bytes = job_.weights_bytes();
+      return std::string();
+    });
+  }
+
+  void perform(const StepCall&, const FreeWeights& call) {
+    job_.weights.erase(call.weights);
+    result_.weights_bytes = job_.weights_bytes();
+  }
+
+  void perform(const StepCall&, const StreamSteps&) {}
   void perform(const StepCall&, const CachedReads&) {}
   void perform(const StepCall&, const PutAll&) {}
 
@@ -361,18 +387,37 @@ class StepExecutor::JobStep {
 
 StepExecutor::StepExecutor(const AggregatorGroup& group, const Settings& settings, bool spans_machines,
                            const Timeline& timeline, ForkServer* inspector)
-    : settings_(&settings),
-      spans_machines_(spans_machines),
+    : spans_machines_(spans_machines),
       timeline_(&timeline),
       storage_(group, settings.storage, MemoryPlan(settings.memory).scratch, inspector),
       exchange_(group, MemoryPlan(settings.memory).exchange),
-      context_{
-          .group = group, .storage = storage_, .exchange = exchange_, .status = status_, .closed = closed_} {}
+      context_{.group = group,
+               .settings = settings,
+               .storage = storage_,
+               .exchange = exchange_,
+               .status = status_,
+               .closed = closed_} {}
 
 StepResult StepExecutor::run(StepInput input) {
   const PhaseTimer timed(Phase::step, {}, input.name);
   ++status_.steps;
   return JobStep(*this, input).run();
+}
+
+std::uint64_t StepExecutor::JobFiles::weights_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const auto& [id, each] : weights) {
+    bytes += each->bytes();
+  }
+  return bytes;
+}
+
+std::uint64_t StepExecutor::weights_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const auto& [id, job] : jobs_) {
+    bytes += job.weights_bytes();
+  }
+  return bytes;
 }
 
 StorageStatus StepExecutor::status() const {
@@ -381,6 +426,7 @@ StorageStatus StepExecutor::status() const {
   status.steps_cpu_s = thread_cpu_s() - cpu_at_start_s_;
   status.open_files = storage_.open_files();
   status.evictions = storage_.evictions();
+  status.weights_bytes = weights_bytes();
   for (const auto& [job, each] : jobs_) {
     for (const auto& [id, file] : each.files) {
       status.files.push_back(file.status());

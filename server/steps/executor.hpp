@@ -24,10 +24,13 @@ class StepExecutor {
   struct JobFiles {
     std::map<proto::FileId, OpenFile> files;
     OpenFile::ReadResult read;  // the result so far of a read that has further rounds
+    std::map<proto::WeightsId, std::shared_ptr<Weights>> weights;
+
+    std::uint64_t weights_bytes() const;
   };
   class JobStep;
 
-  const Settings* settings_;
+  std::uint64_t weights_bytes() const;  // of all jobs
   bool spans_machines_;
   const Timeline* timeline_;
   Storage storage_;

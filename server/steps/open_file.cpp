@@ -6,30 +6,14 @@
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
-#include "server/system/descriptor.hpp"
-#include "server/system/log.hpp"
+#include "server/steps/job_paths.hpp"
+#include "server/steps/regridded_writes.hpp"
 
 namespace millrace::server {
 namespace {
 
 using namespace proto;
 namespace fs = std::filesystem;
-
-// Follows `..` and every link, also one to a file that does not exist yet.
-void check_confined(const fs::path& path, const fs::path& root) try {
-  constexpr int most_links = 40;
-  const fs::path top = fs::canonical(root);
-  fs::path real = fs::weakly_canonical(path);
-  for (int links = 0; links < most_links && fs::is_symlink(real); ++links) {
-    real = fs::weakly_canonical(real.parent_path() / fs::read_symlink(real));
-  }
-  if (real == top || std::mismatch(top.begin(), top.end(), real.begin(), real.end()).first != top.end()) {
-    proto::fail(ErrorCode::denied, "'", path.string(), "' is outside '", root.string(),
-                "', to which this server is confined");
-  }
-} catch (const fs::filesystem_error& error) {
-  fail_system(error.code().value(), "resolve", error.path1().string());
-}
 
 Slabs slabs_of(const Access& access) {
   Slabs slabs{.bounds = access.slab, .merged = access.merged};
@@ -49,15 +33,7 @@ void check_values(const Access& put, Type type) {
 
 }  // namespace
 
-void StepContext::report(const std::string& job, const Error& failure) const {
-  ++status.failures;
-  if (group.rank() == 0) {
-    log_error("job '" + job + "': " + failure.what());
-  }
-}
-
-OpenFile::OpenFile(const StepContext& context, std::string job, FileId id, const Open& call,
-                   const fs::path& root)
+OpenFile::OpenFile(const StepContext& context, std::string job, FileId id, const Open& call)
     : context_(&context),
       status_{.job = std::move(job),
               .path = call.path,
@@ -67,11 +43,12 @@ OpenFile::OpenFile(const StepContext& context, std::string job, FileId id, const
       writable_(call.mode != Mode::read) {
   const PhaseTimer timed(Phase::open, call.path);
   try {
-    if (!root.empty()) {
-      context.group.together([&] { check_confined(call.path, root); });
+    context.confine(call.path);
+    if (call.mode) {
+      file_ = context.storage.open(call.path, *call.mode, call.options);
+    } else {
+      create(call.options);
     }
-    file_ = call.mode ? context.storage.open(call.path, *call.mode, call.options)
-                      : context.storage.create(call.path, call.options);
   } catch (const Error& error) {
     if (call.mode) {
       throw with_path(error);  // the ranks wait for this outcome, and the model may try another file
@@ -81,6 +58,14 @@ OpenFile::OpenFile(const StepContext& context, std::string job, FileId id, const
     creation_failed_ = true;
   }
   ++context.status.files_opened;
+}
+
+void OpenFile::create(FileOptions options) {
+  if (options.make_directories) {
+    context_->group.on_first([&] { make_directories(fs::path(path()).parent_path()); });
+  }
+  rule_ = AppliedRule::find(context_->settings.file_rules, path(), options);
+  file_ = context_->storage.create(path(), options);
 }
 
 OpenFile::~OpenFile() {
@@ -161,7 +146,30 @@ const Schema& OpenFile::schema() const {
 }
 
 void OpenFile::define(const Definition& definition) {
-  try_change([&] { file_->define(definition); });
+  try_change([&] {
+    if (!rule_) {
+      file_->define(definition);
+      return;
+    }
+    try {
+      file_->define(rule_->change(schema(), definition));
+    } catch (const Error& error) {
+      throw within("under the [[file]] rule for '" + rule_->match() + "'", error);
+    }
+  });
+}
+
+void OpenFile::decide_rounding() {
+  if (!rule_ || !file_) {
+    return;
+  }
+  const bool rounded_before = rule_->rounds();
+  for (const SetEncoding& change : rule_->decide_rounding(schema())) {
+    try_change([&] { file_->define(change); });
+  }
+  if (rule_->rounds() && !rounded_before) {
+    context_->note_rounded(path(), rule_->match());
+  }
 }
 
 RecordTransfer OpenFile::checked_transfer(const StepCall& step_call, std::size_t place) const {
@@ -215,8 +223,9 @@ void OpenFile::add_to_batch(RecordTransfer transfer, const std::function<std::st
   }
 }
 
-void OpenFile::write(const StepCall& step_call) {
+void OpenFile::write(const StepCall& step_call, std::shared_ptr<Weights> weights) {
   report_failed_creation();
+  decide_rounding();
   const std::optional<Error>& overlap = step_call.run.route->overlap();
   if (overlap) {
     flush();
@@ -226,8 +235,20 @@ void OpenFile::write(const StepCall& step_call) {
     if (overlap) {
       throw within("'" + path() + "': " + describe(step_call.call->request), *overlap);
     }
+    if (weights) {
+      regrid_with(std::move(weights), transfer, schema(), context_->group.size());
+    }
     add_to_batch(std::move(transfer), [&] { return describe(step_call.call->request); });
   });
+}
+
+std::uint64_t OpenFile::write_batch(std::vector<RecordTransfer> batch) {
+  const auto regridded =
+      std::ranges::stable_partition(batch, [](const RecordTransfer& each) { return !each.weights; });
+  const std::span<const RecordTransfer> plain(batch.begin(), regridded.begin());
+  const std::uint64_t bytes = plain.empty() ? 0 : context_->exchange.write(*file_, plain, rotation_);
+  return bytes + write_regridded(context_->exchange, *file_, {regridded.begin(), regridded.end()}, rotation_,
+                                 partial_plane_);
 }
 
 void OpenFile::flush() {
@@ -238,7 +259,7 @@ void OpenFile::flush() {
   batched_.clear();
   PhaseTimer timed(Phase::write, path());
   try {
-    count_written(timed, context_->exchange.write(*file_, std::exchange(batch_, {}), rotation_));
+    count_written(timed, write_batch(std::exchange(batch_, {})));
   } catch (const Error& error) {
     fail(with_path(error, first_in_batch_ + (others > 0 ? concat(", and ", others, " more") : "")));
   }
@@ -271,6 +292,7 @@ std::optional<Target> OpenFile::whole_record(const Access& put) const {
 
 void OpenFile::put(Access& access) {
   report_failed_creation();
+  decide_rounding();
   std::optional<Target> target;
   try_change([&] { target = whole_record(access); });
   if (!target) {
@@ -442,6 +464,7 @@ void OpenFile::check() {
 }
 
 void OpenFile::sync() {
+  decide_rounding();
   flush();
   if (writable_) {
     const PhaseTimer timed(Phase::flush, path());

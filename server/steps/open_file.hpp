@@ -1,36 +1,22 @@
 // One open file of a job: it batches the writes, and keeps a failure until a call can report it.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <set>
 #include <utility>
 
-#include "server/steps/block_exchange.hpp"
+#include "server/steps/applied_rule.hpp"
+#include "server/steps/step_context.hpp"
 #include "server/steps/step_input.hpp"
-#include "server/telemetry/status.hpp"
 
 namespace millrace::server {
-
-// The objects that all open files of an aggregator use.
-struct StepContext {
-  const AggregatorGroup& group;
-  Storage& storage;
-  BlockExchange& exchange;
-  StorageStatus& status;
-  std::deque<FileStatus>& closed;  // the most recently closed files
-
-  // Counts the failure towards the exit status. Aggregator 0 logs it.
-  void report(const std::string& job, const Error& failure) const;
-};
 
 // Every call is collective, and has the same outcome everywhere. A failure to change the file is not thrown
 // where it happens, since no rank is waiting there: the file is abandoned, later changes are dropped, and
 // the calls that have an outcome throw it.
 class OpenFile {
  public:
-  OpenFile(const StepContext& context, std::string job, proto::FileId id, const proto::Open& call,
-           const std::filesystem::path& root);
+  OpenFile(const StepContext& context, std::string job, proto::FileId id, const proto::Open& call);
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
   ~OpenFile();
@@ -38,7 +24,7 @@ class OpenFile {
   void define(const proto::Definition& definition);
 
   // Writes, and puts of whole records, gather in a batch. Their arguments must last until flush().
-  void write(const StepCall& step_call);
+  void write(const StepCall& step_call, std::shared_ptr<Weights> weights);  // null unless it is regridded
   void put(proto::Access& access);
   void forbid_publishing(const Error& reason);
   void flush();
@@ -72,6 +58,9 @@ class OpenFile {
   const FileStatus& status() const { return status_; }
 
  private:
+  void create(proto::FileOptions options);
+  void decide_rounding();
+  std::uint64_t write_batch(std::vector<RecordTransfer> batch);
   template <class Change>
   void try_change(Change change);
   void fail(const Error& error);
@@ -102,6 +91,8 @@ class OpenFile {
   std::string first_in_batch_;  // describes the batch's first write, for messages
   std::set<std::pair<proto::VariableId, std::uint64_t>> batched_;  // the (variable, record) pairs in `batch_`
   std::optional<proto::VariableId> last_read_;
+  std::optional<AppliedRule> rule_;
+  std::vector<std::byte> partial_plane_;  // see write_regridded()
 };
 
 }  // namespace millrace::server

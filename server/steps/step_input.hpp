@@ -47,6 +47,7 @@ struct StepResult {
   std::vector<std::uint64_t> failed_reads;                                              // ascending
   // The files that some job reads, and that have now been opened for writing.
   std::vector<std::pair<proto::JobId, proto::FileId>> rewritten;
+  std::optional<std::uint64_t> weights_bytes;  // the job's, if the step has changed that
   std::optional<Error> fault;
 };
 

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "millrace/types.hpp"
 
@@ -22,6 +24,17 @@ struct StorageSettings {
   bool verify = false;  // read each write back, on another aggregator
 };
 
+// One [[file]] table: how new files with a matching name are stored, whatever the model asks for.
+struct FileRule {
+  std::string match;  // a glob for the file's name, or for its whole path if it has a '/'
+  std::optional<Format> format;
+  std::optional<Compression> compression;
+  std::optional<int> keep_bits;
+  std::vector<std::string> except;  // globs for the variables that `keep_bits` leaves alone
+  std::optional<std::uint64_t> stripe_size;
+  std::optional<std::uint32_t> stripe_count;
+};
+
 // Which reports the server writes when it ends. Only aggregator 0's settings are used.
 struct ReportSettings {
   bool summary = false;
@@ -34,6 +47,9 @@ struct ReportSettings {
 struct MemoryPlan {
   explicit MemoryPlan(std::uint64_t memory)
       : input(memory / 8 * 5), exchange(memory / 8), scratch(memory / 8) {}
+
+  // Regridding weights take from the half of `input` that is lent to jobs.
+  std::uint64_t most_for_weights() const { return input / 2; }
 
   std::uint64_t input;     // the blocks that pieces are assembled in
   std::uint64_t exchange;  // bytes on their way from one aggregator to their writer
@@ -57,6 +73,7 @@ struct Settings {
   bool encrypt = false;                      // with CURVE
   std::filesystem::path root;                // if given, every file must lie within it
   StorageSettings storage;
+  std::vector<FileRule> file_rules;  // the first that matches applies
   ReportSettings reports;
 };
 

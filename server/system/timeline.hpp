@@ -12,7 +12,7 @@
 
 namespace millrace::server {
 
-enum class Phase : std::uint8_t { write, read, flush, open, codec, exchange, wait, decompose, step };
+enum class Phase : std::uint8_t { write, read, flush, open, codec, exchange, wait, decompose, regrid, step };
 
 struct PhaseName {
   std::string_view key;
@@ -20,15 +20,16 @@ struct PhaseName {
 };
 
 // In the order of Phase. A step's own time is what none of the phases within it claims.
-constexpr std::array<PhaseName, 9> phase_names{{{.key = "write", .doing = "writing"},
-                                                {.key = "read", .doing = "reading"},
-                                                {.key = "flush", .doing = "flushing"},
-                                                {.key = "open", .doing = "opening"},
-                                                {.key = "codec", .doing = "compression"},
-                                                {.key = "exchange", .doing = "exchanging"},
-                                                {.key = "wait", .doing = "waiting for each other"},
-                                                {.key = "decompose", .doing = "checking maps"},
-                                                {.key = "step", .doing = "other"}}};
+constexpr std::array<PhaseName, 10> phase_names{{{.key = "write", .doing = "writing"},
+                                                 {.key = "read", .doing = "reading"},
+                                                 {.key = "flush", .doing = "flushing"},
+                                                 {.key = "open", .doing = "opening"},
+                                                 {.key = "codec", .doing = "compression"},
+                                                 {.key = "exchange", .doing = "exchanging"},
+                                                 {.key = "wait", .doing = "waiting for each other"},
+                                                 {.key = "decompose", .doing = "checking maps"},
+                                                 {.key = "regrid", .doing = "regridding"},
+                                                 {.key = "step", .doing = "other"}}};
 
 // By phase. Time in an inner phase does not count for the one around it.
 using PhaseSeconds = std::array<double, phase_names.size()>;

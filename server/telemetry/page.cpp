@@ -36,7 +36,7 @@ svg line { stroke: var(--muted) } .idle { fill: var(--faint) }
 path, td rect { fill: currentColor } td svg { min-width: 8em; margin-top: .25em }
 .write { color: #0072b2 } .read { color: #009e73 } .flush { color: #56b4e9 } .open { color: #7b52ab }
 .codec { color: #d55e00 } .exchange { color: #e69f00 } .wait { color: #e6d740 }
-.decompose { color: #cc79a7 } .step { color: #999 }
+.decompose { color: #cc79a7 } .regrid { color: #8c6d31 } .step { color: #999 }
 </style>
 <h1>Millrace report</h1>
 )html";

@@ -32,10 +32,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, id, name, ranks, calls, stall, sta
                                    slowest, program, paused)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AggregatorStatus, steps, bytes_written, bytes_read, phases_s, steps_cpu_s,
                                    open_files, evictions, failures, files_opened, files_stored,
-                                   files_unfinished, files, aggregator, host, pid, uptime_s, in_step_s,
-                                   network_cpu_s, write_bytes_per_s, read_bytes_per_s, peak_rss_bytes,
-                                   memory_budget_bytes, memory_used_bytes, open_files_limit, connections,
-                                   jobs_admitted, jobs)
+                                   files_unfinished, files_rounded, rounded, weights_bytes, files, aggregator,
+                                   host, pid, uptime_s, in_step_s, network_cpu_s, write_bytes_per_s,
+                                   read_bytes_per_s, peak_rss_bytes, memory_budget_bytes, memory_used_bytes,
+                                   open_files_limit, connections, jobs_admitted, jobs)
 
 namespace {
 

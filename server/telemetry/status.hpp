@@ -33,6 +33,9 @@ struct StorageStatus {
   std::uint64_t files_opened = 0;
   std::uint64_t files_stored = 0;
   std::uint64_t files_unfinished = 0;  // were to be written, and failed or were abandoned
+  std::uint64_t files_rounded = 0;     // by a [[file]] rule
+  std::vector<std::string> rounded;    // the paths of the first of those; only on aggregator 0
+  std::uint64_t weights_bytes = 0;     // that regridding takes now
   std::vector<FileStatus> files;
 };
 

@@ -123,9 +123,13 @@ std::string bottleneck(const Overview& overview) {
   const auto in = [&](auto... phases) { return (seconds[index_of(phases)] + ...); };
   const double storage_s = in(Phase::write, Phase::read, Phase::flush, Phase::open);
   const double among_s = in(Phase::exchange, Phase::wait);
-  const double most_s = std::max({storage_s, among_s, in(Phase::codec), in(Phase::decompose)});
+  const double most_s =
+      std::max({storage_s, among_s, in(Phase::codec), in(Phase::decompose), in(Phase::regrid)});
   if (most_s == in(Phase::codec)) {
     return "compression-bound: give the aggregators more cores, or lower the level";
+  }
+  if (most_s == in(Phase::regrid)) {
+    return "regridding-bound: raise --aggregators, if there are free cores for them";
   }
   if (most_s == in(Phase::decompose)) {
     return "checking maps took longest: make each decomposition once, and keep it";
@@ -196,6 +200,13 @@ Table summarise(const Overview& overview) {
   if (first.files_unfinished > 0) {
     const auto unfinished = [](const FileStatus& file) { return file.writable && !file.stored; };
     rows.push_back({"unfinished", files_where(overview, first.files_unfinished, unfinished)});
+  }
+  for (const std::string& path : first.rounded) {
+    rows.push_back({&path == first.rounded.data() ? "rounded" : "", path});
+  }
+  if (first.files_rounded > first.rounded.size()) {
+    rows.push_back(
+        {"", concat("and ", first.files_rounded - first.rounded.size(), " more, which the log names")});
   }
   add_model_rows(rows, overview);
   add_aggregator_rows(rows, overview);

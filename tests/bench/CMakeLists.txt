@@ -2,6 +2,10 @@
 add_executable(footprint footprint.cpp)
 target_link_libraries(footprint PRIVATE millrace_harness)
 
+add_executable(stream_costs EXCLUDE_FROM_ALL streams.cpp)
+target_link_libraries(stream_costs PRIVATE millrace)
+target_compile_options(stream_costs PRIVATE -O2)
+
 # Built on request: cmake --build build --target kernels
 find_package(benchmark QUIET)
 if(benchmark_FOUND)

@@ -19,4 +19,5 @@ class C(common.Binding, harness.CommandTest):
         self.assertIn("typeinfo for millrace::Error", symbols)
         ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?millrace::(?!(proto|client|c|detail)::)")
         others = [name.partition("(")[0] for name in symbols - declared if not ours.match(name)]
-        self.assertEqual(others, ["millrace::detail::copy_attribute"])  # for `millrace copy`
+        classes = {name.rpartition("::")[0] for name in others}  # for the command and ParallelIO's interface
+        self.assertEqual(classes, {"millrace::detail::Internal", "millrace::detail::Regridding"})

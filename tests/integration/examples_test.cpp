@@ -18,7 +18,7 @@ class Examples : public InScratch {
     create_directory(scratch / directory);
     const Outcome outcome = run_model(ranks, Command{"--output", directory} + arguments);
     ASSERT_EQ(outcome.status, 0) << outcome.output;
-    EXPECT_TRUE(says(outcome.output, {directory + "/history.nc", "blocked in output for [0-9.]+ ms"}));
+    EXPECT_TRUE(says(outcome.output, {directory + "/restart.nc", "blocked in output for [0-9.]+ ms"}));
   }
 };
 
@@ -46,15 +46,20 @@ TEST_F(Examples, ShallowWaterStoppedOnFourRanksAndRestartedOnThreeEndsBitForBit)
     const Numbers eta = history.numbers("eta", {record, 0, 0}, {1, 37, 50});
     return std::accumulate(eta.begin(), eta.end(), 0.0);
   };
-  EXPECT_TRUE(same(history.numbers("time"), {1, 2, 3}));
+  EXPECT_TRUE(same(history.numbers("time"), {7200, 10800}));
   EXPECT_GT(volume(0), 50);
-  EXPECT_NEAR(volume(2), volume(0), 1e-3);
+  EXPECT_NEAR(volume(1), volume(0), 1e-3);
+
+  ASSERT_NO_FATAL_FAILURE(run_model_into("six", 2, {"--hours", "6"}));
+  ASSERT_NO_FATAL_FAILURE(run_model_into("second", 1, {"--hours", "6", "--restart", "unbroken/restart.nc"}));
+  EXPECT_TRUE(Netcdf(scratch / "second/means.nc").bytes("eta") ==
+              Netcdf(scratch / "six/means.nc").bytes("eta"));
 }
 
 TEST_F(Examples, ShallowWaterStopsOnAMissingDirectory) {
   const Outcome outcome = run_model(2, {"--output", "missing"});
   EXPECT_NE(outcome.status, 0);
-  EXPECT_TRUE(says(outcome.output, {"missing/history.nc", "No such file or directory"}));
+  EXPECT_TRUE(says(outcome.output, {"missing/streams.toml", "No such file or directory"}));
 }
 
 }  // namespace

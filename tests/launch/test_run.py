@@ -37,7 +37,7 @@ class Run(CommandTest):
     def test_an_mpi_model_needs_no_flags(self):
         self.millrace("run", "--aggregators", 2, "--save-decompositions", "maps", "--", "mpirun", "-n", 5,
                       BINARY_DIR / "shallow_water", "--hours", 1, "--nx", 32, "--ny", 24)
-        self.assertEqual(self.files(), ["history.nc", "maps", "restart.nc"])
+        self.assertEqual(self.files(), ["history.nc", "maps", "restart.nc", "restart.streams.nc", "streams.toml"])
         saved = min((self.directory / "maps").iterdir())
         self.assertRegex(self.millrace("decomp", saved).stdout, r"shape +24x32\n +ranks +5,(.|\n)*holes +0 ")
         with open_raw(self.directory / "history.nc") as history:

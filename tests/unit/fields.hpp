@@ -29,7 +29,7 @@ struct Fields {
 };
 
 template <class T>
-concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
+concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
 using Hints = std::map<std::string, std::string>;
 
@@ -70,6 +70,8 @@ class Inventor : public Fields<Inventor> {
   }
 
   void operator()(bool& value) { value = dice_->one_in(2); }
+  void operator()(double& value) { value = dice_->below(1000) / 8.0; }
+  void operator()(proto::Inspect::What& value) { value = up_to(proto::Inspect::What::new_file); }
   void operator()(std::string& value) { value = dice_->bytes(dice_->below(12U)); }
   void operator()(Hints& value) { value[dice_->bytes(3)] = dice_->bytes(4); }
   void operator()(proto::Bytes& value) { value = proto::Bytes::of(dice_->bytes(dice_->below(3U))); }
@@ -116,6 +118,8 @@ class Inventor : public Fields<Inventor> {
   void mend(proto::JobLimits& m) { m.round_elements |= 1U; }
   void mend(proto::Piece& m) { m.bytes %= proto::limits::piece_bytes; }
   void mend(proto::Open& m) { m.path = "/data/" + std::to_string(dice_->bits()); }
+  void mend(proto::Inspect& m) { m.path = "/" + std::to_string(dice_->bits()); }
+  void mend(proto::LoadWeights& m) { m.path = "/" + std::to_string(dice_->bits()); }
   void mend(proto::Transfer& m) {
     m.fill = dice_->bytes(size_of(m.type));
     m.further.resize(m.read_as ? m.further.size() : 0);

@@ -94,6 +94,9 @@ typedef struct millrace_attributes    { uint64_t id; } millrace_attributes;
 typedef struct millrace_file          { millrace_attributes attributes; } millrace_file;
 typedef struct millrace_group         { millrace_attributes attributes; } millrace_group;
 typedef struct millrace_variable      { millrace_attributes attributes; } millrace_variable;
+typedef struct millrace_streams       { millrace_attributes attributes; } millrace_streams;
+typedef struct millrace_field         { millrace_attributes attributes; } millrace_field;
+typedef struct millrace_grid          { uint64_t id; } millrace_grid;
 // clang-format on
 
 // ---- Failures ----
@@ -397,6 +400,68 @@ millrace_status millrace_get_strings_all(millrace_variable variable, char*** str
 
 // The elements that a get of `slab` returns.
 millrace_status millrace_count(millrace_variable variable, const millrace_slab* slab, size_t* count);
+
+// ---- Streams ----
+// The model sends its fields at every step, and a TOML file says what is stored. Grids, fields and attributes
+// are defined before the first advance or checkpoint. The `attributes` of streams, which are global, and of a
+// field can be set but not read. Grids and fields go when their streams are closed.
+
+typedef struct millrace_streams_options {
+  size_t struct_size;
+  const char* calendar;  // one of CF's; "standard" if NULL
+  const char* start;     // "1850-01-01" or "1850-01-01 06:00:00"; the checkpoint's time if NULL
+  const char* const*
+      keys;             // each "name=value", for the names in braces in the streams' paths; ends with NULL
+  const char* restart;  // a checkpoint to go on from
+} millrace_streams_options;
+
+typedef struct millrace_field_options {
+  size_t struct_size;
+  const double* fill_value;  // marks a missing cell, as NaN always does
+} millrace_field_options;
+
+// Has the server read the stream file, and waits.
+millrace_status millrace_open_streams(millrace_connection io, const char* path,
+                                      const millrace_streams_options* options, millrace_streams* streams);
+
+// One name for each dimension of the decomposition, which must not be freed before the streams are closed.
+millrace_status millrace_add_grid(millrace_streams streams, millrace_decomposition cells, int ndims,
+                                  const char* const* dimensions, millrace_grid* grid);
+
+millrace_status millrace_add_field(millrace_streams streams, const char* name, millrace_grid grid,
+                                   const millrace_field_options* options, millrace_field* field);
+
+// These two copy their values, which go into every file that uses their dimensions. Every rank gives all the
+// values of a coordinate. `field` may be NULL.
+millrace_status millrace_add_static_field(millrace_streams streams, const char* name, millrace_grid grid,
+                                          millrace_type type, const void* values, size_t count,
+                                          const millrace_field_options* options, millrace_field* field);
+millrace_status millrace_add_coordinate(millrace_streams streams, const char* name, int ndims,
+                                        const char* const* dimensions, const int64_t* shape,
+                                        millrace_type type, const void* values, size_t count,
+                                        millrace_field* field);
+
+// Stores the windows that ended with the last step, and begins a step of this length.
+millrace_status millrace_advance(millrace_streams streams, double seconds);
+
+// Local. The end of the present step, as `start` takes it, in a block that the caller must free().
+millrace_status millrace_streams_time(millrace_streams streams, char** text);
+
+// Local, and the same on every rank: whether any stream uses a send in this step.
+millrace_status millrace_wanted(millrace_field field, bool* wanted);
+
+// The state at the end of the step, at most once in a step. The values may be reused at once.
+millrace_status millrace_send(millrace_field field, millrace_type type, const void* values, size_t count);
+
+// Ends the step, waits until all records are on storage, and saves the unfinished windows.
+millrace_status millrace_checkpoint(millrace_streams streams, const char* path);
+
+// Ends the step, and waits until all files are closed. millrace_finish() does this for streams that are still
+// open.
+millrace_status millrace_close_streams(millrace_streams streams);
+
+// Not collective. Stores nothing more, not even the present step.
+millrace_status millrace_abandon_streams(millrace_streams streams);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

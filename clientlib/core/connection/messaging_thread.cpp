@@ -106,7 +106,7 @@ class MessagingThread::Thread {
   Staging staging;
 
  private:
-  zmq::context_t context_;
+  zmq::context_t context_ = proto::new_context();
 
  public:
   Membership membership;

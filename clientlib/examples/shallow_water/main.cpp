@@ -19,16 +19,18 @@ namespace shallow_water {
 namespace {
 
 constexpr const char* usage = R"(usage: shallow_water [options]
-  --output DIR    where history.nc and restart.nc go (the working directory)
+  --output DIR    where the history and the checkpoint go (the working directory)
+  --streams FILE  what history to store (hourly snapshots and six-hour means)
   --hours N       the model time at which to stop (12)
   --restart FILE  go on from this checkpoint, which any number of ranks may have written
   --format NAME   cdf1, cdf2, cdf5 or netcdf4 (netcdf4)
   --nx N, --ny N  cells along x and y (256, 192))";
 
 struct Options {
-  std::filesystem::path output;
+  std::filesystem::path output = ".";
+  std::filesystem::path streams;
   std::filesystem::path restart;
-  millrace::Format format = millrace::Format::netcdf4;
+  std::string format = "netcdf4";
   int hours = 12;
   int nx = 256;
   int ny = 192;
@@ -55,8 +57,9 @@ millrace::Format parse_format(const std::string& name) {
 }
 
 Options parse_options(int argc, char** argv) {
-  const std::array<option, 8> known{
-      {{.name = "output", .has_arg = required_argument, .flag = nullptr, .val = 'o'},
+  const std::array<option, 9> known{
+      {{.name = "streams", .has_arg = required_argument, .flag = nullptr, .val = 's'},
+       {.name = "output", .has_arg = required_argument, .flag = nullptr, .val = 'o'},
        {.name = "restart", .has_arg = required_argument, .flag = nullptr, .val = 'r'},
        {.name = "format", .has_arg = required_argument, .flag = nullptr, .val = 'f'},
        {.name = "hours", .has_arg = required_argument, .flag = nullptr, .val = 't'},
@@ -70,11 +73,14 @@ Options parse_options(int argc, char** argv) {
       case 'o':
         options.output = optarg;
         break;
+      case 's':
+        options.streams = optarg;
+        break;
       case 'r':
         options.restart = optarg;
         break;
       case 'f':
-        options.format = parse_format(optarg);
+        options.format = optarg;
         break;
       case 't':
         options.hours = parse_count(optarg);
@@ -104,40 +110,50 @@ double slowest(double seconds) {
   return seconds;
 }
 
+// The streams' checkpoint lies beside the model's own: restart.streams.nc beside restart.nc.
+std::filesystem::path of_streams(std::filesystem::path checkpoint) {
+  return checkpoint.replace_extension(".streams.nc");
+}
+
 void run(const Options& options) {
+  const millrace::Format format = parse_format(options.format);
   auto io = millrace::connect(MPI_COMM_WORLD, {.job = "shallow_water"});
   const Tile tile(MPI_COMM_WORLD, options.ny, options.nx);
   const auto cells = decompose(io, tile);
   Ocean ocean(tile);
+  std::filesystem::path restart;
   if (!options.restart.empty()) {
     read_checkpoint(io, options.restart, cells, ocean);
+    restart = std::filesystem::exists(of_streams(options.restart)) ? of_streams(options.restart) : "";
   }
 
-  const auto history_path = options.output / "history.nc";
-  const auto checkpoint_path = options.output / "restart.nc";
-  History history(io, history_path, options.format, tile);
+  const auto stream_file = options.streams.empty() ? options.output / "streams.toml" : options.streams;
+  if (options.streams.empty() && io.rank() == 0) {
+    write_stream_file(stream_file, options.format);
+  }
+  History history(io, stream_file, options.output, restart, cells, ocean);
   const double started = MPI_Wtime();
   const auto setting_up = io.statistics().blocked;
-  history.append(cells, ocean);
+  history.send(ocean);
   while (ocean.step < options.hours * steps_per_hour) {
+    history.streams().advance(3600.0 / steps_per_hour);
     ocean.advance();
-    if (ocean.step % steps_per_hour == 0) {
-      history.append(cells, ocean);
-    }
+    history.send(ocean);
   }
   const double stepping = slowest(MPI_Wtime() - started);
   const double blocked = slowest((io.statistics().blocked - setting_up).count());
 
   const double stopped = MPI_Wtime();
-  auto checkpoint = write_checkpoint(io, checkpoint_path, options.format, cells, ocean);
-  history.close();
+  const auto checkpoint_path = options.output / "restart.nc";
+  history.streams().checkpoint(of_streams(checkpoint_path));
+  auto checkpoint = write_checkpoint(io, checkpoint_path, format, cells, ocean);
+  history.streams().close();
   checkpoint.wait();
   const double closing = slowest(MPI_Wtime() - stopped);
 
   if (io.rank() == 0) {
-    std::printf("Wrote %s: %lld records of eta, u and v on %d x %d cells (ranks: %d, aggregators: %d).\n",
-                history_path.c_str(), static_cast<long long>(history.records()), tile.ny, tile.nx, io.size(),
-                io.aggregators());
+    std::printf("Wrote the history that %s asks for, on %d x %d cells (ranks: %d, aggregators: %d).\n",
+                stream_file.c_str(), tile.ny, tile.nx, io.size(), io.aggregators());
     std::printf("Wrote %s: a checkpoint at hour %d.\n", checkpoint_path.c_str(), ocean.step / steps_per_hour);
     std::printf("The model stepped for %.2f s and was blocked in output for %.1f ms of it.\n", stepping,
                 1e3 * blocked);

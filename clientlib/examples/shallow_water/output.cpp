@@ -1,44 +1,42 @@
 #include "output.hpp"
 
-#include <string>
+#include <cerrno>
+#include <chrono>
+#include <fstream>
+#include <system_error>
 #include <vector>
 
 namespace shallow_water {
 namespace {
 
 // `offset` is where in each cell the values lie: 0.5 at the centre, 0 on the lower face.
-millrace::Dimension add_axis(millrace::File& file, const std::string& name, char axis, int length,
-                             double offset) {
-  auto dimension = file.add_dimension(name, length);
-  auto coordinate = file.add_variable<double>(name, {dimension});
+void add_axis(millrace::Streams& streams, const std::string& name, char axis, std::int64_t length,
+              double offset) {
+  std::vector<double> positions;
+  for (std::int64_t i = 0; i < length; ++i) {
+    positions.push_back((static_cast<double>(i) + offset) * cell_size);
+  }
+  auto coordinate = streams.coordinate(name, {name}, {length}, positions);
   coordinate.set_attribute("standard_name",
                            axis == 'X' ? "projection_x_coordinate" : "projection_y_coordinate");
   coordinate.set_attribute("units", "m");
   coordinate.set_attribute("axis", axis);
-
-  std::vector<double> positions(length);
-  for (int i = 0; i < length; ++i) {
-    positions[i] = (i + offset) * cell_size;
-  }
-  coordinate.put_all(positions);
-  return dimension;
 }
 
-millrace::Dimension add_time(millrace::File& file) {
-  auto dimension = file.add_dimension("time", millrace::unlimited);
-  auto time = file.add_variable<double>("time", {dimension});
-  time.set_attribute("standard_name", "time");
-  time.set_attribute("units", "hours since 2000-01-01 00:00:00");
-  time.set_attribute("calendar", "standard");
-  time.set_attribute("axis", "T");
-  return dimension;
-}
-
-void add_field(millrace::File& file, const char* name, const std::vector<millrace::Dimension>& dimensions,
-               const char* standard_name, const char* units) {
-  auto field = file.add_variable<float>(name, dimensions);
+millrace::Field add_field(millrace::Streams& streams, const char* name, const millrace::Grid& grid,
+                          const char* standard_name, const char* units) {
+  auto field = streams.field(name, grid);
   field.set_attribute("standard_name", standard_name);
   field.set_attribute("units", units);
+  return field;
+}
+
+std::string date_of(const Ocean& ocean) {
+  using namespace std::chrono;
+  const int hour = ocean.step / steps_per_hour;
+  const year_month_day day = sys_days(2000y / 1 / 1) + days(hour / 24);
+  return std::to_string(int{day.year()}) + "-" + std::to_string(unsigned{day.month()}) + "-" +
+         std::to_string(unsigned{day.day()}) + " " + std::to_string(hour % 24) + ":00";
 }
 
 }  // namespace
@@ -49,30 +47,53 @@ millrace::Decomposition decompose(millrace::Connection& io, const Tile& tile) {
   return io.decomposition({tile.ny, tile.nx}, box);
 }
 
-History::History(millrace::Connection& io, const std::filesystem::path& path, millrace::Format format,
-                 const Tile& tile)
-    : file_(io.create(path, {.format = format})) {
-  file_.check();  // a missing directory should stop the run now, not at its end
-  file_.set_attribute("Conventions", "CF-1.8");
-  file_.set_attribute("title", "Geostrophic adjustment of a mound of water");
-  file_.set_attribute("source", "Millrace's shallow-water example");
-
-  const auto time = add_time(file_);
-  const auto y = add_axis(file_, "y", 'Y', tile.ny, 0.5);
-  const auto x = add_axis(file_, "x", 'X', tile.nx, 0.5);
-  const auto y_face = add_axis(file_, "y_face", 'Y', tile.ny, 0);
-  const auto x_face = add_axis(file_, "x_face", 'X', tile.nx, 0);
-  add_field(file_, "eta", {time, y, x}, "sea_surface_height_above_geoid", "m");
-  add_field(file_, "u", {time, y, x_face}, "barotropic_sea_water_x_velocity", "m s-1");
-  add_field(file_, "v", {time, y_face, x}, "barotropic_sea_water_y_velocity", "m s-1");
+History::History(millrace::Connection& io, const std::filesystem::path& stream_file,
+                 const std::filesystem::path& directory, const std::filesystem::path& restart,
+                 const millrace::Decomposition& cells, const Ocean& ocean)
+    : streams_(io.streams(stream_file,
+                          {.start = date_of(ocean), .keys = {{"output", directory}}, .restart = restart})),
+      eta_(add_field(streams_, "eta", streams_.grid(cells, {"y", "x"}), "sea_surface_height_above_geoid",
+                     "m")),
+      u_(add_field(streams_, "u", streams_.grid(cells, {"y", "x_face"}), "barotropic_sea_water_x_velocity",
+                   "m s-1")),
+      v_(add_field(streams_, "v", streams_.grid(cells, {"y_face", "x"}), "barotropic_sea_water_y_velocity",
+                   "m s-1")) {
+  streams_.set_attribute("title", "Geostrophic adjustment of a mound of water");
+  streams_.set_attribute("source", "Millrace's shallow-water example");
+  add_axis(streams_, "y", 'Y', cells.shape()[0], 0.5);
+  add_axis(streams_, "x", 'X', cells.shape()[1], 0.5);
+  add_axis(streams_, "y_face", 'Y', cells.shape()[0], 0);
+  add_axis(streams_, "x_face", 'X', cells.shape()[1], 0);
 }
 
-void History::append(const millrace::Decomposition& cells, const Ocean& ocean) {
-  file_.variable("time").put_all(static_cast<double>(ocean.step) / steps_per_hour, {.start = {records_}});
-  file_.variable("eta").write(cells, ocean.eta, records_);
-  file_.variable("u").write(cells, ocean.u, records_);
-  file_.variable("v").write(cells, ocean.v, records_);
-  ++records_;
+void History::send(const Ocean& ocean) {
+  eta_.send(ocean.eta);
+  u_.send(ocean.u);
+  v_.send(ocean.v);
+}
+
+void write_stream_file(const std::filesystem::path& path, const std::string& format) {
+  std::ofstream file(path);
+  file << R"([[stream]]
+file = "{output}/history.nc"
+every = "1 hour"
+operation = "instant"
+initial = true
+fields = ["eta", "u", "v"]
+format = ")"
+       << format << R"("
+
+[[stream]]
+file = "{output}/means.nc"
+every = "6 hours"
+operation = "mean"
+fields = ["eta", "u", "v", { name = "eta_max", from = "eta", operation = "maximum" }]
+format = ")"
+       << format << "\"\n";
+  file.close();
+  if (!file) {
+    throw std::system_error(errno, std::generic_category(), "cannot write '" + path.string() + "'");
+  }
 }
 
 millrace::Pending write_checkpoint(millrace::Connection& io, const std::filesystem::path& path,

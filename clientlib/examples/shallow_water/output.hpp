@@ -1,9 +1,9 @@
 // Everything that the model asks of Millrace: history, checkpoints and restarts.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <millrace/millrace.hpp>
+#include <string>
 
 #include "ocean.hpp"
 
@@ -12,20 +12,26 @@ namespace shallow_water {
 // The tile, inside its halo. Fields are written from, and read into, the model's own arrays.
 millrace::Decomposition decompose(millrace::Connection& io, const Tile& tile);
 
-// A CF file of snapshots in single precision.
+// The model's fields, which go to whatever the stream file asks for.
 class History {
  public:
-  History(millrace::Connection& io, const std::filesystem::path& path, millrace::Format format,
-          const Tile& tile);
+  // `restart` is a checkpoint of the streams, or empty.
+  History(millrace::Connection& io, const std::filesystem::path& stream_file,
+          const std::filesystem::path& directory, const std::filesystem::path& restart,
+          const millrace::Decomposition& cells, const Ocean& ocean);
 
-  void append(const millrace::Decomposition& cells, const Ocean& ocean);
-  void close() { file_.close(); }
-  std::int64_t records() const { return records_; }
+  void send(const Ocean& ocean);
+  millrace::Streams& streams() { return streams_; }
 
  private:
-  millrace::File file_;
-  std::int64_t records_ = 0;
+  millrace::Streams streams_;
+  millrace::Field eta_;
+  millrace::Field u_;
+  millrace::Field v_;
 };
+
+// Writes a stream file with hourly snapshots and six-hour means, for the user to copy and change.
+void write_stream_file(const std::filesystem::path& path, const std::string& format);
 
 // Does not wait. An earlier checkpoint at this path stays until the new one is whole and on storage.
 millrace::Pending write_checkpoint(millrace::Connection& io, const std::filesystem::path& path,

@@ -14,7 +14,8 @@ namespace millrace {
 
 namespace detail {
 struct DecompositionState;
-}
+struct Internal;
+}  // namespace detail
 
 // One number for each dimension, slowest first. Takes any mix of integer types: {nlev, ncol}.
 class Extents : public std::vector<std::int64_t> {
@@ -62,6 +63,7 @@ class MILLRACE_API Decomposition {
  private:
   friend class File;
   friend class Variable;
+  friend struct detail::Internal;
   std::shared_ptr<detail::DecompositionState> state_;
 };
 

@@ -16,6 +16,7 @@
 
 #include "millrace/decomposition.hpp"
 #include "millrace/file.hpp"
+#include "millrace/streams.hpp"
 #include "millrace/types.hpp"
 #include "millrace/values.hpp"
 
@@ -83,6 +84,9 @@ class MILLRACE_API Connection {
   // open() does.
   File create(const std::filesystem::path& path, const CreateOptions& options = {});
   File open(const std::filesystem::path& path, const OpenOptions& options = {});
+
+  // Has the server read a stream file, and waits. The path is used as that of open() is.
+  Streams streams(const std::filesystem::path& path, const StreamsOptions& options);
 
   // Closes the files that are still open, waits for everything, and throws any failure not yet seen.
   void finish();

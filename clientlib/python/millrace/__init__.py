@@ -9,9 +9,11 @@ from ._file import File, Pending
 from ._metadata import Dimension, Group
 from ._native import version as __version__
 from ._server import LocalServer, local_server
+from ._streams import Field, Grid, Streams
 from ._variable import Variable
 
 __all__ = [
-    "Box", "Connection", "Decomposition", "Dimension", "Error", "ErrorCode", "File", "Group", "LocalServer", "Pending",
-    "Statistics", "Variable", "__version__", "connect", "fresh_job_id", "local_server",
+    "Box", "Connection", "Decomposition", "Dimension", "Error", "ErrorCode", "Field", "File", "Grid", "Group",
+    "LocalServer", "Pending", "Statistics", "Streams", "Variable", "__version__", "connect", "fresh_job_id",
+    "local_server",
 ]

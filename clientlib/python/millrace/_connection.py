@@ -13,6 +13,7 @@ from . import _native
 from ._decomposition import Box, Decomposition, decompose
 from ._errors import invalid
 from ._file import File
+from ._streams import Streams
 from ._turn import Turn
 from ._values import Extents, Path, encoded, integer, word
 
@@ -101,6 +102,18 @@ class Connection:
         native = self._turn(self._member().open, os.fsencode(path), mode == "a", str(stripe_size), _hints(hints),
                             read_ahead)
         return File(native, self._turn, path, writable=mode == "a")
+
+    def streams(self, path: Path, *, calendar: str = "standard", start: object = None,
+                keys: Mapping[str, object] | None = None, restart: Path | None = None) -> Streams:
+        """Has the server read a stream file, and waits.
+
+        `start` is a date such as "1850-01-01 06:00", or anything that prints as one. With the checkpoint `restart` it
+        may be left out. `keys` fill in the names in braces in the streams' paths.
+        """
+        texts = {encoded(key): os.fsencode(str(value)) for key, value in (keys or {}).items()}
+        native = self._turn(self._member().streams, os.fsencode(path), word(calendar, "the calendar"),
+                            "" if start is None else str(start), texts, os.fsencode(restart or ""))
+        return Streams(native, self._turn)
 
     def finish(self) -> None:
         """Closes the files that are still open, waits for everything, and raises any failure not yet seen."""

@@ -24,6 +24,7 @@ constexpr std::uint64_t connection_bytes = 40U << 10;  // ZeroMQ's buffers, at e
 struct PlanRequest {
   BenchRequest output{.frames = 1};
   Site site;
+  std::filesystem::path weights;
   bool json = false;
 };
 
@@ -58,6 +59,7 @@ void print_json(const Workload& workload, const Sizing& sizing) {
                                       {"limited_by", sizing.limit},
                                       {"blocked_s", sizing.blocked_seconds},
                                       {"aggregator_memory_bytes", aggregator_memory(sizing)},
+                                      {"weights_bytes", sizing.weights},
                                       {"client_memory_bytes", client_memory(sizing)},
                                       {"client_connections", inflow.most_rank_connections},
                                       {"connections", inflow.connections},
@@ -117,6 +119,7 @@ void print_table(const Workload& workload, const Configuration& configuration, c
             << "An aggregator\n  receives     " << load_range(inflow.received) << "\n  writes       "
             << load_range(sizing.written) << "\n  connections  up to " << std::ranges::max(inflow.connections)
             << "\n  memory       up to " << format_size(aggregator_memory(sizing))
+            << (sizing.weights > 0 ? ", with " + format_size(sizing.weights) + " of weights" : "")
             << "\nA rank\n  sends        up to " << format_size(inflow.most_rank_bytes)
             << "\n  connections  up to " << inflow.most_rank_connections << "\n  memory       up to "
             << format_size(client_memory(sizing)) << std::fixed << std::setprecision(3)
@@ -126,20 +129,20 @@ void print_table(const Workload& workload, const Configuration& configuration, c
   print_advice(site, sizing);
 }
 
-// Templates and maps are read through a server with default settings, not with the planned ones.
-Workload read_workload(const BenchRequest& request, const Configuration& planned) {
-  Configuration reader{.launcher = planned.launcher};
-  reader.server.contact = planned.server.contact;
-  Service service(reader);
-  Workload workload = make_workload(request, service);
-  service.finish();
-  return workload;
-}
-
 int plan(const PlanRequest& request, const Configuration& configuration) {
-  const Workload workload = read_workload(request.output, configuration);
+  // Templates, maps and weights are read through a server with default settings, not with the planned ones.
+  Configuration reader{.launcher = configuration.launcher};
+  reader.server.contact = configuration.server.contact;
+  Service service(reader);
+  const Workload workload = make_workload(request.output, service);
+  std::optional<RegriddedSchema> regridded;
+  if (!request.weights.empty()) {
+    std::vector<std::string> left_out;
+    regridded = regrid_schema(workload.schema, request.weights, service, left_out);
+  }
+  service.finish();
   release_signals();
-  const Sizing sizing = size_run(workload, configuration, request.site);
+  const Sizing sizing = size_run(workload, regridded, configuration, request.site);
   if (request.json) {
     print_json(workload, sizing);
   } else {
@@ -188,6 +191,10 @@ std::vector<Option> plan_options(PlanRequest& r) {
        .value = "cdf1|cdf2|cdf5|netcdf4",
        .help = "The format to write (cdf5, or the template's)",
        .take = [&r](Text text) { r.output.encoding.format = proto::parse_format(text); }},
+      {.name = "--regrid",
+       .value = "WEIGHTS",
+       .help = "The output is regridded with this weight file",
+       .take = [&r](Text text) { r.weights = parse_path(text); }},
       {.name = "--json",
        .value = "",
        .help = "Print one JSON object, with each aggregator's load",

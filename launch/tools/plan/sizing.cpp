@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "proto/base/errors.hpp"
+#include "proto/base/spelling.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -43,6 +44,34 @@ server::PlannedJob planned_job(const Workload& workload) {
     job.map_of_variable.push_back(map_of_distribution[distribution]);
   }
   return job;
+}
+
+// The regridded variables as the aggregators write them. No rank holds them.
+server::PlannedJob stored_job(const proto::Schema& output) {
+  server::PlannedJob job{.schema = bare_schema(output)};
+  for (const Array& array : arrays_of(output)) {
+    job.map_of_variable.emplace_back();
+    if (array.decomposable && proto::element_count(array.shape) >= least_worth_decomposing) {
+      job.map_of_variable.back() = job.maps.size();
+      job.maps.push_back({.shape = array.shape});
+    }
+  }
+  return job;
+}
+
+// A recommendation leaves a quarter spare, since real weights are not spread evenly.
+void make_room_for_weights(const server::PlannedJob& job, const Configuration& configuration,
+                           Sizing& sizing) {
+  const auto needed = [&] { return server::forecast_weights(job, sizing.aggregators, sizing.settings); };
+  const auto room = [&] { return server::MemoryPlan(sizing.settings.memory).most_for_weights(); };
+  while (!configuration.was_given("memory") && needed() > room() / 4 * 3) {
+    sizing.settings.memory *= 2;
+  }
+  if (needed() > room()) {
+    proto::fail(ErrorCode::invalid, "the weights take ", proto::format_size(needed()),
+                " on each aggregator, and --memory has ", proto::format_size(room()),
+                " for weights; raise --memory or --aggregators");
+  }
 }
 
 void check_effort(const Workload& workload, std::uint32_t aggregators) {
@@ -170,9 +199,13 @@ double imbalance(const std::vector<std::uint64_t>& loads) {
              : std::max(largest(loads) - mean, mean - static_cast<double>(std::ranges::min(loads))) / mean;
 }
 
-Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site) {
-  const server::PlannedJob job = planned_job(workload);
-  const auto bytes = static_cast<double>(total_bytes(workload.schema));
+Sizing size_run(const Workload& workload, const std::optional<RegriddedSchema>& regridded,
+                const Configuration& configuration, const Site& site) {
+  server::PlannedJob job = planned_job(workload);
+  if (regridded) {
+    job.weights = regridded->grids;
+  }
+  const auto bytes = static_cast<double>(total_bytes(regridded ? regridded->output : workload.schema));
   if (configuration.server.storage.stripe_count == server::all_targets) {
     proto::fail(ErrorCode::invalid, "a plan needs the number of storage targets, and --stripe-count is -1");
   }
@@ -183,8 +216,9 @@ Sizing size_run(const Workload& workload, const Configuration& configuration, co
       .settings = configuration.server,
       .staging = configuration.staging.value_or(default_staging)};
   check_effort(workload, sizing.aggregators);
+  make_room_for_weights(job, configuration, sizing);
   sizing.inflow = server::forecast_inflow(job, sizing.aggregators, sizing.settings);
-  choose_stripe_size(job, sizing);
+  choose_stripe_size(regridded ? stored_job(regridded->output) : job, sizing);
   estimate_storing(bytes, site, sizing);
   if (!configuration.was_given("memory")) {
     choose_memory(job, site, sizing);
@@ -192,6 +226,7 @@ Sizing size_run(const Workload& workload, const Configuration& configuration, co
     estimate_storing(bytes, site, sizing);  // the rearranger may have changed
   }
   estimate_blocking(job, site, sizing);
+  sizing.weights = server::forecast_weights(job, sizing.aggregators, sizing.settings);
   return sizing;
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "launch/tools/bench/workload.hpp"
+#include "launch/tools/ranks/regridded_schema.hpp"
 #include "server/forecast/forecast.hpp"
 
 namespace millrace::launch {
@@ -29,13 +30,15 @@ struct Sizing {
 
   server::IncomingLoad inflow;
   std::vector<std::uint64_t> written;
+  std::uint64_t weights = 0;   // bytes of each aggregator's budget
   double store_seconds = 0;    // from the first byte of one output to its last, at the server
   double blocked_seconds = 0;  // of the slowest rank, in each output of a long run
   double copy_seconds = 0;     // of that rank, into its staging buffer: the least that it can be blocked
   std::string_view limit;      // the flag whose value sets `store_seconds`
 };
 
-Sizing size_run(const Workload& workload, const Configuration& configuration, const Site& site);
+Sizing size_run(const Workload& workload, const std::optional<RegriddedSchema>& regridded,
+                const Configuration& configuration, const Site& site);
 
 // The greatest distance from the mean, as a fraction of it.
 double imbalance(const std::vector<std::uint64_t>& loads);

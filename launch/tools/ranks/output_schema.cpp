@@ -1,15 +1,10 @@
 #include "launch/tools/ranks/output_schema.hpp"
 
-#include <algorithm>
-#include <cstring>
-#include <set>
-
 #include "clientlib/core/internal.hpp"
-#include "launch/cli/text.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/base/spelling.hpp"
+#include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
-#include "proto/model/names.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -44,45 +39,6 @@ proto::Variable definition_of(const Variable& variable) {
     result.dimensions.push_back(static_cast<proto::DimensionId>(dimension.id()));
   }
   return result;
-}
-
-// The variables that CF's attributes name as coordinates of others, without their groups.
-std::set<std::string> coordinates_in(const proto::Schema& schema) {
-  std::set<std::string> names;
-  for (const proto::Variable& variable : schema.variables()) {
-    for (const proto::Attribute& attribute : variable.attributes) {
-      const std::string& name = attribute.name;
-      const bool refers =
-          name == "coordinates" || name == "bounds" || name == "climatology" || name == "formula_terms";
-      if (refers && (attribute.type == Type::text || attribute.type == Type::string)) {
-        for (const std::string& word : split(attribute.bytes, std::string_view(" ,\t\n\0", 5))) {
-          names.emplace(proto::leaf_of(word));
-        }
-      }
-    }
-  }
-  return names;
-}
-
-// Whether the variable is already quantised by another method, or by BitRound to `wanted` bits or fewer. A
-// new BitRound attribute would then be false.
-bool is_quantised(const proto::Variable& variable, int wanted) {
-  return std::ranges::any_of(variable.attributes, [&](const proto::Attribute& attribute) {
-    std::int32_t bits = 0;
-    if (attribute.name == "_QuantizeBitRoundNumberOfSignificantBits" && attribute.type == Type::int32 &&
-        attribute.bytes.size() == sizeof bits) {
-      std::memcpy(&bits, attribute.bytes.data(), sizeof bits);
-    }
-    return attribute.name.starts_with("_Quantize") && bits <= wanted;
-  });
-}
-
-// Only fields are rounded. Rounding a coordinate would move the points at which the fields are given.
-int bits_to_keep(const proto::Variable& variable, int wanted, const std::set<std::string>& coordinates) {
-  const int mantissa = variable.type == Type::float64 ? 52 : variable.type == Type::float32 ? 23 : 0;
-  const bool field =
-      variable.dimensions.size() > 1 && !coordinates.contains(std::string(proto::leaf_of(variable.name)));
-  return field && wanted <= mantissa && !is_quantised(variable, wanted) ? wanted : 0;
 }
 
 }  // namespace
@@ -216,7 +172,7 @@ void apply_encoding(proto::Schema& schema, const Encoding& encoding) {
     proto::fail(ErrorCode::invalid, compressed ? "--compression" : "--keep-bits", " needs netcdf4, not ",
                 proto::name_of(format));
   }
-  const std::set<std::string> coordinates = coordinates_in(schema);
+  const proto::Coordinates coordinates(schema);
   std::vector<proto::Variable> variables = schema.variables();
   for (proto::Variable& variable : variables) {
     if (format != Format::netcdf4 || variable.dimensions.empty() || variable.type == Type::string) {

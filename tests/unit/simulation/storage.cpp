@@ -209,6 +209,10 @@ class Storage::Step {
   void carry_out(const GetAhead&) {}
   void carry_out(const CachedReads&) {}
   void carry_out(const PutAll&) {}
+  void carry_out(const Inspect&) {}
+  void carry_out(const LoadWeights&) {}
+  void carry_out(const FreeWeights&) {}
+  void carry_out(const StreamSteps&) {}
 
   JobState& job_;
   std::vector<StepInput> works_;

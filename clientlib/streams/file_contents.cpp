@@ -1,0 +1,287 @@
+#include "clientlib/streams/file_contents.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "proto/model/cf.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace::client {
+namespace {
+
+using proto::Operation;
+using proto::text_attribute;
+
+constexpr std::string_view quantization_variable = "quantization_info";
+
+class ContentsPlanner {
+ public:
+  ContentsPlanner(const proto::StreamDefinition& stream, std::span<OutputVariable> outputs,
+                  const ModelVariables& model, OutputGrids& grids)
+      : stream_(stream),
+        outputs_(outputs),
+        model_(model),
+        grids_(grids),
+        contents_{.schema = proto::Schema(stream.format), .regridding = grids.regridding(stream)} {
+    for (const OutputVariable& output : outputs) {
+      used_.insert(output.source.dimensions.begin(), output.source.dimensions.end());
+      replaced_.insert(output.grid.replaced.begin(), output.grid.replaced.end());
+      listed_.insert(output.definition.name);
+      has_statistics_ =
+          has_statistics_ || (output.accumulator && output.definition.operation != Operation::instant);
+    }
+  }
+
+  FileContents plan(const TimeAxis& axis) && {
+    stream_.at_line(stream_.line, [&] {
+      define_globals();
+      if (!stream_.once()) {
+        define_time(axis);
+      }
+      if (contents_.regridding != nullptr) {
+        destination_ = proto::define_destination(schema(), contents_.regridding->grids(),
+                                                 contents_.regridding->lengths());
+      }
+    });
+    std::vector<const ModelVariable*> constants;
+    for (const ModelVariable& variable : model_.all()) {
+      if (variable.values && belongs(variable)) {
+        constants.push_back(&variable);
+      }
+    }
+    std::ranges::for_each(constants, [this](const ModelVariable* each) { define_constant(*each); });
+    for (OutputVariable& output : outputs_) {
+      stream_.at_line(output.definition.line, [&] { define_output(output); });
+    }
+    return std::move(contents_);
+  }
+
+ private:
+  proto::Schema& schema() { return contents_.schema; }
+
+  proto::VariableId add(const proto::Variable& variable) {
+    schema().apply(variable);
+    return *schema().find_variable(variable.name);
+  }
+
+  void define_globals() {
+    std::vector attributes{text_attribute("Conventions", "CF-1.12")};
+    attributes.insert(attributes.end(), model_.global_attributes().begin(), model_.global_attributes().end());
+    for (const proto::Attribute& attribute : attributes) {
+      schema().apply(proto::SetAttribute{.owner = proto::GroupId::root, .attribute = attribute});
+    }
+  }
+
+  // Instants that share a file with statistics get their own time as an auxiliary coordinate.
+  void define_time(const TimeAxis& axis) {
+    schema().apply(proto::Dimension{.name = "time", .unlimited = true});
+    const proto::DimensionId time = *schema().find_dimension("time");
+    const std::vector common{text_attribute("standard_name", "time"), text_attribute("units", axis.units),
+                             text_attribute("calendar", axis.calendar)};
+    proto::Variable variable{.name = "time", .dimensions = {time}, .attributes = common};
+    variable.attributes.push_back(text_attribute("axis", "T"));
+    if (!has_statistics_) {
+      add(variable);
+      return;
+    }
+    variable.attributes.push_back(text_attribute("bounds", "time_bnds"));
+    add(variable);
+    add({.name = "time_bnds", .dimensions = {time, proto::require_dimension(schema(), "nbnd", 2)}});
+    if (std::ranges::any_of(outputs_, [](const OutputVariable& each) {
+          return each.accumulator && each.definition.operation == Operation::instant;
+        })) {
+      add({.name = "time_instant", .dimensions = {time}, .attributes = common});
+    }
+  }
+
+  bool uses_replaced(const ModelVariable& variable) const {
+    return std::ranges::any_of(variable.dimensions,
+                               [&](const std::string& name) { return replaced_.contains(name); });
+  }
+
+  // Whether the variable is a coordinate, a bound or a cell measure, by its own attributes or by another's.
+  bool describes_grid(const ModelVariable& variable) const {
+    const auto names_it = [&](const ModelVariable& other) {
+      return std::ranges::any_of(
+          std::array{"coordinates", "bounds", "cell_measures"}, [&](const char* attribute) {
+            return std::ranges::count(proto::names_in(other.attributes, attribute), variable.name) > 0;
+          });
+    };
+    return proto::describes_cells(variable.name, variable.attributes) ||
+           std::ranges::any_of(model_.all(), names_it);
+  }
+
+  // A static field or a coordinate goes into the file if the file's fields use all its dimensions. Dimensions
+  // that no grid has, and the last one of bounds, do not count. What describes the source grid of a regridded
+  // file stays out.
+  bool belongs(const ModelVariable& variable) {
+    const bool is_bounds = std::ranges::any_of(model_.all(), [&](const ModelVariable& other) {
+      return other.values && proto::text_of(other.attributes, "bounds") == variable.name;
+    });
+    const auto is_used = [&](const std::string& name) {
+      return used_.contains(name) || !model_.is_of_a_grid(name) ||
+             (is_bounds && name == variable.dimensions.back());
+    };
+    if (listed_.contains(variable.name) || !std::ranges::all_of(variable.dimensions, is_used)) {
+      return false;
+    }
+    if (contents_.regridding == nullptr || (variable.grid == nullptr && !uses_replaced(variable))) {
+      return true;
+    }
+    const bool is_plane =
+        variable.grid != nullptr && proto::element_count(variable.grid->shape) <=
+                                        proto::element_count(contents_.regridding->grids().source);
+    if (variable.grid == nullptr || is_bounds || (is_plane && describes_grid(variable))) {
+      dropped_.push_back(variable.name);
+      return false;
+    }
+    return proto::find_source_axes(variable.grid->shape, contents_.regridding->grids().source).has_value();
+  }
+
+  // The definition of a model's variable under `name`, without a time dimension.
+  proto::Variable definition_of(const ModelVariable& source, const std::string& name, Type type,
+                                const OutputGrid* grid) {
+    proto::Variable variable{.name = name, .type = type, .attributes = source.attributes};
+    const std::vector<std::string>& dimensions = grid != nullptr ? grid->dimensions : source.dimensions;
+    for (const std::string& dimension : dimensions) {
+      const std::uint64_t length = stored_range(stream_, dimension, model_.length_of(dimension)).size();
+      variable.dimensions.push_back(proto::require_dimension(schema(), dimension, length));
+    }
+    const bool regridded = grid != nullptr && contents_.regridding != nullptr;
+    if (regridded) {
+      variable.dimensions.insert(variable.dimensions.end(), destination_.begin(), destination_.end());
+      proto::refer_to_destination(variable, contents_.regridding->grids(), dropped_);
+    }
+    if (source.fill_value || !source.values || regridded) {
+      const std::string fill = proto::number_as(type, source.fill()).value_or(proto::default_fill(type));
+      variable.attributes.insert(variable.attributes.begin(),
+                                 {.name = std::string(proto::fill_attribute), .type = type, .bytes = fill});
+    }
+    if (grid != nullptr && !variable.dimensions.empty()) {
+      variable.encoding.compression = stream_.compression;
+    }
+    return variable;
+  }
+
+  void define_constant(const ModelVariable& source) {
+    FileContents::Constant constant{.source = &source};
+    if (source.grid != nullptr) {
+      constant.grid = &grids_.of(stream_, source);
+    } else {
+      proto::Shape shape;
+      std::vector<proto::Range> ranges;
+      for (const std::string& dimension : source.dimensions) {
+        shape.push_back(model_.length_of(dimension));
+        ranges.push_back(stored_range(stream_, dimension, shape.back()));
+      }
+      constant.places = places_within(shape, ranges);
+    }
+    constant.id = stream_.at_line(stream_.line, [&] {
+      return add(definition_of(source, source.name, source.values->type(), constant.grid));
+    });
+    if (source.dimensions != std::vector{source.name} && proto::marks_coordinate(source.attributes)) {
+      auxiliary_.push_back(constant.id);
+    }
+    contents_.constants.push_back(std::move(constant));
+  }
+
+  // Adds the file's auxiliary coordinates to those that the model has listed.
+  void list_coordinates(proto::Variable& variable, bool has_own_time) {
+    std::vector<std::string> names = proto::names_in(variable.attributes, "coordinates");
+    const bool model_lists_them = !names.empty();
+    for (const proto::VariableId id : auxiliary_) {
+      const auto has = [&](proto::DimensionId dimension) {
+        return std::ranges::count(variable.dimensions, dimension) > 0;
+      };
+      if (!model_lists_them && std::ranges::all_of(schema()[id].dimensions, has)) {
+        names.push_back(schema()[id].name);
+      }
+    }
+    if (has_own_time) {
+      names.emplace_back("time_instant");
+    }
+    std::string text;
+    for (const std::string& name : names) {
+      text += (text.empty() ? "" : " ") + name;
+    }
+    if (!text.empty()) {
+      proto::set_attribute(variable.attributes, text_attribute("coordinates", text));
+    }
+  }
+
+  static void describe_operation(proto::Variable& variable, const proto::StreamVariable& definition) {
+    const std::string earlier = proto::text_of(variable.attributes, "cell_methods");
+    const std::string methods = proto::concat(
+        earlier, earlier.empty() ? "" : " ",
+        "time: ", definition.operation == Operation::instant ? "point" : name_of(definition.operation),
+        definition.weight.empty() ? "" : " (weighted by " + definition.weight + ")");
+    proto::set_attribute(variable.attributes, text_attribute("cell_methods", methods));
+    const std::string units = proto::text_of(variable.attributes, "units");
+    if (definition.operation == Operation::variance && !units.empty() && units != "1") {
+      proto::set_attribute(variable.attributes, text_attribute("units", "(" + units + ")^2"));
+    }
+    if (definition.operation == Operation::variance || definition.operation == Operation::sum) {
+      std::erase_if(variable.attributes,
+                    [](const proto::Attribute& each) { return each.name.starts_with("valid_"); });
+    }
+  }
+
+  void quantize(proto::Variable& variable, int keep_bits) {
+    if (!schema().find_variable(std::string(quantization_variable))) {
+      add({.name = std::string(quantization_variable),
+           .type = Type::text,
+           .attributes = {text_attribute("algorithm", "bitround"),
+                          text_attribute("implementation", "millrace version " MILLRACE_RELEASE)}});
+    }
+    variable.encoding.keep_bits = keep_bits;
+    variable.attributes.push_back(text_attribute("quantization", quantization_variable));
+    variable.attributes.push_back({.name = "quantization_nsb",
+                                   .type = Type::int32,
+                                   .bytes = *proto::number_as(Type::int32, keep_bits)});
+  }
+
+  void define_output(OutputVariable& output) {
+    const proto::StreamVariable& definition = output.definition;
+    const ModelVariable& source = output.source;
+    const Type type = definition.type.value_or(source.values ? source.values->type() : Type::float32);
+    proto::Variable variable = definition_of(source, definition.name, type, &output.grid);
+    const bool has_time = output.accumulator && !stream_.once();
+    if (has_time) {
+      variable.dimensions.insert(variable.dimensions.begin(), *schema().find_dimension("time"));
+      describe_operation(variable, definition);
+    }
+    list_coordinates(variable, has_time && has_statistics_ && definition.operation == Operation::instant);
+    if (definition.keep_bits > 0 && (type == Type::float32 || type == Type::float64) &&
+        !proto::marks_coordinate(source.attributes)) {
+      quantize(variable, definition.keep_bits);
+    }
+    if (output.accumulator) {
+      contents_.results.push_back({.id = add(variable), .output = &output});
+    } else {
+      contents_.constants.push_back({.id = add(variable), .source = &source, .grid = &output.grid});
+    }
+  }
+
+  const proto::StreamDefinition& stream_;
+  std::span<OutputVariable> outputs_;
+  const ModelVariables& model_;
+  OutputGrids& grids_;
+  FileContents contents_;
+  std::set<std::string> used_;      // the dimensions of the file's fields, in the model
+  std::set<std::string> replaced_;  // those of them that regridding removes
+  std::set<std::string> listed_;    // the names of the file's fields
+  bool has_statistics_ = false;
+  std::vector<proto::DimensionId> destination_;
+  std::vector<std::string> dropped_;  // variables that describe the source grid
+  std::vector<proto::VariableId>
+      auxiliary_;  // latitudes, longitudes and axes that are not coordinate variables
+};
+
+}  // namespace
+
+FileContents plan_contents(const proto::StreamDefinition& stream, std::span<OutputVariable> outputs,
+                           const ModelVariables& model, OutputGrids& grids, const TimeAxis& axis) {
+  return ContentsPlanner(stream, outputs, model, grids).plan(axis);
+}
+
+}  // namespace millrace::client

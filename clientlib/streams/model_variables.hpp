@@ -1,0 +1,76 @@
+// The grids, fields and coordinates that a model has defined for its streams.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clientlib/streams/accumulator.hpp"
+#include "millrace/decomposition.hpp"
+#include "proto/model/schema.hpp"
+
+namespace millrace::client {
+
+struct ModelGrid {
+  Decomposition decomposition;
+  std::vector<std::string> dimensions;
+  proto::Shape shape;
+};
+
+struct ModelVariable {
+  enum class Kind : std::uint8_t { field, static_field, coordinate };
+
+  Kind kind = Kind::field;
+  std::string name;
+  const ModelGrid* grid = nullptr;  // null for a coordinate
+  std::vector<std::string> dimensions;
+  std::vector<proto::Attribute> attributes;
+  std::optional<double> fill_value;
+  std::optional<Value> values;  // this rank's of a static field, or all of a coordinate's
+  std::uint32_t id = 0;
+
+  double fill() const;  // `fill_value`, or netCDF's default for reals
+
+  // The values as floats or doubles. Integers are converted in `scratch`.
+  Sample sample_of(const Input& given, std::vector<double>& scratch) const;
+  Input stored_values() const { return {values->type(), values->bytes().data(), values->count()}; }
+};
+
+// An add function throws, and changes nothing, if its arguments are wrong.
+class ModelVariables {
+ public:
+  std::uint32_t add_grid(const Decomposition& decomposition, const std::vector<std::string>& dimensions);
+  std::uint32_t add_field(std::string_view name, std::uint32_t grid, std::optional<double> fill_value,
+                          const std::optional<Input>& static_values);
+  std::uint32_t add_coordinate(std::string_view name, const std::vector<std::string>& dimensions,
+                               const Extents& shape, const Input& values);
+  void set_attribute(std::uint32_t variable, std::string_view name, const Value& value);
+  void set_global_attribute(std::string_view name, const Value& value);
+
+  const std::deque<ModelVariable>& all() const { return variables_; }
+  const std::vector<proto::Attribute>& global_attributes() const { return global_attributes_; }
+  std::uint64_t length_of(const std::string& dimension) const { return lengths_.at(dimension); }
+  bool is_of_a_grid(const std::string& dimension) const;
+
+  // The field or static field. Throws, with the nearest name, if there is none.
+  const ModelVariable& field(const std::string& name) const;
+
+ private:
+  std::vector<std::string> checked_dimensions(const std::vector<std::string>& dimensions,
+                                              const proto::Shape& shape) const;
+  void note_lengths(const std::vector<std::string>& dimensions, const proto::Shape& shape);
+  std::uint32_t add(ModelVariable variable);
+
+  std::deque<ModelGrid> grids_;
+  std::deque<ModelVariable> variables_;
+  std::map<std::string, std::uint32_t> ids_;
+  std::map<std::string, std::uint64_t> lengths_;
+  std::vector<proto::Attribute> global_attributes_;
+};
+
+// Throws unless the values are numbers, and as many as the variable has on this rank.
+void check_values(const std::string& name, const Input& values, std::size_t expected);
+
+}  // namespace millrace::client

@@ -1,0 +1,218 @@
+#include "clientlib/streams/streams_state.hpp"
+
+#include <algorithm>
+
+#include "clientlib/core/states.hpp"
+#include "proto/wire/codec.hpp"
+
+namespace millrace::detail {
+
+using client::Stream;
+using proto::concat;
+using proto::fail;
+
+StreamsState::StreamsState(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
+                           const StreamsOptions& options)
+    : context_{.job = job, .calendar = proto::Calendar(options.calendar), .keys = options.keys} {
+  if (options.start.empty() && options.restart.empty()) {
+    fail(ErrorCode::invalid, "streams need a start, such as 1850-01-01, or a checkpoint to restart from");
+  }
+  const std::optional<std::int64_t> start =
+      options.start.empty() ? std::nullopt : std::optional(context_.calendar.parse(options.start));
+  definitions_ = proto::decode_streams(job->inspect(proto::Inspect::What::stream_file, path));
+  context_.paths.take(path, "the stream file");
+  for (const proto::StreamDefinition& stream : definitions_) {
+    stream.at_line(stream.file_line, [&] { proto::PathTemplate(stream.file).set_keys(options.keys); });
+    for (const proto::StreamVariable& variable : stream.variables) {
+      if (stream.once() || (stream.initial && options.restart.empty())) {
+        wanted_at_start_.insert(variable.from);
+      }
+    }
+  }
+  if (options.restart.empty()) {
+    context_.origin = *start;
+    context_.now.time = *start;
+  } else {
+    restart_.emplace(options.restart, context_, start);
+    checkpoint_step_ = context_.now.step;
+  }
+}
+
+void StreamsState::check_open() const {
+  failure_.rethrow();
+  if (closed_ || !context_.job->active()) {
+    fail(ErrorCode::invalid, "the streams are closed");
+  }
+}
+
+client::ModelVariables& StreamsState::model_to_define() {
+  check_open();
+  if (started_) {
+    fail(ErrorCode::invalid,
+         "grids, fields and attributes must be defined before the first advance or checkpoint");
+  }
+  return context_.model;
+}
+
+std::uint32_t StreamsState::note_variable(std::uint32_t id) {
+  router_.add_variable(wanted_at_start_.contains(context_.model.all()[id].name));
+  return id;
+}
+
+bool StreamsState::wanted(std::uint32_t field) const {
+  return !closed_ && !step_ended_ && !failure_.happened() && router_.wanted(field) &&
+         !context_.model.all()[field].values;
+}
+
+void StreamsState::send(std::uint32_t field, const Input& values) {
+  check_open();
+  const client::ModelVariable& variable = context_.model.all()[field];
+  if (variable.values) {
+    fail(ErrorCode::invalid, "'", variable.name, "' got its values when it was defined, and cannot be sent");
+  }
+  client::check_values(variable.name, values, variable.grid->decomposition.local_size());
+  if (step_ended_ || router_.was_sent(field)) {
+    fail(ErrorCode::invalid, "field '", variable.name, "' is sent ",
+         step_ended_ ? "after the checkpoint" : "a second time", " at ",
+         context_.calendar.format(context_.now.time), "; advance begins the next step");
+  }
+  if (!router_.wanted(field)) {
+    router_.skip(field);
+    return;
+  }
+  const BlockedTimer blocked(*context_.job);
+  fingerprints_ += proto::hash_of({static_cast<std::uint64_t>(context_.now.time), field});
+  router_.send(field, values);
+}
+
+// Every stream is checked before any of them opens a file.
+void StreamsState::start() {
+  started_ = true;
+  for (const proto::StreamDefinition& definition : definitions_) {
+    streams_.emplace_back(definition, context_);
+  }
+  std::vector beginnings(streams_.size(), Stream::Beginning::first_run);
+  if (restart_) {
+    for (std::size_t i = 0; i < streams_.size(); ++i) {
+      const bool restored = restart_->restore(streams_[i]);
+      beginnings[i] = restored ? Stream::Beginning::restored : Stream::Beginning::afresh;
+    }
+    restart_->close();
+    restart_.reset();
+  }
+  for (std::size_t i = 0; i < streams_.size(); ++i) {
+    streams_[i].begin(beginnings[i]);
+  }
+  router_.connect(streams_);
+}
+
+void StreamsState::check_ranks_agree() {
+  context_.job->call(
+      proto::StreamSteps{.fingerprints = fingerprints_, .time = context_.calendar.format(context_.now.time)});
+}
+
+void StreamsState::end_step() {
+  if (!started_) {
+    start();
+  }
+  if (step_ended_) {
+    return;
+  }
+  step_ended_ = true;
+  router_.end_step();
+  std::vector<Stream*> due;
+  for (Stream& stream : streams_) {
+    if (stream.is_due()) {
+      stream.check_sent();
+      due.push_back(&stream);
+    }
+  }
+  if (!due.empty()) {
+    check_ranks_agree();
+  }
+  for (Stream* stream : due) {
+    stream->store_record();
+  }
+}
+
+// The files are closed at once, so that their records are kept and their paths are free again.
+void StreamsState::fail_for_good_on_error(const std::function<void()>& work) {
+  failure_.guard(work);
+  if (failure_.happened()) {
+    failure_.guard([&] { std::ranges::for_each(streams_, &Stream::close_files); });
+    failure_.guard([&] { context_.grids.free(); });
+    failure_.rethrow();
+  }
+}
+
+void StreamsState::advance(double seconds) {
+  check_open();
+  const BlockedTimer blocked(*context_.job);
+  const std::int64_t length = proto::microseconds_of_step(seconds);
+  const proto::Moment next{.time = context_.now.time + length, .step = context_.now.step + 1};
+  if (next.time >= context_.calendar.time_of({.year = proto::last_year + 1})) {
+    fail(ErrorCode::invalid, "the step ends after the year ", proto::last_year, ", which is the limit");
+  }
+  fail_for_good_on_error([&] {
+    end_step();
+    for (const Stream& stream : streams_) {
+      stream.clock().check_step(context_.now, next);
+    }
+  });
+  context_.now = next;
+  step_ended_ = false;
+  router_.begin_step(length);
+  fingerprints_ += proto::hash_of({static_cast<std::uint64_t>(next.time)});
+}
+
+void StreamsState::checkpoint(const std::filesystem::path& path) {
+  check_open();
+  const BlockedTimer blocked(*context_.job);
+  fail_for_good_on_error([&] {
+    end_step();
+    check_ranks_agree();
+    for (Stream& stream : streams_) {
+      stream.wait();
+    }
+  });
+  context_.paths.check_free(path);
+  client::write_checkpoint(path, context_, streams_);
+  checkpoint_step_ = context_.now.step;
+}
+
+void StreamsState::finish_streams() {
+  end_step();
+  for (const Stream& stream : streams_) {
+    const proto::StreamDefinition& definition = stream.definition();
+    if (definition.once()) {
+      stream.check_sent();
+    } else if (stream.has_unstored_samples() && checkpoint_step_ != context_.now.step) {
+      context_.warn(concat(definition.place(definition.line), ": the window that began at ",
+                           context_.calendar.format(stream.clock().window_start().time),
+                           " is unfinished and not stored; a checkpoint would keep it for the next run"));
+    }
+  }
+}
+
+void StreamsState::close() {
+  if (closed_ || !context_.job->active()) {
+    return;
+  }
+  const BlockedTimer blocked(*context_.job);
+  closed_ = true;
+  proto::FirstFailure failure;
+  if (!failure_.happened()) {
+    failure.guard([&] { finish_streams(); });
+  }
+  for (Stream& stream : streams_) {
+    stream.close_files();
+  }
+  for (Stream& stream : streams_) {
+    failure.guard([&] { stream.wait(); });
+  }
+  failure.guard([&] { context_.grids.free(); });
+  streams_.clear();
+  failure.rethrow();
+}
+
+}  // namespace millrace::detail

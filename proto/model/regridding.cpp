@@ -1,0 +1,84 @@
+#include "proto/model/regridding.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "proto/model/cf.hpp"
+
+namespace millrace::proto {
+
+std::vector<std::string> WeightGrids::destination_dimensions() const {
+  if (destination.size() == 1) {
+    return {"ncol"};
+  }
+  return {rectangular ? "lat" : "y", rectangular ? "lon" : "x"};
+}
+
+// The rounding gives back a grid's round numbers, such as 0.5, which radians cannot hold.
+double degrees_of(double radians) {
+  return std::round(radians * (180 / std::numbers::pi) * 1e10) / 1e10;
+}
+
+std::optional<Range> find_source_axes(const Shape& shape, const Shape& source) {
+  const std::uint64_t cells = element_count(source);
+  for (std::size_t end = shape.size(); end > 0; --end) {
+    if (shape[end - 1] == cells) {
+      return Range{.begin = end - 1, .end = end};
+    }
+    if (end > 1 && shape[end - 2] * shape[end - 1] == cells && shape[end - 1] > 1 &&
+        (source.size() == 1 || shape[end - 1] == source.back())) {
+      return Range{.begin = end - 2, .end = end};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& grids, const Shape& lengths) {
+  std::vector<DimensionId> dimensions;
+  for (const std::string& name : grids.destination_dimensions()) {
+    dimensions.push_back(require_dimension(schema, name, lengths[dimensions.size()]));
+  }
+  for (const GridVariable& each : grids.variables) {
+    const bool is_latitude = each.name.starts_with("lat");
+    Variable variable{.name = each.name, .type = Type::float64, .dimensions = dimensions};
+    if (grids.rectangular) {
+      variable.dimensions = {dimensions[is_latitude ? 0 : 1]};
+    }
+    if (each.name.ends_with("_bnds")) {
+      variable.dimensions.push_back(
+          require_dimension(schema, grids.rectangular ? "nbnd" : "ncorners", grids.corners));
+    } else {
+      variable.attributes = {text_attribute("standard_name", is_latitude ? "latitude" : "longitude"),
+                             text_attribute("units", is_latitude ? "degrees_north" : "degrees_east")};
+      if (grids.rectangular) {
+        variable.attributes.push_back(text_attribute("axis", is_latitude ? "Y" : "X"));
+      }
+      if (grids.corners > 0) {
+        variable.attributes.push_back(text_attribute("bounds", each.name + "_bnds"));
+      }
+    }
+    schema.apply(variable);
+  }
+  return dimensions;
+}
+
+void refer_to_destination(Variable& variable, const WeightGrids& grids,
+                          const std::vector<std::string>& dropped) {
+  std::string coordinates = grids.rectangular ? "" : "lat lon";
+  for (const std::string& name : names_in(variable.attributes, "coordinates")) {
+    if (name != "lat" && name != "lon" && std::ranges::count(dropped, name) == 0) {
+      coordinates += (coordinates.empty() ? "" : " ") + name;
+    }
+  }
+  std::erase_if(variable.attributes, [](const Attribute& attribute) {
+    const std::string& name = attribute.name;
+    return name == "coordinates" || name == "cell_measures" || name == "grid_mapping" ||
+           name.starts_with("CDI_grid") || name.starts_with("_Quantize") || name.starts_with("quantization");
+  });
+  if (!coordinates.empty()) {
+    variable.attributes.push_back(text_attribute("coordinates", coordinates));
+  }
+}
+
+}  // namespace millrace::proto

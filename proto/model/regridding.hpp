@@ -1,0 +1,49 @@
+// The two grids of a weight file, as ranks and tools need to know them. Only aggregators see the weights.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/base/range.hpp"
+#include "proto/model/schema.hpp"
+
+namespace millrace::proto {
+
+// One of the destination's coordinates, or their bounds.
+struct GridVariable {
+  std::string name;             // in the output: lat, lon, lat_bnds or lon_bnds
+  std::vector<double> degrees;  // its values, if the destination is rectangular
+  std::string source;           // otherwise the variable of the weight file that has them
+  bool radians = false;         // as `source` has them
+
+  MILLRACE_FIELDS(name, degrees, source, radians)
+};
+
+struct WeightGrids {
+  std::uint64_t links = 0;  // the number of weights
+  Shape source;             // one or two dimensions, slowest first
+  Shape destination;
+  bool rectangular = false;   // the destination is (lat, lon)
+  std::uint64_t corners = 0;  // the length of the bounds' last dimension, or 0 if there are no bounds
+  std::vector<GridVariable> variables;
+
+  std::vector<std::string> destination_dimensions() const;  // (lat, lon), (y, x) or (ncol)
+
+  MILLRACE_FIELDS(links, source, destination, rectangular, corners, variables)
+};
+
+double degrees_of(double radians);
+
+// The one or two neighbouring dimensions of an array that are the source grid, if it has them.
+std::optional<Range> find_source_axes(const Shape& shape, const Shape& source);
+
+// Adds the destination's dimensions, with the given lengths, and its coordinates. Returns the dimensions.
+std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& grids, const Shape& lengths);
+
+// Rewrites the attributes of a regridded variable that refer to the source grid. `dropped` names the
+// variables that described that grid.
+void refer_to_destination(Variable& variable, const WeightGrids& grids,
+                          const std::vector<std::string>& dropped);
+
+}  // namespace millrace::proto

@@ -1,0 +1,55 @@
+#include "proto/streams/stream_clock.hpp"
+
+#include <iomanip>
+
+namespace millrace::proto {
+
+StreamClock::StreamClock(const StreamDefinition& stream, Calendar calendar, std::int64_t origin, Moment start)
+    : stream_(&stream), calendar_(calendar), origin_(origin) {
+  begin_window(start);
+  begin_file(start);
+}
+
+void StreamClock::begin_window(Moment start) {
+  window_start_ = start;
+  window_end_ = first_boundary_after(stream_->every, start);
+}
+
+void StreamClock::begin_file(Moment start) {
+  file_start_ = start;
+  file_end_ = first_boundary_after(stream_->split.value_or(Period{}), start);
+}
+
+// Every boundary is counted from the anchor and not from the one before, so that a short month does not shift
+// the later ones.
+std::int64_t StreamClock::first_boundary_after(const Period& period, Moment moment) const {
+  if (period.unit == Period::Unit::once) {
+    return INT64_MAX;
+  }
+  if (period.unit == Period::Unit::months) {
+    const std::int64_t anchor = stream_->anchored_at_start ? origin_ : 0;
+    const Date from = calendar_.date_of(anchor);
+    const Date to = calendar_.date_of(moment.time);
+    const std::int64_t months =
+        ((to.year - from.year) * 12 + to.month - from.month) / period.count * period.count;
+    const std::int64_t boundary = calendar_.add_months(anchor, months);
+    return boundary > moment.time ? boundary : calendar_.add_months(anchor, months + period.count);
+  }
+  std::int64_t anchor = 0;
+  if (period.unit == Period::Unit::microseconds) {
+    anchor = stream_->anchored_at_start ? origin_ : calendar_.time_of({.year = 1});
+  }
+  const std::int64_t at = position(period, moment);
+  return at + period.count - ((at - anchor) % period.count + period.count) % period.count;
+}
+
+void StreamClock::check_step(Moment now, Moment next) const {
+  if (position(stream_->every, next) > window_end_) {
+    fail(ErrorCode::invalid, stream_->place(stream_->every_line), ": a step of ", std::setprecision(15),
+         static_cast<double>(next.time - now.time) / second_us, " s cannot meet every = \"",
+         stream_->every.text, "\": it passes from ", calendar_.format(now.time), " over the window's end at ",
+         calendar_.format(window_end_));
+  }
+}
+
+}  // namespace millrace::proto

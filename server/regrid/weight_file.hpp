@@ -1,0 +1,62 @@
+// Reads the weight files of ESMF, TempestRemap, SCRIP and CDO. No aggregator reads all the weights.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "proto/model/regridding.hpp"
+#include "server/regrid/weighted_sums.hpp"
+#include "server/system/aggregator_group.hpp"
+
+namespace millrace::server {
+
+// Collective. With A aggregators, it gives aggregator a the `part` elements of the variable from
+// (round * A + a) * part on, or as many of them as there are.
+using ReadPart =
+    std::function<std::vector<double>(proto::VariableId, std::uint64_t part, std::uint64_t round)>;
+
+// Every call is collective, and throws the same Error everywhere.
+class WeightFile {
+ public:
+  // Throws if the file is not a weight file of a known kind.
+  WeightFile(const AggregatorGroup& group, const proto::Schema& schema, ReadPart read);
+
+  // Only the sizes are set: links, source and destination.
+  const proto::WeightGrids& sizes() const { return sizes_; }
+
+  // Also reads the destination's coordinates.
+  proto::WeightGrids grids() const;
+
+  // Calls `visit` equally often on all aggregators, each time with some links. Each link is given to one
+  // aggregator. Throws at an index that is out of range, or a weight that is not finite.
+  using Visit = std::function<void(std::vector<Link>)>;
+  void for_each_part_of_links(const Visit& visit) const;
+
+  // The same for the fraction of each destination cell that the source grid covers, as a link's weight. Does
+  // nothing if the file lacks that variable.
+  void for_each_part_of_coverage(const Visit& visit) const;
+
+ private:
+  struct Names;
+
+  proto::VariableId variable(const std::string& name) const;
+  std::uint64_t length_of(const std::string& dimension) const;
+  void check_method() const;
+  proto::Shape grid_shape(const std::string& dims, std::uint64_t cells) const;
+  std::vector<double> sum_of_parts(std::vector<double> values) const;
+  std::vector<double> read_degrees(const std::string& name, std::uint64_t per_cell) const;
+  bool is_in_radians(const std::string& name) const;
+  std::vector<double> read_axis(const std::string& name, std::size_t axis, bool& rectangular) const;
+  std::vector<double> read_bounds(const std::string& name, std::size_t axis,
+                                  const std::vector<double>& centres) const;
+
+  const AggregatorGroup& group_;
+  const proto::Schema& schema_;
+  ReadPart read_;
+  const Names* names_ = nullptr;
+  proto::WeightGrids sizes_;
+  std::uint64_t weights_per_link_ = 1;
+  std::uint64_t rows_per_part_ = 0;
+};
+
+}  // namespace millrace::server

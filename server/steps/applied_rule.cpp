@@ -1,0 +1,81 @@
+#include "server/steps/applied_rule.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "proto/model/cf.hpp"
+
+namespace millrace::server {
+
+using namespace proto;
+
+std::optional<AppliedRule> AppliedRule::find(std::span<const FileRule> rules,
+                                             const std::filesystem::path& path, FileOptions& options) {
+  const auto rule = std::ranges::find_if(rules, [&](const FileRule& each) {
+    const bool by_path = each.match.find('/') != std::string::npos;
+    return ::fnmatch(each.match.c_str(), (by_path ? path.lexically_normal() : path.filename()).c_str(), 0) ==
+           0;
+  });
+  if (rule == rules.end()) {
+    return std::nullopt;
+  }
+  options.format = rule->format.value_or(options.format);
+  options.stripe_size = rule->stripe_size.value_or(options.stripe_size);
+  options.stripe_count = rule->stripe_count.value_or(options.stripe_count);
+  AppliedRule applied(*rule);
+  if (options.never_round) {
+    applied.rule_.keep_bits.reset();
+  }
+  return applied;
+}
+
+bool AppliedRule::is_excepted(const Variable& variable) const {
+  return std::ranges::any_of(rule_.except, [&](const std::string& glob) {
+    return ::fnmatch(glob.c_str(), variable.name.c_str(), 0) == 0;
+  });
+}
+
+Encoding AppliedRule::changed(Format format, const Variable& variable, Encoding asked) const {
+  if (format != Format::netcdf4) {
+    return {};
+  }
+  if (!variable.dimensions.empty() && variable.type != Type::string) {
+    asked.compression = rule_.compression.value_or(asked.compression);
+  }
+  return asked;
+}
+
+Definition AppliedRule::change(const Schema& stored, Definition definition) {
+  undecided_ = true;
+  if (auto* variable = std::get_if<Variable>(&definition)) {
+    variable->encoding = changed(stored.format(), *variable, variable->encoding);
+  } else if (auto* setting = std::get_if<SetEncoding>(&definition)) {
+    setting->encoding = changed(stored.format(), stored[setting->variable], setting->encoding);
+  }
+  return definition;
+}
+
+std::vector<SetEncoding> AppliedRule::decide_rounding(const Schema& stored) {
+  std::vector<SetEncoding> changes;
+  if (!undecided_ || !rule_.keep_bits) {
+    return changes;
+  }
+  undecided_ = false;
+  const Coordinates coordinates(stored);
+  for (std::uint32_t id = 0; id < stored.variables().size(); ++id) {
+    const Variable& variable = stored.variables()[id];
+    if (variable.written || is_excepted(variable)) {
+      continue;
+    }
+    Encoding encoding = variable.encoding;
+    encoding.keep_bits = bits_to_keep(variable, *rule_.keep_bits, coordinates);
+    rounds_ = rounds_ || encoding.keep_bits > 0;
+    if (encoding != variable.encoding) {
+      changes.push_back({.variable = VariableId{id}, .encoding = encoding});
+    }
+  }
+  return changes;
+}
+
+}  // namespace millrace::server

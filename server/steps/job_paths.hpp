@@ -1,0 +1,18 @@
+// Checks of the paths that jobs name, and the directories that streams make. None of these is collective.
+#pragma once
+
+#include <filesystem>
+
+namespace millrace::server {
+
+// Throws unless the path lies under `root`, or `root` is empty. Follows `..` and every link, also one to a
+// file that does not exist yet.
+void check_confined(const std::filesystem::path& path, const std::filesystem::path& root);
+
+// Throws unless the path's directory exists and may be written.
+void check_can_create(const std::filesystem::path& path);
+
+// Makes the directory and its missing parents. They are on storage when this returns.
+void make_directories(const std::filesystem::path& directory);
+
+}  // namespace millrace::server

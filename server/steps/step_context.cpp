@@ -1,0 +1,33 @@
+#include "server/steps/step_context.hpp"
+
+#include "server/steps/job_paths.hpp"
+#include "server/system/log.hpp"
+
+namespace millrace::server {
+
+void StepContext::report(const std::string& job, const Error& failure) const {
+  ++status.failures;
+  if (group.rank() == 0) {
+    log_error("job '" + job + "': " + failure.what());
+  }
+}
+
+void StepContext::note_rounded(const std::string& path, const std::string& match) const {
+  constexpr std::size_t most_listed = 1000;
+  ++status.files_rounded;
+  if (group.rank() == 0) {
+    log_warning("'" + path + "' is rounded, which loses precision: the [[file]] rule for '" + match +
+                "' has keep-bits");
+    if (status.rounded.size() < most_listed) {
+      status.rounded.push_back(path);
+    }
+  }
+}
+
+void StepContext::confine(const std::filesystem::path& path) const {
+  if (!settings.root.empty()) {
+    group.together([&] { check_confined(path, settings.root); });
+  }
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,29 @@
+// The objects that all steps and open files of an aggregator use.
+#pragma once
+
+#include <deque>
+
+#include "server/steps/block_exchange.hpp"
+#include "server/telemetry/status.hpp"
+
+namespace millrace::server {
+
+struct StepContext {
+  const AggregatorGroup& group;
+  const Settings& settings;
+  Storage& storage;
+  BlockExchange& exchange;
+  StorageStatus& status;
+  std::deque<FileStatus>& closed;  // the most recently closed files
+
+  // Counts the failure towards the exit status. Aggregator 0 logs it.
+  void report(const std::string& job, const Error& failure) const;
+
+  // Names, in the log and the summary, a file that the rule with the glob `match` rounds.
+  void note_rounded(const std::string& path, const std::string& match) const;
+
+  // Collective. Throws unless the path lies under --root.
+  void confine(const std::filesystem::path& path) const;
+};
+
+}  // namespace millrace::server

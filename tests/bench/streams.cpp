@@ -1,0 +1,222 @@
+// What streams cost a model. Run it in an empty directory:
+//   millrace run -- stream_costs                                       the cost of a send
+//   millrace run -- mpirun -n 2 stream_costs WEIGHTS LEVELS CELLS      blocked time with and without
+//   regridding
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <millrace/millrace.hpp>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double fill = 1e20;
+
+template <class Work>
+double seconds_of(Work work) {
+  const Clock::time_point began = Clock::now();
+  work();
+  return std::chrono::duration<double>(Clock::now() - began).count();
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+struct Shape {
+  int fields = 1;
+  std::int64_t levels = 1;
+  std::int64_t cells = 1;  // of all ranks
+  int streams = 1;         // the fields are dealt out to these
+};
+
+// A model whose ranks each hold a block of columns.
+template <class Real = double>
+class Model {
+ public:
+  Model(millrace::Connection& io, const Shape& shape, const std::string& keys)
+      : cells_(io.decomposition(
+            {shape.levels, shape.cells},
+            millrace::Box{.start = {0, shape.cells * io.rank() / io.size()},
+                          .count = {shape.levels, shape.cells * (io.rank() + 1) / io.size() -
+                                                      shape.cells * io.rank() / io.size()}})),
+        out_(open(io, shape, keys)) {
+    const millrace::Grid grid = out_.grid(cells_, {"lev", "ncol"});
+    for (int field = 0; field < shape.fields; ++field) {
+      fields_.push_back(out_.field("f" + std::to_string(field), grid, {fill}));
+      values.emplace_back(cells_.local_size(), static_cast<Real>(280 + field));
+    }
+  }
+
+  void advance() { out_.advance(1800); }
+
+  void send() {
+    for (std::size_t field = 0; field < fields_.size(); ++field) {
+      fields_[field].send(values[field]);
+    }
+  }
+
+  void close() {
+    out_.close();
+    cells_.free();
+  }
+
+  std::vector<std::vector<Real>> values;
+
+ private:
+  static millrace::Streams open(millrace::Connection& io, const Shape& shape, const std::string& keys) {
+    if (io.rank() == 0) {
+      std::ofstream file("bench.toml");
+      for (int stream = 0; stream < shape.streams; ++stream) {
+        file << "[[stream]]\nfile = 'bench" << stream << ".nc'\n" << keys << "\nfields = [";
+        for (int field = stream; field < shape.fields; field += shape.streams) {
+          file << "'f" << field << "', ";
+        }
+        file << "]\n";
+      }
+    }
+    return io.streams("bench.toml", {.calendar = "noleap", .start = "0001-01-01"});
+  }
+
+  millrace::Decomposition cells_;
+  millrace::Streams out_;
+  std::vector<millrace::Field> fields_;
+};
+
+// Both take turns at each step, so that both find the same state of the caches.
+template <class Real>
+void compare_with_memcpy(millrace::Connection& io, const char* label, const Shape& shape, bool with_land) {
+  constexpr int steps = 101;
+  Model<Real> model(io, shape, "every = '101 steps'");
+  const std::size_t count = model.values.front().size();
+  for (std::size_t i = 0; with_land && i < count * shape.fields; ++i) {
+    model.values[i / count][i % count] = i % 100 < 30 ? static_cast<Real>(fill) : 280;
+  }
+  const std::vector sources(shape.fields, std::vector<double>(count, 1));
+  std::vector targets = sources;
+  std::vector<double> sends;
+  std::vector<double> copies;
+  for (int step = 0; step < steps; ++step) {
+    model.advance();
+    sends.push_back(seconds_of([&] { model.send(); }));
+    copies.push_back(seconds_of([&] {
+      for (int field = 0; field < shape.fields; ++field) {
+        std::memcpy(targets[field].data(), sources[field].data(), count * sizeof(double));
+      }
+    }));
+  }
+  model.close();
+  std::printf("%4d x %8zu cells, %-18s send %9.2f us, memcpy %9.2f us: %.2f\n", shape.fields, count, label,
+              1e6 * median(sends) / shape.fields, 1e6 * median(copies) / shape.fields,
+              median(sends) / median(copies));
+}
+
+void time_unwanted(millrace::Connection& io) {
+  Model model(io, {.fields = 1000, .cells = 1000, .streams = 0}, "");
+  std::vector<double> times;
+  for (int step = 0; step < 1001; ++step) {
+    model.advance();
+    times.push_back(seconds_of([&] { model.send(); }));
+  }
+  model.close();
+  std::printf("A field that no stream wants: %.0f ns\n", 1e6 * median(times));
+}
+
+// From the definitions to the close, with four daily means of 48 steps.
+double time_whole_run(millrace::Connection& io, int fields, std::int64_t cells) {
+  return seconds_of([&] {
+    Model model(io, {.fields = fields, .cells = cells, .streams = 10}, "every = '1 day'");
+    for (int step = 0; step < 4 * 48; ++step) {
+      model.advance();
+      model.send();
+    }
+    model.close();
+  });
+}
+
+// The same run's steps alone, with the storing of the first three days.
+double time_steps(millrace::Connection& io, int fields, std::int64_t cells) {
+  Model model(io, {.fields = fields, .cells = cells, .streams = 10}, "every = '1 day'");
+  const double seconds = seconds_of([&] {
+    for (int step = 0; step < 4 * 48; ++step) {
+      model.advance();
+      model.send();
+    }
+  });
+  model.close();
+  return seconds;
+}
+
+void compare_counts_of_fields(millrace::Connection& io, const char* label, std::int64_t cells,
+                              double (*time)(millrace::Connection&, int, std::int64_t)) {
+  std::vector<double> few;
+  std::vector<double> many;
+  for (int trial = 0; trial < 5; ++trial) {
+    few.push_back(time(io, 100, cells));
+    many.push_back(time(io, 1000, cells));
+  }
+  std::printf("%s, 10 streams, %5lld cells: 100 fields %.4f s, 1000 fields %.4f s: %.1f\n", label,
+              static_cast<long long>(cells), median(few), median(many), median(many) / median(few));
+}
+
+void measure_sends(millrace::Connection& io) {
+  for (const Shape& shape : {Shape{.fields = 400, .cells = 1000}, Shape{.fields = 400, .cells = 10000},
+                             Shape{.fields = 1, .cells = 10000}, Shape{.fields = 8, .cells = 1000000}}) {
+    compare_with_memcpy<double>(io, "doubles", shape, false);
+    compare_with_memcpy<double>(io, "doubles, 30% fill", shape, true);
+    compare_with_memcpy<float>(io, "floats", shape, false);
+  }
+  time_unwanted(io);
+  for (const std::int64_t cells : {100, 1000, 20000}) {
+    compare_counts_of_fields(io, "steps alone", cells, time_steps);
+    compare_counts_of_fields(io, "whole run  ", cells, time_whole_run);
+  }
+}
+
+// Ten means of four steps, each step after 50 ms in which the model is idle.
+double blocked_seconds(millrace::Connection& io, const Shape& shape, const std::string& keys) {
+  Model model(io, shape, "every = '4 steps'\n" + keys);
+  model.advance();
+  const auto before = io.statistics().blocked;
+  for (int step = 0; step < 40; ++step) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    model.send();
+    model.advance();
+  }
+  const double seconds = (io.statistics().blocked - before).count();
+  model.close();
+  return seconds;
+}
+
+void compare_regridding(millrace::Connection& io, const std::string& weights, const Shape& shape) {
+  std::vector<double> native;
+  std::vector<double> regridded;
+  for (int trial = 0; trial < 7; ++trial) {
+    native.push_back(blocked_seconds(io, shape, ""));
+    regridded.push_back(blocked_seconds(io, shape, "regrid = '" + weights + "'"));
+  }
+  std::printf("rank %d is blocked for %.4f s, and with regridding for %.4f s: %.2f\n", io.rank(),
+              median(native), median(regridded), median(regridded) / median(native));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  auto io = millrace::connect();
+  if (argc == 4) {
+    const std::int64_t levels = std::stoll(argv[2]);
+    compare_regridding(
+        io, argv[1],
+        {.fields = static_cast<int>(288 / levels), .levels = levels, .cells = std::stoll(argv[3])});
+  } else {
+    measure_sends(io);
+  }
+  io.finish();
+}
