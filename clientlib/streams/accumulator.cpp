@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "proto/base/masked_exceptions.hpp"
@@ -15,17 +16,58 @@ using proto::Operation;
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// The counts of missing samples are touched only in blocks that have a missing cell.
-constexpr std::size_t cells_per_block = 512;
+constexpr std::size_t cells_per_block = 256;
 
 double seconds_of(std::int64_t microseconds) {
   return static_cast<double>(microseconds) / proto::second_us;
 }
 
-// `&` in place of `&&` keeps the loops free of branches, so that they are vectorised.
+// The loops take four cells at a time, and the last few alone, with the same code. A comparison gives a mask
+// for four cells and an int for one; `&` and `?:` work on both.
+using FourCells = double __attribute__((vector_size(32)));
+
 template <class Real>
-[[gnu::always_inline]] inline bool is_valid(Real value, Real fill) {
-  return (value != fill) & !std::isnan(value);
+[[gnu::always_inline]] inline void load(const Real* from, FourCells& cells) {
+  cells = FourCells{from[0], from[1], from[2], from[3]};
+}
+
+template <class Real>
+[[gnu::always_inline]] inline void load(const Real* from, double& cell) {
+  cell = *from;
+}
+
+[[gnu::always_inline]] inline void count_missing(std::int32_t* count, int valid) {
+  *count += 1 - valid;
+}
+
+// A mask has -1 for each valid cell.
+template <class Mask>
+[[gnu::always_inline]] inline void count_missing(std::int32_t* counts, const Mask& valid) {
+  using FourCounts = std::int32_t __attribute__((vector_size(16)));
+  FourCounts four;
+  std::memcpy(&four, counts, sizeof four);
+  four += 1 + __builtin_convertvector(valid, FourCounts);
+  std::memcpy(counts, &four, sizeof four);
+}
+
+// An array's elements at one place, which are stored back at the end of the scope.
+template <class Cells>
+struct Updated {
+  [[gnu::always_inline]] explicit Updated(double* at) : place(at) {
+    std::memcpy(&value, place, sizeof value);
+  }
+  Updated(const Updated&) = delete;
+  Updated& operator=(const Updated&) = delete;
+  [[gnu::always_inline]] ~Updated() { std::memcpy(place, &value, sizeof value); }
+
+  double* place;
+  Cells value;
+};
+
+template <class Cells>
+[[gnu::always_inline]] inline void add_to(double* place, const Cells& added) {
+  Updated<Cells> sum(place);
+  sum.value += added;
 }
 
 template <class Real>
@@ -36,14 +78,9 @@ template <class Real>
   }
 }
 
-template <class Loop>
-void run_plainly(const Loop& loop) {
-  loop.run();
-}
-
 #if defined(__x86_64__)
 template <class Loop>
-[[gnu::target("avx2")]] void run_with_avx2(const Loop& loop) {
+[[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(const Loop& loop) {
   loop.run();
 }
 #endif
@@ -56,7 +93,7 @@ void run_fastest(const Loop& loop) {
     return;
   }
 #endif
-  run_plainly(loop);
+  loop.run();
 }
 
 }  // namespace
@@ -70,30 +107,59 @@ struct SampleLoop {
   double seconds;
   const double* weights;  // null unless the statistic is weighted
 
+  // `update(i, values, weights, valid)` changes the accumulator's arrays from cell i on. The counts of
+  // missing samples are updated in the same pass if the block before had a missing cell, and otherwise only
+  // if needed.
   template <bool Weighted, class Update>
   [[gnu::always_inline]] void for_each_cell(Update update) const {
-    using Mask = std::conditional_t<sizeof(Real) == 8, std::int64_t, std::int32_t>;
-    const Real* const x = values;
-    const double* const w = weights;
-    const Real marker = fill;
-    const double step = seconds;
-    std::int32_t* const missing = target.missing_.data();
+    const auto no_update = [](std::size_t, const auto&, const auto&, const auto&) {};
     const std::size_t cells = target.values_.size();
+    bool all_valid = true;
     for (std::size_t first = 0; first < cells; first += cells_per_block) {
       const std::size_t end = std::min(cells, first + cells_per_block);
-      Mask all_valid = -1;
-#pragma GCC ivdep
-      for (std::size_t i = first; i < end; ++i) {
-        const bool valid = is_valid(x[i], marker) & (!Weighted || !std::isnan(w[i]));
-        update(i, x[i], Weighted ? step * w[i] : step, valid);
-        all_valid &= valid ? -1 : 0;
+      if (!all_valid) {
+        all_valid = pass<Weighted, true>(first, end, update);
+        continue;
       }
-      if (all_valid == 0) {
-        for (std::size_t i = first; i < end; ++i) {
-          missing[i] += is_valid(x[i], marker) & (!Weighted || !std::isnan(w[i])) ? 0 : 1;
-        }
+      all_valid = pass<Weighted, false>(first, end, update);
+      if (!all_valid) {
+        pass<Weighted, true>(first, end, no_update);
       }
     }
+  }
+
+  // Returns whether all the cells are valid.
+  template <bool Weighted, bool Counting, class Update>
+  [[gnu::always_inline]] bool pass(std::size_t first, std::size_t end, Update update) const {
+    const auto add = [x = values, w = weights, marker = double{fill}, step = seconds,
+                      missing = target.missing_.data(),
+                      update]<class Cells, class Mask>(std::size_t i, Cells& value, Mask& all_valid) {
+      Cells weight = Cells{} + 1;
+      load(x + i, value);
+      Mask valid = (value != marker) & (value <= infinity);
+      if constexpr (Weighted) {
+        load(w + i, weight);
+        valid &= weight <= infinity;
+      }
+      weight *= step;
+      update(i, value, weight, valid);
+      if constexpr (Counting) {
+        count_missing(missing + i, valid);
+      }
+      all_valid &= valid;
+    };
+    FourCells four{};
+    auto fours_valid = four <= infinity;
+    std::size_t i = first;
+#pragma GCC unroll 4
+    for (; i + 4 <= end; i += 4) {
+      add(i, four, fours_valid);
+    }
+    int all_valid = (fours_valid[0] & fours_valid[1] & fours_valid[2] & fours_valid[3]) != 0 ? 1 : 0;
+    for (double one = 0; i < end; ++i) {
+      add(i, one, all_valid);
+    }
+    return all_valid != 0;
   }
 
   template <bool Weighted>
@@ -102,22 +168,25 @@ struct SampleLoop {
     double* const totals = target.weights_.data();
     double* const squares = target.squares_.data();
     if (target.operation_ == Operation::mean) {
-      for_each_cell<Weighted>([=](std::size_t i, double value, double weight, bool valid) {
-        sums[i] += valid ? weight * value : 0;
-        totals[i] += valid ? weight : 0;
-      });
+      for_each_cell<Weighted>(
+          [=]<class Cells>(std::size_t i, const Cells& value, const Cells& weight, const auto& valid) {
+            add_to(sums + i, valid ? weight * value : Cells{});
+            add_to(totals + i, valid ? weight : Cells{});
+          });
       return;
     }
     // West's update, which loses no digits when the variance is small beside the mean.
-    for_each_cell<Weighted>([=](std::size_t i, double value, double weight, bool valid) {
-      const bool counts = valid & (weight != 0);
-      const double total = totals[i] + (counts ? weight : 0);
-      const double deviation = value - sums[i];
-      const double shift = deviation * (weight / total);
-      sums[i] += counts ? shift : 0;
-      squares[i] += counts ? totals[i] * deviation * shift : 0;
-      totals[i] = total;
-    });
+    for_each_cell<Weighted>(
+        [=]<class Cells>(std::size_t i, const Cells& value, const Cells& weight, const auto& valid) {
+          Updated<Cells> mean(sums + i);
+          Updated<Cells> total(totals + i);
+          const auto counts = valid & (weight != 0);
+          const Cells deviation = value - mean.value;
+          const Cells shift = deviation * (weight / (total.value + weight));
+          add_to(squares + i, counts ? total.value * deviation * shift : Cells{});
+          mean.value += counts ? shift : Cells{};
+          total.value += counts ? weight : Cells{};
+        });
   }
 
   [[gnu::always_inline]] void run() const {
@@ -129,18 +198,22 @@ struct SampleLoop {
     } else if (target.operation_ == Operation::instant) {
       copy_valid(values, fill, results, target.values_.size());
     } else if (target.operation_ == Operation::minimum) {
-      for_each_cell<false>([=](std::size_t i, double value, double, bool valid) {
-        const double least = results[i];
-        results[i] = valid & (value < least) ? value : least;
-      });
+      for_each_cell<false>(
+          [=]<class Cells>(std::size_t i, const Cells& value, const Cells&, const auto& valid) {
+            Updated<Cells> least(results + i);
+            least.value = valid & (value < least.value) ? value : least.value;
+          });
     } else if (target.operation_ == Operation::maximum) {
-      for_each_cell<false>([=](std::size_t i, double value, double, bool valid) {
-        const double greatest = results[i];
-        results[i] = valid & (value > greatest) ? value : greatest;
-      });
+      for_each_cell<false>(
+          [=]<class Cells>(std::size_t i, const Cells& value, const Cells&, const auto& valid) {
+            Updated<Cells> greatest(results + i);
+            greatest.value = valid & (value > greatest.value) ? value : greatest.value;
+          });
     } else {
       for_each_cell<false>(
-          [=](std::size_t i, double value, double, bool valid) { results[i] += valid ? value : 0; });
+          [=]<class Cells>(std::size_t i, const Cells& value, const Cells&, const auto& valid) {
+            add_to(results + i, valid ? value : Cells{});
+          });
     }
   }
 };

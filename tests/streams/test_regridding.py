@@ -64,6 +64,8 @@ class Regridding(StreamTest):
             as_esmf(weights, "map.nc")
             self.millrace("copy", "--regrid", "map.nc", "in.nc", "out.nc")
             self.tool("ncremap", "--rnr_thr=0", "-m", "map.nc", "-v", ",".join(fields), "in.nc", "nco.nc")
+            with open_raw("nco.nc", "a") as file:  # NCO stores NaN where only links of weight 0 are valid
+                file["sea"][:] = np.where(np.isnan(file["sea"][:]), FILL, file["sea"][:])
             self.assert_fields_agree("nco.nc", [*fields, "lat", "lon"])
             self.assertTrue(0 < self.masked("out.nc", "sea")[0, 0].count() < self.masked("out.nc", "air")[0, 0].size)
 
@@ -138,8 +140,10 @@ class Regridding(StreamTest):
     def test_min_area_counts_what_the_source_grid_does_not_cover(self):
         cdo("-f", "nc", "-sellonlatbox,20,100,-30,40", "-const,1,r30x16", "in.nc")
         cdo("gencon,r24x12", "in.nc", "map.nc")
+        with open_raw("map.nc", "a") as file:  # as ESMF gives it; CDO says 1 for every cell that is reached
+            file["dst_grid_frac"][::3] *= 0.5
         counts = []
-        for min_area in 0, 0.95:
+        for min_area in 0, 0.7:
             self.millrace("copy", "--regrid", "map.nc", "--min-area", min_area, "in.nc", "out.nc")
             self.assert_close(self.masked("out.nc", "const"),
                               regridded("map.nc", np.ones(self.stored("in.nc", "const").size), min_area), 1e-7)
