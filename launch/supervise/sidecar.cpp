@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 using proto::fail;
 
 // These are variables and not flags, so that an MPI other than Open MPI ignores them.
-Environment server_environment(const fs::path& scratch) {
+Environment server_environment(const fs::path& scratch, std::uint32_t aggregators) {
   Environment environment = permissive_mpi_environment();
   environment.insert({
       // An aggregator has several threads, and shares its cores with the model.
@@ -25,6 +25,10 @@ Environment server_environment(const fs::path& scratch) {
       // The server says for itself why it failed.
       {"OMPI_MCA_orte_execute_quiet", "1"},
   });
+  if (aggregators == 1) {
+    // One process needs no network, and the search for fast ones takes half of its start.
+    environment.insert({"OMPI_MCA_pml", "ob1"});
+  }
   environment.erase("MILLRACE_CONFIG");        // the server gets these settings as flags
   environment.erase("MILLRACE_IDLE_TIMEOUT");  // a sidecar must last as long as its command
   return environment;
@@ -60,7 +64,7 @@ Program launcher_program(const std::string& command, Scopes scopes, const Config
       arguments.push_back(given.setting->flag() + "=" + given.text);
     }
   }
-  return {.arguments = arguments, .environment = server_environment(scratch)};
+  return {.arguments = arguments, .environment = server_environment(scratch, configuration.aggregators)};
 }
 
 Sidecar::Sidecar(const Configuration& configuration)

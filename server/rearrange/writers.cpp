@@ -183,7 +183,8 @@ std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggr
   const Layout& layout = placement.layout;
   const std::uint64_t bytes = shares.elements() * placement.width;
   const Range whole{.begin = placement.address(), .end = placement.address() + bytes};
-  const bool large = !placement.owner && divide_up(bytes, layout.unit) >= aggregators && bytes >= layout.unit;
+  const bool large = !placement.owner && !placement.planes && divide_up(bytes, layout.unit) >= aggregators &&
+                     bytes >= layout.unit;
   const auto element_at = [&](std::uint64_t address) {
     return divide_up(address - whole.begin, placement.width);
   };

@@ -42,8 +42,8 @@ struct Cut {
 // Cuts a record into ranges, each with its writer. If the layout has storage targets, a stripe's target
 // decides. Otherwise, in a record with a unit for every aggregator, each unit goes to the aggregator that
 // owns its middle, so that few bytes move. All other units, which hold small variables or the boundaries
-// between variables, are assigned in turn from `rotation`, so that the load is even. No rule depends on the
-// batch: a unit keeps its writer from step to step.
+// between variables, and those of planes, are assigned in turn from `rotation`, so that the load is even. No
+// rule depends on the batch: a unit keeps its writer from step to step.
 std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggregators,
                             std::uint64_t rotation);
 

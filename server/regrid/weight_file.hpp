@@ -5,10 +5,16 @@
 #include <vector>
 
 #include "proto/model/regridding.hpp"
-#include "server/regrid/weighted_sums.hpp"
 #include "server/system/aggregator_group.hpp"
 
 namespace millrace::server {
+
+// One weight. Rows are destination cells and columns are source cells, both counted from 0.
+struct Link {
+  std::uint32_t row = 0;
+  std::uint32_t column = 0;
+  double weight = 0;
+};
 
 // Collective. With A aggregators, it gives aggregator a the `part` elements of the variable from
 // (round * A + a) * part on, or as many of them as there are.

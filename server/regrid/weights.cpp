@@ -1,7 +1,7 @@
 #include "server/regrid/weights.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <atomic>
 #include <limits>
 
 #include "proto/base/errors.hpp"
@@ -15,6 +15,10 @@ using namespace proto;
 
 // A cell that the source covers whole may have weights that add up to a little less than 1.
 constexpr double area_tolerance = 1e-6;
+constexpr double least_weight = std::numeric_limits<double>::min();
+
+constexpr std::size_t cells_per_task = 32 * rows_per_group;
+constexpr std::size_t terms_ahead = 64;
 
 // Collective. Hands `outgoing[a]` to aggregator a, and returns what each aggregator had for this one.
 template <class Item>
@@ -47,19 +51,20 @@ const Slab& checked_region(const Slab& region, const Shape& grid) {
 
 std::uint64_t WeightCounts::result_bytes(std::uint64_t memory) const {
   const std::uint64_t of_tile = destination_cells * tile_bytes_per_cell;
-  return std::max<std::uint64_t>(1, std::min<std::uint64_t>(memory / 32, 8U << 20) / of_tile) * of_tile;
+  return std::max<std::uint64_t>(1, std::min<std::uint64_t>(memory / 64, 4U << 20) / of_tile) * of_tile;
 }
 
 std::uint64_t WeightCounts::bytes(std::uint64_t memory) const {
-  return links * sizeof(Link) + destination_cells * sizeof(RowSums) + source_cells * tile_bytes_per_cell +
-         exchanged_cells * (tile_bytes_per_cell + sizeof(std::uint32_t)) + result_bytes(memory);
+  return links * sizeof(Term) + destination_cells * sizeof(Row) + source_cells * tile_bytes_per_cell +
+         exchanged_cells * (tile_bytes_per_cell + sizeof(std::uint32_t)) + 2 * result_bytes(memory);
 }
 
-// The links are read twice. The first reading checks and counts them, so that nothing large is allocated for
-// weights that will be refused.
-Weights::Weights(const AggregatorGroup& group, const WeightFile& file, const LoadWeights& call,
-                 std::uint64_t memory, std::uint64_t most_bytes)
+// The links are read twice. The first reading checks and counts them, so that no memory is taken for weights
+// that will be refused.
+Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const WeightFile& file,
+                 const LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes)
     : group_(group),
+      threads_(threads),
       destination_(file.sizes().destination),
       region_(checked_region(call.region, destination_)),
       memory_(memory),
@@ -69,26 +74,12 @@ Weights::Weights(const AggregatorGroup& group, const WeightFile& file, const Loa
       destination_part_(divide_up(destination_cells_, group.size())) {
   WeightCounts counts{.source_cells = source_part_, .destination_cells = destination_part_};
   check_fits(counts);
-  std::vector<std::uint64_t> links_of(group.size());
-  file.for_each_part_of_links([&](const std::vector<Link>& links) {
-    const std::vector<std::vector<Link>> sorted = by_aggregator(links);
-    for (std::size_t owner = 0; owner < sorted.size(); ++owner) {
-      links_of[owner] += sorted[owner].size();
-    }
-  });
-  group.sum(links_of);
-  counts.links = links_of[group.rank()];
+  count_terms(file);
+  counts.links = rows_.back().first_term + rows_.back().terms;
   check_fits(counts);
-
-  group.together([&] { links_.reserve(counts.links); });
-  file.for_each_part_of_links([&](const std::vector<Link>& links) {
-    const std::vector<Link> own = send_to_owners(links);
-    links_.insert(links_.end(), own.begin(), own.end());
-  });
-  std::ranges::sort(links_, {}, [](const Link& link) {
-    return std::pair(std::uint64_t{link.row} << 32U | link.column, link.weight);
-  });
-  sum_rows(file, call.min_area);
+  group.together([&] { terms_.resize(counts.links); });
+  load_terms(file);
+  set_least_weights(file, call.min_area);
   find_peers();
 
   std::uint64_t sent_cells = 0;
@@ -99,11 +90,15 @@ Weights::Weights(const AggregatorGroup& group, const WeightFile& file, const Loa
   check_fits(counts);
   result_bytes_ = counts.result_bytes(memory);
   group.together([&] {
-    tile_ = std::make_unique_for_overwrite<std::byte[]>(source_part_ * tile_bytes_per_cell);
-    sent_ = std::make_unique_for_overwrite<std::byte[]>(sent_cells * tile_bytes_per_cell);
-    needed_ = std::make_unique_for_overwrite<std::byte[]>(needed_cells_ * tile_bytes_per_cell);
-    results_ = std::make_unique_for_overwrite<std::byte[]>(result_bytes_);
+    const std::uint64_t bytes =
+        (source_part_ + counts.exchanged_cells) * sizeof(TileCell) + 2 * result_bytes_;
+    buffers_ = arena_.emplace(bytes, Arena::Sharing::none).allocate(bytes);
   });
+  tile_ = reinterpret_cast<TileCell*>(buffers_.get());
+  needed_ = tile_ + source_part_;
+  sent_ = needed_ + needed_cells_;
+  results_ = reinterpret_cast<std::byte*>(sent_ + sent_cells);
+  plan_exchange();
 }
 
 void Weights::check_fits(const WeightCounts& counts) {
@@ -143,40 +138,86 @@ std::vector<Link> Weights::send_to_owners(const std::vector<Link>& links) const 
   return own;
 }
 
-// The valid fraction of a destination cell is its valid weight over its total weight, times the fraction that
-// the source grid covers. That holds however the file's weights are normalised.
-void Weights::sum_rows(const WeightFile& file, double min_area) {
-  rows_.resize(destination_part_);
-  for (const Link& link : links_) {
-    ++rows_[link.row].end;
-    rows_[link.row].total += link.weight;
+// Within a group, rows of equal length follow each other, so that the processor foresees where each one's
+// loop ends.
+void Weights::count_terms(const WeightFile& file) {
+  group_.together([&] { rows_.resize(destination_part_); });
+  file.for_each_part_of_links([&](const std::vector<Link>& links) {
+    for (const Link& link : send_to_owners(links)) {
+      ++rows_[link.row].terms;
+    }
+  });
+  for (std::uint32_t cell = 0; cell < rows_.size(); ++cell) {
+    rows_[cell].cell = cell;
   }
-  std::uint64_t end = 0;
-  for (RowSums& row : rows_) {
-    end += row.end;
-    row.end = end;
-    row.least = (min_area - area_tolerance) * std::abs(row.total);
+  for (std::size_t first = 0; first < rows_.size(); first += rows_per_group) {
+    std::ranges::stable_sort(std::span(rows_).subspan(first, std::min(rows_per_group, rows_.size() - first)),
+                             {}, &Row::terms);
   }
+  for (std::size_t i = 1; i < rows_.size(); ++i) {
+    rows_[i].first_term = rows_[i - 1].first_term + rows_[i - 1].terms;
+  }
+}
+
+// Sorting a row's terms makes its sum independent of the order in which they arrived.
+void Weights::load_terms(const WeightFile& file) {
+  std::vector<Range> room(rows_.size());
+  for (const Row& row : rows_) {
+    room[row.cell] = {.begin = row.first_term, .end = row.first_term + row.terms};
+  }
+  file.for_each_part_of_links([&](const std::vector<Link>& links) {
+    const std::vector<Link> own = send_to_owners(links);
+    group_.together([&] {
+      for (const Link& link : own) {
+        if (room[link.row].empty()) {
+          fail(ErrorCode::bad_file, "it changed while it was read");
+        }
+        terms_[room[link.row].begin] = {.column = link.column, .weight = link.weight};
+        ++room[link.row].begin;
+      }
+    });
+  });
+  for (Row& row : rows_) {
+    const std::span terms = std::span(terms_).subspan(row.first_term, row.terms);
+    std::ranges::sort(terms, {}, [](const Term& term) { return std::pair(term.column, term.weight); });
+    double sum = 0;
+    for (const Term& term : terms) {
+      sum += term.weight;
+    }
+    for (Term& term : terms) {
+      term.weight = sum > 0 ? term.weight / sum : 0;
+      row.total += term.weight;
+    }
+  }
+}
+
+// The valid fraction of a destination cell is its valid weight, times the fraction that the source grid
+// covers. That holds however the file's weights are normalised.
+void Weights::set_least_weights(const WeightFile& file, double min_area) {
+  std::vector<double> covered(rows_.size(), 1);
   if (min_area > 0) {
     file.for_each_part_of_coverage([&](const std::vector<Link>& cells) {
       for (const Link& cell : send_to_owners(cells)) {
-        rows_[cell.row].least /= cell.weight > 0 ? std::min(cell.weight, 1.0) : 1;
+        covered[cell.row] = cell.weight > 0 ? std::min(cell.weight, 1.0) : 1;
       }
     });
   }
-  for (RowSums& row : rows_) {
-    row.least = std::max(row.least, std::numeric_limits<double>::min());
+  for (Row& row : rows_) {
+    row.least = std::max((min_area - area_tolerance) / covered[row.cell], least_weight);
   }
 }
 
 // Numbers the needed source cells in ascending order, and tells their owners.
 void Weights::find_peers() {
-  std::vector<std::uint32_t> needed(links_.size());
-  std::ranges::transform(links_, needed.begin(), &Link::column);
+  std::vector<std::uint32_t> needed(terms_.size());
+  std::ranges::transform(terms_, needed.begin(), &Term::column);
   std::ranges::sort(needed);
   needed.erase(std::unique(needed.begin(), needed.end()), needed.end());
-  for (Link& link : links_) {
-    link.column = static_cast<std::uint32_t>(std::ranges::lower_bound(needed, link.column) - needed.begin());
+  for (Term& term : terms_) {
+    term.column = static_cast<std::uint32_t>(std::ranges::lower_bound(needed, term.column) - needed.begin());
+  }
+  for (std::size_t i = 0; i + terms_ahead < terms_.size(); ++i) {
+    terms_[i].column_ahead = terms_[i + terms_ahead].column;
   }
   std::vector<std::vector<std::uint32_t>> wanted(group_.size());
   for (const std::uint32_t cell : needed) {
@@ -192,31 +233,67 @@ void Weights::find_peers() {
   }
 }
 
-template <class Real>
-void Weights::apply(std::span<const MissingValues<Real>> planes, Real* results) {
-  const PhaseTimer timed(Phase::regrid);
-  std::vector<AggregatorGroup::PeerBuffer> sends;
-  std::vector<AggregatorGroup::PeerBuffer> receives;
-  std::byte* next_sent = sent_.get();
+void Weights::plan_exchange() {
+  TileCell* next_sent = sent_;
   for (const Peer& peer : peers_) {
-    const std::span received(needed_.get() + peer.received.begin * tile_bytes_per_cell,
-                             peer.received.size() * tile_bytes_per_cell);
-    std::byte* target = received.data();
+    const std::span received(needed_ + peer.received.begin, peer.received.size());
+    TileCell* target = received.data();
     if (peer.aggregator != group_.rank()) {
       target = next_sent;
-      next_sent += peer.sent.size() * tile_bytes_per_cell;
-      sends.push_back({.peer = peer.aggregator, .bytes = {target, next_sent}});
-      receives.push_back({.peer = peer.aggregator, .bytes = received});
+      next_sent += peer.sent.size();
+      sends_.push_back(
+          {.peer = peer.aggregator, .bytes = std::as_writable_bytes(std::span(target, next_sent))});
+      receives_.push_back({.peer = peer.aggregator, .bytes = std::as_writable_bytes(received)});
     }
-    interleave(reinterpret_cast<const Real*>(tile()), source_part_, planes, peer.sent,
-               reinterpret_cast<Real*>(target));
+    for (std::size_t first = 0; first < peer.sent.size(); first += cells_per_task) {
+      interleavings_.emplace_back(
+          std::span(peer.sent).subspan(first, std::min(cells_per_task, peer.sent.size() - first)),
+          target + first);
+    }
   }
-  group_.exchange(sends, receives);
-  const std::span values(reinterpret_cast<const Real*>(needed_.get()), needed_cells_ * planes_per_tile<Real>);
-  weighted_means<Real>(links_, rows_, values, planes, results, destination_part_);
 }
 
-template void Weights::apply(std::span<const MissingValues<float>>, float*);
-template void Weights::apply(std::span<const MissingValues<double>>, double*);
+template <class Real>
+void Weights::advance(const Tile<Real>& previous, Tile<Real>& next, const std::function<void()>& meanwhile) {
+  const PhaseTimer timed(Phase::regrid);
+  const WeightedMeans<Real> means{.terms = terms_,
+                                  .values = reinterpret_cast<const Real*>(needed_),
+                                  .some_missing = previous.some_missing,
+                                  .planes = previous.planes,
+                                  .results = previous.results,
+                                  .stride = destination_part_};
+  const auto sum = [&](std::size_t task) {
+    const std::size_t first = task * cells_per_task;
+    means.compute(std::span(rows_).subspan(first, std::min(cells_per_task, rows_.size() - first)), first);
+  };
+  Real* const tile = reinterpret_cast<Real*>(tile_);
+  const auto assemble = [&](std::size_t plane) { next.assemble(plane, tile + plane * source_part_); };
+  std::atomic<bool> some_missing = false;
+  const auto pack = [&](std::size_t task) {
+    const auto& [cells, target] = interleavings_[task];
+    const bool found =
+        interleave<Real>(tile, source_part_, next.planes, cells, reinterpret_cast<Real*>(target));
+    if (found) {
+      some_missing = true;
+    }
+  };
+  const std::array<ThreadPool::Loop, 3> loops{
+      {{.count = previous.planes.empty() ? 0 : divide_up(rows_.size(), cells_per_task), .body = sum},
+       {.count = next.planes.size(), .body = assemble},
+       {.count = next.planes.empty() ? 0 : interleavings_.size(), .body = pack}}};
+  threads_.run(loops, meanwhile);
+  if (next.planes.empty()) {
+    return;
+  }
+  group_.exchange(sends_, receives_);
+  next.some_missing =
+      some_missing || std::ranges::any_of(receives_, [](const AggregatorGroup::PeerBuffer& each) {
+        return has_nan(
+            std::span(reinterpret_cast<const Real*>(each.bytes.data()), each.bytes.size() / sizeof(Real)));
+      });
+}
+
+template void Weights::advance(const Tile<float>&, Tile<float>&, const std::function<void()>&);
+template void Weights::advance(const Tile<double>&, Tile<double>&, const std::function<void()>&);
 
 }  // namespace millrace::server

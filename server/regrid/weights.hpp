@@ -6,13 +6,16 @@
 // from the others. So each sum is taken on one aggregator, in the order of the source cells.
 #pragma once
 
-#include <memory>
+#include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "proto/base/arena.hpp"
 #include "proto/wire/calls.hpp"
 #include "server/regrid/weight_file.hpp"
 #include "server/regrid/weighted_sums.hpp"
+#include "server/system/thread_pool.hpp"
 
 namespace millrace::server {
 
@@ -23,15 +26,15 @@ struct WeightCounts {
   std::uint64_t destination_cells = 0;  // likewise
   std::uint64_t exchanged_cells = 0;    // source cells that it needs, plus those that others need from it
 
-  std::uint64_t result_bytes(std::uint64_t memory) const;  // `memory` is the setting
+  std::uint64_t result_bytes(std::uint64_t memory) const;  // of one buffer; `memory` is the setting
   std::uint64_t bytes(std::uint64_t memory) const;
 };
 
 class Weights {
  public:
   // Collective. Throws if the weights would take more than `most_bytes` on any aggregator.
-  Weights(const AggregatorGroup& group, const WeightFile& file, const proto::LoadWeights& call,
-          std::uint64_t memory, std::uint64_t most_bytes);
+  Weights(const AggregatorGroup& group, ThreadPool& threads, const WeightFile& file,
+          const proto::LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes);
 
   std::uint64_t bytes() const { return bytes_; }  // on the fullest aggregator
 
@@ -40,15 +43,26 @@ class Weights {
   std::uint64_t destination_part() const { return destination_part_; }
   std::uint64_t destination_cells() const { return destination_cells_; }
 
-  // Room for a tile's planes of source_part() values each, one after another.
-  std::byte* tile() const { return tile_.get(); }
+  // Two buffers for results that wait to be written. Each holds at least one tile's.
+  std::span<std::byte> results(std::size_t which) const {
+    return {results_ + which * result_bytes_, result_bytes_};
+  }
 
-  // Room for the results of at least one tile, where they wait to be written.
-  std::span<std::byte> results() const { return {results_.get(), result_bytes_}; }
-
-  // Collective. Regrids the tile's first planes into planes of destination_part() values at `results`.
+  // Up to planes_per_tile planes on their way through advance().
   template <class Real>
-  void apply(std::span<const MissingValues<Real>> planes, Real* results);
+  struct Tile {
+    std::vector<MissingValues<Real>> planes;
+    std::function<void(std::size_t plane, Real* values)>
+        assemble;             // source_part() values; for several threads
+    Real* results = nullptr;  // planes of destination_part() values
+    bool some_missing = false;
+  };
+
+  // Collective. Works out the results of the `previous` call's tile, and brings the values of `next` to the
+  // aggregators that need them. Either may have no planes. Other threads do this while the caller runs
+  // `meanwhile`.
+  template <class Real>
+  void advance(const Tile<Real>& previous, Tile<Real>& next, const std::function<void()>& meanwhile);
 
  private:
   struct Peer {
@@ -61,9 +75,14 @@ class Weights {
   std::vector<Link> send_to_owners(const std::vector<Link>& links) const;
   void check_fits(const WeightCounts& counts);
   void find_peers();
-  void sum_rows(const WeightFile& file, double min_area);
+  void count_terms(const WeightFile& file);
+  void load_terms(const WeightFile& file);
+  void set_least_weights(const WeightFile& file, double min_area);
+
+  void plan_exchange();
 
   const AggregatorGroup& group_;
+  ThreadPool& threads_;
   proto::Shape destination_;  // the whole grid
   proto::Slab region_;        // the part of it that is stored
   std::uint64_t memory_;
@@ -73,15 +92,24 @@ class Weights {
   std::uint64_t destination_part_;
   std::uint64_t bytes_ = 0;
 
-  std::vector<Link> links_;  // by row and column; a column is a place in `needed_`
-  std::vector<RowSums> rows_;
+  std::vector<Term> terms_;  // in the order of `rows_`; a column is a place in `needed_`
+  std::vector<Row> rows_;
   std::vector<Peer> peers_;
   std::uint64_t needed_cells_ = 0;
 
-  std::unique_ptr<std::byte[]> tile_;
-  std::unique_ptr<std::byte[]> sent_;    // like `needed_`, for the other aggregators
-  std::unique_ptr<std::byte[]> needed_;  // the tile's values of each needed source cell, side by side
-  std::unique_ptr<std::byte[]> results_;
+  struct alignas(tile_bytes_per_cell) TileCell {
+    std::array<std::byte, tile_bytes_per_cell> bytes;
+  };
+  std::optional<proto::Arena> arena_;  // for its huge pages, which make scattered reads faster
+  proto::Arena::Buffer buffers_;
+  TileCell* tile_ = nullptr;    // the planes, one after another
+  TileCell* needed_ = nullptr;  // the planes' values of each needed source cell, side by side
+  TileCell* sent_ = nullptr;    // likewise, for the other aggregators
+  std::byte* results_ = nullptr;
+  std::vector<std::pair<std::span<const std::uint32_t>, TileCell*>>
+      interleavings_;  // cells, and where they go
+  std::vector<AggregatorGroup::PeerBuffer> sends_;
+  std::vector<AggregatorGroup::PeerBuffer> receives_;
   std::uint64_t result_bytes_ = 0;
 };
 

@@ -41,8 +41,6 @@ class BlockExchange {
   // read() include it.
   void relay(std::span<const RecordTransfer> batch, Direction direction) const;
 
-  const AggregatorGroup& group() const { return *group_; }
-
  private:
   class Plan;
   void exchange(const ExchangePass& pass, const Plan& plan, Direction direction) const;

@@ -391,10 +391,12 @@ StepExecutor::StepExecutor(const AggregatorGroup& group, const Settings& setting
       timeline_(&timeline),
       storage_(group, settings.storage, MemoryPlan(settings.memory).scratch, inspector),
       exchange_(group, MemoryPlan(settings.memory).exchange),
+      regridding_threads_(threads_per_aggregator(group)),
       context_{.group = group,
                .settings = settings,
                .storage = storage_,
                .exchange = exchange_,
+               .regridding_threads = regridding_threads_,
                .status = status_,
                .closed = closed_} {}
 

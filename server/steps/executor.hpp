@@ -35,6 +35,7 @@ class StepExecutor {
   const Timeline* timeline_;
   Storage storage_;
   BlockExchange exchange_;
+  ThreadPool regridding_threads_;
   StorageStatus status_;
   std::deque<FileStatus> closed_;
   double cpu_at_start_s_ = thread_cpu_s();

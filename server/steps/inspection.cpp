@@ -74,7 +74,8 @@ std::shared_ptr<Weights> load_weights(const StepContext& context, const LoadWeig
   context.confine(call.path);
   std::shared_ptr<Weights> weights;
   with_weight_file(context, call.path, [&](const WeightFile& file) {
-    weights = std::make_shared<Weights>(context.group, file, call, context.settings.memory, most_bytes);
+    weights = std::make_shared<Weights>(context.group, context.regridding_threads, file, call,
+                                        context.settings.memory, most_bytes);
   });
   return weights;
 }

@@ -34,52 +34,76 @@ void assemble_from_rounds(const BlockRun& run, Range wanted, std::byte* target) 
   }
 }
 
-// Collects planes of one type into tiles, and their results into batches for the exchange. Floats are
-// regridded as floats, and every other type as doubles.
+// Takes planes of one type through three stages that overlap: while one tile is assembled, the sums of the
+// tile before it are taken, and an earlier batch of results is written. Floats are regridded as floats, and
+// every other type as doubles.
 template <class Real>
 class PlaneWriter {
  public:
-  PlaneWriter(BlockExchange& exchange, StoredFile& file, std::uint64_t rotation, Weights& weights, Type type)
+  // `begun` holds the start of a transfer's first plane, if an earlier step brought that.
+  PlaneWriter(BlockExchange& exchange, StoredFile& file, std::uint64_t rotation, Weights& weights, Type type,
+              std::span<const std::byte> begun)
       : exchange_(exchange),
         file_(file),
         rotation_(rotation),
         weights_(weights),
         type_(type),
-        result_stride_(weights.destination_part() * sizeof(Real)),
-        capacity_(weights.results().size() / result_stride_) {}
+        begun_(begun),
+        capacity_(weights.results(0).size() / sizeof(Real) / weights.destination_part()) {}
 
-  // `begun` holds the start of the transfer's first plane, if an earlier step brought that. Returns the start
-  // of a last plane that is not complete.
-  std::vector<std::byte> add(const RecordTransfer& transfer, std::span<const std::byte> begun) {
+  // Returns the start of the transfer's last plane, if that is not complete.
+  std::vector<std::byte> add(const RecordTransfer& transfer) {
     const std::uint64_t part = weights_.source_part();
     const Range elements = elements_of(*transfer.run);
     const Range planes{.begin = elements.begin / part, .end = elements.end / part};
-    if (waiting_ + planes.size() > capacity_) {
-      write_results();  // a record stays within one batch if it can, so that its chunks reach storage whole
-    }
+    const std::uint64_t together = planes_per_chunk(transfer.target.variable);
     for (std::uint64_t plane = planes.begin; plane < planes.end; ++plane) {
-      add_plane(transfer, plane, begun);
+      const bool cuts_chunk = plane % together == 0 && together <= capacity_ &&
+                              planes_in_batch_ + std::min(together, planes.end - plane) > capacity_;
+      if (cuts_chunk || planes_in_batch_ == capacity_) {
+        end_batch();
+      }
+      add_plane(transfer, plane);
     }
     std::vector<std::byte> rest(elements.end % part * size_of(type_));
-    assemble(transfer, {.begin = planes.end * part, .end = elements.end}, begun, rest.data());
+    assemble(transfer, {.begin = planes.end * part, .end = elements.end}, rest.data());
     return rest;
   }
 
   // Returns the bytes that this aggregator wrote.
   std::uint64_t finish() {
-    write_results();
+    end_batch();
+    advance();
+    write_ready();
     return bytes_;
   }
 
  private:
-  void assemble(const RecordTransfer& transfer, Range wanted, std::span<const std::byte> begun,
-                std::byte* target) const {
-    const PhaseTimer timed(Phase::regrid);
+  // A compressed chunk that two batches share would be compressed twice.
+  std::uint64_t planes_per_chunk(VariableId id) const {
+    const bool compressed = file_.schema()[id].encoding.compression.codec != Codec::none;
+    return compressed ? divide_up(file_.layout(id).unit, weights_.destination_cells() * size_of(type_)) : 1;
+  }
+
+  void assemble(const RecordTransfer& transfer, Range wanted, std::byte* target) const {
     if (const std::uint64_t first = elements_of(*transfer.run).begin; wanted.begin < first) {
-      target = std::ranges::copy(begun, target).out;
+      target = std::ranges::copy(begun_, target).out;
       wanted.begin = first;
     }
     assemble_from_rounds(*transfer.run, wanted, target);
+  }
+
+  void assemble_plane(const RecordTransfer& transfer, std::uint64_t plane, Real* values) const {
+    const std::uint64_t part = weights_.source_part();
+    const Range wanted{.begin = plane * part, .end = (plane + 1) * part};
+    auto* const target = reinterpret_cast<std::byte*>(values);
+    if (type_ == type_of<Real>()) {
+      assemble(transfer, wanted, target);
+      return;
+    }
+    std::vector<std::byte> integers(part * size_of(type_));
+    assemble(transfer, wanted, integers.data());
+    convert(type_, integers.data(), type_of<Real>(), target, part, default_fill(type_of<Real>()));
   }
 
   MissingValues<Real> missing_values_of(const Variable& variable) const {
@@ -90,46 +114,53 @@ class PlaneWriter {
             .other = has_other ? static_cast<Real>(number_in(other->type, other->bytes)) : fill};
   }
 
-  void add_plane(const RecordTransfer& transfer, std::uint64_t plane, std::span<const std::byte> begun) {
-    const std::uint64_t part = weights_.source_part();
-    const Range wanted{.begin = plane * part, .end = (plane + 1) * part};
-    std::byte* const target = weights_.tile() + tile_.size() * part * sizeof(Real);
-    if (type_ == type_of<Real>()) {
-      assemble(transfer, wanted, begun, target);
-    } else {
-      integers_.resize(part * size_of(type_));
-      assemble(transfer, wanted, begun, integers_.data());
-      convert(type_, integers_.data(), type_of<Real>(), target, part, default_fill(type_of<Real>()));
+  void add_plane(const RecordTransfer& transfer, std::uint64_t plane) {
+    std::byte* const results =
+        weights_.results(buffer_).data() + planes_in_batch_ * weights_.destination_part() * sizeof(Real);
+    if (filling_.empty() || &transfer != last_added_) {
+      filling_.push_back({.target = transfer.target,
+                          .values = results,
+                          .planes = Planes{.elements = weights_.destination_cells(),
+                                           .part = weights_.destination_part(),
+                                           .numbers = {.begin = plane, .end = plane}}});
     }
-    tile_.push_back(missing_values_of(file_.schema()[transfer.target.variable]));
-    if (last_ != &transfer) {
-      last_ = &transfer;
-      batch_.push_back({.target = transfer.target,
-                        .values = weights_.results().data() + waiting_ * result_stride_,
-                        .planes = Planes{.elements = weights_.destination_cells(),
-                                         .part = weights_.destination_part(),
-                                         .numbers = {.begin = plane, .end = plane}}});
+    last_added_ = &transfer;
+    ++filling_.back().planes->numbers.end;
+    ++planes_in_batch_;
+    if (next_.planes.empty()) {
+      next_.results = reinterpret_cast<Real*>(results);
     }
-    ++batch_.back().planes->numbers.end;
-    ++waiting_;
-    if (waiting_ == capacity_) {
-      write_results();
-    } else if (tile_.size() == planes_per_tile<Real>) {
-      regrid_tile();
+    next_.planes.push_back(missing_values_of(file_.schema()[transfer.target.variable]));
+    sources_.emplace_back(&transfer, plane);
+    if (next_.planes.size() == planes_per_tile<Real>) {
+      advance();
     }
   }
 
-  void regrid_tile() {
-    if (!tile_.empty()) {
-      std::byte* const results = weights_.results().data() + (waiting_ - tile_.size()) * result_stride_;
-      weights_.apply<Real>(tile_, reinterpret_cast<Real*>(results));
-      tile_.clear();
+  void advance() {
+    next_.assemble = [this](std::size_t i, Real* values) {
+      assemble_plane(*sources_[i].first, sources_[i].second, values);
+    };
+    weights_.advance(previous_, next_, [this] { write_ready(); });
+    ready_ = std::exchange(summing_, {});
+    previous_ = std::exchange(next_, {});
+    sources_.clear();
+  }
+
+  void end_batch() {
+    if (!next_.planes.empty()) {
+      advance();
+    }
+    if (!filling_.empty()) {
+      summing_ = std::exchange(filling_, {});
+      planes_in_batch_ = 0;
+      buffer_ = 1 - buffer_;
     }
   }
 
   // Rounds to the nearest integers. A result that the type cannot hold, which negative weights can give,
   // becomes the fill value.
-  void round_results(const RecordTransfer& transfer) {
+  void round_results(const RecordTransfer& transfer) const {
     const std::span results(reinterpret_cast<Real*>(transfer.values),
                             transfer.planes->numbers.size() * transfer.planes->part);
     const std::string fill = fill_value(file_.schema()[transfer.target.variable]);
@@ -137,20 +168,17 @@ class PlaneWriter {
     for (Real& result : results) {
       result = result == missing ? std::numeric_limits<Real>::quiet_NaN() : std::nearbyint(result);
     }
-    integers_.resize(results.size() * size_of(type_));
-    convert(type_of<Real>(), transfer.values, type_, integers_.data(), results.size(), fill);
-    std::ranges::copy(integers_, transfer.values);
+    std::vector<std::byte> integers(results.size() * size_of(type_));
+    convert(type_of<Real>(), transfer.values, type_, integers.data(), results.size(), fill);
+    std::ranges::copy(integers, transfer.values);
   }
 
-  void write_results() {
-    regrid_tile();
+  void write_ready() {
+    const PhaseTimer timed(Phase::write);
     if (type_ != type_of<Real>()) {
-      std::ranges::for_each(batch_, [this](const RecordTransfer& each) { round_results(each); });
+      std::ranges::for_each(ready_, [this](const RecordTransfer& each) { round_results(each); });
     }
-    bytes_ += batch_.empty() ? 0 : exchange_.write(file_, batch_, rotation_);
-    batch_.clear();
-    last_ = nullptr;
-    waiting_ = 0;
+    bytes_ += ready_.empty() ? 0 : exchange_.write(file_, ready_, rotation_);
   }
 
   BlockExchange& exchange_;
@@ -158,14 +186,19 @@ class PlaneWriter {
   std::uint64_t rotation_;
   Weights& weights_;
   Type type_;
-  std::uint64_t result_stride_;  // bytes
-  std::uint64_t capacity_;       // planes of results
+  std::span<const std::byte> begun_;
+  std::uint64_t capacity_;  // the planes of a batch
 
-  std::vector<MissingValues<Real>> tile_;  // one for each plane in the tile
-  std::vector<RecordTransfer> batch_;      // the planes that wait to be written, those in the tile included
-  std::uint64_t waiting_ = 0;              // their number
-  const RecordTransfer* last_ = nullptr;   // the write that the last entry of `batch_` is for
-  std::vector<std::byte> integers_;
+  Weights::Tile<Real> next_;
+  std::vector<std::pair<const RecordTransfer*, std::uint64_t>> sources_;  // the planes of `next_`
+  Weights::Tile<Real> previous_;
+
+  std::vector<RecordTransfer> filling_;  // the batch that gets planes
+  std::vector<RecordTransfer> summing_;  // the batch whose last tile is `previous_`
+  std::vector<RecordTransfer> ready_;    // the batch that has all its results
+  std::size_t buffer_ = 0;               // which of the weights' buffers is for `filling_`
+  std::uint64_t planes_in_batch_ = 0;
+  const RecordTransfer* last_added_ = nullptr;
   std::uint64_t bytes_ = 0;
 };
 
@@ -188,6 +221,12 @@ void regrid_with(std::shared_ptr<Weights> weights, RecordTransfer& transfer, con
 std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
                               std::span<const RecordTransfer> batch, std::uint64_t rotation,
                               std::vector<std::byte>& partial_plane) {
+  if (batch.empty()) {
+    return 0;
+  }
+  std::vector<Target> targets;
+  std::ranges::transform(batch, std::back_inserter(targets), &RecordTransfer::target);
+  file.prepare_write(targets);  // so that the variables' chunks are known
   exchange.relay(batch, BlockExchange::Direction::to_file);
   const std::vector<std::byte> begun = std::exchange(partial_plane, {});
   const auto kind_of = [&](const RecordTransfer& each) {
@@ -204,7 +243,7 @@ std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
     const auto write_with = [&](auto writer) {
       for (const RecordTransfer& transfer : batch) {
         if (kind_of(transfer) == kind) {
-          std::vector<std::byte> rest = writer.add(transfer, begun);
+          std::vector<std::byte> rest = writer.add(transfer);
           if (!rest.empty()) {
             partial_plane = std::move(rest);
           }
@@ -213,9 +252,9 @@ std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
       bytes += writer.finish();
     };
     if (kind.second == Type::float32) {
-      write_with(PlaneWriter<float>(exchange, file, rotation, *kind.first, kind.second));
+      write_with(PlaneWriter<float>(exchange, file, rotation, *kind.first, kind.second, begun));
     } else {
-      write_with(PlaneWriter<double>(exchange, file, rotation, *kind.first, kind.second));
+      write_with(PlaneWriter<double>(exchange, file, rotation, *kind.first, kind.second, begun));
     }
   }
   return bytes;

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "server/steps/block_exchange.hpp"
+#include "server/system/thread_pool.hpp"
 #include "server/telemetry/status.hpp"
 
 namespace millrace::server {
@@ -13,6 +14,7 @@ struct StepContext {
   const Settings& settings;
   Storage& storage;
   BlockExchange& exchange;
+  ThreadPool& regridding_threads;
   StorageStatus& status;
   std::deque<FileStatus>& closed;  // the most recently closed files
 

@@ -2,9 +2,12 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <utility>
 
-namespace millrace::server::codec {
+#include "proto/base/first_failure.hpp"
+
+namespace millrace::server {
 
 void ThreadPool::start_workers() {
   for (std::size_t thread = 1; thread < size_; ++thread) {
@@ -43,9 +46,7 @@ void ThreadPool::work(std::size_t thread, std::unique_lock<std::mutex>& lock) {
     lock.lock();
     failure_ = failure_ ? failure_ : failure;
     ++done_;
-    if (done_ == count_) {
-      ended_.notify_one();
-    }
+    ended_.notify_all();
   }
 }
 
@@ -73,10 +74,42 @@ void ThreadPool::finish() {
   }
 }
 
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<std::size_t>(CPU_COUNT(&cores))
-                                                           : std::thread::hardware_concurrency();
+// Tasks are taken in order, so those that a task waits for are already running.
+void ThreadPool::run(std::span<const Loop> loops, const std::function<void()>& meanwhile) {
+  std::size_t count = 0;
+  for (const Loop& loop : loops) {
+    count += loop.count;
+  }
+  start(count, size_, [this, loops](std::size_t index, std::size_t) {
+    auto loop = loops.begin();
+    std::size_t earlier = 0;
+    for (; index >= earlier + loop->count; ++loop) {
+      earlier += loop->count;
+    }
+    std::unique_lock lock(mutex_);
+    ended_.wait(lock, [&] { return done_ >= earlier; });
+    lock.unlock();
+    loop->body(index - earlier);
+  });
+  proto::FirstFailure failure;
+  failure.guard(meanwhile);
+  failure.guard([this] { finish(); });
+  failure.rethrow();
 }
 
-}  // namespace millrace::server::codec
+// An aggregator gets twice its even part of the node's cores, because its first thread also writes to the
+// file and waits for the other aggregators.
+std::size_t threads_per_aggregator(const AggregatorGroup& group) {
+  constexpr std::size_t most_threads = 16;
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(group.comm(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  std::size_t threads = std::size_t{2} * std::thread::hardware_concurrency() / AggregatorGroup(node).size();
+  MPI_Comm_free(&node);
+  cpu_set_t cores;
+  if (::sched_getaffinity(0, sizeof cores, &cores) == 0) {
+    threads = std::min<std::size_t>(threads, CPU_COUNT(&cores));
+  }
+  return std::clamp<std::size_t>(threads, 1, most_threads);
+}
+
+}  // namespace millrace::server

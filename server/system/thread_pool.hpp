@@ -6,10 +6,13 @@
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
-namespace millrace::server::codec {
+#include "server/system/aggregator_group.hpp"
+
+namespace millrace::server {
 
 // The threads start with the first loop of more than one iteration, and sleep between loops. The caller is
 // thread 0, so a pool of size one starts no thread.
@@ -29,6 +32,15 @@ class ThreadPool {
 
   // Runs the remaining tasks on the calling thread too. When all have ended, throws the first exception.
   void finish();
+
+  struct Loop {
+    std::size_t count = 0;
+    std::function<void(std::size_t index)> body;
+  };
+
+  // Runs the loops one after another. The calling thread first runs `meanwhile`, and then takes part. When
+  // all have ended, throws the first exception.
+  void run(std::span<const Loop> loops, const std::function<void()>& meanwhile);
 
  private:
   void start_workers();
@@ -50,7 +62,7 @@ class ThreadPool {
   std::vector<std::jthread> workers_;
 };
 
-// The cores that this process may run on.
-std::size_t usable_cores();
+// Collective. The size for a pool of this aggregator.
+std::size_t threads_per_aggregator(const AggregatorGroup& group);
 
-}  // namespace millrace::server::codec
+}  // namespace millrace::server

@@ -11,6 +11,7 @@ import time
 
 import netCDF4
 import numpy as np
+from peers import warm_memory
 
 TESTS = pathlib.Path(__file__).resolve().parents[1]
 MILLRACE = TESTS.parent / "build/bin/millrace"
@@ -58,7 +59,7 @@ def compare_speed(directory, trials):
         "cdo": ["cdo", "-P", 1, f"remap,r360x180,{scrip}", source, output],
         "cdo -P 2": ["cdo", "-P", 2, f"remap,r360x180,{scrip}", source, output],
     }
-    for variables, levels, records in (8, 72, 12), (400, 1, 18), (8, 72, 1):
+    for variables, levels, records in (8, 72, 30), (400, 1, 43), (8, 72, 12), (8, 72, 1):
         make_input(template, source, variables, levels, records)
         times = {name: [] for name in contenders}
         for _ in range(trials):
@@ -88,12 +89,13 @@ def measure_memory(directory):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["speed", "memory"])
-    parser.add_argument("--directory", default="/dev/shm", help="where the files go; it needs 4 GB")
+    parser.add_argument("--directory", default="/dev/shm", help="where the files go; they take 8 GB")
     parser.add_argument("--trials", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.directory) as directory:
         if arguments.part == "speed":
-            compare_speed(pathlib.Path(directory), arguments.trials)
+            with warm_memory.reserve(10 << 30):
+                compare_speed(pathlib.Path(directory), arguments.trials)
         else:
             measure_memory(pathlib.Path(directory))
 

@@ -5,27 +5,15 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::size_t most_threads = 16;
 constexpr std::size_t batch_bytes_per_thread = 4U << 20;  // a larger batch would not stay in the cache
 constexpr std::size_t least_transfer_bytes = 4096;
 constexpr std::size_t most_transfer_bytes = 512U << 10;
-
-// An aggregator gets twice its even part of the node's cores, because its first thread also writes to the
-// file and waits for the other aggregators.
-std::size_t thread_count(const AggregatorGroup& group) {
-  MPI_Comm node = MPI_COMM_NULL;
-  MPI_Comm_split_type(group.comm(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-  const std::size_t neighbours = AggregatorGroup(node).size();
-  MPI_Comm_free(&node);
-  const std::size_t part = std::size_t{2} * std::thread::hardware_concurrency() / neighbours;
-  return std::clamp<std::size_t>(std::min(part, codec::usable_cores()), 1, most_threads);
-}
 
 }  // namespace
 
 CompressionPool::CompressionPool(const AggregatorGroup& group, std::uint64_t scratch_bytes)
     : scratch_bytes_(scratch_bytes),
-      threads_(thread_count(group)),
+      threads_(threads_per_aggregator(group)),
       batch_bytes_(std::min<std::size_t>(scratch_bytes / 4, threads_.size() * batch_bytes_per_thread)),
       transfer_bytes_(
           std::clamp<std::size_t>(scratch_bytes / 64 * 8, least_transfer_bytes, most_transfer_bytes)),

@@ -48,7 +48,7 @@ class CompressionPool {
 
  private:
   std::uint64_t scratch_bytes_;
-  codec::ThreadPool threads_;
+  ThreadPool threads_;
   std::size_t batch_bytes_;
   std::size_t transfer_bytes_;
   std::vector<ThreadScratch> scratch_;
