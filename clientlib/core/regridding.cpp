@@ -89,6 +89,17 @@ Decomposition Regridding::decomposition(const Decomposition& source, proto::Rang
   return derived_decomposition(job_, {job_->aggregators, planes, part}, indices, id_, regridded);
 }
 
+void Regridding::regrid_stored(const File& from, File& to,
+                               std::vector<proto::RegridStored::Record> records) const {
+  FileState& target = Internal::state_of(to);
+  for (const proto::RegridStored::Record& each : records) {
+    target.schema.note_write(each.to, each.record, target.schema.record_shape(each.to));
+  }
+  job_->call(proto::RegridStored{
+      .from = Internal::state_of(from).id, .to = target.id, .weights = id_, .records = std::move(records)});
+  to.check();
+}
+
 void Regridding::write_coordinates(File& file) const {
   for (const proto::GridVariable& variable : grids_.variables) {
     if (!grids_.rectangular) {

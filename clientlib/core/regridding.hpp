@@ -7,6 +7,7 @@
 
 #include "millrace/millrace.hpp"
 #include "proto/model/regridding.hpp"
+#include "proto/wire/calls.hpp"
 
 namespace millrace::detail {
 
@@ -26,6 +27,9 @@ class MILLRACE_API Regridding {
   // A decomposition with the same buffers as `source`, whose writes are regridded. `axes` are the dimensions
   // of `source` that are the source grid. The variable has the other dimensions, and then the destination's.
   Decomposition decomposition(const Decomposition& source, proto::Range axes) const;
+
+  // Has the aggregators regrid these records of `from` into `to`, and waits. See proto::RegridStored.
+  void regrid_stored(const File& from, File& to, std::vector<proto::RegridStored::Record> records) const;
 
   // Writes the variables that define_destination() defines.
   void write_coordinates(File& file) const;

@@ -3,6 +3,7 @@
 #include <iomanip>
 #include <iostream>
 #include <set>
+#include <utility>
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/core/regridding.hpp"
@@ -31,6 +32,10 @@ constexpr std::uint64_t most_records_per_chunk = 4;
 // A rank holds its part of one record, or of a whole variable without records. If the parts would be larger
 // than this, rank 0 copies the variable in pieces.
 constexpr std::uint64_t most_bytes_per_rank = 32U << 20;
+
+// One call has the aggregators regrid this much, so that other jobs get their turn and progress is seen.
+constexpr std::uint64_t most_bytes_per_regridding = 256U << 20;
+constexpr std::size_t most_records_per_regridding = 4096;
 
 struct CopyRequest {
   fs::path input;
@@ -61,6 +66,23 @@ struct CopyPlan {
         most_bytes_per_rank * choice.clients;
     return pattern == Pattern::whole ||
            (pattern != Pattern::map && !source_axes(variable) && (large || !deep_chunks[variable].empty()));
+  }
+
+  // Whether the aggregators regrid the variable from file to file. Otherwise the ranks read it and write it,
+  // which also serves integers, other orders of dimensions, chunks of many levels, and a decomposition that
+  // was asked for.
+  bool bypasses_ranks(std::size_t variable) const {
+    const proto::Variable& stored = schema.variables()[variable];
+    const std::optional<proto::Range> axes = source_axes(variable);
+    if (!axes || axes->end != schema.record_shape(variable_id(variable)).size()) {
+      return false;
+    }
+    const std::span chunks(stored.encoding.chunks);
+    const bool deep =
+        stored.encoding.compression.codec != Codec::none && !chunks.empty() &&
+        proto::element_count(chunks.first(chunks.size() - axes->size())) > most_records_per_chunk;
+    return (stored.type == Type::float32 || stored.type == Type::float64) && !deep &&
+           request.decomposition.sources.empty();
   }
 
   // Empty unless the variable is regridded.
@@ -106,6 +128,7 @@ class Copier {
     for (std::uint64_t record = 0; record < records; ++record) {
       copy_record(record);
     }
+    regrid_queued();
     input_.close();
     output_.close();
     remover.disclaim();
@@ -147,7 +170,7 @@ class Copier {
     for (std::size_t variable = 0; variable < targets_.size(); ++variable) {
       const std::size_t number = plan_.assignment.of_array[variable];
       if (std::optional<Decomposition>& decomposition = decompositions_[number];
-          !decomposition && !plan_.is_whole(variable)) {
+          !decomposition && !plan_.is_whole(variable) && !plan_.bypasses_ranks(variable)) {
         const RankPart part(plan_.assignment.distributions[number], static_cast<std::uint32_t>(io_.rank()),
                             plan_.choice.clients);
         decomposition = part.register_with(io_, plan_.service.decomposition_options());
@@ -165,7 +188,30 @@ class Copier {
     }
   }
 
+  void regrid_queued() {
+    if (!queued_.empty()) {
+      regridding_->regrid_stored(input_, output_, std::exchange(queued_, {}));
+      progress_ += io_.rank() == 0 ? queued_bytes_ : 0;
+      queued_bytes_ = 0;
+    }
+  }
+
+  void queue_regridding(std::size_t variable, std::optional<std::uint64_t> record) {
+    const Variable source = input_.variable(plan_.schema.variables()[variable].name);
+    queued_.push_back({.from = proto::VariableId{source.id()},
+                       .to = proto::VariableId{targets_[variable].id()},
+                       .record = record});
+    queued_bytes_ += variable_bytes(plan_.schema, variable) / record_count(plan_.schema, variable);
+    if (queued_bytes_ >= most_bytes_per_regridding || queued_.size() == most_records_per_regridding) {
+      regrid_queued();
+    }
+  }
+
   void copy_decomposed(std::size_t variable, std::optional<std::int64_t> record) {
+    if (plan_.bypasses_ranks(variable)) {
+      queue_regridding(variable, record);
+      return;
+    }
     const proto::Variable& wanted = plan_.schema.variables()[variable];
     const Decomposition& decomposition = *decompositions_[plan_.assignment.of_array[variable]];
     const Output room = room_for(wanted.type, decomposition.local_size());
@@ -223,6 +269,8 @@ class Copier {
   std::vector<std::optional<Decomposition>> decompositions_;
   std::map<std::pair<std::size_t, std::uint64_t>, Decomposition>
       regridded_;  // by decomposition and first axis
+  std::vector<proto::RegridStored::Record> queued_;
+  std::uint64_t queued_bytes_ = 0;
   std::vector<std::byte> buffer_;
 };
 

@@ -68,6 +68,7 @@ std::size_t kind_index(const Request& request) {
                                [](const Pause&) -> std::size_t { return pause; },
                                [](const Inspect&) -> std::size_t { return inspect; },
                                [](const LoadWeights&) -> std::size_t { return load_weights; },
+                               [](const RegridStored&) -> std::size_t { return load_weights; },
                                [](const FreeWeights&) -> std::size_t { return release; },
                                [](const StreamSteps&) -> std::size_t { return stream_steps; },
                                [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},

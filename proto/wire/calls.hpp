@@ -164,6 +164,25 @@ struct FreeWeights {
   MILLRACE_FIELDS(weights)
 };
 
+// Regrids records of one open file into another, without their values passing through the ranks. They are
+// floats or doubles, of one type in both files, and have the source grid last.
+struct RegridStored {
+  struct Record {
+    VariableId from{};
+    VariableId to{};
+    std::optional<std::uint64_t> record;
+
+    MILLRACE_FIELDS(from, to, record)
+  };
+
+  FileId from{};
+  FileId to{};
+  WeightsId weights{};
+  std::vector<Record> records;
+
+  MILLRACE_FIELDS(from, to, weights, records)
+};
+
 // Stands for the streams' advances and sends since the last such call, so that the server can check that all
 // ranks made the same ones.
 struct StreamSteps {
@@ -184,8 +203,9 @@ struct Leave {
   MILLRACE_FIELDS(finish)
 };
 
-using Request = std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll,
-                             FileAction, Pause, Leave, Inspect, LoadWeights, FreeWeights, StreamSteps>;
+using Request =
+    std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll, FileAction,
+                 Pause, Leave, Inspect, LoadWeights, FreeWeights, RegridStored, StreamSteps>;
 
 struct Call {
   std::uint64_t fingerprint = 0;

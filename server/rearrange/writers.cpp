@@ -38,7 +38,8 @@ std::vector<Cut> owners_of(const RecordPlacement& placement) {
   return cuts;
 }
 
-std::vector<Move> moves_of(const Planes& planes, std::uint32_t number, std::span<const Cut> cuts) {
+std::vector<Move> moves_of(const Planes& planes, bool in_place, std::uint32_t number,
+                           std::span<const Cut> cuts) {
   std::vector<Move> moves;
   for (const auto& [elements, writer] : cuts) {
     const std::uint64_t end = std::min(elements.end, planes.numbers.end * planes.elements);
@@ -52,7 +53,7 @@ std::vector<Move> moves_of(const Planes& planes, std::uint32_t number, std::span
                        .round = static_cast<std::uint32_t>(plane - planes.numbers.begin),
                        .elements = {.begin = at, .end = std::min(end, part_end)},
                        .owner = static_cast<std::uint32_t>(owner),
-                       .writer = writer});
+                       .writer = in_place ? static_cast<std::uint32_t>(owner) : writer});
     }
   }
   return moves;
@@ -61,7 +62,7 @@ std::vector<Move> moves_of(const Planes& planes, std::uint32_t number, std::span
 std::vector<Move> moves_of(const RecordPlacement& placement, std::uint32_t number,
                            std::span<const Cut> cuts) {
   if (placement.planes) {
-    return moves_of(*placement.planes, number, cuts);
+    return moves_of(*placement.planes, placement.in_place, number, cuts);
   }
   const proto::Shares& shares = *placement.shares;
   std::vector<Move> moves;

@@ -70,7 +70,8 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
       memory_(memory),
       most_bytes_(most_bytes),
       destination_cells_(element_count(region_.count)),
-      source_part_(divide_up(element_count(file.sizes().source), group.size())),
+      source_cells_(element_count(file.sizes().source)),
+      source_part_(divide_up(source_cells_, group.size())),
       destination_part_(divide_up(destination_cells_, group.size())) {
   WeightCounts counts{.source_cells = source_part_, .destination_cells = destination_part_};
   check_fits(counts);
@@ -279,7 +280,7 @@ void Weights::advance(const Tile<Real>& previous, Tile<Real>& next, const std::f
   };
   const std::array<ThreadPool::Loop, 3> loops{
       {{.count = previous.planes.empty() ? 0 : divide_up(rows_.size(), cells_per_task), .body = sum},
-       {.count = next.planes.size(), .body = assemble},
+       {.count = next.assemble ? next.planes.size() : 0, .body = assemble},
        {.count = next.planes.empty() ? 0 : interleavings_.size(), .body = pack}}};
   threads_.run(loops, meanwhile);
   if (next.planes.empty()) {

@@ -38,10 +38,14 @@ class Weights {
 
   std::uint64_t bytes() const { return bytes_; }  // on the fullest aggregator
 
-  // These three are the same on every aggregator. The last parts may reach beyond their grid's end.
+  // These four are the same on every aggregator. The last parts may reach beyond their grid's end.
+  std::uint64_t source_cells() const { return source_cells_; }
   std::uint64_t source_part() const { return source_part_; }
   std::uint64_t destination_part() const { return destination_part_; }
   std::uint64_t destination_cells() const { return destination_cells_; }
+
+  // Where the next tile's planes go, one after another, each with source_part() values.
+  std::byte* tile() const { return reinterpret_cast<std::byte*>(tile_); }
 
   // Two buffers for results that wait to be written. Each holds at least one tile's.
   std::span<std::byte> results(std::size_t which) const {
@@ -52,8 +56,8 @@ class Weights {
   template <class Real>
   struct Tile {
     std::vector<MissingValues<Real>> planes;
-    std::function<void(std::size_t plane, Real* values)>
-        assemble;             // source_part() values; for several threads
+    // Several threads call it to fill tile(). It is empty if the planes are there already.
+    std::function<void(std::size_t plane, Real* values)> assemble;
     Real* results = nullptr;  // planes of destination_part() values
     bool some_missing = false;
   };
@@ -88,6 +92,7 @@ class Weights {
   std::uint64_t memory_;
   std::uint64_t most_bytes_;
   std::uint64_t destination_cells_;  // in the region
+  std::uint64_t source_cells_;
   std::uint64_t source_part_;
   std::uint64_t destination_part_;
   std::uint64_t bytes_ = 0;

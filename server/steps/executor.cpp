@@ -301,6 +301,10 @@ class StepExecutor::JobStep {
     result_.weights_bytes = job_.weights_bytes();
   }
 
+  void perform(const StepCall&, const RegridStored& call) {
+    file(call.to).regrid_from(file(call.from), *weights(call.weights), call.records);
+  }
+
   void perform(const StepCall&, const StreamSteps&) {}
   void perform(const StepCall&, const CachedReads&) {}
   void perform(const StepCall&, const PutAll&) {}

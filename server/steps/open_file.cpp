@@ -265,6 +265,25 @@ void OpenFile::flush() {
   }
 }
 
+void OpenFile::regrid_from(OpenFile& source, Weights& weights,
+                           std::span<const RegridStored::Record> records) {
+  report_failed_creation();
+  decide_rounding();
+  flush();
+  PhaseTimer timed(Phase::write, path());
+  try_change([&] {
+    if (source.writable_) {
+      proto::fail(ErrorCode::invalid, "it cannot be regridded from '", source.path(),
+                  "', which is open for writing");
+    }
+    const RegriddedBytes bytes =
+        regrid_stored(context_->exchange, source.stored(), *file_, weights, records, rotation_);
+    count_written(timed, bytes.written);
+    source.status_.bytes_read += bytes.read;
+    context_->status.bytes_read += bytes.read;
+  });
+}
+
 // The record that the put fills, if it fills exactly one.
 std::optional<Target> OpenFile::whole_record(const Access& put) const {
   const Schema& known = schema();

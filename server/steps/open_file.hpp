@@ -29,6 +29,8 @@ class OpenFile {
   void forbid_publishing(const Error& reason);
   void flush();
 
+  void regrid_from(OpenFile& source, Weights& weights, std::span<const proto::RegridStored::Record> records);
+
   struct ReadResult {
     std::optional<Error> failure;
     std::uint64_t out_of_range = 0;  // values that do not fit the ranks' type

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 #include <utility>
 
 #include "proto/base/errors.hpp"
@@ -56,22 +57,30 @@ class PlaneWriter {
     const std::uint64_t part = weights_.source_part();
     const Range elements = elements_of(*transfer.run);
     const Range planes{.begin = elements.begin / part, .end = elements.end / part};
-    const std::uint64_t together = planes_per_chunk(transfer.target.variable);
-    for (std::uint64_t plane = planes.begin; plane < planes.end; ++plane) {
-      const bool cuts_chunk = plane % together == 0 && together <= capacity_ &&
-                              planes_in_batch_ + std::min(together, planes.end - plane) > capacity_;
-      if (cuts_chunk || planes_in_batch_ == capacity_) {
-        end_batch();
-      }
-      add_plane(transfer, plane);
-    }
+    add_planes(transfer, planes, [&](std::uint64_t plane) { sources_.emplace_back(&transfer, plane); });
     std::vector<std::byte> rest(elements.end % part * size_of(type_));
     assemble(transfer, {.begin = planes.end * part, .end = elements.end}, rest.data());
     return rest;
   }
 
-  // Returns the bytes that this aggregator wrote.
-  std::uint64_t finish() {
+  // For a record whose planes are those of `origin` in the file `source`, and are of the type Real.
+  void add_stored(const RecordTransfer& transfer, StoredFile& source, const Target& origin) {
+    source_ = &source;
+    const Range planes{.begin = 0, .end = element_count(origin.shape) / weights_.source_cells()};
+    add_planes(transfer, planes, [&](std::uint64_t plane) {
+      if (reads_.empty() || plane == 0) {
+        reads_.push_back(
+            {.target = origin,
+             .values = weights_.tile() + next_.planes.size() * weights_.source_part() * sizeof(Real),
+             .planes = Planes{.elements = weights_.source_cells(),
+                              .part = weights_.source_part(),
+                              .numbers = {.begin = plane, .end = plane}}});
+      }
+      ++reads_.back().planes->numbers.end;
+    });
+  }
+
+  RegriddedBytes finish() {
     end_batch();
     advance();
     write_ready();
@@ -79,6 +88,21 @@ class PlaneWriter {
   }
 
  private:
+  // Calls `note_source(plane)` before each plane joins the tile.
+  template <class NoteSource>
+  void add_planes(const RecordTransfer& transfer, Range planes, NoteSource note_source) {
+    const std::uint64_t together = planes_per_chunk(transfer.target.variable);
+    for (std::uint64_t plane = planes.begin; plane < planes.end; ++plane) {
+      const bool cuts_chunk = plane % together == 0 && together <= capacity_ &&
+                              planes_in_batch_ + std::min(together, planes.end - plane) > capacity_;
+      if (cuts_chunk || planes_in_batch_ == capacity_) {
+        end_batch();
+      }
+      note_source(plane);
+      add_plane(transfer, plane);
+    }
+  }
+
   // A compressed chunk that two batches share would be compressed twice.
   std::uint64_t planes_per_chunk(VariableId id) const {
     const bool compressed = file_.schema()[id].encoding.compression.codec != Codec::none;
@@ -131,16 +155,20 @@ class PlaneWriter {
       next_.results = reinterpret_cast<Real*>(results);
     }
     next_.planes.push_back(missing_values_of(file_.schema()[transfer.target.variable]));
-    sources_.emplace_back(&transfer, plane);
     if (next_.planes.size() == planes_per_tile<Real>) {
       advance();
     }
   }
 
   void advance() {
-    next_.assemble = [this](std::size_t i, Real* values) {
-      assemble_plane(*sources_[i].first, sources_[i].second, values);
-    };
+    if (reads_.empty()) {
+      next_.assemble = [this](std::size_t i, Real* values) {
+        assemble_plane(*sources_[i].first, sources_[i].second, values);
+      };
+    } else {
+      const PhaseTimer timed(Phase::read);
+      bytes_.read += exchange_.read(*source_, std::exchange(reads_, {}), rotation_, true);
+    }
     weights_.advance(previous_, next_, [this] { write_ready(); });
     ready_ = std::exchange(summing_, {});
     previous_ = std::exchange(next_, {});
@@ -178,7 +206,7 @@ class PlaneWriter {
     if (type_ != type_of<Real>()) {
       std::ranges::for_each(ready_, [this](const RecordTransfer& each) { round_results(each); });
     }
-    bytes_ += ready_.empty() ? 0 : exchange_.write(file_, ready_, rotation_);
+    bytes_.written += ready_.empty() ? 0 : exchange_.write(file_, ready_, rotation_);
   }
 
   BlockExchange& exchange_;
@@ -190,7 +218,10 @@ class PlaneWriter {
   std::uint64_t capacity_;  // the planes of a batch
 
   Weights::Tile<Real> next_;
-  std::vector<std::pair<const RecordTransfer*, std::uint64_t>> sources_;  // the planes of `next_`
+  std::vector<std::pair<const RecordTransfer*, std::uint64_t>>
+      sources_;  // the planes of `next_`, if ranks sent them
+  StoredFile* source_ = nullptr;
+  std::vector<RecordTransfer> reads_;  // the same, if they are in `source_`
   Weights::Tile<Real> previous_;
 
   std::vector<RecordTransfer> filling_;  // the batch that gets planes
@@ -199,7 +230,7 @@ class PlaneWriter {
   std::size_t buffer_ = 0;               // which of the weights' buffers is for `filling_`
   std::uint64_t planes_in_batch_ = 0;
   const RecordTransfer* last_added_ = nullptr;
-  std::uint64_t bytes_ = 0;
+  RegriddedBytes bytes_;
 };
 
 }  // namespace
@@ -249,7 +280,7 @@ std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
           }
         }
       }
-      bytes += writer.finish();
+      bytes += writer.finish().written;
     };
     if (kind.second == Type::float32) {
       write_with(PlaneWriter<float>(exchange, file, rotation, *kind.first, kind.second, begun));
@@ -257,6 +288,42 @@ std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
       write_with(PlaneWriter<double>(exchange, file, rotation, *kind.first, kind.second, begun));
     }
   }
+  return bytes;
+}
+
+RegriddedBytes regrid_stored(BlockExchange& exchange, StoredFile& source, StoredFile& file, Weights& weights,
+                             std::span<const RegridStored::Record> records, std::uint64_t rotation) {
+  std::vector<Target> origins;
+  std::vector<Target> targets;
+  std::vector<RecordTransfer> transfers;
+  std::set<std::pair<VariableId, std::uint64_t>> written;
+  for (const auto& [from, to, record] : records) {
+    origins.push_back({.variable = from, .record = record, .shape = source.schema().record_shape(from)});
+    targets.push_back({.variable = to, .record = record, .shape = file.schema().record_shape(to)});
+    transfers.push_back({.target = targets.back()});
+    const Type type = file.schema()[to].type;
+    const std::uint64_t planes = element_count(origins.back().shape) / weights.source_cells();
+    const bool is_new = written.emplace(to, record.value_or(0)).second;
+    if (type != source.schema()[from].type || (type != Type::float32 && type != Type::float64) || !is_new ||
+        element_count(origins.back().shape) != planes * weights.source_cells() ||
+        element_count(targets.back().shape) != checked_product(planes, weights.destination_cells())) {
+      fail(ErrorCode::invalid, "variable '", file.schema()[to].name,
+           "' does not fit its source and its weights");
+    }
+  }
+  file.prepare_write(targets);
+  RegriddedBytes bytes;
+  const auto write_with = [&](auto writer, Type type) {
+    for (std::size_t i = 0; i < records.size(); ++i) {
+      if (file.schema()[records[i].to].type == type) {
+        writer.add_stored(transfers[i], source, origins[i]);
+      }
+    }
+    const RegriddedBytes own = writer.finish();
+    bytes = {.read = bytes.read + own.read, .written = bytes.written + own.written};
+  };
+  write_with(PlaneWriter<float>(exchange, file, rotation, weights, Type::float32, {}), Type::float32);
+  write_with(PlaneWriter<double>(exchange, file, rotation, weights, Type::float64, {}), Type::float64);
   return bytes;
 }
 

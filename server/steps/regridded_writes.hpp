@@ -21,4 +21,13 @@ std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
                               std::span<const RecordTransfer> batch, std::uint64_t rotation,
                               std::vector<std::byte>& partial_plane);
 
+struct RegriddedBytes {
+  std::uint64_t read = 0;
+  std::uint64_t written = 0;
+};
+
+// Collective. Carries out a RegridStored: each aggregator reads its own part of every plane.
+RegriddedBytes regrid_stored(BlockExchange& exchange, StoredFile& source, StoredFile& file, Weights& weights,
+                             std::span<const proto::RegridStored::Record> records, std::uint64_t rotation);
+
 }  // namespace millrace::server

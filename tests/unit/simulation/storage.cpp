@@ -212,6 +212,7 @@ class Storage::Step {
   void carry_out(const Inspect&) {}
   void carry_out(const LoadWeights&) {}
   void carry_out(const FreeWeights&) {}
+  void carry_out(const RegridStored&) {}
   void carry_out(const StreamSteps&) {}
 
   JobState& job_;
