@@ -12,7 +12,7 @@ LAYERS = {
     "server": ["system", "telemetry", "codec", "transport", "rearrange", "regrid", "streams", "storage/files",
                "storage/file_systems", "storage/values", "storage/journal", "storage/backend", "storage/fill",
                "storage/classic", "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
-    "launch": ["cli", "supervise", "tools/maps", "tools/ranks", "tools/bench", "tools/plan", "tools", ""],
+    "launch": ["cli", "supervise", "tools/maps", "tools/ranks", "tools/bench", "tools/copy", "tools/plan", "tools", ""],
 }
 OTHER_PARTS_SEEN = {"proto": [], "clientlib": ["proto"], "server": ["proto"],
                     "launch": ["proto", "clientlib", "server"]}

@@ -99,25 +99,11 @@ class ContentsPlanner {
                                [&](const std::string& name) { return replaced_.contains(name); });
   }
 
-  // Whether the variable is a coordinate, a bound or a cell measure, by its own attributes or by another's.
-  bool describes_grid(const ModelVariable& variable) const {
-    const auto names_it = [&](const ModelVariable& other) {
-      return std::ranges::any_of(
-          std::array{"coordinates", "bounds", "cell_measures"}, [&](const char* attribute) {
-            return std::ranges::count(proto::names_in(other.attributes, attribute), variable.name) > 0;
-          });
-    };
-    return proto::describes_cells(variable.name, variable.attributes) ||
-           std::ranges::any_of(model_.all(), names_it);
-  }
-
   // A static field or a coordinate goes into the file if the file's fields use all its dimensions. Dimensions
   // that no grid has, and the last one of bounds, do not count. What describes the source grid of a regridded
   // file stays out.
   bool belongs(const ModelVariable& variable) {
-    const bool is_bounds = std::ranges::any_of(model_.all(), [&](const ModelVariable& other) {
-      return other.values && proto::text_of(other.attributes, "bounds") == variable.name;
-    });
+    const bool is_bounds = model_.is_bounds(variable.name);
     const auto is_used = [&](const std::string& name) {
       return used_.contains(name) || !model_.is_of_a_grid(name) ||
              (is_bounds && name == variable.dimensions.back());
@@ -131,7 +117,9 @@ class ContentsPlanner {
     const bool is_plane =
         variable.grid != nullptr && proto::element_count(variable.grid->shape) <=
                                         proto::element_count(contents_.regridding->grids().source);
-    if (variable.grid == nullptr || is_bounds || (is_plane && describes_grid(variable))) {
+    const bool describes_grid =
+        model_.is_referred_to(variable.name) || proto::describes_cells(variable.name, variable.attributes);
+    if (variable.grid == nullptr || is_bounds || (is_plane && describes_grid)) {
       dropped_.push_back(variable.name);
       return false;
     }

@@ -137,7 +137,12 @@ std::uint32_t ModelVariables::add_coordinate(std::string_view name,
 
 void ModelVariables::set_attribute(std::uint32_t variable, std::string_view name, const Value& value) {
   if (name != proto::fill_attribute) {
-    proto::set_attribute(variables_.at(variable).attributes, checked_attribute(name, value));
+    std::vector<proto::Attribute>& attributes = variables_.at(variable).attributes;
+    proto::set_attribute(attributes, checked_attribute(name, value));
+    if (name == "bounds" || name == "coordinates" || name == "cell_measures") {
+      const std::vector<std::string> names = proto::names_in(attributes, name);
+      (name == "bounds" ? bounds_ : referred_to_).insert(names.begin(), names.end());
+    }
     return;
   }
   check_values(std::string(name), {value.type(), nullptr, value.count()}, 1);

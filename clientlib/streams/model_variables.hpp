@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,10 @@ class ModelVariables {
   std::uint64_t length_of(const std::string& dimension) const { return lengths_.at(dimension); }
   bool is_of_a_grid(const std::string& dimension) const;
 
+  // Whether some variable's `bounds` names this one, and whether its `coordinates` or `cell_measures` does.
+  bool is_bounds(const std::string& name) const { return bounds_.contains(name); }
+  bool is_referred_to(const std::string& name) const { return referred_to_.contains(name); }
+
   // The field or static field. Throws, with the nearest name, if there is none.
   const ModelVariable& field(const std::string& name) const;
 
@@ -68,6 +73,8 @@ class ModelVariables {
   std::map<std::string, std::uint32_t> ids_;
   std::map<std::string, std::uint64_t> lengths_;
   std::vector<proto::Attribute> global_attributes_;
+  std::set<std::string> bounds_;
+  std::set<std::string> referred_to_;
 };
 
 // Throws unless the values are numbers, and as many as the variable has on this rank.

@@ -84,7 +84,7 @@ void Stream::check_region() const {
 StreamPosition Stream::position() const {
   return {.window_start = clock_.window_start(),
           .file_start = clock_.file_start(),
-          .records = files_.front().records(),
+          .records = std::ranges::max_element(files_, {}, &HistoryFile::records)->records(),
           .windows = windows_};
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "proto/model/cf.hpp"
+#include "proto/model/elements.hpp"
 
 namespace millrace::server {
 
@@ -49,15 +50,17 @@ Encoding AppliedRule::changed(Format format, const Variable& variable, Encoding 
 Definition AppliedRule::change(const Schema& stored, Definition definition) {
   undecided_ = true;
   if (auto* variable = std::get_if<Variable>(&definition)) {
+    asked_bits_[static_cast<VariableId>(stored.variables().size())] = variable->encoding.keep_bits;
     variable->encoding = changed(stored.format(), *variable, variable->encoding);
   } else if (auto* setting = std::get_if<SetEncoding>(&definition)) {
+    asked_bits_[setting->variable] = setting->encoding.keep_bits;
     setting->encoding = changed(stored.format(), stored[setting->variable], setting->encoding);
   }
   return definition;
 }
 
-std::vector<SetEncoding> AppliedRule::decide_rounding(const Schema& stored) {
-  std::vector<SetEncoding> changes;
+std::vector<Definition> AppliedRule::decide_rounding(const Schema& stored) {
+  std::vector<Definition> changes;
   if (!undecided_ || !rule_.keep_bits) {
     return changes;
   }
@@ -68,11 +71,19 @@ std::vector<SetEncoding> AppliedRule::decide_rounding(const Schema& stored) {
     if (variable.written || is_excepted(variable)) {
       continue;
     }
+    const int by_rule = bits_to_keep(variable, *rule_.keep_bits, coordinates);
+    rounds_ = rounds_ || by_rule > 0;
     Encoding encoding = variable.encoding;
-    encoding.keep_bits = bits_to_keep(variable, *rule_.keep_bits, coordinates);
-    rounds_ = rounds_ || encoding.keep_bits > 0;
-    if (encoding != variable.encoding) {
-      changes.push_back({.variable = VariableId{id}, .encoding = encoding});
+    encoding.keep_bits = by_rule > 0 ? by_rule : asked_bits_[VariableId{id}];
+    if (encoding == variable.encoding) {
+      continue;
+    }
+    changes.emplace_back(SetEncoding{.variable = VariableId{id}, .encoding = encoding});
+    if (find_attribute(variable.attributes, "quantization_nsb") != nullptr) {
+      const Attribute bits{.name = "quantization_nsb",
+                           .type = Type::int32,
+                           .bytes = *number_as(Type::int32, encoding.keep_bits)};
+      changes.emplace_back(SetAttribute{.owner = VariableId{id}, .attribute = bits});
     }
   }
   return changes;

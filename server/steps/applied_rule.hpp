@@ -2,6 +2,7 @@
 // server stores a changed one.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,7 +26,7 @@ class AppliedRule {
 
   // Whether a variable may be rounded depends on attributes that can come after it. So call this before any
   // values are stored, and apply what it returns.
-  std::vector<proto::SetEncoding> decide_rounding(const proto::Schema& stored);
+  std::vector<proto::Definition> decide_rounding(const proto::Schema& stored);
 
   bool rounds() const { return rounds_; }  // whether decide_rounding() has chosen any variable
 
@@ -36,7 +37,8 @@ class AppliedRule {
   bool is_excepted(const proto::Variable& variable) const;
 
   FileRule rule_;
-  bool undecided_ = false;  // there are definitions that decide_rounding() has not seen
+  std::map<proto::VariableId, int> asked_bits_;  // the model's own keep_bits
+  bool undecided_ = false;                       // there are definitions that decide_rounding() has not seen
   bool rounds_ = false;
 };
 

@@ -164,7 +164,7 @@ void OpenFile::decide_rounding() {
     return;
   }
   const bool rounded_before = rule_->rounds();
-  for (const SetEncoding& change : rule_->decide_rounding(schema())) {
+  for (const Definition& change : rule_->decide_rounding(schema())) {
     try_change([&] { file_->define(change); });
   }
   if (rule_->rounds() && !rounded_before) {

@@ -54,12 +54,13 @@ def compare_speed(directory, trials):
     template, scrip, esmf = make_weights(directory, "gme64", "r360x180")
     source, output = directory / "in.nc", directory / "out.nc"
     contenders = {
-        "millrace": [MILLRACE, "copy", "--aggregators", 2, "--regrid", esmf, source, output],
+        "millrace": [MILLRACE, "copy", "--regrid", esmf, source, output],
+        "millrace on 2 aggregators": [MILLRACE, "copy", "--aggregators", 2, "--regrid", esmf, source, output],
         "ncremap": ["ncremap", "--thr_nbr=2", "--rnr_thr=0", "-m", esmf, source, output],
         "cdo": ["cdo", "-P", 1, f"remap,r360x180,{scrip}", source, output],
         "cdo -P 2": ["cdo", "-P", 2, f"remap,r360x180,{scrip}", source, output],
     }
-    for variables, levels, records in (8, 72, 30), (400, 1, 43), (8, 72, 12), (8, 72, 1):
+    for variables, levels, records in (8, 72, 20), (400, 1, 29), (8, 72, 1):
         make_input(template, source, variables, levels, records)
         times = {name: [] for name in contenders}
         for _ in range(trials):
@@ -67,7 +68,7 @@ def compare_speed(directory, trials):
                 output.unlink(missing_ok=True)
                 times[name].append(run(*command))
         medians = {name: statistics.median(each) for name, each in times.items()}
-        best = min(seconds for name, seconds in medians.items() if name != "millrace")
+        best = min(seconds for name, seconds in medians.items() if not name.startswith("millrace"))
         print(f"{variables} variables x {levels} levels x {records} records, {source.stat().st_size / 1e6:.0f} MB:",
               ", ".join(f"{name} {seconds:.2f} s" for name, seconds in medians.items()),
               f"-> {best / medians['millrace']:.1f} x", flush=True)
@@ -89,12 +90,12 @@ def measure_memory(directory):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["speed", "memory"])
-    parser.add_argument("--directory", default="/dev/shm", help="where the files go; they take 8 GB")
+    parser.add_argument("--directory", default="/dev/shm", help="where the files go; they take 5 GB")
     parser.add_argument("--trials", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.directory) as directory:
         if arguments.part == "speed":
-            with warm_memory.reserve(10 << 30):
+            with warm_memory.reserve(8 << 30):
                 compare_speed(pathlib.Path(directory), arguments.trials)
         else:
             measure_memory(pathlib.Path(directory))

@@ -53,7 +53,8 @@ class FileRules(ScriptTest):
             keep-bits = 4
             except = ["P*", "it's \\"quoted\\""]
             """)
-        (self.directory / "output.toml").write_text('[[stream]]\nfile = "s"\nevery = "1 day"\nfields = ["T"]')
+        (self.directory / "output.toml").write_text('[[stream]]\nfile = "s"\nevery = "1 day"\nfields = ["T"]\n[[stream]]\n'
+                                                    'file = "s.nc"\nevery = "1 step"\nfields = ["T"]\nkeep-bits = 9')
         result = self.run_python("""
             values = np.arange(1001.0, 1007).reshape(2, 3)
             cells = io.decomposition((2, 3), np.arange(6))
@@ -87,10 +88,12 @@ class FileRules(ScriptTest):
             first = {name: variable[...].flat[0] for name, variable in file.variables.items()}
         self.assertEqual(first, dict.fromkeys(first, 1001) | {"T": 992, "late": 992})
         self.assertEqual(self.values("state.nc", "stream0_field0_values")[0], [1001, 1002, 1003])
+        with open_raw(self.directory / "s.nc") as file:
+            self.assertEqual((file["T"][0, 0, 0], file["T"].quantization_nsb), (992, 4))
         said = result.stdout + result.stderr
         self.assertRegex(said, r"out.nc' is rounded.* rule for '\*.nc'")
         self.assertRegex(said, r"\n *rounded +\S+/out.nc\n")
-        self.assertEqual(said.count("is rounded"), 1)
+        self.assertEqual(said.count("is rounded"), 2)
 
     def test_a_rule_overrides_the_model_but_not_for_existing_files(self):
         with open_raw(self.directory / "old.nc", "w") as file:

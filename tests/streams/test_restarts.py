@@ -139,6 +139,17 @@ class Restarts(StreamTest):
         self.assertEqual(self.files(), ["04.nc", "archived", "output.toml", "state.nc"])
         self.assert_close(self.masked("04.nc", "T")[0], values[4:].mean(0))
 
+    def test_the_files_of_other_fields_go_on_when_one_was_archived(self):
+        self.write_streams(MEANS.replace("{start:%Y}", "{field}").replace('["T"]', '["T", "S"]'))
+        values = samples(8)
+        self.run_model(drive(dict.fromkeys("TS", values[:5]), checkpoint="state.nc"))
+        os.remove("T.nc")
+        with self.warnings():
+            self.run_model(drive(dict.fromkeys("TS", values[5:6]), restart="state.nc", checkpoint="state.nc"))
+            self.run_model(drive(dict.fromkeys("TS", values[6:]), restart="state.nc"))
+        self.assert_close(self.masked("S.nc", "S"), values.reshape(2, 4, *SHAPE).mean(1))
+        self.assert_close(self.masked("T.nc", "T"), [values[4:].mean(0)])
+
     def test_a_wrong_checkpoint_is_refused_and_no_file_is_harmed(self):
         self.write_streams(MEANS)
         self.run_model(drive({"T": samples(6)}, checkpoint="state.nc"))

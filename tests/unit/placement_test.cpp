@@ -484,6 +484,20 @@ TEST(Budget, SharesAndLoansNeverPassTheInputMemory) {
   });
 }
 
+TEST(Budget, WeightsTakeFromWhatIsLentUntilTheirJobEnds) {
+  Budget budget(256 << 20, 32, 2);
+  const std::uint64_t reserved = budget.admit(JobId{1}, 4)->reserved_bytes;
+  const std::uint64_t allowance = budget.allowance(JobId{1});
+  budget.hold_weights(JobId{1}, 1000);
+  EXPECT_EQ(budget.allowance(JobId{1}), allowance - 1000);
+  budget.hold_weights(JobId{1}, 0);
+  budget.admit(JobId{2}, 4);
+  budget.hold_weights(JobId{2}, MemoryPlan(256 << 20).most_for_weights());
+  EXPECT_EQ(budget.allowance(JobId{1}), reserved);
+  budget.release(JobId{2});
+  EXPECT_EQ(budget.allowance(JobId{1}), allowance);
+}
+
 TEST(Budget, ALoneJobGetsMostOfItAndTheSameAgainAfterOthers) {
   Budget budget(256 << 20, 32, 2);
   const std::uint64_t share = budget.admit(JobId{1}, 4)->reserved_bytes;

@@ -1,0 +1,125 @@
+// millrace copy: a real file, read in parallel and written again through the whole path.
+#include <algorithm>
+#include <iomanip>
+#include <iostream>
+#include <set>
+
+#include "launch/cli/progress.hpp"
+#include "launch/tools/copy/copier.hpp"
+#include "launch/tools/ranks/threaded_ranks.hpp"
+#include "proto/base/spelling.hpp"
+#include "server/storage/standalone.hpp"
+#include "server/system/wording.hpp"
+
+namespace millrace::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+void warn_of_holes(const Assignment& assignment) {
+  std::set<const Map*> seen;
+  for (const Distribution& distribution : assignment.distributions) {
+    if (distribution.map && !seen.contains(distribution.map.get())) {
+      seen.insert(distribution.map.get());
+      if (const MapStatistics statistics = statistics_of(*distribution.map); statistics.holes > 0) {
+        std::cerr << "millrace: '" << distribution.map->name << "' gives " << statistics.holes << " of "
+                  << statistics.cells
+                  << " cells to no rank; the copy has fill values there, whatever the original has\n";
+      }
+    }
+  }
+}
+
+void summarise(const CopyPlan& plan, double seconds) {
+  const std::size_t variables = plan.schema.variables().size();
+  std::size_t decomposed = 0;
+  for (std::size_t variable = 0; variable < variables; ++variable) {
+    decomposed += plan.is_whole(variable) || plan.bypasses_ranks(variable) ? 0 : 1;
+  }
+  const std::uint64_t bytes = total_bytes(plan.schema);
+  std::cout << "Copied " << plan.request.input.string() << " to " << plan.request.output.string() << " ("
+            << proto::name_of(plan.output.format()) << ")\n  variables  " << variables << ", of which "
+            << decomposed << " decomposed over " << plan.choice.clients << " ranks\n  values     "
+            << proto::format_size(bytes) << " in " << std::fixed << std::setprecision(2) << seconds << " s, "
+            << std::setprecision(1) << static_cast<double>(bytes) / 1e6 / seconds << " MB/s\n  file size  "
+            << proto::format_size(fs::file_size(plan.request.output)) << ", from "
+            << proto::format_size(fs::file_size(plan.request.input)) << '\n';
+  if (const std::optional<RegriddedSchema>& regridded = plan.regridded) {
+    std::cout << "  regridded  " << regridded->axes.size() << ", from "
+              << proto::describe(regridded->grids.source) << " to "
+              << proto::describe(regridded->grids.destination) << " cells\n";
+  }
+}
+
+int copy(const CopyRequest& request, const Configuration& configuration) {
+  const PartialFileRemover remover(request.output);
+  Service service(configuration);
+  const CopyPlan plan = plan_copy(request, service);
+  warn_of_holes(plan.assignment);
+  for (const std::string& what : server::summarise_file(request.input).omissions) {
+    std::cerr << "millrace: the copy will lack " << server::printable(what) << '\n';
+  }
+
+  const ConnectOptions job = service.job("copy", plan.choice.clients);
+  ThreadedRanks threaded_ranks(plan.choice.clients);
+  ProgressBar bar("copy", total_bytes(plan.schema));
+  const auto began = std::chrono::steady_clock::now();
+  threaded_ranks.run(
+      [&](std::uint32_t rank) {
+        ConnectOptions options = job;
+        options.rank = static_cast<int>(rank);
+        Connection io = connect(options);
+        copy_on_rank(plan, io, remover, threaded_ranks.progress());
+      },
+      [&] {
+        service.check();
+        bar.show(threaded_ranks.progress());
+      });
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
+  bar.finish();
+  service.finish();
+
+  summarise(plan, taken.count());
+  for (const std::string& what : plan.left_out) {
+    std::cerr << "millrace: the copy lacks " << what << '\n';
+  }
+  return plan.left_out.empty() ? 0 : 1;
+}
+
+}  // namespace
+
+Command copy_command() {
+  using Text = const std::string&;
+  const auto request = std::make_shared<CopyRequest>();
+  CopyRequest& r = *request;
+  std::vector<Option> options{{.name = "IN",
+
+                               .help = "A netCDF or HDF5 file",
+                               .take = [&r](Text text) { r.input = parse_path(text); },
+                               .required = true},
+                              {.name = "OUT",
+
+                               .help = "The copy, in the same format unless another is given",
+                               .take = [&r](Text text) { r.output = parse_path(text); },
+                               .required = true},
+                              clients_option(r.decomposition),
+                              decomp_option(r.decomposition),
+                              {.name = "--regrid",
+                               .value = "WEIGHTS",
+                               .help = "Regrid with this weight file of ESMF, TempestRemap, SCRIP or CDO",
+                               .take = [&r](Text text) { r.weights = parse_path(text); }},
+                              {.name = "--min-area",
+                               .value = "FRACTION",
+                               .help = "A regridded cell with less of its area valid is missing (0)",
+                               .take = [&r](Text text) { r.min_area = parse_fraction(text); }}};
+  std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
+  return {.name = "copy",
+          .help = "Read a file in parallel and write it again, in any format",
+          .scopes = scope::with_own_ranks,
+          .options = std::move(options),
+          .execute = [request](const Invocation& invocation) {
+            return copy(*request, invocation.configuration);
+          }};
+}
+
+}  // namespace millrace::launch
