@@ -14,8 +14,8 @@ LAYERS = {
                "storage/classic", "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
     "launch": ["cli", "supervise", "tools/maps", "tools/ranks", "tools/bench", "tools/copy", "tools/plan", "tools", ""],
 }
-OTHER_PARTS_SEEN = {"proto": [], "clientlib": ["proto"], "server": ["proto"],
-                    "launch": ["proto", "clientlib", "server"]}
+OTHER_PARTS_SEEN: dict[str, list[str]] = {
+    "proto": [], "clientlib": ["proto"], "server": ["proto"], "launch": ["proto", "clientlib", "server"]}
 MOST_FILES_IN_A_FOLDER = 24
 
 

@@ -18,8 +18,8 @@ class FileRules(ScriptTest):
     def run_python(self, script, status=0):
         self.environment["PYTHONPATH"] = f"{HERE}:{os.environ['PYTHONPATH']}"
         script = "import millrace, numpy as np\nwith millrace.connect() as io:" + script
-        return self.millrace("run", "--aggregators", 2, "--config", "site.toml", "--", sys.executable, "-B", "-c", script,
-                             status=status)
+        return self.millrace("run", "--aggregators", 2, "--config", "site.toml", "--", sys.executable, "-B", "-c",
+                             script, status=status)
 
     def test_a_parallelio_program_that_asks_for_cdf5_leaves_compressed_netcdf4_and_reads_it_back(self):
         self.write_rules("""
@@ -43,7 +43,8 @@ class FileRules(ScriptTest):
                 np.testing.assert_array_equal(file["T"][:], expected)
         with open_raw(self.directory / "case.h0.nc") as file:
             self.assertTrue(file["T"].filters()["zlib"])
-        self.assertLess(*((self.directory / name).stat().st_size // by for name, by in [("case.h0.nc", 1), ("other.nc", 2)]))
+        self.assertLess(2 * os.path.getsize(self.directory / "case.h0.nc"),
+                        os.path.getsize(self.directory / "other.nc"))
         np.testing.assert_array_equal(np.fromfile(self.directory / "read-3"), expected[1].ravel()[maps[3]])
 
     def test_rounding_spares_coordinates_bounds_integers_and_exceptions_and_is_reported(self):
@@ -53,8 +54,9 @@ class FileRules(ScriptTest):
             keep-bits = 4
             except = ["P*", "it's \\"quoted\\""]
             """)
-        (self.directory / "output.toml").write_text('[[stream]]\nfile = "s"\nevery = "1 day"\nfields = ["T"]\n[[stream]]\n'
-                                                    'file = "s.nc"\nevery = "1 step"\nfields = ["T"]\nkeep-bits = 9')
+        (self.directory / "output.toml").write_text(
+            '[[stream]]\nfile = "s"\nevery = "1 day"\nfields = ["T"]\n'
+            '[[stream]]\nfile = "s.nc"\nevery = "1 step"\nfields = ["T"]\nkeep-bits = 9')
         result = self.run_python("""
             values = np.arange(1001.0, 1007).reshape(2, 3)
             cells = io.decomposition((2, 3), np.arange(6))
@@ -120,4 +122,5 @@ class FileRules(ScriptTest):
                              ('[file]\nmatch = "*"', "double brackets")]:
             with self.subTest(text):
                 self.write_rules("# a site\n" + text)
-                self.refused("run", "--config", "site.toml", "--", "true", saying="site.toml, line 2: .*" + saying, status=2)
+                self.refused("run", "--config", "site.toml", "--", "true", status=2,
+                             saying="site.toml, line 2: .*" + saying)

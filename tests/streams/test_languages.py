@@ -21,7 +21,8 @@ class Languages(StreamTest):
             every = "1 day"
             fields = ["T", { name = "daily", operation = "instant" }]""")
         self.assertEqual(self.tool(BINARY_DIR / program).splitlines(),
-                         ["wanted 3", "0001-01-02 06:00:00", "wanted 7", "wanted 11", "wanted 15", "0001-01-05 00:00:00"])
+                         ["wanted 3", "0001-01-02 06:00:00", "wanted 7", "wanted 11", "wanted 15",
+                          "0001-01-05 00:00:00"])
         with open_raw("demo.nc") as file:
             expected = np.arange(1.5, 16, 4)[:, None] + np.arange(6)
             expected[:, -1] = -99
@@ -29,7 +30,8 @@ class Languages(StreamTest):
             self.assertEqual((file["T"].dimensions, file["T"].units, file["T"]._FillValue),
                              (("time", "lev", "ncol"), "K", -99))
             self.assertEqual(list(file["daily"][:, 0, 0]), [3, 7, 11, 15])
-            self.assertEqual((file.title, file["time"].calendar, file["lev"].bounds), ("bindings", "360_day", "lev_bnds"))
+            self.assertEqual((file.title, file["time"].calendar, file["lev"].bounds),
+                             ("bindings", "360_day", "lev_bnds"))
             self.assertEqual((file["mask"].dtype, file["mask"][:].tolist()), ("i4", [[1, 1, 1], [1, 1, 0]]))
             self.assertEqual((list(file["lev"][:]), file["lev_bnds"][:].tolist()), ([5, 15], [[0, 10], [10, 20]]))
             self.assertEqual(file["lev_bnds"].dimensions, ("lev", "nbnd"))

@@ -26,12 +26,13 @@ class Mistakes(StreamTest):
     def assert_harmless(self, saying, fields=None, **options):
         pathlib.Path("out.nc").write_text("earlier output")
         self.assert_refused(drive(fields or {"T": samples(4), "salt": samples(4)}, **options), saying)
-        self.assertEqual((self.files(), pathlib.Path("out.nc").read_text()), (["out.nc", "output.toml"], "earlier output"))
+        self.assertEqual((self.files(), pathlib.Path("out.nc").read_text()),
+                         (["out.nc", "output.toml"], "earlier output"))
 
     def test_mistakes_in_a_stream(self):
         cases = [
             (stream(fields='["T",\n"Salts"]'), "line 5: .*no field 'Salts'; the nearest name is 'salt'"),
-            (stream(fields='[{ name = "T", weight = "slat" }]'), "line 4: .*no field 'slat'; the nearest name is 'salt'"),
+            (stream(fields='[{ name = "T", weight = "slat" }]'), "line 4: .*'slat'; the nearest name is 'salt'"),
             (stream(fields='[{ name = "T", form = "T" }]'), "line 4: 'form' .* nearest name is 'from'"),
             (stream(fields='["T", "T"]'), "line 4: the stream has 'T' twice"),
             (stream(fields='[{ name = "time", from = "T" }]'), "line 4: .*already a variable 'time'"),
@@ -135,7 +136,7 @@ class Mistakes(StreamTest):
     def test_bad_dates(self):
         self.write_streams(stream())
         for options, saying in [({"start": "1 Jan 2000"}, "not a date such as"), ({"start": None}, "need a start"),
-                                ({"start": "0001-02-29"}, "noleap has no date"), ({"start": "1-1-1 24:00"}, "not a date"),
+                                ({"start": "0001-02-29"}, "noleap has no date"), ({"start": "1-1-1 24:00"}, "not a"),
                                 ({"calendar": "standard"}, "before 1582"), ({"start": "200001-01-01"}, "limit"),
                                 ({"calendar": "lunar"}, "choose from"), ({"steps": 0}, "a step of 0 s"),
                                 ({"steps": np.nan}, "a step of nan s")]:

@@ -56,7 +56,8 @@ class Regridding(StreamTest):
     def assert_fields_agree(self, other, names):
         for name in names:
             with self.subTest(name):
-                self.assert_close(self.masked("out.nc", name), self.masked(other, name), 2e-7 if name == "air" else 1e-11)
+                tolerance = 2e-7 if name == "air" else 1e-11
+                self.assert_close(self.masked("out.nc", name), self.masked(other, name), tolerance)
 
     def test_ncremap_agrees(self):
         for template, weights in (self.mesh, self.conservative), (self.latlon, self.bilinear):
@@ -123,7 +124,8 @@ class Regridding(StreamTest):
             for name, length in ("nCells", self.cells), ("nVertLevels", 3), ("text", 2):
                 file.createDimension(name, length)
             file.createVariable("levels_last", "f8", ["nCells", "nVertLevels"])[:] = values.filled(np.nan).T
-            file.createVariable("counts", "i2", ["nVertLevels", "nCells"], fill_value=-1)[:] = values.filled(-1).astype("i2")
+            file.createVariable("counts", "i2", ["nVertLevels", "nCells"], fill_value=-1)
+            file["counts"][:] = values.filled(-1).astype("i2")
             file.createVariable("old", "f4", ["nVertLevels", "nCells"])[:] = values.filled(-999)
             file["old"].missing_value = np.float32(-999)
             file.createVariable("names", "S1", ["nCells", "text"])
@@ -134,7 +136,8 @@ class Regridding(StreamTest):
         self.assertLess(expected.count(), regridded(self.conservative, values).count())
         self.assert_close(self.masked("out.nc", "levels_last"), expected)
         self.assert_close(self.masked("out.nc", "old"), expected, 2e-7)
-        self.assert_close(self.masked("out.nc", "counts"), regridded(self.conservative, values.astype("i2"), 0.6), 0, 0.5001)
+        counts = regridded(self.conservative, values.astype("i2"), 0.6)
+        self.assert_close(self.masked("out.nc", "counts"), counts, 0, 0.5001)
         self.assertEqual(self.stored("out.nc", "scalar"), 7)
 
     def test_min_area_counts_what_the_source_grid_does_not_cover(self):

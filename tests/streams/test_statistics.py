@@ -170,8 +170,8 @@ class Statistics(StreamTest):
             self.assertEqual([list(time[:] / HOUR), list(file["time_instant"][:] / HOUR)], [[6, 24], [12, 36]])
             self.assertEqual((mean.dtype, mean.cell_methods, mean.coordinates, mean.units, mean._FillValue),
                              ("f4", "time: mean", "lat", "K", np.float32(FILL)))
-            self.assertEqual((mean.getncattr("quantization"), mean.quantization_nsb, file["quantization_info"].algorithm),
-                             ("quantization_info", 7, "bitround"))
+            self.assertEqual((mean.getncattr("quantization"), mean.quantization_nsb), ("quantization_info", 7))
+            self.assertEqual(file["quantization_info"].algorithm, "bitround")
             self.assertTrue(mean.filters()["zlib"])
             self.assertFalse((mean[:].view("u4") & 0xffff).any())
             np.testing.assert_allclose(mean[1], values[12:].mean(0), rtol=2**-8)

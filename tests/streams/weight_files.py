@@ -18,7 +18,8 @@ def cdo(*arguments):
 def make_weights(directory, method, source, destination):
     """Returns a file with one field on the source grid, and the weights."""
     template, weights = directory / f"{source}.nc", directory / f"{method}-{source}-{destination}.nc"
-    cdo("-f", "nc", "-setgridtype,unstructured" if source.startswith("gme") else "-copy", f"-const,1,{source}", template)
+    conversion = "-setgridtype,unstructured" if source.startswith("gme") else "-copy"
+    cdo("-f", "nc", conversion, f"-const,1,{source}", template)
     cdo(f"gen{method},{destination}", template, weights)
     return template, weights
 
@@ -52,8 +53,8 @@ def as_esmf(scrip, path, shuffled=True):
                     corners = np.radians(centres[:, None] + signs * np.diff(np.unique(centres)).min() / 2)
                 add(f"{axis}v_{suffix}", [cells, f"nv_{suffix}"], np.degrees(corners[:]), units="degrees")
         order = np.random.default_rng(0).permutation(len(old["dst_address"])) if shuffled else slice(None)
-        for name, values in ("row", old["dst_address"][:]), ("col", old["src_address"][:]), ("S", old["remap_matrix"][:, 0]):
-            add(name, ["n_s"], values[order])
+        for name, original in ("row", "dst_address"), ("col", "src_address"), ("S", "remap_matrix"):
+            add(name, ["n_s"], old[original][:].ravel()[order])
     return path
 
 
