@@ -66,6 +66,9 @@ class ContentsPlanner {
 
   void define_globals() {
     std::vector attributes{text_attribute("Conventions", "CF-1.12")};
+    if (!stream_.regrid.empty()) {
+      attributes.push_back(text_attribute(proto::weight_file_attribute, stream_.regrid));
+    }
     attributes.insert(attributes.end(), model_.global_attributes().begin(), model_.global_attributes().end());
     for (const proto::Attribute& attribute : attributes) {
       schema().apply(proto::SetAttribute{.owner = proto::GroupId::root, .attribute = attribute});

@@ -23,6 +23,16 @@ bool is_quantised(const Variable& variable, int wanted) {
   });
 }
 
+bool marks_latitude_or_longitude(const std::vector<Attribute>& attributes) {
+  constexpr std::array<std::string_view, 6> directions{"_north", "_east", "_n", "_e", "n", "e"};
+  const std::string units = lowered(text_of(attributes, "units"));
+  const std::string standard_name = text_of(attributes, "standard_name");
+  const bool in_degrees = std::ranges::any_of(directions, [&](std::string_view direction) {
+    return units == concat("degree", direction) || units == concat("degrees", direction);
+  });
+  return in_degrees || standard_name == "latitude" || standard_name == "longitude";
+}
+
 }  // namespace
 
 Attribute text_attribute(std::string_view name, std::string_view text) {
@@ -56,21 +66,15 @@ std::vector<std::string> names_in(const std::vector<Attribute>& attributes, std:
 }
 
 bool marks_coordinate(const std::vector<Attribute>& attributes) {
-  constexpr std::array<std::string_view, 6> directions{"_north", "_east", "_n", "_e", "n", "e"};
-  const std::string units = lowered(text_of(attributes, "units"));
-  const std::string standard_name = text_of(attributes, "standard_name");
-  const bool in_degrees = std::ranges::any_of(directions, [&](std::string_view direction) {
-    return units == concat("degree", direction) || units == concat("degrees", direction);
-  });
-  return in_degrees || standard_name == "latitude" || standard_name == "longitude" ||
-         !text_of(attributes, "axis").empty();
+  return marks_latitude_or_longitude(attributes) || !text_of(attributes, "axis").empty();
 }
 
 bool describes_cells(std::string_view name, const std::vector<Attribute>& attributes) {
-  constexpr std::array<std::string_view, 9> usual{"lat",      "lon",  "latitude", "longitude", "lat_bnds",
-                                                  "lon_bnds", "area", "areaCell", "gw"};
-  return std::ranges::count(usual, leaf_of(name)) > 0 || marks_coordinate(attributes) ||
-         text_of(attributes, "standard_name") == "cell_area";
+  constexpr std::array<std::string_view, 9> usual{"lat",     "lon",  "latitude", "longitude", "latCell",
+                                                  "lonCell", "area", "areaCell", "gw"};
+  const std::string axis = text_of(attributes, "axis");
+  return std::ranges::count(usual, leaf_of(name)) > 0 || marks_latitude_or_longitude(attributes) ||
+         axis == "X" || axis == "Y" || text_of(attributes, "standard_name") == "cell_area";
 }
 
 Coordinates::Coordinates(const Schema& schema) : named_{"lat", "lon", "latitude", "longitude"} {

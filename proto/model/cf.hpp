@@ -21,7 +21,8 @@ std::vector<std::string> names_in(const std::vector<Attribute>& attributes, std:
 // Whether the attributes make their variable a latitude, a longitude or an axis.
 bool marks_coordinate(const std::vector<Attribute>& attributes);
 
-// Whether a variable's own name or attributes show that it gives the position or the area of a grid's cells.
+// For a variable on a horizontal grid alone: whether its name or attributes show that it gives the cells'
+// position or area.
 bool describes_cells(std::string_view name, const std::vector<Attribute>& attributes);
 
 // The coordinates and bounds of a schema: by their own attributes, by those of others, or by their names.

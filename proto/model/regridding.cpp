@@ -20,15 +20,12 @@ double degrees_of(double radians) {
   return std::round(radians * (180 / std::numbers::pi) * 1e10) / 1e10;
 }
 
+// A source of one dimension never matches two, since levels times columns are often the size of a finer grid.
 std::optional<Range> find_source_axes(const Shape& shape, const Shape& source) {
-  const std::uint64_t cells = element_count(source);
-  for (std::size_t end = shape.size(); end > 0; --end) {
-    if (shape[end - 1] == cells) {
-      return Range{.begin = end - 1, .end = end};
-    }
-    if (end > 1 && shape[end - 2] * shape[end - 1] == cells && shape[end - 1] > 1 &&
-        (source.size() == 1 || shape[end - 1] == source.back())) {
-      return Range{.begin = end - 2, .end = end};
+  for (const Shape& wanted : {source, Shape{element_count(source)}}) {
+    if (const auto found = std::ranges::find_end(shape, wanted); !found.empty()) {
+      const auto first = static_cast<std::uint64_t>(found.begin() - shape.begin());
+      return Range{.begin = first, .end = first + wanted.size()};
     }
   }
   return std::nullopt;
@@ -46,8 +43,11 @@ std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& g
       variable.dimensions = {dimensions[is_latitude ? 0 : 1]};
     }
     if (each.name.ends_with("_bnds")) {
-      variable.dimensions.push_back(
-          require_dimension(schema, grids.rectangular ? "nbnd" : "ncorners", grids.corners));
+      std::string name = grids.rectangular ? "nbnd" : "ncorners";
+      if (const auto taken = schema.find_dimension(name); taken && schema[*taken].length != grids.corners) {
+        name += std::to_string(grids.corners);
+      }
+      variable.dimensions.push_back(require_dimension(schema, name, grids.corners));
     } else {
       variable.attributes = {text_attribute("standard_name", is_latitude ? "latitude" : "longitude"),
                              text_attribute("units", is_latitude ? "degrees_north" : "degrees_east")};

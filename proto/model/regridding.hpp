@@ -35,6 +35,9 @@ struct WeightGrids {
 
 double degrees_of(double radians);
 
+// The global attribute that names the weight file, as in the files of ncremap.
+constexpr std::string_view weight_file_attribute = "map_file";
+
 // The one or two neighbouring dimensions of an array that are the source grid, if it has them.
 std::optional<Range> find_source_axes(const Shape& shape, const Shape& source);
 

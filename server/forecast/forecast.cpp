@@ -227,16 +227,7 @@ std::vector<std::uint64_t> forecast_writes(const PlannedJob& job, std::uint32_t 
 }
 
 std::uint64_t forecast_weights(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {
-  if (!job.weights) {
-    return 0;
-  }
-  const std::uint64_t source_cells = divide_up(element_count(job.weights->source), aggregators);
-  const WeightCounts counts{
-      .links = divide_up(job.weights->links, aggregators),
-      .source_cells = source_cells,
-      .destination_cells = divide_up(element_count(job.weights->destination), aggregators),
-      .exchanged_cells = 2 * source_cells - source_cells / aggregators};
-  return counts.bytes(settings.memory);
+  return job.weights ? WeightCounts::estimate(*job.weights, aggregators).bytes(settings.memory) : 0;
 }
 
 std::uint64_t forecast_allowance(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {

@@ -69,6 +69,9 @@ WeightFile::WeightFile(const AggregatorGroup& group, const Schema& schema, ReadP
          "it is of no known kind: it has neither ESMF's S, row and col, nor SCRIP's remap_matrix, "
          "src_address and dst_address");
   }
+  if (element_count(schema.shape(*schema.find_variable(names_->weights))) == 0) {
+    fail(ErrorCode::bad_file, "it has no weights; its two grids may not overlap");
+  }
   const Shape matrix = schema.shape(variable(names_->weights));
   sizes_.links = matrix.empty() ? 0 : matrix.front();
   weights_per_link_ = matrix.size() == 2 ? matrix.back() : 1;
@@ -94,8 +97,12 @@ VariableId WeightFile::variable(const std::string& name) const {
 
 std::uint64_t WeightFile::length_of(const std::string& dimension) const {
   const std::optional<DimensionId> id = schema_.find_dimension(dimension);
-  if (!id || schema_[*id].length == 0 || schema_[*id].length > limits::regridded_cells) {
-    fail(ErrorCode::bad_file, "it has no dimension '", dimension, "' with a length from 1 to ",
+  if (!id) {
+    fail(ErrorCode::bad_file, "it lacks the dimension '", dimension,
+         "'; it must describe both grids, so make it without --weight_only");
+  }
+  if (schema_[*id].length == 0 || schema_[*id].length > limits::regridded_cells) {
+    fail(ErrorCode::bad_file, "its dimension '", dimension, "' does not have a length from 1 to ",
          limits::regridded_cells);
   }
   return schema_[*id].length;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <limits>
 
 #include "proto/base/errors.hpp"
 #include "proto/base/spelling.hpp"
+#include "server/system/settings.hpp"
 #include "server/system/timeline.hpp"
 
 namespace millrace::server {
@@ -49,6 +51,14 @@ const Slab& checked_region(const Slab& region, const Shape& grid) {
 
 }  // namespace
 
+WeightCounts WeightCounts::estimate(const WeightGrids& sizes, std::uint32_t aggregators) {
+  const std::uint64_t source_cells = divide_up(element_count(sizes.source), aggregators);
+  return {.links = divide_up(sizes.links, aggregators),
+          .source_cells = source_cells,
+          .destination_cells = divide_up(element_count(sizes.destination), aggregators),
+          .exchanged_cells = 2 * source_cells - source_cells / aggregators};
+}
+
 std::uint64_t WeightCounts::result_bytes(std::uint64_t memory) const {
   const std::uint64_t of_tile = destination_cells * tile_bytes_per_cell;
   return std::max<std::uint64_t>(1, std::min<std::uint64_t>(memory / 64, 4U << 20) / of_tile) * of_tile;
@@ -74,10 +84,10 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
       source_part_(divide_up(source_cells_, group.size())),
       destination_part_(divide_up(destination_cells_, group.size())) {
   WeightCounts counts{.source_cells = source_part_, .destination_cells = destination_part_};
-  check_fits(counts);
+  check_fits(counts, file.sizes());
   count_terms(file);
   counts.links = rows_.back().first_term + rows_.back().terms;
-  check_fits(counts);
+  check_fits(counts, file.sizes());
   group.together([&] { terms_.resize(counts.links); });
   load_terms(file);
   set_least_weights(file, call.min_area);
@@ -88,7 +98,7 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
     sent_cells += peer.aggregator == group.rank() ? 0 : peer.sent.size();
   }
   counts.exchanged_cells = needed_cells_ + sent_cells;
-  check_fits(counts);
+  check_fits(counts, file.sizes());
   result_bytes_ = counts.result_bytes(memory);
   group.together([&] {
     const std::uint64_t bytes =
@@ -102,14 +112,22 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
   plan_exchange();
 }
 
-void Weights::check_fits(const WeightCounts& counts) {
+void Weights::check_fits(const WeightCounts& counts, const WeightGrids& sizes) {
   bytes_ = counts.bytes(memory_);
   group_.maximum({&bytes_, 1});
-  if (bytes_ > most_bytes_) {
-    fail(ErrorCode::unsupported, "the weights take at least ", format_size(bytes_),
-         " on an aggregator, but only ", format_size(most_bytes_), " of --memory ", format_size(memory_),
-         " is free for weights; raise --memory or --aggregators");
+  if (bytes_ <= most_bytes_) {
+    return;
   }
+  const WeightCounts estimate = WeightCounts::estimate(sizes, group_.size());
+  const std::uint64_t of_others = MemoryPlan(memory_).most_for_weights() - most_bytes_;
+  std::uint64_t enough = std::bit_ceil(memory_ + 1);
+  while (MemoryPlan(enough).most_for_weights() <
+         of_others + std::max(bytes_, estimate.bytes(enough)) / 3 * 4) {
+    enough *= 2;
+  }
+  fail(ErrorCode::unsupported, "the weights take at least ", format_size(bytes_),
+       " on an aggregator, but only ", format_size(most_bytes_),
+       " of --memory is free for weights; raise --memory to ", format_size(enough), ", or add aggregators");
 }
 
 // Leaves out the links that add nothing, or lie outside the region. The rows of the result count from the

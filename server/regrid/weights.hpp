@@ -26,6 +26,9 @@ struct WeightCounts {
   std::uint64_t destination_cells = 0;  // likewise
   std::uint64_t exchanged_cells = 0;    // source cells that it needs, plus those that others need from it
 
+  // For weights that are spread evenly, and need each source cell on one aggregator.
+  static WeightCounts estimate(const proto::WeightGrids& sizes, std::uint32_t aggregators);
+
   std::uint64_t result_bytes(std::uint64_t memory) const;  // of one buffer; `memory` is the setting
   std::uint64_t bytes(std::uint64_t memory) const;
 };
@@ -77,7 +80,7 @@ class Weights {
 
   std::vector<std::vector<Link>> by_aggregator(const std::vector<Link>& links) const;
   std::vector<Link> send_to_owners(const std::vector<Link>& links) const;
-  void check_fits(const WeightCounts& counts);
+  void check_fits(const WeightCounts& counts, const proto::WeightGrids& sizes);
   void find_peers();
   void count_terms(const WeightFile& file);
   void load_terms(const WeightFile& file);

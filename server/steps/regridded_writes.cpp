@@ -131,11 +131,34 @@ class PlaneWriter {
   }
 
   MissingValues<Real> missing_values_of(const Variable& variable) const {
-    const auto fill = static_cast<Real>(number_in(type_, fill_value(variable)));
-    const Attribute* other = find_attribute(variable.attributes, "missing_value");
-    const bool has_other = other != nullptr && convertible(other->type, type_) && !other->bytes.empty();
-    return {.fill = fill,
-            .other = has_other ? static_cast<Real>(number_in(other->type, other->bytes)) : fill};
+    return {.fill = static_cast<Real>(number_in(type_, fill_value(variable))),
+            .other = static_cast<Real>(number_in(Type::float64, default_fill(Type::float64)))};
+  }
+
+  // Notes the values of `missing_value` that the loops do not look for, for the tile's last plane.
+  void note_further_markers(const Variable& variable) {
+    const Attribute* attribute = find_attribute(variable.attributes, "missing_value");
+    if (attribute == nullptr || !convertible(attribute->type, type_)) {
+      return;
+    }
+    for (std::size_t at = 0; at < attribute->bytes.size(); at += size_of(attribute->type)) {
+      const auto marker =
+          static_cast<Real>(number_in(attribute->type, std::string_view(attribute->bytes).substr(at)));
+      if (marker != next_.planes.back().fill) {
+        further_markers_.emplace_back(next_.planes.size() - 1, marker);
+      }
+    }
+  }
+
+  void prepare_plane(std::size_t in_tile, Real* values) const {
+    if (!sources_.empty()) {
+      assemble_plane(*sources_[in_tile].first, sources_[in_tile].second, values);
+    }
+    for (const auto& [plane, marker] : further_markers_) {
+      if (plane == in_tile) {
+        std::replace(values, values + weights_.source_part(), marker, std::numeric_limits<Real>::quiet_NaN());
+      }
+    }
   }
 
   void add_plane(const RecordTransfer& transfer, std::uint64_t plane) {
@@ -155,17 +178,17 @@ class PlaneWriter {
       next_.results = reinterpret_cast<Real*>(results);
     }
     next_.planes.push_back(missing_values_of(file_.schema()[transfer.target.variable]));
+    note_further_markers(file_.schema()[transfer.target.variable]);
     if (next_.planes.size() == planes_per_tile<Real>) {
       advance();
     }
   }
 
   void advance() {
-    if (reads_.empty()) {
-      next_.assemble = [this](std::size_t i, Real* values) {
-        assemble_plane(*sources_[i].first, sources_[i].second, values);
-      };
-    } else {
+    if (!sources_.empty() || !further_markers_.empty()) {
+      next_.assemble = [this](std::size_t in_tile, Real* values) { prepare_plane(in_tile, values); };
+    }
+    if (!reads_.empty()) {
       const PhaseTimer timed(Phase::read);
       bytes_.read += exchange_.read(*source_, std::exchange(reads_, {}), rotation_, true);
     }
@@ -173,6 +196,7 @@ class PlaneWriter {
     ready_ = std::exchange(summing_, {});
     previous_ = std::exchange(next_, {});
     sources_.clear();
+    further_markers_.clear();
   }
 
   void end_batch() {
@@ -221,7 +245,8 @@ class PlaneWriter {
   std::vector<std::pair<const RecordTransfer*, std::uint64_t>>
       sources_;  // the planes of `next_`, if ranks sent them
   StoredFile* source_ = nullptr;
-  std::vector<RecordTransfer> reads_;  // the same, if they are in `source_`
+  std::vector<RecordTransfer> reads_;                          // the same, if they are in `source_`
+  std::vector<std::pair<std::size_t, Real>> further_markers_;  // by their plane in `next_`
   Weights::Tile<Real> previous_;
 
   std::vector<RecordTransfer> filling_;  // the batch that gets planes

@@ -8,7 +8,7 @@ import millrace
 import numpy as np
 import xarray
 from harness import open_raw
-from stream_harness import FILL, Rank, StreamTest, drive, samples
+from stream_harness import DEFAULT_FILL, FILL, Rank, StreamTest, drive, samples
 from weight_files import as_esmf, cdo, make_weights, regridded
 
 CAMSE = "/usr/share/ncarg/data/nug/camse_unstructured_grid.nc"
@@ -127,7 +127,9 @@ class Regridding(StreamTest):
             file.createVariable("counts", "i2", ["nVertLevels", "nCells"], fill_value=-1)
             file["counts"][:] = values.filled(-1).astype("i2")
             file.createVariable("old", "f4", ["nVertLevels", "nCells"])[:] = values.filled(-999)
-            file["old"].missing_value = np.float32(-999)
+            file["old"].missing_value = np.float32([-999, -888])
+            for level, marker in (1, -888), (2, DEFAULT_FILL):
+                file["old"][level] = values[level].filled(marker)
             file.createVariable("names", "S1", ["nCells", "text"])
             file.createVariable("scalar", "f8")[...] = 7
         self.refused("copy", "--regrid", self.conservative, "--min-area", 0.6, "in.nc", "out.nc",
@@ -139,6 +141,23 @@ class Regridding(StreamTest):
         counts = regridded(self.conservative, values.astype("i2"), 0.6)
         self.assert_close(self.masked("out.nc", "counts"), counts, 0, 0.5001)
         self.assertEqual(self.stored("out.nc", "scalar"), 7)
+
+    def test_only_what_describes_the_source_grid_is_replaced(self):
+        with open_raw("in.nc", "w") as file:
+            for name, length in ("time", None), ("ncol", self.cells), ("other", self.cells), ("nv", 6), ("nbnd", 4):
+                file.createDimension(name, length)
+            for name, dimensions, attributes in [
+                    ("latCell", ["ncol"], {"bounds": "corners"}), ("corners", ["ncol", "nv"], {}),
+                    ("depth", ["ncol"], {"axis": "Z"}), ("area", ["time", "ncol"], {}),
+                    ("storm", ["time", "ncol"], {"units": "degrees_north"}), ("aside", ["other"], {})]:
+                file.createVariable(name, "f4", dimensions).setncatts(attributes)
+        result = self.millrace("copy", "--regrid", self.conservative, "in.nc", "out.nc")
+        self.assertRegex(result.stdout, r"\(ncol\) to 12x24 cells\n +replaced +latCell, corners,")
+        self.assertIn("copied as they are: aside", result.stderr)
+        with open_raw("out.nc") as file:
+            self.assertEqual(list(file.variables)[4:], ["depth", "area", "storm", "aside"])
+            self.assertEqual(list(file.dimensions), ["time", "other", "nbnd", "lat", "lon", "nbnd2"])
+            self.assertEqual(file.map_file, str(self.conservative))
 
     def test_min_area_counts_what_the_source_grid_does_not_cover(self):
         cdo("-f", "nc", "-sellonlatbox,20,100,-30,40", "-const,1,r30x16", "in.nc")
@@ -209,7 +228,7 @@ class Regridding(StreamTest):
         cdo("genbic,r20x14", self.latlon, "bicubic.nc")
         cdo("genlaf,r24x12", self.mesh, "largest.nc")
         pathlib.Path("cut.nc").write_bytes(self.conservative.read_bytes()[:-1000])
-        cases = [(self.bilinear, f"source grid of 16x30 cells.* is 19x{self.cells}"),
+        cases = [(self.bilinear, f"source grid of 16x30 cells.* is (2x)?19x{self.cells}"),
                  (self.damaged("src_address", -1, self.cells + 1), f"is {self.cells + 1}, but .* 1 to {self.cells}"),
                  (self.damaged("dst_address", 5, 0), r"dst_address\[5\] is 0, but .* 1 to 288"),
                  (self.damaged("remap_matrix", 7, np.nan), r"remap_matrix\[7\] is not a finite"),
@@ -225,6 +244,11 @@ class Regridding(StreamTest):
                 shape = (LEVELS, self.cells)
                 self.assert_refused(drive({"T": samples(2, shape)}, shape=shape), "output.toml, line 9: .*" + saying)
                 self.assertEqual(self.files(), before)
+
+    def test_levels_times_columns_are_not_taken_for_the_source_grid(self):
+        self.write_streams(f'file = "out.nc"\nevery = "1 step"\nfields = ["T"]\nregrid = "{self.conservative}"')
+        shape = (2, self.cells // 2)
+        self.assert_refused(drive({"T": samples(1, shape)}, shape=shape), f"{self.cells} cells, but field 'T' is 2x")
 
     def test_a_transposed_grid_is_refused(self):
         self.write_streams(f'file = "out.nc"\nevery = "1 step"\nfields = ["T"]\nregrid = "{self.bilinear}"')
@@ -251,7 +275,7 @@ class Regridding(StreamTest):
 
             loaded = [load()]
             self.assertLess(abs(held() / planned - 1), 0.15)
-            with self.assertRaisesRegex(millrace.Error, "weights take at least .* free for weights; raise --memory"):
+            with self.assertRaisesRegex(millrace.Error, "weights take at least .* raise --memory to \\d+ MiB"):
                 for _ in range(5):
                     loaded.append(load())
             for out in loaded:

@@ -30,6 +30,14 @@ void warn_of_holes(const Assignment& assignment) {
   }
 }
 
+std::string listed(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) {
+    text += (text.empty() ? "" : ", ") + server::printable(name);
+  }
+  return text;
+}
+
 void summarise(const CopyPlan& plan, double seconds) {
   const std::size_t variables = plan.schema.variables().size();
   std::size_t decomposed = 0;
@@ -46,8 +54,16 @@ void summarise(const CopyPlan& plan, double seconds) {
             << proto::format_size(fs::file_size(plan.request.input)) << '\n';
   if (const std::optional<RegriddedSchema>& regridded = plan.regridded) {
     std::cout << "  regridded  " << regridded->axes.size() << ", from "
-              << proto::describe(regridded->grids.source) << " to "
-              << proto::describe(regridded->grids.destination) << " cells\n";
+              << proto::describe(regridded->grids.source) << " (" << listed(regridded->source_dimensions)
+              << ") to " << proto::describe(regridded->grids.destination) << " cells\n";
+    if (!regridded->replaced.empty()) {
+      std::cout << "  replaced   " << listed(regridded->replaced) << ", which described the source grid\n";
+    }
+    if (!regridded->passed_over.empty()) {
+      std::cerr
+          << "millrace: these are on other dimensions of the source grid's size, and are copied as they are: "
+          << listed(regridded->passed_over) << '\n';
+    }
   }
 }
 

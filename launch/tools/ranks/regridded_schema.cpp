@@ -30,7 +30,7 @@ DimensionIds find_source_dimensions(const proto::Schema& schema, const proto::We
           std::span(schema[id].dimensions).last(shape.size()).subspan(axes->begin, axes->size());
       ++uses[{own.begin(), own.end()}];
     }
-    if (!largest || proto::element_count(shape) > proto::element_count(schema.record_shape(*largest))) {
+    if (!largest || proto::element_count(schema.shape(id)) > proto::element_count(schema.shape(*largest))) {
       largest = id;
     }
   }
@@ -38,7 +38,10 @@ DimensionIds find_source_dimensions(const proto::Schema& schema, const proto::We
     proto::fail(ErrorCode::invalid, "the weights '", weights, "' are for a source grid of ",
                 proto::describe(grids.source), " cells, which no variable is on",
                 largest ? "; the largest, '" + schema[*largest].name + "', is " +
-                              proto::describe(schema.record_shape(*largest))
+                              proto::describe(schema.shape(*largest)) +
+                              (schema.has_records(*largest)
+                                   ? ", whose first dimension is unlimited and does not count"
+                                   : "")
                         : "");
   }
   return std::ranges::max_element(uses, {}, [](const auto& each) { return each.second; })->first;
@@ -61,10 +64,9 @@ std::vector<std::string> describing_source(const proto::Schema& schema, const Di
         !variable.dimensions.empty() && std::ranges::all_of(variable.dimensions, is_source);
     const bool is_axis =
         variable.dimensions.size() == 1 && schema[variable.dimensions.front()].name == variable.name;
-    if ((horizontal && (is_axis || referred_to.contains(name))) ||
-        (std::ranges::any_of(variable.dimensions, is_source) &&
-         proto::describes_cells(name, variable.attributes))) {
-      names.push_back(name);
+    if (horizontal &&
+        (is_axis || referred_to.contains(name) || proto::describes_cells(name, variable.attributes))) {
+      names.insert(names.end(), {name, name + "_bnds", name + "_vertices"});
       std::ranges::copy(proto::names_in(variable.attributes, "bounds"), std::back_inserter(names));
     }
   }
@@ -92,12 +94,14 @@ class SchemaRegridder {
       : original_(original),
         grids_(grids),
         source_(find_source_dimensions(original, grids, weights)),
-        dropped_(describing_source(original, source_)) {
+        dropped_(describing_source(original, source_)),
+        weights_(weights) {
     const std::vector<std::string> taken = grids.destination_dimensions();
+    const std::set<DimensionId> unused = used_only_by_replaced();
     for (std::uint32_t number = 0; number < original.dimensions().size(); ++number) {
       const proto::Dimension& dimension = original.dimensions()[number];
       if (std::ranges::count(source_, DimensionId{number}) == 0 &&
-          std::ranges::count(taken, dimension.name) == 0) {
+          std::ranges::count(taken, dimension.name) == 0 && !unused.contains(DimensionId{number})) {
         new_ids_[DimensionId{number}] = static_cast<DimensionId>(dimensions_.size());
         dimensions_.push_back(dimension);
       }
@@ -114,8 +118,8 @@ class SchemaRegridder {
     const auto found = std::ranges::search(variable.dimensions, source_);
     const auto is_kept = [&](DimensionId each) { return new_ids_.contains(each); };
     const auto others = static_cast<std::size_t>(std::ranges::count_if(variable.dimensions, is_kept));
-    if (others < variable.dimensions.size() &&
-        std::ranges::count(dropped_, proto::leaf_of(variable.name)) > 0) {
+    if (is_replaced(variable)) {
+      replaced_.push_back(variable.name);
       return "";
     }
     if (std::ranges::count(grids_.variables, variable.name, &proto::GridVariable::name) > 0) {
@@ -123,12 +127,19 @@ class SchemaRegridder {
     }
     const std::size_t first = original_.has_records(id) ? 1 : 0;
     const auto position = static_cast<std::size_t>(found.begin() - variable.dimensions.begin());
-    if (others + found.size() != variable.dimensions.size() || (!found.empty() && position < first)) {
-      return "which is on a part of the source grid, or on a dimension whose name the destination grid needs";
+    if (found.empty() ? uses_source(variable) : position < first) {
+      return "which is on only a part of the source grid";
     }
-    if (!found.empty() &&
-        (!proto::convertible(variable.type, Type::float64) || original_.has_inner_unlimited(id))) {
-      return "which cannot be regridded: it holds text, or has an inner unlimited dimension";
+    if (others + found.size() != variable.dimensions.size()) {
+      return "which has a dimension whose name the destination grid needs";
+    }
+    const bool is_unsigned = proto::text_of(variable.attributes, "_Unsigned") == "true";
+    if (!found.empty() && (!proto::convertible(variable.type, Type::float64) || is_unsigned ||
+                           original_.has_inner_unlimited(id))) {
+      return "which cannot be regridded: it holds text, is _Unsigned, or has an inner unlimited dimension";
+    }
+    if (found.empty() && proto::find_source_axes(original_.record_shape(id), grids_.source)) {
+      passed_over_.push_back(variable.name);
     }
     inputs_.push_back(variable);
     proto::Variable& output = outputs_.emplace_back(variable);
@@ -147,17 +158,48 @@ class SchemaRegridder {
   }
 
   RegriddedSchema finish() && {
+    std::vector<proto::Group> groups = original_.groups();
+    proto::set_attribute(groups.front().attributes,
+                         proto::text_attribute(proto::weight_file_attribute, weights_));
+    std::vector<std::string> names;
+    std::ranges::transform(source_, std::back_inserter(names),
+                           [&](DimensionId id) { return original_[id].name; });
     return {.grids = grids_,
             .input = {original_.format(), original_.groups(), original_.dimensions(), std::move(inputs_)},
-            .output = {original_.format(), original_.groups(), std::move(dimensions_), std::move(outputs_)},
-            .axes = std::move(axes_)};
+            .output = {original_.format(), std::move(groups), std::move(dimensions_), std::move(outputs_)},
+            .axes = std::move(axes_),
+            .source_dimensions = std::move(names),
+            .replaced = std::move(replaced_),
+            .passed_over = std::move(passed_over_)};
   }
 
  private:
+  bool uses_source(const proto::Variable& variable) const {
+    return std::ranges::find_first_of(variable.dimensions, source_) != variable.dimensions.end();
+  }
+
+  bool is_replaced(const proto::Variable& variable) const {
+    return uses_source(variable) && std::ranges::count(dropped_, proto::leaf_of(variable.name)) > 0;
+  }
+
+  std::set<DimensionId> used_only_by_replaced() const {
+    std::set<DimensionId> of_replaced;
+    std::set<DimensionId> of_others;
+    for (const proto::Variable& variable : original_.variables()) {
+      (is_replaced(variable) ? of_replaced : of_others)
+          .insert(variable.dimensions.begin(), variable.dimensions.end());
+    }
+    std::erase_if(of_replaced, [&](DimensionId id) { return of_others.contains(id); });
+    return of_replaced;
+  }
+
   const proto::Schema& original_;
   const proto::WeightGrids& grids_;
   DimensionIds source_;
   std::vector<std::string> dropped_;
+  std::string weights_;
+  std::vector<std::string> replaced_;
+  std::vector<std::string> passed_over_;
   std::map<DimensionId, DimensionId> new_ids_;  // of the original's dimensions that the output has
   DimensionIds destination_;
   std::vector<proto::Dimension> dimensions_;

@@ -16,6 +16,11 @@ struct RegriddedSchema {
 
   // For each regridded variable, the dimensions of its record that are the source grid.
   std::map<std::string, proto::Range> axes;
+
+  std::vector<std::string> source_dimensions;
+  std::vector<std::string> replaced;  // the variables that described the source grid
+  std::vector<std::string>
+      passed_over;  // those that stay as they are, on other dimensions of the source grid's size
 };
 
 // Reads the weight file's grids in a job of its own. Throws if no variable is on its source grid. Variables

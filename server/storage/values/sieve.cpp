@@ -89,9 +89,9 @@ proto::Range Sieve::reach(const proto::Schema& schema, proto::VariableId variabl
   const proto::Shape shape = schema.shape(variable);
   const std::uint64_t most = widest_sieved_step / std::max<std::size_t>(1, size_of(schema[variable].type));
   std::uint64_t block = 1;
-  for (std::size_t d = shape.size();
-       d-- > first_sieved_dimension(schema, variable) + 1 && shape[d] <= most / block;) {
-    block *= shape[d];
+  for (std::size_t end = shape.size();
+       end > first_sieved_dimension(schema, variable) + 1 && shape[end - 1] <= most / block; --end) {
+    block *= shape[end - 1];
   }
   return {.begin = elements.begin / block * block, .end = proto::divide_up(elements.end, block) * block};
 }

@@ -19,7 +19,10 @@ std::uint64_t position(const proto::Shape& shape, const proto::Slab& slab, std::
 
 std::uint64_t run_length(const proto::Shape& shape, const proto::Slab& slab) {
   std::uint64_t length = 1;
-  for (std::size_t d = shape.size(); d-- > 0 && (slab.stride[d] == 1 || slab.count[d] == 1);) {
+  for (std::size_t d = shape.size(); d-- > 0;) {
+    if (slab.stride[d] != 1 && slab.count[d] != 1) {
+      break;
+    }
     length *= slab.count[d];
     if (slab.count[d] != shape[d]) {
       break;
