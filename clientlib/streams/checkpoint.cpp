@@ -33,6 +33,14 @@ std::vector<std::int64_t> numbers_in(const Attributes& owner, std::string_view n
   return numbers;
 }
 
+StreamPosition position_in(const Variable& variable) {
+  const std::vector<std::int64_t> at = numbers_in(variable, "position", 6);
+  return {.window_start = {.time = at[0], .step = at[1]},
+          .file_start = {.time = at[2], .step = at[3]},
+          .records = at[4],
+          .windows = at[5]};
+}
+
 void define_stream(File& file, const std::string& name, Stream& stream) {
   const StreamPosition at = stream.position();
   std::vector<std::int64_t> counts;
@@ -69,7 +77,7 @@ void for_each_array(const std::string& stream_variable, Stream& stream, Visit vi
 
 void write_checkpoint(const std::filesystem::path& path, const StreamContext& context,
                       std::deque<Stream>& streams) {
-  File file = detail::create_file(context.job, path, proto::FileOptions{.never_round = true});
+  File file = detail::create_file(context.job, path, proto::FileOptions{.ignore_rules = true});
   file.set_attribute(version_attribute, checkpoint_version);
   file.set_attribute("calendar", context.calendar.name());
   file.set_attribute("first_start", context.calendar.format(context.origin));
@@ -140,10 +148,13 @@ void CheckpointReader::read_times(std::optional<std::int64_t> start) {
 bool CheckpointReader::restore(Stream& stream) {
   const proto::StreamDefinition& definition = stream.definition();
   const auto found = unclaimed_.extract(definition.name);
-  if (!found || file_.variable(found.mapped()).attribute("definition").text() != canonical_text(definition)) {
-    context_.warn(concat(definition.place(definition.line), found ? " has changed since" : " is not in",
-                         " the checkpoint '", path_.string(), "', and starts afresh"));
+  const auto start_afresh = [&](std::string_view why) {
+    context_.warn(concat(definition.place(definition.line), why, " the checkpoint '", path_.string(),
+                         "', and starts afresh"));
     return false;
+  };
+  if (!found) {
+    return start_afresh(" is not in");
   }
   const Variable variable = file_.variable(found.mapped());
   const auto in_checkpoint = [&](std::uint32_t line, auto work) {
@@ -153,14 +164,16 @@ bool CheckpointReader::restore(Stream& stream) {
       throw proto::within(definition.place(line) + ": the checkpoint '" + path_.string() + "'", error);
     }
   };
+  StreamPosition position;
+  in_checkpoint(definition.line, [&] { position = position_in(variable); });
+  if (variable.attribute("definition").text() != canonical_text(definition)) {
+    stream.note_earlier_file(position.file_start);
+    return start_afresh(" has changed since");
+  }
+  stream.restore(position);
   std::vector<std::int64_t> counts;
   std::istringstream grids;
   in_checkpoint(definition.line, [&] {
-    const std::vector<std::int64_t> at = numbers_in(variable, "position", 6);
-    stream.restore({.window_start = {.time = at[0], .step = at[1]},
-                    .file_start = {.time = at[2], .step = at[3]},
-                    .records = at[4],
-                    .windows = at[5]});
     counts = numbers_in(variable, "counts", 2 * stream.outputs().size());
     grids.str(variable.attribute("grids").text());
   });

@@ -1,6 +1,7 @@
 #include "clientlib/streams/file_contents.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "proto/model/cf.hpp"
@@ -13,6 +14,16 @@ using proto::Operation;
 using proto::text_attribute;
 
 constexpr std::string_view quantization_variable = "quantization_info";
+
+std::string describe_cells(const proto::StreamDefinition& stream) {
+  std::string text = stream.regrid.empty()
+                         ? "the model's grid"
+                         : "regridded by " + std::filesystem::path(stream.regrid).filename().string();
+  for (const proto::RegionRange& range : stream.region) {
+    text += proto::concat(", ", range.dimension, " [", range.begin, ", ", range.end, ")");
+  }
+  return text;
+}
 
 class ContentsPlanner {
  public:
@@ -53,6 +64,9 @@ class ContentsPlanner {
     for (OutputVariable& output : outputs_) {
       stream_.at_line(output.definition.line, [&] { define_output(output); });
     }
+    for (const OutputVariable& output : outputs_) {
+      stream_.at_line(output.definition.line, [&] { check_not_a_dimension(output.definition.name); });
+    }
     return std::move(contents_);
   }
 
@@ -64,8 +78,19 @@ class ContentsPlanner {
     return *schema().find_variable(variable.name);
   }
 
+  // Readers take a variable with a dimension's name for that dimension's coordinate.
+  void check_not_a_dimension(const std::string& name) {
+    const std::optional<proto::DimensionId> dimension = schema().find_dimension(name);
+    if (dimension && schema()[*schema().find_variable(name)].dimensions != std::vector{*dimension}) {
+      proto::fail(ErrorCode::exists, "'", name,
+                  "' is the name of a dimension; give the field another `name`");
+    }
+  }
+
   void define_globals() {
-    std::vector attributes{text_attribute("Conventions", "CF-1.12")};
+    std::vector attributes{text_attribute("Conventions", "CF-1.12"),
+                           text_attribute(windows_attribute, canonical_text(stream_.every)),
+                           text_attribute(cells_attribute, describe_cells(stream_))};
     if (!stream_.regrid.empty()) {
       attributes.push_back(text_attribute(proto::weight_file_attribute, stream_.regrid));
     }
@@ -147,6 +172,9 @@ class ContentsPlanner {
       const std::string fill = proto::number_as(type, source.fill()).value_or(proto::default_fill(type));
       variable.attributes.insert(variable.attributes.begin(),
                                  {.name = std::string(proto::fill_attribute), .type = type, .bytes = fill});
+      if (proto::find_attribute(variable.attributes, "missing_value") != nullptr) {
+        proto::set_attribute(variable.attributes, {.name = "missing_value", .type = type, .bytes = fill});
+      }
     }
     if (grid != nullptr && !variable.dimensions.empty()) {
       variable.encoding.compression = stream_.compression;
@@ -236,6 +264,9 @@ class ContentsPlanner {
     const ModelVariable& source = output.source;
     const Type type = definition.type.value_or(source.values ? source.values->type() : Type::float32);
     proto::Variable variable = definition_of(source, definition.name, type, &output.grid);
+    if (definition.name != source.name) {
+      proto::set_attribute(variable.attributes, text_attribute("original_name", source.name));
+    }
     const bool has_time = output.accumulator && !stream_.once();
     if (has_time) {
       variable.dimensions.insert(variable.dimensions.begin(), *schema().find_dimension("time"));

@@ -8,6 +8,10 @@
 
 namespace millrace::client {
 
+// Global attributes with what the dimensions do not show. A restart adds to a file only if they are the same.
+constexpr std::string_view windows_attribute = "millrace_windows";
+constexpr std::string_view cells_attribute = "millrace_cells";
+
 // One entry of a stream's `fields`.
 struct OutputVariable {
   const proto::StreamVariable& definition;

@@ -22,7 +22,7 @@ std::string meaning_of(const proto::Schema& schema, const proto::Variable& varia
             (schema[id].unlimited ? "" : proto::concat("=", schema[id].length));
   }
   text = "(" + text + ")";
-  for (const char* attribute : {"cell_methods", "units", "calendar", "bounds"}) {
+  for (const char* attribute : {"cell_methods", "units", "calendar", "bounds", "original_name"}) {
     const std::string value = proto::text_of(variable.attributes, attribute);
     text += value.empty() ? "" : proto::concat(" with ", attribute, " '", value, "'");
   }
@@ -62,6 +62,13 @@ void HistoryFile::check_fits(const proto::Schema& existing) const {
                   meaning_of(schema(), variable));
     }
   }
+  for (const std::string_view name : {windows_attribute, cells_attribute}) {
+    const std::string theirs = proto::text_of(existing[proto::GroupId::root].attributes, name);
+    const std::string ours = proto::text_of(schema()[proto::GroupId::root].attributes, name);
+    if (theirs != ours) {
+      proto::fail(ErrorCode::exists, "its ", name, " are '", theirs, "', and the stream's are '", ours, "'");
+    }
+  }
   proto::Schema extended = existing;
   for (const proto::Dimension& dimension : schema().dimensions()) {
     if (!dimension.unlimited) {
@@ -70,22 +77,46 @@ void HistoryFile::check_fits(const proto::Schema& existing) const {
   }
 }
 
-void HistoryFile::resume(const std::string& path, double now) {
+bool HistoryFile::open_existing(const std::string& path) {
   try {
     file_ = detail::open_file(job_, path, {.mode = Mode::append});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::not_found) {
       throw;
     }
+  }
+  return is_open();
+}
+
+std::vector<double> HistoryFile::record_ends() {
+  const bool has_bounds = file_->has_variable("time_bnds");
+  const std::vector<double> times = file_->variable(has_bounds ? "time_bnds" : "time").get_all<double>();
+  const std::size_t per_record = has_bounds ? 2 : 1;
+  std::vector<double> ends;
+  for (std::size_t i = per_record - 1; i < times.size(); i += per_record) {
+    ends.push_back(times[i]);
+  }
+  return ends;
+}
+
+bool HistoryFile::has_later_records(const std::string& path, double now) {
+  if (!open_existing(path)) {
+    return false;
+  }
+  const bool found = file_->has_variable("time") &&
+                     std::ranges::any_of(record_ends(), [&](double end) { return end > now; });
+  close().wait();
+  return found;
+}
+
+void HistoryFile::resume(const std::string& path, double now) {
+  if (!open_existing(path)) {
     return;
   }
   try {
-    const bool has_bounds = file_->has_variable("time_bnds");
-    const std::vector<double> times = file_->variable(has_bounds ? "time_bnds" : "time").get_all<double>();
-    const std::size_t per_record = has_bounds ? 2 : 1;
-    for (std::size_t i = per_record - 1; i < times.size() && times[i] <= now; i += per_record) {
-      ++records_;
-    }
+    const std::vector<double> ends = record_ends();
+    records_ = std::ranges::find_if_not(ends, [&](double end) { return end <= now; }) - ends.begin();
+    found_records_ = records_ < std::ssize(ends) ? std::ssize(ends) : 0;
     if (records_ > 0) {
       check_fits(Internal::state_of(*file_).schema);
     }
@@ -98,6 +129,30 @@ void HistoryFile::resume(const std::string& path, double now) {
   if (records_ == 0) {
     close().wait();
   }
+}
+
+std::vector<std::string> HistoryFile::leftovers() const {
+  std::vector<std::string> warnings;
+  if (found_records_ == 0) {
+    return warnings;
+  }
+  if (found_records_ > records_) {
+    warnings.push_back(proto::concat("has ", found_records_, " records, and this run ends after ", records_,
+                                     " of them; the others are an earlier run's"));
+  }
+  const proto::Schema& stored = Internal::state_of(*file_).schema;
+  std::string names;
+  for (const proto::Variable& variable : stored.variables()) {
+    const bool has_records = !variable.dimensions.empty() && stored[variable.dimensions.front()].unlimited;
+    if (has_records && !schema().find_variable(variable.name)) {
+      names += proto::concat(names.empty() ? "'" : ", '", variable.name, "'");
+    }
+  }
+  if (!names.empty()) {
+    warnings.push_back("keeps an earlier run's values after the restart in " + names +
+                       ", which the stream no longer stores");
+  }
+  return warnings;
 }
 
 // Defines what the file lacks, and writes the constants among that.
@@ -121,7 +176,9 @@ void HistoryFile::define() {
       for (proto::DimensionId& id : variable.dimensions) {
         id = *stored.find_dimension(schema()[id].name);
       }
-      variable.encoding = stored.format() == Format::netcdf4 ? variable.encoding : proto::Encoding();
+      if (stored.format() != Format::netcdf4) {
+        proto::drop_encoding(variable);
+      }
       file.define(variable);
     }
     variables_.push_back(file_->variable(wanted.name));
@@ -190,6 +247,7 @@ Pending HistoryFile::close() {
   file_.reset();
   variables_.clear();
   records_ = 0;
+  found_records_ = 0;
   return closing;
 }
 

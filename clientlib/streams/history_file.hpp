@@ -29,6 +29,12 @@ class HistoryFile {
   // record follows those. Throws, and leaves the file as it is, if the stream's records do not fit in it.
   void resume(const std::string& path, double now);
 
+  // Waits. Whether there is a file at `path` with records that end after `now`.
+  bool has_later_records(const std::string& path, double now);
+
+  // What a resumed file would keep of the earlier run's later records if it were closed now, as warnings.
+  std::vector<std::string> leftovers() const;
+
   // Stores the accumulators' results, and resets them.
   void write_record(const RecordTimes& times, double min_valid);
 
@@ -36,6 +42,8 @@ class HistoryFile {
   Pending close();
 
  private:
+  bool open_existing(const std::string& path);
+  std::vector<double> record_ends();
   void check_fits(const proto::Schema& existing) const;
   void define();
   void write_constant(const FileContents::Constant& constant);
@@ -46,6 +54,7 @@ class HistoryFile {
   std::optional<File> file_;
   std::vector<Variable> variables_;  // in the order of the contents' schema, once they are defined
   std::int64_t records_ = 0;
+  std::int64_t found_records_ = 0;  // that a resumed file had, if some of them ended after the restart
 };
 
 }  // namespace millrace::client

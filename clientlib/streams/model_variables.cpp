@@ -26,6 +26,23 @@ proto::Attribute checked_attribute(std::string_view name, const Value& value) {
   return {.name = checked_name(name), .type = value.type(), .bytes = value.bytes()};
 }
 
+// _FillValue and missing_value both set the one value that marks missing cells.
+void mark_missing(ModelVariable& variable, std::string_view attribute, const Value& value) {
+  check_values(std::string(attribute), {value.type(), nullptr, value.count()}, 1);
+  const double marker = value.as<double>().front();
+  const bool is_fill = attribute == proto::fill_attribute;
+  const bool has_other = is_fill ? proto::find_attribute(variable.attributes, "missing_value") != nullptr
+                                 : variable.fill_value.has_value();
+  if (has_other &&
+      proto::number_as(Type::float32, marker) != proto::number_as(Type::float32, variable.fill())) {
+    fail(ErrorCode::invalid, "the ", attribute, " of '", variable.name, "' is ", marker, ", but ",
+         variable.fill(), " already marks its missing cells");
+  }
+  if (is_fill || !has_other) {
+    variable.fill_value = marker;
+  }
+}
+
 }  // namespace
 
 void check_values(const std::string& name, const Input& values, std::size_t expected) {
@@ -136,6 +153,9 @@ std::uint32_t ModelVariables::add_coordinate(std::string_view name,
 }
 
 void ModelVariables::set_attribute(std::uint32_t variable, std::string_view name, const Value& value) {
+  if (name == "missing_value") {
+    mark_missing(variables_.at(variable), name, value);
+  }
   if (name != proto::fill_attribute) {
     std::vector<proto::Attribute>& attributes = variables_.at(variable).attributes;
     proto::set_attribute(attributes, checked_attribute(name, value));
@@ -145,8 +165,7 @@ void ModelVariables::set_attribute(std::uint32_t variable, std::string_view name
     }
     return;
   }
-  check_values(std::string(name), {value.type(), nullptr, value.count()}, 1);
-  variables_.at(variable).fill_value = value.as<double>().front();
+  mark_missing(variables_.at(variable), name, value);
 }
 
 void ModelVariables::set_global_attribute(std::string_view name, const Value& value) {

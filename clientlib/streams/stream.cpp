@@ -109,8 +109,22 @@ void Stream::name_files() {
 // Directories whose names depend on {start} or {field} are made when they are needed. The others must exist.
 void Stream::check_directory() const {
   const std::string& path = paths_.front();
-  context_.job->inspect(proto::Inspect::What::new_file,
-                        path.substr(0, path.find('/', names_.fixed_part().size())));
+  const std::size_t end = path.find('/', names_.fixed_part().size());
+  using What = proto::Inspect::What;
+  context_.job->inspect(end == std::string::npos ? What::new_file : What::new_directory, path.substr(0, end));
+}
+
+// A changed stream begins a file that is named after the restart. But if an earlier run went on from the same
+// checkpoint, its records are in the file of that time, and they must be overwritten, not doubled.
+void Stream::return_to_earlier_file() {
+  const std::vector<std::string> earlier =
+      proto::paths_of(definition_, names_, context_.calendar, earlier_file_start_->time);
+  for (std::size_t i = 0; i < files_.size(); ++i) {
+    if (files_[i].has_later_records(earlier[i], seconds_of(context_.now))) {
+      clock_.begin_file(*earlier_file_start_);
+      return;
+    }
+  }
 }
 
 void Stream::resume_files(Beginning beginning) {
@@ -136,6 +150,9 @@ void Stream::resume_files(Beginning beginning) {
 void Stream::begin(Beginning beginning) {
   takes_initial_ = beginning == Beginning::first_run;
   definition_.at_line(definition_.file_line, [&] {
+    if (earlier_file_start_ && !definition_.once()) {
+      return_to_earlier_file();
+    }
     name_files();
     check_directory();
     if (!definition_.once() && (beginning == Beginning::afresh || restored_records_ > 0)) {
@@ -195,7 +212,7 @@ void Stream::store_record() {
     }
     file.write_record({.start = seconds_of(clock_.window_start()), .end = seconds_of(now)},
                       definition_.min_valid);
-    pending_.emplace_back(now.step, is_last ? file.close() : file.sync());
+    pending_.emplace_back(now.step, is_last ? close_file(i) : file.sync());
   }
   ++windows_;
   clock_.begin_window(now);
@@ -205,10 +222,17 @@ void Stream::store_record() {
   }
 }
 
+Pending Stream::close_file(std::size_t index) {
+  for (const std::string& leftover : files_[index].leftovers()) {
+    context_.warn(concat(definition_.place(definition_.file_line), ": '", paths_[index], "' ", leftover));
+  }
+  return files_[index].close();
+}
+
 void Stream::close_files() {
-  for (HistoryFile& file : files_) {
-    if (file.is_open()) {
-      pending_.emplace_back(context_.now.step, file.close());
+  for (std::size_t i = 0; i < files_.size(); ++i) {
+    if (files_[i].is_open()) {
+      pending_.emplace_back(context_.now.step, close_file(i));
     }
   }
 }

@@ -47,6 +47,9 @@ class Stream {
   StreamPosition position() const;
   void restore(const StreamPosition& position);
 
+  // For a stream that has changed since the checkpoint: when the file began that it was writing then.
+  void note_earlier_file(proto::Moment start) { earlier_file_start_ = start; }
+
   // Names the first files and checks their directory. After a restart, it also opens the files of the earlier
   // run that the stream goes on with.
   enum class Beginning : std::uint8_t { first_run, restored, afresh };
@@ -75,7 +78,9 @@ class Stream {
   void check_region() const;
   void name_files();
   void check_directory() const;
+  void return_to_earlier_file();
   void resume_files(Beginning beginning);
+  Pending close_file(std::size_t index);
   void wait_until(std::int64_t step);
   bool is_initial() const { return definition_.initial && context_.now.step == 0 && takes_initial_; }
   double seconds_of(proto::Moment moment) const;
@@ -88,6 +93,7 @@ class Stream {
   std::vector<HistoryFile> files_;
   std::vector<std::string>
       paths_;  // of `files_`; empty between one file's end and the next one's first record
+  std::optional<proto::Moment> earlier_file_start_;
   std::int64_t restored_records_ = 0;
   std::int64_t windows_ = 0;
   bool takes_initial_ = false;

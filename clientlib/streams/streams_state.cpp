@@ -135,10 +135,12 @@ void StreamsState::end_step() {
   }
 }
 
-// The files are closed at once, so that their records are kept and their paths are free again.
+// The failure may be this rank's alone, so the ranks' steps are compared first, which tells the others. The
+// files are closed at once, so that their records are kept and their paths are free again.
 void StreamsState::fail_for_good_on_error(const std::function<void()>& work) {
   failure_.guard(work);
   if (failure_.happened()) {
+    failure_.guard([&] { check_ranks_agree(); });
     failure_.guard([&] { std::ranges::for_each(streams_, &Stream::close_files); });
     failure_.guard([&] { context_.grids.free(); });
     failure_.rethrow();

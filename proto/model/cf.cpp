@@ -99,6 +99,15 @@ int bits_to_keep(const Variable& variable, int wanted, const Coordinates& coordi
   return field && wanted <= mantissa && !is_quantised(variable, wanted) ? wanted : 0;
 }
 
+void drop_encoding(Variable& variable) {
+  if (variable.encoding.keep_bits > 0) {
+    std::erase_if(variable.attributes, [](const Attribute& each) {
+      return each.name == "quantization" || each.name == "quantization_nsb";
+    });
+  }
+  variable.encoding = {};
+}
+
 DimensionId require_dimension(Schema& schema, const std::string& name, std::uint64_t length) {
   if (!schema.find_dimension(name)) {
     schema.apply(Dimension{.name = name, .length = length});

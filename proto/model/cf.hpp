@@ -40,6 +40,9 @@ class Coordinates {
 // 0.
 int bits_to_keep(const Variable& variable, int wanted, const Coordinates& coordinates);
 
+// For a variable that goes into a classic file: removes its encoding, and CF's attributes for its rounding.
+void drop_encoding(Variable& variable);
+
 // Adds the dimension, unless the schema has it with that length. Throws if it has it with another.
 DimensionId require_dimension(Schema& schema, const std::string& name, std::uint64_t length);
 

@@ -20,10 +20,10 @@ struct FileOptions {
   std::uint32_t stripe_count = 0;
   std::map<std::string, std::string> hints;  // for MPI-IO, over the server's own
   bool make_directories = false;             // those of a new file's path that are missing
-  bool never_round = false;                  // no [[file]] rule may make the file lossy
+  bool ignore_rules = false;                 // no [[file]] rule applies
 
   MILLRACE_FIELDS(format, clobber, publish_at_sync, header_reserve, stripe_size, stripe_count, hints,
-                  make_directories, never_round)
+                  make_directories, ignore_rules)
 };
 
 }  // namespace millrace::proto

@@ -2,6 +2,8 @@
 
 #include <iomanip>
 
+#include "proto/streams/path_template.hpp"
+
 namespace millrace::proto {
 
 StreamClock::StreamClock(const StreamDefinition& stream, Calendar calendar, std::int64_t origin, Moment start)
@@ -15,9 +17,18 @@ void StreamClock::begin_window(Moment start) {
   window_end_ = first_boundary_after(stream_->every, start);
 }
 
+// The path tells apart files that begin a whole period apart. A file that begins between two boundaries is
+// shorter, so it takes in the next period if that would get the same name.
 void StreamClock::begin_file(Moment start) {
+  const Period split = stream_->split.value_or(Period{});
   file_start_ = start;
-  file_end_ = first_boundary_after(stream_->split.value_or(Period{}), start);
+  file_end_ = first_boundary_after(split, start);
+  if (split.unit == Period::Unit::months || split.unit == Period::Unit::microseconds) {
+    const PathTemplate names(stream_->file);
+    if (names.expand(calendar_, start.time, "") == names.expand(calendar_, file_end_, "")) {
+      file_end_ = first_boundary_after(split, {.time = file_end_});
+    }
+  }
 }
 
 // Every boundary is counted from the anchor and not from the one before, so that a short month does not shift

@@ -11,11 +11,6 @@ namespace {
 constexpr std::array<std::string_view, 6> operation_names{"instant", "mean", "minimum",
                                                           "maximum", "sum",  "variance"};
 
-std::string canonical_text(const Period& period) {
-  constexpr std::array<std::string_view, 4> units{"once", "steps", "us", "months"};
-  return concat(period.count, " ", units.at(static_cast<std::size_t>(period.unit)));
-}
-
 }  // namespace
 
 std::string_view name_of(Operation operation) {
@@ -32,6 +27,11 @@ std::string StreamDefinition::place(std::uint32_t at) const {
 
 std::string StreamDefinition::as_user_of_path() const {
   return concat("a file of stream '", name, "', at line ", line);
+}
+
+std::string canonical_text(const Period& period) {
+  constexpr std::array<std::string_view, 4> units{"once", "steps", "us", "months"};
+  return concat(period.count, " ", units.at(static_cast<std::size_t>(period.unit)));
 }
 
 std::string canonical_text(const StreamDefinition& stream) {

@@ -84,5 +84,6 @@ struct StreamDefinition {
 // All that the stream stores, as text that does not depend on how the file is laid out or spelt. Checkpoints
 // hold this text, so a key that is added later must appear in it only when it is not at its default.
 std::string canonical_text(const StreamDefinition& stream);
+std::string canonical_text(const Period& period);
 
 }  // namespace millrace::proto

@@ -138,9 +138,10 @@ struct FileAction {
 // Asks about a path that the job does not open. The outcome has the answer.
 struct Inspect {
   enum class What : std::uint8_t {
-    stream_file,  // its StreamDefinitions
-    weight_file,  // its WeightGrids
-    new_file,     // nothing, but an error unless a file can be created there
+    stream_file,    // its StreamDefinitions
+    weight_file,    // its WeightGrids
+    new_file,       // nothing, but an error unless a file can be created there
+    new_directory,  // nothing, but an error unless the directory above it may be written
   };
 
   What what = What::stream_file;

@@ -75,7 +75,7 @@ void check_received(const Attribute& attribute) {
 }
 
 void check_received(Inspect::What what) {
-  check_between(what, Inspect::What::stream_file, Inspect::What::new_file);
+  check_between(what, Inspect::What::stream_file, Inspect::What::new_directory);
 }
 
 void check_received(const Open& call) {

@@ -11,24 +11,29 @@ namespace millrace::server {
 
 using namespace proto;
 
+namespace {
+
+bool matches(const std::filesystem::path& glob, const std::filesystem::path& path) {
+  if (!glob.has_parent_path()) {
+    return ::fnmatch(glob.c_str(), path.filename().c_str(), 0) == 0;
+  }
+  const std::filesystem::path whole = "*" / glob.lexically_normal();  // an absolute glob stays as it is
+  return ::fnmatch(whole.c_str(), path.lexically_normal().c_str(), 0) == 0;
+}
+
+}  // namespace
+
 std::optional<AppliedRule> AppliedRule::find(std::span<const FileRule> rules,
                                              const std::filesystem::path& path, FileOptions& options) {
-  const auto rule = std::ranges::find_if(rules, [&](const FileRule& each) {
-    const bool by_path = each.match.find('/') != std::string::npos;
-    return ::fnmatch(each.match.c_str(), (by_path ? path.lexically_normal() : path.filename()).c_str(), 0) ==
-           0;
-  });
-  if (rule == rules.end()) {
+  const auto rule =
+      std::ranges::find_if(rules, [&](const FileRule& each) { return matches(each.match, path); });
+  if (rule == rules.end() || options.ignore_rules) {
     return std::nullopt;
   }
   options.format = rule->format.value_or(options.format);
   options.stripe_size = rule->stripe_size.value_or(options.stripe_size);
   options.stripe_count = rule->stripe_count.value_or(options.stripe_count);
-  AppliedRule applied(*rule);
-  if (options.never_round) {
-    applied.rule_.keep_bits.reset();
-  }
-  return applied;
+  return AppliedRule(*rule);
 }
 
 bool AppliedRule::is_excepted(const Variable& variable) const {
@@ -51,6 +56,9 @@ Definition AppliedRule::change(const Schema& stored, Definition definition) {
   undecided_ = true;
   if (auto* variable = std::get_if<Variable>(&definition)) {
     asked_bits_[static_cast<VariableId>(stored.variables().size())] = variable->encoding.keep_bits;
+    if (stored.format() != Format::netcdf4) {
+      drop_encoding(*variable);
+    }
     variable->encoding = changed(stored.format(), *variable, variable->encoding);
   } else if (auto* setting = std::get_if<SetEncoding>(&definition)) {
     asked_bits_[setting->variable] = setting->encoding.keep_bits;

@@ -65,6 +65,9 @@ std::string inspect(const StepContext& context, const Inspect& call) {
     case Inspect::What::new_file:
       context.group.on_first([&] { check_can_create(call.path); });
       break;
+    case Inspect::What::new_directory:
+      context.group.on_first([&] { check_can_add(call.path); });
+      break;
   }
   return answer;
 }

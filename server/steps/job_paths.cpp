@@ -32,8 +32,15 @@ void check_confined(const fs::path& path, const fs::path& root) try {
   fail_system(error.code().value(), "resolve", error.path1().string());
 }
 
-void check_can_create(const fs::path& path) {
+void check_can_add(const fs::path& path) {
   check_system(::access((path.parent_path() / ".").c_str(), W_OK | X_OK), "create", path.string());
+}
+
+void check_can_create(const fs::path& path) {
+  check_can_add(path);
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    proto::fail(ErrorCode::exists, "cannot create '", path.string(), "': it is a directory");
+  }
 }
 
 void make_directories(const fs::path& directory) {

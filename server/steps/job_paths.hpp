@@ -10,6 +10,9 @@ namespace millrace::server {
 void check_confined(const std::filesystem::path& path, const std::filesystem::path& root);
 
 // Throws unless the path's directory exists and may be written.
+void check_can_add(const std::filesystem::path& path);
+
+// The same, and throws if the path is a directory.
 void check_can_create(const std::filesystem::path& path);
 
 // Makes the directory and its missing parents. They are on storage when this returns.

@@ -112,6 +112,23 @@ class FileRules(ScriptTest):
         result = self.run_python('\n    io.create("groups.nc", "netcdf4").add_group("g")', status=1)
         self.assertRegex(result.stderr, r"\[\[file\]\] rule for '\*': .*group 'g' needs netcdf4")
 
+    def test_a_classic_rule_spares_checkpoints_and_claims_no_rounding(self):
+        self.write_rules('[[file]]\nmatch = "history/*"\nformat = "cdf1"')
+        (self.directory / "history").mkdir()
+        (self.directory / "output.toml").write_text(
+            '[[stream]]\nfile = "history/s.nc"\nevery = "1 step"\nfields = ["T"]\nkeep-bits = 2')
+        self.run_python("""
+            with io.streams("output.toml", start="2000-01-01") as out:
+                field = out.field("T", out.grid(io.decomposition([1], [0]), ["x"]))
+                out.advance(60)
+                field.send([1001.0])
+                out.checkpoint("history/state.nc")""")
+        with open_raw(self.directory / "history/s.nc") as file:
+            self.assertEqual((file.data_model, file["T"][0, 0]), ("NETCDF3_CLASSIC", 1001))
+            self.assertNotIn("quantization_nsb", file["T"].ncattrs())
+        with open_raw(self.directory / "history/state.nc") as file:
+            self.assertEqual(file.data_model, "NETCDF3_64BIT_DATA")
+
     def test_mistakes_name_the_line(self):
         for text, saying in [('[[file]]\nformat = "cdf5"', "needs the key match"),
                              ('[[file]]\nmatch = "*"\nkeepbits = 3', "nearest name is 'keep-bits'"),

@@ -5,7 +5,8 @@ import tempfile
 
 import millrace
 import numpy as np
-from stream_harness import DIMENSIONS, HOUR, SHAPE, Rank, StreamTest, drive, samples
+from harness import open_raw
+from stream_harness import DIMENSIONS, HOUR, SHAPE, Rank, StreamTest, drive, run_ranks, samples
 
 GOOD = {"file": '"out.nc"', "every": '"2 hours"', "fields": '["T"]'}
 
@@ -36,6 +37,8 @@ class Mistakes(StreamTest):
             (stream(fields='[{ name = "T", form = "T" }]'), "line 4: 'form' .* nearest name is 'from'"),
             (stream(fields='["T", "T"]'), "line 4: the stream has 'T' twice"),
             (stream(fields='[{ name = "time", from = "T" }]'), "line 4: .*already a variable 'time'"),
+            (stream(fields='[{ name = "lev", from = "T" }]'), "line 4: .*'lev' is the name of a dimension"),
+            (stream(file='"."'), "line 2: .*it is a directory"),
             (stream(fields='[{ name = "a/b", from = "T" }]'), "line 4: name: .*'/'"),
             (stream(fields='[{ name = "T", weight = "salt", operation = "sum" }]'), "line 4: .*only mean and variance"),
             (stream(fields="[]"), "line 4: a stream needs a list of fields"),
@@ -178,6 +181,34 @@ class Mistakes(StreamTest):
         models = [drive({"T": samples(2)}), drive({"T": [None, samples(1)[0]]})]
         self.assert_refused(lambda io: models[io.rank](io), "rank 1 disagrees .* advance and send")
         self.assertEqual(self.files(), ["output.toml"])
+
+    def test_a_rank_that_alone_never_sends_a_field_tells_the_others(self):
+        self.write_streams(stream())
+        models = [drive({"T": samples(2)}), drive({"T": [None, None]})]
+        results = run_ranks(2, lambda io: models[io.rank](io), self.contact)
+        self.assertRegex(str(results[0]), "rank 1 disagrees .* advance and send")
+        self.assertRegex(str(results[1]), "line 4: .*not sent field 'T'")
+        self.assertEqual(self.files(), ["output.toml"])
+
+    def test_missing_value_marks_missing_cells_and_must_be_the_fill_value(self):
+        self.write_streams(stream())
+
+        def model(io):
+            rank = Rank(io)
+            with io.streams("output.toml", start="2000-01-01") as out:
+                grid = out.grid(rank.cells, DIMENSIONS)
+                with self.assertRaisesRegex(millrace.Error, "missing_value of 'S' is -999, but 1e.20 already marks"):
+                    out.field("S", grid, attrs={"missing_value": -999.0}, fill_value=1e20)
+                out.field("U", grid, attrs={"missing_value": np.float32(1e20)}, fill_value=1e20)
+                field = out.field("T", grid, attrs={"missing_value": -999.0})
+                for value in -999.0, 5.0, -999.0, -999.0:
+                    out.advance(HOUR)
+                    field.send(rank.part(np.full(SHAPE, value)))
+
+        self.run_model(model)
+        with open_raw("out.nc") as file:
+            self.assertEqual(file["T"][:, 0, 0].tolist(), [5, -999])
+            self.assertEqual((file["T"]._FillValue, file["T"].missing_value.dtype), (-999, np.float32))
 
     def test_a_result_that_its_type_cannot_hold_is_reported(self):
         self.write_streams(stream(type='"byte"'))

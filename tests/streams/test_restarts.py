@@ -120,13 +120,54 @@ class Restarts(StreamTest):
         self.assert_close(self.masked("0001.nc", "T")[0], values.mean(0))
 
     def test_a_changed_stream_that_does_not_fit_its_earlier_file_is_refused(self):
-        self.write_streams(MEANS)
+        first = MEANS + "\nregion = { lev = [0, 1] }"
+        self.write_streams(first)
         self.run_model(drive({"T": samples(6)}, checkpoint="state.nc"))
         before = pathlib.Path("0001.nc").read_bytes()
-        self.write_streams(MEANS + '\noperation = "maximum"')
-        with self.warnings():
-            self.assert_refused(drive({"T": samples(6)}, restart="state.nc"), "line 3: .*other output.*time: maximum")
+        for text, saying in [(first + '\noperation = "maximum"', "time: maximum"),
+                             (first.replace("[0, 1]", "[2, 3]"), r"lev \[0, 1\).*lev \[2, 3\)"),
+                             (first.replace("4 hours", "2 hours"), "millrace_windows"),
+                             (first.replace('"T"', '{ name = "T", from = "S" }'), "original_name 'S'")]:
+            self.write_streams(text)
+            with self.subTest(saying), self.warnings():
+                self.assert_refused(drive(dict.fromkeys("TS", samples(6)), restart="state.nc"),
+                                    "line 3: .*other output.*" + saying)
         self.assertEqual(pathlib.Path("0001.nc").read_bytes(), before)
+
+    def test_a_changed_stream_does_not_double_the_records_of_a_run_that_is_repeated(self):
+        by_hour = MEANS.replace("%Y", "%H")
+        self.write_streams(by_hour.replace('["T"]', '["T", "S"]'))
+        first, second = samples(16), samples(16, seed=1)
+        self.run_model(drive(dict.fromkeys("TS", first[:4]), checkpoint="state.nc"))
+        self.run_model(drive(dict.fromkeys("TS", first[4:]), restart="state.nc"))
+        self.write_streams(by_hour)
+        with self.warnings() as warnings:
+            self.run_model(drive({"T": second[4:12]}, restart="state.nc"))
+        self.assertEqual(self.files(), ["00.nc", "output.toml", "state.nc"])
+        expected = np.concatenate([first[:4], second[4:12], first[12:]]).reshape(4, 4, *SHAPE).mean(1)
+        self.assert_close(self.masked("00.nc", "T"), expected)
+        self.assertRegex("\n".join(warnings), "afresh\n.*'00.nc' has 4 records, and this run ends after 3 .*\n"
+                                              ".*earlier run's values .* in 'S', which")
+
+    def test_a_changed_stream_begins_a_file_of_its_own_if_its_name_allows(self):
+        by_hour = MEANS.replace("%Y", "%H")
+        self.write_streams(by_hour)
+        values = samples(8)
+        self.run_model(drive({"T": values[:4]}, checkpoint="state.nc"))
+        self.write_streams(by_hour + '\noperation = "maximum"')
+        with self.warnings():
+            self.run_model(drive({"T": values[4:]}, restart="state.nc"))
+        self.assert_close(self.masked("00.nc", "T"), [values[:4].mean(0)])
+        self.assert_close(self.masked("04.nc", "T"), [values[4:].max(0)])
+
+    def test_a_short_first_file_takes_in_the_next_period_if_they_would_share_a_name(self):
+        self.write_streams('file = "{start:%Y%m%d%H}.nc"\nevery = "10 minutes"\nsplit = "90 minutes"\nfields = ["T"]')
+        values = samples(20)
+        self.run_model(drive({"T": values[:5]}, 600, start="0001-01-01 01:10", checkpoint="state.nc"))
+        self.run_model(drive({"T": values[5:]}, 600, restart="state.nc"))
+        self.assertEqual(self.files(), ["0001010101.nc", "0001010103.nc", "output.toml", "state.nc"])
+        np.testing.assert_array_equal(self.stored("0001010101.nc", "T"), values[:11].astype("f4"))
+        np.testing.assert_array_equal(self.stored("0001010103.nc", "T"), values[11:].astype("f4"))
 
     def test_a_file_that_was_archived_is_not_made_again(self):
         self.write_streams(MEANS.replace("%Y", "%H"))
