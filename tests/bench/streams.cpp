@@ -1,7 +1,6 @@
 // What streams cost a model. Run it in an empty directory:
-//   millrace run -- stream_costs                                       the cost of a send
-//   millrace run -- mpirun -n 2 stream_costs WEIGHTS LEVELS CELLS      blocked time with and without
-//   regridding
+//   millrace run -- stream_costs                                    the cost of a send
+//   millrace run -- mpirun -n 2 stream_costs WEIGHTS LEVELS CELLS   the cost of regridding
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
