@@ -277,6 +277,8 @@ static void errors(void) {
   OK(PIOc_strerror(PIO_ENOTVAR, text));
   EXPECT(strstr(text, "survivor.nc") != NULL && strstr(text, "'V'") != NULL);
   EXPECT(strstr(text, "netCDF's own words") == text);
+  OK(PIOc_strerror(PIO_EBADIOTYPE, text));
+  EXPECT(strcmp(text, "Bad IO type") == 0);
   EXPECT(PIOc_inq_dimid(file, "z", &id) == PIO_EBADDIM);
   EXPECT(PIOc_inq_att(file, 0, "units", NULL, NULL) == PIO_ENOTATT);
   EXPECT(PIOc_def_dim(file, "x", 2, &id) == PIO_ENAMEINUSE);

@@ -87,6 +87,8 @@ std::string meaning_of(int status) {
       {PIO_ENOTNC4, "The file's format cannot hold this"},
       {PIO_ENOTBUILT, "Millrace does not offer this"},
       {PIO_ENOFILTER, "Millrace does not write with this filter"},
+      {PIO_EBADIOTYPE, "Bad IO type"},
+      {PIO_EBADREARR, "No such rearranger"},
       {PIO_EVARDIMMISMATCH, "The variables differ in their dimensions"},
       {disagreement_status, "The ranks made different calls"},
   };
