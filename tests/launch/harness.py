@@ -1,7 +1,9 @@
 """Running the command, and judging its files with netCDF-C."""
+import contextlib
 import json
 import os
 import pathlib
+import select
 import subprocess
 import tempfile
 import time
@@ -27,6 +29,20 @@ def wait_for(condition, what):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
         time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def until_ended(pids):
+    """Waits after the block until the processes have ended. mpiexec can exit while those it killed hold locks."""
+    handles = [os.pidfd_open(pid) for pid in pids]
+    try:
+        yield
+        for handle in handles:
+            if not select.select([handle], [], [], PATIENCE)[0]:
+                raise TimeoutError("gave up waiting for a killed process")
+    finally:
+        for handle in handles:
+            os.close(handle)
 
 
 def open_raw(path, mode="r", **options):

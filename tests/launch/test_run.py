@@ -81,7 +81,8 @@ class Run(CommandTest):
 
     def test_failed_output_fails_the_run_even_if_the_model_hides_it(self):
         (self.directory / "minimal.nc").mkdir()
-        self.refused("run", "--", "sh", "-c", '"$0"; true', BINARY_DIR / "minimal", saying="not all output was stored")
+        script = 'ASAN_OPTIONS=$ASAN_OPTIONS:handle_abort=0 "$0"; true'  # the example aborts, as it catches nothing
+        self.refused("run", "--", "sh", "-c", script, BINARY_DIR / "minimal", saying="not all output was stored")
 
     def test_the_model_does_not_start_without_a_server(self):
         self.refused("run", "--contact", "no/contact", "--", "touch", "ran", saying="while starting")

@@ -15,7 +15,7 @@ import unittest
 
 import numpy as np
 
-from harness import MILLRACE, PATIENCE
+from harness import MILLRACE, PATIENCE, until_ended
 from storage_worker import Aggregators
 from scripted_model import Contents, ScriptedModel
 
@@ -197,9 +197,10 @@ class Kills(unittest.TestCase):
         output = self.directory("output")
         team = Aggregators(aggregators, files=1, wrapper=shimmed(output, KILL_AT=f"{victim}:{call}"))
         model = ScriptedModel(team, output, kind)
-        with self.assertRaises(json.JSONDecodeError):
-            model.run()
-        team.end(status=None)
+        with until_ended(team.ask("processes")):
+            with self.assertRaises(json.JSONDecodeError):
+                model.run()
+            team.end(status=None)
         if model.confirmations:
             latest = confirmations[len(model.confirmations) - 1]
             self.judge(output, confirmations, latest.begun if model.confirmations[-1].ended else latest.ended)

@@ -64,7 +64,9 @@ class Regridding(StreamTest):
             fields = self.write_input(template)
             as_esmf(weights, "map.nc")
             self.millrace("copy", "--regrid", "map.nc", "in.nc", "out.nc")
-            self.tool("ncremap", "--rnr_thr=0", "-m", "map.nc", "-v", ",".join(fields), "in.nc", "nco.nc")
+            # NCO 5.1 overruns a buffer of its own, which a preloaded sanitizer would report.
+            self.tool("env", "LD_PRELOAD=", "ncremap", "--rnr_thr=0", "-m", "map.nc", "-v", ",".join(fields),
+                      "in.nc", "nco.nc")
             with open_raw("nco.nc", "a") as file:  # NCO stores NaN where only links of weight 0 are valid
                 file["sea"][:] = np.where(np.isnan(file["sea"][:]), FILL, file["sea"][:])
             self.assert_fields_agree("nco.nc", [*fields, "lat", "lon"])

@@ -11,7 +11,7 @@ import sys
 import millrace
 import numpy as np
 import seeded_model
-from harness import PATIENCE, open_raw, wait_for
+from harness import PATIENCE, open_raw, until_ended, wait_for
 from stream_harness import DIMENSIONS, HOUR, SHAPE, Rank, StreamTest, drive, samples
 
 HERE = pathlib.Path(__file__).resolve().parent
@@ -30,9 +30,11 @@ class Restarts(StreamTest):
         with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True) as model:
             self.addCleanup(model.kill)
             self.assertEqual(model.stdout.readline(), "now\n")
-            for pid in [each["pid"] for each in status["aggregators"]] + [model.pid]:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            aggregators = [each["pid"] for each in status["aggregators"]]
+            with until_ended(aggregators):
+                for pid in *aggregators, model.pid:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
         server.communicate(timeout=PATIENCE)
         server.stdin = None
 
