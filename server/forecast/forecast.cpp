@@ -119,6 +119,18 @@ Counts cell_bytes(const PlannedJob& job) {
   return bytes;
 }
 
+// For each map, the number of its variables that have records.
+Counts record_variables(const PlannedJob& job) {
+  Counts counts(job.maps.size());
+  for (std::uint32_t variable = 0; variable < job.map_of_variable.size(); ++variable) {
+    const std::optional<std::size_t> map = job.map_of_variable[variable];
+    if (map && job.schema.has_records(VariableId{variable})) {
+      ++counts[*map];
+    }
+  }
+  return counts;
+}
+
 std::uint64_t put_bytes(const PlannedJob& job) {
   std::uint64_t bytes = 0;
   for (std::uint32_t variable = 0; variable < job.map_of_variable.size(); ++variable) {
@@ -137,6 +149,7 @@ void count_per_rank(const PlannedJob& job, const Counts& bytes, IncomingLoad& in
   for (const PlannedMap& map : job.maps) {
     searches.emplace_back(map.shape, aggregators);
   }
+  const Counts variables = record_variables(job);
   Counts last_caller(aggregators, job.ranks);
   for (std::uint32_t rank = 0; rank < job.ranks; ++rank) {
     std::uint64_t connections = 0;
@@ -149,15 +162,19 @@ void count_per_rank(const PlannedJob& job, const Counts& bytes, IncomingLoad& in
     };
     connect(home_of(rank, job.ranks, aggregators), 0);
     std::uint64_t own_bytes = 0;
+    std::uint64_t own_values = 0;
     for (std::size_t map = 0; map < job.maps.size(); ++map) {
       const CellCounter below = job.maps[map].counter_of(rank);
-      own_bytes += below(element_count(job.maps[map].shape)) * bytes[map];
+      const std::uint64_t cells = below(element_count(job.maps[map].shape));
+      own_bytes += cells * bytes[map];
+      own_values += cells * variables[map];
       if (!inflow.subset[map]) {
         searches[map].for_each_owner(below, connect);
       }
     }
     inflow.most_rank_connections = std::max(inflow.most_rank_connections, connections);
     inflow.most_rank_bytes = std::max(inflow.most_rank_bytes, own_bytes);
+    inflow.most_rank_values = std::max(inflow.most_rank_values, own_values);
   }
 }
 

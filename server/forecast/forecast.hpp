@@ -36,6 +36,7 @@ struct IncomingLoad {
   std::vector<std::uint64_t> connections;  // of ranks to it
   std::uint64_t most_rank_connections = 0;
   std::uint64_t most_rank_bytes = 0;
+  std::uint64_t most_rank_values = 0;  // in the decomposed variables that have records
 };
 
 IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings);

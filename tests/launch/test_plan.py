@@ -36,6 +36,12 @@ class Plan(CommandTest):
                     self.assertEqual(plan["client_connections"], linked.sum(axis=1).max())
                     self.assertEqual(sum(plan["written_bytes"]), 12 * 280)
 
+    def test_accumulators_are_counted_for_the_rank_with_most_cells(self):
+        (self.directory / "map.dat").write_text(text_map((10,), [[0, 1], [2, 3, 4, 5, 6], [7]]))
+        run = ["--decomp", "map.dat", "--vars", 3, "--type", "float"]
+        self.assertEqual(self.plan(*run)["accumulator_bytes"], 3 * 5 * 12)
+        self.assertRegex(self.millrace("plan", *run).stdout, "180 bytes more for each stream of means")
+
     def test_writers_get_whole_stripes(self):
         plan = self.plan("--shape", 10 * MIB // 8, "--vars", 1, "--aggregators", 3, "--stripe-size", "1MiB")
         self.assertEqual(plan["written_bytes"], [3 * MIB, 4 * MIB, 3 * MIB])

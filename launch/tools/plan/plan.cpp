@@ -45,6 +45,11 @@ std::uint64_t client_memory(const Sizing& sizing) {
          sizing.inflow.most_rank_connections * connection_bytes;
 }
 
+// For one stream of means of all the fields: a sum and a count of missing samples for each value.
+std::uint64_t accumulator_memory(const Sizing& sizing) {
+  return sizing.inflow.most_rank_values * (sizeof(double) + sizeof(std::int32_t));
+}
+
 void print_json(const Workload& workload, const Sizing& sizing) {
   const server::IncomingLoad& inflow = sizing.inflow;
   std::cout << nlohmann::ordered_json{{"clients", workload.choice.clients},
@@ -61,6 +66,7 @@ void print_json(const Workload& workload, const Sizing& sizing) {
                                       {"aggregator_memory_bytes", aggregator_memory(sizing)},
                                       {"weights_bytes", sizing.weights},
                                       {"client_memory_bytes", client_memory(sizing)},
+                                      {"accumulator_bytes", accumulator_memory(sizing)},
                                       {"client_connections", inflow.most_rank_connections},
                                       {"connections", inflow.connections},
                                       {"received_bytes", inflow.received},
@@ -122,7 +128,8 @@ void print_table(const Workload& workload, const Configuration& configuration, c
             << (sizing.weights > 0 ? ", with " + format_size(sizing.weights) + " of weights" : "")
             << "\nA rank\n  sends        up to " << format_size(inflow.most_rank_bytes)
             << "\n  connections  up to " << inflow.most_rank_connections << "\n  memory       up to "
-            << format_size(client_memory(sizing)) << std::fixed << std::setprecision(3)
+            << format_size(client_memory(sizing)) << ", and " << format_size(accumulator_memory(sizing))
+            << " more for each stream of means" << std::fixed << std::setprecision(3)
             << "\nAn output\n  is stored in " << sizing.store_seconds << " s, limited by " << sizing.limit
             << "\n  blocks for   " << sizing.blocked_seconds << " s, " << std::setprecision(2)
             << 100 * sizing.blocked_seconds / (sizing.blocked_seconds + interval) << "% of the run\n";
