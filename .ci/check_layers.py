@@ -7,8 +7,9 @@ import sys
 
 # Within each part, a folder may include those that stand before it. A file belongs to the longest match.
 LAYERS = {
-    "proto": ["include", "base", "model", "streams", "wire", "net"],
-    "clientlib": ["include", "core/connection", "core", "streams", "c", "python", "pio", "fortran", "examples"],
+    "proto": ["include", "base", "paths", "model", "streams", "wire", "net"],
+    "clientlib": ["include", "maps", "core/connection", "core", "guard", "streams", "c", "python", "pio", "fortran",
+                  "examples"],
     "server": ["system", "telemetry", "codec", "transport", "rearrange", "regrid", "streams", "storage/files",
                "storage/file_systems", "storage/values", "storage/journal", "storage/backend", "storage/fill",
                "storage/classic", "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],

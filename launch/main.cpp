@@ -1,8 +1,8 @@
-#include <cstdio>
 #include <exception>
 
 #include "launch/cli/command.hpp"
 #include "launch/supervise/signals.hpp"
+#include "proto/base/printable.hpp"
 
 int main(int argc, char** argv) {
   using namespace millrace::launch;
@@ -12,10 +12,10 @@ int main(int argc, char** argv) {
                      doctor_command(), examine_command()},
                     {argv + 1, argv + argc});
   } catch (const Interrupted& interrupted) {
-    std::fprintf(stderr, "millrace: %s\n", interrupted.what());
+    millrace::proto::print_message(interrupted.what());
     return status_after_signal(interrupted.signal());
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "millrace: %s\n", error.what());
+    millrace::proto::print_message(error.what());
     return 1;
   }
 }

@@ -12,5 +12,5 @@ target_include_directories(millrace_proto PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_include_directories(millrace_proto SYSTEM PRIVATE ${generated})
 target_link_libraries(millrace_proto
   PUBLIC PkgConfig::ZeroMQ Threads::Threads
-  PRIVATE PkgConfig::Utf8proc protobuf::libprotobuf-lite nlohmann_json::nlohmann_json)
+  PRIVATE PkgConfig::Sodium PkgConfig::Utf8proc protobuf::libprotobuf-lite nlohmann_json::nlohmann_json)
 set_source_files_properties(model/elements.cpp model/selection.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

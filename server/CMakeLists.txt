@@ -7,11 +7,13 @@ add_subdirectory(storage)
 add_subdirectory(doctor)
 
 file(GLOB sources CONFIGURE_DEPENDS
-     *.cpp telemetry/*.cpp transport/*.cpp rearrange/*.cpp regrid/*.cpp streams/*.cpp steps/*.cpp jobs/*.cpp
+     *.cpp telemetry/*.cpp transport/*.cpp rearrange/*.cpp regrid/*.cpp streams/*.cpp steps/*.cpp
+     steps/files/*.cpp jobs/*.cpp
      sequencer/*.cpp forecast/*.cpp)
 add_library(millrace_server STATIC ${sources})
 target_link_libraries(millrace_server
   PUBLIC millrace_proto
   PRIVATE millrace_storage nlohmann_json::nlohmann_json PkgConfig::Toml)
 set_source_files_properties(streams/stream_file.cpp PROPERTIES COMPILE_OPTIONS -O0)  # toml++ is slow to optimise
-set_source_files_properties(regrid/weighted_sums.cpp PROPERTIES COMPILE_OPTIONS "${MILLRACE_SUM_OPTIONS}")
+set_source_files_properties(regrid/weighted_sums.cpp regrid/amendments.cpp
+                            PROPERTIES COMPILE_OPTIONS "${MILLRACE_SUM_OPTIONS}")

@@ -39,12 +39,21 @@ void Aggregator::finish_step(StepResult result) {
       reader->second.job.note_opened_for_writing(file);
     }
   }
+  if (result.failed_close) {
+    for (const JobId job : closes_.note_failure(result.job, *result.failed_close)) {
+      jobs_.at(job).job.note_failed_close(*result.failed_close);
+    }
+  }
+  closes_.note_carried_out(result.job, result.limit.call);
   jobs_.at(result.job).job.finish_step(std::move(result));
 }
 
 void Aggregator::act() {
   for (bool more = true; more;) {
     more = act_once();
+  }
+  for (const AwaitCloses& answer : closes_.take_answers()) {
+    connections_.send(answer.connection, {.body = answer});
   }
   connections_.flush();
 }
@@ -91,6 +100,13 @@ void Aggregator::from_observer(const Connection& from, Message message) {
   } else if (std::holds_alternative<Status>(message.body)) {
     connections_.send(from.number,
                       {.job = {}, .body = Status{}, .payload = Bytes::of(parts_.host.status_json())});
+  } else if (auto* request = std::get_if<AwaitCloses>(&message.body)) {
+    request->connection = from.number;
+    if (closes_.is_in_doubt(*request)) {
+      to_sequencer({.body = std::move(*request), .home = parts_.index});
+    } else {
+      closes_.await(std::move(*request));
+    }
   }
 }
 
@@ -174,6 +190,7 @@ void Aggregator::take_order(Message message) {
   const JobId id = message.job;
   if (const auto* admission = std::get_if<Admit>(&message.body)) {
     jobs_.try_emplace(id, id, *admission, parts_, tree_.children(), now_);
+    closes_.admit(id, *admission);
     parts_.job_history.admitted(id, *admission);
   } else if (std::holds_alternative<Registration>(message.body)) {
     register_rank(message);
@@ -183,18 +200,35 @@ void Aggregator::take_order(Message message) {
     watchdog_.note_work_elsewhere(now_);
   } else if (const auto* fault = std::get_if<Fault>(&message.body)) {
     failure_ = fault->error;
+  } else if (auto* request = std::get_if<AwaitCloses>(&message.body)) {
+    closes_.await(std::move(*request));
   } else if (const auto entry = jobs_.find(id); entry != jobs_.end()) {
-    const bool ends = std::holds_alternative<End>(message.body);
-    entry->second.job.from_sequencer(std::move(message));
-    // Acting at once queues the steps of all jobs in the sequencer's order.
-    act_for(entry->second);
-    if (ends) {
-      for (const auto& [rank, connection] : entry->second.connections) {
-        connections_.dismiss(connection);
-      }
-      parts_.job_history.ended(id, entry->second.job.progress().retired.call);
-      jobs_.erase(entry);
+    take_job_order(entry->second, std::move(message));
+  }
+}
+
+void Aggregator::take_job_order(JobEntry& entry, Message message) {
+  const JobId id = message.job;
+  if (const auto* calls = std::get_if<Calls>(&message.body)) {
+    closes_.describe(id, *calls);
+  } else if (const auto* accepted = std::get_if<Accepted>(&message.body)) {
+    closes_.accept(id, accepted->calls);
+  } else if (std::holds_alternative<AllJoined>(message.body)) {
+    if (const std::optional<Error> failure = closes_.failure_of(id)) {
+      entry.job.note_failed_close(*failure);
     }
+  }
+  const bool ends = std::holds_alternative<End>(message.body);
+  entry.job.from_sequencer(std::move(message));
+  // Acting at once queues the steps of all jobs in the sequencer's order.
+  act_for(entry);
+  if (ends) {
+    for (const auto& [rank, connection] : entry.connections) {
+      connections_.dismiss(connection);
+    }
+    parts_.job_history.ended(id, entry.job.progress().retired.call);
+    closes_.end(id);
+    jobs_.erase(id);
   }
 }
 
@@ -220,11 +254,13 @@ void Aggregator::act_for(JobEntry& entry) {
 // calls and accesses that it counts.
 void Aggregator::report_progress(JobId id, JobEntry& entry) {
   Progress least = entry.job.progress();
+  least.acceptable = closes_.acceptable(id, entry.job.agreed());
   for (const Progress& each : entry.child_progress) {
     least = {.ready = std::min(least.ready, each.ready),
              .retired = std::min(least.retired, each.retired),
              .steps = std::min(least.steps, each.steps),
-             .frozen = least.frozen && each.frozen};
+             .frozen = least.frozen && each.frozen,
+             .acceptable = std::min(least.acceptable, each.acceptable)};
   }
   if (entry.reported != least) {
     entry.reported = least;

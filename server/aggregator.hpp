@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/jobs/job.hpp"
+#include "server/jobs/pending_closes.hpp"
 #include "server/sequencer/sequencer.hpp"
 #include "server/steps/storage_watchdog.hpp"
 #include "server/telemetry/job_history.hpp"
@@ -30,6 +31,7 @@ class Aggregator final : ConnectionTable::Receiver {
     std::uint32_t index;
     std::uint32_t aggregators;
     proto::Arena& arena;
+    proto::CloseCounts& close_counts;
     JobHistory& job_history;
     Host& host;
     std::uint32_t fan_out = usual_fan_out;
@@ -61,7 +63,9 @@ class Aggregator final : ConnectionTable::Receiver {
   void announce_end();
   void answer_stop_requests();
   bool settled() const { return connections_.settled(); }
+  bool awaits_child() const { return tree_.absent_child().has_value(); }  // one that has not connected yet
 
+  bool has_link(const std::string& identity) const { return connections_.has_link(identity); }
   std::uint64_t block_bytes() const;  // of all jobs, here or in the staging of their ranks
 
   // Adds the number of connections, the memory that blocks take, and the state of each job.
@@ -95,6 +99,7 @@ class Aggregator final : ConnectionTable::Receiver {
   void to_sequencer(proto::Message message);
   void from_child(std::size_t child, proto::Message message);
   void take_order(proto::Message message);
+  void take_job_order(JobEntry& entry, proto::Message message);
   void report_progress(proto::JobId id, JobEntry& entry);
   void watch_memory();
   bool act_once();
@@ -111,6 +116,7 @@ class Aggregator final : ConnectionTable::Receiver {
   ConnectionTable connections_;
   AggregatorTree tree_;
   std::map<proto::JobId, JobEntry> jobs_;
+  PendingCloses closes_{parts_.close_counts};
   std::optional<Sequencer> sequencer_;          // on aggregator 0
   std::vector<std::uint64_t> stop_requesters_;  // connections that wait to hear how the server ends
   std::optional<Error> failure_;

@@ -47,6 +47,7 @@ NetworkLoop::NetworkLoop(const Parts& parts)
                    .index = parts.index,
                    .aggregators = static_cast<std::uint32_t>(parts.contact.aggregators.size()),
                    .arena = parts.arena,
+                   .close_counts = parts.close_counts,
                    .job_history = job_history_,
                    .host = *this},
                   started_) {
@@ -77,11 +78,8 @@ void NetworkLoop::run() {
 }
 
 void NetworkLoop::run_once() {
-  std::array items{
-      parts_.steps.wakeup().item(), parts_.listener.authentication_item(),
-      zmq::pollitem_t{
-          .socket = parts_.listener.socket().handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0},
-      uplink_ ? uplink_->item() : zmq::pollitem_t{}};
+  std::array items{parts_.steps.wakeup().item(), parts_.listener.authentication_item(),
+                   parts_.listener.item(), uplink_ ? uplink_->item() : zmq::pollitem_t{}};
   const auto interval = polling_interval(parts_.settings.timeout);
   await(std::span(items).first(uplink_ ? 4 : 3), interval);
   const Instant now = Clock::now();
@@ -121,22 +119,21 @@ void NetworkLoop::receive() {
   constexpr std::size_t bytes_per_call = 1U << 20;
   constexpr std::size_t packet_overhead = 2048;
   for (std::size_t bytes = 0; bytes < bytes_per_call; bytes += packet_overhead) {
-    std::optional<Packet> packet = receive_packet(parts_.listener.socket());
-    if (!packet) {
+    std::optional<Listener::Arrival> arrival = parts_.listener.receive();
+    if (!arrival) {
       return;
     }
-    for (const Bytes& frame : *packet) {
+    for (const Bytes& frame : arrival->packet) {
       bytes += frame.view.size();
     }
-    const std::string identity(packet->front().text());
-    packet->erase(packet->begin());
-    aggregator_.receive(identity, std::move(*packet));
+    if (!arrival->link.empty()) {
+      aggregator_.receive(arrival->link, std::move(arrival->packet));
+    }
   }
 }
 
 void NetworkLoop::transmit(const std::string& identity, Packet packet) {
-  packet.insert(packet.begin(), Bytes{.view = std::as_bytes(std::span(identity))});
-  send_packet(parts_.listener.socket(), packet);
+  parts_.listener.send(identity, std::move(packet));
 }
 
 std::optional<RunningStep> NetworkLoop::running_step() const {
@@ -156,6 +153,10 @@ void NetworkLoop::poll(Instant now) {
     uplink_->poll(now, true);
   }
   aggregator_.poll();
+  if (now - pruned_ >= parts_.settings.timeout) {
+    pruned_ = now;
+    parts_.listener.forget_unless([this](const std::string& link) { return aggregator_.has_link(link); });
+  }
 }
 
 void NetworkLoop::end() {
@@ -164,13 +165,14 @@ void NetworkLoop::end() {
     uplink_->flush();
     uplink_->linger(final_delivery_time);
   }
-  parts_.listener.socket().set(zmq::sockopt::linger, static_cast<int>(final_delivery_time.count()));
+  parts_.listener.linger(final_delivery_time);
   aggregator_.answer_stop_requests();
+  // A server that is stopped at once may have an aggregator that is still connecting, and must be told too.
   for (const Instant deadline = Clock::now() + final_delivery_time;
-       !aggregator_.settled() && Clock::now() < deadline;) {
-    zmq::pollitem_t item{
-        .socket = parts_.listener.socket().handle(), .fd = 0, .events = ZMQ_POLLIN, .revents = 0};
-    await({&item, 1}, 50ms);
+       (!aggregator_.settled() || aggregator_.awaits_child()) && Clock::now() < deadline;) {
+    std::array items{parts_.listener.item(), parts_.listener.authentication_item()};
+    await(items, 50ms);
+    parts_.listener.answer_authentication();
     aggregator_.set_time(Clock::now());
     receive();
     aggregator_.answer_stop_requests();

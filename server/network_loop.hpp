@@ -19,6 +19,7 @@ class NetworkLoop final : Aggregator::Host {
     zmq::context_t& context;
     Listener& listener;
     proto::Arena& arena;
+    proto::CloseCounts& close_counts;
     StepQueue& steps;
     std::atomic<bool>& stop_requested;  // set by a signal handler, which also wakes this loop
   };
@@ -55,6 +56,7 @@ class NetworkLoop final : Aggregator::Host {
   std::uint64_t most_ranks_;
   proto::Instant started_ = std::chrono::steady_clock::now();
   proto::Instant polled_ = started_;
+  proto::Instant pruned_ = started_;  // when the listener last forgot the links that are over
   StagingMapper mapper_;
   JobHistory job_history_{started_};
   std::optional<proto::ServerConnection> uplink_;  // to the parent; aggregator 0 has none

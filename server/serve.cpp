@@ -11,6 +11,8 @@
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/base/spelling.hpp"
+#include "proto/net/interfaces.hpp"
+#include "proto/net/secret.hpp"
 #include "server/network_loop.hpp"
 #include "server/steps/executor.hpp"
 #include "server/storage/backend/mpi_io.hpp"
@@ -70,28 +72,45 @@ void check_settings(const Settings& settings) {
   }
 }
 
-Keys broadcast_keys(const AggregatorGroup& group, bool encrypt) {
-  Keys keys = Keys::generate(encrypt);
-  group.broadcast(keys.secret);
-  group.broadcast(keys.server_secret);
-  return keys;
+// Returns, on aggregator 0, each aggregator's text.
+std::vector<std::string> gather_on_first(const AggregatorGroup& group, const std::string& own) {
+  std::vector<std::string> outgoing(group.size());
+  outgoing[0] = own;
+  return group.all_to_all(outgoing);
 }
 
-Contact gather_contact(const AggregatorGroup& group, const Keys& keys, const Address& own,
-                       const Settings& settings) {
-  Contact contact{.secret = keys.secret,
-                  .server_key = keys.server_secret.empty() ? "" : public_key(keys.server_secret),
-                  .timeout = settings.timeout,
-                  .aggregators = {own}};
-  std::vector<std::string> outgoing(group.size());
-  outgoing[0] = to_json(contact);
-  const std::vector<std::string> incoming = group.all_to_all(outgoing);
-  for (std::uint32_t peer = 1; peer < group.size() && group.rank() == 0; ++peer) {
-    contact.aggregators.push_back(contact_from_json(incoming[peer]).aggregators.at(0));
+// MPI may cross any network in the clear, so aggregator 0 encrypts the secret for each of the others.
+std::string share_new_secret(const AggregatorGroup& group) {
+  const KeyPair own = KeyPair::random();
+  const std::vector<std::string> public_keys = gather_on_first(group, own.public_key);
+  std::vector<std::string> sealed(group.size());
+  group.on_first([&] {
+    const std::string secret = new_secret();
+    std::ranges::transform(public_keys, sealed.begin(),
+                           [&](const std::string& key) { return seal(secret, key); });
+  });
+  const std::string mine = group.all_to_all(sealed).front();
+  std::string secret;
+  group.together([&] { secret = unseal(mine, own); });
+  return secret;
+}
+
+// One interface may be of different kinds on different nodes. Then all aggregators encrypt.
+bool agree_on_encryption(const AggregatorGroup& group, const Settings& settings) {
+  std::uint64_t encrypts = settings.encrypt.value_or(!is_loopback_or_fabric(settings.interface)) ? 1 : 0;
+  group.maximum({&encrypts, 1});
+  return encrypts != 0;
+}
+
+std::vector<Address> gather_addresses(const AggregatorGroup& group, const Address& own) {
+  const std::vector<std::string> texts = gather_on_first(group, to_json(Contact{.aggregators = {own}}));
+  Contact all;
+  for (std::uint32_t peer = 0; peer < group.size() && group.rank() == 0; ++peer) {
+    all.aggregators.push_back(contact_from_json(texts[peer]).aggregators.at(0));
   }
-  std::string text = to_json(contact);
+  std::string text = to_json(all);
   group.broadcast(text);
-  return contact_from_json(text);
+  return contact_from_json(text).aggregators;
 }
 
 bool spans_machines(const Contact& contact) {
@@ -106,14 +125,11 @@ bool spans_machines(const Contact& contact) {
 }
 
 void publish(const Contact& contact, const std::filesystem::path& path) {
-  // read_contact() throws if the file is not a contact file, so such a file is never replaced.
-  if (std::filesystem::exists(path) && !std::filesystem::is_empty(path)) {
-    const std::optional<Contact> earlier = read_contact(path);
-    const Address* holder = earlier ? &earlier->aggregators.front() : nullptr;
-    if (holder != nullptr && is_near(*holder) && !has_ended(holder->machine, holder->pid)) {
-      fail(ErrorCode::exists, "'", path.string(), "' belongs to a server that is still running, as process ",
-           holder->pid);
-    }
+  // contact_holder() throws if the file is not a contact file, so such a file is never replaced.
+  const std::optional<Address> holder = contact_holder(path);
+  if (holder && is_near(*holder) && !has_ended(holder->machine, holder->pid)) {
+    fail(ErrorCode::exists, "'", path.string(), "' belongs to a server that is still running, as process ",
+         holder->pid);
   }
   write_contact(path, contact);
 }
@@ -123,15 +139,22 @@ class Server {
  public:
   Server(const AggregatorGroup& group, const Settings& settings, ForkServer* inspector)
       : group_(group), settings_(settings) {
-    const Keys keys = broadcast_keys(group, settings.encrypt);
+    contact_.secret = share_new_secret(group);
+    contact_.encrypted = agree_on_encryption(group, settings);
+    contact_.timeout = settings.timeout;
     group.together([&] {
       check_settings(settings);
       arena_.emplace(MemoryPlan(settings.memory).input, Arena::Sharing::none);
       // Touch the pages that the steps of reads will use.
       arena_->warm({.begin = 0, .end = std::min<std::uint64_t>(arena_->capacity() / 8, 8U << 20)});
-      listener_.emplace(context_, settings.interface, keys);
+      listener_.emplace(context_, Listener::Options{.interface = settings.interface,
+                                                    .secret = contact_.secret,
+                                                    .encrypt = contact_.encrypted,
+                                                    .aggregator = group.rank()});
     });
-    contact_ = gather_contact(group, keys, listener_->address(), settings);
+    address_ = listener_->address();
+    address_.counts_descriptor = close_counts_.descriptor();
+    contact_.aggregators = gather_addresses(group, address_);
     run_report_.emplace(group, settings);
     group.together([&] {
       executor_.emplace(group, settings, spans_machines(contact_), run_report_->timeline(), inspector);
@@ -167,9 +190,12 @@ class Server {
                       .context = context_,
                       .listener = *listener_,
                       .arena = *arena_,
+                      .close_counts = close_counts_.counts(),
                       .steps = steps_,
                       .stop_requested = stop_requested});
     loop.run();
+    close_counts_.counts().ended = true;
+    ++close_counts_.counts().all;
     last_status_ = loop.status();
     steps_.close();
   }
@@ -185,9 +211,8 @@ class Server {
   }
 
   void remove_contact_and_socket() {
-    std::error_code ignored;
     if (group_.rank() == 0) {
-      std::filesystem::remove(settings_.contact, ignored);
+      remove_contact(settings_.contact, address_);
     }
     listener_->remove_directory();
   }
@@ -203,6 +228,8 @@ class Server {
   std::optional<Arena> arena_;  // before the context, which may hold its buffers to the end
   zmq::context_t context_;
   std::optional<Listener> listener_;
+  SharedCloseCounts close_counts_;
+  Address address_;
   Contact contact_;
   StepQueue steps_;
   std::optional<RunReport> run_report_;

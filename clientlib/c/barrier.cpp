@@ -6,6 +6,7 @@
 #include <new>
 
 #include "proto/base/limits.hpp"
+#include "proto/base/printable.hpp"
 
 namespace millrace::c {
 namespace {
@@ -19,8 +20,14 @@ constexpr std::size_t largest_struct = 4096;
 // An array, because exit() would destroy a std::string before the model's exit handlers have run.
 thread_local std::array<char, 4 * proto::limits::path_bytes> latest_message;
 
+// Models print the message as it is, and so does the Fortran module.
 millrace_status keep(millrace_status status, const char* call, const char* cause) noexcept {
-  std::snprintf(latest_message.data(), latest_message.size(), "%s: %s", call, cause);
+  try {
+    std::snprintf(latest_message.data(), latest_message.size(), "%s: %s", call,
+                  proto::printable(cause).c_str());
+  } catch (const std::bad_alloc&) {
+    std::snprintf(latest_message.data(), latest_message.size(), "%s: out of memory", call);
+  }
   return status;
 }
 

@@ -63,7 +63,8 @@ CreateOptions create_options(const millrace_create_options* options) {
                                            : not_negative(known.stripe_count, "stripe_count"),
                        .hints = pairs_from(known.hints, "hint")};
   if (known.format != 0) {
-    result.format = static_cast<Format>(position_of(known.format, MILLRACE_CDF1, MILLRACE_NETCDF4, "format"));
+    result.format =
+        static_cast<Format>(position_of(known.format, MILLRACE_CDF1, MILLRACE_NETCDF4_CLASSIC, "format"));
   }
   if (known.header_reserve != 0) {
     result.header_reserve = static_cast<std::uint64_t>(std::max<int64_t>(known.header_reserve, 0));
@@ -203,7 +204,8 @@ millrace_status millrace_create(millrace_connection io, const char* path,
                                 const millrace_create_options* options, millrace_file* file) {
   return guarded([&] {
     require(file, "file");
-    *file = {add_handle(OpenFile(object_of(io).create(given(path, "path"), create_options(options))), io.id)};
+    *file = {
+        add_handle(FileEntry(object_of(io).create(given(path, "path"), create_options(options))), io.id)};
   });
 }
 
@@ -211,13 +213,13 @@ millrace_status millrace_open(millrace_connection io, const char* path, const mi
                               millrace_file* file) {
   return guarded([&] {
     require(file, "file");
-    *file = {add_handle(OpenFile(object_of(io).open(given(path, "path"), open_options(options))), io.id)};
+    *file = {add_handle(FileEntry(object_of(io).open(given(path, "path"), open_options(options))), io.id)};
   });
 }
 
 millrace_status millrace_inquire_file(millrace_file file, millrace_file_info* info) {
   return guarded([&] {
-    OpenFile& open = file_of(file.attributes.id);
+    FileEntry& open = file_of(file.attributes.id);
     deliver({.path = open.keep(open.file.path()),
              .format = MILLRACE_CDF1 + static_cast<int>(open.file.format()),
              .groups = open.refresh_groups().size(),

@@ -79,7 +79,7 @@ millrace_status millrace_add_dimension(millrace_file file, const char* name, int
                                        millrace_dimension* dimension) {
   return guarded([&] {
     require(name, "name");
-    OpenFile& open = file_of(file.attributes.id);
+    FileEntry& open = file_of(file.attributes.id);
     open.dimensions.push_back(length == MILLRACE_UNLIMITED ? open.file.add_dimension(name, unlimited)
                                                            : open.file.add_dimension(name, length));
     store_part(file, open.dimensions.back().id(), dimension);
@@ -90,7 +90,7 @@ millrace_status millrace_add_variable(millrace_file file, const char* name, mill
                                       const millrace_dimension* dimensions,
                                       const millrace_variable_options* options, millrace_variable* variable) {
   return guarded([&] {
-    OpenFile& open = file_of(file.attributes.id);
+    FileEntry& open = file_of(file.attributes.id);
     std::vector<Dimension> list;
     for (const millrace_dimension each : array_from(dimensions, dimensions_from(ndims), "dimensions")) {
       list.push_back(object_of(each));
@@ -122,7 +122,7 @@ millrace_status millrace_find_variable(millrace_file file, const char* name, mil
 
 millrace_status millrace_group_at(millrace_file file, size_t index, millrace_group* group) {
   return guarded([&] {
-    OpenFile& open = file_of(file.attributes.id);
+    FileEntry& open = file_of(file.attributes.id);
     const std::size_t count = index < open.groups.size() ? open.groups.size() : open.refresh_groups().size();
     store_part(file, checked_index(index, count, "groups"), group);
   });
@@ -144,7 +144,7 @@ millrace_status millrace_variable_at(millrace_file file, size_t index, millrace_
 
 millrace_status millrace_inquire_group(millrace_group group, millrace_group_info* info) {
   return guarded([&] {
-    OpenFile& open = file_of(group.attributes.id);
+    FileEntry& open = file_of(group.attributes.id);
     const bool is_root = group.attributes.id == part_id(group.attributes.id, Part::whole, 0);
     deliver({.name = is_root ? "" : open.keep(object_of(group).name())}, info);
   });
@@ -164,7 +164,7 @@ millrace_status millrace_inquire_dimension(millrace_dimension dimension, millrac
 millrace_status millrace_inquire_variable(millrace_variable variable, millrace_variable_info* info) {
   return guarded([&] {
     const Variable& object = object_of(variable);
-    OpenFile& open = file_of(variable.attributes.id);
+    FileEntry& open = file_of(variable.attributes.id);
     const bool supported = object.unsupported().empty();
     const Compression compression = object.compression();
     millrace_variable_info known{.name = open.keep(object.name()),
@@ -269,6 +269,22 @@ millrace_status millrace_read(millrace_variable variable, millrace_decomposition
                               void* values, size_t count, int64_t record) {
   return guarded([&] {
     object_of(variable).read(object_of(cells), output_from(type, values, count), record_from(record));
+  });
+}
+
+millrace_status millrace_write_region(millrace_variable variable, millrace_decomposition cells,
+                                      millrace_type type, const void* values, size_t count,
+                                      const millrace_slab* region) {
+  return guarded([&] {
+    object_of(variable).write(object_of(cells), input_from(type, values, count), slab_from(region));
+  });
+}
+
+millrace_status millrace_read_region(millrace_variable variable, millrace_decomposition cells,
+                                     millrace_type type, void* values, size_t count,
+                                     const millrace_slab* region) {
+  return guarded([&] {
+    object_of(variable).read(object_of(cells), output_from(type, values, count), slab_from(region));
   });
 }
 

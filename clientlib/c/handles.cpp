@@ -56,7 +56,7 @@ T& find(std::uint64_t id, const char* what, const char* ending) {
 template <class T, class Whole>
 T& find_part(std::uint64_t id, Part part, std::vector<T> Whole::*list, const char* what) {
   const char* const ending =
-      std::is_same_v<Whole, OpenFile> ? " belongs to no open file" : " belongs to no open streams";
+      std::is_same_v<Whole, FileEntry> ? " belongs to no open file" : " belongs to no open streams";
   std::vector<T>& parts = find<Whole>(whole_of(id), what, ending).*list;
   if (part_of(id) != part || id % indices >= parts.size()) {
     fail(ErrorCode::invalid, "the handle is not a ", what, "'s");
@@ -66,7 +66,7 @@ T& find_part(std::uint64_t id, Part part, std::vector<T> Whole::*list, const cha
 
 }  // namespace
 
-OpenFile::OpenFile(File opened)
+FileEntry::FileEntry(File opened)
     : file(std::move(opened)),
       groups(file.groups()),
       dimensions(file.dimensions()),
@@ -113,24 +113,24 @@ Pending& object_of(millrace_pending handle) {
   return find<Pending>(handle.id, "pending outcome", " has been waited for, or its connection has ended");
 }
 
-OpenFile& file_of(std::uint64_t file_or_part) {
-  return find<OpenFile>(whole_of(file_or_part), "file", " is not open");
+FileEntry& file_of(std::uint64_t file_or_part) {
+  return find<FileEntry>(whole_of(file_or_part), "file", " is not open");
 }
 
 File& object_of(millrace_file handle) {
-  return find<OpenFile>(handle.attributes.id, "file", " is not open").file;
+  return find<FileEntry>(handle.attributes.id, "file", " is not open").file;
 }
 
 Group& object_of(millrace_group handle) {
-  return find_part(handle.attributes.id, Part::group, &OpenFile::groups, "group");
+  return find_part(handle.attributes.id, Part::group, &FileEntry::groups, "group");
 }
 
 Dimension& object_of(millrace_dimension handle) {
-  return find_part(handle.id, Part::dimension, &OpenFile::dimensions, "dimension");
+  return find_part(handle.id, Part::dimension, &FileEntry::dimensions, "dimension");
 }
 
 Variable& object_of(millrace_variable handle) {
-  return find_part(handle.attributes.id, Part::variable, &OpenFile::variables, "variable");
+  return find_part(handle.attributes.id, Part::variable, &FileEntry::variables, "variable");
 }
 
 OpenStreams& object_of(millrace_streams handle) {

@@ -14,8 +14,8 @@ namespace millrace::c {
 // low bits.
 enum class Part : std::uint8_t { whole, group, dimension, variable, streams, grid, field };
 
-struct OpenFile {
-  explicit OpenFile(File opened);
+struct FileEntry {
+  explicit FileEntry(File opened);
 
   // Keeps a string for C until the file is closed.
   const char* keep(std::string text) { return texts.insert(std::move(text)).first->c_str(); }
@@ -36,7 +36,7 @@ struct OpenStreams {
   std::vector<Field> fields;
 };
 
-using Object = std::variant<Connection, Decomposition, OpenFile, Pending, OpenStreams>;
+using Object = std::variant<Connection, Decomposition, FileEntry, Pending, OpenStreams>;
 
 // Returns a new handle for the object. The object is destroyed, at the latest, with the connection that the
 // handle `related_id` belongs to. For a connection, `related_id` is 0.
@@ -65,7 +65,7 @@ File& object_of(millrace_file handle);
 Group& object_of(millrace_group handle);
 Dimension& object_of(millrace_dimension handle);
 Variable& object_of(millrace_variable handle);
-OpenFile& file_of(std::uint64_t file_or_part);
+FileEntry& file_of(std::uint64_t file_or_part);
 OpenStreams& object_of(millrace_streams handle);
 Grid& object_of(millrace_grid handle);
 Field& object_of(millrace_field handle);

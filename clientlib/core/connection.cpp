@@ -82,9 +82,10 @@ Decomposition register_decomposition(const std::shared_ptr<detail::Decomposition
   if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {
     std::error_code ignored;
     std::filesystem::create_directories(directory, ignored);
+    // Other jobs and earlier runs save to the same directory, so the name ends in an id. Rank 0's is used.
     decomposition.save(directory / proto::concat("decomposition-", job.decompositions++, "-",
                                                  proto::describe(state->shape), "-", job.settings.size,
-                                                 "ranks.nc"));
+                                                 "ranks-", fresh_job_id(), ".nc"));
   }
   return decomposition;
 }
@@ -130,7 +131,7 @@ Statistics Connection::statistics() const {
 
 Decomposition Connection::decomposition(const Extents& shape, std::span<const std::int64_t> indices,
                                         const DecompositionOptions& options) {
-  const BlockedTimer blocked(checked_job(job_));
+  const BlockedTimer blocked(checked_job(job_), client::CallKind::decomposition);
   return register_decomposition(cut_map(job_, shape, indices, options), options);
 }
 
@@ -141,22 +142,22 @@ Decomposition Connection::decomposition(const Extents& shape, const Box& box,
 
 Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
                                         const DecompositionOptions& options) {
-  const BlockedTimer blocked(checked_job(job_));
+  const BlockedTimer blocked(checked_job(job_), client::CallKind::decomposition);
   return register_decomposition(cut_map(job_, shape, boxes, options), options);
 }
 
 File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {
-  const BlockedTimer blocked(checked_job(job_));
+  const BlockedTimer blocked(checked_job(job_), client::CallKind::create);
   return detail::create_file(job_, path, options);
 }
 
 File Connection::open(const std::filesystem::path& path, const OpenOptions& options) {
-  const BlockedTimer blocked(checked_job(job_));
+  const BlockedTimer blocked(checked_job(job_), client::CallKind::open);
   return detail::open_file(job_, path, options);
 }
 
 void Connection::finish() {
-  const BlockedTimer blocked(checked_job(job_));
+  const BlockedTimer blocked(checked_job(job_), client::CallKind::finish);
   if (job_->active()) {
     job_->finish();
   }
@@ -165,7 +166,7 @@ void Connection::finish() {
 Decomposition detail::Internal::pio_decomposition(Connection& connection, const Extents& shape,
                                                   std::span<const std::int64_t> indices,
                                                   Rearranger rearranger) {
-  const BlockedTimer blocked(checked_job(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::decomposition);
   const DecompositionOptions options{.rearranger = rearranger};
   return register_decomposition(cut_map(connection.job_, shape, indices, options), options, true);
 }
@@ -181,23 +182,30 @@ Decomposition detail::derived_decomposition(const std::shared_ptr<JobState>& job
   return Decomposition(state);
 }
 
+Decomposition detail::derived_decomposition(const std::shared_ptr<JobState>& job, const Extents& shape,
+                                            const Box& box) {
+  const auto state = cut_map(job, shape, std::span(&box, 1), {});
+  send_map(state, {}, false);
+  return Decomposition(state);
+}
+
 const std::shared_ptr<JobState>& detail::Internal::state_of(Connection& connection) {
   checked_job(connection.job_);
   return connection.job_;
 }
 
 void detail::Internal::pause(Connection& connection) {
-  const BlockedTimer blocked(checked_job(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::finish);
   connection.job_->pause();
 }
 
 bool detail::Internal::resume(Connection& connection) {
-  const BlockedTimer blocked(checked_job(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::connect);
   return connection.job_->resume();
 }
 
 void detail::Internal::wait_for_all(Connection& connection) {
-  const BlockedTimer blocked(checked_job(connection.job_));
+  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::finish);
   connection.job_->wait_for_all_results();
 }
 

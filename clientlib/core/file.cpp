@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "clientlib/core/possible_changes.hpp"
 #include "clientlib/core/states.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/model/names.hpp"
@@ -17,7 +18,7 @@ using How = proto::FileAction::How;
 // group is added.
 std::string add_parent_groups(FileState& file, std::string_view given) {
   std::string name = file.with_error_context([&] { return proto::normalised_path(given); });
-  if (file.schema.format() != Format::netcdf4) {
+  if (!is_netcdf4(file.schema.format())) {
     return name;
   }
   std::vector<std::string> missing;
@@ -58,16 +59,60 @@ std::uint32_t last_id(const std::vector<Item>& items) {
   return static_cast<std::uint32_t>(items.size() - 1);
 }
 
+// A reader's check or sync brings the definitions as they are stored now. Every rank must take them up, and
+// drop what it has read ahead, at the same place among its calls, so this waits.
+void take_up_stored(FileState& file, detail::PendingCall& pending_call) {
+  pending_call.result = file.job->await(pending_call.call);
+  if (!pending_call.result->error) {
+    const bool guessing = file.read_ahead && file.read_ahead->is_guessing();
+    if (file.read_ahead) {
+      file.read_ahead->stop();
+    }
+    file.schema = proto::decode_schema(std::exchange(pending_call.result->payload, {}).text());
+    file.read_ahead.emplace(file, guessing);
+  }
+}
+
+client::CallKind kind_of(How how) {
+  using enum client::CallKind;
+  return how == How::check ? check : how == How::sync ? sync : close;
+}
+
+// The guard and the server know a file by the names that lead to it.
+proto::Open open_call(const detail::JobState& job, const std::filesystem::path& path, proto::Open call) {
+  const bool makes_directories = call.options.make_directories;
+  call = at_path(job, path, std::move(call), makes_directories);
+  if (job.settings.rank == 0) {
+    call.names = client::names_of(call.path);
+  }
+  if (call.mode != Mode::read) {
+    client::note_possible_change(proto::name_hash(path.c_str()));
+  }
+  return call;
+}
+
+proto::Schema await_schema(detail::JobState& job, std::uint64_t open) {
+  const client::Outbox::Result result = job.await(open);
+  if (result.error) {
+    throw Error(*result.error);
+  }
+  job.drop_stale_reads(open);
+  return proto::decode_schema(result.payload.text());
+}
+
 std::shared_ptr<detail::PendingState> start_file_action(const std::shared_ptr<FileState>& file, How how) {
-  const BlockedTimer blocked(*file->job);
+  const BlockedTimer blocked(*file->job, kind_of(how));
   file->with_error_context([&] { file->check_open(); });
   if (how == How::close) {
     file->mark_closed();
   }
   const auto pending_call =
       file->job->track_call(file->job->call(proto::FileAction{.file = file->id, .how = how}).call);
+  if (how != How::close && !file->writable) {
+    take_up_stored(*file, *pending_call);
+  }
   return std::make_shared<detail::PendingState>(
-      detail::PendingState{.file = file, .pending_call = pending_call});
+      detail::PendingState{.file = file, .pending_call = pending_call, .kind = kind_of(how)});
 }
 
 }  // namespace
@@ -89,7 +134,7 @@ std::string detail::absolute_path(const JobState& job, const std::filesystem::pa
 
 File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                          const CreateOptions& options) {
-  check_known(options.format, Format::cdf1, Format::netcdf4, "format");
+  check_known(options.format, Format::cdf1, Format::netcdf4_classic, "format");
   return create_file(job, path,
                      proto::FileOptions{.format = options.format,
                                         .clobber = options.clobber,
@@ -102,31 +147,40 @@ File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesy
 
 File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                          const proto::FileOptions& options) {
-  const proto::Open call{.path = absolute_path(*job, path), .mode = std::nullopt, .options = options};
-  return File(std::make_shared<FileState>(job, proto::FileId{job->call(call).call}, path,
-                                          proto::Schema(options.format)));
+  proto::Open call = open_call(*job, path, {.mode = std::nullopt, .options = options});
+  if (call.path.size() > proto::limits::new_path_bytes) {
+    fail(ErrorCode::invalid, "rank 0: cannot create '",
+         path.filename().string().substr(0, proto::limits::name_bytes), "': its path has ", call.path.size(),
+         " bytes, and a new file's may have ", proto::limits::new_path_bytes, " bytes");
+  }
+  if (job->settings.rank == 0) {
+    call.options.umask = client::current_umask();
+  }
+  const auto file = std::make_shared<FileState>(job, proto::FileId{job->call(call).call}, path,
+                                                proto::Schema(options.format));
+  file->absolute_path = call.path;
+  file->is_new = true;
+  return File(file);
 }
 
 File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
-                       const OpenOptions& options) {
+                       const OpenOptions& options, std::optional<proto::Schema> assumed) {
   check_known(options.mode, Mode::read, Mode::append, "mode");
-  const proto::Open call{.path = absolute_path(*job, path),
-                         .mode = options.mode,
-                         .options = {.header_reserve = CreateOptions().header_reserve,
-                                     .stripe_size = options.stripe_size,
-                                     .hints = options.hints}};
+  const proto::Open call = open_call(*job, path,
+                                     {.mode = options.mode,
+                                      .options = {.header_reserve = CreateOptions().header_reserve,
+                                                  .stripe_size = options.stripe_size,
+                                                  .hints = options.hints},
+                                      .assumed = assumed ? std::optional(outline(*assumed)) : std::nullopt});
   const std::uint64_t number = job->call(call).call;
-  const client::Outbox::Result result = job->await(number);
-  if (result.error) {
-    throw Error(*result.error);
-  }
-  job->drop_stale_reads(number);
   const auto file = std::make_shared<FileState>(job, proto::FileId{number}, path,
-                                                proto::decode_schema(result.payload.text()));
+                                                assumed ? std::move(*assumed) : await_schema(*job, number));
+  file->absolute_path = call.path;
+  file->opening = assumed ? job->track_call(number) : nullptr;
   file->writable = options.mode == Mode::append;
   if (!file->writable) {
     file->read_ahead.emplace(*file, options.read_ahead);
-    job->messaging_thread().inspect([&](const client::Outbox& outbox) {
+    job->messaging_thread().with_outbox([&](const client::Outbox& outbox) {
       job->read_cache.set_budget(outbox.least_staging().value_or(0) / 2);
     });
   }
@@ -142,7 +196,7 @@ bool Pending::ready() const {
 
 void Pending::wait() {
   FileState& file = *state_->file;
-  const BlockedTimer blocked(*file.job);
+  const BlockedTimer blocked(*file.job, state_->kind);
   file.job->wait_for_result(*state_->pending_call);
   const client::Outbox::Result& result = *state_->pending_call->result;
   for (std::uint32_t id = 0; id < result.lengths.size(); ++id) {
@@ -300,7 +354,7 @@ Pending File::close_async() {
 
 void File::abandon() {
   if (is_open()) {
-    const BlockedTimer blocked(*file_->job);
+    const BlockedTimer blocked(*file_->job, client::CallKind::close);
     file_->mark_closed();
     file_->job->call(proto::FileAction{.file = file_->id, .how = How::abandon});
   }

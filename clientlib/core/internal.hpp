@@ -9,12 +9,18 @@ namespace millrace::detail {
 struct MILLRACE_API Internal {
   static const std::shared_ptr<JobState>& state_of(Connection& connection);
   static FileState& state_of(const File& file) { return *file.file_; }
+  static const PendingState& state_of(const Pending& pending) { return *pending.state_; }
   static const DecompositionState& state_of(const Decomposition& decomposition) {
     return *decomposition.state_;
   }
 
   // As set_attribute(), but a _FillValue that its variable cannot hold is kept.
   static void copy_attribute(Attributes& owner, std::string_view name, const Value& value);
+
+  // Converts as a write or a read does, and returns how many values did not fit. Those become `fill`, or
+  // netCDF's default if it is empty.
+  static std::size_t convert(Input from, Output to, std::string_view fill);
+  static bool always_fits(Type from, Type to);
 
   static void rename(const Dimension& dimension, std::string_view name);
   static void rename(const Variable& variable, std::string_view name);

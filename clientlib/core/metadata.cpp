@@ -165,8 +165,15 @@ Value Variable::fill_value() const {
   return value_of(type(), proto::fill_value(file_->schema[VariableId{id_}]));
 }
 
+// The server has chosen the lengths that the model left open. Only it knows them, if the file was opened
+// again without waiting.
 Extents Variable::chunks() const {
-  return file_->schema[VariableId{id_}].encoding.chunks;
+  if (file_->opening) {
+    const detail::BlockedTimer blocked(*file_->job, client::CallKind::open);
+    file_->take_up_stored_chunks();
+  }
+  return id_ < file_->stored_chunks.size() ? file_->stored_chunks[id_]
+                                           : file_->schema[VariableId{id_}].encoding.chunks;
 }
 
 Compression Variable::compression() const {

@@ -1,5 +1,6 @@
 // Undecomposed puts.
 #include "clientlib/core/slabs.hpp"
+#include "clientlib/core/transfers.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
 
@@ -124,26 +125,56 @@ proto::Slab put_values(FileState& file, VariableId id, const Input& values, cons
   return put_numbers(file, id, values, given, sends);
 }
 
+// Writes many numbers through staging, and returns whether it has. All ranks decide alike.
+bool put_as_transfer(const std::shared_ptr<FileState>& file, VariableId id, const Input& values,
+                     const Slab& given, bool is_collective) {
+  const Type type = file->schema[id].type;
+  if (type == Type::text || type == Type::string) {
+    return false;
+  }
+  const bool sends = file->job->settings.rank == 0;
+  const proto::Slab slab =
+      file->with_error_context([&] { return resolve(file->schema, id, given, values.count); });
+  const std::uint64_t cells = proto::element_count(slab.count);
+  if (!detail::is_worth_a_transfer(*file, cells * size_of(type), is_collective)) {
+    return false;
+  }
+  begin_put(*file, id, given, values.type, values.count, sends);
+  Variable(file, index_of(id))
+      .write(detail::held_by_first_rank(file->job, cells),
+             {values.type, values.data, sends ? values.count : 0},
+             Slab{.start = slab.start, .count = slab.count, .stride = slab.stride});
+  return true;
+}
+
 }  // namespace
 
 void Variable::put(Input values, const Slab& slab) {
-  const detail::BlockedTimer blocked(*file_->job);
-  put_values(*file_, VariableId{id_}, values, slab, true);
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::put);
+  const bool is_written =
+      file_->job->settings.size == 1 && put_as_transfer(file_, VariableId{id_}, values, slab, false);
+  if (!is_written) {
+    put_values(*file_, VariableId{id_}, values, slab, true);
+  }
 }
 
 void Variable::put(const std::vector<std::string>& strings, const Slab& slab) {
-  const detail::BlockedTimer blocked(*file_->job);
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::put);
   put_strings(*file_, VariableId{id_}, strings, slab, true);
 }
 
 void Variable::put_all(Input values, const Slab& slab) {
-  const detail::BlockedTimer blocked(*file_->job);
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::put);
+  const bool is_written = put_as_transfer(file_, VariableId{id_}, values, slab, true);
+  if (is_written) {
+    return;
+  }
   const proto::Slab place = put_values(*file_, VariableId{id_}, values, slab, file_->job->settings.rank == 0);
   file_->job->call(proto::PutAll{.file = file_->id, .variable = VariableId{id_}, .slab = place});
 }
 
 void Variable::put_all(const std::vector<std::string>& strings, const Slab& slab) {
-  const detail::BlockedTimer blocked(*file_->job);
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::put);
   const proto::Slab place =
       put_strings(*file_, VariableId{id_}, strings, slab, file_->job->settings.rank == 0);
   file_->job->call(proto::PutAll{.file = file_->id, .variable = VariableId{id_}, .slab = place});

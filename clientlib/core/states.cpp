@@ -9,6 +9,7 @@
 #include "proto/base/first_failure.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/model/elements.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace millrace::detail {
 
@@ -29,7 +30,7 @@ std::uint64_t forks() {
 }  // namespace
 
 JobState::JobState(client::Settings options) : settings(std::move(options)), forks_at_start_(forks()) {
-  const BlockedTimer blocked(*this);
+  const BlockedTimer blocked(*this, CallKind::connect);
   messaging_thread_ = std::make_unique<MessagingThread>(settings, [this] { return blocked_so_far(); });
   aggregators = messaging_thread_->aggregators();
   client::drain_at_exit(*messaging_thread_, settings.timeout);
@@ -51,9 +52,12 @@ MessagingThread& JobState::messaging_thread() {
   return *messaging_thread_;
 }
 
-proto::Instant::duration JobState::blocked_so_far() const {
-  const auto earlier = std::chrono::duration_cast<proto::Instant::duration>(statistics.blocked);
-  return depth == 0 ? earlier : earlier + (std::chrono::steady_clock::now() - entered);
+client::CallTimes JobState::blocked_so_far() const {
+  client::CallTimes times = call_times;
+  if (depth > 0) {
+    times.add(entered_by, std::chrono::steady_clock::now() - entered);
+  }
+  return times;
 }
 
 void JobState::await_backlog() {
@@ -86,14 +90,15 @@ void JobState::note_cached(const proto::Request& read, const std::string& variab
 
 bool JobState::is_opened_for_writing(proto::FileId file) {
   bool opened_for_writing = false;
-  messaging_thread().inspect(
+  messaging_thread().with_outbox(
       [&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing().contains(file); });
   return opened_for_writing;
 }
 
 void JobState::drop_stale_reads(std::uint64_t call) {
   std::map<proto::FileId, std::uint64_t> opened_for_writing;
-  messaging_thread().inspect([&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
+  messaging_thread().with_outbox(
+      [&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
   for (const auto& [file, executed] : opened_for_writing) {
     if (executed <= call) {
       forget_reads(read_cache.drop(file));
@@ -123,16 +128,19 @@ Outbox::Result JobState::await(std::uint64_t call) {
 }
 
 std::string JobState::inspect(proto::Inspect::What what, const std::filesystem::path& path) {
-  const Outbox::Result result =
-      await(call(proto::Inspect{.what = what, .path = absolute_path(*this, path)}).call);
+  const Outbox::Result result = await(call(at_path(*this, path, proto::Inspect{.what = what})).call);
   if (result.error) {
     throw Error(*result.error);
   }
   return std::string(result.payload.text());
 }
 
+// Collecting visits every pending call, so it is done only when their number has doubled.
 std::shared_ptr<PendingCall> JobState::track_call(std::uint64_t call) {
-  collect_results();
+  if (pending_calls_.size() >= 2 * pending_after_collecting_) {
+    collect_results();
+    pending_after_collecting_ = pending_calls_.size();
+  }
   return pending_calls_.emplace_back(std::make_shared<PendingCall>(PendingCall{.call = call}));
 }
 
@@ -144,7 +152,7 @@ void JobState::wait_for_result(PendingCall& pending_call) {
 }
 
 void JobState::collect_results() {
-  messaging_thread().inspect([&](Outbox& outbox) {
+  messaging_thread().with_outbox([&](Outbox& outbox) {
     for (const auto& pending_call : pending_calls_) {
       if (!pending_call->result) {
         pending_call->result = outbox.take_outcome(pending_call->call);
@@ -161,7 +169,7 @@ void JobState::collect_results() {
 
 void JobState::forget_reads(const std::vector<std::uint64_t>& calls) {
   if (!calls.empty() && active()) {
-    messaging_thread().inspect([&](Outbox& outbox) {
+    messaging_thread().with_outbox([&](Outbox& outbox) {
       for (const std::uint64_t call : calls) {
         outbox.reads().end(call);
       }
@@ -187,7 +195,7 @@ void JobState::wait_for_all_results() {
 }
 
 void JobState::pause() {
-  messaging_thread().inspect([&](Outbox& outbox) { messaging_thread_->set_times(outbox); });
+  messaging_thread().with_outbox([&](Outbox& outbox) { messaging_thread_->set_times(outbox); });
   track_call(call(proto::Pause{}).call);
   messaging_thread().post(MessagingThread::Urgency::now, [](Outbox&) {});
 }
@@ -246,7 +254,9 @@ void JobState::leave(bool finished) noexcept {
   collect_results();
   read_cache.drop_all();  // the cached values are in the staging buffer, which is destroyed next
   messaging_thread_.reset();
-  std::exchange(before_finish, {}).clear();  // the streams hold this job
+  // The streams and the decompositions hold this job.
+  const auto decompositions_held = std::exchange(held_by_first_rank, {});
+  std::exchange(before_finish, {}).clear();
 }
 
 FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,
@@ -262,6 +272,18 @@ void FileState::mark_closed() {
   if (read_ahead) {
     read_ahead->stop();
   }
+}
+
+void FileState::take_up_stored_chunks() {
+  job->wait_for_result(*opening);
+  if (opening->result->error) {
+    throw Error(*opening->result->error);
+  }
+  const proto::Schema stored = proto::decode_schema(opening->result->payload.text());
+  for (const proto::Variable& variable : stored.variables()) {
+    stored_chunks.push_back(variable.encoding.chunks);
+  }
+  opening.reset();
 }
 
 Error FileState::locate(const Error& error) const {
@@ -282,11 +304,13 @@ void FileState::check_writable() const {
 }
 
 void FileState::define(const proto::Definition& definition) {
-  const BlockedTimer blocked(*job);
+  const BlockedTimer blocked(*job, CallKind::define);
   with_error_context([&] {
     check_writable();
     schema.apply(definition);
   });
+  has_renamed = has_renamed || std::holds_alternative<proto::RenameDimension>(definition) ||
+                std::holds_alternative<proto::RenameVariable>(definition);
   job->call(proto::Define{.file = id, .definition = definition});
 }
 

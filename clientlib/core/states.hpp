@@ -7,6 +7,7 @@
 
 #include "clientlib/core/connection/messaging_thread.hpp"
 #include "clientlib/core/maps.hpp"
+#include "clientlib/core/paths.hpp"
 #include "clientlib/core/reading/read_ahead.hpp"
 #include "clientlib/core/whole_owners.hpp"
 #include "proto/base/errors.hpp"
@@ -19,6 +20,16 @@ struct PendingCall {
   std::uint64_t call = 0;
   std::optional<client::Outbox::Result> result;
   bool seen = false;
+};
+
+using client::CallKind;
+
+// A file that the job has closed in the background, and can open again without asking for its definitions.
+struct ClosedFile {
+  std::string path;  // as absolute_path() gives it
+  proto::Schema schema;
+  std::shared_ptr<PendingCall> close;
+  std::uint64_t changes;  // possible_changes() of its name, at the close
 };
 
 struct JobState {
@@ -73,16 +84,22 @@ struct JobState {
   Statistics statistics;
   int depth = 0;           // how deeply calls into the library are nested
   proto::Instant entered;  // when the outermost call began
+  CallKind entered_by = CallKind::connect;
+  client::CallTimes call_times;
+  std::deque<ClosedFile> closed_files;                        // the latest first
+  std::map<std::filesystem::path, bool> caching_directories;  // their keeps_names_for_a_time()
   std::uint64_t decompositions = 0;
   std::uint64_t fetches = 0;  // read-ahead calls of whole records; the aggregators take them in turn
   client::ReadCache read_cache;
+
+  std::deque<std::pair<std::uint64_t, Decomposition>> held_by_first_rank;  // by their cells; the latest last
 
   // What finish() does first: it closes the streams that the model left open.
   std::vector<std::function<void()>> before_finish;
 
  private:
   void await_backlog();
-  proto::Instant::duration blocked_so_far() const;
+  client::CallTimes blocked_so_far() const;
 
   proto::CachedReads cached_reads_;  // since the last call
   std::uint64_t backlog_ = 0;        // Outbox::backlog() after the last call
@@ -90,14 +107,16 @@ struct JobState {
   int exceptions_at_start_ = std::uncaught_exceptions();
   std::unique_ptr<client::MessagingThread> messaging_thread_;
   std::deque<std::shared_ptr<PendingCall>> pending_calls_;  // unanswered, or failed and unseen
+  std::size_t pending_after_collecting_ = 0;
 };
 
 // Adds its own lifetime to the time for which the model was blocked.
 class BlockedTimer {
  public:
-  explicit BlockedTimer(JobState& job) : job_(job) {
+  BlockedTimer(JobState& job, CallKind kind) : job_(job) {
     if (job_.depth == 0) {
       job_.entered = std::chrono::steady_clock::now();
+      job_.entered_by = kind;
     }
     ++job_.depth;
   }
@@ -106,7 +125,9 @@ class BlockedTimer {
   ~BlockedTimer() {
     --job_.depth;
     if (job_.depth == 0) {
-      job_.statistics.blocked += std::chrono::steady_clock::now() - job_.entered;
+      const auto time = std::chrono::steady_clock::now() - job_.entered;
+      job_.statistics.blocked += time;
+      job_.call_times.add(job_.entered_by, time);
     }
   }
 
@@ -145,6 +166,12 @@ struct FileState {
   bool writable = true;
   bool open = true;
   bool publishing_forbidden = false;
+  std::string absolute_path;                // on rank 0
+  std::shared_ptr<PendingCall> opening;     // if the ranks did not wait for the file's definitions
+  std::vector<proto::Shape> stored_chunks;  // by variable, once `opening` has been waited for
+  bool has_renamed = false;
+  bool is_new = false;
+  std::shared_ptr<PendingCall> first_sync;  // in the background
 
   Error locate(const Error& error) const;  // puts the rank and the file's path before the message
 
@@ -159,6 +186,7 @@ struct FileState {
   }
 
   void mark_closed();
+  void take_up_stored_chunks();  // waits for `opening`
   void check_open() const;
   void check_writable() const;
   void define(const proto::Definition& definition);
@@ -171,17 +199,32 @@ struct FileState {
 struct PendingState {
   std::shared_ptr<FileState> file;
   std::shared_ptr<PendingCall> pending_call;
+  CallKind kind;
 };
 
 File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                  const CreateOptions& options);
 File create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                  const proto::FileOptions& options);
+
+// With an `assumed` schema, it does not wait for the server.
 File open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
-               const OpenOptions& options);
+               const OpenOptions& options, std::optional<proto::Schema> assumed = {});
 
 // The path as the server needs it. Only rank 0's is used.
 std::string absolute_path(const JobState& job, const std::filesystem::path& path);
+
+// Gives the call its `path` and its `directory`. An absolute path may name a directory that only the server's
+// nodes have, unless that directory is to be made.
+template <class Call>
+Call at_path(const JobState& job, const std::filesystem::path& path, Call call,
+             bool makes_directories = false) {
+  call.path = absolute_path(job, path);
+  if (job.settings.rank == 0) {
+    call.directory = client::seen_directory(call.path, path.is_absolute() && !makes_directories);
+  }
+  return call;
+}
 
 // A decomposition that the library makes for itself. With `weights`, its writes are regridded into records of
 // `regridded_shape`.
@@ -189,6 +232,8 @@ Decomposition derived_decomposition(const std::shared_ptr<JobState>& job, const 
                                     std::span<const std::int64_t> indices,
                                     std::optional<proto::WeightsId> weights = {},
                                     const proto::Shape& regridded_shape = {});
+Decomposition derived_decomposition(const std::shared_ptr<JobState>& job, const Extents& shape,
+                                    const Box& box);
 
 // Throws if an enumeration is out of range. A cast, or another language, may have given it any number.
 template <class Enum>

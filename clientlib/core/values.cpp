@@ -1,5 +1,6 @@
 #include "millrace/values.hpp"
 
+#include "clientlib/core/internal.hpp"
 #include "clientlib/core/states.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/base/spelling.hpp"
@@ -46,16 +47,24 @@ void Value::copy_to(Output room) const {
     fail(ErrorCode::invalid, "a value that is ", count(), " of ", proto::name_of(type_),
          " does not convert to ", room.count, " of ", proto::name_of(room.type));
   }
-  if (room.count == 0) {
-    return;
-  }
-  const std::size_t out_of_range =
-      proto::convert(type_, reinterpret_cast<const std::byte*>(bytes_.data()), room.type,
-                     static_cast<std::byte*>(room.data), room.count, proto::default_fill(room.type));
+  const std::size_t out_of_range = detail::Internal::convert({type_, bytes_.data(), room.count}, room, {});
   if (out_of_range > 0) {
     fail(ErrorCode::range, "a value of type ", proto::name_of(type_), " does not fit the type ",
          proto::name_of(room.type));
   }
+}
+
+std::size_t detail::Internal::convert(Input from, Output to, std::string_view fill) {
+  if (from.count == 0) {
+    return 0;
+  }
+  return proto::convert(from.type, static_cast<const std::byte*>(from.data), to.type,
+                        static_cast<std::byte*>(to.data), from.count,
+                        fill.empty() ? proto::default_fill(to.type) : std::string(fill));
+}
+
+bool detail::Internal::always_fits(Type from, Type to) {
+  return proto::always_fits(from, to);
 }
 
 }  // namespace millrace

@@ -36,7 +36,7 @@ std::uint32_t WholeOwners::of(const proto::Schema& schema, proto::VariableId var
                                 (has_records ? fixed_bytes_ + record * record_bytes_ : 0) +
                                 middles_[index_of(variable)];
   // The server assigns stripes, and the records of each chunked variable, to the aggregators in turn.
-  const bool chunked = has_records && schema.format() == Format::netcdf4;
+  const bool chunked = has_records && is_netcdf4(schema.format());
   const std::uint64_t turn = chunked ? record + index_of(variable) + 1 : address / stripe_size_;
   return (turn + index_of(file_)) % aggregators_ % proto::owners_of_whole_records(aggregators_);
 }

@@ -47,20 +47,9 @@ proto::Arena::Buffer await_staging(MessagingThread& messaging_thread, std::size_
   return room;
 }
 
-}  // namespace
-
-void Variable::write(const Decomposition& decomposition, Input values, std::optional<std::int64_t> record) {
-  detail::JobState& job = *file_->job;
-  const detail::BlockedTimer blocked(job);
-  const detail::DecompositionState& map = *decomposition.state_;
-  const proto::VariableId id{id_};
-  file_->with_error_context([&] {
-    file_->check_writable();
-    detail::check_transfer(*file_, id, map, values.type, values.count, record);
-    file_->schema.note_write(id, record, map.stored_shape());
-  });
-
-  const proto::Transfer call = detail::transfer_of(*file_, id, map, record);
+void send_transfer(detail::FileState& file, const proto::Transfer& call,
+                   const detail::DecompositionState& map, const Input& values) {
+  detail::JobState& job = *file.job;
   const Outbox::Stamp stamp = job.call(call);
   MessagingThread& messaging_thread = job.messaging_thread();
   std::vector<std::byte> scratch;
@@ -74,7 +63,34 @@ void Variable::write(const Decomposition& decomposition, Input values, std::opti
                           [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
     job.statistics.bytes_written += bytes;
   }
-  file_->note_out_of_range(id, out_of_range);
+  file.note_out_of_range(call.variable, out_of_range);
+}
+
+}  // namespace
+
+void Variable::write(const Decomposition& decomposition, Input values, std::optional<std::int64_t> record) {
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::write);
+  const detail::DecompositionState& map = *decomposition.state_;
+  const proto::VariableId id{id_};
+  file_->with_error_context([&] {
+    file_->check_writable();
+    detail::check_transfer(*file_, id, map, values.type, values.count, record);
+    file_->schema.note_write(id, record, map.stored_shape());
+  });
+  send_transfer(*file_, detail::transfer_of(*file_, id, map, record), map, values);
+}
+
+void Variable::write_region(const Decomposition& decomposition, Input values, const Slab& region) {
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::write);
+  const detail::DecompositionState& map = *decomposition.state_;
+  const proto::VariableId id{id_};
+  const proto::Slab slab = file_->with_error_context([&] {
+    file_->check_writable();
+    proto::Slab checked = detail::checked_region(*file_, id, map, values.type, values.count, region);
+    file_->schema.note_put(id, checked);
+    return checked;
+  });
+  send_transfer(*file_, detail::transfer_of(*file_, id, map, slab), map, values);
 }
 
 }  // namespace millrace

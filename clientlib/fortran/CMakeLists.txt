@@ -1,8 +1,8 @@
 # Static, so that only a program that passes a communicator needs MPI. Like its modules, it serves one compiler.
 add_library(millrace_fortran STATIC
-  attributes.f90 buffers.f90 c_functions.f90 c_stream_functions.f90 c_types.f90 communicators.f90 connections.f90
-  constants.f90 conventions.f90 decompositions.f90 files.f90 joining.f90 millrace.f90 streams.f90 transfers.f90
-  variables.f90)
+  attributes.f90 buffers.f90 communicators.f90 connections.f90 constants.f90 conventions.f90 decompositions.f90
+  files.f90 joining.f90 millrace.f90 streams.f90 transfers.f90 variables.f90)
+millrace_declare_in_fortran(millrace_fortran millrace_c_functions PREFIX c_ HEADERS ../c/include/millrace.h)
 add_library(millrace::fortran ALIAS millrace_fortran)
 target_link_libraries(millrace_fortran PUBLIC millrace)
 target_include_directories(millrace_fortran PRIVATE arguments)

@@ -95,7 +95,7 @@ contains
   end function
 
   subroutine pass(operation, self, name, values, stat, errmsg)
-    procedure(c_attribute) :: operation
+    procedure(c_set_attribute) :: operation
     type(buffer), intent(in) :: values
     include "attribute.inc"
 

@@ -5,7 +5,7 @@
 module millrace_communicators
   use, intrinsic :: iso_c_binding, only: c_int
   use, intrinsic :: iso_fortran_env, only: int32
-  use millrace_c_types, only: job_id_size
+  use millrace_c_functions, only: c_job_id_size
   use millrace_connections
   use millrace_joining, only: join, millrace_fresh_job_id, millrace_while_waiting
   implicit none
@@ -30,8 +30,8 @@ contains
                                                  save_decompositions, while_waiting, stat, errmsg) result(io)
     integer, intent(in) :: comm
     include "connect.inc"
-    character(job_id_size) :: id
-    integer(int32) :: words(job_id_size / 4)
+    character(c_job_id_size) :: id
+    integer(int32) :: words(c_job_id_size / 4)
     integer :: rank, ranks, word_type, error
 
     call MPI_Comm_rank(comm, rank, error)

@@ -14,7 +14,7 @@ module millrace_constants
     enumerator :: millrace_real64, millrace_uint8, millrace_uint16, millrace_uint32, millrace_int64
     enumerator :: millrace_uint64, millrace_string
 
-    enumerator :: millrace_cdf1 = 1, millrace_cdf2, millrace_cdf5, millrace_netcdf4
+    enumerator :: millrace_cdf1 = 1, millrace_cdf2, millrace_cdf5, millrace_netcdf4, millrace_netcdf4_classic
     enumerator :: millrace_mode_read = 0, millrace_mode_append
     enumerator :: millrace_rearranger_automatic = 0, millrace_rearranger_box, millrace_rearranger_subset
     enumerator :: millrace_transport_automatic = 1, millrace_transport_ipc, millrace_transport_tcp

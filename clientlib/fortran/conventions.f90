@@ -63,15 +63,36 @@ contains
     integer(c_int), intent(in) :: status
     character(*), intent(in) :: message
     include "outcome.inc"
+    character(:), allocatable :: shown
 
     if (.not. present(stat)) then
+      shown = printable(message)
       ! The failing call may be within the model's own WRITE to error_unit, which a second one would wait for.
-      call c_write_descriptor(2_c_int, message // new_line("a"), len(message, c_size_t) + 1)
+      call c_write_descriptor(2_c_int, shown // new_line("a"), len(shown, c_size_t) + 1)
       error stop 1
     end if
     stat = status
     if (present(errmsg)) errmsg = message
   end subroutine
+
+  ! Control characters become \x1b and the like, for the messages that do not come from the C library.
+  function printable(text) result(shown)
+    character(*), intent(in) :: text
+    character(:), allocatable :: shown
+    character(*), parameter :: digits = "0123456789abcdef"
+    integer :: at, high, low
+
+    shown = ""
+    do at = 1, len(text)
+      high = ichar(text(at:at)) / 16 + 1
+      low = mod(ichar(text(at:at)), 16) + 1
+      if (text(at:at) < " " .or. text(at:at) == achar(127)) then
+        shown = shown // achar(92) // "x" // digits(high:high) // digits(low:low)
+      else
+        shown = shown // text(at:at)
+      end if
+    end do
+  end function
 
   pure function to_c(text)
     character(*), intent(in) :: text

@@ -184,7 +184,7 @@ contains
   end subroutine
 
   logical function finds(lookup, self, name)
-    procedure(c_by_name) :: lookup
+    procedure(c_find_group) :: lookup
     class(millrace_file), intent(in) :: self
     character(*), intent(in) :: name
     type(c_handle) :: part
@@ -310,26 +310,32 @@ contains
 
   subroutine sync_async(self, pending, stat, errmsg)
     class(millrace_file), intent(in) :: self
-    type(millrace_pending), intent(out), optional, target :: pending
+    type(millrace_pending), intent(out), optional :: pending
     include "outcome.inc"
 
-    call check(c_sync_async(self%handle, address_of(pending)), stat, errmsg)
+    call start(c_sync_async, self, pending, stat, errmsg)
   end subroutine
 
   subroutine close_async(self, pending, stat, errmsg)
     class(millrace_file), intent(in) :: self
-    type(millrace_pending), intent(out), optional, target :: pending
+    type(millrace_pending), intent(out), optional :: pending
     include "outcome.inc"
 
-    call check(c_close_async(self%handle, address_of(pending)), stat, errmsg)
+    call start(c_close_async, self, pending, stat, errmsg)
   end subroutine
 
-  type(c_ptr) function address_of(pending)
-    type(millrace_pending), intent(in), optional, target :: pending
+  subroutine start(operation, self, pending, stat, errmsg)
+    procedure(c_sync_async) :: operation
+    class(millrace_file), intent(in) :: self
+    type(millrace_pending), intent(out), optional :: pending
+    include "outcome.inc"
 
-    address_of = c_null_ptr
-    if (present(pending)) address_of = c_loc(pending%handle)
-  end function
+    if (present(pending)) then
+      call check(operation(self%handle, pending%handle), stat, errmsg)
+    else
+      call check(operation(self%handle), stat, errmsg)
+    end if
+  end subroutine
 
   ! Closes the file without publishing it, and does not wait.
   subroutine abandon(self, stat, errmsg)

@@ -91,7 +91,7 @@ contains
   ! A name that no other launch has.
   function millrace_fresh_job_id() result(id)
     character(:), allocatable :: id
-    character(kind=c_char), target :: room(job_id_size)
+    character(kind=c_char), target :: room(c_job_id_size)
 
     call check(c_fresh_job_id(room))
     id = from_c(c_loc(room))

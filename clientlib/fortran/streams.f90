@@ -3,7 +3,7 @@ module millrace_output_streams
   use, intrinsic :: iso_fortran_env, only: int32, int64, real32, real64
   use millrace_attribute_owners
   use millrace_buffers
-  use millrace_c_stream_functions
+  use millrace_c_functions
   use millrace_constants
   use millrace_conventions
   use millrace_decompositions, only: millrace_decomposition

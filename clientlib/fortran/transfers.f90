@@ -9,7 +9,7 @@ module millrace_transfers
   use millrace_decompositions
   implicit none
   private
-  public :: slab_of, pass_decomposed, pass_slab, count_slab, put_characters, get_characters, fetch_strings
+  public :: slab_of, write_buffer, read_buffer, pass_slab, count_slab, put_characters, get_characters, fetch_strings
 
   ! In C's order, and counted from 0. What the caller left out is not allocated.
   type :: slab
@@ -39,18 +39,35 @@ contains
     if (present(stride)) part%stride = reversed(stride)
   end function
 
-  subroutine pass_decomposed(operation, variable, cells, values, record, stat, errmsg)
-    procedure(c_decomposed) :: operation
-    class(millrace_attributes), intent(in) :: variable
-    type(millrace_decomposition), intent(in) :: cells
-    type(buffer), intent(in) :: values
-    class(*), intent(in), optional :: record
-    include "outcome.inc"
-    integer(int64) :: from_zero
+  subroutine write_buffer(variable, cells, values, region, stat, errmsg, record)
+    include "buffered.inc"
 
-    if (.not. record_to_c(record, from_zero, stat, errmsg)) return
-    call check(operation(variable%handle, cells%handle, type_to_c(values%type), values%address, values%count, &
-                         from_zero), stat, errmsg)
+    call pass_decomposed(c_write, c_write_region, variable, cells, values, region, stat, errmsg, record)
+  end subroutine
+
+  subroutine read_buffer(variable, cells, values, region, stat, errmsg, record)
+    include "buffered.inc"
+
+    call pass_decomposed(c_read, c_read_region, variable, cells, values, region, stat, errmsg, record)
+  end subroutine
+
+  subroutine pass_decomposed(by_record, by_region, variable, cells, values, region, stat, errmsg, record)
+    procedure(c_write) :: by_record
+    procedure(c_write_region) :: by_region
+    include "buffered.inc"
+    integer(int64) :: from_zero
+    type(c_slab) :: c
+
+    if (.not. (allocated(region%start) .or. allocated(region%count) .or. allocated(region%stride))) then
+      if (.not. record_to_c(record, from_zero, stat, errmsg)) return
+      call check(by_record(variable%handle, cells%handle, type_to_c(values%type), values%address, values%count, &
+                           from_zero), stat, errmsg)
+    else if (present(record)) then
+      call refuse(millrace_error_invalid, "millrace: give either a record, or a start, count and stride", stat, errmsg)
+    else if (translate(region, c, stat, errmsg)) then
+      call check(by_region(variable%handle, cells%handle, type_to_c(values%type), values%address, values%count, c), &
+                 stat, errmsg)
+    end if
   end subroutine
 
   ! False if the slab was refused. Otherwise `c` points into it.
@@ -84,7 +101,7 @@ contains
   end function
 
   subroutine pass_slab(operation, variable, values, part, stat, errmsg)
-    procedure(c_undecomposed) :: operation
+    procedure(c_put) :: operation
     class(millrace_attributes), intent(in) :: variable
     type(buffer), intent(in) :: values
     type(slab), intent(in), target :: part
@@ -108,7 +125,7 @@ contains
 
   ! Each element is a string, and its trailing blanks are dropped.
   subroutine put_characters(operation, variable, values, part, stat, errmsg)
-    procedure(c_undecomposed) :: operation
+    procedure(c_put) :: operation
     class(millrace_attributes), intent(in) :: variable
     character(*), intent(in), target :: values(..)
     type(slab), intent(in), target :: part
@@ -131,7 +148,7 @@ contains
 
   ! Leaves no strings after a failure.
   subroutine fetch_strings(operation, variable, strings, part, stat, errmsg)
-    procedure(c_string_source) :: operation
+    procedure(c_get_strings) :: operation
     class(millrace_attributes), intent(in) :: variable
     type(millrace_line), allocatable, intent(out) :: strings(:)
     type(slab), intent(in), target :: part
@@ -149,7 +166,7 @@ contains
   end subroutine
 
   subroutine get_characters(operation, variable, values, part, stat, errmsg)
-    procedure(c_string_source) :: operation
+    procedure(c_get_strings) :: operation
     class(millrace_attributes), intent(in) :: variable
     character(*), intent(inout), target :: values(..)
     type(slab), intent(in), target :: part

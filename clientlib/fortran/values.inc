@@ -1,87 +1,98 @@
   ! The specific procedures of a variable's write, read, put and get. buffers.f90 says why each kind has one.
 
-  subroutine write_int8(self, cells, values, record, stat, errmsg)
+  subroutine write_int8(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int8), intent(in), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_write, self, cells, buffer_of(millrace_int8, values), record, stat, errmsg)
+    call write_buffer(self, cells, buffer_of(millrace_int8, values), slab_of(start, count, stride), &
+                      stat, errmsg, record)
   end subroutine
 
-  subroutine write_int16(self, cells, values, record, stat, errmsg)
+  subroutine write_int16(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int16), intent(in), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_write, self, cells, buffer_of(millrace_int16, values), record, stat, errmsg)
+    call write_buffer(self, cells, buffer_of(millrace_int16, values), slab_of(start, count, stride), &
+                      stat, errmsg, record)
   end subroutine
 
-  subroutine write_int32(self, cells, values, record, stat, errmsg)
+  subroutine write_int32(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int32), intent(in), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_write, self, cells, buffer_of(millrace_int32, values), record, stat, errmsg)
+    call write_buffer(self, cells, buffer_of(millrace_int32, values), slab_of(start, count, stride), &
+                      stat, errmsg, record)
   end subroutine
 
-  subroutine write_int64(self, cells, values, record, stat, errmsg)
+  subroutine write_int64(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int64), intent(in), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_write, self, cells, buffer_of(millrace_int64, values), record, stat, errmsg)
+    call write_buffer(self, cells, buffer_of(millrace_int64, values), slab_of(start, count, stride), &
+                      stat, errmsg, record)
   end subroutine
 
-  subroutine write_real32(self, cells, values, record, stat, errmsg)
+  subroutine write_real32(self, cells, values, record, stat, errmsg, start, count, stride)
     real(real32), intent(in), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_write, self, cells, buffer_of(millrace_real32, values), record, stat, errmsg)
+    call write_buffer(self, cells, buffer_of(millrace_real32, values), slab_of(start, count, stride), &
+                      stat, errmsg, record)
   end subroutine
 
-  subroutine write_real64(self, cells, values, record, stat, errmsg)
+  subroutine write_real64(self, cells, values, record, stat, errmsg, start, count, stride)
     real(real64), intent(in), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_write, self, cells, buffer_of(millrace_real64, values), record, stat, errmsg)
+    call write_buffer(self, cells, buffer_of(millrace_real64, values), slab_of(start, count, stride), &
+                      stat, errmsg, record)
   end subroutine
 
-  subroutine write_text(self, cells, values, record, stat, errmsg)
+  subroutine write_text(self, cells, values, record, stat, errmsg, start, count, stride)
     character(*), intent(in), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_write, self, cells, buffer_of_text(values), record, stat, errmsg)
+    call write_buffer(self, cells, buffer_of_text(values), slab_of(start, count, stride), stat, errmsg, record)
   end subroutine
 
-  subroutine read_int8(self, cells, values, record, stat, errmsg)
+  subroutine read_int8(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int8), intent(inout), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_read, self, cells, buffer_of(millrace_int8, values), record, stat, errmsg)
+    call read_buffer(self, cells, buffer_of(millrace_int8, values), slab_of(start, count, stride), stat, errmsg, record)
   end subroutine
 
-  subroutine read_int16(self, cells, values, record, stat, errmsg)
+  subroutine read_int16(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int16), intent(inout), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_read, self, cells, buffer_of(millrace_int16, values), record, stat, errmsg)
+    call read_buffer(self, cells, buffer_of(millrace_int16, values), slab_of(start, count, stride), &
+                     stat, errmsg, record)
   end subroutine
 
-  subroutine read_int32(self, cells, values, record, stat, errmsg)
+  subroutine read_int32(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int32), intent(inout), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_read, self, cells, buffer_of(millrace_int32, values), record, stat, errmsg)
+    call read_buffer(self, cells, buffer_of(millrace_int32, values), slab_of(start, count, stride), &
+                     stat, errmsg, record)
   end subroutine
 
-  subroutine read_int64(self, cells, values, record, stat, errmsg)
+  subroutine read_int64(self, cells, values, record, stat, errmsg, start, count, stride)
     integer(int64), intent(inout), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_read, self, cells, buffer_of(millrace_int64, values), record, stat, errmsg)
+    call read_buffer(self, cells, buffer_of(millrace_int64, values), slab_of(start, count, stride), &
+                     stat, errmsg, record)
   end subroutine
 
-  subroutine read_real32(self, cells, values, record, stat, errmsg)
+  subroutine read_real32(self, cells, values, record, stat, errmsg, start, count, stride)
     real(real32), intent(inout), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_read, self, cells, buffer_of(millrace_real32, values), record, stat, errmsg)
+    call read_buffer(self, cells, buffer_of(millrace_real32, values), slab_of(start, count, stride), &
+                     stat, errmsg, record)
   end subroutine
 
-  subroutine read_real64(self, cells, values, record, stat, errmsg)
+  subroutine read_real64(self, cells, values, record, stat, errmsg, start, count, stride)
     real(real64), intent(inout), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_read, self, cells, buffer_of(millrace_real64, values), record, stat, errmsg)
+    call read_buffer(self, cells, buffer_of(millrace_real64, values), slab_of(start, count, stride), &
+                     stat, errmsg, record)
   end subroutine
 
-  subroutine read_text(self, cells, values, record, stat, errmsg)
+  subroutine read_text(self, cells, values, record, stat, errmsg, start, count, stride)
     character(*), intent(inout), contiguous, target :: values(..)
     include "decomposed.inc"
-    call pass_decomposed(c_read, self, cells, buffer_of_text(values), record, stat, errmsg)
+    call read_buffer(self, cells, buffer_of_text(values), slab_of(start, count, stride), stat, errmsg, record)
   end subroutine
 
   subroutine put_int8(self, values, start, count, stride, stat, errmsg)

@@ -54,6 +54,14 @@ module millrace_variables
       get_all_real64, get_all_text
     procedure, private :: get_all_int8, get_all_int16, get_all_int32, get_all_int64, get_all_real32, &
       get_all_real64, get_all_text
+    generic :: write => wide_write_int8, wide_write_int16, wide_write_int32, wide_write_int64, &
+      wide_write_real32, wide_write_real64, wide_write_text
+    procedure, private :: wide_write_int8, wide_write_int16, wide_write_int32, wide_write_int64, &
+      wide_write_real32, wide_write_real64, wide_write_text
+    generic :: read => wide_read_int8, wide_read_int16, wide_read_int32, wide_read_int64, &
+      wide_read_real32, wide_read_real64, wide_read_text
+    procedure, private :: wide_read_int8, wide_read_int16, wide_read_int32, wide_read_int64, &
+      wide_read_real32, wide_read_real64, wide_read_text
     generic :: put => wide_put_int8, wide_put_int16, wide_put_int32, wide_put_int64, &
       wide_put_real32, wide_put_real64, wide_put_text
     procedure, private :: wide_put_int8, wide_put_int16, wide_put_int32, wide_put_int64, &

@@ -5,8 +5,8 @@ foreach(header pio.h pio_constants.h pio_meta.h)
 endforeach()
 
 add_library(millrace_pio SHARED
-  src/arrays.cpp src/communicator.cpp src/components.cpp src/decompositions.cpp src/definitions.cpp src/failure.cpp
-  src/files.cpp src/job.cpp src/map_files.cpp src/systems.cpp src/tables.cpp src/values.cpp)
+  src/arrays.cpp src/closing.cpp src/communicator.cpp src/components.cpp src/decompositions.cpp src/definitions.cpp
+  src/failure.cpp src/files.cpp src/job.cpp src/map_files.cpp src/systems.cpp src/tables.cpp src/values.cpp)
 add_library(millrace::pio ALIAS millrace_pio)
 target_include_directories(millrace_pio PUBLIC
   $<BUILD_INTERFACE:${interface_directory}>
@@ -14,13 +14,16 @@ target_include_directories(millrace_pio PUBLIC
   PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(millrace_pio PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 # A model brings its own MPI, through the compiler wrapper or FindMPI.
-target_link_libraries(millrace_pio PRIVATE millrace MPI::MPI_C)
+target_link_libraries(millrace_pio PRIVATE millrace millrace_guarded_calls MPI::MPI_C ${CMAKE_DL_LIBS})
 set_target_properties(millrace_pio PROPERTIES
   EXPORT_NAME pio VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
 
 if(MILLRACE_FORTRAN)
   file(GLOB modules CONFIGURE_DEPENDS fortran/*.f90 fortran/*.F90)
   target_sources(millrace_pio PRIVATE fortran/bridge.cpp ${modules})
+  # Fortran can hold no MPI_Comm, and cannot tell two names apart by their case.
+  millrace_declare_in_fortran(millrace_pio millrace_pio_c_functions
+    HEADERS include/pio.h fortran/bridge.hpp EXCEPT "MPI_Comm|PIOc_set_iosystem_error_handling")
   set_target_properties(millrace_pio PROPERTIES Fortran_MODULE_DIRECTORY ${interface_directory})
   if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
     # The signatures are ParallelIO's, and some of their arguments mean nothing here.

@@ -57,6 +57,7 @@ namespace {
 
 using Released = py::call_guard<python::GilReleased>;
 using Hints = std::map<std::string, std::string>;
+using Place = std::variant<Slab, std::optional<std::int64_t>>;  // a region, or a record
 using Strings = std::vector<std::string>;
 using Setting = std::optional<std::string>;
 
@@ -191,8 +192,18 @@ void bind_variable(py::module_& module) {
           },
           Released())
       .def("set_keep_bits", &Variable::set_keep_bits, Released())
-      .def("write", &Variable::write, Released())
-      .def("read", &Variable::read, Released())
+      .def(
+          "write",
+          [](Variable& variable, const Decomposition& cells, Input values, const Place& place) {
+            std::visit([&](const auto& each) { variable.write(cells, values, each); }, place);
+          },
+          Released())
+      .def(
+          "read",
+          [](const Variable& variable, const Decomposition& cells, Output values, const Place& place) {
+            std::visit([&](const auto& each) { variable.read(cells, values, each); }, place);
+          },
+          Released())
       .def("count", &Variable::count)
       .def(
           "put",

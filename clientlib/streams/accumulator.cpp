@@ -70,11 +70,44 @@ template <class Cells>
   sum.value += added;
 }
 
-template <class Real>
-[[gnu::always_inline]] inline void copy_valid(const Real* __restrict values, Real fill,
-                                              double* __restrict target, std::size_t count) {
+template <bool NanIsMissing, class Cells, class Mask>
+[[gnu::always_inline]] inline void find_valid(const Cells& value, double first, double second, Mask& valid) {
+  if constexpr (NanIsMissing) {
+    valid = (value != first) & (value <= infinity);
+  } else {
+    valid = (value != first) & (value != second);
+  }
+}
+
+// Stores `if_missing` for a missing value, and `if_nan` for a NaN that is not missing.
+template <bool NanIsMissing, class Real>
+[[gnu::always_inline]] inline void copy_valid(const Real* __restrict values, const Markers& markers,
+                                              double if_missing, double if_nan, double* __restrict target,
+                                              std::size_t count) {
+  const double first = markers.first;
+  const double second = markers.second;
   for (std::size_t i = 0; i < count; ++i) {
-    target[i] = values[i] != fill ? values[i] : not_a_number;
+    const double value = values[i];
+    bool valid = false;
+    find_valid<NanIsMissing>(value, first, second, valid);
+    target[i] = !valid ? if_missing : NanIsMissing || value <= infinity ? value : if_nan;
+  }
+}
+
+// Calls `work(values, nan_is_missing)` with the sample's own type, and a std::bool_constant.
+template <class Work>
+void with_types_of(const Sample& sample, Work work) {
+  const auto with_values = [&](auto nan_is_missing) {
+    if (sample.values.type == Type::float32) {
+      work(static_cast<const float*>(sample.values.data), nan_is_missing);
+    } else {
+      work(static_cast<const double*>(sample.values.data), nan_is_missing);
+    }
+  };
+  if (sample.fill.includes_nan) {
+    with_values(std::true_type());
+  } else {
+    with_values(std::false_type());
   }
 }
 
@@ -99,11 +132,11 @@ void run_fastest(const Loop& loop) {
 }  // namespace
 
 // Adds one sample to an accumulator, in one pass.
-template <class Real>
+template <class Real, bool NanIsMissing>
 struct SampleLoop {
   Accumulator& target;
   const Real* values;
-  Real fill;
+  Markers markers;
   double seconds;
   const double* weights;  // null unless the statistic is weighted
 
@@ -131,15 +164,16 @@ struct SampleLoop {
   // Returns whether all the cells are valid.
   template <bool Weighted, bool Counting, class Update>
   [[gnu::always_inline]] bool pass(std::size_t first, std::size_t end, Update update) const {
-    const auto add = [x = values, w = weights, marker = double{fill}, step = seconds,
+    const auto add = [x = values, w = weights, marker = markers.first, other = markers.second, step = seconds,
                       missing = target.missing_.data(),
                       update]<class Cells, class Mask>(std::size_t i, Cells& value, Mask& all_valid) {
       Cells weight = Cells{} + 1;
       load(x + i, value);
-      Mask valid = (value != marker) & (value <= infinity);
+      Mask valid{};
+      find_valid<NanIsMissing>(value, marker, other, valid);
       if constexpr (Weighted) {
         load(w + i, weight);
-        valid &= weight <= infinity;
+        valid &= weight != proto::gap;
       }
       weight *= step;
       update(i, value, weight, valid);
@@ -189,6 +223,15 @@ struct SampleLoop {
         });
   }
 
+  // A NaN that is not missing becomes the extreme, and no later value replaces it.
+  template <class Cells, class Mask>
+  [[gnu::always_inline]] static void take_extreme(Cells& extreme, const Cells& value, const Mask& is_beyond) {
+    extreme = is_beyond ? value : extreme;
+    if constexpr (!NanIsMissing) {
+      extreme = value <= infinity ? extreme : value;
+    }
+  }
+
   [[gnu::always_inline]] void run() const {
     double* const results = target.values_.data();
     if (target.weighted_) {
@@ -196,18 +239,18 @@ struct SampleLoop {
     } else if (target.uses_weights()) {
       add_with_weights<false>();
     } else if (target.operation_ == Operation::instant) {
-      copy_valid(values, fill, results, target.values_.size());
+      copy_valid<NanIsMissing>(values, markers, not_a_number, proto::gap, results, target.values_.size());
     } else if (target.operation_ == Operation::minimum) {
       for_each_cell<false>(
           [=]<class Cells>(std::size_t i, const Cells& value, const Cells&, const auto& valid) {
             Updated<Cells> least(results + i);
-            least.value = valid & (value < least.value) ? value : least.value;
+            take_extreme(least.value, value, valid & (value < least.value));
           });
     } else if (target.operation_ == Operation::maximum) {
       for_each_cell<false>(
           [=]<class Cells>(std::size_t i, const Cells& value, const Cells&, const auto& valid) {
             Updated<Cells> greatest(results + i);
-            greatest.value = valid & (value > greatest.value) ? value : greatest.value;
+            take_extreme(greatest.value, value, valid & (value > greatest.value));
           });
     } else {
       for_each_cell<false>(
@@ -220,12 +263,9 @@ struct SampleLoop {
 
 void copy_sample(const Sample& sample, std::span<double> target) {
   const proto::MaskedExceptions masked;
-  if (sample.values.type == Type::float32) {
-    copy_valid(static_cast<const float*>(sample.values.data), static_cast<float>(sample.fill), target.data(),
-               target.size());
-  } else {
-    copy_valid(static_cast<const double*>(sample.values.data), sample.fill, target.data(), target.size());
-  }
+  with_types_of(sample, [&]<bool NanIsMissing>(const auto* values, std::bool_constant<NanIsMissing>) {
+    copy_valid<NanIsMissing>(values, sample.fill, proto::gap, not_a_number, target.data(), target.size());
+  });
 }
 
 Accumulator::Accumulator(Operation operation, bool weighted, std::size_t cells)
@@ -235,6 +275,18 @@ Accumulator::Accumulator(Operation operation, bool weighted, std::size_t cells)
       missing_(operation == Operation::instant ? 0 : cells),
       squares_(operation == Operation::variance ? cells : 0) {
   reset();
+}
+
+void Accumulator::set_packing(const proto::Packing& of_samples, const proto::Packing& of_weights,
+                              bool unpack) {
+  unpacking_ = unpack ? of_samples : proto::Packing();
+  weight_offset_ = of_weights.offset / of_weights.scale;
+  const bool is_extreme = operation_ == Operation::minimum || operation_ == Operation::maximum;
+  if (is_extreme && reversed_ != (of_samples.scale < 0)) {
+    reversed_ = !reversed_;
+    operation_ = operation_ == Operation::minimum ? Operation::maximum : Operation::minimum;
+    reset();
+  }
 }
 
 bool Accumulator::uses_weights() const {
@@ -274,32 +326,32 @@ void Accumulator::add(const Sample& sample, std::int64_t step_us, std::span<cons
       weigh_earlier_samples();
     }
   }
-  const auto add_as = [&]<class Real>(Real fill) {
-    run_fastest(SampleLoop<Real>{.target = *this,
-                                 .values = static_cast<const Real*>(sample.values.data),
-                                 .fill = fill,
-                                 .seconds = seconds_of(step_us),
-                                 .weights = weights.data()});
-  };
-  if (sample.values.type == Type::float32) {
-    add_as(static_cast<float>(sample.fill));
-  } else {
-    add_as(sample.fill);
+  std::vector<double> shifted;
+  if (weight_offset_ != 0) {
+    std::ranges::transform(weights, std::back_inserter(shifted), [this](double weight) {
+      return weight == proto::gap ? weight : weight + weight_offset_;
+    });
+    weights = shifted;
   }
+  with_types_of(sample,
+                [&]<class Real, bool NanIsMissing>(const Real* values, std::bool_constant<NanIsMissing>) {
+                  run_fastest(SampleLoop<Real, NanIsMissing>{.target = *this,
+                                                             .values = values,
+                                                             .markers = sample.fill,
+                                                             .seconds = seconds_of(step_us),
+                                                             .weights = weights.data()});
+                });
   ++counts_.samples;
 }
 
-std::span<double> Accumulator::finish(double fill, double min_valid) {
-  const proto::MaskedExceptions masked;
-  if (counts_.samples == 0) {
-    std::ranges::fill(values_, fill);
-    return values_;
-  }
+// `unpack(result, valid samples)` gives what is stored.
+template <class Unpack>
+void Accumulator::finish_with(double fill, double min_valid, Unpack unpack) {
   if (operation_ == Operation::instant) {
     for (double& value : values_) {
-      value = std::isnan(value) ? fill : value;
+      value = std::isnan(value) ? fill : value == proto::gap ? not_a_number : unpack(value, 1);
     }
-    return values_;
+    return;
   }
   const auto samples = static_cast<double>(counts_.samples);
   const bool by_weights = uses_weights();
@@ -308,7 +360,26 @@ std::span<double> Accumulator::finish(double fill, double min_valid) {
   for (std::size_t i = 0; i < values_.size(); ++i) {
     const double valid = samples - missing_[i];
     const double divisor = by_weights ? weights_[i] : by_count ? valid : 1;
-    values_[i] = (valid > 0) & (valid / samples >= min_valid) & (divisor != 0) ? sums[i] / divisor : fill;
+    values_[i] = (valid > 0) & (valid / samples >= min_valid) & (divisor != 0)
+                     ? unpack(sums[i] / divisor, valid)
+                     : fill;
+  }
+}
+
+std::span<double> Accumulator::finish(double fill, double min_valid) {
+  const proto::MaskedExceptions masked;
+  const double scale = unpacking_.scale;
+  const double offset = unpacking_.offset;
+  if (counts_.samples == 0) {
+    std::ranges::fill(values_, fill);
+  } else if (!unpacking_.packs()) {
+    finish_with(fill, min_valid, [](double result, double) { return result; });
+  } else {
+    finish_with(fill, min_valid, [&](double result, double valid) {
+      return operation_ == Operation::variance
+                 ? result * scale * scale
+                 : result * scale + offset * (operation_ == Operation::sum ? valid : 1);
+    });
   }
   return values_;
 }

@@ -8,24 +8,37 @@
 #include <vector>
 
 #include "millrace/values.hpp"
+#include "proto/model/missing.hpp"
 #include "proto/streams/stream_definition.hpp"
 
 namespace millrace::client {
 
-// A field's values at one step, as floats or doubles. A cell is missing if it is `fill` or NaN.
-struct Sample {
-  Input values;
-  double fill;
+// What is missing in a sample, in the form that the loops take. With `includes_nan` there is no second
+// marker.
+struct Markers {
+  double first = proto::gap;
+  double second = proto::gap;
+  bool includes_nan = false;
 };
 
-// Copies the sample as doubles, with NaN for each missing cell.
+// A field's values at one step, as floats or doubles.
+struct Sample {
+  Input values;
+  Markers fill;
+};
+
+// Copies the sample as doubles, with proto::gap for each missing cell.
 void copy_sample(const Sample& sample, std::span<double> target);
 
 class Accumulator {
  public:
   Accumulator(proto::Operation operation, bool weighted, std::size_t cells);
 
-  // `weights` has one for each cell if the statistic is weighted, with NaN where it is missing.
+  // Samples and weights are added as they are packed. The results stay packed unless `unpack` is set, which a
+  // sum and a variance need.
+  void set_packing(const proto::Packing& of_samples, const proto::Packing& of_weights, bool unpack);
+
+  // `weights` has one for each cell if the statistic is weighted, with proto::gap where it is missing.
   void add(const Sample& sample, std::int64_t step_us, std::span<const double> weights);
 
   // Works the results out in place. Only reset() may follow.
@@ -42,18 +55,24 @@ class Accumulator {
   std::vector<std::pair<std::string_view, Output>> arrays();
 
  private:
-  template <class Real>
+  template <class Real, bool NanIsMissing>
   friend struct SampleLoop;
 
   bool uses_weights() const;
   void weigh_earlier_samples();
+  template <class Unpack>
+  void finish_with(double fill, double min_valid, Unpack unpack);
 
   proto::Operation operation_;
   bool weighted_;
   Counts counts_;
+  proto::Packing unpacking_;  // of the results
+  bool reversed_ = false;     // a negative scale has exchanged minimum and maximum
+  double weight_offset_ = 0;  // the weights' scale cancels
 
   // The sum, the extreme or the last sample; for a variance, the mean. While a mean's steps are of one length
-  // this is the plain sum, and `weights_` is not used.
+  // this is the plain sum, and `weights_` is not used. In the last sample, NaN is missing and proto::gap
+  // stands for a NaN that is not.
   std::vector<double> values_;
   std::vector<std::int32_t> missing_;  // samples in which the cell was missing
   std::vector<double> weights_;        // the sum of the valid samples' weights

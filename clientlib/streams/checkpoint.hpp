@@ -1,6 +1,7 @@
 // The file that holds the streams' unfinished windows between two runs. docs/streams.md gives its format.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <filesystem>
 
@@ -12,27 +13,56 @@ namespace millrace::client {
 void write_checkpoint(const std::filesystem::path& path, const StreamContext& context,
                       std::deque<Stream>& streams);
 
-// Every call is collective.
+// The scale and the offset of a field's samples, and then those of its weights.
+using FieldPacking = std::array<double, 4>;
+FieldPacking packing_of(const OutputVariable& output);
+
+// A stream as a checkpoint has it.
+struct SavedStream {
+  struct Field {
+    proto::StreamVariable definition;
+    std::string arrays;  // how the names of its variables begin
+    Accumulator::Counts counts;
+    std::string grid;
+    std::string units;  // empty if they are not known
+    std::optional<FieldPacking> packing;
+    bool was_sampled = false;
+    bool skips_window = false;
+  };
+
+  std::string name;
+  std::string definition;  // its canonical_text(), and from that:
+  std::string every;
+  bool anchored_at_start = false;
+  bool regrids = false;
+  std::map<std::string, proto::Range> region;
+  std::vector<Field> fields;
+
+  StreamPosition position;
+  RecordDigests digests;
+};
+
+std::string describe_grid(const ModelGrid& grid);  // "(lev=3, ncol=20)"
+
+// Every call but the accessors is collective.
 class CheckpointReader {
  public:
   // Sets the context's times. Throws if the file is not a checkpoint, or is of another calendar or of a time
   // other than `start`.
   CheckpointReader(std::filesystem::path path, StreamContext& context, std::optional<std::int64_t> start);
 
-  // Returns false, with a warning, if the stream is new or has changed. Throws if the stream's grid has
-  // changed.
-  bool restore(Stream& stream);
+  std::string description() const { return "the checkpoint '" + path_.string() + "'"; }
+  const std::vector<SavedStream>& streams() const { return streams_; }
 
-  // Warns of the streams that the stream file no longer has.
-  void close();
+  // Gives the output's accumulator the saved field's samples.
+  void read_samples(const SavedStream::Field& field, OutputVariable& output) const;
+
+  void close() { file_.close(); }
 
  private:
-  void read_times(std::optional<std::int64_t> start);
-
   std::filesystem::path path_;
-  StreamContext& context_;
   File file_;
-  std::map<std::string, std::string> unclaimed_;  // the variable of each stream, by the stream's name
+  std::vector<SavedStream> streams_;
 };
 
 }  // namespace millrace::client

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "clientlib/streams/result_attributes.hpp"
 #include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
 
@@ -57,7 +58,8 @@ class ContentsPlanner {
     std::vector<const ModelVariable*> constants;
     for (const ModelVariable& variable : model_.all()) {
       if (variable.values && belongs(variable)) {
-        constants.push_back(&variable);
+        const bool is_regridded_coordinate = variable.grid == nullptr && uses_replaced(variable);
+        constants.push_back(is_regridded_coordinate ? &grids_.as_static_field(variable) : &variable);
       }
     }
     std::ranges::for_each(constants, [this](const ModelVariable* each) { define_constant(*each); });
@@ -93,6 +95,7 @@ class ContentsPlanner {
                            text_attribute(cells_attribute, describe_cells(stream_))};
     if (!stream_.regrid.empty()) {
       attributes.push_back(text_attribute(proto::weight_file_attribute, stream_.regrid));
+      attributes.push_back(text_attribute(weights_attribute, contents_.regridding->digest()));
     }
     attributes.insert(attributes.end(), model_.global_attributes().begin(), model_.global_attributes().end());
     for (const proto::Attribute& attribute : attributes) {
@@ -142,19 +145,25 @@ class ContentsPlanner {
     if (contents_.regridding == nullptr || (variable.grid == nullptr && !uses_replaced(variable))) {
       return true;
     }
-    const bool is_plane =
-        variable.grid != nullptr && proto::element_count(variable.grid->shape) <=
-                                        proto::element_count(contents_.regridding->grids().source);
-    const bool describes_grid =
-        model_.is_referred_to(variable.name) || proto::describes_cells(variable.name, variable.attributes);
-    if (variable.grid == nullptr || is_bounds || (is_plane && describes_grid)) {
+    const bool is_regridded = uses_replaced(variable) && !is_bounds && !describes_source(variable) &&
+                              grids_.obstacle(stream_, variable).empty();
+    if (!is_regridded) {
       dropped_.push_back(variable.name);
-      return false;
     }
-    return proto::find_source_axes(variable.grid->shape, contents_.regridding->grids().source).has_value();
+    return is_regridded;
   }
 
-  // The definition of a model's variable under `name`, without a time dimension.
+  bool describes_source(const ModelVariable& variable) const {
+    const bool is_plane = std::ranges::all_of(
+        variable.dimensions, [&](const std::string& name) { return replaced_.contains(name); });
+    return proto::is_horizontal_coordinate(variable.name, variable.attributes,
+                                           model_.is_listed(variable.name), true) ||
+           variable.dimensions == std::vector{variable.name} ||
+           (is_plane &&
+            (model_.is_measure(variable.name) || proto::gives_cell_area(variable.name, variable.attributes)));
+  }
+
+  // The definition of a model's variable under `name`, without a time dimension or a fill value.
   proto::Variable definition_of(const ModelVariable& source, const std::string& name, Type type,
                                 const OutputGrid* grid) {
     proto::Variable variable{.name = name, .type = type, .attributes = source.attributes};
@@ -168,18 +177,26 @@ class ContentsPlanner {
       variable.dimensions.insert(variable.dimensions.end(), destination_.begin(), destination_.end());
       proto::refer_to_destination(variable, contents_.regridding->grids(), dropped_);
     }
-    if (source.fill_value || !source.values || regridded) {
-      const std::string fill = proto::number_as(type, source.fill()).value_or(proto::default_fill(type));
-      variable.attributes.insert(variable.attributes.begin(),
-                                 {.name = std::string(proto::fill_attribute), .type = type, .bytes = fill});
-      if (proto::find_attribute(variable.attributes, "missing_value") != nullptr) {
-        proto::set_attribute(variable.attributes, {.name = "missing_value", .type = type, .bytes = fill});
-      }
-    }
     if (grid != nullptr && !variable.dimensions.empty()) {
       variable.encoding.compression = stream_.compression;
     }
     return variable;
+  }
+
+  // Completes the definition of a static field or a coordinate. Returns the variable whose values are stored.
+  const ModelVariable& complete_constant(proto::Variable& variable, const ModelVariable& source,
+                                         bool has_given_type) {
+    const bool regridded = source.grid != nullptr && contents_.regridding != nullptr;
+    if (regridded && !has_given_type) {
+      widen_for_regridding(variable, source);
+    }
+    if (!source.fill_value && !regridded) {
+      return source;
+    }
+    const bool keeps_type = variable.type == source.values->type();
+    const double fill = declare_fill(
+        variable, source, !regridded && keeps_type ? Results::as_given : results_of(variable, regridded));
+    return keeps_type ? grids_.with_one_marker(source, fill, regridded) : source;
   }
 
   void define_constant(const ModelVariable& source) {
@@ -196,25 +213,43 @@ class ContentsPlanner {
       constant.places = places_within(shape, ranges);
     }
     constant.id = stream_.at_line(stream_.line, [&] {
-      return add(definition_of(source, source.name, source.values->type(), constant.grid));
+      proto::Variable variable = definition_of(source, source.name, source.values->type(), constant.grid);
+      constant.source = &complete_constant(variable, source, false);
+      return add(variable);
     });
     if (source.dimensions != std::vector{source.name} && proto::marks_coordinate(source.attributes)) {
-      auxiliary_.push_back(constant.id);
+      auxiliary_.push_back(&source);
     }
     contents_.constants.push_back(std::move(constant));
   }
 
-  // Adds the file's auxiliary coordinates to those that the model has listed.
-  void list_coordinates(proto::Variable& variable, bool has_own_time) {
-    std::vector<std::string> names = proto::names_in(variable.attributes, "coordinates");
-    const bool model_lists_them = !names.empty();
-    for (const proto::VariableId id : auxiliary_) {
-      const auto has = [&](proto::DimensionId dimension) {
-        return std::ranges::count(variable.dimensions, dimension) > 0;
-      };
-      if (!model_lists_them && std::ranges::all_of(schema()[id].dimensions, has)) {
-        names.push_back(schema()[id].name);
+  // Those of the field's own grid. If several latitudes could be the field's, none is named, since readers
+  // would take the wrong one as likely as not.
+  std::vector<std::string> auxiliary_coordinates(const proto::Variable& variable,
+                                                 const ModelVariable& source) {
+    std::vector<const ModelVariable*> candidates = auxiliary_;
+    std::erase_if(candidates, [&](const ModelVariable* each) {
+      return !std::ranges::all_of(
+          schema()[*schema().find_variable(each->name)].dimensions,
+          [&](proto::DimensionId id) { return std::ranges::count(variable.dimensions, id) > 0; });
+    });
+    candidates = own_coordinates(source, std::move(candidates));
+    std::vector<std::string> roles;
+    std::ranges::transform(candidates, std::back_inserter(roles),
+                           [](const ModelVariable* each) { return role_of(*each); });
+    std::vector<std::string> names;
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      if (roles[i] == "Z" || roles[i] == "T" || std::ranges::count(roles, roles[i]) == 1) {
+        names.push_back(candidates[i]->name);
       }
+    }
+    return names;
+  }
+
+  void list_coordinates(proto::Variable& variable, const ModelVariable& source, bool has_own_time) {
+    std::vector<std::string> names = proto::names_in(variable.attributes, "coordinates");
+    if (names.empty()) {
+      names = auxiliary_coordinates(variable, source);
     }
     if (has_own_time) {
       names.emplace_back("time_instant");
@@ -225,23 +260,6 @@ class ContentsPlanner {
     }
     if (!text.empty()) {
       proto::set_attribute(variable.attributes, text_attribute("coordinates", text));
-    }
-  }
-
-  static void describe_operation(proto::Variable& variable, const proto::StreamVariable& definition) {
-    const std::string earlier = proto::text_of(variable.attributes, "cell_methods");
-    const std::string methods = proto::concat(
-        earlier, earlier.empty() ? "" : " ",
-        "time: ", definition.operation == Operation::instant ? "point" : name_of(definition.operation),
-        definition.weight.empty() ? "" : " (weighted by " + definition.weight + ")");
-    proto::set_attribute(variable.attributes, text_attribute("cell_methods", methods));
-    const std::string units = proto::text_of(variable.attributes, "units");
-    if (definition.operation == Operation::variance && !units.empty() && units != "1") {
-      proto::set_attribute(variable.attributes, text_attribute("units", "(" + units + ")^2"));
-    }
-    if (definition.operation == Operation::variance || definition.operation == Operation::sum) {
-      std::erase_if(variable.attributes,
-                    [](const proto::Attribute& each) { return each.name.starts_with("valid_"); });
     }
   }
 
@@ -270,17 +288,29 @@ class ContentsPlanner {
     const bool has_time = output.accumulator && !stream_.once();
     if (has_time) {
       variable.dimensions.insert(variable.dimensions.begin(), *schema().find_dimension("time"));
-      describe_operation(variable, definition);
+      describe_operation(variable, stream_, definition);
     }
-    list_coordinates(variable, has_time && has_statistics_ && definition.operation == Operation::instant);
-    if (definition.keep_bits > 0 && (type == Type::float32 || type == Type::float64) &&
-        !proto::marks_coordinate(source.attributes)) {
+    const ModelVariable* stored = &source;
+    if (output.accumulator) {
+      const bool unpacks =
+          describe_values(variable, source, has_time ? definition.operation : Operation::instant,
+                          contents_.regridding != nullptr);
+      output.accumulator->set_packing(
+          source.packing, output.weight != nullptr ? output.weight->packing : proto::Packing(), unpacks);
+    } else {
+      stored = &complete_constant(variable, source, definition.type.has_value());
+    }
+    list_coordinates(variable, source,
+                     has_time && has_statistics_ && definition.operation == Operation::instant);
+    const bool describes_grid = proto::describes_grid(definition.name, source.attributes) ||
+                                model_.describes_grid(definition.name) || model_.describes_grid(source.name);
+    if (definition.keep_bits > 0 && (type == Type::float32 || type == Type::float64) && !describes_grid) {
       quantize(variable, definition.keep_bits);
     }
     if (output.accumulator) {
       contents_.results.push_back({.id = add(variable), .output = &output});
     } else {
-      contents_.constants.push_back({.id = add(variable), .source = &source, .grid = &output.grid});
+      contents_.constants.push_back({.id = add(variable), .source = stored, .grid = &output.grid});
     }
   }
 
@@ -295,8 +325,8 @@ class ContentsPlanner {
   bool has_statistics_ = false;
   std::vector<proto::DimensionId> destination_;
   std::vector<std::string> dropped_;  // variables that describe the source grid
-  std::vector<proto::VariableId>
-      auxiliary_;  // latitudes, longitudes and axes that are not coordinate variables
+  // Latitudes, longitudes and axes that are not coordinate variables.
+  std::vector<const ModelVariable*> auxiliary_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace millrace::client {
 // Global attributes with what the dimensions do not show. A restart adds to a file only if they are the same.
 constexpr std::string_view windows_attribute = "millrace_windows";
 constexpr std::string_view cells_attribute = "millrace_cells";
+constexpr std::string_view weights_attribute = "millrace_weights";
 
 // One entry of a stream's `fields`.
 struct OutputVariable {

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/core/states.hpp"
+#include "clientlib/streams/series/unsampled_records.hpp"
+#include "proto/base/limits.hpp"
 #include "proto/base/masked_exceptions.hpp"
 #include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
@@ -13,21 +16,6 @@ namespace millrace::client {
 namespace {
 
 using detail::Internal;
-
-// What two definitions of a variable must share for their records to belong together.
-std::string meaning_of(const proto::Schema& schema, const proto::Variable& variable) {
-  std::string text;
-  for (const proto::DimensionId id : variable.dimensions) {
-    text += (text.empty() ? "" : ", ") + schema[id].name +
-            (schema[id].unlimited ? "" : proto::concat("=", schema[id].length));
-  }
-  text = "(" + text + ")";
-  for (const char* attribute : {"cell_methods", "units", "calendar", "bounds", "original_name"}) {
-    const std::string value = proto::text_of(variable.attributes, attribute);
-    text += value.empty() ? "" : proto::concat(" with ", attribute, " '", value, "'");
-  }
-  return text;
-}
 
 // Integer types get the nearest integer, where a write would cut the fraction off.
 void write_results(Variable& variable, const Decomposition& cells, std::span<double> results,
@@ -43,158 +31,7 @@ double fill_of(const Variable& variable) {
   return variable.fill_value().as<double>().front();
 }
 
-}  // namespace
-
-void HistoryFile::create(const std::string& path, bool make_directories) {
-  file_ = detail::create_file(job_, path,
-                              proto::FileOptions{.format = schema().format(),
-                                                 .publish_at_sync = true,
-                                                 .header_reserve = CreateOptions().header_reserve,
-                                                 .make_directories = make_directories});
-}
-
-void HistoryFile::check_fits(const proto::Schema& existing) const {
-  for (const proto::Variable& variable : schema().variables()) {
-    const std::optional<proto::VariableId> id = existing.find_variable(variable.name);
-    if (id && meaning_of(existing, existing[*id]) != meaning_of(schema(), variable)) {
-      proto::fail(ErrorCode::exists, "its variable '", variable.name, "' is ",
-                  meaning_of(existing, existing[*id]), ", and the stream's is ",
-                  meaning_of(schema(), variable));
-    }
-  }
-  for (const std::string_view name : {windows_attribute, cells_attribute}) {
-    const std::string theirs = proto::text_of(existing[proto::GroupId::root].attributes, name);
-    const std::string ours = proto::text_of(schema()[proto::GroupId::root].attributes, name);
-    if (theirs != ours) {
-      proto::fail(ErrorCode::exists, "its ", name, " are '", theirs, "', and the stream's are '", ours, "'");
-    }
-  }
-  proto::Schema extended = existing;
-  for (const proto::Dimension& dimension : schema().dimensions()) {
-    if (!dimension.unlimited) {
-      proto::require_dimension(extended, dimension.name, dimension.length);
-    }
-  }
-}
-
-bool HistoryFile::open_existing(const std::string& path) {
-  try {
-    file_ = detail::open_file(job_, path, {.mode = Mode::append});
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::not_found) {
-      throw;
-    }
-  }
-  return is_open();
-}
-
-std::vector<double> HistoryFile::record_ends() {
-  const bool has_bounds = file_->has_variable("time_bnds");
-  const std::vector<double> times = file_->variable(has_bounds ? "time_bnds" : "time").get_all<double>();
-  const std::size_t per_record = has_bounds ? 2 : 1;
-  std::vector<double> ends;
-  for (std::size_t i = per_record - 1; i < times.size(); i += per_record) {
-    ends.push_back(times[i]);
-  }
-  return ends;
-}
-
-bool HistoryFile::has_later_records(const std::string& path, double now) {
-  if (!open_existing(path)) {
-    return false;
-  }
-  const bool found = file_->has_variable("time") &&
-                     std::ranges::any_of(record_ends(), [&](double end) { return end > now; });
-  close().wait();
-  return found;
-}
-
-void HistoryFile::resume(const std::string& path, double now) {
-  if (!open_existing(path)) {
-    return;
-  }
-  try {
-    const std::vector<double> ends = record_ends();
-    records_ = std::ranges::find_if_not(ends, [&](double end) { return end <= now; }) - ends.begin();
-    found_records_ = records_ < std::ssize(ends) ? std::ssize(ends) : 0;
-    if (records_ > 0) {
-      check_fits(Internal::state_of(*file_).schema);
-    }
-  } catch (const Error& error) {
-    close().wait();
-    proto::fail(ErrorCode::exists, "'", path,
-                "' holds other output, which the restart would harm: ", error.what(),
-                "; move that file, or give the stream another `file`");
-  }
-  if (records_ == 0) {
-    close().wait();
-  }
-}
-
-std::vector<std::string> HistoryFile::leftovers() const {
-  std::vector<std::string> warnings;
-  if (found_records_ == 0) {
-    return warnings;
-  }
-  if (found_records_ > records_) {
-    warnings.push_back(proto::concat("has ", found_records_, " records, and this run ends after ", records_,
-                                     " of them; the others are an earlier run's"));
-  }
-  const proto::Schema& stored = Internal::state_of(*file_).schema;
-  std::string names;
-  for (const proto::Variable& variable : stored.variables()) {
-    const bool has_records = !variable.dimensions.empty() && stored[variable.dimensions.front()].unlimited;
-    if (has_records && !schema().find_variable(variable.name)) {
-      names += proto::concat(names.empty() ? "'" : ", '", variable.name, "'");
-    }
-  }
-  if (!names.empty()) {
-    warnings.push_back("keeps an earlier run's values after the restart in " + names +
-                       ", which the stream no longer stores");
-  }
-  return warnings;
-}
-
-// Defines what the file lacks, and writes the constants among that.
-void HistoryFile::define() {
-  detail::FileState& file = Internal::state_of(*file_);
-  const proto::Schema& stored = file.schema;
-  const std::size_t existing = stored.variables().size();
-  for (const proto::Attribute& attribute : schema()[proto::GroupId::root].attributes) {
-    if (existing == 0) {
-      file.define(proto::SetAttribute{.owner = proto::GroupId::root, .attribute = attribute});
-    }
-  }
-  for (const proto::Dimension& dimension : schema().dimensions()) {
-    if (!stored.find_dimension(dimension.name)) {
-      file.define(dimension);
-    }
-  }
-  for (const proto::Variable& wanted : schema().variables()) {
-    if (!stored.find_variable(wanted.name)) {
-      proto::Variable variable = wanted;
-      for (proto::DimensionId& id : variable.dimensions) {
-        id = *stored.find_dimension(schema()[id].name);
-      }
-      if (stored.format() != Format::netcdf4) {
-        proto::drop_encoding(variable);
-      }
-      file.define(variable);
-    }
-    variables_.push_back(file_->variable(wanted.name));
-  }
-  if (contents_.regridding != nullptr && file_->variable("lat").id() >= existing) {
-    contents_.regridding->write_coordinates(*file_);
-  }
-  for (const FileContents::Constant& constant : contents_.constants) {
-    if (variables_[index_of(constant.id)].id() >= existing) {
-      write_constant(constant);
-    }
-  }
-}
-
-void HistoryFile::write_constant(const FileContents::Constant& constant) {
-  Variable& variable = variables_[index_of(constant.id)];
+void write_constant(const FileContents::Constant& constant, Variable& variable) {
   const Input all = constant.source->stored_values();
   std::vector<double> selected;
   if (constant.grid == nullptr) {
@@ -212,6 +49,135 @@ void HistoryFile::write_constant(const FileContents::Constant& constant) {
   write_results(variable, constant.grid->written, instant.finish(fill_of(variable), 0), std::nullopt);
 }
 
+// A reader multiplies a stored value by the first, and adds the second.
+std::pair<double, double> scale_and_offset(const proto::Variable& variable) {
+  const auto number = [&](std::string_view name, double otherwise) {
+    const proto::Attribute* const found = proto::find_attribute(variable.attributes, name);
+    const bool is_number = found != nullptr && found->type != Type::text && found->type != Type::string &&
+                           found->bytes.size() == size_of(found->type);
+    return is_number ? proto::number_in(found->type, found->bytes) : otherwise;
+  };
+  return {number("scale_factor", 1), number("add_offset", 0)};
+}
+
+// An earlier run may have given the variable other packing attributes than the stream does.
+void pack_as_stored(std::span<double> results, double fill, const proto::Variable& planned,
+                    const proto::Variable& stored) {
+  if (scale_and_offset(planned) == scale_and_offset(stored)) {
+    return;
+  }
+  const auto [scale, offset] = scale_and_offset(planned);
+  const auto [stored_scale, stored_offset] = scale_and_offset(stored);
+  const proto::MaskedExceptions masked;
+  for (double& result : results) {
+    result = result == fill ? fill : (result * scale + offset - stored_offset) / stored_scale;
+  }
+}
+
+}  // namespace
+
+const proto::Schema& HistoryFile::stored_schema() const {
+  return Internal::state_of(*file_).schema;
+}
+
+void HistoryFile::create(const std::string& path, bool make_directories) {
+  file_ = detail::create_file(job_, path,
+                              proto::FileOptions{.format = schema().format(),
+                                                 .publish_at_sync = true,
+                                                 .header_reserve = CreateOptions().header_reserve,
+                                                 .make_directories = make_directories});
+}
+
+void HistoryFile::resume(const std::string& path, std::int64_t records) {
+  file_ = detail::open_file(job_, path, {.mode = Mode::append});
+  records_ = records;
+}
+
+std::string HistoryFile::changed_constant(const std::string& scratch_path, ConstantDigests& known) const {
+  const proto::Schema& stored = stored_schema();
+  std::set<proto::VariableId> results;
+  for (const FileContents::Result& result : contents_.results) {
+    results.insert(result.id);
+  }
+  std::vector<std::string> names;
+  const auto key_of = [&](const std::string& name) {
+    return std::pair(name, stored[*stored.find_variable(name)].encoding.keep_bits);
+  };
+  for (std::uint32_t number = 0; number < schema().variables().size(); ++number) {
+    const proto::VariableId id{number};
+    const std::string& name = schema()[id].name;
+    if (!schema().has_records(id) && !results.contains(id) && stored.find_variable(name) &&
+        (contents_.regridding == nullptr || !contents_.regridding->has_same_longitudes(*file_, name))) {
+      names.push_back(name);
+    }
+  }
+  if (names.empty()) {
+    return {};
+  }
+  if (!std::ranges::all_of(names, [&](const std::string& name) { return known.contains(key_of(name)); })) {
+    File scratch = detail::create_file(job_, scratch_path,
+                                       proto::FileOptions{.format = Format::netcdf4, .ignore_rules = true});
+    define(scratch, &stored);
+    scratch.close();
+    const std::vector<std::int64_t> digests = digests_in(job_, scratch_path, names);
+    SeriesAnswer(job_, scratch_path, {.how = SeriesHow::remove}).wait();
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      known[key_of(names[i])] = digests[i];
+    }
+  }
+  const std::vector<std::int64_t> digests = digests_in(job_, file_->path(), names);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (digests[i] != known.at(key_of(names[i]))) {
+      return proto::concat("its variable '", names[i], "' has other values than the stream's");
+    }
+  }
+  return {};
+}
+
+// Defines what the file lacks, and writes the constants among that. Returns the variables in the order of the
+// contents' schema. Where `like` has a variable, its rounding is taken from there.
+std::vector<Variable> HistoryFile::define(File& target, const proto::Schema* like) const {
+  detail::FileState& file = Internal::state_of(target);
+  const proto::Schema& stored = file.schema;
+  const std::size_t existing = stored.variables().size();
+  for (const proto::Attribute& attribute : schema()[proto::GroupId::root].attributes) {
+    if (existing == 0) {
+      file.define(proto::SetAttribute{.owner = proto::GroupId::root, .attribute = attribute});
+    }
+  }
+  for (const proto::Dimension& dimension : schema().dimensions()) {
+    if (!stored.find_dimension(dimension.name)) {
+      file.define(dimension);
+    }
+  }
+  std::vector<Variable> variables;
+  for (const proto::Variable& wanted : schema().variables()) {
+    if (!stored.find_variable(wanted.name)) {
+      proto::Variable variable = wanted;
+      for (proto::DimensionId& id : variable.dimensions) {
+        id = *stored.find_dimension(schema()[id].name);
+      }
+      if (const auto id = like != nullptr ? like->find_variable(wanted.name) : std::nullopt) {
+        variable.encoding = {.keep_bits = (*like)[*id].encoding.keep_bits};
+      }
+      if (!is_netcdf4(stored.format())) {
+        proto::drop_encoding(variable);
+      }
+      file.define(variable);
+    }
+    variables.push_back(target.variable(wanted.name));
+  }
+  if (contents_.regridding != nullptr && target.variable("lat").id() >= existing) {
+    contents_.regridding->write_coordinates(target);
+  }
+  for (const FileContents::Constant& constant : contents_.constants) {
+    if (variables[index_of(constant.id)].id() >= existing) {
+      write_constant(constant, variables[index_of(constant.id)]);
+    }
+  }
+  return variables;
+}
+
 void HistoryFile::write_times(const RecordTimes& times) {
   const bool has_bounds = schema().find_variable("time_bnds").has_value();
   file_->variable("time").put_all(has_bounds ? (times.start + times.end) / 2 : times.end,
@@ -219,14 +185,32 @@ void HistoryFile::write_times(const RecordTimes& times) {
   if (has_bounds) {
     file_->variable("time_bnds").put_all(std::array{times.start, times.end}, {.start = {records_, 0}});
   }
-  if (schema().find_variable("time_instant")) {
+  if (file_->has_variable("time_instant")) {
     file_->variable("time_instant").put_all(times.end, {.start = {records_}});
+  }
+}
+
+// A field that is added lacks the file's earlier records, and one that the stream has dropped all later ones.
+void HistoryFile::note_added_and_dropped_fields(std::size_t existing) {
+  const auto records = static_cast<std::uint64_t>(records_);
+  for (Variable& variable : file_->variables()) {
+    const proto::Variable& stored = stored_schema()[proto::VariableId{variable.id()}];
+    if (records == 0 || !variable.has_records() || stored.name == "time_instant") {
+      continue;
+    }
+    if (variable.id() >= existing) {
+      note_samples(variable, stored, {.begin = 0, .end = records}, false);
+    } else if (!schema().find_variable(stored.name)) {
+      note_samples(variable, stored, {.begin = records, .end = proto::limits::records}, false);
+    }
   }
 }
 
 void HistoryFile::write_record(const RecordTimes& times, double min_valid) {
   if (variables_.empty()) {
-    define();
+    const std::size_t existing = stored_schema().variables().size();
+    variables_ = define(*file_);
+    note_added_and_dropped_fields(existing);
   }
   const std::optional<std::int64_t> record =
       schema().find_dimension("time") ? std::optional(records_) : std::nullopt;
@@ -234,9 +218,19 @@ void HistoryFile::write_record(const RecordTimes& times, double min_valid) {
     write_times(times);
   }
   for (const auto& [id, output] : contents_.results) {
+    if (!record && output->accumulator->counts().samples == 0) {
+      continue;  // an earlier run may have stored it
+    }
     Variable& variable = variables_[index_of(id)];
-    write_results(variable, output->grid.written, output->accumulator->finish(fill_of(variable), min_valid),
-                  record);
+    if (record) {
+      const auto index = static_cast<std::uint64_t>(*record);
+      note_samples(variable, stored_schema()[proto::VariableId{variable.id()}],
+                   {.begin = index, .end = index + 1}, output->accumulator->counts().samples > 0);
+    }
+    const std::span<double> results = output->accumulator->finish(fill_of(variable), min_valid);
+    pack_as_stored(results, fill_of(variable), schema()[id],
+                   stored_schema()[proto::VariableId{variable.id()}]);
+    write_results(variable, output->grid.written, results, record);
     output->accumulator->reset();
   }
   ++records_;
@@ -247,7 +241,6 @@ Pending HistoryFile::close() {
   file_.reset();
   variables_.clear();
   records_ = 0;
-  found_records_ = 0;
   return closing;
 }
 

@@ -4,14 +4,12 @@
 #include <optional>
 
 #include "clientlib/streams/file_contents.hpp"
+#include "clientlib/streams/series/earlier_file.hpp"
 
 namespace millrace::client {
 
-// A window's ends, in seconds since the first run's start.
-struct RecordTimes {
-  double start = 0;
-  double end = 0;
-};
+// Of the constants as a stream would store them now, by their names and the bits that they keep.
+using ConstantDigests = std::map<std::pair<std::string, int>, std::int64_t>;
 
 class HistoryFile {
  public:
@@ -19,21 +17,19 @@ class HistoryFile {
       : job_(std::move(job)), contents_(std::move(contents)) {}
 
   const proto::Schema& schema() const { return contents_.schema; }
+  const proto::Schema& stored_schema() const;  // of the open file
   bool is_open() const { return file_.has_value(); }
   std::int64_t records() const { return records_; }
 
   // Does not wait. The file replaces any other of that name when its first record is synced.
   void create(const std::string& path, bool make_directories);
 
-  // Waits. If an earlier run left a file with records that end by `now`, it opens that file, and the next
-  // record follows those. Throws, and leaves the file as it is, if the stream's records do not fit in it.
-  void resume(const std::string& path, double now);
+  // Waits. Opens an earlier run's file, in which the next record follows the first `records`.
+  void resume(const std::string& path, std::int64_t records);
 
-  // Waits. Whether there is a file at `path` with records that end after `now`.
-  bool has_later_records(const std::string& path, double now);
-
-  // What a resumed file would keep of the earlier run's later records if it were closed now, as warnings.
-  std::vector<std::string> leftovers() const;
+  // Waits. Says which constant of the resumed file has other values than the stream's, if any does. To learn
+  // what those become when they are cut, regridded and rounded, it stores them at `scratch_path` for a while.
+  std::string changed_constant(const std::string& scratch_path, ConstantDigests& known) const;
 
   // Stores the accumulators' results, and resets them.
   void write_record(const RecordTimes& times, double min_valid);
@@ -42,11 +38,8 @@ class HistoryFile {
   Pending close();
 
  private:
-  bool open_existing(const std::string& path);
-  std::vector<double> record_ends();
-  void check_fits(const proto::Schema& existing) const;
-  void define();
-  void write_constant(const FileContents::Constant& constant);
+  std::vector<Variable> define(File& target, const proto::Schema* like = nullptr) const;
+  void note_added_and_dropped_fields(std::size_t existing);
   void write_times(const RecordTimes& times);
 
   std::shared_ptr<detail::JobState> job_;
@@ -54,7 +47,6 @@ class HistoryFile {
   std::optional<File> file_;
   std::vector<Variable> variables_;  // in the order of the contents' schema, once they are defined
   std::int64_t records_ = 0;
-  std::int64_t found_records_ = 0;  // that a resumed file had, if some of them ended after the restart
 };
 
 }  // namespace millrace::client

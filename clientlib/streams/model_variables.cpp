@@ -4,6 +4,7 @@
 
 #include "clientlib/core/states.hpp"
 #include "proto/base/limits.hpp"
+#include "proto/base/masked_exceptions.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
@@ -43,7 +44,61 @@ void mark_missing(ModelVariable& variable, std::string_view attribute, const Val
   }
 }
 
+std::optional<Markers> markers_of(const proto::MissingValues& missing) {
+  if (missing.has_range() || missing.markers.size() > (missing.includes_nan ? 1 : 2)) {
+    return std::nullopt;
+  }
+  return Markers{.first = missing.markers.empty() ? proto::gap : missing.markers.front(),
+                 .second = missing.markers.empty() ? proto::gap : missing.markers.back(),
+                 .includes_nan = missing.includes_nan};
+}
+
+void check_may_be_packed(const std::string& name, Type type) {
+  if (type == Type::float32 || type == Type::float64) {
+    fail(ErrorCode::invalid, "'", name,
+         "' has a scale_factor or an add_offset, so its values must be the packed integers, and not reals; "
+         "to give reals, leave those attributes out");
+  }
+}
+
+void convert_to_doubles(const Input& values, std::vector<double>& doubles) {
+  doubles.resize(values.count);
+  proto::convert(values.type, static_cast<const std::byte*>(values.data), Type::float64,
+                 reinterpret_cast<std::byte*>(doubles.data()), values.count,
+                 proto::default_fill(Type::float64));
+}
+
 }  // namespace
+
+std::vector<double> as_doubles(const Input& values) {
+  std::vector<double> doubles;
+  convert_to_doubles(values, doubles);
+  return doubles;
+}
+
+std::string role_of(const ModelVariable& coordinate) {
+  const proto::Angle angle = proto::angle_of(coordinate.name, coordinate.attributes, true);
+  return angle == proto::Angle::latitude    ? "latitude"
+         : angle == proto::Angle::longitude ? "longitude"
+                                            : proto::text_of(coordinate.attributes, "axis");
+}
+
+std::vector<const ModelVariable*> own_coordinates(const ModelVariable& field,
+                                                  std::vector<const ModelVariable*> candidates) {
+  std::set<std::string> own_roles;
+  for (const ModelVariable* each : candidates) {
+    if (each->grid == field.grid && field.grid != nullptr) {
+      own_roles.insert(role_of(*each));
+    }
+  }
+  own_roles.erase("");
+  const std::vector<std::string> listed = proto::names_in(field.attributes, "coordinates");
+  std::erase_if(candidates, [&](const ModelVariable* each) {
+    return !own_roles.empty() && each->grid != field.grid && own_roles.contains(role_of(*each)) &&
+           std::ranges::count(listed, each->name) == 0;
+  });
+  return candidates;
+}
 
 void check_values(const std::string& name, const Input& values, std::size_t expected) {
   detail::check_known(values.type, Type::int8, Type::string, "type");
@@ -60,15 +115,47 @@ double ModelVariable::fill() const {
   return fill_value.value_or(default_real_fill);
 }
 
-Sample ModelVariable::sample_of(const Input& given, std::vector<double>& scratch) const {
-  if (given.type == Type::float32 || given.type == Type::float64) {
-    return {.values = given, .fill = fill()};
+std::vector<proto::Attribute> ModelVariable::attributes_with_fill() const {
+  std::vector<proto::Attribute> all = attributes;
+  if (fill_value) {
+    all.push_back({.name = std::string(proto::fill_attribute),
+                   .type = Type::float64,
+                   .bytes = *proto::number_as(Type::float64, *fill_value)});
   }
-  scratch.resize(given.count);
-  proto::convert(given.type, static_cast<const std::byte*>(given.data), Type::float64,
-                 reinterpret_cast<std::byte*>(scratch.data()), given.count,
-                 proto::default_fill(Type::float64));
-  return {.values = scratch, .fill = fill()};
+  return all;
+}
+
+void ModelVariable::note_attributes() {
+  const std::vector<proto::Attribute> all = attributes_with_fill();
+  packing = proto::Packing::of(all);
+  missing_when_converted.reset();
+  of_floats = markers_of(proto::MissingValues::of(Type::float32, all));
+  of_doubles = markers_of(proto::MissingValues::of(Type::float64, all));
+}
+
+Sample ModelVariable::sample_of(const Input& given, std::vector<double>& scratch) const {
+  if (packing.packs()) {
+    check_may_be_packed(name, given.type);
+  }
+  if (given.type == Type::float32 && of_floats) {
+    return {.values = given, .fill = *of_floats};
+  }
+  if (given.type == Type::float64 && of_doubles) {
+    return {.values = given, .fill = *of_doubles};
+  }
+  const proto::MaskedExceptions masked;
+  if (!missing_when_converted || missing_when_converted->first != given.type) {
+    missing_when_converted.emplace(given.type, proto::MissingValues::of(given.type, attributes_with_fill()));
+  }
+  const proto::MissingValues& missing = missing_when_converted->second;
+  convert_to_doubles(given, scratch);
+  if (const std::optional<Markers> markers = markers_of(missing)) {
+    return {.values = scratch, .fill = *markers};
+  }
+  for (double& value : scratch) {
+    value = missing.contains(value) ? proto::gap : value;
+  }
+  return {.values = scratch, .fill = {}};
 }
 
 std::vector<std::string> ModelVariables::checked_dimensions(const std::vector<std::string>& dimensions,
@@ -120,6 +207,7 @@ std::uint32_t ModelVariables::add(ModelVariable variable) {
          " fields and coordinates");
   }
   variable.id = static_cast<std::uint32_t>(variables_.size());
+  variable.note_attributes();
   ids_.emplace(variable.name, variable.id);
   return variables_.emplace_back(std::move(variable)).id;
 }
@@ -153,19 +241,26 @@ std::uint32_t ModelVariables::add_coordinate(std::string_view name,
 }
 
 void ModelVariables::set_attribute(std::uint32_t variable, std::string_view name, const Value& value) {
-  if (name == "missing_value") {
-    mark_missing(variables_.at(variable), name, value);
+  ModelVariable& owner = variables_.at(variable);
+  const std::vector attribute{checked_attribute(name, value)};
+  if (owner.values && proto::Packing::of(attribute).packs()) {
+    check_may_be_packed(owner.name, owner.values->type());
+  }
+  if (name == "missing_value" || name == proto::fill_attribute) {
+    mark_missing(owner, name, value);
   }
   if (name != proto::fill_attribute) {
-    std::vector<proto::Attribute>& attributes = variables_.at(variable).attributes;
-    proto::set_attribute(attributes, checked_attribute(name, value));
-    if (name == "bounds" || name == "coordinates" || name == "cell_measures") {
-      const std::vector<std::string> names = proto::names_in(attributes, name);
-      (name == "bounds" ? bounds_ : referred_to_).insert(names.begin(), names.end());
-    }
-    return;
+    proto::set_attribute(owner.attributes, attribute.front());
   }
-  mark_missing(variables_.at(variable), name, value);
+  owner.note_attributes();
+  const std::vector<std::string> names = proto::names_of_grid_variables(attribute);
+  of_grids_.insert(names.begin(), names.end());
+  if (name == "bounds" || name == "coordinates" || name == "cell_measures") {
+    (name == "bounds"        ? bounds_
+     : name == "coordinates" ? listed_
+                             : measures_)
+        .insert(names.begin(), names.end());
+  }
 }
 
 void ModelVariables::set_global_attribute(std::string_view name, const Value& value) {

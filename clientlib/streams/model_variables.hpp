@@ -32,12 +32,32 @@ struct ModelVariable {
   std::optional<Value> values;  // this rank's of a static field, or all of a coordinate's
   std::uint32_t id = 0;
 
-  double fill() const;  // `fill_value`, or netCDF's default for reals
+  // Worked out from the attributes by note_attributes(). Markers are empty if they do not say all that is
+  // missing.
+  proto::Packing packing;
+  std::optional<Markers> of_floats;
+  std::optional<Markers> of_doubles;
+  mutable std::optional<std::pair<Type, proto::MissingValues>> missing_when_converted;  // for the last type
+  void note_attributes();
 
-  // The values as floats or doubles. Integers are converted in `scratch`.
+  double fill() const;  // `fill_value`, or netCDF's default for reals
+  std::vector<proto::Attribute> attributes_with_fill() const;
+
+  // The values as floats or doubles, in `scratch` if they are integers or have a valid range. Throws for
+  // reals whose attributes say that they are packed.
   Sample sample_of(const Input& given, std::vector<double>& scratch) const;
   Input stored_values() const { return {values->type(), values->bytes().data(), values->count()}; }
 };
+
+// The coordinates among `candidates` that may be the field's. Where its own grid has a latitude, a longitude
+// or an axis, those of other grids are not, unless the field lists them.
+std::vector<const ModelVariable*> own_coordinates(const ModelVariable& field,
+                                                  std::vector<const ModelVariable*> candidates);
+
+// "latitude", "longitude", the `axis`, or nothing.
+std::string role_of(const ModelVariable& coordinate);
+
+std::vector<double> as_doubles(const Input& values);
 
 // An add function throws, and changes nothing, if its arguments are wrong.
 class ModelVariables {
@@ -55,9 +75,13 @@ class ModelVariables {
   std::uint64_t length_of(const std::string& dimension) const { return lengths_.at(dimension); }
   bool is_of_a_grid(const std::string& dimension) const;
 
-  // Whether some variable's `bounds` names this one, and whether its `coordinates` or `cell_measures` does.
+  // Whether some variable's `bounds`, `coordinates` or `cell_measures` names this one.
   bool is_bounds(const std::string& name) const { return bounds_.contains(name); }
-  bool is_referred_to(const std::string& name) const { return referred_to_.contains(name); }
+  bool is_listed(const std::string& name) const { return listed_.contains(name); }
+  bool is_measure(const std::string& name) const { return measures_.contains(name); }
+
+  // Whether any attribute names it as a part of a grid's description.
+  bool describes_grid(const std::string& name) const { return of_grids_.contains(name); }
 
   // The field or static field. Throws, with the nearest name, if there is none.
   const ModelVariable& field(const std::string& name) const;
@@ -74,7 +98,9 @@ class ModelVariables {
   std::map<std::string, std::uint64_t> lengths_;
   std::vector<proto::Attribute> global_attributes_;
   std::set<std::string> bounds_;
-  std::set<std::string> referred_to_;
+  std::set<std::string> listed_;
+  std::set<std::string> measures_;
+  std::set<std::string> of_grids_;
 };
 
 // Throws unless the values are numbers, and as many as the variable has on this rank.

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/core/states.hpp"
+#include "proto/base/masked_exceptions.hpp"
+#include "proto/model/elements.hpp"
 
 namespace millrace::client {
 namespace {
@@ -36,6 +39,25 @@ void gather_elements(const std::byte* source, std::span<const std::size_t> place
     std::memcpy(target, source + place * Width, Width);
     target += Width;
   }
+}
+
+detail::GridArray grid_array_of(const ModelVariable& variable, const ModelVariables& model) {
+  detail::GridArray array{.name = variable.name,
+                          .type = variable.values ? variable.values->type() : Type::float64,
+                          .dimensions = variable.dimensions,
+                          .attributes = variable.attributes_with_fill()};
+  for (const std::string& dimension : variable.dimensions) {
+    array.shape.push_back(model.length_of(dimension));
+  }
+  array.read = [&variable, shape = array.shape] {
+    detail::GridArray::Values values{.shape = shape, .numbers = as_doubles(variable.stored_values())};
+    if (variable.grid != nullptr) {
+      const detail::DecompositionState& map = detail::Internal::state_of(variable.grid->decomposition);
+      values.indices = indices_of(map.segments, map.shares, map.local_size);
+    }
+    return values;
+  };
+  return array;
 }
 
 }  // namespace
@@ -75,25 +97,129 @@ std::vector<std::size_t> places_within(const proto::Shape& shape, std::span<cons
   return places;
 }
 
+OutputGrids::WeightFile& OutputGrids::weight_file(const proto::StreamDefinition& stream) {
+  if (!weight_files_.contains(stream.regrid)) {
+    const proto::WeightGrids grids =
+        stream.at_line(stream.regrid_line, [&] { return detail::Regridding::inspect(job_, stream.regrid); });
+    weight_files_.emplace(
+        stream.regrid, WeightFile{.grids = grids, .source = detail::SourceGrid(job_, stream.regrid, grids)});
+  }
+  return weight_files_.at(stream.regrid);
+}
+
+bool OutputGrids::regrids_totals(const proto::StreamDefinition& stream) {
+  return weight_file(stream).grids.conservative &&
+         std::ranges::any_of(model_.all(), [&](const ModelVariable& each) {
+           return proto::quantity_of(each.attributes) == proto::Quantity::total &&
+                  (each.values ||
+                   std::ranges::count(stream.variables, each.name, &proto::StreamVariable::from) > 0);
+         });
+}
+
 const detail::Regridding* OutputGrids::regridding(const proto::StreamDefinition& stream) {
   if (stream.regrid.empty()) {
     return nullptr;
   }
-  if (!weight_files_.contains(stream.regrid)) {
-    weight_files_[stream.regrid] =
-        stream.at_line(stream.regrid_line, [&] { return detail::Regridding::inspect(job_, stream.regrid); });
+  if (of_streams_.contains(&stream)) {
+    return of_streams_.at(&stream);
   }
-  const proto::WeightGrids& grids = weight_files_.at(stream.regrid);
+  const proto::WeightGrids& grids = weight_file(stream).grids;
   proto::Slab region;
   for (const std::string& dimension : grids.destination_dimensions()) {
     const Range range = stored_range(stream, dimension, grids.destination[region.start.size()]);
     region.start.push_back(range.begin);
     region.count.push_back(range.size());
   }
-  return stream.at_line(stream.regrid_line, [&] {
-    const std::tuple key(stream.regrid, region.start, region.count, stream.min_area);
-    return &regriddings_.try_emplace(key, job_, stream.regrid, grids, region, stream.min_area).first->second;
+  const proto::LoadWeights call{
+      .region = region, .min_area = stream.min_area, .for_totals = regrids_totals(stream)};
+  const std::tuple key(stream.regrid, region.start, region.count, stream.min_area, call.for_totals);
+  of_streams_[&stream] = stream.at_line(stream.regrid_line, [&] {
+    return &regriddings_.try_emplace(key, job_, stream.regrid, grids, call).first->second;
   });
+  return of_streams_.at(&stream);
+}
+
+void OutputGrids::note_coordinates() {
+  coordinates_.emplace();
+  for (const ModelVariable& each : model_.all()) {
+    if (each.values &&
+        detail::SourceGrid::helps_to_locate(each.name, each.attributes, model_.is_listed(each.name), true)) {
+      coordinates_->push_back(&each);
+      arrays_.emplace(&each, grid_array_of(each, model_));
+    }
+  }
+}
+
+detail::GridLocation OutputGrids::locate(const proto::StreamDefinition& stream, const ModelVariable& field) {
+  if (!coordinates_) {
+    note_coordinates();
+  }
+  std::vector<const detail::GridArray*> known;
+  for (const ModelVariable* each : own_coordinates(field, *coordinates_)) {
+    known.push_back(&arrays_.at(each));
+  }
+  detail::SourceGrid& source = weight_file(stream).source;
+  return stream.at_line(stream.regrid_line,
+                        [&] { return source.locate(grid_array_of(field, model_), known); });
+}
+
+std::string OutputGrids::obstacle(const proto::StreamDefinition& stream, const ModelVariable& field) {
+  const detail::GridLocation location = locate(stream, field);
+  const detail::GridArray array = grid_array_of(field, model_);
+  WeightFile& file = weight_file(stream);
+  if (!location.layout && location.difference.empty()) {
+    return proto::concat("the weights '", stream.regrid, "' are for a source grid of ",
+                         proto::describe(file.grids.source), " cells, but field '", field.name, "' is ",
+                         proto::describe(array.shape));
+  }
+  const std::string reason =
+      location.layout ? file.source.obstacle(array, *location.layout) : location.difference;
+  return reason.empty() ? ""
+                        : proto::concat("the weights '", stream.regrid, "' cannot regrid field '", field.name,
+                                        "': ", reason);
+}
+
+const ModelVariable& OutputGrids::as_static_field(const ModelVariable& coordinate) {
+  if (!static_fields_.contains(&coordinate)) {
+    const proto::Shape shape = grid_array_of(coordinate, model_).shape;
+    const Range block = detail::own_block(*job_, proto::element_count(shape));
+    std::vector<std::int64_t> indices(block.size());
+    std::iota(indices.begin(), indices.end(), static_cast<std::int64_t>(block.begin));
+    const ModelGrid blocks{.decomposition = keep(detail::derived_decomposition(job_, shape, indices)),
+                           .dimensions = coordinate.dimensions,
+                           .shape = shape};
+    auto& [grid, field] = static_fields_.try_emplace(&coordinate, blocks, coordinate).first->second;
+    const Type type = coordinate.values->type();
+    field.kind = ModelVariable::Kind::static_field;
+    field.grid = &grid;
+    field.values.emplace(
+        Input(type, coordinate.values->bytes().data() + block.begin * size_of(type), block.size()));
+  }
+  return static_fields_.at(&coordinate).second;
+}
+
+const ModelVariable& OutputGrids::with_one_marker(const ModelVariable& field, double fill, bool regridded) {
+  const auto [entry, is_new] = marked_.try_emplace({&field, regridded});
+  if (is_new) {
+    const proto::MaskedExceptions masked;
+    const Type type = field.values->type();
+    auto missing = proto::MissingValues::of(type, field.attributes_with_fill());
+    if (!regridded) {
+      missing = {.markers = missing.markers, .includes_nan = false};
+    }
+    const std::string marker = proto::number_as(type, fill).value_or(proto::default_fill(type));
+    const std::vector<double> numbers = as_doubles(field.stored_values());
+    std::string bytes = field.values->bytes();
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      if (missing.contains(numbers[i])) {
+        bytes.replace(i * marker.size(), marker.size(), marker);
+      }
+    }
+    if (bytes != field.values->bytes()) {
+      entry->second.emplace(field).values.emplace(Input(type, bytes.data(), numbers.size()));
+    }
+  }
+  return entry->second ? *entry->second : field;
 }
 
 OutputGrid OutputGrids::cut(const ModelGrid& grid, std::span<const Range> ranges) {
@@ -126,28 +252,28 @@ const OutputGrid& OutputGrids::of(const proto::StreamDefinition& stream, const M
     fail(ErrorCode::invalid, "the decomposition of field '", field.name, "' has been freed");
   }
   const detail::Regridding* const weights = regridding(stream);
-  const std::optional<Range> axes =
-      weights != nullptr ? proto::find_source_axes(grid.shape, weights->grids().source) : Range();
-  if (!axes) {
-    fail(ErrorCode::invalid, stream.place(stream.regrid_line), ": the weights '", stream.regrid,
-         "' are for a source grid of ", proto::describe(weights->grids().source), " cells, but field '",
-         field.name, "' is ", proto::describe(grid.shape));
+  if (const std::string reason = weights != nullptr ? obstacle(stream, field) : ""; !reason.empty()) {
+    fail(ErrorCode::invalid, stream.place(stream.regrid_line), ": ", reason);
   }
+  const detail::SourceLayout layout =
+      weights != nullptr ? *locate(stream, field).layout : detail::SourceLayout();
+  const Range axes = layout.axes;
   std::vector<Range> ranges;
   proto::Shape ends;
   for (std::size_t d = 0; d < grid.shape.size(); ++d) {
-    const bool regridded = d >= axes->begin && d < axes->end;
+    const bool regridded = d >= axes.begin && d < axes.end;
     ranges.push_back(regridded ? Range{.begin = 0, .end = grid.shape[d]}
                                : stored_range(stream, grid.dimensions[d], grid.shape[d]));
     ends.insert(ends.end(), {ranges.back().begin, ranges.back().end});
   }
-  const std::tuple key(&grid, ends, weights);
+  ends.insert(ends.end(), {axes.begin, axes.end});
+  const std::tuple key(&grid, ends, weights, layout.order);
   if (!grids_.contains(key)) {
     OutputGrid output = cut(grid, ranges);
     if (weights != nullptr) {
-      const auto first = static_cast<std::ptrdiff_t>(axes->begin);
-      const auto end = static_cast<std::ptrdiff_t>(axes->end);
-      output.written = keep(weights->decomposition(output.accumulated, *axes));
+      const auto first = static_cast<std::ptrdiff_t>(axes.begin);
+      const auto end = static_cast<std::ptrdiff_t>(axes.end);
+      output.written = keep(weights->decomposition(output.accumulated, layout));
       output.replaced.assign(grid.dimensions.begin() + first, grid.dimensions.begin() + end);
       output.dimensions.erase(output.dimensions.begin() + first, output.dimensions.begin() + end);
       output.lengths.erase(output.lengths.begin() + first, output.lengths.begin() + end);
@@ -158,6 +284,7 @@ const OutputGrid& OutputGrids::of(const proto::StreamDefinition& stream, const M
 }
 
 void OutputGrids::free() {
+  of_streams_.clear();
   for (Decomposition& decomposition : std::exchange(made_, {})) {
     decomposition.free();
   }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <tuple>
 
-#include "clientlib/core/regridding.hpp"
+#include "clientlib/core/regridding/regridding.hpp"
 #include "clientlib/streams/model_variables.hpp"
 
 namespace millrace::client {
@@ -39,24 +39,54 @@ struct OutputGrid {
 // Every call is collective. An Error names the line of the stream file.
 class OutputGrids {
  public:
-  explicit OutputGrids(std::shared_ptr<detail::JobState> job) : job_(std::move(job)) {}
+  OutputGrids(std::shared_ptr<detail::JobState> job, const ModelVariables& model)
+      : job_(std::move(job)), model_(model) {}
 
   // Loads the stream's weights if they are new. Null if the stream does not regrid.
   const detail::Regridding* regridding(const proto::StreamDefinition& stream);
 
-  // Throws if the stream regrids and the field is not on the weights' source grid.
+  // Why the stream's weights cannot regrid a field or a coordinate; or nothing.
+  std::string obstacle(const proto::StreamDefinition& stream, const ModelVariable& field);
+
+  // Throws if the stream regrids and there is such an obstacle.
   const OutputGrid& of(const proto::StreamDefinition& stream, const ModelVariable& field);
+
+  // A coordinate's values as a static field, which can be regridded.
+  const ModelVariable& as_static_field(const ModelVariable& coordinate);
+
+  // A static field in which every missing value is `fill`. Unless it is `regridded`, readers still see its
+  // attributes, so only the fill value in the other precision is replaced.
+  const ModelVariable& with_one_marker(const ModelVariable& field, double fill, bool regridded);
 
   void free();
 
  private:
+  struct WeightFile {
+    proto::WeightGrids grids;
+    detail::SourceGrid source;
+  };
+
+  WeightFile& weight_file(const proto::StreamDefinition& stream);
+  bool regrids_totals(const proto::StreamDefinition& stream);
+  void note_coordinates();
+  detail::GridLocation locate(const proto::StreamDefinition& stream, const ModelVariable& field);
   OutputGrid cut(const ModelGrid& grid, std::span<const proto::Range> ranges);
   Decomposition keep(Decomposition made) { return made_.emplace_back(std::move(made)); }
 
   std::shared_ptr<detail::JobState> job_;
-  std::map<std::string, proto::WeightGrids> weight_files_;
-  std::map<std::tuple<std::string, proto::Shape, proto::Shape, double>, detail::Regridding> regriddings_;
-  std::map<std::tuple<const ModelGrid*, proto::Shape, const detail::Regridding*>, OutputGrid> grids_;
+  const ModelVariables& model_;
+  std::map<std::string, WeightFile> weight_files_;
+  std::optional<std::vector<const ModelVariable*>> coordinates_;  // that help to locate fields
+  std::map<const ModelVariable*, detail::GridArray> arrays_;      // of those
+  std::map<const proto::StreamDefinition*, const detail::Regridding*> of_streams_;
+  std::map<std::tuple<std::string, proto::Shape, proto::Shape, double, bool>, detail::Regridding>
+      regriddings_;
+  std::map<std::tuple<const ModelGrid*, proto::Shape, const detail::Regridding*, detail::CellOrder>,
+           OutputGrid>
+      grids_;
+  std::map<const ModelVariable*, std::pair<ModelGrid, ModelVariable>> static_fields_;
+  std::map<std::pair<const ModelVariable*, bool>, std::optional<ModelVariable>>
+      marked_;  // empty if unchanged
   std::vector<Decomposition> made_;
 };
 

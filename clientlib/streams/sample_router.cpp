@@ -1,7 +1,6 @@
 #include "clientlib/streams/sample_router.hpp"
 
 #include <algorithm>
-#include <limits>
 
 namespace millrace::client {
 
@@ -49,7 +48,7 @@ void SampleRouter::hold(std::uint32_t field, const Sample& sample) {
 }
 
 Sample SampleRouter::held_sample(std::uint32_t field) const {
-  return {.values = fields_[field].held, .fill = std::numeric_limits<double>::quiet_NaN()};
+  return {.values = fields_[field].held, .fill = {}};
 }
 
 void SampleRouter::accumulate(OutputVariable& output, const Sample& sample) {
@@ -72,18 +71,21 @@ void SampleRouter::send(std::uint32_t field, const Input& values) {
     hold(field, sample);
   }
   for (const auto& [stream, output] : of.uses) {
+    if (!stream->wants(*output)) {
+      continue;
+    }
     if (output->weight != nullptr && !output->weight->values && !was_sent(output->weight->id)) {
       ++awaiting_weights_;
       if (!held) {
         hold(field, sample);
         held = true;
       }
-    } else if (stream->wants(*output)) {
+    } else {
       accumulate(*output, sample);
     }
   }
   for (const auto& [stream, output] : of.as_weight) {
-    if (output->source.id != field && was_sent(output->source.id)) {
+    if (output->source.id != field && was_sent(output->source.id) && stream->wants(*output)) {
       --awaiting_weights_;
       accumulate(*output, held_sample(output->source.id));
     }
@@ -94,7 +96,7 @@ void SampleRouter::end_step() const {
   for (std::uint32_t field = 0; awaiting_weights_ > 0 && field < fields_.size(); ++field) {
     for (const auto& [stream, output] : fields_[field].uses) {
       if (was_sent(field) && output->weight != nullptr && !output->weight->values &&
-          !was_sent(output->weight->id)) {
+          !was_sent(output->weight->id) && stream->wants(*output)) {
         proto::fail(ErrorCode::invalid, stream->definition().place(output->definition.line),
                     ": the model sent '", output->source.name, "' at ",
                     context_.calendar.format(context_.now.time), ", but not its weight '",

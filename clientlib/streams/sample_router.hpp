@@ -41,7 +41,7 @@ class SampleRouter {
     bool wanted_at_start = false;
     std::vector<Use> uses;
     std::vector<Use> as_weight;
-    std::vector<double> held;  // the last sample, if it is needed later; NaN where it is missing
+    std::vector<double> held;  // the last sample, if it is needed later; proto::gap where missing
   };
 
   void hold(std::uint32_t field, const Sample& sample);

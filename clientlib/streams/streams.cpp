@@ -26,7 +26,7 @@ void check_own_grid(const std::shared_ptr<detail::StreamsState>& state,
 
 Streams Connection::streams(const std::filesystem::path& path, const StreamsOptions& options) {
   const std::shared_ptr<detail::JobState>& job = detail::Internal::state_of(*this);
-  const detail::BlockedTimer blocked(*job);
+  const detail::BlockedTimer blocked(*job, client::CallKind::streams);
   const auto state = std::make_shared<detail::StreamsState>(job, path, options);
   job->before_finish.emplace_back([state] { state->close(); });
   return Streams(state);

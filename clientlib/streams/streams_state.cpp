@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "clientlib/core/states.hpp"
+#include "clientlib/streams/restart.hpp"
 #include "proto/wire/codec.hpp"
 
 namespace millrace::detail {
@@ -35,6 +36,9 @@ StreamsState::StreamsState(const std::shared_ptr<JobState>& job, const std::file
   } else {
     restart_.emplace(options.restart, context_, start);
     checkpoint_step_ = context_.now.step;
+  }
+  if (!wanted_at_start_.empty() && !restart_) {
+    tell_server(definitions_.front().source + ": the first record");
   }
 }
 
@@ -80,7 +84,7 @@ void StreamsState::send(std::uint32_t field, const Input& values) {
     router_.skip(field);
     return;
   }
-  const BlockedTimer blocked(*context_.job);
+  const BlockedTimer blocked(*context_.job, client::CallKind::streams);
   fingerprints_ += proto::hash_of({static_cast<std::uint64_t>(context_.now.time), field});
   router_.send(field, values);
 }
@@ -91,24 +95,88 @@ void StreamsState::start() {
   for (const proto::StreamDefinition& definition : definitions_) {
     streams_.emplace_back(definition, context_);
   }
-  std::vector beginnings(streams_.size(), Stream::Beginning::first_run);
+  const bool is_first_run = !restart_;
   if (restart_) {
-    for (std::size_t i = 0; i < streams_.size(); ++i) {
-      const bool restored = restart_->restore(streams_[i]);
-      beginnings[i] = restored ? Stream::Beginning::restored : Stream::Beginning::afresh;
-    }
+    client::restore_streams(*restart_, context_, streams_);
     restart_->close();
     restart_.reset();
   }
-  for (std::size_t i = 0; i < streams_.size(); ++i) {
-    streams_[i].begin(beginnings[i]);
+  for (Stream& stream : streams_) {
+    stream.begin(is_first_run);
+  }
+  if (is_first_run) {
+    check_restart_not_forgotten();
   }
   router_.connect(streams_);
 }
 
-void StreamsState::check_ranks_agree() {
+// A model that keeps no checkpoints may go on in new files, where a checkpoint would have held nothing.
+void StreamsState::check_restart_not_forgotten() {
+  for (const Stream& stream : streams_) {
+    const std::string path = stream.preceding_file();
+    if (path.empty()) {
+      continue;
+    }
+    if (!std::ranges::all_of(streams_, &Stream::starts_between_windows)) {
+      stream.definition().at_line(stream.definition().file_line, [&] { stream.refuse_first_run(path); });
+    }
+    std::ranges::for_each(streams_, &Stream::follow_earlier_run);
+    return;
+  }
+}
+
+// The server also checks that all ranks have made the same advances and sends.
+void StreamsState::tell_server(const std::string& due_record) {
+  record_is_due_ = !due_record.empty();
   context_.job->call(
-      proto::StreamSteps{.fingerprints = fingerprints_, .time = context_.calendar.format(context_.now.time)});
+      proto::StreamSteps{.fingerprints = fingerprints_,
+                         .time = context_.calendar.format(context_.now.time),
+                         .stream_file = definitions_.empty() ? "" : definitions_.front().source,
+                         .due_record = due_record});
+}
+
+// A record is stored by the call after its last step, which a model that exits never makes.
+void StreamsState::announce_due_record() {
+  const auto due = std::ranges::find_if(streams_, &Stream::may_be_due);
+  if (due != streams_.end() && !record_is_due_) {
+    tell_server(due->definition().place(due->definition().line) + ": its last record");
+  } else if (due == streams_.end() && record_is_due_) {
+    check_ranks_agree();
+  }
+}
+
+// Until a run has a record to store, the earlier run's series stays whole.
+void StreamsState::take_over_files() {
+  has_taken_over_ = true;
+  std::vector<std::string> displaced;
+  proto::FirstFailure failure;
+  failure.guard(
+      [&] { std::ranges::for_each(streams_, [&](Stream& stream) { stream.take_over(displaced); }); });
+  std::ranges::sort(displaced);
+  std::string names;
+  for (const std::string& path : displaced) {
+    names += concat(names.empty() ? "'" : ", '", path, "'");
+  }
+  if (!names.empty()) {
+    context_.warn("this run repeats times that an earlier one stored. The earlier files are kept as " +
+                  names + ". Each is removed once all its times and fields are stored again");
+  }
+  failure.rethrow();
+}
+
+void StreamsState::store_records(const std::function<bool(const Stream&)>& is_due) {
+  if (std::ranges::none_of(streams_, is_due)) {
+    return;
+  }
+  check_ranks_agree();
+  if (!has_taken_over_) {
+    take_over_files();
+  }
+  for (Stream& stream : streams_) {
+    if (is_due(stream)) {
+      stream.store_record();
+    }
+  }
 }
 
 void StreamsState::end_step() {
@@ -120,19 +188,7 @@ void StreamsState::end_step() {
   }
   step_ended_ = true;
   router_.end_step();
-  std::vector<Stream*> due;
-  for (Stream& stream : streams_) {
-    if (stream.is_due()) {
-      stream.check_sent();
-      due.push_back(&stream);
-    }
-  }
-  if (!due.empty()) {
-    check_ranks_agree();
-  }
-  for (Stream* stream : due) {
-    stream->store_record();
-  }
+  store_records(&Stream::is_due);
 }
 
 // The failure may be this rank's alone, so the ranks' steps are compared first, which tells the others. The
@@ -149,9 +205,9 @@ void StreamsState::fail_for_good_on_error(const std::function<void()>& work) {
 
 void StreamsState::advance(double seconds) {
   check_open();
-  const BlockedTimer blocked(*context_.job);
-  const std::int64_t length = proto::microseconds_of_step(seconds);
-  const proto::Moment next{.time = context_.now.time + length, .step = context_.now.step + 1};
+  const BlockedTimer blocked(*context_.job, client::CallKind::streams);
+  const proto::StepLength length = proto::length_of_step(seconds);
+  const proto::Moment next = after_step(context_.now, length);
   if (next.time >= context_.calendar.time_of({.year = proto::last_year + 1})) {
     fail(ErrorCode::invalid, "the step ends after the year ", proto::last_year, ", which is the limit");
   }
@@ -163,18 +219,20 @@ void StreamsState::advance(double seconds) {
   });
   context_.now = next;
   step_ended_ = false;
-  router_.begin_step(length);
+  router_.begin_step(length.microseconds);
   fingerprints_ += proto::hash_of({static_cast<std::uint64_t>(next.time)});
+  announce_due_record();
 }
 
 void StreamsState::checkpoint(const std::filesystem::path& path) {
   check_open();
-  const BlockedTimer blocked(*context_.job);
+  const BlockedTimer blocked(*context_.job, client::CallKind::streams);
   fail_for_good_on_error([&] {
     end_step();
     check_ranks_agree();
     for (Stream& stream : streams_) {
       stream.wait();
+      stream.name_unsent_fields();
     }
   });
   context_.paths.check_free(path);
@@ -184,11 +242,14 @@ void StreamsState::checkpoint(const std::filesystem::path& path) {
 
 void StreamsState::finish_streams() {
   end_step();
+  const bool is_saved = checkpoint_step_ == context_.now.step;
+  store_records([](const Stream& stream) { return stream.definition().once() && stream.may_be_due(); });
+  if (record_is_due_) {
+    check_ranks_agree();
+  }
   for (const Stream& stream : streams_) {
     const proto::StreamDefinition& definition = stream.definition();
-    if (definition.once()) {
-      stream.check_sent();
-    } else if (stream.has_unstored_samples() && checkpoint_step_ != context_.now.step) {
+    if (stream.has_unstored_samples() && !is_saved) {
       context_.warn(concat(definition.place(definition.line), ": the window that began at ",
                            context_.calendar.format(stream.clock().window_start().time),
                            " is unfinished and not stored; a checkpoint would keep it for the next run"));
@@ -200,7 +261,7 @@ void StreamsState::close() {
   if (closed_ || !context_.job->active()) {
     return;
   }
-  const BlockedTimer blocked(*context_.job);
+  const BlockedTimer blocked(*context_.job, client::CallKind::streams);
   closed_ = true;
   proto::FirstFailure failure;
   if (!failure_.happened()) {
@@ -211,6 +272,9 @@ void StreamsState::close() {
   }
   for (Stream& stream : streams_) {
     failure.guard([&] { stream.wait(); });
+  }
+  if (!failure_.happened()) {
+    failure.guard([&] { std::ranges::for_each(streams_, &Stream::check_sent); });
   }
   failure.guard([&] { context_.grids.free(); });
   streams_.clear();

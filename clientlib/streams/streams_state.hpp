@@ -35,7 +35,12 @@ class StreamsState {
   void fail_for_good_on_error(const std::function<void()>& work);
   void start();
   void end_step();
-  void check_ranks_agree();
+  void check_restart_not_forgotten();
+  void tell_server(const std::string& due_record);
+  void check_ranks_agree() { tell_server(""); }
+  void announce_due_record();
+  void take_over_files();
+  void store_records(const std::function<bool(const client::Stream&)>& is_due);
   void finish_streams();
 
   std::vector<proto::StreamDefinition> definitions_;
@@ -48,6 +53,8 @@ class StreamsState {
   std::uint64_t fingerprints_ = 0;     // of the advances and sends so far
   std::int64_t checkpoint_step_ = -1;  // of the last checkpoint
   bool started_ = false;
+  bool has_taken_over_ = false;
+  bool record_is_due_ = false;  // as the server was last told
   bool step_ended_ = false;
   bool closed_ = false;
 };

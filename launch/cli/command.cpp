@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "proto/base/errors.hpp"
+#include "proto/base/printable.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -47,14 +48,18 @@ void declare(CLI::App& parser, const Command& command) {
   }
 }
 
-// Later sources win: the file, the environment, the flags.
-Configuration configuration_from(const CLI::App& parser, Scopes scopes) {
-  Configuration configuration;
+std::vector<std::string> settings_files(const CLI::App& parser) {
   std::vector<std::string> files = parser.get_option("--config")->results();
   if (const char* file = std::getenv("MILLRACE_CONFIG"); files.empty() && file != nullptr && *file != '\0') {
     files.emplace_back(file);
   }
-  for (const std::string& file : files) {
+  return files;
+}
+
+// Later sources win: the file, the environment, the flags.
+Configuration configuration_from(const CLI::App& parser, Scopes scopes) {
+  Configuration configuration;
+  for (const std::string& file : settings_files(parser)) {
     apply_file(configuration, file);
   }
   apply_environment(configuration, scopes);
@@ -80,9 +85,21 @@ void take_options(const CLI::App& parser, const Command& command) {
   }
 }
 
+// The contact file counts as an output, because the command's server may be the one to write it.
+CommandFiles all_files(const CLI::App& parser, const Command& command, const server::Settings& settings) {
+  CommandFiles files = command.files ? command.files() : CommandFiles{};
+  for (const std::string& file : settings_files(parser)) {
+    files.inputs.push_back({.role = "the settings file", .path = file});
+  }
+  files.outputs.push_back({.role = "the contact file", .path = settings.contact});
+  files.outputs.push_back({.role = "the trace", .path = settings.reports.trace});
+  files.outputs.push_back({.role = "the report", .path = settings.reports.report});
+  return files;
+}
+
 int refuse(const std::string& reason, const std::string& command) {
-  std::cerr << "millrace: " << reason << "\nSee 'millrace " << command << (command.empty() ? "" : " ")
-            << "--help'.\n";
+  proto::print_message(reason);
+  std::cerr << "See 'millrace " << command << (command.empty() ? "" : " ") << "--help'.\n";
   return usage_status;
 }
 
@@ -122,6 +139,7 @@ int dispatch(const std::vector<Command>& commands, const std::vector<std::string
   } catch (const Error& error) {
     return refuse(error.what(), command->name);
   }
+  check_outputs(all_files(*parser.get_subcommand(command->name), *command, invocation.configuration.server));
   return command->execute(invocation);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/cli/command_files.hpp"
 #include "launch/cli/settings.hpp"
 
 namespace millrace::launch {
@@ -32,6 +33,7 @@ struct Command {
   Scopes scopes = 0;  // of the settings that it takes
   std::vector<Option> options;
   bool takes_program = false;
+  std::function<CommandFiles()> files;            // that its options name; those of the settings are added
   std::function<int(const Invocation&)> execute;  // returns the exit status
 };
 

@@ -126,7 +126,7 @@ const std::vector<Setting> table{
     {.name = "encrypt",
      .value = "",
      .scopes = scope::server,
-     .help = "Encrypt TCP connections",
+     .help = "Encrypt TCP connections (true, except on loopback, ib* and hsn*)",
      .apply = [](Configuration& c, Text text) { c.server.encrypt = parse_truth(text); }},
     {.name = "root",
      .value = "DIRECTORY",
@@ -201,6 +201,11 @@ const std::vector<Setting> table{
      .scopes = scope::client,
      .help = "How clients reach the aggregators (auto)",
      .apply = [](Configuration& c, Text text) { c.transport = proto::parse_transport(text); }},
+    {.name = "close",
+     .value = "background|wait",
+     .scopes = scope::client,
+     .help = "Whether a relinked model's closes and syncs wait for storage (background)",
+     .apply = [](Configuration&, Text text) { proto::parse_closing(text); }},
     {.name = "save-decompositions",
      .value = "DIRECTORY",
      .scopes = scope::client,
@@ -296,9 +301,8 @@ std::chrono::milliseconds parse_positive_duration(const std::string& text) {
 }
 
 std::filesystem::path parse_path(std::string_view text) {
-  if (text.empty() || text.size() >= proto::limits::path_bytes) {
-    fail(ErrorCode::invalid, "a path has from 1 to ", proto::limits::path_bytes - 1, " bytes, not ",
-         text.size());
+  if (text.empty() || text.size() > proto::limits::path_bytes) {
+    fail(ErrorCode::invalid, "a path has from 1 to ", proto::limits::path_bytes, " bytes, not ", text.size());
   }
   return text;
 }

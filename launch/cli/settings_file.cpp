@@ -5,7 +5,7 @@
 #include "launch/cli/input_file.hpp"
 #include "launch/cli/settings.hpp"
 #include "proto/base/spelling.hpp"
-#include "proto/model/format_rules.hpp"
+#include "proto/model/rules/format_rules.hpp"
 #include "server/system/toml_text.hpp"
 
 namespace millrace::launch {
@@ -129,11 +129,8 @@ server::FileRule parse_file_rule(const std::string& text) {
   for (const auto& [key, value] : *table) {
     read_rule_key(rule, std::string(key.str()), value);
   }
-  if (rule.compression.value_or(Compression{}).codec != Codec::none || rule.keep_bits) {
-    rule.format = rule.format.value_or(Format::netcdf4);
-    if (rule.format != Format::netcdf4) {
-      fail(ErrorCode::invalid, "compression and keep-bits need netcdf4, not ", proto::name_of(*rule.format));
-    }
+  if (rule.needs_netcdf4() && rule.format && !is_netcdf4(*rule.format)) {
+    fail(ErrorCode::invalid, "compression and keep-bits need netcdf4, not ", proto::name_of(*rule.format));
   }
   return rule;
 }

@@ -1,18 +1,15 @@
 #include "launch/supervise/allocation.hpp"
 
-#include <ifaddrs.h>
-#include <net/if.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
-#include <memory>
 #include <set>
 
 #include "launch/supervise/sidecar.hpp"
 #include "millrace/millrace.hpp"
 #include "proto/base/errors.hpp"
+#include "proto/net/interfaces.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -43,23 +40,6 @@ bool is_outside_allocation() {
   return std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURMD_NODENAME") == nullptr;
 }
 
-// InfiniBand or Slingshot if this node has it, or else the first network that leaves the node.
-std::string fastest_interface() {
-  ifaddrs* first = nullptr;
-  const bool listed = getifaddrs(&first) == 0;
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(listed ? first : nullptr, freeifaddrs);
-  Words names;
-  for (const ifaddrs* each = owner.get(); each != nullptr; each = each->ifa_next) {
-    if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == AF_INET &&
-        (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING) {
-      names.emplace_back(each->ifa_name);
-    }
-  }
-  const auto fast = std::ranges::find_if(
-      names, [](const std::string& name) { return name.starts_with("ib") || name.starts_with("hsn"); });
-  return fast != names.end() ? *fast : names.empty() ? "lo" : names.front();
-}
-
 // The srun command for a job step on the model's nodes and cores, with its tasks placed round-robin.
 Words srun_beside(const Words& model, std::uint32_t nodes) {
   Words words{model.front(),           "--overlap",          "--cpu-bind=none",
@@ -86,7 +66,7 @@ Configuration fit_to_allocation(Configuration configuration, const Words& model)
     choose("aggregators", std::to_string(nodes));
   }
   if (nodes > 1 || is_outside_allocation()) {
-    choose("interface", fastest_interface());
+    choose("interface", proto::fastest_interface());
     // Other nodes do not see this one's TMPDIR.
     choose("contact", std::filesystem::absolute(".millrace-contact-" + fresh_job_id()));
   }

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "launch/supervise/sidecar.hpp"
+#include "proto/base/printable.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -18,9 +19,17 @@ std::string for_shell(const std::string& word) {
   if (!word.empty() && std::ranges::all_of(word, is_plain)) {
     return word;
   }
-  std::string quoted = "'";
+  // Within $'...', a shell turns the escapes of printable() back into their bytes.
+  const bool needs_escapes = proto::printable(word) != word;
+  std::string quoted = needs_escapes ? "$'" : "'";
   for (const char letter : word) {
-    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    if (!needs_escapes) {
+      quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    } else if (letter == '\'' || letter == '\\') {
+      quoted += {'\\', letter};
+    } else {
+      quoted += proto::printable({&letter, 1});
+    }
   }
   return quoted + "'";
 }

@@ -6,6 +6,7 @@
 #include "launch/supervise/dry_run.hpp"
 #include "launch/supervise/sidecar.hpp"
 #include "launch/supervise/signals.hpp"
+#include "proto/base/printable.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -30,7 +31,7 @@ int supervise(Process& model, Sidecar& sidecar) {
   bool server_end_reported = false;
   while (!model.status()) {
     if (!server_end_reported && sidecar.has_ended()) {
-      std::cerr << "millrace: the server has ended before the model, whose next output will fail\n";
+      proto::print_message("the server has ended before the model, whose next output will fail");
       server_end_reported = true;
     }
     const std::optional<Signal> signal = next_signal(1s);
@@ -48,7 +49,7 @@ int run_model(const Invocation& invocation, Sidecar& sidecar) {
                           .environment = model_environment(invocation.configuration, sidecar)});
     return supervise(model, sidecar);
   } catch (const Error& error) {
-    std::cerr << "millrace: " << error.what() << '\n';
+    proto::print_message(error.what());
     return error.code() == ErrorCode::not_found ? 127 : 126;  // as a shell does
   }
 }
@@ -65,7 +66,7 @@ int run(const Invocation& invocation) {
   try {
     sidecar.stop(grace_after_model);
   } catch (const Error& error) {
-    std::cerr << "millrace: " << error.what() << '\n';
+    proto::print_message(error.what());
     return status != 0 ? status : 1;
   }
   return status;

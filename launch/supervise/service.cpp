@@ -1,9 +1,8 @@
 #include "launch/supervise/service.hpp"
 
-#include <iostream>
-
 #include "launch/supervise/signals.hpp"
 #include "proto/base/errors.hpp"
+#include "proto/base/printable.hpp"
 
 namespace millrace::launch {
 
@@ -18,7 +17,7 @@ Service::Service(const Configuration& configuration) : configuration_(configurat
     const bool reaches_the_job =
         (given.setting->scopes & (scope::client | scope::per_job)) != 0 || given.setting->name == "contact";
     if (!reaches_the_job && given.source == given.setting->flag()) {
-      std::cerr << "millrace: " << given.source << " has no effect on a server that is already running\n";
+      proto::print_message(given.source + " has no effect on a server that is already running");
     }
   }
 }

@@ -1,5 +1,7 @@
 #include "launch/supervise/sidecar.hpp"
 
+#include <algorithm>
+
 #include "launch/supervise/signals.hpp"
 #include "proto/base/errors.hpp"
 #include "server/admin.hpp"
@@ -32,6 +34,40 @@ Environment server_environment(const fs::path& scratch, std::uint32_t aggregator
   environment.erase("MILLRACE_CONFIG");        // the server gets these settings as flags
   environment.erase("MILLRACE_IDLE_TIMEOUT");  // a sidecar must last as long as its command
   return environment;
+}
+
+// A resubmitted job seldom gets the same node. A server there can be asked, unless it listens on loopback.
+bool has_ended_elsewhere(const fs::path& contact, const proto::Address& holder,
+                         std::chrono::milliseconds timeout) {
+  if (holder.tcp.starts_with("tcp://127.") || !proto::read_contact(contact)) {
+    return false;
+  }
+  try {
+    server::request_status(contact, std::min<std::chrono::milliseconds>(timeout, 10s));
+    return false;
+  } catch (const Error& error) {
+    return error.code() == ErrorCode::connection;
+  }
+}
+
+// Removes the contact file of a server that has ended, and refuses to go on with any other.
+void vacate(const fs::path& contact, std::chrono::milliseconds timeout) {
+  const std::optional<proto::Address> holder = proto::contact_holder(contact);
+  const bool is_elsewhere = holder && holder->machine != proto::this_machine();
+  if (is_elsewhere && !has_ended_elsewhere(contact, *holder, timeout)) {
+    fail(ErrorCode::exists, "the contact file '", contact.string(), "' exists, and its server, process ",
+         holder->pid, " on ", holder->host, ", may still be running; if it has ended, remove the file");
+  }
+  if (holder && !is_elsewhere && !proto::has_ended(holder->machine, holder->pid)) {
+    fail(ErrorCode::exists, "the contact file '", contact.string(),
+         "' exists, and its server is still running, as process ", holder->pid,
+         "; stop it, or choose another file");
+  }
+  std::error_code failure;
+  fs::remove(contact, failure);
+  if (failure) {
+    fail(ErrorCode::denied, "cannot replace the contact file '", contact.string(), "': ", failure.message());
+  }
 }
 
 }  // namespace
@@ -71,10 +107,7 @@ Sidecar::Sidecar(const Configuration& configuration)
     : contact_(configuration.server.contact.empty() ? scratch_.path / "contact"
                                                     : fs::absolute(configuration.server.contact)),
       timeout_(configuration.server.timeout) {
-  if (fs::exists(contact_)) {
-    fail(ErrorCode::exists, "the contact file '", contact_.string(),
-         "' exists; stop its server, remove it, or choose another");
-  }
+  vacate(contact_, timeout_);
   Program server = launcher_program("serve", scope::server, configuration, scratch_.path);
   server.arguments.push_back("--contact=" + contact_.string());
   server.background = true;
@@ -92,8 +125,11 @@ Sidecar::~Sidecar() {
     }
   }
   process_.reset();
+  // A killed server leaves its contact file and sockets behind.
+  if (!aggregators_.empty()) {
+    proto::remove_contact(contact_, aggregators_.front());
+  }
   std::error_code ignored;
-  fs::remove(contact_, ignored);  // a killed server leaves its contact file and sockets behind
   for (const proto::Address& aggregator : aggregators_) {
     if (aggregator.machine == proto::this_machine()) {
       const fs::path socket = aggregator.ipc.substr(aggregator.ipc.find("//") + 2);
@@ -120,6 +156,10 @@ void Sidecar::wait_until_listening(std::chrono::milliseconds timeout) {
 void Sidecar::drain(std::chrono::milliseconds grace) {
   asked_to_stop_ = true;
   try {
+    if (aggregators_.empty() || proto::contact_holder(contact_) != aggregators_.front()) {
+      fail(ErrorCode::connection, "the contact file '", contact_.string(),
+           "' no longer names this command's server");
+    }
     server::request_stop(contact_, grace, timeout_);
   } catch (const Error&) {
     // A server that is already ending does not answer. Wait for its exit status, which says more.

@@ -6,6 +6,7 @@
 #include "launch/tools/maps/choice.hpp"
 #include "launch/tools/maps/netcdf_forms.hpp"
 #include "proto/base/errors.hpp"
+#include "proto/base/printable.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -45,15 +46,19 @@ std::vector<std::shared_ptr<const Map>> maps_for(const DecompRequest& request, S
 void describe(const Map& map) {
   const MapStatistics statistics = statistics_of(map);
   const auto [fewest, most] = std::ranges::minmax_element(map.ranks, {}, &std::vector<std::int64_t>::size);
-  std::cout << map.name << "\n  shape    " << proto::describe(map.shape) << "\n  ranks    "
+  std::cout << proto::printable(map.name) << "\n  shape    " << proto::describe(map.shape) << "\n  ranks    "
             << map.ranks.size() << ", with " << fewest->size() << " to " << most->size() << " slots each"
             << "\n  skipped  " << statistics.skipped << " of " << statistics.slots << " slots"
             << "\n  holes    " << statistics.holes << " of " << statistics.cells << " cells"
             << "\n  repeats  " << statistics.repeats << "\n  runs     " << statistics.runs << '\n';
 }
 
+bool saves_netcdf(const std::filesystem::path& path) {
+  return path.extension() == ".nc";
+}
+
 void save(const Map& map, const std::filesystem::path& path, Service& service) {
-  if (path.extension() != ".nc") {
+  if (!saves_netcdf(path)) {
     write_text_map(map, path);
     return;
   }
@@ -78,6 +83,13 @@ int decomp(const DecompRequest& request, const Configuration& configuration) {
   return 0;
 }
 
+CommandFiles files_of_decomp(const DecompRequest& request) {
+  return {
+      .inputs = decomposition_files(request.decomposition),
+      .outputs = {
+          {.role = "the output", .path = request.output, .through_server = saves_netcdf(request.output)}}};
+}
+
 }  // namespace
 
 Command decomp_command() {
@@ -99,9 +111,9 @@ Command decomp_command() {
                        .value = "AxBxC",
                        .help = "The array, slowest dimension first",
                        .take = [&r](Text text) { r.shape = parse_shape(text); }}},
-          .execute = [request](const Invocation& invocation) {
-            return decomp(*request, invocation.configuration);
-          }};
+          .files = [request] { return files_of_decomp(*request); },
+          .execute =
+              [request](const Invocation& invocation) { return decomp(*request, invocation.configuration); }};
 }
 
 }  // namespace millrace::launch

@@ -10,6 +10,7 @@
 #include "launch/supervise/sidecar.hpp"
 #include "launch/supervise/signals.hpp"
 #include "proto/base/errors.hpp"
+#include "proto/base/printable.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -29,7 +30,8 @@ int doctor(const fs::path& directory, Configuration configuration) {
   const Scratch session(fs::temp_directory_path(), "millrace-");
   Program program = launcher_program("examine", scope::examined, configuration, session.path);
   program.arguments.push_back(files.path);
-  std::cout << "Trying MPI and the file system in " << files.path.parent_path().string() << '\n'
+  std::cout << "Trying MPI and the file system in " << proto::printable(files.path.parent_path().string())
+            << '\n'
             << std::flush;
 
   Process trials(program);

@@ -3,6 +3,7 @@
 
 #include "launch/cli/command.hpp"
 #include "server/storage/files/side_files.hpp"
+#include "server/storage/replacement.hpp"
 #include "server/storage/standalone.hpp"
 #include "server/system/wording.hpp"
 
@@ -27,8 +28,8 @@ void print_records(const fs::path& path, std::string_view status) {
 }
 
 // Returns whether the file can be used.
-bool recover_and_report(const fs::path& path) {
-  const Recovery outcome = server::recover_file(path);
+bool recover_and_report(const fs::path& path, bool writer_ended) {
+  const Recovery outcome = server::recover_file(path, writer_ended);
   const std::string name = "'" + server::printable(path.string()) + "'";
   switch (outcome) {
     case Recovery::no_journal:
@@ -36,15 +37,9 @@ bool recover_and_report(const fs::path& path) {
       print_records(path, "in the file");
       return true;
     case Recovery::restored:
+    case Recovery::last_sync_kept:
       std::cout << name << " is as its last sync left it. What was added later is cut.\n";
       print_records(path, "confirmed");
-      return true;
-    case Recovery::last_sync_kept:
-      std::cout
-          << name
-          << " is as its last sync left it. The server ended during that sync or just after it, so what it\n"
-             "added is whole unless the node lost power or the flush failed.\n";
-      print_records(path, "kept");
       return true;
     case Recovery::nothing_confirmed:
       std::cout << name << " was never synced, so nothing in it is confirmed. "
@@ -59,18 +54,21 @@ bool recover_and_report(const fs::path& path) {
   return false;
 }
 
-// Also recovers PATH.partial, because users give the final name even if the file was never published.
-int recover(const fs::path& path) {
+// Users give the final name even if the file was never published, so this recovers its partial files too.
+int recover(const fs::path& path, bool writer_ended) {
   std::error_code ignored;
   const fs::path partial =
       server::partial_path(fs::is_symlink(path, ignored) ? fs::weakly_canonical(path) : path);
-  const bool has_partial = fs::exists(partial, ignored);
-  bool usable = false;
-  if (!has_partial || fs::exists(path, ignored)) {
-    usable = recover_and_report(path);
+  std::vector<fs::path> files = server::earlier_partials(partial);
+  if (fs::exists(partial, ignored)) {
+    files.push_back(partial);
   }
-  if (has_partial) {
-    usable = recover_and_report(partial) || usable;
+  if (files.empty() || fs::exists(path, ignored)) {
+    files.insert(files.begin(), path);
+  }
+  bool usable = false;
+  for (const fs::path& file : files) {
+    usable = recover_and_report(file, writer_ended) || usable;
   }
   return usable ? 0 : 1;
 }
@@ -79,13 +77,17 @@ int recover(const fs::path& path) {
 
 Command recover_command() {
   const auto path = std::make_shared<fs::path>();
+  const auto writer_ended = std::make_shared<bool>(false);
   return {.name = "recover",
           .help = "Return a file whose server was killed to what it had confirmed",
           .options = {{.name = "FILE",
                        .help = "The file, by its real name or as NAME.partial",
                        .take = [path](const std::string& text) { *path = parse_path(text); },
-                       .required = true}},
-          .execute = [path](const Invocation&) { return recover(*path); }};
+                       .required = true},
+                      {.name = "--writer-ended",
+                       .help = "The file's server is gone, though the file system's locks cannot show that",
+                       .take = [writer_ended](const std::string&) { *writer_ended = true; }}},
+          .execute = [path, writer_ended](const Invocation&) { return recover(*path, *writer_ended); }};
 }
 
 }  // namespace millrace::launch

@@ -1,8 +1,10 @@
 // millrace streams: checks a stream file without a model, and lists the files and records of a run.
+#include <cmath>
 #include <iostream>
 
 #include "launch/cli/command.hpp"
 #include "launch/cli/text.hpp"
+#include "proto/base/printable.hpp"
 #include "proto/streams/stream_clock.hpp"
 #include "proto/streams/stream_paths.hpp"
 #include "server/streams/stream_file.hpp"
@@ -25,7 +27,7 @@ struct ListingRequest {
   proto::Calendar calendar{"standard"};
   std::string start = "2000-01-01";
   std::optional<Period> length;
-  std::optional<std::int64_t> step_us;
+  std::optional<proto::StepLength> step;
   std::map<std::string, std::string> keys;
 };
 
@@ -50,7 +52,7 @@ class RunListing {
     names.set_keys(keys);
     proto::StreamClock clock(stream, calendar_, start_, {.time = start_});
     if (!request_.length || stream.once()) {
-      const std::string lines = list_file(stream, names, start_, "");
+      const std::string lines = list_file(stream, names, {.start = start_, .end = start_}, "");
       return request_.length ? lines : "";
     }
     std::string lines;
@@ -58,8 +60,11 @@ class RunListing {
     const auto end_file = [&] {
       const std::string span =
           calendar_.format(clock.file_start().time) + " to " + calendar_.format(clock.window_start().time);
-      lines +=
-          list_file(stream, names, clock.file_start().time, "  " + counted(records, "record") + ", " + span);
+      proto::FileSpan named{.start = clock.file_start().time, .end = clock.window_start().time};
+      if (paths_.is_taken(proto::paths_of(stream, names, calendar_, named).front())) {
+        named.end = clock.planned_file_end().value_or(named.end);  // as a run leaves an unfinished file
+      }
+      lines += list_file(stream, names, named, "  " + counted(records, "record") + ", " + span);
       records = 0;
     };
     for (Moment end = window_end(stream, clock); end.time <= end_; end = window_end(stream, clock)) {
@@ -82,17 +87,20 @@ class RunListing {
   }
 
  private:
-  std::int64_t step_us(const std::string& for_what) const {
-    if (!request_.step_us) {
+  proto::StepLength step_length(const std::string& for_what) const {
+    if (!request_.step) {
       proto::fail(ErrorCode::invalid, for_what, " counts steps; give their length with --step");
     }
-    return *request_.step_us;
+    return *request_.step;
   }
 
   // Any time after the latest one stands for "after the run".
   std::int64_t time_of_step(std::int64_t step, const std::string& for_what) const {
-    const std::int64_t length = step_us(for_what);
-    return step > (proto::latest_time - start_) / length ? INT64_MAX : start_ + step * length;
+    const proto::StepLength length = step_length(for_what);
+    if (step > (proto::latest_time - start_) / length.microseconds) {
+      return INT64_MAX;
+    }
+    return start_ + step * length.microseconds + std::llround(static_cast<double>(step) * length.remainder);
   }
 
   std::int64_t end_of_run() const {
@@ -106,18 +114,21 @@ class RunListing {
 
   Moment window_end(const StreamDefinition& stream, const proto::StreamClock& clock) const {
     if (stream.every.unit == Period::Unit::steps) {
-      return {
-          .time = time_of_step(clock.window_end(), request_.step_us ? "" : stream.place(stream.every_line)),
-          .step = clock.window_end()};
+      return {.time = time_of_step(clock.window_end(), request_.step ? "" : stream.place(stream.every_line)),
+              .step = clock.window_end()};
     }
-    if (!request_.step_us && (!stream.split || stream.split->unit != Period::Unit::steps)) {
+    if (!request_.step && (!stream.split || stream.split->unit != Period::Unit::steps)) {
       return {.time = clock.window_end()};
     }
-    const std::int64_t length = request_.step_us ? *request_.step_us : step_us(stream.place(stream.line));
-    const std::int64_t step = (clock.window_end() - start_ + length - 1) / length;
-    const Moment end{.time = start_ + step * length, .step = step};
+    const proto::StepLength length = request_.step ? *request_.step : step_length(stream.place(stream.line));
+    auto step = static_cast<std::int64_t>(static_cast<long double>(clock.window_end() - start_) /
+                                          (static_cast<long double>(length.microseconds) + length.remainder));
+    while (time_of_step(step, "") < clock.window_end()) {
+      ++step;
+    }
+    const Moment end{.time = time_of_step(step, ""), .step = step};
     if (clock.window_end() <= end_) {
-      clock.check_step({.time = end.time - length, .step = step - 1}, end);
+      clock.check_step({.time = time_of_step(step - 1, ""), .step = step - 1}, end);
     }
     return end;
   }
@@ -130,10 +141,10 @@ class RunListing {
     }
   }
 
-  std::string list_file(const StreamDefinition& stream, const proto::PathTemplate& names, std::int64_t start,
-                        const std::string& contents) {
+  std::string list_file(const StreamDefinition& stream, const proto::PathTemplate& names,
+                        proto::FileSpan span, const std::string& contents) {
     std::string lines;
-    for (const std::string& path : proto::paths_of(stream, names, calendar_, start)) {
+    for (const std::string& path : proto::paths_of(stream, names, calendar_, span)) {
       count(files_, most_listed_files, "files");
       stream.at_line(stream.file_line, [&] { paths_.take(path, stream.as_user_of_path()); });
       lines += "  " + printable(path) + contents + "\n";
@@ -155,12 +166,12 @@ int list_streams(const ListingRequest& request) {
   RunListing listing(request);
   std::string text = printable(request.file.string()) + " has " + counted(streams.size(), "stream") + ".\n";
   if (request.length) {
-    text += proto::concat("A run of ", request.length->text, " from ", request.start, ", in the calendar ",
-                          request.calendar.name(), ", writes:\n");
+    text += proto::concat("A run of ", printable(request.length->text), " from ", printable(request.start),
+                          ", in the calendar ", request.calendar.name(), ", writes:\n");
   }
   for (const StreamDefinition& stream : streams) {
     text += printable(stream.name) + ": " + counted(stream.variables.size(), "field") +
-            (stream.once() ? ", " : ", every ") + stream.every.text + "\n";
+            (stream.once() ? ", " : ", every ") + printable(stream.every.text) + "\n";
     text += listing.list(stream);
   }
   std::cout << text;
@@ -175,14 +186,19 @@ void add_key(ListingRequest& request, const std::string& text) {
   request.keys[text.substr(0, equals)] = text.substr(equals + 1);
 }
 
-// A bare number is seconds, as advance() takes them.
-std::int64_t parse_step(const std::string& text) {
-  const bool bare = trimmed(text).find_first_not_of("0123456789.") == std::string_view::npos;
-  const Period step = proto::parse_period(bare ? text + " seconds" : text);
-  if (step.unit != Period::Unit::microseconds) {
-    proto::fail(ErrorCode::invalid, "'", text, "' is not a length such as 1800 or \"30 minutes\"");
-  }
-  return step.count;
+// A bare number is seconds, as advance() takes them. "100/3" divides a length.
+proto::StepLength parse_step(const std::string& text) {
+  const auto seconds_in = [&](const std::string& part) {
+    const bool bare = trimmed(part).find_first_not_of("0123456789.") == std::string_view::npos;
+    const Period step = proto::parse_period(bare ? part + " seconds" : part);
+    if (step.unit != Period::Unit::microseconds) {
+      proto::fail(ErrorCode::invalid, "'", text, "' is not a length such as 1800, 100/3 or \"30 minutes\"");
+    }
+    return bare ? std::stod(part) : static_cast<double>(step.count) / proto::second_us;
+  };
+  const std::size_t slash = text.find('/');
+  return proto::length_of_step(seconds_in(text.substr(0, slash)) /
+                               (slash == std::string::npos ? 1 : seconds_in(text.substr(slash + 1))));
 }
 
 }  // namespace
@@ -212,7 +228,7 @@ Command streams_command() {
                       {.name = "--step",
                        .value = "SECONDS",
                        .help = "The model's step, to check that it meets every period",
-                       .take = [&r](Text text) { r.step_us = parse_step(text); }},
+                       .take = [&r](Text text) { r.step = parse_step(text); }},
                       {.name = "--key",
                        .value = "NAME=VALUE",
                        .help = "One of the model's keys; may be repeated",

@@ -11,6 +11,7 @@
 namespace millrace::proto {
 
 enum class JobId : std::uint64_t {};
+enum class ModelId : std::uint64_t {};          // shared by all processes of one launch
 enum class FileId : std::uint64_t {};           // the number of the call that created or opened it
 enum class DecompositionId : std::uint64_t {};  // the number of the call that registered it
 enum class WeightsId : std::uint64_t {};        // the number of the call that loaded them

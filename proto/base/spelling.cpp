@@ -16,9 +16,11 @@ namespace {
 constexpr std::array<std::string_view, 12> type_names{"byte",  "char",   "short",  "int",
                                                       "float", "double", "ubyte",  "ushort",
                                                       "uint",  "int64",  "uint64", "string"};
-constexpr std::array<std::string_view, 4> format_names{"cdf1", "cdf2", "cdf5", "netcdf4"};
+constexpr std::array<std::string_view, 5> format_names{"cdf1", "cdf2", "cdf5", "netcdf4", "netcdf4-classic"};
 constexpr std::array<std::string_view, 3> rearranger_names{"auto", "box", "subset"};
 constexpr std::array<std::string_view, 4> transport_names{"auto", "ipc", "tcp", "shm"};
+constexpr std::array<std::string_view, 6> closing_names{"background",          "wait",           "unguarded",
+                                                        "several-executables", "unknown-launch", "by-call"};
 constexpr std::array<std::string_view, 3> codec_names{"none", "deflate", "zstd"};
 
 struct Unit {
@@ -99,6 +101,14 @@ std::string_view name_of(Rearranger rearranger) {
 }
 std::string_view name_of(Transport transport) {
   return transport_names.at(static_cast<std::size_t>(transport));
+}
+
+std::string_view name_of(Closing closing) {
+  return closing_names.at(static_cast<std::size_t>(closing));
+}
+
+Closing parse_closing(std::string_view text) {
+  return static_cast<Closing>(choose(text, std::span(closing_names).first(2), "way to close"));
 }
 
 Type parse_type(std::string_view text) {

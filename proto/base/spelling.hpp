@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "millrace/types.hpp"
+#include "proto/base/closing.hpp"
 
 namespace millrace::proto {
 
@@ -24,11 +25,13 @@ std::string_view name_of(Type type);  // as in CDL: "float", "ubyte"
 std::string_view name_of(Format format);
 std::string_view name_of(Rearranger rearranger);
 std::string_view name_of(Transport transport);
+std::string_view name_of(Closing closing);
 
 Type parse_type(std::string_view text);
 Format parse_format(std::string_view text);
 Rearranger parse_rearranger(std::string_view text);
 Transport parse_transport(std::string_view text);
+Closing parse_closing(std::string_view text);                     // background, wait
 Compression parse_compression(std::string_view text);             // none, deflate[:LEVEL], zstd[:LEVEL]
 std::uint64_t parse_size(std::string_view text);                  // 4096, 4MiB, 1.5 GB, 64k
 std::chrono::milliseconds parse_duration(std::string_view text);  // 30 (seconds), 500ms, 2min

@@ -1,4 +1,5 @@
-// What the CF conventions say about a file's variables: which describe the grid, and which may be rounded.
+// What the CF conventions say about a file's variables: which describe the grid, what the others hold,
+// and which may be rounded.
 #pragma once
 
 #include <set>
@@ -21,11 +22,49 @@ std::vector<std::string> names_in(const std::vector<Attribute>& attributes, std:
 // Whether the attributes make their variable a latitude, a longitude or an axis.
 bool marks_coordinate(const std::vector<Attribute>& attributes);
 
-// For a variable on a horizontal grid alone: whether its name or attributes show that it gives the cells'
-// position or area.
-bool describes_cells(std::string_view name, const std::vector<Attribute>& attributes);
+enum class Angle : std::uint8_t { none, latitude, longitude };
 
-// The coordinates and bounds of a schema: by their own attributes, by those of others, or by their names.
+// Which a variable is, by its attributes or else by its name. `is_listed` says that some `coordinates` has
+// it.
+Angle angle_of(std::string_view name, const std::vector<Attribute>& attributes, bool is_listed);
+bool is_possible(Angle angle, double degrees);
+
+// Whether a variable gives its cells' horizontal position. Its units or its `axis` alone show that only if it
+// is listed or constant, since a field too can be in degrees north.
+bool is_horizontal_coordinate(std::string_view name, const std::vector<Attribute>& attributes, bool is_listed,
+                              bool is_constant);
+
+// For a variable on a horizontal grid alone: whether its name or attributes show that it gives the cells'
+// area.
+bool gives_cell_area(std::string_view name, const std::vector<Attribute>& attributes);
+
+// The word that `cell_methods` has for a name, such as "sum" for "area"; or nothing.
+std::string cell_method(const std::vector<Attribute>& attributes, std::string_view name);
+
+// `cell_methods` that name time once, with this method.
+std::string with_time_method(const std::string& methods, const std::string& method);
+
+// What a cell's value is, which decides how cells are combined.
+enum class Quantity : std::uint8_t { mean, total, classes };
+Quantity quantity_of(const std::vector<Attribute>& attributes);
+
+// For values that were worked out from a variable's: removes the attributes with the range of those.
+void drop_ranges(std::vector<Attribute>& attributes);
+
+// Whether a value that is worked out from the variable's could equal its fill value, and so read as missing.
+// A mean stays among the values; an `unbounded` result, such as a sum, does not.
+bool could_be_result(const Variable& variable, double fill, bool unbounded);
+
+// Gives a variable that is to be regridded a type that holds the results, and a fill value beside them.
+void widen_for_regridding(Variable& variable);
+
+// The variables that these attributes name as coordinates, bounds, cell measures or terms of a formula.
+std::vector<std::string> names_of_grid_variables(const std::vector<Attribute>& attributes);
+
+// Whether its own name or attributes show that a variable describes the grid.
+bool describes_grid(std::string_view name, const std::vector<Attribute>& attributes);
+
+// The variables of a schema that describe its grid, by either of those two signs.
 class Coordinates {
  public:
   explicit Coordinates(const Schema& schema);

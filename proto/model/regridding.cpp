@@ -76,6 +76,7 @@ void refer_to_destination(Variable& variable, const WeightGrids& grids,
     return name == "coordinates" || name == "cell_measures" || name == "grid_mapping" ||
            name.starts_with("CDI_grid") || name.starts_with("_Quantize") || name.starts_with("quantization");
   });
+  drop_ranges(variable.attributes);
   if (!coordinates.empty()) {
     variable.attributes.push_back(text_attribute("coordinates", coordinates));
   }

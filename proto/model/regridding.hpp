@@ -27,10 +27,14 @@ struct WeightGrids {
   bool rectangular = false;   // the destination is (lat, lon)
   std::uint64_t corners = 0;  // the length of the bounds' last dimension, or 0 if there are no bounds
   std::vector<GridVariable> variables;
+  std::vector<GridVariable> source_centres;  // latitude and longitude, without `degrees`; or none
+  std::string source_mask;                   // the variable that is 0 at unused source cells, if there is one
+  bool conservative = false;                 // by its method, and it has the areas of both grids' cells
 
   std::vector<std::string> destination_dimensions() const;  // (lat, lon), (y, x) or (ncol)
 
-  MILLRACE_FIELDS(links, source, destination, rectangular, corners, variables)
+  MILLRACE_FIELDS(links, source, destination, rectangular, corners, variables, source_centres, source_mask,
+                  conservative)
 };
 
 double degrees_of(double radians);

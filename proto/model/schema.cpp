@@ -6,8 +6,9 @@
 #include "proto/base/limits.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/model/elements.hpp"
-#include "proto/model/format_rules.hpp"
 #include "proto/model/names.hpp"
+#include "proto/model/rules/format_rules.hpp"
+#include "proto/model/rules/skipping.hpp"
 
 namespace millrace::proto {
 namespace {
@@ -85,6 +86,13 @@ void check_supported(const Variable& variable) {
   }
 }
 
+void check_decomposable(const Variable& variable) {
+  check_supported(variable);
+  if (variable.type == Type::string) {
+    fail(ErrorCode::unsupported, "variable '", variable.name, "' holds strings, which go by put and get");
+  }
+}
+
 }  // namespace
 
 const Attribute* find_attribute(const std::vector<Attribute>& attributes, std::string_view name) {
@@ -141,8 +149,8 @@ void Schema::check_new_name(const std::string& name, std::size_t defined) const 
   if (std::ranges::count((*this)[*find_group(std::string(parent_of(name)))].other_members, name) > 0) {
     fail(ErrorCode::exists, "there is already a type or a link '", name, "'");
   }
-  if (defined >= limits::definitions) {
-    fail(ErrorCode::invalid, "'", name, "' is beyond the limit of ", limits::definitions,
+  if (defined >= limits::new_definitions) {
+    fail(ErrorCode::invalid, "'", name, "' is beyond the limit of ", limits::new_definitions,
          " of its kind in a file");
   }
 }
@@ -309,10 +317,7 @@ void Schema::add(const RenameVariable& change) {
 
 void Schema::check_decomposed(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const {
   const Variable& variable = (*this)[id];
-  check_supported(variable);
-  if (variable.type == Type::string) {
-    fail(ErrorCode::unsupported, "variable '", variable.name, "' holds strings, which go by put and get");
-  }
+  check_decomposable(variable);
   if (has_records(id) != record.has_value()) {
     fail(ErrorCode::invalid, "variable '", variable.name,
          record ? "' has no record dimension, but a record number was given"
@@ -353,6 +358,15 @@ void Schema::check_read(VariableId id, std::optional<std::uint64_t> record, cons
   }
 }
 
+void Schema::check_region(VariableId id, const Slab& slab, const Shape& shape, bool may_grow) const {
+  check_decomposable((*this)[id]);
+  check_slab(id, slab, may_grow);
+  if (!same_order(slab.count, shape)) {
+    fail(ErrorCode::invalid, "the region of variable '", (*this)[id].name, "' is ", describe(slab.count),
+         ", but the decomposition is ", describe(shape));
+  }
+}
+
 void Schema::check_slab(VariableId id, const Slab& slab, bool may_grow) const {
   const Variable& variable = (*this)[id];
   check_supported(variable);
@@ -381,6 +395,15 @@ void Schema::check_slab(VariableId id, const Slab& slab, bool may_grow) const {
 void Schema::note_write(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) {
   check_decomposed(id, record, shape);
   Variable& variable = variables_[index_of(id)];
+  if (record && *record > (*this)[variable.dimensions.front()].length) {
+    const std::size_t rank = variable.dimensions.size();
+    Slab slab{.start = Shape(rank, 0), .count = Shape(rank, 1), .stride = Shape(rank, 1)};
+    slab.start.front() = *record;
+    if (shape.size() + 1 == rank && has_inner_unlimited(id) && element_count(shape) > 0) {
+      std::ranges::copy(shape, slab.count.begin() + 1);
+    }
+    check_skip(*this, id, slab);
+  }
   variable.written = true;
   const std::size_t skipped = record ? 1 : 0;
   if (record) {
@@ -396,6 +419,7 @@ void Schema::note_put(VariableId id, const Slab& slab) {
   if (element_count(slab.count) == 0) {
     return;
   }
+  check_skip(*this, id, slab);
   Variable& variable = variables_[index_of(id)];
   variable.written = true;
   for (std::size_t d = 0; d < slab.start.size(); ++d) {

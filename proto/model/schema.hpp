@@ -149,6 +149,7 @@ class Schema {
   // These throw if the variable does not hold what is asked for.
   void check_decomposed(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const;
   void check_read(VariableId id, std::optional<std::uint64_t> record, const Shape& shape) const;
+  void check_region(VariableId id, const Slab& slab, const Shape& shape, bool may_grow) const;
   void check_slab(VariableId id, const Slab& slab, bool may_grow) const;
 
   Format format() const { return format_; }

@@ -76,6 +76,16 @@ std::vector<Slab> part_of_slab(const Slab& slab, std::uint64_t first, std::uint6
   return parts;
 }
 
+Slab slab_at_index(const Shape& shape, std::uint64_t index) {
+  Slab slab{.start = {index}, .count = {1}, .stride = {1}};
+  for (std::size_t d = 1; d < shape.size(); ++d) {
+    slab.start.push_back(0);
+    slab.count.push_back(shape[d]);
+    slab.stride.push_back(1);
+  }
+  return slab;
+}
+
 bool same_order(std::span<const std::uint64_t> a, std::span<const std::uint64_t> b) {
   if (element_count(a) != element_count(b)) {
     return false;

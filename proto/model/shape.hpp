@@ -28,6 +28,9 @@ std::uint64_t element_count(std::span<const std::uint64_t> shape);
 
 std::string describe(std::span<const std::uint64_t> shape);  // "72x866", "scalar"
 
+// The values at one index of the first dimension. If there is no dimension, it fits no variable.
+Slab slab_at_index(const Shape& shape, std::uint64_t index);
+
 // The slabs, at most two for each dimension, that together are the elements [first, first + count) of
 // `shape`. They come in order, each contiguous and with strides of 1.
 std::vector<Slab> slabs_of_range(std::span<const std::uint64_t> shape, std::uint64_t first,

@@ -12,15 +12,14 @@
 
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
+#include "proto/net/secret.hpp"
 #include "proto/wire/messages.hpp"
 
 namespace millrace::proto {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, host, machine, pid, ipc, tcp)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, host, machine, pid, ipc, tcp, counts_descriptor)
 
 namespace {
-
-constexpr std::size_t key_characters = 40;
 
 std::string first_line(const std::filesystem::path& path) {
   std::string line;
@@ -28,12 +27,47 @@ std::string first_line(const std::filesystem::path& path) {
   return line;
 }
 
+// The parser's own message is left out, because it quotes the text, which may be the secret.
+[[noreturn]] void refuse_foreign_contact() {
+  fail(ErrorCode::connection, "it was not written by a Millrace server, or is damaged");
+}
+
+// Returns nothing if the file does not exist.
+std::optional<std::string> contact_text(const std::filesystem::path& path) {
+  std::error_code failure;
+  const std::uintmax_t size = std::filesystem::file_size(path, failure);
+  if (failure == std::errc::no_such_file_or_directory) {
+    return std::nullopt;
+  }
+  if (failure || size > limits::value_bytes) {
+    fail(ErrorCode::connection, failure ? failure.message() : "it is too large to be one");
+  }
+  std::ifstream in(path);
+  if (!in && errno == ENOENT) {
+    return std::nullopt;
+  }
+  if (!in) {
+    fail(ErrorCode::connection, system_reason(errno));
+  }
+  return concat(in.rdbuf());
+}
+
+Address holder_from_json(const std::string& text) {
+  try {
+    nlohmann::json holder = nlohmann::json::parse(text).at("aggregators").at(0);
+    holder.emplace("counts_descriptor", -1);  // not every release has it
+    return holder;
+  } catch (const nlohmann::json::exception&) {
+    refuse_foreign_contact();
+  }
+}
+
 }  // namespace
 
 std::string to_json(const Contact& contact) {
   return nlohmann::json{{"protocol", protocol_version},
                         {"secret", contact.secret},
-                        {"server_key", contact.server_key},
+                        {"encrypted", contact.encrypted},
                         {"timeout_ms", contact.timeout.count()},
                         {"aggregators", contact.aggregators}}
       .dump(1);
@@ -47,38 +81,46 @@ Contact contact_from_json(const std::string& text) {
            " and this library ", protocol_version, "; use both from one Millrace release");
     }
     return {.secret = json.at("secret"),
-            .server_key = json.at("server_key"),
+            .encrypted = json.at("encrypted"),
             .timeout = std::chrono::milliseconds(json.at("timeout_ms").get<std::int64_t>()),
             .aggregators = json.at("aggregators")};
-  } catch (const nlohmann::json::exception& error) {
-    fail(ErrorCode::connection, "it was not written by a Millrace server: ", error.what());
+  } catch (const nlohmann::json::exception&) {
+    refuse_foreign_contact();
   }
 }
 
 std::optional<Contact> read_contact(const std::filesystem::path& path) {
   try {
-    std::error_code failure;
-    const std::uintmax_t size = std::filesystem::file_size(path, failure);
-    if (failure == std::errc::no_such_file_or_directory) {
+    const std::optional<std::string> text = contact_text(path);
+    if (!text) {
       return std::nullopt;
     }
-    if (failure || size > limits::value_bytes) {
-      fail(ErrorCode::connection, failure ? failure.message() : "it is too large to be one");
-    }
-    std::ifstream in(path);
-    if (!in && errno == ENOENT) {
-      return std::nullopt;
-    }
-    if (!in) {
-      fail(ErrorCode::connection, system_reason(errno));
-    }
-    Contact contact = contact_from_json(concat(in.rdbuf()));
-    if (contact.aggregators.empty() || contact.secret.size() != key_characters) {
+    Contact contact = contact_from_json(*text);
+    if (contact.aggregators.empty() || contact.secret.size() != secret_characters) {
       fail(ErrorCode::connection, "its secret or its list of aggregators is damaged");
     }
     return contact;
   } catch (const Error& error) {
     throw within("cannot use the contact file '" + path.string() + "'", error);
+  }
+}
+
+std::optional<Address> contact_holder(const std::filesystem::path& path) {
+  try {
+    const std::string text = contact_text(path).value_or("");
+    return text.empty() ? std::nullopt : std::optional(holder_from_json(text));
+  } catch (const Error& error) {
+    throw within("'" + path.string() + "' exists, and cannot be replaced by a contact file", error);
+  }
+}
+
+void remove_contact(const std::filesystem::path& path, const Address& holder) {
+  try {
+    if (contact_holder(path) == holder) {
+      unlink(path.c_str());
+    }
+  } catch (const Error&) {
+    // What lies there now is not this server's.
   }
 }
 

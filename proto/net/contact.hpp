@@ -16,13 +16,14 @@ struct Address {
   std::uint32_t pid = 0;
   std::string ipc;  // ZeroMQ endpoints
   std::string tcp;
+  int counts_descriptor = -1;  // of its CloseCounts
 
   bool operator==(const Address&) const = default;
 };
 
 struct Contact {
-  std::string secret;                   // a CURVE secret key, which is also the password without encryption
-  std::string server_key;               // the server's public key if it encrypts; else empty
+  std::string secret;
+  bool encrypted = false;               // TCP connections use ZeroMQ's CURVE
   std::chrono::milliseconds timeout{};  // of silence, before the server counts a rank as dead
   std::vector<Address> aggregators;
 
@@ -35,6 +36,13 @@ Contact contact_from_json(const std::string& text);
 // Returns nothing if the file does not exist yet. Throws if it cannot be read, or is not a contact file of
 // this protocol version.
 std::optional<Contact> read_contact(const std::filesystem::path& path);
+
+// Aggregator 0 of the server that wrote the file, in whichever release. Returns nothing if the file is
+// missing or empty. Throws if it cannot be read, or is not a contact file.
+std::optional<Address> contact_holder(const std::filesystem::path& path);
+
+// Removes the file, unless another server than that of `holder` has taken its path.
+void remove_contact(const std::filesystem::path& path, const Address& holder);
 
 // The file is readable only by its owner, and appears atomically.
 void write_contact(const std::filesystem::path& path, const Contact& contact);

@@ -15,8 +15,9 @@ constexpr std::size_t most_unprompted_bytes = 64U << 10;
 // once, because their sender waits for that.
 bool wants_prompt_answer(const Message& message) {
   const Body& body = message.body;
-  if (const auto* batch = std::get_if<Batch>(&body)) {
-    return !message.payload.view.empty() || batch->kind == Batch::Kind::spill;
+  if (const auto* parcel = std::get_if<Parcel>(&body)) {
+    return !message.payload.view.empty() || parcel->kind == Parcel::Kind::spill ||
+           parcel->kind == Parcel::Kind::last;
   }
   return std::holds_alternative<Goodbye>(body) || std::holds_alternative<End>(body) ||
          std::holds_alternative<Exit>(body) || std::holds_alternative<Stop>(body);
@@ -33,10 +34,10 @@ void ReliableLink::send(const Message& message) {
   const std::string encoded = encode(message);
   const std::size_t bytes = encoded.size() + message.payload.view.size();
   const bool has_payload = !message.payload.view.empty();
-  if (std::holds_alternative<Batch>(message.body)) {
+  if (std::holds_alternative<Parcel>(message.body)) {
     queued.receipts.push_back({.job = message.job, .had_payload = has_payload});
     if (has_payload) {
-      queued.batch_payloads.push_back(queued.payloads.size());
+      queued.parcel_payloads.push_back(queued.payloads.size());
     }
   }
   queued.messages += encoded;
@@ -59,7 +60,7 @@ void ReliableLink::confirm() {
 
 void ReliableLink::drop_values() {
   for (QueuedPacket& queued : unacknowledged_) {
-    for (const std::size_t index : queued.batch_payloads) {
+    for (const std::size_t index : queued.parcel_payloads) {
       queued.payloads[index] = {};
     }
   }

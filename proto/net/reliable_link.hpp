@@ -19,7 +19,7 @@ class ReliableLink {
 
   struct Arrival {
     std::vector<Message> messages;   // each once, in the order sent
-    std::vector<Receipt> delivered;  // our batches that the other side has now taken, in that order
+    std::vector<Receipt> delivered;  // our parcels that the other side has now taken, in that order
   };
 
   void send(const Message& message);
@@ -33,7 +33,7 @@ class ReliableLink {
   // false until this packet is acknowledged.
   void confirm();
 
-  // Releases the payloads of unacknowledged batches. If such a batch is sent again, its payload is empty.
+  // Releases the payloads of unacknowledged parcels. If such a parcel is sent again, its payload is empty.
   void drop_values();
 
   // Throws if the packet is malformed, or if the other side has ended the link.
@@ -50,7 +50,7 @@ class ReliableLink {
   struct QueuedPacket {
     std::string messages;
     std::vector<Bytes> payloads;
-    std::vector<std::size_t> batch_payloads;  // the indices of the payloads that belong to batches
+    std::vector<std::size_t> parcel_payloads;  // the indices of the payloads that belong to parcels
     std::vector<Receipt> receipts;
     std::size_t bytes = 0;
     bool prompt = false;

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
+#include "proto/net/secret.hpp"
 
 namespace millrace::proto {
 namespace {
@@ -15,6 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t largest_copied_frame = 2048;
+constexpr std::size_t curve_overhead = 33;  // bytes of each frame, which count towards ZeroMQ's limit
 
 zmq::message_t frame_of(const Bytes& bytes) {
   if (bytes.view.size() <= largest_copied_frame) {
@@ -53,7 +54,7 @@ zmq::context_t new_context() {
 void configure(zmq::socket_t& socket) {
   socket.set(zmq::sockopt::sndhwm, 0);
   socket.set(zmq::sockopt::linger, 0);
-  socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(limits::frame_bytes));
+  socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(limits::frame_bytes + curve_overhead));
 }
 
 void send_packet(zmq::socket_t& socket, const Packet& packet) {
@@ -67,7 +68,7 @@ void send_packet(zmq::socket_t& socket, const Packet& packet) {
   }
 }
 
-std::optional<Packet> receive_packet(zmq::socket_t& socket) {
+std::optional<Packet> receive_packet(zmq::socket_t& socket, std::string* user_id) {
   Packet packet;
   for (bool more = true; more;) {
     const auto frame = std::make_shared<zmq::message_t>();
@@ -76,6 +77,10 @@ std::optional<Packet> receive_packet(zmq::socket_t& socket) {
       return std::nullopt;
     }
     more = frame->more();
+    if (!more && user_id != nullptr) {
+      const char* const id = zmq_msg_gets(frame->handle(), "User-Id");
+      *user_id = id != nullptr ? id : "";
+    }
     packet.push_back({.view = {frame->data<std::byte>(), frame->size()}, .owner = frame});
   }
   return packet;
@@ -89,13 +94,12 @@ void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds timeout) 
   }
 }
 
-std::string public_key(const std::string& secret) {
-  std::array<char, 41> key{};
-  const int status = zmq_curve_public(key.data(), secret.c_str());
-  if (status != 0) {
-    fail(ErrorCode::unsupported, "encryption needs a ZeroMQ that was built with CURVE");
+void require_curve() {
+  if (zmq_has("curve") == 0) {
+    fail(ErrorCode::unsupported,
+         "this ZeroMQ was built without CURVE, so it cannot encrypt; use one that was "
+         "built with libsodium, or give the server --encrypt=false if the network is trusted");
   }
-  return key.data();
 }
 
 WakeupEvent::WakeupEvent() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
@@ -124,7 +128,8 @@ ServerConnection::ServerConnection(zmq::context_t& context, const Contact& conta
       aggregator_(aggregator),
       endpoint_(local ? address_.ipc : address_.tcp),
       secret_(contact.secret),
-      server_key_(contact.server_key),
+      encrypted_(contact.encrypted && !local),
+      handshake_(contact.secret, aggregator),
       timeout_(timeout),
       interval_(polling_interval(std::min(timeout, contact.timeout))),
       last_heard_(now),
@@ -133,22 +138,21 @@ ServerConnection::ServerConnection(zmq::context_t& context, const Contact& conta
   open_socket();
 }
 
-// The routing id stays the same, so the aggregator continues the old link on the new socket.
+// The handshake names the link, so the aggregator continues it on the new socket.
 void ServerConnection::open_socket() {
   try {
     socket_ = zmq::socket_t(*context_, zmq::socket_type::dealer);
     configure(socket_);
     socket_.set(zmq::sockopt::rcvhwm, 0);
-    socket_.set(zmq::sockopt::routing_id, identity_);
-    if (server_key_.empty()) {
-      socket_.set(zmq::sockopt::plain_username, "millrace");
-      socket_.set(zmq::sockopt::plain_password, secret_);
-    } else {
-      socket_.set(zmq::sockopt::curve_serverkey, server_key_);
-      socket_.set(zmq::sockopt::curve_publickey, public_key(secret_));
-      socket_.set(zmq::sockopt::curve_secretkey, secret_);
+    if (encrypted_) {
+      require_curve();
+      const KeyPair keys = KeyPair::of_clients(secret_);
+      socket_.set(zmq::sockopt::curve_serverkey, KeyPair::of_server(secret_).public_key);
+      socket_.set(zmq::sockopt::curve_publickey, keys.public_key);
+      socket_.set(zmq::sockopt::curve_secretkey, keys.private_key);
     }
     socket_.connect(endpoint_);
+    send_packet(socket_, handshake_.begin());
   } catch (const zmq::error_t& error) {
     fail(ErrorCode::connection, "cannot connect to ", name(), ": ", error.what());
   }
@@ -158,7 +162,23 @@ std::string ServerConnection::name() const {
   return concat("aggregator ", aggregator_, " on ", address_.host, " (", endpoint_, ")");
 }
 
+void ServerConnection::continue_handshake(const Packet& packet, Instant now) {
+  const std::optional<Packet> answer = handshake_.answer(packet);
+  if (!answer) {
+    return;
+  }
+  send_packet(socket_, *answer);
+  if (handshake_.is_complete()) {
+    last_heard_ = now;
+  } else {
+    link_.ping();  // the connection is new, and the answer will show what was lost with the old one
+  }
+}
+
 void ServerConnection::flush() {
+  if (!handshake_.is_complete()) {
+    return;
+  }
   for (const Packet& packet : link_.take_packets()) {
     send_packet(socket_, packet);
   }
@@ -171,6 +191,11 @@ ReliableLink::Arrival ServerConnection::receive(Instant now) {
     if (!packet) {
       return all;
     }
+    if (!handshake_.is_marked(*packet)) {
+      continue_handshake(*packet, now);
+      continue;
+    }
+    packet->erase(packet->begin());
     last_heard_ = now;
     try {
       ReliableLink::Arrival arrival = link_.receive(decode_packet(std::move(*packet)));
@@ -213,6 +238,8 @@ void ServerConnection::poll(Instant now, bool watched) {
   if (std::min(silence, now - opened_at_) > timeout_ / 3) {
     open_socket();
     opened_at_ = now;
+  } else if (!handshake_.is_complete()) {
+    send_packet(socket_, handshake_.opening());
   }
   link_.ping();
 }

@@ -7,6 +7,7 @@
 #include <zmq.hpp>
 
 #include "proto/net/contact.hpp"
+#include "proto/net/handshake.hpp"
 #include "proto/net/reliable_link.hpp"
 
 namespace millrace::proto {
@@ -18,12 +19,14 @@ zmq::context_t new_context();
 void configure(zmq::socket_t& socket);
 
 void send_packet(zmq::socket_t& socket, const Packet& packet);
-std::optional<Packet> receive_packet(zmq::socket_t& socket);  // does not wait
+
+// Does not wait. `user_id` gets the id that the socket's authentication gave to the packet's connection.
+std::optional<Packet> receive_packet(zmq::socket_t& socket, std::string* user_id = nullptr);
 
 // Sleeps until one of the items is readable, a signal arrives, or `timeout` has passed.
 void await(std::span<zmq::pollitem_t> items, std::chrono::milliseconds timeout);
 
-std::string public_key(const std::string& secret);
+void require_curve();  // throws if this ZeroMQ cannot encrypt
 
 // Lets one thread end another's await().
 class WakeupEvent {
@@ -43,8 +46,8 @@ class WakeupEvent {
   int descriptor_;
 };
 
-// A ReliableLink to one aggregator, with its socket. It reconnects after a silence, and notices when the
-// aggregator is gone.
+// A ReliableLink to one aggregator, with its socket. It sends nothing of the link until the aggregator has
+// proved itself, reconnects after a silence, and notices when the aggregator is gone.
 class ServerConnection {
  public:
   ServerConnection(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, bool local,
@@ -68,6 +71,7 @@ class ServerConnection {
 
  private:
   void open_socket();
+  void continue_handshake(const Packet& packet, Instant now);
   std::string name() const;
 
   zmq::context_t* context_;
@@ -77,8 +81,8 @@ class ServerConnection {
   std::uint32_t aggregator_;
   std::string endpoint_;
   std::string secret_;
-  std::string server_key_;
-  std::string identity_ = random_token();
+  bool encrypted_;
+  ClientHandshake handshake_;
   std::chrono::milliseconds timeout_;
   std::chrono::milliseconds interval_;
   Instant last_heard_;

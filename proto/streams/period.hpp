@@ -19,9 +19,16 @@ struct Period {
   MILLRACE_FIELDS(unit, count, text)
 };
 
-Period parse_period(std::string_view text);  // "1 month", "6 hours", "0.5 seconds", "10 steps", "once"
+Period parse_period(std::string_view text);  // "1 month", "5d", "0.5 seconds", "10 steps", "once"
 
-// A model's time step as whole microseconds. Throws unless that is positive and within the limit.
-std::int64_t microseconds_of_step(double seconds);
+// A model's time step, which need not be a whole number of microseconds.
+struct StepLength {
+  std::int64_t microseconds = 0;  // the nearest
+  double remainder = 0;           // what that lacks, from -0.5 to 0.5
+};
+
+// Takes the number for the simple fraction that it was rounded from, so that 108 steps of 100/3 s are an hour
+// in single precision too. Throws unless the step is positive and within the limit.
+StepLength length_of_step(double seconds);
 
 }  // namespace millrace::proto

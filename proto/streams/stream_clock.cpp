@@ -1,10 +1,20 @@
 #include "proto/streams/stream_clock.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <iomanip>
 
 #include "proto/streams/path_template.hpp"
 
 namespace millrace::proto {
+
+Moment after_step(Moment now, StepLength length) {
+  const double remainder = now.remainder + length.remainder;
+  const std::int64_t carried = std::max<std::int64_t>(std::llround(remainder), 1 - length.microseconds);
+  return {.time = now.time + length.microseconds + carried,
+          .step = now.step + 1,
+          .remainder = remainder - static_cast<double>(carried)};
+}
 
 StreamClock::StreamClock(const StreamDefinition& stream, Calendar calendar, std::int64_t origin, Moment start)
     : stream_(&stream), calendar_(calendar), origin_(origin) {
@@ -25,10 +35,29 @@ void StreamClock::begin_file(Moment start) {
   file_end_ = first_boundary_after(split, start);
   if (split.unit == Period::Unit::months || split.unit == Period::Unit::microseconds) {
     const PathTemplate names(stream_->file);
-    if (names.expand(calendar_, start.time, "") == names.expand(calendar_, file_end_, "")) {
-      file_end_ = first_boundary_after(split, {.time = file_end_});
+    const std::int64_t next_end = first_boundary_after(split, {.time = file_end_});
+    if (names.expand(calendar_, {.start = start.time, .end = file_end_}, "") ==
+        names.expand(calendar_, {.start = file_end_, .end = next_end}, "")) {
+      file_end_ = next_end;
     }
   }
+}
+
+std::optional<std::int64_t> StreamClock::planned_file_end() const {
+  if (!stream_->split || stream_->split->unit == Period::Unit::steps ||
+      stream_->every.unit == Period::Unit::steps) {
+    return std::nullopt;
+  }
+  return first_boundary_after(stream_->every, {.time = file_end_ - 1});
+}
+
+bool StreamClock::is_within_window(Moment now) const {
+  return position(stream_->every, now) < window_end_;
+}
+
+bool StreamClock::is_calendar_boundary(std::int64_t time) const {
+  return !stream_->anchored_at_start && stream_->every.unit != Period::Unit::steps &&
+         (time == 0 || first_boundary_after(stream_->every, {.time = time - 1}) == time);
 }
 
 // Every boundary is counted from the anchor and not from the one before, so that a short month does not shift
@@ -61,6 +90,11 @@ void StreamClock::check_step(Moment now, Moment next) const {
          stream_->every.text, "\": it passes from ", calendar_.format(now.time), " over the window's end at ",
          calendar_.format(window_end_));
   }
+}
+
+bool StreamClock::is_within_file(std::int64_t time) const {
+  return stream_->split && !stream_->anchored_at_start && stream_->split->unit != Period::Unit::steps &&
+         time > 0 && first_boundary_after(*stream_->split, {.time = time - 1}) != time;
 }
 
 }  // namespace millrace::proto

@@ -12,7 +12,11 @@ namespace millrace::proto {
 struct Moment {
   std::int64_t time = 0;
   std::int64_t step = 0;
+  double remainder = 0;  // the part of a microsecond by which `time` was rounded down
 };
+
+// The end of the next step. Times are rounded, and not steps, so that the errors do not add up.
+Moment after_step(Moment now, StepLength length);
 
 class StreamClock {
  public:
@@ -26,6 +30,17 @@ class StreamClock {
   std::int64_t window_end() const { return window_end_; }
 
   bool window_ends(Moment now) const { return position(stream_->every, now) == window_end_; }
+
+  bool is_within_window(Moment now) const;  // the window has not ended by then
+
+  // Whether a window ends at this time wherever the first run started.
+  bool is_calendar_boundary(std::int64_t time) const;
+
+  // Whether this time lies between two boundaries of `split` wherever the first run started.
+  bool is_within_file(std::int64_t time) const;
+
+  // When the file's last window will end, unless that depends on the steps or on the length of the run.
+  std::optional<std::int64_t> planned_file_end() const;
 
   // Whether the window that ends now is its file's last.
   bool file_ends(Moment now) const { return stream_->split && position(*stream_->split, now) >= file_end_; }

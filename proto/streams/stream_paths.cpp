@@ -13,10 +13,10 @@ std::string comparable_path(const std::string& path) {
 }  // namespace
 
 std::vector<std::string> paths_of(const StreamDefinition& stream, const PathTemplate& names,
-                                  const Calendar& calendar, std::int64_t start) {
+                                  const Calendar& calendar, FileSpan span) {
   std::vector<std::string> paths;
   for (std::size_t i = 0; i < (names.has_field() ? stream.variables.size() : 1); ++i) {
-    paths.push_back(names.expand(calendar, start, stream.variables[i].name));
+    paths.push_back(names.expand(calendar, span, stream.variables[i].name));
   }
   return paths;
 }
@@ -25,6 +25,14 @@ void TakenPaths::check_free(const std::string& path) const {
   if (const auto found = users_.find(comparable_path(path)); found != users_.end()) {
     fail(ErrorCode::exists, "the path '", path, "' is already ", found->second);
   }
+}
+
+bool TakenPaths::is_taken(const std::string& path) const {
+  return users_.contains(comparable_path(path));
+}
+
+void TakenPaths::release(const std::string& path) {
+  users_.erase(comparable_path(path));
 }
 
 void TakenPaths::take(const std::string& path, const std::string& user) {

@@ -10,15 +10,17 @@
 
 namespace millrace::proto {
 
-// The files that begin at `start`: one, or with {field} one for each of the stream's variables.
+// The files of that span: one, or with {field} one for each of the stream's variables.
 std::vector<std::string> paths_of(const StreamDefinition& stream, const PathTemplate& names,
-                                  const Calendar& calendar, std::int64_t start);
+                                  const Calendar& calendar, FileSpan span);
 
 class TakenPaths {
  public:
   // Throws if the path is taken. `user` says for messages what takes it.
   void take(const std::string& path, const std::string& user);
   void check_free(const std::string& path) const;
+  bool is_taken(const std::string& path) const;
+  void release(const std::string& path);
 
  private:
   std::map<std::string, std::string> users_;

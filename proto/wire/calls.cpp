@@ -3,6 +3,7 @@
 #include <array>
 
 #include "proto/base/errors.hpp"
+#include "proto/base/hashing.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/wire/codec.hpp"
 
@@ -67,6 +68,7 @@ std::size_t kind_index(const Request& request) {
                                [](const FileAction& call) { return first_file_action + index_of(call.how); },
                                [](const Pause&) -> std::size_t { return pause; },
                                [](const Inspect&) -> std::size_t { return inspect; },
+                               [](const SeriesAction&) -> std::size_t { return inspect; },
                                [](const LoadWeights&) -> std::size_t { return load_weights; },
                                [](const RegridStored&) -> std::size_t { return load_weights; },
                                [](const FreeWeights&) -> std::size_t { return release; },
@@ -91,12 +93,16 @@ Definition agreed_part(const Definition& definition) {
 Request agreed_part(const Request& request) {
   return std::visit(
       Overloaded{[](const Open& call) -> Request {
-                   return Open{.path = {}, .mode = call.mode, .options = {.format = call.options.format}};
+                   return Open{.path = {},
+                               .mode = call.mode,
+                               .options = {.format = call.options.format},
+                               .assumed = call.assumed};
                  },
                  [](const Define& call) -> Request {
                    return Define{.file = call.file, .definition = agreed_part(call.definition)};
                  },
                  [](const Inspect& call) -> Request { return Inspect{.what = call.what}; },
+                 [](const SeriesAction& call) -> Request { return SeriesAction{.how = call.how}; },
                  [](const LoadWeights& call) -> Request {
                    return LoadWeights{.region = call.region, .min_area = call.min_area};
                  },
@@ -131,16 +137,15 @@ std::uint64_t hash_of_request(const Request& request) {
     for (const auto& [variable, record] : call->further) {
       hash = hash_of({hash, index_of(variable), record});
     }
+    for (std::size_t d = 0; call->slab && d < call->slab->start.size(); ++d) {
+      hash = hash_of({hash, call->slab->start[d], call->slab->count[d], call->slab->stride[d]});
+    }
     return hash;
   }
   if (const auto* call = std::get_if<CachedReads>(&request)) {
     return hash_of({call->fingerprints});
   }
-  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
-  for (const char byte : encode(agreed_part(request))) {
-    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  }
-  return hash;
+  return hash_of_bytes(encode(agreed_part(request)));
 }
 
 }  // namespace
@@ -159,6 +164,26 @@ std::uint64_t fingerprint(const Request& request) {
   return (hash ^ (hash >> 32U)) << 8U | kind_index(request);
 }
 
+std::uint64_t outline(const Schema& schema) {
+  std::uint64_t hash = schema.groups().size();
+  for (const Dimension& dimension : schema.dimensions()) {
+    hash = hash_of({hash, hash_of_bytes(dimension.name), dimension.length, dimension.unlimited ? 1U : 0U});
+  }
+  for (const Variable& variable : schema.variables()) {
+    hash = hash_of({hash, hash_of_bytes(variable.name), index_of(variable.type)});
+    for (const DimensionId dimension : variable.dimensions) {
+      hash = hash_of({hash, index_of(dimension)});
+    }
+  }
+  return hash;
+}
+
+bool is_background(const Request& request) {
+  const auto* action = std::get_if<FileAction>(&request);
+  const auto* open = std::get_if<Open>(&request);
+  return (action != nullptr && action->background) || (open != nullptr && open->assumed);
+}
+
 void CachedReads::add(std::uint64_t fingerprint) {
   fingerprints =
       count == 0 ? fingerprint : hash_of({fingerprints, fingerprint}) << 8U | (fingerprints & 0xffU);
@@ -173,7 +198,10 @@ std::string describe(const Request& request) {
                  [](const PutAll& call) {
                    return " of " + describe(call.slab.count) + " values at " + describe(call.slab.start);
                  },
-                 [](const Transfer& call) { return subject_of(call.name, call.record); },
+                 [](const Transfer& call) {
+                   return subject_of(call.name, call.record) +
+                          (call.slab ? " at " + describe(call.slab->start) : "");
+                 },
                  [](const CachedReads& call) {
                    return subject_of(call.name, call.record) +
                           (call.count > 1 ? concat(", and ", call.count - 1, " more") : "");

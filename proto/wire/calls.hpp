@@ -11,7 +11,9 @@
 
 #include "proto/base/fields.hpp"
 #include "proto/model/file_options.hpp"
+#include "proto/model/missing.hpp"
 #include "proto/model/schema.hpp"
+#include "proto/paths/file_names.hpp"
 
 namespace millrace::proto {
 
@@ -50,8 +52,14 @@ struct Open {
   std::string path;          // absolute
   std::optional<Mode> mode;  // empty to create the file
   FileOptions options;
+  SeenDirectory directory;
+  std::vector<NameHash> names;  // the last part of `path`, and of each link that it leads through
 
-  MILLRACE_FIELDS(path, mode, options)
+  // The outline() of the file as this job closed it, if the ranks go on without waiting for the outcome. A
+  // file with another outline, or one that cannot be opened, counts as a background close that failed.
+  std::optional<std::uint64_t> assumed;
+
+  MILLRACE_FIELDS(path, mode, options, directory, names, assumed)
 };
 
 struct Define {
@@ -61,7 +69,9 @@ struct Define {
   MILLRACE_FIELDS(file, definition)
 };
 
-// One record of a decomposed write or read. Its pieces travel in the variable's type.
+// A decomposed write or read, whose pieces travel in the variable's type. Its region is `slab`, or else the
+// values at the index `record` of the first dimension, or else the whole variable. That dimension may be
+// fixed, if it is longer than 1.
 struct Transfer {
   FileId file{};
   VariableId variable{};
@@ -74,6 +84,7 @@ struct Transfer {
   std::uint32_t owner = 0;           // the aggregator that gets the record, if Decompose::whole is set
   bool ahead = false;                // a read that the model has not made yet
   std::optional<WeightsId> weights;  // with which the aggregators regrid a write
+  std::optional<Slab> slab;
 
   // Further whole records of the same type that this call reads ahead. Each piece holds its part of every
   // record, one after another.
@@ -85,7 +96,7 @@ struct Transfer {
   }
 
   MILLRACE_FIELDS(file, variable, record, decomposition, type, read_as, fill, name, owner, ahead, weights,
-                  further)
+                  slab, further)
 };
 
 struct GetAll {
@@ -132,7 +143,11 @@ struct FileAction {
   FileId file{};
   How how = How::check;
 
-  MILLRACE_FIELDS(file, how)
+  // For a sync or a close. A rank sends such a call only when the server has all its earlier pieces, so the
+  // server needs nothing more from the ranks once all have sent it. It then answers with Accepted.
+  bool background = false;
+
+  MILLRACE_FIELDS(file, how, background)
 };
 
 // Asks about a path that the job does not open. The outcome has the answer.
@@ -146,17 +161,29 @@ struct Inspect {
 
   What what = What::stream_file;
   std::string path;  // absolute
+  SeenDirectory directory;
 
-  MILLRACE_FIELDS(what, path)
+  MILLRACE_FIELDS(what, path, directory)
 };
 
 // Divides a weight file's weights among the aggregators, which keep them until FreeWeights or the job's end.
 struct LoadWeights {
+  // What is missing among the values that are regridded into the variable of this name.
+  struct Source {
+    std::string name;
+    MissingValues missing;
+
+    MILLRACE_FIELDS(name, missing)
+  };
+
   std::string path;  // absolute
   Slab region;       // the part of the destination grid that is stored
   double min_area = 0;
+  bool for_totals = false;      // some variable holds its cells' totals, so the cells' areas are needed
+  std::vector<Source> sources;  // other variables go by their own attributes
+  SeenDirectory directory;
 
-  MILLRACE_FIELDS(path, region, min_area)
+  MILLRACE_FIELDS(path, region, min_area, for_totals, sources, directory)
 };
 
 struct FreeWeights {
@@ -190,7 +217,44 @@ struct StreamSteps {
   std::uint64_t fingerprints = 0;  // of all those calls, combined
   std::string time;                // for messages
 
-  MILLRACE_FIELDS(fingerprints, time)
+  // The stream file, and which of its records the present step completes, if any. A job fails if it exits
+  // without finish() while a record is due.
+  std::string stream_file;
+  std::string due_record;
+
+  MILLRACE_FIELDS(fingerprints, time, stream_file, due_record)
+};
+
+// Work on the files of a stream's series. The outcome has a list of strings, in which a side file is a path
+// from the directory of the file that it belongs to.
+struct SeriesAction {
+  enum class How : std::uint8_t {
+    // The files that fit the pattern `argument`, from the directory of `path`. Three strings for each: its
+    // name; "finished", "unfinished", "interrupted" (it needs `settle`) or "displaced"; and the displaced
+    // file.
+    list,
+    // An error unless the file may be displaced. The side files for its shortened copy and for its constants,
+    // and the keep-bits of its [[file]] rule, or 0.
+    check,
+    // A number for the values of each of `variables`, or for a part of their `record`. It is 0 for one that
+    // the file lacks.
+    digest,
+    settle,    // finishes or undoes the shortening that a killed run began
+    displace,  // the side file that the file has become, if there was a file
+    shorten,   // the same, and its shortened copy takes its place
+    rename,    // to the absolute path `argument`; the side file that any file of that name has become
+    remove,    // of a side file
+  };
+
+  How how = How::list;
+  std::string path;  // absolute
+  SeenDirectory directory;
+  std::string argument;
+  std::vector<std::string> variables;
+  std::optional<std::uint64_t> record;
+  std::optional<std::uint32_t> umask;  // the model's, for the directories that a rename makes
+
+  MILLRACE_FIELDS(how, path, directory, argument, variables, record, umask)
 };
 
 // Closes the job's files. The ranks then make no further call unless the sequencer grants a Resume. Until
@@ -206,7 +270,7 @@ struct Leave {
 
 using Request =
     std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll, FileAction,
-                 Pause, Leave, Inspect, LoadWeights, FreeWeights, RegridStored, StreamSteps>;
+                 Pause, Leave, Inspect, LoadWeights, FreeWeights, RegridStored, StreamSteps, SeriesAction>;
 
 struct Call {
   std::uint64_t fingerprint = 0;
@@ -218,6 +282,13 @@ struct Call {
 // A hash of all that the ranks must agree on. It leaves out what rank 0 decides: paths, attribute values, and
 // a file's options other than its format.
 std::uint64_t fingerprint(const Request& request);
+
+// A hash of a file's dimensions and variables, without their attributes and encodings.
+std::uint64_t outline(const Schema& schema);
+
+// Whether the call is a background close or sync, or an Open with an assumed outline. That is pending as a
+// close is, so that the model does not rename the file before the server has opened it.
+bool is_background(const Request& request);
 
 std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers);
 

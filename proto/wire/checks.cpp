@@ -1,5 +1,7 @@
 #include "proto/wire/checks.hpp"
 
+#include <algorithm>
+
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 
@@ -19,6 +21,12 @@ void check_path(const std::string& path) {
   }
 }
 
+void check_names(const std::vector<NameHash>& names) {
+  if (names.size() > 2 * (limits::links + 1)) {  // a rename has two paths
+    malformed("more names than a path can lead through");
+  }
+}
+
 }  // namespace
 
 void malformed(std::string_view what) {
@@ -30,7 +38,7 @@ void check_received(Type type) {
 }
 
 void check_received(Format format) {
-  check_between(format, Format::cdf1, Format::netcdf4);
+  check_between(format, Format::cdf1, Format::netcdf4_classic);
 }
 
 void check_received(Mode mode) {
@@ -49,6 +57,10 @@ void check_received(ErrorCode code) {
   check_between(code, ErrorCode::invalid, ErrorCode::connection);
 }
 
+void check_received(Closing closing) {
+  check_between(closing, Closing::background, Closing::by_call);
+}
+
 void check_received(Hello::Role role) {
   check_between(role, Hello::Role::home, Hello::Role::observer);
 }
@@ -57,8 +69,8 @@ void check_received(Access::Kind kind) {
   check_between(kind, Access::Kind::put, Access::Kind::forbid_publishing);
 }
 
-void check_received(Batch::Kind kind) {
-  check_between(kind, Batch::Kind::written, Batch::Kind::spill);
+void check_received(Parcel::Kind kind) {
+  check_between(kind, Parcel::Kind::written, Parcel::Kind::last);
 }
 
 void check_received(FileAction::How how) {
@@ -78,12 +90,41 @@ void check_received(Inspect::What what) {
   check_between(what, Inspect::What::stream_file, Inspect::What::new_directory);
 }
 
+void check_received(SeriesAction::How how) {
+  check_between(how, SeriesAction::How::list, SeriesAction::How::remove);
+}
+
 void check_received(const Open& call) {
   check_path(call.path);
+  check_names(call.names);
+}
+
+void check_received(const FileAction& call) {
+  if (call.background && call.how != FileAction::How::sync && call.how != FileAction::How::close) {
+    malformed("only a sync or a close can finish in the background");
+  }
+}
+
+void check_received(const AwaitCloses& request) {
+  check_names(request.names);
+}
+
+void check_received(const TimeReport& report) {
+  const auto is_long = [](const CallTime& time) { return time.call.size() > 2 * limits::name_bytes; };
+  if (report.calls.size() > limits::kinds_of_call || std::ranges::any_of(report.calls, is_long)) {
+    malformed("a report of times beyond the limits");
+  }
 }
 
 void check_received(const Inspect& call) {
   check_path(call.path);
+}
+
+void check_received(const SeriesAction& call) {
+  check_path(call.path);
+  if (call.how == SeriesAction::How::rename) {
+    check_path(call.argument);
+  }
 }
 
 void check_received(const LoadWeights& call) {
@@ -96,7 +137,7 @@ void check_received(const Transfer& call) {
   if (!call.read_as && call.fill.size() != size_of(call.type)) {
     malformed("a fill value of the wrong size");
   }
-  if (call.records() > limits::records_per_read || (call.records() > 1 && !call.read_as)) {
+  if (call.records() > limits::records_per_read || (call.records() > 1 && (!call.read_as || call.slab))) {
     malformed("a list of records that no read can have");
   }
 }

@@ -15,18 +15,24 @@ void check_received(Mode mode);
 void check_received(Codec codec);
 void check_received(Rearranger rearranger);
 void check_received(ErrorCode code);
+void check_received(Closing closing);
 void check_received(Hello::Role role);
 void check_received(Access::Kind kind);
-void check_received(Batch::Kind kind);
+void check_received(Parcel::Kind kind);
 void check_received(FileAction::How how);
 void check_received(Inspect::What what);
+void check_received(SeriesAction::How how);
 
 void check_received(const Attribute& attribute);
 void check_received(const Open& call);
 void check_received(const Inspect& call);
+void check_received(const SeriesAction& call);
 void check_received(const LoadWeights& call);
 void check_received(const Transfer& call);
 void check_received(const Join& join);
+void check_received(const FileAction& call);
+void check_received(const AwaitCloses& request);
+void check_received(const TimeReport& report);
 void check_received(const JobLimits& job_limits);
 void check_received(const Piece& piece);
 

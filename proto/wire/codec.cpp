@@ -6,6 +6,33 @@
 
 namespace millrace::proto {
 
+Packet packet_of(const Handshake& handshake) {
+  wire::Handshake out;
+  out.set_step(static_cast<wire::Handshake::Step>(handshake.step));
+  out.set_client_nonce(handshake.client_nonce);
+  out.set_server_nonce(handshake.server_nonce);
+  out.set_link(handshake.link);
+  out.set_proof(handshake.proof);
+  return {Bytes{}, Bytes::of(out.SerializeAsString())};
+}
+
+std::optional<Handshake> handshake_in(const Packet& packet) {
+  constexpr std::size_t most_bytes = 256;
+  if (packet.size() != 2 || !packet.front().view.empty() || packet.back().view.size() > most_bytes) {
+    return std::nullopt;
+  }
+  wire::Handshake in;
+  const bool parsed = in.ParseFromString(std::string(packet.back().text()));
+  if (!parsed || !wire::Handshake::Step_IsValid(in.step())) {
+    return std::nullopt;
+  }
+  return Handshake{.step = static_cast<Handshake::Step>(in.step()),
+                   .client_nonce = in.client_nonce(),
+                   .server_nonce = in.server_nonce(),
+                   .link = in.link(),
+                   .proof = in.proof()};
+}
+
 std::string encode(const Header& header) {
   wire::Envelope out;
   out.set_version(protocol_version);

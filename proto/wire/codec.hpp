@@ -28,6 +28,20 @@ struct Envelope {
   std::vector<Message> messages;
 };
 
+// envelope.proto explains the fields.
+struct Handshake {
+  enum class Step : std::uint8_t { unadmitted, opening, challenge, response };
+
+  Step step = Step::unadmitted;
+  std::string client_nonce;
+  std::string server_nonce;
+  std::string link;
+  std::string proof;
+};
+
+Packet packet_of(const Handshake& handshake);
+std::optional<Handshake> handshake_in(const Packet& packet);  // nothing if it is another packet, or malformed
+
 // An envelope is its encoded header and its encoded messages, one after another.
 std::string encode(const Header& header);
 std::string encode(const Message& message);

@@ -7,13 +7,14 @@
 #include <span>
 #include <vector>
 
+#include "proto/base/closing.hpp"
 #include "proto/base/fields.hpp"
 #include "proto/model/selection.hpp"
 #include "proto/wire/calls.hpp"
 
 namespace millrace::proto {
 
-constexpr std::uint32_t protocol_version = 2;
+constexpr std::uint32_t protocol_version = 4;
 
 using Instant = std::chrono::steady_clock::time_point;
 
@@ -57,8 +58,10 @@ struct Join {
   std::uint32_t size = 0;
   std::uint64_t connection = 0;  // the home's number for the link
   std::uint64_t staging = 0;     // the rank's budget, in bytes
+  ModelId model{};
+  Closing closing = Closing::by_call;
 
-  MILLRACE_FIELDS(name, rank, size, connection, staging)
+  MILLRACE_FIELDS(name, rank, size, connection, staging, model, closing)
 };
 
 // A job's size limits, and the server's settings that its ranks need.
@@ -78,8 +81,10 @@ struct Admit {
   std::string name;
   std::uint32_t size = 0;
   JobLimits job_limits;
+  ModelId model{};
+  Closing closing = Closing::by_call;
 
-  MILLRACE_FIELDS(name, size, job_limits)
+  MILLRACE_FIELDS(name, size, job_limits, model, closing)
 };
 
 // Sequencer -> home -> rank: the answer to Join.
@@ -164,7 +169,7 @@ struct Piece {
 };
 
 // The pieces of a run of calls, between one rank and one aggregator.
-struct Batch {
+struct Parcel {
   enum class Kind : std::uint8_t {
     written,   // the values of writes
     requests,  // requests for the values of reads, with their room in staging if `staged`
@@ -173,21 +178,23 @@ struct Batch {
     // These two have no pieces. The rank's staging is full, and the aggregator is to copy its pieces out:
     crowded,  // if it has memory to spare before it next releases any
     spill,    // at once, as far as it has credit
+
+    last,  // has no pieces, and is acknowledged at once: a background close waits for the earlier parcels
   };
 
   Kind kind = Kind::written;
   bool staged = false;       // the offsets are into the staging buffer
-  std::uint64_t number = 0;  // identifies a staged batch in a Release
+  std::uint64_t number = 0;  // identifies a staged parcel in a Release
   std::vector<Piece> pieces;
 
   MILLRACE_FIELDS(kind, staged, number, pieces)
 };
 
-// Aggregator -> rank: the staged values of these batches have been stored or copied.
+// Aggregator -> rank: the staged values of these parcels have been stored or copied.
 struct Release {
-  std::vector<std::uint64_t> batches;
+  std::vector<std::uint64_t> parcels;
 
-  MILLRACE_FIELDS(batches)
+  MILLRACE_FIELDS(parcels)
 };
 
 // Sequencer -> all aggregators -> ranks: the aggregators have memory for the pieces before `limit`.
@@ -214,8 +221,41 @@ struct Outcome {
   Shape lengths;                         // of the file's dimensions, after a check or a sync
   std::uint64_t most_rank_elements = 0;  // for a decomposition: the most elements on any rank
   std::uint64_t bytes_to_follow = 0;     // payload bytes in further Outcomes, if one frame is too small
+  std::uint64_t stamp = 0;               // for a background close: the file_stamp() that it left
 
-  MILLRACE_FIELDS(call, error, subset, lengths, most_rank_elements, bytes_to_follow)
+  // For a sync: how many syncs of the file its flush served. 0 if storage keeps up with them.
+  std::uint64_t syncs_per_flush = 0;
+
+  MILLRACE_FIELDS(call, error, subset, lengths, most_rank_elements, bytes_to_follow, stamp, syncs_per_flush)
+};
+
+// Sequencer -> all aggregators -> ranks: the server will carry out this many calls, of which the last is a
+// background close or sync, even if the ranks die. What the model's other jobs write later comes after them.
+struct Accepted {
+  std::uint64_t calls = 0;
+
+  MILLRACE_FIELDS(calls)
+};
+
+// Home -> the ranks of all jobs of a model: a background close or sync of that model has failed.
+struct CloseFailed {
+  Error error{ErrorCode::storage, ""};
+
+  MILLRACE_FIELDS(error)
+};
+
+// Observer -> aggregator, and back when the closes and syncs that were accepted before it are carried out.
+// If the aggregator cannot tell which are accepted, the message goes to the sequencer and back first.
+struct AwaitCloses {
+  ModelId model{};
+  bool of_model = false;        // all of that model count
+  std::vector<NameHash> names;  // and those of any model, in files of these names
+  std::string sole_job;  // if only this job has such closes, the answer comes at once; else it lacks this
+  std::uint64_t connection = 0;  // the aggregator's number for the link
+  std::optional<Error> failure;  // in the answer: a background close of the model has failed
+  bool had_to_wait = false;      // in the answer
+
+  MILLRACE_FIELDS(model, of_model, names, sole_job, connection, failure, had_to_wait)
 };
 
 // Home -> ranks: the server has opened for writing a file that this job is reading.
@@ -241,11 +281,12 @@ struct Progress {
   Position ready;    // all input before this position has arrived
   Position retired;  // the memory of everything before this position has been freed
   std::uint64_t steps = 0;
-  bool frozen = false;  // `ready` is final
+  bool frozen = false;           // `ready` is final
+  std::uint64_t acceptable = 0;  // the calls up to the last background close or sync that all ranks have sent
 
   bool operator==(const Progress&) const = default;
 
-  MILLRACE_FIELDS(ready, retired, steps, frozen)
+  MILLRACE_FIELDS(ready, retired, steps, frozen, acceptable)
 };
 
 // Aggregator 0 -> sequencer: the most elements that any aggregator holds for one round of a transfer.
@@ -286,6 +327,14 @@ struct End {
   MILLRACE_FIELDS(error)
 };
 
+// The time that a rank spent in one kind of call.
+struct CallTime {
+  std::string call;  // "write"
+  std::uint64_t microseconds = 0;
+
+  MILLRACE_FIELDS(call, microseconds)
+};
+
 // How a rank's time went, in microseconds.
 struct TimeReport {
   std::uint64_t connected_us = 0;  // from connect() on
@@ -293,8 +342,9 @@ struct TimeReport {
   std::uint64_t staging_us = 0;    // of that, waiting for room in staging
   std::uint64_t results_us = 0;    // also of blocked_us, waiting for the server to carry out a call
   std::uint64_t jobs = 1;          // the number of jobs that these times cover
+  std::vector<CallTime> calls;     // blocked_us, by the kind of call
 
-  MILLRACE_FIELDS(connected_us, blocked_us, staging_us, results_us, jobs)
+  MILLRACE_FIELDS(connected_us, blocked_us, staging_us, results_us, jobs, calls)
 };
 
 // Rank -> home.
@@ -322,10 +372,11 @@ struct Exit {};
 // Observer -> aggregator, and back with JSON as the payload.
 struct Status {};
 
-using Body = std::variant<Hello, HelloReply, Join, Admit, Registration, AllJoined, Calls, Fingerprints,
-                          MapPart, Access, Answer, Batch, Release, Credit, CreditWanted, Outcome,
-                          OpenedForWriting, Step, Progress, RoundMemory, Fault, Freeze, Resume, End, Goodbye,
-                          Stop, Exit, Status, StorageProgress, WeightMemory>;
+using Body =
+    std::variant<Hello, HelloReply, Join, Admit, Registration, AllJoined, Calls, Fingerprints, MapPart,
+                 Access, Answer, Parcel, Release, Credit, CreditWanted, Outcome, OpenedForWriting, Step,
+                 Progress, RoundMemory, Fault, Freeze, Resume, End, Goodbye, Stop, Exit, Status,
+                 StorageProgress, WeightMemory, Accepted, CloseFailed, AwaitCloses>;
 
 struct Message {
   JobId job{};

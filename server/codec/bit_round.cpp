@@ -7,63 +7,10 @@
 #include <cstring>
 #include <limits>
 
-#include "proto/model/elements.hpp"
+#include "proto/model/missing.hpp"
 
 namespace millrace::server::codec {
 namespace {
-
-// Empty if the attribute is absent, or is not made of numbers.
-template <class Real>
-std::vector<Real> numbers_of(const std::vector<proto::Attribute>& attributes, std::string_view name) {
-  const proto::Attribute* attribute = proto::find_attribute(attributes, name);
-  if (attribute == nullptr || !proto::convertible(attribute->type, Type::float64)) {
-    return {};
-  }
-  std::vector<double> wide(proto::count_elements(attribute->type, attribute->bytes));
-  proto::convert(attribute->type, reinterpret_cast<const std::byte*>(attribute->bytes.data()), Type::float64,
-                 reinterpret_cast<std::byte*>(wide.data()), wide.size(), proto::default_fill(Type::float64));
-  constexpr double largest = std::numeric_limits<Real>::max();
-  std::vector<Real> numbers(wide.size());
-  std::ranges::transform(wide, numbers.begin(), [&](double number) {
-    return static_cast<Real>(std::clamp(number, -largest, largest));
-  });
-  return numbers;
-}
-
-// What CF's attributes tell readers to mask, beside the fill value.
-template <class Real>
-class Masking {
- public:
-  Masking(const std::vector<proto::Attribute>& attributes, Real fill)
-      : missing_(numbers_of<Real>(attributes, "missing_value")) {
-    std::erase_if(missing_, [&](Real value) { return value == fill || std::isnan(value); });
-    if (const std::vector<Real> range = numbers_of<Real>(attributes, "valid_range"); range.size() == 2) {
-      least_ = range.front();
-      most_ = range.back();
-      return;
-    }
-    for (const Real limit : numbers_of<Real>(attributes, "valid_min")) {
-      least_ = limit;
-    }
-    for (const Real limit : numbers_of<Real>(attributes, "valid_max")) {
-      most_ = limit;
-    }
-  }
-
-  bool masks_nothing() const { return missing_.empty() && std::isinf(least_) && std::isinf(most_); }
-
-  bool allows(Real value, Real rounded) const {
-    const auto is_met = [&](Real missing) { return value == missing || rounded == missing; };
-    return is_invalid(value) == is_invalid(rounded) && std::ranges::none_of(missing_, is_met);
-  }
-
- private:
-  bool is_invalid(Real value) const { return value < least_ || value > most_; }
-
-  std::vector<Real> missing_;
-  Real least_ = -std::numeric_limits<Real>::infinity();
-  Real most_ = std::numeric_limits<Real>::infinity();
-};
 
 template <class Real, class Bits, class Allows>
 void round_all(std::span<std::byte> values, int keep_bits, Real fill, const Allows& allows) {
@@ -91,11 +38,19 @@ void round_unmasked(std::span<std::byte> values, int keep_bits, std::string_view
                     const std::vector<proto::Attribute>& attributes) {
   Real fill = 0;
   std::memcpy(&fill, fill_bytes.data(), sizeof fill);
-  if (const Masking<Real> masking(attributes, fill); masking.masks_nothing()) {
-    round_all<Real, Bits>(values, keep_bits, fill, [](Real, Real) { return true; });
-  } else {
+  auto missing = proto::MissingValues::of(sizeof(Real) == 4 ? Type::float32 : Type::float64, attributes);
+  std::erase(missing.markers, fill);
+  if (missing.has_range() || missing.markers.size() > 1) {
+    round_all<Real, Bits>(values, keep_bits, fill, [&](Real value, Real rounded) {
+      return !missing.contains(value) && !missing.contains(rounded);
+    });
+  } else if (!missing.markers.empty()) {
     round_all<Real, Bits>(values, keep_bits, fill,
-                          [&](Real value, Real rounded) { return masking.allows(value, rounded); });
+                          [other = static_cast<Real>(missing.markers.front())](Real value, Real rounded) {
+                            return (value != other) & (rounded != other);
+                          });
+  } else {
+    round_all<Real, Bits>(values, keep_bits, fill, [](Real, Real) { return true; });
   }
 }
 

@@ -11,9 +11,8 @@
 namespace millrace::server::codec {
 
 // Keeps `keep_bits` of each mantissa, rounding halves away from zero as netCDF-C does. Leaves alone the fill
-// value, infinities, NaNs, and values that would round to an infinity or to the fill value. A `missing_value`
-// in `attributes` is treated like the fill value, and no value enters or leaves the valid range that they
-// give. `type` is float32 or float64.
+// value, infinities, NaNs, what `attributes` make missing, and values that would round to any of these.
+// `type` is float32 or float64.
 void bit_round(Type type, std::span<std::byte> values, int keep_bits, std::string_view fill,
                const std::vector<proto::Attribute>& attributes = {});
 

@@ -17,7 +17,7 @@ void try_caches(const AggregatorGroup& group, const std::filesystem::path& direc
   }
   add("caches", [&]() -> Finding {
     if (!shared) {
-      return {.text = "the processes have separate mounts or machines, as the next four trials need"};
+      return {.text = "the processes have separate mounts or machines, as the next trials need"};
     }
     return {.text = "all processes share one mount of one machine, so nothing is tried between nodes",
             .verdict = Verdict::ok,
@@ -48,11 +48,16 @@ void try_caches(const AggregatorGroup& group, const std::filesystem::path& direc
   if (!found) {
     return;
   }
-  add("flushed writes",
-      [&] { return judge(probe.try_flushed_writes(), "every process read what another had flushed"); });
-  add("small writes", [&] {
-    return judge(probe.try_shared_page(), "all processes wrote into one page, and nothing was lost");
+  const std::optional<std::string> known_fault = shared ? std::nullopt : known_cache_fault(group, directory);
+  add("flushed writes", [&] {
+    return judge(known_fault ? known_fault : probe.try_flushed_writes(),
+                 "every process read what another had flushed");
   });
+  if (!known_fault) {  // this trial reads what other nodes have flushed
+    add("small writes", [&] {
+      return judge(probe.try_shared_page(), "all processes wrote into one page, and nothing was lost");
+    });
+  }
   add("writer's lock", [&]() -> Finding {
     const std::optional<std::string> fault = probe.try_writer_lock();
     if (fault) {

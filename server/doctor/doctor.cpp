@@ -14,6 +14,7 @@
 
 #include "proto/base/arena.hpp"
 #include "proto/base/errors.hpp"
+#include "proto/base/printable.hpp"
 #include "proto/base/spelling.hpp"
 #include "server/doctor/caches.hpp"
 #include "server/storage/file_systems/stripes.hpp"
@@ -89,7 +90,8 @@ Finding library_versions() {
   if (zmq_has("curve") == 0) {
     return {.text = text + " without CURVE",
             .verdict = Verdict::warning,
-            .remedy = "For --encrypt, use a ZeroMQ that was built with libsodium."};
+            .remedy =
+                "To serve on a network other than ib* or hsn*, use a ZeroMQ that was built with libsodium."};
   }
   return {.text = text};
 }
@@ -205,9 +207,10 @@ class Report {
     constexpr int subject_width = 15;
     std::cout << std::left << std::setw(verdict_width)
               << verdicts.at(static_cast<std::size_t>(finding.verdict)) << std::setw(subject_width) << subject
-              << finding.text << '\n';
+              << proto::printable(finding.text) << '\n';
     if (!finding.remedy.empty()) {
-      std::cout << std::string(verdict_width + subject_width, ' ') << finding.remedy << '\n';
+      std::cout << std::string(verdict_width + subject_width, ' ') << proto::printable(finding.remedy)
+                << '\n';
     }
     std::cout.flush();
   }

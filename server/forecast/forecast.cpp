@@ -183,7 +183,7 @@ Layout layout_of(const Schema& schema, VariableId id, std::uint32_t aggregators,
                  std::uint64_t origin) {
   const Variable& variable = schema[id];
   const bool chunked = schema.has_records(id) || variable.encoding.compression.codec != Codec::none;
-  if (schema.format() != Format::netcdf4 || !chunked) {
+  if (!is_netcdf4(schema.format()) || !chunked) {
     return {.origin = origin, .unit = stripe_size};
   }
   const Shape chunks = hdf5::default_chunks(schema, id, aggregators, {stripe_size});

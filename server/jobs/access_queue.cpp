@@ -16,7 +16,7 @@ std::uint64_t weight_of(const proto::Access& access) {
   return overhead + access.values.size() + fetched;
 }
 
-void AccessQueue::begin_batch(bool last) {
+void AccessQueue::begin_group(bool last) {
   room_ = last ? UINT64_MAX : unanswered_ == 0 ? window_ : 0;
 }
 

@@ -10,8 +10,8 @@ namespace {
 
 using namespace proto;
 
-const std::byte* values_of(const Piece& piece, const ArrivedBatch& arrived, RankLink& link) {
-  if (arrived.batch.staged) {
+const std::byte* values_of(const Piece& piece, const ArrivedParcel& arrived, RankLink& link) {
+  if (arrived.parcel.staged) {
     return link.staging->use({.begin = piece.offset, .end = piece.offset + piece.bytes});
   }
   const std::span<const std::byte> payload = arrived.payload.view;
@@ -65,21 +65,21 @@ void BlockTable::erase(Entries::iterator entry) {
   entries_.erase(entry);
 }
 
-void BlockTable::receive(std::uint32_t rank, Batch batch, Bytes payload,
+void BlockTable::receive(std::uint32_t rank, Parcel parcel, Bytes payload,
                          std::shared_ptr<SharedStaging> staging) {
   RankLink& link = links_[rank];
   link.staging = std::move(staging);
   naming_rank_on_error(rank, [&] {
-    if (batch.kind == Batch::Kind::replies || (batch.staged && !link.staging)) {
-      fail(ErrorCode::connection, "a batch of replies, or one in a staging buffer that was never shared");
+    if (parcel.kind == Parcel::Kind::replies || (parcel.staged && !link.staging)) {
+      fail(ErrorCode::connection, "a parcel of replies, or one in a staging buffer that was never shared");
     }
   });
-  if (batch.kind == Batch::Kind::spill) {
+  if (parcel.kind == Parcel::Kind::spill) {
     spill(rank, link);
-  } else if (batch.kind == Batch::Kind::crowded) {
+  } else if (parcel.kind == Parcel::Kind::crowded) {
     link.crowded = true;
-  } else if (!frozen_) {
-    link.waiting.push_back({.batch = std::move(batch), .payload = std::move(payload)});
+  } else if (parcel.kind != Parcel::Kind::last && !frozen_) {
+    link.waiting.push_back({.parcel = std::move(parcel), .payload = std::move(payload)});
     waiting_.insert(rank);
   }
   take_waiting(rank);
@@ -95,8 +95,8 @@ void BlockTable::grant(Position limit) {
 void BlockTable::take_waiting(std::uint32_t rank) {
   RankLink& link = links_.at(rank);
   for (; !link.waiting.empty() && !frozen_; link.waiting.pop_front()) {
-    ArrivedBatch& arrived = link.waiting.front();
-    const std::vector<Piece>& pieces = arrived.batch.pieces;
+    ArrivedParcel& arrived = link.waiting.front();
+    const std::vector<Piece>& pieces = arrived.parcel.pieces;
     try {
       for (; arrived.taken < pieces.size() && pieces[arrived.taken].position < granted_; ++arrived.taken) {
         naming_rank_on_error(rank, [&] { take(rank, link, arrived, pieces[arrived.taken]); });
@@ -108,7 +108,7 @@ void BlockTable::take_waiting(std::uint32_t rank) {
     if (arrived.taken < pieces.size()) {
       break;
     }
-    if (arrived.batch.staged && arrived.batch.kind == Batch::Kind::written) {
+    if (arrived.parcel.staged && arrived.parcel.kind == Parcel::Kind::written) {
       link.lent.push_back(std::move(arrived));
       lending_.insert(rank);
     }
@@ -126,7 +126,7 @@ void BlockTable::take_waiting(std::uint32_t rank) {
   with_messages_.insert(rank);
 }
 
-void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived, const Piece& piece) {
+void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived, const Piece& piece) {
   const Position position = piece.position;
   const auto entry = position < executed_ ? entries_.find(position) : entry_at(position);
   if (entry == entries_.end() && position < executed_) {
@@ -137,13 +137,13 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived,
     return;  // the piece belongs to a different call; the rank's home reports the disagreement
   }
   if (entry == entries_.end() ||
-      entry->second.block->reading() != (arrived.batch.kind == Batch::Kind::requests)) {
+      entry->second.block->reading() != (arrived.parcel.kind == Parcel::Kind::requests)) {
     fail(ErrorCode::connection, "call ", position.call, " has no such piece in round ", position.round);
   }
   Block& block = *entry->second.block;
   if (block.reading()) {
     entry->second.requests.push_back(
-        {.rank = rank, .piece = piece, .staged = arrived.batch.staged, .arrival = &block.note(rank, piece)});
+        {.rank = rank, .piece = piece, .staged = arrived.parcel.staged, .arrival = &block.note(rank, piece)});
     if (position < executed_) {
       answer(entry);
     }
@@ -151,7 +151,7 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived,
   }
   const std::byte* const values = values_of(piece, arrived, link);
   const Route::Arrival& arrival = block.note(rank, piece);
-  if (!arrived.batch.staged || arrived.spilled) {
+  if (!arrived.parcel.staged || arrived.spilled) {
     block.copy(arrival, values);
     return;
   }
@@ -161,15 +161,15 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived,
   }
 }
 
-// Copies a batch's pieces out of the rank's staging, so that the rank gets the room back. Blocks that are
+// Copies a parcel's pieces out of the rank's staging, so that the rank gets the room back. Blocks that are
 // already in a step belong to the MPI thread, and go on using the staging.
-void BlockTable::spill(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived) {
+void BlockTable::spill(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived) {
   const bool already_spilled = std::exchange(arrived.spilled, true);
   if (already_spilled || !arrived.lent_until) {
     return;
   }
   arrived.lent_until.reset();
-  for (const Piece& piece : std::span(arrived.batch.pieces).first(arrived.taken)) {
+  for (const Piece& piece : std::span(arrived.parcel.pieces).first(arrived.taken)) {
     const auto entry = entries_.find(piece.position);
     if (piece.position < stepped_) {
       arrived.lent_until = std::max(arrived.lent_until, std::optional(piece.position));
@@ -181,8 +181,8 @@ void BlockTable::spill(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived
 }
 
 void BlockTable::spill(std::uint32_t rank, RankLink& link) {
-  for (auto* batches : {&link.lent, &link.waiting}) {
-    for (ArrivedBatch& arrived : *batches) {
+  for (auto* parcels : {&link.lent, &link.waiting}) {
+    for (ArrivedParcel& arrived : *parcels) {
       spill(rank, link, arrived);
     }
   }

@@ -22,9 +22,9 @@ class BlockTable {
   }
   void remove_route(proto::DecompositionId id) { routes_.erase(id); }
 
-  // A batch that comes before its credit waits for grant(). Both functions throw, naming the rank, if a piece
-  // fits no block.
-  void receive(std::uint32_t rank, proto::Batch batch, proto::Bytes payload,
+  // A parcel that comes before its credit waits for grant(). Both functions throw, naming the rank, if a
+  // piece fits no block.
+  void receive(std::uint32_t rank, proto::Parcel parcel, proto::Bytes payload,
                std::shared_ptr<SharedStaging> staging);
   void grant(proto::Position limit);
 
@@ -73,8 +73,8 @@ class BlockTable {
   Entries::iterator entry_at(proto::Position position);
   void erase(Entries::iterator entry);
   void take_waiting(std::uint32_t rank);
-  void take(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived, const proto::Piece& piece);
-  void spill(std::uint32_t rank, RankLink& link, ArrivedBatch& arrived);
+  void take(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived, const proto::Piece& piece);
+  void spill(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived);
   void spill(std::uint32_t rank, RankLink& link);
   void answer(Entries::iterator entry);
 
@@ -85,7 +85,7 @@ class BlockTable {
   Entries entries_;
   std::uint64_t bytes_ = 0;
   std::map<std::uint32_t, RankLink> links_;
-  std::set<std::uint32_t> waiting_;        // ranks with batches that wait for credit
+  std::set<std::uint32_t> waiting_;        // ranks with parcels that wait for credit
   std::set<std::uint32_t> lending_;        // ranks whose staging some block points into
   std::set<std::uint32_t> with_messages_;  // ranks for which there may be messages
   std::set<std::uint32_t> undelivered_;    // ranks that have not acknowledged a payload

@@ -78,15 +78,15 @@ void Job::from_sequencer(Message message) {
                      actions_.emplace_back(ToRank{.rank = 0, .message = message});
                    }
                  },
-                 [&](End&) { tell_ranks(message); },
+                 [&](Accepted&) { tell_ranks(message); }, [&](End&) { tell_ranks(message); },
                  [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
       message.body);
 }
 
 void Job::from_rank(std::uint32_t rank, Message message, std::shared_ptr<SharedStaging> staging) {
-  if (auto* batch = std::get_if<Batch>(&message.body)) {
+  if (auto* parcel = std::get_if<Parcel>(&message.body)) {
     fault_on_error(
-        [&] { blocks_.receive(rank, std::move(*batch), std::move(message.payload), std::move(staging)); });
+        [&] { blocks_.receive(rank, std::move(*parcel), std::move(message.payload), std::move(staging)); });
     return;
   }
   try {
@@ -154,6 +154,7 @@ void Job::on_access(std::uint32_t rank, Access access) {
 void Job::on_step(Step step) {
   StepInput input{.job = id_,
                   .name = name(),
+                  .model = admission_.model,
                   .job_limits = admission_.job_limits,
                   .ranks_are_near = ranks_are_near_,
                   .limit = step.limit,
@@ -227,8 +228,8 @@ void Job::finish_step(StepResult result) {
   ++progress_.steps;
 }
 
-// Sends an access to the sequencer only when all calls before it are ready here, so that no batch waits for a
-// later one. Returns whether every access that precedes the next call has been sent.
+// Sends an access to the sequencer only when all calls before it are ready here, so that no group waits for
+// a later one. Returns whether every access that precedes the next call has been sent.
 bool Job::forward_accesses() {
   for (Access& access : accesses_.take_before(progress_.ready.call)) {
     actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
@@ -237,8 +238,9 @@ bool Job::forward_accesses() {
 }
 
 void Job::advance(bool last) {
-  accesses_.begin_batch(last);
+  accesses_.begin_group(last);
   const std::uint64_t agreed = all_joined_ && !progress_.frozen ? log_.agreed(calls_made_.size()) : 0;
+  agreed_ = std::max(agreed_, agreed);
   Position& ready = progress_.ready;
   bool all_forwarded = forward_accesses();
   while (all_forwarded && ready < blocks_.granted() && ready.call < agreed) {

@@ -42,6 +42,9 @@ class Job {
     tell_ranks(
         {.job = id_, .body = proto::OpenedForWriting{.file = file, .executed = blocks_.executed().call}});
   }
+  void note_failed_close(const Error& failure) {
+    tell_ranks({.job = id_, .body = proto::CloseFailed{failure}});
+  }
   void lost(std::uint32_t rank, const std::string& how);
   void finish_step(StepResult result);
 
@@ -50,6 +53,7 @@ class Job {
   const std::string& name() const { return admission_.name; }
   std::uint32_t size() const { return admission_.size; }
   const proto::Progress& progress() const { return progress_; }
+  std::uint64_t agreed() const { return agreed_; }  // calls that all ranks of this home have made alike
   std::uint64_t block_bytes() const { return blocks_.bytes(); }
 
   // "waiting for rank 17 in write of T, record 4", if a rank that reports here holds the others up.
@@ -79,6 +83,7 @@ class Job {
   bool all_joined_ = false;
   bool faulted_ = false;
   CallLog log_;
+  std::uint64_t agreed_ = 0;
   std::map<std::uint64_t, std::vector<proto::Segment>> maps_;  // by call, until its step
   BlockTable blocks_;
   AccessQueue accesses_;  // not rank 0's, which go straight to the sequencer under their own window

@@ -16,7 +16,7 @@ std::byte* RankLink::payload_room(Piece& reply) {
   if (payload_replies_.empty() ||
       payload_replies_.back().size + reply.bytes > payload_replies_.back().capacity) {
     const std::size_t capacity = std::max<std::size_t>(reply.bytes, shared_payload_bytes);
-    payload_replies_.push_back({.batch = {.kind = Batch::Kind::replies},
+    payload_replies_.push_back({.parcel = {.kind = Parcel::Kind::replies},
                                 .payload = std::shared_ptr<std::byte[]>(new std::byte[capacity]),
                                 .capacity = capacity});
     undelivered_.push_back(reply.position);
@@ -24,7 +24,7 @@ std::byte* RankLink::payload_room(Piece& reply) {
   Replies& replies = payload_replies_.back();
   undelivered_.back() = std::min(undelivered_.back(), reply.position);
   reply.offset = std::exchange(replies.size, replies.size + reply.bytes);
-  replies.batch.pieces.push_back(reply);
+  replies.parcel.pieces.push_back(reply);
   return replies.payload.get() + reply.offset;
 }
 
@@ -54,20 +54,20 @@ void RankLink::give_back(const std::vector<Piece>& pieces) {
 }
 
 void RankLink::release_before(Position executed) {
-  std::erase_if(lent, [&](const ArrivedBatch& each) {
+  std::erase_if(lent, [&](const ArrivedParcel& each) {
     if (each.lent_until >= executed) {
       return false;
     }
-    give_back(each.batch.pieces);
+    give_back(each.parcel.pieces);
     crowded = false;
-    release_.batches.push_back(each.batch.number);
+    release_.parcels.push_back(each.parcel.number);
     return true;
   });
 }
 
 std::vector<Message> RankLink::take_messages() {
   std::vector<Message> messages;
-  if (!release_.batches.empty()) {
+  if (!release_.parcels.empty()) {
     messages.push_back({.body = std::exchange(release_, {})});
   }
   if (!staged_replies_.pieces.empty()) {
@@ -75,12 +75,12 @@ std::vector<Message> RankLink::take_messages() {
       give_back(staged_replies_.pieces);
     }
     messages.push_back(
-        {.body = std::exchange(staged_replies_, {.kind = Batch::Kind::replies, .staged = true})});
+        {.body = std::exchange(staged_replies_, {.kind = Parcel::Kind::replies, .staged = true})});
   }
   for (Replies& replies : std::exchange(payload_replies_, {})) {
     messages.push_back(
         {.job = {},
-         .body = std::move(replies.batch),
+         .body = std::move(replies.parcel),
          .payload = {.view = {replies.payload.get(), replies.size}, .owner = replies.payload}});
   }
   return messages;

@@ -1,4 +1,4 @@
-// The batches that are under way between one rank and one aggregator.
+// The parcels that are under way between one rank and one aggregator.
 #pragma once
 
 #include <deque>
@@ -11,8 +11,8 @@
 
 namespace millrace::server {
 
-struct ArrivedBatch {
-  proto::Batch batch;
+struct ArrivedParcel {
+  proto::Parcel parcel;
   proto::Bytes payload;
   std::size_t taken = 0;                      // how many of its pieces have been given to their blocks
   std::optional<proto::Position> lent_until;  // the last block that points into its staged values
@@ -21,14 +21,14 @@ struct ArrivedBatch {
 
 struct RankLink {
   std::shared_ptr<SharedStaging> staging;  // null if the rank shares none
-  std::deque<ArrivedBatch> waiting;        // batches with pieces that have no credit yet
-  std::deque<ArrivedBatch> lent;           // batches whose pieces are all taken, but not yet released
+  std::deque<ArrivedParcel> waiting;       // parcels with pieces that have no credit yet
+  std::deque<ArrivedParcel> lent;          // parcels whose pieces are all taken, but not yet released
   bool crowded = false;                    // the rank reported full staging, and has got none back since
 
   // Packs the reply to a request from `block`, or an empty one if that is null.
   void reply(proto::Piece request, bool staged, const Block* block, const Route::Arrival& arrival);
 
-  // Moves the batches that only blocks before `executed` needed from `lent` into the next Release.
+  // Moves the parcels that only blocks before `executed` needed from `lent` into the next Release.
   void release_before(proto::Position executed);
 
   // The replies and releases to send. The caller fills in their job.
@@ -40,7 +40,7 @@ struct RankLink {
 
  private:
   struct Replies {
-    proto::Batch batch;
+    proto::Parcel parcel;
     std::shared_ptr<std::byte[]> payload;
     std::size_t capacity = 0;
     std::size_t size = 0;
@@ -49,7 +49,7 @@ struct RankLink {
   std::byte* payload_room(proto::Piece& reply);
   void give_back(const std::vector<proto::Piece>& pieces);
 
-  proto::Batch staged_replies_{.kind = proto::Batch::Kind::replies, .staged = true};
+  proto::Parcel staged_replies_{.kind = proto::Parcel::Kind::replies, .staged = true};
   std::vector<Replies> payload_replies_;
   std::deque<proto::Position> undelivered_;  // the first block of each payload
   proto::Release release_;

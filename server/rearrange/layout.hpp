@@ -36,11 +36,11 @@ constexpr std::uint32_t writer_of_stripe(std::uint64_t stripe, std::uint32_t tar
   return target + targets * static_cast<std::uint32_t>(stripe / targets % group);
 }
 
-// The values of one record that still lie in the ranks' pieces. Storage asks for them a part at a time, so
+// The values of one region that still lie in the ranks' pieces. Storage asks for them a part at a time, so
 // that each part is stored while it is in the processor's cache.
 class ValueSource {
  public:
-  // Puts the record's elements [first, first + count) at `target`. Several threads may call it at once.
+  // Puts the region's elements [first, first + count) at `target`. Several threads may call it at once.
   virtual void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const = 0;
 
  protected:
@@ -49,27 +49,29 @@ class ValueSource {
 
 // Consecutive elements of one record, in the variable's type and native byte order. A variable without
 // records has the one record 0. A write has its values either at `data`, which it may change, or in `source`.
-struct Extent {
+struct ValueRun {
   proto::VariableId variable{};
   std::uint64_t record = 0;
   std::uint64_t first = 0;
   std::uint64_t count = 0;
   std::byte* data = nullptr;
   const ValueSource* source = nullptr;
+  std::uint64_t source_lag = 0;  // the source numbers the run's elements lower by this, modulo 2^64
 
-  // The sub-extent of `elements` elements that follows the first `skipped`. An element has `width` bytes.
-  Extent part(std::uint64_t skipped, std::uint64_t elements, std::size_t width) const {
+  // The part of `elements` elements that follows the first `skipped`. An element has `width` bytes.
+  ValueRun part(std::uint64_t skipped, std::uint64_t elements, std::size_t width) const {
     return {.variable = variable,
             .record = record,
             .first = first + skipped,
             .count = elements,
             .data = source != nullptr ? nullptr : data + skipped * width,
-            .source = source};
+            .source = source,
+            .source_lag = source_lag};
   }
 
   void copy_to(std::byte* target, std::size_t width) const {
     if (source != nullptr) {
-      source->assemble(first, count, target);
+      source->assemble(first - source_lag, count, target);
     } else {
       std::memcpy(target, data, count * width);
     }

@@ -12,6 +12,9 @@ namespace {
 using proto::divide_up;
 using proto::Range;
 
+constexpr std::uint64_t most_runs_in_pass = 1U << 15;
+constexpr std::uint64_t least_scattered_turn = 64U << 10;
+
 Range unit_at(const Layout& layout, std::uint64_t address) {
   const std::uint64_t offset = address % layout.period;
   const std::uint64_t begin = offset - offset % layout.unit;
@@ -26,6 +29,42 @@ std::uint64_t ordinal_of(const Layout& layout, std::uint64_t address) {
 
 std::uint64_t middle(Range unit) {
   return unit.begin + unit.size() / 2;
+}
+
+std::uint32_t writer_in_turn(const Layout& layout, std::uint64_t address, std::uint32_t aggregators,
+                             std::uint64_t rotation) {
+  if (layout.targets > 1) {
+    return writer_of_stripe(address / layout.unit, layout.targets, aggregators);
+  }
+  return static_cast<std::uint32_t>((ordinal_of(layout, address) + layout.space + rotation) % aggregators);
+}
+
+void extend(std::vector<Cut>& cuts, Range elements, std::uint32_t writer) {
+  if (!cuts.empty() && cuts.back().writer == writer) {
+    cuts.back().elements.end = elements.end;
+  } else if (!elements.empty()) {
+    cuts.push_back({.elements = elements, .writer = writer});
+  }
+}
+
+// It goes from unit to unit, and not from run to run, because a run may be one element.
+std::vector<Cut> writers_of_scattered(const RecordPlacement& placement, std::uint32_t aggregators,
+                                      std::uint64_t rotation) {
+  const proto::Region& region = *placement.region;
+  Layout layout = placement.layout;
+  if (layout.targets <= 1 && layout.period == UINT64_MAX) {
+    layout.unit *= divide_up(least_scattered_turn, layout.unit);
+  }
+  std::vector<Cut> cuts;
+  for (std::uint64_t begin = 0; begin < region.size(); begin = cuts.back().elements.end) {
+    const std::uint64_t position = region.position_of(begin);
+    const std::uint64_t address = placement.address_of(position);
+    const std::uint64_t reach = std::min(divide_up(unit_at(layout, address).end - address, placement.width),
+                                         placement.record_elements - position % placement.record_elements);
+    extend(cuts, {.begin = begin, .end = region.elements_before(position + reach)},
+           writer_in_turn(layout, address, aggregators, rotation));
+  }
+  return cuts;
 }
 
 std::vector<Cut> owners_of(const RecordPlacement& placement) {
@@ -89,7 +128,7 @@ std::vector<Move> moves_of(const RecordPlacement& placement, std::uint32_t numbe
 class PassPlanner {
  public:
   PassPlanner(std::uint32_t aggregator, std::uint32_t aggregators, std::uint64_t capacity)
-      : aggregator_(aggregator), capacity_(capacity), buffered_(aggregators) {}
+      : aggregator_(aggregator), capacity_(capacity), buffered_(aggregators), runs_(aggregators) {}
 
   // A record stays within one pass if it can, so that its chunks reach storage whole.
   void add(const RecordPlacement& placement, const std::vector<Move>& moves) {
@@ -112,6 +151,7 @@ class PassPlanner {
  private:
   void begin_pass() {
     std::ranges::fill(buffered_, 0);
+    std::ranges::fill(runs_, 0);
     starts_pass_ = true;
   }
 
@@ -132,12 +172,25 @@ class PassPlanner {
     return true;
   }
 
+  void limit_runs(std::uint64_t run_length, Move& move) {
+    if (runs_[move.writer] >= most_runs_in_pass) {
+      begin_pass();
+    }
+    const std::uint64_t runs =
+        std::min(divide_up(move.elements.size(), run_length), most_runs_in_pass - runs_[move.writer]);
+    move.elements.end = std::min(move.elements.end, move.elements.begin + runs * run_length);
+    runs_[move.writer] += runs;
+  }
+
   void place(const RecordPlacement& placement, Move move) {
     const auto next_free = [&](std::uint32_t aggregator) {
       return divide_up(buffered_[aggregator], placement.width);
     };
     for (const std::uint64_t end = move.elements.end; move.elements.begin < end;
          move.elements = {.begin = move.elements.end, .end = end}) {
+      if (placement.is_scattered()) {
+        limit_runs(std::min(placement.region->run_length(), placement.record_elements), move);
+      }
       if (move.travels()) {
         const std::uint64_t room = capacity_ / placement.width;
         if (std::max(next_free(move.owner), next_free(move.writer)) >= room) {
@@ -172,6 +225,7 @@ class PassPlanner {
   std::uint32_t aggregator_;
   std::uint64_t capacity_;
   std::vector<std::uint64_t> buffered_;  // bytes of each aggregator's exchange buffer that the pass uses
+  std::vector<std::uint64_t> runs_;      // of scattered regions, that each writes in the pass
   std::vector<ExchangePass> passes_;
   bool starts_pass_ = true;
 };
@@ -182,6 +236,14 @@ std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggr
                             std::uint64_t rotation) {
   const proto::Shares& shares = *placement.shares;
   const Layout& layout = placement.layout;
+  if (layout.only_writer || aggregators == 1) {
+    return shares.elements() == 0 ? std::vector<Cut>()
+                                  : std::vector{Cut{.elements = {.begin = 0, .end = shares.elements()},
+                                                    .writer = layout.only_writer.value_or(0)}};
+  }
+  if (placement.is_scattered()) {
+    return writers_of_scattered(placement, aggregators, rotation);
+  }
   const std::uint64_t bytes = shares.elements() * placement.width;
   const Range whole{.begin = placement.address(), .end = placement.address() + bytes};
   const bool large = !placement.owner && !placement.planes && divide_up(bytes, layout.unit) >= aggregators &&
@@ -194,26 +256,17 @@ std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggr
   for (std::uint64_t at = whole.begin, end = 0; at < whole.end; at = end) {
     const Range unit = unit_at(layout, at);
     end = std::min(unit.end, whole.end);
-    auto writer =
-        static_cast<std::uint32_t>((ordinal_of(layout, at) + layout.space + rotation) % aggregators);
+    std::uint32_t writer = writer_in_turn(layout, at, aggregators, rotation);
     // The last band of a chunked variable may be short, but nothing else lies in it.
-    const bool inside = unit.begin == at && (unit.end <= whole.end || layout.space != 0);
-    if (layout.only_writer) {
-      writer = *layout.only_writer;
-      end = whole.end;
-    } else if (layout.targets > 1) {
-      writer = writer_of_stripe(at / layout.unit, layout.targets, aggregators);
-    } else if (large && inside) {
+    const bool inside =
+        unit.begin == at && (unit.end <= whole.end || (layout.space != 0 && !placement.region));
+    if (layout.targets <= 1 && large && inside) {
       writer = shares.owner_of((middle({.begin = at, .end = end}) - whole.begin) / placement.width);
       const std::uint64_t share_end = whole.begin + shares.share(writer).end * placement.width;
       const Range last = unit_at(layout, share_end);
       end = std::max(end, middle(last) < share_end && last.end <= whole.end ? last.end : last.begin);
     }
-    if (!cuts.empty() && cuts.back().writer == writer) {
-      cuts.back().elements.end = element_at(end);
-    } else if (element_at(at) < element_at(end)) {
-      cuts.push_back({.elements = {.begin = element_at(at), .end = element_at(end)}, .writer = writer});
-    }
+    extend(cuts, {.begin = element_at(at), .end = element_at(end)}, writer);
   }
   return cuts;
 }

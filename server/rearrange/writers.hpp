@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "proto/model/region.hpp"
 #include "proto/model/shares.hpp"
 #include "server/rearrange/layout.hpp"
 
@@ -18,7 +19,7 @@ struct Planes {
   proto::Range numbers;
 };
 
-// Some rounds of one record of one variable.
+// Some rounds of one region of one variable. Shares, cuts and moves count the elements of that region.
 struct RecordPlacement {
   proto::VariableId variable{};
   std::uint64_t record = 0;
@@ -31,7 +32,22 @@ struct RecordPlacement {
   bool in_place = false;               // each owner reads its own blocks, whatever the units are
   std::optional<Planes> planes;  // if set, these are moved in place of rounds, and a Move's round counts them
 
-  std::uint64_t address() const { return layout.origin + record * layout.record_stride; }
+  // For a region that is not the whole record, which is then that of its first element.
+  std::optional<proto::Region> region;
+  std::uint64_t record_elements = 0;
+
+  // Whether the region's elements do not follow each other within one record.
+  bool is_scattered() const {
+    return region && (region->runs() > 1 || region->hull().end > (record + 1) * record_elements);
+  }
+
+  std::uint64_t address_of(std::uint64_t position) const {
+    return layout.origin + position / record_elements * layout.record_stride +
+           position % record_elements * width;
+  }
+  std::uint64_t address() const {
+    return region ? address_of(region->hull().begin) : layout.origin + record * layout.record_stride;
+  }
 };
 
 struct Cut {
@@ -39,11 +55,11 @@ struct Cut {
   std::uint32_t writer = 0;
 };
 
-// Cuts a record into ranges, each with its writer. If the layout has storage targets, a stripe's target
-// decides. Otherwise, in a record with a unit for every aggregator, each unit goes to the aggregator that
+// Cuts a region into ranges, each with its writer. If the layout has storage targets, a stripe's target
+// decides. Otherwise, in a region with a unit for every aggregator, each unit goes to the aggregator that
 // owns its middle, so that few bytes move. All other units, which hold small variables or the boundaries
-// between variables, and those of planes, are assigned in turn from `rotation`, so that the load is even. No
-// rule depends on the batch: a unit keeps its writer from step to step.
+// between variables, and those of planes and scattered regions, are assigned in turn from `rotation`, so that
+// the load is even. No rule depends on the batch: a unit keeps its writer from step to step.
 std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggregators,
                             std::uint64_t rotation);
 
@@ -69,7 +85,7 @@ struct ExchangePass {
 };
 
 // `placements` are in the order of (space, address). No aggregator sends and receives more than
-// `exchange_bytes` in one pass.
+// `exchange_bytes` in one pass, and none has more than some ten thousand runs of scattered regions in it.
 std::vector<ExchangePass> plan_passes(std::span<const RecordPlacement> placements, std::uint32_t aggregator,
                                       std::uint32_t aggregators, std::uint64_t exchange_bytes,
                                       std::uint64_t rotation);

@@ -19,8 +19,10 @@ using namespace proto;
 // What one family of programs calls the parts of a weight file.
 struct WeightFile::Names {
   std::string weights, rows, columns, source_cells, destination_cells, coverage;
+  std::string source_area, destination_area, source_mask;
   std::array<std::string, 2> centres;  // latitude, longitude
   std::array<std::string, 2> corners;
+  std::array<std::string, 2> source_centres;
 };
 
 namespace {
@@ -31,6 +33,22 @@ constexpr double same_degrees = 1e-5;  // some files hold coordinates that were 
 // The angle in (-180, 180] that is equal to `degrees`.
 double wrapped(double degrees) {
   return degrees - 360 * std::ceil((degrees - 180) / 360);
+}
+
+// Weight files have longitudes from 0 to 360, which jump where a grid crosses the prime meridian.
+void make_monotonic(std::vector<double>& longitudes) {
+  if (std::ranges::is_sorted(longitudes) || std::ranges::is_sorted(longitudes, std::greater())) {
+    return;
+  }
+  std::vector<double> turns(longitudes.size());
+  double greatest = longitudes.front();
+  for (std::size_t i = 1; i < longitudes.size(); ++i) {
+    turns[i] = turns[i - 1] - std::round((longitudes[i] - longitudes[i - 1]) / 360);
+    greatest = std::max(greatest, longitudes[i] + 360 * turns[i]);
+  }
+  for (std::size_t i = 0; i < longitudes.size(); ++i) {
+    longitudes[i] += 360 * (turns[i] - (greatest >= 360 ? 1 : 0));
+  }
 }
 
 std::uint32_t checked_index(double index, std::uint64_t cells, const std::string& name, std::uint64_t link) {
@@ -51,16 +69,24 @@ WeightFile::WeightFile(const AggregatorGroup& group, const Schema& schema, ReadP
                           .source_cells = "n_a",
                           .destination_cells = "n_b",
                           .coverage = "frac_b",
+                          .source_area = "area_a",
+                          .destination_area = "area_b",
+                          .source_mask = "mask_a",
                           .centres = {"yc_b", "xc_b"},
-                          .corners = {"yv_b", "xv_b"}};
+                          .corners = {"yv_b", "xv_b"},
+                          .source_centres = {"yc_a", "xc_a"}};
   static const Names scrip{.weights = "remap_matrix",
                            .rows = "dst_address",
                            .columns = "src_address",
                            .source_cells = "src_grid_size",
                            .destination_cells = "dst_grid_size",
                            .coverage = "dst_grid_frac",
+                           .source_area = "src_grid_area",
+                           .destination_area = "dst_grid_area",
+                           .source_mask = "src_grid_imask",
                            .centres = {"dst_grid_center_lat", "dst_grid_center_lon"},
-                           .corners = {"dst_grid_corner_lat", "dst_grid_corner_lon"}};
+                           .corners = {"dst_grid_corner_lat", "dst_grid_corner_lon"},
+                           .source_centres = {"src_grid_center_lat", "src_grid_center_lon"}};
   for (const Names* names : {&esmf, &scrip}) {
     names_ = schema.find_variable(names->weights) && schema.find_variable(names->rows) ? names : names_;
   }
@@ -80,7 +106,7 @@ WeightFile::WeightFile(const AggregatorGroup& group, const Schema& schema, ReadP
     fail(ErrorCode::bad_file, names_->weights, ", ", names_->rows, " and ", names_->columns,
          " are not lists of one length above 0");
   }
-  check_method();
+  read_method();
   sizes_.source = grid_shape("src_grid_dims", length_of(names_->source_cells));
   sizes_.destination = grid_shape("dst_grid_dims", length_of(names_->destination_cells));
   rows_per_part_ = divide_up(element_count(sizes_.destination), group.size());
@@ -110,7 +136,7 @@ std::uint64_t WeightFile::length_of(const std::string& dimension) const {
 
 // SCRIP stores three weights for each link of any conservative map, of which the first is the first-order
 // one.
-void WeightFile::check_method() const {
+void WeightFile::read_method() {
   const std::vector<Attribute>& attributes = schema_[GroupId::root].attributes;
   const std::string method = text_of(attributes, "map_method");
   const Attribute* order = find_attribute(attributes, "remap_order");
@@ -122,6 +148,35 @@ void WeightFile::check_method() const {
     fail(ErrorCode::unsupported, "its method '", method, "', with ", weights_per_link_,
          " weights for each link, is not a weighted sum of source cells");
   }
+  for (const char* word : {"bilin", "cubic", "patch", "nearest", "distance"}) {
+    interpolates_ = interpolates_ || lowered(method).find(word) != std::string::npos;
+  }
+}
+
+std::string WeightFile::normalization() const {
+  return lowered(text_of(schema_[GroupId::root].attributes, "normalization"));
+}
+
+// Whether the file has a variable of this name with one number for each cell of the grid.
+bool WeightFile::is_list(const std::string& name, const Shape& grid) const {
+  return schema_.find_variable(name) && schema_.shape(variable(name)) == Shape{element_count(grid)};
+}
+
+std::vector<double> WeightFile::read_list(const std::string& name, const Shape& grid) const {
+  return is_list(name, grid) ? read_(variable(name), divide_up(element_count(grid), group_.size()), 0)
+                             : std::vector<double>();
+}
+
+std::vector<double> WeightFile::destination_fractions() const {
+  return read_list(names_->coverage, sizes_.destination);
+}
+
+std::vector<double> WeightFile::destination_areas() const {
+  return read_list(names_->destination_area, sizes_.destination);
+}
+
+std::vector<double> WeightFile::source_areas() const {
+  return read_list(names_->source_area, sizes_.source);
 }
 
 // Exactly one aggregator has each value, and the others have 0 in its place.
@@ -181,6 +236,9 @@ std::vector<double> WeightFile::read_axis(const std::string& name, std::size_t a
     }
   }
   values = sum_of_parts(values);
+  if (axis == 1) {
+    make_monotonic(values);
+  }
   std::uint64_t differing = 0;
   for (std::size_t i = 0; i < centres.size(); ++i) {
     differing += std::abs(wrapped(centres[i] - values[indices_of(i)[axis]])) <= same_degrees ? 0 : 1;
@@ -215,8 +273,34 @@ std::vector<double> WeightFile::read_bounds(const std::string& name, std::size_t
   return sum_of_parts(bounds);
 }
 
+// For a grid that was given without corners, ESMF defines the variables and writes nothing to them.
+bool WeightFile::has_written_corners(std::uint64_t per_cell) const {
+  const std::vector<double> corners = read_(variable(names_->corners[0]), rows_per_part_ * per_cell, 0);
+  std::uint64_t found = 0;
+  for (std::size_t i = 0; i < corners.size() && found == 0; ++i) {
+    found = i % per_cell > 0 && std::abs(corners[i] - corners[i - 1]) > 0 ? 1 : 0;
+  }
+  group_.maximum({&found, 1});
+  return found > 0;
+}
+
+void WeightFile::describe_source(WeightGrids& grids) const {
+  const auto is_of_source = [&](const std::string& name) { return is_list(name, sizes_.source); };
+  if (std::ranges::all_of(names_->source_centres, is_of_source)) {
+    for (const std::string& name : names_->source_centres) {
+      grids.source_centres.push_back({.source = name, .radians = is_in_radians(name)});
+    }
+  }
+  grids.source_mask = is_of_source(names_->source_mask) ? names_->source_mask : "";
+  const std::string method = lowered(text_of(schema_[GroupId::root].attributes, "map_method"));
+  grids.conservative = (method.empty() || method.find("conserv") != std::string::npos) &&
+                       is_of_source(names_->source_area) &&
+                       is_list(names_->destination_area, sizes_.destination);
+}
+
 WeightGrids WeightFile::grids() const {
   WeightGrids grids = sizes_;
+  describe_source(grids);
   const std::uint64_t cells = element_count(grids.destination);
   grids.rectangular = grids.destination.size() == 2;
   for (std::size_t axis = 0; axis < 2; ++axis) {
@@ -236,7 +320,7 @@ WeightGrids WeightFile::grids() const {
   };
   const Shape corners = shape_of(names_->corners[0]);
   if (corners.size() != 2 || corners.front() != cells || corners.back() < 2 || corners.back() > 256 ||
-      shape_of(names_->corners[1]) != corners) {
+      shape_of(names_->corners[1]) != corners || !has_written_corners(corners.back())) {
     return grids;
   }
   grids.corners = grids.rectangular ? 2 : corners.back();
@@ -274,19 +358,6 @@ void WeightFile::for_each_part_of_links(const Visit& visit) const {
     });
     visit(std::move(links));
   }
-}
-
-void WeightFile::for_each_part_of_coverage(const Visit& visit) const {
-  if (!schema_.find_variable(names_->coverage) ||
-      schema_.shape(variable(names_->coverage)) != Shape{element_count(sizes_.destination)}) {
-    return;
-  }
-  std::vector<Link> cells;
-  for (const double fraction : read_(variable(names_->coverage), rows_per_part_, 0)) {
-    cells.push_back({.row = static_cast<std::uint32_t>(group_.rank() * rows_per_part_ + cells.size()),
-                     .weight = fraction});
-  }
-  visit(std::move(cells));
 }
 
 }  // namespace millrace::server

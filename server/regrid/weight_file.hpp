@@ -38,16 +38,26 @@ class WeightFile {
   using Visit = std::function<void(std::vector<Link>)>;
   void for_each_part_of_links(const Visit& visit) const;
 
-  // The same for the fraction of each destination cell that the source grid covers, as a link's weight. Does
-  // nothing if the file lacks that variable.
-  void for_each_part_of_coverage(const Visit& visit) const;
+  // Each aggregator gets its part of these, or nothing if the file lacks them. The parts are of equal size,
+  // but for the last ones.
+  std::uint64_t rows_per_part() const { return rows_per_part_; }
+  std::vector<double> destination_fractions() const;  // that the source grid covers
+  std::vector<double> destination_areas() const;
+  std::vector<double> source_areas() const;
+
+  std::string normalization() const;                   // "fracarea", "destarea", "none", or nothing
+  bool interpolates() const { return interpolates_; }  // its method is one that conserves nothing
 
  private:
   struct Names;
 
   proto::VariableId variable(const std::string& name) const;
   std::uint64_t length_of(const std::string& dimension) const;
-  void check_method() const;
+  bool is_list(const std::string& name, const proto::Shape& grid) const;
+  std::vector<double> read_list(const std::string& name, const proto::Shape& grid) const;
+  void read_method();
+  void describe_source(proto::WeightGrids& grids) const;
+  bool has_written_corners(std::uint64_t per_cell) const;
   proto::Shape grid_shape(const std::string& dims, std::uint64_t cells) const;
   std::vector<double> sum_of_parts(std::vector<double> values) const;
   std::vector<double> read_degrees(const std::string& name, std::uint64_t per_cell) const;
@@ -63,6 +73,7 @@ class WeightFile {
   proto::WeightGrids sizes_;
   std::uint64_t weights_per_link_ = 1;
   std::uint64_t rows_per_part_ = 0;
+  bool interpolates_ = false;
 };
 
 }  // namespace millrace::server

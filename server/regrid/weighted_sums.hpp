@@ -4,7 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+
+#include "server/regrid/plane_source.hpp"
 
 namespace millrace::server {
 
@@ -33,29 +36,42 @@ struct Row {
 // they change their order, and its rows may be in any order.
 constexpr std::size_t rows_per_group = 128;
 
-// The values that mark a missing cell of one plane, as NaN also does. A missing result becomes `fill`.
+// Marks one plane's missing values that interleave() would not find.
 template <class Real>
-struct MissingValues {
-  Real fill;
-  Real other;
+void mark_missing(std::span<Real> values, const PlaneSource& source);
+bool needs_marking(const PlaneSource& source);
+
+// A value such as 1e36, which can only be meant as missing although no attribute says so.
+struct UndeclaredMarker {
+  const PlaneSource* source = nullptr;
+  double value = 0;
+};
+
+struct Interleaved {
+  bool some_missing = false;  // may also be set if no value is missing
+  std::optional<UndeclaredMarker> undeclared;
 };
 
 // Copies the listed cells of each plane to `target`, where the planes' values of a cell lie side by side. The
-// cells ascend, and the planes are `stride` apart. Missing values become NaN. Returns whether there was one.
+// cells ascend, and the planes are `stride` apart. Missing values become proto::gap.
 template <class Real>
-bool interleave(const Real* tile, std::size_t stride, std::span<const MissingValues<Real>> planes,
-                std::span<const std::uint32_t> cells, Real* target);
+Interleaved interleave(const Real* tile, std::size_t stride, std::span<const PlaneSource* const> planes,
+                       std::span<const std::uint32_t> cells, Real* target);
 
 template <class Real>
-bool has_nan(std::span<const Real> values);
+bool has_gap(std::span<const Real> values);
 
-// For each row and plane, stores the weighted mean of the terms whose value is not NaN.
+struct MapTraits;
+
+// For each row and plane, stores the weighted mean of the terms whose value is not missing, or what amend()
+// makes of it.
 template <class Real>
 struct WeightedMeans {
   std::span<const Term> terms;
+  const MapTraits* map;
   const Real* values;  // as interleave() makes them
-  bool some_missing;   // whether any of those may be NaN
-  std::span<const MissingValues<Real>> planes;
+  bool some_missing;   // whether any of those may be missing
+  std::span<const PlaneSource* const> planes;
   Real* results;
   std::size_t stride;  // between the planes of `results`
 

@@ -4,9 +4,13 @@
 #include <atomic>
 #include <bit>
 #include <limits>
+#include <mutex>
+#include <utility>
 
 #include "proto/base/errors.hpp"
 #include "proto/base/spelling.hpp"
+#include "proto/model/elements.hpp"
+#include "server/regrid/hand_over.hpp"
 #include "server/system/settings.hpp"
 #include "server/system/timeline.hpp"
 
@@ -21,22 +25,6 @@ constexpr double least_weight = std::numeric_limits<double>::min();
 
 constexpr std::size_t cells_per_task = 32 * rows_per_group;
 constexpr std::size_t terms_ahead = 64;
-
-// Collective. Hands `outgoing[a]` to aggregator a, and returns what each aggregator had for this one.
-template <class Item>
-std::vector<std::vector<Item>> hand_over(const AggregatorGroup& group,
-                                         const std::vector<std::vector<Item>>& outgoing) {
-  std::vector<std::string> bytes;
-  for (const std::vector<Item>& items : outgoing) {
-    bytes.emplace_back(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item));
-  }
-  std::vector<std::vector<Item>> incoming;
-  for (const std::string& each : group.all_to_all(bytes)) {
-    std::vector<Item>& items = incoming.emplace_back(each.size() / sizeof(Item));
-    std::ranges::copy(each, reinterpret_cast<char*>(items.data()));
-  }
-  return incoming;
-}
 
 const Slab& checked_region(const Slab& region, const Shape& grid) {
   bool fits = region.start.size() == grid.size() && region.count.size() == grid.size();
@@ -66,7 +54,8 @@ std::uint64_t WeightCounts::result_bytes(std::uint64_t memory) const {
 
 std::uint64_t WeightCounts::bytes(std::uint64_t memory) const {
   return links * sizeof(Term) + destination_cells * sizeof(Row) + source_cells * tile_bytes_per_cell +
-         exchanged_cells * (tile_bytes_per_cell + sizeof(std::uint32_t)) + 2 * result_bytes(memory);
+         exchanged_cells * (tile_bytes_per_cell + sizeof(std::uint32_t)) + 2 * result_bytes(memory) +
+         scale_bytes;
 }
 
 // The links are read twice. The first reading checks and counts them, so that no memory is taken for weights
@@ -82,16 +71,25 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
       destination_cells_(element_count(region_.count)),
       source_cells_(element_count(file.sizes().source)),
       source_part_(divide_up(source_cells_, group.size())),
-      destination_part_(divide_up(destination_cells_, group.size())) {
+      destination_part_(divide_up(destination_cells_, group.size())),
+      for_totals_(call.for_totals) {
+  for (const LoadWeights::Source& source : call.sources) {
+    sources_.emplace(source.name, source.missing);
+  }
   WeightCounts counts{.source_cells = source_part_, .destination_cells = destination_part_};
   check_fits(counts, file.sizes());
-  count_terms(file);
+  const std::vector<RowSummary> summaries = count_terms(file);
   counts.links = rows_.back().first_term + rows_.back().terms;
   check_fits(counts, file.sizes());
   group.together([&] { terms_.resize(counts.links); });
   load_terms(file);
-  set_least_weights(file, call.min_area);
+  normalise(summaries, call.min_area);
   find_peers();
+  if (for_totals_) {
+    load_source_areas(file);
+  }
+  counts.scale_bytes =
+      traits_.scales.size() * sizeof(RowScale) + traits_.source_areas.size() * sizeof(double);
 
   std::uint64_t sent_cells = 0;
   for (const Peer& peer : peers_) {
@@ -130,44 +128,44 @@ void Weights::check_fits(const WeightCounts& counts, const WeightGrids& sizes) {
        " of --memory is free for weights; raise --memory to ", format_size(enough), ", or add aggregators");
 }
 
-// Leaves out the links that add nothing, or lie outside the region. The rows of the result count from the
-// start of each aggregator's part.
-std::vector<std::vector<Link>> Weights::by_aggregator(const std::vector<Link>& links) const {
-  std::vector<std::vector<Link>> sorted(group_.size());
+// Leaves out the items whose rows lie outside the region. The rows of the result count from the start of this
+// aggregator's part.
+template <class Item>
+std::vector<Item> Weights::send_to_owners(const std::vector<Item>& items) const {
+  std::vector<std::vector<Item>> sorted(group_.size());
   const bool is_flat = destination_.size() == 1;
-  for (const Link& link : links) {
+  const std::uint64_t cells = element_count(destination_);
+  for (Item item : items) {
     // An index before the region's start wraps around, and so is beyond its end.
-    const std::uint64_t y = is_flat ? 0 : link.row / destination_.back() - region_.start.front();
-    const std::uint64_t x = link.row % destination_.back() - region_.start.back();
-    if (link.weight != 0 && y < region_.count.front() && x < region_.count.back()) {
+    const std::uint64_t y = is_flat ? 0 : item.row / destination_.back() - region_.start.front();
+    const std::uint64_t x = item.row % destination_.back() - region_.start.back();
+    if (item.row < cells && y < region_.count.front() && x < region_.count.back()) {
       const std::uint64_t row = y * region_.count.back() + x;
-      sorted[row / destination_part_].push_back({.row = static_cast<std::uint32_t>(row % destination_part_),
-                                                 .column = link.column,
-                                                 .weight = link.weight});
+      item.row = static_cast<std::uint32_t>(row % destination_part_);
+      sorted[row / destination_part_].push_back(item);
     }
   }
-  return sorted;
-}
-
-std::vector<Link> Weights::send_to_owners(const std::vector<Link>& links) const {
-  std::vector<Link> own;
-  for (const std::vector<Link>& from_one : hand_over(group_, by_aggregator(links))) {
+  std::vector<Item> own;
+  for (const std::vector<Item>& from_one : hand_over(group_, sorted)) {
     own.insert(own.end(), from_one.begin(), from_one.end());
   }
   return own;
 }
 
-// Within a group, rows of equal length follow each other, so that the processor foresees where each one's
-// loop ends.
-void Weights::count_terms(const WeightFile& file) {
-  group_.together([&] { rows_.resize(destination_part_); });
-  file.for_each_part_of_links([&](const std::vector<Link>& links) {
-    for (const Link& link : send_to_owners(links)) {
-      ++rows_[link.row].terms;
-    }
+// Returns the summaries by Row::cell. Within a group, rows of equal length follow each other, so that the
+// processor foresees where each one's loop ends.
+std::vector<RowSummary> Weights::count_terms(const WeightFile& file) {
+  RowSummaries all = summarise_rows(group_, file, for_totals_);
+  traits_.gathers = all.gathers;
+  digest_ = all.digest;
+  std::vector<RowSummary> summaries = send_to_owners(std::exchange(all.rows, {}));
+  group_.together([&] {
+    summaries.resize(destination_part_);
+    rows_.resize(destination_part_);
   });
   for (std::uint32_t cell = 0; cell < rows_.size(); ++cell) {
     rows_[cell].cell = cell;
+    rows_[cell].terms = summaries[cell].terms;
   }
   for (std::size_t first = 0; first < rows_.size(); first += rows_per_group) {
     std::ranges::stable_sort(std::span(rows_).subspan(first, std::min(rows_per_group, rows_.size() - first)),
@@ -176,15 +174,16 @@ void Weights::count_terms(const WeightFile& file) {
   for (std::size_t i = 1; i < rows_.size(); ++i) {
     rows_[i].first_term = rows_[i - 1].first_term + rows_[i - 1].terms;
   }
+  return summaries;
 }
 
-// Sorting a row's terms makes its sum independent of the order in which they arrived.
 void Weights::load_terms(const WeightFile& file) {
   std::vector<Range> room(rows_.size());
   for (const Row& row : rows_) {
     room[row.cell] = {.begin = row.first_term, .end = row.first_term + row.terms};
   }
-  file.for_each_part_of_links([&](const std::vector<Link>& links) {
+  file.for_each_part_of_links([&](std::vector<Link> links) {
+    std::erase_if(links, [](const Link& link) { return link.weight == 0; });
     const std::vector<Link> own = send_to_owners(links);
     group_.together([&] {
       for (const Link& link : own) {
@@ -196,6 +195,18 @@ void Weights::load_terms(const WeightFile& file) {
       }
     });
   });
+}
+
+// Sorting a row's terms makes its sum independent of the order in which they arrived. The valid fraction of a
+// destination cell is its valid weight, times the fraction that the source grid covers.
+void Weights::normalise(const std::vector<RowSummary>& summaries, double min_area) {
+  std::uint64_t has_gains =
+      std::ranges::any_of(summaries, [](const RowSummary& each) { return each.divisor != 0; }) ? 1 : 0;
+  group_.maximum({&has_gains, 1});
+  traits_.has_gains = has_gains != 0;
+  traits_.has_negative_weights =
+      std::ranges::any_of(terms_, [](const Term& term) { return term.weight < 0; });
+  traits_.scales.resize(traits_.has_gains || for_totals_ ? rows_.size() : 0);
   for (Row& row : rows_) {
     const std::span terms = std::span(terms_).subspan(row.first_term, row.terms);
     std::ranges::sort(terms, {}, [](const Term& term) { return std::pair(term.column, term.weight); });
@@ -207,22 +218,12 @@ void Weights::load_terms(const WeightFile& file) {
       term.weight = sum > 0 ? term.weight / sum : 0;
       row.total += term.weight;
     }
-  }
-}
-
-// The valid fraction of a destination cell is its valid weight, times the fraction that the source grid
-// covers. That holds however the file's weights are normalised.
-void Weights::set_least_weights(const WeightFile& file, double min_area) {
-  std::vector<double> covered(rows_.size(), 1);
-  if (min_area > 0) {
-    file.for_each_part_of_coverage([&](const std::vector<Link>& cells) {
-      for (const Link& cell : send_to_owners(cells)) {
-        covered[cell.row] = cell.weight > 0 ? std::min(cell.weight, 1.0) : 1;
-      }
-    });
-  }
-  for (Row& row : rows_) {
-    row.least = std::max((min_area - area_tolerance) / covered[row.cell], least_weight);
+    const RowSummary& summary = summaries[row.cell];
+    row.least = std::max((min_area - area_tolerance) / summary.covered, least_weight);
+    if (!traits_.scales.empty()) {
+      traits_.scales[row.cell] = {.gain = summary.divisor == 0 ? 1 : sum / summary.divisor,
+                                  .overlap = sum * summary.area};
+    }
   }
 }
 
@@ -252,6 +253,66 @@ void Weights::find_peers() {
   }
 }
 
+// A conservative map gives away no more of a source cell than its area. The owners check that.
+void Weights::load_source_areas(const WeightFile& file) {
+  std::vector<double> shared(needed_cells_);
+  for (const Row& row : rows_) {
+    for (const Term& term : std::span(terms_).subspan(row.first_term, row.terms)) {
+      shared[term.column] += term.weight * traits_.scales[row.cell].overlap;
+    }
+  }
+  std::vector<double> areas = file.source_areas();
+  areas.resize(source_part_);
+  std::vector<std::vector<double>> to_owners(group_.size());
+  std::vector<std::vector<double>> to_users(group_.size());
+  for (const Peer& peer : peers_) {
+    const std::span own = std::span(shared).subspan(peer.received.begin, peer.received.size());
+    to_owners[peer.aggregator].assign(own.begin(), own.end());
+    for (const std::uint32_t cell : peer.sent) {
+      to_users[peer.aggregator].push_back(areas[cell]);
+    }
+  }
+  for (const std::vector<double>& from_one : hand_over(group_, to_users)) {
+    traits_.source_areas.insert(traits_.source_areas.end(), from_one.begin(), from_one.end());
+  }
+  const std::vector<std::vector<double>> taken = hand_over(group_, to_owners);
+  group_.together([&] {
+    std::vector<double> given(source_part_);
+    for (const Peer& peer : peers_) {
+      for (std::size_t i = 0; i < peer.sent.size(); ++i) {
+        given[peer.sent[i]] += taken[peer.aggregator][i];
+      }
+    }
+    for (const Peer& peer : peers_) {
+      for (const std::uint32_t cell : peer.sent) {
+        if (!(areas[cell] > 0 && given[cell] != 0 && given[cell] <= 1.01 * areas[cell])) {
+          fail(ErrorCode::unsupported, "it cannot keep totals (area: sum): source cell ",
+               group_.rank() * source_part_ + cell + 1, " has the area ", areas[cell],
+               ", and its weights add up to ", given[cell]);
+        }
+      }
+    }
+  });
+}
+
+// netCDF's default for reals marks what nobody wrote, whatever the variable's own fill value is.
+PlaneSource Weights::source_of(const Variable& variable) const {
+  const Packing packing = Packing::of(variable.attributes);
+  const auto given = sources_.find(variable.name);
+  PlaneSource source{.name = variable.name,
+                     .missing = given != sources_.end()
+                                    ? given->second
+                                    : MissingValues::of(variable.type, variable.attributes),
+                     .quantity = quantity_of(variable.attributes),
+                     .zero = -packing.offset / packing.scale,
+                     .fill = number_in(variable.type, fill_value(variable))};
+  source.missing.add_marker(Type::float32, number_in(Type::float64, default_fill(Type::float64)));
+  if (source.quantity == Quantity::total && !for_totals_) {
+    fail(ErrorCode::invalid, "variable '", variable.name, "' holds totals, but its weights have no areas");
+  }
+  return source;
+}
+
 void Weights::plan_exchange() {
   TileCell* next_sent = sent_;
   for (const Peer& peer : peers_) {
@@ -276,6 +337,7 @@ template <class Real>
 void Weights::advance(const Tile<Real>& previous, Tile<Real>& next, const std::function<void()>& meanwhile) {
   const PhaseTimer timed(Phase::regrid);
   const WeightedMeans<Real> means{.terms = terms_,
+                                  .map = &traits_,
                                   .values = reinterpret_cast<const Real*>(needed_),
                                   .some_missing = previous.some_missing,
                                   .planes = previous.planes,
@@ -288,12 +350,17 @@ void Weights::advance(const Tile<Real>& previous, Tile<Real>& next, const std::f
   Real* const tile = reinterpret_cast<Real*>(tile_);
   const auto assemble = [&](std::size_t plane) { next.assemble(plane, tile + plane * source_part_); };
   std::atomic<bool> some_missing = false;
+  std::mutex noting;
   const auto pack = [&](std::size_t task) {
     const auto& [cells, target] = interleavings_[task];
-    const bool found =
+    const Interleaved found =
         interleave<Real>(tile, source_part_, next.planes, cells, reinterpret_cast<Real*>(target));
-    if (found) {
+    if (found.some_missing) {
       some_missing = true;
+    }
+    if (found.undeclared) {
+      const std::scoped_lock lock(noting);
+      next.undeclared = found.undeclared;
     }
   };
   const std::array<ThreadPool::Loop, 3> loops{
@@ -307,7 +374,7 @@ void Weights::advance(const Tile<Real>& previous, Tile<Real>& next, const std::f
   group_.exchange(sends_, receives_);
   next.some_missing =
       some_missing || std::ranges::any_of(receives_, [](const AggregatorGroup::PeerBuffer& each) {
-        return has_nan(
+        return has_gap(
             std::span(reinterpret_cast<const Real*>(each.bytes.data()), each.bytes.size() / sizeof(Real)));
       });
 }

@@ -7,14 +7,15 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "proto/base/arena.hpp"
 #include "proto/wire/calls.hpp"
-#include "server/regrid/weight_file.hpp"
-#include "server/regrid/weighted_sums.hpp"
+#include "server/regrid/amendments.hpp"
+#include "server/regrid/row_summaries.hpp"
 #include "server/system/thread_pool.hpp"
 
 namespace millrace::server {
@@ -25,6 +26,7 @@ struct WeightCounts {
   std::uint64_t source_cells = 0;       // that it owns
   std::uint64_t destination_cells = 0;  // likewise
   std::uint64_t exchanged_cells = 0;    // source cells that it needs, plus those that others need from it
+  std::uint64_t scale_bytes = 0;        // for MapTraits
 
   // For weights that are spread evenly, and need each source cell on one aggregator.
   static WeightCounts estimate(const proto::WeightGrids& sizes, std::uint32_t aggregators);
@@ -40,6 +42,17 @@ class Weights {
           const proto::LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes);
 
   std::uint64_t bytes() const { return bytes_; }  // on the fullest aggregator
+  std::uint64_t digest() const { return digest_; }
+
+  const AggregatorGroup& group() const { return group_; }
+
+  // For the values that are regridded into this variable. Throws if they need what was not loaded.
+  PlaneSource source_of(const proto::Variable& variable) const;
+
+  // Whether results can be far larger than their sources, for a reason other than negative weights.
+  bool scales(const PlaneSource& source) const {
+    return traits_.has_gains || source.quantity == proto::Quantity::total;
+  }
 
   // These four are the same on every aggregator. The last parts may reach beyond their grid's end.
   std::uint64_t source_cells() const { return source_cells_; }
@@ -58,11 +71,12 @@ class Weights {
   // Up to planes_per_tile planes on their way through advance().
   template <class Real>
   struct Tile {
-    std::vector<MissingValues<Real>> planes;
+    std::vector<const PlaneSource*> planes;
     // Several threads call it to fill tile(). It is empty if the planes are there already.
     std::function<void(std::size_t plane, Real* values)> assemble;
     Real* results = nullptr;  // planes of destination_part() values
     bool some_missing = false;
+    std::optional<UndeclaredMarker> undeclared;  // among this aggregator's source cells
   };
 
   // Collective. Works out the results of the `previous` call's tile, and brings the values of `next` to the
@@ -78,14 +92,14 @@ class Weights {
     proto::Range received;            // the places in `needed_` of the peer's source cells
   };
 
-  std::vector<std::vector<Link>> by_aggregator(const std::vector<Link>& links) const;
-  std::vector<Link> send_to_owners(const std::vector<Link>& links) const;
+  template <class Item>
+  std::vector<Item> send_to_owners(const std::vector<Item>& items) const;
   void check_fits(const WeightCounts& counts, const proto::WeightGrids& sizes);
-  void find_peers();
-  void count_terms(const WeightFile& file);
+  std::vector<RowSummary> count_terms(const WeightFile& file);
   void load_terms(const WeightFile& file);
-  void set_least_weights(const WeightFile& file, double min_area);
-
+  void normalise(const std::vector<RowSummary>& summaries, double min_area);
+  void find_peers();
+  void load_source_areas(const WeightFile& file);
   void plan_exchange();
 
   const AggregatorGroup& group_;
@@ -99,9 +113,13 @@ class Weights {
   std::uint64_t source_part_;
   std::uint64_t destination_part_;
   std::uint64_t bytes_ = 0;
+  bool for_totals_;
+  std::map<std::string, proto::MissingValues> sources_;  // see LoadWeights
 
   std::vector<Term> terms_;  // in the order of `rows_`; a column is a place in `needed_`
   std::vector<Row> rows_;
+  MapTraits traits_;
+  std::uint64_t digest_ = 0;
   std::vector<Peer> peers_;
   std::uint64_t needed_cells_ = 0;
 

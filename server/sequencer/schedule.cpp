@@ -38,6 +38,11 @@ void Schedule::on(const Calls& calls) {
                .records = transfer->records()};
     } else if (const auto* release = std::get_if<Free>(&call.request)) {
       entry.frees = release->decomposition;
+    } else if (std::holds_alternative<Decompose>(call.request)) {
+      follows_decomposition_ = true;
+    } else if (std::holds_alternative<Open>(call.request) && follows_decomposition_) {
+      follows_decomposition_ = false;
+      step_ends_.push_back(granted_.call + ungranted_.size() - 1);
     } else if (std::holds_alternative<Pause>(call.request)) {
       pause_call_ = granted_.call + ungranted_.size() - 1;
     } else if (std::holds_alternative<Leave>(call.request)) {
@@ -63,6 +68,14 @@ void Schedule::end_if_paused() {
   if (paused()) {
     last_call_ = pause_call_;
   }
+}
+
+std::optional<Accepted> Schedule::accept() {
+  if (failure_ || closed_ || slowest_.acceptable <= accepted_) {
+    return std::nullopt;
+  }
+  accepted_ = slowest_.acceptable;
+  return Accepted{accepted_};
 }
 
 bool Schedule::fail(const Error& error) {
@@ -153,12 +166,17 @@ bool Schedule::take_accesses(Step& step, std::uint64_t allowance) {
   return true;
 }
 
-std::optional<Step> Schedule::step(std::uint64_t allowance) {
+std::optional<Step> Schedule::step(std::uint64_t allowance, std::uint64_t unheld_calls) {
   const std::uint64_t running = steps_ - slowest_.steps;
   if (closed_ || running >= 2 || (failure_ && !slowest_.frozen)) {
     return std::nullopt;
   }
-  const auto [limit, bytes] = next_step_limit(slowest_.ready, allowance);
+  while (!step_ends_.empty() && step_ends_.front() <= stepped_.call) {
+    step_ends_.pop_front();
+  }
+  const std::uint64_t calls = step_ends_.empty() ? unheld_calls : std::min(unheld_calls, step_ends_.front());
+  const auto [limit, bytes] =
+      next_step_limit(std::min(slowest_.ready, {.call = calls, .round = 0}), allowance);
   if (running > 0 && bytes < bytes_worth_queueing) {
     return std::nullopt;
   }

@@ -26,6 +26,12 @@ class Schedule {
   // Ends a paused job, once the calls before its pause are carried out.
   void end_if_paused();
 
+  // Returns the background closes and syncs that can be accepted now, if there are new ones.
+  std::optional<proto::Accepted> accept();
+
+  // Whether some accepted call still needs credit, or has input that the aggregators have not taken yet.
+  bool owes_accepted_calls() const { return slowest_.ready.call < accepted_ && !failure_; }
+
   // Records the failure. Returns false if the job has failed already, or has taken its last step.
   bool fail(const Error& error);
 
@@ -33,13 +39,15 @@ class Schedule {
   // granted whatever its size. Throws if a call names an unknown decomposition.
   std::optional<proto::Credit> grant(std::uint64_t allowance);
 
-  // The next step, if there is one that every aggregator holds the input for.
-  std::optional<proto::Step> step(std::uint64_t allowance);
+  // The next step, if there is one that every aggregator holds the input for. It stays within the first
+  // `unheld_calls` calls.
+  std::optional<proto::Step> step(std::uint64_t allowance, std::uint64_t unheld_calls);
 
   std::uint64_t held() const { return held_; }
   bool ending() const { return last_call_ || failure_; }
   bool paused() const { return pause_call_ && !ending(); }
   bool idle() const { return paused() && slowest_.retired.call > pause_call_; }  // every call is done
+  bool in_step() const { return slowest_.steps != steps_; }
   bool over() const { return closed_ && slowest_.steps == steps_; }
   const std::optional<Error>& failure() const { return failure_; }
 
@@ -66,10 +74,16 @@ class Schedule {
   std::deque<Grant> grants_;     // the rounds that hold memory
   std::map<proto::DecompositionId, proto::RoundMemory> round_memory_;
   std::multimap<std::uint64_t, proto::Access> accesses_;  // by the calls that they follow
+
+  // The ranks can send no values until a decomposition's step is over, so that step opens no file after it.
+  bool follows_decomposition_ = false;
+  std::deque<std::uint64_t> step_ends_;  // calls
+
   proto::Position granted_;
   proto::Position stepped_;
   std::uint64_t held_ = 0;
   std::uint64_t steps_ = 0;
+  std::uint64_t accepted_ = 0;  // calls
   std::optional<std::uint64_t> last_call_;
   std::optional<std::uint64_t> pause_call_;
   std::optional<Error> failure_;

@@ -12,7 +12,8 @@ using namespace proto;
 Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
     : settings_(std::move(settings)),
       budget_(settings_.memory, settings_.jobs, aggregators),
-      last_busy_(now) {}
+      last_busy_(now),
+      last_progress_(now) {}
 
 void Sequencer::tell_all(JobId job, Body body) {
   orders_.push_back({.job = job, .body = std::move(body)});
@@ -31,6 +32,10 @@ void Sequencer::on(Message message, Instant now) {
     tell_all({}, StorageProgress{});
     return;
   }
+  if (std::holds_alternative<AwaitCloses>(message.body)) {
+    orders_.push_back(std::move(message));  // it follows every Accepted so far to its aggregator
+    return;
+  }
   const auto found = schedules_.find(message.job);
   if (found == schedules_.end()) {
     return;  // the job ended while the message was on its way
@@ -38,19 +43,23 @@ void Sequencer::on(Message message, Instant now) {
   Schedule& schedule = found->second;
   std::visit(Overloaded{[&](Calls& calls) {
                           schedule.on(calls);
+                          close_order_.describe(message.job, calls);
                           tell_all(message.job, std::move(calls));
                         },
                         [&](Access& access) { schedule.on(std::move(access)); },
                         [&](RoundMemory& round_memory) { schedule.on(round_memory); },
                         [&](WeightMemory& weights) { budget_.hold_weights(message.job, weights.bytes); },
-                        [&](Progress& progress) { schedule.on(progress); },
+                        [&](Progress& progress) {
+                          schedule.on(progress);
+                          last_progress_ = now;
+                        },
                         [&](Resume&) {
                           const bool resumed = schedule.resume();
                           if (resumed) {
                             tell_all(message.job, Resume{});
                           }
                         },
-                        [&](Fault& fault) { fail(message.job, fault.error); },
+                        [&](Fault& fault) { fail_after_accepted_calls(message.job, fault.error); },
                         [](auto&) {
                           proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
                         }},
@@ -94,7 +103,12 @@ bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
     joining.job_limits = *job_limits;
     joining_[join.name] = std::move(joining);
     schedules_.emplace(job, Schedule());
-    tell_all(job, Admit{.name = join.name, .size = join.size, .job_limits = *job_limits});
+    close_order_.admit(job, join.model);
+    tell_all(job, Admit{.name = join.name,
+                        .size = join.size,
+                        .job_limits = *job_limits,
+                        .model = join.model,
+                        .closing = join.closing});
   } else if (stop_by_) {
     refuse(home, join, {ErrorCode::connection, "job '" + join.name + "' is refused: the server is stopping"});
   } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
@@ -175,6 +189,31 @@ void Sequencer::fail(JobId job, const Error& error) {
   }
 }
 
+// A failure stops the job's credit, so it waits until the accepted calls have theirs.
+void Sequencer::fail_after_accepted_calls(JobId job, const Error& error) {
+  if (schedules_.at(job).owes_accepted_calls() || postponed_failures_.contains(job)) {
+    postponed_failures_.emplace(job, error);
+  } else {
+    fail(job, error);
+  }
+}
+
+// Accepted calls come to a standstill only if a rank has broken the protocol.
+void Sequencer::take_up_postponed_failures(Instant now) {
+  if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.in_step(); })) {
+    last_progress_ = now;
+  }
+  std::erase_if(postponed_failures_, [&](const auto& each) {
+    const auto found = schedules_.find(each.first);
+    const bool is_due = found == schedules_.end() || !found->second.owes_accepted_calls() ||
+                        now - last_progress_ > settings_.timeout;
+    if (is_due) {
+      fail(each.first, each.second);
+    }
+    return is_due;
+  });
+}
+
 void Sequencer::expire(Instant now) {
   for (const auto& [name, joining] : joining_) {
     if (now >= joining.deadline) {
@@ -187,12 +226,19 @@ void Sequencer::expire(Instant now) {
   std::erase_if(joining_, [&](const auto& each) { return now >= each.second.deadline; });
   if (stop_by_ && now >= *stop_by_) {
     for (const auto& [job, schedule] : schedules_) {
-      fail(job, {ErrorCode::connection, "the server was stopped before the job had finished"});
+      fail_after_accepted_calls(
+          job, {ErrorCode::connection, "the server was stopped before the job had finished"});
     }
   }
+  take_up_postponed_failures(now);
 }
 
 void Sequencer::advance(JobId job, Schedule& schedule) {
+  if (const std::optional<Accepted> accepted =
+          postponed_failures_.contains(job) ? std::nullopt : schedule.accept()) {
+    close_order_.accept(job, accepted->calls);
+    tell_all(job, *accepted);
+  }
   try {
     const std::optional<Credit> credit = schedule.grant(budget_.allowance(job));
     if (credit) {
@@ -202,7 +248,8 @@ void Sequencer::advance(JobId job, Schedule& schedule) {
     fail(job, error);
   }
   budget_.hold(job, schedule.held());
-  while (auto step = schedule.step(budget_.allowance(job))) {
+  while (auto step = schedule.step(budget_.allowance(job), close_order_.unheld_calls(job))) {
+    close_order_.note_stepped(job, step->limit.call);
     tell_all(job, std::move(*step));
   }
 }
@@ -213,6 +260,7 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
     if (each.second.over()) {
       tell_all(each.first, End{each.second.failure()});
       budget_.release(each.first);
+      close_order_.end(each.first);
     }
     return each.second.over();
   });

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/sequencer/budget.hpp"
+#include "server/sequencer/close_order.hpp"
 #include "server/sequencer/schedule.hpp"
 #include "server/system/settings.hpp"
 
@@ -41,6 +42,8 @@ class Sequencer {
   bool admit(std::uint32_t home, const proto::Join& join, proto::Instant now);
   void refuse(std::uint32_t home, const proto::Join& join, const Error& reason);
   void fail(proto::JobId job, const Error& error);
+  void fail_after_accepted_calls(proto::JobId job, const Error& error);
+  void take_up_postponed_failures(proto::Instant now);
   void expire(proto::Instant now);
   void end_one_paused_job();
   bool is_idle() const;
@@ -50,11 +53,14 @@ class Sequencer {
   Settings settings_;
   Budget budget_;
   std::map<proto::JobId, Schedule> schedules_;
+  CloseOrder close_order_;
+  std::map<proto::JobId, Error> postponed_failures_;
   std::map<std::string, JoiningJob> joining_;
   std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // joins that wait for another job to end
   std::vector<proto::Message> orders_;
   std::uint64_t jobs_admitted_ = 0;
-  proto::Instant last_busy_;  // when some job was last not idle
+  proto::Instant last_busy_;      // when some job was last not idle
+  proto::Instant last_progress_;  // when some job last advanced, or was in a step
   std::optional<proto::Instant> stop_by_;
   bool exited_ = false;
 };

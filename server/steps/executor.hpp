@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "server/steps/open_file.hpp"
+#include "server/steps/files/open_file.hpp"
 #include "server/system/settings.hpp"
 
 namespace millrace::server {
@@ -25,6 +25,7 @@ class StepExecutor {
     std::map<proto::FileId, OpenFile> files;
     OpenFile::ReadResult read;  // the result so far of a read that has further rounds
     std::map<proto::WeightsId, std::shared_ptr<Weights>> weights;
+    std::map<std::string, std::string> due_records;  // StreamSteps::due_record, by stream file
 
     std::uint64_t weights_bytes() const;
   };
@@ -41,6 +42,7 @@ class StepExecutor {
   double cpu_at_start_s_ = thread_cpu_s();
   StepContext context_;
   std::map<proto::JobId, JobFiles> jobs_;
+  std::map<proto::ModelId, Error> failed_closes_;  // such a model stores nothing more
 };
 
 }  // namespace millrace::server

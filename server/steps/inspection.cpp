@@ -52,7 +52,7 @@ void with_weight_file(const StepContext& context, const std::string& path,
 }  // namespace
 
 std::string inspect(const StepContext& context, const Inspect& call) {
-  context.confine(call.path);
+  context.check_path(call.path, call.directory);
   std::string answer;
   switch (call.what) {
     case Inspect::What::stream_file:
@@ -74,7 +74,7 @@ std::string inspect(const StepContext& context, const Inspect& call) {
 
 std::shared_ptr<Weights> load_weights(const StepContext& context, const LoadWeights& call,
                                       std::uint64_t most_bytes) {
-  context.confine(call.path);
+  context.check_path(call.path, call.directory);
   std::shared_ptr<Weights> weights;
   with_weight_file(context, call.path, [&](const WeightFile& file) {
     weights = std::make_shared<Weights>(context.group, context.regridding_threads, file, call,

@@ -24,10 +24,11 @@ void StepContext::note_rounded(const std::string& path, const std::string& match
   }
 }
 
-void StepContext::confine(const std::filesystem::path& path) const {
+void StepContext::check_path(const std::filesystem::path& path, const proto::SeenDirectory& directory) const {
   if (!settings.root.empty()) {
     group.together([&] { check_confined(path, settings.root); });
   }
+  group.on_first([&] { check_same_directory(directory, path); });
 }
 
 }  // namespace millrace::server

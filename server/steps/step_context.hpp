@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "server/steps/block_exchange.hpp"
+#include "server/steps/files/block_exchange.hpp"
 #include "server/system/thread_pool.hpp"
 #include "server/telemetry/status.hpp"
 
@@ -24,8 +24,8 @@ struct StepContext {
   // Names, in the log and the summary, a file that the rule with the glob `match` rounds.
   void note_rounded(const std::string& path, const std::string& match) const;
 
-  // Collective. Throws unless the path lies under --root.
-  void confine(const std::filesystem::path& path) const;
+  // Collective. Throws unless the path lies under --root, and leads where it does for the model.
+  void check_path(const std::filesystem::path& path, const proto::SeenDirectory& directory) const;
 };
 
 }  // namespace millrace::server

@@ -30,6 +30,7 @@ inline std::span<const proto::Access> parts_of(const proto::Access& access) {
 struct StepInput {
   proto::JobId job{};
   std::string name;
+  proto::ModelId model{};
   proto::JobLimits job_limits;
   bool ranks_are_near = false;  // all of this aggregator's own ranks share its machine
   proto::Position limit;
@@ -49,6 +50,7 @@ struct StepResult {
   std::vector<std::pair<proto::JobId, proto::FileId>> rewritten;
   std::optional<std::uint64_t> weights_bytes;  // the job's, if the step has changed that
   std::optional<Error> fault;
+  std::optional<Error> failed_close;  // the first background close or sync of the model that has failed
 };
 
 }  // namespace millrace::server

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
-#include <tuple>
 #include <utility>
 
 #include "proto/base/errors.hpp"
@@ -16,7 +16,8 @@
 #include "server/storage/files/side_files.hpp"
 #include "server/storage/journal/journal_file.hpp"
 #include "server/storage/journal/recovery.hpp"
-#include "server/system/log.hpp"
+#include "server/storage/journal/unfinished.hpp"
+#include "server/storage/replacement.hpp"
 
 namespace millrace::server {
 namespace {
@@ -33,15 +34,6 @@ fs::path resolve(fs::path path) {
   }
   const fs::path directory = fs::canonical(path.parent_path(), error);
   return error ? path : directory / path.filename();
-}
-
-void check_regular(const struct stat& status, std::string_view action, std::string_view name) {
-  if (S_ISDIR(status.st_mode)) {
-    fail_system(EISDIR, action, name);
-  }
-  if (!S_ISREG(status.st_mode)) {
-    proto::fail(ErrorCode::invalid, "cannot ", action, " '", name, "': it is not a regular file");
-  }
 }
 
 int rename_unless_taken(const fs::path& from, const fs::path& to) {
@@ -74,32 +66,6 @@ bool is_removed(const Descriptor& file) {
   const std::string name = fs::read_symlink(file.link(), ignored).filename();
   return ::fstat(file.number(), &status) != 0 || status.st_nlink == 0 || name.starts_with(".nfs") ||
          name.starts_with(".fuse_hidden");
-}
-
-void recover_for_appending(const Descriptor& file, const fs::path& path, const std::string& name) {
-  const Recovery outcome = recover(file, path, name);
-  if (outcome == Recovery::no_journal) {
-    return;
-  }
-  log_warning(proto::concat(
-      "'", name, "' was not closed by its last writer, and ",
-      outcome == Recovery::other_content       ? "has changed since, so its journal is ignored"
-      : outcome == Recovery::nothing_confirmed ? "was never synced, so any of its values may be missing"
-                                               : "is now as the last sync left it"));
-  if (const auto left = find_journal(file, path)) {
-    remove_journal(*left);
-  }
-}
-
-void warn_if_unrecovered(const Descriptor& file, const fs::path& path, const std::string& name) try {
-  if (find_journal(file, path) && !is_locked(file)) {
-    log_warning(
-        proto::concat("'", name,
-                      "' was not closed by its last writer, and may hold values that were never stored; run "
-                      "'millrace recover' on it"));
-  }
-} catch (const Error& error) {
-  log_warning(error.what());  // reading needs no journal
 }
 
 }  // namespace
@@ -146,77 +112,23 @@ void OutputPath::release() {
   original_lock_ = {};
 }
 
-void OutputPath::check_replaceable() const {
-  struct stat status {};
-  if (::stat(target_.c_str(), &status) != 0) {
-    check_system(errno == ENOENT ? 0 : -1, "create", name_);
-    return;
-  }
-  check_regular(status, "create", name_);
-  if (!clobber_) {
-    fail_system(EEXIST, "create", name_);
-  }
-  check_system(::access(target_.c_str(), W_OK), "replace", name_);  // rename() does not check this
-  check_unlocked(target_, name_);
-}
-
-// Restores the file that will be replaced to its confirmed state, and removes its journal, which must not
-// outlast it.
-void OutputPath::recover_replaced() const {
-  try {
-    const Descriptor file(::open(target_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    if (file && find_journal(file, target_)) {
-      const Descriptor writable(target_, O_RDWR, "recover", name_);
-      lock_for_writing(writable, name_);
-      recover(writable, target_, name_);
-    }
-    remove_journal(journal_path(target_));
-  } catch (const Error& error) {
-    log_warning(error.what());
-  }
-}
-
-// Removes a file that a dead server left. A live server still holds the lock on its file, and then this
-// throws.
-void OutputPath::remove_stale(const fs::path& path) const {
-  const Descriptor stale(::open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  if (!stale && errno == ENOENT) {
-    return;
-  }
-  if (stale) {
-    lock_for_writing(stale, name_);
-  } else {
-    check_unlocked(path, name_);
-  }
-  if (!stale || stale.is_at(path)) {
-    const int result = ::unlink(path.c_str());
-    if (result != 0 && errno != ENOENT) {
-      fail_system(errno, "replace", path.string());
-    }
-  }
-  ::unlink(moving_copy_.c_str());
-}
-
-Descriptor OutputPath::make_file(const fs::path& path, const Striping& striping) const {
-  remove_stale(path);
-  Descriptor created = create_striped(path, striping, name_);
+Descriptor OutputPath::make_file(const fs::path& path, const Striping& striping,
+                                 const Permissions& permissions) const {
+  Descriptor created = create_striped(path, striping, name_, permissions.initial_mode());
   lock_for_writing(created, name_);
-  struct stat former {};
-  if (::stat(target_.c_str(), &former) == 0) {
-    // The new file takes the group and the permissions of the one that it replaces, where that is allowed.
-    std::ignore = ::fchown(created.number(), static_cast<uid_t>(-1), former.st_gid);
-    ::fchmod(created.number(), (former.st_mode & 0777) | S_IRUSR | S_IWUSR);
-  }
+  permissions.give_to(created);
   return created;
 }
 
-void OutputPath::create_partial(bool clobber, const Striping& striping) {
+void OutputPath::create_partial(const proto::FileOptions& options, const Striping& striping) {
   claim();
-  clobber_ = clobber;
+  clobber_ = options.clobber;
   group_.on_first([&] {
-    check_replaceable();
-    recover_replaced();
-    lock_ = WriterLock(make_file(partial_, striping), name_);
+    const bool replaces = check_replaceable(target_, options, name_);
+    superseded_ = free_partial_name(target_, name_);
+    const Permissions permissions =
+        replaces ? Permissions::like(target_) : Permissions::for_new(target_.parent_path(), options.umask);
+    lock_ = WriterLock(make_file(partial_, striping, permissions), name_);
   });
   published_ = false;
   directory_changed_ = true;
@@ -227,25 +139,47 @@ void OutputPath::take_existing(Mode mode) {
     claim();
   }
   group_.on_first([&] {
-    struct stat status {};
-    if (::stat(target_.c_str(), &status) != 0) {
-      const int reason = errno;
-      if (reason == ENOENT && ::access(partial_.c_str(), F_OK) == 0) {
-        proto::fail(ErrorCode::not_found, "cannot open '", name_, "': ", proto::system_reason(reason),
-                    "; there is only an unfinished '", partial_.filename().string(), "'");
-      }
-      fail_system(reason, "open", name_);
+    if (!has_regular_file(target_, "open", name_) && ::access(partial_.c_str(), F_OK) == 0) {
+      proto::fail(ErrorCode::not_found, "cannot open '", name_, "': ", proto::system_reason(ENOENT),
+                  "; there is only an unfinished '", partial_.filename().string(), "'");
     }
-    check_regular(status, "open", name_);
     Descriptor file(target_, mode == Mode::append ? O_RDWR : O_RDONLY, "open", name_);
     if (mode == Mode::append) {
       lock_for_writing(file, name_);
-      check_unlocked(partial_, name_);
-      recover_for_appending(file, target_, name_);
-    } else {
-      warn_if_unrecovered(file, target_, name_);
+      check_no_running_writer(partial_, name_);
+      prepare_for_appending(file, target_, name_);
     }
     lock_ = WriterLock(std::move(file), name_);
+  });
+}
+
+// The journal lies beside the name that the file has now, or had when it was opened.
+std::string OutputPath::header_for_reading(const Descriptor& file) const {
+  std::string header;
+  group_.on_first([&] {
+    std::error_code ignored;
+    const fs::path now = fs::read_symlink(file.link(), ignored);
+    header = prepare_for_reading(file, find_journal(file, now) ? now : target_, name_);
+  });
+  return header;
+}
+
+bool OutputPath::has_lost_name(const Descriptor& file) const {
+  std::uint64_t lost = 0;
+  if (group_.rank() == 0) {
+    file_systems_.renew_names(target_);
+    lost = static_cast<std::uint64_t>(!file.is_at(target_) && is_removed(file));
+  }
+  group_.maximum({&lost, 1});
+  return lost != 0;
+}
+
+void OutputPath::check_movable(const Descriptor& file) const {
+  group_.on_first([&] {
+    if (file.links(name_) > 1) {
+      proto::fail(ErrorCode::denied, "the new definitions move the data of '", name_,
+                  "' into a new file, which its other hard links would not lead to. Append to a copy of it");
+    }
   });
 }
 
@@ -256,14 +190,19 @@ void OutputPath::continue_in_copy(const Striping& striping,
   group_.on_first([&] {
     const Descriptor original(from, O_RDONLY, "open", name_);
     check_unchanged(original);
-    Descriptor copy = make_file(to, striping);
+    if (published_) {
+      free_partial_name(target_, name_);
+    } else {
+      ::unlink(moving_copy_.c_str());
+    }
+    Descriptor copy = make_file(to, striping, Permissions::like(original.link()));
     try {
       created(to, copy);
+      copy_user_attributes(original, copy);
       copy_bytes(original, copy, name_);
       copy.sync(name_);  // other nodes are about to read it
     } catch (const Error&) {
-      ::unlink(to.c_str());
-      ::unlink(journal_path(to).c_str());
+      remove_with_journal(to);
       throw;
     }
     original_lock_ = std::exchange(lock_, WriterLock(std::move(copy), name_));
@@ -342,7 +281,7 @@ Descriptor OutputPath::open(Mode mode) {
   group_.on_first([&] {
     file = Descriptor(path(), flags, "open", name_);
     check_unchanged(file);
-    if (caching_ == Caching::separate) {
+    if (caching_ != Caching::shared) {
       drop_cache(file);
     }
   });
@@ -354,8 +293,9 @@ Descriptor OutputPath::open(Mode mode) {
   }
   const bool opened_before = std::exchange(opened_, true);
   if (!opened_before || mode == Mode::append) {
-    inode_ = lock_.inode();
-    group_.maximum({&inode_, 1});
+    std::array number{lock_.number().device, lock_.number().inode};
+    group_.maximum(number);
+    number_ = {.device = number[0], .inode = number[1]};
   }
   return file;
 }
@@ -392,6 +332,7 @@ void OutputPath::publish() {
     } else {
       check_system(rename_unless_taken(partial_, target_), "publish", name_);
     }
+    remove_journal(journal_path(target_));  // that of the file which was replaced
   });
   published_ = true;
   directory_changed_ = true;
@@ -415,13 +356,15 @@ void OutputPath::sync_directory() {
     if (failed) {
       fail_system(errno, "flush the directory of", name_);
     }
+    for (; published_ && !superseded_.empty(); superseded_.pop_back()) {
+      remove_with_journal(superseded_.back());
+    }
   });
 }
 
 void OutputPath::discard_partial() const {
   if (group_.rank() == 0 && !published_) {
-    ::unlink(partial_.c_str());
-    ::unlink(journal_path(partial_).c_str());
+    remove_with_journal(partial_);
   }
 }
 

@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "server/storage/file_systems/file_systems.hpp"
 #include "server/storage/file_systems/stripes.hpp"
+#include "server/storage/files/permissions.hpp"
 #include "server/storage/files/writer_lock.hpp"
 #include "server/system/aggregator_group.hpp"
 #include "server/system/descriptor.hpp"
@@ -34,14 +36,19 @@ class OutputPath {
   bool is_moving() const { return moving_; }    // path() is NAME.partial.moving
   Caching caching() const { return caching_; }  // final once the file has been opened
 
-  // Valid once both files have been opened.
-  bool is_same_file(const OutputPath& other) const {
-    return inode_ == other.inode_ && target_ == other.target_;
-  }
+  // Aggregator 0's number for the file, once it has been opened.
+  FileNumber number() const { return number_; }
 
   // One of these two must be called first.
-  void create_partial(bool clobber, const Striping& striping);
+  void create_partial(const proto::FileOptions& options, const Striping& striping);
   void take_existing(Mode mode);
+
+  // For a reader. The first is prepare_for_reading(), and returns its result on aggregator 0.
+  std::string header_for_reading(const Descriptor& file) const;
+  bool has_lost_name(const Descriptor& file) const;  // it was removed, or replaced by another
+
+  // Throws if a copy could not take the file's place under all its names.
+  void check_movable(const Descriptor& file) const;
 
   // Copies the file, and makes path() the copy: NAME.partial for a published file, and NAME.partial.moving
   // for a partial file. The original stays until the next publish() or replace_partial(). Aggregator 0 calls
@@ -76,10 +83,8 @@ class OutputPath {
 
  private:
   void claim();
-  void check_replaceable() const;
-  void recover_replaced() const;
-  void remove_stale(const std::filesystem::path& path) const;
-  Descriptor make_file(const std::filesystem::path& path, const Striping& striping) const;
+  Descriptor make_file(const std::filesystem::path& path, const Striping& striping,
+                       const Permissions& permissions) const;
   void open_on_others(Descriptor& file, int flags);
   void check_unchanged(const Descriptor& file) const;
 
@@ -93,7 +98,9 @@ class OutputPath {
   WriterLock lock_;
   WriterLock original_lock_;  // while the work goes on in a copy
   Caching caching_ = Caching::shared;
-  std::uint64_t inode_ = 0;  // the same on every aggregator
+  FileNumber number_;
+  std::vector<std::filesystem::path>
+      superseded_;  // earlier partial files; they go once this one is published
   bool opened_ = false;
   bool claimed_ = false;
   bool clobber_ = true;

@@ -1,6 +1,7 @@
 #include "server/storage/pooled_file.hpp"
 
 #include <array>
+#include <functional>
 
 #include "proto/base/errors.hpp"
 #include "server/storage/backend/mpi_io.hpp"
@@ -9,10 +10,6 @@
 
 namespace millrace::server {
 namespace {
-
-WrittenRanges::Record record_of(const Target& target) {
-  return {target.variable, target.record.value_or(0)};
-}
 
 // The variable whose stored fill values the definition may put out of date.
 std::optional<proto::VariableId> refilled_by(const proto::Definition& definition) {
@@ -52,13 +49,14 @@ PooledFile::~PooledFile() {
 }
 
 void PooledFile::create() {
-  output_path_.create_partial(options_.clobber, wanted_striping_);
+  output_path_.create_partial(options_, wanted_striping_);
   try {
     shared_.pool.use(*this);
     descriptor_ = output_path_.open(mode_);
     start_journal(*descriptor_);
     set_backend(driver(options_.format).create(backend_options(options_.format), schema_));
   } catch (const Error&) {
+    journal_.stop();
     output_path_.discard_partial();
     throw;
   }
@@ -71,6 +69,7 @@ void PooledFile::open() {
   options_.publish_at_sync = true;
   shared_.pool.use(*this);
   try {
+    descriptor_ = output_path_.open(mode_);
     load();
   } catch (const Error& error) {
     // A file that another program has just extended looks truncated to a node that kept its old size.
@@ -81,6 +80,7 @@ void PooledFile::open() {
     if (!may_have_been_stale) {
       throw;
     }
+    descriptor_ = output_path_.open(mode_);
     load();
   }
   if (mode_ == Mode::append) {
@@ -96,13 +96,44 @@ void PooledFile::open() {
 }
 
 void PooledFile::load() {
-  descriptor_ = output_path_.open(mode_);
+  std::string header = mode_ == Mode::read ? output_path_.header_for_reading(*descriptor_) : "";
   std::uint64_t number = 0;
   shared_.group.on_first(
       [&] { number = static_cast<std::uint64_t>(recognise_format(*descriptor_, output_path_.name())); });
   shared_.group.maximum({&number, 1});
   const auto format = static_cast<Format>(number);
-  set_backend(driver(format).open(backend_options(format), schema_));
+  BackendOptions options = backend_options(format);
+  options.confirmed_header = std::move(header);
+  set_backend(driver(format).open(options, schema_));
+}
+
+void PooledFile::reload() {
+  check_usable();
+  ensure_open();
+  if (output_path_.caching() != Caching::shared && *descriptor_) {
+    drop_cache(*descriptor_);
+  }
+  proto::Schema known = schema_;
+  std::unique_ptr<Backend> former = std::move(backend_);
+  try {
+    load();
+    if (!extends(schema_, known)) {
+      backend_->close();
+      proto::fail(ErrorCode::bad_file, "the definitions of '", output_path_.name(),
+                  "' were changed, and not only added to; open it again");
+    }
+  } catch (const Error&) {
+    schema_ = std::move(known);
+    backend_ = std::move(former);
+    throw;
+  }
+  former->close();
+}
+
+bool PooledFile::has_lost_name() {
+  check_usable();
+  ensure_open();
+  return output_path_.has_lost_name(*descriptor_);
 }
 
 BackendOptions PooledFile::backend_options(Format format) {
@@ -127,9 +158,9 @@ BackendOptions PooledFile::backend_options(Format format) {
 
 Driver& PooledFile::driver(Format format) const {
   if (output_path_.caching() == Caching::unsafe) {
-    return format == Format::netcdf4 ? *shared_.single_node_hdf5 : *shared_.single_node_classic;
+    return is_netcdf4(format) ? *shared_.single_node_hdf5 : *shared_.single_node_classic;
   }
-  return format == Format::netcdf4 ? *shared_.hdf5 : *shared_.classic;
+  return is_netcdf4(format) ? *shared_.hdf5 : *shared_.classic;
 }
 
 void PooledFile::set_backend(std::unique_ptr<Backend> backend) {
@@ -174,6 +205,7 @@ void PooledFile::run_change(const std::function<void()>& change) {
   unsynced_ = true;
   outdate_readers();
   failure_.watch(change);
+  journal_.stamp();
 }
 
 // Runs a step of cleaning up, and returns whether it succeeded. Its error is dropped, because the failure
@@ -189,15 +221,14 @@ bool PooledFile::try_step(const std::function<void()>& step) noexcept {
 
 void PooledFile::outdate_readers() const {
   for (PooledFile* reader : shared_.readers) {
-    reader->outdated_ =
-        reader->outdated_ || (mode_ == Mode::append && reader->output_path_.is_same_file(output_path_));
+    reader->outdated_ = reader->outdated_ || (mode_ == Mode::append && reader->number() == number());
   }
 }
 
 // Drops the file's old contents from HDF5's cache and from the node's. A classic file stays open: a working
 // copy may have replaced it, and a network file system then refuses to open it again.
 void PooledFile::refresh_caches() {
-  const bool reopening = schema_.format() == Format::netcdf4;
+  const bool reopening = is_netcdf4(schema_.format());
   if (reopening) {
     backend_->close();
   }
@@ -229,23 +260,24 @@ void PooledFile::ensure_open() {
 }
 
 // Returns descriptor_, if the backend was open. What the backend wrote can still be flushed through it.
-std::optional<Descriptor> PooledFile::close_backend() {
+std::optional<Descriptor> PooledFile::close_backend(void (Backend::*how)()) {
   shared_.pool.remove(*this);
   std::optional<Descriptor> file = std::exchange(descriptor_, std::nullopt);
   if (file) {
     outdate_readers();
-    backend_->close();
+    std::invoke(how, *backend_);
   }
   return file;
 }
 
 void PooledFile::evict() noexcept {
   try {
-    const auto file = close_backend();
+    const auto file = close_backend(&Backend::suspend);
     // A reader on another node may need the metadata that closing writes.
     if (file && unsynced_ && output_path_.caching() == Caching::separate) {
       flush_to_storage(*file);
     }
+    journal_.stamp();
   } catch (const Error& error) {
     failure_.keep(error);
   }
@@ -254,8 +286,10 @@ void PooledFile::evict() noexcept {
 // Data is moved in a copy of the file, because a move that stops half way would destroy confirmed data.
 // NAME.partial gets its journal while it is still empty, so that recovery never takes half a copy for a file.
 void PooledFile::continue_in_copy() {
+  output_path_.check_movable(*descriptor_);
+  check_undisturbed();
   const Striping striping = find_striping(*descriptor_).striping;
-  flush_to_storage(*close_backend());
+  flush_to_storage(*close_backend(&Backend::suspend));
   Journal of_copy = journal_;
   of_copy.stop();
   output_path_.continue_in_copy(striping, [&](const std::filesystem::path& path, const Descriptor& copy) {
@@ -263,14 +297,16 @@ void PooledFile::continue_in_copy() {
       of_copy.start(path, copy, false);
     }
   });
-  journal_ = std::move(of_copy);
+  Journal of_original = std::exchange(journal_, std::move(of_copy));
   confirmed_ = false;
+  shared_.group.on_first([&] { of_original.leave({}); });
   output_path_.roll_back_original();
   ensure_open();
 }
 
 void PooledFile::apply_definitions() {
   ensure_open();
+  journal_.note_size(*descriptor_);
   if (confirmed_ && backend_->must_move_data()) {
     continue_in_copy();
   }
@@ -291,21 +327,25 @@ void PooledFile::prepare_write(std::span<const Target> targets) {
   check_writable();
   run_check([&] {
     for (const Target& target : targets) {
-      schema_.check_decomposed(target.variable, target.record, target.shape);
+      target.slab ? schema_.check_region(target.variable, *target.slab, target.shape, true)
+                  : schema_.check_decomposed(target.variable, target.record, target.shape);
     }
   });
   run_change([&] {
     for (const Target& target : targets) {
-      schema_.note_write(target.variable, target.record, target.shape);
+      target.slab ? schema_.note_put(target.variable, *target.slab)
+                  : schema_.note_write(target.variable, target.record, target.shape);
     }
     apply_definitions();
+    std::vector<FilledValues::Part> parts;
     for (const Target& target : targets) {
-      values_->expect(record_of(target));
+      parts.push_back({.variable = target.variable, .region = target.region(schema_)});
     }
+    values_->expect(parts);
   });
 }
 
-void PooledFile::write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
+void PooledFile::write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) {
   check_writable();
   run_change([&] {
     ensure_open();
@@ -315,31 +355,34 @@ void PooledFile::write(std::span<const proto::VariableId> variables, std::span<c
 
 void PooledFile::complete(const Target& target) {
   check_writable();
-  values_->complete(record_of(target));
+  values_->complete(target.variable, target.region(schema_).hull());
 }
 
 void PooledFile::prepare_read(const Target& target) {
   check_usable();
-  run_check([&] { schema_.check_read(target.variable, target.record, target.shape); });
+  run_check([&] {
+    target.slab ? schema_.check_region(target.variable, *target.slab, target.shape, false)
+                : schema_.check_read(target.variable, target.record, target.shape);
+  });
   if (!unsynced_) {
     ensure_open();
     return;
   }
   run_change([&] {
     apply_definitions();
-    values_->prepare_read(record_of(target));
+    values_->prepare_read(target.variable, target.region(schema_).hull());
   });
 }
 
-void PooledFile::read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
+void PooledFile::read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) {
   check_usable();
   ensure_open();
   backend_->read(variables, mine);
 }
 
-void PooledFile::read_ahead(const Extent& extent) {
+void PooledFile::advise_of_read(const ValueRun& value_run) {
   if (descriptor_) {
-    backend_->read_ahead(extent);
+    backend_->advise_of_read(value_run);
   }
 }
 
@@ -396,7 +439,6 @@ void PooledFile::flush_to_storage(const Descriptor& file) {
     }
   });
   flush_failed_ = failed_before;
-  journal_.note_flushed();
   if (output_path_.caching() == Caching::separate) {
     drop_cache(file);
   }

@@ -47,17 +47,19 @@ class PooledFile final : public StoredFile, Pool::Member {
   void open();
 
   const proto::Schema& schema() const override { return schema_; }
-  const std::filesystem::path& location() const override { return output_path_.path(); }
+  FileNumber number() const override { return output_path_.number(); }
   void define(const proto::Definition& definition) override;
   void prepare_write(std::span<const Target> targets) override;
   Layout layout(proto::VariableId variable) const override { return backend_->layout(variable); }
-  void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override;
+  void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override;
   void complete(const Target& target) override;
   void prepare_read(const Target& target) override;
-  void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override;
-  void read_ahead(const Extent& extent) override;
+  void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override;
+  void advise_of_read(const ValueRun& value_run) override;
   void put_slabs(proto::VariableId variable, const Slabs& slabs) override;
   std::vector<std::string> get_slabs(proto::VariableId variable, const Slabs& slabs) override;
+  void reload() override;
+  bool has_lost_name() override;
   void sync() override;
   void withhold() override { options_.publish_at_sync = false; }
   void close() override;
@@ -80,14 +82,15 @@ class PooledFile final : public StoredFile, Pool::Member {
   void outdate_readers() const;
   void refresh_caches();
   void ensure_open();
-  std::optional<Descriptor> close_backend();
+  std::optional<Descriptor> close_backend(void (Backend::*how)() = &Backend::close);
   void continue_in_copy();
   void apply_definitions();
   void check_parts(proto::VariableId variable, const Slabs& slabs) const;
   void flush_to_storage(const Descriptor& file);
   void start_journal(const Descriptor& file);
   void end_journal(const Descriptor& file);
-  void check_header();
+  void check_undisturbed();
+  bool is_disturbed();
   void rename_at_sync();
   bool try_to_finish(Descriptor& file);
   void release();

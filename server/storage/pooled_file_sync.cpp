@@ -5,11 +5,18 @@
 
 namespace millrace::server {
 
-void PooledFile::check_header() {
-  if (!confirmed_ || !descriptor_) {
-    return;
-  }
-  failure_.watch([&] { shared_.group.on_first([&] { journal_.check_header(*descriptor_); }); });
+void PooledFile::check_undisturbed() {
+  const Descriptor evicted;
+  failure_.watch([&] {
+    shared_.group.on_first([&] { journal_.check_undisturbed(descriptor_ ? *descriptor_ : evicted); });
+  });
+}
+
+bool PooledFile::is_disturbed() {
+  try_step([&] { check_undisturbed(); });
+  std::uint64_t disturbed = journal_.is_disturbed() ? 1 : 0;
+  shared_.group.maximum({&disturbed, 1});
+  return disturbed != 0;
 }
 
 // The file has no journal while it is renamed, so it is closed and flushed first.
@@ -32,7 +39,7 @@ void PooledFile::sync() {
   if (mode_ == Mode::read) {
     return;
   }
-  check_header();
+  check_undisturbed();
   const Descriptor evicted;
   if (!unsynced_) {
     failure_.watch([&] { output_path_.check_in_place(descriptor_ ? *descriptor_ : evicted, false); });
@@ -61,11 +68,14 @@ void PooledFile::sync() {
 void PooledFile::close() {
   try {
     check_usable();
-    check_header();
+    if (mode_ == Mode::append) {
+      check_undisturbed();
+    }
     const bool storing = unsynced_ || !output_path_.published();
     if (storing) {
       apply_definitions();
       values_->fill_all();
+      journal_.begin_sync();
     }
     const Descriptor file = close_backend().value_or(Descriptor());
     if (storing) {
@@ -99,6 +109,7 @@ bool PooledFile::try_to_finish(Descriptor& file) {
     whole = try_step([&] {
       ensure_open();
       values_->fill_all();
+      journal_.begin_sync();
       backend_->flush();
     });
   }
@@ -116,6 +127,14 @@ std::filesystem::path PooledFile::abandon() {
   if (released_) {
     return output_path_.path();
   }
+  if (mode_ == Mode::append && is_disturbed()) {
+    shared_.pool.remove(*this);
+    descriptor_.reset();
+    values_.reset();
+    backend_.reset();  // which, unlike closing it, writes nothing
+    release();
+    return output_path_.path();
+  }
   Descriptor file;
   const bool whole = try_to_finish(file);
   if (mode_ == Mode::append) {
@@ -124,6 +143,7 @@ std::filesystem::path PooledFile::abandon() {
         end_journal(file);
         output_path_.replace_partial();
       } else {
+        try_step([&] { journal_.leave(file); });
         output_path_.roll_back();
       }
       output_path_.note_directory_changed();
@@ -136,6 +156,8 @@ std::filesystem::path PooledFile::abandon() {
 
 void PooledFile::release() {
   released_ = true;
+  try_step([&] { journal_.leave({}); });
+  journal_.stop();
   output_path_.release();
 }
 

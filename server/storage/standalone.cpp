@@ -13,6 +13,7 @@
 #include "server/storage/files/writer_lock.hpp"
 #include "server/storage/hdf5/metadata/inspector.hpp"
 #include "server/storage/journal/journal_file.hpp"
+#include "server/storage/journal/unfinished.hpp"
 #include "server/storage/storage.hpp"
 
 namespace millrace::server {
@@ -21,7 +22,7 @@ FileSummary summarise_file(const std::filesystem::path& path) {
   const std::string name = path;
   const Descriptor file(path, O_RDONLY | O_NONBLOCK, "open", name);
   FileSummary summary;
-  if (const Format format = recognise_format(file, name); format != Format::netcdf4) {
+  if (const Format format = recognise_format(file, name); !is_netcdf4(format)) {
     if (const auto unlimited = classic::check_outline(file, format, name)) {
       summary.unlimited = {*unlimited};
     }
@@ -38,12 +39,18 @@ FileSummary summarise_file(const std::filesystem::path& path) {
   return summary;
 }
 
-Recovery recover_file(const std::filesystem::path& path) {
+Recovery recover_file(const std::filesystem::path& path, bool writer_ended) {
   const std::string name = path;
   const Descriptor file(path, O_RDWR | O_NONBLOCK, "open", name);
   lock_for_writing(file, name);
   const std::filesystem::path real = std::filesystem::canonical(path);
-  check_unlocked(partial_path(real), name);
+  check_no_running_writer(partial_path(real), name);
+  check_writer_ended(file, real, name, writer_ended);
+  // A copied journal cannot prove that it is this file's, and then the file is not removed.
+  const bool is_original = [&] {
+    const JournalReader journal(journal_path(real));
+    return journal.size() == 0 || journal[0].identity == identity_of(file);
+  }();
   Recovery outcome = recover(file, real, name);
   if (real.extension() != ".partial") {
     return outcome;
@@ -52,7 +59,7 @@ Recovery recover_file(const std::filesystem::path& path) {
     outcome = Recovery::nothing_confirmed;
   }
   ::unlink(moving_path(real).c_str());
-  if (outcome == Recovery::nothing_confirmed) {
+  if (outcome == Recovery::nothing_confirmed && is_original) {
     check_system(::unlink(real.c_str()), "remove", name);
     remove_journal(journal_path(real));
   }

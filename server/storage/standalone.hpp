@@ -18,6 +18,7 @@ struct FileSummary {
 FileSummary summarise_file(const std::filesystem::path& path);
 
 // Takes the writer's lock and applies the journal. A partial file of which nothing was confirmed is removed.
-Recovery recover_file(const std::filesystem::path& path);
+// Throws unless the file's writer is known to have ended, or the user says so and nothing shows otherwise.
+Recovery recover_file(const std::filesystem::path& path, bool writer_ended = false);
 
 }  // namespace millrace::server

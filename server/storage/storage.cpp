@@ -72,6 +72,32 @@ bool Storage::cannot_shut_down() const {
   return parts_->hdf5->cannot_shut_down() || parts_->single_node_hdf5->cannot_shut_down();
 }
 
+proto::Region Target::region(const proto::Schema& schema) const {
+  if (slab) {
+    return {schema.shape(variable), *slab};
+  }
+  const std::uint64_t elements = proto::element_count(shape);
+  return proto::Region({.begin = record.value_or(0) * elements, .end = (record.value_or(0) + 1) * elements});
+}
+
+bool extends(const proto::Schema& later, const proto::Schema& earlier) {
+  const auto begins_with = [](const auto& all, const auto& first, auto same) {
+    return all.size() >= first.size() && std::equal(first.begin(), first.end(), all.begin(), same);
+  };
+  return later.format() == earlier.format() &&
+         begins_with(later.groups(), earlier.groups(),
+                     [](const proto::Group& a, const proto::Group& b) { return a.name == b.name; }) &&
+         begins_with(later.dimensions(), earlier.dimensions(),
+                     [](const proto::Dimension& a, const proto::Dimension& b) {
+                       return a.name == b.name && a.unlimited == b.unlimited &&
+                              (a.unlimited ? a.length <= b.length : a.length == b.length);
+                     }) &&
+         begins_with(later.variables(), earlier.variables(),
+                     [](const proto::Variable& a, const proto::Variable& b) {
+                       return a.name == b.name && a.type == b.type && a.dimensions == b.dimensions;
+                     });
+}
+
 std::unique_ptr<ForkServer> start_inspector() {
   return std::make_unique<ForkServer>(hdf5::start_library, hdf5::packed_inventory);
 }

@@ -6,8 +6,8 @@
 
 #include "proto/base/limits.hpp"
 #include "proto/base/spelling.hpp"
-#include "proto/model/format_rules.hpp"
 #include "proto/model/names.hpp"
+#include "proto/model/rules/format_rules.hpp"
 #include "proto/streams/path_template.hpp"
 #include "server/system/descriptor.hpp"
 #include "server/system/toml_text.hpp"
@@ -34,10 +34,9 @@ std::string name_in(const toml::node& node) {
 
 std::string path_in(const toml::node& node) {
   std::string path = text_in(node);
-  if (path.empty() || path.size() >= limits::path_bytes || path.find('\0') != std::string::npos ||
+  if (path.empty() || path.size() > limits::path_bytes || path.find('\0') != std::string::npos ||
       path.ends_with('/')) {
-    fail(ErrorCode::invalid, "the value must be the path of a file, of 1 to ", limits::path_bytes - 1,
-         " bytes");
+    fail(ErrorCode::invalid, "the value must be the path of a file, of 1 to ", limits::path_bytes, " bytes");
   }
   return path;
 }
@@ -254,6 +253,9 @@ StreamDefinition read_stream(const toml::table& table, const std::string& source
   read_times(keys, stream);
   stream.at_line(stream.file_line, [&] {
     const PathTemplate names(stream.file);
+    if (stream.once() && names.has_end()) {
+      fail(ErrorCode::invalid, "{end} does not go with \"once\", which has no windows");
+    }
     if (stream.split) {
       names.check_distinguishes(*stream.split);
     }

@@ -75,6 +75,12 @@ std::uint64_t Descriptor::size(std::string_view name) const {
   return static_cast<std::uint64_t>(status.st_size);
 }
 
+std::uint64_t Descriptor::links(std::string_view name) const {
+  struct stat status {};
+  check_system(::fstat(number_, &status), "examine", name);
+  return status.st_nlink;
+}
+
 bool Descriptor::is_at(const std::filesystem::path& path) const {
   struct stat mine {};
   struct stat there {};

@@ -34,6 +34,7 @@ class Descriptor {
   explicit operator bool() const { return number_ >= 0; }
 
   std::uint64_t size(std::string_view name) const;
+  std::uint64_t links(std::string_view name) const;  // how many names the file has
 
   // A symbolic link to this very file, whatever it is called, for as long as the descriptor is open.
   std::string link() const { return "/proc/self/fd/" + std::to_string(number_); }

@@ -33,6 +33,8 @@ struct FileRule {
   std::vector<std::string> except;  // globs for the variables that `keep_bits` leaves alone
   std::optional<std::uint64_t> stripe_size;
   std::optional<std::uint32_t> stripe_count;
+
+  bool needs_netcdf4() const { return compression.value_or(Compression{}).codec != Codec::none || keep_bits; }
 };
 
 // Which reports the server writes when it ends. Only aggregator 0's settings are used.
@@ -70,7 +72,7 @@ struct Settings {
   std::chrono::milliseconds storage_timeout = std::chrono::minutes(30);
   std::chrono::milliseconds grace = std::chrono::seconds(10);  // for running jobs, after SIGTERM or SIGINT
   std::chrono::milliseconds idle_timeout{};  // without a job, before the server exits; 0 is for ever
-  bool encrypt = false;                      // with CURVE
+  std::optional<bool> encrypt;               // TCP; if not given, the interface decides
   std::filesystem::path root;                // if given, every file must lie within it
   StorageSettings storage;
   std::vector<FileRule> file_rules;  // the first that matches applies

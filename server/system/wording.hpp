@@ -8,25 +8,12 @@
 #include <vector>
 
 #include "proto/base/errors.hpp"
+#include "proto/base/printable.hpp"
 #include "proto/base/spelling.hpp"
 
 namespace millrace::server {
 
-// Control characters, which a terminal would obey, become \x1b and the like.
-inline std::string printable(std::string_view text) {
-  std::string shown;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const bool c1 = text[at] == '\xc2' && at + 1 < text.size() && (text[at + 1] & 0xe0) == 0x80;
-    at += c1 ? 1 : 0;
-    const unsigned code = static_cast<unsigned char>(text[at]);
-    if (c1 || code < 0x20 || code == 0x7f) {
-      shown += proto::concat("\\x", std::hex, std::setfill('0'), std::setw(2), code);
-    } else {
-      shown += text[at];
-    }
-  }
-  return shown;
-}
+using proto::printable;
 
 inline std::string fixed(double number, int decimals) {
   return proto::concat(std::fixed, std::setprecision(decimals), number);

@@ -1,12 +1,17 @@
 #include "server/telemetry/job_history.hpp"
 
+#include "proto/base/spelling.hpp"
+
 namespace millrace::server {
 
 using namespace proto;
 using namespace std::chrono_literals;
 
 void JobHistory::admitted(JobId job, const Admit& admission) {
-  jobs_[job] = {.id = static_cast<std::uint64_t>(job), .name = admission.name, .ranks = admission.size};
+  jobs_[job] = {.id = static_cast<std::uint64_t>(job),
+                .name = admission.name,
+                .ranks = admission.size,
+                .closing = std::string(name_of(admission.closing))};
   ++admitted_;
 }
 
@@ -35,6 +40,9 @@ void JobHistory::left(JobId job, std::uint32_t rank, const Goodbye& goodbye) {
                  .staging_s = seconds(time_report.staging_us),
                  .results_s = seconds(time_report.results_us),
                  .jobs = time_report.jobs};
+      for (const CallTime& time : time_report.calls) {
+        slowest.calls_s[time.call] = seconds(time.microseconds);
+      }
     }
   };
   keep_slowest(status.slowest, goodbye.time_report);

@@ -41,18 +41,10 @@ void check_writable(std::string_view what, const fs::path& path) {
 }
 
 void check_paths(const Settings& settings) {
-  std::map<fs::path, std::string_view> taken{
-      {fs::weakly_canonical(fs::absolute(settings.contact)), "contact file"}};
   for (const auto& [what, path] :
        {std::pair("trace", settings.reports.trace), {"report", settings.reports.report}}) {
-    if (path.empty()) {
-      continue;
-    }
-    check_writable(what, path);
-    const auto [other, fresh] = taken.emplace(fs::weakly_canonical(fs::absolute(path)), what);
-    if (!fresh) {
-      proto::fail(ErrorCode::invalid, "'", path.string(), "' cannot be both the ", other->second, " and the ",
-                  what);
+    if (!path.empty()) {
+      check_writable(what, path);
     }
   }
 }

@@ -27,9 +27,10 @@ namespace millrace::server {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStatus, job, path, id, writable, bytes_written, bytes_read, failed,
                                    stored)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTimes, rank, connected_s, blocked_s, staging_s, results_s, jobs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTimes, rank, connected_s, blocked_s, staging_s, results_s, jobs,
+                                   calls_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, id, name, ranks, calls, stall, stall_s, ended, ranks_reported,
-                                   slowest, program, paused)
+                                   slowest, program, paused, closing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AggregatorStatus, steps, bytes_written, bytes_read, phases_s, steps_cpu_s,
                                    open_files, evictions, failures, files_opened, files_stored,
                                    files_unfinished, files_rounded, rounded, weights_bytes, files, aggregator,

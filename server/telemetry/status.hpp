@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,7 @@ struct RankTimes {
   double staging_s = 0;
   double results_s = 0;
   std::uint64_t jobs = 1;
+  std::map<std::string, double> calls_s;  // blocked_s, by the kind of call
 };
 
 struct JobStatus {
@@ -61,6 +63,7 @@ struct JobStatus {
   RankTimes slowest;                 // of those, the one that was blocked longest
   RankTimes program;                 // likewise, with the jobs that the same processes finished before
   bool paused = false;               // between pio_finalize and the next pio_init
+  std::string closing = "by-call";   // see proto::Closing
 };
 
 struct AggregatorStatus : StorageStatus {

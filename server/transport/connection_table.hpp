@@ -37,7 +37,7 @@ class ConnectionTable {
     // The first message of each connection is its Hello. If this throws, the connection is cut off.
     virtual void received(const Connection& from, proto::Message message) = 0;
 
-    // The other end has taken the payload of a batch.
+    // The other end has taken the payload of a parcel.
     virtual void delivered(const Connection& to, proto::JobId job) = 0;
 
     // The other end has said goodbye, even if it had been dismissed.
@@ -72,6 +72,7 @@ class ConnectionTable {
 
   bool settled() const;  // every live home rank and aggregator has acknowledged all messages
   std::size_t connections() const;
+  bool has_link(const std::string& identity) const { return numbers_.contains(identity); }
 
  private:
   struct Entry {
@@ -95,7 +96,7 @@ class ConnectionTable {
   std::chrono::milliseconds timeout_;
   proto::Instant polled_;
   std::map<std::uint64_t, Entry> entries_;
-  std::unordered_map<std::string, std::uint64_t> numbers_;  // by ZeroMQ identity
+  std::unordered_map<std::string, std::uint64_t> numbers_;  // by the client's name for the link
   std::set<std::uint64_t> unflushed_;
   std::uint64_t last_number_ = 0;
 };

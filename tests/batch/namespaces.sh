@@ -20,7 +20,7 @@ for link in lo near; do ip link set "$link" up; done
 for link in lo far; do ip -n model link set "$link" up; done
 
 # With process ids of its own, the model cannot tell that it shares the server's machine.
-millrace run --aggregators 2 --interface near --encrypt -- \
+millrace run --aggregators 2 --interface near -- \
   ip netns exec model unshare --pid --fork --mount-proc mpirun -n 3 minimal
 
 /usr/bin/python3 - <<'END'

@@ -6,6 +6,10 @@ add_executable(stream_costs EXCLUDE_FROM_ALL streams.cpp)
 target_link_libraries(stream_costs PRIVATE millrace)
 target_compile_options(stream_costs PRIVATE -O2)
 
+add_executable(guard_cost EXCLUDE_FROM_ALL guard.cpp)
+target_link_libraries(guard_cost PRIVATE millrace_pio MPI::MPI_CXX ${CMAKE_DL_LIBS})
+target_compile_options(guard_cost PRIVATE -O2)
+
 # Built on request: cmake --build build --target kernels
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
@@ -15,7 +19,7 @@ if(benchmark_FOUND)
 endif()
 
 # For `compare`, which builds the drivers of the other libraries itself.
-add_library(peer_driver OBJECT EXCLUDE_FROM_ALL peers/driver.cpp peers/workload.cpp)
+add_library(peer_driver OBJECT EXCLUDE_FROM_ALL peers/driver.cpp peers/rhythm.cpp peers/workload.cpp)
 target_compile_options(peer_driver PUBLIC -O2)  # as theirs are
 target_link_libraries(peer_driver PUBLIC MPI::MPI_CXX)
 add_custom_target(peer_drivers)

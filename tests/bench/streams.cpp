@@ -1,7 +1,9 @@
 // What streams cost a model. Run it in an empty directory:
 //   millrace run -- stream_costs                                    the cost of a send
+//   millrace run -- stream_costs records                            the cost of many tiny records
 //   millrace run -- mpirun -n 2 stream_costs WEIGHTS LEVELS CELLS   the cost of regridding
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
@@ -205,6 +207,55 @@ void compare_regridding(millrace::Connection& io, const std::string& weights, co
               median(native), median(regridded), median(regridded) / median(native));
 }
 
+// Both end when the file is stored. The stream syncs each record, and the file API none.
+void compare_tiny_records(millrace::Connection& io, int steps_per_record) {
+  constexpr int records = 1000;
+  constexpr std::int64_t cells = 100;
+  const auto as_stream = [&] {
+    Model model(io, {.cells = cells}, "every = '" + std::to_string(steps_per_record) + " steps'");
+    for (int step = 0; step < records * steps_per_record; ++step) {
+      model.advance();
+      model.send();
+    }
+    model.close();
+  };
+  const auto as_file = [&](bool with_times) {
+    auto map = io.decomposition({cells}, millrace::Box{.start = {0}, .count = {cells}});
+    auto file = io.create("plain.nc");
+    const millrace::Dimension time = file.add_dimension("time", millrace::unlimited);
+    std::vector<millrace::Variable> times;
+    if (with_times) {
+      times = {file.add_variable<double>("time", {time}),
+               file.add_variable<double>("time_bnds", {time, file.add_dimension("bnds", 2)})};
+    }
+    auto field = file.add_variable<float>("f0", {time, file.add_dimension("ncol", cells)});
+    const std::vector<double> values(cells, 280);
+    for (int record = 0; record < records; ++record) {
+      if (with_times) {
+        times[0].put_all(record + 0.5, {.start = {record}});
+        times[1].put_all(std::array{record + 0.0, record + 1.0}, {.start = {record, 0}});
+      }
+      field.write(map, values, record);
+    }
+    file.close();
+    map.free();
+  };
+  std::vector<double> streams;
+  std::vector<double> files;
+  std::vector<double> fields;
+  for (int trial = 0; trial < 9; ++trial) {
+    std::filesystem::remove("bench0.nc");
+    streams.push_back(seconds_of(as_stream));
+    files.push_back(seconds_of([&] { as_file(true); }));
+    fields.push_back(seconds_of([&] { as_file(false); }));
+  }
+  std::printf(
+      "%d records of %2d steps: %.4f s as a stream, %.1f x the same file through the file API, and %.1f x "
+      "the field alone\n",
+      records, steps_per_record, median(streams), median(streams) / median(files),
+      median(streams) / median(fields));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -214,6 +265,9 @@ int main(int argc, char** argv) {
     compare_regridding(
         io, argv[1],
         {.fields = static_cast<int>(288 / levels), .levels = levels, .cells = std::stoll(argv[3])});
+  } else if (argc == 2) {
+    compare_tiny_records(io, 1);
+    compare_tiny_records(io, 24);
   } else {
     measure_sends(io);
   }

@@ -69,6 +69,41 @@ static void write_dealt(millrace_file file, const millrace_dimension* y_x) {
   OK(millrace_free_decomposition(cells));
 }
 
+// One decomposition of 4 x 6 serves windows of frames, and every other column of a level of a record.
+static void transfer_regions(void) {
+  const millrace_open_options options = {.struct_size = sizeof options, .mode = MILLRACE_MODE_APPEND};
+  const millrace_decomposition cells = my_tile();
+  millrace_file file;
+  millrace_variable frames;
+  millrace_variable records;
+  OK(millrace_open(io, "regions.nc", &options, &file));
+  OK(millrace_find_variable(file, "frames", &frames));
+  OK(millrace_find_variable(file, "records", &records));
+
+  double values[5][6] = {{0}};
+  const millrace_slab window = {3, EXTENTS(2, 1, 2), EXTENTS(1, 4, 6), NULL};
+  OK(millrace_read_region(frames, cells, MILLRACE_FLOAT64, values, 30, &window));
+  for (int i = 0; i < 30; ++i) {
+    const int y = i / 6;
+    const int x = i % 6 - 1;
+    EXPECT(values[y][x + 1] == (y < 4 && x >= 0 && x < 3 ? 80 + 8 * (y + 1) + 2 + 3 * rank + x : 0));
+  }
+  OK(millrace_write_region(frames, cells, MILLRACE_FLOAT64, values, 30,
+                           &(millrace_slab){3, EXTENTS(1, 0, 1), EXTENTS(1, 4, 6), NULL}));
+  OK(millrace_write_region(records, cells, MILLRACE_FLOAT64, values, 30, NULL));
+  OK(millrace_write_region(
+      records, cells, MILLRACE_FLOAT64, values, 30,
+      &(millrace_slab){.ndims = 4, .start = EXTENTS(1, 2, 0, 0), .stride = EXTENTS(1, 1, 1, 2)}));
+
+  FAILS(millrace_write_region(frames, cells, MILLRACE_FLOAT64, values, 30,
+                              &(millrace_slab){3, EXTENTS(3, 0, 0), EXTENTS(1, 4, 6), NULL}),
+        BOUNDS, "frames");
+  FAILS(millrace_write_region(frames, cells, MILLRACE_FLOAT64, values, 30,
+                              &(millrace_slab){.ndims = 3, .count = EXTENTS(1, 5, 8)}),
+        INVALID, "frames");
+  OK(millrace_close(file));
+}
+
 static void put_values(millrace_file file, const millrace_dimension* y_x) {
   millrace_variable variable;
   millrace_variable_options options = {.struct_size = sizeof options, .fill_value = &(short){-1}};
@@ -443,6 +478,8 @@ int main(int argc, char** argv) {
   } else if (same(argv[1], "ahead")) {
     read_ahead();
     open_with_first_options();
+  } else if (same(argv[1], "regions")) {
+    transfer_regions();
   } else {
     make_mistakes();
   }

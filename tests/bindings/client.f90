@@ -59,6 +59,45 @@ contains
     call cells%free()
   end subroutine
 
+  ! One decomposition of 6 x 4 serves windows of frames, and every other column of a level of a record.
+  subroutine transfer_regions()
+    type(millrace_file) :: file
+    type(millrace_variable) :: frames, records
+    type(millrace_decomposition) :: cells
+    real(real64) :: values(0:5, 5)
+    integer :: expected(0:5, 5), again(0:5, 5), i, j
+
+    cells = my_tile()
+    file = io%open("regions.nc", mode=millrace_mode_append)
+    frames = file%variable("frames")
+    records = file%variable("records")
+
+    values = 0
+    again = 0
+    expected = 0
+    expected(1:3, 1:4) = reshape([((80 + 8 * j + 1 + 3 * io%rank() + i, i=1, 3), j=1, 4)], [3, 4])
+    call frames%read(cells, values, start=[3, 2, 3], count=[6, 4, 1])
+    call expect(all(nint(values) == expected), "a region")
+    call frames%write(cells, values, start=[2, 1, 2], count=[6, 4, 1])
+    call records%write(cells, values, count=[6, 4, 1, 1])
+    call records%write(cells, values, start=int([1, 1, 3, 2], int64), stride=int([2, 1, 1, 1], int64))
+    call records%read(cells, again, start=[1, 1, 3, 2], stride=[2, 1, 1, 1])
+    call expect(all(again == expected), "a region with a stride")
+    again = 0
+    call frames%read(cells, again, int([2, 1, 2], int64), int([6, 4, 1], int64))
+    call expect(all(again == expected), "a region of int64")
+
+    call frames%write(cells, values, start=[1, 1, 4], count=[6, 4, 1], stat=stat, errmsg=errmsg)
+    call expect_failure(millrace_error_bounds, "frames")
+    call frames%write(cells, values, start=[0, 1, 1], count=[6, 4, 1], stat=stat, errmsg=errmsg)
+    call expect_failure(millrace_error_bounds, "start counts from 1")
+    call frames%read(cells, values, start=[1, 1], count=[6, 4, 1], stat=stat, errmsg=errmsg)
+    call expect_failure(millrace_error_invalid, "differ in size")
+    call records%write(cells, values, 1, stat, errmsg, start=[1, 1, 1, 1], count=[6, 4, 1, 1])
+    call expect_failure(millrace_error_invalid, "either a record")
+    call file%close()
+  end subroutine
+
   subroutine put_values(file, x, y)
     type(millrace_file), intent(in) :: file
     type(millrace_dimension), intent(in) :: x, y
@@ -562,6 +601,8 @@ program client
     call read_file()
   case ("ahead")
     call read_ahead()
+  case ("regions")
+    call transfer_regions()
   case ("arrays")
     call pass_arrays()
   case ("mistakes")

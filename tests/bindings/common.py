@@ -36,6 +36,12 @@ class Binding:
             self.assertEqual((file["T"].dimensions, file["T"].units), (("time", "column"), "K"))
             np.testing.assert_array_equal(file["T"][:], 280 + np.arange(300) // 100 + 0.5 * np.arange(10)[:, None])
 
+    def test_a_message_shows_no_control_character(self):
+        contact = self.directory / "a\x1b[2J\nb"
+        contact.mkdir()
+        self.environment["MILLRACE_CONTACT"] = str(contact)
+        self.assertIn(r"a\x1b[2J\x0ab", self.launch(f"{self.language}_client", "write", ranks=1).stderr)
+
     def test_the_manual_quotes_the_example(self):
         self.assertIn((ROOT / "clientlib/examples" / self.example).read_text(),
                       (ROOT / "docs" / f"{self.language}.md").read_text())
@@ -100,6 +106,22 @@ class Binding:
                 file.createVariable(name, "i4", ("time", "y", "x"))[:] = records
             file.createVariable("area", "i4", ("y", "x"))[:] = GRID + 2000
         self.client("ahead")
+
+    def test_regions(self):
+        for data_model in DATA_MODELS["cdf2"], DATA_MODELS["netcdf4"]:
+            frames = np.arange(3 * 5 * 8).reshape(3, 5, 8)
+            with self.subTest(data_model):
+                with netCDF4.Dataset(self.directory / "regions.nc", "w", format=data_model) as file:
+                    for name, length in ("time", None), ("level", 3), ("row", 5), ("column", 8), ("y", 4), ("x", 12):
+                        file.createDimension(name, length)
+                    file.createVariable("frames", "i4", ("level", "row", "column"))[:] = frames
+                    file.createVariable("records", "f4", ("time", "level", "y", "x"), fill_value=-1)
+                self.client("regions")
+                records = np.full((2, 3, 4, 12), -1)
+                records[0, 0, :, :6] = records[1, 2, :, ::2] = frames[1, :4, 1:7] = frames[2, 1:, 2:]
+                with open_raw(self.directory / "regions.nc") as file:
+                    np.testing.assert_array_equal(file["frames"][:], frames)
+                    np.testing.assert_array_equal(file["records"][:], records)
 
     def test_mistakes_are_reported_and_lose_nothing(self):
         self.client("mistakes", ranks=1)

@@ -20,4 +20,5 @@ class C(common.Binding, harness.CommandTest):
         ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?millrace::(?!(proto|client|c|detail)::)")
         others = [name.partition("(")[0] for name in symbols - declared if not ours.match(name)]
         classes = {name.rpartition("::")[0] for name in others}  # for the command and ParallelIO's interface
-        self.assertEqual(classes, {"millrace::detail::Internal", "millrace::detail::Regridding"})
+        internal = "Background", "Guard", "Internal", "Regridding", "SourceGrid"
+        self.assertEqual(classes, {f"millrace::detail::{name}" for name in internal})

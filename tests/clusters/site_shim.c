@@ -3,12 +3,16 @@
 //   nodes      every aggregator but the first finds its directories on another mount
 //   lossy      and its writes vanish; with "spare-probe", those to the probe's files do not
 //   lustre     every directory is on Lustre, whose layout attribute is kept as the file NAME.layout
+//   noflock    locks fail with ENOSYS
+//   localflock no process sees another's lock
 //   no-threads MPI grants no threads
 //   cray       MPI aborts if GPU support is asked for
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,8 +71,26 @@ int fstatfs(int file, struct statfs* status) {
   return as_lustre(syscall(SYS_fstatfs, file, status), status, __builtin_return_address(0));
 }
 
+int fcntl(int file, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  const bool locks = command == F_OFD_SETLK || command == F_OFD_GETLK;
+  if (locks && site_has("noflock")) {
+    errno = ENOSYS;
+    return -1;
+  }
+  if (locks && site_has("localflock")) {
+    ((struct flock*)argument)->l_type = F_UNLCK;
+    return 0;
+  }
+  return (int)syscall(SYS_fcntl, file, command, argument);
+}
+
 #pragma GCC diagnostic ignored "-Wattribute-alias"
 // A server that is compiled with HDF5 2's flags calls these.
+__attribute__((alias("fcntl"))) int fcntl64(int file, int command, ...);
 __attribute__((alias("stat"))) int stat64(const char* path, struct stat64* status);
 __attribute__((alias("pwrite"))) ssize_t pwrite64(int file, const void* bytes, size_t count, off64_t offset);
 __attribute__((alias("statfs"))) int statfs64(const char* path, struct statfs64* status);

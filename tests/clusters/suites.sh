@@ -20,6 +20,11 @@ property() {
     --gtest_filter='Property.TwoAggregatorsWithTheDefaults:Property.ThreeAggregatorsWithAPoolOfOne'
 }
 
+regions() {
+  (cd "$here/../python" && PYTHONPATH=$BINARY_DIR/../python MILLRACE_TEST_SEEDS=$((seeds / 2 + 1)) \
+    /usr/bin/python3 -B -m unittest -v test_regions.RandomRegions)
+}
+
 # The sweeps fail each system call in turn, and tell nothing more here.
 contract() {
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
@@ -29,11 +34,12 @@ contract() {
 }
 
 suites=("${@:2}")
-((${#suites[@]} > 0)) || suites=(caches property contract)
+((${#suites[@]} > 0)) || suites=(caches property regions contract)
 for suite in "${suites[@]}"; do
   case $suite in
     caches) caches ;;
     property) property ;;
+    regions) regions ;;
     contract) contract ;;
     *) echo "There is no suite '$suite'." >&2 && exit 2 ;;
   esac

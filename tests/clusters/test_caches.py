@@ -1,15 +1,20 @@
 """Aggregators that each have a mount of a distributed file system. netCDF-C judges through yet another."""
+import fcntl
 import json
 import os
 import pathlib
+import re
 import tempfile
+import unittest
 
 import numpy as np
 
+import moosefs
 from harness import BINARY_DIR, MILLRACE
 from models import CELLS, READER_BESIDE_WRITER, ModelTest
 
 FORMATS = ("cdf5", "netcdf4")
+ON_MOOSEFS = moosefs.is_in_use()
 
 
 class SeparateCaches(ModelTest):
@@ -25,8 +30,23 @@ class SeparateCaches(ModelTest):
 
     def millrace(self, *arguments, status=0):
         result = super().millrace(*arguments, status=status)
-        self.assertNotIn("aggregator 0 alone", result.stderr + result.stdout)
+        for warning in re.findall("aggregator 0 alone writes.*", result.stderr + result.stdout):
+            self.assertTrue(ON_MOOSEFS and "uses MooseFS" in warning, warning)
         return result
+
+    def test_a_notebook_that_reads_the_history_does_not_keep_its_writer_out(self):
+        append = """
+            with millrace.connect() as io, io.open("out.nc", "a") as file:
+                file.variables["v"][0] = 7"""
+        self.run_model("""
+            with millrace.connect() as io:
+                create(io, format="netcdf4")[0].close()""")
+        with open(self.directory / "out.nc", "rb") as notebook:
+            fcntl.flock(notebook, fcntl.LOCK_SH)  # as HDF5 does
+            self.run_model(append)
+        self.run_model("""
+            with millrace.connect() as io:
+                assert io.open("out.nc").variables["v"][0] == 7""")
 
     def test_a_restart_file_that_is_written_twice_holds_the_second_values(self):
         self.run_model(f"""
@@ -92,6 +112,11 @@ class SeparateCaches(ModelTest):
         for name, value in [("old/r.nc", 1), ("out/backup.nc", 3), ("out/r.nc", 4)]:
             self.assert_values(np.full(CELLS, value), name)
 
+    def test_a_relinked_model_finds_its_files_as_its_background_closes_left_them(self):
+        self.millrace("run", "--", os.environ.get("MPIEXEC", "mpiexec"), "-n", 4, BINARY_DIR / "pio_guarded_model_c",
+                      "cached_names")
+        self.assert_values(np.repeat([[7], [1], [2]], 12, axis=1), "history.nc", "T")
+
     def test_a_file_that_another_program_has_just_extended_opens(self):
         self.run_model("""
             import netCDF4
@@ -110,6 +135,34 @@ class SeparateCaches(ModelTest):
 
     def test_a_reader_sees_what_a_writer_has_synced(self):
         self.run_model(READER_BESIDE_WRITER)
+
+    @unittest.skipUnless(ON_MOOSEFS, "it pauses a thread of MooseFS's client")
+    def test_values_are_right_while_a_node_has_not_heard_of_the_others_writes(self):
+        self.environment["PYTHONPATH"] += os.pathsep + os.path.dirname(moosefs.__file__)
+        self.run_model(f"""
+            import moosefs
+            with millrace.connect() as io:
+                create(io)[0].close()  # any probe is over
+                with moosefs.late_invalidation(node=1):
+                    for format in {FORMATS}:
+                        file, v, cells = create(io, format + ".nc", format)
+                        v.write(cells, np.ones(CELLS))
+                        for value in (2.0, 3.0, 4.0):
+                            v[-10:] = np.full(10, value)
+                            np.testing.assert_array_equal(v.read(cells)[-10:], value)
+                        file.close()""")
+        for name in FORMATS:
+            self.assert_values(np.r_[np.ones(CELLS - 10), np.full(10, 4)], name + ".nc")
+
+    def test_a_server_that_only_reads_uses_every_node_except_on_moosefs(self):
+        self.run_model("""
+            with millrace.connect() as io:
+                create(io)[0].close()""")
+        log = self.run_model("""
+            with millrace.connect() as io:
+                io.open("out.nc").close()
+                io.open("out.nc").close()""").stderr
+        self.assertEqual(log.count("aggregator 0 alone"), 1 if ON_MOOSEFS else 0, log)
 
     def test_a_file_that_was_just_written_is_read_right(self):
         for name in FORMATS:
@@ -135,7 +188,7 @@ class SeparateCaches(ModelTest):
     def test_the_shallow_water_example_restarts(self):
         self.millrace("run", "--", os.environ.get("MPIEXEC", "mpiexec"), "-n", 2, BINARY_DIR / "shallow_water")
 
-    def test_every_aggregator_writes_a_large_file(self):
+    def test_every_aggregator_writes_a_large_file_except_on_moosefs(self):
         self.environment["MILLRACE_AGGREGATORS"] = "3"
         status = self.run_model(f"""
             import subprocess
@@ -149,14 +202,21 @@ class SeparateCaches(ModelTest):
         self.assert_values(np.arange(10 * CELLS))
         written = [each["bytes_written"] for each in json.loads(status)["aggregators"]]
         self.assertEqual(len(written), 3)
-        self.assertGreater(min(written), sum(written) / 4)
+        if ON_MOOSEFS:
+            self.assertEqual(written[1:], [0, 0])
+        else:
+            self.assertGreater(min(written), sum(written) / 4)
 
     def test_verifying_passes_what_is_right(self):
         self.bench("--verify", "--format", "cdf5", "--shape", "10x201x203", "--vars", 2, "--frames", 2)
 
-    def test_doctor_tries_the_nodes_and_finds_no_fault(self):
+    def test_doctor_tries_the_nodes_and_finds_no_fault_except_on_moosefs(self):
         self.environment["MILLRACE_AGGREGATORS"] = "3"
         report = self.millrace("doctor", self.directory).stdout
         self.assertIn("separate mounts", report)
-        for subject in ("names", "flushed writes", "small writes"):
+        if ON_MOOSEFS:
+            self.assertRegex(report, r"(?m)^warning +flushed writes .*MooseFS.*\n.*from aggregator 0 alone")
+        else:
+            self.assertNotIn("aggregator 0 alone", report)
+        for subject in ("names", "writer's lock") if ON_MOOSEFS else ("names", "flushed writes", "small writes"):
             self.assertRegex(report, f"(?m)^ok +{subject}")

@@ -1,7 +1,8 @@
 // Preloaded into a server. Writes and flushes of a file whose name holds ".nc" go wrong while its directory
 // holds a file named for the fault: "stall", "fail-write" or "fail-flush". A stall that bites leaves
 // "stalled". A file "fail-read-PID" or "fail-open-PID" fails one such call of that process, after letting as
-// many pass as it has bytes; it is then removed. A file "slow-PID" delays each write of that process.
+// many pass as it has bytes; it is then removed. A file "slow-PID" delays each write of that process, and
+// "slow" delays those of every process a little.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -43,6 +44,9 @@ bool strikes(int descriptor, const std::string& fault) {
   const auto directory = path.parent_path();
   if (fault == "fail-write" && exists(directory / ("slow-" + std::to_string(getpid())), ignored)) {
     usleep(125000);
+  }
+  if (fault == "fail-write" && exists(directory / "slow", ignored)) {
+    usleep(10000);
   }
   while (exists(directory / "stall", ignored)) {
     close(creat((directory / "stalled").c_str(), 0600));

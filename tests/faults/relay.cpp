@@ -67,6 +67,11 @@ std::string Relay::first_traffic() const {
   return first_traffic_;
 }
 
+std::string Relay::first_client_traffic() const {
+  const std::lock_guard lock(mutex_);
+  return first_client_traffic_;
+}
+
 void Relay::serve() {
   while (!stopping_) {
     const std::vector<Lane> lanes = lanes_;
@@ -95,7 +100,9 @@ void Relay::serve() {
 void Relay::admit(int aggregator) {
   const int client = accept4(ports_[aggregator].listener, nullptr, nullptr, SOCK_CLOEXEC);
   const int server = open_socket();
-  lanes_.push_back({.from = client, .to = server, .aggregator = aggregator});
+  lanes_.push_back(
+      {.from = client, .to = server, .aggregator = aggregator, .from_first_client = !had_client_});
+  had_client_ = true;
   lanes_.push_back({.from = server, .to = client, .aggregator = aggregator});
   const sockaddr_in address = loopback(ports_[aggregator].target);
   if (connect(server, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
@@ -118,6 +125,7 @@ bool Relay::forward(const Lane& lane) {
   if (passed_.fetch_add(bytes) < mebibyte) {
     const std::lock_guard lock(mutex_);
     first_traffic_.append(buffer.data(), bytes);
+    first_client_traffic_.append(buffer.data(), lane.from_first_client ? bytes : 0);
   }
   return send(lane.to, buffer.data(), bytes, MSG_NOSIGNAL) == bytes;
 }

@@ -31,7 +31,8 @@ class Relay {
   void hold(int aggregator) { held_ = aggregator; }
 
   std::uint64_t bytes_passed() const { return passed_; }
-  std::string first_traffic() const;  // about 1 MiB at most
+  std::string first_traffic() const;         // about 1 MiB at most
+  std::string first_client_traffic() const;  // of that, what the first connection's client sent
 
  private:
   struct Port {
@@ -44,6 +45,7 @@ class Relay {
     int from;
     int to;
     int aggregator;
+    bool from_first_client = false;
   };
 
   void serve();
@@ -54,6 +56,7 @@ class Relay {
   Scratch scratch_;
   std::vector<Port> ports_;
   std::vector<Lane> lanes_;
+  bool had_client_ = false;
   std::uint64_t since_cut_ = 0;
   std::atomic<std::uint64_t> period_ = 0;
   std::atomic<std::uint64_t> passed_ = 0;
@@ -62,6 +65,7 @@ class Relay {
   std::atomic<bool> stopping_ = false;
   mutable std::mutex mutex_;
   std::string first_traffic_;
+  std::string first_client_traffic_;
   std::thread thread_;
 };
 

@@ -85,13 +85,17 @@ std::string refusal_of(const Server& server, const std::string& frame) {
   zmq::context_t context;
   zmq::socket_t socket(context, zmq::socket_type::dealer);
   proto::configure(socket);
-  socket.set(zmq::sockopt::plain_username, "millrace");
-  socket.set(zmq::sockopt::plain_password, contact.secret);
   socket.connect(contact.aggregators[0].tcp);
-  proto::send_packet(socket, {proto::Bytes::of(frame)});
-  std::optional<proto::Packet> answer;
-  wait_until("the server answers", [&] { return (answer = proto::receive_packet(socket)).has_value(); });
-  return proto::decode_packet(answer.value_or(proto::Packet{})).header.refusal.value_or("");
+  const auto ask = [&](const proto::Packet& packet) {
+    proto::send_packet(socket, packet);
+    std::optional<proto::Packet> answer;
+    wait_until("the server answers", [&] { return (answer = proto::receive_packet(socket)).has_value(); });
+    return answer.value();
+  };
+  proto::ClientHandshake handshake(contact.secret, 0);
+  proto::send_packet(socket, handshake.answer(ask(handshake.begin())).value());
+  const proto::Packet answer = ask({proto::Bytes::of(frame)});
+  return proto::decode_packet({answer.begin() + 1, answer.end()}).header.refusal.value_or("");
 }
 
 TEST_F(Service, StopLetsARunningJobFinishAndRefusesNewOnes) {
@@ -179,7 +183,10 @@ TEST_F(Service, EncryptionHidesWhatIsOtherwiseInTheClear) {
   Server server(2, {"--encrypt"});
   expect_wrong_secret_refused(server);
   const auto unencrypted = [&] {
-    connect({.job = "plain", .contact = contact_with(server, "server_key", ""), .timeout = 400ms});
+    connect({.job = "plain",
+             .contact = contact_with(server, "encrypted", false),
+             .transport = Transport::tcp,
+             .timeout = 400ms});
   };
   EXPECT_TRUE(throws(unencrypted, ErrorCode::connection));
   const std::string traffic = traffic_with(server, note);

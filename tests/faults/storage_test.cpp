@@ -76,8 +76,9 @@ TEST_P(Storage, AFullFileSystemFailsEveryRankAndKeepsWhatWasSynced) {
     GTEST_SKIP() << "this user may not mount a tmpfs in a namespace";
   }
   Server server(2, {}, with_tmpfs(scratch.path(), "size=8m"));
+  path = as_seen_by(server, path);
   EXPECT_TRUE(all_fail(write_through(server), ErrorCode::storage, {path, "No space left on device"}));
-  EXPECT_FALSE(exists(as_seen_by(server, path)));
+  EXPECT_FALSE(exists(path));
   const Scratch outside;
   copy_file(as_seen_by(server, partial), outside / "copy.nc");
   expect_two_records(outside / "copy.nc");
@@ -97,6 +98,7 @@ TEST_P(Storage, AnUnwritableDirectoryGivesThePathAndTheReason) {
     GTEST_SKIP() << "this user may not mount a tmpfs in a namespace";
   }
   Server server(2, {}, with_tmpfs(scratch.path(), "ro"));
+  path = as_seen_by(server, path);
   EXPECT_TRUE(all_fail(write_a_little(server), ErrorCode::denied, {path, "Read-only file system"}));
   expect_failing_exit(server);
 }

@@ -77,7 +77,7 @@ void try_packet(const std::string& bytes) {
     }
   }
   ReliableLink link;
-  link.send({.body = Batch{}});
+  link.send({.body = Parcel{}});
   link.take_packets();
   accepts([&] { link.receive(std::move(envelope)); });
   link.take_packets();

@@ -79,6 +79,10 @@ void Variable::get(Output values, const Slab& slab) const {
               static_cast<std::int64_t*>(values.data));
 }
 
+void Variable::get_all(Output values, const Slab& slab) const {
+  get(values, slab);
+}
+
 namespace {
 
 std::vector<std::int64_t> numbers_in(const std::string& text) {

@@ -1,6 +1,8 @@
 // Random jobs against a serial reference. MILLRACE_TEST_SEEDS says how many run on each server, and
 // MILLRACE_TEST_SEED which comes first.
+#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 
 #include "tests/integration/harness/judge.hpp"
 #include "tests/integration/scenario.hpp"
@@ -173,10 +175,16 @@ bool writes_from_one_node(const Server& server) {
   return server.log().find("aggregator 0 alone") != std::string::npos;
 }
 
+// MooseFS shows this file at the top of every mount.
+bool is_on_moosefs() {
+  const char* directory = std::getenv("MILLRACE_TEST_DIRECTORY");
+  return directory != nullptr && std::filesystem::exists(std::filesystem::path(directory) / ".masterinfo");
+}
+
 void play_seeds(int aggregators, const Command& flags) {
   const Server& server = shared_server(aggregators, flags);
   play_seeds(server, 1000000 * aggregators, 30);
-  EXPECT_FALSE(writes_from_one_node(server)) << server.log();
+  EXPECT_EQ(writes_from_one_node(server), aggregators > 1 && is_on_moosefs()) << server.log();
 }
 
 Command on_site(const std::string& words) {

@@ -5,11 +5,16 @@ set_tests_properties(launch.parts PROPERTIES TIMEOUT 60)
 
 # The command as a user meets it. netCDF-C, through the system's Python, judges the files.
 find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
-foreach(suite run batch bench copy decomp plan doctor e3sm ncarg)
+foreach(suite run batch bench copy overwriting decomp plan doctor e3sm ncarg names)
   add_test(NAME launch.${suite} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(launch.${suite} PROPERTIES TIMEOUT 900 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin)
 endforeach()
+
+add_test(NAME launch.networks COMMAND ${MILLRACE_TEST_PYTHON} -B test_networks.py
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(launch.networks PROPERTIES
+  TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin)
 
 # Its models are written in Python.
 if(MILLRACE_PYTHON)

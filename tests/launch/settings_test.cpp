@@ -65,9 +65,9 @@ TEST_F(Settings, FlagsBeatVariablesWhichBeatTheFile) {
 TEST_F(Settings, ASwitchNeedsNoValueAndCanBeTurnedOffAgain) {
   const std::string file = file_with("verify = true");
   ASSERT_EQ(parse({"--encrypt", "--config", file}), "");
-  EXPECT_TRUE(seen_.server.encrypt && seen_.server.storage.verify);
+  EXPECT_TRUE(seen_.server.encrypt == true && seen_.server.storage.verify);
   ASSERT_EQ(parse({"--verify=false", "--config", file}), "");
-  EXPECT_FALSE(seen_.server.encrypt || seen_.server.storage.verify);
+  EXPECT_FALSE(seen_.server.encrypt.has_value() || seen_.server.storage.verify);
   EXPECT_NE(parse({"--verify=perhaps"}).find("neither true nor false"), std::string::npos);
 }
 

@@ -17,8 +17,8 @@ std::string verdict(RankTimes rank, Phase phase, double busy_s, AggregatorStatus
   return advice.substr(0, advice.find(':'));
 }
 
-constexpr RankTimes in_staging{.blocked_s = 40, .staging_s = 35};
-constexpr RankTimes in_results{.blocked_s = 40, .results_s = 35};
+const RankTimes in_staging{.blocked_s = 40, .staging_s = 35};
+const RankTimes in_results{.blocked_s = 40, .results_s = 35};
 
 TEST(Advice, FollowsTheModelsTimeWhileTheAggregatorsHaveSomeToSpare) {
   EXPECT_EQ(verdict({.blocked_s = 4}, Phase::write, 95), "output costs the model under 5% of its time");
@@ -41,6 +41,27 @@ TEST(Advice, NamesTheBottleneckOfAggregatorsThatHaveNone) {
   EXPECT_EQ(verdict(in_staging, Phase::write, 95, {{.evictions = 900, .files_opened = 100}}),
             "files were closed and reopened again and again");
   EXPECT_EQ(verdict(in_staging, Phase::write, 95, {{.failures = 1}}), "mend the failure first");
+}
+
+// The whole advice for a model that mostly awaited results, longest in `call`.
+std::string advice_for_relinked(const std::string& closing, const std::string& call,
+                                Phase phase = Phase::flush) {
+  const RankTimes rank{
+      .connected_s = 100, .blocked_s = 40, .results_s = 35, .calls_s = {{"write", 5}, {call, 35}}};
+  AggregatorStatus status;
+  status.jobs = {{.ranks = 1, .ranks_reported = 1, .program = rank, .closing = closing}};
+  status.phases_s[index_of(phase)] = 45;
+  return advise(Overview({status}));
+}
+
+TEST(Advice, AsksNoChangeOfARelinkedModelsCalls) {
+  EXPECT_TRUE(advice_for_relinked("wait", "close").ends_with("at its default, background"));
+  EXPECT_TRUE(advice_for_relinked("unguarded", "close").ends_with("into the executable itself"));
+  EXPECT_TRUE(advice_for_relinked("background", "sync").ends_with("raise --memory"));
+  EXPECT_TRUE(
+      advice_for_relinked("background", "finish").ends_with("compress with a [[file]] rule, or write less"));
+  EXPECT_TRUE(advice_for_relinked("background", "open", Phase::wait).ends_with("give each a free core"));
+  EXPECT_TRUE(advice_for_relinked("background", "open", Phase::decompose).ends_with("free cores for them"));
 }
 
 TEST(Profile, StaysBoundedAndLosesNoTime) {

@@ -102,7 +102,7 @@ class Joined(CommandTest):
             np.testing.assert_array_equal(file["depth"][:], ramp((20, 30), 0, 0))
             np.testing.assert_array_equal(file["salt"][:], [ramp((20, 30), 1, record) for record in range(3)])
             np.testing.assert_array_equal(file["t"][:], [ramp((), 2, record) for record in range(3)])
-        self.refused("bench", "--like", "template.nc", "--output", "template.nc", saying="would replace the template")
+        self.refused("bench", "--like", "template.nc", "--output", "template.nc", saying="the template and the output")
 
     def test_what_cannot_work_is_refused_before_anything_is_written(self):
         for flags, words, status in [
@@ -132,10 +132,10 @@ class Alone(CommandTest):
 
     def test_a_cell_claimed_twice_is_an_error_and_the_old_file_stays(self):
         (self.directory / "map.dat").write_text(text_map((4,), [[0, 1], [1, 2]]))
-        (self.directory / "out.nc").write_text("precious")
+        self.bench("--shape", 10, "--vars", 1, "--frames", 1)
         self.refused("bench", "--decomp", "map.dat", "--output", "out.nc", saying="index 1")
         self.assertEqual(self.files(), ["map.dat", "out.nc"])
-        self.assertEqual((self.directory / "out.nc").read_text(), "precious")
+        self.assert_ramp((10,), variables=1, frames=1)
 
     def test_an_interrupt_leaves_nothing(self):
         process = self.start("bench", "--shape", "10", "--frames", 100000, "--compute-ms", 20)

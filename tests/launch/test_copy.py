@@ -1,6 +1,7 @@
 """copy, on files that netCDF-C made."""
 import itertools
 
+import h5py
 import netCDF4
 import numpy as np
 
@@ -42,6 +43,16 @@ class Copy(CommandTest):
                     self.assertEqual(file.data_model, DATA_MODELS[format_name])
         self.millrace("copy", "out.nc", "back: ü.nc", "--format", "cdf1", "--clients", 3)
         self.assert_same_file("in.nc", "back: ü.nc")
+
+    def test_the_classic_model_of_netcdf4_is_kept(self):
+        self.make_classic()
+        self.millrace("copy", "in.nc", "model.nc", "--format", "netcdf4-classic")
+        for flags, model in (([], "NETCDF4_CLASSIC"), (["--compression", "deflate"], "NETCDF4_CLASSIC"),
+                             (["--format", "netcdf4"], "NETCDF4")):
+            self.millrace("copy", "model.nc", "out.nc", *flags)
+            self.assert_same_file("in.nc", "out.nc")
+            with self.output() as file:
+                self.assertEqual(file.data_model, model)
 
     def test_the_netcdf4_data_model(self):
         with open_raw(self.directory / "in.nc", "w") as file:
@@ -123,15 +134,42 @@ class Copy(CommandTest):
         # A chunk that is stored again leaves a gap behind.
         self.assertLess((self.directory / "out.nc").stat().st_size, 1.05 * (self.directory / "in.nc").stat().st_size)
 
-    def test_a_map_with_holes_leaves_fill_and_says_so(self):
+    def test_every_value_is_copied_whatever_the_map(self):
         self.make_classic()
-        (self.directory / "map.dat").write_text(text_map((17, 19), [range(1, 323, 2), range(322, 0, -2)]))
-        result = self.millrace("copy", "in.nc", "out.nc", "--decomp", "map.dat")
-        self.assertIn("gives 1 of 323 cells to no rank", result.stderr)
-        with open_raw(self.directory / "in.nc") as original, self.output() as file:
-            expected = original["field_i4"][:]
-            expected[:, :, 0, 0] = 0
-            np.testing.assert_array_equal(file["field_i4"][:], expected)
+        maps = {"holes": [range(1, 200, 2), range(198, 0, -2)], "overlaps": [range(200), range(100, 323)],
+                "all three": [[5, -1, 5], [], [7, 5]], "empty": [[], []]}
+        for (name, ranks), format_name in zip(maps.items(), DATA_MODELS):
+            with self.subTest(name):
+                (self.directory / "map.dat").write_text(text_map((17, 19), ranks))
+                result = self.millrace("copy", "in.nc", "out.nc", "--decomp", "map.dat", "--format", format_name)
+                self.assertEqual(result.stderr, "")
+                self.assert_same_file("in.nc", "out.nc")
+
+    def test_whatever_is_left_out_gives_status_1(self):
+        def attribute(file):
+            file["plain"].attrs["pair"] = np.zeros(1, "f4,f4")
+
+        def link(file):
+            file["far"] = h5py.ExternalLink("other.h5", "/x")
+
+        def named_type(file):
+            file["pair"] = np.dtype("f4,f4")
+
+        def checksum(file):
+            file.create_dataset("checked", data=[1, 2, 3], fletcher32=True)
+
+        def length(file):
+            file.create_dataset("time", (4,), "f4,f4", maxshape=(None,)).make_scale("time")
+
+        for change, words in [(attribute, "attribute 'pair'"), (link, "link 'far'"), (named_type, "type 'pair'"),
+                              (checksum, "filter 'fletcher32'"), (length, r"length \(4\) .* 'time'")]:
+            with self.subTest(words):
+                with h5py.File(self.directory / "in.nc", "w") as file:
+                    file["plain"] = [1, 2, 3]
+                    change(file)
+                self.refused("copy", "in.nc", "out.nc", saying=f"the copy lacks the {words}")
+                with self.output() as file:
+                    self.assertEqual(file["plain"][:].tolist(), [1, 2, 3])
 
     def test_a_user_type_is_named_and_the_rest_is_copied(self):
         with open_raw(self.directory / "in.nc", "w") as file:
@@ -152,7 +190,7 @@ class Copy(CommandTest):
         self.refused("copy", "missing.nc", "out.nc", saying="missing.nc.*No such file")
         self.refused("copy", "map.dat", "out.nc", saying="map.dat.*netCDF")
         self.refused("copy", "cut.nc", "out.nc", saying="cut.nc.*truncated")
-        self.refused("copy", "in.nc", "./in.nc", saying="onto itself")
+        self.refused("copy", "in.nc", "./in.nc", saying="both the input and the copy")
         self.refused("copy", "in.nc", "no/out.nc", saying="no/out.nc.*No such file")
         self.refused("copy", "in.nc", "out.nc", "--decomp", "map.dat", saying="map.dat.*fits .* no variable")
         self.assertEqual(self.files(), ["cut.nc", "in.nc", "map.dat", "out.nc"])

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 
-from harness import BINARY_DIR, PATIENCE, CommandTest, open_raw, wait_for
+from harness import BINARY_DIR, MILLRACE, PATIENCE, CommandTest, open_raw, until_ended, wait_for
 
 SMALL_BENCH = ["bench", "--shape", "10x10", "--vars", "2", "--frames", "2", "--keep", "--output", "out.nc"]
 
@@ -93,6 +93,33 @@ class Run(CommandTest):
         (self.directory / "notes").write_text("mine")
         self.refused("run", "--contact", "notes", "--", "true", saying="notes' exists")
         self.assertEqual((self.directory / "notes").read_text(), "mine")
+
+    def test_a_contact_file_is_taken_over_only_when_its_server_is_known_to_have_ended(self):
+        path = self.directory / "contact"
+        process, contact = self.start_waiting_model("--contact", path)
+        text = path.read_text()
+        self.refused("run", "--contact", path, "--", "touch", "ran", saying="still running")
+        self.assertEqual(path.read_text(), text)
+        with until_ended(aggregators_of(contact)):
+            os.kill(aggregators_of(contact)[0], signal.SIGKILL)
+
+        elsewhere = json.loads(text)
+        elsewhere["aggregators"][0].update(host="node7", machine="another")
+        (self.directory / "far").write_text(json.dumps(elsewhere))
+        self.refused("run", "--contact", "far", "--", "touch", "ran", saying="on node7, may still be running")
+        self.assertEqual(self.files(), ["contact", "far"])
+
+        # The first command ends while the second runs, and must leave the new file alone.
+        successor, _ = self.start_waiting_model("--contact", path)
+        process.communicate("", timeout=PATIENCE)
+        self.millrace(*SMALL_BENCH, "--contact", path)
+        self.assert_ramp((10, 10), variables=2, frames=2)
+        successor.communicate("", timeout=PATIENCE)
+        self.assertEqual(successor.returncode, 0)
+
+        path.write_text(json.dumps(dict(json.loads(text), protocol=2)))
+        self.millrace("run", "--contact", path, "--", MILLRACE, "status")
+        self.assertEqual(self.files(), ["far", "out.nc"])
 
     def test_usage(self):
         self.refused("run", saying="after '--'", status=2)

@@ -232,27 +232,27 @@ class StorageWorker {
   }
 
   // Each cell goes whole to the aggregator whose share holds its middle, or to the one `shift` after that.
-  std::vector<Extent> my_extents(const StoredFile& file, const Target& target, proto::Range range,
-                                 std::string& values, std::uint32_t shift) const {
+  std::vector<ValueRun> my_value_runs(const StoredFile& file, const Target& target, proto::Range range,
+                                      std::string& values, std::uint32_t shift) const {
     const Layout layout = file.layout(target.variable);
     const std::uint64_t size = size_of(file.schema()[target.variable].type);
     const std::uint64_t record = target.record.value_or(0);
     const proto::Shares shares(target.shape, group_.size());
-    std::vector<Extent> extents;
+    std::vector<ValueRun> value_runs;
     for (std::uint64_t at = range.begin, count = 0; at < range.end; at += count) {
       const std::uint64_t phase = (layout.origin + record * layout.record_stride + at * size) % layout.period;
       const std::uint64_t bytes = std::min(layout.unit - phase % layout.unit, layout.period - phase);
       count = std::min(range.end - at, proto::divide_up(bytes, size));
       if (layout.only_writer.value_or((shares.owner_of(at + count / 2) + shift) % group_.size()) ==
           group_.rank()) {
-        extents.push_back({.variable = target.variable,
-                           .record = record,
-                           .first = at,
-                           .count = count,
-                           .data = reinterpret_cast<std::byte*>(&values[at * size])});
+        value_runs.push_back({.variable = target.variable,
+                              .record = record,
+                              .first = at,
+                              .count = count,
+                              .data = reinterpret_cast<std::byte*>(&values[at * size])});
       }
     }
-    return extents;
+    return value_runs;
   }
 
   // All the named variables get the same values, in rounds that pay no heed to chunks. Each variable's cells
@@ -273,17 +273,18 @@ class StorageWorker {
     const CountingSource source(values, size_of(file.schema()[ids.front()].type));
     for (std::uint64_t first = 0; first < elements; first += step) {
       writing ? file.prepare_write(targets) : file.prepare_read(targets.front());
-      std::vector<Extent> mine;
+      std::vector<ValueRun> mine;
       std::uint32_t shift = line["shift"];
       for (const Target& target : targets) {
-        std::ranges::copy(my_extents(file, target, {.begin = first, .end = std::min(elements, first + step)},
-                                     values, shift++),
-                          std::back_inserter(mine));
+        std::ranges::copy(
+            my_value_runs(file, target, {.begin = first, .end = std::min(elements, first + step)}, values,
+                          shift++),
+            std::back_inserter(mine));
       }
       if (line.value("source", false)) {
-        for (Extent& extent : mine) {
-          extent.data = nullptr;
-          extent.source = &source;
+        for (ValueRun& value_run : mine) {
+          value_run.data = nullptr;
+          value_run.source = &source;
         }
       }
       writing ? file.write(ids, mine) : file.read(ids, mine);
@@ -297,12 +298,12 @@ class StorageWorker {
     return source.counts(group_);
   }
 
-  static void save(const std::vector<Extent>& extents, std::uint64_t size, const std::string& path) {
+  static void save(const std::vector<ValueRun>& value_runs, std::uint64_t size, const std::string& path) {
     const Descriptor out(path, O_WRONLY, "open", path);
-    for (const Extent& extent : extents) {
-      check_system(
-          ::pwrite(out.number(), extent.data, extent.count * size, static_cast<off_t>(extent.first * size)),
-          "write", path);
+    for (const ValueRun& value_run : value_runs) {
+      check_system(::pwrite(out.number(), value_run.data, value_run.count * size,
+                            static_cast<off_t>(value_run.first * size)),
+                   "write", path);
     }
   }
 

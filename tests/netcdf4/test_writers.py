@@ -71,6 +71,20 @@ class Writers(Case):
         with netcdf(self.path) as d, h5py.File(self.path) as h:
             assert_array_equal([d["packed"][:], d["plain"][:], h["packed"], h["plain"]], [values] * 4)
 
+    def test_each_byte_of_values_or_fill_is_written_once(self):
+        def work(team):
+            with team.create(self.path) as f:
+                f.dimensions(time=None, x=300_000)
+                f.variable("fixed", "double", ["x"])
+                f.variable("records", "double", ["time", "x"])
+                f.variable("series", "double", ["time", "x"], chunks=[4, 50_000])
+                f.write("fixed", self.numbers((300_000,)))
+                for record in range(3):
+                    f.write("records series", self.numbers((300_000,)), record, rounds=2)
+
+        written = sum(call.end - call.begin for call in self.trace(work) if call.name == "pwrite64")
+        self.assertAlmostEqual(written, (1 + 3 + 4) * 300_000 * 8, delta=50_000)
+
     def test_long_runs_of_compressed_chunks_share_no_stripe(self):
         def work(team):
             with team.create(self.path, stripe=4096) as f:

@@ -226,10 +226,149 @@ static void lenience(void) {
   OK(PIOc_openfile(system, &file, &iotype, "lenient.nc", PIO_WRITE));
   OK(PIOc_inq_var_fill(file, x, &no_fill, &fill));
   EXPECT(no_fill == 0 && fill == PIO_FILL_INT);
-  OK(PIOc_init_decomp(system, PIO_INT, 1, &length, 1, &(PIO_Offset){rank + 1}, &ioid, 0, NULL, NULL));
+  OK(PIOc_init_decomp(system, PIO_INT, 1, &length, 1, &(PIO_Offset){rank}, &ioid, 0, NULL, NULL));
   OK(PIOc_write_darray(file, x, ioid, 1, &rank, &(int){-9}));
   OK(PIOc_closefile(file));
   OK(PIOc_finalize(system));
+}
+
+/* Only rank 3 has an entry past the last cell, and every rank hears of it. */
+static void map_past_the_end(void) {
+  const int system = start();
+  const int length = NX;
+  int ioid = 0;
+  char text[PIO_MAX_NAME + 1];
+  PIOc_Set_IOSystem_Error_Handling(system, PIO_RETURN_ERROR);
+  EXPECT(PIOc_InitDecomp(system, PIO_INT, 1, &length, 1, &(PIO_Offset){rank + 2}, &ioid, NULL, NULL, NULL) ==
+         PIO_EINVAL);
+  OK(PIOc_strerror(PIO_EINVAL, text));
+  EXPECT(strstr(text, "rank 3 has the entry 5") != NULL);
+  EXPECT(PIOc_init_decomp(system, PIO_INT, 1, &length, 1, &(PIO_Offset){rank + 1}, &ioid, 0, NULL, NULL) ==
+         PIO_EINVAL);
+  EXPECT(PIOc_InitDecomp_ReadOnly(system, PIO_INT, 1, &length, 1, &(PIO_Offset){9}, &ioid, NULL, NULL,
+                                  NULL) == PIO_EINVAL);
+  OK(PIOc_InitDecomp(system, PIO_INT, 1, &length, 1, &(PIO_Offset){rank + 1}, &ioid, NULL, NULL, NULL));
+  OK(PIOc_finalize(system));
+}
+
+/* Frame 1 has a value that does not fit, in cell 6. The slot that the map skips always has one. */
+static void frame_out_of_range(void) {
+  const int system = start();
+  const int ioid = decompose(system, PIO_REARR_BOX);
+  PIOc_Set_IOSystem_Error_Handling(system, PIO_RETURN_ERROR);
+  const int file = create_history(system, PIO_IOTYPE_PNETCDF, "range.nc", PIO_CLOBBER, 2);
+  OK(PIOc_enddef(file));
+  for (int frame = 0; frame < 2; ++frame) {
+    double values[HELD];
+    for (int i = 0; i < HELD; ++i) {
+      values[i] = cell_of(i) == 0 || (cell_of(i) == 6 && frame == 1) ? 1e300 : 100 * frame + cell_of(i);
+    }
+    OK(PIOc_put_vard_double(file, 0, ioid, frame, values));
+    EXPECT(PIOc_sync(file) == (frame == 0 ? PIO_NOERR : PIO_ERANGE));
+  }
+  EXPECT(PIOc_closefile(file) == PIO_ERANGE);
+  const int unsynced = create_history(system, PIO_IOTYPE_PNETCDF, "unsynced.nc", PIO_CLOBBER, 2);
+  OK(PIOc_put_vard_double(unsynced, 0, ioid, 0, (double[]){rank == 2 ? 1e300 : 1, 2, 3}));
+  EXPECT(PIOc_closefile(unsynced) == PIO_ERANGE);
+  PIOc_finalize(system);
+}
+
+static void put_out_of_range(void) {
+  const int system = start();
+  PIOc_Set_IOSystem_Error_Handling(system, PIO_RETURN_ERROR);
+  const int file = create_history(system, PIO_IOTYPE_PNETCDF, "put.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  EXPECT(PIOc_put_vara_double(file, 0, (PIO_Offset[]){0, 0, 0}, (PIO_Offset[]){1, 1, NX},
+                              (double[]){1, 1e300, 3, 4}) == PIO_ERANGE);
+  OK(PIOc_closefile(file));
+  OK(PIOc_finalize(system));
+}
+
+/* Even ranks have floats, and odd ranks doubles. Cell 5 of the last frame is too large for a short. */
+static void write_mixed_types(int system, int ioid, const char* path, int times) {
+  const int file = create_history(system, PIO_IOTYPE_PNETCDF, path, PIO_CLOBBER, times);
+  const PIO_Offset place[] = {FRAMES - 1, 1, 1};
+  OK(PIOc_enddef(file));
+  for (int frame = 0; frame < FRAMES; ++frame) {
+    float floats[HELD];
+    double doubles[HELD];
+    for (int i = 0; i < HELD; ++i) {
+      doubles[i] = floats[i] = (float)(100 * frame + cell_of(i));
+    }
+    OK(rank % 2 == 0 ? PIOc_put_vard_float(file, 0, ioid, frame, floats)
+                     : PIOc_put_vard_double(file, 0, ioid, frame, doubles));
+  }
+  OK(rank % 2 == 0 ? PIOc_put_var1_float(file, 0, place, &(float){0})
+                   : PIOc_put_var1_double(file, 0, place, &(double){1e6}));
+  OK(rank % 2 == 0 ? PIOc_put_att_float(file, 0, "factor", PIO_FLOAT, 1, &(float){0})
+                   : PIOc_put_att_double(file, 0, "factor", PIO_FLOAT, 1, &(double){2}));
+  OK(PIOc_closefile(file));
+}
+
+static void read_mixed_types(int system, int ioid, const char* path) {
+  int file = 0;
+  int narrow = 0;
+  short shorts[HELD];
+  PIO_Offset map[HELD];
+  OK(PIOc_open(system, path, PIO_NOWRITE, &file));
+  for (int frame = 0; frame < FRAMES - 1; ++frame) {
+    double doubles[HELD] = {-5, -5, -5};
+    int ints[HELD] = {-5, -5, -5};
+    OK(rank % 2 == 0 ? PIOc_get_vard_int(file, 0, ioid, frame, ints)
+                     : PIOc_get_vard_double(file, 0, ioid, frame, doubles));
+    for (int i = 0; i < HELD; ++i) {
+      EXPECT((rank % 2 == 0 ? ints[i] : doubles[i]) == (cell_of(i) == 0 ? -5 : 100 * frame + cell_of(i)));
+      map[i] = cell_of(i) == 0 ? -1 : cell_of(i);
+    }
+  }
+  OK(PIOc_init_decomp(system, PIO_SHORT, 2, shape, HELD, map, &narrow, 0, NULL, NULL));
+  EXPECT(PIOc_get_vard_short(file, 0, narrow, FRAMES - 1, shorts) == PIO_ERANGE);
+  for (int i = 0; i < HELD && cell_of(i) != 0; ++i) {
+    EXPECT(shorts[i] == (cell_of(i) == 5 ? PIO_FILL_SHORT : 100 * (FRAMES - 1) + cell_of(i)));
+  }
+  OK(PIOc_closefile(file));
+}
+
+static void mixed_types(void) {
+  const int system = start();
+  const int ioid = decompose(system, PIO_REARR_BOX);
+  PIOc_Set_IOSystem_Error_Handling(system, PIO_RETURN_ERROR);
+  write_mixed_types(system, ioid, "records.nc", PIO_UNLIMITED);
+  read_mixed_types(system, ioid, "records.nc");
+  write_mixed_types(system, ioid, "frames.nc", FRAMES);
+  read_mixed_types(system, ioid, "frames.nc");
+  OK(PIOc_finalize(system));
+}
+
+/* Every rank holds the one cell, and the first I/O task's value is stored. */
+static void shared_cell_of_a_frame(void) {
+  const int system = start();
+  int ioid = 0;
+  OK(PIOc_init_decomp(system, PIO_INT, 2, shape, 1, &(PIO_Offset){0}, &ioid, 0, NULL, NULL));
+  const int file = create_history(system, PIO_IOTYPE_PNETCDF, "shared.nc", PIO_CLOBBER, 2);
+  OK(PIOc_put_vard_int(file, 0, ioid, 0, &rank));
+  OK(PIOc_closefile(file));
+  OK(PIOc_finalize(system));
+}
+
+static void diskless(void) {
+  enum { DISKLESS = 0x8 };
+  const int system = start();
+  int file = 0;
+  PIOc_Set_IOSystem_Error_Handling(system, PIO_RETURN_ERROR);
+  EXPECT(PIOc_create(system, "kept.nc", DISKLESS, &file) == PIO_ENOTBUILT);
+  EXPECT(PIOc_open(system, "kept.nc", DISKLESS | PIO_WRITE, &file) == PIO_ENOTBUILT);
+  OK(PIOc_finalize(system));
+}
+
+/* Two systems whose first decompositions have one shape. */
+static void two_systems(void) {
+  const int systems[] = {start(), start()};
+  int ioid = 0;
+  for (int s = 0; s < 2; ++s) {
+    OK(PIOc_init_decomp(systems[s], PIO_INT, 2, shape, 1, &(PIO_Offset){4 * s + rank}, &ioid, 0, NULL, NULL));
+  }
+  OK(PIOc_finalize(systems[0]));
+  OK(PIOc_finalize(systems[1]));
 }
 
 static void map_files(void) {
@@ -254,6 +393,7 @@ static void map_files(void) {
 
   OK(PIOc_set_iosystem_error_handling(PIO_DEFAULT, PIO_BCAST_ERROR, NULL));
   EXPECT(PIOc_readmap("short.txt", &ndims, &lengths, &length, &map, MPI_COMM_WORLD) == PIO_EINVAL);
+  EXPECT(PIOc_readmap("unended.txt", &ndims, &lengths, &length, &map, MPI_COMM_WORLD) == PIO_EINVAL);
   OK(PIOc_set_iosystem_error_handling(PIO_DEFAULT, PIO_INTERNAL_ERROR, NULL));
   OK(PIOc_finalize(system));
 }
@@ -370,29 +510,6 @@ static void components(void) {
   OK(PIOc_free_iosystem(systems[1]));
 }
 
-/* Rank 0 gets through closefile and the next createfile before the others have begun to close, which it
- * cannot if either waits. */
-static void unhurried_close(void) {
-  int system = 0;
-  int iotype = PIO_IOTYPE_PNETCDF;
-  int next = 0;
-  OK(PIOc_Init_Intracomm(MPI_COMM_WORLD, 1, 1, 0, PIO_REARR_BOX, &system));
-  const int ioid = decompose(system, PIO_REARR_BOX);
-  const int file = create_history(system, iotype, "unhurried.nc", PIO_CLOBBER, PIO_UNLIMITED);
-  write_frame(file, 0, ioid, 0);
-  if (rank != 0) {
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
-  OK(PIOc_closefile(file));
-  OK(PIOc_createfile(system, &next, &iotype, "next.nc", PIO_CLOBBER));
-  if (rank == 0) {
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
-  OK(PIOc_closefile(next));
-  OK(PIOc_openfile(start(), &next, &iotype, "unhurried.nc", PIO_NOWRITE));
-  OK(PIOc_closefile(next));
-}
-
 static int late_system;
 static int late_file;
 
@@ -416,10 +533,24 @@ int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*run)(void);
-  } scenarios[] = {SCENARIO(formats),   SCENARIO(fixed_time),     SCENARIO(several_at_once),
-                   SCENARIO(map_files), SCENARIO(errors),         SCENARIO(fatal),
-                   SCENARIO(halves),    SCENARIO(components),     SCENARIO(unhurried_close),
-                   SCENARIO(lenience),  SCENARIO(closing_at_exit)};
+  } scenarios[] = {SCENARIO(formats),
+                   SCENARIO(fixed_time),
+                   SCENARIO(several_at_once),
+                   SCENARIO(map_files),
+                   SCENARIO(errors),
+                   SCENARIO(fatal),
+                   SCENARIO(halves),
+                   SCENARIO(components),
+
+                   SCENARIO(lenience),
+                   SCENARIO(closing_at_exit),
+                   SCENARIO(map_past_the_end),
+                   SCENARIO(frame_out_of_range),
+                   SCENARIO(put_out_of_range),
+                   SCENARIO(mixed_types),
+                   SCENARIO(shared_cell_of_a_frame),
+                   SCENARIO(diskless),
+                   SCENARIO(two_systems)};
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   int found = 0;

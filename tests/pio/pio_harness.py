@@ -1,9 +1,10 @@
 """Running a test's model on four ranks under `millrace run`."""
 import os
+import subprocess
 
 import netCDF4
 import numpy as np
-from harness import BINARY_DIR, CommandTest, open_raw
+from harness import BINARY_DIR, PATIENCE, CommandTest, open_raw, wait_for
 
 PNETCDF, NETCDF4 = 1, 4
 BOX, SUBSET = 1, 2
@@ -34,6 +35,27 @@ class ModelTest(CommandTest):
 
     def model(self, *arguments, status=0):
         return self.millrace("run", "--aggregators", 2, "--", *launch(self.program, *arguments), status=status)
+
+    def serve(self, *flags):
+        contact = self.directory / "contact"
+        self.environment["MILLRACE_CONTACT"] = str(contact)
+        server = self.start("serve", *flags)
+        wait_for(contact.exists, "the server")
+        return server
+
+    def start_holding(self, *arguments):
+        """Returns at the model's first hold."""
+        model = subprocess.Popen(launch(self.program, *arguments), cwd=self.directory, env=self.environment,
+                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.addCleanup(model.communicate, timeout=PATIENCE)
+        self.addCleanup(model.terminate)
+        self.assertEqual(model.stdout.readline(), "holding\n")
+        return model
+
+    def finish(self, process, status=0):
+        _, said = process.communicate("\n", timeout=PATIENCE)
+        self.assertEqual(process.returncode, status, said)
+        return said
 
     def values(self, path, variable):
         with open_raw(self.directory / path) as file:

@@ -41,15 +41,41 @@ class CTest(ModelTest):
         self.assertEqual(self.values("multi.nc", "T"), [[[0, 1, 2, 3]] * 3, [[-1] * 4] * 3])
         self.assertEqual(self.values("multi.nc", "U")[1], [[row + x for x in range(4)] for row in (10, 20, 30)])
 
-    def test_a_map_that_wraps_and_an_attribute_that_is_cut(self):
-        self.model("lenience")
+    def test_an_attribute_that_is_cut_and_a_map_past_the_end(self):
+        self.model("lenience", "map_past_the_end")
         with open_raw(self.directory / "lenient.nc") as file:
-            self.assertEqual(file["x"][:].tolist(), [3, 0, 1, 2])
+            self.assertEqual(file["x"][:].tolist(), [0, 1, 2, 3])
             self.assertEqual(file["x"].cut.tolist(), [5, -3])
+
+    def test_a_value_out_of_range_spares_the_rest_of_its_frame_and_fails_the_file(self):
+        self.model("frame_out_of_range", status=1)
+        expected = frames(2)
+        expected[1][1][2] = -1
+        self.assertEqual(self.values("range.nc", "T"), expected)
+        self.assertNotIn("unsynced.nc", self.files())
+
+    def test_ranks_may_differ_in_type_and_what_does_not_fit_is_the_variables_fill(self):
+        self.model("mixed_types", "put_out_of_range", "shared_cell_of_a_frame")
+        expected = frames(3)
+        expected[2][1][1] = 1e6
+        for name in "records.nc", "frames.nc":
+            with open_raw(self.directory / name) as file:
+                self.assertEqual((file["T"][:].tolist(), file["T"].factor), (expected, 2))
+        self.assertEqual(self.values("put.nc", "T")[0][0], [1, -1, 3, 4])
+        self.assertEqual(self.values("shared.nc", "T")[0][0], [1, -1, -1, -1])
+
+    def test_each_system_saves_its_maps_and_a_diskless_file_replaces_nothing(self):
+        self.environment["MILLRACE_SAVE_DECOMPOSITIONS"] = "maps"
+        (self.directory / "kept.nc").write_text("precious")
+        self.model("two_systems", "diskless")
+        saved = sorted(sorted(self.values(path, "map")) for path in (self.directory / "maps").iterdir())
+        self.assertEqual(saved, [[[0], [1], [2], [3]], [[4], [5], [6], [7]]])
+        self.assertEqual((self.directory / "kept.nc").read_text(), "precious")
 
     def test_decomposition_files_and_returned_errors(self):
         expected = text_map((4, 3), DEALT)
         (self.directory / "short.txt").write_text(expected[:-8])
+        (self.directory / "unended.txt").write_text(text_map((12,), [[11]])[:-2])
         result = self.model("map_files", "errors")
         self.assertNotIn("unfinished", result.stderr)  # the model heard of each refused file before it wrote
         self.assertEqual(result.stdout.count("finished"), 4, result.stderr)
@@ -75,16 +101,13 @@ class CTest(ModelTest):
         expected = {"even.nc": [0, 2], "first.nc": [1], "odd.nc": [1, 3], "second.nc": [2, 3]}
         self.assertEqual({name: self.values(name, "rank") for name in self.files()}, expected)
 
-    def test_closing_without_waiting(self):
-        self.environment["MILLRACE_PIO_CLOSE"] = "async"
-        self.model("unhurried_close")
-        self.assertEqual(self.files(), ["next.nc", "unhurried.nc"])
-        self.assertEqual(self.values("unhurried.nc", "T"), frames(1))
-
     def test_closing_from_an_exit_handler(self):
         self.model("closing_at_exit")
         self.assertEqual(self.values("late.nc", "T"), frames(1))
 
     def test_a_misspelt_setting_is_refused(self):
-        self.environment["MILLRACE_PIO_CLOSE"] = "later"
-        self.assertIn("must be wait, async or detach", self.model("formats", status=1).stderr)
+        self.environment["MILLRACE_CLOSE"] = "later"
+        self.assertRegex(self.model("formats", status=2).stderr, "MILLRACE_CLOSE.*background.*wait")
+        del self.environment["MILLRACE_CLOSE"]
+        self.refused("run", "--", "env", "MILLRACE_CLOSE=later", *launch(self.program, "formats"),
+                     saying="millrace-pio: MILLRACE_CLOSE.*background.*wait")

@@ -56,6 +56,15 @@ class CallPatterns(ScriptTest):
             for variable in file.variables.values():
                 np.testing.assert_array_equal(variable[0].ravel(), written(maps, maps.size, 0))
 
+    def test_the_classic_model_counts_for_netcdf4_only(self):
+        models = {1: "NETCDF3_CLASSIC", 3: "NETCDF4_CLASSIC", 4: "NETCDF4_CLASSIC"}
+        lines = [line for iotype in models
+                 for line in (f"create {iotype}.nc {iotype} {0x100}", "dim time 0", "fails -54 dim more 0", "close")]
+        self.run_script("init 0", *lines)
+        for iotype, model in models.items():
+            with open_raw(self.directory / f"{iotype}.nc") as file:
+                self.assertEqual(file.data_model, model)
+
     def test_scorpios_io_types_are_stored_as_the_nearest_format_with_one_warning(self):
         models = {5: "NETCDF4", 6: "NETCDF3_64BIT_DATA", 7: "NETCDF3_64BIT_DATA", 8: "NETCDF4", 9: "NETCDF4"}
         lines = [line for iotype in models
@@ -66,3 +75,7 @@ class CallPatterns(ScriptTest):
         for iotype, model in models.items():
             with open_raw(self.directory / f"{iotype}.nc") as file:
                 self.assertEqual((file.data_model, file["x"][0]), (model, iotype))
+
+    def test_a_message_shows_no_control_character(self):
+        said = self.run_script("init 0", "create a\x1b[2J.nc 5 0", "close").stderr
+        self.assertIn(r"is not offered; 'a\x1b[2J.nc'", said)

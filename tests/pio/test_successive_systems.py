@@ -1,12 +1,11 @@
 """A model that makes an I/O system for each file, as CICE does."""
 import json
-import subprocess
 
 import numpy as np
 from harness import PATIENCE, wait_for
-from pio_harness import BOX, NOCLOBBER, PNETCDF, ScriptTest, launch, written
+from pio_harness import BOX, NOCLOBBER, PNETCDF, ScriptTest, written
 
-ENOENT, EEXIST, EIO = 2, -35, -68
+ENOENT, EACCES, EEXIST, EINVAL, EIO = 2, 13, -35, -36, -68
 DEALT = np.arange(12).reshape(3, 4).T.tolist()
 SWAPPED = [DEALT[0], DEALT[1], DEALT[3], DEALT[2]]  # the same on two ranks
 
@@ -19,33 +18,15 @@ class SuccessiveSystems(ScriptTest):
     def assert_stored(self, path, maps=DEALT):
         self.assertEqual(self.values(path, "T"), written(maps, 12, 0).tolist())
 
-    def serve(self, *flags):
-        contact = self.directory / "contact"
-        self.environment["MILLRACE_CONTACT"] = str(contact)
-        server = self.start("serve", *flags)
-        wait_for(contact.exists, "the server")
-        return server
-
     def start_script(self, *lines):
-        """Returns at the script's first hold."""
-        model = subprocess.Popen(launch(self.program, self.script(*lines)), cwd=self.directory, env=self.environment,
-                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        self.addCleanup(model.communicate, timeout=PATIENCE)
-        self.addCleanup(model.terminate)
-        self.assertEqual(model.stdout.readline(), "holding\n")
-        return model
-
-    def finish(self, process, status=0):
-        _, said = process.communicate("\n", timeout=PATIENCE)
-        self.assertEqual(process.returncode, status, said)
-        return said
+        return self.start_holding(self.script(*lines))
 
     def jobs(self):
         return json.loads(self.millrace("status", "--json").stdout)["jobs"]
 
     def test_one_job_and_each_different_map_once(self):
-        for mode in "wait", "async", "detach":
-            self.environment["MILLRACE_PIO_CLOSE"] = mode
+        for mode in "wait", "background":
+            self.environment["MILLRACE_CLOSE"] = mode
             maps = [DEALT, DEALT, SWAPPED, DEALT, SWAPPED]
             lines = [line for number, each in enumerate(maps) for line in self.output(f"{mode}{number}.nc", each)]
             said = self.run_script(*lines, flags=["--jobs", 1, "--trace", "trace.json"]).stderr
@@ -92,7 +73,6 @@ class SuccessiveSystems(ScriptTest):
         self.assertRegex(self.run_script(*lines).stderr, r"the slowest of 4, in 3 successive jobs")
 
     def test_a_paused_job_does_not_delay_stop_and_finds_the_next_server(self):
-        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
         server = self.serve("--grace", "1h")
         model = self.start_script(*self.output("a.nc"), "hold", *self.output("b.nc"))
         self.millrace("stop", "--grace", "1h")
@@ -117,29 +97,14 @@ class SuccessiveSystems(ScriptTest):
         self.millrace("stop")
         self.finish(server)
 
-    def test_a_detached_failure_reaches_the_next_waiting_call(self):
-        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
-        for root in 0, 1:
-            for waiting in "sync", "open good.nc 0":
-                said = self.run_script(*self.output("good.nc"), *self.output("absent/a.nc"), f"init {root}",
-                                       f"create b.nc {PNETCDF} 0", f"fails {ENOENT} {waiting}", waiting,
-                                       status=1).stderr
-                self.assertNotIn("millrace-pio", said)
-                self.assertNotIn("rank ", said.split("millrace: summary")[0])
-                self.assertIn("not all output was stored", said)
-
-    def test_a_detached_failure_reaches_mpi_finalize_and_the_models_exit_status(self):
-        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
-        server = self.serve()
-        for unfinalized in [], ["init 0", f"create open.nc {PNETCDF} 0"]:
-            model = self.start_script(*self.output("absent/a.nc"), *self.output("b.nc"), *unfinalized, "hold")
-            self.assertRegex(self.finish(model, status=1), r"millrace-pio: .*absent/a\.nc.*No such file")
-            self.assert_stored("b.nc")
-        server.terminate()
-        self.finish(server, status=1)
+    def test_a_path_that_cannot_be_created_fails_at_once_and_harms_no_other_file(self):
+        (self.directory / "directory").mkdir()
+        self.run_script(*self.output("a.nc"), "init 0", f"fails {ENOENT} create absent/a.nc {PNETCDF} 0",
+                        f"fails {EINVAL} create directory {PNETCDF} 0", f"create open.nc {PNETCDF} 0",
+                        f"fails {EACCES} create open.nc {PNETCDF} 0", "finalize", *self.output("b.nc"))
+        self.assert_stored("b.nc")
 
     def test_noclobber_sees_a_file_that_is_still_closing(self):
-        self.environment["MILLRACE_PIO_CLOSE"] = "detach"
         self.run_script(*self.output("a.nc", mode=NOCLOBBER), "init 0",
                         f"fails {EEXIST} create a.nc {PNETCDF} {NOCLOBBER}")
         self.assert_stored("a.nc")

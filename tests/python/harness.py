@@ -58,5 +58,5 @@ class ServerTest(DirectoryTest):
             return list(pool.map(rank, range(size), timeout=PATIENCE))
 
 
-for name in [name for name in os.environ if name.startswith(("MILLRACE_", "OMPI_"))]:
-    del os.environ[name]
+# No server or client gets these.
+SETTINGS = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(("MILLRACE_", "OMPI_"))}

@@ -195,12 +195,17 @@ class Jobs(ServerTest):
             busy.acquire()
         """)
 
-    def test_a_successful_exit_within_with_warns(self):
+    def test_a_successful_exit_within_with_closes_the_file(self):
         errors = self.script("""
             with io, file:
+                v.write(cells, [1, 2])
+                if os.fork() == 0:
+                    sys.exit()
+                assert os.wait()[1] == 0
                 sys.exit()
         """)
-        self.assertIn("abandons 'out.nc'", errors)
+        self.assertEqual(errors, "")
+        assert_array_equal(self.judge()["v"][:], [1, 2])
 
     def test_launches_by_mpich_that_start_together_are_two_jobs(self):
         script = """if True:

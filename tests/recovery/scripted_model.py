@@ -48,6 +48,8 @@ class ScriptedModel:
             self.create()
             self.append()
             self.replace()
+        elif self.kind == "reopened":
+            self.reopen_often()
         else:
             self.adopt_foreign_file()
             self.append()
@@ -98,6 +100,21 @@ class ScriptedModel:
         self.add_records(67)
         self.confirm("close")
 
+    def reopen_often(self):
+        """Each opening uses the space that the one before it left free."""
+        self.start(self.team.create(self.path, stripe=128))
+        self.confirm("close")
+        for record in range(5):
+            self.file = self.team.open(self.path, append=True, stripe=128)
+            self.attribute("history", "h" * 3000 * (record % 3 + 1))
+            self.add_records(record)
+            if record == 2:
+                self.evict()
+            if record == 3:
+                self.confirm("sync")
+            self.write("b", 0)
+            self.confirm("close")
+
     def replace(self):
         self.start(self.team.create(self.path, stripe=128, format=self.format, publish=True))
         for record, how in enumerate(("sync", "sync", "close")):
@@ -136,7 +153,7 @@ class ScriptedModel:
 
     def variable(self, name, dimensions, chunks=None):
         encoding = {} if self.kind == "cdf5" or chunks is None else {"chunks": chunks}
-        if self.kind == "deflate" and len(dimensions) > 1:
+        if self.kind in ("deflate", "reopened") and len(dimensions) > 1:
             encoding["compression"] = "deflate"
         self.file.variable(name, "double", dimensions, **encoding)
         self.contents.variables[name] = np.full([self.records if d == "time" else WIDTH for d in dimensions], FILL)

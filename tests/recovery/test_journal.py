@@ -41,7 +41,7 @@ class Journal(ModelTest):
         return super().model(text)[:2] + [HISTORY + super().model(text)[2]]
 
     def kill(self, synced=True, **options):
-        """Leaves a file of each format with three records, and two more that the pool stored."""
+        """Leaves a file of each format with three records, and two more that are not confirmed."""
         self.run_model(f"""
             io = millrace.connect()
             for name in {FORMATS}:
@@ -137,17 +137,16 @@ class Journal(ModelTest):
             with open_raw(self.directory / f"{name}.nc", "a") as file:
                 file["v"][3:8] = records(8)[3:]
             self.assertIn("not the file that its journal", self.millrace("recover", name + ".nc", status=1).stdout)
-        self.assertIn("its journal is ignored", self.append())
+        self.append()
         for name in FORMATS:
             self.assert_values(records(9), name + ".nc")
 
-    def test_a_reader_is_warned_and_a_new_file_takes_the_place_of_the_journal_too(self):
+    def test_a_new_file_takes_the_place_of_the_journal_too(self):
         self.kill(publish_at_sync=True)
-        self.assertIn("run 'millrace recover'", self.run_model(f"""
+        self.run_model(f"""
             with millrace.connect() as io:
                 for name in {FORMATS}:
-                    io.open(name + ".nc").close()
-                    history(io, name + ".nc", name, 6)[0].close()""").stderr)
+                    history(io, name + ".nc", name, 6)[0].close()""")
         self.assertEqual(self.files(), ["cdf5.nc", "netcdf4.nc"])
 
     def test_the_file_of_a_live_writer_is_refused(self):
@@ -164,16 +163,6 @@ class Journal(ModelTest):
         self.assertEqual(process.wait(PATIENCE), 0)
         self.assert_values(records(4))
 
-    def test_another_file_with_the_name_of_the_journal_is_left_alone(self):
-        (self.directory / "out.nc.journal").write_text("Dear diary")
-        self.assertIn("without a journal", self.run_model("""
-            with millrace.connect() as io:
-                file, write = history(io, "out.nc", "cdf5", 1, publish_at_sync=True)
-                file.sync()
-                write(1)""").stderr)
-        self.assert_values(records(2))
-        self.assertEqual((self.directory / "out.nc.journal").read_text(), "Dear diary")
-
     def test_what_cannot_be_recovered_is_named(self):
         self.refused("recover", "absent.nc", saying="absent.nc.*No such file")
         (self.directory / "out.nc").write_text("text")
@@ -182,8 +171,11 @@ class Journal(ModelTest):
         self.refused("recover", "out.nc", saying="later version")
 
     def test_journals_of_version_1_are_applied(self):
-        """Those in version1/ were left by kill(publish_at_sync=True)."""
+        """Those in version1/ were left by a kill after the pool had stored records that were not confirmed."""
         shutil.copytree(STORED, self.directory, dirs_exist_ok=True)
+        self.millrace("copy", "cdf5.nc", "copy.nc")
+        self.assert_values(records(3), "copy.nc")
+        self.refused("copy", "netcdf4.nc", "copy.nc", saying="no sync has confirmed.*millrace recover")
         for name in FORMATS:
             self.millrace("recover", name + ".nc")
             self.assert_values(records(3), name + ".nc")

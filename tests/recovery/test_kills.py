@@ -95,7 +95,7 @@ class Kills(unittest.TestCase):
         self.assertTrue(holds(Contents.of(model.path), model.contents, model.contents))
         return model.confirmations, calls_in(images), images
 
-    def judge(self, directory, confirmations, moment, whole_if_kept=True):
+    def judge(self, directory, confirmations, moment):
         done = [each.contents for each in confirmations if each.ended <= moment]
         if not done:
             return
@@ -109,8 +109,6 @@ class Kills(unittest.TestCase):
             found = Contents.of(path)
             confirming = following.begun <= moment and found.outline() == after.outline()
             if holds(found, before, after) or (confirming and holds(found, after, after)):
-                return
-            if confirming and not whole_if_kept and outcome == "last sync kept" and includes(found, before, after):
                 return
         self.fail(f"{outcomes}: none has {before.outline()[0]}")
 
@@ -139,6 +137,9 @@ class Kills(unittest.TestCase):
         for kind in ("paged", "latest", "checksums"):
             self.sweep(kind, 2)
 
+    def test_every_image_of_a_file_whose_free_space_is_used_again(self):
+        self.sweep("reopened", 2)
+
     def test_adding_records_needs_no_journal(self):
         for kind in KINDS:
             confirmations, calls, images = self.take_images(kind, 2)
@@ -161,7 +162,7 @@ class Kills(unittest.TestCase):
                     files = {name: after_power_loss(stored.get(name, b""), content, chance)
                              for name, content in cached.items()}
                     with self.subTest(kind=kind, moment=moment, call=call):
-                        self.judge(self.directory("disk", files), confirmations, moment, whole_if_kept=False)
+                        self.judge(self.directory("disk", files), confirmations, moment)
                 if call.kind == "flush" and call.name in cached:
                     stored[call.name] = cached[call.name]
                 elif call.kind in ("rename", "remove"):
@@ -170,7 +171,7 @@ class Kills(unittest.TestCase):
     def test_recovery_may_be_killed_and_run_again(self):
         for kind in KINDS:
             confirmations, calls, images = self.take_images(kind, 1)
-            moment = confirmations[1].begun  # an eviction has stored records and definitions that were not confirmed
+            moment = confirmations[1].begun  # records and definitions have been added that were not confirmed
             for call in range(1, 1000, 1 if EVERY_KILL else 3):
                 directory = self.directory("killed", files_in(images / str(moment)))
                 command = [*shimmed(directory, KILL_AT=f"0:{call}"), MILLRACE, "recover", directory / "out.nc"]
@@ -221,6 +222,9 @@ class Kills(unittest.TestCase):
         for kind in KINDS:
             for aggregators in (1, 2):
                 confirmations, calls, images = self.take_images(kind, aggregators)
-                for sync in (confirmations[0], *confirmations[4:6], confirmations[-2]):
+                # After appending, a sync fills a confirmed chunk of `unwritten`, which the journal saves first.
+                appended = [1] if kind == "cdf5" else [1, 2]
+                for number, flushes in ((0, [1]), (4, appended), (5, appended), (-2, [1])):
+                    sync = confirmations[number]
                     flushed = [call.name for call in calls[sync.begun:sync.ended] if call.kind == "flush"]
-                    self.assertEqual(sum(name.endswith(".journal") for name in flushed), 1, (kind, flushed))
+                    self.assertIn(sum(name.endswith(".journal") for name in flushed), flushes, (kind, number, flushed))

@@ -117,7 +117,7 @@ class Copying(Connected):
             file.createVariable("v", "f4", ["x"], fletcher32=True).corner = np.zeros(1, pair)
         with h5py.File(self.path, "a") as file:
             file["elsewhere"] = h5py.ExternalLink("absent.nc", "/v")
-        said = self.millrace("copy", "out.nc", "copy.nc").stderr
+        said = self.millrace("copy", "out.nc", "copy.nc", status=1).stderr
         for what in ("attribute 'origin' of the file", "attribute 'corner' of the variable 'v'", "the type 'pair'",
                      "'fletcher32' (3) of the variable 'v'", "link 'elsewhere'"):
             self.assertIn(what, said)
@@ -261,11 +261,13 @@ class Sizes(Connected):
                 self.assertEqual((file["v"][...], len(file.history)), (7, 9000))
         self.assertEqual(len(self.files()), 3)
 
-    def test_a_map_that_may_be_cut_within_its_last_number_is_warned_of(self):
+    def test_a_map_that_may_be_cut_within_its_last_number_is_refused(self):
         text = text_map([20], [range(10), range(10, 20)])
-        for content, warned in ((text, False), (text[:-1], True)):
+        for content in text, text[:-1]:  # no digit can follow the last entry, 20
             (self.directory / "map").write_text(content)
-            self.assertEqual("may be cut short" in self.millrace("decomp", "map").stderr, warned)
+            self.assertRegex(self.millrace("decomp", "map").stdout, "holes +0 ")
+        (self.directory / "map").write_text(text[:-2])
+        self.refused("decomp", "map", saying="the last entry, 2, may be cut short")
 
 
 class Limits(ModelTest):

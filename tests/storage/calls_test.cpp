@@ -64,7 +64,7 @@ TEST_P(Writes, SmallNeighboursBecomeFewLargeOnes) {
   std::vector<VariableId> ids;
   std::vector<server::Target> targets;
   std::vector<Values> buffers;
-  std::vector<server::Extent> mine;
+  std::vector<server::ValueRun> mine;
   for (std::uint32_t i = 0; i < variables; ++i) {
     ids.push_back(add_variable(*file, proto::concat("v", i), dimensions));
     targets.push_back({.variable = ids.back(), .record = 19, .shape = {10}});

@@ -376,7 +376,10 @@ TEST_P(Opening, AReaderIsRightOrTheWriterIsRefused) {
 TEST_P(Opening, ATruncatedFile) {
   make_series(path, counting(0, 5000));
   const std::string whole = contents_of(path);
-  for (const std::size_t size : {std::size_t{2}, std::size_t{10}, std::size_t{70}, whole.size() - 1}) {
+  // A classic file may end within its last record, and then only the read fails.
+  save(path, whole.substr(0, whole.size() - 1));
+  EXPECT_TRUE(fails([&] { read(*open(path, Mode::read), v, 0); }, ErrorCode::bad_file, {path, "truncated"}));
+  for (const std::size_t size : {std::size_t{2}, std::size_t{10}, std::size_t{70}}) {
     save(path, whole.substr(0, size));
     for (const Mode mode : {Mode::read, Mode::append}) {
       EXPECT_TRUE(fails([&] { open(path, mode); }, ErrorCode::bad_file, {path, "truncated"})) << size;

@@ -47,7 +47,7 @@ Values values_of(const std::string& bytes) {
   return values;
 }
 
-std::vector<server::Extent> my_share(const StoredFile& file, const server::Target& target, Values& values) {
+std::vector<server::ValueRun> my_share(const StoredFile& file, const server::Target& target, Values& values) {
   const server::Layout layout = file.layout(target.variable);
   const std::uint64_t record = target.record.value_or(0);
   const std::uint64_t start = layout.origin + record * layout.record_stride;
@@ -192,9 +192,11 @@ Values read(StoredFile& file, VariableId variable, std::optional<std::uint64_t> 
   file.prepare_read(target);
   Values values(proto::element_count(target.shape));
   const auto mine = my_share(file, target, values);
-  for (const server::Extent& extent : mine) {
-    file.read_ahead(
-        {.variable = extent.variable, .record = extent.record, .first = extent.first, .count = extent.count});
+  for (const server::ValueRun& value_run : mine) {
+    file.advise_of_read({.variable = value_run.variable,
+                         .record = value_run.record,
+                         .first = value_run.first,
+                         .count = value_run.count});
   }
   file.read({&variable, 1}, mine);
   MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT32_T, MPI_BOR,

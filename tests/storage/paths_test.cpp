@@ -8,6 +8,7 @@
 #include "proto/base/errors.hpp"
 #include "server/storage/backend/mpi_io.hpp"
 #include "server/storage/file_systems/lustre_layout.hpp"
+#include "server/storage/files/lock_reach.hpp"
 #include "server/storage/pool.hpp"
 #include "server/storage/values/written_ranges.hpp"
 #include "tests/storage/fixture.hpp"
@@ -320,6 +321,15 @@ TEST(Lustre, EachTargetHasWritersOfItsOwnAndEveryAggregatorWrites) {
   }
 }
 
+TEST(Locks, AreTrustedOnlyWhereTheyAreKnownToReachAllNodes) {
+  EXPECT_TRUE(locks_reach_all_nodes("lustre", "rw,flock,lazystatfs"));
+  EXPECT_FALSE(locks_reach_all_nodes("lustre", "rw,localflock"));
+  EXPECT_FALSE(locks_reach_all_nodes("lustre", "rw,noflock"));
+  EXPECT_TRUE(locks_reach_all_nodes("nfs4", "rw,local_lock=none"));
+  EXPECT_FALSE(locks_reach_all_nodes("nfs", "rw,nolock,local_lock=all"));
+  EXPECT_FALSE(locks_reach_all_nodes("beegfs", "rw"));
+}
+
 TEST(Hints, TheStandardOnesAskForStripes) {
   const StorageSettings server{.stripe_count = 2,
                                .hints = {{"striping_unit", "65536"}, {"striping_factor", "3"}}};
@@ -378,13 +388,21 @@ TEST(RangeSet, RecordsInOrderCostOneRange) {
   EXPECT_EQ(set.ranges(), 1U);
 }
 
-TEST(Slabs, RunsAndHull) {
+TEST(Region, RunsAndHull) {
+  const auto runs_of = [](const proto::Region& region) {
+    Ranges runs;
+    region.for_each_run([&](proto::Range run) { runs.push_back(run); });
+    return runs;
+  };
   const proto::Shape shape{4, 3, 5};
-  EXPECT_EQ(runs_of(shape, {{1, 1, 0}, {2, 2, 5}, {2, 1, 1}}, 2), (Ranges{{20, 30}, {50, 60}}));
-  EXPECT_EQ(runs_of(shape, {{0, 0, 1}, {1, 1, 2}, {1, 1, 3}}, 2), (Ranges{{1, 2}, {4, 5}}));
-  EXPECT_EQ(runs_of(shape, {{0, 0, 0}, {4, 3, 1}, {1, 1, 1}}, 11), std::nullopt);
-  EXPECT_EQ(hull_of(shape, {{1, 1, 0}, {2, 2, 5}, {2, 1, 1}}), (proto::Range{20, 60}));
-  EXPECT_EQ(runs_of({}, {}, 1), (Ranges{{0, 1}}));
+  const proto::Region rows(shape, {.start = {1, 1, 0}, .count = {2, 2, 5}, .stride = {2, 1, 1}});
+  EXPECT_EQ(runs_of(rows), (Ranges{{20, 30}, {50, 60}}));
+  EXPECT_EQ(rows.hull(), (proto::Range{20, 60}));
+  EXPECT_EQ(rows.position_of(12), 52U);
+  EXPECT_EQ(rows.elements_before(40), 10U);
+  EXPECT_EQ(runs_of({shape, {.start = {0, 0, 1}, .count = {1, 1, 2}, .stride = {1, 1, 3}}}),
+            (Ranges{{1, 2}, {4, 5}}));
+  EXPECT_EQ(runs_of({proto::Shape(), proto::Slab()}), (Ranges{{0, 1}}));
 }
 
 TEST(Pool, EvictsTheLeastRecentlyUsed) {

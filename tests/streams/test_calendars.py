@@ -45,11 +45,12 @@ class Calendars(StreamTest):
         for calendar, year in [("noleap", 0), ("proleptic_gregorian", 0), ("360_day", 9999), ("julian", 100000),
                                ("standard", 40100), ("proleptic_gregorian", 199600)]:
             with self.subTest(calendar, year=year):
+                case = f"{calendar}.{year}."
                 edges = [date(calendar, year, month) for month in range(2, 15)]
                 end = self.run_days((edges[-1] - edges[0]).days, calendar=calendar, start=f"{year}-2-1",
-                                    keys={"case": calendar})
+                                    keys={"case": case})
                 self.assertEqual(end, f"{year + 1:04}-02-01 00:00:00")
-                self.assertEqual(self.bounds(f"{calendar}{year:04}.nc") + self.bounds(f"{calendar}{year + 1:04}.nc"),
+                self.assertEqual(self.bounds(f"{case}{year:04}.nc") + self.bounds(f"{case}{year + 1:04}.nc"),
                                  [list(pair) for pair in zip(edges, edges[1:])])
 
     def test_months_from_31_january_do_not_drift(self):
@@ -69,9 +70,39 @@ class Calendars(StreamTest):
 
     def test_steps_of_a_tenth_of_a_second_add_up_exactly(self):
         self.write_streams('file = "out.nc"\nevery = "30 seconds"\nfields = ["T"]')
-        model = drive({"T": samples(600)}, 0.1, calendar="standard", start=datetime.datetime(2000, 1, 1))
-        self.assertEqual(self.run_model(model, ranks=1), ["2000-01-01 00:01:00"])
-        self.assertEqual(self.stored("out.nc", "time_bnds").tolist(), [[0, 30], [30, 60]])
+        for step in 0.1, np.float32(0.1):
+            model = drive({"T": samples(600)}, step, calendar="standard", start=datetime.datetime(2000, 1, 1))
+            with self.warnings():
+                self.assertEqual(self.run_model(model, ranks=1), ["2000-01-01 00:01:00"])
+            self.assertEqual(self.stored("out.nc", "time_bnds").tolist(), [[0, 30], [30, 60]])
+
+    def test_steps_that_are_not_whole_microseconds_meet_the_hour(self):
+        self.write_streams('file = "{case}.nc"\nevery = "1 hour"\ntype = "double"\nfields = ["T"]')
+        uneven = np.random.default_rng(0).dirichlet(np.ones(108)) * HOUR
+        values = samples(216)
+        for case, steps in [("double", [100 / 3] * 216), ("single", [np.float32(100 / 3)] * 216),
+                            ("uneven", [*uneven, *uneven])]:
+            with self.subTest(case):
+                options = {"keys": {"case": case}, "checkpoint": "state"}
+                for first, end in (0, 1), (1, 2), (2, 6), (6, 7), (7, 216):
+                    self.run_model(drive({"T": values[first:end]}, steps[first:end], **options), ranks=1)
+                    options["restart"] = "state"
+                self.assertEqual(self.stored(f"{case}.nc", "time_bnds").tolist(), [[0, HOUR], [HOUR, 2 * HOUR]])
+                expected = np.average(values.reshape(2, 108, -1), 1, np.array(steps[:108], "f8"))
+                np.testing.assert_allclose(self.stored(f"{case}.nc", "T").reshape(2, -1), expected, rtol=1e-9)
+        for step in "100/3", 100 / 3:
+            listing = self.millrace("streams", "output.toml", "--length", "1 year", "--step", step)
+            self.assertIn("8784 records", listing.stdout)
+
+    def test_units_may_be_short(self):
+        for every, records in [("5d", 72), ("1mo", 12), ("1y", 1), ("720 h", 12), ("43200min", 12), ("2592000s", 12),
+                               ("30ts", 12)]:
+            self.write_streams(f'file = "out.nc"\nevery = "{every}"\nfields = ["T"]')
+            listing = self.millrace("streams", "output.toml", "--length", "1 year", "--calendar", "360_day",
+                                    "--step", DAY)
+            self.assertIn(f"out.nc  {records} record", listing.stdout)
+        self.write_streams('file = "out.nc"\nevery = "5m"\nfields = ["T"]')
+        self.refused("streams", "output.toml", saying="'m' is not a unit of time; choose from .*minutes.*months")
 
     def test_the_command_lists_what_a_model_then_writes(self):
         self.write_streams('file = "{case}.{start:%Y-%m}.nc"\nevery = "7 days"\nsplit = "1 month"\nfields = ["T"]',

@@ -112,6 +112,34 @@ class FileRules(ScriptTest):
         result = self.run_python('\n    io.create("groups.nc", "netcdf4").add_group("g")', status=1)
         self.assertRegex(result.stderr, r"\[\[file\]\] rule for '\*': .*group 'g' needs netcdf4")
 
+    def test_models_rules_and_streams_ask_for_the_classic_model_of_netcdf4(self):
+        self.write_rules("""
+            [[file]]
+            match = "by_rule.nc"
+            format = "netcdf4-classic"
+            compression = "deflate"
+            [[file]]
+            match = "*"
+            compression = "deflate"
+            """)
+        (self.directory / "output.toml").write_text(
+            '[[stream]]\nfile = "by_stream.nc"\nevery = "1 step"\nfields = ["T"]\nformat = "netcdf4-classic"')
+        self.run_python("""
+            for name, form in ("by_rule.nc", "cdf5"), ("by_model.nc", "netcdf4-classic"):
+                with io.create(name, form) as file:
+                    file.add_dimension("x", 1)
+                    file.add_variable("T", "f4", ["x"])[:] = [7]
+                with io.open(name) as file:
+                    assert file.format == "netcdf4-classic"
+            with io.streams("output.toml", start="2000-01-01") as out:
+                field = out.field("T", out.grid(io.decomposition([1], [0]), ["x"]))
+                out.advance(60)
+                field.send([7.0])""")
+        for name in "by_rule.nc", "by_model.nc", "by_stream.nc":
+            with open_raw(self.directory / name) as file:
+                self.assertEqual((file.data_model, file["T"].filters()["zlib"], file["T"][:].ravel().tolist()),
+                                 ("NETCDF4_CLASSIC", True, [7]))
+
     def test_a_classic_rule_spares_checkpoints_and_claims_no_rounding(self):
         self.write_rules('[[file]]\nmatch = "history/*"\nformat = "cdf1"')
         (self.directory / "history").mkdir()

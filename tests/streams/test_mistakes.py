@@ -6,7 +6,7 @@ import tempfile
 import millrace
 import numpy as np
 from harness import open_raw
-from stream_harness import DIMENSIONS, HOUR, SHAPE, Rank, StreamTest, drive, run_ranks, samples
+from stream_harness import DIMENSIONS, HOUR, SHAPE, Rank, StreamTest, drive, samples
 
 GOOD = {"file": '"out.nc"', "every": '"2 hours"', "fields": '["T"]'}
 
@@ -62,6 +62,8 @@ class Mistakes(StreamTest):
             (stream(split='"1 day"'), "line 2: .*two files would get one name; put {start:%Y-%m-%d}"),
             (stream(file='"{csae}.nc"'), "line 2: .*no key 'csae'; the nearest name is 'case'"),
             (stream(file='"{start:%q}.nc"'), "line 2: .*%q"),
+            (stream(file='"{end}.nc"', every='"once"'), "line 2: .*{end} does not go with"),
+            (stream(file='"{end:%Y}.nc"', split='"1 day"'), "line 2: .*two files would get one name"),
             (stream(file='"{case.nc"'), "line 2: .*brace"),
             (stream(file='"absent/out.nc"'), "line 2: .*absent/out.nc.*No such file"),
             (stream(file='"./output.toml"'), "line 2: .*already the stream file"),
@@ -112,13 +114,16 @@ class Mistakes(StreamTest):
 
     def test_a_field_or_a_weight_that_is_never_sent(self):
         unsent = {"T": samples(4), "salt": [None] * 4}
-        for text, saying in [(stream(fields='["T", "salt"]'), "not sent field 'salt' up to 0001-01-01 02:00"),
-                             (stream(fields='["T", "salt"]', operation='"instant"'), "not sent field 'salt' at"),
-                             (stream(fields='["T", "salt"]', every='"once"'), "not sent field 'salt'"),
-                             (stream(fields='[{ name = "T", weight = "salt" }]'), "but not its weight 'salt'")]:
-            with self.subTest(saying):
-                self.write_streams(text)
-                self.assert_harmless("line 4: .*" + saying, unsent)
+        self.write_streams(stream(fields='[{ name = "T", weight = "salt" }]'))
+        self.assert_harmless("line 4: .*but not its weight 'salt'", unsent)
+        for keys, saying, expected in [({}, "up to 0001-01-01 04:00", samples(4).reshape(2, 2, *SHAPE).mean(1)),
+                                       ({"operation": '"instant"'}, "at the end of any window", samples(4)[1::2]),
+                                       ({"every": '"once"'}, "up to", samples(4)[0])]:
+            with self.subTest(keys), self.warnings():
+                self.write_streams(stream(fields='["T", "salt"]', **keys))
+                self.assert_refused(drive(unsent), "line 4: .*not sent field 'salt' " + saying)
+                np.testing.assert_array_equal(self.stored("out.nc", "T"), expected.astype("f4"))
+                self.assertEqual(self.masked("out.nc", "salt").count(), 0)
 
     def test_paths_stay_under_the_root(self):
         outside = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -185,9 +190,7 @@ class Mistakes(StreamTest):
     def test_a_rank_that_alone_never_sends_a_field_tells_the_others(self):
         self.write_streams(stream())
         models = [drive({"T": samples(2)}), drive({"T": [None, None]})]
-        results = run_ranks(2, lambda io: models[io.rank](io), self.contact)
-        self.assertRegex(str(results[0]), "rank 1 disagrees .* advance and send")
-        self.assertRegex(str(results[1]), "line 4: .*not sent field 'T'")
+        self.assert_refused(lambda io: models[io.rank](io), "rank 1 disagrees .* advance and send")
         self.assertEqual(self.files(), ["output.toml"])
 
     def test_missing_value_marks_missing_cells_and_must_be_the_fill_value(self):

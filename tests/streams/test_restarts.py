@@ -59,7 +59,26 @@ class Restarts(StreamTest):
                 self.assertEqual(sorted(names + [f"state{stop}.nc"]), self.files())
                 for name in set(names) - {"output.toml"}:
                     self.assert_same_file(unbroken / name, name)
-            self.assertEqual(warnings, [])
+            self.assertEqual([each for each in warnings if "this run repeats times" not in each], [])
+
+    def test_a_checkpoint_of_version_2_restarts(self):
+        shutil.copytree(HERE / "version2", ".", dirs_exist_ok=True)
+        self.run_model(drive(dict.fromkeys("TS", [np.full(SHAPE, float(n)) for n in range(7, 13)]), restart="state.nc"))
+        # It was made after the values 1 to 6, in steps of an hour. S was added after the fifth.
+        self.assertEqual([self.masked("out.nc", name)[:, 0, 0].tolist() for name in ("T", "Tvar", "S")],
+                         [[2.5, 6.5, 10.5], [1.25] * 3, [None, None, 10.5]])
+        with open_raw("out.nc", "a") as file:
+            file["T"][0, 0, 0] = 0
+        self.assert_refused(drive(dict.fromkeys("TS", samples(1)), restart="state.nc"), "other values of 'T'")
+
+    def test_a_checkpoint_of_version_1_goes_on_in_an_edited_stream(self):
+        shutil.copy(HERE / "version1/state.nc", "state.nc")
+        self.write_streams('file = "new.nc"\nevery = "4 hours"\n'
+                           'fields = ["S", { name = "low", from = "T", operation = "minimum" }, "T"]')
+        with self.warnings():
+            self.run_model(drive(dict.fromkeys("TS", [np.full(SHAPE, 10.0)]), 2 * HOUR, restart="state.nc"))
+        self.assertEqual([self.masked("new.nc", name)[:, 0, 0].tolist() for name in ("T", "low", "S")],
+                         [[6.625], [1], [None]])
 
     def test_a_checkpoint_of_version_1_restarts(self):
         shutil.copy(HERE / "version1/state.nc", "state.nc")
@@ -70,7 +89,7 @@ class Restarts(StreamTest):
                          [[6.625], [1], [12.234375]])
         self.assertEqual(self.stored("out.nc", "time_bnds").tolist(), [[0, 4 * HOUR]])
 
-    def test_a_repeated_run_overwrites_its_records(self):
+    def test_a_repeated_run_replaces_its_records(self):
         self.write_streams(MEANS)
         first, second = samples(20), samples(20, seed=1)
         self.assertEqual(self.run_model(drive({"T": first[:6]}, checkpoint="state.nc")), ["0001-01-01 06:00:00"] * 2)
@@ -97,19 +116,19 @@ class Restarts(StreamTest):
                              ["2000010100.nc", "2000010102.nc", "2000010102.nc.journal", "output.toml", "state.nc"])
             np.testing.assert_array_equal(self.stored("2000010102.nc", "T"), np.full((1, *SHAPE), 2))
 
-    def test_a_new_or_changed_stream_starts_afresh_and_keeps_the_earlier_records(self):
+    def test_streams_and_fields_are_added_and_removed(self):
         self.write_streams(MEANS, 'file = "gone.nc"\nevery = "1 day"\nfields = ["T"]')
         values = samples(12)
         self.run_model(drive({"T": values[:6]}, checkpoint="state.nc"))
         self.write_streams(MEANS.replace('["T"]', '["T", "S"]'), 'file = "new.nc"\nevery = "12 hours"\nfields = ["T"]')
         with self.warnings() as warnings:
             self.run_model(drive({"T": values[6:], "S": values[6:]}, restart="state.nc"))
-        self.assertRegex("\n".join(warnings), "line 1: stream 'means' has changed since .* afresh\n"
-                                              ".*line 7: stream 'new.nc' is not in .* afresh\n.*'gone.nc' .* dropped$")
-        self.assertEqual((self.stored("0001.nc", "time_bnds") / HOUR).tolist(), [[0, 4], [6, 8], [8, 12]])
-        means = np.ma.array([values[:4].mean(0), values[6:8].mean(0), values[8:].mean(0)])
+        self.assertRegex("\n".join(warnings), "line 1: stream 'means': .* no samples for 'S'.*\n"
+                                              ".*line 7: stream 'new.nc': .* at the restart\n.*'gone.nc' .* dropped$")
+        self.assertEqual((self.stored("0001.nc", "time_bnds") / HOUR).tolist(), [[0, 4], [4, 8], [8, 12]])
+        means = np.ma.array(values.reshape(3, 4, *SHAPE).mean(1))
         self.assert_close(self.masked("0001.nc", "T"), means)
-        means[0] = np.ma.masked
+        means[:2] = np.ma.masked
         self.assert_close(self.masked("0001.nc", "S"), means)
         self.assertEqual((self.stored("new.nc", "time_bnds") / HOUR).tolist(), [[6, 12]])
 
@@ -145,11 +164,12 @@ class Restarts(StreamTest):
         self.write_streams(by_hour)
         with self.warnings() as warnings:
             self.run_model(drive({"T": second[4:12]}, restart="state.nc"))
-        self.assertEqual(self.files(), ["00.nc", "output.toml", "state.nc"])
-        expected = np.concatenate([first[:4], second[4:12], first[12:]]).reshape(4, 4, *SHAPE).mean(1)
+        self.assertEqual(self.files(), ["00.nc", "00.nc.displaced1", "output.toml", "state.nc"])
+        expected = np.concatenate([first[:4], second[4:12]]).reshape(3, 4, *SHAPE).mean(1)
         self.assert_close(self.masked("00.nc", "T"), expected)
-        self.assertRegex("\n".join(warnings), "afresh\n.*'00.nc' has 4 records, and this run ends after 3 .*\n"
-                                              ".*earlier run's values .* in 'S', which")
+        self.assertEqual(self.masked("00.nc", "S").count(axis=(1, 2)).tolist(), [60, 0, 0])
+        self.assert_close(self.masked("00.nc.displaced1", "S"), first.reshape(4, 4, *SHAPE).mean(1))
+        self.assertRegex("\n".join(warnings), "^this run repeats .* '00.nc.displaced1'")
 
     def test_a_changed_stream_begins_a_file_of_its_own_if_its_name_allows(self):
         by_hour = MEANS.replace("%Y", "%H")
@@ -198,13 +218,13 @@ class Restarts(StreamTest):
         self.run_model(drive({"T": samples(6)}, checkpoint="state.nc"))
         shutil.copy("state.nc", "newer.nc")
         with open_raw("newer.nc", "a") as file:
-            file.millrace_checkpoint_version = 2
+            file.millrace_checkpoint_version = 3
         before = {name: pathlib.Path(name).read_bytes() for name in self.files()}
         cases = [({"shape": (20, 3)}, r"output.toml, line 6: .*state.nc.*\(lev=3, ncol=20\).*\(lev=20, ncol=3\)"),
                  ({"start": "0001-01-02"}, "it is of 0001-01-01 06:00:00, but the run starts at 0001-01-02"),
                  ({"calendar": "julian"}, "calendar noleap, but the model has julian"),
                  ({"restart": "0001.nc"}, "'0001.nc': it is not a checkpoint"),
-                 ({"restart": "newer.nc"}, "it has version 2"),
+                 ({"restart": "newer.nc"}, "it has version 3"),
                  ({"restart": "absent.nc"}, "absent.nc.*No such file")]
         for options, saying in cases:
             with self.subTest(saying):

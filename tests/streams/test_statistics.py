@@ -20,11 +20,11 @@ def statistics(values, weights):
             "variance": (weights * (values - mean) ** 2).sum(0) / weights.sum(0), "instant": values[-1]}
 
 
-def with_gaps(values, seed=1):
+def with_gaps(values, seed=1, marker=FILL):
     """The values as a model sends them, and masked. Column 0 is never valid."""
     chance = np.random.default_rng(seed).random(values.shape)
     chance[..., 0] = 0
-    return np.where(chance < 0.15, FILL, np.where(chance < 0.3, np.nan, values)), np.ma.array(values, mask=chance < 0.3)
+    return np.where(chance < 0.3, marker, values), np.ma.array(values, mask=chance < 0.3)
 
 
 class Statistics(StreamTest):
@@ -34,12 +34,15 @@ class Statistics(StreamTest):
             with self.subTest(name):
                 self.assert_close(self.masked(path, name), np.ma.stack([each[name] for each in expected]), 1e-12, 1e-20)
 
-    def test_every_operation_leaves_fill_values_and_nans_out(self):
+    def test_every_operation_leaves_missing_cells_out(self):
         self.write_streams('file = "out.nc"\nevery = "4 hours"' + ALL_OPERATIONS)
         sent, values = with_gaps(samples(12))
         self.run_model(drive({"T": sent}), ranks=3)
         self.assert_windows(values, [HOUR] * 12, np.arange(12).reshape(3, 4))
         self.assertTrue((self.stored("out.nc", "mean")[:, :, 0] == FILL).all())
+        for fill_value in None, np.nan:
+            self.run_model(drive({"T": with_gaps(samples(12), marker=np.nan)[0]}, fill_value=fill_value))
+            self.assert_windows(values, [HOUR] * 12, np.arange(12).reshape(3, 4))
 
     def test_a_sample_weighs_as_much_as_its_step(self):
         self.write_streams('file = "out.nc"\nevery = "1 hour"' + ALL_OPERATIONS)

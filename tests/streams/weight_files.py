@@ -58,12 +58,19 @@ def as_esmf(scrip, path, shuffled=True):
     return path
 
 
-def regridded(weights, values, min_area=0):
-    """`values` has the flattened source grid last, and is masked where it is missing."""
+def matrix_of(weights):
+    """With a row for each source cell."""
     with open_raw(weights) as file:
         rows, columns = file["dst_address"][:] - 1, file["src_address"][:] - 1
         matrix = np.zeros((len(file.dimensions["src_grid_size"]), len(file.dimensions["dst_grid_size"])))
         np.add.at(matrix, (columns, rows), file["remap_matrix"][:, 0])
+    return matrix
+
+
+def regridded(weights, values, min_area=0):
+    """`values` has the flattened source grid last, and is masked where it is missing."""
+    matrix = matrix_of(weights)
+    with open_raw(weights) as file:
         shape, covered = file["dst_grid_dims"][:][::-1], file["dst_grid_frac"][:]
     valid = ~np.ma.getmaskarray(values) @ matrix
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -9,7 +9,8 @@ set(pure
   server/jobs/access_queue.cpp server/transport/aggregator_tree.cpp server/jobs/block_table.cpp server/sequencer/budget.cpp
   server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/rank_link.cpp server/sequencer/schedule.cpp
   server/sequencer/sequencer.cpp server/rearrange/block.cpp server/rearrange/overlaps.cpp server/rearrange/route.cpp
-  server/rearrange/writers.cpp
+  server/rearrange/writers.cpp server/jobs/close_log.cpp server/jobs/pending_closes.cpp server/sequencer/close_order.cpp
+  server/steps/shared_flushes.cpp
   server/telemetry/job_history.cpp server/transport/connection_table.cpp)
 list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 
@@ -33,7 +34,8 @@ endif()
 add_library(unit_maps OBJECT maps.cpp)
 target_link_libraries(unit_maps PUBLIC millrace_proto)
 
-add_executable(unit_tests placement_test.cpp reading_test.cpp scale_test.cpp values_test.cpp wire_test.cpp)
+add_executable(unit_tests flushes_test.cpp placement_test.cpp reading_test.cpp scale_test.cpp values_test.cpp
+  wire_test.cpp)
 target_link_libraries(unit_tests PRIVATE unit_maps unit_core GTest::gtest_main)
 add_test(NAME unit.properties COMMAND unit_tests)
 

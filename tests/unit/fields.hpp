@@ -72,19 +72,21 @@ class Inventor : public Fields<Inventor> {
   void operator()(bool& value) { value = dice_->one_in(2); }
   void operator()(double& value) { value = dice_->below(1000) / 8.0; }
   void operator()(proto::Inspect::What& value) { value = up_to(proto::Inspect::What::new_file); }
+  void operator()(proto::SeriesAction::How& value) { value = up_to(proto::SeriesAction::How::remove); }
   void operator()(std::string& value) { value = dice_->bytes(dice_->below(12U)); }
   void operator()(Hints& value) { value[dice_->bytes(3)] = dice_->bytes(4); }
   void operator()(proto::Bytes& value) { value = proto::Bytes::of(dice_->bytes(dice_->below(3U))); }
   void operator()(std::chrono::milliseconds& value) { value = std::chrono::seconds(dice_->below(1000)); }
   void operator()(Error& value) { value = {up_to(ErrorCode::connection, 1), std::to_string(dice_->bits())}; }
   void operator()(Type& value) { value = up_to(Type::uint64, 1); }
-  void operator()(Format& value) { value = up_to(Format::netcdf4); }
+  void operator()(Format& value) { value = up_to(Format::netcdf4_classic); }
   void operator()(Mode& value) { value = up_to(Mode::append); }
   void operator()(Codec& value) { value = up_to(Codec::zstd); }
   void operator()(Rearranger& value) { value = up_to(Rearranger::subset); }
+  void operator()(proto::Closing& value) { value = up_to(proto::Closing::by_call); }
   void operator()(proto::Hello::Role& value) { value = up_to(proto::Hello::Role::observer); }
   void operator()(proto::Access::Kind& value) { value = up_to(proto::Access::Kind::forbid_publishing); }
-  void operator()(proto::Batch::Kind& value) { value = up_to(proto::Batch::Kind::spill); }
+  void operator()(proto::Parcel::Kind& value) { value = up_to(proto::Parcel::Kind::spill); }
   void operator()(proto::FileAction::How& value) { value = up_to(proto::FileAction::How::abandon); }
 
   void operator()(proto::Selection& value) {
@@ -118,11 +120,15 @@ class Inventor : public Fields<Inventor> {
   void mend(proto::JobLimits& m) { m.round_elements |= 1U; }
   void mend(proto::Piece& m) { m.bytes %= proto::limits::piece_bytes; }
   void mend(proto::Open& m) { m.path = "/data/" + std::to_string(dice_->bits()); }
+  void mend(proto::FileAction& m) {
+    m.background &= m.how == proto::FileAction::How::sync || m.how == proto::FileAction::How::close;
+  }
   void mend(proto::Inspect& m) { m.path = "/" + std::to_string(dice_->bits()); }
+  void mend(proto::SeriesAction& m) { m.argument = m.path = "/" + std::to_string(dice_->bits()); }
   void mend(proto::LoadWeights& m) { m.path = "/" + std::to_string(dice_->bits()); }
   void mend(proto::Transfer& m) {
     m.fill = dice_->bytes(size_of(m.type));
-    m.further.resize(m.read_as ? m.further.size() : 0);
+    m.further.resize(m.read_as && !m.slab ? m.further.size() : 0);
   }
   void mend(proto::Attribute& m) { m.bytes = dice_->bytes(dice_->below(4U) * size_of(m.type)); }
 

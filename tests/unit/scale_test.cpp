@@ -52,20 +52,20 @@ TEST(MergedAccesses, AMalformedSlabKeepsItsGroupApart) {
   EXPECT_EQ(server::merge_accesses(accesses).size(), 20U);
 }
 
-TEST(AccessQueue, ABatchFitsTheWindowAndWaitsForTheAnswersToTheLast) {
+TEST(AccessQueue, AGroupFitsTheWindowAndWaitsForTheAnswersToTheLast) {
   server::AccessQueue queue(3500);
   for (std::uint32_t rank = 1; rank <= 5; ++rank) {
     queue.push(access_of(rank, Access::Kind::put, 2));
   }
-  queue.begin_batch(false);
+  queue.begin_group(false);
   EXPECT_TRUE(queue.take_before(1).empty());
   EXPECT_EQ(queue.take_before(2).size(), 3U);
   for (int answers = 0; answers < 3; ++answers) {
-    queue.begin_batch(false);
+    queue.begin_group(false);
     EXPECT_TRUE(queue.take_before(2).empty() && queue.holds_back(2));
     queue.note_answer();
   }
-  queue.begin_batch(false);
+  queue.begin_group(false);
   EXPECT_EQ(queue.take_before(2).size(), 2U);
 }
 
@@ -76,7 +76,7 @@ TEST(Schedule, AStepHoldsNoMorePutsThanAThirdOfTheAllowance) {
   }
   std::uint64_t steps = 0;
   for (const std::size_t expected : {3, 3, 1}) {
-    EXPECT_EQ(schedule.step(9000).value_or(proto::Step()).accesses.size(), expected);
+    EXPECT_EQ(schedule.step(9000, UINT64_MAX).value_or(proto::Step()).accesses.size(), expected);
     schedule.on(proto::Progress{.steps = ++steps});
   }
 }

@@ -80,7 +80,7 @@ TEST(Codec, NamesWhatIsWrongWithAPacket) {
   EXPECT_TRUE(refuses([] { decode_bytes(""); }, "protocol version 0"));
   EXPECT_TRUE(refuses(of({{}, Status{}, Bytes::of("left behind")}), "payload is missing"));
   EXPECT_TRUE(refuses(of({.body = Join{"job", 4, 4}}), "beyond the limits"));
-  EXPECT_TRUE(refuses(of({.body = Batch{.pieces = {{.bytes = UINT32_MAX}}}}), "beyond the limit"));
+  EXPECT_TRUE(refuses(of({.body = Parcel{.pieces = {{.bytes = UINT32_MAX}}}}), "beyond the limit"));
   EXPECT_TRUE(refuses(of({.body = MapPart{{Segment{}}}}), "either runs or offsets"));
   EXPECT_TRUE(refuses(call(Open{"relative.nc"}), "path"));
   EXPECT_TRUE(refuses(call(Transfer{.fill = "short"}), "fill value"));
@@ -121,14 +121,14 @@ TEST(Fingerprints, CoverWhatRanksMustAgreeOnAndNothingElse) {
   EXPECT_EQ(kind_of(fingerprint(Define{{}, RemoveAttribute{}})), "remove_attribute");
 }
 
-// One end of a link. It sends numbered batches, and checks those that it gets.
+// One end of a link. It sends numbered parcels, and checks those that it gets.
 struct Speaker {
   static std::string payload_of(std::uint32_t number) {
     return std::string(number % 50 == 7 ? 300000 : (number + 1) % 3, static_cast<char>(number));
   }
 
   void say() {
-    link.send({.job = JobId{1}, .body = Batch{.number = said}, .payload = Bytes::of(payload_of(said))});
+    link.send({.job = JobId{1}, .body = Parcel{.number = said}, .payload = Bytes::of(payload_of(said))});
     ++said;
   }
 
@@ -141,7 +141,7 @@ struct Speaker {
   void hear(Speaker& other, std::size_t which = 0) {
     const ReliableLink::Arrival arrival = link.receive(decode_packet(other.wire[which]));
     for (const Message& message : arrival.messages) {
-      ASSERT_EQ(std::get<Batch>(message.body).number, heard);
+      ASSERT_EQ(std::get<Parcel>(message.body).number, heard);
       ASSERT_TRUE(message.payload.text() == payload_of(heard++));
     }
     for (const ReliableLink::Receipt& receipt : arrival.delivered) {
@@ -208,7 +208,7 @@ TEST(ReliableLink, DeliversEachMessageOnceAndInOrderWhateverIsLost) {
   });
 }
 
-TEST(ReliableLink, BatchesSmallMessagesAndNeedsNoPingWithoutLoss) {
+TEST(ReliableLink, GathersSmallMessagesAndNeedsNoPingWithoutLoss) {
   std::array<Speaker, 2> ends;
   for (int count = 0; count < 20; ++count) {
     ends[0].say();
@@ -248,11 +248,11 @@ TEST(ReliableLink, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
   EXPECT_TRUE(ends[0].link.settled());
 }
 
-TEST(ReliableLink, DropsThePayloadsOfBatchesAndNoOthers) {
+TEST(ReliableLink, DropsThePayloadsOfParcelsAndNoOthers) {
   ReliableLink link;
   const Bytes values = Bytes::of("values");
   link.send({.job = {}, .body = Outcome{}, .payload = Bytes::of("schema")});
-  link.send({.job = {}, .body = Batch{}, .payload = values});
+  link.send({.job = {}, .body = Parcel{}, .payload = values});
   link.drop_values();
   EXPECT_EQ(values.owner.use_count(), 1);
   const Envelope sent = decode_packet(link.take_packets().at(0));

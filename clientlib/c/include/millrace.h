@@ -57,7 +57,7 @@ enum {
 };
 
 typedef int millrace_format;
-enum { MILLRACE_CDF1 = 1, MILLRACE_CDF2, MILLRACE_CDF5, MILLRACE_NETCDF4 };
+enum { MILLRACE_CDF1 = 1, MILLRACE_CDF2, MILLRACE_CDF5, MILLRACE_NETCDF4, MILLRACE_NETCDF4_CLASSIC };
 
 typedef int millrace_mode;
 enum { MILLRACE_MODE_READ, MILLRACE_MODE_APPEND };
@@ -176,14 +176,14 @@ typedef struct millrace_decomposition_info {
 } millrace_decomposition_info;
 
 // `indices` gives each local element's place in the flattened array, or is negative to skip it.
-millrace_status millrace_decompose(millrace_connection io, int ndims, const int64_t* shape,
-                                   const int64_t* indices, size_t count,
+millrace_status millrace_decompose(millrace_connection io, int ndims, const int64_t shape[],
+                                   const int64_t indices[], size_t count,
                                    const millrace_decomposition_options* options,
                                    millrace_decomposition* cells);
 
 // The boxes lie one after another in the rank's buffer.
-millrace_status millrace_decompose_boxes(millrace_connection io, int ndims, const int64_t* shape,
-                                         const millrace_box* boxes, size_t count,
+millrace_status millrace_decompose_boxes(millrace_connection io, int ndims, const int64_t shape[],
+                                         const millrace_box boxes[], size_t count,
                                          const millrace_decomposition_options* options,
                                          millrace_decomposition* cells);
 
@@ -309,7 +309,7 @@ millrace_status millrace_add_group(millrace_file file, const char* name, millrac
 millrace_status millrace_add_dimension(millrace_file file, const char* name, int64_t length,
                                        millrace_dimension* dimension);
 millrace_status millrace_add_variable(millrace_file file, const char* name, millrace_type type, int ndims,
-                                      const millrace_dimension* dimensions,
+                                      const millrace_dimension dimensions[],
                                       const millrace_variable_options* options, millrace_variable* variable);
 
 // MILLRACE_ERROR_NOT_FOUND if there is none.
@@ -331,7 +331,7 @@ millrace_status millrace_inquire_variable(millrace_variable variable, millrace_v
 millrace_status millrace_get_fill_value(millrace_variable variable, millrace_type type, void* value);
 
 // Until the first write.
-millrace_status millrace_set_chunks(millrace_variable variable, int ndims, const int64_t* chunks);
+millrace_status millrace_set_chunks(millrace_variable variable, int ndims, const int64_t chunks[]);
 millrace_status millrace_set_compression(millrace_variable variable, millrace_compression compression);
 millrace_status millrace_set_keep_bits(millrace_variable variable, int keep_bits);
 
@@ -382,6 +382,16 @@ typedef struct millrace_slab {
   const int64_t* stride;  // 1 if NULL
 } millrace_slab;
 
+// As millrace_write() and millrace_read(), for a region of the variable, in which the decomposition's cells
+// lie in C order. A NULL `count` in the region, or a NULL region, stands for the decomposition's shape, and 1
+// along any dimensions before those. Cells outside the region keep their values.
+millrace_status millrace_write_region(millrace_variable variable, millrace_decomposition cells,
+                                      millrace_type type, const void* values, size_t count,
+                                      const millrace_slab* region);
+millrace_status millrace_read_region(millrace_variable variable, millrace_decomposition cells,
+                                     millrace_type type, void* values, size_t count,
+                                     const millrace_slab* region);
+
 // Independent: any one rank may call these. Text shorter than its slab is padded with NULs.
 millrace_status millrace_put(millrace_variable variable, millrace_type type, const void* values, size_t count,
                              const millrace_slab* slab);
@@ -417,7 +427,7 @@ typedef struct millrace_streams_options {
 
 typedef struct millrace_field_options {
   size_t struct_size;
-  const double* fill_value;  // marks a missing cell, as NaN always does
+  const double* fill_value;  // marks a missing cell; if it is null, NaN does
 } millrace_field_options;
 
 // Has the server read the stream file, and waits.
@@ -437,7 +447,7 @@ millrace_status millrace_add_static_field(millrace_streams streams, const char* 
                                           millrace_type type, const void* values, size_t count,
                                           const millrace_field_options* options, millrace_field* field);
 millrace_status millrace_add_coordinate(millrace_streams streams, const char* name, int ndims,
-                                        const char* const* dimensions, const int64_t* shape,
+                                        const char* const* dimensions, const int64_t shape[],
                                         millrace_type type, const void* values, size_t count,
                                         millrace_field* field);
 

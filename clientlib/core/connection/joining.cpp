@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
 #include <thread>
 
 #include "clientlib/core/connection/contact_polling.hpp"
+#include "clientlib/core/connection/own_closes.hpp"
 #include "proto/base/errors.hpp"
+#include "proto/base/printable.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/model/shares.hpp"
 
@@ -50,7 +51,9 @@ bool await_registration(Membership& membership, const Settings& settings, Instan
                                                 .rank = settings.rank,
                                                 .size = settings.size,
                                                 .connection = 0,
-                                                .staging = settings.staging}});
+                                                .staging = settings.staging,
+                                                .model = this_model().id,
+                                                .closing = settings.closing}});
   bool hello_answered = false;
   bool registered = false;
   ContactPolling polling(settings.rank, settings.size, settings.timeout);
@@ -93,11 +96,9 @@ void warn_unless_shared(const Membership& membership, const Settings& settings) 
   }
   const bool already_warned = warned.test_and_set();
   if (!already_warned) {
-    std::fputs(concat("millrace: rank ", settings.rank,
-                      " asked for the transport shm, and uses a Unix socket: aggregator ", membership.home,
-                      " cannot map its staging buffer\n")
-                   .c_str(),
-               stderr);
+    print_message(concat("rank ", settings.rank,
+                         " asked for the transport shm, and uses a Unix socket: aggregator ", membership.home,
+                         " cannot map its staging buffer"));
   }
 }
 
@@ -150,6 +151,7 @@ ServerConnection ConnectionFactory::open(std::uint32_t aggregator, Hello::Role r
 }
 
 Membership join(zmq::context_t& context, const Settings& settings, const Arena& staging) {
+  const Unguarded unguarded;
   const Instant deadline = Clock::now() + settings.timeout;
   std::string obstacle = "it did not appear";
   ContactPolling polling(settings.rank, settings.size, settings.timeout);

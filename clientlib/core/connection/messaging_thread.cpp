@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "clientlib/core/connection/joining.hpp"
+#include "clientlib/core/connection/own_closes.hpp"
 #include "proto/base/errors.hpp"
 
 namespace millrace::client {
@@ -16,7 +17,7 @@ using namespace proto;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto batching_delay = 20ms;
+constexpr auto gathering_delay = 20ms;
 // The wait for staging after which a rank asks the aggregators to copy its pieces. When storage and the other
 // ranks keep up, staging is released sooner than this.
 constexpr auto spill_after = 200ms;
@@ -72,6 +73,7 @@ class MessagingThread::Thread {
     for (Message& message : membership.early_messages) {
       outbox.on(membership.home, std::move(message));
     }
+    pass_on_close_news();
     thread_ = start_without_signals([this] { run(); });
   }
   Thread(const Thread&) = delete;
@@ -90,14 +92,24 @@ class MessagingThread::Thread {
   }
 
   // Schedules the next send: at once if it is urgent or an eighth of the staging has been filled since the
-  // last send, and otherwise after the batching delay. The caller holds the mutex.
+  // last send, and otherwise after the gathering delay. The caller holds the mutex.
   void wake(Urgency urgency) {
     const bool urgent =
         urgency == Urgency::now || outbox.pieces().bytes() >= unsent_bytes_ + settings.staging / 8;
     if (urgent ? send_at_ != Instant() : !send_at_) {
-      send_at_ = urgent ? Instant() : Clock::now() + batching_delay;
+      send_at_ = urgent ? Instant() : Clock::now() + gathering_delay;
       wakeup_.notify();
     }
+  }
+
+  // The caller holds the mutex, so the account is up to date before the model hears of the same events.
+  void pass_on_close_news() {
+    const Outbox::CloseNews news = outbox.take_close_news();
+    if (news.failure) {
+      own_closes.note_failure(*news.failure);
+    }
+    own_closes.note_accepted(news.accepted);
+    own_closes.note_ended(news.ended);
   }
 
   // ZeroMQ may read the staging buffer until its context has ended, so `context_` is declared after
@@ -118,6 +130,8 @@ class MessagingThread::Thread {
 
  private:
   void run() {
+    const Unguarded unguarded;
+    std::optional<Error> failure;
     try {
       Instant polled = Clock::now();
       while (true) {
@@ -133,10 +147,16 @@ class MessagingThread::Thread {
         }
       }
     } catch (const std::exception& error) {
-      const std::lock_guard lock(mutex);
-      outbox.fail({ErrorCode::connection, reason_of(error)});
+      failure.emplace(ErrorCode::connection, reason_of(error));
+    }
+    std::unique_lock lock(mutex);
+    if (failure) {
+      outbox.fail(*failure);
       finished = true;
     }
+    outbox.give_up_closes({ErrorCode::connection, "the job was left before its files were stored"});
+    pass_on_close_news();
+    lock.unlock();
     outbox_changed.notify_all();
   }
 
@@ -198,6 +218,7 @@ class MessagingThread::Thread {
       for (Message& message : arrival.messages) {
         outbox.on(aggregator, std::move(message));
       }
+      pass_on_close_news();
     }
     if (received_) {
       outbox_changed.notify_all();
@@ -228,7 +249,7 @@ class MessagingThread::Thread {
   std::thread thread_;
 };
 
-MessagingThread::MessagingThread(const Settings& settings, std::function<Instant::duration()> blocked) try
+MessagingThread::MessagingThread(const Settings& settings, std::function<CallTimes()> blocked) try
     : blocked_(std::move(blocked)),
       thread_(std::make_unique<Thread>(settings)),
       program_(thread_->membership.connection_factory.contact().secret, created_at_) {
@@ -260,10 +281,10 @@ void MessagingThread::post(Urgency urgency, Visitor<void> change) {
   thread_->wake(urgency);
 }
 
-void MessagingThread::inspect(Visitor<void> reader) {
+void MessagingThread::with_outbox(Visitor<void> visit) {
   const ReentryGuard guard(this);
   const std::lock_guard lock(thread_->mutex);
-  reader(thread_->outbox);
+  visit(thread_->outbox);
 }
 
 void MessagingThread::wait(Visitor<bool> ready, Awaited awaited) {
@@ -299,6 +320,7 @@ void MessagingThread::wait(Visitor<bool> ready, Awaited awaited) {
     } catch (...) {
       lock.lock();
       thread.outbox.fail({ErrorCode::connection, concat("rank ", thread.settings.rank, " was interrupted")});
+      thread.pass_on_close_news();
       throw;
     }
     lock.lock();
@@ -308,16 +330,18 @@ void MessagingThread::wait(Visitor<bool> ready, Awaited awaited) {
 
 TimeReport MessagingThread::time_report() const {
   const auto microseconds = [](Instant::duration time) { return static_cast<std::uint64_t>(time / 1us); };
-  const Instant::duration blocked = blocked_();
+  const CallTimes times = blocked_();
+  const Instant::duration blocked = times.total();
   return {.connected_us = microseconds(std::max(Clock::now() - created_at_, blocked)),
           .blocked_us = microseconds(blocked),
           .staging_us = microseconds(awaiting_staging_),
-          .results_us = microseconds(awaiting_results_)};
+          .results_us = microseconds(awaiting_results_),
+          .calls = times.list()};
 }
 
 void MessagingThread::set_times(Outbox& outbox) const {
   const TimeReport of_job = time_report();
-  outbox.set_times(of_job, program_.total_with(of_job));
+  outbox.set_times(of_job, with_guards_time(program_.total_with(of_job)));
 }
 
 bool MessagingThread::is_interrupted() const {

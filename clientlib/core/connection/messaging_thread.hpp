@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 
+#include "clientlib/core/connection/call_times.hpp"
 #include "clientlib/core/connection/outbox.hpp"
 #include "clientlib/core/connection/program_times.hpp"
 #include "clientlib/core/connection/settings.hpp"
@@ -32,14 +33,14 @@ class Visitor {
 class MessagingThread {
  public:
   // Every message wakes several threads, so with `soon` calls collect for some milliseconds and travel as one
-  // batch. They are sent earlier if the model waits or has written much.
+  // parcel. They are sent earlier if the model waits or has written much.
   enum class Urgency : std::uint8_t { soon, now };
 
   enum class Awaited : std::uint8_t { result, staging, result_with_staging };
 
   // Joins the job. `settings` must outlive this object. `blocked` returns the time that the model has spent
   // inside the library so far.
-  MessagingThread(const Settings& settings, std::function<proto::Instant::duration()> blocked);
+  MessagingThread(const Settings& settings, std::function<CallTimes()> blocked);
   MessagingThread(const MessagingThread&) = delete;
   MessagingThread& operator=(const MessagingThread&) = delete;
   ~MessagingThread();
@@ -51,8 +52,8 @@ class MessagingThread {
   // Runs `change` on the outbox. Throws instead if the job has failed.
   void post(Urgency urgency, Visitor<void> change);
 
-  // Runs `reader` on the outbox, even if the job has failed.
-  void inspect(Visitor<void> reader);
+  // Runs `visit` on the outbox, even if the job has failed.
+  void with_outbox(Visitor<void> visit);
 
   // Blocks until `ready` returns true, and calls it again after every arrival from the server. Throws if the
   // job fails first. After a long wait for staging, it asks the aggregators to copy this rank's pieces and
@@ -76,7 +77,7 @@ class MessagingThread {
   proto::TimeReport time_report() const;
 
   proto::Instant created_at_ = std::chrono::steady_clock::now();
-  std::function<proto::Instant::duration()> blocked_;
+  std::function<CallTimes()> blocked_;
   proto::Instant::duration awaiting_results_{};  // this and the next are guarded by the thread's mutex
   proto::Instant::duration awaiting_staging_{};
   std::unique_ptr<Thread> thread_;

@@ -12,22 +12,22 @@ void OpenReads::requested(const Piece& request, Arena::Buffer room) {
   ++read.unanswered;
 }
 
-void OpenReads::on_replies(const Batch& batch, const Bytes& payload) {
-  for (const Piece& piece : batch.pieces) {
+void OpenReads::on_replies(const Parcel& parcel, const Bytes& payload) {
+  for (const Piece& piece : parcel.pieces) {
     const auto read = reads_.find(piece.position.call);
     Room* const room = read != reads_.end() && piece.segment < read->second.rooms.size()
                            ? &read->second.rooms[piece.segment]
                            : nullptr;
     const bool has_values = room != nullptr && piece.bytes == room->bytes &&
-                            (batch.staged ? room->buffer != nullptr
-                                          : piece.offset <= payload.view.size() &&
-                                                piece.bytes <= payload.view.size() - piece.offset);
+                            (parcel.staged ? room->buffer != nullptr
+                                           : piece.offset <= payload.view.size() &&
+                                                 piece.bytes <= payload.view.size() - piece.offset);
     if (room == nullptr || room->bytes == 0 || (piece.bytes != 0 && !has_values)) {
       fail(ErrorCode::connection, "the server sent a piece that this rank did not expect");
     }
     Bytes values;
     if (has_values) {
-      values = batch.staged
+      values = parcel.staged
                    ? Bytes{.view = {room->buffer.get(), piece.bytes}}
                    : Bytes{.view = payload.view.subspan(piece.offset, piece.bytes), .owner = payload.owner};
     }

@@ -24,7 +24,8 @@ constexpr std::size_t most_fingerprints = 1024;  // in one message
 // The bytes of the flow-control window that a call takes.
 std::uint64_t weight_of(const Request& request) {
   if (const auto* transfer = std::get_if<Transfer>(&request)) {
-    return call_overhead + transfer->name.size() + transfer->further.size() * sizeof(RecordId);
+    return call_overhead + transfer->name.size() + transfer->further.size() * sizeof(RecordId) +
+           (transfer->slab ? 3 * transfer->slab->start.size() * sizeof(std::uint64_t) : 0);
   }
   const auto* read = std::get_if<CachedReads>(&request);
   return call_overhead + (read != nullptr ? read->name.size() : encode(request).size());
@@ -72,7 +73,9 @@ void Outbox::track_request(const Request& request, std::uint64_t call) {
 Outbox::Stamp Outbox::call(Request request) {
   const Stamp stamp{.call = calls_made_++, .fingerprint = fingerprint(request)};
   track_request(request, stamp.call);
-  auto* const fingerprints = control_.empty() ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
+  const bool background = is_background(request);
+  auto* const fingerprints =
+      control_.empty() || background ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
   if (rank_ == 0) {
     const std::uint64_t weight = weight_of(request);
     Calls calls;
@@ -83,6 +86,10 @@ Outbox::Stamp Outbox::call(Request request) {
     has_news_ = true;
   } else {
     enqueue(Fingerprints{{stamp.fingerprint}}, 0);
+  }
+  if (background) {
+    control_.back().follows_pieces = true;
+    closes_.push_back(stamp.call);
   }
   return stamp;
 }
@@ -203,13 +210,32 @@ void Outbox::send_pieces() {
   leaving_ = leaving_ && !is_last_spill;
 }
 
+// The model waits until the close is accepted, so no later piece is queued meanwhile. Replies count too:
+// unacknowledged, they would hold memory that the close's writes need, and for ever if this rank died.
+void Outbox::send_background_close() {
+  if (control_.empty() || !control_.front().follows_pieces || !pieces_.empty() || pieces_.awaits_replies()) {
+    return;
+  }
+  const bool already_sent = std::exchange(last_parcels_sent_, true);
+  if (!already_sent) {
+    pieces_.send_last_parcels(outgoing_);
+  }
+  if (pieces_.delivered() && window_allows(control_.front())) {
+    last_parcels_sent_ = false;
+    send_control(std::move(control_.front()));
+    control_.pop_front();
+  }
+}
+
 std::vector<Outgoing> Outbox::take_outgoing() {
   has_news_ = false;
   if (!ended()) {
-    for (; !control_.empty() && window_allows(control_.front()); control_.pop_front()) {
+    for (; !control_.empty() && !control_.front().follows_pieces && window_allows(control_.front());
+         control_.pop_front()) {
       send_control(std::move(control_.front()));
     }
     send_pieces();
+    send_background_close();
   }
   return std::exchange(outgoing_, {});
 }
@@ -222,10 +248,12 @@ void Outbox::on(std::uint32_t aggregator, Message message) {
           [&](const AllJoined& all) { least_staging_ = all.least_staging; },
           [&](const Release& release) { pieces_.released(aggregator, release); },
           [&](const OpenedForWriting& opened) { opened_for_writing_.emplace(opened.file, opened.executed); },
+          [&](const Accepted& accepted) { accept(accepted.calls); },
+          [&](const CloseFailed& failed) { close_news_.failure = failed.error; },
           [&](const Credit& credit) { on_credit(credit); },
           [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
           [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
-          [&](const Batch& batch) { on_replies(aggregator, batch, message.payload); },
+          [&](const Parcel& parcel) { on_replies(aggregator, parcel, message.payload); },
           [&](const End& end) {
             if (end.error) {
               fail(*end.error);
@@ -237,6 +265,20 @@ void Outbox::on(std::uint32_t aggregator, Message message) {
           },
           [&](const Resume&) { paused_ = false; }, [](const auto&) { unexpected("a message"); }},
       message.body);
+}
+
+void Outbox::accept(std::uint64_t calls) {
+  if (calls > accepted_ && !failure_) {
+    close_news_.accepted +=
+        std::ranges::lower_bound(closes_, calls) - std::ranges::lower_bound(closes_, accepted_);
+    accepted_ = calls;
+  }
+}
+
+void Outbox::end_close(const std::optional<Error>& failure) {
+  closes_.pop_front();
+  ++close_news_.ended;
+  close_news_.failure = close_news_.failure ? close_news_.failure : failure;
 }
 
 void Outbox::on_credit(const Credit& credit) {
@@ -256,6 +298,10 @@ void Outbox::on_outcome(Outcome outcome, Bytes payload) {
     }
     payload = Bytes::of(std::exchange(long_payload_, {}));
   }
+  if (!closes_.empty() && closes_.front() == outcome.call) {
+    accept(outcome.call + 1);  // a job that is failing accepts no more, but may still carry the close out
+    end_close(outcome.error);
+  }
   if (unanswered_pause_ == outcome.call) {
     unanswered_pause_.reset();
   }
@@ -271,7 +317,9 @@ void Outbox::on_outcome(Outcome outcome, Bytes payload) {
   if (!is_failed_read) {
     outcomes_[outcome.call] = {.error = std::move(outcome.error),
                                .payload = std::move(payload),
-                               .lengths = std::move(outcome.lengths)};
+                               .lengths = std::move(outcome.lengths),
+                               .stamp = outcome.stamp,
+                               .syncs_per_flush = outcome.syncs_per_flush};
   }
 }
 
@@ -287,26 +335,34 @@ void Outbox::on_answer(const Answer& answer, Bytes payload) {
   }
 }
 
-void Outbox::on_replies(std::uint32_t aggregator, const Batch& batch, const Bytes& payload) {
-  if (batch.kind != Batch::Kind::replies) {
-    unexpected("a batch");
+void Outbox::on_replies(std::uint32_t aggregator, const Parcel& parcel, const Bytes& payload) {
+  if (parcel.kind != Parcel::Kind::replies) {
+    unexpected("a parcel");
   }
-  if (!batch.staged && payload.view.empty()) {
+  if (!parcel.staged && payload.view.empty()) {
     return;  // the job has ended, and the home will say why
   }
-  reads_.on_replies(batch, payload);
-  pieces_.answered(aggregator, batch.pieces.size());
+  reads_.on_replies(parcel, payload);
+  pieces_.answered(aggregator, parcel.pieces.size());
 }
 
-void Outbox::delivered(std::uint32_t aggregator, std::size_t batches) {
-  pieces_.delivered(aggregator, batches);
-  events_ += batches;
+void Outbox::delivered(std::uint32_t aggregator, std::size_t parcels) {
+  pieces_.delivered(aggregator, parcels);
+  events_ += parcels;
 }
 
 void Outbox::fail(const Error& error) {
   if (!failure_) {
     failure_ = error;
   }
+  give_up_closes(error);
+}
+
+void Outbox::give_up_closes(const Error& error) {
+  while (!closes_.empty() && is_accepted(closes_.front())) {
+    end_close(error);
+  }
+  closes_.clear();
 }
 
 std::optional<Outbox::Result> Outbox::take_outcome(std::uint64_t call) {

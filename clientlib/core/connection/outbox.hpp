@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "clientlib/core/connection/open_reads.hpp"
@@ -26,6 +27,15 @@ class Outbox {
     std::optional<Error> error;
     proto::Bytes payload;
     proto::Shape lengths;
+    std::uint64_t stamp = 0;
+    std::uint64_t syncs_per_flush = 0;
+  };
+
+  // What has become of the rank's background closes and syncs.
+  struct CloseNews {
+    std::uint32_t accepted = 0;
+    std::uint32_t ended = 0;
+    std::optional<Error> failure;  // of one of them, or of another of the model
   };
 
   Outbox(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
@@ -48,8 +58,10 @@ class Outbox {
   // Sending and receiving, for the messaging thread.
   std::vector<Outgoing> take_outgoing();
   void on(std::uint32_t aggregator, proto::Message message);
-  void delivered(std::uint32_t aggregator, std::size_t batches);
+  void delivered(std::uint32_t aggregator, std::size_t parcels);
   void fail(const Error& error);
+  void give_up_closes(const Error& error);  // their outcomes will not come, so they count as failed
+  CloseNews take_close_news() { return std::exchange(close_news_, {}); }
 
   // Results and state, for the model's thread.
   std::optional<Result> take_outcome(std::uint64_t call);
@@ -57,6 +69,7 @@ class Outbox {
   OpenReads& reads() { return reads_; }
   const std::optional<Error>& failure() const { return failure_; }
   bool ended() const { return ended_ || failure_.has_value(); }
+  bool is_accepted(std::uint64_t call) const { return call < accepted_; }  // for a background close or sync
   bool paused() const { return paused_; }
   bool said_goodbye() const { return said_goodbye_; }
 
@@ -78,6 +91,7 @@ class Outbox {
   struct Control {
     proto::Body body;
     std::uint64_t weight = 0;
+    bool follows_pieces = false;  // it is a background close or sync
   };
 
   void enqueue(proto::Body body, std::uint64_t weight);
@@ -85,10 +99,13 @@ class Outbox {
   bool window_allows(const Control& next) const;
   void send_control(Control control);
   void send_pieces();
+  void send_background_close();
+  void accept(std::uint64_t calls);
+  void end_close(const std::optional<Error>& failure);
   void on_credit(const proto::Credit& credit);
   void on_outcome(proto::Outcome outcome, proto::Bytes payload);
   void on_answer(const proto::Answer& answer, proto::Bytes payload);
-  void on_replies(std::uint32_t aggregator, const proto::Batch& batch, const proto::Bytes& payload);
+  void on_replies(std::uint32_t aggregator, const proto::Parcel& parcel, const proto::Bytes& payload);
 
   proto::JobId job_;
   std::uint32_t rank_;
@@ -110,6 +127,12 @@ class Outbox {
   bool staging_full_ = false;  // from note_staging_full() until the next piece is staged
   bool spill_wanted_ = false;
   bool leaving_ = false;  // the rank leaves without finish(), and its last spill request is not yet sent
+
+  std::deque<std::uint64_t>
+      closes_;                      // the call numbers of the background closes and syncs without an outcome
+  std::uint64_t accepted_ = 0;      // calls
+  bool last_parcels_sent_ = false;  // for the background close that is next to be sent
+  CloseNews close_news_;
 
   bool paused_ = false;
   std::optional<std::uint64_t> unanswered_pause_;  // the call number of a Pause whose outcome has not arrived

@@ -15,7 +15,7 @@ using namespace proto;
 constexpr std::uint32_t least_uncopied_bytes = 32U << 10;
 constexpr std::size_t most_copied_bytes = 256U << 10;
 
-constexpr std::size_t most_batch_pieces = 4096;
+constexpr std::size_t most_parcel_pieces = 4096;
 
 }  // namespace
 
@@ -67,10 +67,10 @@ std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t cal
       wanted = position;
       break;
     }
-    add_to_batch(aggregator, std::move(next), outgoing);
+    add_to_parcel(aggregator, std::move(next), outgoing);
   }
-  while (!open_batches_.empty()) {
-    close_batch(open_batches_.begin()->first, outgoing);
+  while (!open_parcels_.empty()) {
+    close_parcel(open_parcels_.begin()->first, outgoing);
   }
   const std::uint64_t needed =
       std::min(credit.executed, queue_.empty() ? UINT64_MAX : queue_.front().piece.position.call);
@@ -80,65 +80,74 @@ std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t cal
   return wanted;
 }
 
-void PieceQueue::add_to_batch(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing) {
+void PieceQueue::add_to_parcel(std::uint32_t aggregator, StagedPiece staged,
+                               std::vector<Outgoing>& outgoing) {
   Peer& peer = peers_.at(aggregator);
   Piece piece = staged.piece;
-  const Batch::Kind kind = staged.reading ? Batch::Kind::requests : Batch::Kind::written;
+  const Parcel::Kind kind = staged.reading ? Parcel::Kind::requests : Parcel::Kind::written;
   const bool in_staging = *peer.shared && staged.buffer;
   const bool own_payload = !staged.reading && !in_staging && piece.bytes >= least_uncopied_bytes;
   bytes_ -= staged.reading ? 0 : piece.bytes;
-  if (const auto open = open_batches_.find(aggregator); open != open_batches_.end()) {
-    const Batch& batch = open->second.batch;
-    if (own_payload || batch.kind != kind || batch.staged != in_staging ||
-        batch.pieces.size() == most_batch_pieces || open->second.payload.size() >= most_copied_bytes ||
+  if (const auto open = open_parcels_.find(aggregator); open != open_parcels_.end()) {
+    const Parcel& parcel = open->second.parcel;
+    if (own_payload || parcel.kind != kind || parcel.staged != in_staging ||
+        parcel.pieces.size() == most_parcel_pieces || open->second.payload.size() >= most_copied_bytes ||
         open->second.staged_bytes >= most_staged_bytes_) {
-      close_batch(aggregator, outgoing);
+      close_parcel(aggregator, outgoing);
     }
   }
   if (own_payload) {
     piece.offset = 0;
     outgoing.push_back({.aggregator = aggregator,
                         .message = {.job = job_,
-                                    .body = Batch{.pieces = {piece}},
+                                    .body = Parcel{.pieces = {piece}},
                                     .payload = {.view = {staged.buffer.get(), piece.bytes}}}});
     peer.unacknowledged.push_back(std::move(staged.buffer));
     return;
   }
-  const auto [place, fresh] = open_batches_.try_emplace(aggregator);
-  OpenBatch& open = place->second;
+  const auto [place, fresh] = open_parcels_.try_emplace(aggregator);
+  OpenParcel& open = place->second;
   if (fresh) {
-    open.batch = {.kind = kind, .staged = in_staging, .number = peer.batches++};
+    open.parcel = {.kind = kind, .staged = in_staging, .number = peer.parcels++};
   }
   if (staged.reading) {
     ++peer.requests;
   } else if (in_staging) {
     open.staged_bytes += piece.bytes;
     peer.told_crowded = false;
-    peer.unreleased[open.batch.number].push_back(std::move(staged.buffer));
+    peer.unreleased[open.parcel.number].push_back(std::move(staged.buffer));
   } else {
     piece.offset = open.payload.size();
     open.payload.append(reinterpret_cast<const char*>(staged.buffer.get()), piece.bytes);
   }
-  open.batch.pieces.push_back(piece);
+  open.parcel.pieces.push_back(piece);
 }
 
-void PieceQueue::close_batch(std::uint32_t aggregator, std::vector<Outgoing>& outgoing) {
-  OpenBatch open = std::move(open_batches_.extract(aggregator).mapped());
+void PieceQueue::close_parcel(std::uint32_t aggregator, std::vector<Outgoing>& outgoing) {
+  OpenParcel open = std::move(open_parcels_.extract(aggregator).mapped());
   outgoing.push_back(
       {.aggregator = aggregator,
        .message = {
-           .job = job_, .body = std::move(open.batch), .payload = Bytes::of(std::move(open.payload))}});
+           .job = job_, .body = std::move(open.parcel), .payload = Bytes::of(std::move(open.payload))}});
   peers_.at(aggregator).unacknowledged.emplace_back();
 }
 
 void PieceQueue::ask_spill(bool everyone, std::vector<Outgoing>& outgoing) {
   for (auto& [aggregator, peer] : peers_) {
     if (everyone || peer.unreleased.lower_bound(peer.spilled) != peer.unreleased.end()) {
-      peer.spilled = peer.batches;
+      peer.spilled = peer.parcels;
       peer.unacknowledged.emplace_back();
       outgoing.push_back(
-          {.aggregator = aggregator, .message = {.job = job_, .body = Batch{.kind = Batch::Kind::spill}}});
+          {.aggregator = aggregator, .message = {.job = job_, .body = Parcel{.kind = Parcel::Kind::spill}}});
     }
+  }
+}
+
+void PieceQueue::send_last_parcels(std::vector<Outgoing>& outgoing) {
+  for (auto& [aggregator, peer] : peers_) {
+    peer.unacknowledged.emplace_back();
+    outgoing.push_back(
+        {.aggregator = aggregator, .message = {.job = job_, .body = Parcel{.kind = Parcel::Kind::last}}});
   }
 }
 
@@ -147,22 +156,22 @@ void PieceQueue::tell_crowded(std::vector<Outgoing>& outgoing) {
     if (!peer.unreleased.empty() && !peer.told_crowded) {
       peer.told_crowded = true;
       peer.unacknowledged.emplace_back();
-      outgoing.push_back(
-          {.aggregator = aggregator, .message = {.job = job_, .body = Batch{.kind = Batch::Kind::crowded}}});
+      outgoing.push_back({.aggregator = aggregator,
+                          .message = {.job = job_, .body = Parcel{.kind = Parcel::Kind::crowded}}});
     }
   }
 }
 
-void PieceQueue::delivered(std::uint32_t aggregator, std::size_t batches) {
+void PieceQueue::delivered(std::uint32_t aggregator, std::size_t parcels) {
   auto& unacknowledged = peers_.at(aggregator).unacknowledged;
-  unacknowledged.erase(unacknowledged.begin(), unacknowledged.begin() + static_cast<std::ptrdiff_t>(batches));
+  unacknowledged.erase(unacknowledged.begin(), unacknowledged.begin() + static_cast<std::ptrdiff_t>(parcels));
 }
 
 void PieceQueue::released(std::uint32_t aggregator, const Release& release) {
   Peer& peer = peers_.at(aggregator);
   peer.told_crowded = false;
-  for (const std::uint64_t batch : release.batches) {
-    peer.unreleased.erase(batch);
+  for (const std::uint64_t parcel : release.parcels) {
+    peer.unreleased.erase(parcel);
   }
 }
 

@@ -1,4 +1,4 @@
-// Groups a rank's pieces into batches for the aggregators, and holds their staging until it may be reused.
+// Groups a rank's pieces into parcels for the aggregators, and holds their staging until it may be reused.
 #pragma once
 
 #include <deque>
@@ -25,9 +25,9 @@ struct StagedPiece {
   proto::Arena::Buffer buffer;  // a request without one is answered through the socket
 };
 
-// Pieces are sent in (call, round, owner) order, and those that may go to one aggregator travel as one batch.
-// Values that travel as a payload wait for credit. Values in shared staging take none of the aggregator's
-// memory, so they need not wait.
+// Pieces are sent in (call, round, owner) order, and those that may go to one aggregator travel as one
+// parcel. Values that travel as a payload wait for credit. Values in shared staging take none of the
+// aggregator's memory, so they need not wait.
 class PieceQueue {
  public:
   PieceQueue(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
@@ -49,7 +49,7 @@ class PieceQueue {
                                       std::vector<Outgoing>& outgoing);
 
   // Asks the aggregators that hold pieces in this rank's staging to copy them. With `everyone`, every
-  // aggregator is asked, and its answer acknowledges all earlier batches.
+  // aggregator is asked, and its answer acknowledges all earlier parcels.
   void ask_spill(bool everyone, std::vector<Outgoing>& outgoing);
 
   // Tells the aggregators that hold pieces in this rank's staging that it is full, unless they know already.
@@ -57,7 +57,10 @@ class PieceQueue {
 
   // Events from an aggregator.
   void on_hello_reply(std::uint32_t aggregator, bool shared) { peers_.at(aggregator).shared = shared; }
-  void delivered(std::uint32_t aggregator, std::size_t batches);
+  // Has every aggregator acknowledge the parcels so far, and acknowledges its replies.
+  void send_last_parcels(std::vector<Outgoing>& outgoing);
+
+  void delivered(std::uint32_t aggregator, std::size_t parcels);
   void released(std::uint32_t aggregator, const proto::Release& release);
   void answered(std::uint32_t aggregator, std::size_t requests) {
     peers_.at(aggregator).requests -= requests;
@@ -65,7 +68,7 @@ class PieceQueue {
 
   bool empty() const { return queue_.empty(); }
   std::uint64_t bytes() const { return bytes_; }  // of the values that have not been sent
-  bool delivered() const;                         // every batch has been acknowledged
+  bool delivered() const;                         // every parcel has been acknowledged
   bool holds_values() const;                      // values of writes still occupy staging
   bool awaits_replies() const;
   bool awaits(std::uint32_t aggregator) const;  // the aggregator owes this rank replies or a release
@@ -75,34 +78,34 @@ class PieceQueue {
 
   struct Peer {
     std::optional<bool> shared;                       // it maps our staging; unknown until its HelloReply
-    std::deque<proto::Arena::Buffer> unacknowledged;  // for each batch, its payload if that lies in staging
-    std::map<std::uint64_t, Buffers> unreleased;      // staging that it has yet to release, by batch
-    std::uint64_t batches = 0;
-    std::uint64_t spilled = 0;  // a spill has been requested for the batches before this number
-    bool told_crowded = false;  // it has heard that staging is full, since its last batch or release
+    std::deque<proto::Arena::Buffer> unacknowledged;  // for each parcel, its payload if that lies in staging
+    std::map<std::uint64_t, Buffers> unreleased;      // staging that it has yet to release, by parcel
+    std::uint64_t parcels = 0;
+    std::uint64_t spilled = 0;  // a spill has been requested for the parcels before this number
+    bool told_crowded = false;  // it has heard that staging is full, since its last parcel or release
     std::size_t requests = 0;   // not yet answered
   };
   struct Destinations {
     std::vector<std::uint32_t> owners;
     std::optional<bool> subset;
   };
-  struct OpenBatch {
-    proto::Batch batch;
+  struct OpenParcel {
+    proto::Parcel parcel;
     std::string payload;
     std::uint64_t staged_bytes = 0;
   };
 
-  void add_to_batch(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing);
-  void close_batch(std::uint32_t aggregator, std::vector<Outgoing>& outgoing);
+  void add_to_parcel(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing);
+  void close_parcel(std::uint32_t aggregator, std::vector<Outgoing>& outgoing);
 
   proto::JobId job_;
   std::uint32_t rank_;
   std::uint32_t home_;
-  std::uint64_t most_staged_bytes_;  // the limit for one batch, because its staging is released as a whole
+  std::uint64_t most_staged_bytes_;  // the limit for one parcel, because its staging is released as a whole
   std::deque<StagedPiece> queue_;
   std::uint64_t bytes_ = 0;
   std::map<std::uint32_t, Peer> peers_;
-  std::map<std::uint32_t, OpenBatch> open_batches_;  // by aggregator; empty outside send()
+  std::map<std::uint32_t, OpenParcel> open_parcels_;  // by aggregator; empty outside send()
   std::map<proto::DecompositionId, Destinations> routes_;
   std::deque<std::pair<std::uint64_t, proto::DecompositionId>> freed_;  // with the calls that free them
 };

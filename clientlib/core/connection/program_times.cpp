@@ -3,6 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "clientlib/core/connection/call_times.hpp"
+
 namespace millrace::client {
 namespace {
 
@@ -33,11 +35,14 @@ proto::TimeReport ProgramTimes::total_with(const proto::TimeReport& of_job) cons
   const proto::TimeReport& before = earlier_.times;
   const auto since_first = static_cast<std::uint64_t>((connected_ - earlier_.first_connected) / 1us);
   const std::uint64_t blocked_us = before.blocked_us + of_job.blocked_us;
+  std::vector<proto::CallTime> calls = before.calls;
+  add_call_times(calls, of_job.calls);
   return {.connected_us = std::max(since_first + of_job.connected_us, blocked_us),
           .blocked_us = blocked_us,
           .staging_us = before.staging_us + of_job.staging_us,
           .results_us = before.results_us + of_job.results_us,
-          .jobs = before.jobs + 1};
+          .jobs = before.jobs + 1,
+          .calls = std::move(calls)};
 }
 
 void ProgramTimes::finish_job(const proto::TimeReport& of_job) const {

@@ -3,12 +3,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
+#include <fstream>
 
 #include "proto/base/errors.hpp"
+#include "proto/base/hashing.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/net/contact.hpp"
@@ -87,19 +90,74 @@ void refuse_rank_without_size(std::optional<int> rank) {
   }
 }
 
-// MPICH's mpiexec gives a launch no name. If all ranks are on this node, each has a socket to the same proxy
-// process, so the proxy's id identifies the launch.
-std::string proxy_of_this_launch() {
+// MPICH's mpiexec gives a launch no name. Each rank has a socket to the launch's proxy process on its node.
+std::optional<pid_t> proxy_on_this_node() {
   ucred proxy{};
   socklen_t size = sizeof proxy;
-  if (variable("PMI_FD").empty() || variable("MPI_LOCALNRANKS") != variable("PMI_SIZE") ||
-      getsockopt(number_in("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &proxy, &size) != 0) {
+  const bool has_proxy = !variable("PMI_FD").empty() &&
+                         getsockopt(number_in("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &proxy, &size) == 0;
+  return has_proxy ? std::optional(proxy.pid) : std::nullopt;
+}
+
+// If all ranks are on this node, the proxy's id identifies the launch.
+std::string proxy_of_this_launch() {
+  const std::optional<pid_t> proxy =
+      variable("MPI_LOCALNRANKS") == variable("PMI_SIZE") ? proxy_on_this_node() : std::nullopt;
+  return proxy ? proto::concat("-", variable("PMI_HOSTNAME"), "-", *proxy) : "";
+}
+
+// Where the proxies of all nodes reach their mpiexec. Empty under any other launcher.
+std::string address_of_mpiexec() {
+  std::ifstream arguments(proto::concat("/proc/", proxy_on_this_node().value_or(0), "/cmdline"));
+  std::string previous;
+  for (std::string argument; std::getline(arguments, argument, '\0'); previous = argument) {
+    if (previous == "--control-port") {
+      return argument;
+    }
+  }
+  return "";
+}
+
+std::string identity_of(const Launcher& launcher) {
+  std::string identity;
+  for (const char* name : launcher.identity) {
+    const std::string value = variable(name);
+    identity += value.empty() || identity.empty() ? value : "-" + value;
+  }
+  return identity;
+}
+
+// Empty if nothing tells this launch from an earlier one. A launch of one process may be a shell, which
+// starts one model after another.
+std::string name_of_this_launch() {
+  const auto launcher =
+      std::ranges::find_if(launchers, [](const Launcher& each) { return !variable(each.rank).empty(); });
+  if (launcher == launchers.end() || variable(launcher->size) == "1") {
     return "";
   }
-  return proto::concat("-", variable("PMI_HOSTNAME"), "-", proxy.pid);
+  if (std::string name = address_of_mpiexec() + variable("I_MPI_HYDRA_UUID"); !name.empty()) {
+    return name;
+  }
+  const auto names_one_launch = [](std::string_view name) {
+    return !name.ends_with("_JOBID") && !name.ends_with("_JOB_ID") && !variable(name.data()).empty();
+  };
+  return std::ranges::any_of(launcher->identity, names_one_launch) ? identity_of(*launcher) : "";
 }
 
 }  // namespace
+
+const client::Model& client::this_model() {
+  static const Model model = [] {
+    const std::string launch = name_of_this_launch();
+    return Model{.id = proto::ModelId{proto::hash_of_bytes(launch.empty() ? fresh_job_id() : launch)},
+                 .is_whole_launch = !launch.empty()};
+  }();
+  return model;
+}
+
+proto::Closing client::closing_from_environment() {
+  return setting<proto::Closing>({}, "MILLRACE_CLOSE", proto::parse_closing, proto::Closing::background);
+}
 
 ConnectOptions from_launcher(ConnectOptions options) {
   if (options.job.empty()) {
@@ -114,10 +172,8 @@ ConnectOptions from_launcher(ConnectOptions options) {
     if (&launcher == &launchers.back()) {
       refuse_rank_without_size(options.rank);
     }
-    for (const char* name : launcher.identity) {
-      const std::string value = variable(name);
-      options.job += value.empty() || options.job.empty() ? value : "-" + value;
-    }
+    const std::string identity = identity_of(launcher);
+    options.job += (options.job.empty() || identity.empty() ? "" : "-") + identity;
     options.job = (options.job.empty() ? "launch" : options.job) + proxy_of_this_launch();
     // A fast rank may make its second connection before a slow one has made its first.
     static std::atomic<int> jobs_named = 0;

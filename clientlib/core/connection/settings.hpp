@@ -2,6 +2,8 @@
 #pragma once
 
 #include "millrace/millrace.hpp"
+#include "proto/base/closing.hpp"
+#include "proto/base/ids.hpp"
 
 namespace millrace::client {
 
@@ -16,8 +18,18 @@ struct Settings {
   std::chrono::milliseconds timeout{};
   std::filesystem::path save_decompositions;
   std::function<void()> while_waiting;
+  proto::Closing closing = proto::Closing::by_call;
 };
 
 Settings settings_from(const ConnectOptions& options);
+
+proto::Closing closing_from_environment();
+
+// All processes of one launch are one model. Where no launcher tells which they are, each is its own.
+struct Model {
+  proto::ModelId id;
+  bool is_whole_launch;
+};
+const Model& this_model();
 
 }  // namespace millrace::client

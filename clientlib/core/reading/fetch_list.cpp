@@ -21,6 +21,11 @@ std::uint64_t cost_of(DecompositionState& map, Type type) {
   return *map.most_rank_elements * size_of(type) + entry_bytes;
 }
 
+bool is_read_by_records(const proto::Schema& schema, proto::VariableId variable,
+                        const DecompositionState& map) {
+  return schema.has_records(variable) || map.shares.elements() < proto::element_count(schema.shape(variable));
+}
+
 // If the staging has no room although no write occupies it, a piece is requested without room, and its values
 // come through the socket.
 std::uint64_t request_all(const proto::Transfer& read, const DecompositionState& map) {
@@ -84,9 +89,10 @@ void FetchList::send() {
   JobState& job = *file_.job;
   for (const auto& [fetch, map, type, most_records] : planned_) {
     const auto [variable, record] = fetch->records.front();
-    proto::Transfer read = transfer_of(
-        file_, variable, *map, file_.schema.has_records(variable) ? std::optional(record) : std::nullopt,
-        fetch->read_as);
+    proto::Transfer read =
+        transfer_of(file_, variable, *map,
+                    is_read_by_records(file_.schema, variable, *map) ? std::optional(record) : std::nullopt,
+                    fetch->read_as);
     read.ahead = true;
     read.further.assign(fetch->records.begin() + 1, fetch->records.end());
     if (map->whole) {

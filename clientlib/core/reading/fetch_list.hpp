@@ -9,6 +9,11 @@ namespace millrace::detail {
 // rank has made it.
 std::uint64_t cost_of(DecompositionState& map, Type type);
 
+// Whether the decomposition covers one index of the variable's first dimension, and not all of it. For
+// reading ahead, those indices are its records even if the dimension is fixed.
+bool is_read_by_records(const proto::Schema& schema, proto::VariableId variable,
+                        const DecompositionState& map);
+
 // Makes the call of a read, and requests all its pieces into room for the cache. Returns the call's number.
 std::uint64_t request_all(const proto::Transfer& read, const DecompositionState& map);
 

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "clientlib/core/slabs.hpp"
+#include "clientlib/core/transfers.hpp"
 #include "proto/model/elements.hpp"
 
 namespace millrace {
@@ -108,7 +109,7 @@ proto::Slab begin_get(const FileState& file, VariableId id, const Slab& given, T
 }
 
 void get_numbers(FileState& file, VariableId id, const Output& values, const Slab& given, Callers callers) {
-  const detail::BlockedTimer blocked(*file.job);
+  const detail::BlockedTimer blocked(*file.job, client::CallKind::get);
   const proto::Slab slab = begin_get(file, id, given, values.type);
   const Type type = file.schema[id].type;
   if (type == Type::string) {
@@ -140,7 +141,7 @@ std::vector<std::string> get_rows(FileState& file, VariableId id, const Slab& gi
 }
 
 std::vector<std::string> get_texts(FileState& file, VariableId id, const Slab& given, Callers callers) {
-  const detail::BlockedTimer blocked(*file.job);
+  const detail::BlockedTimer blocked(*file.job, client::CallKind::get);
   if (file.schema[id].type == Type::text) {
     return get_rows(file, id, given, callers);
   }
@@ -155,8 +156,19 @@ std::vector<std::string> get_texts(FileState& file, VariableId id, const Slab& g
 
 }  // namespace
 
+// A job of one rank reads many numbers through staging.
 void Variable::get(Output values, const Slab& slab) const {
-  get_numbers(*file_, VariableId{id_}, values, slab, Callers::one);
+  const VariableId id{id_};
+  const Type type = file_->schema[id].type;
+  if (type == Type::string || !detail::is_worth_a_transfer(*file_, values.count * size_of(type), false)) {
+    get_numbers(*file_, id, values, slab, Callers::one);
+    return;
+  }
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::get);
+  const proto::Slab whole = begin_get(*file_, id, slab, values.type);
+  file_->with_error_context([&] { check_count(file_->schema[id], whole, values.count, false); });
+  read(detail::held_by_first_rank(file_->job, values.count), values,
+       Slab{.start = whole.start, .count = whole.count, .stride = whole.stride});
 }
 
 void Variable::get_all(Output values, const Slab& slab) const {

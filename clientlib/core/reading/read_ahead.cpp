@@ -30,9 +30,10 @@ bool has_numbers(const proto::Variable& variable) {
 
 bool exists(const proto::Schema& schema, VariableId id, std::optional<std::uint64_t> record,
             const proto::Shape& shape) {
-  return has_numbers(schema[id]) && schema.has_records(id) == record.has_value() &&
-         (!record || *record < schema[schema[id].dimensions.front()].length) &&
-         proto::same_order(schema.record_shape(id), shape);
+  const proto::Shape whole = schema.shape(id);
+  const bool has_record = record ? !whole.empty() && *record < whole.front() : !schema.has_records(id);
+  return has_numbers(schema[id]) && has_record &&
+         proto::same_order(std::span(whole).subspan(record ? 1 : 0), shape);
 }
 
 }  // namespace
@@ -58,9 +59,10 @@ const ReadAhead::Use* ReadAhead::use_of(VariableId variable) const {
 // A compressed chunk is read whole, however few of its records are wanted.
 void ReadAhead::set_use(VariableId id, const Map& map, Type read_as) {
   const proto::Variable& variable = file_.schema[id];
+  const bool by_records = is_read_by_records(file_.schema, id, *map);
   std::uint64_t elements = map->shares.elements();
-  if (variable.encoding.compression.codec != Codec::none && file_.schema.has_records(id) &&
-      !variable.encoding.chunks.empty()) {
+  order_.set_records(file_.schema, id, by_records);
+  if (variable.encoding.compression.codec != Codec::none && by_records && !variable.encoding.chunks.empty()) {
     elements *= variable.encoding.chunks.front();
   }
   uses_[index_of(id)] = {.map = map,
@@ -163,7 +165,8 @@ void ReadAhead::prefetch(const Map& map, std::optional<std::uint64_t> record) {
   FetchList fetches(file_, true);
   for (std::uint32_t number = 0; number < uses_.size() && !stopped_; ++number) {
     const RecordId wanted{.variable = VariableId{number}, .record = record.value_or(0)};
-    if (!exists(file_.schema, wanted.variable, record, map->shape)) {
+    if (file_.schema.has_records(wanted.variable) != record.has_value() ||
+        !exists(file_.schema, wanted.variable, record, map->shape)) {
       continue;
     }
     const bool is_cached = cache.want({.file = file_.id, .decomposition = map->id, .record = wanted});

@@ -23,6 +23,7 @@ class ReadAhead {
   ReadAhead(const ReadAhead&) = delete;
   ReadAhead& operator=(const ReadAhead&) = delete;
 
+  bool is_guessing() const { return guessing_; }
   void prefetch(const Map& map, std::optional<std::uint64_t> record);
 
   // Notes a read that the model has made, and requests the records that are likely to follow. `foreseen` says

@@ -23,20 +23,21 @@ VariableId id_of(std::int64_t variable) {
 
 ReadOrder::ReadOrder(const proto::Schema& schema) : variables_(schema.variables().size()) {
   for (std::int64_t number = 0; number < std::ssize(variables_); ++number) {
-    const proto::Variable& known = schema[id_of(number)];
-    Variable& variable = variables_[number];
-    variable.has_records = schema.has_records(id_of(number));
-    double bytes = size_of(known.type);
-    for (const proto::DimensionId dimension :
-         std::span(known.dimensions).subspan(variable.has_records ? 1 : 0)) {
-      bytes *= static_cast<double>(schema[dimension].length);
-    }
-    variable.small = bytes <= small_record_bytes;
-    if (variable.has_records) {
-      variable.records = static_cast<std::int64_t>(schema[known.dimensions.front()].length);
-      most_records_ = std::max<std::uint64_t>(most_records_, variable.records);
-    }
+    set_records(schema, id_of(number), schema.has_records(id_of(number)));
   }
+}
+
+void ReadOrder::set_records(const proto::Schema& schema, VariableId id, bool has_records) {
+  const proto::Variable& known = schema[id];
+  Variable& variable = variables_[index_of(id)];
+  double bytes = size_of(known.type);
+  for (const proto::DimensionId dimension : std::span(known.dimensions).subspan(has_records ? 1 : 0)) {
+    bytes *= static_cast<double>(schema[dimension].length);
+  }
+  variable.has_records = has_records;
+  variable.small = bytes <= small_record_bytes;
+  variable.records = has_records ? static_cast<std::int64_t>(schema[known.dimensions.front()].length) : 1;
+  most_records_ = std::max<std::uint64_t>(most_records_, variable.records);
 }
 
 std::optional<RecordId> ReadOrder::record_at(Place place) const {

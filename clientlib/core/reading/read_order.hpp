@@ -21,6 +21,10 @@ class ReadOrder {
 
   void note(RecordId read);
 
+  // Says whether the indices of the variable's first dimension count as its records. At first, they do if it
+  // is unlimited.
+  void set_records(const proto::Schema& schema, proto::VariableId variable, bool has_records);
+
   // Only readable variables are foreseen. At first, none is.
   void set_readable(proto::VariableId variable, bool readable);
 

@@ -16,12 +16,23 @@ class Read {
        const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
       : file_(file), job_(*file->job), call_(std::move(call)), map_(map), values_(values) {}
 
+  void run() {
+    const bool was_cached = read_ahead() != nullptr && from_cache();
+    if (!was_cached) {
+      from_server();
+    }
+  }
+
+ private:
+  // Null if the file is open for writing. A slab is never foreseen.
+  detail::ReadAhead* read_ahead() const {
+    return file_->read_ahead && !call_.slab ? &*file_->read_ahead : nullptr;
+  }
+
   // Returns false if the values were not read ahead, or cannot be used. The result is the same on every rank.
   bool from_cache();
 
   void from_server();
-
- private:
   std::size_t unpack(const std::byte* packed, const client::LocalSegment& each);
   void unpack(std::span<const OpenReads::Reply> replies, std::size_t place);
   void await(client::Fetch& fetch);
@@ -65,7 +76,8 @@ void Read::unpack(std::span<const OpenReads::Reply> replies, std::size_t place) 
 // gets its own values again without a collective call.
 void Read::read_again() {
   const Variable variable(file_, static_cast<std::uint32_t>(call_.variable));
-  const proto::Shape shape = file_->schema.record_shape(call_.variable);
+  proto::Shape shape = file_->schema.shape(call_.variable);
+  shape.erase(shape.begin(), shape.begin() + (call_.record ? 1 : 0));
   const std::size_t width = size_of(call_.type);
   std::size_t out_of_range = 0;
   for (const client::LocalSegment& each : map_->segments) {
@@ -134,7 +146,7 @@ bool Read::from_cache() {
 // A read that is larger than the staging asks for its later pieces as it unpacks the earlier ones.
 void Read::from_server() {
   const std::optional<std::uint64_t> requested =
-      file_->read_ahead ? file_->read_ahead->request_with_guesses(call_, map_) : std::nullopt;
+      read_ahead() != nullptr ? read_ahead()->request_with_guesses(call_, map_) : std::nullopt;
   const Outbox::Stamp stamp = requested ? Outbox::Stamp{.call = *requested} : job_.call(call_);
   MessagingThread& messaging_thread = job_.messaging_thread();
   const std::vector<client::LocalSegment>& segments = map_->segments;
@@ -167,7 +179,7 @@ void Read::from_server() {
         MessagingThread::Awaited::result_with_staging);
     unpack(replies, 0);
   }
-  if (file_->read_ahead && !requested && (!failure || failure->code() == ErrorCode::range)) {
+  if (read_ahead() != nullptr && !requested && (!failure || failure->code() == ErrorCode::range)) {
     file_->read_ahead->note_read(call_, map_, false);
   }
   if (failure) {
@@ -179,22 +191,31 @@ void Read::from_server() {
 
 void Variable::read(const Decomposition& decomposition, Output values,
                     std::optional<std::int64_t> record) const {
-  const detail::BlockedTimer blocked(*file_->job);
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::read);
   const proto::VariableId id{id_};
   file_->with_error_context([&] {
     file_->check_open();
     detail::check_transfer(*file_, id, *decomposition.state_, values.type, values.count, record);
   });
-  proto::Transfer call = detail::transfer_of(*file_, id, *decomposition.state_, record, values.type);
-  Read read(file_, std::move(call), decomposition.state_, values);
-  const bool was_cached = read.from_cache();
-  if (!was_cached) {
-    read.from_server();
-  }
+  Read(file_, detail::transfer_of(*file_, id, *decomposition.state_, record, values.type),
+       decomposition.state_, values)
+      .run();
+}
+
+void Variable::read_region(const Decomposition& decomposition, Output values, const Slab& region) const {
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::read);
+  const proto::VariableId id{id_};
+  const proto::Slab slab = file_->with_error_context([&] {
+    file_->check_open();
+    return detail::checked_region(*file_, id, *decomposition.state_, values.type, values.count, region);
+  });
+  Read(file_, detail::transfer_of(*file_, id, *decomposition.state_, slab, values.type), decomposition.state_,
+       values)
+      .run();
 }
 
 void File::prefetch(const Decomposition& decomposition, std::optional<std::int64_t> record) {
-  const detail::BlockedTimer blocked(*file_->job);
+  const detail::BlockedTimer blocked(*file_->job, client::CallKind::read);
   file_->with_error_context([&] {
     file_->check_open();
     detail::check_usable(*file_, *decomposition.state_, "a prefetch");

@@ -70,6 +70,8 @@ class MILLRACE_API Pending {
   void wait();  // throws the same Error on every rank
 
  private:
+  friend struct detail::Internal;
+
   std::shared_ptr<detail::PendingState> state_;
 };
 
@@ -152,6 +154,18 @@ class MILLRACE_API Variable : public Attributes {
   // Waits for all ranks, unless the values were fetched ahead. Skipped elements and halos keep their values.
   void read(const Decomposition& decomposition, Output values, std::optional<std::int64_t> record = {}) const;
 
+  // The same for a region of the variable, in which the decomposition's cells lie in C order. An empty
+  // `count` is the decomposition's shape, and 1 along any dimensions before those. Cells outside the region
+  // keep their values. These are templates only so that a last argument of {} still means no record.
+  template <class = void>
+  void write(const Decomposition& decomposition, Input values, const Slab& region) {
+    write_region(decomposition, values, region);
+  }
+  template <class = void>
+  void read(const Decomposition& decomposition, Output values, const Slab& region) const {
+    read_region(decomposition, values, region);
+  }
+
   // Independent: any one rank may call these. Text shorter than its slab is padded with NULs.
   void put(Input values, const Slab& slab = {});
   void put(const std::vector<std::string>& strings, const Slab& slab = {});
@@ -180,6 +194,10 @@ class MILLRACE_API Variable : public Attributes {
     get_all(values, slab);
     return values;
   }
+
+ private:
+  void write_region(const Decomposition& decomposition, Input values, const Slab& region);
+  void read_region(const Decomposition& decomposition, Output values, const Slab& region) const;
 };
 
 // An open netCDF file. Its attributes are the global ones. In netCDF-4 a name may be a path, "forecast/T",

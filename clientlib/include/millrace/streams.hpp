@@ -41,8 +41,8 @@ class Grid {
 };
 
 struct FieldOptions {
-  std::optional<double>
-      fill_value;  // marks a missing cell, as NaN always does; netCDF's default for reals if empty
+  // Marks a missing cell. If it is empty, NaN and netCDF's default do.
+  std::optional<double> fill_value;
 };
 
 // A field, a static field or a coordinate.
@@ -88,8 +88,8 @@ class MILLRACE_API Streams {
   // A global attribute of every file.
   void set_attribute(std::string_view name, const Value& value);
 
-  // Stores the windows that ended with the last step, and begins a step of this length, which is rounded to
-  // microseconds.
+  // Stores the windows that ended with the last step, and begins a step of this length. Its end is rounded
+  // to a microsecond, and those errors do not add up.
   void advance(double seconds);
 
   // The time at the end of the present step, as `start` takes it.

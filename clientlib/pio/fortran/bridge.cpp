@@ -1,5 +1,5 @@
-// What the Fortran modules need beyond the C interface: communicators, blank-padded text, and buffers whose
-// type and length are known. Variables and positions count from 1, and the fastest dimension comes first.
+#include "bridge.hpp"
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -13,59 +13,50 @@ using namespace millrace::pio;
 static_assert(sizeof(PIO_Offset) == sizeof(long long) && sizeof(long) == sizeof(long long),
               "the Fortran modules take both for pio_offset_kind");
 
-// buffer_t in millrace_pio_c.f90.
-struct FortranBuffer {
-  void* first;
-  std::size_t count;
-  std::size_t length;
-  int xtype;
-
-  bool is_text() const { return xtype == PIO_CHAR; }
-  std::size_t elements() const { return count * length; }
-
-  // An array without elements may have no address.
-  Memory memory() const {
-    static double nowhere;
-    return {
-        .data = first != nullptr ? first : &nowhere, .type = static_cast<Type>(xtype), .room = elements()};
-  }
-
-  void clear() const {
-    std::fill_n(static_cast<char*>(first), elements() * size_of(static_cast<Type>(xtype)), '\0');
-  }
-
-  // The blanks at the end of each string become NULs.
-  std::string as_c_text() const {
-    std::string text;
-    for (std::size_t s = 0; s < count; ++s) {
-      const std::string_view padded(static_cast<const char*>(first) + s * length, length);
-      text += padded.substr(0, padded.find_last_not_of(' ') + 1);
-      text.resize((s + 1) * length);
-    }
-    return text;
-  }
-
-  // Runs `read`. Text then has blanks from the first NUL of each string on.
-  void receive(const std::function<void(const Memory&)>& read) const {
-    if (!is_text()) {
-      read(memory());
-      return;
-    }
-    std::string text(elements(), '\0');
-    std::fill_n(static_cast<char*>(first), elements(), ' ');
-    read({.data = text.data(), .type = Type::text, .room = text.size()});
-    for (std::size_t at = 0; at < text.size(); at += length) {
-      text.copy(static_cast<char*>(first) + at, strnlen(&text[at], length), at);
-    }
-  }
-};
-
 namespace {
+
+bool is_text(const buffer_t& values) {
+  return values.xtype == PIO_CHAR;
+}
+
+// An array without elements may have no address.
+Memory memory_of(const buffer_t& values) {
+  static double nowhere;
+  return {.data = values.first != nullptr ? values.first : &nowhere,
+          .type = static_cast<Type>(values.xtype),
+          .room = values.count * values.length};
+}
+
+// The blanks at the end of each string become NULs.
+std::string as_c_text(const buffer_t& values) {
+  std::string text;
+  for (std::size_t s = 0; s < values.count; ++s) {
+    const std::string_view padded(static_cast<const char*>(values.first) + s * values.length, values.length);
+    text += padded.substr(0, padded.find_last_not_of(' ') + 1);
+    text.resize((s + 1) * values.length);
+  }
+  return text;
+}
+
+// Runs `read`. Text then has blanks from the first NUL of each string on.
+void read_into(const buffer_t& values, const std::function<void(const Memory&)>& read) {
+  if (!is_text(values)) {
+    read(memory_of(values));
+    return;
+  }
+  char* const first = static_cast<char*>(values.first);
+  std::string text(values.count * values.length, '\0');
+  std::fill_n(first, text.size(), ' ');
+  read({.data = text.data(), .type = Type::text, .room = text.size()});
+  for (std::size_t at = 0; at < text.size(); at += values.length) {
+    text.copy(first + at, strnlen(&text[at], values.length), at);
+  }
+}
 
 // No start (-1) means the whole variable, and no count means one number or one string. Entries beyond the
 // variable's rank are ignored, and missing ones are 1.
 Slab slab_from(const Variable& variable, int starts, const int* start, int counts, const int* count,
-               const FortranBuffer& values) {
+               const buffer_t& values) {
   require(counts >= 0 || values.count == 1, PIO_EINVAL, "an array for variable '", variable.name(),
           "' needs a count as well as a start");
   Slab slab;
@@ -77,8 +68,6 @@ Slab slab_from(const Variable& variable, int starts, const int* start, int count
 }
 
 }  // namespace
-
-extern "C" {
 
 void millrace_pio_report(int status) {
   if (status != PIO_NOERR) {
@@ -95,7 +84,6 @@ int millrace_pio_init(MPI_Fint comm, int num_iotasks, int stride, int base, int 
   return PIOc_Init_Intracomm(MPI_Comm_f2c(comm), num_iotasks, stride, base, rearranger, iosysid);
 }
 
-// Column c of `ranks` begins with the ranks of component c. A column has `column` entries.
 int millrace_pio_init_async(MPI_Fint world, int io_count, int* io_ranks, int count, int* sizes, int column,
                             int* ranks, MPI_Fint* io_comm, MPI_Fint* comms, int rearranger, int* iosysids) {
   std::vector<int*> lists(count);
@@ -142,14 +130,14 @@ int millrace_pio_read_map(const char* path, int* ndims, int** lengths, PIO_Offse
   return PIOc_readmap(path, ndims, lengths, held, map, MPI_Comm_f2c(comm));
 }
 
-int millrace_pio_put_att(int ncid, int varid, const char* name, const FortranBuffer* values) {
-  return with_file(ncid, [&](OpenFile& file) {
-    if (!values->is_text()) {
+int millrace_pio_put_att(int ncid, int varid, const char* name, const buffer_t* values) {
+  return using_file(ncid, [&](PioFile& file) {
+    if (!is_text(*values)) {
       put_attribute(file, varid - 1, name, values->xtype, static_cast<PIO_Offset>(values->count),
-                    values->memory());
+                    memory_of(*values));
       return;
     }
-    std::string text = values->as_c_text();
+    std::string text = as_c_text(*values);
     if (values->count == 1) {
       text.resize(text.find_last_not_of('\0') + 1);
     }
@@ -157,44 +145,43 @@ int millrace_pio_put_att(int ncid, int varid, const char* name, const FortranBuf
   });
 }
 
-int millrace_pio_get_att(int ncid, int varid, const char* name, const FortranBuffer* values) {
-  return with_file(ncid, [&](OpenFile& file) {
-    values->receive([&](const Memory& to) { get_attribute(file, varid - 1, name, to); });
+int millrace_pio_get_att(int ncid, int varid, const char* name, const buffer_t* values) {
+  return with_file(ncid, [&](PioFile& file) {
+    read_into(*values, [&](const Memory& to) { get_attribute(file, varid - 1, name, to); });
   });
 }
 
-int millrace_pio_get_fill(int ncid, int varid, int* no_fill, const FortranBuffer* value) {
-  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
-    get_fill_value(file, variable, no_fill, value->memory());
+int millrace_pio_get_fill(int ncid, int varid, int* no_fill, const buffer_t* value) {
+  return with_variable(ncid, varid - 1, [&](PioFile& file, FileVariable& variable) {
+    get_fill_value(file, variable, no_fill, memory_of(*value));
   });
 }
 
 int millrace_pio_put(int ncid, int varid, int starts, const int* start, int counts, const int* count,
-                     const FortranBuffer* values) {
-  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
+                     const buffer_t* values) {
+  return using_variable(ncid, varid - 1, [&](PioFile& file, FileVariable& variable) {
     const auto slab = [&] { return slab_from(variable.handle, starts, start, counts, count, *values); };
     // ParallelIO keeps the blanks of one string that is put by its index.
-    if (values->is_text() && counts >= 0) {
-      std::string text = values->as_c_text();
+    if (is_text(*values) && counts >= 0) {
+      std::string text = as_c_text(*values);
       put_slab(file, variable.handle, slab, {.data = text.data(), .type = Type::text, .room = text.size()});
     } else {
-      put_slab(file, variable.handle, slab, values->memory());
+      put_slab(file, variable.handle, slab, memory_of(*values));
     }
   });
 }
 
 int millrace_pio_get(int ncid, int varid, int starts, const int* start, int counts, const int* count,
-                     const FortranBuffer* values) {
-  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
+                     const buffer_t* values) {
+  return using_variable(ncid, varid - 1, [&](PioFile& file, FileVariable& variable) {
     const Slab slab = slab_from(variable.handle, starts, start, counts, count, *values);
-    values->receive([&](const Memory& to) { get_slab(file, variable.handle, slab, to); });
+    read_into(*values, [&](const Memory& to) { get_slab(file, variable.handle, slab, to); });
   });
 }
 
-// Copies all values of one variable to another, which may be in another file.
 int millrace_pio_copy(int from_ncid, int from_varid, int to_ncid, int to_varid) {
-  return with_variable(to_ncid, to_varid - 1, [&](OpenFile& file, FileVariable& target) {
-    OpenFile* source_file = tables().files.find(from_ncid);
+  return using_variable(to_ncid, to_varid - 1, [&](PioFile& file, FileVariable& target) {
+    PioFile* source_file = tables().files.find(from_ncid);
     require(source_file != nullptr, PIO_EBADID, "there is no open file ", from_ncid);
     const Variable& source = source_file->variable(from_varid - 1).handle;
     require(source.type() != Type::string, PIO_EBADTYPE, "variable '", source.name(), "' holds strings");
@@ -207,18 +194,16 @@ int millrace_pio_copy(int from_ncid, int from_varid, int to_ncid, int to_varid) 
   });
 }
 
-int millrace_pio_write(int ncid, int varid, int ioid, const FortranBuffer* values, const void* fill) {
-  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
-    write_array(file, variable, ioid, values->memory(), fill);
+int millrace_pio_write(int ncid, int varid, int ioid, const buffer_t* values, const void* fill) {
+  return using_variable(ncid, varid - 1, [&](PioFile& file, FileVariable& variable) {
+    write_array(file, variable, ioid, memory_of(*values), fill);
   });
 }
 
-// Elements that the map skips become 0, as models expect.
-int millrace_pio_read(int ncid, int varid, int ioid, const FortranBuffer* values) {
-  return with_variable(ncid, varid - 1, [&](OpenFile& file, FileVariable& variable) {
-    values->clear();
-    read_array(file, variable, ioid, values->memory());
+int millrace_pio_read(int ncid, int varid, int ioid, const buffer_t* values) {
+  return using_variable(ncid, varid - 1, [&](PioFile& file, FileVariable& variable) {
+    const Memory to = memory_of(*values);
+    std::fill_n(static_cast<char*>(values->first), to.room * size_of(*to.type), '\0');
+    read_array(file, variable, ioid, to);
   });
 }
-
-}  // extern "C"

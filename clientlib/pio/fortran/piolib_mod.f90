@@ -208,7 +208,7 @@ contains
     integer, intent(in), optional :: rearr
     integer(pio_offset_kind), intent(in), optional :: iostart(:), iocount(:)
     call millrace_pio_report(PIOc_InitDecomp(iosystem%iosysid, basepiotype, size(dims), dims(size(dims):1:-1), &
-      size(compdof), compdof, iodesc%ioid, or_zero(rearr), c_null_ptr, c_null_ptr))
+      size(compdof), compdof, iodesc%ioid, or_zero(rearr)))
   end subroutine
 
   subroutine decompose_by_short_map(iosystem, basepiotype, dims, compdof, iodesc, rearr, iostart, iocount)
@@ -241,7 +241,7 @@ contains
     integer, intent(in), optional :: rearr
     integer(pio_offset_kind), intent(in), optional :: iostart(:), iocount(:)
     call millrace_pio_report(PIOc_InitDecomp_ReadOnly(iosystem%iosysid, basepiotype, size(dims), &
-      dims(size(dims):1:-1), size(compdof), compdof, iodesc%ioid, or_zero(rearr), c_null_ptr, c_null_ptr))
+      dims(size(dims):1:-1), size(compdof), compdof, iodesc%ioid, or_zero(rearr)))
   end subroutine
 
   integer function pio_get_local_array_size(iodesc)

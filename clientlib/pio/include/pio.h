@@ -28,11 +28,11 @@ extern "C" {
 
 /* I/O systems. */
 int PIOc_Init_Intracomm(MPI_Comm comm, int num_iotasks, int stride, int base, int rearranger, int* iosysid);
-int PIOc_init_async(MPI_Comm world, int num_io_procs, int* io_procs, int component_count,
-                    int* component_sizes, int** component_procs, MPI_Comm* io_comm, MPI_Comm* comp_comms,
-                    int rearranger, int* iosysids);
-int PIOc_init_async_from_comms(MPI_Comm world, int component_count, MPI_Comm* comp_comms, MPI_Comm io_comm,
-                               int rearranger, int* iosysids);
+int PIOc_init_async(MPI_Comm world, int num_io_procs, int io_procs[], int component_count,
+                    int component_sizes[], int** component_procs, MPI_Comm* io_comm, MPI_Comm comp_comms[],
+                    int rearranger, int iosysids[]);
+int PIOc_init_async_from_comms(MPI_Comm world, int component_count, MPI_Comm comp_comms[], MPI_Comm io_comm,
+                               int rearranger, int iosysids[]);
 int PIOc_free_iosystem(int iosysid);
 int PIOc_finalize(int iosysid);
 int PIOc_iosystem_is_active(int iosysid, bool* active);
@@ -68,7 +68,7 @@ int PIOc_inq_ndims(int ncid, int* ndims);
 int PIOc_inq_nvars(int ncid, int* nvars);
 int PIOc_inq_natts(int ncid, int* natts);
 int PIOc_inq_unlimdim(int ncid, int* dimid);
-int PIOc_inq_unlimdims(int ncid, int* count, int* dimids);
+int PIOc_inq_unlimdims(int ncid, int* count, int dimids[]);
 int PIOc_inq_format(int ncid, int* format);
 int PIOc_inq_type(int ncid, nc_type type, char* name, PIO_Offset* size);
 
@@ -80,13 +80,13 @@ int PIOc_inq_dimname(int ncid, int dimid, char* name);
 int PIOc_inq_dimlen(int ncid, int dimid, PIO_Offset* length);
 
 /* Variables. */
-int PIOc_def_var(int ncid, const char* name, nc_type type, int ndims, const int* dimids, int* varid);
-int PIOc_inq_var(int ncid, int varid, char* name, nc_type* type, int* ndims, int* dimids, int* natts);
+int PIOc_def_var(int ncid, const char* name, nc_type type, int ndims, const int dimids[], int* varid);
+int PIOc_inq_var(int ncid, int varid, char* name, nc_type* type, int* ndims, int dimids[], int* natts);
 int PIOc_inq_varid(int ncid, const char* name, int* varid);
 int PIOc_inq_varname(int ncid, int varid, char* name);
 int PIOc_inq_vartype(int ncid, int varid, nc_type* type);
 int PIOc_inq_varndims(int ncid, int varid, int* ndims);
-int PIOc_inq_vardimid(int ncid, int varid, int* dimids);
+int PIOc_inq_vardimid(int ncid, int varid, int dimids[]);
 int PIOc_inq_varnatts(int ncid, int varid, int* natts);
 int PIOc_def_var_fill(int ncid, int varid, int mode, const void* value);
 int PIOc_inq_var_fill(int ncid, int varid, int* no_fill, void* value);
@@ -96,8 +96,8 @@ int PIOc_rename_dim(int ncid, int dimid, const char* name);
 int PIOc_rename_var(int ncid, int varid, const char* name);
 
 /* How a netCDF-4 variable is stored. */
-int PIOc_def_var_chunking(int ncid, int varid, int storage, const PIO_Offset* chunks);
-int PIOc_inq_var_chunking(int ncid, int varid, int* storage, PIO_Offset* chunks);
+int PIOc_def_var_chunking(int ncid, int varid, int storage, const PIO_Offset chunks[]);
+int PIOc_inq_var_chunking(int ncid, int varid, int* storage, PIO_Offset chunks[]);
 int PIOc_def_var_deflate(int ncid, int varid, int shuffle, int deflate, int level);
 int PIOc_inq_var_deflate(int ncid, int varid, int* shuffle, int* deflate, int* level);
 int PIOc_def_var_zstandard(int ncid, int varid, int level);
@@ -125,20 +125,20 @@ int PIOc_copy_att(int from_ncid, int from_varid, const char* name, int to_ncid, 
 int PIOc_del_att(int ncid, int varid, const char* name);
 
 /* Decompositions. The map of PIOc_init_decomp counts from 0, and the others from 1. */
-int PIOc_init_decomp(int iosysid, int type, int ndims, const int* shape, int length, const PIO_Offset* map,
-                     int* ioid, int rearranger, const PIO_Offset* iostart, const PIO_Offset* iocount);
-int PIOc_InitDecomp(int iosysid, int type, int ndims, const int* shape, int length, const PIO_Offset* map,
-                    int* ioid, const int* rearranger, const PIO_Offset* iostart, const PIO_Offset* iocount);
-int PIOc_InitDecomp_ReadOnly(int iosysid, int type, int ndims, const int* shape, int length,
-                             const PIO_Offset* map, int* ioid, const int* rearranger,
-                             const PIO_Offset* iostart, const PIO_Offset* iocount);
-int PIOc_InitDecomp_bc(int iosysid, int type, int ndims, const int* shape, const long* start,
-                       const long* count, int* ioid);
+int PIOc_init_decomp(int iosysid, int type, int ndims, const int shape[], int length, const PIO_Offset map[],
+                     int* ioid, int rearranger, const PIO_Offset iostart[], const PIO_Offset iocount[]);
+int PIOc_InitDecomp(int iosysid, int type, int ndims, const int shape[], int length, const PIO_Offset map[],
+                    int* ioid, const int* rearranger, const PIO_Offset iostart[], const PIO_Offset iocount[]);
+int PIOc_InitDecomp_ReadOnly(int iosysid, int type, int ndims, const int shape[], int length,
+                             const PIO_Offset map[], int* ioid, const int* rearranger,
+                             const PIO_Offset iostart[], const PIO_Offset iocount[]);
+int PIOc_InitDecomp_bc(int iosysid, int type, int ndims, const int shape[], const long start[],
+                       const long count[], int* ioid);
 int PIOc_get_local_array_size(int ioid);
 int PIOc_freedecomp(int iosysid, int ioid);
 
 /* Decomposition files. The caller frees the two arrays that PIOc_readmap allocates. */
-int PIOc_writemap(const char* path, int ndims, const int* shape, PIO_Offset length, PIO_Offset* map,
+int PIOc_writemap(const char* path, int ndims, const int shape[], PIO_Offset length, PIO_Offset map[],
                   MPI_Comm comm);
 int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, PIO_Offset** map,
                  MPI_Comm comm);
@@ -152,8 +152,8 @@ int PIOc_read_nc_decomp(int iosysid, const char* path, int* ioid, MPI_Comm comm,
 int PIOc_setframe(int ncid, int varid, int frame);
 int PIOc_advanceframe(int ncid, int varid);
 int PIOc_write_darray(int ncid, int varid, int ioid, PIO_Offset length, void* values, void* fill);
-int PIOc_write_darray_multi(int ncid, const int* varids, int ioid, int nvars, PIO_Offset length, void* values,
-                            const int* frames, void** fills, bool flush);
+int PIOc_write_darray_multi(int ncid, const int varids[], int ioid, int nvars, PIO_Offset length,
+                            void* values, const int frames[], void** fills, bool flush);
 int PIOc_read_darray(int ncid, int varid, int ioid, PIO_Offset length, void* values);
 
 /* Tuning that changes nothing here. */

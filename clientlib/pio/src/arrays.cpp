@@ -2,10 +2,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "clientlib/core/internal.hpp"
 #include "transfers.hpp"
 
 namespace millrace::pio {
 namespace {
+
+using detail::Internal;
 
 std::int64_t product(std::span<const std::int64_t> lengths) {
   return std::accumulate(lengths.begin(), lengths.end(), std::int64_t{1}, std::multiplies());
@@ -19,7 +22,7 @@ struct Placement {
 
 // A frame moves along the slowest dimension, which need not be unlimited, and a decomposition may be smaller
 // than its variable or span several records.
-Placement place(const OpenFile& file, FileVariable& variable, int ioid, const Map& map) {
+Placement place(const PioFile& file, FileVariable& variable, int ioid, const Map& map) {
   const std::int64_t frame = std::max(variable.frame, 0);
   if (variable.record_map == ioid) {
     return {.record = variable.record_dimension ? std::optional(frame) : std::nullopt};
@@ -50,124 +53,40 @@ Placement place(const OpenFile& file, FileVariable& variable, int ioid, const Ma
   return {.part = std::move(part)};
 }
 
-std::int64_t count_records(OpenFile& file, const FileVariable& variable) {
+std::int64_t count_records(PioFile& file, const FileVariable& variable) {
   return variable.record_dimension ? file.dimension(*variable.record_dimension).length()
                                    : variable.handle.shape().front();
 }
 
-// Gathers an array on the root, or scatters it from there. The server's decomposed writes and reads cover
-// whole records, so an array that is not one record goes through the root as a put or a get.
-class Relay {
- public:
-  Relay(const System& system, const Map& map, Type type) : system_(system), width_(size_of(type)) {
-    const auto mine = static_cast<std::int64_t>(map.cells.indices.size());
-    std::int64_t total = 0;
-    MPI_Allreduce(&mine, &total, 1, MPI_INT64_T, MPI_SUM, comm());
-    require(total <= INT32_MAX, PIO_ENOTBUILT, "a decomposition of ", total,
-            " elements must cover its variable, or one record along an unlimited dimension");
-    held_ = static_cast<int>(mine);
-    counts_.resize(system.is_root() ? system.comm->size() : 0);
-    MPI_Gather(&held_, 1, MPI_INT, counts_.data(), 1, MPI_INT, system.root, comm());
-    std::exclusive_scan(counts_.begin(), counts_.end(), std::back_inserter(offsets_), 0);
-    indices_.resize(system.is_root() ? total : 0);
-    MPI_Gatherv(map.cells.indices.data(), held_, MPI_INT64_T, indices_.data(), counts_.data(),
-                offsets_.data(), MPI_INT64_T, system.root, comm());
-    MPI_Type_contiguous(static_cast<int>(width_), MPI_BYTE, &element_);
-    MPI_Type_commit(&element_);
+// Converts the elements that the map does not skip, and returns how many of them did not fit.
+std::size_t convert_held(const Map& map, const Input& from, const Output& to) {
+  const std::vector<std::int64_t>& indices = map.cells.indices;
+  const auto is_held = [](std::int64_t index) { return index >= 0; };
+  std::size_t out_of_range = 0;
+  for (auto end = indices.begin(); end != indices.end();) {
+    const auto begin = std::find_if(end, indices.end(), is_held);
+    end = std::find_if_not(begin, indices.end(), is_held);
+    const auto first = static_cast<std::size_t>(begin - indices.begin());
+    const auto count = static_cast<std::size_t>(end - begin);
+    out_of_range += Internal::convert(
+        {from.type, static_cast<const char*>(from.data) + first * size_of(from.type), count},
+        {to.type, static_cast<char*>(to.data) + first * size_of(to.type), count}, {});
   }
-  Relay(const Relay&) = delete;
-  Relay& operator=(const Relay&) = delete;
-  ~Relay() { MPI_Type_free(&element_); }
-
-  // In gather() and scatter(), `whole` is used on the root only.
-  void gather(const void* local, std::string& whole) const {
-    std::string packed(indices_.size() * width_, '\0');
-    MPI_Gatherv(local, held_, element_, packed.data(), counts_.data(), offsets_.data(), element_,
-                system_.root, comm());
-    // Backwards, so that the lowest rank wins a cell that several hold.
-    for (std::size_t i = indices_.size(); i-- > 0;) {
-      if (indices_[i] >= 0) {
-        std::copy_n(&packed[i * width_], width_, &whole[indices_[i] * width_]);
-      }
-    }
-  }
-
-  void scatter(const std::string& whole, const Map& map, void* local) const {
-    std::string packed(indices_.size() * width_, '\0');
-    for (std::size_t i = 0; i < indices_.size(); ++i) {
-      if (indices_[i] >= 0) {
-        std::copy_n(&whole[indices_[i] * width_], width_, &packed[i * width_]);
-      }
-    }
-    std::string mine(held_ * width_, '\0');
-    MPI_Scatterv(packed.data(), counts_.data(), offsets_.data(), element_, mine.data(), held_, element_,
-                 system_.root, comm());
-    for (std::size_t i = 0; i < map.cells.indices.size(); ++i) {
-      if (map.cells.indices[i] >= 0) {
-        std::copy_n(&mine[i * width_], width_, static_cast<char*>(local) + i * width_);
-      }
-    }
-  }
-
-  // On the root: for each cell, whether no rank holds it.
-  std::vector<bool> holes(std::size_t cells) const {
-    std::vector<bool> is_hole(cells, true);
-    for (const std::int64_t index : indices_) {
-      if (index >= 0) {
-        is_hole[index] = false;
-      }
-    }
-    return is_hole;
-  }
-
- private:
-  MPI_Comm comm() const { return system_.comm->get(); }
-
-  const System& system_;
-  std::size_t width_;
-  int held_ = 0;
-  MPI_Datatype element_ = MPI_DATATYPE_NULL;
-  std::vector<int> counts_;
-  std::vector<int> offsets_;
-  std::vector<std::int64_t> indices_;
-};
-
-void write_part(const System& system, Variable& variable, const Map& map, const Slab& part,
-                const Input& values) {
-  const Relay relay(system, map, values.type);
-  const std::size_t cells = system.is_root() ? product(part.count) : 0;
-  std::string whole(cells * size_of(values.type), '\0');
-  relay.gather(values.data, whole);
-
-  // The fill value need not fit the buffer's type, so the holes are filled after converting.
-  const Type type = variable.type();
-  std::string stored(cells * size_of(type), '\0');
-  system.comm->on(system.root, [&] {
-    Value(Input(values.type, whole.data(), cells)).copy_to({type, stored.data(), cells});
-  });
-  const std::string fill = variable.fill_value().bytes();
-  const std::vector<bool> is_hole = relay.holes(cells);
-  for (std::size_t cell = 0; cell < cells; ++cell) {
-    if (is_hole[cell]) {
-      fill.copy(&stored[cell * fill.size()], fill.size());
-    }
-  }
-  variable.put_all({type, stored.data(), cells}, part);
+  return out_of_range;
 }
 
-void read_part(const System& system, const Variable& variable, const Map& map, const Slab& part,
-               const Output& values) {
-  const Relay relay(system, map, values.type);
-  std::string whole;
-  system.comm->on(system.root, [&] {
-    const std::size_t cells = variable.count(part);
-    whole.resize(cells * size_of(values.type));
-    variable.get({values.type, whole.data(), cells}, part);
-  });
-  relay.scatter(whole, map, values.data);
+// `stored` has the variable's type.
+void read_stored(PioFile& file, FileVariable& variable, int ioid, const Map& map, const Output& stored) {
+  if (const Placement placement = place(file, variable, ioid, map); placement.part) {
+    variable.handle.read(map.cells.handle, stored, *placement.part);
+  } else {
+    require(!placement.record || *placement.record < count_records(file, variable), PIO_EINVALCOORDS,
+            file.path, ": variable '", variable.handle.name(), "' has no record ", variable.frame);
+    variable.handle.read(map.cells.handle, stored, placement.record);
+  }
 }
 
-Type checked_buffer(const OpenFile& file, const Variable& variable, const Map& map, Memory memory) {
+Type checked_buffer(const PioFile& file, const Variable& variable, const Map& map, Memory memory) {
   const std::size_t needed = map.cells.indices.size();
   require(memory.room >= needed && (memory.data != nullptr || needed == 0), PIO_EINVAL, file.path,
           ": the array for variable '", variable.name(), "' has ", memory.data == nullptr ? 0 : memory.room,
@@ -177,8 +96,8 @@ Type checked_buffer(const OpenFile& file, const Variable& variable, const Map& m
 }
 
 int with_frame(int ncid, int varid, PIO_Offset frame,
-               const std::function<void(OpenFile&, FileVariable&)>& body) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+               const std::function<void(PioFile&, FileVariable&)>& body) {
+  return with_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     require(frame >= -1 && frame <= INT32_MAX, PIO_EINVALCOORDS, "variable '", variable.handle.name(),
             "' has no frame ", frame);
     variable.frame = static_cast<int>(frame);
@@ -187,19 +106,22 @@ int with_frame(int ncid, int varid, PIO_Offset frame,
 }
 
 int put_vard(int ncid, int varid, int ioid, PIO_Offset frame, const Memory& from) {
-  return with_frame(ncid, varid, frame, [&](OpenFile& file, FileVariable& variable) {
+  return with_frame(ncid, varid, frame, [&](PioFile& file, FileVariable& variable) {
+    file.system->check_closes();
     write_array(file, variable, ioid, from, nullptr);
   });
 }
 
 int get_vard(int ncid, int varid, int ioid, PIO_Offset frame, const Memory& to) {
-  return with_frame(ncid, varid, frame,
-                    [&](OpenFile& file, FileVariable& variable) { read_array(file, variable, ioid, to); });
+  return with_frame(ncid, varid, frame, [&](PioFile& file, FileVariable& variable) {
+    file.system->check_closes();
+    read_array(file, variable, ioid, to);
+  });
 }
 
 }  // namespace
 
-void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill) {
+void write_array(PioFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill) {
   file.require_writable();
   const Map& map = map_of(*file.system, ioid);
   Variable& handle = variable.handle;
@@ -213,21 +135,38 @@ void write_array(OpenFile& file, FileVariable& variable, int ioid, const Memory&
           PIO_EINVAL, file.path, ": variable '", handle.name(), "' has records, and no frame was set");
 
   if (const Placement placement = place(file, variable, ioid, map); placement.part) {
-    write_part(*file.system, handle, map, *placement.part, values);
+    handle.write(map.cells.handle, values, *placement.part);
   } else {
     handle.write(map.cells.handle, values, placement.record);
   }
 }
 
-void read_array(OpenFile& file, FileVariable& variable, int ioid, const Memory& to) {
+// All ranks read in the variable's type, and each converts its own values, because the ranks' buffers may
+// differ in type.
+void read_array(PioFile& file, FileVariable& variable, int ioid, const Memory& to) {
   const Map& map = map_of(*file.system, ioid);
   const Output values(checked_buffer(file, variable.handle, map, to), to.data, map.cells.indices.size());
-  if (const Placement placement = place(file, variable, ioid, map); placement.part) {
-    read_part(*file.system, variable.handle, map, *placement.part, values);
+  const Type type = variable.handle.type();
+  std::size_t out_of_range = 0;
+  if (values.type == type) {
+    read_stored(file, variable, ioid, map, values);
   } else {
-    require(!placement.record || *placement.record < count_records(file, variable), PIO_EINVALCOORDS,
-            file.path, ": variable '", variable.handle.name(), "' has no record ", variable.frame);
-    variable.handle.read(map.cells.handle, values, placement.record);
+    std::string stored(values.count * size_of(type), '\0');
+    read_stored(file, variable, ioid, map, {type, stored.data(), values.count});
+    out_of_range = convert_held(map, {type, stored.data(), values.count}, values);
+  }
+  const auto check_range = [&] {
+    if (out_of_range > 0) {
+      require(false, PIO_ERANGE, file.path, ": on rank ", file.system->comm->rank(), ", ", out_of_range,
+              " of the values of variable '", variable.handle.name(),
+              "' did not fit the array's type, and became the fill value");
+    }
+  };
+  // The ranks wait for each other only if the decomposition's type makes that failure possible.
+  if (Internal::always_fits(type, map.root_type)) {
+    check_range();
+  } else {
+    file.system->comm->together(check_range);
   }
 }
 
@@ -237,15 +176,15 @@ using namespace millrace;
 using namespace millrace::pio;
 
 int PIOc_setframe(int ncid, int varid, int frame) {
-  return with_frame(ncid, varid, std::max(frame, -1), [](OpenFile&, FileVariable&) {});
+  return with_frame(ncid, varid, std::max(frame, -1), [](PioFile&, FileVariable&) {});
 }
 
 int PIOc_advanceframe(int ncid, int varid) {
-  return with_variable(ncid, varid, [](OpenFile&, FileVariable& variable) { ++variable.frame; });
+  return with_variable(ncid, varid, [](PioFile&, FileVariable& variable) { ++variable.frame; });
 }
 
 int PIOc_write_darray(int ncid, int varid, int ioid, PIO_Offset length, void* values, void* fill) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+  return using_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     write_array(file, variable, ioid,
                 {.data = values,
                  .type = std::nullopt,
@@ -257,7 +196,7 @@ int PIOc_write_darray(int ncid, int varid, int ioid, PIO_Offset length, void* va
 // Whatever its declared type, `fills` points to the values themselves, one for each variable.
 int PIOc_write_darray_multi(int ncid, const int* varids, int ioid, int nvars, PIO_Offset length, void* values,
                             const int* frames, void** fills, bool) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return using_file(ncid, [&](PioFile& file) {
     require(nvars > 0 && varids != nullptr && length >= 0, PIO_EINVAL,
             "the list of variables is empty, or the length negative");
     file.require_writable();
@@ -281,7 +220,7 @@ int PIOc_write_darray_multi(int ncid, const int* varids, int ioid, int nvars, PI
 
 // The length is ignored, as it is by ParallelIO, because programs pass anything for it.
 int PIOc_read_darray(int ncid, int varid, int ioid, PIO_Offset, void* values) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+  return using_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     read_array(file, variable, ioid, memory_at(values));
   });
 }

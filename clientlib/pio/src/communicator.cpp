@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <exception>
 
 #include "failure.hpp"
 
@@ -78,6 +79,20 @@ void Communicator::on(int root, const std::function<void()>& work) const {
     work();
     return std::string();
   });
+}
+
+void Communicator::together(const std::function<void()>& work) const {
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  int lowest = failure ? rank() : size();
+  MPI_Allreduce(MPI_IN_PLACE, &lowest, 1, MPI_INT, MPI_MIN, comm_);
+  if (lowest < size()) {
+    on(lowest, [&] { std::rethrow_exception(failure); });
+  }
 }
 
 }  // namespace millrace::pio

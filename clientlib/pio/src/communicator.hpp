@@ -26,6 +26,9 @@ class Communicator {
   std::string compute_on(int root, const std::function<std::string()>& work) const;
   void on(int root, const std::function<void()>& work) const;
 
+  // Runs `work` on every rank. If it fails on any, all throw the failure of the lowest such rank.
+  void together(const std::function<void()>& work) const;
+
  private:
   MPI_Comm comm_ = MPI_COMM_NULL;
 };

@@ -16,6 +16,17 @@ std::int64_t count_cells(const Extents& shape) {
   return cells;
 }
 
+// ParallelIO takes an entry past the last cell modulo the number of cells, which misplaces the value.
+template <class Entry>
+void check_entries(std::span<const Entry> entries, int origin, std::int64_t cells, int rank) {
+  const std::int64_t last = cells - 1 + origin;
+  const auto past = std::ranges::find_if(entries, [last](std::int64_t entry) { return entry > last; });
+  if (past != entries.end()) {
+    require(false, PIO_EINVAL, "the map of rank ", rank, " has the entry ", *past, " at position ",
+            past - entries.begin() + origin, ", but the cells are numbered from ", origin, " to ", last);
+  }
+}
+
 Rearranger rearranger_from(int number) {
   if (number == PIO_REARR_BOX) {
     return Rearranger::box;
@@ -38,14 +49,15 @@ int add_c_map(int iosysid, int type, int ndims, const int* shape, int length, co
 template <class Entry>
 int add_map(System& system, int type, const Extents& shape, std::span<const Entry> entries, int origin,
             int rearranger) {
-  require(checked_type(type) != Type::string, PIO_EBADTYPE, "strings cannot be decomposed");
-  // ParallelIO takes an entry past the last cell modulo the number of cells, and programs have such maps.
-  const auto index_of = [origin, cells = count_cells(shape)](std::int64_t entry) -> std::int64_t {
-    const std::int64_t index = entry < origin ? -1 : entry - origin;
-    return index < cells ? index : index % cells;
-  };
-  const Rearranger route = rearranger_from(rearranger == 0 ? system.rearranger : rearranger);
   Job& job = system.job();
+  system.comm->together([&] {
+    require(checked_type(type) != Type::string, PIO_EBADTYPE, "strings cannot be decomposed");
+    check_entries(entries, origin, count_cells(shape), system.comm->rank());
+  });
+  int root_type = type;
+  MPI_Bcast(&root_type, 1, MPI_INT, system.root, system.comm->get());
+  const auto index_of = [origin](std::int64_t entry) { return entry < origin ? -1 : entry - origin; };
+  const Rearranger route = rearranger_from(rearranger == 0 ? system.rearranger : rearranger);
   std::optional<RegisteredMap> map = job.reuse_map(*system.comm, shape, route, [&](const auto& indices) {
     return std::ranges::equal(entries, indices, {}, index_of);
   });
@@ -54,7 +66,10 @@ int add_map(System& system, int type, const Extents& shape, std::span<const Entr
     std::ranges::transform(entries, indices.begin(), index_of);
     map = job.register_map(shape, std::move(indices), route);
   }
-  return tables().maps.add({.system = &system, .cells = std::move(*map), .type = checked_type(type)});
+  return tables().maps.add({.system = &system,
+                            .cells = std::move(*map),
+                            .type = checked_type(type),
+                            .root_type = checked_type(root_type)});
 }
 
 template int add_map(System&, int, const Extents&, std::span<const int>, int, int);

@@ -14,17 +14,17 @@ constexpr int contiguous = 1;
 constexpr int native_order = 0;
 constexpr int this_order = std::endian::native == std::endian::little ? 1 : 2;
 
-void require_defining(OpenFile& file) {
+void require_defining(PioFile& file) {
   file.begin_definition();
   require(file.defining, PIO_ENOTINDEFINE, file.path, " is not in define mode");
 }
 
-void require_netcdf4_file(const OpenFile& file) {
+void require_netcdf4_file(const PioFile& file) {
   require(file.is_netcdf4(), PIO_ENOTNC4, file.path, " is not a netCDF-4 file");
 }
 
 int with_netcdf4(int ncid, int varid, const std::function<void(FileVariable&)>& body) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     require_netcdf4_file(file);
     body(file.variable(varid));
   });
@@ -44,11 +44,12 @@ using namespace millrace;
 using namespace millrace::pio;
 
 int PIOc_def_dim(int ncid, const char* name, PIO_Offset length, int* dimid) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return using_file(ncid, [&](PioFile& file) {
     const std::string_view checked = checked_name(name);
     require_defining(file);
     require(length >= 0, PIO_EDIMSIZE, file.path, ": dimension '", name, "' has length ", length);
-    require(length != PIO_UNLIMITED || file.is_netcdf4() || file.handle.has_dimension(checked) ||
+    require(length != PIO_UNLIMITED || file.handle.format() == Format::netcdf4 ||
+                file.handle.has_dimension(checked) ||
                 std::ranges::none_of(file.dimensions, &Dimension::is_unlimited),
             PIO_EUNLIMIT, file.path, ": '", name, "' would be a second unlimited dimension");
     file.dimensions.push_back(length == PIO_UNLIMITED ? file.handle.add_dimension(checked, unlimited)
@@ -58,14 +59,14 @@ int PIOc_def_dim(int ncid, const char* name, PIO_Offset length, int* dimid) {
 }
 
 int PIOc_inq_dim(int ncid, int dimid, char* name, PIO_Offset* length) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     answer_name(name, file.dimension(dimid).name());
     answer(length, file.dimension(dimid).length());
   });
 }
 
 int PIOc_inq_dimid(int ncid, const char* name, int* dimid) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     require(file.handle.has_dimension(checked_name(name)), PIO_EBADDIM, file.path, " has no dimension '",
             name, "'");
     answer(dimid, file.handle.dimension(name).id());
@@ -81,7 +82,7 @@ int PIOc_inq_dimlen(int ncid, int dimid, PIO_Offset* length) {
 }
 
 int PIOc_rename_dim(int ncid, int dimid, const char* name) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return using_file(ncid, [&](PioFile& file) {
     const Dimension& dimension = file.dimension(dimid);
     file.begin_definition();
     detail::Internal::rename(dimension, checked_name(name));
@@ -89,14 +90,14 @@ int PIOc_rename_dim(int ncid, int dimid, const char* name) {
 }
 
 int PIOc_rename_var(int ncid, int varid, const char* name) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+  return using_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     file.begin_definition();
     detail::Internal::rename(variable.handle, checked_name(name));
   });
 }
 
 int PIOc_def_var(int ncid, const char* name, nc_type type, int ndims, const int* dimids, int* varid) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return using_file(ncid, [&](PioFile& file) {
     const std::string_view checked = checked_name(name);
     require_defining(file);
     require(ndims == 0 || (ndims > 0 && dimids != nullptr), PIO_EINVAL, file.path, ": variable '", name,
@@ -116,7 +117,7 @@ int PIOc_def_var(int ncid, const char* name, nc_type type, int ndims, const int*
 }
 
 int PIOc_inq_var(int ncid, int varid, char* name, nc_type* type, int* ndims, int* dimids, int* natts) {
-  return with_variable(ncid, varid, [&](OpenFile&, FileVariable& variable) {
+  return with_variable(ncid, varid, [&](PioFile&, FileVariable& variable) {
     const std::vector<Dimension> dimensions = variable.handle.dimensions();
     answer_name(name, variable.handle.name());
     answer(ndims, dimensions.size());
@@ -131,7 +132,7 @@ int PIOc_inq_var(int ncid, int varid, char* name, nc_type* type, int* ndims, int
 }
 
 int PIOc_inq_varid(int ncid, const char* name, int* varid) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     require(file.handle.has_variable(checked_name(name)), PIO_ENOTVAR, file.path, " has no variable '", name,
             "'");
     answer(varid, file.handle.variable(name).id());

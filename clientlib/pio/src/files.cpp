@@ -1,15 +1,25 @@
 // Creating, opening and closing files.
-#include <algorithm>
-#include <iostream>
+#include <fcntl.h>
 
+#include <algorithm>
+#include <bit>
+
+#include "clientlib/guard/background.hpp"
+#include "clientlib/guard/guard.hpp"
+#include "closing.hpp"
+#include "proto/base/printable.hpp"
 #include "tables.hpp"
 
 namespace millrace::pio {
 namespace {
 
 namespace fs = std::filesystem;
+using detail::Background;
 
-constexpr int netcdf4_mode = 0x1000;  // NC_NETCDF4
+constexpr int netcdf4_mode = 0x1000;        // NC_NETCDF4
+constexpr int classic_model_mode = 0x0100;  // NC_CLASSIC_MODEL
+constexpr int diskless_mode = 0x0008;       // NC_DISKLESS
+constexpr int persist_mode = 0x4000;        // NC_PERSIST
 
 void check_arguments(const int* ncid, const int* iotype, const char* path) {
   require(ncid != nullptr && iotype != nullptr && path != nullptr, PIO_EINVAL,
@@ -17,10 +27,16 @@ void check_arguments(const int* ncid, const int* iotype, const char* path) {
   require(PIOc_iotype_available(*iotype) != 0, PIO_EINVAL, *iotype, " is not an I/O type");
 }
 
+// A model that asks for a file in memory expects the stored file of that name to stay as it is.
+void require_stored(int mode, const char* path) {
+  require((mode & diskless_mode) == 0 || (mode & persist_mode) != 0, PIO_ENOTBUILT, "cannot write '", path,
+          "' with NC_DISKLESS: Millrace stores every file");
+}
+
 // SCORPIO converts its ADIOS output to CDF-5.
 Format format_for(int iotype, int mode) {
   if (is_stored_as_netcdf4(iotype) || (mode & netcdf4_mode) != 0) {
-    return Format::netcdf4;
+    return (mode & classic_model_mode) != 0 ? Format::netcdf4_classic : Format::netcdf4;
   }
   if ((mode & PIO_64BIT_DATA) != 0 || iotype == PIO_IOTYPE_ADIOS || iotype == PIO_IOTYPE_ADIOSC) {
     return Format::cdf5;
@@ -33,30 +49,31 @@ void warn_once_of_substitute(int iotype, const char* path, Format format) {
   static bool warned = false;
   if (iotype >= PIO_IOTYPE_NETCDF4P_NCZARR && !warned) {
     warned = true;
-    std::cerr << std::string("millrace-pio: the I/O type ") + names[iotype - PIO_IOTYPE_NETCDF4P_NCZARR] +
-                     " is not offered; '" + path + "' and any later such file are stored as " +
-                     (format == Format::netcdf4 ? "netCDF-4\n" : "CDF-5\n");
+    proto::print_message(std::string("the I/O type ") + names[iotype - PIO_IOTYPE_NETCDF4P_NCZARR] +
+                             " is not offered; '" + path + "' and any later such file are stored as " +
+                             (is_netcdf4(format) ? "netCDF-4" : "CDF-5"),
+                         "millrace-pio");
   }
 }
 
-// Waits until no job of this process is closing the file. The server orders calls only within one job.
-void wait_for_close_of(const char* path) {
-  for (const auto& [id, system] : tables().systems.entries) {
-    if (system.joined) {
-      system.joined->wait_for_close_of(path);
-    }
-  }
-  if (const Job* paused = tables().paused.get()) {
-    paused->wait_for_close_of(path);
-  }
+bool has_open_file_named_like(const fs::path& path) {
+  return std::ranges::any_of(tables().files.entries, [&](const auto& each) {
+    return each.second.path.filename() == path.filename();
+  });
 }
 
-int add_open_file(OpenFile file) {
+// Gives ids to the dimensions and variables that the file has gained since the last call.
+void update_ids(PioFile& file) {
   file.dimensions = file.handle.dimensions();
-  for (const Variable& variable : file.handle.variables()) {
+  const std::vector<Variable> variables = file.handle.variables();
+  for (std::size_t id = file.variables.size(); id < variables.size(); ++id) {
     file.variables.push_back(
-        {.handle = variable, .fills = std::nullopt, .frame = -1, .cache = file.system->cache});
+        {.handle = variables[id], .fills = std::nullopt, .frame = -1, .cache = file.system->cache});
   }
+}
+
+int add_open_file(PioFile file) {
+  update_ids(file);
   return tables().files.add(std::move(file));
 }
 
@@ -70,29 +87,46 @@ void confirm_creation(File& file) {
   }
 }
 
-// Checks on the root, because asking the server would wait for the files that are still closing. The server
-// refuses to replace the file in any case.
-void check_absent(const System& system, const char* path) {
-  system.comm->on(system.root, [&] {
-    std::error_code ignored;
-    require(!fs::exists(path, ignored), PIO_EEXIST, "cannot create '", path, "': it exists");
-  });
+// Asking the server would wait behind the files that it is still storing. So it is asked only if the root
+// sees a reason why the file might be refused.
+bool needs_confirmation(System& system, const char* path, bool clobber) {
+  if (!system.job().closes_in_background()) {
+    return true;
+  }
+  const bool in_doubt =
+      system.is_root() && (has_open_file_named_like(path) || !Background::looks_creatable(path, clobber));
+  return system.job().agree(*system.comm, in_doubt ? 1 : 0) != 0;
+}
+
+// A reader of the same file must hear from the server that what it has read ahead may change.
+File open(System& system, const char* path, const OpenOptions& options) {
+  Connection& connection = system.job().connection();
+  if (!system.job().closes_in_background()) {
+    return connection.open(path, options);
+  }
+  const bool may_reopen = options.mode == Mode::read || !has_open_file_named_like(path);
+  const std::uint32_t own = may_reopen ? Background::matching_closed_files(connection, path) : 0;
+  const std::uint32_t matches = ~system.job().agree(*system.comm, ~own);
+  if (matches != 0) {
+    return Background::reopen(connection, std::countr_zero(matches), path, options);
+  }
+  if (system.is_root()) {
+    detail::Guard::before_look("open", {.directory = AT_FDCWD, .path = path});  // it knows every kind of link
+  }
+  return connection.open(path, options);
 }
 
 int create(int iosysid, int* ncid, const int* iotype, const char* path, int mode, bool fills) {
   return with_system(iosysid, [&](System& system) {
     check_arguments(ncid, iotype, path);
-    wait_for_close_of(path);
-    const CloseMode close_mode = system.job().close_mode();
+    require_stored(mode, path);
     const CreateOptions options{.format = format_for(*iotype, mode),
                                 .clobber = (mode & PIO_NOCLOBBER) == 0,
                                 .publish_at_sync = true,
                                 .hints = system.hints};
-    if (close_mode == CloseMode::detach && !options.clobber) {
-      check_absent(system, path);
-    }
+    const bool confirms = needs_confirmation(system, path, options.clobber);
     File file = system.job().connection().create(path, options);
-    if (close_mode == CloseMode::wait || (close_mode == CloseMode::async && !options.clobber)) {
+    if (confirms) {
       confirm_creation(file);
     }
     if (system.is_root()) {
@@ -120,11 +154,13 @@ int PIOc_create(int iosysid, const char* path, int mode, int* ncid) {
 int PIOc_openfile(int iosysid, int* ncid, int* iotype, const char* path, int mode) {
   return with_system(iosysid, [&](System& system) {
     check_arguments(ncid, iotype, path);
-    system.job().report_detached_closes();
-    wait_for_close_of(path);
     const bool writable = (mode & PIO_WRITE) != 0;
-    File file = system.job().connection().open(
-        path, {.mode = writable ? Mode::append : Mode::read, .hints = system.hints, .read_ahead = true});
+    if (writable) {
+      require_stored(mode, path);
+    }
+    File file =
+        open(system, path,
+             {.mode = writable ? Mode::append : Mode::read, .hints = system.hints, .read_ahead = true});
     *ncid = add_open_file(
         {.system = &system, .handle = std::move(file), .writable = writable, .defining = false});
   });
@@ -140,7 +176,7 @@ int PIOc_open(int iosysid, const char* path, int mode, int* ncid) {
 }
 
 int PIOc_redef(int ncid) {
-  return with_file(ncid, [](OpenFile& file) {
+  return using_file(ncid, [](PioFile& file) {
     file.require_writable();
     require(!file.defining || file.is_netcdf4(), PIO_EINDEFINE, file.path, " is already in define mode");
     file.defining = true;
@@ -148,35 +184,36 @@ int PIOc_redef(int ncid) {
 }
 
 int PIOc_enddef(int ncid) {
-  return with_file(ncid, [](OpenFile& file) {
+  return using_file(ncid, [](PioFile& file) {
     require(file.defining, PIO_ENOTINDEFINE, file.path, " is not in define mode");
     file.defining = false;
   });
 }
 
 int PIOc_sync(int ncid) {
-  return with_file(ncid, [](OpenFile& file) {
-    if (file.writable) {
-      file.handle.sync();
-      file.system->job().report_detached_closes();
+  return with_file(ncid, [](PioFile& file) {
+    sync(file);
+    if (!file.writable) {
+      update_ids(file);
     }
   });
 }
 
 int PIOc_closefile(int ncid) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     const auto gone = tables().files.entries.extract(ncid);
-    file.system->job().close(file.handle);
+    close(file);
   });
 }
 
 int PIOc_deletefile(int iosysid, const char* path) {
   return with_system(iosysid, [&](System& system) {
     require(path != nullptr, PIO_EINVAL, "the path is a null pointer");
-    system.job().report_detached_closes();
-    wait_for_close_of(path);
+    system.check_closes();
     MPI_Barrier(system.comm->get());
     system.comm->on(system.root, [&] {
+      detail::Guard::before_change("removal", {.directory = AT_FDCWD, .path = path});
+      require_closes_succeeded();
       require(!fs::is_directory(fs::symlink_status(path)), EISDIR, "cannot delete '", path,
               "': it is a directory");
       const bool removed = fs::remove(path);
@@ -190,7 +227,7 @@ int PIOc_File_is_Open(int ncid) {
 }
 
 int PIOc_set_fill(int ncid, int mode, int* former) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     file.require_writable();
     require(mode == PIO_FILL || mode == PIO_NOFILL, PIO_EINVAL, mode, " is neither PIO_FILL nor PIO_NOFILL");
     answer(former, file.fills ? PIO_FILL : PIO_NOFILL);
@@ -199,7 +236,7 @@ int PIOc_set_fill(int ncid, int mode, int* former) {
 }
 
 int PIOc_inq(int ncid, int* ndims, int* nvars, int* natts, int* unlimited) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     answer(ndims, file.dimensions.size());
     answer(nvars, file.variables.size());
     answer(natts, file.handle.attribute_names().size());
@@ -225,7 +262,7 @@ int PIOc_inq_unlimdim(int ncid, int* dimid) {
 }
 
 int PIOc_inq_unlimdims(int ncid, int* count, int* dimids) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     int found = 0;
     for (const Dimension& dimension : file.dimensions) {
       if (dimension.is_unlimited()) {
@@ -238,15 +275,18 @@ int PIOc_inq_unlimdims(int ncid, int* count, int* dimids) {
 }
 
 int PIOc_inq_format(int ncid, int* format) {
-  static const auto& numbers = *new std::map<Format, int>{
-      {Format::cdf1, 1}, {Format::cdf2, 2}, {Format::netcdf4, 3}, {Format::cdf5, 5}};
-  return with_file(ncid, [&](OpenFile& file) { answer(format, numbers.at(file.handle.format())); });
+  static const auto& numbers = *new std::map<Format, int>{{Format::cdf1, 1},
+                                                          {Format::cdf2, 2},
+                                                          {Format::netcdf4, 3},
+                                                          {Format::netcdf4_classic, 4},
+                                                          {Format::cdf5, 5}};
+  return with_file(ncid, [&](PioFile& file) { answer(format, numbers.at(file.handle.format())); });
 }
 
 int PIOc_inq_type(int ncid, nc_type type, char* name, PIO_Offset* size) {
   static constexpr const char* names[] = {"byte",  "char",   "short", "int",   "float",  "double",
                                           "ubyte", "ushort", "uint",  "int64", "uint64", "string"};
-  return with_file(ncid, [&](OpenFile&) {
+  return with_file(ncid, [&](PioFile&) {
     answer(size, checked_type(type) == Type::string ? sizeof(char*) : size_of(checked_type(type)));
     answer_name(name, names[type - PIO_BYTE]);
   });

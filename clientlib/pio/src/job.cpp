@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <numeric>
-#include <thread>
 #include <utility>
 
 #include "clientlib/core/internal.hpp"
+#include "clientlib/guard/background.hpp"
+#include "clientlib/guard/c_library.hpp"
 
 namespace millrace::pio {
 namespace {
 
+using detail::Background;
 using detail::Internal;
 
 // Freed maps are kept for reuse, up to both limits. Every rank must keep the same maps, so a map's size
@@ -19,18 +22,51 @@ using detail::Internal;
 constexpr std::size_t most_freed_maps = 32;
 constexpr std::int64_t most_freed_cells_per_rank = 1 << 22;
 
-CloseMode close_mode_from_environment() {
-  const char* given = std::getenv("MILLRACE_PIO_CLOSE");
-  const std::string setting = given == nullptr || *given == '\0' ? "wait" : given;
-  require(setting == "wait" || setting == "async" || setting == "detach", PIO_EINVAL,
-          "MILLRACE_PIO_CLOSE is '", setting, "'; it must be wait, async or detach");
-  return setting == "wait" ? CloseMode::wait : setting == "async" ? CloseMode::async : CloseMode::detach;
+// Whether the number is the same on every rank.
+bool all_agree_on(const Communicator& comm, std::uint64_t number) {
+  std::array bits{number, ~number};
+  MPI_Allreduce(MPI_IN_PLACE, bits.data(), 2, MPI_UINT64_T, MPI_BAND, comm.get());
+  return bits[0] == ~bits[1];
 }
 
-// The root and rank 0 change places.
+// The first executable of a launch learns of the others only from Open MPI.
+bool launch_has_several_executables() {
+  int* number = nullptr;
+  int is_known = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, static_cast<void*>(&number), &is_known);
+  const char* const count = std::getenv("OMPI_NUM_APP_CTX");
+  return (is_known != 0 && *number > 0) || (count != nullptr && std::string_view(count) != "1");
+}
+
+proto::Closing safe_closing(const Communicator& comm, bool is_one_launch) {
+  static const bool is_guarded = client::guard_receives_calls();
+  int processes = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &processes);
+  if (!is_guarded) {
+    return proto::Closing::unguarded;
+  }
+  if (std::max(processes, comm.size()) > 1 && !is_one_launch) {
+    return proto::Closing::unknown_launch;
+  }
+  return comm.size() < processes && launch_has_several_executables() ? proto::Closing::several_executables
+                                                                     : proto::Closing::background;
+}
+
+// The closes wait if they must on any rank.
+proto::Closing agreed_closing(const Communicator& comm) {
+  const std::optional<std::uint64_t> launch = Background::launch();
+  const bool is_one_launch = all_agree_on(comm, launch.value_or(0)) && launch;
+  int closing = 0;
+  comm.together([&] {
+    const proto::Closing setting = Background::setting();
+    closing = static_cast<int>(setting == proto::Closing::wait ? setting : safe_closing(comm, is_one_launch));
+  });
+  MPI_Allreduce(MPI_IN_PLACE, &closing, 1, MPI_INT, MPI_MAX, comm.get());
+  return static_cast<proto::Closing>(closing);
+}
+
 int rank_in_job(const Communicator& comm, int root) {
-  const int rank = comm.rank();
-  return rank == root ? 0 : rank == 0 ? root : rank;
+  return swap_root_with_first(comm.rank(), root);
 }
 
 std::string shared_job_name(const Communicator& comm) {
@@ -41,33 +77,20 @@ std::int64_t cells_per_rank(const RegisteredMap& map, int ranks) {
   return std::accumulate(map.shape.begin(), map.shape.end(), std::int64_t{1}, std::multiplies()) / ranks;
 }
 
-// Whether the number is the same on every rank.
-bool all_agree_on(const Communicator& comm, std::uint64_t number) {
-  std::array bits{number, ~number};
-  MPI_Allreduce(MPI_IN_PLACE, bits.data(), 2, MPI_UINT64_T, MPI_BAND, comm.get());
-  return bits[0] == ~bits[1];
-}
+}  // namespace
 
-// Gives every rank the failure of the lowest rank that has one.
-std::optional<Failure> shared_failure(const Communicator& comm, const std::optional<Failure>& own) {
-  int lowest = own ? comm.rank() : comm.size();
-  MPI_Allreduce(MPI_IN_PLACE, &lowest, 1, MPI_INT, MPI_MIN, comm.get());
-  try {
-    if (lowest < comm.size()) {
-      comm.on(lowest, [&] { throw Failure(*own); });
-    }
-    return std::nullopt;
-  } catch (const Failure& failure) {
-    return failure;
+// The status is never the cause's own: a model would take ENOENT for the answer to its present call.
+void require_closes_succeeded() {
+  if (const Error* failure = Background::failure()) {
+    require(false, PIO_EIO, "earlier output has failed: ", failure->what());
   }
 }
 
-}  // namespace
-
-Job::Job(const Communicator& comm, int root)
-    : close_mode_(close_mode_from_environment()),
+Job::Job(const Communicator& comm, int root, proto::Closing closing)
+    : closing_(closing),
       name_(shared_job_name(comm)),
-      connection_(connect({.job = name_, .rank = rank_in_job(comm, root), .size = comm.size()})) {}
+      connection_(Background::connect({.job = name_, .rank = rank_in_job(comm, root), .size = comm.size()},
+                                      closing)) {}
 
 std::optional<RegisteredMap> Job::reuse_map(
     const Communicator& comm, const Extents& shape, Rearranger rearranger,
@@ -115,68 +138,48 @@ void Job::free_map(RegisteredMap map) {
   }
 }
 
-void Job::close(File& file) {
-  if (close_mode_ == CloseMode::wait) {
-    file.close();
-    return;
+// Whether a close is pending is read first, because it stops being so only after its failure is known.
+std::uint32_t Job::agree(const Communicator& comm, std::uint32_t flags) {
+  const std::uint32_t is_pending = Background::is_pending() ? 1 : 0;
+  std::array<std::uint32_t, 3> all{flags, is_pending, Background::failure() != nullptr ? 1U : 0U};
+  MPI_Allreduce(MPI_IN_PLACE, all.data(), all.size(), MPI_UINT32_T, MPI_BOR, comm.get());
+  const auto [any_flags, any_pending, any_failed] = all;
+  has_unchecked_closes_ = any_pending != 0 || any_failed != 0;
+  if (any_failed != 0) {
+    comm.together(require_closes_succeeded);
   }
-  std::erase_if(closings_, [](const Closing& closing) { return closing.pending.ready(); });
-  closings_.push_back({.path = file.path(), .pending = file.close_async()});
+  return any_flags;
 }
 
-// Polls, because Pending::wait() would mark a failure as seen.
-void Job::wait_for_close_of(const std::filesystem::path& path) const {
-  using namespace std::chrono_literals;
-  for (const Closing& closing : closings_) {
-    while (closing.path.filename() == path.filename() && !closing.pending.ready()) {
-      std::this_thread::sleep_for(1ms);
-    }
-  }
-}
-
-void Job::report_detached_closes() {
-  const std::optional<Failure> failure = std::exchange(earlier_failure_, std::nullopt);
-  if (failure) {
-    throw Failure(*failure);
-  }
-  if (close_mode_ == CloseMode::detach) {
-    Internal::wait_for_all(connection_);
+void Job::check_closes(const Communicator& comm) {
+  if (has_unchecked_closes_) {
+    agree(comm);
   }
 }
 
 std::unique_ptr<Job> PausedJob::resume_or_connect(const Communicator& comm, int root) {
-  const bool fits = job_ && !unreported_ && job_->connection_.size() == comm.size() &&
-                    job_->connection_.rank() == rank_in_job(comm, root) &&
-                    job_->close_mode_ == close_mode_from_environment();
+  const bool fits =
+      job_ && job_->connection_.size() == comm.size() && job_->connection_.rank() == rank_in_job(comm, root);
   const bool agreed = all_agree_on(comm, fits ? std::hash<std::string>()(job_->name_) : 0);
   if (agreed && fits) {
     int resumed = Internal::resume(job_->connection_) ? 1 : 0;
     MPI_Allreduce(MPI_IN_PLACE, &resumed, 1, MPI_INT, MPI_MIN, comm.get());
     if (resumed == 1) {
+      job_->note_background_close();  // another system may have made one meanwhile
       return std::move(job_);
     }
   }
   leave();
+  const proto::Closing closing = agreed_closing(comm);
   std::unique_ptr<Job> job;
-  std::optional<Failure> refusal;
-  try {
-    job = std::make_unique<Job>(comm, root);
-  } catch (const Error&) {
-    refusal = current_failure();
-  }
-  const std::optional<Failure> failure = shared_failure(comm, refusal);
-  if (failure) {
-    throw Failure(*failure);
-  }
-  job->earlier_failure_ = shared_failure(comm, std::exchange(unreported_, std::nullopt));
+  comm.together([&] { job = std::make_unique<Job>(comm, root, closing); });
   return job;
 }
 
-void PausedJob::pause(std::unique_ptr<Job> job, bool waits) {
+void PausedJob::pause(std::unique_ptr<Job> job) {
   Internal::pause(job->connection_);
-  if (waits) {
+  if (!job->closes_in_background()) {
     Internal::wait_for_all(job->connection_);
-    job->report_detached_closes();
   }
   leave();
   job_ = std::move(job);
@@ -185,20 +188,11 @@ void PausedJob::pause(std::unique_ptr<Job> job, bool waits) {
 void PausedJob::leave() {
   const std::unique_ptr<Job> job = std::move(job_);
   if (job) {
-    unreported_ = unreported_ ? unreported_ : job->earlier_failure_;
     try {
       Internal::wait_for_all(job->connection_);
     } catch (const Error&) {
-      unreported_ = unreported_.value_or(current_failure());
+      // A close that failed is kept by Background::failure(), and no file was open after those.
     }
-  }
-}
-
-void PausedJob::end() {
-  leave();
-  const std::optional<Failure> failure = std::exchange(unreported_, std::nullopt);
-  if (failure) {
-    throw Failure(*failure);
   }
 }
 

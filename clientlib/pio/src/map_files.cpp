@@ -1,11 +1,11 @@
 // Decomposition files, as text and as netCDF.
 #include <algorithm>
 #include <fstream>
-#include <iostream>
 #include <optional>
 
+#include "clientlib/maps/netcdf_map.hpp"
+#include "clientlib/maps/text_map.hpp"
 #include "decompositions.hpp"
-#include "proto/model/text_map.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -36,35 +36,36 @@ void write_text(const char* path, const Entries& shape, const Entries& map, MPI_
   comm.on(0, [&] {
     std::ofstream out(path);
     out.imbue(std::locale::classic());
-    proto::write_text_map_heading(out, comm.size(), shape);
+    maps::write_text_map_heading(out, comm.size(), shape);
     for (int rank = 0; rank < comm.size(); ++rank) {
       Entries received;
       if (rank != 0) {
         received = receive(comm, rank);
       }
-      proto::write_text_map_rank(out, rank, rank == 0 ? map : received);
+      maps::write_text_map_rank(out, rank, rank == 0 ? map : received);
     }
     out.close();
     require(out.good(), PIO_EIO, "cannot write '", path, "'");
   });
 }
 
-Failure damaged_text(const char* path) {
-  return {PIO_EINVAL, proto::concat("the decomposition in '", path, "' is cut short or damaged")};
+Failure damaged_text(const char* path, const Error& cause) {
+  return {PIO_EINVAL,
+          proto::concat("the decomposition in '", path, "' is cut short or damaged: ", cause.what())};
 }
 
 // Returns the number of ranks that the file is for.
-std::int64_t read_heading(proto::TextMapReader& reader, const char* path, Entries& shape) {
+std::int64_t read_heading(maps::TextMapReader& reader, const char* path, Entries& shape) {
   std::int64_t ranks = 0;
   try {
     ranks = reader.read_rank_count();
     shape = reader.read_lengths();
-  } catch (const Error&) {
+  } catch (const Error& error) {
     if (ranks >= 1) {
-      throw damaged_text(path);
+      throw damaged_text(path, error);
     }
   }
-  require(ranks >= 1, PIO_EINVAL, "'", path, "' is not a decomposition of version ", proto::text_map_version);
+  require(ranks >= 1, PIO_EINVAL, "'", path, "' is not a decomposition of version ", maps::text_map_version);
   return ranks;
 }
 
@@ -115,7 +116,7 @@ int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, 
             PIO_EINVAL, "the path or a place for the result is a null pointer");
     const Communicator comm(given);
     std::ifstream in;
-    proto::TextMapReader reader(in, proto::TextMapReader::Syntax::lenient);
+    maps::TextMapReader reader(in, maps::TextMapReader::Syntax::lenient);
     Entries lengths;
     Entries mine;
     std::int64_t ranks = 0;
@@ -139,15 +140,11 @@ int PIOc_readmap(const char* path, int* ndims, int** shape, PIO_Offset* length, 
         try {
           if (rank < ranks && !damage) {
             entries = reader.read_rank(rank);
-            if (reader.may_be_cut()) {
-              std::cerr << "millrace-pio: '" << path
-                        << "' does not end with a new line, so its last number may be cut short\n";
-            }
           }
         } catch (const Error& error) {
           damage = error.code() == ErrorCode::not_found
                        ? Failure(PIO_EINVAL, proto::concat("'", path, "' lacks the map of rank ", rank))
-                       : damaged_text(path);
+                       : damaged_text(path, error);
         }
         if (rank == 0) {
           mine = std::move(entries);
@@ -174,7 +171,6 @@ int PIOc_write_nc_decomp(int iosysid, const char* path, int mode, int ioid, char
     const std::string_view notes[] = {checked_name(title == nullptr ? "" : title),
                                       checked_name(history == nullptr ? "" : history)};
     const Map& map = map_of(system, ioid);
-    const Extents& shape = map.cells.shape;
     const int held = static_cast<int>(map.cells.indices.size());
     int longest = 0;
     MPI_Allreduce(&held, &longest, 1, MPI_INT, MPI_MAX, system.comm->get());
@@ -185,18 +181,9 @@ int PIOc_write_nc_decomp(int iosysid, const char* path, int mode, int ioid, char
     file.set_attribute(DECOMP_SOURCE_ATT_NAME, "Millrace");
     file.set_attribute(DECOMP_TITLE_ATT_NAME, notes[0]);
     file.set_attribute(DECOMP_HISTORY_ATT_NAME, notes[1]);
-    file.set_attribute(DECOMP_MAX_MAPLEN_ATT_NAME, longest);
-    file.set_attribute(DECOMP_ORDER_ATT_NAME,
-                       fortran_order != 0 ? DECOMP_FORTRAN_ORDER_STR : DECOMP_C_ORDER_STR);
-    const Dimension dims = file.add_dimension(DECOMP_DIM_DIM, std::ssize(shape));
-    const Dimension task = file.add_dimension(DECOMP_TASK_DIM_NAME, system.comm->size());
-    const Dimension element = file.add_dimension(DECOMP_MAPELEM_DIM_NAME, std::max(longest, 1));
-    Variable global_size = file.add_variable<int>(DECOMP_GLOBAL_SIZE_VAR_NAME, {dims});
-    Variable maplen = file.add_variable<int>(DECOMP_MAPLEN_VAR_NAME, {task});
-    Variable entries = file.add_variable<int>(DECOMP_MAP_VAR_NAME, {task, element});
-    global_size.put_all(shape);
-    maplen.put(held, {.start = {system.comm->rank()}, .count = {1}});
-    entries.put(map.cells.indices, {.start = {system.comm->rank(), 0}, .count = {1, held}});
+    maps::NetcdfMapWriter writer(file, map.cells.shape, system.comm->size());
+    writer.add_table(longest, fortran_order != 0);
+    writer.write_rank(system.comm->rank(), map.cells.indices);
     file.close();
   });
 }
@@ -207,17 +194,14 @@ int PIOc_read_nc_decomp(int iosysid, const char* path, int* ioid, MPI_Comm, int 
     require(path != nullptr && ioid != nullptr, PIO_EINVAL, "the path or the id is a null pointer");
     File file = system.job().connection().open(path);
     try {
-      const auto lengths = file.variable(DECOMP_MAPLEN_VAR_NAME).get_all<int>();
-      require(std::ssize(lengths) == system.comm->size(), PIO_EINVAL, "'", path, "' is for ", lengths.size(),
-              " ranks, and there are ", system.comm->size());
-      const int rank = system.comm->rank();
-      const auto shape = file.variable(DECOMP_GLOBAL_SIZE_VAR_NAME).get_all<std::int64_t>();
-      const auto indices = file.variable(DECOMP_MAP_VAR_NAME)
-                               .get<std::int64_t>({.start = {rank, 0}, .count = {1, lengths[rank]}});
+      const maps::NetcdfMapReader reader(file);
+      require(std::ssize(reader.lengths) == system.comm->size(), PIO_EINVAL, "'", path, "' is for ",
+              reader.lengths.size(), " ranks, and there are ", system.comm->size());
+      const Entries indices = reader.read_rank(system.comm->rank());
       answer_name(title, text_attribute(file, DECOMP_TITLE_ATT_NAME));
       answer_name(history, text_attribute(file, DECOMP_HISTORY_ATT_NAME));
-      answer(fortran_order, text_attribute(file, DECOMP_ORDER_ATT_NAME) == DECOMP_FORTRAN_ORDER_STR);
-      *ioid = add_map<std::int64_t>(system, type, shape, indices, 0, 0);
+      answer(fortran_order, reader.fortran_order);
+      *ioid = add_map<std::int64_t>(system, type, reader.shape, indices, 0, 0);
     } catch (const std::exception&) {
       file.abandon();
       throw;

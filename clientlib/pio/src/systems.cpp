@@ -3,6 +3,8 @@
 
 #include <utility>
 
+#include "closing.hpp"
+#include "proto/base/first_failure.hpp"
 #include "systems.hpp"
 
 namespace millrace::pio {
@@ -25,7 +27,7 @@ void finish(int iosysid) {
   Tables& all = tables();
   auto node = all.systems.entries.extract(iosysid);
   System& system = node.mapped();
-  std::vector<OpenFile> files = take_entries_of(system, all.files);
+  std::vector<PioFile> files = take_entries_of(system, all.files);
   std::vector<Map> maps = take_entries_of(system, all.maps);
   if (system.release_io_tasks) {
     system.release_io_tasks();
@@ -36,15 +38,17 @@ void finish(int iosysid) {
   for (Map& map : maps) {
     system.joined->free_map(std::move(map.cells));
   }
-  bool waits = system.joined->close_mode() != CloseMode::detach;
-  for (OpenFile& file : files) {
-    if (file.writable) {
-      waits = true;  // pausing closes it
-    } else {
+  proto::FirstFailure failure;
+  for (PioFile& file : files) {
+    if (!file.writable) {
       file.handle.abandon();
+    } else if (system.joined->closes_in_background()) {
+      failure.guard([&] { close(file); });  // otherwise pausing closes it
     }
   }
-  all.paused.pause(std::move(system.joined), waits);
+  failure.guard([&] { system.check_closes(); });
+  all.paused.pause(std::move(system.joined));
+  failure.rethrow();
 }
 
 // Many models never end their I/O systems. MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
@@ -54,21 +58,14 @@ void finish_with_mpi() {
     return;
   }
   const auto finish_all = [](MPI_Comm, int, void*, void*) {
-    bool detached_failure = false;
     while (!tables().systems.entries.empty()) {
-      const auto& [id, system] = *tables().systems.entries.begin();
-      const bool detaches = system.joined && system.joined->close_mode() == CloseMode::detach;
-      const int status = PIOc_free_iosystem(id);
+      const int status = PIOc_free_iosystem(tables().systems.entries.begin()->first);
       if (status != PIO_NOERR) {
         complain();
-        detached_failure = detached_failure || detaches;
       }
     }
-    // No call is left that could return a status.
-    or_abort([&] {
-      tables().paused.end();
-      require(!detached_failure, PIO_EIO, "not all output was stored");
-    });
+    tables().paused.leave();
+    or_abort(require_closes_succeeded);  // no call is left that could return a status
     return MPI_SUCCESS;
   };
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish_all, &key, nullptr);

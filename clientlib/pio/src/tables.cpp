@@ -1,7 +1,7 @@
 #include "tables.hpp"
 
 #include <cstdlib>
-#include <iostream>
+#include "proto/base/printable.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -37,23 +37,23 @@ Job& System::job() {
   return *joined;
 }
 
-void OpenFile::require_writable() const {
+void PioFile::require_writable() const {
   require(writable, PIO_EPERM, path, " was opened without PIO_WRITE");
 }
 
-void OpenFile::begin_definition() {
+void PioFile::begin_definition() {
   require_writable();
   defining = defining || is_netcdf4();
 }
 
-Dimension& OpenFile::dimension(int dimid) {
+Dimension& PioFile::dimension(int dimid) {
   if (dimid < 0 || dimid >= std::ssize(dimensions)) {
     require(false, PIO_EBADDIM, path, " has no dimension number ", dimid);
   }
   return dimensions[dimid];
 }
 
-FileVariable& OpenFile::variable(int varid) {
+FileVariable& PioFile::variable(int varid) {
   if (varid < 0 || varid >= std::ssize(variables)) {
     require(false, PIO_ENOTVAR, path, " has no variable number ", varid);
   }
@@ -74,8 +74,8 @@ Map& map_of(const System& system, int ioid) {
 }
 
 void complain() {
-  std::cerr << "millrace-pio: " + std::string(latest.what()) + " (status " + std::to_string(latest.status()) +
-                   ")\n";
+  proto::print_message(std::string(latest.what()) + " (status " + std::to_string(latest.status()) + ")",
+                       "millrace-pio");
 }
 
 int guarded(const std::function<void()>& body) {
@@ -94,16 +94,27 @@ int with_system(int iosysid, const std::function<void(System&)>& body) {
   return guarded_by(system->handling, [&] { body(*system); });
 }
 
-int with_file(int ncid, const std::function<void(OpenFile&)>& body) {
-  OpenFile* file = tables().files.find(ncid);
+int with_file(int ncid, const std::function<void(PioFile&)>& body) {
+  PioFile* file = tables().files.find(ncid);
   if (file == nullptr) {
     return guarded([&] { require(false, PIO_EBADID, "there is no open file ", ncid); });
   }
   return guarded_by(file->system->handling, [&] { body(*file); });
 }
 
-int with_variable(int ncid, int varid, const std::function<void(OpenFile&, FileVariable&)>& body) {
-  return with_file(ncid, [&](OpenFile& file) { body(file, file.variable(varid)); });
+int with_variable(int ncid, int varid, const std::function<void(PioFile&, FileVariable&)>& body) {
+  return with_file(ncid, [&](PioFile& file) { body(file, file.variable(varid)); });
+}
+
+int using_file(int ncid, const std::function<void(PioFile&)>& body) {
+  return with_file(ncid, [&](PioFile& file) {
+    file.system->check_closes();
+    body(file);
+  });
+}
+
+int using_variable(int ncid, int varid, const std::function<void(PioFile&, FileVariable&)>& body) {
+  return using_file(ncid, [&](PioFile& file) { body(file, file.variable(varid)); });
 }
 
 void answer_name(char* slot, const std::string& name) {
@@ -160,7 +171,7 @@ int PIOc_Set_IOSystem_Error_Handling(int iosysid, int method) {
 int PIOc_Set_File_Error_Handling(int ncid, int method) {
   int former = 0;
   or_abort([&] {
-    OpenFile* file = tables().files.find(ncid);
+    PioFile* file = tables().files.find(ncid);
     require(file != nullptr, PIO_EBADID, "there is no open file ", ncid);
     change_handling(file->system->handling, method, &former);
   });

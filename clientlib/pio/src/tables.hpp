@@ -33,6 +33,7 @@ struct System {
   std::function<void()> release_io_tasks;  // on rank 0 of a component
 
   Job& job();
+  void check_closes() { job().check_closes(*comm); }
   bool is_root() const { return comm->rank() == root; }
 };
 
@@ -45,7 +46,7 @@ struct FileVariable {
   std::optional<int> record_dimension;  // set with record_map, if the variable has records
 };
 
-struct OpenFile {
+struct PioFile {
   System* system;
   File handle;
   bool writable = true;
@@ -55,7 +56,7 @@ struct OpenFile {
   std::vector<FileVariable> variables;
   std::filesystem::path path = handle.path();  // for messages
 
-  bool is_netcdf4() const { return handle.format() == Format::netcdf4; }
+  bool is_netcdf4() const { return millrace::is_netcdf4(handle.format()); }
   void require_writable() const;
   void begin_definition();  // calls require_writable(); a netCDF-4 file enters define mode by itself
   Dimension& dimension(int dimid);
@@ -66,6 +67,7 @@ struct Map {
   System* system;
   RegisteredMap cells;
   Type type;
+  Type root_type;  // the root's `type`, which other ranks need not share
   bool read_only = false;
 };
 
@@ -87,7 +89,7 @@ struct Table {
 struct Tables {
   int default_handling = PIO_INTERNAL_ERROR;
   Table<System> systems{.next_id = 2048};
-  Table<OpenFile> files{.next_id = 128};
+  Table<PioFile> files{.next_id = 128};
   Table<Map> maps{.next_id = 512};
   PausedJob paused;
 };
@@ -98,8 +100,13 @@ Map& map_of(const System& system, int ioid);
 // These run `body` and return its status, or end the program if that is the error handling in force.
 int guarded(const std::function<void()>& body);
 int with_system(int iosysid, const std::function<void(System&)>& body);
-int with_file(int ncid, const std::function<void(OpenFile&)>& body);
-int with_variable(int ncid, int varid, const std::function<void(OpenFile&, FileVariable&)>& body);
+int with_file(int ncid, const std::function<void(PioFile&)>& body);
+int with_variable(int ncid, int varid, const std::function<void(PioFile&, FileVariable&)>& body);
+
+// The same for a call that defines something or moves values. It fails on every rank once a background close
+// or sync has failed. An inquiry does not, because models take its failure for an answer.
+int using_file(int ncid, const std::function<void(PioFile&)>& body);
+int using_variable(int ncid, int varid, const std::function<void(PioFile&, FileVariable&)>& body);
 
 // Runs `body`, and ends the program if it fails.
 void or_abort(const std::function<void()>& body);

@@ -1,8 +1,9 @@
 // Attributes, and the values of variables that are not decomposed. Those of the system's root are stored.
 #include <algorithm>
 #include <bit>
-#include <numeric>
+#include <utility>
 
+#include "clientlib/core/internal.hpp"
 #include "transfers.hpp"
 
 namespace millrace::pio {
@@ -10,11 +11,11 @@ namespace {
 
 constexpr const char* fill_attribute = "_FillValue";
 
-Attributes& owner_of(OpenFile& file, int varid) {
+Attributes& owner_of(PioFile& file, int varid) {
   return varid == PIO_GLOBAL ? static_cast<Attributes&>(file.handle) : file.variable(varid).handle;
 }
 
-Value attribute_of(OpenFile& file, int varid, const char* name) {
+Value attribute_of(PioFile& file, int varid, const char* name) {
   const Attributes& owner = owner_of(file, varid);
   if (!owner.has_attribute(checked_name(name))) {
     const std::string whose = varid == PIO_GLOBAL ? "" : file.variable(varid).handle.name();
@@ -31,35 +32,50 @@ std::vector<std::string> strings_at(const void* data, std::size_t count) {
   return strings;
 }
 
+// A NUL ends each string.
+std::vector<std::string> strings_in(const std::string& bytes) {
+  std::vector<std::string> strings;
+  for (std::size_t first = 0; first < bytes.size(); first += strings.back().size() + 1) {
+    strings.emplace_back(&bytes[first]);
+  }
+  return strings;
+}
+
 // As in netCDF, the caller frees each string.
 void give_strings(const std::vector<std::string>& strings, void* data) {
   std::ranges::transform(strings, static_cast<char**>(data),
                          [](const std::string& text) { return strdup(text.c_str()); });
 }
 
-// Collective. The root converts its values, and hands them to `store` even if some did not fit: netCDF
-// reports that, but keeps the file.
-void convert_and_store(const OpenFile& file, const std::string& name, const Input& values, Type type,
-                       const std::function<void(std::string&)>& store) {
-  const System& system = *file.system;
+// The root's values, in the type in which they are stored.
+struct Converted {
   std::string bytes;
-  const auto convert = [&] {
-    bytes.resize(values.count * size_of(type));
-    Value(values).copy_to({type, bytes.data(), values.count});
-  };
-  try {
-    if (values.type != type) {
-      system.comm->on(system.root, convert);
-    } else if (system.is_root()) {
-      convert();  // no value can be out of range, so the others need not wait to hear
-    }
-  } catch (const Failure& failure) {
-    if (failure.status() == PIO_ERANGE) {
-      store(bytes);
-    }
-    require(false, failure.status(), file.path, ", '", name, "': ", failure.what());
+  bool all_fit = true;
+
+  Converted() = default;
+  Converted(const Input& values, Type type, std::string_view fill)
+      : bytes(values.count * size_of(type), '\0') {
+    all_fit = detail::Internal::convert(values, {type, bytes.data(), values.count}, fill) == 0;
   }
-  store(bytes);
+};
+
+// Collective. The root alone runs `make`, so the other ranks' arguments do not matter. All get its bytes, and
+// learn whether all of its `converted` values fit.
+std::string share_from_root(const System& system, Converted& converted,
+                            const std::function<std::string()>& make) {
+  std::string bytes = system.comm->compute_on(system.root, [&] {
+    std::string made = make();
+    made.push_back(converted.all_fit ? '1' : '0');
+    return made;
+  });
+  converted.all_fit = bytes.back() == '1';
+  bytes.pop_back();
+  return bytes;
+}
+
+// Called after the values are stored: netCDF reports one that did not fit, but keeps the others and the file.
+void require_all_fit(const PioFile& file, const std::string& name, const Converted& converted) {
+  require(converted.all_fit, PIO_ERANGE, file.path, ": a value does not fit the type of '", name, "'");
 }
 
 bool is_integer(Type type) {
@@ -78,7 +94,7 @@ void keep_low_bytes(const Input& values, Type type, std::string& bytes) {
   }
 }
 
-void give_value(const OpenFile& file, const Value& value, const std::string& name, const Memory& to) {
+void give_value(const PioFile& file, const Value& value, const std::string& name, const Memory& to) {
   require(to.data != nullptr, PIO_EINVAL, "the buffer for '", name, "' is a null pointer");
   const Type type = type_in_memory(file, to, value.type(), name);
   if (type == Type::string) {
@@ -94,7 +110,7 @@ void give_value(const OpenFile& file, const Value& value, const std::string& nam
 
 // Fills in the slab's defaults, checks its bounds with netCDF's three statuses for them, and returns the
 // number of elements.
-std::size_t measure(const OpenFile& file, const Variable& variable, Slab& slab, bool may_grow) {
+std::size_t measure(const PioFile& file, const Variable& variable, Slab& slab, bool may_grow) {
   const Extents shape = variable.shape();
   slab.start.resize(shape.size());
   std::size_t elements = 1;
@@ -118,23 +134,23 @@ std::size_t measure(const OpenFile& file, const Variable& variable, Slab& slab, 
   return elements;
 }
 
-void check_room(const OpenFile& file, const Variable& variable, const Memory& memory, Type type,
+void check_room(const PioFile& file, const Variable& variable, const Memory& memory, Type type,
                 std::size_t needed) {
   require(type == Type::text || needed <= memory.room, PIO_EINVAL, file.path, ": ", needed,
           " values of variable '", variable.name(), "' were asked for, and the buffer holds ", memory.room);
 }
 
-// Collective. `make` runs on the root alone, and gives a start and a count for every dimension.
-Slab slab_of_root(const System& system, const std::function<Slab()>& make) {
-  const std::string bytes = system.comm->compute_on(system.root, [&] {
-    Slab slab = make();
-    slab.stride.resize(slab.start.size(), 1);
-    std::string packed;
-    for (const Extents* list : {&slab.start, &slab.count, &slab.stride}) {
-      packed.append(reinterpret_cast<const char*>(list->data()), std::span(*list).size_bytes());
-    }
-    return packed;
-  });
+// The slab has a start and a count for every dimension.
+std::string packed_slab(Slab slab) {
+  slab.stride.resize(slab.start.size(), 1);
+  std::string packed;
+  for (const Extents* list : {&slab.start, &slab.count, &slab.stride}) {
+    packed.append(reinterpret_cast<const char*>(list->data()), std::span(*list).size_bytes());
+  }
+  return packed;
+}
+
+Slab unpacked_slab(const std::string& bytes) {
   Slab slab;
   std::size_t taken = 0;
   for (Extents* list : {&slab.start, &slab.count, &slab.stride}) {
@@ -142,10 +158,6 @@ Slab slab_of_root(const System& system, const std::function<Slab()>& make) {
     taken += bytes.copy(reinterpret_cast<char*>(list->data()), bytes.size() / 3, taken);
   }
   return slab;
-}
-
-std::size_t element_count(const Slab& slab) {
-  return std::accumulate(slab.count.begin(), slab.count.end(), std::size_t{1}, std::multiplies());
 }
 
 // The start, count and stride of a call of the C interface. A null list takes its default.
@@ -167,29 +179,29 @@ struct Bounds {
 };
 
 int put(int ncid, int varid, const Bounds& bounds, const Memory& from) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+  return using_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     put_slab(
         file, variable.handle, [&] { return bounds.slab(variable.handle); }, from);
   });
 }
 
 int get(int ncid, int varid, const Bounds& bounds, const Memory& to) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+  return using_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     get_slab(file, variable.handle, bounds.slab(variable.handle), to);
   });
 }
 
 int put_att(int ncid, int varid, const char* name, int type, PIO_Offset length, const Memory& from) {
-  return with_file(ncid, [&](OpenFile& file) { put_attribute(file, varid, name, type, length, from); });
+  return using_file(ncid, [&](PioFile& file) { put_attribute(file, varid, name, type, length, from); });
 }
 
 int get_att(int ncid, int varid, const char* name, const Memory& to) {
-  return with_file(ncid, [&](OpenFile& file) { get_attribute(file, varid, name, to); });
+  return with_file(ncid, [&](PioFile& file) { get_attribute(file, varid, name, to); });
 }
 
 }  // namespace
 
-Type type_in_memory(const OpenFile& file, const Memory& memory, Type stored, const std::string& name) {
+Type type_in_memory(const PioFile& file, const Memory& memory, Type stored, const std::string& name) {
   const Type type = memory.type.value_or(stored);
   const auto is_number = [](Type each) { return each != Type::text && each != Type::string; };
   require(type == stored || (is_number(type) && is_number(stored)), PIO_ECHAR, file.path, ": '", name,
@@ -199,64 +211,75 @@ Type type_in_memory(const OpenFile& file, const Memory& memory, Type stored, con
   return narrow && type == Type::uint8 && stored == Type::int8 ? stored : type;
 }
 
-void put_attribute(OpenFile& file, int varid, const char* name, int type, PIO_Offset length,
+void put_attribute(PioFile& file, int varid, const char* name, int type, PIO_Offset length,
                    const Memory& from) {
   checked_name(name);
-  require(length >= 0 && from.data != nullptr, PIO_EINVAL, "attribute '", name, "' lacks its values");
   file.begin_definition();
   Attributes& owner = owner_of(file, varid);
-  const Type stored = checked_type(type);
-  const Type given = type_in_memory(file, from, stored, name);
-  if (stored == Type::string) {
-    owner.set_attribute(name, strings_at(from.data, length));
-    return;
-  }
-  const Input values(given, from.data, static_cast<std::size_t>(length));
-  convert_and_store(file, name, values, stored, [&](std::string& bytes) {
-    if (file.system->is_root() && given != stored && is_integer(given) && is_integer(stored)) {
-      keep_low_bytes(values, stored, bytes);
+  // Inquiries are answered on each rank, so each must hold what the file holds. The type follows the values.
+  Converted converted;
+  std::string bytes = share_from_root(*file.system, converted, [&] {
+    require(length >= 0 && from.data != nullptr, PIO_EINVAL, "attribute '", name, "' lacks its values");
+    const Type stored = checked_type(type);
+    const Input values(type_in_memory(file, from, stored, name), from.data, static_cast<std::size_t>(length));
+    if (stored == Type::string) {
+      return Value(strings_at(values.data, values.count)).bytes() + static_cast<char>(stored);
     }
-    // Inquiries are answered on each rank, so each must hold what the file holds.
-    file.system->comm->broadcast(file.system->root, bytes);
-    owner.set_attribute(name, Input(stored, bytes.data(), bytes.size() / size_of(stored)));
+    converted = Converted(values, stored, {});
+    if (!converted.all_fit && is_integer(values.type) && is_integer(stored)) {
+      keep_low_bytes(values, stored, converted.bytes);
+    }
+    return std::move(converted.bytes) + static_cast<char>(stored);
   });
+  const auto stored = static_cast<Type>(bytes.back());
+  bytes.pop_back();
+  if (stored == Type::string) {
+    owner.set_attribute(name, strings_in(bytes));
+  } else {
+    owner.set_attribute(name, Input(stored, bytes.data(), bytes.size() / size_of(stored)));
+  }
+  require_all_fit(file, name, converted);
 }
 
-void get_attribute(OpenFile& file, int varid, const char* name, const Memory& to) {
+void get_attribute(PioFile& file, int varid, const char* name, const Memory& to) {
   const Value value = attribute_of(file, varid, name);
   give_value(file, value, name, to);
 }
 
-void get_fill_value(OpenFile& file, FileVariable& variable, int* no_fill, const Memory& to) {
+void get_fill_value(PioFile& file, FileVariable& variable, int* no_fill, const Memory& to) {
   answer(no_fill, !variable.fills.value_or(true));
   if (to.data != nullptr) {
     give_value(file, variable.handle.fill_value(), fill_attribute, to);
   }
 }
 
-void put_slab(OpenFile& file, Variable& variable, const std::function<Slab()>& given, const Memory& from) {
+void put_slab(PioFile& file, Variable& variable, const std::function<Slab()>& given, const Memory& from) {
   file.require_writable();
   const Type stored = variable.type();
-  const Type type = type_in_memory(file, from, stored, variable.name());
-  const Slab slab = slab_of_root(*file.system, [&] {
+  Input values(stored, from.data, 0);  // stays empty on the other ranks
+  Converted converted;
+  const Slab slab = unpacked_slab(share_from_root(*file.system, converted, [&] {
     require(from.data != nullptr, PIO_EINVAL, "the buffer for '", variable.name(), "' is a null pointer");
+    const Type type = type_in_memory(file, from, stored, variable.name());
     Slab checked = given();
-    check_room(file, variable, from, type, measure(file, variable, checked, true));
-    return checked;
-  });
-  const std::size_t count = file.system->is_root() ? element_count(slab) : 0;
-  if (type == Type::string) {
-    variable.put_all(strings_at(from.data, count), slab);
-  } else if (type == stored) {
-    variable.put_all({type, from.data, std::min(count, from.room)}, slab);
+    const std::size_t count = measure(file, variable, checked, true);
+    check_room(file, variable, from, type, count);
+    values.count = std::min(count, from.room);
+    if (type != stored) {
+      converted = Converted({type, from.data, count}, stored, variable.fill_value().bytes());
+      values.data = converted.bytes.data();
+    }
+    return packed_slab(std::move(checked));
+  }));
+  if (stored == Type::string) {
+    variable.put_all(strings_at(values.data, values.count), slab);
   } else {
-    convert_and_store(file, variable.name(), {type, from.data, count}, stored, [&](std::string& bytes) {
-      variable.put_all({stored, bytes.data(), bytes.size() / size_of(stored)}, slab);
-    });
+    variable.put_all(values, slab);
   }
+  require_all_fit(file, variable.name(), converted);
 }
 
-void get_slab(OpenFile& file, const Variable& variable, Slab slab, const Memory& to) {
+void get_slab(PioFile& file, const Variable& variable, Slab slab, const Memory& to) {
   require(to.data != nullptr, PIO_EINVAL, "the buffer for '", variable.name(), "' is a null pointer");
   const Type type = type_in_memory(file, to, variable.type(), variable.name());
   const std::size_t count = measure(file, variable, slab, false);
@@ -292,7 +315,7 @@ int PIOc_get_att_text(int ncid, int varid, const char* name, char* text) {
 }
 
 int PIOc_inq_att(int ncid, int varid, const char* name, nc_type* type, PIO_Offset* length) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     const Value value = attribute_of(file, varid, name);
     answer(type, value.type());
     answer(length, value.count());
@@ -308,7 +331,7 @@ int PIOc_inq_attlen(int ncid, int varid, const char* name, PIO_Offset* length) {
 }
 
 int PIOc_inq_attid(int ncid, int varid, const char* name, int* number) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     attribute_of(file, varid, name);
     const std::vector<std::string> names = owner_of(file, varid).attribute_names();
     answer(number, std::ranges::find(names, name) - names.begin());
@@ -316,7 +339,7 @@ int PIOc_inq_attid(int ncid, int varid, const char* name, int* number) {
 }
 
 int PIOc_inq_attname(int ncid, int varid, int number, char* name) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return with_file(ncid, [&](PioFile& file) {
     const std::vector<std::string> names = owner_of(file, varid).attribute_names();
     require(number >= 0 && number < std::ssize(names), PIO_ENOTATT, file.path, " has no attribute number ",
             number, " there");
@@ -325,7 +348,7 @@ int PIOc_inq_attname(int ncid, int varid, int number, char* name) {
 }
 
 int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return using_file(ncid, [&](PioFile& file) {
     checked_name(new_name);
     const Value value = attribute_of(file, varid, name);
     file.begin_definition();
@@ -338,8 +361,8 @@ int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name)
 }
 
 int PIOc_copy_att(int from_ncid, int from_varid, const char* name, int to_ncid, int to_varid) {
-  return with_file(to_ncid, [&](OpenFile& target) {
-    OpenFile* source = tables().files.find(from_ncid);
+  return using_file(to_ncid, [&](PioFile& target) {
+    PioFile* source = tables().files.find(from_ncid);
     require(source != nullptr, PIO_EBADID, "there is no open file ", from_ncid);
     const Value value = attribute_of(*source, from_varid, name);
     target.begin_definition();
@@ -348,7 +371,7 @@ int PIOc_copy_att(int from_ncid, int from_varid, const char* name, int to_ncid, 
 }
 
 int PIOc_del_att(int ncid, int varid, const char* name) {
-  return with_file(ncid, [&](OpenFile& file) {
+  return using_file(ncid, [&](PioFile& file) {
     attribute_of(file, varid, name);
     file.begin_definition();
     owner_of(file, varid).remove_attribute(name);
@@ -356,7 +379,7 @@ int PIOc_del_att(int ncid, int varid, const char* name) {
 }
 
 int PIOc_def_var_fill(int ncid, int varid, int mode, const void* value) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+  return using_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     require(mode == PIO_NOFILL || (mode == PIO_FILL && value != nullptr), PIO_EINVAL, "variable '",
             variable.handle.name(), "' needs PIO_NOFILL, or PIO_FILL and a value");
     if (mode == PIO_FILL) {
@@ -368,7 +391,7 @@ int PIOc_def_var_fill(int ncid, int varid, int mode, const void* value) {
 }
 
 int PIOc_inq_var_fill(int ncid, int varid, int* no_fill, void* value) {
-  return with_variable(ncid, varid, [&](OpenFile& file, FileVariable& variable) {
+  return with_variable(ncid, varid, [&](PioFile& file, FileVariable& variable) {
     get_fill_value(file, variable, no_fill, memory_at(value));
   });
 }

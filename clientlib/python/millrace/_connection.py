@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._decomposition import Box, Decomposition, decompose
-from ._errors import invalid
+from ._errors import invalid, is_normal_end
 from ._file import File
 from ._streams import Streams
 from ._turn import Turn
@@ -81,9 +81,9 @@ class Connection:
         """
         return decompose(self._member(), self._turn, shape, indices, word(rearranger, "the rearranger"))
 
-    def create(self, path: Path, format: Literal["cdf1", "cdf2", "cdf5", "netcdf4"] = "cdf5", *, clobber: bool = True,
-               publish_at_sync: bool = False, header_reserve: int | str | None = None, stripe_size: int | str = 0,
-               stripe_count: int = 0, hints: Mapping[str, object] | None = None) -> File:
+    def create(self, path: Path, format: Literal["cdf1", "cdf2", "cdf5", "netcdf4", "netcdf4-classic"] = "cdf5", *,
+               clobber: bool = True, publish_at_sync: bool = False, header_reserve: int | str | None = None,
+               stripe_size: int | str = 0, stripe_count: int = 0, hints: Mapping[str, object] | None = None) -> File:
         """Does not wait. The file is NAME.partial until it is closed, or with `publish_at_sync` until it is synced."""
         native = self._turn(self._member().create, os.fsencode(path), word(format, "the format"), clobber,
                             publish_at_sync, _setting(header_reserve), str(stripe_size),
@@ -101,7 +101,7 @@ class Connection:
             raise invalid(f"a file is opened in mode 'r' or 'a', not {mode!r}; create() makes a new one")
         native = self._turn(self._member().open, os.fsencode(path), mode == "a", str(stripe_size), _hints(hints),
                             read_ahead)
-        return File(native, self._turn, path, writable=mode == "a")
+        return File(native, self._turn, path)
 
     def streams(self, path: Path, *, calendar: str = "standard", start: object = None,
                 keys: Mapping[str, object] | None = None, restart: Path | None = None) -> Streams:
@@ -131,7 +131,7 @@ class Connection:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None,
                  traceback: TracebackType | None) -> None:
         try:
-            if error is None and self._at_abandonment is None:
+            if is_normal_end(error, self._turn.process) and self._at_abandonment is None:
                 self.finish()
         finally:
             self.abandon()  # nothing is left to do after a finish() that was not interrupted

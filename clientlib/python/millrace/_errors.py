@@ -1,5 +1,6 @@
 """The exception that every failure raises."""
 import enum
+import os
 
 
 class ErrorCode(enum.IntEnum):
@@ -41,3 +42,8 @@ class IndexOutOfBounds(Error, IndexError):
 
 def invalid(message: str) -> Error:
     return Error(ErrorCode.INVALID, message)
+
+
+def is_normal_end(error: BaseException | None, process: int) -> bool:
+    """Whether a `with` block was left without a failure. sys.exit(0) is no failure, except in a forked child."""
+    return error is None or (isinstance(error, SystemExit) and not error.code and os.getpid() == process)

@@ -4,7 +4,6 @@ from __future__ import annotations
 import contextlib
 import os
 import pathlib
-import warnings
 from types import TracebackType
 from typing import Any, Iterable, Iterator, Mapping, MutableMapping, SupportsIndex
 
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._decomposition import Decomposition
-from ._errors import Error, invalid
+from ._errors import Error, invalid, is_normal_end
 from ._metadata import Attributes, Catalog, Dimension, Group, Wrapper
 from ._turn import Turn
 from ._values import Extents, Path, encoded, extents, integer, record_number, to_value, type_number, word
@@ -34,11 +33,10 @@ class Pending(Wrapper[_native.Pending]):
 class File:
     """Made by `Connection.create` or `Connection.open`. Leaving `with` closes it, or on an exception abandons it."""
 
-    def __init__(self, native: _native.File, turn: Turn, path: Path, writable: bool = True) -> None:
+    def __init__(self, native: _native.File, turn: Turn, path: Path) -> None:
         self._native = native
         self._turn = turn
         self._path = pathlib.Path(os.fsdecode(path))
-        self._writable = writable
 
     @property
     def path(self) -> pathlib.Path:
@@ -140,15 +138,11 @@ class File:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None,
                  traceback: TracebackType | None) -> None:
-        if error is None:
+        if is_normal_end(error, self._turn.process):
             self.close()
             return
-        unnoticed = isinstance(error, SystemExit) and not error.code and self._writable and not self.closed
         with contextlib.suppress(Error):  # the job has failed, and none of its files will be published
             self.abandon()
-            if unnoticed:
-                warnings.warn(f"sys.exit() within `with` abandons {str(self.path)!r}; close it first",
-                              RuntimeWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<millrace.File {str(self.path)!r}, {self.format}{', closed' if self.closed else ''}>"

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._decomposition import Decomposition
-from ._errors import invalid
+from ._errors import invalid, is_normal_end
 from ._turn import Turn
 from ._values import Array, Path, encoded, plain, to_value, view
+
+_DEFAULT_INT64_FILL = 2 - 2**63
 
 
 def _names(dimensions: str | Sequence[str]) -> list[bytes]:
@@ -40,8 +42,9 @@ class Grid:
 class Field:
     """Made by `Streams.field`."""
 
-    def __init__(self, native: _native.Field, turn: Turn, name: str, grid: Grid) -> None:
+    def __init__(self, native: _native.Field, turn: Turn, name: str, grid: Grid, fill_value: float) -> None:
         self._native = native
+        self._fill_value = fill_value
         self._turn = turn
         self._name = name
         self._grid = grid
@@ -53,7 +56,12 @@ class Field:
 
     def send(self, values: ArrayLike) -> None:
         """The state at the end of the step, at most once in a step. Masked cells are missing."""
-        self._turn(self._native.send, view(self._grid._values(self._name, values, np.nan)))
+        array = np.asanyarray(values)
+        missing = self._fill_value
+        if np.ma.is_masked(array) and array.dtype.kind in "iu" and np.can_cast(array.dtype, np.int64):
+            array = array.astype(np.int64)  # integers stay integers, since they may be packed
+            missing = int(missing) if missing.is_integer() and abs(missing) < 2**63 else _DEFAULT_INT64_FILL
+        self._turn(self._native.send, view(self._grid._values(self._name, array, missing)))
 
 
 class Streams:
@@ -72,10 +80,12 @@ class Streams:
 
     def field(self, name: str, grid: Grid, *, attrs: Mapping[str, ArrayLike] | None = None,
               fill_value: float | None = None) -> Field:
-        """`fill_value` marks a missing cell, as NaN always does."""
+        """`fill_value` marks a missing cell. Without one, NaN does."""
         native = self._turn(self._native.field, encoded(name), grid._native, fill_value)
         self._set_attributes(native, attrs)
-        return Field(native, self._turn, name, grid)
+        given = attrs or {}
+        marker = given.get("_FillValue", given.get("missing_value", np.nan) if fill_value is None else fill_value)
+        return Field(native, self._turn, name, grid, float(np.asarray(marker).item()))
 
     def static_field(self, name: str, grid: Grid, values: ArrayLike, *, attrs: Mapping[str, ArrayLike] | None = None,
                      fill_value: float | None = None) -> None:
@@ -129,7 +139,7 @@ class Streams:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None,
                  traceback: TracebackType | None) -> None:
-        if error is None:
+        if is_normal_end(error, self._turn.process):
             self.close()
         else:
             self.abandon()

@@ -1,6 +1,7 @@
 """One call at a time on a connection."""
 from __future__ import annotations
 
+import os
 import threading
 from typing import Callable, ParamSpec, TypeVar
 
@@ -14,6 +15,7 @@ class Turn:
     """Makes each call into the library, which runs without the GIL and is neither thread-safe nor reentrant."""
 
     def __init__(self) -> None:
+        self.process = os.getpid()  # that made the connection
         self._lock = threading.RLock()
         self._inside = False
 

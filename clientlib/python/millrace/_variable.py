@@ -106,18 +106,21 @@ class Variable(Named[_native.Variable]):
     def keep_bits(self, keep_bits: int | None) -> None:
         self._turn(self._native.set_keep_bits, integer(keep_bits or 0, "keep_bits", 0, 64))
 
-    def write(self, decomposition: Decomposition, values: ArrayLike, record: SupportsIndex | None = None) -> None:
+    def write(self, decomposition: Decomposition, values: ArrayLike, record: SupportsIndex | None = None, *,
+              start: Extents | None = None, count: Extents | None = None, stride: Extents | None = None) -> None:
         """Copies this rank's values and returns: they may be reused at once, and are durable after `sync` or `close`.
 
-        A record is required exactly when the variable has records.
+        A record is required exactly when the variable has records, unless `start`, `count` or `stride` name a region.
+        Without `count`, that has the decomposition's shape, and 1 along any dimensions before those.
         """
         local_shape = self._local_shape(decomposition)
         array = self._outgoing(np.asanyarray(values))
         self._check_axes(array.shape, local_shape)
-        self._turn(self._native.write, decomposition._native, view(array), record_number(record))
+        self._turn(self._native.write, decomposition._native, view(array), self._place(record, start, count, stride))
 
     def read(self, decomposition: Decomposition, record: SupportsIndex | None = None, *, out: Array | None = None,
-             dtype: DTypeLike = None, masked: bool = False) -> Array:
+             dtype: DTypeLike = None, masked: bool = False, start: Extents | None = None,
+             count: Extents | None = None, stride: Extents | None = None) -> Array:
         """Returns this rank's values. Waits for all ranks, unless the values were fetched ahead.
 
         Skipped elements and halos keep their values in `out`, and hold the fill value in a new array. If `masked`
@@ -133,7 +136,7 @@ class Variable(Named[_native.Variable]):
             marker = self._fill_as(out.dtype)
         self._check_axes(out.shape, local_shape)
         room = plain(np.ma.filled(out, marker))
-        self._turn(self._native.read, decomposition._native, view(room), record_number(record))
+        self._turn(self._native.read, decomposition._native, view(room), self._place(record, start, count, stride))
         if not np.may_share_memory(room, out):
             np.ma.getdata(out)[...] = room
         if isinstance(out, np.ma.MaskedArray):
@@ -206,6 +209,14 @@ class Variable(Named[_native.Variable]):
             raise invalid(f"writing or reading variable '{self.name}' takes a Decomposition first, not "
                           f"{type(decomposition).__name__}; put and get need none")
         return decomposition.local_shape
+
+    def _place(self, record: SupportsIndex | None, start: Extents | None, count: Extents | None,
+               stride: Extents | None) -> _native.Slab | int | None:
+        if start is None and count is None and stride is None:
+            return record_number(record)
+        if record is not None:
+            raise invalid(f"variable '{self.name}' takes a record or a region, not both: begin `start` with the record")
+        return _native.Slab(extents(start, "start"), extents(count, "count"), extents(stride, "stride"))
 
     def _unlimited(self) -> list[bool]:
         return self._turn(lambda: [dimension.is_unlimited() for dimension in self._native.dimensions()])

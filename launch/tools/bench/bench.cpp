@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "launch/cli/progress.hpp"
+#include "launch/tools/bench/own_file.hpp"
 #include "launch/tools/bench/raw.hpp"
 #include "launch/tools/bench/report.hpp"
 #include "launch/tools/bench/values.hpp"
@@ -45,17 +46,20 @@ Measurements measure(const Workload& workload, Service& service, const PartialFi
 int bench(const BenchRequest& request, const Configuration& configuration) {
   const PartialFileRemover remover(request.output);
   Service service(configuration);
-  const Workload workload = make_workload(request, service);
+  Workload workload = make_workload(request, service);
   check_values_fit(workload);
+  const fs::path output = followed(request.output);
+  workload.replaces_output = identity_of(output).has_value();
+  check_only_benchmarks_replaced(output, service);
+  mark_as_benchmark(workload.schema, output);
 
   Measurements measurements = measure(workload, service, remover);
-  if (!request.keep) {
-    fs::remove(request.output);
+  if (!request.keep && identity_of(output) == measurements.ranks.front().written) {
+    fs::remove(output);
   }
   service.finish();
-  measurements.raw_seconds =
-      time_raw_write(fs::absolute(request.output).parent_path(), total_bytes(workload.schema),
-                     static_cast<std::uint32_t>(measurements.aggregators.size()));
+  measurements.raw_seconds = time_raw_write(output.parent_path(), total_bytes(workload.schema),
+                                            static_cast<std::uint32_t>(measurements.aggregators.size()));
   report(workload, configuration, measurements);
   return 0;
 }
@@ -105,6 +109,13 @@ std::vector<Option> bench_options(BenchRequest& r) {
   return options;
 }
 
+CommandFiles files_of_bench(const BenchRequest& request) {
+  CommandFiles files{.inputs = decomposition_files(request.decomposition),
+                     .outputs = {{.role = "the output", .path = request.output, .through_server = true}}};
+  files.inputs.push_back({.role = "the template", .path = request.like});
+  return files;
+}
+
 }  // namespace
 
 Command bench_command() {
@@ -113,9 +124,9 @@ Command bench_command() {
           .help = "Measure writing and reading, through a server of its own or the one at --contact",
           .scopes = scope::with_own_ranks,
           .options = bench_options(*request),
-          .execute = [request](const Invocation& invocation) {
-            return bench(*request, invocation.configuration);
-          }};
+          .files = [request] { return files_of_bench(*request); },
+          .execute =
+              [request](const Invocation& invocation) { return bench(*request, invocation.configuration); }};
 }
 
 }  // namespace millrace::launch

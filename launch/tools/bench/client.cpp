@@ -42,9 +42,12 @@ class BenchRank {
     RankResult result{.value_bytes = values_.bytes()};
     result.setup = timed([&] { set_up(); });
     if (options_.rank == 0) {
-      warm_up_write(std::filesystem::absolute(workload_.request.output).parent_path(), total_bytes(schema_));
+      warm_up_write(followed(workload_.request.output).parent_path(), total_bytes(schema_));
     }
     result.writing = timed([&] { write_file(); });
+    if (options_.rank == 0) {
+      result.written = identity_of(followed(workload_.request.output));
+    }
     result.blocked = result.writing.end - result.writing.begin - computing_;
     if (workload_.request.read) {
       allocate_read_buffer();
@@ -80,9 +83,13 @@ class BenchRank {
   }
 
   void write_file() {
-    File file = io_->create(workload_.request.output, service_.create_options(schema_.format()));
+    CreateOptions creation = service_.create_options(schema_.format());
+    creation.clobber = workload_.replaces_output;
+    File file = io_->create(workload_.request.output, creation);
     file.check();
-    remover_.claim();
+    if (options_.rank == 0) {
+      remover_.claim();
+    }
     std::vector<Variable> variables = define(file, schema_);
     for (std::uint64_t record = 0; record < workload_.request.frames; ++record) {
       compute();
@@ -96,7 +103,6 @@ class BenchRank {
       });
     }
     file.close();
-    remover_.disclaim();
   }
 
   void compute() {

@@ -16,6 +16,7 @@ struct RankResult {
   Span writing;  // from create to close
   Span reading;  // from open to close
   std::chrono::duration<double> blocked{};
+  std::optional<FileIdentity> written;  // on rank 0
   std::uint64_t value_bytes = 0;
   std::uint64_t peak_rss_bytes = 0;  // of the whole process
 };

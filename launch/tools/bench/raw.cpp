@@ -44,12 +44,14 @@ void write_range(const Descriptor& file, const std::string& name, const void* so
 
 class ScratchFile {
  public:
-  explicit ScratchFile(const fs::path& directory) : path(directory / (".millrace-raw-" + fresh_job_id())) {}
+  explicit ScratchFile(const fs::path& directory) : path(directory / (".millrace-raw-" + fresh_job_id())) {
+    const Descriptor created(path, O_WRONLY | O_CREAT | O_EXCL, "create the scratch file", path.string());
+  }
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
   ~ScratchFile() { unlink(path.c_str()); }
 
-  Descriptor open() const { return {path, O_WRONLY | O_CREAT, "create the scratch file", path.string()}; }
+  Descriptor open() const { return {path, O_WRONLY | O_NOFOLLOW, "open the scratch file", path.string()}; }
 
   const fs::path path;
 };

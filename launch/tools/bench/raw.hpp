@@ -6,8 +6,8 @@
 
 namespace millrace::launch {
 
-// The seconds that `writers` processes take to create a scratch file in `directory`, pwrite `bytes` into it,
-// a contiguous range each, and flush it and its directory.
+// The seconds that `writers` processes take to open a new scratch file in `directory`, pwrite `bytes` into
+// it, a contiguous range each, and flush it and its directory.
 double time_raw_write(const std::filesystem::path& directory, std::uint64_t bytes, std::uint32_t writers);
 
 // Writes and removes `bytes`, untimed. Otherwise the first of the two timed writes (Millrace's and the raw

@@ -58,31 +58,31 @@ class SmoothField {
   std::uint64_t seed_;
 };
 
-// Turns numbers into elements of any type, a batch at a time. Types too narrow for the ramp wrap around.
+// Turns numbers into elements of any type, many at a time. Types too narrow for the ramp wrap around.
 class Packer {
  public:
-  Packer(Type type, std::byte* target) : type_(type), target_(target) { batch_.reserve(batch_size); }
+  Packer(Type type, std::byte* target) : type_(type), target_(target) { pending_.reserve(most_pending); }
 
   void add(double number) {
-    batch_.push_back(number);
-    if (batch_.size() == batch_size) {
+    pending_.push_back(number);
+    if (pending_.size() == most_pending) {
       flush();
     }
   }
 
   void flush() {
     if (size_of(type_) < 4) {
-      std::ranges::transform(batch_, batch_.begin(), [this](double number) { return narrowed(number); });
+      std::ranges::transform(pending_, pending_.begin(), [this](double number) { return narrowed(number); });
     }
     const Type stored = type_ == Type::text ? Type::int8 : type_;
-    proto::convert(Type::float64, reinterpret_cast<const std::byte*>(batch_.data()), stored, target_,
-                   batch_.size(), proto::default_fill(stored));
-    target_ += batch_.size() * size_of(type_);
-    batch_.clear();
+    proto::convert(Type::float64, reinterpret_cast<const std::byte*>(pending_.data()), stored, target_,
+                   pending_.size(), proto::default_fill(stored));
+    target_ += pending_.size() * size_of(type_);
+    pending_.clear();
   }
 
  private:
-  static constexpr std::size_t batch_size = 4096;
+  static constexpr std::size_t most_pending = 4096;
 
   double narrowed(double number) const {
     const auto whole = static_cast<std::uint32_t>(number);
@@ -91,7 +91,7 @@ class Packer {
 
   Type type_;
   std::byte* target_;
-  std::vector<double> batch_;
+  std::vector<double> pending_;
 };
 
 template <class Formula>

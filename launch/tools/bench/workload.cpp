@@ -1,10 +1,10 @@
 #include "launch/tools/bench/workload.hpp"
 
 #include <iomanip>
-#include <iostream>
 
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
+#include "proto/base/printable.hpp"
 #include "proto/base/spelling.hpp"
 
 namespace millrace::launch {
@@ -49,7 +49,7 @@ proto::Schema template_schema(const BenchRequest& request, Service& service) {
   }
   proto::Schema schema(original.format(), original.groups(), std::move(dimensions), original.variables());
   for (const std::string& what : left_out) {
-    std::cerr << "millrace: the benchmark leaves out " << what << '\n';
+    proto::print_message("the benchmark leaves out " + what);
   }
   if (total_bytes(schema) == 0) {
     fail(ErrorCode::invalid, "'", request.like.string(), "' has no variable to write");
@@ -77,7 +77,7 @@ std::vector<Option> variable_options(BenchRequest& r) {
           {.name = "--vars",
            .value = "N",
            .help = "Variables (8)",
-           .take = [&r](Text text) { r.variables = parse_count(text, 1, proto::limits::definitions); }},
+           .take = [&r](Text text) { r.variables = parse_count(text, 1, proto::limits::new_definitions); }},
           {.name = "--type",
            .value = "int|float|double",
            .help = "Of the variables (double)",
@@ -89,9 +89,6 @@ std::vector<Option> variable_options(BenchRequest& r) {
 }
 
 Workload make_workload(const BenchRequest& request, Service& service) {
-  if (std::error_code ignored; std::filesystem::equivalent(request.like, request.output, ignored)) {
-    fail(ErrorCode::invalid, "--output would replace the template '", request.like.string(), "'");
-  }
   Workload workload{.request = request, .choice = choose(request.decomposition, service)};
   const bool plain = request.like.empty();
   workload.schema =

@@ -36,6 +36,7 @@ struct Workload {
   Choice choice;
   proto::Schema schema{Format::cdf5};
   Assignment assignment;
+  bool replaces_output = false;  // if not, a file that appears there during the run is an error
 
   const Distribution& distribution(std::size_t variable) const {
     return assignment.distributions[assignment.of_array[variable]];

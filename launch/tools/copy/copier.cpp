@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "clientlib/core/internal.hpp"
-#include "clientlib/core/regridding.hpp"
+#include "clientlib/core/regridding/regridding.hpp"
 #include "proto/base/errors.hpp"
 
 namespace millrace::launch {
@@ -33,7 +33,9 @@ class Copier {
 
   void run(const PartialFileRemover& remover) {
     output_.check();
-    remover.claim();
+    if (io_.rank() == 0) {
+      remover.claim();
+    }
     register_decompositions();
     if (regridding_) {
       regridding_->write_coordinates(output_);
@@ -54,7 +56,6 @@ class Copier {
     regrid_queued();
     input_.close();
     output_.close();
-    remover.disclaim();
     io_.finish();
   }
 
@@ -63,11 +64,11 @@ class Copier {
     if (!plan_.regridded) {
       return std::nullopt;
     }
-    const proto::WeightGrids& grids = plan_.regridded->grids;
-    const proto::Slab all{.start = proto::Shape(grids.destination.size()), .count = grids.destination};
+    proto::LoadWeights call = plan_.regridded->load;
+    call.min_area = plan_.request.min_area.value_or(0);
     try {
-      return detail::Regridding(detail::Internal::state_of(io_), plan_.request.weights, grids, all,
-                                plan_.request.min_area.value_or(0));
+      return detail::Regridding(detail::Internal::state_of(io_), plan_.request.weights,
+                                plan_.regridded->grids, std::move(call));
     } catch (const Error&) {
       io_.finish();  // so that the server does not take this job for crashed
       throw;
@@ -77,13 +78,13 @@ class Copier {
   // The decomposition that the variable is written with.
   const Decomposition& for_writing(std::size_t variable) {
     const std::size_t number = plan_.assignment.of_array[variable];
-    const std::optional<proto::Range> axes = plan_.source_axes(variable);
-    if (!axes) {
+    const std::optional<detail::SourceLayout> layout = plan_.source_layout(variable);
+    if (!layout) {
       return *decompositions_[number];
     }
-    const std::pair key(number, axes->begin);
+    const std::tuple key(number, layout->axes.begin, layout->axes.end, layout->order);
     if (!regridded_.contains(key)) {
-      regridded_.emplace(key, regridding_->decomposition(*decompositions_[number], *axes));
+      regridded_.emplace(key, regridding_->decomposition(*decompositions_[number], *layout));
     }
     return regridded_.at(key);
   }
@@ -190,8 +191,9 @@ class Copier {
   File output_;
   std::vector<Variable> targets_;  // one for each variable of the plan's `schema`
   std::vector<std::optional<Decomposition>> decompositions_;
-  // By the index in `decompositions_` and the first axis of the source grid.
-  std::map<std::pair<std::size_t, std::uint64_t>, Decomposition> regridded_;
+  // By the index in `decompositions_` and the layout of the source grid.
+  std::map<std::tuple<std::size_t, std::uint64_t, std::uint64_t, detail::CellOrder>, Decomposition>
+      regridded_;
   std::vector<proto::RegridStored::Record> queued_;
   std::uint64_t queued_bytes_ = 0;
   std::vector<std::byte> buffer_;

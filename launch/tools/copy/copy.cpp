@@ -1,34 +1,22 @@
 // millrace copy: a real file, read in parallel and written again through the whole path.
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <charconv>
 #include <iomanip>
 #include <iostream>
-#include <set>
 
 #include "launch/cli/progress.hpp"
 #include "launch/tools/copy/copier.hpp"
 #include "launch/tools/ranks/threaded_ranks.hpp"
+#include "proto/base/printable.hpp"
 #include "proto/base/spelling.hpp"
-#include "server/storage/standalone.hpp"
 #include "server/system/wording.hpp"
 
 namespace millrace::launch {
 namespace {
 
 namespace fs = std::filesystem;
-
-void warn_of_holes(const Assignment& assignment) {
-  std::set<const Map*> seen;
-  for (const Distribution& distribution : assignment.distributions) {
-    if (distribution.map && !seen.contains(distribution.map.get())) {
-      seen.insert(distribution.map.get());
-      if (const MapStatistics statistics = statistics_of(*distribution.map); statistics.holes > 0) {
-        std::cerr << "millrace: '" << distribution.map->name << "' gives " << statistics.holes << " of "
-                  << statistics.cells
-                  << " cells to no rank; the copy has fill values there, whatever the original has\n";
-      }
-    }
-  }
-}
 
 std::string listed(const std::vector<std::string>& names) {
   std::string text;
@@ -38,6 +26,16 @@ std::string listed(const std::vector<std::string>& names) {
   return text;
 }
 
+double parse_marker(const std::string& text) {
+  const std::string_view digits = proto::trimmed(text);
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  if (error != std::errc{} || end != digits.end()) {
+    proto::fail(ErrorCode::invalid, "'", text, "' is not a number");
+  }
+  return number;
+}
+
 void summarise(const CopyPlan& plan, double seconds) {
   const std::size_t variables = plan.schema.variables().size();
   std::size_t decomposed = 0;
@@ -45,15 +43,16 @@ void summarise(const CopyPlan& plan, double seconds) {
     decomposed += plan.is_whole(variable) || plan.bypasses_ranks(variable) ? 0 : 1;
   }
   const std::uint64_t bytes = total_bytes(plan.schema);
-  std::cout << "Copied " << plan.request.input.string() << " to " << plan.request.output.string() << " ("
-            << proto::name_of(plan.output.format()) << ")\n  variables  " << variables << ", of which "
-            << decomposed << " decomposed over " << plan.choice.clients << " ranks\n  values     "
-            << proto::format_size(bytes) << " in " << std::fixed << std::setprecision(2) << seconds << " s, "
-            << std::setprecision(1) << static_cast<double>(bytes) / 1e6 / seconds << " MB/s\n  file size  "
+  std::cout << "Copied " << proto::printable(plan.request.input.string()) << " to "
+            << proto::printable(plan.request.output.string()) << " (" << proto::name_of(plan.output.format())
+            << ")\n  variables  " << variables << ", of which " << decomposed << " decomposed over "
+            << plan.choice.clients << " ranks\n  values     " << proto::format_size(bytes) << " in "
+            << std::fixed << std::setprecision(2) << seconds << " s, " << std::setprecision(1)
+            << static_cast<double>(bytes) / 1e6 / seconds << " MB/s\n  file size  "
             << proto::format_size(fs::file_size(plan.request.output)) << ", from "
             << proto::format_size(fs::file_size(plan.request.input)) << '\n';
   if (const std::optional<RegriddedSchema>& regridded = plan.regridded) {
-    std::cout << "  regridded  " << regridded->axes.size() << ", from "
+    std::cout << "  regridded  " << regridded->layouts.size() << ", from "
               << proto::describe(regridded->grids.source) << " (" << listed(regridded->source_dimensions)
               << ") to " << proto::describe(regridded->grids.destination) << " cells\n";
     if (!regridded->replaced.empty()) {
@@ -61,20 +60,24 @@ void summarise(const CopyPlan& plan, double seconds) {
     }
     if (!regridded->passed_over.empty()) {
       std::cerr
-          << "millrace: these are on other dimensions of the source grid's size, and are copied as they are: "
+          << "millrace: these are on another grid than the weights' source, and are copied as they are: "
           << listed(regridded->passed_over) << '\n';
     }
   }
 }
 
+// As with cp, a new copy gives its group and others nothing that the original denies them.
+void narrow_umask_to(const std::filesystem::path& original) {
+  if (struct stat status{}; ::stat(original.c_str(), &status) == 0) {
+    ::umask(::umask(0777) | (~status.st_mode & 0077));
+  }
+}
+
 int copy(const CopyRequest& request, const Configuration& configuration) {
+  narrow_umask_to(request.input);
   const PartialFileRemover remover(request.output);
   Service service(configuration);
   const CopyPlan plan = plan_copy(request, service);
-  warn_of_holes(plan.assignment);
-  for (const std::string& what : server::summarise_file(request.input).omissions) {
-    std::cerr << "millrace: the copy will lack " << server::printable(what) << '\n';
-  }
 
   const ConnectOptions job = service.job("copy", plan.choice.clients);
   ThreadedRanks threaded_ranks(plan.choice.clients);
@@ -97,9 +100,17 @@ int copy(const CopyRequest& request, const Configuration& configuration) {
 
   summarise(plan, taken.count());
   for (const std::string& what : plan.left_out) {
-    std::cerr << "millrace: the copy lacks " << what << '\n';
+    std::cerr << "millrace: the copy lacks " << server::printable(what) << '\n';
   }
   return plan.left_out.empty() ? 0 : 1;
+}
+
+CommandFiles files_of_copy(const CopyRequest& request) {
+  CommandFiles files{.inputs = decomposition_files(request.decomposition),
+                     .outputs = {{.role = "the copy", .path = request.output, .through_server = true}}};
+  files.inputs.push_back({.role = "the input", .path = request.input});
+  files.inputs.push_back({.role = "the weight file", .path = request.weights});
+  return files;
 }
 
 }  // namespace
@@ -127,15 +138,19 @@ Command copy_command() {
                               {.name = "--min-area",
                                .value = "FRACTION",
                                .help = "A regridded cell with less of its area valid is missing (0)",
-                               .take = [&r](Text text) { r.min_area = parse_fraction(text); }}};
+                               .take = [&r](Text text) { r.min_area = parse_fraction(text); }},
+                              {.name = "--missing-value",
+                               .value = "NUMBER",
+                               .help = "Regridding takes this value for missing, though no attribute says so",
+                               .take = [&r](Text text) { r.missing_value = parse_marker(text); }}};
   std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
   return {.name = "copy",
           .help = "Read a file in parallel and write it again, in any format",
           .scopes = scope::with_own_ranks,
           .options = std::move(options),
-          .execute = [request](const Invocation& invocation) {
-            return copy(*request, invocation.configuration);
-          }};
+          .files = [request] { return files_of_copy(*request); },
+          .execute =
+              [request](const Invocation& invocation) { return copy(*request, invocation.configuration); }};
 }
 
 }  // namespace millrace::launch

@@ -13,6 +13,7 @@ struct CopyRequest {
   Encoding encoding;
   std::filesystem::path weights;
   std::optional<double> min_area;
+  std::optional<double> missing_value;
 };
 
 struct CopyPlan {
@@ -21,7 +22,7 @@ struct CopyPlan {
   proto::Schema schema{Format::cdf5};  // the variables to copy, as the original has them
   proto::Schema output{Format::cdf5};
   std::optional<RegriddedSchema> regridded;
-  std::vector<std::string> left_out;  // the variables that cannot be copied, each with the reason
+  std::vector<std::string> left_out;  // all that the copy will lack, each as a phrase
   Choice choice;
   Assignment assignment;
   std::vector<proto::Shape> deep_chunks;  // for each variable; empty unless it is copied by chunks
@@ -33,7 +34,7 @@ struct CopyPlan {
   bool bypasses_ranks(std::size_t variable) const;
 
   // Empty unless the variable is regridded.
-  std::optional<proto::Range> source_axes(std::size_t variable) const;
+  std::optional<detail::SourceLayout> source_layout(std::size_t variable) const;
 };
 
 // Reads the input's definitions. Throws if the output cannot hold them.

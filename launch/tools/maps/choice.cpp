@@ -1,7 +1,6 @@
 #include "launch/tools/maps/choice.hpp"
 
 #include <algorithm>
-#include <iostream>
 
 #include "launch/cli/input_file.hpp"
 #include "launch/cli/text.hpp"
@@ -47,10 +46,6 @@ std::vector<Map> read_maps(const std::string& source, Service& service) {
   }
   for (Map& map : maps) {
     map.name = path + (map.name.empty() ? "" : ":" + map.name);
-    if (map.may_be_cut) {
-      std::cerr << "millrace: '" << path
-                << "' does not end with a new line, so its last number may be cut short\n";
-    }
   }
   return maps;
 }
@@ -107,6 +102,16 @@ Option decomp_option(DecompositionRequest& request) {
           "block, roundrobin, tile, random, or a decomposition file (FILE:D3 for one of E3SM-IO's); may be "
           "repeated (block)",
       .take = [&request](const std::string& text) { request.sources.push_back(parse_path(text)); }};
+}
+
+std::vector<CommandFile> decomposition_files(const DecompositionRequest& request) {
+  std::vector<CommandFile> files;
+  for (const std::string& source : request.sources) {
+    if (!pattern_named(source)) {
+      files.push_back({.role = "the decomposition file", .path = path_and_label(source).first});
+    }
+  }
+  return files;
 }
 
 proto::Shape parse_shape(std::string_view text) {

@@ -21,6 +21,8 @@ struct DecompositionRequest {
 Option clients_option(DecompositionRequest& request, std::uint64_t most = 1U << 16);
 Option decomp_option(DecompositionRequest& request);
 
+std::vector<CommandFile> decomposition_files(const DecompositionRequest& request);
+
 proto::Shape parse_shape(std::string_view text);  // 25x200x200
 
 struct Choice {

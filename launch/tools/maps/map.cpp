@@ -30,6 +30,29 @@ MapStatistics statistics_of(const Map& map) {
   return statistics;
 }
 
+Map with_every_cell_once(Map map) {
+  std::vector<bool> held(proto::element_count(map.shape));
+  for (std::vector<std::int64_t>& indices : map.ranks) {
+    for (std::int64_t& index : indices) {
+      if (index >= 0 && held[index]) {
+        index = -1;
+      } else if (index >= 0) {
+        held[index] = true;
+      }
+    }
+  }
+  const auto all_holes = static_cast<std::uint64_t>(std::count(held.begin(), held.end(), false));
+  const std::uint64_t holes_each = proto::divide_up(all_holes, map.ranks.size());
+  std::uint64_t dealt = 0;
+  for (std::size_t cell = 0; cell < held.size(); ++cell) {
+    if (!held[cell]) {
+      map.ranks[dealt / holes_each].push_back(static_cast<std::int64_t>(cell));
+      ++dealt;
+    }
+  }
+  return map;
+}
+
 proto::Shape checked_shape(const std::vector<std::int64_t>& lengths) {
   if (lengths.empty() || lengths.size() > proto::limits::variable_dimensions) {
     fail(ErrorCode::invalid, "a shape has from 1 to ", proto::limits::variable_dimensions,

@@ -14,7 +14,6 @@ struct Map {
   std::string name;                              // for messages
   proto::Shape shape;                            // in C order
   std::vector<std::vector<std::int64_t>> ranks;  // 0-based; -1 is a skipped slot
-  bool may_be_cut = false;                       // its text ends with the last digit of its last entry
 };
 
 struct MapStatistics {
@@ -27,6 +26,10 @@ struct MapStatistics {
 };
 
 MapStatistics statistics_of(const Map& map);
+
+// The map in which every cell has exactly one slot. Of several slots for a cell the first is kept, and the
+// holes are dealt to the ranks in equal parts.
+Map with_every_cell_once(Map map);
 
 // These throw unless the numbers are within Millrace's limits. Lengths come slowest first.
 proto::Shape checked_shape(const std::vector<std::int64_t>& lengths);

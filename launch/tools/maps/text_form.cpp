@@ -4,9 +4,9 @@
 #include <fstream>
 #include <sstream>
 
+#include "clientlib/maps/text_map.hpp"
 #include "launch/cli/text.hpp"
 #include "launch/tools/maps/map.hpp"
-#include "proto/model/text_map.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 Map read_map(std::istream& in) {
-  proto::TextMapReader reader(in, proto::TextMapReader::Syntax::strict);
+  maps::TextMapReader reader(in, maps::TextMapReader::Syntax::strict);
   const std::size_t ranks = checked_rank_count(reader.read_rank_count());
   const std::vector<std::int64_t> lengths = reader.read_lengths();
   Map map{.shape = checked_shape({lengths.rbegin(), lengths.rend()})};
@@ -23,7 +23,6 @@ Map read_map(std::istream& in) {
     const auto to_index = [&](std::int64_t entry) { return checked_index(entry, 1, cells, rank); };
     map.ranks.push_back(reader.read_rank(static_cast<std::int64_t>(rank), to_index));
   }
-  map.may_be_cut = reader.may_be_cut();
   std::string next_rank;
   std::string next_count;
   in >> next_rank >> next_count;
@@ -54,11 +53,11 @@ Map parse_text_map(std::string text) {
 
 void write_text_map(const Map& map, const std::filesystem::path& path) {
   std::ofstream file(path);
-  proto::write_text_map_heading(file, std::ssize(map.ranks), {map.shape.rbegin(), map.shape.rend()});
+  maps::write_text_map_heading(file, std::ssize(map.ranks), {map.shape.rbegin(), map.shape.rend()});
   for (std::size_t rank = 0; rank < map.ranks.size(); ++rank) {
     std::vector<std::int64_t> entries = map.ranks[rank];
     std::ranges::transform(entries, entries.begin(), [](std::int64_t index) { return index + 1; });
-    proto::write_text_map_rank(file, static_cast<std::int64_t>(rank), entries);
+    maps::write_text_map_rank(file, static_cast<std::int64_t>(rank), entries);
   }
   file.close();
   if (!file) {

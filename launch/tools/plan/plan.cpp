@@ -145,7 +145,8 @@ int plan(const PlanRequest& request, const Configuration& configuration) {
   std::optional<RegriddedSchema> regridded;
   if (!request.weights.empty()) {
     std::vector<std::string> left_out;
-    regridded = regrid_schema(workload.schema, request.weights, service, left_out);
+    regridded = regrid_schema(workload.schema, {.input = request.output.like, .weights = request.weights},
+                              service, left_out);
   }
   service.finish();
   release_signals();
@@ -195,7 +196,7 @@ std::vector<Option> plan_options(PlanRequest& r) {
       rate("network", "What one aggregator receives (5GB/s)", r.site.network),
       rate("copy", "What one rank copies in memory (4GB/s)", r.site.copy),
       {.name = "--format",
-       .value = "cdf1|cdf2|cdf5|netcdf4",
+       .value = "cdf1|cdf2|cdf5|netcdf4|netcdf4-classic",
        .help = "The format to write (cdf5, or the template's)",
        .take = [&r](Text text) { r.output.encoding.format = proto::parse_format(text); }},
       {.name = "--regrid",

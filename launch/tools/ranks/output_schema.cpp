@@ -151,7 +151,7 @@ std::vector<Option> encoding_options(Encoding& encoding) {
   using Text = const std::string&;
   return {
       {.name = "--format",
-       .value = "cdf1|cdf2|cdf5|netcdf4",
+       .value = "cdf1|cdf2|cdf5|netcdf4|netcdf4-classic",
        .help = "The format to write",
        .take = [&encoding](Text text) { encoding.format = proto::parse_format(text); }},
       {.name = "--compression",
@@ -167,15 +167,16 @@ std::vector<Option> encoding_options(Encoding& encoding) {
 void apply_encoding(proto::Schema& schema, const Encoding& encoding) {
   const bool compressed = encoding.compression.value_or(Compression{}).codec != Codec::none;
   const bool filtered = compressed || encoding.keep_bits > 0;
-  const Format format = encoding.format.value_or(filtered ? Format::netcdf4 : schema.format());
-  if (filtered && format != Format::netcdf4) {
+  const Format format =
+      encoding.format.value_or(filtered && !is_netcdf4(schema.format()) ? Format::netcdf4 : schema.format());
+  if (filtered && !is_netcdf4(format)) {
     proto::fail(ErrorCode::invalid, compressed ? "--compression" : "--keep-bits", " needs netcdf4, not ",
                 proto::name_of(format));
   }
   const proto::Coordinates coordinates(schema);
   std::vector<proto::Variable> variables = schema.variables();
   for (proto::Variable& variable : variables) {
-    if (format != Format::netcdf4 || variable.dimensions.empty() || variable.type == Type::string) {
+    if (!is_netcdf4(format) || variable.dimensions.empty() || variable.type == Type::string) {
       variable.encoding = {};
       continue;
     }

@@ -28,7 +28,12 @@ enum class Type : std::uint8_t {
   string
 };
 
-enum class Format : std::uint8_t { cdf1, cdf2, cdf5, netcdf4 };
+// netcdf4_classic is stored as netcdf4 is, and holds only the types and dimensions of cdf2.
+enum class Format : std::uint8_t { cdf1, cdf2, cdf5, netcdf4, netcdf4_classic };
+constexpr bool is_netcdf4(Format format) {
+  return format == Format::netcdf4 || format == Format::netcdf4_classic;
+}
+
 enum class Mode : std::uint8_t { read, append };
 enum class Rearranger : std::uint8_t { automatic, box, subset };
 enum class Transport : std::uint8_t { automatic, ipc, tcp, shm };

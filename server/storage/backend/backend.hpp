@@ -29,6 +29,9 @@ struct BackendOptions {
   std::uint64_t scratch_bytes = 0;           // the most that a backend may hold for data of its own
   std::map<std::string, std::string> hints;  // for MPI-IO
   Journal* journal = nullptr;  // never null; it is idle except on aggregator 0 of a file that is written
+
+  // On aggregator 0, for a reader: the header that stands in for a classic file's own, if it is not empty.
+  std::string confirmed_header;
 };
 
 // One file in one format. Every call is collective over the group, with the same arguments everywhere except
@@ -52,14 +55,14 @@ class Backend {
   virtual Layout layout(proto::VariableId variable) const = 0;
   virtual bool fills_itself(proto::VariableId variable) const = 0;  // unwritten values already read as fill
 
-  // `variables` lists, in ascending order, those that any aggregator has an extent of. Extents come in the
-  // order of their addresses, do not overlap, and lie within the defined lengths.
-  virtual void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
-  virtual void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) = 0;
+  // `variables` lists, in ascending order, those that any aggregator has a run of. Runs come in the
+  // order of their addresses, lie within the defined lengths, and in a write do not overlap.
+  virtual void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) = 0;
+  virtual void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) = 0;
 
-  // Not collective. Tells the operating system that this aggregator will soon read the extent. The extent's
+  // Not collective. Tells the operating system that this aggregator will soon read the run. The run's
   // `data` is not used.
-  virtual void read_ahead(const Extent& extent) = 0;
+  virtual void advise_of_read(const ValueRun& value_run) = 0;
 
   // The values come from, and go to, aggregator 0 alone. A get returns those of each part.
   virtual void put(proto::VariableId variable, const Slabs& slabs) = 0;
@@ -73,9 +76,12 @@ class Backend {
   // On return the file is valid, and all that was written has been handed to the operating system.
   virtual void flush() = 0;
 
-  // Flushes, and closes every handle. The pool calls reopen() before any other use, with a new path to the
-  // file. After a failed write, close() releases only what it safely can.
+  // Flushes, and closes every handle. After a failed write, it releases only what it safely can.
   virtual void close() = 0;
+
+  // Closes every handle for the time being. Other programs still see a file that was synced as that sync left
+  // it. After either kind of closing, reopen() comes before any other use, with a new path to the file.
+  virtual void suspend() = 0;
   virtual void reopen(const std::filesystem::path& path) = 0;
 };
 

@@ -44,17 +44,17 @@ class SingleNodeBackend final : public Backend {
             .only_writer = 0};
   }
 
-  void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override {
+  void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override {
     on_first([&] { inner_->write(variables, mine); });
   }
 
-  void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override {
+  void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override {
     on_first([&] { inner_->read(variables, mine); });
   }
 
-  void read_ahead(const Extent& extent) override {
+  void advise_of_read(const ValueRun& value_run) override {
     if (inner_) {
-      inner_->read_ahead(extent);
+      inner_->advise_of_read(value_run);
     }
   }
 
@@ -74,6 +74,10 @@ class SingleNodeBackend final : public Backend {
 
   void close() override {
     on_first([&] { inner_->close(); });
+  }
+
+  void suspend() override {
+    on_first([&] { inner_->suspend(); });
   }
 
   void reopen(const std::filesystem::path& path) override {

@@ -23,7 +23,7 @@ class VerifiedBackend final : public Backend {
         pass_bytes_(std::clamp<std::uint64_t>(scratch_bytes / 4, 4096, 8U << 20) / sizeof(double) *
                     sizeof(double)) {}
 
-  void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override {
+  void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override {
     std::vector<Sample> samples = samples_of(mine);
     inner_->write(variables, mine);
     read_back_elsewhere(variables, std::move(samples));
@@ -51,10 +51,10 @@ class VerifiedBackend final : public Backend {
   bool must_move_data() const override { return inner_->must_move_data(); }
   Layout layout(proto::VariableId variable) const override { return inner_->layout(variable); }
   bool fills_itself(proto::VariableId variable) const override { return inner_->fills_itself(variable); }
-  void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override {
+  void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override {
     inner_->read(variables, mine);
   }
-  void read_ahead(const Extent& extent) override { inner_->read_ahead(extent); }
+  void advise_of_read(const ValueRun& value_run) override { inner_->advise_of_read(value_run); }
   std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override {
     return inner_->get(variable, slabs);
   }
@@ -62,6 +62,7 @@ class VerifiedBackend final : public Backend {
   void flush_to_peers() override { inner_->flush_to_peers(); }
   void flush() override { inner_->flush(); }
   void close() override { inner_->close(); }
+  void suspend() override { inner_->suspend(); }
   void reopen(const std::filesystem::path& path) override { inner_->reopen(path); }
 
  private:
@@ -73,7 +74,7 @@ class VerifiedBackend final : public Backend {
     std::uint64_t count = 0;
     std::uint64_t checksum = 0;
 
-    Extent at(std::byte* data) const {
+    ValueRun at(std::byte* data) const {
       return {.variable = static_cast<proto::VariableId>(variable),
               .record = record,
               .first = first,
@@ -82,16 +83,17 @@ class VerifiedBackend final : public Backend {
     }
   };
 
-  std::size_t width_of(const Extent& extent) const { return size_of(schema_[extent.variable].type); }
+  std::size_t width_of(const ValueRun& value_run) const { return size_of(schema_[value_run.variable].type); }
 
   // No sample is larger than one pass.
-  std::vector<Sample> samples_of(std::span<const Extent> extents) const {
+  std::vector<Sample> samples_of(std::span<const ValueRun> value_runs) const {
     std::vector<Sample> samples;
     std::vector<std::byte> buffer;
-    for (const Extent& extent : extents) {
-      const std::size_t width = width_of(extent);
-      for (std::uint64_t done = 0; done < extent.count; done += pass_bytes_ / width) {
-        const Extent part = extent.part(done, std::min(extent.count - done, pass_bytes_ / width), width);
+    for (const ValueRun& value_run : value_runs) {
+      const std::size_t width = width_of(value_run);
+      for (std::uint64_t done = 0; done < value_run.count; done += pass_bytes_ / width) {
+        const ValueRun part =
+            value_run.part(done, std::min(value_run.count - done, pass_bytes_ / width), width);
         buffer.resize(part.count * width);
         part.copy_to(buffer.data(), width);
         round(part.variable, buffer);
@@ -160,7 +162,7 @@ class VerifiedBackend final : public Backend {
       const auto room = [this](const Sample& sample) { return room_for(sample); };
       std::vector buffer(std::transform_reduce(pass.begin(), pass.end(), std::uint64_t{0}, std::plus(), room),
                          std::byte{0xa5});
-      std::vector<Extent> stored;
+      std::vector<ValueRun> stored;
       std::byte* next = buffer.data();
       for (const Sample& sample : pass) {
         stored.push_back(sample.at(next));
@@ -180,10 +182,10 @@ class VerifiedBackend final : public Backend {
     std::vector<Sample> samples;
     for (const Slabs::Part& part : put.parts) {
       std::string values(part.values);
-      for_each_extents(schema_, variable, part.slab, reinterpret_cast<std::byte*>(values.data()),
-                       [&](std::span<const Extent> extents) {
-                         std::ranges::copy(samples_of(extents), std::back_inserter(samples));
-                       });
+      for_each_value_runs(schema_, variable, part.slab, reinterpret_cast<std::byte*>(values.data()),
+                          [&](std::span<const ValueRun> value_runs) {
+                            std::ranges::copy(samples_of(value_runs), std::back_inserter(samples));
+                          });
     }
     read_back_elsewhere({&variable, 1}, std::move(samples));
   }

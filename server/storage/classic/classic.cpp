@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <pnetcdf.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 
 #include "proto/base/errors.hpp"
 #include "proto/base/first_failure.hpp"
@@ -42,15 +44,20 @@ class ClassicBackend final : public Backend {
   bool must_move_data() const override;
   Layout layout(proto::VariableId variable) const override;
   bool fills_itself(proto::VariableId /*variable*/) const override { return false; }
-  void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override;
-  void read(std::span<const proto::VariableId> variables, std::span<const Extent> mine) override;
-  void read_ahead(const Extent& extent) override;
+  void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override;
+  void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override;
+  void advise_of_read(const ValueRun& value_run) override;
   void put(proto::VariableId variable, const Slabs& slabs) override;
   std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override;
   bool has_separate_caches() const override { return options_.caching == Caching::separate; }
   void flush_to_peers() override;
   void flush() override;
-  void close() override;
+  void close() override {
+    release([this] { update_size_and_count(true); });
+  }
+  void suspend() override {
+    release([this] { update_size(); });
+  }
   void reopen(const std::filesystem::path& path) override;
 
  private:
@@ -61,14 +68,19 @@ class ClassicBackend final : public Backend {
   std::optional<std::uint64_t> record_start_to_move() const;
   std::uint64_t header_room(const Sizes& sizes) const;
   void check_intact() const;
-  void check_length(std::uint64_t needed) const;
+  void check_length(std::uint64_t needed, std::uint64_t described) const;
+  Descriptor file_of_confirmed_header() const;
+  void fill_missing_end();
   void write_together(const std::function<void()>& work);
   ClassicValueIo transfer() { return {file_, options_, schema_, geometry_, buffer_}; }
-  void read_locally(std::span<const Extent> extents);
+  void read_locally(std::span<const ValueRun> value_runs);
   std::string read_slab(proto::VariableId variable, const proto::Slab& slab);
-  void update_size_and_count(bool last = false);
+  void update_size();
+  void update_size_and_count(bool last);
   void write_record_count(bool last);
+  void show_signature(bool shown);
   void withdraw_unflushed_records();
+  void release(const std::function<void()>& finish);
 
   const AggregatorGroup& group_;
   BackendOptions options_;
@@ -82,6 +94,7 @@ class ClassicBackend final : public Backend {
   std::uint64_t counted_records_ = 0;  // in the header
   std::uint64_t flushed_records_ = 0;  // as of the last flush()
   std::uint64_t stored_size_ = 0;      // the bytes before this offset need no reserving
+  bool signature_withheld_ = false;    // on aggregator 0
   bool unflushed_ = false;             // something was written since the last flush_to_peers()
   bool write_failed_ = false;          // since the last flush()
   proto::FirstFailure failed_flush_;
@@ -104,22 +117,60 @@ void ClassicBackend::broadcast_geometry(std::vector<std::uint64_t> offsets) {
 void ClassicBackend::load(proto::Schema& schema) try {
   std::vector<std::uint64_t> offsets;
   group_.on_first([&] {
-    check_outline(file_, options_.format, options_.name);
-    const Dataset dataset(options_, Dataset::Purpose::read);
+    const Descriptor stand_in = options_.confirmed_header.empty() ? Descriptor() : file_of_confirmed_header();
+    BackendOptions source = options_;
+    source.path = stand_in ? std::filesystem::path(stand_in.link()) : options_.path;
+    check_outline(stand_in ? stand_in : file_, options_.format, options_.name);
+    const Dataset dataset(source, Dataset::Purpose::read);
     schema = read_header(dataset);
     offsets = read_offsets(dataset, schema);
-    check_length(Geometry(offsets, schema).data_end(record_count(schema)));
+    // Without fill, PnetCDF ends a file with the last value that was written, which is in the last record.
+    if (const std::uint64_t records = record_count(schema); records > 0) {
+      const Geometry geometry(offsets, schema);
+      check_length(records > 1 ? geometry.data_end(records - 1) : 0, geometry.data_end(records));
+    }
   });
   broadcast_schema(group_, schema);
   broadcast_geometry(std::move(offsets));
   flushed_records_ = counted_records_ = records_ = record_count(schema);
   stored_size_ = geometry_.data_end(records_);
+  if (options_.writable) {
+    fill_missing_end();
+  }
   options_.journal->note_layout({.begin = 0, .end = geometry_.header_size()}, stored_size_);
 } catch (const Error& error) {
   if (error.code() == ErrorCode::invalid) {  // a size overflowed
     proto::fail(ErrorCode::bad_file, "the header of '", options_.name, "' is damaged: ", error.what());
   }
   throw;
+}
+
+Descriptor ClassicBackend::file_of_confirmed_header() const {
+  Descriptor file(::memfd_create("header", MFD_CLOEXEC));
+  check_system(file.number(), "read the header of", options_.name);
+  file.write(std::as_bytes(std::span(options_.confirmed_header)), 0, "read the header of", options_.name);
+  return file;
+}
+
+// Values that lie past the end of the file would turn into zeros as soon as it grows.
+void ClassicBackend::fill_missing_end() {
+  std::uint64_t size = 0;
+  group_.on_first([&] { size = file_.size(options_.name); });
+  group_.maximum({&size, 1});
+  if (size >= stored_size_) {
+    return;
+  }
+  reservation_.claim(options_.path, size, stored_size_);
+  group_.on_first([&] {
+    log_warning(proto::concat(
+        "'", options_.name, "' ends ", proto::format_size(stored_size_ - size),
+        " before its last value. That part was never written, or was cut off, and now gets fill values"));
+    transfer().fill_from(size, records_);
+    file_.sync(options_.name);
+  });
+  if (has_separate_caches()) {
+    drop_cache(file_);
+  }
 }
 
 void ClassicBackend::reopen(const std::filesystem::path& path) {
@@ -132,10 +183,11 @@ void ClassicBackend::check_intact() const {
   bad_header_.rethrow();
 }
 
-void ClassicBackend::check_length(std::uint64_t needed) const {
+void ClassicBackend::check_length(std::uint64_t needed, std::uint64_t described) const {
   if (const std::uint64_t size = file_.size(options_.name); size < needed) {
-    proto::fail(ErrorCode::bad_file, "'", options_.name, "' is truncated: it has ", size,
-                " bytes, and its header describes ", needed);
+    proto::fail(ErrorCode::bad_file, "'", options_.name,
+                "' is truncated, or its end was never written: it has ", size,
+                " bytes, and its header describes ", described);
   }
 }
 
@@ -203,16 +255,21 @@ void ClassicBackend::redefine() {
                                   ? "raise header_reserve"
                                   : "add all variables before the first write"));
   }
-  update_size_and_count();
+  if (moves) {
+    update_size_and_count(false);  // PnetCDF moves the records that the header counts
+  } else {
+    update_size();
+  }
   write_header(room, record_room, geometry_.file_size_for(sizes, room, records_) + record_room);
   unflushed_ = moves;  // aggregator 0 has written the moved values
-  update_size_and_count();
+  update_size();
 }
 
 // ncmpi_create empties the file, so space for `size` bytes is reserved only after the dataset is open.
 void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size) {
   std::optional<Dataset> dataset;
   group_.on_first([&] {
+    show_signature(true);
     dataset.emplace(options_, header_.is_written() ? Dataset::Purpose::redefine : Dataset::Purpose::create);
     header_.catch_up(*dataset, schema_);
   });
@@ -229,12 +286,13 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
       if (geometry_.variables() == 0) {
         options_.journal->preserve(file_, {&header, 1});  // values may come to lie where a longer header was
       }
-      options_.journal->around(file_, header, [&] {
+      options_.journal->around(file_, header, schema_.variables().size() > geometry_.variables(), [&] {
         dataset->end_definitions(room, record_room);
         offsets = read_offsets(*dataset, schema_);
         dataset->close();
       });
       verify_header(options_, schema_);
+      show_signature(options_.journal->confirmed_size() != 0);
     });
   });
   broadcast_geometry(std::move(offsets));
@@ -258,7 +316,7 @@ void ClassicBackend::write_together(const std::function<void()>& work) {
   }
 }
 
-void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
+void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std::span<const ValueRun> mine) {
   unflushed_ = true;
   write_together([&] { transfer().write(mine); });
 }
@@ -266,8 +324,9 @@ void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std
 void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
   const auto read = [&](const proto::Slab& slab) { return read_slab(variable, slab); };
   const auto write = [&](const proto::Slab& slab, std::string_view values) {
-    for_each_extents(schema_, variable, slab, reinterpret_cast<std::byte*>(const_cast<char*>(values.data())),
-                     [&](std::span<const Extent> extents) { transfer().write(extents); });
+    for_each_value_runs(schema_, variable, slab,
+                        reinterpret_cast<std::byte*>(const_cast<char*>(values.data())),
+                        [&](std::span<const ValueRun> value_runs) { transfer().write(value_runs); });
   };
   unflushed_ = true;
   write_together([&] {
@@ -284,25 +343,26 @@ void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
 
 std::string ClassicBackend::read_slab(proto::VariableId variable, const proto::Slab& slab) {
   std::string values(proto::element_count(slab.count) * geometry_.element_bytes(variable), '\0');
-  for_each_extents(schema_, variable, slab, reinterpret_cast<std::byte*>(values.data()),
-                   [&](std::span<const Extent> extents) { read_locally(extents); });
+  for_each_value_runs(schema_, variable, slab, reinterpret_cast<std::byte*>(values.data()),
+                      [&](std::span<const ValueRun> value_runs) { read_locally(value_runs); });
   return values;
 }
 
-void ClassicBackend::read_locally(std::span<const Extent> extents) {
-  if (transfer().read(extents)) {
+void ClassicBackend::read_locally(std::span<const ValueRun> value_runs) {
+  if (transfer().read(value_runs)) {
     return;
   }
   std::uint64_t end = 0;
-  for (const Extent& extent : extents) {
-    end = std::max(end, geometry_.address(extent) + extent.count * geometry_.element_bytes(extent.variable));
+  for (const ValueRun& value_run : value_runs) {
+    end = std::max(
+        end, geometry_.address(value_run) + value_run.count * geometry_.element_bytes(value_run.variable));
   }
-  check_length(end);
+  check_length(end, geometry_.data_end(records_));
   proto::fail(ErrorCode::storage, "cannot read '", options_.name, "': the file system ends it before byte ",
               end);
 }
 
-void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const Extent> mine) {
+void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const ValueRun> mine) {
   check_intact();
   group_.together([&] { read_locally(mine); });
 }
@@ -320,10 +380,10 @@ std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const S
   return all;
 }
 
-void ClassicBackend::read_ahead(const Extent& extent) {
-  if (index_of(extent.variable) < geometry_.variables() && extent.count > 0) {
-    ::posix_fadvise(file_.number(), static_cast<off_t>(geometry_.address(extent)),
-                    static_cast<off_t>(extent.count * geometry_.element_bytes(extent.variable)),
+void ClassicBackend::advise_of_read(const ValueRun& value_run) {
+  if (index_of(value_run.variable) < geometry_.variables() && value_run.count > 0) {
+    ::posix_fadvise(file_.number(), static_cast<off_t>(geometry_.address(value_run)),
+                    static_cast<off_t>(value_run.count * geometry_.element_bytes(value_run.variable)),
                     POSIX_FADV_WILLNEED);
   }
 }
@@ -337,9 +397,9 @@ void ClassicBackend::flush_to_peers() {
   }
 }
 
-// Brings the file's size and its record count up to date, once the other nodes' values have arrived. A file
-// that is shorter than its header says counts as truncated, so the last padding is added too.
-void ClassicBackend::update_size_and_count(bool last) {
+// Brings the file's size up to date, once the other nodes' values have arrived. Validators want the last
+// padding too.
+void ClassicBackend::update_size() {
   if (!header_.is_written()) {
     return;
   }
@@ -350,12 +410,33 @@ void ClassicBackend::update_size_and_count(bool last) {
       file_.resize(size, options_.name);
     }
     options_.journal->note_layout({.begin = 0, .end = geometry_.header_size()}, size);
-    if (group_.rank() == 0 && counted_records_ != records_) {
-      write_record_count(last);
-    }
   });
   stored_size_ = size;
-  counted_records_ = records_;
+}
+
+// Other programs see the records that are counted, so all of them must have their values or fill.
+void ClassicBackend::update_size_and_count(bool last) {
+  update_size();
+  if (header_.is_written() && counted_records_ != records_) {
+    write_together([&] {
+      if (group_.rank() == 0) {
+        write_record_count(last);
+      }
+    });
+    counted_records_ = records_;
+  }
+  if (last) {
+    write_together([&] { show_signature(true); });
+  }
+}
+
+// A file that was never synced begins with a zero, so that no program takes it for netCDF under any name.
+void ClassicBackend::show_signature(bool shown) {
+  if (signature_withheld_ == shown) {
+    const std::array first{shown ? std::byte{'C'} : std::byte{0}};
+    file_.write(first, 0, "write the header of", options_.name);
+    signature_withheld_ = !shown;
+  }
 }
 
 void ClassicBackend::write_record_count(bool last) {
@@ -385,14 +466,14 @@ void ClassicBackend::withdraw_unflushed_records() {
   });
 }
 
-void ClassicBackend::close() {
+void ClassicBackend::release(const std::function<void()>& finish) {
   proto::FirstFailure failure;
   if (options_.writable && !bad_header_.happened()) {
     failure.guard([&] {
       if (write_failed_) {
         flush_to_peers();
       } else {
-        update_size_and_count();
+        finish();
       }
     });
   }

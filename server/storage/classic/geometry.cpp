@@ -92,9 +92,9 @@ std::uint64_t Geometry::element_bytes(proto::VariableId variable) const {
   return places_[index_of(variable)].element_bytes;
 }
 
-std::uint64_t Geometry::address(const Extent& extent) const {
-  return origin(extent.variable) + extent.record * record_stride(extent.variable) +
-         extent.first * element_bytes(extent.variable);
+std::uint64_t Geometry::address(const ValueRun& value_run) const {
+  return origin(value_run.variable) + value_run.record * record_stride(value_run.variable) +
+         value_run.first * element_bytes(value_run.variable);
 }
 
 std::uint64_t Geometry::data_end(std::uint64_t records) const {

@@ -35,7 +35,7 @@ class Geometry {
   std::size_t variables() const { return places_.size(); }
   std::uint64_t origin(proto::VariableId variable) const { return places_[index_of(variable)].origin; }
   std::uint64_t record_stride(proto::VariableId variable) const;
-  std::uint64_t address(const Extent& extent) const;
+  std::uint64_t address(const ValueRun& value_run) const;
   std::uint64_t element_bytes(proto::VariableId variable) const;
 
   std::uint64_t header_size() const { return sizes_.header; }

@@ -1,8 +1,10 @@
 #include "server/storage/classic/value_io.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "proto/base/errors.hpp"
+#include "proto/model/elements.hpp"
 #include "proto/model/shares.hpp"
 #include "server/storage/classic/byte_order.hpp"
 
@@ -13,7 +15,7 @@ constexpr std::uint64_t largest_part = 512U << 10;  // half of a usual second-le
 constexpr std::uint64_t smallest_part = 4096;
 
 // For messages: "write variables 'T' to 'Q' of".
-std::string action_on(std::string_view verb, const proto::Schema& schema, std::span<const Extent> run) {
+std::string action_on(std::string_view verb, const proto::Schema& schema, std::span<const ValueRun> run) {
   const proto::VariableId first = run.front().variable;
   const proto::VariableId last = run.back().variable;
   return std::string(verb) +
@@ -36,10 +38,10 @@ ClassicValueIo::ClassicValueIo(const Descriptor& file, const BackendOptions& opt
   buffer_.resize(part_bytes_ + sizeof(double));  // an element may straddle the part's end
 }
 
-// Calls `transfer(run, address, bytes)` for neighbouring extents that begin within one aligned part.
+// Calls `transfer(run, address, bytes)` for neighbouring runs that begin within one aligned part.
 template <class Transfer>
-void ClassicValueIo::for_each_run(std::span<const Extent> extents, Transfer transfer) {
-  std::vector<Extent> run;
+void ClassicValueIo::for_each_run(std::span<const ValueRun> value_runs, Transfer transfer) {
+  std::vector<ValueRun> run;
   proto::Range bytes;
   const auto end_run = [&] {
     if (!run.empty()) {
@@ -47,17 +49,17 @@ void ClassicValueIo::for_each_run(std::span<const Extent> extents, Transfer tran
     }
     run.clear();
   };
-  for (const Extent& extent : extents) {
-    const std::uint64_t width = geometry_.element_bytes(extent.variable);
-    for (std::uint64_t done = 0; done < extent.count;) {
-      const std::uint64_t address = geometry_.address(extent) + done * width;
+  for (const ValueRun& value_run : value_runs) {
+    const std::uint64_t width = geometry_.element_bytes(value_run.variable);
+    for (std::uint64_t done = 0; done < value_run.count;) {
+      const std::uint64_t address = geometry_.address(value_run) + done * width;
       if (run.empty() || address != bytes.end || address / part_bytes_ != bytes.begin / part_bytes_) {
         end_run();
         bytes.begin = address;
       }
       const std::uint64_t count =
-          std::min(extent.count - done, proto::divide_up(part_bytes_ - address % part_bytes_, width));
-      run.push_back(extent.part(done, count, width));
+          std::min(value_run.count - done, proto::divide_up(part_bytes_ - address % part_bytes_, width));
+      run.push_back(value_run.part(done, count, width));
       bytes.end = address + count * width;
       done += count;
     }
@@ -65,34 +67,62 @@ void ClassicValueIo::for_each_run(std::span<const Extent> extents, Transfer tran
   end_run();
 }
 
-void ClassicValueIo::write(std::span<const Extent> extents) {
-  for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
-    std::byte* next = bytes.data();
-    for (const Extent& extent : run) {
-      const std::uint64_t width = geometry_.element_bytes(extent.variable);
-      if (extent.source != nullptr) {
-        extent.copy_to(next, width);
-      }
-      swap_bytes(extent.source != nullptr ? next : extent.data, next, extent.count, width);
-      next += extent.count * width;
-    }
-    file_.write(bytes, address, action_on("write", schema_, run), name_);
-  });
+void ClassicValueIo::write(std::span<const ValueRun> value_runs) {
+  for_each_run(
+      value_runs, [&](std::span<const ValueRun> run, std::uint64_t address, std::span<std::byte> bytes) {
+        std::byte* next = bytes.data();
+        for (const ValueRun& value_run : run) {
+          const std::uint64_t width = geometry_.element_bytes(value_run.variable);
+          if (value_run.source != nullptr) {
+            value_run.copy_to(next, width);
+          }
+          swap_bytes(value_run.source != nullptr ? next : value_run.data, next, value_run.count, width);
+          next += value_run.count * width;
+        }
+        file_.write(bytes, address, action_on("write", schema_, run), name_);
+      });
 }
 
-bool ClassicValueIo::read(std::span<const Extent> extents) {
+// In the order of addresses, so that a kill leaves no gap before the end of the file.
+void ClassicValueIo::fill_from(std::uint64_t address, std::uint64_t records) {
+  std::map<std::uint64_t, ValueRun> last_records;
+  for (std::uint32_t number = 0; number < geometry_.variables(); ++number) {
+    const proto::VariableId id{number};
+    if (!schema_.has_records(id) || records > 0) {
+      const ValueRun whole{.variable = id,
+                           .record = schema_.has_records(id) ? records - 1 : 0,
+                           .count = proto::element_count(schema_.record_shape(id))};
+      last_records.emplace(geometry_.address(whole), whole);
+    }
+  }
+  std::vector<std::byte> values(part_bytes_);
+  for (const auto& [begin, whole] : last_records) {
+    const std::uint64_t width = geometry_.element_bytes(whole.variable);
+    proto::fill_with(values, proto::fill_value(schema_[whole.variable]));
+    ValueRun part = whole;
+    part.data = values.data();
+    for (part.first = (std::max(address, begin) - begin) / width; part.first < whole.count;
+         part.first += part.count) {
+      part.count = std::min(whole.count - part.first, part_bytes_ / width);
+      write({&part, 1});
+    }
+  }
+}
+
+bool ClassicValueIo::read(std::span<const ValueRun> value_runs) {
   bool whole = true;
-  for_each_run(extents, [&](std::span<const Extent> run, std::uint64_t address, std::span<std::byte> bytes) {
-    if (whole) {
-      whole = file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
-    }
-    const std::byte* next = bytes.data();
-    for (const Extent& extent : run) {
-      const std::uint64_t width = geometry_.element_bytes(extent.variable);
-      swap_bytes(next, extent.data, extent.count, width);
-      next += extent.count * width;
-    }
-  });
+  for_each_run(
+      value_runs, [&](std::span<const ValueRun> run, std::uint64_t address, std::span<std::byte> bytes) {
+        if (whole) {
+          whole = file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
+        }
+        const std::byte* next = bytes.data();
+        for (const ValueRun& value_run : run) {
+          const std::uint64_t width = geometry_.element_bytes(value_run.variable);
+          swap_bytes(next, value_run.data, value_run.count, width);
+          next += value_run.count * width;
+        }
+      });
   return whole;
 }
 

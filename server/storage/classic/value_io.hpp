@@ -14,14 +14,17 @@ class ClassicValueIo {
   ClassicValueIo(const Descriptor& file, const BackendOptions& options, const proto::Schema& schema,
                  const Geometry& geometry, std::vector<std::byte>& buffer);
 
-  void write(std::span<const Extent> extents);  // leaves their values as they are
+  void write(std::span<const ValueRun> value_runs);  // leaves their values as they are
 
-  // Returns false if the file ends before the extents do.
-  bool read(std::span<const Extent> extents);
+  // Returns false if the file ends before the runs do.
+  bool read(std::span<const ValueRun> value_runs);
+
+  // Writes fill from `address` to the end of the values. No record but the last may reach past `address`.
+  void fill_from(std::uint64_t address, std::uint64_t records);
 
  private:
   template <class Transfer>
-  void for_each_run(std::span<const Extent> extents, Transfer transfer);
+  void for_each_run(std::span<const ValueRun> value_runs, Transfer transfer);
 
   const Descriptor& file_;
   const std::string& name_;

@@ -10,6 +10,7 @@
 #include "proto/base/errors.hpp"
 #include "proto/net/contact.hpp"
 #include "server/storage/files/caching.hpp"
+#include "server/storage/files/mount.hpp"
 #include "server/storage/files/same_file.hpp"
 #include "server/storage/files/writer_lock.hpp"
 
@@ -35,6 +36,17 @@ bool shares_one_cache(const AggregatorGroup& group, const std::filesystem::path&
   std::array extremes{mount, ~mount};
   group.maximum(extremes);
   return extremes[0] == ~extremes[1];
+}
+
+// MooseFS's client keeps the bytes that it has read, and which chunks are holes, until one of its threads
+// handles the master's notice of a change. The writer's fsync does not wait for that, and no call of the
+// reader does: not O_DIRECT, a lock, or opening the file again.
+std::optional<std::string> known_cache_fault(const AggregatorGroup& group,
+                                             const std::filesystem::path& directory) {
+  const Descriptor handle(::open(directory.c_str(), O_PATH | O_CLOEXEC));
+  return first_probe_fault(
+      group, handle && mount_of(handle).type == moosefs_type,
+      "uses MooseFS, whose client can return old bytes after another node has flushed new ones");
 }
 
 CacheProbe::CacheProbe(const AggregatorGroup& group, const std::filesystem::path& directory) : group_(group) {

@@ -14,6 +14,11 @@ namespace millrace::server {
 // Whether all aggregators reach the directory through one mount of one machine. Collective.
 bool shares_one_cache(const AggregatorGroup& group, const std::filesystem::path& directory);
 
+// Why drop_cache() cannot be relied on in the directory, where that is known of its kind of file system and
+// is too rare for a trial to show. Collective, and the same everywhere.
+std::optional<std::string> known_cache_fault(const AggregatorGroup& group,
+                                             const std::filesystem::path& directory);
+
 // Every call is collective. A trial returns what went wrong, the same everywhere, or nothing if the
 // assumption held. Each throws the same Error everywhere if a system call fails.
 class CacheProbe {

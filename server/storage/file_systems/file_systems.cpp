@@ -49,6 +49,10 @@ Caching FileSystems::caching_of(const std::filesystem::path& directory, Mode mod
     return Caching::shared;
   }
   const std::uint64_t device = device_of(directory);
+  const bool is_new = seen_.insert(device).second;
+  if (const auto fault = is_new ? known_cache_fault(group_, directory) : std::nullopt) {
+    note_unsafe(directory, *fault);
+  }
   if (unsafe_.contains(device)) {
     return Caching::unsafe;
   }

@@ -17,7 +17,7 @@ class FileSystems {
   explicit FileSystems(const AggregatorGroup& group) : group_(group) {}
 
   // The first time that a file system with separate caches is to be written, this probes it, and warns if it
-  // is unsafe. One that has only been read counts as safe.
+  // is unsafe. One that has only been read counts as safe, unless its kind has a known fault.
   Caching caching_of(const std::filesystem::path& directory, Mode mode);
 
   // Warns, and counts the directory's file system as unsafe from now on.
@@ -32,6 +32,7 @@ class FileSystems {
 
   const AggregatorGroup& group_;
   UsedNames used_names_;
+  std::set<std::uint64_t> seen_;
   std::set<std::uint64_t> safe_;
   std::set<std::uint64_t> unsafe_;
 };

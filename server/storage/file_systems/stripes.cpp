@@ -95,7 +95,8 @@ Striping striping_to_follow(const FoundStriping& found, const Striping& wanted) 
   return {.size = size, .count = cuts_are_stripes && count < UINT16_MAX ? count : 0};
 }
 
-Descriptor create_striped(const std::filesystem::path& path, const Striping& wanted, std::string_view name) {
+Descriptor create_striped(const std::filesystem::path& path, const Striping& wanted, std::string_view name,
+                          mode_t mode) {
   const LustreRequest request = is_on_lustre(path.parent_path())
                                     ? lustre_request(wanted, read_layout(path.parent_path()))
                                     : LustreRequest();
@@ -103,10 +104,12 @@ Descriptor create_striped(const std::filesystem::path& path, const Striping& wan
     log_warning(proto::concat("'", name, "' keeps the stripe size of its directory: ", request.warning));
   }
   if (!request.layout) {
-    return {path, O_RDWR | O_CREAT | O_EXCL, "create", name};
+    const int created = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    check_system(created, "create", name);
+    return Descriptor(created);
   }
   // Lustre fixes the layout when a file is first opened, and mknod makes one without opening it.
-  check_system(::mknod(path.c_str(), S_IFREG | 0666, 0), "create", name);
+  check_system(::mknod(path.c_str(), S_IFREG | mode, 0), "create", name);
   const int result =
       ::setxattr(path.c_str(), layout_attribute, request.layout->data(), request.layout->size(), 0);
   if (result != 0) {

@@ -1,6 +1,8 @@
 // How a file system spreads a file over its servers.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
@@ -38,6 +40,7 @@ FoundStriping find_striping(const Descriptor& file);
 Striping striping_to_follow(const FoundStriping& found, const Striping& wanted);
 
 // Makes an empty file, with the wanted striping where the file system lets us choose. Fails if one exists.
-Descriptor create_striped(const std::filesystem::path& path, const Striping& wanted, std::string_view name);
+Descriptor create_striped(const std::filesystem::path& path, const Striping& wanted, std::string_view name,
+                          mode_t mode = 0600);
 
 }  // namespace millrace::server

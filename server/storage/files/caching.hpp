@@ -13,7 +13,8 @@ enum class Caching : std::uint8_t {
   unsafe,    // even that fails, so only aggregator 0 opens a file
 };
 
-// Makes this node's next read of the file go to the file system's servers.
+// Makes this node's next read of the file go to the file system's servers. That holds only where
+// known_cache_fault() and the cache probe find nothing.
 void drop_cache(const Descriptor& file);
 
 }  // namespace millrace::server

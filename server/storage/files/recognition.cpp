@@ -34,6 +34,9 @@ std::string_view why_not_netcdf(std::string_view start) {
   if (start.empty()) {
     return "it is empty";
   }
+  if (start.front() == '\0' && (start.substr(1, 2) == "DF" || start.substr(1, 3) == "HDF")) {
+    return "its writer neither synced nor closed it, so any of its values may be missing";
+  }
   if (hdf5_signature.starts_with(start) || std::string_view("CDF").starts_with(start)) {
     return "it is truncated within its signature";
   }

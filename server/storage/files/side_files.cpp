@@ -48,4 +48,20 @@ std::filesystem::path moving_path(const std::filesystem::path& partial) {
   return with_suffix(partial, ".moving");
 }
 
+std::filesystem::path earlier_path(const std::filesystem::path& partial, std::size_t number) {
+  return with_suffix(partial, proto::concat(".old", number));
+}
+
+std::filesystem::path displaced_path(const std::filesystem::path& path, std::size_t number) {
+  return with_suffix(path, proto::concat(displaced_suffix, number));
+}
+
+std::filesystem::path shortened_path(const std::filesystem::path& path) {
+  return with_suffix(path, shortened_suffix);
+}
+
+std::filesystem::path constants_path(const std::filesystem::path& path) {
+  return with_suffix(path, constants_suffix);
+}
+
 }  // namespace millrace::server

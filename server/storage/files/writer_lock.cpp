@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "proto/base/errors.hpp"
+#include "server/storage/files/lock_reach.hpp"
 
 namespace millrace::server {
 namespace {
@@ -21,22 +22,36 @@ struct flock writers_byte() {
   return lock;
 }
 
-[[noreturn]] void fail_locked(std::string_view name) {
-  proto::fail(ErrorCode::denied, "cannot write '", name, "': another writer has it locked");
+bool is_refused(const Descriptor& file, short type) {
+  struct flock lock = writers_byte();
+  lock.l_type = type;
+  const int result = ::fcntl(file.number(), F_OFD_SETLK, &lock);
+  return result != 0 && (errno == EAGAIN || errno == EACCES);
 }
 
 }  // namespace
 
+void fail_locked(std::string_view name) {
+  proto::fail(ErrorCode::denied, "cannot write '", name, "': another writer has it locked");
+}
+
+// HDF5's readers take a shared flock, which NFS, Lustre and GlusterFS turn into a lock of all bytes. So the
+// lock that a writer keeps is a shared one. The exclusive lock before it settles a race between two writers,
+// unless such a reader is there; then the race is settled by who creates the journal.
 void lock_for_writing(const Descriptor& file, std::string_view name) {
-  struct flock lock = writers_byte();
-  const int result = ::fcntl(file.number(), F_OFD_SETLK, &lock);
-  if (result != 0 && (errno == EAGAIN || errno == EACCES)) {
+  const bool contested = is_refused(file, F_WRLCK);
+  if (contested && is_locked(file)) {
     fail_locked(name);
   }
-  // HDF5's readers take a shared flock, which NFS and GlusterFS turn into a lock of all bytes. So our lock
-  // becomes a shared one, which lets those readers in and still denies the next writer its exclusive lock.
-  lock.l_type = F_RDLCK;
-  ::fcntl(file.number(), F_OFD_SETLK, &lock);
+  const bool refused = is_refused(file, F_RDLCK);
+  if (refused) {
+    fail_locked(name);
+  }
+}
+
+bool has_reliable_locks(const Descriptor& file) {
+  struct flock lock = writers_byte();
+  return ::fcntl(file.number(), F_OFD_GETLK, &lock) == 0 && locks_reach_all_nodes(file);
 }
 
 bool is_locked(const Descriptor& file) {
@@ -45,18 +60,10 @@ bool is_locked(const Descriptor& file) {
          (lock.l_type == F_WRLCK || lock.l_start == writers_byte().l_start);
 }
 
-void check_unlocked(const std::filesystem::path& path, std::string_view name) {
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  if (file && is_locked(file)) {
-    fail_locked(name);
-  }
-}
-
 WriterLock::WriterLock(Descriptor file, std::string_view name) {
   struct stat status {};
   check_system(::fstat(file.number(), &status), "examine", name);
-  device_ = status.st_dev;
-  inode_ = status.st_ino;
+  id_ = {.device = status.st_dev, .inode = status.st_ino};
 
   // A mapping, though never touched, keeps the open file description alive.
   void* address = ::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file.number(), 0);
@@ -69,7 +76,7 @@ WriterLock::WriterLock(Descriptor file, std::string_view name) {
 
 bool WriterLock::is_of(const Descriptor& file) const {
   struct stat status {};
-  return ::fstat(file.number(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+  return ::fstat(file.number(), &status) == 0 && status.st_dev == id_.device && status.st_ino == id_.inode;
 }
 
 void WriterLock::Unmap::operator()(void* address) const {

@@ -1,9 +1,7 @@
 // The lock that gives a file one writer. It is held without an open descriptor, since the pool limits those.
 #pragma once
 
-#include <sys/types.h>
-
-#include <filesystem>
+#include <cstdint>
 #include <memory>
 #include <string_view>
 
@@ -19,8 +17,18 @@ void lock_for_writing(const Descriptor& file, std::string_view name);
 // Whether the writer's lock is held through another descriptor.
 bool is_locked(const Descriptor& file);
 
-// Throws if another server has the writer's lock of a file at `path`.
-void check_unlocked(const std::filesystem::path& path, std::string_view name);
+// Whether a lock that is not held proves that no server on any node has it.
+bool has_reliable_locks(const Descriptor& file);
+
+[[noreturn]] void fail_locked(std::string_view name);
+
+// Tells a file from all others on one node, whatever its names are.
+struct FileNumber {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+
+  bool operator==(const FileNumber&) const = default;
+};
 
 // While this object lives, a lock that was taken through `file` lasts, and no other file gets its inode
 // number.
@@ -30,7 +38,7 @@ class WriterLock {
   WriterLock(Descriptor file, std::string_view name);
 
   bool is_of(const Descriptor& file) const;
-  std::uint64_t inode() const { return inode_; }  // 0 if it holds no file
+  FileNumber number() const { return id_; }  // zeros if it holds no file
 
  private:
   struct Unmap {
@@ -39,8 +47,7 @@ class WriterLock {
 
   std::unique_ptr<void, Unmap> mapping_;
   Descriptor unmappable_;
-  dev_t device_ = 0;
-  ino_t inode_ = 0;
+  FileNumber id_;
 };
 
 }  // namespace millrace::server

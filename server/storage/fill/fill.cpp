@@ -15,7 +15,7 @@ namespace {
 constexpr std::uint64_t least_turn = 1U << 20;  // bytes that one aggregator takes before the next
 constexpr std::uint64_t least_buffer = 4096;
 constexpr std::uint64_t useful_buffer = 16U << 20;
-constexpr std::uint64_t least_extent_bytes = 256;  // an extent counts as at least this, to bound their number
+constexpr std::uint64_t least_run_bytes = 256;  // a run counts as at least this, to bound their number
 
 // The part of one gap that is still to be filled.
 class Cursor {
@@ -41,9 +41,9 @@ class Cursor {
     return layout_.only_writer.value_or(static_cast<std::uint32_t>(turns % aggregators));
   }
 
-  // The next extent that has one writer and lies in one record. It ends at a boundary of the layout's units
+  // The next run that has one writer and lies in one record. It ends at a boundary of the layout's units
   // if a unit fits into `most_bytes`.
-  Extent take(std::uint64_t most_bytes) {
+  ValueRun take(std::uint64_t most_bytes) {
     const std::uint64_t phase = address() % layout_.period;
     std::uint64_t bytes = std::min(turn() - phase % turn(), layout_.period - phase);
     if (bytes > most_bytes) {
@@ -51,9 +51,9 @@ class Cursor {
     }
     const std::uint64_t count =
         std::min({proto::divide_up(bytes, element_bytes_), gap_.elements.size(), record_elements_ - first()});
-    const Extent extent{.variable = gap_.variable, .record = record(), .first = first(), .count = count};
+    const ValueRun value_run{.variable = gap_.variable, .record = record(), .first = first(), .count = count};
     gap_.elements.begin += count;
-    return extent;
+    return value_run;
   }
 
  private:
@@ -72,16 +72,17 @@ class Cursor {
   std::uint64_t record_elements_;
 };
 
-// Gathers extents until some aggregator's buffer is full, and then writes them.
-class Batch {
+// Gathers runs until some aggregator's buffer is full, and then writes them.
+class FillBuffer {
  public:
-  Batch(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema, std::uint64_t capacity)
+  FillBuffer(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
+             std::uint64_t capacity)
       : group_(group), backend_(backend), schema_(schema), capacity_(capacity), used_bytes_(group.size()) {}
 
-  void add(Extent extent, std::uint32_t writer) {
-    const proto::Variable& variable = schema_[extent.variable];
-    const std::uint64_t bytes = extent.count * size_of(variable.type);
-    const std::uint64_t counted_bytes = std::max(least_extent_bytes, proto::divide_up(bytes, 8) * 8);
+  void add(ValueRun value_run, std::uint32_t writer) {
+    const proto::Variable& variable = schema_[value_run.variable];
+    const std::uint64_t bytes = value_run.count * size_of(variable.type);
+    const std::uint64_t counted_bytes = std::max(least_run_bytes, proto::divide_up(bytes, 8) * 8);
     if (used_bytes_[writer] + counted_bytes > capacity_) {
       write();
     }
@@ -89,12 +90,12 @@ class Batch {
       if (!buffer_) {
         buffer_ = std::make_unique_for_overwrite<std::byte[]>(capacity_);
       }
-      extent.data = buffer_.get() + used_bytes_[writer];
-      proto::fill_with({extent.data, bytes}, proto::fill_value(variable));
-      mine_.push_back(extent);
+      value_run.data = buffer_.get() + used_bytes_[writer];
+      proto::fill_with({value_run.data, bytes}, proto::fill_value(variable));
+      mine_.push_back(value_run);
     }
     used_bytes_[writer] += counted_bytes;
-    variables_.insert(extent.variable);
+    variables_.insert(value_run.variable);
   }
 
   void write() {
@@ -111,7 +112,7 @@ class Batch {
   std::uint64_t capacity_;
   std::vector<std::uint64_t> used_bytes_;  // of each aggregator's buffer
   std::set<proto::VariableId> variables_;
-  std::vector<Extent> mine_;
+  std::vector<ValueRun> mine_;
   std::unique_ptr<std::byte[]> buffer_;
 };
 
@@ -131,17 +132,17 @@ void write_fill(const AggregatorGroup& group, Backend& backend, const proto::Sch
     return;
   }
   const std::uint64_t capacity = std::clamp(scratch_bytes / 2, least_buffer, useful_buffer) / 8 * 8;
-  Batch batch(group, backend, schema, capacity);
+  FillBuffer buffer(group, backend, schema, capacity);
   while (!cursors.empty()) {
     Cursor cursor = cursors.top();
     cursors.pop();
     const std::uint32_t writer = cursor.writer(group.size());
-    batch.add(cursor.take(capacity), writer);
+    buffer.add(cursor.take(capacity), writer);
     if (!cursor.done()) {
       cursors.push(cursor);
     }
   }
-  batch.write();
+  buffer.write();
 }
 
 }  // namespace millrace::server

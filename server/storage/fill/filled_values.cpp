@@ -8,7 +8,8 @@
 namespace millrace::server {
 namespace {
 
-// A put that would take a variable past this many ranges has its surroundings filled first instead.
+// A put or a region that would take a variable past this many ranges has its surroundings filled first
+// instead.
 constexpr std::uint64_t most_ranges = 1024;
 
 }  // namespace
@@ -28,9 +29,8 @@ void FilledValues::note_defined() {
   std::ranges::transform(schema_.dimensions(), defined_lengths_.begin(), &proto::Dimension::length);
 }
 
-proto::Range FilledValues::elements_of(const WrittenRanges::Record& record) const {
-  const std::uint64_t count = proto::element_count(schema_.record_shape(record.first));
-  return {.begin = record.second * count, .end = (record.second + 1) * count};
+std::uint64_t FilledValues::room_for_ranges(proto::VariableId variable) const {
+  return most_ranges - std::min<std::uint64_t>(most_ranges, written_.ranges(variable));
 }
 
 proto::Range FilledValues::defined_elements(proto::VariableId variable) const {
@@ -57,69 +57,65 @@ void FilledValues::flush_to_peers_if(bool needed) {
   }
 }
 
-void FilledValues::expect(const WrittenRanges::Record& record) {
-  flush_to_peers_if(is_unflushed(record.first, elements_of(record)));
-  written_.expect(record);
+// Whole records are never filled first, however many ranges they make.
+void FilledValues::expect(std::span<const Part> parts) {
+  for (const auto& [variable, region] : parts) {
+    const std::uint64_t room = room_for_ranges(variable);
+    if (region.runs() <= room ||
+        (region.runs() == 1 && region.size() >= proto::element_count(schema_.record_shape(variable)))) {
+      region.for_each_run([&, id = variable](proto::Range run) { written_.expect(id, run); });
+    } else {
+      fill_within(variable, {.begin = room > 0 ? region.hull().begin : 0, .end = region.hull().end});
+    }
+  }
+  flush_to_peers_if(std::ranges::any_of(
+      parts, [&](const Part& part) { return is_unflushed(part.variable, part.region.hull()); }));
 }
 
-void FilledValues::write(std::span<const proto::VariableId> variables, std::span<const Extent> mine) {
+void FilledValues::write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) {
   for (const proto::VariableId variable : variables) {
     written_.note_writing(variable);
   }
   backend_.write(variables, mine);
 }
 
-void FilledValues::complete(const WrittenRanges::Record& record) {
-  written_.note_whole(record);
-  const proto::Range elements = elements_of(record);
-  written_.note_stored(record.first, elements);
-  written_by_all_.note(record.first, elements);
+void FilledValues::complete(proto::VariableId variable, proto::Range hull) {
+  written_.note_whole(variable, hull);
+  written_by_all_.note(variable, hull);
 }
 
 // The elements that the backend may move for the slabs, as one range.
 proto::Range FilledValues::reach_of(proto::VariableId variable, const Slabs& slabs) const {
-  const proto::Range hull = hull_of(schema_.shape(variable), slabs.bounds);
+  const proto::Range hull = proto::Region(schema_.shape(variable), slabs.bounds).hull();
   const bool one_run = !slabs.merged && hull.size() == proto::element_count(slabs.bounds.count);
   return one_run ? hull : Sieve::reach(schema_, variable, hull);
 }
 
 // Only aggregator 0 knows the parts of merged puts, so all that lies between them is filled first.
 void FilledValues::put(proto::VariableId variable, Slabs slabs) {
-  const proto::Shape shape = schema_.shape(variable);
-  const std::uint64_t room = most_ranges - std::min<std::uint64_t>(most_ranges, written_.ranges(variable));
-  const bool tracked = !backend_.fills_itself(variable) && !slabs.merged;
-  const auto runs = tracked ? runs_of(shape, slabs.bounds, room) : std::nullopt;
-  const proto::Range hull = runs ? hull_of(shape, slabs.bounds) : reach_of(variable, slabs);
-  if (!runs) {
+  const proto::Region region(schema_.shape(variable), slabs.bounds);
+  const std::uint64_t room = room_for_ranges(variable);
+  const bool tracked = !backend_.fills_itself(variable) && !slabs.merged && region.runs() <= room;
+  const proto::Range hull = tracked ? region.hull() : reach_of(variable, slabs);
+  if (!tracked) {
     fill_within(variable, {.begin = slabs.merged && room > 0 ? hull.begin : 0, .end = hull.end});
   }
   flush_to_peers_if(written_by_all_.overlaps(variable, hull));
-  slabs.among_stored = !runs;
+  slabs.among_stored = !tracked;
   backend_.put(variable, slabs);
   put_by_first_.note(variable, hull);
-  for (const proto::Range& run : runs.value_or(std::vector<proto::Range>())) {
-    written_.note_stored(variable, run);
+  if (tracked) {
+    region.for_each_run([&](proto::Range run) { written_.note_stored(variable, run); });
   }
 }
 
 void FilledValues::add_gaps(proto::VariableId variable, proto::Range within, std::vector<Gap>& gaps) const {
-  if (!schema_[variable].unsupported.empty() || backend_.fills_itself(variable)) {
-    return;
+  if (schema_[variable].unsupported.empty() && !backend_.fills_itself(variable)) {
+    std::ranges::copy(written_.gaps(variable, within), std::back_inserter(gaps));
   }
-  const auto add = [&](proto::Range part) {
-    std::ranges::copy(written_.gaps(variable, part), std::back_inserter(gaps));
-  };
-  const auto& torn = written_.torn();
-  for (auto record = torn.lower_bound({variable, 0}); record != torn.end() && record->first == variable;
-       ++record) {
-    const proto::Range skipped = elements_of(*record);
-    add({.begin = within.begin, .end = std::min(within.end, skipped.begin)});
-    within.begin = std::max(within.begin, skipped.end);
-  }
-  add(within);
 }
 
-// A gap can hold older fill values or parts of a torn record, which must be flushed before they are
+// A gap can hold older fill values or parts of a torn range, which must be flushed before they are
 // overwritten.
 void FilledValues::fill(std::span<const Gap> gaps) {
   flush_to_peers_if(std::ranges::any_of(
@@ -137,9 +133,9 @@ void FilledValues::fill_within(proto::VariableId variable, proto::Range elements
   fill(gaps);
 }
 
-void FilledValues::prepare_read(const WrittenRanges::Record& record) {
-  fill_within(record.first, elements_of(record));
-  flush_to_peers_if(is_unflushed(record.first, elements_of(record)));
+void FilledValues::prepare_read(proto::VariableId variable, proto::Range hull) {
+  fill_within(variable, hull);
+  flush_to_peers_if(is_unflushed(variable, hull));
 }
 
 void FilledValues::prepare_get(proto::VariableId variable, const Slabs& slabs) {
@@ -153,14 +149,12 @@ void FilledValues::fill_all() {
   for (std::uint32_t i = 0; i < defined_variables_; ++i) {
     add_gaps(proto::VariableId{i}, defined_elements(proto::VariableId{i}), gaps);
   }
-  const std::vector torn(written_.torn().begin(), written_.torn().end());
-  for (const WrittenRanges::Record& record : torn) {
-    gaps.push_back({.variable = record.first, .elements = elements_of(record)});
-  }
+  const std::vector<Gap> torn = written_.torn();
+  std::ranges::copy(torn, std::back_inserter(gaps));
   flush_to_peers_if(!torn.empty());
   fill(gaps);
-  for (const WrittenRanges::Record& record : torn) {
-    written_.note_whole(record);
+  for (const auto& [variable, elements] : torn) {
+    written_.note_whole(variable, elements);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "proto/model/region.hpp"
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/fill/unflushed_values.hpp"
 #include "server/storage/values/written_ranges.hpp"
@@ -16,6 +17,11 @@ namespace millrace::server {
 // values that another aggregator is about to read or overwrite.
 class FilledValues {
  public:
+  struct Part {
+    proto::VariableId variable;
+    proto::Region region;
+  };
+
   // What the schema describes now counts as stored.
   FilledValues(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
                std::uint64_t scratch_bytes);
@@ -27,14 +33,13 @@ class FilledValues {
   // Call this when the fill value or the encoding of a variable that was never written has changed.
   void reset(proto::VariableId variable) { written_.forget(variable); }
 
-  void expect(const WrittenRanges::Record& record);
-  void write(std::span<const proto::VariableId> variables, std::span<const Extent> mine);
-  void complete(const WrittenRanges::Record& record);
+  void expect(std::span<const Part> parts);
+  void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine);
+  void complete(proto::VariableId variable, proto::Range hull);
   void put(proto::VariableId variable, Slabs slabs);
 
-  // These two fill what is about to be read. They leave a torn record alone: its next round may be on the
-  // way.
-  void prepare_read(const WrittenRanges::Record& record);
+  // These two fill what is about to be read.
+  void prepare_read(proto::VariableId variable, proto::Range hull);
   void prepare_get(proto::VariableId variable, const Slabs& slabs);
 
   void fill_all();
@@ -43,7 +48,7 @@ class FilledValues {
   void note_flushed_to_peers();
 
  private:
-  proto::Range elements_of(const WrittenRanges::Record& record) const;
+  std::uint64_t room_for_ranges(proto::VariableId variable) const;
   proto::Range defined_elements(proto::VariableId variable) const;
   proto::Range reach_of(proto::VariableId variable, const Slabs& slabs) const;
   void add_gaps(proto::VariableId variable, proto::Range within, std::vector<Gap>& gaps) const;

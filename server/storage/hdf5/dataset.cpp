@@ -45,8 +45,8 @@ std::byte* bytes_of(std::string& text) {
 
 }  // namespace
 
-Dataset::Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, const StoredVariable& stored)
-    : file_(file),
+Dataset::Dataset(CrashSafeIo& io, hid_t id, const proto::Variable& variable, const StoredVariable& stored)
+    : io_(io),
       variable_(variable),
       stored_(stored),
       id_(id),
@@ -73,17 +73,7 @@ bool Dataset::has_chunk(const Box& chunk) const {
   if (H5Dget_chunk_storage_size(id_, sizes(chunk.start).data(), &bytes) >= 0) {
     return bytes != 0;
   }
-  // HDF5 reports an absent chunk as a failure too. A real failure has an entry from a layer below datasets on
-  // the error stack.
-  bool absent = true;
-  const H5E_walk2_t look = [](unsigned /*depth*/, const H5E_error2_t* entry, void* result) {
-    if (entry->maj_num == H5E_IO || entry->maj_num == H5E_CACHE || entry->maj_num == H5E_RESOURCE) {
-      *static_cast<bool*>(result) = false;
-    }
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, look, &absent);
-  if (!absent) {
+  if (!failed_for_absence()) {
     fail_call("read variable", name());
   }
   return false;
@@ -131,23 +121,21 @@ Handle Dataset::selection(const Slab& slab) const {
   return space;
 }
 
-bool Dataset::is_filtered() const {
-  return !stored_.stored_as_in_memory &&
-         H5Pget_nfilters(Handle(H5Dget_create_plist(id_), "inspect variable", name())) != 0;
-}
-
 void Dataset::write_slab(const Slab& slab, hid_t type, const void* values) const {
   const auto write = [&] {
     check(H5Dwrite(id_, type, dataspace(slab.count), selection(slab), H5P_DEFAULT, values), "write variable",
           name());
   };
   if (variable_.type == Type::string && H5Tis_variable_str(stored_type_) > 0) {
-    file_.write_as_metadata(write);  // the elements are addresses in a heap
-    file_.preserve_free_space();
-  } else if (is_filtered()) {
-    file_.write_filtered(write);
+    io_.write_as(Content::metadata, write);  // the elements are addresses in a heap
+    io_.preserve_free_space();
+  } else if (stored_.plain) {
+    if (stored_.sparse && stored_.is_confirmed(slab.start)) {
+      io_.require_values_first();  // a new chunk may take the place of confirmed fill values
+    }
+    io_.write_as(Content::plain_values, write);
   } else {
-    file_.write_plain(write);
+    io_.write_filtered(write);
   }
 }
 
@@ -239,9 +227,23 @@ std::string Dataset::get(const Slab& slab) {
   return values;
 }
 
+// HDF5 adds strings only to heaps that it has read, and otherwise begins a new one of 4 KiB. So this reads
+// the strings just before the slab, which are likely to lie in a heap that has room.
+void Dataset::load_latest_heaps(const Slab& slab) const {
+  constexpr std::uint64_t most_strings = 8;
+  if (slab.start.empty() || slab.start[0] == 0) {
+    return;
+  }
+  Slab previous = slab_of({.start = slab.start, .count = Shape(slab.start.size(), 1)});
+  previous.count[0] = std::min(slab.start[0], most_strings);
+  previous.start[0] -= previous.count[0];
+  get_strings(previous, previous);
+}
+
 void Dataset::put_strings(const Slab& slab, std::string_view values) const {
   const std::vector<const char*> strings = string_pointers(values);
   if (H5Tis_variable_str(stored_type_) > 0) {
+    load_latest_heaps(slab);
     write_slab(slab, stored_type_, strings.data());
     return;
   }

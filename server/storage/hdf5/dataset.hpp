@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/storage/hdf5/file/virtual_file.hpp"
+#include "server/storage/hdf5/file/crash_safe_io.hpp"
 #include "server/storage/hdf5/geometry/boxes.hpp"
 #include "server/storage/hdf5/geometry/catalog.hpp"
 #include "server/storage/hdf5/library/handle.hpp"
@@ -16,7 +16,7 @@ namespace millrace::server::hdf5 {
 // A Dataset lives for one operation. What lies beyond the stored extent reads as fill, as in netCDF-C.
 class Dataset {
  public:
-  Dataset(VirtualFile& file, hid_t id, const proto::Variable& variable, const StoredVariable& stored);
+  Dataset(CrashSafeIo& io, hid_t id, const proto::Variable& variable, const StoredVariable& stored);
 
   // Call these just after the dataset has been extended. They write fill values into the new part.
   void fill_extension(const proto::Shape& old_extent);
@@ -33,7 +33,6 @@ class Dataset {
  private:
   const std::string& name() const { return variable_.name; }
   std::size_t element_bytes() const { return size_of(variable_.type); }
-  bool is_filtered() const;
   bool has_chunked_strings() const;
   bool has_chunk(const Box& chunk) const;
   Handle selection(const proto::Slab& slab) const;
@@ -42,10 +41,11 @@ class Dataset {
   void for_each_piece(const BoxValues& block, const Box& within,
                       const std::function<void(const BoxValues& piece, bool staged)>& visit);
   void write_fill(const Box& box);
+  void load_latest_heaps(const proto::Slab& slab) const;
   void put_strings(const proto::Slab& slab, std::string_view values) const;
   std::string get_strings(const proto::Slab& slab, const proto::Slab& present) const;
 
-  VirtualFile& file_;
+  CrashSafeIo& io_;
   const proto::Variable& variable_;
   const StoredVariable& stored_;
   hid_t id_;

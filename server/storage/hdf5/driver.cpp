@@ -5,6 +5,7 @@
 #include "proto/base/errors.hpp"
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/hdf5/chunks/chunk_read.hpp"
+#include "server/storage/hdf5/chunks/chunk_tails.hpp"
 #include "server/storage/hdf5/chunks/chunk_write.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/types.hpp"
@@ -29,9 +30,12 @@ class Netcdf4Backend final : public Backend {
 
   void load(proto::Schema& schema) { nc_file_.load(schema); }
   bool fills_itself(VariableId variable) const override { return nc_file_[variable].fills_itself; }
-  void read_ahead(const Extent& extent) override { hdf5::read_ahead(nc_file_, index_, extent); }
+  void advise_of_read(const ValueRun& value_run) override {
+    hdf5::advise_of_read(nc_file_, index_, value_run);
+  }
   void flush() override { nc_file_.flush(); }
-  void close() override { nc_file_.close(); }
+  void close() override { nc_file_.close(Closing::for_good); }
+  void suspend() override { nc_file_.close(Closing::for_now); }
   void reopen(const std::filesystem::path& path) override { nc_file_.file().move_to(path); }
 
   void define() override {
@@ -58,7 +62,7 @@ class Netcdf4Backend final : public Backend {
     return layout;
   }
 
-  void write(std::span<const VariableId> variables, std::span<const Extent> mine) override {
+  void write(std::span<const VariableId> variables, std::span<const ValueRun> mine) override {
     nc_file_.prepare_change();
     nc_file_.extend(variables);
     std::vector<VariableBlock> blocks = blocks_by_variable(nc_file_, mine);
@@ -77,7 +81,7 @@ class Netcdf4Backend final : public Backend {
     nc_file_.file().flush_if_needed();
   }
 
-  void read(std::span<const VariableId> variables, std::span<const Extent> mine) override {
+  void read(std::span<const VariableId> variables, std::span<const ValueRun> mine) override {
     nc_file_.open();
     std::vector<VariableBlock> blocks = blocks_by_variable(nc_file_, mine);
     const auto by_address = [&](VariableId id) { return nc_file_[id].reads_by_address(); };
@@ -172,6 +176,11 @@ class Netcdf4Backend final : public Backend {
     nc_file_.prepare_change(room);
     CompressionPool& memory = pool();
     nc_file_.file().change_together([&] {
+      ChunkTails tails(nc_file_, index_);
+      for (const auto& [id, block] : blocks) {
+        tails.add(id, slab_of(block.box));
+      }
+      tails.preserve();
       for (const auto& [id, block] : blocks) {
         write_in_parts(id, block, memory);
       }
@@ -245,6 +254,11 @@ class Netcdf4Backend final : public Backend {
     flush_if_cached_elsewhere(variable);
     nc_file_.file().change_together([&] {
       nc_file_.extend_datasets();
+      ChunkTails tails(nc_file_, index_);
+      for (const Slabs::Part& part : own_parts(slabs)) {
+        tails.add(variable, part.slab);
+      }
+      tails.preserve();
       for (const auto& [slab, values] : own_parts(slabs)) {
         std::string rounded(values);
         round_values(nc_file_, variable, std::as_writable_bytes(std::span(rounded)));

@@ -10,7 +10,6 @@
 #include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/types.hpp"
-#include "server/storage/hdf5/metadata/changes.hpp"
 #include "server/storage/hdf5/metadata/definitions.hpp"
 #include "server/storage/hdf5/metadata/inspector.hpp"
 #include "server/storage/hdf5/metadata/scales.hpp"
@@ -62,12 +61,21 @@ void Netcdf4File::load(proto::Schema& schema) {
   library_.group.broadcast(packed);
   Inventory inventory;
   file_.inspect_together([&] { inventory = proto::deserialise<Inventory>(std::exchange(packed, {})); });
-  schema = proto::Schema(Format::netcdf4, std::move(inventory.groups), std::move(inventory.dimensions),
+  const Format format = inventory.classic_model ? Format::netcdf4_classic : Format::netcdf4;
+  schema = proto::Schema(format, std::move(inventory.groups), std::move(inventory.dimensions),
                          std::move(inventory.variables));
   catalog_ = std::move(inventory.catalog);
   revision_ = schema.revision();
   count_growth();
+  note_confirmed();
   open();
+}
+
+void Netcdf4File::note_confirmed() {
+  for (StoredVariable& stored : catalog_.variables) {
+    stored.confirmed_extent = stored.extent;
+  }
+  saved_small_tails_ = false;
 }
 
 std::uint64_t Netcdf4File::stripe() const {
@@ -106,12 +114,7 @@ void Netcdf4File::apply_definitions() {
       file_.close_datasets();
     }
     if (file_.has_metadata()) {
-      write_definitions(file_.id(), schema_, catalog_, changes, [&](const StoredVariable& stored, Type type) {
-        file_.virtual_file().preserve_free_space();
-        file_.virtual_file().align(chunk_alignment(stored, type, stripe()));
-      });
-      file_.virtual_file().preserve_free_space();
-      file_.virtual_file().align({});
+      write_definitions(file_.io(), file_.id(), schema_, catalog_, changes);
     }
   });
   if (!changes.created.empty()) {
@@ -163,7 +166,7 @@ void Netcdf4File::extend(std::span<const VariableId> variables) {
     }
     const std::uint64_t bytes = growth_bytes(stored, schema_[id].type, extent, alignment(index_of(id)));
     growth_ -= std::min(growth_, bytes);
-    pending_growth_ += bytes;
+    pending_growth_ += stored.sparse ? 0 : bytes;  // the write that allocates its chunks counts them
     std::swap(stored.extent, extent);
     if (library_.group.rank() == 0) {
       short_datasets_.emplace(id, std::move(extent));
@@ -186,22 +189,27 @@ hid_t Netcdf4File::dataset_id(VariableId id) {
   }
   const auto pending = short_datasets_.extract(id);
   if (pending) {
-    file_.virtual_file().align(alignment(index_of(id)));
+    file_.allocator().align(alignment(index_of(id)));
     const herr_t result = H5Dset_extent(place, sizes(stored.extent).data());
-    file_.virtual_file().align({});
+    file_.allocator().align({});
     check(result, "extend variable", schema_[id].name);
     if (!stored.shape_to_fill.empty()) {
-      Dataset(file_.virtual_file(), place, schema_[id], stored).fill_extension(pending.mapped());
+      Dataset(file_.io(), place, schema_[id], stored).fill_extension(pending.mapped());
     }
     if (schema_[id].type == Type::string) {
-      Dataset(file_.virtual_file(), place, schema_[id], stored).allocate_strings(pending.mapped());
+      Dataset(file_.io(), place, schema_[id], stored).allocate_strings(pending.mapped());
     }
   }
   return place;
 }
 
-// Extends every dataset to its full extent, and rewrites the scales' outdated lists. netCDF-C would supply
-// the missing records of a short dataset, but h5py would not.
+Dataset Netcdf4File::dataset(VariableId id) {
+  unwritten_.fill_variable(file_.io(), id);
+  return {file_.io(), dataset_id(id), schema_[id], (*this)[id]};
+}
+
+// Fills what is unwritten, extends every dataset to its full extent, and rewrites the scales' outdated lists.
+// netCDF-C would supply the missing records of a short dataset, but h5py would not.
 void Netcdf4File::complete_datasets() {
   std::vector<VariableId> behind;
   for (std::size_t v = 0; v < catalog_.variables.size(); ++v) {
@@ -218,9 +226,12 @@ void Netcdf4File::complete_datasets() {
   extend(behind);
   file_.change_together([&] {
     extend_datasets();
+    if (file_.has_metadata()) {
+      unwritten_.fill_all(file_.io());
+    }
     if (file_.has_metadata() && stale) {
-      file_.virtual_file().write_as_metadata([&] { write_reference_lists(file_.id(), schema_, catalog_); });
-      file_.virtual_file().preserve_free_space();
+      file_.io().write_as(Content::metadata, [&] { write_reference_lists(file_.id(), schema_, catalog_); });
+      file_.io().preserve_free_space();
     }
   });
   for (StoredDimension& dimension : catalog_.dimensions) {
@@ -241,16 +252,17 @@ void Netcdf4File::flush() {
     }
     changed_since_flush_ = false;
   }
+  note_confirmed();
 }
 
-void Netcdf4File::close() {
+void Netcdf4File::close(Closing closing) {
   proto::FirstFailure failure;
   if (changed_since_flush_ && !file_.failed()) {
     failure.guard([&] { complete_datasets(); });
   }
-  failure.guard([&] { file_.close(); });
+  failure.guard([&] { file_.close(changed_since_flush_ ? closing : Closing::for_good); });
   failure.rethrow();
-  changed_since_flush_ = false;
+  changed_since_flush_ = changed_since_flush_ && closing == Closing::for_now;
 }
 
 }  // namespace millrace::server::hdf5

@@ -8,6 +8,8 @@
 #include "server/storage/hdf5/dataset.hpp"
 #include "server/storage/hdf5/file/file.hpp"
 #include "server/storage/hdf5/geometry/catalog.hpp"
+#include "server/storage/hdf5/metadata/changes.hpp"
+#include "server/storage/hdf5/unwritten_parts.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -23,7 +25,7 @@ class Netcdf4File {
 
   void define();
   void flush();
-  void close();
+  void close(Closing closing);
 
   File& file() { return file_; }
   const File& file() const { return file_; }
@@ -32,6 +34,8 @@ class Netcdf4File {
   proto::Shape shape(proto::VariableId id) const { return defined_shape(catalog_, schema_[id]); }
   std::size_t element_bytes(proto::VariableId id) const { return size_of(schema_[id].type); }
   std::uint64_t stripe() const;  // 1 if nothing is gained by aligning
+  Alignment alignment(std::size_t variable) const;
+  std::size_t stored_variables() const { return catalog_.variables.size(); }
 
   void open() { file_.open(file_.options().writable ? Access::writing : Access::reading); }
 
@@ -47,25 +51,30 @@ class Netcdf4File {
   // Not collective. For an aggregator that has the metadata, within File::inspect_together() or
   // change_together(). The result is valid until another dataset is opened.
   hid_t dataset_id(proto::VariableId id);
-  Dataset dataset(proto::VariableId id) {
-    return {file_.virtual_file(), dataset_id(id), schema_[id], (*this)[id]};
-  }
+  Dataset dataset(proto::VariableId id);  // fills the variable's unwritten parts, of which HDF5 knows nothing
+  UnwrittenParts& unwritten() { return unwritten_; }
+
+  // Not collective. Whether ChunkTails has saved the small tails since the file was opened or synced.
+  bool has_saved_small_tails() const { return saved_small_tails_; }
+  void note_saved_small_tails() { saved_small_tails_ = true; }
 
  private:
-  Alignment alignment(std::size_t variable) const;
   void apply_definitions();
   void count_growth();
   void complete_datasets();
+  void note_confirmed();
 
   DriverState& library_;
   const proto::Schema& schema_;
   File file_;
   Catalog catalog_;
+  UnwrittenParts unwritten_{catalog_};
   std::optional<std::uint64_t> revision_;
   std::map<proto::VariableId, proto::Shape> short_datasets_;  // their extents in the file, until extended
   std::uint64_t growth_ = 0;                                  // bytes for extending all other datasets
   std::uint64_t pending_growth_ = 0;                          // bytes for extending short_datasets_
   bool changed_since_flush_ = false;
+  bool saved_small_tails_ = false;
 };
 
 }  // namespace millrace::server::hdf5

@@ -6,11 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <tuple>
 
 #include "proto/base/errors.hpp"
+#include "server/storage/files/permissions.hpp"
 #include "server/storage/files/side_files.hpp"
-#include "server/system/log.hpp"
 
 namespace millrace::server {
 namespace {
@@ -58,61 +57,110 @@ void Journal::follow_renamed_directory(const Descriptor& file) {
   }
 }
 
+// Whoever recovers a file removes its journal, so a writer that was taken for dead finds out here.
 Descriptor Journal::open(const Descriptor& file) {
   constexpr int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
   Descriptor journal(::open(path_.c_str(), flags));
-  if (journal) {
-    return journal;
+  if (!journal) {
+    follow_renamed_directory(file);
+    journal = Descriptor(::open(path_.c_str(), flags));
   }
-  follow_renamed_directory(file);
-  return {path_, flags | O_CREAT, "open the journal of", name_};
+  if (!journal && errno != ENOENT && errno != ESTALE) {
+    fail_system(errno, "open the journal of", name_);
+  }
+  if (!journal || (lock_ && !lock_->is_of(journal))) {
+    disturbance_.keep(Error(ErrorCode::storage,
+                            proto::concat("'", name_,
+                                          "' was recovered or replaced by another program, or its journal "
+                                          "was removed, while it was open")));
+    disturbance_.rethrow();
+  }
+  return journal;
 }
 
 void Journal::start(const std::filesystem::path& path, const Descriptor& file, bool confirmed) {
   stop();
   const std::filesystem::path wanted = journal_path(path);
-  remove_journal(wanted);
-  const Descriptor journal(::open(wanted.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (const int reason = errno; !journal) {
-    if (reason != EEXIST && reason != EACCES && reason != EPERM && reason != ENAMETOOLONG) {
-      fail_system(reason, "create the journal of", name_);
-    }
-    log_warning(proto::concat("'", name_,
-                              "' is written without a journal, and a crash may damage it: cannot create '",
-                              wanted.string(), "': ", proto::system_reason(reason)));
-    return;
+  const Permissions permissions = Permissions::like(file.link());  // whoever may write it may recover it
+  Descriptor journal(
+      ::open(wanted.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, permissions.initial_mode()));
+  if (!journal) {
+    fail_without_journal(errno, wanted, name_);
+  }
+  try {
+    first_.writer = become_writer(journal, name_);
+    permissions.give_to(journal);
+    first_.identity = identity_of(file);
+    first_.own_identity = identity_of(journal);
+    restart(journal, confirmed ? std::optional(checkpoint(file, {})) : std::nullopt);
+    lock_ = std::make_shared<WriterLock>(std::move(journal), name_);
+  } catch (const Error&) {
+    ::unlink(wanted.c_str());
+    stop();
+    throw;
   }
   path_ = wanted;
-  first_.identity = identity_of(file);
-  first_.own_identity = identity_of(journal);
-  if (struct stat status{}; ::fstat(file.number(), &status) == 0) {
-    // Whoever may write the file may have to recover it.
-    std::ignore = ::fchown(journal.number(), static_cast<uid_t>(-1), status.st_gid);
-    ::fchmod(journal.number(), status.st_mode & 0666);
-  }
-  restart(journal, confirmed ? std::optional(checkpoint(file, {})) : std::nullopt);
 }
 
-void Journal::check_header(const Descriptor& file) const {
+void Journal::note_size(const Descriptor& file) noexcept {
+  struct stat status {};
+  if (confirmed_size_ == 0 || ::fstat(file.number(), &status) != 0) {
+    return;
+  }
+  if (static_cast<std::uint64_t>(status.st_size) < confirmed_size_) {
+    disturbance_.keep(
+        Error(ErrorCode::storage,
+              proto::concat("'", name_, "' was overwritten or cut by another program while it was open")));
+  }
+}
+
+void Journal::stamp() const noexcept {
+  if (shows_unconfirmed_values_) {
+    ::utimensat(AT_FDCWD, path_.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  }
+}
+
+void Journal::check_undisturbed(const Descriptor& file) {
+  if (path_.empty()) {
+    return;
+  }
+  open(file);
+  if (file) {
+    note_size(file);
+    check_header(file);
+  }
+  disturbance_.rethrow();
+}
+
+void Journal::check_header(const Descriptor& file) {
   if (!first_.checkpoint || first_.others_at != 0) {
     return;
   }
   const Checksum& header = first_.checkpoint->checksums.front();
   if (crc32_of(read_padded(file, header.range, name_)) != header.crc32) {
-    proto::fail(ErrorCode::storage, "'", name_, "' was overwritten by another program while it was open");
+    disturbance_.keep(
+        Error(ErrorCode::storage,
+              proto::concat("'", name_, "' was overwritten by another program while it was open")));
   }
 }
 
+// The lock goes first, because NFS and FUSE keep a removed file that is in use under a hidden name.
 void Journal::remove(const Descriptor& file) {
   if (path_.empty()) {
     return;
   }
-  follow_renamed_directory(file);
+  open(file);
+  lock_.reset();
   const int result = ::unlink(path_.c_str());
-  if (result != 0 && errno != ENOENT) {
-    fail_system(errno, "remove the journal of", name_);
-  }
+  check_system(result, "remove the journal of", name_);
   stop();
+}
+
+void Journal::leave(const Descriptor& file) {
+  if (!path_.empty()) {
+    mark_as_left(open(file), name_);
+    stop();
+  }
 }
 
 void Journal::restart(const Descriptor& journal, std::optional<Checkpoint> confirmed) {
@@ -124,7 +172,7 @@ void Journal::restart(const Descriptor& journal, std::optional<Checkpoint> confi
   ++first_.serial;
   write_entry(journal, {}, encode_entry(first_), name_);
   preserved_ = {};
-  new_metadata_ = {};
+  shows_unconfirmed_values_ = false;
   announced_.reset();
 }
 
@@ -164,17 +212,12 @@ void Journal::append(const Descriptor& file, const JournalEntry& entry, bool flu
     journal.sync(name_);
   }
   announced_ = entry.checkpoint;
+  shows_unconfirmed_values_ = shows_unconfirmed_values_ || entry.shows_unconfirmed_values();
 }
 
 void Journal::note_layout(proto::Range header, std::uint64_t size) {
   header_ = header;
   least_size_ = size;
-}
-
-void Journal::note_new_metadata(proto::Range range) {
-  if (confirmed_size_ != 0) {
-    new_metadata_.insert(range);
-  }
 }
 
 proto::Range Journal::confirmed_part(proto::Range range) const {
@@ -183,21 +226,22 @@ proto::Range Journal::confirmed_part(proto::Range range) const {
 
 // The checkpoint of the file as it will be after the overwrites.
 Checkpoint Journal::checkpoint(const Descriptor& file, std::span<const Overwrite> overwrites) const {
-  std::vector<Overwrite> sorted(overwrites.begin(), overwrites.end());
-  std::ranges::sort(sorted, {}, &Overwrite::offset);
-  const auto checksum_of = [&](proto::Range range) {
-    std::string bytes = read_padded(file, range, name_);
-    const auto end_of = [](const Overwrite& each) { return each.offset + each.bytes.size(); };
-    for (auto each = std::ranges::upper_bound(sorted, range.begin, {}, end_of);
-         each != sorted.end() && each->offset < range.end; ++each) {
-      const std::uint64_t first = std::max(each->offset, range.begin);
-      text_of(each->bytes).copy(&bytes[first - range.begin], range.end - first, first - each->offset);
+  std::string header = read_padded(file, header_, name_);
+  for (const auto& [offset, bytes] : overwrites) {
+    const std::uint64_t first = std::max(offset, header_.begin);
+    if (first < std::min(header_.end, offset + bytes.size())) {
+      text_of(bytes).copy(&header[first - header_.begin], header_.end - first, first - offset);
     }
-    return Checksum{.range = range, .crc32 = crc32_of(bytes)};
-  };
-  Checkpoint result{.size = std::max(least_size_, file.size(name_)), .checksums = {checksum_of(header_)}};
-  for (const proto::Range range : new_metadata_.within({.begin = 0, .end = result.size})) {
-    result.checksums.push_back(checksum_of(range));
+  }
+  Checkpoint result{.size = std::max(least_size_, file.size(name_)),
+                    .checksums = {{.range = header_, .crc32 = crc32_of(header)}}};
+  // No change is recorded past the confirmed size, so checksums show whether those overwrites were made.
+  for (const auto& [offset, bytes] : overwrites) {
+    const std::uint64_t end = std::min(result.size, offset + bytes.size());
+    if (offset < end && end > confirmed_size_) {
+      result.checksums.push_back(
+          {.range = {.begin = offset, .end = end}, .crc32 = crc32_of(text_of(bytes.first(end - offset)))});
+    }
   }
   return result;
 }
@@ -210,18 +254,38 @@ void Journal::record(const Descriptor& file, std::span<const Overwrite> overwrit
   for (const auto& [offset, bytes] : overwrites) {
     const proto::Range part = confirmed_part({.begin = offset, .end = offset + bytes.size()});
     add_differences(offset, read_padded(file, part, name_), text_of(bytes), entry.changes);
-    note_new_metadata({.begin = part.end, .end = offset + bytes.size()});
   }
   if (entry.changes.empty()) {
     return;
   }
   if (last && syncing_) {
+    file.sync(name_);  // recovery keeps an announced sync, so its values must have reached storage
     entry.checkpoint = checkpoint(file, overwrites);
   }
   append(file, entry, true);
 }
 
 void Journal::preserve(const Descriptor& file, std::span<const proto::Range> ranges) {
+  save_images(file, ranges, {});
+}
+
+// A change that leaves bytes as they are makes recover() check them.
+void Journal::preserve_unseen(const Descriptor& file, std::span<const proto::Range> ranges,
+                              std::span<const proto::Range> counts) {
+  const auto is_saved = [&](proto::Range range) { return preserved_.missing(confirmed_part(range)).empty(); };
+  if (std::ranges::all_of(ranges, is_saved)) {
+    return;
+  }
+  JournalEntry entry{.unseen = true};
+  for (const proto::Range range : counts) {
+    const std::string bytes = read_padded(file, confirmed_part(range), name_);
+    entry.changes.push_back({.offset = range.begin, .before = bytes, .after = bytes});
+  }
+  save_images(file, ranges, std::move(entry));
+}
+
+// Adds the images to `entry`, and to as many further ones as keep each small.
+void Journal::save_images(const Descriptor& file, std::span<const proto::Range> ranges, JournalEntry entry) {
   std::vector<proto::Range> images;
   for (const proto::Range range : ranges) {
     for (proto::Range part : preserved_.missing(confirmed_part(range))) {
@@ -230,9 +294,15 @@ void Journal::preserve(const Descriptor& file, std::span<const proto::Range> ran
       }
     }
   }
+  std::uint64_t bytes = 0;
   for (const proto::Range& image : images) {
-    append(file, {.changes = {{.offset = image.begin, .before = read_padded(file, image, name_)}}},
-           &image == &images.back());
+    entry.changes.push_back({.offset = image.begin, .before = read_padded(file, image, name_)});
+    bytes += image.size();
+    if (const bool last = &image == &images.back(); last || bytes >= most_bytes_per_image) {
+      append(file, entry, last);
+      entry.changes.clear();
+      bytes = 0;
+    }
   }
   for (const proto::Range image : images) {
     preserved_.insert(image);
@@ -241,7 +311,8 @@ void Journal::preserve(const Descriptor& file, std::span<const proto::Range> ran
 
 // While `change` runs, the range may hold any bytes, so a provisional entry saves all of it. The exact
 // differences follow, which lets recover() check the bytes again.
-void Journal::around(const Descriptor& file, proto::Range range, const std::function<void()>& change) {
+void Journal::around(const Descriptor& file, proto::Range range, bool adds_variables,
+                     const std::function<void()>& change) {
   range = confirmed_part(range);
   if (range.empty()) {
     change();
@@ -251,7 +322,7 @@ void Journal::around(const Descriptor& file, proto::Range range, const std::func
   image.changes.push_back({.offset = range.begin, .before = read_padded(file, range, name_)});
   append(file, image, true);
   change();
-  JournalEntry exact{.serial = first_.serial};  // an entry is never empty
+  JournalEntry exact{.serial = first_.serial, .shows_no_values = !adds_variables};  // an entry is never empty
   add_differences(range.begin, image.changes.front().before, read_padded(file, range, name_), exact.changes);
   append(file, exact, false);
 }

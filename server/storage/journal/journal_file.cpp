@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "journal.pb.h"
@@ -16,6 +17,8 @@ namespace {
 
 constexpr std::string_view journal_kind = "millrace journal ";
 constexpr std::string_view journal_signature = "millrace journal 1\n";
+constexpr std::string_view left_mark = "left";
+constexpr std::uint64_t left_mark_at = journal_head_bytes - left_mark.size();
 
 // It precedes each entry, and is little-endian.
 struct EntryFrame {
@@ -30,7 +33,14 @@ JournalEntry decode_entry(const std::string& bytes, std::string_view name) {
                      .identity = in.identity(),
                      .serial = in.serial(),
                      .others_at = in.others_at(),
-                     .own_identity = in.own_identity()};
+                     .own_identity = in.own_identity(),
+                     .writer = {.host = in.writer().host(),
+                                .process_table = in.writer().process_table(),
+                                .pid = in.writer().pid(),
+                                .start_time = in.writer().start_time(),
+                                .lock_is_unreliable = in.writer().lock_is_unreliable()},
+                     .shows_no_values = in.shows_no_values(),
+                     .unseen = in.unseen()};
   if (in.has_checkpoint()) {
     entry.checkpoint = Checkpoint{.size = in.checkpoint().size()};
     for (const stored::Checksum& each : in.checkpoint().checksums()) {
@@ -65,6 +75,11 @@ Descriptor open_if_journal(const std::filesystem::path& path) {
 
 }  // namespace
 
+bool JournalEntry::shows_unconfirmed_values() const {
+  return !checkpoint && !shows_no_values && !unseen &&
+         std::ranges::any_of(changes, [](const ByteChange& change) { return !change.after.empty(); });
+}
+
 std::uint32_t crc32_of(std::string_view bytes, std::uint32_t start) {
   return bytes.empty() ? start : libdeflate_crc32(start, bytes.data(), bytes.size());
 }
@@ -97,6 +112,16 @@ std::string encode_entry(const JournalEntry& entry) {
   out.set_serial(entry.serial);
   out.set_own_identity(entry.own_identity);
   out.set_others_at(entry.others_at);
+  out.set_shows_no_values(entry.shows_no_values);
+  out.set_unseen(entry.unseen);
+  if (entry.writer.pid != 0) {
+    stored::Writer& writer = *out.mutable_writer();
+    writer.set_host(entry.writer.host);
+    writer.set_process_table(entry.writer.process_table);
+    writer.set_pid(entry.writer.pid);
+    writer.set_start_time(entry.writer.start_time);
+    writer.set_lock_is_unreliable(entry.writer.lock_is_unreliable);
+  }
   return out.SerializeAsString();
 }
 
@@ -109,6 +134,20 @@ JournalEnd write_entry(const Descriptor& journal, JournalEnd end, std::string_vi
   bytes.append(reinterpret_cast<const char*>(&frame), sizeof frame).append(encoded);
   journal.write(std::as_bytes(std::span(bytes)), end.offset, "write the journal of", name);
   return {.offset = end.offset + bytes.size(), .crc32 = crc32};
+}
+
+void mark_as_left(const Descriptor& journal, std::string_view name) {
+  journal.write(std::as_bytes(std::span(left_mark)), left_mark_at, "write the journal of", name);
+}
+
+void fail_without_journal(int error_number, const std::filesystem::path& journal, std::string_view name) {
+  fail_system(error_number,
+              proto::concat("make the journal '", journal.filename().string(), "', which is needed to write"),
+              name);
+}
+
+bool JournalReader::is_left() const {
+  return file_.read(left_mark_at, left_mark.size(), name_) == left_mark;
 }
 
 JournalReader::JournalReader(const std::filesystem::path& path) : name_(path), file_(open_if_journal(path)) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "proto/model/shares.hpp"
+#include "server/storage/journal/writer.hpp"
 #include "server/system/descriptor.hpp"
 
 namespace millrace::server {
@@ -37,11 +38,17 @@ struct Checkpoint {
 struct JournalEntry {
   std::optional<Checkpoint> checkpoint;
   std::vector<ByteChange> changes;
-  bool provisional = false;     // it counts only while it is the last
-  std::string identity;         // in the first entry: identity_of() the data file
-  std::uint64_t serial = 0;     // in the first entry: makes older entries fail their checksums
-  std::uint64_t others_at = 0;  // in the first entry: the offset of the second, or 0
-  std::string own_identity;     // in the first entry: identity_of() the journal
+  bool provisional = false;      // it counts only while it is the last
+  std::string identity;          // in the first entry: identity_of() the data file
+  std::uint64_t serial = 0;      // in the first entry: makes older entries fail their checksums
+  std::uint64_t others_at = 0;   // in the first entry: the offset of the second, or 0
+  std::string own_identity;      // in the first entry: identity_of() the journal
+  Writer writer;                 // in the first entry
+  bool shows_no_values = false;  // the changes add neither records nor variables
+  bool unseen = false;           // the confirmed metadata shows no reader what these changes overwrite
+
+  // Whether other programs, after these changes, see values that no sync is confirming.
+  bool shows_unconfirmed_values() const;
 };
 
 std::uint32_t crc32_of(std::string_view bytes, std::uint32_t start = 0);
@@ -62,6 +69,12 @@ std::string encode_entry(const JournalEntry& entry);
 JournalEnd write_entry(const Descriptor& journal, JournalEnd end, std::string_view encoded,
                        std::string_view name);
 
+// Marks a journal that its writer leaves behind while the process goes on.
+void mark_as_left(const Descriptor& journal, std::string_view name);
+
+[[noreturn]] void fail_without_journal(int error_number, const std::filesystem::path& journal,
+                                       std::string_view name);
+
 // Holds one entry in memory at a time.
 class JournalReader {
  public:
@@ -69,6 +82,7 @@ class JournalReader {
   explicit JournalReader(const std::filesystem::path& path);
 
   bool exists() const { return static_cast<bool>(file_); }  // false too for another kind of file
+  bool is_left() const;                                     // see mark_as_left()
   const Descriptor& descriptor() const { return file_; }
   std::size_t size() const { return entries_.size(); }
   JournalEntry operator[](std::size_t number) const;

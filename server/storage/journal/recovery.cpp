@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bitset>
 #include <functional>
+#include <span>
 #include <unordered_map>
 
 #include "server/storage/files/caching.hpp"
@@ -83,6 +84,28 @@ class Restorer {
            });
   }
 
+  // Whether undoing the changes would alter nothing that a reader sees.
+  bool looks_confirmed() const {
+    RangeSet seen;
+    for (std::size_t number = 1; number < journal_.size(); ++number) {
+      const JournalEntry entry = journal_[number];
+      for (const ByteChange& change :
+           std::span(entry.changes).first(entry.unseen ? 0 : entry.changes.size())) {
+        for (const proto::Range part : seen.missing(change.range())) {
+          if (read(part) != std::string_view(change.before).substr(part.begin - change.offset, part.size())) {
+            return false;
+          }
+        }
+        seen.insert(change.range());
+      }
+    }
+    return true;
+  }
+
+  std::string confirmed_header() const {
+    return confirmed_.checksums.empty() ? "" : read_undone(confirmed_.checksums.front().range);
+  }
+
   void undo() const {
     for_each_change([&](const ByteChange& change) {
       file_.write(std::as_bytes(std::span(change.before)), change.offset, "restore", name_);
@@ -157,58 +180,96 @@ bool may_be_of(const JournalReader& journal, const Descriptor& file) {
   return first.identity == identity_of(file) || first.own_identity != identity_of(journal.descriptor());
 }
 
-Recovery apply_journal(const JournalReader& journal, const Descriptor& file, std::string_view name,
-                       LastSync last_sync) {
+bool shows_unconfirmed_values(const JournalReader& journal) {
+  for (std::size_t number = 1; number < journal.size(); ++number) {
+    if (journal[number].shows_unconfirmed_values()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Examination compare_with_journal(const JournalReader& journal, const Descriptor& file, std::string_view name,
+                                 LastSync last_sync) {
   if (journal.size() == 0) {
-    return Recovery::no_journal;  // its writer ended before the first entry was whole
+    return {};  // its writer ended before the first entry was whole
   }
   const JournalEntry first = journal[0];
   if (!may_change(journal.descriptor(), file) || !may_be_of(journal, file)) {
-    return Recovery::other_content;
+    return {.outcome = Recovery::other_content};
   }
   if (!first.checkpoint) {
-    return first.identity == identity_of(file) ? Recovery::nothing_confirmed : Recovery::other_content;
+    return {.outcome = Recovery::nothing_confirmed};
   }
   drop_cache(file);
   const Restorer restorer(file, journal, *first.checkpoint, name);
-  const bool keeps = last_sync == LastSync::unknown && restorer.has_reached_announced();
-  if (!keeps && !restorer.describes_file()) {
-    return Recovery::other_content;
+  if (last_sync == LastSync::unknown && restorer.has_reached_announced()) {
+    return {.outcome = Recovery::last_sync_kept};
   }
-  if (keeps) {
-    file.resize(journal[journal.size() - 1].checkpoint.value_or(Checkpoint{}).size, name);
-  } else {
-    restorer.undo();
+  const bool shows = shows_unconfirmed_values(journal);
+  if (!restorer.describes_file()) {
+    return {.outcome = Recovery::other_content, .shows_unconfirmed_values = shows};
   }
-  file.sync(name);
-  return keeps ? Recovery::last_sync_kept : Recovery::restored;
+  const bool unchanged = restorer.looks_confirmed();
+  return {.outcome = Recovery::restored,
+          .shows_unconfirmed_values = shows && !unchanged,
+          .is_as_confirmed = unchanged,
+          .header = restorer.confirmed_header()};
 }
 
 }  // namespace
 
 std::optional<std::filesystem::path> find_journal(const Descriptor& file, const std::filesystem::path& path) {
-  if (JournalReader(journal_path(path)).exists()) {
+  const JournalReader own(journal_path(path));
+  const auto is_original_of_file = [&](const JournalReader& journal) {
+    return journal.size() > 0 && journal[0].identity == identity_of(file);
+  };
+  if (is_original_of_file(own)) {
     return journal_path(path);
   }
   const std::filesystem::path renamed = journal_path(partial_path(path));
   const JournalReader journal(renamed);
   std::error_code ignored;
-  const bool follows = journal.size() > 0 && may_be_of(journal, file) &&
-                       (journal[0].identity == identity_of(file) || !exists(partial_path(path), ignored));
-  return follows ? std::optional(renamed) : std::nullopt;
+  const bool may_be_copy =
+      !own.exists() && journal.size() > 0 && may_be_of(journal, file) && !exists(partial_path(path), ignored);
+  if (is_original_of_file(journal) || may_be_copy) {
+    return renamed;
+  }
+  return own.exists() ? std::optional(journal_path(path)) : std::nullopt;
+}
+
+Examination examine(const Descriptor& file, const std::filesystem::path& path, std::string_view name,
+                    LastSync last_sync) {
+  const std::optional<std::filesystem::path> journal = find_journal(file, path);
+  if (!journal) {
+    return {};
+  }
+  const JournalReader reader(*journal);
+  Examination found = compare_with_journal(reader, file, name, last_sync);
+  // A copied journal under the partial file's name is taken for this file's only if the content proves it.
+  const bool proven = found.outcome == Recovery::restored || found.outcome == Recovery::last_sync_kept;
+  if (!proven && *journal != journal_path(path) && reader[0].identity != identity_of(file)) {
+    found = {.outcome = Recovery::other_content};
+  }
+  found.journal = *journal;
+  return found;
 }
 
 Recovery recover(const Descriptor& file, const std::filesystem::path& path, std::string_view name,
                  LastSync last_sync) {
-  const std::optional<std::filesystem::path> found = find_journal(file, path);
-  if (!found) {
-    return Recovery::no_journal;
+  const Examination found = examine(file, path, name, last_sync);
+  if (found.journal.empty() || found.outcome == Recovery::other_content ||
+      found.outcome == Recovery::nothing_confirmed) {
+    return found.outcome;
   }
-  const Recovery outcome = apply_journal(JournalReader(*found), file, name, last_sync);
-  if (outcome != Recovery::other_content && outcome != Recovery::nothing_confirmed) {
-    remove_journal(*found);
+  if (const JournalReader journal(found.journal); found.outcome == Recovery::last_sync_kept) {
+    file.resize(journal[journal.size() - 1].checkpoint.value_or(Checkpoint{}).size, name);
+  } else if (found.outcome == Recovery::restored) {
+    Restorer(file, journal, journal[0].checkpoint.value_or(Checkpoint{}), name).undo();
   }
-  return outcome;
+  file.sync(name);
+  remove_journal(found.journal);
+  return found.outcome;
 }
 
 }  // namespace millrace::server

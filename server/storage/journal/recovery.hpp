@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 
 #include "server/system/descriptor.hpp"
 
@@ -21,6 +22,23 @@ enum class LastSync : std::uint8_t { unknown, failed };
 
 // The file's own journal, or that of the partial file from which it was renamed.
 std::optional<std::filesystem::path> find_journal(const Descriptor& file, const std::filesystem::path& path);
+
+// What recover() would find.
+struct Examination {
+  Recovery outcome = Recovery::no_journal;
+  std::filesystem::path journal;
+
+  // Whether the writer let other programs see records or variables that no sync had confirmed.
+  bool shows_unconfirmed_values = false;
+
+  // If the outcome is `restored`: whether readers see that state already, and the confirmed header or
+  // superblock.
+  bool is_as_confirmed = false;
+  std::string header;
+};
+
+Examination examine(const Descriptor& file, const std::filesystem::path& path, std::string_view name,
+                    LastSync last_sync = LastSync::unknown);
 
 // The caller holds the writer's lock. The journal is removed once the file is restored and flushed, so that a
 // recovery that is cut short can be repeated.

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "proto/base/errors.hpp"
-#include "server/storage/values/written_ranges.hpp"
+#include "proto/model/region.hpp"
 
 namespace millrace::server {
 namespace {
@@ -76,7 +76,8 @@ std::optional<Sieve> Sieve::of(const proto::Schema& schema, proto::VariableId va
   sieve.block_shape_.assign(shape.begin() + static_cast<std::ptrdiff_t>(*outermost) + 1, shape.end());
   sieve.block_bytes_ = proto::element_count(sieve.block_shape_) * width;
   sieve.element_bytes_ = width;
-  for_each_run(sieve.block_shape_, dimensions_of(slab, *outermost + 1, shape.size()), [&](proto::Range run) {
+  const proto::Region picked(sieve.block_shape_, dimensions_of(slab, *outermost + 1, shape.size()));
+  picked.for_each_run([&](proto::Range run) {
     for (std::uint64_t element = run.begin; element < run.end; ++element) {
       sieve.picked_.push_back(element * width);
     }

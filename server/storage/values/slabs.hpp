@@ -25,8 +25,8 @@ struct Slabs {
   bool among_stored = false;  // for a put: every element in Sieve::reach() holds a value or fill
 };
 
-// Visits the slab as extents, at most 65,536 at a time. `values` are its elements in order.
-void for_each_extents(const proto::Schema& schema, proto::VariableId variable, const proto::Slab& slab,
-                      std::byte* values, const std::function<void(std::span<const Extent>)>& visit);
+// Visits the slab as runs, at most 65,536 at a time. `values` are its elements in order.
+void for_each_value_runs(const proto::Schema& schema, proto::VariableId variable, const proto::Slab& slab,
+                         std::byte* values, const std::function<void(std::span<const ValueRun>)>& visit);
 
 }  // namespace millrace::server

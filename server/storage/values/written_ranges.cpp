@@ -3,35 +3,6 @@
 #include <algorithm>
 
 namespace millrace::server {
-namespace {
-
-// The number, within the whole variable, of the slab's n-th element.
-std::uint64_t position(const proto::Shape& shape, const proto::Slab& slab, std::uint64_t n) {
-  std::uint64_t index = 0;
-  std::uint64_t pitch = 1;
-  for (std::size_t d = shape.size(); d-- > 0;) {
-    index += (slab.start[d] + n % slab.count[d] * slab.stride[d]) * pitch;
-    n /= slab.count[d];
-    pitch *= shape[d];
-  }
-  return index;
-}
-
-std::uint64_t run_length(const proto::Shape& shape, const proto::Slab& slab) {
-  std::uint64_t length = 1;
-  for (std::size_t d = shape.size(); d-- > 0;) {
-    if (slab.stride[d] != 1 && slab.count[d] != 1) {
-      break;
-    }
-    length *= slab.count[d];
-    if (slab.count[d] != shape[d]) {
-      break;
-    }
-  }
-  return length;
-}
-
-}  // namespace
 
 void RangeSet::insert(proto::Range range) {
   if (range.empty()) {
@@ -52,7 +23,12 @@ void RangeSet::insert(proto::Range range) {
 
 std::vector<proto::Range> RangeSet::within(proto::Range bounds) const {
   std::vector<proto::Range> found;
-  for (const auto& [begin, end] : ends_) {
+  auto each = ends_.upper_bound(bounds.begin);
+  if (each != ends_.begin()) {
+    --each;
+  }
+  for (; each != ends_.end() && each->first < bounds.end; ++each) {
+    const auto [begin, end] = *each;
     if (const proto::Range part{.begin = std::max(begin, bounds.begin), .end = std::min(end, bounds.end)};
         !part.empty()) {
       found.push_back(part);
@@ -75,31 +51,6 @@ std::vector<proto::Range> RangeSet::missing(proto::Range within) const {
   return gaps;
 }
 
-proto::Range hull_of(const proto::Shape& shape, const proto::Slab& slab) {
-  return {.begin = position(shape, slab, 0),
-          .end = position(shape, slab, proto::element_count(slab.count) - 1) + 1};
-}
-
-void for_each_run(const proto::Shape& shape, const proto::Slab& slab,
-                  const std::function<void(proto::Range)>& visit) {
-  const std::uint64_t length = run_length(shape, slab);
-  const std::uint64_t elements = proto::element_count(slab.count);
-  for (std::uint64_t done = 0; done < elements; done += length) {
-    const std::uint64_t first = position(shape, slab, done);
-    visit({.begin = first, .end = first + length});
-  }
-}
-
-std::optional<std::vector<proto::Range>> runs_of(const proto::Shape& shape, const proto::Slab& slab,
-                                                 std::uint64_t most) {
-  if (proto::element_count(slab.count) / run_length(shape, slab) > most) {
-    return std::nullopt;
-  }
-  std::vector<proto::Range> runs;
-  for_each_run(shape, slab, [&](proto::Range run) { runs.push_back(run); });
-  return runs;
-}
-
 void WrittenRanges::note_stored(proto::VariableId variable, proto::Range elements) {
   stored_.resize(std::max(stored_.size(), index_of(variable) + 1));
   stored_[index_of(variable)].insert(elements);
@@ -119,22 +70,43 @@ std::vector<Gap> WrittenRanges::gaps(proto::VariableId variable, proto::Range wi
   const RangeSet nothing;
   const RangeSet& stored = index_of(variable) < stored_.size() ? stored_[index_of(variable)] : nothing;
   std::vector<Gap> gaps;
-  for (const proto::Range& range : stored.missing(within)) {
-    gaps.push_back({.variable = variable, .elements = range});
+  const auto add = [&](proto::Range part) {
+    for (const proto::Range& range : stored.missing(part)) {
+      gaps.push_back({.variable = variable, .elements = range});
+    }
+  };
+  for (auto torn = torn_.lower_bound({variable, 0}); torn != torn_.end() && torn->first.first == variable;
+       ++torn) {
+    add({.begin = within.begin, .end = std::min(within.end, torn->first.second)});
+    within.begin = std::max(within.begin, torn->second);
   }
+  add(within);
   return gaps;
 }
 
 void WrittenRanges::note_writing(proto::VariableId variable) {
-  auto record = expected_.lower_bound({variable, 0});
-  while (record != expected_.end() && record->first == variable) {
-    torn_.insert(expected_.extract(record++));
+  auto range = expected_.lower_bound({variable, 0});
+  while (range != expected_.end() && range->first.first == variable) {
+    torn_.insert(expected_.extract(range++));
   }
 }
 
-void WrittenRanges::note_whole(const Record& record) {
-  expected_.erase(record);
-  torn_.erase(record);
+void WrittenRanges::note_whole(proto::VariableId variable, proto::Range within) {
+  for (Ranges* ranges : {&expected_, &torn_}) {
+    const auto end = ranges->lower_bound({variable, within.end});
+    for (auto range = ranges->lower_bound({variable, within.begin}); range != end;
+         range = ranges->erase(range)) {
+      note_stored(variable, {.begin = range->first.second, .end = range->second});
+    }
+  }
+}
+
+std::vector<Gap> WrittenRanges::torn() const {
+  std::vector<Gap> all;
+  for (const auto& [begin, end] : torn_) {
+    all.push_back({.variable = begin.first, .elements = {.begin = begin.second, .end = end}});
+  }
+  return all;
 }
 
 }  // namespace millrace::server

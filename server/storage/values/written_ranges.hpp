@@ -3,15 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <optional>
-#include <set>
 #include <utility>
 #include <vector>
 
 #include "proto/base/ids.hpp"
-#include "proto/model/shape.hpp"
 #include "proto/model/shares.hpp"
 
 namespace millrace::server {
@@ -34,40 +30,32 @@ struct Gap {
   proto::Range elements;
 };
 
-// The range from the first element of a slab to its last. The slab must not be empty.
-proto::Range hull_of(const proto::Shape& shape, const proto::Slab& slab);
-
-// Visits the slab as runs of consecutive elements.
-void for_each_run(const proto::Shape& shape, const proto::Slab& slab,
-                  const std::function<void(proto::Range)>& visit);
-
-// The slab's runs, or nothing if there are more than `most`.
-std::optional<std::vector<proto::Range>> runs_of(const proto::Shape& shape, const proto::Slab& slab,
-                                                 std::uint64_t most);
-
 // Every aggregator holds the same ranges. A variable that is written in order costs one range.
 class WrittenRanges {
  public:
-  using Record = std::pair<proto::VariableId, std::uint64_t>;
-
   void note_stored(proto::VariableId variable, proto::Range elements);
   void forget(proto::VariableId variable);
   std::size_t ranges(proto::VariableId variable) const;
 
+  // Torn ranges are no gaps: their next round may be on its way.
   std::vector<Gap> gaps(proto::VariableId variable, proto::Range within) const;
 
-  // A record is "expected" once its write is prepared, "torn" from the first write to its variable, and
-  // neither once it is whole. Only torn records are filled again, so a record that never gets any data
-  // keeps its old values.
-  void expect(const Record& record) { expected_.insert(record); }
+  // A range is "expected" once its write is prepared, "torn" from the first write to its variable, and stored
+  // once it is whole. Only torn ranges are filled again, so one that never gets any data keeps its old
+  // values.
+  void expect(proto::VariableId variable, proto::Range elements) {
+    expected_[{variable, elements.begin}] = elements.end;
+  }
   void note_writing(proto::VariableId variable);
-  void note_whole(const Record& record);
-  const std::set<Record>& torn() const { return torn_; }
+  void note_whole(proto::VariableId variable, proto::Range within);  // all that are expected or torn there
+  std::vector<Gap> torn() const;
 
  private:
+  using Ranges = std::map<std::pair<proto::VariableId, std::uint64_t>, std::uint64_t>;  // their ends
+
   std::vector<RangeSet> stored_;
-  std::set<Record> expected_;
-  std::set<Record> torn_;
+  Ranges expected_;
+  Ranges torn_;
 };
 
 }  // namespace millrace::server

@@ -4,13 +4,18 @@
 //   untimed=N, timed=N   the rounds of each kind; the untimed come first, and read in one order
 //   compute=MS           a sleep before each record is written
 //   orders=A,B           the orders in which to read; without any, nothing is read
+//   rhythm=NAME          in place of the rounds, one run of a model: see rhythm.hpp
 #include "driver.hpp"
 
 #include <algorithm>
 #include <chrono>
 #include <iostream>
+#include <optional>
 #include <sstream>
 #include <thread>
+
+#include "rhythm.hpp"
+#include "timing.hpp"
 
 namespace peers {
 namespace {
@@ -24,6 +29,7 @@ struct Plan {
   int timed = 0;
   std::chrono::milliseconds compute{};
   std::vector<std::string> orders;
+  std::optional<Rhythm> rhythm;
 };
 
 std::string take(Settings& settings, const std::string& key, const std::string& otherwise) {
@@ -40,20 +46,10 @@ Plan take_plan(Settings& settings) {
   for (std::string order; std::getline(orders, order, ',');) {
     plan.orders.push_back(order);
   }
+  if (settings.contains("rhythm")) {
+    plan.rhythm = rhythm_named(take(settings, "rhythm", ""));
+  }
   return plan;
-}
-
-template <class Work>
-double seconds_of(const Work& work) {
-  const auto began = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-}
-
-int rank_in(MPI_Comm ranks) {
-  int rank = 0;
-  MPI_Comm_rank(ranks, &rank);
-  return rank;
 }
 
 class Measurement {
@@ -77,7 +73,9 @@ class Measurement {
         }
       }
       if (round >= 0) {
-        print_slowest(times);
+        for (const auto& [measure, seconds] : times) {
+          print_slowest(library_.ranks(), measure, seconds);
+        }
       }
     }
     library_.finish();
@@ -143,15 +141,6 @@ class Measurement {
     }
   }
 
-  void print_slowest(Times& times) {
-    for (auto& [measure, seconds] : times) {
-      MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, library_.ranks());
-      if (rank_ == 0) {
-        std::cout << "seconds " << measure << ' ' << seconds << std::endl;
-      }
-    }
-  }
-
   Library& library_;
   std::string output_;
   int rank_;
@@ -159,6 +148,14 @@ class Measurement {
   std::vector<char> values_;
   std::vector<char> received_;
 };
+
+void run_plan(Library& library, const Plan& plan, const fs::path& directory, const std::string& output) {
+  if (plan.rhythm) {
+    run_model(library, directory, output, *plan.rhythm, plan.compute);
+  } else {
+    Measurement(library, directory, output).run(plan);
+  }
+}
 
 }  // namespace
 }  // namespace peers
@@ -175,7 +172,7 @@ int main(int count, char** words) {
     const peers::Plan plan = peers::take_plan(settings);
     const auto library = peers::start(settings);
     if (library->ranks() != MPI_COMM_NULL) {
-      peers::Measurement(*library, arguments.at(1), arguments.at(2)).run(plan);
+      peers::run_plan(*library, plan, arguments.at(1), arguments.at(2));
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -43,6 +43,12 @@ class Library {
   }
   virtual void read(const Workload&, std::size_t /*field*/, int /*record*/, void* /*values*/) {}
 
+  // Only for libraries that run a model's rhythm.
+  virtual void open_to_append(const std::string&, const Workload&) {
+    throw std::logic_error("this driver does not append");
+  }
+  virtual void sync() { throw std::logic_error("this driver does not sync"); }
+
   virtual void close() = 0;
   virtual void finish() {}
 };

@@ -6,6 +6,7 @@ import pathlib
 import re
 import shutil
 import subprocess
+import time
 
 import warm_memory
 
@@ -30,20 +31,25 @@ class Entrant:
         return " ".join(word for word in self.launcher + self.settings if "/" not in word)
 
     def run(self, workload, directory, output, settings, timeout=600):
-        """Returns the seconds of each timed round, by measure. driver.cpp names the settings and the measures."""
+        """Returns the seconds of each timed round, by measure. driver.cpp names the settings and the measures.
+
+        The measure "whole" is added here: from the start of the launcher to its exit, which follows any server's.
+        """
         shutil.rmtree(output.parent, ignore_errors=True)
         output.parent.mkdir()
         command = [*self.launcher, "--oversubscribe", "--bind-to", "none", "--timeout", str(timeout),
                    "-n", str(workload.ranks + self.spare_ranks), self.driver, directory, output,
                    *self.settings, *(f"{key}={value}" for key, value in settings.items())]
         environment = os.environ | MPI_ENVIRONMENT | warm_memory.ENVIRONMENT
+        began = time.monotonic()
         result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        whole = time.monotonic() - began
         times = {}
         for measure, seconds in re.findall(r"^seconds (\S+) (\S+)$", result.stdout, re.MULTILINE):
             times.setdefault(measure, []).append(float(seconds))
         if result.returncode != 0 or not times:
             raise RuntimeError(f"{self.driver.name} with {self} failed: {result.stderr[-1000:]}")
-        return times
+        return times | {"whole": [whole]}
 
 
 class Libraries:
@@ -55,7 +61,7 @@ class Libraries:
 
     def compile(self, name, *flags):
         driver = self.prefix / f"driver_{name}"
-        sources = [HERE / f"{stem}.cpp" for stem in ("driver", "workload", name)]
+        sources = [HERE / f"{stem}.cpp" for stem in ("driver", "rhythm", "workload", name)]
         inputs = [*sources, *HERE.glob("*.hpp")]
         if not driver.exists() or any(path.stat().st_mtime > driver.stat().st_mtime for path in inputs):
             lib = self.prefix / "lib"
@@ -66,16 +72,19 @@ class Libraries:
     def mpiruns(self):
         return [(f"{self.prefix}/bin/mpirun", "--mca", "io", io) for io in ("ompio", "romio341")]
 
-    def under_millrace(self, driver, flags, settings):
-        launcher = (f"{self.build}/bin/millrace", "run", "--aggregators", str(AGGREGATORS), *flags, "--", "mpirun")
+    def under_millrace(self, driver, flags, settings, prefix=()):
+        launcher = (*prefix, f"{self.build}/bin/millrace", "run", "--aggregators", str(AGGREGATORS), *flags,
+                    "--", "mpirun")
         return [Entrant(self.build / "bin" / driver, launcher, settings)]
 
     def millrace(self, *flags, **settings):
         words = tuple(f"{key}={value}" for key, value in ({"format": "cdf5"} | settings).items())
         return self.under_millrace("driver_millrace", flags, words)
 
-    def relinked(self, *flags):
-        return self.under_millrace("driver_parallelio", flags, ("rearranger=box", "tasks=2"))
+    def relinked(self, *flags, wait=True):
+        """With `wait`, a close returns only when the file is stored, as a rate of writing requires."""
+        prefix = ("env", "MILLRACE_CLOSE=wait") if wait else ()
+        return self.under_millrace("driver_parallelio", flags, ("rearranger=box", "tasks=2"), prefix)
 
     def raw(self, how):
         return [Entrant(self.build / "bin/driver_raw", ("mpirun",), (f"how={how}",), netcdf=False)]

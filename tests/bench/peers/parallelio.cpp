@@ -84,12 +84,11 @@ class ParallelIo : public Library {
   }
 
   void open(const std::string& path, const Workload& workload) override {
-    variables_.clear();
-    int type = PIO_IOTYPE_PNETCDF;
-    PIOc_openfile(system_, &file_, &type, path.c_str(), PIO_NOWRITE);
-    for (const Field& field : workload.fields) {
-      PIOc_inq_varid(file_, field.name.c_str(), &variables_.emplace_back());
-    }
+    open_as(PIO_NOWRITE, path, workload);
+  }
+
+  void open_to_append(const std::string& path, const Workload& workload) override {
+    open_as(PIO_WRITE, path, workload);
   }
 
   void read(const Workload& workload, std::size_t number, int record, void* values) override {
@@ -108,11 +107,21 @@ class ParallelIo : public Library {
     PIOc_read_darray(file_, variables_[number], maps_.at({field.map, field.width}), length, values);
   }
 
+  void sync() override { PIOc_sync(file_); }
   void close() override { PIOc_closefile(file_); }
   void finish() override { PIOc_free_iosystem(system_); }
 
  private:
   static int type_of(const Field& field) { return field.width == 8 ? PIO_DOUBLE : PIO_FLOAT; }
+
+  void open_as(int mode, const std::string& path, const Workload& workload) {
+    variables_.clear();
+    int type = PIO_IOTYPE_PNETCDF;
+    PIOc_openfile(system_, &file_, &type, path.c_str(), mode);
+    for (const Field& field : workload.fields) {
+      PIOc_inq_varid(file_, field.name.c_str(), &variables_.emplace_back());
+    }
+  }
 
   int rearranger_;
   MPI_Comm ranks_ = MPI_COMM_WORLD;

@@ -5,8 +5,8 @@ import statistics
 import rows
 
 HEADINGS = {"write": "Write", "blocked": "Blocked", "inside": "Inside `write`", "as-written": "Read as written",
-            "by-variable": "Read by variable", "random": "Read at random", "size": "File"}
-COSTS = {"blocked": "time", "inside": "time", "size": "size"}  # every other measure is shown as a rate
+            "by-variable": "Read by variable", "random": "Read at random", "whole": "Whole run", "size": "File"}
+COSTS = {"blocked": "time", "inside": "time", "whole": "time", "size": "size"}  # every other measure is shown as a rate
 
 
 @dataclasses.dataclass
@@ -22,7 +22,7 @@ class Result:
         return any(measure in each for each in self.samples.values())
 
     def best(self, measure):
-        measure = "write" if measure == "size" else measure
+        measure = "blocked" if measure == "size" else measure
         return min(self.samples, key=lambda entrant: statistics.median(self.samples[entrant][measure]))
 
     def values(self, measure):
@@ -76,8 +76,9 @@ def ratio_lines(name, row, results):
         if all(result and result.has(ratio.measure) for result in pair):
             ours, theirs = (result.median(ratio.measure) for result in pair)
             value = ours / theirs if ratio.measure in COSTS else theirs / ours
+            digits = 3 if ratio.measure == "size" or value < 0.1 else 2
             yield [name, HEADINGS[ratio.measure], ratio.contender, ratio.reference,
-                   f"{value:.{3 if ratio.measure == 'size' else 2}f} x the {COSTS.get(ratio.measure, 'rate')}"]
+                   f"{value:.{digits}f} x the {COSTS.get(ratio.measure, 'rate')}"]
 
 
 def ratios(outcomes):
@@ -86,13 +87,28 @@ def ratios(outcomes):
                  [line for name, outcome in outcomes.items() for line in ratio_lines(name, *outcome)])
 
 
+def time_bar(result):
+    blocked = result.median("blocked")
+    return blocked, f"{blocked:.3f} s (whole run {result.median('whole'):.1f} s)"
+
+
+def rate_bar(row, result, measure):
+    value = rate(row, result.median(measure))
+    return value, f"{value:,.0f} MB/s"
+
+
 def chart_groups(outcomes):
-    """The rates of writing, and of reading as written. A row with computing has no rate worth drawing."""
+    """A model's time in I/O calls, and the rates of writing and of reading as written.
+
+    A row with computing has no rate worth drawing.
+    """
     groups = {}
     for name, (row, results) in outcomes.items():
+        if row.rhythm:
+            bars = {label: time_bar(result) for label, result in results.items()}
+            groups[f"{name}: time in I/O calls (shorter is better)"] = bars
         for measure in ("write", rows.ORDERS[0]):
-            rates = {label: rate(row, result.median(measure)) for label, result in results.items()
-                     if result.has(measure)}
-            if rates and not row.compute_ms:
-                groups[f"{name}: {HEADINGS[measure].lower()}"] = rates
+            bars = {label: rate_bar(row, result, measure) for label, result in results.items() if result.has(measure)}
+            if bars and not row.compute_ms:
+                groups[f"{name}: {HEADINGS[measure].lower()}"] = bars
     return groups

@@ -30,16 +30,37 @@ class Row:
     ratios: list
     orders: tuple = ORDERS[:1]
     compute_ms: int = 0
+    rhythm: str = ""  # one of rhythm.hpp's; such a row runs on slow storage
     settings_of: str = ""  # another row, in which the peers do the same work
 
     @property
     def measures(self):
+        if self.rhythm:
+            return ("blocked", "whole")
         return (*(("blocked", "inside") if self.compute_ms else ("write",)), *self.orders)
+
+    def driver_settings(self, rounds, orders):
+        if self.rhythm:
+            return {"rhythm": self.rhythm, "compute": self.compute_ms}
+        return {"untimed": 1, "timed": rounds, "compute": self.compute_ms, "orders": ",".join(orders)}
+
+    def files(self, output):
+        """The workload's records in each file that a driver makes of the path `output`."""
+        records = range(self.workload.frames)
+        if self.rhythm == "files":
+            return {output.with_suffix(f".{record}{output.suffix}"): range(record, record + 1) for record in records}
+        return {output: records}
 
 
 def ratios(contenders, references, measures=("write",)):
     return [Ratio(contender, reference, measure)
             for reference in references for measure in measures for contender in contenders]
+
+
+def model_on_slow_storage(have, rhythm):
+    contenders = {RELINKED: have.relinked(wait=False), PARALLELIO: have.parallelio()}
+    return Row(workloads.periodic_history(), contenders, ratios([RELINKED], [PARALLELIO], ("blocked", "whole")),
+               orders=(), compute_ms=1000, rhythm=rhythm)
 
 
 def large_arrays(have, pattern):
@@ -108,6 +129,9 @@ def e3sm(have, maps, template):
 
 # Each makes its Row from the Libraries.
 BY_NAME = {
+    "slow-files": functools.partial(model_on_slow_storage, rhythm="files"),
+    "slow-synced": functools.partial(model_on_slow_storage, rhythm="synced"),
+    "slow-reopened": functools.partial(model_on_slow_storage, rhythm="reopened"),
     "block": functools.partial(large_arrays, pattern="block"),
     "tile": functools.partial(large_arrays, pattern="tile"),
     "block-sockets": functools.partial(sockets, pattern="block"),

@@ -9,16 +9,16 @@ TIMEOUT = 15  # seconds
 MARGIN = 1.25  # a setting that takes this many times the best one's time is no finalist
 
 
-def finalists(row, entrants, scratch):
+def finalists(row, entrants, scratch, output):
     """The two settings that block least, and the one that reads fastest, in one short timed round each."""
     workload = dataclasses.replace(row.workload, frames=min(RECORDS, row.workload.frames))
     workload.save(scratch / "trial")
     orders = row.orders[:1] if entrants[0].netcdf else ()
-    settings = {"untimed": 1, "timed": 1, "compute": row.compute_ms, "orders": ",".join(orders)}
+    settings = row.driver_settings(1, orders)
     times = {}
     for entrant in entrants:
         try:
-            times[entrant] = entrant.run(workload, scratch / "trial", scratch / "out/file.nc", settings, TIMEOUT)
+            times[entrant] = entrant.run(workload, scratch / "trial", output, settings, TIMEOUT)
             outcome = ", ".join(f"{measure} {times[entrant][measure][0]:.3f} s" for measure in ("blocked", *orders))
         except RuntimeError:
             outcome = "too slow, or failed"

@@ -81,11 +81,14 @@ class Workload:
                 for file, indices in zip(files, self.maps[field.map].indices):
                     file.write(values[indices].tobytes() + bytes(-indices.size * field.width % 8))
 
-    def check(self, path):
+    def check(self, path, records):
+        """The file must hold the range `records` of the workload's, and no others."""
         with netCDF4.Dataset(path) as file:
             file.set_auto_mask(False)
-            for number, field, record in self.writes():
-                stored = file[field.name][record if field.records else ...]
+            if len(file.dimensions["time"]) != len(records):
+                raise RuntimeError(f"{path} has {len(file.dimensions['time'])} records, not {len(records)}")
+            for number, field, record in (write for write in self.writes() if write[2] in records):
+                stored = file[field.name][records.index(record) if field.records else ...]
                 if not np.array_equal(stored.ravel(), self.values(number, record)):
                     raise RuntimeError(f"{path} has wrong values in {field.name}, record {record}")
 
@@ -98,6 +101,15 @@ def standard(pattern, frames=10, smooth=False):
         "roundrobin": [cells[rank::RANKS] for rank in range(RANKS)],
     }[pattern]
     return Workload([Map(SHAPE, indices)], [Field(f"var{number:04}") for number in range(8)], frames, smooth)
+
+
+def periodic_history():
+    """Five outputs of 40 MB: 100 surface fields and 10 with levels. Each rank holds one block of the columns."""
+    columns, levels = 20_000, 40
+    cells = np.arange(levels * columns).reshape(levels, columns)
+    maps = [Map((columns,), np.split(cells[0], RANKS)),
+            Map(cells.shape, [block.ravel() for block in np.split(cells, RANKS, 1)])]
+    return Workload(maps, [Field(f"var{number:04}", int(number < 10), width=4) for number in range(110)], frames=5)
 
 
 def scattered_columns(columns, groups, slots, seed):

@@ -27,7 +27,7 @@ class World {
     for (const Script& script : scripts_) {
       std::deque<Rank>& ranks = jobs_.emplace_back();
       for (std::uint32_t rank = 0; rank < script.ranks; ++rank) {
-        ranks.emplace_back(agenda_, script, rank, nodes_);
+        ranks.emplace_back(agenda_, script, rank, nodes_, *storage_);
       }
     }
     agenda_.tally["servers with over 32 aggregators"] += aggregators_ > 32 ? 1 : 0;
@@ -108,6 +108,7 @@ class World {
   void judge(std::size_t job) {
     const Script& script = scripts_[job];
     const std::uint64_t done = storage_->calls_done(script);
+    require(done >= storage_->calls_accepted(script), "a close that was accepted is not carried out");
     std::vector<std::uint32_t> culprits;
     const Rank* witness = nullptr;
     for (std::uint32_t number = 0; number < script.ranks; ++number) {

@@ -47,6 +47,7 @@ Node::Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Nod
                    .index = index,
                    .aggregators = plan.aggregators,
                    .arena = arena_,
+                   .close_counts = close_counts_,
                    .job_history = job_history_,
                    .host = *this,
                    .fan_out = plan.fan_out},
@@ -158,6 +159,7 @@ std::string Node::stalls() const {
 }
 
 void Node::check_clean_exit() const {
+  require(close_counts_.all == 0, "a close is counted for ever");
   require(aggregator_.is_over() && stalls().empty(), "aggregator ", index_, " does not exit", stalls());
   require(arena_.used() == 0, "aggregator ", index_, " leaks ", arena_.used(), " bytes");
 }

@@ -87,6 +87,7 @@ class Node final : server::Aggregator::Host {
   std::uint32_t index_;
   proto::Arena arena_;
   proto::Instant now_;
+  proto::CloseCounts close_counts_;
   server::JobHistory job_history_{now_};
   std::vector<Peer> peers_;  // by process id
   server::Aggregator aggregator_;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "proto/base/hashing.hpp"
 #include "proto/model/elements.hpp"
 
 namespace millrace::test {
@@ -34,21 +35,25 @@ Define attribute_of(FileId file, const char* name, const std::string& values) {
 
 }  // namespace
 
-Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes)
+Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes,
+           Storage& storage)
     : agenda_(agenda),
       script_(script),
       number_(number),
       nodes_(nodes),
+      storage_(storage),
       home_(agenda.dice.below(nodes.size())),
       fate_(script.fates[number]),
       staging_(agenda.dice.pick({256, 1024, 4096, 32768}), Arena::Sharing::none),
       staging_base_(staging_.arena().try_allocate(1).get()) {
   connect(home_, Hello::Role::home);
-  lines_.at(home_).link.send({.body = Join{.name = script.name,
-                                           .rank = number,
-                                           .size = script.ranks,
-                                           .connection = 0,
-                                           .staging = staging_.arena().capacity()}});
+  lines_.at(home_).link.send(
+      {.body = Join{.name = script.name,
+                    .rank = number,
+                    .size = script.ranks,
+                    .connection = 0,
+                    .staging = staging_.arena().capacity(),
+                    .model = ModelId{hash_of_bytes(script.model.empty() ? script.name : script.model)}}});
   agenda.after(agenda.dice.below(agenda.dice.pick({10, 1000, 100000})), [this] {
     messaging_thread_.wake();
     meet_fate();
@@ -72,8 +77,8 @@ void Rank::hear(std::uint32_t aggregator, ReliableLink::Arrival arrival) {
   for (Message& message : arrival.messages) {
     if (std::holds_alternative<Answer>(message.body) && !unanswered_.empty()) {
       unanswered_.pop_front();
-    } else if (const auto* batch = std::get_if<Batch>(&message.body)) {
-      ++agenda_.tally[batch->staged ? "replies through staging" : "replies through sockets"];
+    } else if (const auto* parcel = std::get_if<Parcel>(&message.body)) {
+      ++agenda_.tally[parcel->staged ? "replies through staging" : "replies through sockets"];
     }
     if (outbox_) {
       outbox_->on(aggregator, std::move(message));
@@ -120,11 +125,11 @@ void Rank::dispatch() {
       require(std::reduce(unanswered_.begin(), unanswered_.end()) <=
                   (number_ == 0 ? job_limits_.root_window : job_limits_.window),
               "puts exceed their window");
-    } else if (const auto* batch = std::get_if<Batch>(&message.body)) {
-      agenda_.tally["reports of full staging"] += batch->kind == Batch::Kind::crowded ? 1 : 0;
-      agenda_.tally["spills"] += batch->kind == Batch::Kind::spill ? 1 : 0;
-      agenda_.tally[batch->staged ? "pieces through staging" : "pieces through sockets"] +=
-          batch->pieces.size();
+    } else if (const auto* parcel = std::get_if<Parcel>(&message.body)) {
+      agenda_.tally["reports of full staging"] += parcel->kind == Parcel::Kind::crowded ? 1 : 0;
+      agenda_.tally["spills"] += parcel->kind == Parcel::Kind::spill ? 1 : 0;
+      agenda_.tally[parcel->staged ? "pieces through staging" : "pieces through sockets"] +=
+          parcel->pieces.size();
     }
     lines_.at(aggregator).link.send(message);
   }
@@ -221,6 +226,11 @@ void Rank::post(std::function<void()> change) {
 void Rank::call(Request request) {
   post([this, request = std::move(request)] {
     stamp_ = outbox_->call(request);
+    const auto* transfer = std::get_if<Transfer>(&request);
+    if (number_ == 0 &&
+        ((transfer != nullptr && !transfer->read_as) || std::holds_alternative<FileAction>(request))) {
+      storage_.note_made(script_, stamp_.call);
+    }
     ++calls_made_;
   });
 }
@@ -245,7 +255,7 @@ void Rank::meet_fate() {
       });
     case Fate::Kind::dies_drained:
       return wait([this] {
-        if (outbox_->drained() && lines_.at(home_).link.settled()) {
+        if (outbox_->drained() && !outbox_->pieces().awaits_replies() && lines_.at(home_).link.settled()) {
           calls_delivered_ = calls_made_;
           end_as(State::dead);
         } else if (outbox_->pieces().empty()) {
@@ -295,10 +305,24 @@ void Rank::begin(const Operation& operation) {
       return conclude(operation);
     case Kind::sync:
     case Kind::close:
-      call(FileAction{.file = file,
-                      .how = operation.kind == Kind::sync ? FileAction::How::sync : FileAction::How::close});
-      return conclude(operation);
+      return settle(operation);
   }
+}
+
+void Rank::settle(const Operation& operation) {
+  call(FileAction{.file = files_.at(operation.file),
+                  .how = operation.kind == Kind::sync ? FileAction::How::sync : FileAction::How::close,
+                  .background = operation.background});
+  if (operation.background) {
+    wait([this, &operation] {
+      pending_calls_[stamp_.call] = &operation;
+      if (outbox_->is_accepted(stamp_.call)) {
+        storage_.note_accepted(script_, stamp_.call + 1);
+      }
+      return outbox_->is_accepted(stamp_.call);
+    });
+  }
+  conclude(operation);
 }
 
 void Rank::decompose(const Operation& operation) {

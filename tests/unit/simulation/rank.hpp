@@ -16,7 +16,7 @@ class Rank {
  public:
   enum class State : std::uint8_t { joining, running, asleep, leaving, refused, left, dead };
 
-  Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes);
+  Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes, Storage& storage);
 
   void ping();
 
@@ -75,6 +75,7 @@ class Rank {
   void await_spill();
   bool receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked);
   void access(const Operation& operation);
+  void settle(const Operation& operation);
   void conclude(const Operation& operation);
   bool wait_for_result(std::uint64_t call, const Operation& operation);
   std::string local_values(const Operation& operation) const;
@@ -86,6 +87,7 @@ class Rank {
   const Script& script_;
   std::uint32_t number_;
   std::deque<Node>& nodes_;
+  Storage& storage_;
   std::uint32_t home_;
   Fate fate_;
   client::Staging staging_;

@@ -72,7 +72,11 @@ class Author {
   }
 
   void settle(Kind kind, std::size_t file) {
-    add({.kind = kind, .file = file, .fails = dice_.one_in(8), .waits = dice_.one_in(2)});
+    add({.kind = kind,
+         .file = file,
+         .fails = dice_.one_in(8),
+         .waits = dice_.one_in(2),
+         .background = dice_.one_in(2)});
   }
 
   void use(std::size_t file) {
@@ -81,7 +85,7 @@ class Author {
       transfer(file, choice < 4);
     } else if (choice < 17) {
       access(file, choice < 15);
-    } else if (choice < 19) {
+    } else if (choice < 18) {
       add({.kind = Kind::define, .file = file, .values = dice_.bytes(dice_.below(dice_.pick({10, 6000})))});
     } else {
       settle(Kind::sync, file);
@@ -158,6 +162,7 @@ class Author {
 
 Script::Script(Dice& dice, std::string job)
     : name(std::move(job)),
+      model(dice.pick({"", "ocean", "ocean"})),
       ranks(dice.between(1, dice.one_in(10) ? 12 : 5)),
       fates(ranks),
       finishes(!dice.one_in(8)),

@@ -42,6 +42,7 @@ struct Operation {
   std::uint32_t owner = 0;  // of a whole record, modulo those that it may have
   bool fails = false;       // in storage
   bool waits = true;        // a sync or a close need not, and a take may drop the values
+  bool background = false;  // a sync or a close that waits until it is accepted
 
   bool is_collective() const { return kind != Kind::put && kind != Kind::get; }
 };
@@ -64,6 +65,7 @@ struct Script {
   Script(Dice& dice, std::string job);
 
   std::string name;
+  std::string model;  // or none
   std::uint32_t ranks;
   std::vector<Map> maps;
   std::vector<Operation> operations;

@@ -95,6 +95,10 @@ class Storage::Step {
     require(job_.next == Position{.call = task.number, .round = task.run.first_round},
             "a call is skipped or repeated");
     call_ = task.number;
+    for (auto [each, end] = job_.predecessors.equal_range(call_); each != end; ++each) {
+      require(each->second.first->next.call >= each->second.second, "a call overtakes a close of its model");
+      ++tally_["calls that follow a close of another job"];
+    }
     job_.next = {.call = call_ + 1, .round = 0};
     std::visit([this](const auto& request) { carry_out(request); }, task.call->request);
   }
@@ -214,6 +218,7 @@ class Storage::Step {
   void carry_out(const FreeWeights&) {}
   void carry_out(const RegridStored&) {}
   void carry_out(const StreamSteps&) {}
+  void carry_out(const SeriesAction&) {}
 
   JobState& job_;
   std::vector<StepInput> works_;
@@ -279,6 +284,22 @@ void Storage::turn(std::uint32_t aggregator) {
   std::vector<StepResult> done = Step(is_first ? job : replay, std::move(works), agenda_).run();
   for (std::uint32_t each = 0; each < done.size(); ++each) {
     listener_(first + each, std::move(done[each]));
+  }
+}
+
+void Storage::note_accepted(const Script& script, std::uint64_t calls) {
+  JobState& job = jobs_.at(script.name);
+  agenda_.tally["closes accepted before they were carried out"] +=
+      job.accepted < calls && job.next.call < calls ? 1 : 0;
+  job.accepted = std::max(job.accepted, calls);
+}
+
+void Storage::note_made(const Script& script, std::uint64_t call) {
+  for (const auto& [name, other] : jobs_) {
+    if (name != script.name && !script.model.empty() && other.script->model == script.model &&
+        other.next.call < other.accepted) {
+      jobs_.at(script.name).predecessors.emplace(call, std::pair(&other, other.accepted));
+    }
   }
 }
 

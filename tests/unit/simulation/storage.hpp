@@ -16,6 +16,12 @@ class Storage {
 
   void push(std::uint32_t aggregator, server::StepInput work);
 
+  // A rank has heard that the server accepts these calls, or rank 0 has made a write, a sync or a close. That
+  // must be carried out after those that were accepted in the model's other jobs.
+  void note_accepted(const Script& script, std::uint64_t calls);
+  void note_made(const Script& script, std::uint64_t call);
+  std::uint64_t calls_accepted(const Script& script) const { return jobs_.at(script.name).accepted; }
+
   bool idle() const;
   std::uint64_t calls_done(const Script& script) const;
 
@@ -34,6 +40,8 @@ class Storage {
     proto::Position next;
     std::map<proto::FileId, File> files;
     bool over = false;
+    std::uint64_t accepted = 0;
+    std::multimap<std::uint64_t, std::pair<const JobState*, std::uint64_t>> predecessors;  // by call
   };
   class Step;
 

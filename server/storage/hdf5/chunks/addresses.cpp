@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/wire/serialisation.hpp"
+#include "server/storage/hdf5/chunks/chunk_tails.hpp"
 #include "server/storage/hdf5/chunks/root_messages.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 
@@ -14,9 +15,23 @@ struct ChunkRequest {
   proto::Shape start;
   std::uint64_t bytes = 0;  // of the chunk as it is to be stored
   proto::Range touched;     // the bytes that are read or written, if the chunk is uncompressed
+  std::vector<proto::Range>
+      runs;  // the elements of its reachable part that are written, if it may have unwritten parts
 
-  MILLRACE_FIELDS(variable, start, bytes, touched)
+  MILLRACE_FIELDS(variable, start, bytes, touched, runs)
 };
+
+std::vector<proto::Range> written_runs(const Netcdf4File& nc_file, const ChunkTask& task) {
+  const Box reachable = reachable_part(nc_file[task.variable], task.chunk.start);
+  RangeSet runs;
+  for (const BoxValues* block : task.blocks) {
+    for_each_run(overlap(nc_file, task, *block), reachable, reachable,
+                 [&](std::uint64_t first, std::uint64_t, std::uint64_t count) {
+                   runs.insert({.begin = first, .end = first + count});
+                 });
+  }
+  return runs.within({.begin = 0, .end = reachable.elements()});
+}
 
 // An aggregator's run of compressed chunks starts on a stripe if that costs at most one byte of padding for
 // this many bytes of the run.
@@ -25,10 +40,10 @@ constexpr std::uint64_t bytes_per_padding = 100;
 // A stand-in for the writer when each stripe is written by the aggregator that serves its storage target.
 constexpr std::uint32_t writer_by_target = UINT32_MAX - 1;
 
-// What aggregator 0 decides about a batch.
+// What aggregator 0 decides about a bundle.
 enum Verdict : std::uint64_t { granted, granted_after_flush, ask_again_after_flush };
 
-// One batch of every aggregator's requests, and their answers.
+// One bundle of every aggregator's requests, and their answers.
 class AddressExchange {
  public:
   AddressExchange(Netcdf4File& nc_file, ChunkIndex& index, std::span<ChunkTask> tasks,
@@ -41,6 +56,7 @@ class AddressExchange {
         failure_(failure) {}
 
   bool allocate(bool more) {
+    failure_.unless_failed([&] { pack_requests(true); });
     const Totals totals = sum_sizes(room_needed(), more);
     if (totals.failures != 0) {
       file_.change_together([&] { failure_.rethrow(); });
@@ -61,6 +77,7 @@ class AddressExchange {
   }
 
   void locate() {
+    failure_.unless_failed([&] { pack_requests(false); });
     if (sum_sizes(0, false).failures != 0) {
       file_.inspect_together([&] { failure_.rethrow(); });
     }
@@ -80,21 +97,29 @@ class AddressExchange {
     std::uint64_t failures;
   };
 
+  // A sparse variable's chunk is counted by the write that has its first element.
+  std::uint64_t room_for(const ChunkTask& task) const {
+    if (nc_file_[task.variable].sparse && touched_bytes(nc_file_, task).begin == 0) {
+      return nc_file_.alignment(index_of(task.variable)).padded(plain_bytes(nc_file_, task));
+    }
+    return task.coded.size();
+  }
+
   std::uint64_t room_needed() const {
     std::uint64_t bytes = 0;
     const ChunkTask* previous = nullptr;
     for (const ChunkTask& task : tasks_) {
-      if (!task.coded.empty()) {
+      if (const std::uint64_t own = room_for(task); own != 0) {
         const std::size_t rank = task.chunk.start.size();
         const bool same_index = previous != nullptr && previous->variable == task.variable;
-        bytes += task.coded.size() + index_bytes(1, rank) - (same_index ? index_bytes(0, rank) : 0);
+        bytes += own + index_bytes(1, rank) - (same_index ? index_bytes(0, rank) : 0);
         previous = &task;
       }
     }
     return bytes + bytes / bytes_per_padding;
   }
 
-  void pack_requests() {
+  void pack_requests(bool writing) {
     std::vector<ChunkRequest> requests;
     requests.reserve(tasks_.size());
     for (const ChunkTask& task : tasks_) {
@@ -103,13 +128,15 @@ class AddressExchange {
                           .start = task.chunk.start,
                           .bytes = coded ? task.coded.size() : plain_bytes(nc_file_, task),
                           .touched = coded ? proto::Range{} : touched_bytes(nc_file_, task)});
+      if (writing && !coded && !nc_file_[task.variable].chunks.empty()) {
+        requests.back().runs = written_runs(nc_file_, task);
+      }
     }
     message_ = proto::serialise(requests);
     mine_.resize(tasks_.size());
   }
 
   Totals sum_sizes(std::uint64_t room, bool more) {
-    failure_.unless_failed([&] { pack_requests(); });
     sizes_.assign(group_.size(), 0);
     sizes_[group_.rank()] = message_.size();
     sizes_.insert(sizes_.end(), {room, more ? 1U : 0U, failure_.happened() ? 1U : 0U});
@@ -160,20 +187,43 @@ class AddressExchange {
     return found;
   }
 
+  // The chunks are taken in the order of variables, so that each dataset is opened once.
+  void allocate_uncompressed() {
+    std::vector<std::pair<const ChunkRequest*, ChunkLocation*>> sorted;
+    for_each_request([&](std::uint32_t, const ChunkRequest& request, ChunkLocation& location) {
+      if (!nc_file_[request.variable].uses_our_codec) {
+        sorted.emplace_back(&request, &location);
+      }
+    });
+    std::ranges::stable_sort(sorted, {}, [](const auto& each) { return each.first->variable; });
+    if (nc_file_.unwritten().is_full()) {
+      nc_file_.unwritten().fill_all(file_.io());
+    }
+    ChunkTails tails(nc_file_, index_);
+    for (const auto& [request, location] : sorted) {
+      *location = index_.find_or_allocate(request->variable, request->start);
+      nc_file_.unwritten().note_written(request->variable, location->address, request->runs);
+      tails.add(request->variable, request->start, *location, request->touched);
+    }
+    tails.preserve();
+  }
+
   void allocate_run(std::uint32_t peer) {
     std::uint64_t coded_bytes = 0;
     for (const ChunkRequest& request : requests_[peer]) {
       coded_bytes += nc_file_[request.variable].uses_our_codec ? request.bytes : 0;
     }
-    file_.virtual_file().start_next_chunk_on(nc_file_.stripe(),
-                                             writer_for(peer) == peer ? coded_bytes / bytes_per_padding : 0);
+    file_.allocator().start_next_chunk_on(nc_file_.stripe(),
+                                          writer_for(peer) == peer ? coded_bytes / bytes_per_padding : 0);
     for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
       const ChunkRequest& request = requests_[peer][i];
-      answers_[peer][i] = {
-          .address = index_.allocate(request.variable, request.start, request.bytes, writer_for(peer)),
-          .bytes = request.bytes};
+      if (nc_file_[request.variable].uses_our_codec) {
+        answers_[peer][i] = {
+            .address = index_.allocate(request.variable, request.start, request.bytes, writer_for(peer)),
+            .bytes = request.bytes};
+      }
     }
-    file_.virtual_file().start_next_chunk_on(1, 0);
+    file_.allocator().start_next_chunk_on(1, 0);
   }
 
   Verdict allocate_all() {
@@ -186,6 +236,7 @@ class AddressExchange {
     if (frees_unflushed) {
       return ask_again_after_flush;
     }
+    allocate_uncompressed();
     for (std::uint32_t peer = 0; peer < requests_.size(); ++peer) {
       allocate_run(peer);
     }
@@ -196,6 +247,7 @@ class AddressExchange {
     failure_.rethrow();
     for_each_request([&](std::uint32_t, const ChunkRequest& request, ChunkLocation& location) {
       location = index_.find(request.variable, request.start);
+      nc_file_.unwritten().fill_chunk(file_.io(), request.variable, location.address);
     });
     return meets_other_writer(false) ? granted_after_flush : granted;
   }

@@ -13,7 +13,7 @@ namespace millrace::server::hdf5 {
 // it everywhere.
 
 // Each compressed chunk gets room for its compressed bytes, and one aggregator's chunks are placed together.
-// Returns whether any aggregator has `more` batches to come.
+// Returns whether any aggregator has `more` bundles to come.
 bool allocate_chunks(Netcdf4File& nc_file, ChunkIndex& index, std::span<ChunkTask> tasks, bool more,
                      proto::FirstFailure& failure);
 

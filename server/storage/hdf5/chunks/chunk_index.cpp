@@ -49,8 +49,8 @@ bool advance_to_next_chunk(const StoredVariable& stored, Shape& start) {
 std::optional<ChunkLocation> ChunkIndex::look_up(VariableId variable, const Shape& start) {
   const hid_t dataset = nc_file_.dataset_id(variable);
   std::uint32_t skipped = 0;
-  const auto found = nc_file_.file().virtual_file().intercept(
-      [&](void* buffer) { read_chunk(dataset, start, skipped, buffer); });
+  const auto found =
+      nc_file_.file().io().intercept([&](void* buffer) { read_chunk(dataset, start, skipped, buffer); });
   if (!found || found->empty()) {
     return std::nullopt;
   }
@@ -114,33 +114,49 @@ std::uint64_t ChunkIndex::insert(VariableId variable, const Shape& start, std::u
                                  proto::Range old, std::uint32_t writer) {
   const hid_t dataset = nc_file_.dataset_id(variable);
   const std::string& name = nc_file_.schema()[variable].name;
-  const auto allocated = nc_file_.file().virtual_file().place_chunk(old, writer, [&](void* buffer) {
+  const auto transfer = [&](void* buffer) {
     check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, sizes(start).data(), bytes, buffer), "write variable",
           name);
-  });
+  };
+  CrashSafeIo& io = nc_file_.file().io();
+  io.allocator().align(nc_file_.alignment(index_of(variable)));
+  const auto allocated =
+      nc_file_[variable].uses_our_codec ? io.place_chunk(old, writer, transfer) : io.intercept(transfer);
+  io.allocator().align({});
   if (!allocated || allocated->size() != bytes) {
     proto::fail(ErrorCode::storage, "cannot write variable '", name, "': HDF5 gave no address for a chunk");
   }
   return allocated->begin;
 }
 
+ChunkLocation ChunkIndex::find_or_allocate(VariableId variable, const Shape& start) {
+  const StoredVariable& stored = nc_file_[variable];
+  CrashSafeIo& io = nc_file_.file().io();
+  std::optional<ChunkLocation> location =
+      stored.chunks.empty() ? find(variable, start) : look_up(variable, start);
+  if (!location) {
+    if (!failed_for_absence()) {
+      fail_call("write variable", nc_file_.schema()[variable].name);
+    }
+    const std::uint64_t bytes = proto::element_count(stored.chunks) * nc_file_.element_bytes(variable);
+    location = ChunkLocation{.address = insert(variable, start, bytes, {}, 0), .bytes = bytes};
+    nc_file_.unwritten().note_allocated(variable, start, location->address);
+    if (stored.is_confirmed(start)) {
+      io.require_values_first();  // the chunk takes the place of confirmed fill values
+    }
+  }
+  io.prepare_direct_write({.begin = location->address, .end = location->address + location->bytes});
+  return *location;
+}
+
 std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std::uint64_t bytes,
                                    std::uint32_t writer) {
-  if (!nc_file_[variable].uses_our_codec) {
-    const ChunkLocation location = find(variable, start);
-    std::uint64_t address = location.address;
-    if (location.bytes == 0) {
-      address = insert(variable, start, bytes, {}, writer);
-    }
-    nc_file_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
-    return address;
-  }
   // HDF5 leaves a chunk of unchanged size where it is, with its old filter mask. If the chunk is flushed or
   // has a mask, it is first given another size, which makes HDF5 move it.
   const ChunkLocation found = look_up(variable, start).value_or(ChunkLocation{});
   proto::Range old{.begin = found.address, .end = found.address + found.bytes};
   if (old.size() == bytes &&
-      (found.skipped_filters != 0 || nc_file_.file().virtual_file().is_flushed(old.begin))) {
+      (found.skipped_filters != 0 || nc_file_.file().allocator().is_flushed(old.begin))) {
     const std::uint64_t interim = insert(variable, start, bytes + 1, old, writer);
     old = {.begin = interim, .end = interim + bytes + 1};
   }
@@ -153,7 +169,7 @@ std::uint64_t ChunkIndex::allocate(VariableId variable, const Shape& start, std:
   if (!stored || stored->skipped_filters != 0) {
     nc_file_.file().dataset_handle(index_of(variable)) = Handle();
   }
-  nc_file_.file().virtual_file().prepare_direct_write({.begin = address, .end = address + bytes});
+  nc_file_.file().io().prepare_direct_write({.begin = address, .end = address + bytes});
   return address;
 }
 

@@ -24,7 +24,11 @@ class ChunkIndex {
   // The chunk must overlap the variable's extent.
   ChunkLocation find(proto::VariableId variable, const proto::Shape& start);
 
-  // The address at which the chunk's `bytes` are to be stored by aggregator `writer`. A compressed chunk
+  // As find(), for an uncompressed chunk that is about to be written. An absent one is allocated, as one
+  // gap.
+  ChunkLocation find_or_allocate(proto::VariableId variable, const proto::Shape& start);
+
+  // The address at which a compressed chunk's `bytes` are to be stored by aggregator `writer`. The chunk
   // gives up its former place.
   std::uint64_t allocate(proto::VariableId variable, const proto::Shape& start, std::uint64_t bytes,
                          std::uint32_t writer);

@@ -60,9 +60,9 @@ void ChunkOutput::store_message(const std::string& message) {
   }
 }
 
-// The batches of all aggregators may begin on the same target, so one writer may receive far more than a
-// batch.
-void ChunkOutput::finish_batch(std::uint64_t round_bytes, proto::FirstFailure& failure) {
+// The bundles of all aggregators may begin on the same target, so one writer may receive far more than a
+// bundle.
+void ChunkOutput::finish_bundle(std::uint64_t round_bytes, proto::FirstFailure& failure) {
   if (!forwards()) {
     return;
   }
@@ -71,7 +71,7 @@ void ChunkOutput::finish_batch(std::uint64_t round_bytes, proto::FirstFailure& f
   for (const auto& [writer, backlog] : backlogs_) {
     incoming[writer] = backlog.bytes.size();
   }
-  // Aggregator 0's `round_bytes` holds for all, because nodes with different cores have different batch
+  // Aggregator 0's `round_bytes` holds for all, because nodes with different cores have different bundle
   // sizes.
   incoming.back() = group.rank() == 0 ? round_bytes : 0;
   group.sum(incoming);

@@ -18,12 +18,12 @@ class ChunkOutput {
 
   bool forwards() const { return nc_file_.file().options().targets > 1; }
 
-  // Not collective. It stores the bytes, or copies them for finish_batch().
+  // Not collective. It stores the bytes, or copies them for finish_bundle().
   void write(proto::VariableId variable, std::uint64_t address, std::span<const std::byte> bytes);
 
   // Collective, even after a failure. Forwards the copied bytes, in enough rounds that a writer receives at
   // most about `round_bytes` in each.
-  void finish_batch(std::uint64_t round_bytes, proto::FirstFailure& failure);
+  void finish_bundle(std::uint64_t round_bytes, proto::FirstFailure& failure);
 
  private:
   // In a message, each run of bytes follows its Header.

@@ -160,15 +160,15 @@ void read_chunks(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool,
   nc_file.file().inspect_together([&] { failure.rethrow(); });
 }
 
-void read_ahead(Netcdf4File& nc_file, ChunkIndex& index, const Extent& extent) noexcept try {
-  const StoredVariable& stored = nc_file[extent.variable];
+void advise_of_read(Netcdf4File& nc_file, ChunkIndex& index, const ValueRun& value_run) noexcept try {
+  const StoredVariable& stored = nc_file[value_run.variable];
   const bool has_small_chunks =
       !stored.chunks.empty() &&
-      proto::element_count(stored.chunks) * nc_file.element_bytes(extent.variable) < least_advised_bytes;
+      proto::element_count(stored.chunks) * nc_file.element_bytes(value_run.variable) < least_advised_bytes;
   if (nc_file.file().access() != Access::reading || !stored.reads_by_address() || has_small_chunks) {
     return;
   }
-  const std::vector<VariableBlock> blocks = blocks_by_variable(nc_file, {&extent, 1});
+  const std::vector<VariableBlock> blocks = blocks_by_variable(nc_file, {&value_run, 1});
   for (const ChunkTask& task : chunk_tasks(nc_file, blocks)) {
     const ChunkLocation location = index.find(task.variable, task.chunk.start);
     if (location.bytes != 0) {

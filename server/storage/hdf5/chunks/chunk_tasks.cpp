@@ -9,13 +9,14 @@
 
 namespace millrace::server::hdf5 {
 
-std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& nc_file, std::span<const Extent> extents) {
+std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& nc_file,
+                                              std::span<const ValueRun> value_runs) {
   std::vector<VariableBlock> blocks;
-  blocks.reserve(extents.size());
-  for (const Extent& extent : extents) {
-    const proto::VariableId id = extent.variable;
-    for (BoxValues& block :
-         blocks_of(extent, nc_file.shape(id), nc_file.schema().has_records(id), nc_file.element_bytes(id))) {
+  blocks.reserve(value_runs.size());
+  for (const ValueRun& value_run : value_runs) {
+    const proto::VariableId id = value_run.variable;
+    for (BoxValues& block : blocks_of(value_run, nc_file.shape(id), nc_file.schema().has_records(id),
+                                      nc_file.element_bytes(id))) {
       blocks.push_back({.variable = id, .block = std::move(block)});
     }
   }

@@ -21,8 +21,9 @@ struct ChunkTask {
   std::span<std::byte> coded;  // its compressed bytes, on their way to the file
 };
 
-// Cuts the extents into blocks, sorted by variable.
-std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& nc_file, std::span<const Extent> extents);
+// Cuts the runs into blocks, sorted by variable.
+std::vector<VariableBlock> blocks_by_variable(const Netcdf4File& nc_file,
+                                              std::span<const ValueRun> value_runs);
 
 // One task for each chunk that the blocks meet within their variable's extent, in the order of variables and
 // chunks.

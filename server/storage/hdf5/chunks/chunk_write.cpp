@@ -12,7 +12,7 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::size_t most_chunks_per_batch = 4096;      // bounds what aggregator 0 holds for each aggregator
+constexpr std::size_t most_chunks_per_bundle = 4096;     // bounds what aggregator 0 holds for each aggregator
 constexpr std::size_t largest_joined_chunk = 64U << 10;  // copying more costs more than a system call
 constexpr std::size_t largest_forwarded_chunk = 64U << 10;  // sent to aggregator 0 just to save a flush
 
@@ -80,15 +80,15 @@ class ChunkWriter {
 
   void run(std::span<const VariableBlock> mine, Overlaps overlaps) {
     failure_.guard([&] { sort_tasks(mine, overlaps); });
-    start_batch(true);
+    start_bundle(true);
     for (bool more = true; more;) {
-      const std::span<ChunkTask> batch = finish_batch();
-      const bool overlapped = start_batch(false);
-      more = allocate_chunks(nc_file_, index_, batch, !left_.empty() || !compressing_.empty(), failure_);
-      failure_.unless_failed([&] { store_batch(batch); });
-      output_.finish_batch(pool_.batch_bytes(), failure_);
+      const std::span<ChunkTask> bundle = finish_bundle();
+      const bool overlapped = start_bundle(false);
+      more = allocate_chunks(nc_file_, index_, bundle, !left_.empty() || !compressing_.empty(), failure_);
+      failure_.unless_failed([&] { store_bundle(bundle); });
+      output_.finish_bundle(pool_.bundle_bytes(), failure_);
       if (!overlapped) {
-        start_batch(true);
+        start_bundle(true);
       }
     }
     std::uint64_t any_partial = partial_.empty() ? 0 : 1;
@@ -121,26 +121,26 @@ class ChunkWriter {
     return output_.forwards() ? room + 2 * (room != 0 ? room : touched_bytes(nc_file_, task).size()) : room;
   }
 
-  // Starts compressing the next batch. `alone` says that no other batch is in memory, which a chunk that is
-  // larger than a batch needs. Returns false, and starts nothing, if the next chunk has to wait for that.
-  bool start_batch(bool alone) {
-    if (!alone && !left_.empty() && room_for(left_.front()) > pool_.batch_bytes()) {
+  // Starts compressing the next bundle. `alone` says that no other bundle is in memory, which a chunk that is
+  // larger than a bundle needs. Returns false, and starts nothing, if the next chunk has to wait for that.
+  bool start_bundle(bool alone) {
+    if (!alone && !left_.empty() && room_for(left_.front()) > pool_.bundle_bytes()) {
       return false;
     }
     failure_.unless_failed([&] {
       std::size_t count = 0;
       std::size_t bytes = 0;
       std::size_t weight = 0;
-      while (count < std::min(left_.size(), most_chunks_per_batch) &&
-             (count == 0 || weight + weight_of(left_[count]) <= pool_.batch_bytes())) {
+      while (count < std::min(left_.size(), most_chunks_per_bundle) &&
+             (count == 0 || weight + weight_of(left_[count]) <= pool_.bundle_bytes())) {
         weight += weight_of(left_[count]);
         bytes += room_for(left_[count]);
         ++count;
       }
       if (!alone) {
-        ++batches_;
+        ++bundles_;
       }
-      const std::span<std::byte> memory = pool_.batch(batches_).take(bytes);
+      const std::span<std::byte> memory = pool_.bundle(bundles_).take(bytes);
       compressing_ = left_.first(count);
       left_ = left_.subspan(count);
       start_compressing(memory);
@@ -156,12 +156,12 @@ class ChunkWriter {
       largest = std::max(largest, task.coded.size());
     }
     pool_.start(largest == 0 ? 0 : compressing_.size(), largest,
-                [this, batch = compressing_](std::size_t i, ThreadScratch& scratch) {
-                  compress_chunk(nc_file_, batch[i], scratch);
+                [this, bundle = compressing_](std::size_t i, ThreadScratch& scratch) {
+                  compress_chunk(nc_file_, bundle[i], scratch);
                 });
   }
 
-  std::span<ChunkTask> finish_batch() {
+  std::span<ChunkTask> finish_bundle() {
     std::optional<PhaseTimer> timed;
     for (const ChunkTask& task : compressing_) {
       if (nc_file_[task.variable].uses_our_codec) {
@@ -175,27 +175,27 @@ class ChunkWriter {
     return std::exchange(compressing_, {});
   }
 
-  void store_batch(std::span<const ChunkTask> batch) {
+  void store_bundle(std::span<const ChunkTask> bundle) {
     UncompressedWriter uncompressed(nc_file_, output_, pool_.transfer_buffer());
-    while (!batch.empty()) {
-      if (nc_file_[batch.front().variable].uses_our_codec) {
-        batch = batch.subspan(store_neighbours(batch));
+    while (!bundle.empty()) {
+      if (nc_file_[bundle.front().variable].uses_our_codec) {
+        bundle = bundle.subspan(store_neighbours(bundle));
       } else {
-        uncompressed.write(batch.front());
-        batch = batch.subspan(1);
+        uncompressed.write(bundle.front());
+        bundle = bundle.subspan(1);
       }
     }
     uncompressed.finish();
   }
 
   // Stores the first compressed chunk, and in the same write the small ones that follow it in the file. For
-  // that they are moved next to it in the batch's memory. Returns how many chunks were stored.
-  std::size_t store_neighbours(std::span<const ChunkTask> batch) {
-    const ChunkTask& first = batch.front();
+  // that they are moved next to it in the bundle's memory. Returns how many chunks were stored.
+  std::size_t store_neighbours(std::span<const ChunkTask> bundle) {
+    const ChunkTask& first = bundle.front();
     std::size_t bytes = first.coded.size();
     std::size_t count = 1;
-    for (; count < batch.size(); ++count) {
-      const ChunkTask& next = batch[count];
+    for (; count < bundle.size(); ++count) {
+      const ChunkTask& next = bundle[count];
       if (next.coded.empty() || next.coded.size() > largest_joined_chunk ||
           next.location.address != first.location.address + bytes) {
         break;
@@ -215,7 +215,7 @@ class ChunkWriter {
   std::vector<ChunkTask> partial_;  // compressed chunks that the blocks do not cover
   std::span<ChunkTask> left_;
   std::span<ChunkTask> compressing_;
-  std::size_t batches_ = 0;
+  std::size_t bundles_ = 0;
   proto::FirstFailure failure_;
 };
 

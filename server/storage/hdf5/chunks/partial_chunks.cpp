@@ -99,7 +99,7 @@ class ChunkMerger {
       cached_elsewhere =
           cached_elsewhere || file_.unflushed_writes().has_chunk(part.variable, part.chunk_start);
     }
-    in_transit_ = pool_.batch(0).take(largest);
+    in_transit_ = pool_.bundle(0).take(largest);
     return cached_elsewhere;
   }
 

@@ -5,7 +5,7 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::size_t batch_bytes_per_thread = 4U << 20;  // a larger batch would not stay in the cache
+constexpr std::size_t bundle_bytes_per_thread = 4U << 20;  // a larger bundle would not stay in the cache
 constexpr std::size_t least_transfer_bytes = 4096;
 constexpr std::size_t most_transfer_bytes = 512U << 10;
 
@@ -14,7 +14,7 @@ constexpr std::size_t most_transfer_bytes = 512U << 10;
 CompressionPool::CompressionPool(const AggregatorGroup& group, std::uint64_t scratch_bytes)
     : scratch_bytes_(scratch_bytes),
       threads_(threads_per_aggregator(group)),
-      batch_bytes_(std::min<std::size_t>(scratch_bytes / 4, threads_.size() * batch_bytes_per_thread)),
+      bundle_bytes_(std::min<std::size_t>(scratch_bytes / 4, threads_.size() * bundle_bytes_per_thread)),
       transfer_bytes_(
           std::clamp<std::size_t>(scratch_bytes / 64 * 8, least_transfer_bytes, most_transfer_bytes)),
       scratch_(threads_.size()) {}
@@ -27,8 +27,8 @@ void CompressionPool::start(std::size_t count, std::size_t chunk_bytes, Task tas
 }
 
 void CompressionPool::release_excess() {
-  for (codec::Buffer& batch : batches_) {
-    batch.release_above(batch_bytes_);
+  for (codec::Buffer& bundle : bundles_) {
+    bundle.release_above(bundle_bytes_);
   }
   for (std::size_t thread = 0; thread < scratch_.size(); ++thread) {
     const std::size_t allowed = scratch_bytes_ / 8 / (thread + 1);

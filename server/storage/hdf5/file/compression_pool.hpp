@@ -19,7 +19,7 @@ struct ThreadScratch {
   codec::Buffer coded;
 };
 
-// Half of the scratch bytes hold two batches of compressed chunks: one is being stored while the other is
+// Half of the scratch bytes hold two bundles of compressed chunks: one is being stored while the other is
 // being compressed. Most of the rest is for the threads. A chunk that is too large for its part of the
 // scratch bytes still gets memory, but only one such chunk at a time, and only while it is needed.
 class CompressionPool {
@@ -29,8 +29,8 @@ class CompressionPool {
   // Collective: the aggregators of a node divide its cores.
   CompressionPool(const AggregatorGroup& group, std::uint64_t scratch_bytes);
 
-  std::size_t batch_bytes() const { return batch_bytes_; }
-  codec::Buffer& batch(std::size_t number) { return batches_.at(number % 2); }
+  std::size_t bundle_bytes() const { return bundle_bytes_; }
+  codec::Buffer& bundle(std::size_t number) { return bundles_.at(number % 2); }
 
   // Uncompressed values pass through this, a part at a time. It is small enough to stay in the L2 cache.
   std::span<std::byte> transfer_buffer() { return transfer_.take(transfer_bytes_); }
@@ -49,10 +49,10 @@ class CompressionPool {
  private:
   std::uint64_t scratch_bytes_;
   ThreadPool threads_;
-  std::size_t batch_bytes_;
+  std::size_t bundle_bytes_;
   std::size_t transfer_bytes_;
   std::vector<ThreadScratch> scratch_;
-  std::array<codec::Buffer, 2> batches_;
+  std::array<codec::Buffer, 2> bundles_;
   codec::Buffer transfer_;
 };
 

@@ -13,33 +13,8 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-constexpr std::uint64_t spare_bytes = 32U << 10;  // HDF5 allocates small metadata in whole blocks
-
-bool has_plain_free_space([[maybe_unused]] hid_t file) {
-#if H5_VERSION_GE(1, 10, 1)
-  const Handle properties(H5Fget_create_plist(file), "inspect the file");
-  H5F_fspace_strategy_t strategy{};
-  hbool_t stored = false;
-  check(H5Pget_file_space_strategy(properties, &strategy, &stored, nullptr), "inspect the file");
-  return strategy != H5F_FSPACE_STRATEGY_PAGE && !stored;
-#else
-  return true;
-#endif
-}
-
-struct Superblock {
-  proto::Range bytes;
-  bool marks_writers = false;  // readers refuse the file while it is open for writing
-};
-
-Superblock superblock_of(hid_t file) {
-  H5F_info2_t info{};
-  hsize_t base = 0;
-  check(H5Fget_info2(file, &info), "inspect the file");
-  check(H5Pget_userblock(Handle(H5Fget_create_plist(file), "inspect the file"), &base), "inspect the file");
-  return {.bytes = {.begin = base, .end = base + info.super.super_size},
-          .marks_writers = info.super.version >= 3};
-}
+constexpr std::uint64_t spare_bytes = 32U << 10;      // HDF5 allocates small metadata in whole blocks
+constexpr std::uint64_t most_kept_bytes = 64U << 20;  // of all files that the pool has closed
 
 }  // namespace
 
@@ -50,10 +25,16 @@ File::File(DriverState& library, BackendOptions options, bool exists)
       exists_(exists) {}
 
 File::~File() {
-  if (virtual_file_) {
-    virtual_file_->discard_writes();
+  if (io_) {
+    io_->discard_writes();
   }
   close_locally();
+  keep({});
+}
+
+void File::keep(ClosedFile closed) {
+  library_.kept_bytes = library_.kept_bytes - closed_.held.size() + closed.held.size();
+  closed_ = std::move(closed);
 }
 
 std::optional<Error> File::try_together(const std::function<void()>& work, std::uint64_t* maximum) {
@@ -65,16 +46,16 @@ std::optional<Error> File::try_together(const std::function<void()>& work, std::
   } catch (const std::exception& error) {
     mine.emplace(ErrorCode::storage, proto::concat("'", options_.name, "': ", proto::reason_of(error)));
   }
-  const std::optional<std::string> lost_write = virtual_file_ ? virtual_file_->write_failure() : std::nullopt;
+  const std::optional<std::string> lost_write = io_ ? io_->write_failure() : std::nullopt;
   if (lost_write) {
     mine.emplace(ErrorCode::storage, proto::concat("cannot write '", options_.name, "': ", *lost_write));
   }
   std::array<std::uint64_t, 6> outcome{mine ? 1U : 0U,
                                        lost_write ? 1U : 0U,
-                                       has_metadata() ? virtual_file_->allocated() : 0,
+                                       has_metadata() ? allocator().allocated() : 0,
                                        maximum != nullptr ? *maximum : 0,
-                                       virtual_file_ && virtual_file_->must_flush_values_first() ? 1U : 0U,
-                                       has_metadata() && virtual_file_->needs_flush() ? 1U : 0U};
+                                       io_ && io_->must_flush_values_first() ? 1U : 0U,
+                                       has_metadata() && io_->needs_flush() ? 1U : 0U};
   group().maximum(outcome);
   const auto [any_failed, any_lost_write, allocated, largest, values_first, needs_flush] = outcome;
   values_first_ = values_first != 0;
@@ -104,8 +85,8 @@ void File::change_together(const std::function<void()>& work, std::uint64_t* max
   if (!failed()) {
     failure_.keep(try_together(work, maximum));
   }
-  if (failed() && virtual_file_) {
-    virtual_file_->discard_writes();  // HDF5's chunk index may point to chunks that were not stored
+  if (failed() && io_) {
+    io_->discard_writes();  // HDF5's chunk index may point to chunks that were not stored
   }
   failure_.rethrow();
 }
@@ -125,8 +106,8 @@ void File::flush_caches() {
   std::uint64_t size = 0;
   change_together(
       [&] {
-        if (virtual_file_) {
-          virtual_file_->extend();
+        if (io_) {
+          io_->extend();
           size = bytes_->size();
         }
         bytes_->flush(options_.name);
@@ -134,7 +115,6 @@ void File::flush_caches() {
       &size);
   bytes_->note_changed_elsewhere(size);
   caches_flushed_ = true;
-  options_.journal->note_flushed();
   unflushed_writes_.clear();
   written_by_all_.clear();
 }
@@ -157,10 +137,10 @@ void File::open_bytes(Access access) {
 
 void File::open_metadata(Access access) {
   const bool writing = access == Access::writing;
-  virtual_file_ = std::make_unique<VirtualFile>(
-      *bytes_, writing && group().size() > 1 ? &unflushed_writes_ : nullptr, *options_.journal);
-  const Handle properties = virtual_file_->access_properties(writing);
-  const char* const path = options_.name.c_str();  // only a label: VirtualFile uses the open descriptor
+  io_ = std::make_unique<CrashSafeIo>(*bytes_, writing && group().size() > 1 ? &unflushed_writes_ : nullptr,
+                                      *options_.journal, closed_);
+  const Handle properties = io_->access_properties(writing);
+  const char* const path = options_.name.c_str();  // only a label: CrashSafeIo uses the open descriptor
   if (exists_) {
     id_ = check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file");
   } else {
@@ -168,10 +148,7 @@ void File::open_metadata(Access access) {
                 "create the file");
   }
   if (writing) {
-    const Superblock superblock = superblock_of(id_);
-    const bool plain = has_plain_free_space(id_);
-    virtual_file_->note_writable(id_, superblock.bytes, plain);
-    valid_only_when_closed_ = superblock.marks_writers || !plain;
+    valid_only_when_closed_ = !io_->note_writable(id_);
   }
 }
 
@@ -203,10 +180,11 @@ void File::open(Access access) {
   valid_only_when_closed_ = only_closed != 0;
   if (failure) {
     close_locally();
-    virtual_file_.reset();
+    io_.reset();
     bytes_.reset();
     throw Error(*failure);
   }
+  keep({});
   access_ = access;
   exists_ = true;
 }
@@ -215,7 +193,7 @@ void File::open(Access access) {
 void File::flush() {
   change_together([&] {
     if (has_metadata()) {
-      virtual_file_->write_as_metadata([&] { check(H5Fflush(id_, H5F_SCOPE_LOCAL), "flush the file"); });
+      io_->begin_flush();
     }
   });
   if (!written_by_all_.empty() || values_first_) {
@@ -223,7 +201,7 @@ void File::flush() {
   }
   change_together([&] {
     if (has_metadata()) {
-      virtual_file_->finish_flush();
+      io_->finish_flush();
     }
   });
   reservation_.trim(options_.path, bytes_->size());
@@ -243,25 +221,31 @@ bool File::close_locally() {
   access_ = Access::closed;
   herr_t result = 0;
   if (has_metadata()) {
-    virtual_file_->write_as_metadata([&] { result = H5Fclose(std::exchange(id_, H5I_INVALID_HID)); });
+    io_->write_as(Content::metadata, [&] { result = H5Fclose(std::exchange(id_, H5I_INVALID_HID)); });
   }
-  if (virtual_file_ && virtual_file_->is_open()) {
-    virtual_file_->cut_off();
-    std::ignore = virtual_file_.release();
+  if (io_ && io_->is_open()) {
+    io_->cut_off();
+    std::ignore = io_.release();
     return false;
   }
   return result >= 0;
 }
 
-void File::close_written() {
+void File::close_written(Closing closing) {
   std::uint64_t half_closed = 0;
   const std::optional<Error> failure = try_together(
       [&] {
+        proto::FirstFailure preparing;
+        if (has_metadata() && !failed()) {
+          close_datasets();
+          preparing.guard([&] { io_->prepare_close(); });
+        }
         const bool closed = close_locally();
         if (!closed) {
           half_closed = 1;
           fail_call("close the file", {});
         }
+        preparing.rethrow();
       },
       &half_closed);
   library_.cannot_shut_down =
@@ -280,14 +264,14 @@ void File::close_written() {
     flush_caches();
   }
   change_together([&] {
-    if (virtual_file_) {
-      virtual_file_->finish_flush();
+    if (io_) {
+      keep(io_->finish_close(closing == Closing::for_now ? most_kept_bytes - library_.kept_bytes : 0));
     }
     bytes_->check_writes(options_.name);
   });
 }
 
-void File::close() {
+void File::close(Closing closing) {
   if (access_ == Access::closed) {
     return;
   }
@@ -295,7 +279,7 @@ void File::close() {
   std::optional<Error> failure;
   try {
     if (wrote) {
-      close_written();
+      close_written(closing);
     } else {
       close_locally();  // the file was only read, so a failure loses nothing
     }
@@ -303,7 +287,7 @@ void File::close() {
     failure = error;
   }
   const std::uint64_t size = bytes_->size();
-  virtual_file_.reset();
+  io_.reset();
   bytes_.reset();
   if (failure) {
     failure_.keep(failure);

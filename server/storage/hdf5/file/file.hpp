@@ -11,8 +11,8 @@
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/backend/reservation.hpp"
 #include "server/storage/hdf5/file/compression_pool.hpp"
+#include "server/storage/hdf5/file/crash_safe_io.hpp"
 #include "server/storage/hdf5/file/dataset_pool.hpp"
-#include "server/storage/hdf5/file/virtual_file.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -23,9 +23,13 @@ struct DriverState {
   const ForkServer* inspector;                   // may be null
   std::unique_ptr<CompressionPool> compression;  // made when values are first written or read
   bool cannot_shut_down = false;                 // HDF5 holds a half-closed file, and cannot shut down
+  std::uint64_t kept_bytes = 0;                  // of metadata, held for files that are closed for now
 };
 
 enum class Access : std::uint8_t { closed, reading, writing };
+
+// A file that is closed for now must be opened again before it is closed for good.
+enum class Closing : std::uint8_t { for_good, for_now };
 
 // Unless it says otherwise, every call that is not const is collective and throws the same Error everywhere.
 class File {
@@ -46,7 +50,7 @@ class File {
 
   // Opens the file with this access. If it is open with another, it is closed first.
   void open(Access access);
-  void close();
+  void close(Closing closing = Closing::for_good);
   void flush();
   void flush_if_needed();  // call it after anything that may have overwritten what the last flush stored
   void move_to(const std::filesystem::path& path) { options_.path = path; }
@@ -70,10 +74,11 @@ class File {
     return written_by_all_.contains(variable);
   }
 
-  // Not collective. The file must be open, and the last three also need has_metadata().
+  // Not collective. The file must be open, and the last four also need has_metadata().
   FileBytes& bytes() { return *bytes_; }
   UnflushedWrites& unflushed_writes() { return unflushed_writes_; }
-  VirtualFile& virtual_file() { return *virtual_file_; }
+  CrashSafeIo& io() { return *io_; }
+  SpaceAllocator& allocator() { return io_->allocator(); }
   Handle& dataset_handle(std::size_t variable) { return library_.datasets.use(this, variable); }
   void close_datasets() { library_.datasets.close(this); }
 
@@ -81,7 +86,8 @@ class File {
   void open_bytes(Access access);
   void open_metadata(Access access);
   bool close_locally();
-  void close_written();
+  void close_written(Closing closing);
+  void keep(ClosedFile closed);
   std::optional<Error> try_together(const std::function<void()>& work, std::uint64_t* maximum = nullptr);
 
   DriverState& library_;
@@ -89,7 +95,8 @@ class File {
   Reservation reservation_;
   Access access_ = Access::closed;
   std::optional<FileBytes> bytes_;
-  std::unique_ptr<VirtualFile> virtual_file_;
+  std::unique_ptr<CrashSafeIo> io_;
+  ClosedFile closed_;
   hid_t id_ = H5I_INVALID_HID;
   bool exists_;
   std::uint64_t openings_ = 0;
@@ -98,7 +105,7 @@ class File {
   UnflushedWrites unflushed_writes_;
   std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
   bool valid_only_when_closed_ = false;
-  bool values_first_ = false;  // the latest must_flush_values_first() of aggregator 0's VirtualFile
+  bool values_first_ = false;  // the latest must_flush_values_first() of aggregator 0's CrashSafeIo
   bool needs_flush_ = false;   // the latest needs_flush() of the same
   proto::FirstFailure failure_;
 };

@@ -1,6 +1,6 @@
-// The callbacks through which HDF5 reaches a VirtualFile.
+// Our virtual file driver: the callbacks through which HDF5 reaches a CrashSafeIo and its SpaceAllocator.
 
-#include "server/storage/hdf5/file/virtual_file.hpp"
+#include "server/storage/hdf5/file/crash_safe_io.hpp"
 
 #if __has_include(<H5FDdevelop.h>)
 #include <H5FDdevelop.h>
@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::size_t metadata_cache_bytes = 2U << 20;  // in bytes on disk; the memory is several times that
 constexpr hsize_t metadata_block_bytes = 8U << 10;
+constexpr hsize_t later_metadata_block_bytes = 512;  // in a file that is opened again, to fit its gaps
 
 void set_caches(hid_t list) {
   H5AC_cache_config_t cache{};
@@ -35,24 +36,24 @@ void set_caches(hid_t list) {
 
 }  // namespace
 
-struct VirtualFile::Callbacks {
+struct CrashSafeIo::Callbacks {
   struct Opened {
     H5FD_t base;
-    VirtualFile* file;
+    CrashSafeIo* file;
   };
 
-  static VirtualFile& of(const H5FD_t* base) { return *reinterpret_cast<const Opened*>(base)->file; }
+  static CrashSafeIo& of(const H5FD_t* base) { return *reinterpret_cast<const Opened*>(base)->file; }
 
-  template <class Function, class Result>
-  static Result without_throwing(H5FD_t* base, const Function& work, Result otherwise) try {
-    return work();
+  static herr_t without_throwing(H5FD_t* base, const auto& work) try {
+    work(of(base));
+    return 0;
   } catch (const std::exception& error) {
     of(base).note_failure(proto::reason_of(error));
-    return otherwise;
+    return 0;
   }
 
   static H5FD_t* open(const char* /*name*/, unsigned /*flags*/, hid_t properties, haddr_t /*largest*/) {
-    const auto* file = static_cast<VirtualFile* const*>(H5Pget_driver_info(properties));
+    const auto* file = static_cast<CrashSafeIo* const*>(H5Pget_driver_info(properties));
     if (file == nullptr) {
       return nullptr;
     }
@@ -81,25 +82,26 @@ struct VirtualFile::Callbacks {
   }
 
   static haddr_t allocate(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, hsize_t bytes) {
-    const auto work = [&] { return of(base).allocate(kind == H5FD_MEM_DRAW, bytes); };
-    return without_throwing(base, work, HADDR_UNDEF);
+    const bool values = kind == H5FD_MEM_DRAW;
+    haddr_t address = HADDR_UNDEF;
+    without_throwing(base, [&](CrashSafeIo& io) {
+      address = io.allocator_.allocate(values, !values || io.content_ == Content::metadata, bytes);
+    });
+    return address;
   }
 
   static herr_t release(H5FD_t* base, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address,
                         hsize_t bytes) {
-    const auto work = [&] {
-      of(base).release({.begin = address, .end = address + bytes});
-      return 0;
-    };
-    return without_throwing(base, work, 0);
+    const proto::Range range{.begin = address, .end = address + bytes};
+    return without_throwing(base, [&](CrashSafeIo& io) { io.allocator_.release(range); });
   }
 
   static haddr_t allocated(const H5FD_t* base, H5FD_mem_t kind) {
-    return of(base).reported_end(kind == H5FD_MEM_DRAW);
+    return of(base).allocator_.reported_end(kind == H5FD_MEM_DRAW);
   }
 
   static herr_t set_allocated(H5FD_t* base, H5FD_mem_t /*kind*/, haddr_t end) {
-    of(base).allocated_ = end;
+    of(base).allocator_.set_allocated(end);
     return 0;
   }
 
@@ -118,11 +120,8 @@ struct VirtualFile::Callbacks {
 
   static herr_t write(H5FD_t* base, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, std::size_t bytes,
                       const void* buffer) {
-    const auto work = [&] {
-      of(base).write(kind == H5FD_MEM_DRAW, {.begin = address, .end = address + bytes}, buffer);
-      return 0;
-    };
-    return without_throwing(base, work, 0);
+    const proto::Range range{.begin = address, .end = address + bytes};
+    return without_throwing(base, [&](CrashSafeIo& io) { io.write(kind == H5FD_MEM_DRAW, range, buffer); });
   }
 
   // The fields are set by name, because their order differs between HDF5's releases.
@@ -135,7 +134,7 @@ struct VirtualFile::Callbacks {
     driver.name = "millrace";
     driver.maxaddr = INT64_MAX;
     driver.fc_degree = H5F_CLOSE_WEAK;
-    driver.fapl_size = sizeof(VirtualFile*);  // NOLINT(bugprone-sizeof-expression)
+    driver.fapl_size = sizeof(CrashSafeIo*);  // NOLINT(bugprone-sizeof-expression)
     driver.open = open;
     driver.close = close;
     driver.cmp = compare;
@@ -153,15 +152,16 @@ struct VirtualFile::Callbacks {
   }
 };
 
-Handle VirtualFile::access_properties(bool writing) {
+Handle CrashSafeIo::access_properties(bool writing) {
   static const hid_t driver = Callbacks::register_driver();
   Handle list = property_list(H5P_FILE_ACCESS);
-  const VirtualFile* const self = this;
+  const CrashSafeIo* const self = this;
   check_setting(H5Pset_driver(list, driver, static_cast<const void*>(&self)));
   set_caches(list);
   if (writing) {
     check_setting(H5Pset_libver_bounds(list, H5F_LIBVER_V18, H5F_LIBVER_LATEST));
-    check_setting(H5Pset_meta_block_size(list, metadata_block_bytes));
+    check_setting(
+        H5Pset_meta_block_size(list, bytes_.size() == 0 ? metadata_block_bytes : later_metadata_block_bytes));
   }
   return list;
 }

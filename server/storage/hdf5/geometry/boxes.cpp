@@ -44,21 +44,21 @@ void BoxValues::copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t 
   }
 }
 
-std::vector<BoxValues> blocks_of(const Extent& extent, const Shape& shape, bool has_records,
+std::vector<BoxValues> blocks_of(const ValueRun& value_run, const Shape& shape, bool has_records,
                                  std::size_t element_bytes) {
   std::vector<BoxValues> blocks;
   std::uint64_t done = 0;
   const auto record = std::span(shape).subspan(has_records ? 1 : 0);
-  for (proto::Slab& slab : proto::slabs_of_range(record, extent.first, extent.count)) {
+  for (proto::Slab& slab : proto::slabs_of_range(record, value_run.first, value_run.count)) {
     if (has_records) {
-      slab.start.insert(slab.start.begin(), extent.record);
+      slab.start.insert(slab.start.begin(), value_run.record);
       slab.count.insert(slab.count.begin(), 1);
     }
-    std::byte* const data = extent.data != nullptr ? extent.data + done * element_bytes : nullptr;
+    std::byte* const data = value_run.data != nullptr ? value_run.data + done * element_bytes : nullptr;
     blocks.push_back({.box = {.start = std::move(slab.start), .count = std::move(slab.count)},
                       .data = data,
-                      .source = extent.source,
-                      .first = extent.first + done});
+                      .source = value_run.source,
+                      .first = value_run.first - value_run.source_lag + done});
     done += blocks.back().box.elements();
   }
   return blocks;

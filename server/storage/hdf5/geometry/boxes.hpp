@@ -32,8 +32,8 @@ struct BoxValues {
                std::size_t element_bytes) const;
 };
 
-// Cuts the extent into boxes. `shape` includes the record dimension, if there is one.
-std::vector<BoxValues> blocks_of(const Extent& extent, const proto::Shape& shape, bool has_records,
+// Cuts the run into boxes. `shape` includes the record dimension, if there is one.
+std::vector<BoxValues> blocks_of(const ValueRun& value_run, const proto::Shape& shape, bool has_records,
                                  std::size_t element_bytes);
 
 proto::Slab slab_of(const Box& box);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -61,8 +62,10 @@ struct StoredVariable {
   std::string name;
   std::string path;  // of the dataset
   proto::Shape extent;
-  proto::Shape limit;  // the largest extent that HDF5 allows
-  // netCDF's shape of the variable at opening, if the dataset is shorter and does not fill itself.
+  proto::Shape limit;             // the largest extent that HDF5 allows
+  proto::Shape confirmed_extent;  // at opening or at the last sync; empty for a variable that is newer
+  // If the dataset does not fill itself, how far the backend fills it as it grows: to netCDF's shape of the
+  // variable at opening if it is shorter, and to its limit if it has an inner unlimited dimension.
   proto::Shape shape_to_fill;
   proto::Shape chunks;       // empty if it has none
   std::uint64_t offset = 0;  // in the file, if it is contiguous and allocated
@@ -71,18 +74,27 @@ struct StoredVariable {
   StoredAttributes attributes;
   bool attached = true;  // to the scales of its dimensions
   bool fills_itself = false;
+  bool plain = false;  // unfiltered, and not strings in a heap, so that a value is overwritten in place
+  bool sparse =
+      false;  // unfiltered, and each chunk is allocated when it is first written, and is fill till then
   bool preallocated = false;         // unfiltered, and allocated as soon as it is extended
   bool stored_as_in_memory = false;  // unfiltered, and in native byte order
   bool uses_our_codec = false;       // its filters are exactly encoding.compression, which we apply ourselves
 
+  bool is_confirmed(const proto::Shape& element) const {
+    return !confirmed_extent.empty() && std::ranges::equal(element, confirmed_extent, std::less());
+  }
+
   // Whether its values can be moved at their addresses. If not, they go through HDF5.
-  bool writes_by_address() const { return uses_our_codec || (stored_as_in_memory && preallocated); }
+  bool writes_by_address() const {
+    return uses_our_codec || (stored_as_in_memory && (preallocated || sparse));
+  }
   bool reads_by_address() const {
     return uses_our_codec || (stored_as_in_memory && (!chunks.empty() || offset != 0));
   }
 
   MILLRACE_FIELDS(name, path, extent, limit, shape_to_fill, chunks, offset, encoding, fill, attributes,
-                  attached, fills_itself, preallocated, stored_as_in_memory, uses_our_codec)
+                  attached, fills_itself, plain, sparse, preallocated, stored_as_in_memory, uses_our_codec)
 };
 
 // Each vector is indexed as the schema's is.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/base/errors.hpp"
+#include "server/storage/hdf5/geometry/boxes.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 
 namespace millrace::server::hdf5 {
@@ -24,7 +25,7 @@ std::uint64_t bytes_of_chunks(const StoredVariable& stored, Type type, std::uint
 }  // namespace
 
 Alignment chunk_alignment(const StoredVariable& stored, Type type, std::uint64_t stripe) {
-  if (!stored.preallocated || stored.chunks.empty()) {
+  if (!stored.writes_by_address() || !stored.plain || stored.chunks.empty()) {
     return {};
   }
   const std::uint64_t bytes = proto::element_count(stored.chunks) * stored_size(type);
@@ -39,11 +40,17 @@ std::uint64_t index_bytes(std::uint64_t chunks, std::size_t rank) {
 
 std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
                            Alignment alignment) {
-  if (stored.chunks.empty() || (!stored.preallocated && stored.shape_to_fill.empty())) {
+  if (stored.chunks.empty() || (!stored.preallocated && !stored.sparse && stored.shape_to_fill.empty())) {
     return 0;
   }
-  const std::uint64_t before = chunk_count(stored.extent, stored.chunks);
-  const std::uint64_t after = chunk_count(stored.preallocated ? shape : stored.shape_to_fill, stored.chunks);
+  proto::Shape from = stored.extent;
+  if (stored.sparse && stored.limit[0] == H5S_UNLIMITED && shape[0] > from[0]) {
+    from[0] = shape[0] - 1;  // records that are skipped take no room
+  }
+  const proto::Shape to =
+      stored.shape_to_fill.empty() ? shape : intersection(whole(shape), whole(stored.shape_to_fill)).count;
+  const std::uint64_t before = chunk_count(from, stored.chunks);
+  const std::uint64_t after = chunk_count(to, stored.chunks);
   return bytes_of_chunks(stored, type, std::max(before, after) - before, alignment);
 }
 

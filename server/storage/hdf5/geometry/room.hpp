@@ -12,7 +12,7 @@ Alignment chunk_alignment(const StoredVariable& stored, Type type, std::uint64_t
 // The bytes for entering that many chunks into a dataset's index.
 std::uint64_t index_bytes(std::uint64_t chunks, std::size_t rank);
 
-// The bytes for extending the variable to `shape`.
+// The bytes for extending the variable to `shape`, and for writing its last record if it is sparse.
 std::uint64_t growth_bytes(const StoredVariable& stored, Type type, const proto::Shape& shape,
                            Alignment alignment);
 

@@ -13,12 +13,14 @@ constexpr const char* reference_list = "REFERENCE_LIST";
 constexpr const char* dimension_number = "_Netcdf4Dimid";
 constexpr const char* dimension_numbers = "_Netcdf4Coordinates";
 constexpr const char* provenance_attribute = "_NCProperties";
+constexpr const char* classic_model_attribute = "_nc3_strict";
 constexpr const char* keep_bits_attribute = "_QuantizeBitRoundNumberOfSignificantBits";
 
 constexpr std::array<std::string_view, 8> hidden_attributes{
     class_attribute,  name_attribute,    dimension_list,       reference_list,
-    dimension_number, dimension_numbers, provenance_attribute, "_nc3_strict"};
+    dimension_number, dimension_numbers, provenance_attribute, classic_model_attribute};
 
+constexpr std::string_view our_provenance = "version=2,writer=millrace,";
 constexpr std::string_view scale_class = "DIMENSION_SCALE";
 constexpr std::string_view placeholder_name = "This is a netCDF dimension but not a netCDF variable.";
 constexpr std::string_view non_coordinate_prefix = "_nc4_non_coord_";

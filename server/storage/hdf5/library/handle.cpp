@@ -53,6 +53,19 @@ void fail_call(std::string_view action, std::string_view name) {
   proto::fail(ErrorCode::storage, prefix, reason);
 }
 
+// A real failure has an entry from a layer below datasets on the error stack.
+bool failed_for_absence() {
+  bool absent = true;
+  const H5E_walk2_t look = [](unsigned /*depth*/, const H5E_error2_t* entry, void* result) {
+    if (entry->maj_num == H5E_IO || entry->maj_num == H5E_CACHE || entry->maj_num == H5E_RESOURCE) {
+      *static_cast<bool*>(result) = false;
+    }
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, look, &absent);
+  return absent;
+}
+
 void decoding(const std::function<void()>& work) {
   constexpr std::string_view suffix = "; the file is truncated or damaged";
   try {

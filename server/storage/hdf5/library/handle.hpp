@@ -26,6 +26,9 @@ Result check(Result result, std::string_view action, std::string_view name = {})
   return result;
 }
 
+// HDF5 reports an absent chunk as a failure. This tells whether that was why the latest call failed.
+bool failed_for_absence();
+
 // Runs `work`, which decodes a file's metadata. A failure becomes a `bad_file`, unless a system call failed.
 void decoding(const std::function<void()>& work);
 

@@ -46,12 +46,14 @@ StoredVariable plan_variable(const Schema& schema, VariableId id, std::uint32_t 
     stored.limit.push_back(schema[dimension].unlimited ? H5S_UNLIMITED : schema[dimension].length);
   }
   stored.uses_our_codec = variable.encoding.compression.codec != Codec::none && !variable.dimensions.empty();
-  stored.preallocated = !stored.uses_our_codec && variable.type != Type::string;
-  stored.stored_as_in_memory = stored.preallocated;
-  stored.fills_itself = !stored.preallocated || schema.has_inner_unlimited(id);
   if (stored.chunks.empty() && (stored.uses_our_codec || proto::element_count(stored.extent) == 0)) {
     stored.chunks = default_chunks(schema, id, aggregators, alignment);
   }
+  stored.plain = !stored.uses_our_codec && variable.type != Type::string;
+  stored.stored_as_in_memory = stored.plain;
+  stored.sparse = stored.plain && !stored.chunks.empty();
+  stored.preallocated = stored.plain && stored.chunks.empty();
+  stored.fills_itself = !stored.preallocated;
   return stored;
 }
 
@@ -68,8 +70,10 @@ std::uint64_t bytes_of(const std::vector<proto::Attribute>& attributes) {
 
 std::uint64_t initial_bytes(const StoredVariable& stored, Type type, Alignment alignment) {
   if (!stored.chunks.empty()) {
-    StoredVariable empty{.extent = proto::Shape(stored.extent.size()), .chunks = stored.chunks};
-    empty.preallocated = stored.preallocated;
+    StoredVariable empty{.extent = proto::Shape(stored.extent.size()),
+                         .limit = stored.limit,
+                         .chunks = stored.chunks,
+                         .sparse = stored.sparse};
     return growth_bytes(empty, type, stored.extent, alignment);
   }
   return checked_product(proto::element_count(stored.extent), stored_size(type));

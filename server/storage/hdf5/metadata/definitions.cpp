@@ -47,7 +47,7 @@ Handle variable_properties(const StoredVariable& stored, Type type, hid_t file_t
   const char* fill = stored.fill.c_str();
   check_setting(
       H5Pset_fill_value(list, file_type, type == Type::string ? static_cast<const void*>(&fill) : fill));
-  check_setting(H5Pset_fill_time(list, stored.fills_itself ? H5D_FILL_TIME_IFSET : H5D_FILL_TIME_NEVER));
+  check_setting(H5Pset_fill_time(list, H5D_FILL_TIME_IFSET));
   // HDF5 cannot read an absent chunk of strings without writing to the file.
   if (stored.preallocated || (type == Type::string && !stored.chunks.empty())) {
     check_setting(H5Pset_alloc_time(list, H5D_ALLOC_TIME_EARLY));
@@ -67,19 +67,14 @@ Handle growing_space(const proto::Shape& extent) {
 }
 
 std::string provenance() {
-  return proto::concat("version=2,writer=millrace,hdf5=", H5_VERS_MAJOR, ".", H5_VERS_MINOR, ".",
-                       H5_VERS_RELEASE);
+  return proto::concat(our_provenance, "hdf5=", H5_VERS_MAJOR, ".", H5_VERS_MINOR, ".", H5_VERS_RELEASE);
 }
 
 class DefinitionWriter {
  public:
-  DefinitionWriter(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes,
-                   const BeforeCreating& before_creating)
-      : file_(file),
-        schema_(schema),
-        catalog_(catalog),
-        changes_(changes),
-        before_creating_(before_creating) {}
+  DefinitionWriter(CrashSafeIo& io, hid_t file, const Schema& schema, const Catalog& catalog,
+                   Changes& changes)
+      : io_(io), file_(file), schema_(schema), catalog_(catalog), changes_(changes) {}
 
   void run() {
     for (const std::size_t g : changes_.revised_groups) {
@@ -111,6 +106,10 @@ class DefinitionWriter {
     }
     if (g == 0) {
       attributes.create({.name = provenance_attribute, .type = Type::text, .bytes = provenance()});
+      if (schema_.format() == Format::netcdf4_classic) {
+        const int yes = 1;
+        attributes.create(classic_model_attribute, H5T_NATIVE_INT, dataspace({}), &yes);
+      }
     } else {
       const Handle group(
           H5Gcreate2(file_, path.c_str(), H5P_DEFAULT, group_properties(H5P_GROUP_CREATE), H5P_DEFAULT),
@@ -195,14 +194,19 @@ class DefinitionWriter {
   }
 
   void create_variable(const Variable& variable, StoredVariable& stored) const {
-    before_creating_(stored, variable.type);
     const Handle type = datatype(variable.type);
-    const Handle dataset(
-        H5Dcreate2(file_, stored.path.c_str(), type, growing_space(stored.extent), H5P_DEFAULT,
-                   variable_properties(stored, variable.type, type), H5P_DEFAULT),
-        "create variable", variable.name);
-    if (stored.preallocated && stored.chunks.empty()) {
+    Handle dataset;
+    const auto create = [&] {
+      dataset = Handle(H5Dcreate2(file_, stored.path.c_str(), type, growing_space(stored.extent), H5P_DEFAULT,
+                                  variable_properties(stored, variable.type, type), H5P_DEFAULT),
+                       "create variable", variable.name);
+    };
+    if (stored.preallocated) {
+      io_.preserve_free_space();
+      io_.write_as(Content::unwanted_fill, create);
       stored.offset = contiguous_offset(dataset, stored.path);
+    } else {
+      create();
     }
     const Attributes attributes(dataset);
     write_dimension_numbers(attributes, variable);
@@ -270,11 +274,11 @@ class DefinitionWriter {
     }
   }
 
+  CrashSafeIo& io_;
   hid_t file_;
   const Schema& schema_;
   const Catalog& catalog_;
   Changes& changes_;
-  const BeforeCreating& before_creating_;
 };
 
 }  // namespace
@@ -286,9 +290,11 @@ Handle group_properties(hid_t kind) {
   return list;
 }
 
-void write_definitions(hid_t file, const Schema& schema, const Catalog& catalog, Changes& changes,
-                       const BeforeCreating& before_creating) {
-  DefinitionWriter(file, schema, catalog, changes, before_creating).run();
+// HDF5 counts large attributes and heaps as values. Here they are metadata, which may take its own old place.
+void write_definitions(CrashSafeIo& io, hid_t file, const Schema& schema, const Catalog& catalog,
+                       Changes& changes) {
+  io.write_as(Content::metadata, [&] { DefinitionWriter(io, file, schema, catalog, changes).run(); });
+  io.preserve_free_space();
 }
 
 }  // namespace millrace::server::hdf5

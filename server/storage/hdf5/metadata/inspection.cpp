@@ -115,15 +115,18 @@ void read_storage(hid_t dataset, hid_t type, hid_t properties, Inspected& found)
   variable.encoding = {.chunks = stored.chunks, .keep_bits = keep_bits_of(variable)};
   stored.fill = proto::fill_value(variable);
   stored.fills_itself = true;
+  const int filters = check(H5Pget_nfilters(properties), "inspect", stored.path);
+  stored.plain = filters == 0 && variable.unsupported.empty() && H5Tis_variable_str(type) <= 0;
   if (variable.unsupported.empty() && variable.type != Type::string) {
     const Handle memory = memory_type(variable.type, type);
-    const int filters = check(H5Pget_nfilters(properties), "inspect", stored.path);
     const bool native = size_of(variable.type) == 1 || H5Tequal(memory, type) > 0;
     stored.uses_our_codec = read_filters(properties, filters, variable.encoding.compression) && native &&
                             filters_edge_chunks(properties);
     stored.stored_as_in_memory = filters == 0 && native;
     stored.preallocated = is_allocated_ahead(dataset, properties, stored) && filters == 0;
     stored.fills_itself = fills_as_netcdf_does(properties, memory, stored.fill);
+    stored.sparse =
+        stored.stored_as_in_memory && !stored.chunks.empty() && !stored.preallocated && stored.fills_itself;
   }
   stored.encoding = variable.encoding;
 }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "proto/wire/serialisation.hpp"
-#include "server/storage/hdf5/file/virtual_file.hpp"
+#include "server/storage/hdf5/file/crash_safe_io.hpp"
 
 namespace millrace::server::hdf5 {
 
@@ -14,8 +14,8 @@ std::string packed_inventory(int file) {
   FileBytes bytes(std::move(own), size);
   Journal idle("");
   // After a failure HDF5 may keep the file open and go on calling its driver, which must then not be deleted.
-  const std::unique_ptr<VirtualFile, void (*)(VirtualFile*)> driver(new VirtualFile(bytes, nullptr, idle),
-                                                                    [](VirtualFile* used) {
+  const std::unique_ptr<CrashSafeIo, void (*)(CrashSafeIo*)> driver(new CrashSafeIo(bytes, nullptr, idle),
+                                                                    [](CrashSafeIo* used) {
                                                                       used->cut_off();
                                                                       if (!used->is_open()) {
                                                                         delete used;

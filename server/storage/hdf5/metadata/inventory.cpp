@@ -8,6 +8,7 @@
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/model/names.hpp"
+#include "proto/model/rules/format_rules.hpp"
 #include "server/storage/hdf5/library/conventions.hpp"
 #include "server/storage/hdf5/metadata/inspection.hpp"
 #include "server/storage/hdf5/metadata/scales.hpp"
@@ -96,6 +97,10 @@ class InventoryReader {
       }
       decide_filling(inventory_.variables[v], inventory_.catalog.variables[v]);
     }
+    // Programs that do not know the mark, such as h5py, may have added what the classic model lacks.
+    inventory_.classic_model =
+        Attributes(file_, "/").has(classic_model_attribute) &&
+        proto::fits_classic_model(inventory_.groups, inventory_.dimensions, inventory_.variables);
     return std::move(inventory_);
   }
 
@@ -272,13 +277,17 @@ class InventoryReader {
         variable.unsupported.empty() && variable.type != Type::string && !has_inner_unlimited(variable)) {
       stored.fills_itself = false;
     }
-    if (!stored.fills_itself && shape != stored.extent) {
+    if (!stored.fills_itself && has_inner_unlimited(variable)) {
+      // Storage can fill only ranges of elements, and growth along an inner dimension adds no such range.
+      stored.shape_to_fill = stored.limit;
+      stored.fills_itself = true;
+    } else if (!stored.fills_itself && shape != stored.extent) {
       stored.shape_to_fill = shape;
-      stored.preallocated = false;
     }
-    // Storage can fill only ranges of elements, and growth along an inner dimension adds no such range. So
-    // the filling of such a variable is left to this backend.
-    stored.fills_itself = stored.fills_itself || has_inner_unlimited(variable);
+    if (!stored.shape_to_fill.empty()) {
+      stored.preallocated = false;
+      stored.sparse = false;
+    }
   }
 
   hid_t file_;

@@ -10,13 +10,14 @@
 namespace millrace::server::hdf5 {
 
 struct Inventory {
+  bool classic_model = false;
   std::vector<proto::Group> groups;
   std::vector<proto::Dimension> dimensions;
   std::vector<proto::Variable> variables;
   Catalog catalog;
   std::vector<std::string> omissions;  // what the file has and the schema lacks, each as a phrase
 
-  MILLRACE_FIELDS(groups, dimensions, variables, catalog, omissions)
+  MILLRACE_FIELDS(classic_model, groups, dimensions, variables, catalog, omissions)
 };
 
 // Reads the file's definitions, and interprets them as netCDF-C does. Not collective.

@@ -29,4 +29,7 @@ DimensionList read_dimension_list(const Attributes& variable, std::size_t rank);
 // Rewrites the REFERENCE_LIST of each stale dimension, which lists the variables that use it.
 void write_reference_lists(hid_t file, const proto::Schema& schema, const Catalog& catalog);
 
+// HDF5's address of the object's header.
+hobj_ref_t reference_to(hid_t location, const std::string& path);
+
 }  // namespace millrace::server::hdf5

@@ -23,13 +23,14 @@ class Millrace(CMakePackage):
     depends_on("cppzmq", type="build")
     depends_on("nlohmann-json", type="build")
     depends_on("libzmq@4.3: +libsodium")
+    depends_on("libsodium")
     depends_on("protobuf@3.21")
     depends_on("utf8proc")
 
     with when("+server"):
         depends_on("mpi", type=("build", "link", "run"))
         depends_on("hdf5@1.10.8: +mpi")
-        depends_on("parallel-netcdf@1.12:")
+        depends_on("parallel-netcdf@1.12.2:")  # earlier ones delete a symbolic link that they create a file through
         depends_on("libdeflate")
         depends_on("zstd")
         depends_on("isa-l", when="target=x86_64:")

@@ -1,0 +1,46 @@
+// At which calls a rank's time went.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "proto/wire/messages.hpp"
+
+namespace millrace::client {
+
+// A call into the library. The names serve every interface, so `finish` is also the wait in MPI_Finalize.
+enum class CallKind : std::uint8_t {
+  connect,
+  decomposition,
+  create,
+  open,
+  define,
+  write,
+  read,
+  put,
+  get,
+  check,
+  sync,
+  close,
+  streams,
+  finish
+};
+
+class CallTimes {
+ public:
+  void add(CallKind kind, proto::Instant::duration time) { times_.at(proto::index_of(kind)) += time; }
+  proto::Instant::duration total() const;
+  std::vector<proto::CallTime> list() const;
+
+ private:
+  std::array<proto::Instant::duration, proto::index_of(CallKind::finish) + 1> times_{};
+};
+
+void add_call_times(std::vector<proto::CallTime>& sum, const std::vector<proto::CallTime>& more);
+
+// The guard's waits belong to the process, and to none of its jobs. They are reported together, under the
+// name of the longest.
+void note_guards_time(std::string_view operation, std::string_view path, proto::Instant::duration time);
+proto::TimeReport with_guards_time(proto::TimeReport of_program);
+
+}  // namespace millrace::client

@@ -1,0 +1,145 @@
+#include "clientlib/core/regridding/regridding.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "clientlib/core/internal.hpp"
+#include "clientlib/core/states.hpp"
+#include "proto/wire/codec.hpp"
+
+namespace millrace::detail {
+
+using proto::element_count;
+using proto::Shape;
+
+proto::Range own_block(const JobState& job, std::uint64_t elements) {
+  const std::uint64_t part = proto::divide_up(elements, job.settings.size);
+  const std::uint64_t first = std::min(elements, part * job.settings.rank);
+  return {.begin = first, .end = std::min(elements, first + part)};
+}
+
+proto::WeightGrids Regridding::inspect(const std::shared_ptr<JobState>& job,
+                                       const std::filesystem::path& path) {
+  return proto::decode_grids(job->inspect(proto::Inspect::What::weight_file, path));
+}
+
+Regridding::Regridding(std::shared_ptr<JobState> job, const std::filesystem::path& path,
+                       proto::WeightGrids grids, proto::LoadWeights call)
+    : job_(std::move(job)), grids_(std::move(grids)), region_(call.region) {
+  const std::uint64_t number = job_->call(at_path(*job_, path, std::move(call))).call;
+  const client::Outbox::Result result = job_->await(number);
+  if (result.error) {
+    throw Error(*result.error);
+  }
+  digest_ = result.payload.text();
+  id_ = proto::WeightsId{number};
+  if (!grids_.rectangular) {
+    read_coordinates(path);
+  }
+}
+
+// Each rank takes a block of the region's cells.
+void Regridding::read_coordinates(const std::filesystem::path& path) {
+  const std::uint64_t cells = element_count(region_.count);
+  const proto::Range block = own_block(*job_, cells);
+  File file = open_file(job_, path, {});
+  for (const proto::GridVariable& variable : grids_.variables) {
+    const bool is_bounds = variable.name.ends_with("_bnds");
+    const std::uint64_t per_cell = is_bounds ? grids_.corners : 1;
+    std::vector<std::int64_t> in_weight_file;
+    std::vector<std::int64_t> in_output;
+    for (std::uint64_t i = block.begin * per_cell; i < block.end * per_cell; ++i) {
+      const std::uint64_t cell = i / per_cell;
+      const std::uint64_t y =
+          region_.start.size() == 1 ? 0 : region_.start.front() + cell / region_.count.back();
+      const std::uint64_t x = region_.start.back() + cell % region_.count.back();
+      in_weight_file.push_back(
+          static_cast<std::int64_t>((y * grids_.destination.back() + x) * per_cell + i % per_cell));
+      in_output.push_back(static_cast<std::int64_t>(i));
+    }
+    std::vector<double> degrees(in_output.size());
+    Decomposition whole_grid =
+        derived_decomposition(job_, {element_count(grids_.destination) * per_cell}, in_weight_file);
+    file.variable(variable.source).read(whole_grid, degrees);
+    whole_grid.free();
+    if (variable.radians) {
+      std::ranges::transform(degrees, degrees.begin(), proto::degrees_of);
+    }
+    coordinates_.emplace(variable.name,
+                         CoordinatePart{.cells = derived_decomposition(job_, {cells * per_cell}, in_output),
+                                        .degrees = std::move(degrees)});
+  }
+  file.close();
+}
+
+// Moves each cell to (aggregator, plane, place in that aggregator's part of the source grid), as
+// server/steps/files/regridded_writes.hpp explains.
+Decomposition Regridding::decomposition(const Decomposition& source, const SourceLayout& layout) const {
+  const proto::Range axes = layout.axes;
+  const DecompositionState& map = Internal::state_of(source);
+  const std::uint64_t cells = element_count(grids_.source);
+  const std::uint64_t part = proto::divide_up(cells, job_->aggregators);
+  const std::uint64_t planes = element_count(map.shape) / cells;
+  const std::uint64_t inner = element_count(std::span(map.shape).subspan(axes.end));
+  std::vector<std::int64_t> indices = client::indices_of(map.segments, map.shares, map.local_size);
+  for (std::int64_t& index : indices) {
+    if (index >= 0) {
+      const std::uint64_t outer = static_cast<std::uint64_t>(index) / inner;
+      const std::uint64_t cell = layout.order.source_cell(outer % cells);
+      const std::uint64_t plane = outer / cells * inner + static_cast<std::uint64_t>(index) % inner;
+      index = static_cast<std::int64_t>((cell / part * planes + plane) * part + cell % part);
+    }
+  }
+  Shape regridded = map.shape;
+  regridded.erase(regridded.begin() + static_cast<std::ptrdiff_t>(axes.begin),
+                  regridded.begin() + static_cast<std::ptrdiff_t>(axes.end));
+  regridded.insert(regridded.end(), lengths().begin(), lengths().end());
+  return derived_decomposition(job_, {job_->aggregators, planes, part}, indices, id_, regridded);
+}
+
+void Regridding::regrid_stored(const File& from, File& to,
+                               std::vector<proto::RegridStored::Record> records) const {
+  FileState& target = Internal::state_of(to);
+  for (const proto::RegridStored::Record& each : records) {
+    target.schema.note_write(each.to, each.record, target.schema.record_shape(each.to));
+  }
+  job_->call(proto::RegridStored{
+      .from = Internal::state_of(from).id, .to = target.id, .weights = id_, .records = std::move(records)});
+  to.check();
+}
+
+void Regridding::write_coordinates(File& file) const {
+  for (const proto::GridVariable& variable : grids_.variables) {
+    if (!grids_.rectangular) {
+      const CoordinatePart& part = coordinates_.at(variable.name);
+      file.variable(variable.name).write(part.cells, part.degrees);
+      continue;
+    }
+    file.variable(variable.name).put_all(within_region(variable));
+  }
+}
+
+// Of a rectangular destination.
+std::span<const double> Regridding::within_region(const proto::GridVariable& variable) const {
+  const std::size_t axis = variable.name.starts_with("lat") ? 0 : 1;
+  const std::size_t per_cell = variable.degrees.size() / grids_.destination[axis];
+  return std::span(variable.degrees).subspan(region_.start[axis] * per_cell, region_.count[axis] * per_cell);
+}
+
+bool Regridding::has_same_longitudes(const File& file, const std::string& name) const {
+  const auto found = std::ranges::find(grids_.variables, name, &proto::GridVariable::name);
+  if (!grids_.rectangular || found == grids_.variables.end() || !name.starts_with("lon")) {
+    return false;
+  }
+  return std::ranges::equal(file.variable(name).get_all<double>(), within_region(*found),
+                            [](double a, double b) { return std::abs(std::remainder(a - b, 360)) < 1e-9; });
+}
+
+void Regridding::free() {
+  for (auto& [name, part] : coordinates_) {
+    part.cells.free();
+  }
+  job_->call(proto::FreeWeights{id_});
+}
+
+}  // namespace millrace::detail

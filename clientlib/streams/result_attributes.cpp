@@ -1,0 +1,125 @@
+#include "clientlib/streams/result_attributes.hpp"
+
+#include <algorithm>
+
+#include "proto/model/cf.hpp"
+#include "proto/model/elements.hpp"
+
+namespace millrace::client {
+namespace {
+
+using proto::Operation;
+using proto::text_attribute;
+using proto::text_of;
+
+void erase_attributes(proto::Variable& variable, std::initializer_list<std::string_view> names) {
+  std::erase_if(variable.attributes,
+                [&](const proto::Attribute& each) { return std::ranges::count(names, each.name) > 0; });
+}
+
+bool picks_a_sample(Operation operation) {
+  return operation == Operation::instant || operation == Operation::minimum ||
+         operation == Operation::maximum;
+}
+
+// Of a flag that is 0 or 1, the mean is a fraction and the sum a count.
+void describe_classes(proto::Variable& variable, const proto::StreamDefinition& stream,
+                      const proto::StreamVariable& definition) {
+  const bool has_one_sample = stream.every.unit == proto::Period::Unit::steps && stream.every.count == 1;
+  if (picks_a_sample(definition.operation) ||
+      (has_one_sample && definition.operation == Operation::mean && definition.weight.empty())) {
+    return;
+  }
+  const std::vector<double> classes = proto::numbers_of(variable.attributes, "flag_values");
+  if (classes.empty() || std::ranges::any_of(classes, [](double each) { return each != 0 && each != 1; })) {
+    proto::fail(ErrorCode::invalid, "field '", definition.from,
+                "' holds classes, by its flag_values or flag_masks, ", "and their ",
+                name_of(definition.operation), " is no class; give it operation = \"instant\"");
+  }
+  erase_attributes(variable, {"flag_values", "flag_masks", "flag_meanings"});
+}
+
+void describe_variance(proto::Variable& variable) {
+  std::vector<proto::Attribute>& attributes = variable.attributes;
+  if (const std::string units = text_of(attributes, "units"); !units.empty() && units != "1") {
+    proto::set_attribute(attributes, text_attribute("units", "(" + units + ")^2"));
+  }
+  if (const std::string name = text_of(attributes, "long_name"); !name.empty()) {
+    proto::set_attribute(attributes, text_attribute("long_name", "variance of " + name));
+  }
+  if (text_of(attributes, "units_metadata").starts_with("temperature")) {
+    proto::set_attribute(attributes, text_attribute("units_metadata", "temperature: difference"));
+  } else {
+    erase_attributes(variable, {"units_metadata"});
+  }
+}
+
+}  // namespace
+
+void describe_operation(proto::Variable& variable, const proto::StreamDefinition& stream,
+                        const proto::StreamVariable& definition) {
+  const proto::Quantity quantity = proto::quantity_of(variable.attributes);
+  if (quantity == proto::Quantity::classes) {
+    describe_classes(variable, stream, definition);
+  }
+  if (definition.operation == Operation::variance) {
+    if (quantity == proto::Quantity::total && !stream.regrid.empty()) {
+      proto::fail(ErrorCode::invalid, "field '", definition.from,
+                  "' holds totals (area: sum), and their variances cannot be regridded");
+    }
+    describe_variance(variable);
+  }
+  const std::string method =
+      proto::concat(definition.operation == Operation::instant ? "point" : name_of(definition.operation),
+                    definition.weight.empty() ? "" : " (weighted by " + definition.weight + ")");
+  proto::set_attribute(
+      variable.attributes,
+      text_attribute("cell_methods",
+                     proto::with_time_method(text_of(variable.attributes, "cell_methods"), method)));
+}
+
+// Even a mean can pass the end of the valid range by rounding, and readers would then mask it.
+bool describe_values(proto::Variable& variable, const ModelVariable& source, Operation operation,
+                     bool regridded) {
+  const bool is_unbounded = operation == Operation::sum || operation == Operation::variance;
+  const bool holds_reals = variable.type == Type::float32 || variable.type == Type::float64;
+  const bool unpacks = source.packing.packs() && (holds_reals || is_unbounded);
+  if (unpacks) {
+    erase_attributes(variable, {"scale_factor", "add_offset"});
+  }
+  if (unpacks || !picks_a_sample(operation)) {
+    proto::drop_ranges(variable.attributes);
+  }
+  declare_fill(variable, source,
+               is_unbounded || unpacks ? Results::anywhere : results_of(variable, regridded));
+  return unpacks;
+}
+
+Results results_of(const proto::Variable& variable, bool regridded) {
+  return regridded && proto::quantity_of(variable.attributes) == proto::Quantity::total ? Results::anywhere
+                                                                                        : Results::among_them;
+}
+
+double declare_fill(proto::Variable& variable, const ModelVariable& source, Results results) {
+  const Type type = variable.type;
+  const bool is_safe = results == Results::as_given ||
+                       !proto::could_be_result(variable, source.fill(), results == Results::anywhere);
+  const std::string fill =
+      (is_safe ? proto::number_as(type, source.fill()) : std::nullopt).value_or(proto::default_fill(type));
+  variable.attributes.insert(variable.attributes.begin(),
+                             {.name = std::string(proto::fill_attribute), .type = type, .bytes = fill});
+  if (proto::find_attribute(variable.attributes, "missing_value") != nullptr) {
+    proto::set_attribute(variable.attributes, {.name = "missing_value", .type = type, .bytes = fill});
+  }
+  return proto::number_in(type, fill);
+}
+
+void widen_for_regridding(proto::Variable& variable, const ModelVariable& source) {
+  if (source.fill_value) {
+    variable.attributes.push_back(source.attributes_with_fill().back());
+  }
+  proto::widen_for_regridding(variable);
+  erase_attributes(variable, {proto::fill_attribute});
+}
+
+}  // namespace millrace::client

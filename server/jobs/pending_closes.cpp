@@ -1,0 +1,115 @@
+#include "server/jobs/pending_closes.hpp"
+
+#include <algorithm>
+
+namespace millrace::server {
+
+using namespace proto;
+
+void PendingCloses::admit(JobId job, const Admit& admission) {
+  jobs_[job] = {.name = admission.name, .model = admission.model};
+}
+
+void PendingCloses::count(const CloseLog::Close& close, int change) {
+  for (const NameHash name : close.names) {
+    counts_->by_name[CloseCounts::slot_of(name)] += change;
+  }
+  counts_->closes += change;
+  counts_->all += change;
+}
+
+void PendingCloses::describe(JobId job, const Calls& calls) {
+  CloseLog& log = jobs_.at(job).log;
+  for (const Call& call : calls.calls) {
+    if (const CloseLog::Close* close = log.describe(call.request)) {
+      count(*close, 1);
+    }
+  }
+}
+
+void PendingCloses::note_carried_out(JobId job, std::uint64_t calls) {
+  const std::vector<CloseLog::Close> closes = jobs_.at(job).log.forget_before(calls);
+  if (closes.empty()) {
+    return;
+  }
+  for (const CloseLog::Close& close : closes) {
+    count(close, -1);
+  }
+  for (Waiter& waiter : waiters_) {
+    if (const auto awaited = waiter.calls.find(job);
+        awaited != waiter.calls.end() && awaited->second <= calls) {
+      waiter.calls.erase(awaited);
+      waiter.request.failure = failure_of(waiter.request.model);
+    }
+  }
+}
+
+void PendingCloses::end(JobId job) {
+  note_carried_out(job, UINT64_MAX);
+  jobs_.erase(job);
+}
+
+std::vector<JobId> PendingCloses::note_failure(JobId job, const Error& failure) {
+  const ModelId model = jobs_.at(job).model;
+  const bool is_first = failures_.emplace(model, failure).second;
+  if (!is_first) {
+    return {};
+  }
+  counts_->failed[CloseCounts::slot_of(model)] = true;
+  ++counts_->all;
+  std::vector<JobId> jobs;
+  for (const auto& [id, each] : jobs_) {
+    if (each.model == model) {
+      jobs.push_back(id);
+    }
+  }
+  return jobs;
+}
+
+std::optional<Error> PendingCloses::failure_of(ModelId model) const {
+  const auto found = failures_.find(model);
+  return found == failures_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::uint64_t PendingCloses::acceptable(JobId job, std::uint64_t agreed) const {
+  const CloseLog& log = jobs_.at(job).log;
+  return std::max(log.accepted(), log.end_of_last({.all = true, .names = {}}, agreed));
+}
+
+bool PendingCloses::is_in_doubt(const AwaitCloses& request) const {
+  return std::ranges::any_of(jobs_, [&](const auto& each) {
+    const JobCloses& job = each.second;
+    return job.log.end_of_last(job.choice(request), UINT64_MAX) > job.log.accepted();
+  });
+}
+
+void PendingCloses::await(AwaitCloses request) {
+  Waiter& waiter = waiters_.emplace_back();
+  for (const auto& [id, job] : jobs_) {
+    if (const std::uint64_t calls = job.log.end_of_last(job.choice(request), job.log.accepted()); calls > 0) {
+      waiter.calls[id] = calls;
+    }
+  }
+  if (waiter.calls.size() == 1 && !request.sole_job.empty() &&
+      jobs_.at(waiter.calls.begin()->first).name == request.sole_job) {
+    waiter.calls.clear();
+  } else {
+    request.sole_job.clear();
+  }
+  request.failure = failure_of(request.model);
+  request.had_to_wait = !waiter.calls.empty();
+  waiter.request = std::move(request);
+}
+
+std::vector<AwaitCloses> PendingCloses::take_answers() {
+  std::vector<AwaitCloses> answers;
+  std::erase_if(waiters_, [&](const Waiter& waiter) {
+    if (waiter.calls.empty()) {
+      answers.push_back(waiter.request);
+    }
+    return waiter.calls.empty();
+  });
+  return answers;
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,64 @@
+// One aggregator's account of the background closes and syncs of all jobs, for the guards that wait for
+// them. It has no socket, MPI call or clock.
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "proto/net/close_counts.hpp"
+#include "proto/wire/messages.hpp"
+#include "server/jobs/close_log.hpp"
+
+namespace millrace::server {
+
+class PendingCloses {
+ public:
+  explicit PendingCloses(proto::CloseCounts& counts) : counts_(&counts) {}
+
+  void admit(proto::JobId job, const proto::Admit& admission);
+  void describe(proto::JobId job, const proto::Calls& calls);
+  void accept(proto::JobId job, std::uint64_t calls) { jobs_.at(job).log.accept(calls); }
+  void note_carried_out(proto::JobId job, std::uint64_t calls);
+  void end(proto::JobId job);
+
+  // A model's first failure is kept for good, because its processes may outlive all its jobs. Returns the
+  // jobs that have to be told.
+  std::vector<proto::JobId> note_failure(proto::JobId job, const Error& failure);
+  std::optional<Error> failure_of(proto::JobId job) const { return failure_of(jobs_.at(job).model); }
+
+  // Progress::acceptable, if this aggregator's ranks agree on that many calls.
+  std::uint64_t acceptable(proto::JobId job, std::uint64_t agreed) const;
+
+  // Whether the request concerns a close that the sequencer may have accepted, without this aggregator having
+  // heard of that yet.
+  bool is_in_doubt(const proto::AwaitCloses& request) const;
+
+  // Only accepted closes are waited for. Any other may still need a call of the process that asks.
+  void await(proto::AwaitCloses request);
+  std::vector<proto::AwaitCloses> take_answers();
+
+ private:
+  struct JobCloses {
+    std::string name;
+    proto::ModelId model{};
+    CloseLog log;
+
+    CloseLog::Choice choice(const proto::AwaitCloses& request) const {
+      return {.all = request.of_model && request.model == model, .names = request.names};
+    }
+  };
+  struct Waiter {
+    proto::AwaitCloses request;
+    std::map<proto::JobId, std::uint64_t> calls;  // that are to be carried out
+  };
+
+  void count(const CloseLog::Close& close, int change);
+  std::optional<Error> failure_of(proto::ModelId model) const;
+
+  proto::CloseCounts* counts_;
+  std::map<proto::JobId, JobCloses> jobs_;
+  std::map<proto::ModelId, Error> failures_;
+  std::list<Waiter> waiters_;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,67 @@
+#include "server/sequencer/close_order.hpp"
+
+#include <algorithm>
+
+namespace millrace::server {
+
+using namespace proto;
+
+namespace {
+
+// Whether the call could put a file ahead of a close, or bring up to date one that is being read.
+bool follows_models_closes(const Request& request) {
+  return std::visit(Overloaded{[](const Open& call) { return call.mode != Mode::read; },
+                               [](const Transfer& call) { return !call.read_as; },
+                               [](const FileAction& call) { return call.how != FileAction::How::abandon; },
+                               [](const Decompose&) { return false; }, [](const Free&) { return false; },
+                               [](const GetAll&) { return false; }, [](const GetAhead&) { return false; },
+                               [](const CachedReads&) { return false; }, [](const auto&) { return true; }},
+                    request);
+}
+
+}  // namespace
+
+void CloseOrder::hold_next_call(JobId job, bool behind_model, const std::vector<NameHash>& names) {
+  JobOrder& held = jobs_.at(job);
+  for (const auto& [id, other] : jobs_) {
+    const bool all = behind_model && other.model == held.model;
+    if (id == job || (!all && names.empty())) {
+      continue;
+    }
+    const std::uint64_t until = other.log.end_of_last({.all = all, .names = names}, other.log.accepted());
+    if (until > 0 && until > held.latest_holds[id]) {
+      held.latest_holds[id] = until;
+      held.holds.push_back({.call = held.log.described(), .by = id, .until = until});
+    }
+  }
+}
+
+void CloseOrder::describe(JobId job, const Calls& calls) {
+  CloseLog& log = jobs_.at(job).log;
+  bool is_behind_model = false;
+  for (const Call& call : calls.calls) {
+    if (const auto* open = std::get_if<Open>(&call.request)) {
+      hold_next_call(job, false, open->names);
+    }
+    if (!is_behind_model && follows_models_closes(call.request)) {
+      hold_next_call(job, true, {});
+      is_behind_model = true;
+    }
+    log.describe(call.request);
+  }
+}
+
+std::uint64_t CloseOrder::unheld_calls(JobId job) {
+  JobOrder& held = jobs_.at(job);
+  for (; !held.holds.empty(); held.holds.pop_front()) {
+    const Hold& hold = held.holds.front();
+    if (const auto other = jobs_.find(hold.by);
+        other != jobs_.end() && other->second.log.has_any_before(hold.until)) {
+      return hold.call;
+    }
+  }
+  held.latest_holds.clear();
+  return UINT64_MAX;
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,44 @@
+// Keeps calls from overtaking the background closes and syncs that other jobs made before them.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "proto/wire/messages.hpp"
+#include "server/jobs/close_log.hpp"
+
+namespace millrace::server {
+
+// A call that writes is held behind the accepted closes of its model, and any Open behind those of its file's
+// name. An accepted close needs nothing more from any rank, and is itself held only behind earlier ones. So
+// every hold ends.
+class CloseOrder {
+ public:
+  void admit(proto::JobId job, proto::ModelId model) { jobs_[job] = {.model = model}; }
+  void describe(proto::JobId job, const proto::Calls& calls);
+  void accept(proto::JobId job, std::uint64_t calls) { jobs_.at(job).log.accept(calls); }
+  void note_stepped(proto::JobId job, std::uint64_t calls) { jobs_.at(job).log.forget_before(calls); }
+  void end(proto::JobId job) { jobs_.erase(job); }
+
+  // The number of the job's calls that may be in steps now.
+  std::uint64_t unheld_calls(proto::JobId job);
+
+ private:
+  struct Hold {
+    std::uint64_t call;  // the first that is held
+    proto::JobId by;
+    std::uint64_t until;  // that job has this many calls in steps
+  };
+  struct JobOrder {
+    proto::ModelId model{};
+    CloseLog log;
+    std::deque<Hold> holds;
+    std::map<proto::JobId, std::uint64_t> latest_holds;  // their `until`
+  };
+
+  void hold_next_call(proto::JobId job, bool behind_model, const std::vector<proto::NameHash>& names);
+
+  std::map<proto::JobId, JobOrder> jobs_;
+};
+
+}  // namespace millrace::server

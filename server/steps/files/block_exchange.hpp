@@ -1,0 +1,54 @@
+// Moves a batch of blocks between their owners and the file.
+#pragma once
+
+#include "server/rearrange/block.hpp"
+#include "server/rearrange/writers.hpp"
+#include "server/storage/storage.hpp"
+
+namespace millrace::server {
+
+class Weights;
+
+// Some rounds of a decomposed write or read, a put of consecutive elements, or some planes of a record.
+struct RecordTransfer {
+  Target target;
+  const BlockRun* run = nullptr;  // null for a put, and for planes
+  std::uint32_t owner = 0;        // the aggregator that has the record, if it travels whole
+  std::byte* values = nullptr;    // of a put, on aggregator 0; or this aggregator's parts of the planes
+  std::size_t place = 0;          // the record's index among the records of its block
+  std::optional<Planes> planes;
+  std::shared_ptr<Weights> weights;  // if set, the transfer is for write_regridded()
+
+  bool ends_target() const;
+};
+
+// Both calls are collective, and succeed everywhere or throw the same Error everywhere. No two writes of
+// a batch have hulls that overlap. They return the bytes that this aggregator wrote or read.
+class BlockExchange {
+ public:
+  BlockExchange(const AggregatorGroup& group, std::uint64_t exchange_bytes);
+
+  std::uint64_t write(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation);
+
+  // If the file may still be written, each byte is read by the aggregator that writes it. If the file is
+  // `read_only`, any aggregator may read any byte.
+  std::uint64_t read(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation,
+                     bool read_only);
+
+  enum class Direction : std::uint8_t { to_file, from_file };
+
+  // The subset rearranger's stage between the ranks' homes and the owners of their elements. write() and
+  // read() include it.
+  void relay(std::span<const RecordTransfer> batch, Direction direction) const;
+
+ private:
+  class Plan;
+  void exchange(const ExchangePass& pass, const Plan& plan, Direction direction) const;
+  std::vector<ValueRun> value_runs_of(const ExchangePass& pass, const Plan& plan, Direction direction) const;
+
+  const AggregatorGroup* group_;
+  proto::Arena arena_;
+  proto::Arena::Buffer buffer_;
+};
+
+}  // namespace millrace::server

@@ -1,0 +1,155 @@
+// How an OpenFile is read.
+#include <algorithm>
+#include <utility>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/model/elements.hpp"
+#include "server/steps/files/open_file.hpp"
+
+namespace millrace::server {
+
+using namespace proto;
+
+// Tells storage which record is likely to be read next: the next record of this variable if the previous read
+// was of this variable too, and otherwise the same record of the next variable.
+void OpenFile::advise_next(const Transfer& transfer, const Route& route) {
+  const bool by_record = last_read_ == transfer.variable && transfer.record;
+  last_read_ = transfer.variable;
+  const auto variable = static_cast<VariableId>(index_of(transfer.variable) + (by_record ? 0 : 1));
+  const std::uint64_t record = transfer.record.value_or(0) + (by_record ? 1 : 0);
+  const Range share = route.whole() ? Range() : route.shares().share(context_->group.rank());
+  const Schema& known = schema();
+  if (!share.empty() && index_of(variable) < known.variables().size() &&
+      known[variable].unsupported.empty() && known[variable].type != Type::string &&
+      known[variable].written && known[variable].dimensions == known[transfer.variable].dimensions &&
+      (!transfer.record || record < known.shape(variable).front())) {
+    file_->advise_of_read(
+        {.variable = variable, .record = record, .first = share.begin, .count = share.size()});
+  }
+}
+
+void OpenFile::read_batch(std::span<const StepCall* const> step_calls) {
+  PhaseTimer timed(Phase::read, path());
+  StoredFile& file = stored();
+  try {
+    std::vector<RecordTransfer> batch;
+    for (const StepCall* step_call : step_calls) {
+      if (has_writer_ && step_call->transfer().ahead) {
+        proto::fail(ErrorCode::denied, "it is not read ahead while it may change");
+      }
+      for (std::size_t place = 0; place < step_call->transfer().records(); ++place) {
+        batch.push_back(checked_transfer(*step_call, place));
+      }
+    }
+    count_read(timed, context_->exchange.read(file, batch, rotation_, !writable_ && !has_writer_));
+  } catch (const Error& error) {
+    throw with_path(error);
+  }
+  if (const StepCall& last = *step_calls.back();
+      last.run.is_last() && !last.transfer().ahead && !last.transfer().slab &&
+      last.transfer().record.has_value() == schema().has_records(last.transfer().variable)) {
+    advise_next(last.transfer(), *last.run.route);
+  }
+}
+
+// A batch that fails is read again call by call, so that each call gets its own error.
+std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const> step_calls) {
+  end_batch();
+  const auto failure_of = [&](std::span<const StepCall* const> some) -> std::optional<Error> {
+    try {
+      read_batch(some);
+      return std::nullopt;
+    } catch (const Error& error) {
+      return error;
+    }
+  };
+  const std::optional<Error> failure = failure_of(step_calls);
+  std::vector<ReadResult> results(step_calls.size());
+  std::vector<std::uint64_t> out_of_range(step_calls.size());
+  bool narrows = false;
+  for (std::size_t i = 0; i < step_calls.size(); ++i) {
+    results[i].failure = failure;
+    if (failure && step_calls.size() > 1) {
+      results[i].failure = failure_of(step_calls.subspan(i, 1));
+    }
+    const Transfer& transfer = step_calls[i]->transfer();
+    if (!results[i].failure && !always_fits(transfer.type, transfer.read_as.value_or(transfer.type))) {
+      narrows = true;
+      for (const std::shared_ptr<Block>& block : step_calls[i]->run.blocks) {
+        out_of_range[i] += block->count_out_of_range();
+      }
+    }
+  }
+  if (narrows) {
+    context_->group.sum(out_of_range);
+  }
+  for (std::size_t i = 0; i < step_calls.size(); ++i) {
+    results[i].out_of_range = out_of_range[i];
+  }
+  return results;
+}
+
+bool OpenFile::is_changed_by(const OpenFile& other) const {
+  return !writable_ && other.writable_ && file_ && other.file_ && file_->number() == other.file_->number();
+}
+
+std::string OpenFile::get(VariableId variable, const Slab& slab) {
+  std::vector<std::string> values = get({.kind = Access::Kind::get, .variable = variable, .slab = slab});
+  return values.empty() ? std::string() : std::move(values.front());
+}
+
+std::vector<std::string> OpenFile::get(const Access& access) {
+  end_batch();
+  PhaseTimer timed(Phase::read, path());
+  StoredFile& file = stored();
+  const auto check_sizes = [&] {
+    const std::size_t width = std::max<std::size_t>(1, size_of(schema()[access.variable].type));
+    for (const Access& part : parts_of(access)) {
+      if (element_count(part.slab.count) > limits::frame_bytes / 2 / width) {
+        proto::fail(ErrorCode::invalid, "one part of a get is beyond the limit of ", limits::frame_bytes / 2,
+                    " bytes");
+      }
+    }
+  };
+  try {
+    if (access.merged) {
+      context_->group.together(check_sizes);
+    } else {
+      check_sizes();
+    }
+    std::vector<std::string> values = file.get_slabs(access.variable, slabs_of(access));
+    for (const std::string& each : values) {
+      count_read(timed, each.size());
+    }
+    return values;
+  } catch (const Error& error) {
+    throw with_path(error);
+  }
+}
+
+// A writer that moves a classic file's data puts a new file in its place. So the reader of a file that has
+// lost its name goes on with the one that has that name now, if that continues it.
+void OpenFile::follow_replacement() {
+  std::unique_ptr<StoredFile> other;
+  try {
+    context_->check_path(path(), {});
+    other = context_->storage.open(path(), Mode::read, options_);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::not_found) {
+      return;
+    }
+    throw;
+  }
+  const bool continues = extends(other->schema(), schema());
+  if (continues) {
+    std::swap(file_, other);
+  }
+  other->close();
+  if (!continues) {
+    proto::fail(ErrorCode::bad_file, "'", path(),
+                "' was replaced by a file with other definitions or fewer records; open it again");
+  }
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,174 @@
+// How a JobStep opens, syncs and closes files.
+#include <algorithm>
+#include <utility>
+
+#include "proto/base/errors.hpp"
+#include "proto/wire/codec.hpp"
+#include "server/steps/job_step.hpp"
+
+namespace millrace::server {
+
+using namespace proto;
+
+std::optional<Error> StepExecutor::JobStep::failed_close() const {
+  const auto found = executor_.failed_closes_.find(input_.model);
+  return found == executor_.failed_closes_.end() ? std::nullopt : std::optional(found->second);
+}
+
+// The model was told that the close had succeeded, so none of its later output may get ahead of that file.
+void StepExecutor::JobStep::halt_after_failed_close() {
+  if (const std::optional<Error> cause = failed_close()) {
+    for (auto& [id, each] : job_.files) {
+      each.halt(*cause);
+    }
+  }
+}
+
+void StepExecutor::JobStep::note_failed_close(const Error& error) {
+  result_.failed_close = executor_.failed_closes_.emplace(input_.model, error).first->second;
+  halt_after_failed_close();
+}
+
+// Finds the files of any job that are now both read and written, and stops reading ahead in them.
+void StepExecutor::JobStep::note_writers(FileId id, OpenFile& opened) {
+  const auto stop_reading_ahead = [this](JobId job, FileId reader_id, OpenFile& reader) {
+    const bool was_reading_ahead = reader.stop_reading_ahead();
+    if (was_reading_ahead) {
+      result_.rewritten.emplace_back(job, reader_id);
+    }
+  };
+  for (auto& [job, others] : executor_.jobs_) {
+    for (auto& [other_id, other] : others.files) {
+      if (opened.is_changed_by(other)) {
+        stop_reading_ahead(input_.job, id, opened);
+      } else if (other.is_changed_by(opened)) {
+        stop_reading_ahead(job, other_id, other);
+      }
+    }
+  }
+}
+
+void StepExecutor::JobStep::perform(const StepCall& step_call, const Open& call) {
+  const FileId id{step_call.number};
+  const auto open = [&]() -> OpenFile& {
+    OpenFile& opened =
+        job_.files.try_emplace(id, context_, input_.name, id, call, failed_close()).first->second;
+    note_writers(id, opened);
+    return opened;
+  };
+  if (!call.mode) {
+    open();
+    return;
+  }
+  run_with_outcome(step_call, [&](Outcome&) { return encode(open().schema()); });
+  if (const std::optional<Error> error = last_outcome().error; error && call.assumed) {
+    note_failed_close(error.value());
+  }
+}
+
+void StepExecutor::JobStep::perform(const StepCall& step_call, const FileAction& call) {
+  OpenFile& target = file(call.file);
+  if (call.how == FileAction::How::abandon) {
+    target.abandon();
+  } else if (syncs_with_later_flush_.contains(step_call.number) && target.can_share_flush()) {
+    unflushed_syncs_[call.file].push_back(&step_call);
+  } else {
+    run_with_outcome(step_call, [&](Outcome& outcome) { return act(target, call, outcome); });
+    answer_earlier_syncs(call);
+  }
+  if (call.how >= FileAction::How::close) {
+    job_.files.erase(call.file);
+  }
+}
+
+std::string StepExecutor::JobStep::act(OpenFile& target, const FileAction& call, Outcome& outcome) {
+  const auto sharing = unflushed_syncs_.find(call.file);
+  const std::uint64_t syncs = 1 + (sharing == unflushed_syncs_.end() ? 0 : sharing->second.size());
+  if (call.how == FileAction::How::close) {
+    target.close();
+    outcome.stamp = call.background ? target.stamp() : 0;
+    return {};
+  }
+  if (call.how == FileAction::How::sync) {
+    const bool keeps_up = target.sync();
+    outcome.syncs_per_flush = keeps_up && syncs == 1 ? 0 : syncs;
+  } else {
+    target.check();
+  }
+  if (!target.is_writable()) {
+    note_writers(call.file, target);
+    return encode(target.schema());
+  }
+  for (const Dimension& dimension : target.schema().dimensions()) {
+    outcome.lengths.push_back(dimension.length);
+  }
+  return {};
+}
+
+// The syncs that left their flush to this call get its outcome, and get it first.
+void StepExecutor::JobStep::answer_earlier_syncs(const FileAction& call) {
+  const Outcome shared = last_outcome();
+  bool background = call.background;
+  if (const auto syncs = unflushed_syncs_.extract(call.file)) {
+    for (const StepCall* sync : syncs.mapped()) {
+      Outcome outcome = shared;
+      outcome.call = sync->number;
+      result_.outcomes.insert(result_.outcomes.end() - 1, {.job = input_.job, .body = std::move(outcome)});
+      background = background || is_background(sync->call->request);
+    }
+  }
+  if (background && shared.error) {
+    note_failed_close(*shared.error);
+  }
+}
+
+void StepExecutor::JobStep::perform(const StepCall& step_call, const Pause&) {
+  run_with_outcome(step_call, [&](Outcome& outcome) {
+    outcome.error = close_all();
+    job_.files.clear();
+    return std::string();
+  });
+}
+
+void StepExecutor::JobStep::perform(const StepCall& step_call, const Leave& call) {
+  left_ = true;
+  if (call.finish) {
+    run_with_outcome(step_call, [&](Outcome& outcome) {
+      outcome.error = close_all();
+      return std::string();
+    });
+    return;
+  }
+  for (const auto& [stream_file, record] : job_.due_records) {
+    context_.report(
+        input_.name,
+        {ErrorCode::connection, concat(record, " is not stored: the job ended without closing its streams")});
+  }
+  abandon_all();
+}
+
+std::optional<Error> StepExecutor::JobStep::close_all() {
+  std::optional<Error> first;
+  for (auto& [id, each] : job_.files) {
+    try {
+      each.close();
+    } catch (const Error& error) {
+      if (!first && !each.failure_thrown()) {
+        first = error;
+      }
+    }
+  }
+  return first;
+}
+
+void StepExecutor::JobStep::abandon_all() {
+  for (auto& [id, each] : job_.files) {
+    if (const auto left = each.abandon()) {
+      context_.report(input_.name, {ErrorCode::connection,
+                                    concat("the job ended with '", each.path(),
+                                           "' open; what had arrived is in '", left->string(), "'")});
+    }
+  }
+}
+
+}  // namespace millrace::server

@@ -1,0 +1,98 @@
+// How a JobStep reads.
+#include <algorithm>
+#include <utility>
+
+#include "proto/base/errors.hpp"
+#include "proto/base/limits.hpp"
+#include "proto/base/spelling.hpp"
+#include "server/steps/job_step.hpp"
+
+namespace millrace::server {
+
+using namespace proto;
+
+std::string StepExecutor::JobStep::within_frame(std::string payload, const OpenFile& from) {
+  if (payload.size() > limits::frame_bytes) {
+    fail(ErrorCode::unsupported, "'", from.path(), "': ", format_size(payload.size()),
+         " of strings are beyond the limit of ", format_size(limits::frame_bytes));
+  }
+  return payload;
+}
+
+// Whether the pending reads can be put off until after this item, to be read in one batch.
+bool StepExecutor::JobStep::joins_reads(const std::variant<StepCall, Access>& item) const {
+  const auto* step_call = std::get_if<StepCall>(&item);
+  if (reads_.empty() ||
+      (step_call != nullptr && std::holds_alternative<CachedReads>(step_call->call->request))) {
+    return true;
+  }
+  const auto* call = step_call != nullptr ? std::get_if<Transfer>(&step_call->call->request) : nullptr;
+  return call != nullptr && call->read_as && call->file == reads_.front()->transfer().file;
+}
+
+void StepExecutor::JobStep::perform_reads() {
+  const std::vector<const StepCall*> step_calls = std::exchange(reads_, {});
+  if (step_calls.empty()) {
+    return;
+  }
+  std::vector<OpenFile::ReadResult> results;
+  try {
+    results = file(step_calls.front()->transfer().file).read(step_calls);
+  } catch (const Error& error) {
+    results.assign(step_calls.size(), {.failure = error});
+  }
+  for (std::size_t i = 0; i < step_calls.size(); ++i) {
+    job_.read.failure = job_.read.failure ? job_.read.failure : results[i].failure;
+    job_.read.out_of_range += results[i].out_of_range;
+    if (job_.read.failure) {
+      result_.failed_reads.push_back(step_calls[i]->number);
+    }
+    if (step_calls[i]->run.is_last()) {
+      end_read(*step_calls[i], std::exchange(job_.read, {}));
+    }
+  }
+}
+
+void StepExecutor::JobStep::end_read(const StepCall& step_call, OpenFile::ReadResult result) {
+  const Transfer& call = step_call.transfer();
+  if (!result.failure && result.out_of_range > 0) {
+    result.failure.emplace(
+        ErrorCode::range, concat("'", file(call.file).path(), "': ", result.out_of_range,
+                                 result.out_of_range == 1 ? " value" : " values", " of variable '", call.name,
+                                 "' did not fit the type ", name_of(call.read_as.value_or(call.type)),
+                                 " and became the fill value"));
+  }
+  if (result.failure) {
+    result_.outcomes.push_back(
+        {.job = input_.job, .body = Outcome{.call = step_call.number, .error = std::move(result.failure)}});
+  }
+}
+
+void StepExecutor::JobStep::perform(const StepCall& step_call, const GetAll& call) {
+  run_with_outcome(step_call, [&](Outcome&) {
+    std::string values = file(call.file).get(call.variable, call.slab);
+    context_.group.broadcast(values);
+    return within_frame(std::move(values), file(call.file));
+  });
+}
+
+void StepExecutor::JobStep::perform(const StepCall& step_call, const GetAhead& call) {
+  run_with_outcome(step_call, [&](Outcome&) {
+    OpenFile& source = file(call.file);
+    std::string values;
+    std::uint64_t elements = 0;
+    for (const VariableId variable : call.variables) {
+      const Shape shape = source.schema().shape(variable);
+      elements = checked_sum(elements, element_count(shape));
+      if (elements > limits::frame_bytes / sizeof(double)) {
+        fail(ErrorCode::invalid, "too many values are asked for ahead");
+      }
+      values += source.get(variable,
+                           {.start = Shape(shape.size()), .count = shape, .stride = Shape(shape.size(), 1)});
+    }
+    context_.group.broadcast(values);
+    return within_frame(std::move(values), source);
+  });
+}
+
+}  // namespace millrace::server
