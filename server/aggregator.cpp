@@ -89,7 +89,7 @@ void Aggregator::from_child(std::size_t child, Message message) {
       to_sequencer(std::move(message));
     }
   } else if (!std::holds_alternative<Hello>(message.body)) {
-    to_sequencer(std::move(message));
+    pass_up(std::move(message));
   }
 }
 
@@ -176,6 +176,11 @@ void Aggregator::register_rank(const Message& message) {
 
 // On aggregator 0, the sequencer is the parent.
 void Aggregator::from_parent(Message message) {
+  const auto* answer = std::get_if<Answer>(&message.body);
+  if (AccessQueue* queue =
+          answer ? queue_for(message.job, answer->rank, message.home.value_or(0)) : nullptr) {
+    queue->note_answer();
+  }
   if (const auto* step = std::get_if<Step>(&message.body)) {
     tree_.send_down({.job = message.job, .body = without_values(*step)});
   } else if (message.home != parts_.index) {
@@ -240,10 +245,26 @@ void Aggregator::to_sequencer(Message message) {
   }
 }
 
+// The queue in which a rank's accesses wait here, or null if they pass at once. Rank 0's do, under a window
+// of their own, because every put_all has one. So do the groups that have reached aggregator 0.
+AccessQueue* Aggregator::queue_for(JobId id, std::uint32_t rank, std::uint32_t home) {
+  const auto entry = jobs_.find(id);
+  return entry == jobs_.end() || rank == 0 || (sequencer_ && home != 0) ? nullptr : &entry->second.accesses;
+}
+
+void Aggregator::pass_up(Message message) {
+  auto* const access = std::get_if<Access>(&message.body);
+  if (AccessQueue* queue = access ? queue_for(message.job, access->rank, access->home) : nullptr) {
+    queue->push(std::move(*access));
+  } else {
+    to_sequencer(std::move(message));
+  }
+}
+
 void Aggregator::act_for(JobEntry& entry) {
   for (Action& action : entry.job.take_actions()) {
     std::visit(Overloaded{[&](ToRank& to) { connections_.send(entry.connections[to.rank], to.message); },
-                          [&](ToSequencer& to) { to_sequencer(std::move(to.message)); },
+                          [&](ToSequencer& to) { pass_up(std::move(to.message)); },
                           [&](ToHome& to) { from_parent(std::move(to.message)); },
                           [&](StepInput& input) { parts_.host.queue_step(std::move(input)); }},
                action);
@@ -262,6 +283,10 @@ void Aggregator::report_progress(JobId id, JobEntry& entry) {
              .frozen = least.frozen && each.frozen,
              .acceptable = std::min(least.acceptable, each.acceptable)};
   }
+  for (Access& access : entry.accesses.take_group(least)) {
+    to_sequencer({.job = id, .body = std::move(access)});
+  }
+  least.ready = entry.accesses.unhindered(least.ready);
   if (entry.reported != least) {
     entry.reported = least;
     to_sequencer({.job = id, .body = least});

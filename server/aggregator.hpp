@@ -2,6 +2,7 @@
 // queue. It has no socket, MPI call or clock, so the simulation runs this same class.
 #pragma once
 
+#include "server/jobs/access_queue.hpp"
 #include "server/jobs/job.hpp"
 #include "server/jobs/pending_closes.hpp"
 #include "server/sequencer/sequencer.hpp"
@@ -75,11 +76,13 @@ class Aggregator final : ConnectionTable::Receiver {
   struct JobEntry {
     JobEntry(proto::JobId id, const proto::Admit& admission, const Parts& parts, std::size_t children,
              proto::Instant now)
-        : job(id, admission, parts.index, parts.aggregators, parts.arena),
+        : job(id, admission, parts.index, parts.arena),
+          accesses(admission.job_limits.reserved_bytes / 5 / std::min(parts.aggregators, parts.fan_out + 1)),
           child_progress(children),
           last_moved(now) {}
 
     Job job;
+    AccessQueue accesses;
     std::map<std::uint32_t, std::uint64_t> connections;  // connection numbers, by rank
     std::vector<proto::Progress> child_progress;         // the last that each child reported
     proto::Progress reported;                            // the last that was sent to the parent
@@ -97,6 +100,8 @@ class Aggregator final : ConnectionTable::Receiver {
   void from_rank(const Connection& from, proto::Message message);
   void register_rank(const proto::Message& message);
   void to_sequencer(proto::Message message);
+  AccessQueue* queue_for(proto::JobId id, std::uint32_t rank, std::uint32_t home);
+  void pass_up(proto::Message message);
   void from_child(std::size_t child, proto::Message message);
   void take_order(proto::Message message);
   void take_job_order(JobEntry& entry, proto::Message message);

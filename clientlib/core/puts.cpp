@@ -40,13 +40,17 @@ proto::Slab begin_put(FileState& file, VariableId id, const Slab& given, Type ty
   });
 }
 
-void send(FileState& file, VariableId id, const proto::Slab& part, std::string values) {
-  file.job->statistics.bytes_written += values.size();
+// The `bytes` of values are either in the string or in the room.
+void send(FileState& file, VariableId id, const proto::Slab& part, std::uint64_t bytes, std::string values,
+          proto::Arena::Buffer room = {}) {
+  file.job->statistics.bytes_written += bytes;
   file.job->access({.kind = proto::Access::Kind::put,
                     .file = file.id,
                     .variable = id,
                     .slab = part,
-                    .values = std::move(values)});
+                    .values = std::move(values),
+                    .bytes = bytes},
+                   std::move(room));
 }
 
 proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
@@ -61,17 +65,19 @@ proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, con
   }
   const std::string fill = proto::fill_value(variable);
   std::size_t out_of_range = 0;
-  for_each_part(
-      slab, put_bytes(*file.job) / width, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
-        std::string converted(count * width, '\0');
-        if (first < values.count) {
-          out_of_range += proto::convert(
-              values.type, static_cast<const std::byte*>(values.data) + first * size_of(values.type),
-              variable.type, reinterpret_cast<std::byte*>(converted.data()),
-              std::min(count, values.count - first), fill);
-        }
-        send(file, id, part, std::move(converted));
-      });
+  const std::uint64_t at_home = detail::elements_at_home(file, id, slab, put_bytes(*file.job));
+  const auto send_part = [&](const proto::Slab& part, std::uint64_t first, std::uint64_t count) {
+    auto room = at_home > 0 ? detail::await_staging(file.job->messaging_thread(), count * width, 0) : nullptr;
+    std::string converted(room ? 0 : count * width, '\0');
+    if (first < values.count) {
+      out_of_range += proto::convert(
+          values.type, static_cast<const std::byte*>(values.data) + first * size_of(values.type),
+          variable.type, room ? room.get() : reinterpret_cast<std::byte*>(converted.data()),
+          std::min(count, values.count - first), fill);
+    }
+    send(file, id, part, count * width, std::move(converted), std::move(room));
+  };
+  for_each_part(slab, at_home > 0 ? at_home : put_bytes(*file.job) / width, send_part);
   file.note_out_of_range(id, out_of_range);
   return slab;
 }
@@ -111,7 +117,9 @@ proto::Slab put_strings(FileState& file, VariableId id, std::span<const std::str
   if (sends) {
     for_each_part(slab, proto::divide_up(put_bytes(*file.job), longest),
                   [&](const auto& part, std::uint64_t first, std::uint64_t count) {
-                    send(file, id, part, proto::join_strings(strings.subspan(first, count)));
+                    std::string joined = proto::join_strings(strings.subspan(first, count));
+                    const std::uint64_t bytes = joined.size();
+                    send(file, id, part, bytes, std::move(joined));
                   });
   }
   return slab;

@@ -1,5 +1,8 @@
 #include "clientlib/core/slabs.hpp"
 
+#include "clientlib/core/transfers.hpp"
+#include "proto/model/region.hpp"
+
 namespace millrace::detail {
 
 using proto::fail;
@@ -35,6 +38,26 @@ void check_count(const proto::Variable& variable, const proto::Slab& slab, std::
     fail(ErrorCode::invalid, "the buffer for variable '", variable.name, "' has ", count,
          " elements, but the slab is ", proto::describe(slab.count));
   }
+}
+
+std::uint64_t elements_at_home(const FileState& file, VariableId id, const proto::Slab& slab,
+                               std::uint64_t socket_bytes) {
+  constexpr std::uint64_t least_part_bytes = 64U << 10;
+  constexpr std::uint64_t most_part_bytes = 8U << 20;
+  constexpr std::uint64_t least_run_bytes = 4U << 10;  // shorter runs are better sieved, by aggregator 0
+  JobState& job = *file.job;
+  const Type type = file.schema[id].type;
+  const std::uint64_t total = proto::element_count(slab.count) * size_of(type);
+  if (type == Type::text || total < least_staged_bytes ||
+      total / least_run_bytes < proto::Region(file.schema.shape(id), slab).runs()) {
+    return 0;
+  }
+  std::uint64_t bytes =
+      std::min<std::uint64_t>(most_part_bytes, job.messaging_thread().staging().arena().capacity() / 8);
+  job.messaging_thread().with_outbox([&](const client::Outbox& outbox) {
+    bytes = outbox.pieces().shares_with_home() ? bytes : std::min(bytes, socket_bytes);
+  });
+  return bytes < least_part_bytes ? 0 : bytes / size_of(type);
 }
 
 }  // namespace millrace::detail

@@ -15,6 +15,11 @@ proto::Slab resolve(const proto::Schema& schema, proto::VariableId id, const Sla
 void check_count(const proto::Variable& variable, const proto::Slab& slab, std::uint64_t count,
                  bool may_be_short);
 
+// The most elements in one part of a put or get that goes through staging and the rank's home, or 0 if this
+// one does not. Without shared staging, a part must also fit `socket_bytes`.
+std::uint64_t elements_at_home(const FileState& file, proto::VariableId id, const proto::Slab& slab,
+                               std::uint64_t socket_bytes);
+
 // Calls `visit(part, first, count)` for slabs of at most `most` elements that together are `slab`.
 template <class Visit>
 void for_each_part(const proto::Slab& slab, std::uint64_t most, Visit visit) {

@@ -106,10 +106,14 @@ void JobState::drop_stale_reads(std::uint64_t call) {
   }
 }
 
-void JobState::access(proto::Access access) {
+void JobState::access(proto::Access access, proto::Arena::Buffer room) {
   await_backlog();
-  messaging_thread().post(MessagingThread::Urgency::soon,
-                          [&](Outbox& outbox) { outbox.access(std::move(access)); });
+  if (room) {
+    access.at_home = true;
+    access.offset = messaging_thread().staging().arena().offset_of(room);
+  }
+  messaging_thread().post(room ? MessagingThread::Urgency::now : MessagingThread::Urgency::soon,
+                          [&](Outbox& outbox) { outbox.access(std::move(access), std::move(room)); });
 }
 
 void JobState::forbid_publishing(proto::FileId file, const Error& reason) {

@@ -44,7 +44,7 @@ struct JobState {
 
   // These two block while the control messages that wait to be sent exceed a quarter of the staging budget.
   client::Outbox::Stamp call(proto::Request request);
-  void access(proto::Access access);
+  void access(proto::Access access, proto::Arena::Buffer room = {});  // with room in staging, it is at home
 
   // Keeps a file from being published, for a reason that only this rank knows.
   void forbid_publishing(proto::FileId file, const Error& reason);

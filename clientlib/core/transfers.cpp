@@ -85,8 +85,7 @@ proto::Transfer transfer_of(FileState& file, proto::VariableId id, const Decompo
 }
 
 bool is_worth_a_transfer(const FileState& file, std::uint64_t bytes, bool is_collective) {
-  constexpr std::uint64_t least_bytes = 1U << 20;
-  return bytes >= least_bytes && (is_collective || file.job->settings.size == 1);
+  return bytes >= least_staged_bytes && (is_collective || file.job->settings.size == 1);
 }
 
 Decomposition held_by_first_rank(const std::shared_ptr<JobState>& job, std::uint64_t cells) {

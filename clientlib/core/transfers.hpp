@@ -26,11 +26,18 @@ proto::Transfer transfer_of(FileState& file, proto::VariableId id, const Decompo
 proto::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
                             const proto::Slab& region, std::optional<Type> read_as = {});
 
+// A smaller put or get does not go through staging.
+constexpr std::uint64_t least_staged_bytes = 1U << 20;
+
 // Whether a put or a get of that many bytes is better made as a transfer. All ranks must take part in one.
 bool is_worth_a_transfer(const FileState& file, std::uint64_t bytes, bool is_collective);
 
 // Collective. A decomposition in which rank 0 holds all of that many cells. The job keeps the latest few.
 Decomposition held_by_first_rank(const std::shared_ptr<JobState>& job, std::uint64_t cells);
+
+// Allocates room for one piece, and blocks while the staging buffer is full.
+proto::Arena::Buffer await_staging(client::MessagingThread& messaging_thread, std::size_t bytes,
+                                   std::uint32_t owner);
 
 // The piece of one segment, with `buffer` as its room in staging.
 client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,

@@ -29,9 +29,10 @@ std::size_t pack(const Input& values, const proto::Selection& local, const proto
   return proto::convert(values.type, source, call.type, packed, local.size(), call.fill);
 }
 
-// Allocates room for one piece, and blocks while the staging buffer is full.
-proto::Arena::Buffer await_staging(MessagingThread& messaging_thread, std::size_t bytes,
-                                   std::uint32_t owner) {
+}  // namespace
+
+proto::Arena::Buffer detail::await_staging(MessagingThread& messaging_thread, std::size_t bytes,
+                                           std::uint32_t owner) {
   proto::Arena::Buffer room = messaging_thread.staging().try_room(bytes, owner);
   if (!room) {
     messaging_thread.wait(
@@ -47,6 +48,8 @@ proto::Arena::Buffer await_staging(MessagingThread& messaging_thread, std::size_
   return room;
 }
 
+namespace {
+
 void send_transfer(detail::FileState& file, const proto::Transfer& call,
                    const detail::DecompositionState& map, const Input& values) {
   detail::JobState& job = *file.job;
@@ -56,7 +59,8 @@ void send_transfer(detail::FileState& file, const proto::Transfer& call,
   std::size_t out_of_range = 0;
   for (const auto& [segment, local] : map.segments) {
     const std::size_t bytes = detail::bytes_of(segment, call);
-    proto::Arena::Buffer room = await_staging(messaging_thread, bytes, detail::owner_of(call, map, segment));
+    proto::Arena::Buffer room =
+        detail::await_staging(messaging_thread, bytes, detail::owner_of(call, map, segment));
     client::StagedPiece staged = detail::piece_of(call, stamp, map, segment, std::move(room));
     out_of_range += pack(values, local, call, staged.buffer.get(), scratch);
     messaging_thread.post(MessagingThread::Urgency::soon,

@@ -136,20 +136,26 @@ struct Access {
   std::string values;
   std::optional<Error> reason;  // why the file must not be published, for Kind::forbid_publishing
 
+  // The values of an access at home go between the rank's home and the file, and not through the sequencer.
+  bool at_home = false;
+  std::optional<std::uint64_t> offset;  // of their room in shared staging; without it they are the payload
+  std::uint64_t bytes = 0;              // of the values; the home fills it in unless they are in staging
+
   // The home fills these in.
   std::uint32_t rank = 0;
   std::uint32_t home = 0;
   std::uint64_t after = 0;  // the number of calls that the rank had made
-  std::uint64_t bytes = 0;  // of the values, which only aggregator 0 gets
 
   // In a step, one merged Access may stand for those of many ranks. Its slab is then their bounding box.
   bool merged = false;
   std::vector<Access> parts;  // only on aggregator 0
 
-  MILLRACE_FIELDS(kind, file, variable, slab, values, reason, rank, home, after, bytes, merged)
+  MILLRACE_FIELDS(kind, file, variable, slab, values, reason, at_home, offset, bytes, rank, home, after,
+                  merged)
 };
 
-// Aggregator 0 -> home -> rank, for each Access in turn. A get's values are the payload.
+// Aggregator 0 -> home -> rank, for each Access in turn. A get's values are the payload, unless it is at
+// home.
 struct Answer {
   std::uint32_t rank = 0;
   std::optional<Error> error;

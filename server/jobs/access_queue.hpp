@@ -1,4 +1,4 @@
-// The independent puts and gets of one aggregator's own ranks, on their way to aggregator 0.
+// The independent puts and gets of the ranks at and below one aggregator, on their way to the sequencer.
 #pragma once
 
 #include <map>
@@ -11,9 +11,9 @@ namespace millrace::server {
 // The bytes of aggregator 0's memory that an access takes.
 std::uint64_t weight_of(const proto::Access& access);
 
-// Accesses go to aggregator 0 in groups, each after the previous one has been answered. A group weighs at
-// most the window, unless it is a single access. So aggregator 0's memory does not grow with the number of
-// ranks.
+// Accesses go up the tree in groups, each after the previous one has been answered, and the groups of an
+// aggregator's children join its own. A group weighs at most the window, unless it is a single access. So
+// neither an aggregator's memory nor its messages for one step grow with the number of ranks.
 class AccessQueue {
  public:
   explicit AccessQueue(std::uint64_t window) : window_(window) {}
@@ -21,20 +21,17 @@ class AccessQueue {
   void push(proto::Access access) { waiting_.emplace(access.after, std::move(access)); }
   void note_answer() { unanswered_ -= unanswered_ > 0 ? 1 : 0; }
 
-  // Opens a group if the previous one has been answered. With `last`, for a job that has failed, the group
-  // opens at once and has no size limit.
-  void begin_group(bool last);
+  // Takes the next group, if one is due. `least` is the progress of the slowest aggregator from here down. An
+  // access goes only when all calls before it are ready there, so that no group waits for a later one. Once
+  // the job is frozen, the group goes at once and has no size limit.
+  std::vector<proto::Access> take_group(const proto::Progress& least);
 
-  // Moves the accesses that precede `call` into the open group, as far as it has room, and returns them.
-  std::vector<proto::Access> take_before(std::uint64_t call);
-
-  // Whether the call has to wait for an access that is still here.
-  bool holds_back(std::uint64_t call) const { return !waiting_.empty() && waiting_.begin()->first <= call; }
+  // The part of `ready` that follows no access which is still here.
+  proto::Position unhindered(proto::Position ready) const;
 
  private:
   std::uint64_t window_;
   std::multimap<std::uint64_t, proto::Access> waiting_;  // by the number of calls that they follow
-  std::uint64_t room_ = 0;                               // bytes left in the open group
   std::uint64_t unanswered_ = 0;
 };
 

@@ -10,13 +10,12 @@ namespace millrace::server {
 
 using namespace proto;
 
-Job::Job(JobId id, Admit admission, std::uint32_t aggregator, std::uint32_t aggregators, Arena& arena)
+Job::Job(JobId id, Admit admission, std::uint32_t aggregator, Arena& arena)
     : id_(id),
       admission_(std::move(admission)),
       aggregator_(aggregator),
       arena_(&arena),
-      blocks_(aggregator, log_, arena),
-      accesses_(admission_.job_limits.reserved_bytes / 5 / aggregators) {}
+      blocks_(aggregator, log_, arena) {}
 
 void Job::add_rank(std::uint32_t rank, bool near) {
   calls_made_[rank] = 0;
@@ -51,35 +50,31 @@ void Job::tell_ranks(const Message& message) {
 
 void Job::from_sequencer(Message message) {
   std::visit(
-      Overloaded{[&](AllJoined&) {
-                   all_joined_ = true;
-                   tell_ranks(message);
-                 },
-                 [&](Calls& calls) {
-                   for (Call& call : calls.calls) {
-                     log_.describe(std::move(call));
-                   }
-                 },
-                 [&](Credit& credit) { fault_on_error([&] { blocks_.grant(credit.limit); }); },
-                 [&](Step& step) { on_step(std::move(step)); },
-                 [&](Answer& answer) {
-                   if (answer.rank != 0) {
-                     accesses_.note_answer();
-                   }
-                   actions_.emplace_back(ToRank{.rank = answer.rank, .message = message});
-                 },
-                 [&](Freeze&) {
-                   advance(true);
-                   progress_.frozen = true;
-                   blocks_.freeze();
-                 },
-                 [&](Resume&) {
-                   if (calls_made_.contains(0)) {
-                     actions_.emplace_back(ToRank{.rank = 0, .message = message});
-                   }
-                 },
-                 [&](Accepted&) { tell_ranks(message); }, [&](End&) { tell_ranks(message); },
-                 [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
+      Overloaded{
+          [&](AllJoined&) {
+            all_joined_ = true;
+            tell_ranks(message);
+          },
+          [&](Calls& calls) {
+            for (Call& call : calls.calls) {
+              log_.describe(std::move(call));
+            }
+          },
+          [&](Credit& credit) { fault_on_error([&] { blocks_.grant(credit.limit); }); },
+          [&](Step& step) { on_step(std::move(step)); },
+          [&](Answer& answer) { actions_.emplace_back(ToRank{.rank = answer.rank, .message = message}); },
+          [&](Freeze&) {
+            advance();
+            progress_.frozen = true;
+            blocks_.freeze();
+          },
+          [&](Resume&) {
+            if (calls_made_.contains(0)) {
+              actions_.emplace_back(ToRank{.rank = 0, .message = message});
+            }
+          },
+          [&](Accepted&) { tell_ranks(message); }, [&](End&) { tell_ranks(message); },
+          [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
       message.body);
 }
 
@@ -91,7 +86,7 @@ void Job::from_rank(std::uint32_t rank, Message message, std::shared_ptr<SharedS
   }
   try {
     if (!progress_.frozen) {
-      from_own_rank(rank, std::move(message.body));
+      from_own_rank(rank, std::move(message), std::move(staging));
     }
   } catch (const Error& error) {
     fault(within(concat("rank ", rank, " broke the protocol"), error));
@@ -103,7 +98,8 @@ void Job::confirm(std::uint32_t rank, std::uint64_t fingerprint) {
   ++calls_made_.at(rank);
 }
 
-void Job::from_own_rank(std::uint32_t rank, Body body) {
+void Job::from_own_rank(std::uint32_t rank, Message message, std::shared_ptr<SharedStaging> staging) {
+  Body& body = message.body;
   const bool only_from_root = std::holds_alternative<Calls>(body) || std::holds_alternative<Resume>(body);
   if (!calls_made_.contains(rank) || (only_from_root && rank != 0) ||
       (std::holds_alternative<Fingerprints>(body) && rank == 0)) {
@@ -126,7 +122,9 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
                             maps_[calls_made_.at(rank)].push_back(std::move(segment));
                           }
                         },
-                        [&](Access& access) { on_access(rank, std::move(access)); },
+                        [&](Access& access) {
+                          on_access(rank, std::move(access), {.bytes = message.payload, .staging = staging});
+                        },
                         [&](CreditWanted& wanted) { credit_wanted_[rank] = wanted.position; },
                         [&](Resume&) { actions_.emplace_back(ToSequencer{{.job = id_, .body = Resume{}}}); },
                         [&](Goodbye& goodbye) {
@@ -138,17 +136,33 @@ void Job::from_own_rank(std::uint32_t rank, Body body) {
              body);
 }
 
-void Job::on_access(std::uint32_t rank, Access access) {
+void Job::on_access(std::uint32_t rank, Access access, HeldValues values) {
+  if (!access.offset) {
+    values.staging.reset();
+    access.bytes = access.at_home ? values.bytes.view.size() : access.values.size();
+  } else if (access.at_home && values.staging) {
+    values.room = {.begin = *access.offset, .end = *access.offset + access.bytes};
+    // This throws unless the room ends within the staging. Its pages are not needed before its step.
+    values.staging->use({.begin = std::max(values.room.begin, values.room.end - 1), .end = values.room.end});
+  } else {
+    fail(ErrorCode::connection, "an access names staging that it cannot use");
+  }
+  if (access.at_home) {
+    held_.emplace(rank, std::move(values));
+  }
   access.rank = rank;
   access.home = aggregator_;
   access.after = calls_made_.at(rank);
-  access.bytes = access.values.size();
   access.merged = false;
-  if (rank == 0) {
-    actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
-  } else {
-    accesses_.push(std::move(access));
+  actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
+}
+
+HeldValues Job::take_held(std::uint32_t rank) {
+  HeldValues values = std::move(held_.extract(held_.lower_bound(rank)).mapped());
+  if (values.staging) {
+    values.bytes.view = {values.staging->use(values.room), values.room.size()};
   }
+  return values;
 }
 
 void Job::on_step(Step step) {
@@ -166,6 +180,9 @@ void Job::on_step(Step step) {
        access != step.accesses.end() || blocks_.stepped() < step.limit;) {
     const std::uint64_t number = blocks_.stepped().call;
     if (access != step.accesses.end() && access->after <= number) {
+      if (access->at_home && access->home == aggregator_) {
+        input.held.emplace(input.items.size(), take_held(access->rank));
+      }
       input.items.emplace_back(std::move(*access++));
       continue;
     }
@@ -215,6 +232,11 @@ void Job::finish_step(StepResult result) {
     actions_.emplace_back(ToSequencer{{.job = id_, .body = WeightMemory{*result.weights_bytes}}});
   }
   fault_on_error([&] { blocks_.finish_step(result.limit, result.failed_reads); });
+  for (const auto& [item, values] : result.held) {
+    if (values.staging) {
+      values.staging->done_with(values.room);
+    }
+  }
   for (const Message& outcome : result.outcomes) {
     tell_ranks(outcome);
   }
@@ -228,28 +250,16 @@ void Job::finish_step(StepResult result) {
   ++progress_.steps;
 }
 
-// Sends an access to the sequencer only when all calls before it are ready here, so that no group waits for
-// a later one. Returns whether every access that precedes the next call has been sent.
-bool Job::forward_accesses() {
-  for (Access& access : accesses_.take_before(progress_.ready.call)) {
-    actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
-  }
-  return !accesses_.holds_back(progress_.ready.call);
-}
-
-void Job::advance(bool last) {
-  accesses_.begin_group(last);
+void Job::advance() {
   const std::uint64_t agreed = all_joined_ && !progress_.frozen ? log_.agreed(calls_made_.size()) : 0;
   agreed_ = std::max(agreed_, agreed);
   Position& ready = progress_.ready;
-  bool all_forwarded = forward_accesses();
-  while (all_forwarded && ready < blocks_.granted() && ready.call < agreed) {
+  while (ready < blocks_.granted() && ready.call < agreed) {
     const std::optional<Position> next = blocks_.after_complete(ready);
     if (!next) {
       return;
     }
     ready = *next;
-    all_forwarded = forward_accesses();
   }
 }
 

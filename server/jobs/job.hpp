@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 
-#include "server/jobs/access_queue.hpp"
 #include "server/jobs/block_table.hpp"
 #include "server/steps/step_input.hpp"
 
@@ -25,8 +24,7 @@ using Action = std::variant<ToRank, ToSequencer, ToHome, StepInput>;
 
 class Job {
  public:
-  Job(proto::JobId id, proto::Admit admission, std::uint32_t aggregator, std::uint32_t aggregators,
-      proto::Arena& arena);
+  Job(proto::JobId id, proto::Admit admission, std::uint32_t aggregator, proto::Arena& arena);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
@@ -64,12 +62,12 @@ class Job {
   template <class Change>
   void fault_on_error(Change change);
   void confirm(std::uint32_t rank, std::uint64_t fingerprint);
-  void from_own_rank(std::uint32_t rank, proto::Body body);
+  void from_own_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<SharedStaging> staging);
   void on_step(proto::Step step);
   void warm_for(const Route& route);
-  void on_access(std::uint32_t rank, proto::Access access);
-  bool forward_accesses();
-  void advance(bool last = false);
+  void on_access(std::uint32_t rank, proto::Access access, HeldValues values);
+  HeldValues take_held(std::uint32_t rank);
+  void advance();
   void pass_on_credit();
   void tell_ranks(const proto::Message& message);
 
@@ -86,7 +84,7 @@ class Job {
   std::uint64_t agreed_ = 0;
   std::map<std::uint64_t, std::vector<proto::Segment>> maps_;  // by call, until its step
   BlockTable blocks_;
-  AccessQueue accesses_;  // not rank 0's, which go straight to the sequencer under their own window
+  std::multimap<std::uint32_t, HeldValues> held_;  // by rank, until their steps
 
   proto::Progress progress_;
   std::map<std::uint32_t, proto::Position> credit_wanted_;  // by rank

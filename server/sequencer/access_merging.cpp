@@ -52,10 +52,11 @@ Access outline_of(const Access& access) {
           .variable = access.variable,
           .slab = access.slab,
           .reason = access.reason,
+          .at_home = access.at_home,
+          .bytes = access.bytes,
           .rank = access.rank,
           .home = access.home,
           .after = access.after,
-          .bytes = access.bytes,
           .merged = access.merged};
 }
 
@@ -68,7 +69,7 @@ std::vector<Access> merge_accesses(std::vector<Access> accesses) {
   std::map<decltype(group_of(accesses.front())), AccessGroup> groups;
   for (const Access& access : accesses) {
     AccessGroup& group = groups[group_of(access)];
-    group.regular = group.regular && widen(group.bounds, access.slab);
+    group.regular = group.regular && !access.at_home && widen(group.bounds, access.slab);
     if (group.ranks.size() <= most_unmerged_ranks) {
       group.ranks.insert(access.rank);
     }

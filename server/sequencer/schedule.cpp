@@ -156,7 +156,7 @@ bool Schedule::take_accesses(Step& step, std::uint64_t allowance) {
   std::uint64_t weight = 0;
   while (!accesses_.empty() && accesses_.begin()->first <= step.limit.call) {
     const auto next = accesses_.begin();
-    weight += weight_of(next->second);
+    weight += weight_of(next->second) + (next->second.at_home ? next->second.bytes : 0);
     if (weight > std::min(allowance / steps_per_allowance, most_step_bytes) && !step.accesses.empty()) {
       step.limit = std::max(stepped_, Position{.call = next->first, .round = 0});
       return false;
@@ -177,7 +177,8 @@ std::optional<Step> Schedule::step(std::uint64_t allowance, std::uint64_t unheld
   const std::uint64_t calls = step_ends_.empty() ? unheld_calls : std::min(unheld_calls, step_ends_.front());
   const auto [limit, bytes] =
       next_step_limit(std::min(slowest_.ready, {.call = calls, .round = 0}), allowance);
-  if (running > 0 && bytes < bytes_worth_queueing) {
+  const bool has_large_access = !accesses_.empty() && accesses_.begin()->second.at_home;
+  if (running > 0 && bytes < bytes_worth_queueing && !has_large_access) {
     return std::nullopt;
   }
   Step step{.limit = limit};

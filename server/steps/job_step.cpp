@@ -15,7 +15,8 @@ using namespace proto;
 
 StepResult StepExecutor::JobStep::run() && {
   halt_after_failed_close();
-  for (auto& item : input_.items) {
+  for (; item_ < input_.items.size(); ++item_) {
+    auto& item = input_.items[item_];
     if (!joins_reads(item)) {
       fault_on_error([this] { perform_reads(); });
     }
@@ -32,6 +33,7 @@ StepResult StepExecutor::JobStep::run() && {
   if (input_.abort || left_ || (job_.files.empty() && job_.weights.empty() && job_.due_records.empty())) {
     executor_.jobs_.erase(input_.job);
   }
+  result_.held = std::move(input_.held);
   return std::move(result_);
 }
 
@@ -88,12 +90,15 @@ Outcome& StepExecutor::JobStep::last_outcome() {
 std::vector<std::string> StepExecutor::JobStep::carry_out(Access& access) {
   OpenFile& target = file(access.file);
   std::vector<std::string> values;
-  if (access.kind == Access::Kind::get) {
+  if (access.at_home) {
+    auto* const held = const_cast<std::byte*>(input_.held[item_].bytes.view.data());
+    access.kind == Access::Kind::get ? target.get_at_home(access, held) : target.put(access, held);
+  } else if (access.kind == Access::Kind::get) {
     for (std::string& each : target.get(access)) {
       values.push_back(within_frame(std::move(each), target));
     }
   } else if (access.kind == Access::Kind::put) {
-    target.put(access);
+    target.put(access, reinterpret_cast<std::byte*>(access.values.data()));
   } else if (access.reason) {
     target.forbid_publishing(*access.reason);
   }

@@ -69,6 +69,7 @@ class StepExecutor::JobStep {
   StepInput& input_;
   JobFiles& job_;
   StepResult result_;
+  std::size_t item_ = 0;  // the one being carried out
   bool left_ = false;
   std::set<std::uint64_t> syncs_with_later_flush_ = syncs_with_later_flush(input_);
   std::map<proto::FileId, std::vector<const StepCall*>> unflushed_syncs_;

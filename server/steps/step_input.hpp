@@ -1,6 +1,7 @@
 // What passes between an aggregator's network thread and the thread that calls MPI.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <variant>
 #include <vector>
@@ -26,6 +27,13 @@ inline std::span<const proto::Access> parts_of(const proto::Access& access) {
   return access.merged ? std::span(access.parts) : std::span(&access, 1);
 }
 
+// The values of a put at home, or the room for those of a get, as the rank's home holds them.
+struct HeldValues {
+  proto::Bytes bytes;
+  std::shared_ptr<SharedStaging> staging;  // null if they came as a payload
+  proto::Range room;                       // in the staging
+};
+
 // One step, with all its input. Every aggregator gets the same items in the same order.
 struct StepInput {
   proto::JobId job{};
@@ -37,6 +45,7 @@ struct StepInput {
   std::vector<std::variant<StepCall, proto::Access>> items;
   std::optional<Error> abort;
   std::vector<std::shared_ptr<SharedStaging>> lenders;  // keeps the staging that blocks use mapped
+  std::map<std::size_t, HeldValues> held;               // by item, for this aggregator's own ranks
 };
 
 struct StepResult {
@@ -49,6 +58,7 @@ struct StepResult {
   // The files that some job reads, and that have now been opened for writing.
   std::vector<std::pair<proto::JobId, proto::FileId>> rewritten;
   std::optional<std::uint64_t> weights_bytes;  // the job's, if the step has changed that
+  std::map<std::size_t, HeldValues> held;      // the input's, which the network thread gives back
   std::optional<Error> fault;
   std::optional<Error> failed_close;  // the first background close or sync of the model that has failed
 };

@@ -1,5 +1,7 @@
 #!/usr/bin/python3
-"""Times the same values as records, as frames along a fixed dimension, and as puts. It writes to the working directory.
+"""Times the same values as records, as frames along a fixed dimension, and as puts and gets.
+
+It writes to the working directory.
 
     millrace run --aggregators 2 -- mpirun -n 4 tests/bench/regions.py
 """
@@ -22,16 +24,24 @@ def write(io, cells, values, format, way):
             file.add_dimension(name, length)
         variable = file.add_variable("v", "f8", ["time", "y", "x"])
         for frame in range(FRAMES):
-            if way == "puts":
+            if way == "put_all":
                 variable.put_all(values, start=[frame, 0, 0], count=[1, ROWS, COLUMNS])
+            elif way == "puts of last rank":
+                if io.rank == io.size - 1:
+                    variable.put(values, start=[frame, 0, 0], count=[1, ROWS, COLUMNS])
             else:
                 variable.write(cells, values, start=[frame, 0, 0])
 
 
-def read(io, cells, values):
-    with io.open(PATH, read_ahead=True) as file:
+def read(io, cells, values, way):
+    with io.open(PATH, read_ahead=way in ("records", "frames")) as file:
         for frame in range(FRAMES):
-            file.variables["v"].read(cells, out=values, start=[frame, 0, 0])
+            if way != "puts of last rank":
+                file.variables["v"].read(cells, out=values, start=[frame, 0, 0])
+            elif io.rank == io.size - 1:
+                got = file.variables["v"].get(start=[frame, 0, 0], count=[1, ROWS, COLUMNS])
+                if frame == FRAMES - 1:
+                    values[:] = got.ravel()
 
 
 def seconds(action, *arguments):
@@ -45,19 +55,22 @@ def main():
         everything = np.arange(ROWS * COLUMNS)
         own = np.array_split(everything, io.size)[io.rank]
         first = everything if io.rank == 0 else everything[:0]
-        ways = {"records": own, "frames": own, "records of rank 0": first, "puts": everything}
-        maps = {way: io.decomposition([ROWS, COLUMNS], first if way == "puts" else held) for way, held in ways.items()}
+        last = everything if io.rank == io.size - 1 else everything[:0]
+        ways = {"records": own, "frames": own, "records of rank 0": first, "put_all": first,
+                "records of last rank": last, "puts of last rank": last}
+        maps = {way: io.decomposition([ROWS, COLUMNS], held) for way, held in ways.items()}
         for format in "cdf5", "netcdf4":
             times = {way: [] for way in ways}
             for _ in range(REPEATS):
                 for way, held in ways.items():
-                    found = np.zeros(len(own))
-                    times[way].append((seconds(write, io, maps[way], held.astype("f8"), format, way),
-                                       seconds(read, io, maps["records"], found)))
-                    np.testing.assert_array_equal(found, own)
-            for way, pairs in times.items() if io.rank == 0 else ():
+                    values = (everything if way == "put_all" else held).astype("f8")
+                    found = np.zeros(len(held))
+                    times[way].append((seconds(write, io, maps[way], values, format, way),
+                                       seconds(read, io, maps[way], found, way)))
+                    np.testing.assert_array_equal(found, held)
+            for way, pairs in times.items() if io.rank == io.size - 1 else ():
                 writing, reading = (statistics.median(each) for each in zip(*pairs))
-                print(f"{format:8}{way:18} write {writing:.3f} s, read {reading:.3f} s")
+                print(f"{format:8}{way:21} write {writing:.3f} s, read {reading:.3f} s")
         if io.rank == 0:
             os.remove(PATH)
 

@@ -1,4 +1,5 @@
-// Independent puts and gets by many ranks at once, which the server merges.
+// Independent puts and gets by many ranks at once, which the server merges, and large ones, which it does
+// not.
 #include "tests/integration/harness/judge.hpp"
 
 namespace millrace::test {
@@ -46,6 +47,62 @@ TEST_P(ManyRanks, EachPutsAndGetsARowOfItsOwn) {
             [&](Connection& io) { put_and_get_rows(io, path, options); });
     EXPECT_TRUE(same(Netcdf(path).numbers("plain"), expected));
     EXPECT_TRUE(same(Netcdf(path).numbers("packed"), expected));
+  }
+}
+
+using LargeAccesses = ByFormat;
+FOR_FORMATS(LargeAccesses, both_libraries);
+
+constexpr std::int64_t large_rows = 200;
+constexpr std::int64_t large_columns = 2000;
+constexpr std::int64_t replaced_columns = 1500;
+
+// Each rank has one record. Later puts replace its first two cells, columns from 1 on, and then cell 2.
+Numbers large_record(int rank) {
+  Numbers values = values_at(block(large_rows * large_columns, 0, 1), rank);
+  for (std::int64_t row = 0; row < large_rows; ++row) {
+    std::fill_n(values.begin() + row * large_columns + 1, replaced_columns, rank);
+  }
+  values[0] = -1;
+  values[2] = -2;
+  return values;
+}
+
+void put_and_get_records(Connection& io, const Path& path, const CreateOptions& options) {
+  File file = io.create(path, options);
+  const std::vector dimensions{file.add_dimension("time", unlimited), file.add_dimension("row", large_rows),
+                               file.add_dimension("column", large_columns)};
+  const Compression compression = options.format == Format::netcdf4 ? deflate(1) : Compression();
+  Variable variable = file.add_variable<float>("v", dimensions, {.compression = compression});
+  const int rank = io.rank();
+  const Slab mine{.start = {rank, 0, 0}, .count = {1, large_rows, large_columns}};
+  const Slab columns{.start = {rank, 0, 1}, .count = {1, large_rows, replaced_columns}};
+  const Numbers replacement(large_rows * replaced_columns, rank);
+  variable.put(values_at(block(large_rows * large_columns, 0, 1), rank), mine);
+  variable.put(Numbers{-1, -1}, {.start = {rank, 0, 0}, .count = {1, 1, 2}});
+  variable.put(replacement, columns);
+  EXPECT_TRUE(same(variable.get<double>(columns), replacement));
+  variable.put(Numbers{-2}, {.start = {rank, 0, 2}, .count = {1, 1, 1}});
+  EXPECT_TRUE(same(variable.get<double>(mine), large_record(rank)));
+}
+
+TEST_P(LargeAccesses, KeepTheirRanksOrderThroughAnyTransportAndStaging) {
+  constexpr int ranks = 3;
+  Numbers expected;
+  for (int rank = 0; rank < ranks; ++rank) {
+    std::ranges::copy(large_record(rank), std::back_inserter(expected));
+  }
+  for (const Transport transport : {Transport::shm, Transport::tcp}) {
+    for (const std::size_t staging : {1U << 20, 64U << 20}) {
+      Job job{.ranks = ranks};
+      job.options.transport = transport;
+      job.options.staging = staging;
+      run_job(shared_server(3), job, [&](Connection& io) { put_and_get_records(io, path, options); });
+      EXPECT_TRUE(same(Netcdf(path).numbers("v"), expected));
+      run_job(shared_server(3), job, [&](Connection& io) {
+        EXPECT_TRUE(same(io.open(path).variable("v").get<double>(), expected));
+      });
+    }
   }
 }
 

@@ -57,16 +57,16 @@ TEST(AccessQueue, AGroupFitsTheWindowAndWaitsForTheAnswersToTheLast) {
   for (std::uint32_t rank = 1; rank <= 5; ++rank) {
     queue.push(access_of(rank, Access::Kind::put, 2));
   }
-  queue.begin_group(false);
-  EXPECT_TRUE(queue.take_before(1).empty());
-  EXPECT_EQ(queue.take_before(2).size(), 3U);
+  const proto::Progress later{.ready = {.call = 4, .round = 1}};
+  EXPECT_TRUE(queue.take_group({.ready = {.call = 1, .round = 0}}).empty());
+  EXPECT_EQ(queue.take_group(later).size(), 3U);
   for (int answers = 0; answers < 3; ++answers) {
-    queue.begin_group(false);
-    EXPECT_TRUE(queue.take_before(2).empty() && queue.holds_back(2));
+    EXPECT_TRUE(queue.take_group(later).empty());
+    EXPECT_EQ(queue.unhindered(later.ready), (proto::Position{.call = 2, .round = 0}));
     queue.note_answer();
   }
-  queue.begin_group(false);
-  EXPECT_EQ(queue.take_before(2).size(), 2U);
+  EXPECT_EQ(queue.take_group(later).size(), 2U);
+  EXPECT_EQ(queue.unhindered(later.ready), later.ready);
 }
 
 TEST(Schedule, AStepHoldsNoMorePutsThanAThirdOfTheAllowance) {

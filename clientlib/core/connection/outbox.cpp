@@ -119,9 +119,17 @@ Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments
   return call(std::move(request));
 }
 
-void Outbox::access(Access access) {
-  const std::uint64_t weight = access.values.size() + call_overhead;
+// Values in shared staging take none of the server's memory, and so none of the window.
+void Outbox::access(Access access, Arena::Buffer room) {
+  Bytes payload;
+  if (access.at_home && !pieces_.shares_with_home()) {
+    access.offset.reset();
+    payload.view = {room.get(), access.bytes};
+  }
+  const std::uint64_t weight = access.values.size() + payload.view.size() + call_overhead;
   enqueue(std::move(access), weight);
+  control_.back().payload = payload;
+  pieces_.begin_access(std::move(room));
 }
 
 void Outbox::stage(StagedPiece staged) {
@@ -188,7 +196,9 @@ void Outbox::send_control(Control control) {
   } else if (const auto* access = std::get_if<Access>(&control.body)) {
     unanswered_.emplace_back(access->kind == Access::Kind::get, control.weight);
   }
-  outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = std::move(control.body)}});
+  outgoing_.push_back(
+      {.aggregator = home_,
+       .message = {.job = job_, .body = std::move(control.body), .payload = control.payload}});
 }
 
 void Outbox::send_pieces() {
@@ -329,6 +339,7 @@ void Outbox::on_answer(const Answer& answer, Bytes payload) {
   }
   const auto [is_get, weight] = unanswered_.front();
   unanswered_.pop_front();
+  pieces_.end_access();
   in_window_ -= weight;
   if (is_get) {
     answer_ = {.error = answer.error, .payload = std::move(payload)};

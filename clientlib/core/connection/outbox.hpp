@@ -44,7 +44,7 @@ class Outbox {
   // Queueing, for the model's thread.
   Stamp call(proto::Request request);
   Stamp decompose(proto::Decompose request, std::vector<proto::Segment> segments, std::uint32_t aggregators);
-  void access(proto::Access access);
+  void access(proto::Access access, proto::Arena::Buffer room = {});  // one at home has its room and offset
   void stage(StagedPiece staged);
   void note_staging_full();  // the model has found the staging buffer full
   void ask_spill();          // the model has waited long for room, so the aggregators are to copy its pieces
@@ -91,6 +91,7 @@ class Outbox {
   struct Control {
     proto::Body body;
     std::uint64_t weight = 0;
+    proto::Bytes payload;
     bool follows_pieces = false;  // it is a background close or sync
   };
 

@@ -180,10 +180,10 @@ bool PieceQueue::delivered() const {
 }
 
 bool PieceQueue::holds_values() const {
-  return bytes_ > 0 || std::ranges::any_of(peers_, [](const auto& each) {
-           return !each.second.unreleased.empty() ||
-                  std::ranges::any_of(each.second.unacknowledged,
-                                      [](const auto& buffer) { return buffer != nullptr; });
+  const auto is_room = [](const Arena::Buffer& buffer) { return buffer != nullptr; };
+  return bytes_ > 0 || std::ranges::any_of(accesses_, is_room) ||
+         std::ranges::any_of(peers_, [&](const auto& each) {
+           return !each.second.unreleased.empty() || std::ranges::any_of(each.second.unacknowledged, is_room);
          });
 }
 

@@ -43,6 +43,11 @@ class PieceQueue {
   void push(StagedPiece staged);
   void clear() { queue_.clear(); }
 
+  // Keeps the staging of each put or get, which may be null, until that is answered.
+  void begin_access(proto::Arena::Buffer room) { accesses_.push_back(std::move(room)); }
+  void end_access() { accesses_.pop_front(); }
+  bool shares_with_home() const { return peers_.at(home_).shared.value_or(false); }
+
   // Appends to `outgoing` the pieces of the first `calls` calls that may be sent now. Returns the position of
   // the next piece if that waits for credit.
   std::optional<proto::Position> send(const proto::Credit& credit, std::uint64_t calls,
@@ -69,7 +74,7 @@ class PieceQueue {
   bool empty() const { return queue_.empty(); }
   std::uint64_t bytes() const { return bytes_; }  // of the values that have not been sent
   bool delivered() const;                         // every parcel has been acknowledged
-  bool holds_values() const;                      // values of writes still occupy staging
+  bool holds_values() const;                      // values of writes or accesses still occupy staging
   bool awaits_replies() const;
   bool awaits(std::uint32_t aggregator) const;  // the aggregator owes this rank replies or a release
 
@@ -104,6 +109,7 @@ class PieceQueue {
   std::uint64_t most_staged_bytes_;  // the limit for one parcel, because its staging is released as a whole
   std::deque<StagedPiece> queue_;
   std::uint64_t bytes_ = 0;
+  std::deque<proto::Arena::Buffer> accesses_;
   std::map<std::uint32_t, Peer> peers_;
   std::map<std::uint32_t, OpenParcel> open_parcels_;  // by aggregator; empty outside send()
   std::map<proto::DecompositionId, Destinations> routes_;

@@ -16,15 +16,20 @@ using proto::VariableId;
 
 constexpr std::uint64_t strings_per_get = 1024;
 
-enum class Callers : std::uint8_t { one, all };
+enum class Callers : std::uint8_t { one, one_at_home, all };
 
 proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
   detail::JobState& job = *file.job;
+  const std::uint64_t bytes = proto::element_count(part.count) * size_of(file.schema[id].type);
+  const auto room =
+      callers == Callers::one_at_home ? detail::await_staging(job.messaging_thread(), bytes, 0) : nullptr;
   std::optional<client::Outbox::Result> result;
   if (callers == Callers::all) {
     result = job.await(job.call(proto::GetAll{.file = file.id, .variable = id, .slab = part}).call);
   } else {
-    job.access({.kind = proto::Access::Kind::get, .file = file.id, .variable = id, .slab = part});
+    job.access(
+        {.kind = proto::Access::Kind::get, .file = file.id, .variable = id, .slab = part, .bytes = bytes},
+        room);
     job.messaging_thread().wait([&](client::Outbox& outbox) {
       result = outbox.take_answer();
       return result.has_value();
@@ -32,6 +37,9 @@ proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part
   }
   if (result->error) {
     throw Error(*result->error);
+  }
+  if (room) {
+    result->payload = {.view = {room.get(), bytes}, .owner = room};
   }
   if (proto::count_elements(file.schema[id].type, result->payload.text()) !=
       proto::element_count(part.count)) {
@@ -116,7 +124,12 @@ void get_numbers(FileState& file, VariableId id, const Output& values, const Sla
     throw file.locate({ErrorCode::invalid, "strings are read by get_strings"});
   }
   file.with_error_context([&] { check_count(file.schema[id], slab, values.count, false); });
-  const std::uint64_t most = file.job->messaging_thread().job_limits().root_window / size_of(type);
+  std::uint64_t most = file.job->messaging_thread().job_limits().root_window / size_of(type);
+  if (const std::uint64_t at_home = detail::elements_at_home(file, id, slab, 0);
+      at_home > 0 && callers == Callers::one) {
+    most = at_home;
+    callers = Callers::one_at_home;
+  }
   std::size_t out_of_range = 0;
   for_each_part(slab, most, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
     out_of_range += proto::convert(type, fetch_numbers(file, id, part, callers).view.data(), values.type,

@@ -9,12 +9,12 @@ namespace millrace::server {
 
 class Weights;
 
-// Some rounds of a decomposed write or read, a put of consecutive elements, or some planes of a record.
+// Some rounds of a decomposed write or read, a put or a get, or some planes of a record.
 struct RecordTransfer {
   Target target;
-  const BlockRun* run = nullptr;  // null for a put, and for planes
+  const BlockRun* run = nullptr;  // null for an access, and for planes
   std::uint32_t owner = 0;        // the aggregator that has the record, if it travels whole
-  std::byte* values = nullptr;    // of a put, on aggregator 0; or this aggregator's parts of the planes
+  std::byte* values = nullptr;    // of an access, on its owner; or this aggregator's parts of the planes
   std::size_t place = 0;          // the record's index among the records of its block
   std::optional<Planes> planes;
   std::shared_ptr<Weights> weights;  // if set, the transfer is for write_regridded()

@@ -315,7 +315,18 @@ void OpenFile::regrid_from(OpenFile& source, Weights& weights,
   });
 }
 
-// The others are strings, which have no fixed size, and puts in several runs, which storage sieves.
+RecordTransfer OpenFile::checked_transfer(const Access& access, std::byte* values) const {
+  schema().check_region(access.variable, access.slab, access.slab.count, true);
+  if (access.bytes == 0 ||
+      access.bytes != element_count(access.slab.count) * size_of(schema()[access.variable].type)) {
+    proto::fail(ErrorCode::invalid, "the values of rank ", access.rank, " do not match their slab");
+  }
+  return {.target = {.variable = access.variable, .shape = access.slab.count, .slab = access.slab},
+          .owner = access.at_home ? access.home : 0,
+          .values = values};
+}
+
+// The others are strings, which have no fixed size, and small puts in several runs, which storage sieves.
 bool OpenFile::can_join_batch(const Access& put) const {
   const Type type = schema()[put.variable].type;
   if (put.merged || put.bytes == 0 || type == Type::string || schema().has_inner_unlimited(put.variable)) {
@@ -326,18 +337,18 @@ bool OpenFile::can_join_batch(const Access& put) const {
   return region.runs() == 1 && put.bytes == region.size() * size_of(type);
 }
 
-void OpenFile::put(Access& access) {
+void OpenFile::put(const Access& access, std::byte* values) {
   report_failed_creation();
   decide_rounding();
-  bool joins_batch = false;
-  try_change([&] { joins_batch = can_join_batch(access); });
-  if (!joins_batch) {
-    put_slab(access);
-    return;
-  }
-  add_to_batch({.target = {.variable = access.variable, .shape = access.slab.count, .slab = access.slab},
-                .values = reinterpret_cast<std::byte*>(access.values.data())},
-               [&] { return concat("put of ", schema()[access.variable].name, " by rank ", access.rank); });
+  try_change([&] {
+    if (access.at_home || can_join_batch(access)) {
+      add_to_batch(checked_transfer(access, values), [&] {
+        return concat("put of ", schema()[access.variable].name, " by rank ", access.rank);
+      });
+    } else {
+      put_slab(access);
+    }
+  });
 }
 
 void OpenFile::put_slab(const Access& access) {

@@ -28,7 +28,7 @@ class OpenFile {
 
   // Writes, and puts of consecutive elements, gather in a batch. Their arguments must last until end_batch().
   void write(const StepCall& step_call, std::shared_ptr<Weights> weights);  // null unless it is regridded
-  void put(proto::Access& access);
+  void put(const proto::Access& access, std::byte* values);  // those are on its home, or else on aggregator 0
   void forbid_publishing(const Error& reason);
   void end_batch();
 
@@ -43,6 +43,7 @@ class OpenFile {
   std::vector<ReadResult> read(std::span<const StepCall* const> step_calls);
   std::string get(proto::VariableId variable, const proto::Slab& slab);  // returns the values on aggregator 0
   std::vector<std::string> get(const proto::Access& access);             // likewise, one string for each part
+  void get_at_home(const proto::Access& access, std::byte* room);
 
   const proto::Schema& schema() const;
   void check();  // a reader also takes up what is stored now
@@ -88,6 +89,7 @@ class OpenFile {
   StoredFile& stored() const;
   RecordTransfer checked_transfer(const StepCall& step_call, std::size_t place = 0) const;
   void add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe);
+  RecordTransfer checked_transfer(const proto::Access& access, std::byte* values) const;
   bool can_join_batch(const proto::Access& put) const;
   void put_slab(const proto::Access& access);
   void read_batch(std::span<const StepCall* const> step_calls);

@@ -128,6 +128,19 @@ std::vector<std::string> OpenFile::get(const Access& access) {
   }
 }
 
+void OpenFile::get_at_home(const Access& access, std::byte* room) {
+  end_batch();
+  PhaseTimer timed(Phase::read, path());
+  StoredFile& file = stored();
+  try {
+    const RecordTransfer transfer = checked_transfer(access, room);
+    count_read(timed, context_->exchange.read(file, {&transfer, 1}, rotation_, !writable_ && !has_writer_));
+  } catch (const Error& error) {
+    throw with_path(error);
+  }
+  context_->group.together([] {});  // aggregator 0 may answer only when the home has all the values
+}
+
 // A writer that moves a classic file's data puts a new file in its place. So the reader of a file that has
 // lost its name goes on with the one that has that name now, if that continues it.
 void OpenFile::follow_replacement() {

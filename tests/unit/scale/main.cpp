@@ -160,7 +160,9 @@ bool scales(std::uint32_t fewer, std::uint32_t more, bool sidecar) {
     // The values of all puts go through aggregator 0, within the eighth of its memory that is for them.
     const bool puts_fit = large.at(action).aggregator.most_held <=
                           large[output].aggregator.most_held + server::Settings().memory / 8;
-    holds = holds && (action == output_with_puts ? puts_fit : ranks_hold && aggregators_hold);
+    const bool puts_hold =
+        puts_fit && large.at(action).aggregator.messages <= 2 * small.at(action).aggregator.messages;
+    holds = holds && (action == output_with_puts ? puts_hold : ranks_hold && aggregators_hold);
   }
   std::cout.flush();
   return holds;

@@ -121,7 +121,7 @@ void Rank::dispatch() {
       continue;
     }
     if (const auto* access = std::get_if<Access>(&message.body)) {
-      unanswered_.push_back(access->values.size());
+      unanswered_.push_back(access->values.size() + message.payload.view.size());
       require(std::reduce(unanswered_.begin(), unanswered_.end()) <=
                   (number_ == 0 ? job_limits_.root_window : job_limits_.window),
               "puts exceed their window");
@@ -496,18 +496,41 @@ void Rank::access(const Operation& operation) {
     return;
   }
   const bool puts = operation.kind == Kind::put;
-  post([this, &operation, puts] {
-    outbox_->access({.kind = puts ? Access::Kind::put : Access::Kind::get,
-                     .file = files_.at(operation.file),
-                     .variable = VariableId{operation.variable},
-                     .slab = {},
-                     .values = puts ? operation.values : ""});
+  const std::uint64_t bytes = operation.values.size();
+  const bool at_home = bytes > 0 && bytes <= staging_.arena().capacity() / 4 && (puts || home_is_shared_) &&
+                       agenda_.dice.one_in(2);
+  const auto room = std::make_shared<Arena::Buffer>();
+  if (at_home) {
+    wait([this, room, bytes] {
+      *room = staging_.try_room(bytes, 0);
+      if (!*room) {
+        await_spill();
+      }
+      return *room != nullptr;
+    });
+  }
+  post([this, &operation, puts, at_home, room, bytes] {
+    Access access{.kind = puts ? Access::Kind::put : Access::Kind::get,
+                  .file = files_.at(operation.file),
+                  .variable = VariableId{operation.variable},
+                  .values = puts && !at_home ? operation.values : "",
+                  .at_home = at_home,
+                  .bytes = bytes};
+    if (at_home) {
+      access.offset = staging_.arena().offset_of(*room);
+      std::memcpy(room->get(), puts ? operation.values.data() : std::string(bytes, '?').data(), bytes);
+    }
+    outbox_->access(std::move(access), *room);
     ++agenda_.tally[puts ? "puts" : "gets"];
+    agenda_
+        .tally[home_is_shared_ ? "accesses at home, in shared staging" : "accesses at home, as payloads"] +=
+        at_home ? 1 : 0;
   });
   if (!puts) {
-    wait([this, &operation] {
+    wait([this, &operation, room, bytes] {
       const auto answer = outbox_->take_answer();
-      require(!answer || answer->payload.text() == operation.values,
+      require(!answer ||
+                  (*room ? Bytes{.view = {room->get(), bytes}} : answer->payload).text() == operation.values,
               "a get does not see its rank's last put");
       return answer.has_value();
     });

@@ -85,10 +85,18 @@ class Storage::Step {
             "a put or a get is out of its rank's order");
     std::string& held = file(access.file)[{access.variable, 0}];
     const bool puts = access.kind == Access::Kind::put;
-    held = puts ? access.values : held;
-    done_[0].answers.push_back(
-        {access.home,
-         {.job = first().job, .body = Answer{.rank = access.rank}, .payload = Bytes::of(puts ? "" : held)}});
+    if (!access.at_home) {
+      held = puts ? access.values : held;
+    } else if (const Bytes& values = works_[access.home].held.at(item_).bytes; puts) {
+      held = values.text();
+    } else {
+      require(values.view.size() == held.size(), "a get has the wrong room");
+      std::memcpy(const_cast<std::byte*>(values.view.data()), held.data(), held.size());
+    }
+    done_[0].answers.push_back({access.home,
+                                {.job = first().job,
+                                 .body = Answer{.rank = access.rank},
+                                 .payload = Bytes::of(puts || access.at_home ? "" : held)}});
   }
 
   void perform(const StepCall& task) {
