@@ -12,6 +12,7 @@ option(MILLRACE_WERROR "Treat compiler warnings as errors" OFF)
 include(cmake/Compiler.cmake)
 include(cmake/Fortran.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Messages.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(clientlib)

@@ -28,9 +28,9 @@ def layer_of(path: str) -> int:
 
 def may_include(path: str, included: str) -> bool:
     part, other = path.split("/")[0], included.split("/")[0]
-    if other == part:
+    if other == part and not included.endswith(".pb.h"):  # generated messages are plain data, below every layer
         return layer_of(included) <= layer_of(path)
-    return other not in LAYERS or other in OTHER_PARTS_SEEN[part]
+    return other not in LAYERS or other in [part, *OTHER_PARTS_SEEN[part]]
 
 
 def faults_of(path: str) -> list[str]:

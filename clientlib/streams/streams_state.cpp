@@ -4,7 +4,7 @@
 
 #include "clientlib/core/states.hpp"
 #include "clientlib/streams/restart.hpp"
-#include "proto/wire/codec.hpp"
+#include "proto/wire/streams.hpp"
 
 namespace millrace::detail {
 

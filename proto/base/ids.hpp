@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "proto/base/fields.hpp"
-
 namespace millrace::proto {
 
 enum class JobId : std::uint64_t {};
@@ -25,8 +23,6 @@ struct RecordId {
   std::uint64_t record = 0;
 
   auto operator<=>(const RecordId&) const = default;
-
-  MILLRACE_FIELDS(variable, record)
 };
 
 template <class Id>

@@ -3,8 +3,6 @@
 
 #include <cstdint>
 
-#include "proto/base/fields.hpp"
-
 namespace millrace::proto {
 
 struct Range {
@@ -14,8 +12,6 @@ struct Range {
   std::uint64_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
   bool operator==(const Range&) const = default;
-
-  MILLRACE_FIELDS(begin, end)
 };
 
 }  // namespace millrace::proto

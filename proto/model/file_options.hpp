@@ -7,8 +7,6 @@
 #include <string>
 
 #include "millrace/types.hpp"
-#include "proto/base/fields.hpp"
-#include "proto/paths/seen_directory.hpp"
 
 namespace millrace::proto {
 
@@ -24,9 +22,6 @@ struct FileOptions {
   bool make_directories = false;             // those of a new file's path that are missing
   bool ignore_rules = false;                 // no [[file]] rule applies
   std::optional<std::uint32_t> umask;        // the model's, for a new file
-
-  MILLRACE_FIELDS(format, clobber, publish_at_sync, header_reserve, stripe_size, stripe_count, hints,
-                  make_directories, ignore_rules, umask)
 };
 
 }  // namespace millrace::proto

@@ -51,8 +51,6 @@ struct MissingValues {
     }
     return found;
   }
-
-  MILLRACE_FIELDS(markers, least, most, includes_nan)
 };
 
 }  // namespace millrace::proto

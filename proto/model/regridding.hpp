@@ -16,8 +16,6 @@ struct GridVariable {
   std::vector<double> degrees;  // its values, if the destination is rectangular
   std::string source;           // otherwise the variable of the weight file that has them
   bool radians = false;         // as `source` has them
-
-  MILLRACE_FIELDS(name, degrees, source, radians)
 };
 
 struct WeightGrids {
@@ -32,9 +30,6 @@ struct WeightGrids {
   bool conservative = false;                 // by its method, and it has the areas of both grids' cells
 
   std::vector<std::string> destination_dimensions() const;  // (lat, lon), (y, x) or (ncol)
-
-  MILLRACE_FIELDS(links, source, destination, rectangular, corners, variables, source_centres, source_mask,
-                  conservative)
 };
 
 double degrees_of(double radians);

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "millrace/types.hpp"
-#include "proto/base/fields.hpp"
 #include "proto/base/ids.hpp"
 #include "proto/model/shape.hpp"
 
@@ -27,8 +26,6 @@ struct Attribute {
   bool operator==(const Attribute& other) const {
     return name == other.name && type == other.type && bytes == other.bytes;
   }
-
-  MILLRACE_FIELDS(name, type, bytes)
 };
 
 struct Group {
@@ -40,16 +37,12 @@ struct Group {
   // why nothing in the file can be renamed, if this group has one.
   std::vector<std::string> other_members;
   std::string obstacle_to_renaming;
-
-  MILLRACE_FIELDS(name, attributes, other_members, obstacle_to_renaming)
 };
 
 struct Dimension {
   std::string name;
   std::uint64_t length = 0;  // so far, if unlimited
   bool unlimited = false;
-
-  MILLRACE_FIELDS(name, length, unlimited)
 };
 
 struct Encoding {
@@ -58,8 +51,6 @@ struct Encoding {
   int keep_bits = 0;  // mantissa bits that BitRound keeps; 0 keeps all
 
   bool operator==(const Encoding&) const = default;
-
-  MILLRACE_FIELDS(chunks, compression.codec, compression.level, compression.shuffle, keep_bits)
 };
 
 struct Variable {
@@ -72,48 +63,34 @@ struct Variable {
   std::string unsupported;
   bool written = false;        // once true, the fill value and the encoding cannot change
   std::uint64_t revision = 0;  // rises with each change to the attributes or the encoding
-
-  MILLRACE_FIELDS(name, type, dimensions, encoding, attributes, unsupported, written)
 };
 
 using Owner = std::variant<GroupId, VariableId>;
 
 struct AddGroup {
   std::string name;
-
-  MILLRACE_FIELDS(name)
 };
 struct SetAttribute {
   Owner owner;
   Attribute attribute;
-
-  MILLRACE_FIELDS(owner, attribute)
 };
 struct RemoveAttribute {
   Owner owner;
   std::string name;
-
-  MILLRACE_FIELDS(owner, name)
 };
 struct SetEncoding {
   VariableId variable{};
   Encoding encoding;
-
-  MILLRACE_FIELDS(variable, encoding)
 };
 
 // The new name is in the same group as the old one.
 struct RenameDimension {
   DimensionId dimension{};
   std::string name;
-
-  MILLRACE_FIELDS(dimension, name)
 };
 struct RenameVariable {
   VariableId variable{};
   std::string name;
-
-  MILLRACE_FIELDS(variable, name)
 };
 
 // One change to a schema. A Dimension or a Variable stands for adding it, and its group must exist.

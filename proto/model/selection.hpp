@@ -6,7 +6,6 @@
 #include <optional>
 #include <vector>
 
-#include "proto/base/fields.hpp"
 #include "proto/model/shares.hpp"
 
 namespace millrace::proto {
@@ -17,8 +16,6 @@ struct Run {
   std::uint64_t stride = 0;
   std::uint32_t length = 0;
   std::uint32_t repeats = 1;
-
-  MILLRACE_FIELDS(start, stride, length, repeats)
 };
 
 // Blocks, tiles and round-robin maps take a few runs. Unstructured maps, whose runs are an element or two
@@ -98,8 +95,6 @@ struct Segment {
   std::uint32_t round = 0;
   std::uint32_t owner = 0;
   Selection cells;  // counted from the start of the block
-
-  MILLRACE_FIELDS(rank, index, round, owner, cells)
 };
 
 }  // namespace millrace::proto

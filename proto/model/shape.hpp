@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "proto/base/fields.hpp"
-
 namespace millrace::proto {
 
 using Shape = std::vector<std::uint64_t>;
@@ -19,8 +17,6 @@ struct Slab {
   Shape stride;
 
   bool operator==(const Slab&) const = default;
-
-  MILLRACE_FIELDS(start, count, stride)
 };
 
 // Throws if the product overflows. A scalar has one element.

@@ -28,31 +28,36 @@ Packet ClientHandshake::begin() {
 }
 
 Packet ClientHandshake::opening() const {
-  return packet_of({.step = Handshake::Step::opening, .client_nonce = nonce_});
+  wire::Handshake message;
+  message.set_step(wire::Handshake::OPENING);
+  message.set_client_nonce(nonce_);
+  return packet_of(message);
 }
 
 std::optional<Packet> ClientHandshake::answer(const Packet& packet) {
-  const std::optional<Handshake> message = handshake_in(packet);
+  const std::optional<wire::Handshake> message = handshake_in(packet);
   if (is_complete()) {
     // A challenge now is the answer to a repeated opening. Anything else shows that the connection is new.
-    const bool repeated = message && message->step == Handshake::Step::challenge;
+    const bool repeated = message && message->step() == wire::Handshake::CHALLENGE;
     return repeated ? std::nullopt : std::optional(begin());
   }
-  if (!message || message->step != Handshake::Step::challenge) {
+  if (!message || message->step() != wire::Handshake::CHALLENGE) {
     return std::nullopt;
   }
   const Proofs proofs{.secret = secret_,
                       .aggregator = aggregator_,
                       .client_nonce = nonce_,
-                      .server_nonce = message->server_nonce};
-  if (!equal_in_constant_time(message->proof, proofs.of_server())) {
+                      .server_nonce = message->server_nonce()};
+  if (!equal_in_constant_time(message->proof(), proofs.of_server())) {
     return std::nullopt;
   }
   mark_ = proofs.mark();
-  return packet_of({.step = Handshake::Step::response,
-                    .client_nonce = nonce_,
-                    .link = link_,
-                    .proof = proofs.of_client(link_)});
+  wire::Handshake response;
+  response.set_step(wire::Handshake::RESPONSE);
+  response.set_client_nonce(nonce_);
+  response.set_link(link_);
+  response.set_proof(proofs.of_client(link_));
+  return packet_of(response);
 }
 
 bool ClientHandshake::is_marked(const Packet& packet) const {

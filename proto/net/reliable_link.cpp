@@ -67,28 +67,28 @@ void ReliableLink::drop_values() {
 }
 
 ReliableLink::Arrival ReliableLink::receive(Envelope envelope) {
-  const Header& in = envelope.header;
-  if (in.refusal) {
-    fail(ErrorCode::connection, *in.refusal);
+  const wire::Envelope& in = envelope.header;
+  if (in.has_refusal()) {
+    fail(ErrorCode::connection, in.refusal());
   }
-  if (in.received > highest_sent_) {
+  if (in.received() > highest_sent_) {
     fail(ErrorCode::connection, "a malformed message: it acknowledges what was never sent");
   }
   Arrival arrival;
-  for (; acknowledged_ < in.received; ++acknowledged_) {
+  for (; acknowledged_ < in.received(); ++acknowledged_) {
     arrival.delivered.insert(arrival.delivered.end(), unacknowledged_.front().receipts.begin(),
                              unacknowledged_.front().receipts.end());
     unacknowledged_.pop_front();
   }
-  sent_ = in.resend && in.received == acknowledged_ ? acknowledged_ : std::max(sent_, acknowledged_);
-  answer_due_ = answer_due_ || in.prompt;
-  announced_ = std::max(announced_, in.sent);
+  sent_ = in.resend() && in.received() == acknowledged_ ? acknowledged_ : std::max(sent_, acknowledged_);
+  answer_due_ = answer_due_ || in.prompt();
+  announced_ = std::max(announced_, in.sent());
 
-  if (in.number == received_ + 1) {
+  if (in.number() == received_ + 1) {
     ++received_;
     gap_reported_ = false;
     arrival.messages = std::move(envelope.messages);
-  } else if (in.sent > received_ && (in.number == 0 || (in.number > received_ && !gap_reported_))) {
+  } else if (in.sent() > received_ && (in.number() == 0 || (in.number() > received_ && !gap_reported_))) {
     // A gap causes one resend request, however many packets follow it. If that request is lost too, the next
     // ping causes another.
     ask_resend_ = true;
@@ -97,13 +97,15 @@ ReliableLink::Arrival ReliableLink::receive(Envelope envelope) {
   return arrival;
 }
 
-Header ReliableLink::header(std::uint64_t number, bool prompt) {
+std::string ReliableLink::header(std::uint64_t number, bool prompt) {
   answer_due_ = false;
-  return {.number = number,
-          .received = received_,
-          .sent = sent_,
-          .prompt = prompt,
-          .resend = std::exchange(ask_resend_, false)};
+  wire::Envelope out;
+  out.set_number(number);
+  out.set_received(received_);
+  out.set_sent(sent_);
+  out.set_prompt(prompt);
+  out.set_resend(std::exchange(ask_resend_, false));
+  return encode_header(std::move(out));
 }
 
 std::vector<Packet> ReliableLink::take_packets() {
@@ -113,7 +115,7 @@ std::vector<Packet> ReliableLink::take_packets() {
     const QueuedPacket& queued = unacknowledged_[sent_ - acknowledged_];
     ++sent_;
     Packet& packet = packets.emplace_back();
-    packet.push_back(Bytes::of(encode(header(sent_, queued.prompt)) + queued.messages));
+    packet.push_back(Bytes::of(header(sent_, queued.prompt) + queued.messages));
     packet.insert(packet.end(), queued.payloads.begin(), queued.payloads.end());
   }
   if (sent_ > highest_sent_) {
@@ -121,7 +123,7 @@ std::vector<Packet> ReliableLink::take_packets() {
     confirmed_ = received_;
   }
   if (pinging || answer_due_ || ask_resend_) {
-    packets.push_back({Bytes::of(encode(header(0, pinging)))});
+    packets.push_back({Bytes::of(header(0, pinging))});
   }
   return packets;
 }
@@ -132,7 +134,9 @@ std::chrono::milliseconds polling_interval(std::chrono::milliseconds timeout) {
 }
 
 Packet refusal(const std::string& reason) {
-  return {Bytes::of(encode(Header{.refusal = reason}))};
+  wire::Envelope out;
+  out.set_refusal(reason);
+  return {Bytes::of(encode_header(std::move(out)))};
 }
 
 }  // namespace millrace::proto

@@ -56,7 +56,7 @@ class ReliableLink {
     bool prompt = false;
   };
 
-  Header header(std::uint64_t number, bool prompt);
+  std::string header(std::uint64_t number, bool prompt);
 
   std::deque<QueuedPacket> unacknowledged_;  // numbered from acknowledged_ + 1
   std::uint64_t acknowledged_ = 0;

@@ -1,21 +1,14 @@
 // A directory as one process sees it, so that a model and its server can tell whether they mean the same one.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
-#include "proto/base/fields.hpp"
+#include "proto/wire/values.pb.h"
 
 namespace millrace::proto {
 
-struct SeenDirectory {
-  std::string path;  // absolute; empty if there is nothing to compare
-  std::uint64_t inode = 0;
-  std::uint64_t birth_ns = 0;  // 0 if unknown. The roots of file systems of one kind share an inode number
-
-  MILLRACE_FIELDS(path, inode, birth_ns)
-};
+using wire::SeenDirectory;
 
 // Nothing if this process finds nothing there.
 std::optional<SeenDirectory> see_directory(const std::string& path);

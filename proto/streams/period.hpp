@@ -5,8 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "proto/base/fields.hpp"
-
 namespace millrace::proto {
 
 struct Period {
@@ -15,8 +13,6 @@ struct Period {
   Unit unit = Unit::once;
   std::int64_t count = 0;
   std::string text;  // as it was written
-
-  MILLRACE_FIELDS(unit, count, text)
 };
 
 Period parse_period(std::string_view text);  // "1 month", "5d", "0.5 seconds", "10 steps", "once"

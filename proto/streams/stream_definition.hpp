@@ -25,8 +25,6 @@ struct StreamVariable {
   std::optional<Type> type;
   int keep_bits = 0;
   std::uint32_t line = 0;
-
-  MILLRACE_FIELDS(name, from, weight, operation, type, keep_bits, line)
 };
 
 // The indices [begin, end) of one dimension.
@@ -35,8 +33,6 @@ struct RegionRange {
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
   std::uint32_t line = 0;
-
-  MILLRACE_FIELDS(dimension, begin, end, line)
 };
 
 struct StreamDefinition {
@@ -75,10 +71,6 @@ struct StreamDefinition {
       throw within(place(at), error);
     }
   }
-
-  MILLRACE_FIELDS(name, file, every, split, anchored_at_start, initial, variables, format, compression.codec,
-                  compression.level, min_valid, regrid, min_area, region, source, line, file_line, every_line,
-                  regrid_line)
 };
 
 // All that the stream stores, as text that does not depend on how the file is laid out or spelt. Checkpoints

@@ -14,6 +14,7 @@
 #include "proto/model/missing.hpp"
 #include "proto/model/schema.hpp"
 #include "proto/paths/file_names.hpp"
+#include "proto/paths/seen_directory.hpp"
 
 namespace millrace::proto {
 

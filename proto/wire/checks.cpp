@@ -29,32 +29,16 @@ void check_names(const std::vector<NameHash>& names) {
 
 }  // namespace
 
-void malformed(std::string_view what) {
-  fail(ErrorCode::connection, "a malformed message: ", what);
-}
-
 void check_received(Type type) {
   check_between(type, Type::int8, Type::string);
-}
-
-void check_received(Format format) {
-  check_between(format, Format::cdf1, Format::netcdf4_classic);
 }
 
 void check_received(Mode mode) {
   check_between(mode, Mode::read, Mode::append);
 }
 
-void check_received(Codec codec) {
-  check_between(codec, Codec::none, Codec::zstd);
-}
-
 void check_received(Rearranger rearranger) {
   check_between(rearranger, Rearranger::automatic, Rearranger::subset);
-}
-
-void check_received(ErrorCode code) {
-  check_between(code, ErrorCode::invalid, ErrorCode::connection);
 }
 
 void check_received(Closing closing) {
@@ -75,15 +59,6 @@ void check_received(Parcel::Kind kind) {
 
 void check_received(FileAction::How how) {
   check_between(how, FileAction::How::check, FileAction::How::abandon);
-}
-
-void check_received(const Attribute& attribute) {
-  const std::string& bytes = attribute.bytes;
-  const bool whole = attribute.type == Type::string ? bytes.empty() || bytes.back() == '\0'
-                                                    : bytes.size() % size_of(attribute.type) == 0;
-  if (!whole) {
-    malformed("an attribute ends within a value");
-  }
 }
 
 void check_received(Inspect::What what) {

@@ -1,20 +1,14 @@
 // What a value must satisfy when it has been received from another process. Each check throws an Error.
 #pragma once
 
-#include <string_view>
-
 #include "proto/wire/messages.hpp"
+#include "proto/wire/values.hpp"
 
 namespace millrace::proto {
 
-[[noreturn]] void malformed(std::string_view what);
-
 void check_received(Type type);
-void check_received(Format format);
 void check_received(Mode mode);
-void check_received(Codec codec);
 void check_received(Rearranger rearranger);
-void check_received(ErrorCode code);
 void check_received(Closing closing);
 void check_received(Hello::Role role);
 void check_received(Access::Kind kind);
@@ -23,7 +17,6 @@ void check_received(FileAction::How how);
 void check_received(Inspect::What what);
 void check_received(SeriesAction::How how);
 
-void check_received(const Attribute& attribute);
 void check_received(const Open& call);
 void check_received(const Inspect& call);
 void check_received(const SeriesAction& call);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace millrace::proto {
 
@@ -29,22 +30,6 @@ void Serialiser::write(const std::string& bytes) {
   size_ += bytes.size();
 }
 
-void Serialiser::write(const std::map<std::string, std::string>& pairs) {
-  write(pairs.size());
-  for (const auto& [key, value] : pairs) {
-    write(std::tie(key, value));
-  }
-}
-
-void Serialiser::write(const Error& error) {
-  write(error.code());
-  write(std::string(error.what()));
-}
-
-void Serialiser::write(const Selection& selection) {
-  write(std::tie(selection.runs(), selection.offsets()));
-}
-
 void Serialiser::write(std::chrono::milliseconds time) {
   write(time.count());
 }
@@ -66,28 +51,12 @@ void Deserialiser::read(double& real) {
   real = std::bit_cast<double>(read_number());
 }
 
-void Deserialiser::read(std::string& bytes) {
+std::string_view Deserialiser::read_bytes() {
   const std::uint64_t size = read_number();
   if (size > rest_.size()) {
     malformed("it is cut short");
   }
-  bytes = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-}
-
-void Deserialiser::read(std::map<std::string, std::string>& pairs) {
-  for (std::uint64_t left = read_number(); left > 0; --left) {
-    std::string key;
-    read(key);
-    read(pairs[key]);
-  }
-}
-
-void Deserialiser::read(Error& error) {
-  ErrorCode code{};
-  std::string text;
-  read_all(std::tie(code, text));
-  error = Error(code, text);
+  return std::exchange(rest_, rest_.substr(size)).substr(0, size);
 }
 
 void Deserialiser::read(std::optional<Error>& error) {
@@ -95,16 +64,6 @@ void Deserialiser::read(std::optional<Error>& error) {
   if (present) {
     read(error.emplace(ErrorCode::connection, ""));
   }
-}
-
-void Deserialiser::read(Selection& selection) {
-  std::vector<Run> runs;
-  std::vector<std::uint32_t> offsets;
-  read_all(std::tie(runs, offsets));
-  if (runs.empty() == offsets.empty()) {
-    malformed("a segment needs either runs or offsets");
-  }
-  selection = runs.empty() ? Selection(std::move(offsets)) : Selection(std::move(runs));
 }
 
 // The duration is capped, so that adding it to a clock's time cannot overflow.

@@ -1,11 +1,11 @@
 // Values to bytes and back, between processes of one release.
 //
-// A number is a varint. A string, a vector or a map is its size and then its content. An optional is a flag
+// A number is a varint. A string or a vector is its size and then its content. An optional is a flag
 // and its value, a variant its index and its value, and a structure its MILLRACE_FIELDS in order.
+// What values.proto describes is the string of its message.
 #pragma once
 
 #include <chrono>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +20,20 @@ namespace millrace::proto {
 template <class T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
+// Never defined: they name the message that stands for each type.
+wire::Error message_for(const Error&);
+wire::Slab message_for(const Slab&);
+wire::RecordId message_for(const RecordId&);
+wire::Segment message_for(const Segment&);
+wire::FileOptions message_for(const FileOptions&);
+wire::MissingValues message_for(const MissingValues&);
+wire::Definition message_for(const Definition&);
+
+template <class T>
+concept Converted = requires(const T& value) {
+  message_for(value);
+};
+
 // Counts the bytes that values take, and stores them too if it has a target.
 class Serialiser {
  public:
@@ -31,6 +45,8 @@ class Serialiser {
   void write(const T& value) {
     if constexpr (Number<T>) {
       write_number(static_cast<std::uint64_t>(value));
+    } else if constexpr (Converted<T>) {
+      write(encode(wire::make<decltype(message_for(value))>(value)));
     } else if constexpr (!std::is_empty_v<T>) {
       write(value.fields());
     }
@@ -65,9 +81,8 @@ class Serialiser {
 
   void write(double real);
   void write(const std::string& bytes);
-  void write(const std::map<std::string, std::string>& pairs);
-  void write(const Error& error);
-  void write(const Selection& selection);
+  void write(const Definition& definition) { write<Definition>(definition); }
+  void write(const SeenDirectory& directory) { write(encode(directory)); }
   void write(std::chrono::milliseconds time);
 
  private:
@@ -92,6 +107,8 @@ class Deserialiser {
       if (static_cast<std::uint64_t>(value) != number) {
         malformed("a number is too large for its field");
       }
+    } else if constexpr (Converted<T>) {
+      value = from_wire(parse<decltype(message_for(value))>(read_bytes()));
     } else if constexpr (!std::is_empty_v<T>) {
       read_all(value.fields());
     }
@@ -132,11 +149,10 @@ class Deserialiser {
   }
 
   void read(double& real);
-  void read(std::string& bytes);
-  void read(std::map<std::string, std::string>& pairs);
-  void read(Error& error);
+  void read(std::string& bytes) { bytes = read_bytes(); }
+  void read(Definition& definition) { read<Definition>(definition); }
+  void read(SeenDirectory& directory) { directory = parse<SeenDirectory>(read_bytes()); }
   void read(std::optional<Error>& error);
-  void read(Selection& selection);
   void read(std::chrono::milliseconds& time);
 
  private:
@@ -148,6 +164,7 @@ class Deserialiser {
   }
 
   std::uint64_t read_number();
+  std::string_view read_bytes();
 
   std::string_view rest_;
 };
@@ -169,13 +186,6 @@ void deserialise_into(std::string_view bytes, T&... values) {
   if (!in.at_end()) {
     malformed("it goes on past its end");
   }
-}
-
-template <class T>
-T deserialise(std::string_view bytes) {
-  T value{};
-  deserialise_into(bytes, value);
-  return value;
 }
 
 }  // namespace millrace::proto

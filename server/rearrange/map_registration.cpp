@@ -29,22 +29,20 @@ ByPeer by_owner(std::vector<Segment> segments, const Shares& shares) {
 }
 
 // Sends each segment to its owner. If records travel whole, every aggregator that may own one gets them all.
-ByPeer send_to_owners(const AggregatorGroup& group, ByPeer& to_owners, bool whole) {
+ByPeer send_to_owners(const AggregatorGroup& group, const ByPeer& to_owners, bool whole) {
   std::vector<std::string> outgoing;
-  for (std::vector<Segment>& segments : to_owners) {
-    MapPart part{std::move(segments)};
-    outgoing.push_back(encode(part));
-    segments = std::move(part.segments);
+  for (const std::vector<Segment>& segments : to_owners) {
+    outgoing.push_back(encode(segments));
   }
   if (whole) {
     outgoing.resize(owners_of_whole_records(group.size()), std::string(outgoing.front()));
-    outgoing.resize(group.size(), encode(MapPart{}));
+    outgoing.resize(group.size());
   }
   ByPeer from_homes;
   const std::vector<std::string> incoming = group.all_to_all(outgoing);
   group.together([&] {
     for (const std::string& bytes : incoming) {
-      from_homes.push_back(decode_map(bytes).segments);
+      from_homes.push_back(decode_map(bytes));
     }
   });
   return from_homes;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "proto/model/elements.hpp"
-#include "proto/wire/codec.hpp"
+#include "proto/wire/streams.hpp"
 #include "server/steps/job_paths.hpp"
 #include "server/streams/stream_file.hpp"
 

@@ -36,13 +36,13 @@ void check_confined(const fs::path& path, const fs::path& root) try {
 
 // The model may just have made or renamed the directory, and this node may still know the one before.
 void check_same_directory(const proto::SeenDirectory& seen, const fs::path& path) {
-  if (seen.path.empty() || proto::is_seen_here(seen)) {
+  if (seen.path().empty() || proto::is_seen_here(seen)) {
     return;
   }
-  renew_names(seen.path);
+  renew_names(seen.path());
   if (!proto::is_seen_here(seen)) {
     proto::fail(ErrorCode::not_found, "cannot use '", path.string(),
-                "': the server does not have the model's directory '", seen.path,
+                "': the server does not have the model's directory '", seen.path(),
                 "'. A container or a node's own disk may hide it, or it has been renamed. The model and the "
                 "server must see it under the same path");
   }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "proto/model/elements.hpp"
+#include "proto/wire/codec.hpp"
 #include "server/steps/files/applied_rule.hpp"
 #include "server/steps/job_paths.hpp"
 #include "server/storage/displacement.hpp"
@@ -247,9 +248,9 @@ std::string act_on_series(const StepContext& context, const SeriesAction& call) 
   }
   std::string answer;
   if (call.how == SeriesAction::How::digest) {
-    answer = join_strings(digests_of(context, call));
+    answer = encode(digests_of(context, call));
   } else {
-    context.group.on_first([&] { answer = join_strings(act_alone(context.settings, call)); });
+    context.group.on_first([&] { answer = encode(act_alone(context.settings, call)); });
   }
   context.group.broadcast(answer);
   return answer;

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "proto/base/errors.hpp"
-#include "proto/wire/serialisation.hpp"
 #include "server/storage/classic/outline.hpp"
 #include "server/storage/files/recognition.hpp"
 #include "server/storage/files/side_files.hpp"
@@ -29,10 +28,10 @@ FileSummary summarise_file(const std::filesystem::path& path) {
     return summary;
   }
   try {
-    hdf5::Inventory inventory = proto::deserialise<hdf5::Inventory>(start_inspector()->run(file.number()));
-    std::ranges::copy_if(inventory.dimensions, std::back_inserter(summary.unlimited),
+    const auto inventory = proto::parse<wire::Inventory>(start_inspector()->run(file.number()));
+    std::ranges::copy_if(from_wire(inventory.schema()).dimensions(), std::back_inserter(summary.unlimited),
                          &proto::Dimension::unlimited);
-    summary.omissions = std::move(inventory.omissions);
+    summary.omissions = wire::from_wire(inventory.omissions());
   } catch (const Error& error) {
     throw proto::within("'" + name + "'", error);
   }

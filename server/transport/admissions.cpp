@@ -12,22 +12,24 @@ const std::string* Admissions::link_of(const Origin& from, const proto::Packet& 
 }
 
 std::optional<proto::Packet> Admissions::answer(const Origin& from, const proto::Packet& packet) {
-  using Step = proto::Handshake::Step;
-  const proto::Handshake message = proto::handshake_in(packet).value_or(proto::Handshake{});
+  using wire::Handshake;
+  const Handshake message = proto::handshake_in(packet).value_or(Handshake());
   const proto::Proofs proofs{.secret = secret_,
                              .aggregator = aggregator_,
-                             .client_nonce = message.client_nonce,
+                             .client_nonce = message.client_nonce(),
                              .server_nonce = from.nonce};
-  if (message.step == Step::opening) {
-    return proto::packet_of(
-        {.step = Step::challenge, .server_nonce = from.nonce, .proof = proofs.of_server()});
+  if (message.step() == Handshake::RESPONSE &&
+      proto::equal_in_constant_time(message.proof(), proofs.of_client(message.link()))) {
+    admit(message.link(), {.origin = from, .mark = proofs.mark()});
+    return std::nullopt;
   }
-  if (message.step != Step::response ||
-      !proto::equal_in_constant_time(message.proof, proofs.of_client(message.link))) {
-    return proto::packet_of({.step = Step::unadmitted});
+  Handshake reply;  // UNADMITTED
+  if (message.step() == Handshake::OPENING) {
+    reply.set_step(Handshake::CHALLENGE);
+    reply.set_server_nonce(from.nonce);
+    reply.set_proof(proofs.of_server());
   }
-  admit(message.link, {.origin = from, .mark = proofs.mark()});
-  return std::nullopt;
+  return proto::packet_of(reply);
 }
 
 void Admissions::admit(const std::string& link, Route route) {

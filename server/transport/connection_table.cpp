@@ -36,7 +36,7 @@ void ConnectionTable::receive(const std::string& identity, Packet packet, Instan
 void ConnectionTable::take(const std::string& identity, Packet packet, Instant now) {
   Envelope envelope = decode_packet(std::move(packet));
   if (!numbers_.contains(identity)) {
-    if (envelope.header.received > 0) {
+    if (envelope.header.received() > 0) {
       fail(ErrorCode::connection, "its job is over, or it was silent for longer than the server's timeout");
     }
     numbers_[identity] = ++last_number_;

@@ -17,7 +17,6 @@ namespace millrace::test {
 namespace {
 
 using namespace std::chrono_literals;
-using HandshakeStep = proto::Handshake::Step;
 
 // Spells `bytes` with a digit for every `bits` bits, leaving out an incomplete last digit.
 std::string in_digits(const std::string& bytes, unsigned bits, std::string_view digits) {
@@ -199,8 +198,8 @@ TEST_F(Admission, ProofsHoldForOneConnectionToOneAggregator) {
   EXPECT_FALSE(client.is_complete());
   const proto::Packet challenge = aggregator.answer(first, opening).value();
   const proto::Packet response = client.answer(challenge).value();
-  EXPECT_EQ(proto::handshake_in(aggregator.answer(second, response).value()).value().step,
-            HandshakeStep::unadmitted);
+  EXPECT_EQ(proto::handshake_in(aggregator.answer(second, response).value()).value().step(),
+            wire::Handshake::UNADMITTED);
   EXPECT_EQ(aggregator.link_of(first, data), nullptr);
   EXPECT_FALSE(aggregator.answer(first, response));
   EXPECT_EQ(aggregator.link_of(second, data), nullptr);

@@ -95,7 +95,7 @@ std::string refusal_of(const Server& server, const std::string& frame) {
   proto::ClientHandshake handshake(contact.secret, 0);
   proto::send_packet(socket, handshake.answer(ask(handshake.begin())).value());
   const proto::Packet answer = ask({proto::Bytes::of(frame)});
-  return proto::decode_packet({answer.begin() + 1, answer.end()}).header.refusal.value_or("");
+  return proto::decode_packet({answer.begin() + 1, answer.end()}).header.refusal();
 }
 
 TEST_F(Service, StopLetsARunningJobFinishAndRefusesNewOnes) {
@@ -208,7 +208,10 @@ TEST_F(Service, AnotherVersionIsNamedAndEndsThatConnectionOnly) {
 
 TEST_F(Service, AMalformedMessageEndsThatConnectionOnly) {
   const Server& server = shared_server(2);
-  const std::string header = encode(proto::Header{.number = 1, .sent = 1});
+  wire::Envelope first;
+  first.set_number(1);
+  first.set_sent(1);
+  const std::string header = proto::encode_header(first);
   const std::string hello = encode(proto::Message{.body = proto::Hello{.role = proto::Hello::Role::home}});
   const auto join = [](std::uint32_t size) {
     return encode(proto::Message{.body = proto::Join{.name = "job", .rank = 0, .size = size}});

@@ -21,7 +21,7 @@ Envelope decode_with_payloads(const std::string& bytes) {
 }
 
 std::string encode_all(const Envelope& envelope) {
-  std::string bytes = encode(envelope.header);
+  std::string bytes = encode_header(envelope.header);
   for (const Message& message : envelope.messages) {
     bytes += encode(message);
   }
@@ -121,9 +121,10 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   if (dice.one_in(2)) {
     test::Inventor{dice}(message);
   }
-  const std::string bytes = dice.one_in(20)
-                                ? encode(fuzz::small_schema(Format::netcdf4))
-                                : fuzz::encode_all({.header = {.number = 1}, .messages = {message}});
+  wire::Envelope header;
+  header.set_number(1);
+  const std::string bytes = dice.one_in(20) ? encode(fuzz::small_schema(Format::netcdf4))
+                                            : fuzz::encode_all({.header = header, .messages = {message}});
   size = std::min(room, bytes.size());
   std::memcpy(data, bytes.data(), size);
   return size;

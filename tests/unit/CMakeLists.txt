@@ -3,6 +3,7 @@
 set(pure
   proto/base/arena.cpp proto/wire/calls.cpp proto/model/elements.cpp proto/net/reliable_link.cpp proto/model/names.cpp proto/model/selection.cpp
   proto/model/shape.cpp proto/model/shares.cpp proto/wire/checks.cpp proto/wire/codec.cpp
+  proto/wire/streams.cpp proto/wire/values.cpp
   proto/wire/serialisation.cpp clientlib/core/maps.cpp clientlib/core/connection/open_reads.cpp clientlib/core/connection/outbox.cpp
   clientlib/core/connection/piece_queue.cpp clientlib/core/connection/staging.cpp clientlib/core/reading/read_cache.cpp
   clientlib/core/reading/read_order.cpp server/aggregator.cpp server/sequencer/access_merging.cpp
@@ -17,8 +18,7 @@ list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(unit_core STATIC ${pure})
 set_target_properties(unit_core PROPERTIES UNITY_BUILD ON EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(unit_core PUBLIC ${PROJECT_SOURCE_DIR}/clientlib/include)
-target_include_directories(unit_core SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/proto/generated)
-target_link_libraries(unit_core PUBLIC millrace_proto PRIVATE PkgConfig::Utf8proc protobuf::libprotobuf-lite)
+target_link_libraries(unit_core PUBLIC millrace_proto PRIVATE PkgConfig::Utf8proc)
 # The product's library holds these parts too, in one object with the rest. The first definition is taken.
 target_link_options(unit_core INTERFACE LINKER:--allow-multiple-definition)
 
@@ -35,8 +35,8 @@ add_library(unit_maps OBJECT maps.cpp)
 target_link_libraries(unit_maps PUBLIC millrace_proto)
 
 add_executable(unit_tests flushes_test.cpp placement_test.cpp reading_test.cpp scale_test.cpp values_test.cpp
-  wire_test.cpp)
-target_link_libraries(unit_tests PRIVATE unit_maps unit_core GTest::gtest_main)
+  wire_test.cpp ${PROJECT_SOURCE_DIR}/server/storage/hdf5/geometry/wire_catalog.cpp)
+target_link_libraries(unit_tests PRIVATE unit_maps unit_core millrace_storage_messages GTest::gtest_main)
 add_test(NAME unit.properties COMMAND unit_tests)
 
 file(GLOB actors CONFIGURE_DEPENDS simulation/*.cpp)

@@ -4,10 +4,55 @@
 #include <string>
 
 #include "proto/base/limits.hpp"
+#include "proto/streams/stream_definition.hpp"
 #include "proto/wire/codec.hpp"
 #include "tests/unit/dice.hpp"
 
 namespace millrace::test {
+
+struct AnyMember {
+  template <class T>
+  operator T() const;
+};
+
+template <class T, class... Members>
+constexpr std::size_t count_members() {
+  if constexpr (requires { T{Members{}..., AnyMember{}}; }) {
+    return count_members<T, Members..., AnyMember>();
+  } else {
+    return sizeof...(Members);
+  }
+}
+
+// All members of an aggregate, as the compiler knows them, so that one that a conversion forgets is found.
+template <class T>
+auto members_of(T& value) {
+// clang-format off
+#define MILLRACE_MEMBERS(count, ...) \
+  if constexpr (count_members<T>() == (count)) { auto& [__VA_ARGS__] = value; return std::tie(__VA_ARGS__); }
+  MILLRACE_MEMBERS(1, a)
+  MILLRACE_MEMBERS(2, a, b)
+  MILLRACE_MEMBERS(3, a, b, c)
+  MILLRACE_MEMBERS(4, a, b, c, d)
+  MILLRACE_MEMBERS(5, a, b, c, d, e)
+  MILLRACE_MEMBERS(6, a, b, c, d, e, f)
+  MILLRACE_MEMBERS(7, a, b, c, d, e, f, g)
+  MILLRACE_MEMBERS(8, a, b, c, d, e, f, g, h)
+  MILLRACE_MEMBERS(9, a, b, c, d, e, f, g, h, i)
+  MILLRACE_MEMBERS(10, a, b, c, d, e, f, g, h, i, j)
+  MILLRACE_MEMBERS(11, a, b, c, d, e, f, g, h, i, j, k)
+  MILLRACE_MEMBERS(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  MILLRACE_MEMBERS(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  MILLRACE_MEMBERS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  MILLRACE_MEMBERS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  MILLRACE_MEMBERS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+  MILLRACE_MEMBERS(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
+  MILLRACE_MEMBERS(18, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
+  MILLRACE_MEMBERS(19, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s)
+  MILLRACE_MEMBERS(20, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t)
+#undef MILLRACE_MEMBERS
+  // clang-format on
+}
 
 template <class Visitor>
 struct Fields {
@@ -18,13 +63,15 @@ struct Fields {
 
   template <class T>
   void of(T& value) {
-    if constexpr (!std::is_empty_v<T>) {
-      std::apply([this](auto&... each) { all(each...); }, value.fields());
+    const auto visit = [this](auto&... each) { all(each...); };
+    if constexpr (requires { value.fields(); }) {
+      std::apply(visit, value.fields());
+    } else if constexpr (!std::is_empty_v<T>) {
+      std::apply(visit, members_of(value));
     }
   }
 
   void of(proto::Envelope& m) { all(m.header, m.messages); }
-  void of(proto::Header& m) { all(m.number, m.received, m.sent, m.prompt, m.resend, m.refusal); }
   void of(proto::Message& m) { all(m.job, m.body, m.payload, m.home); }
 };
 
@@ -88,6 +135,15 @@ class Inventor : public Fields<Inventor> {
   void operator()(proto::Access::Kind& value) { value = up_to(proto::Access::Kind::forbid_publishing); }
   void operator()(proto::Parcel::Kind& value) { value = up_to(proto::Parcel::Kind::spill); }
   void operator()(proto::FileAction::How& value) { value = up_to(proto::FileAction::How::abandon); }
+  void operator()(proto::Operation& value) { value = up_to(proto::Operation::variance); }
+  void operator()(proto::Period::Unit& value) { value = up_to(proto::Period::Unit::months); }
+  void operator()(proto::SeenDirectory& value) { value.set_path(dice_->bytes(5)); }
+
+  void operator()(wire::Envelope& value) {
+    value.set_version(proto::protocol_version);
+    value.set_number(dice_->bits());
+    value.set_prompt(dice_->one_in(2));
+  }
 
   void operator()(proto::Selection& value) {
     const proto::Run run{.start = dice_->bits() >> 20U,
@@ -99,7 +155,6 @@ class Inventor : public Fields<Inventor> {
                 : proto::Selection(std::vector{run.length, UINT32_MAX, run.repeats});
   }
 
- private:
   template <class T>
   static T blank() {
     if constexpr (std::is_same_v<T, Error>) {
@@ -109,6 +164,7 @@ class Inventor : public Fields<Inventor> {
     }
   }
 
+ private:
   template <class Enum>
   Enum up_to(Enum last, std::uint32_t first = 0) {
     return static_cast<Enum>(dice_->between(first, static_cast<std::uint32_t>(last)));
@@ -130,7 +186,15 @@ class Inventor : public Fields<Inventor> {
     m.fill = dice_->bytes(size_of(m.type));
     m.further.resize(m.read_as && !m.slab ? m.further.size() : 0);
   }
-  void mend(proto::Attribute& m) { m.bytes = dice_->bytes(dice_->below(4U) * size_of(m.type)); }
+  void mend(proto::StreamDefinition& m) { m.compression.shuffle = true; }
+
+  // Each process counts revisions for itself.
+  void mend(proto::Group& m) { m.revision = 0; }
+  void mend(proto::Variable& m) { m.revision = 0; }
+  void mend(proto::Attribute& m) {
+    m.revision = 0;
+    m.bytes = dice_->bytes(dice_->below(4U) * size_of(m.type));
+  }
 
   Dice* dice_;
 };
@@ -179,6 +243,8 @@ struct Speller : Fields<Speller> {
   void operator()(proto::Bytes& value) { copies(std::string(value.text())); }
   void operator()(std::chrono::milliseconds& value) { copies(value.count()); }
   void operator()(Error& value) { copies(value.code(), std::string(value.what())); }
+  void operator()(proto::SeenDirectory& value) { copies(proto::encode(value)); }
+  void operator()(wire::Envelope& value) { copies(proto::encode(value)); }
   void operator()(proto::Selection& value) { copies(value.runs(), value.offsets()); }
 
   template <class... Each>

@@ -6,6 +6,8 @@
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
 #include "proto/net/reliable_link.hpp"
+#include "proto/wire/streams.hpp"
+#include "server/storage/hdf5/geometry/wire_catalog.hpp"
 #include "tests/unit/fields.hpp"
 #include "tests/unit/property.hpp"
 
@@ -22,7 +24,7 @@ TEST(Codec, EveryFieldOfEveryMessageSurvives) {
   for_each_seed(400, [](Dice& dice) {
     Envelope sent{.messages = std::vector<Message>(dice.between(0, 4))};
     Inventor{dice}(sent.header);
-    std::string bytes = encode(sent.header);
+    std::string bytes = encode_header(sent.header);
     Packet packet(1);
     for (Message& message : sent.messages) {
       Inventor{dice}(message);
@@ -41,8 +43,98 @@ TEST(Codec, EveryKindOfCallSurvives) {
     Calls calls;
     Inventor{dice}(calls);
     const Message sent{.body = calls};
-    ASSERT_EQ(spelled(decode_bytes(encode(Header{}) + encode(sent)).messages.at(0)), spelled(sent));
+    ASSERT_EQ(spelled(decode_bytes(encode_header({}) + encode(sent)).messages.at(0)), spelled(sent));
   });
+}
+
+template <class T, class Trip>
+void expect_every_field_survives(Trip trip) {
+  for_each_seed(100, [&](Dice& dice) {
+    T sent = Inventor::blank<T>();
+    Inventor{dice}(sent);
+    ASSERT_EQ(spelled(trip(sent)), spelled(sent));
+  });
+}
+
+template <class T, class Wire>
+void expect_every_field_survives() {
+  expect_every_field_survives<T>(
+      [](const T& sent) { return from_wire(parse<Wire>(encode(wire::make<Wire>(sent)))); });
+}
+
+TEST(Codec, EveryFieldOfEveryValueSurvives) {
+  expect_every_field_survives<Error, wire::Error>();
+  expect_every_field_survives<Range, wire::Range>();
+  expect_every_field_survives<Slab, wire::Slab>();
+  expect_every_field_survives<RecordId, wire::RecordId>();
+  expect_every_field_survives<FileOptions, wire::FileOptions>();
+  expect_every_field_survives<MissingValues, wire::MissingValues>();
+  expect_every_field_survives<Definition, wire::Definition>();
+}
+
+TEST(Codec, EveryFieldOfEveryPayloadSurvives) {
+  expect_every_field_survives<std::vector<Segment>>(
+      [](const auto& sent) { return decode_map(encode(sent)); });
+  expect_every_field_survives<std::vector<std::string>>(
+      [](const auto& sent) { return decode_strings(encode(sent)); });
+  expect_every_field_survives<std::vector<StreamDefinition>>(
+      [](const auto& sent) { return decode_streams(encode(sent)); });
+  expect_every_field_survives<WeightGrids>([](const auto& sent) { return decode_grids(encode(sent)); });
+  expect_every_field_survives<std::vector<Group>>(
+      [](const auto& sent) { return decode_schema(encode(Schema(Format::cdf1, sent, {}, {}))).groups(); });
+}
+
+TEST(Codec, EveryFieldOfACatalogSurvives) {
+  using namespace server::hdf5;
+  for_each_seed(100, [](Dice& dice) {
+    Catalog sent;
+    Inventor{dice}(sent);
+    // A file that has just been opened lacks these.
+    const auto forget_revisions = [](StoredAttributes& attributes) {
+      attributes.revision = 0;
+      std::ranges::for_each(attributes.outlines, [](AttributeOutline& each) { each.revision = 0; });
+    };
+    std::ranges::for_each(sent.groups, forget_revisions);
+    for (StoredVariable& variable : sent.variables) {
+      forget_revisions(variable.attributes);
+      variable.confirmed_extent.clear();
+    }
+    for (StoredDimension& dimension : sent.dimensions) {
+      dimension.stale = false;
+      dimension.scale = static_cast<Scale>(index_of(dimension.scale) % 3);
+    }
+    ASSERT_EQ(spelled(from_wire(parse<wire::Catalog>(encode(wire::make<wire::Catalog>(sent))))),
+              spelled(sent));
+  });
+}
+
+TEST(Codec, NamesWhatIsWrongWithAValue) {
+  const auto runs = [](const std::vector<std::uint64_t>& numbers) {
+    wire::Segment segment;
+    wire::to_wire(numbers, segment.mutable_runs());
+    return [segment] { from_wire(segment); };
+  };
+  EXPECT_TRUE(refuses(runs({0, 1, 1, 1, 0}), "cut short"));
+  EXPECT_TRUE(refuses(runs({0, 1, 1, 1ULL << 32U}), "too large"));
+  const std::string map = encode(std::vector{Segment{.cells = Selection(std::vector{1U, 5U})}});
+  for (std::size_t size = 1; size < map.size(); ++size) {
+    EXPECT_TRUE(refuses([&] { decode_map(map.substr(0, size)); }, "cut short"));
+  }
+  EXPECT_TRUE(refuses([] { from_wire(wire::Definition()); }, "unknown kind"));
+  EXPECT_TRUE(refuses([] { from_wire(wire::Error()); }, "enumeration"));
+  EXPECT_TRUE(refuses([] { enum_of<Type>(256 + index_of(Type::int8)); }, "enumeration"));
+  EXPECT_TRUE(refuses([] { decode_schema("\xff"); }, "malformed"));
+}
+
+// The list holds one string many times, so that the test does not need the memory.
+TEST(Codec, RefusesAMessageOfTwoGibibytes) {
+  std::string large(limits::value_bytes, 'x');
+  wire::Strings message;
+  for (int count = 0; count < 128; ++count) {
+    message.mutable_values()->UnsafeArenaAddAllocated(&large);
+  }
+  EXPECT_TRUE(refuses([&] { encode(message, "the list"); }, "the list would take"));
+  message.mutable_values()->UnsafeArenaExtractSubrange(0, message.values_size(), nullptr);
 }
 
 TEST(Codec, ASchemaSurvives) {
@@ -60,17 +152,24 @@ TEST(Codec, ASchemaSurvives) {
       .owner = GroupId{1},
       .attribute = {.name = "authors", .type = Type::string, .bytes = std::string("a\0b\0", 4)}});
   schema.note_write(VariableId{0}, 4, {7});
+  const auto without_revisions = [](auto owners) {
+    for (auto& owner : owners) {
+      owner.revision = 0;
+      std::ranges::for_each(owner.attributes, [](Attribute& each) { each.revision = 0; });
+    }
+    return owners;
+  };
   const Schema copy = decode_schema(encode(schema));
   EXPECT_EQ(copy.format(), Format::netcdf4);
-  EXPECT_EQ(spelled(copy.groups()), spelled(schema.groups()));
+  EXPECT_EQ(spelled(copy.groups()), spelled(without_revisions(schema.groups())));
   EXPECT_EQ(spelled(copy.dimensions()), spelled(schema.dimensions()));
-  EXPECT_EQ(spelled(copy.variables()), spelled(schema.variables()));
+  EXPECT_EQ(spelled(copy.variables()), spelled(without_revisions(schema.variables())));
   EXPECT_EQ(copy.find_variable("ocean/T"), VariableId{0});
 }
 
 TEST(Codec, NamesWhatIsWrongWithAPacket) {
   const auto of = [](const Message& message) {
-    return [bytes = encode(Header{}) + encode(message)] { decode_bytes(bytes); };
+    return [bytes = encode_header({}) + encode(message)] { decode_bytes(bytes); };
   };
   const auto call = [&](const Request& request) {
     return of({.body = Calls{{{.fingerprint = 0, .request = request}}}});
@@ -94,7 +193,7 @@ TEST(Codec, ADamagedPacketIsDecodedOrRefused) {
     Message message;
     Inventor{dice}(message);
     message.payload = {};
-    std::string bytes = encode(Header{}) + encode(message);
+    std::string bytes = encode_header({}) + encode(message);
     bytes[dice.below(bytes.size())] = dice.bytes(1)[0];
     bytes.resize(dice.one_in(4) ? dice.below(bytes.size()) : bytes.size());
     refused += refuses([&] { decode_bytes(bytes); }, "") ? 1 : 0;
@@ -262,7 +361,9 @@ TEST(ReliableLink, DropsThePayloadsOfParcelsAndNoOthers) {
 
 TEST(ReliableLink, EndsAtARefusalOrAFalseAcknowledgement) {
   EXPECT_TRUE(refuses([] { ReliableLink().receive(decode_packet(refusal("no room"))); }, "no room"));
-  EXPECT_TRUE(refuses([] { ReliableLink().receive({{.received = 1}}); }, "never sent"));
+  Envelope envelope;
+  envelope.header.set_received(1);
+  EXPECT_TRUE(refuses([&] { ReliableLink().receive(envelope); }, "never sent"));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/core/states.hpp"
-#include "proto/wire/codec.hpp"
+#include "proto/wire/streams.hpp"
 
 namespace millrace::detail {
 

@@ -1,7 +1,7 @@
 #include "clientlib/streams/series/series_calls.hpp"
 
 #include "proto/base/spelling.hpp"
-#include "proto/model/elements.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace millrace::client {
 
@@ -20,7 +20,7 @@ std::vector<std::string> SeriesAnswer::wait() const {
   if (call_->result->error) {
     throw Error(*call_->result->error);
   }
-  return proto::split_strings(call_->result->payload.text());
+  return proto::decode_strings(call_->result->payload.text());
 }
 
 std::string side_path(const std::string& path, const std::string& side) {

@@ -7,7 +7,6 @@
 
 #include "proto/base/errors.hpp"
 #include "proto/base/first_failure.hpp"
-#include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
 #include "server/storage/hdf5/library/types.hpp"
 #include "server/storage/hdf5/metadata/definitions.hpp"
@@ -59,12 +58,11 @@ void Netcdf4File::load(proto::Schema& schema) {
     }
   });
   library_.group.broadcast(packed);
-  Inventory inventory;
-  file_.inspect_together([&] { inventory = proto::deserialise<Inventory>(std::exchange(packed, {})); });
-  const Format format = inventory.classic_model ? Format::netcdf4_classic : Format::netcdf4;
-  schema = proto::Schema(format, std::move(inventory.groups), std::move(inventory.dimensions),
-                         std::move(inventory.variables));
-  catalog_ = std::move(inventory.catalog);
+  file_.inspect_together([&] {
+    const auto inventory = proto::parse<wire::Inventory>(std::exchange(packed, {}));
+    schema = from_wire(inventory.schema());
+    catalog_ = from_wire(inventory.catalog());
+  });
   revision_ = schema.revision();
   count_growth();
   note_confirmed();

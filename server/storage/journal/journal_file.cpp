@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "journal.pb.h"
 #include "proto/base/errors.hpp"
+#include "server/storage/journal/journal.pb.h"
 
 namespace millrace::server {
 namespace {

@@ -2,24 +2,21 @@
 
 #include <algorithm>
 
-#include "proto/wire/serialisation.hpp"
+#include "proto/wire/values.hpp"
 #include "server/storage/hdf5/chunks/chunk_tails.hpp"
 #include "server/storage/hdf5/chunks/root_messages.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
+#include "server/storage/hdf5/hdf5.pb.h"
 
 namespace millrace::server::hdf5 {
 namespace {
 
-struct ChunkRequest {
-  proto::VariableId variable{};
-  proto::Shape start;
-  std::uint64_t bytes = 0;  // of the chunk as it is to be stored
-  proto::Range touched;     // the bytes that are read or written, if the chunk is uncompressed
-  std::vector<proto::Range>
-      runs;  // the elements of its reachable part that are written, if it may have unwritten parts
+using wire::ChunkRequest;
+using wire::from_wire;
 
-  MILLRACE_FIELDS(variable, start, bytes, touched, runs)
-};
+proto::VariableId variable_of(const ChunkRequest& request) {
+  return proto::VariableId{request.variable()};
+}
 
 std::vector<proto::Range> written_runs(const Netcdf4File& nc_file, const ChunkTask& task) {
   const Box reachable = reachable_part(nc_file[task.variable], task.chunk.start);
@@ -120,19 +117,21 @@ class AddressExchange {
   }
 
   void pack_requests(bool writing) {
-    std::vector<ChunkRequest> requests;
-    requests.reserve(tasks_.size());
+    wire::ChunkRequests requests;
     for (const ChunkTask& task : tasks_) {
       const bool coded = nc_file_[task.variable].uses_our_codec;
-      requests.push_back({.variable = task.variable,
-                          .start = task.chunk.start,
-                          .bytes = coded ? task.coded.size() : plain_bytes(nc_file_, task),
-                          .touched = coded ? proto::Range{} : touched_bytes(nc_file_, task)});
+      ChunkRequest* request = requests.add_chunks();
+      request->set_variable(index_of(task.variable));
+      wire::to_wire(task.chunk.start, request->mutable_start());
+      request->set_bytes(coded ? task.coded.size() : plain_bytes(nc_file_, task));
+      if (!coded) {
+        to_wire(touched_bytes(nc_file_, task), request->mutable_touched());
+      }
       if (writing && !coded && !nc_file_[task.variable].chunks.empty()) {
-        requests.back().runs = written_runs(nc_file_, task);
+        to_wire(written_runs(nc_file_, task), request->mutable_runs());
       }
     }
-    message_ = proto::serialise(requests);
+    message_ = proto::encode(requests);
     mine_.resize(tasks_.size());
   }
 
@@ -150,8 +149,8 @@ class AddressExchange {
     std::vector<std::string> messages = gather(group_, std::move(message_), sizes_);
     failure_.guard([&] {
       for (const std::string& message : messages) {
-        requests_.push_back(proto::deserialise<std::vector<ChunkRequest>>(message));
-        answers_.emplace_back(requests_.back().size());
+        requests_.push_back(proto::parse<wire::ChunkRequests>(message));
+        answers_.emplace_back(requests_.back().chunks_size());
       }
     });
   }
@@ -160,16 +159,16 @@ class AddressExchange {
   void for_each_request(
       const std::function<void(std::uint32_t, const ChunkRequest&, ChunkLocation&)>& visit) {
     for (std::uint32_t peer = 0; peer < requests_.size(); ++peer) {
-      for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
-        visit(peer, requests_[peer][i], answers_[peer][i]);
+      for (int i = 0; i < requests_[peer].chunks_size(); ++i) {
+        visit(peer, requests_[peer].chunks(i), answers_[peer][i]);
       }
     }
   }
 
   proto::Range bytes_in_file(const ChunkRequest& request, const ChunkLocation& location) const {
-    const proto::Range within = nc_file_[request.variable].uses_our_codec
+    const proto::Range within = nc_file_[variable_of(request)].uses_our_codec
                                     ? proto::Range{.begin = 0, .end = location.bytes}
-                                    : request.touched;
+                                    : from_wire(request.touched());
     return {.begin = location.address + within.begin, .end = location.address + within.end};
   }
 
@@ -191,36 +190,36 @@ class AddressExchange {
   void allocate_uncompressed() {
     std::vector<std::pair<const ChunkRequest*, ChunkLocation*>> sorted;
     for_each_request([&](std::uint32_t, const ChunkRequest& request, ChunkLocation& location) {
-      if (!nc_file_[request.variable].uses_our_codec) {
+      if (!nc_file_[variable_of(request)].uses_our_codec) {
         sorted.emplace_back(&request, &location);
       }
     });
-    std::ranges::stable_sort(sorted, {}, [](const auto& each) { return each.first->variable; });
+    std::ranges::stable_sort(sorted, {}, [](const auto& each) { return each.first->variable(); });
     if (nc_file_.unwritten().is_full()) {
       nc_file_.unwritten().fill_all(file_.io());
     }
     ChunkTails tails(nc_file_, index_);
     for (const auto& [request, location] : sorted) {
-      *location = index_.find_or_allocate(request->variable, request->start);
-      nc_file_.unwritten().note_written(request->variable, location->address, request->runs);
-      tails.add(request->variable, request->start, *location, request->touched);
+      *location = index_.find_or_allocate(variable_of(*request), from_wire(request->start()));
+      nc_file_.unwritten().note_written(variable_of(*request), location->address, from_wire(request->runs()));
+      tails.add(variable_of(*request), from_wire(request->start()), *location, from_wire(request->touched()));
     }
     tails.preserve();
   }
 
   void allocate_run(std::uint32_t peer) {
     std::uint64_t coded_bytes = 0;
-    for (const ChunkRequest& request : requests_[peer]) {
-      coded_bytes += nc_file_[request.variable].uses_our_codec ? request.bytes : 0;
+    for (const ChunkRequest& request : requests_[peer].chunks()) {
+      coded_bytes += nc_file_[variable_of(request)].uses_our_codec ? request.bytes() : 0;
     }
     file_.allocator().start_next_chunk_on(nc_file_.stripe(),
                                           writer_for(peer) == peer ? coded_bytes / bytes_per_padding : 0);
-    for (std::size_t i = 0; i < requests_[peer].size(); ++i) {
-      const ChunkRequest& request = requests_[peer][i];
-      if (nc_file_[request.variable].uses_our_codec) {
-        answers_[peer][i] = {
-            .address = index_.allocate(request.variable, request.start, request.bytes, writer_for(peer)),
-            .bytes = request.bytes};
+    for (int i = 0; i < requests_[peer].chunks_size(); ++i) {
+      const ChunkRequest& request = requests_[peer].chunks(i);
+      if (nc_file_[variable_of(request)].uses_our_codec) {
+        answers_[peer][i] = {.address = index_.allocate(variable_of(request), from_wire(request.start()),
+                                                        request.bytes(), writer_for(peer)),
+                             .bytes = request.bytes()};
       }
     }
     file_.allocator().start_next_chunk_on(1, 0);
@@ -230,8 +229,8 @@ class AddressExchange {
     failure_.rethrow();
     bool frees_unflushed = false;
     for_each_request([&](std::uint32_t, const ChunkRequest& request, const ChunkLocation&) {
-      frees_unflushed =
-          frees_unflushed || file_.unflushed_writes().has_chunk(request.variable, request.start);
+      frees_unflushed = frees_unflushed ||
+                        file_.unflushed_writes().has_chunk(variable_of(request), from_wire(request.start()));
     });
     if (frees_unflushed) {
       return ask_again_after_flush;
@@ -246,8 +245,8 @@ class AddressExchange {
   Verdict locate_all() {
     failure_.rethrow();
     for_each_request([&](std::uint32_t, const ChunkRequest& request, ChunkLocation& location) {
-      location = index_.find(request.variable, request.start);
-      nc_file_.unwritten().fill_chunk(file_.io(), request.variable, location.address);
+      location = index_.find(variable_of(request), from_wire(request.start()));
+      nc_file_.unwritten().fill_chunk(file_.io(), variable_of(request), location.address);
     });
     return meets_other_writer(false) ? granted_after_flush : granted;
   }
@@ -258,8 +257,8 @@ class AddressExchange {
     }
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
       file_.unflushed_writes().note(bytes_in_file(request, location), writer_for(peer));
-      if (writer_for(peer) != 0 && nc_file_[request.variable].uses_our_codec) {
-        file_.unflushed_writes().note_chunk(request.variable, request.start);
+      if (writer_for(peer) != 0 && nc_file_[variable_of(request)].uses_our_codec) {
+        file_.unflushed_writes().note_chunk(variable_of(request), from_wire(request.start()));
       }
     });
   }
@@ -289,7 +288,7 @@ class AddressExchange {
   std::string message_;
   std::vector<std::uint64_t> sizes_;  // of each aggregator's message; then the totals
   std::vector<ChunkLocation> mine_;
-  std::vector<std::vector<ChunkRequest>> requests_;  // by aggregator, on aggregator 0
+  std::vector<wire::ChunkRequests> requests_;  // by aggregator, on aggregator 0
   std::vector<std::vector<ChunkLocation>> answers_;
 };
 

@@ -1,26 +1,34 @@
 #include "server/storage/hdf5/chunks/partial_chunks.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 #include "proto/base/first_failure.hpp"
-#include "proto/wire/serialisation.hpp"
+#include "proto/wire/values.hpp"
 #include "server/storage/hdf5/chunks/chunk_read.hpp"
 #include "server/storage/hdf5/chunks/root_messages.hpp"
 #include "server/storage/hdf5/geometry/room.hpp"
+#include "server/storage/hdf5/hdf5.pb.h"
 #include "server/system/timeline.hpp"
 
 namespace millrace::server::hdf5 {
 namespace {
 
-struct ChunkPart {
-  proto::VariableId variable{};
-  proto::Shape chunk_start;
-  Box box;
-  std::uint32_t sender = 0;
+using wire::ChunkPart;
+using wire::from_wire;
 
-  MILLRACE_FIELDS(variable, chunk_start, box.start, box.count, sender)
-};
+proto::VariableId variable_of(const ChunkPart& part) {
+  return proto::VariableId{part.variable()};
+}
+
+Box box_of(const ChunkPart& part) {
+  return {.start = from_wire(part.start()), .count = from_wire(part.count())};
+}
+
+bool is_of_earlier_chunk(const ChunkPart* a, const ChunkPart* b) {
+  return a->variable() != b->variable()
+             ? a->variable() < b->variable()
+             : std::ranges::lexicographical_compare(a->chunk_start(), b->chunk_start());
+}
 
 class ChunkMerger {
  public:
@@ -54,7 +62,7 @@ class ChunkMerger {
 
  private:
   std::size_t bytes_of(const ChunkPart& part) const {
-    return part.box.elements() * nc_file_.element_bytes(part.variable);
+    return box_of(part).elements() * nc_file_.element_bytes(variable_of(part));
   }
 
   void gather_parts(std::span<const ChunkTask> mine) {
@@ -65,14 +73,17 @@ class ChunkMerger {
         room +=
             codec::ChunkCodec::bound(plain_bytes(nc_file_, task)) + index_bytes(1, task.chunk.start.size());
         for (const BoxValues* block : task.blocks) {
-          parts_.push_back({.variable = task.variable,
-                            .chunk_start = task.chunk.start,
-                            .box = overlap(nc_file_, task, *block),
-                            .sender = group_.rank()});
+          const Box box = overlap(nc_file_, task, *block);
+          ChunkPart* part = parts_.add_parts();
+          part->set_variable(index_of(task.variable));
+          wire::to_wire(task.chunk.start, part->mutable_chunk_start());
+          wire::to_wire(box.start, part->mutable_start());
+          wire::to_wire(box.count, part->mutable_count());
+          part->set_sender(group_.rank());
           blocks_.push_back(block);
         }
       }
-      message = group_.rank() == 0 ? std::string() : proto::serialise(parts_);
+      message = group_.rank() == 0 ? std::string() : proto::encode(parts_);
     });
     std::vector<std::uint64_t> sizes(group_.size() + 1);
     sizes[group_.rank()] = message.size();
@@ -86,42 +97,40 @@ class ChunkMerger {
   bool prepare() {
     failure_.rethrow();
     for (const std::string& message : messages_) {
-      if (!message.empty()) {
-        std::ranges::move(proto::deserialise<std::vector<ChunkPart>>(message), std::back_inserter(parts_));
-      }
+      parts_.MergeFrom(proto::parse<wire::ChunkParts>(message));
     }
-    std::ranges::stable_sort(parts_, {},
-                             [](const ChunkPart& part) { return std::tie(part.variable, part.chunk_start); });
+    std::stable_sort(parts_.mutable_parts()->pointer_begin(), parts_.mutable_parts()->pointer_end(),
+                     is_of_earlier_chunk);
     std::size_t largest = 0;
     bool cached_elsewhere = false;
-    for (const ChunkPart& part : parts_) {
+    for (const ChunkPart& part : parts_.parts()) {
       largest = std::max(largest, bytes_of(part));
-      cached_elsewhere =
-          cached_elsewhere || file_.unflushed_writes().has_chunk(part.variable, part.chunk_start);
+      cached_elsewhere = cached_elsewhere ||
+                         file_.unflushed_writes().has_chunk(variable_of(part), from_wire(part.chunk_start()));
     }
     in_transit_ = pool_.bundle(0).take(largest);
     return cached_elsewhere;
   }
 
   void assemble_next_own(const ChunkPart& part) {
-    copy_overlap(*blocks_[assembled_++], {.box = part.box, .data = in_transit_.data()},
-                 nc_file_.element_bytes(part.variable));
-    round_values(nc_file_, part.variable, in_transit_.first(bytes_of(part)));
+    copy_overlap(*blocks_[assembled_++], {.box = box_of(part), .data = in_transit_.data()},
+                 nc_file_.element_bytes(variable_of(part)));
+    round_values(nc_file_, variable_of(part), in_transit_.first(bytes_of(part)));
   }
 
   void send_all() {
-    for (const ChunkPart& part : parts_) {
+    for (const ChunkPart& part : parts_.parts()) {
       failure_.unless_failed([&] { assemble_next_own(part); });
       send(group_, 0, in_transit_.first(bytes_of(part)));
     }
   }
 
   void merge_all() {
-    for (const ChunkPart& part : parts_) {
-      if (part.sender == 0) {
+    for (const ChunkPart& part : parts_.parts()) {
+      if (part.sender() == 0) {
         failure_.unless_failed([&] { assemble_next_own(part); });
       } else {
-        receive(group_, part.sender, in_transit_.first(bytes_of(part)));
+        receive(group_, part.sender(), in_transit_.first(bytes_of(part)));
       }
       failure_.unless_failed([&] { merge(part); });
     }
@@ -129,18 +138,19 @@ class ChunkMerger {
   }
 
   void merge(const ChunkPart& part) {
-    if (!merging_ || merging_->variable != part.variable || merging_->chunk.start != part.chunk_start) {
+    const proto::Shape start = from_wire(part.chunk_start());
+    if (!merging_ || merging_->variable != variable_of(part) || merging_->chunk.start != start) {
       store_merged();
-      merging_ = ChunkTask{.variable = part.variable,
-                           .chunk = {.start = part.chunk_start, .count = nc_file_[part.variable].chunks},
-                           .location = index_.find(part.variable, part.chunk_start)};
+      merging_ = ChunkTask{.variable = variable_of(part),
+                           .chunk = {.start = start, .count = nc_file_[variable_of(part)].chunks},
+                           .location = index_.find(variable_of(part), start)};
       merged_ = pool_.own_scratch().values.take(plain_bytes(nc_file_, *merging_));
       file_.bytes().revalidate();
       const PhaseTimer timed(Phase::codec);
       load_chunk(nc_file_, *merging_, pool_.own_scratch(), merged_);
     }
-    copy_overlap({.box = part.box, .data = in_transit_.data()},
-                 {.box = merging_->chunk, .data = merged_.data()}, nc_file_.element_bytes(part.variable));
+    copy_overlap({.box = box_of(part), .data = in_transit_.data()},
+                 {.box = merging_->chunk, .data = merged_.data()}, nc_file_.element_bytes(variable_of(part)));
   }
 
   std::span<const std::byte> compress_merged(proto::VariableId variable) {
@@ -169,7 +179,7 @@ class ChunkMerger {
   const AggregatorGroup& group_;
   ChunkIndex& index_;
   CompressionPool& pool_;
-  std::vector<ChunkPart> parts_;          // this aggregator's, and on aggregator 0 everyone's
+  wire::ChunkParts parts_;                // this aggregator's, and on aggregator 0 everyone's
   std::vector<const BoxValues*> blocks_;  // the block of each of this aggregator's parts
   std::size_t assembled_ = 0;
   std::vector<std::string> messages_;

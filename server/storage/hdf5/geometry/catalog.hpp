@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "proto/base/fields.hpp"
 #include "proto/model/schema.hpp"
 
 namespace millrace::server::hdf5 {
@@ -19,8 +18,6 @@ struct AttributeOutline {
   Type type = Type::text;
   std::uint64_t bytes = 0;
   std::uint64_t revision = 0;
-
-  MILLRACE_FIELDS(name, type, bytes)
 };
 
 inline std::vector<AttributeOutline> outlines_of(const std::vector<proto::Attribute>& attributes) {
@@ -37,8 +34,6 @@ struct StoredAttributes {
   std::vector<AttributeOutline> outlines;
   std::uint64_t revision = 0;
   bool ordered = true;  // the object records the order of their creation
-
-  MILLRACE_FIELDS(outlines, ordered)
 };
 
 enum class Scale : std::uint8_t {
@@ -54,8 +49,6 @@ struct StoredDimension {
   bool stale = false;     // its list of the variables that use it is out of date
   std::uint64_t length = 0;
   std::string name;
-
-  MILLRACE_FIELDS(scale, number, numbered, length, name)
 };
 
 struct StoredVariable {
@@ -92,9 +85,6 @@ struct StoredVariable {
   bool reads_by_address() const {
     return uses_our_codec || (stored_as_in_memory && (!chunks.empty() || offset != 0));
   }
-
-  MILLRACE_FIELDS(name, path, extent, limit, shape_to_fill, chunks, offset, encoding, fill, attributes,
-                  attached, fills_itself, plain, sparse, preallocated, stored_as_in_memory, uses_our_codec)
 };
 
 // Each vector is indexed as the schema's is.
@@ -102,8 +92,6 @@ struct Catalog {
   std::vector<StoredAttributes> groups;
   std::vector<StoredDimension> dimensions;
   std::vector<StoredVariable> variables;
-
-  MILLRACE_FIELDS(groups, dimensions, variables)
 };
 
 // The path in HDF5 of a group, a dimension's scale, or a variable that needs no prefix.

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "proto/wire/serialisation.hpp"
 #include "server/storage/hdf5/file/crash_safe_io.hpp"
 
 namespace millrace::server::hdf5 {
@@ -21,12 +20,12 @@ std::string packed_inventory(int file) {
                                                                         delete used;
                                                                       }
                                                                     });
-  Inventory inventory;
+  wire::Inventory inventory;
   decoding([&] {
     const Handle id(H5Fopen("inspected", H5F_ACC_RDONLY, driver->access_properties(false)), "open the file");
     inventory = take_inventory(id);
   });
-  return proto::serialise(inventory);
+  return proto::encode(inventory, "the file's definitions and attributes");
 }
 
 }  // namespace millrace::server::hdf5

@@ -78,7 +78,7 @@ class InventoryReader {
  public:
   explicit InventoryReader(hid_t file) : file_(file) {}
 
-  Inventory run() {
+  wire::Inventory run() {
     read_group("", 0);
     for (const std::size_t v : children_first_) {
       resolve_dimensions(v);
@@ -88,20 +88,25 @@ class InventoryReader {
       ids[number] = static_cast<proto::DimensionId>(ids.size());
       found.stored.length = found.dimension.length;
       found.stored.name = found.dimension.name;
-      inventory_.dimensions.push_back(std::move(found.dimension));
-      inventory_.catalog.dimensions.push_back(found.stored);
+      numbered_dimensions_.push_back(std::move(found.dimension));
+      catalog_.dimensions.push_back(found.stored);
     }
     for (std::size_t v = 0; v < axes_.size(); ++v) {
       for (const int number : axes_[v].numbers) {
-        inventory_.variables[v].dimensions.push_back(ids.at(number));
+        variables_[v].dimensions.push_back(ids.at(number));
       }
-      decide_filling(inventory_.variables[v], inventory_.catalog.variables[v]);
+      decide_filling(variables_[v], catalog_.variables[v]);
     }
     // Programs that do not know the mark, such as h5py, may have added what the classic model lacks.
-    inventory_.classic_model =
-        Attributes(file_, "/").has(classic_model_attribute) &&
-        proto::fits_classic_model(inventory_.groups, inventory_.dimensions, inventory_.variables);
-    return std::move(inventory_);
+    const bool classic_model = Attributes(file_, "/").has(classic_model_attribute) &&
+                               proto::fits_classic_model(groups_, numbered_dimensions_, variables_);
+    wire::Inventory inventory;
+    to_wire(proto::Schema(classic_model ? Format::netcdf4_classic : Format::netcdf4, std::move(groups_),
+                          std::move(numbered_dimensions_), std::move(variables_)),
+            inventory.mutable_schema());
+    to_wire(catalog_, inventory.mutable_catalog());
+    wire::to_wire(omissions_, inventory.mutable_omissions());
+    return inventory;
   }
 
  private:
@@ -116,13 +121,13 @@ class InventoryReader {
 
   // Notes that the schema omits a member of the group that is being read.
   void leave_out(const std::string& phrase, const std::string& name) {
-    inventory_.omissions.push_back(phrase);
-    inventory_.groups.back().other_members.push_back(name);
+    omissions_.push_back(phrase);
+    groups_.back().other_members.push_back(name);
   }
 
   void read_group(const std::string& name, int depth) {
     const std::string path = path_of(name);
-    if (depth > deepest_group || inventory_.variables.size() > proto::limits::definitions) {
+    if (depth > deepest_group || variables_.size() > proto::limits::definitions) {
       proto::fail(ErrorCode::bad_file, "group '", name, "' is beyond the limit of ", deepest_group,
                   " levels or of ", proto::limits::definitions, " variables");
     }
@@ -132,18 +137,17 @@ class InventoryReader {
     }
     const Handle group(H5Gopen2(file_, path.c_str(), H5P_DEFAULT), "open group", path);
     const Handle properties(H5Gget_create_plist(group), "inspect group", path);
-    inventory_.groups.push_back(
-        {.name = name,
-         .attributes =
-             inspect_attributes(group, properties, name.empty() ? "the file" : "the group '" + name + "'",
-                                inventory_.catalog.groups.emplace_back(), inventory_.omissions)});
+    groups_.push_back({.name = name,
+                       .attributes = inspect_attributes(
+                           group, properties, name.empty() ? "the file" : "the group '" + name + "'",
+                           catalog_.groups.emplace_back(), omissions_)});
     const Links links = links_of(group, properties, path);
     for (const std::string& link : links.left_out) {
       leave_out("the link '" + member_name(name, link) + "', which leads out of the file",
                 member_name(name, link));
     }
     if (links.soft) {
-      inventory_.groups.back().obstacle_to_renaming =
+      groups_.back().obstacle_to_renaming =
           "the soft link '" + member_name(name, *links.soft) + "' could lose its target";
     }
 
@@ -194,16 +198,15 @@ class InventoryReader {
       DimensionList list = read_dimension_list(attributes, rank);
       axes.scales = std::move(list.last_scales);
       if (list.has_several_on_one_axis) {
-        inventory_.groups.back().obstacle_to_renaming =
-            "an axis of '" + found.variable.name + "' has several scales";
+        groups_.back().obstacle_to_renaming = "an axis of '" + found.variable.name + "' has several scales";
       }
     }
     found.stored.name = found.variable.name;
     found.stored.attached = !axes.scales.empty();
-    std::ranges::move(found.omissions, std::back_inserter(inventory_.omissions));
+    std::ranges::move(found.omissions, std::back_inserter(omissions_));
     axes_.push_back(std::move(axes));
-    inventory_.variables.push_back(std::move(found.variable));
-    inventory_.catalog.variables.push_back(std::move(found.stored));
+    variables_.push_back(std::move(found.variable));
+    catalog_.variables.push_back(std::move(found.stored));
   }
 
   int next_number() const { return dimensions_.empty() ? 0 : dimensions_.rbegin()->first + 1; }
@@ -226,8 +229,8 @@ class InventoryReader {
 
   // The first dimension of the variable's group that fits and that it does not use yet, or else a new one.
   int anonymous_dimension(std::size_t v, std::size_t axis) {
-    const StoredVariable& stored = inventory_.catalog.variables[v];
-    const std::string_view group = proto::parent_of(inventory_.variables[v].name);
+    const StoredVariable& stored = catalog_.variables[v];
+    const std::string_view group = proto::parent_of(variables_[v].name);
     const bool unlimited = stored.limit[axis] == H5S_UNLIMITED || stored.extent[axis] == 0;
     for (const auto& [number, found] : dimensions_) {
       if (found.dimension.length == stored.extent[axis] && found.dimension.unlimited == unlimited &&
@@ -255,21 +258,21 @@ class InventoryReader {
         numbers[axis] = anonymous_dimension(v, axis);
       }
       if (proto::Dimension& dimension = dimensions_.at(numbers[axis]).dimension; dimension.unlimited) {
-        dimension.length = std::max(dimension.length, inventory_.catalog.variables[v].extent[axis]);
+        dimension.length = std::max(dimension.length, catalog_.variables[v].extent[axis]);
       }
     }
   }
 
   bool has_inner_unlimited(const proto::Variable& variable) const {
     const auto is_unlimited = [&](proto::DimensionId id) {
-      return inventory_.dimensions[index_of(id)].unlimited;
+      return numbered_dimensions_[index_of(id)].unlimited;
     };
     return variable.dimensions.size() > 1 &&
            std::ranges::any_of(std::span(variable.dimensions).subspan(1), is_unlimited);
   }
 
   void decide_filling(const proto::Variable& variable, StoredVariable& stored) const {
-    const proto::Shape shape = defined_shape(inventory_.catalog, variable);
+    const proto::Shape shape = defined_shape(catalog_, variable);
     proto::checked_product(proto::element_count(shape), sizeof(double));
     // A writer that was killed may have left values in the last chunk, past the records that were confirmed.
     if (!stored.chunks.empty() && stored.limit[0] > stored.extent[0] &&
@@ -291,7 +294,11 @@ class InventoryReader {
   }
 
   hid_t file_;
-  Inventory inventory_;
+  std::vector<proto::Group> groups_;
+  std::vector<proto::Dimension> numbered_dimensions_;  // by the schema's id
+  std::vector<proto::Variable> variables_;
+  Catalog catalog_;
+  std::vector<std::string> omissions_;
   std::map<int, FoundDimension> dimensions_;  // by netCDF's number
   std::map<hobj_ref_t, int> scales_;
   std::set<hobj_ref_t> groups_seen_;
@@ -301,7 +308,7 @@ class InventoryReader {
 
 }  // namespace
 
-Inventory take_inventory(hid_t file) {
+wire::Inventory take_inventory(hid_t file) {
   return InventoryReader(file).run();
 }
 
