@@ -11,8 +11,8 @@ LAYERS = {
     "clientlib": ["include", "maps", "core/connection", "core", "guard", "streams", "c", "python", "pio", "fortran",
                   "examples"],
     "server": ["system", "telemetry", "codec", "transport", "rearrange", "regrid", "streams", "storage/files",
-               "storage/file_systems", "storage/values", "storage/journal", "storage/backend", "storage/fill",
-               "storage/classic", "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
+               "storage/file_systems", "storage/values", "storage/journal", "storage/backend", "storage/classic",
+               "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
     "launch": ["cli", "supervise", "tools/maps", "tools/ranks", "tools/bench", "tools/copy", "tools/plan", "tools", ""],
 }
 OTHER_PARTS_SEEN: dict[str, list[str]] = {

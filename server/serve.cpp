@@ -97,9 +97,7 @@ std::string share_new_secret(const AggregatorGroup& group) {
 
 // One interface may be of different kinds on different nodes. Then all aggregators encrypt.
 bool agree_on_encryption(const AggregatorGroup& group, const Settings& settings) {
-  std::uint64_t encrypts = settings.encrypt.value_or(!is_loopback_or_fabric(settings.interface)) ? 1 : 0;
-  group.maximum({&encrypts, 1});
-  return encrypts != 0;
+  return group.any(settings.encrypt.value_or(!is_loopback_or_fabric(settings.interface)));
 }
 
 std::vector<Address> gather_addresses(const AggregatorGroup& group, const Address& own) {

@@ -55,9 +55,7 @@ Memory memory_in_use() {
 }
 
 std::uint64_t least_of_all(const AggregatorGroup& group, std::uint64_t mine) {
-  std::uint64_t inverse = ~mine;
-  group.maximum({&inverse, 1});
-  return ~inverse;
+  return ~group.largest(~mine);
 }
 
 Finding mpi_version(const AggregatorGroup& group, bool has_threads) {

@@ -280,8 +280,7 @@ bool WeightFile::has_written_corners(std::uint64_t per_cell) const {
   for (std::size_t i = 0; i < corners.size() && found == 0; ++i) {
     found = i % per_cell > 0 && std::abs(corners[i] - corners[i - 1]) > 0 ? 1 : 0;
   }
-  group_.maximum({&found, 1});
-  return found > 0;
+  return group_.any(found > 0);
 }
 
 void WeightFile::describe_source(WeightGrids& grids) const {

@@ -111,8 +111,7 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
 }
 
 void Weights::check_fits(const WeightCounts& counts, const WeightGrids& sizes) {
-  bytes_ = counts.bytes(memory_);
-  group_.maximum({&bytes_, 1});
+  bytes_ = group_.largest(counts.bytes(memory_));
   if (bytes_ <= most_bytes_) {
     return;
   }
@@ -200,10 +199,8 @@ void Weights::load_terms(const WeightFile& file) {
 // Sorting a row's terms makes its sum independent of the order in which they arrived. The valid fraction of a
 // destination cell is its valid weight, times the fraction that the source grid covers.
 void Weights::normalise(const std::vector<RowSummary>& summaries, double min_area) {
-  std::uint64_t has_gains =
-      std::ranges::any_of(summaries, [](const RowSummary& each) { return each.divisor != 0; }) ? 1 : 0;
-  group_.maximum({&has_gains, 1});
-  traits_.has_gains = has_gains != 0;
+  traits_.has_gains =
+      group_.any(std::ranges::any_of(summaries, [](const RowSummary& each) { return each.divisor != 0; }));
   traits_.has_negative_weights =
       std::ranges::any_of(terms_, [](const Term& term) { return term.weight < 0; });
   traits_.scales.resize(traits_.has_gains || for_totals_ ? rows_.size() : 0);

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "server/steps/files/open_file.hpp"
+#include "server/steps/files/batched_file.hpp"
 #include "server/system/settings.hpp"
 
 namespace millrace::server {
@@ -22,8 +22,8 @@ class StepExecutor {
 
  private:
   struct JobFiles {
-    std::map<proto::FileId, OpenFile> files;
-    OpenFile::ReadResult read;  // the result so far of a read that has further rounds
+    std::map<proto::FileId, BatchedFile> files;
+    BatchedFile::ReadResult read;  // the result so far of a read that has further rounds
     std::map<proto::WeightsId, std::shared_ptr<Weights>> weights;
     std::map<std::string, std::string> due_records;  // StreamSteps::due_record, by stream file
 

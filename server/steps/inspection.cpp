@@ -13,8 +13,8 @@ namespace {
 using namespace proto;
 
 // See ReadPart.
-std::vector<double> read_part(const StepContext& context, StoredFile& file, VariableId id, std::uint64_t part,
-                              std::uint64_t round) {
+std::vector<double> read_part(const StepContext& context, CrashSafeFile& file, VariableId id,
+                              std::uint64_t part, std::uint64_t round) {
   const Shape shape = file.schema().shape(id);
   const Type type = file.schema()[id].type;
   std::vector<std::byte> stored;
@@ -24,7 +24,7 @@ std::vector<double> read_part(const StepContext& context, StoredFile& file, Vari
                                 .planes = Planes{.elements = part * context.group.size(),
                                                  .part = part,
                                                  .numbers = {.begin = round, .end = round + 1}}};
-  context.exchange.read(file, {&transfer, 1}, 0, false);
+  context.load(file, {&transfer, 1}, 0, false);
   const std::uint64_t first =
       std::min((round * context.group.size() + context.group.rank()) * part, element_count(shape));
   std::vector<double> values(std::min(part, element_count(shape) - first));
@@ -36,7 +36,7 @@ std::vector<double> read_part(const StepContext& context, StoredFile& file, Vari
 void with_weight_file(const StepContext& context, const std::string& path,
                       const std::function<void(const WeightFile&)>& use) {
   const PhaseTimer timed(Phase::regrid, path);
-  const std::unique_ptr<StoredFile> file = context.storage.open(path, Mode::read, {});
+  const std::unique_ptr<CrashSafeFile> file = context.storage.open(path, Mode::read, {});
   try {
     use(WeightFile(context.group, file->schema(),
                    [&](VariableId id, std::uint64_t part, std::uint64_t round) {

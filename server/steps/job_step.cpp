@@ -45,7 +45,7 @@ void StepExecutor::JobStep::fault_on_error(const std::function<void()>& action) 
   }
 }
 
-OpenFile& StepExecutor::JobStep::file(FileId id) {
+BatchedFile& StepExecutor::JobStep::file(FileId id) {
   const auto found = job_.files.find(id);
   if (found == job_.files.end()) {
     fail(ErrorCode::invalid, "a call names a file that is not open");
@@ -88,7 +88,7 @@ Outcome& StepExecutor::JobStep::last_outcome() {
 }
 
 std::vector<std::string> StepExecutor::JobStep::carry_out(Access& access) {
-  OpenFile& target = file(access.file);
+  BatchedFile& target = file(access.file);
   std::vector<std::string> values;
   if (access.at_home) {
     auto* const held = const_cast<std::byte*>(input_.held[item_].bytes.view.data());

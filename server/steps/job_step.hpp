@@ -22,7 +22,7 @@ class StepExecutor::JobStep {
 
  private:
   void fault_on_error(const std::function<void()>& action);
-  OpenFile& file(proto::FileId id);
+  BatchedFile& file(proto::FileId id);
   std::shared_ptr<Weights> weights(proto::WeightsId id) const;
   void run_with_outcome(const StepCall& step_call, const std::function<std::string(proto::Outcome&)>& action);
   proto::Outcome& last_outcome();
@@ -46,10 +46,10 @@ class StepExecutor::JobStep {
   std::optional<Error> failed_close() const;
   void halt_after_failed_close();
   void note_failed_close(const Error& error);
-  void note_writers(proto::FileId id, OpenFile& opened);
+  void note_writers(proto::FileId id, BatchedFile& opened);
   void perform(const StepCall& step_call, const proto::Open& call);
   void perform(const StepCall& step_call, const proto::FileAction& call);
-  std::string act(OpenFile& target, const proto::FileAction& call, proto::Outcome& outcome);
+  std::string act(BatchedFile& target, const proto::FileAction& call, proto::Outcome& outcome);
   void answer_earlier_syncs(const proto::FileAction& call);
   void perform(const StepCall& step_call, const proto::Pause&);
   void perform(const StepCall& step_call, const proto::Leave& call);
@@ -57,10 +57,10 @@ class StepExecutor::JobStep {
   void abandon_all();
 
   // In job_step_reads.cpp.
-  static std::string within_frame(std::string payload, const OpenFile& from);
+  static std::string within_frame(std::string payload, const BatchedFile& from);
   bool joins_reads(const std::variant<StepCall, proto::Access>& item) const;
   void perform_reads();
-  void end_read(const StepCall& step_call, OpenFile::ReadResult result);
+  void end_read(const StepCall& step_call, BatchedFile::ReadResult result);
   void perform(const StepCall& step_call, const proto::GetAll& call);
   void perform(const StepCall& step_call, const proto::GetAhead& call);
 

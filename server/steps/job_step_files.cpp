@@ -30,8 +30,8 @@ void StepExecutor::JobStep::note_failed_close(const Error& error) {
 }
 
 // Finds the files of any job that are now both read and written, and stops reading ahead in them.
-void StepExecutor::JobStep::note_writers(FileId id, OpenFile& opened) {
-  const auto stop_reading_ahead = [this](JobId job, FileId reader_id, OpenFile& reader) {
+void StepExecutor::JobStep::note_writers(FileId id, BatchedFile& opened) {
+  const auto stop_reading_ahead = [this](JobId job, FileId reader_id, BatchedFile& reader) {
     const bool was_reading_ahead = reader.stop_reading_ahead();
     if (was_reading_ahead) {
       result_.rewritten.emplace_back(job, reader_id);
@@ -50,8 +50,8 @@ void StepExecutor::JobStep::note_writers(FileId id, OpenFile& opened) {
 
 void StepExecutor::JobStep::perform(const StepCall& step_call, const Open& call) {
   const FileId id{step_call.number};
-  const auto open = [&]() -> OpenFile& {
-    OpenFile& opened =
+  const auto open = [&]() -> BatchedFile& {
+    BatchedFile& opened =
         job_.files.try_emplace(id, context_, input_.name, id, call, failed_close()).first->second;
     note_writers(id, opened);
     return opened;
@@ -67,7 +67,7 @@ void StepExecutor::JobStep::perform(const StepCall& step_call, const Open& call)
 }
 
 void StepExecutor::JobStep::perform(const StepCall& step_call, const FileAction& call) {
-  OpenFile& target = file(call.file);
+  BatchedFile& target = file(call.file);
   if (call.how == FileAction::How::abandon) {
     target.abandon();
   } else if (syncs_with_later_flush_.contains(step_call.number) && target.can_share_flush()) {
@@ -81,7 +81,7 @@ void StepExecutor::JobStep::perform(const StepCall& step_call, const FileAction&
   }
 }
 
-std::string StepExecutor::JobStep::act(OpenFile& target, const FileAction& call, Outcome& outcome) {
+std::string StepExecutor::JobStep::act(BatchedFile& target, const FileAction& call, Outcome& outcome) {
   const auto sharing = unflushed_syncs_.find(call.file);
   const std::uint64_t syncs = 1 + (sharing == unflushed_syncs_.end() ? 0 : sharing->second.size());
   if (call.how == FileAction::How::close) {

@@ -11,7 +11,7 @@ namespace millrace::server {
 
 using namespace proto;
 
-std::string StepExecutor::JobStep::within_frame(std::string payload, const OpenFile& from) {
+std::string StepExecutor::JobStep::within_frame(std::string payload, const BatchedFile& from) {
   if (payload.size() > limits::frame_bytes) {
     fail(ErrorCode::unsupported, "'", from.path(), "': ", format_size(payload.size()),
          " of strings are beyond the limit of ", format_size(limits::frame_bytes));
@@ -35,7 +35,7 @@ void StepExecutor::JobStep::perform_reads() {
   if (step_calls.empty()) {
     return;
   }
-  std::vector<OpenFile::ReadResult> results;
+  std::vector<BatchedFile::ReadResult> results;
   try {
     results = file(step_calls.front()->transfer().file).read(step_calls);
   } catch (const Error& error) {
@@ -53,7 +53,7 @@ void StepExecutor::JobStep::perform_reads() {
   }
 }
 
-void StepExecutor::JobStep::end_read(const StepCall& step_call, OpenFile::ReadResult result) {
+void StepExecutor::JobStep::end_read(const StepCall& step_call, BatchedFile::ReadResult result) {
   const Transfer& call = step_call.transfer();
   if (!result.failure && result.out_of_range > 0) {
     result.failure.emplace(
@@ -78,7 +78,7 @@ void StepExecutor::JobStep::perform(const StepCall& step_call, const GetAll& cal
 
 void StepExecutor::JobStep::perform(const StepCall& step_call, const GetAhead& call) {
   run_with_outcome(step_call, [&](Outcome&) {
-    OpenFile& source = file(call.file);
+    BatchedFile& source = file(call.file);
     std::string values;
     std::uint64_t elements = 0;
     for (const VariableId variable : call.variables) {

@@ -158,7 +158,7 @@ std::vector<Slab> slabs_to_digest(const Shape& shape, std::optional<std::uint64_
   return record ? std::vector{slabs[slabs.size() / 2]} : slabs;
 }
 
-std::string digest_of(StoredFile& file, const std::string& name, std::optional<std::uint64_t> record) {
+std::string digest_of(CrashSafeFile& file, const std::string& name, std::optional<std::uint64_t> record) {
   const std::optional<VariableId> id = file.schema().find_variable(name);
   if (!id || file.schema().has_records(*id) != record.has_value()) {
     return "0";
@@ -173,7 +173,7 @@ std::string digest_of(StoredFile& file, const std::string& name, std::optional<s
 }
 
 std::vector<std::string> digests_of(const StepContext& context, const SeriesAction& call) {
-  const std::unique_ptr<StoredFile> file = context.storage.open(call.path, Mode::read, {});
+  const std::unique_ptr<CrashSafeFile> file = context.storage.open(call.path, Mode::read, {});
   std::vector<std::string> digests;
   try {
     for (const std::string& name : call.variables) {

@@ -31,4 +31,12 @@ void StepContext::check_path(const std::filesystem::path& path, const proto::See
   group.on_first([&] { check_same_directory(directory, path); });
 }
 
+std::uint64_t StepContext::load(CrashSafeFile& file, std::span<const RecordTransfer> batch,
+                                std::uint64_t rotation, bool read_only) const {
+  for (const RecordTransfer& transfer : batch) {
+    file.prepare_read(transfer.target);
+  }
+  return exchange.to_owners(file, batch, rotation, read_only, std::bind_front(&CrashSafeFile::read, &file));
+}
+
 }  // namespace millrace::server

@@ -26,6 +26,10 @@ struct StepContext {
 
   // Collective. Throws unless the path lies under --root, and leads where it does for the model.
   void check_path(const std::filesystem::path& path, const proto::SeenDirectory& directory) const;
+
+  // Collective. Reads the batch and brings its values to their owners, as BlockExchange::to_owners() does.
+  std::uint64_t load(CrashSafeFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation,
+                     bool read_only) const;
 };
 
 }  // namespace millrace::server

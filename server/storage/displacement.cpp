@@ -14,11 +14,6 @@
 namespace millrace::server {
 namespace {
 
-bool has_entry(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-}
-
 // Some file systems cannot flush a directory.
 void flush_directory_of(const std::filesystem::path& path) {
   const Descriptor directory(::open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -63,11 +58,11 @@ void rename_with_journal(const std::filesystem::path& from, const std::filesyste
 }
 
 std::optional<std::filesystem::path> displace(const std::filesystem::path& file) {
-  if (!has_entry(file)) {
+  if (!name_is_taken(file)) {
     return std::nullopt;
   }
   std::size_t number = 1;
-  while (has_entry(displaced_path(file, number))) {
+  while (name_is_taken(displaced_path(file, number))) {
     ++number;
   }
   rename_with_journal(file, displaced_path(file, number));
@@ -78,7 +73,7 @@ std::optional<std::filesystem::path> displace(const std::filesystem::path& file)
 void settle_working_files(const std::filesystem::path& file) {
   check_no_running_writer(file, file.string());
   const std::filesystem::path shortened = shortened_path(file);
-  if (!has_entry(file) && has_entry(shortened)) {
+  if (!name_is_taken(file) && name_is_taken(shortened)) {
     rename_with_journal(shortened, file);
   }
   for (const std::filesystem::path& working : {shortened, constants_path(file)}) {

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "proto/base/errors.hpp"
+#include "server/storage/displacement.hpp"
 #include "server/storage/files/name_cache.hpp"
 #include "server/storage/files/same_file.hpp"
 #include "server/storage/files/side_files.hpp"
@@ -26,12 +27,9 @@ namespace fs = std::filesystem;
 
 // Follows every symbolic link, even a last one whose target does not exist yet. A path that cannot be
 // resolved is returned as it is, so that the system call that uses it reports the reason.
-fs::path resolve(fs::path path) {
-  constexpr int most_links = 40;
+fs::path resolve(const fs::path& given) {
+  const fs::path path = linked_file(given);
   std::error_code error;
-  for (int links = 0; links < most_links && fs::is_symlink(path, error); ++links) {
-    path = path.parent_path() / fs::read_symlink(path, error);
-  }
   const fs::path directory = fs::canonical(path.parent_path(), error);
   return error ? path : directory / path.filename();
 }
@@ -165,13 +163,10 @@ std::string OutputPath::header_for_reading(const Descriptor& file) const {
 }
 
 bool OutputPath::has_lost_name(const Descriptor& file) const {
-  std::uint64_t lost = 0;
   if (group_.rank() == 0) {
     file_systems_.renew_names(target_);
-    lost = static_cast<std::uint64_t>(!file.is_at(target_) && is_removed(file));
   }
-  group_.maximum({&lost, 1});
-  return lost != 0;
+  return group_.any(group_.rank() == 0 && !file.is_at(target_) && is_removed(file));
 }
 
 void OutputPath::check_movable(const Descriptor& file) const {
@@ -301,12 +296,8 @@ Descriptor OutputPath::open(Mode mode) {
 }
 
 bool OutputPath::renew() const {
-  std::uint64_t renewed = 0;
-  if (group_.rank() == 0) {
-    renewed = static_cast<std::uint64_t>(renew_names(target_));
-  }
-  group_.maximum({&renewed, 1});
-  return renewed != 0;
+  const bool renewed = group_.rank() == 0 && renew_names(target_);
+  return group_.any(renewed);
 }
 
 void OutputPath::replace_partial() {

@@ -19,11 +19,6 @@
 namespace millrace::server {
 namespace {
 
-bool name_is_taken(const std::filesystem::path& path) {
-  struct stat status {};
-  return ::lstat(path.c_str(), &status) == 0;
-}
-
 bool holds_nothing_confirmed(const std::filesystem::path& partial, std::string_view name) {
   const Descriptor file(::open(partial.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   return file && state_of_writer(partial) == WriterState::ended &&
@@ -73,6 +68,11 @@ void set_aside(const std::filesystem::path& partial, std::string_view name) {
 }
 
 }  // namespace
+
+bool name_is_taken(const std::filesystem::path& path) {
+  struct stat status {};
+  return ::lstat(path.c_str(), &status) == 0;
+}
 
 bool has_regular_file(const std::filesystem::path& path, std::string_view action, std::string_view name) {
   struct stat status {};

@@ -10,6 +10,8 @@
 
 namespace millrace::server {
 
+bool name_is_taken(const std::filesystem::path& path);  // by anything, even a dangling link
+
 // Whether there is a file at `path`. Throws if something else is there.
 bool has_regular_file(const std::filesystem::path& path, std::string_view action, std::string_view name);
 

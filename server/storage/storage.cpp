@@ -6,7 +6,6 @@
 
 #include "proto/base/errors.hpp"
 #include "server/storage/hdf5/metadata/inspector.hpp"
-#include "server/storage/pooled_file.hpp"
 #include "server/system/log.hpp"
 
 namespace millrace::server {
@@ -23,8 +22,7 @@ std::uint32_t files_that_fit(const AggregatorGroup& group, std::uint32_t wanted)
                          std::distance(std::filesystem::directory_iterator("/proc/self/fd", ignored), {})) +
                      spare;
   const std::uint64_t fitting = (std::max<std::uint64_t>(limit.rlim_cur / 2, taken + 2) - taken) / 2;
-  std::uint64_t excess = wanted - std::min<std::uint64_t>(wanted, fitting);
-  group.maximum({&excess, 1});
+  const std::uint64_t excess = group.largest(wanted - std::min<std::uint64_t>(wanted, fitting));
   if (excess > 0 && group.rank() == 0) {
     log_warning(proto::concat("the pool holds ", wanted - excess, " of the ", wanted,
                               " files of open-files, for want of file descriptors (ulimit -Hn)"));
@@ -34,50 +32,33 @@ std::uint32_t files_that_fit(const AggregatorGroup& group, std::uint32_t wanted)
 
 }  // namespace
 
-struct Storage::Parts : SharedStorageState {};
-
 Storage::Storage(const AggregatorGroup& group, const StorageSettings& settings, std::uint64_t scratch_bytes,
                  const ForkServer* inspector)
-    : parts_(new Parts{{.group = group,
-                        .settings = settings,
-                        .scratch_bytes = scratch_bytes,
-                        .inspector = inspector,
-                        .pool = Pool(files_that_fit(group, std::max(settings.open_files, 1U)))}}) {}
+    : group_(group),
+      settings_(settings),
+      scratch_bytes_(scratch_bytes),
+      inspector_(inspector),
+      pool_(files_that_fit(group, std::max(settings.open_files, 1U))) {}
 
-Storage::~Storage() = default;
-
-std::unique_ptr<StoredFile> Storage::create(const std::filesystem::path& path,
-                                            const proto::FileOptions& options) {
-  auto file = std::make_unique<PooledFile>(*parts_, path, Mode::append, options);
+std::unique_ptr<CrashSafeFile> Storage::create(const std::filesystem::path& path,
+                                               const proto::FileOptions& options) {
+  auto file = std::make_unique<CrashSafeFile>(*this, path, Mode::append, options);
   file->create();
   return file;
 }
 
-std::unique_ptr<StoredFile> Storage::open(const std::filesystem::path& path, Mode mode,
-                                          const proto::FileOptions& options) {
-  auto file = std::make_unique<PooledFile>(*parts_, path, mode, options);
+std::unique_ptr<CrashSafeFile> Storage::open(const std::filesystem::path& path, Mode mode,
+                                             const proto::FileOptions& options) {
+  auto file = std::make_unique<CrashSafeFile>(*this, path, mode, options);
   file->open();
   return file;
 }
 
-std::size_t Storage::open_files() const {
-  return parts_->pool.size();
-}
-
-std::uint64_t Storage::evictions() const {
-  return parts_->pool.evictions();
-}
-
-bool Storage::cannot_shut_down() const {
-  return parts_->hdf5->cannot_shut_down() || parts_->single_node_hdf5->cannot_shut_down();
-}
-
-proto::Region Target::region(const proto::Schema& schema) const {
-  if (slab) {
-    return {schema.shape(variable), *slab};
+const Driver& Storage::driver(Format format, Caching caching) const {
+  if (caching == Caching::unsafe) {
+    return is_netcdf4(format) ? single_node_hdf5_ : single_node_classic_;
   }
-  const std::uint64_t elements = proto::element_count(shape);
-  return proto::Region({.begin = record.value_or(0) * elements, .end = (record.value_or(0) + 1) * elements});
+  return is_netcdf4(format) ? hdf5_ : classic_;
 }
 
 bool extends(const proto::Schema& later, const proto::Schema& earlier) {

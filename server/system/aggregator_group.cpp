@@ -80,8 +80,7 @@ AggregatorGroup::AggregatorGroup(MPI_Comm comm) : comm_(comm) {
 }
 
 std::optional<Error> AggregatorGroup::agree(const std::optional<Error>& mine) const {
-  std::uint64_t from_the_end = mine ? size_ - rank_ : 0;
-  maximum({&from_the_end, 1});
+  const std::uint64_t from_the_end = largest(mine ? size_ - rank_ : 0);
   if (from_the_end == 0) {
     return std::nullopt;
   }
@@ -112,6 +111,11 @@ void AggregatorGroup::on_first(const std::function<void()>& work) const {
   });
 }
 
+std::uint64_t AggregatorGroup::largest(std::uint64_t mine) const {
+  maximum({&mine, 1});
+  return mine;
+}
+
 void AggregatorGroup::maximum(std::span<std::uint64_t> values) const {
   reduce(comm_, values, MPI_MAX);
 }
@@ -121,8 +125,7 @@ void AggregatorGroup::sum(std::span<std::uint64_t> values) const {
 }
 
 void AggregatorGroup::broadcast(std::string& bytes, std::uint32_t root) const {
-  std::uint64_t size = rank_ == root ? bytes.size() : 0;
-  maximum({&size, 1});
+  const std::uint64_t size = largest(rank_ == root ? bytes.size() : 0);
   bytes.resize(size);
   for (std::size_t done = 0; done < size; done += largest_message) {
     const auto count = static_cast<int>(std::min<std::size_t>(largest_message, size - done));

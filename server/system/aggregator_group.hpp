@@ -33,7 +33,9 @@ class AggregatorGroup {
   // The same, for work that aggregator 0 does alone.
   void on_first(const std::function<void()>& work) const;
 
-  void maximum(std::span<std::uint64_t> values) const;
+  bool any(bool mine) const { return largest(mine ? 1 : 0) != 0; }
+  std::uint64_t largest(std::uint64_t mine) const;
+  void maximum(std::span<std::uint64_t> values) const;  // largest(), of each value
   void sum(std::span<std::uint64_t> values) const;
   void broadcast(std::string& bytes, std::uint32_t root = 0) const;
 

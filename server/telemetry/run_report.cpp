@@ -123,8 +123,7 @@ void RunReport::gather(std::string mine, const std::function<void(const std::str
 
 // All profiles are extended to the same end time, so that they have the same intervals.
 std::vector<Profile> RunReport::gather_profiles() const {
-  auto end_us = static_cast<std::uint64_t>(1e6 * timeline_.now_s()) + 1;
-  group_.maximum({&end_us, 1});
+  const std::uint64_t end_us = group_.largest(static_cast<std::uint64_t>(1e6 * timeline_.now_s()) + 1);
   Profile own = timeline_.profile();
   own.cover(1e-6 * static_cast<double>(end_us));
   const std::size_t bytes = std::span(own.intervals).size_bytes();

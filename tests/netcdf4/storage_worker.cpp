@@ -197,7 +197,7 @@ class StorageWorker {
     return {};
   }
 
-  Json obey(const Json& line, StoredFile& file) {
+  Json obey(const Json& line, CrashSafeFile& file) {
     const std::string verb = line["do"];
     if (verb == "schema") {
       return describe(file.schema());
@@ -217,7 +217,7 @@ class StorageWorker {
     return {};
   }
 
-  void transfer_slab(const Json& line, StoredFile& file) const {
+  void transfer_slab(const Json& line, CrashSafeFile& file) const {
     const VariableId id = file.schema().find_variable(line["name"]).value();
     const proto::Slab slab{.start = line["start"], .count = line["count"], .stride = line["stride"]};
     const std::string path = line["values"];
@@ -232,7 +232,7 @@ class StorageWorker {
   }
 
   // Each cell goes whole to the aggregator whose share holds its middle, or to the one `shift` after that.
-  std::vector<ValueRun> my_value_runs(const StoredFile& file, const Target& target, proto::Range range,
+  std::vector<ValueRun> my_value_runs(const CrashSafeFile& file, const Target& target, proto::Range range,
                                       std::string& values, std::uint32_t shift) const {
     const Layout layout = file.layout(target.variable);
     const std::uint64_t size = size_of(file.schema()[target.variable].type);
@@ -257,7 +257,7 @@ class StorageWorker {
 
   // All the named variables get the same values, in rounds that pay no heed to chunks. Each variable's cells
   // are shifted one aggregator further than those of the one before.
-  Json transfer(const Json& line, StoredFile& file) const {
+  Json transfer(const Json& line, CrashSafeFile& file) const {
     const bool writing = line["do"] == "write";
     const auto record =
         line["record"].is_null() ? std::nullopt : std::optional(line["record"].get<Shape::value_type>());
@@ -309,7 +309,7 @@ class StorageWorker {
 
   AggregatorGroup group_{MPI_COMM_WORLD};
   Storage storage_;
-  std::map<int, std::unique_ptr<StoredFile>> files_;
+  std::map<int, std::unique_ptr<CrashSafeFile>> files_;
 };
 
 }  // namespace

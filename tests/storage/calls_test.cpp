@@ -98,11 +98,11 @@ Values first_record(Values values) {
 
 class Faults : public StorageTest {
  protected:
-  using Action = std::function<void(std::unique_ptr<StoredFile>&)>;
+  using Action = std::function<void(std::unique_ptr<CrashSafeFile>&)>;
 
   // As the server does: a file whose work failed is abandoned.
   std::optional<Error> attempt(const Action& work) {
-    std::unique_ptr<StoredFile> file;
+    std::unique_ptr<CrashSafeFile> file;
     try {
       work(file);
       file->close();

@@ -180,12 +180,12 @@ class Mirror {
   std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
   const std::vector<Values>& variables() const { return variables_; }
 
-  void add_variable_to(StoredFile& file) {
+  void add_variable_to(CrashSafeFile& file) {
     add_variable(file, proto::concat("v", variables_.size()), {DimensionId{0}, DimensionId{1}});
     variables_.emplace_back(records_ * width, fill);
   }
 
-  void write_to(StoredFile& file) {
+  void write_to(CrashSafeFile& file) {
     const auto id = any_variable();
     const std::uint64_t record = below(most_records);
     const Values values = counting(static_cast<std::int32_t>(below(100000)), width);
@@ -193,7 +193,7 @@ class Mirror {
     assign(id, {.start = {record, 0}, .count = {1, width}, .stride = {1, 1}}, values);
   }
 
-  void put_to(StoredFile& file) {
+  void put_to(CrashSafeFile& file) {
     const auto id = any_variable();
     const proto::Slab slab = any_slab(most_records);
     const Values values = counting(static_cast<std::int32_t>(below(100000)), slab.count[0] * slab.count[1]);
@@ -201,7 +201,7 @@ class Mirror {
     assign(id, slab, values);
   }
 
-  void compare_with(StoredFile& file) {
+  void compare_with(CrashSafeFile& file) {
     if (records_ == 0) {
       return;
     }

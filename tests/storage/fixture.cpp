@@ -47,7 +47,8 @@ Values values_of(const std::string& bytes) {
   return values;
 }
 
-std::vector<server::ValueRun> my_share(const StoredFile& file, const server::Target& target, Values& values) {
+std::vector<server::ValueRun> my_share(const CrashSafeFile& file, const server::Target& target,
+                                       Values& values) {
   const server::Layout layout = file.layout(target.variable);
   const std::uint64_t record = target.record.value_or(0);
   const std::uint64_t start = layout.origin + record * layout.record_stride;
@@ -147,33 +148,33 @@ Values joined(const std::vector<Values>& parts) {
   return values;
 }
 
-DimensionId add_dimension(StoredFile& file, const std::string& name, std::uint64_t length) {
+DimensionId add_dimension(CrashSafeFile& file, const std::string& name, std::uint64_t length) {
   file.define(proto::Dimension{.name = name, .length = length, .unlimited = length == 0});
   return *file.schema().find_dimension(name);
 }
 
-VariableId add_variable(StoredFile& file, const std::string& name, std::vector<DimensionId> dimensions,
+VariableId add_variable(CrashSafeFile& file, const std::string& name, std::vector<DimensionId> dimensions,
                         Type type) {
   file.define(proto::Variable{.name = name, .type = type, .dimensions = std::move(dimensions)});
   return *file.schema().find_variable(name);
 }
 
-void set_text(StoredFile& file, proto::Owner owner, const std::string& name, const std::string& text) {
+void set_text(CrashSafeFile& file, proto::Owner owner, const std::string& name, const std::string& text) {
   file.define(
       proto::SetAttribute{.owner = owner, .attribute = {.name = name, .type = Type::text, .bytes = text}});
 }
 
-void set_fill(StoredFile& file, VariableId variable, std::int32_t value) {
+void set_fill(CrashSafeFile& file, VariableId variable, std::int32_t value) {
   file.define(proto::SetAttribute{
       .owner = variable,
       .attribute = {.name = "_FillValue", .type = Type::int32, .bytes = std::string(bytes_of({value}))}});
 }
 
-VariableId add_series(StoredFile& file, std::uint64_t length) {
+VariableId add_series(CrashSafeFile& file, std::uint64_t length) {
   return add_variable(file, "v", {add_dimension(file, "time", 0), add_dimension(file, "x", length)});
 }
 
-server::Target write_unfinished(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record,
+server::Target write_unfinished(CrashSafeFile& file, VariableId variable, std::optional<std::uint64_t> record,
                                 Values values) {
   server::Target target{
       .variable = variable, .record = record, .shape = file.schema().record_shape(variable)};
@@ -182,11 +183,11 @@ server::Target write_unfinished(StoredFile& file, VariableId variable, std::opti
   return target;
 }
 
-void write(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record, Values values) {
+void write(CrashSafeFile& file, VariableId variable, std::optional<std::uint64_t> record, Values values) {
   file.complete(write_unfinished(file, variable, record, std::move(values)));
 }
 
-Values read(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record) {
+Values read(CrashSafeFile& file, VariableId variable, std::optional<std::uint64_t> record) {
   const server::Target target{
       .variable = variable, .record = record, .shape = file.schema().record_shape(variable)};
   file.prepare_read(target);
@@ -204,15 +205,15 @@ Values read(StoredFile& file, VariableId variable, std::optional<std::uint64_t> 
   return values;
 }
 
-void put_bytes(StoredFile& file, VariableId variable, const proto::Slab& slab, std::string_view bytes) {
+void put_bytes(CrashSafeFile& file, VariableId variable, const proto::Slab& slab, std::string_view bytes) {
   file.put_slabs(variable, {.bounds = slab, .parts = {{.slab = slab, .values = is_first() ? bytes : ""}}});
 }
 
-void put(StoredFile& file, VariableId variable, const proto::Slab& slab, const Values& values) {
+void put(CrashSafeFile& file, VariableId variable, const proto::Slab& slab, const Values& values) {
   put_bytes(file, variable, slab, bytes_of(values));
 }
 
-Values get(StoredFile& file, VariableId variable, const proto::Slab& slab) {
+Values get(CrashSafeFile& file, VariableId variable, const proto::Slab& slab) {
   const std::vector<std::string> parts =
       file.get_slabs(variable, {.bounds = slab, .parts = {{.slab = slab}}});
   std::string bytes = parts.empty() ? "" : parts.front();
@@ -260,13 +261,13 @@ void StorageTest::restart(const server::StorageSettings& settings, std::uint64_t
   storage = std::make_unique<server::Storage>(group(), settings, scratch_bytes);
 }
 
-std::unique_ptr<StoredFile> StorageTest::create(const std::filesystem::path& where,
-                                                proto::FileOptions options) {
+std::unique_ptr<CrashSafeFile> StorageTest::create(const std::filesystem::path& where,
+                                                   proto::FileOptions options) {
   options.format = GetParam();
   return storage->create(where, options);
 }
 
-std::unique_ptr<StoredFile> StorageTest::open(const std::filesystem::path& where, Mode mode) {
+std::unique_ptr<CrashSafeFile> StorageTest::open(const std::filesystem::path& where, Mode mode) {
   return storage->open(where, mode, {});
 }
 

@@ -16,7 +16,7 @@ namespace millrace::test {
 
 using proto::DimensionId;
 using proto::VariableId;
-using server::StoredFile;
+using server::CrashSafeFile;
 using Values = std::vector<std::int32_t>;
 
 constexpr std::int32_t fill = -2147483647;
@@ -39,27 +39,27 @@ Values counting(std::int32_t first, std::size_t count);
 Values joined(const std::vector<Values>& parts);
 
 // A length of 0 is unlimited.
-DimensionId add_dimension(StoredFile& file, const std::string& name, std::uint64_t length);
-VariableId add_variable(StoredFile& file, const std::string& name, std::vector<DimensionId> dimensions,
+DimensionId add_dimension(CrashSafeFile& file, const std::string& name, std::uint64_t length);
+VariableId add_variable(CrashSafeFile& file, const std::string& name, std::vector<DimensionId> dimensions,
                         Type type = Type::int32);
-void set_text(StoredFile& file, proto::Owner owner, const std::string& name, const std::string& text);
-void set_fill(StoredFile& file, VariableId variable, std::int32_t value);
+void set_text(CrashSafeFile& file, proto::Owner owner, const std::string& name, const std::string& text);
+void set_fill(CrashSafeFile& file, VariableId variable, std::int32_t value);
 
 // Defines int v(time, x), which is variable 0.
-VariableId add_series(StoredFile& file, std::uint64_t length);
+VariableId add_series(CrashSafeFile& file, std::uint64_t length);
 constexpr VariableId v{0};
 
 // Each aggregator takes a share of the record, cut where the layout allows. `values` may stop early.
-server::Target write_unfinished(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record,
+server::Target write_unfinished(CrashSafeFile& file, VariableId variable, std::optional<std::uint64_t> record,
                                 Values values);
-void write(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record, Values values);
-Values read(StoredFile& file, VariableId variable, std::optional<std::uint64_t> record);
+void write(CrashSafeFile& file, VariableId variable, std::optional<std::uint64_t> record, Values values);
+Values read(CrashSafeFile& file, VariableId variable, std::optional<std::uint64_t> record);
 
 // Of bytes as they are.
-void put_bytes(StoredFile& file, VariableId variable, const proto::Slab& slab, std::string_view bytes);
+void put_bytes(CrashSafeFile& file, VariableId variable, const proto::Slab& slab, std::string_view bytes);
 
-void put(StoredFile& file, VariableId variable, const proto::Slab& slab, const Values& values);
-Values get(StoredFile& file, VariableId variable, const proto::Slab& slab);
+void put(CrashSafeFile& file, VariableId variable, const proto::Slab& slab, const Values& values);
+Values get(CrashSafeFile& file, VariableId variable, const proto::Slab& slab);
 
 // Whether `work` throws an Error of that code with all those words, and the same one on every rank.
 testing::AssertionResult fails(const std::function<void()>& work, ErrorCode code,
@@ -75,8 +75,8 @@ class StorageTest : public testing::TestWithParam<Format> {
   StorageTest();
 
   void restart(const server::StorageSettings& settings, std::uint64_t scratch_bytes = 8U << 20);
-  std::unique_ptr<StoredFile> create(const std::filesystem::path& where, proto::FileOptions options = {});
-  std::unique_ptr<StoredFile> open(const std::filesystem::path& where, Mode mode);
+  std::unique_ptr<CrashSafeFile> create(const std::filesystem::path& where, proto::FileOptions options = {});
+  std::unique_ptr<CrashSafeFile> open(const std::filesystem::path& where, Mode mode);
 
   // Makes a closed file whose v(time, x) has this one record.
   void make_series(const std::filesystem::path& where, const Values& record);

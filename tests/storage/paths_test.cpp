@@ -10,6 +10,7 @@
 #include "server/storage/file_systems/lustre_layout.hpp"
 #include "server/storage/files/lock_reach.hpp"
 #include "server/storage/pool.hpp"
+#include "server/storage/values/unflushed_writes.hpp"
 #include "server/storage/values/written_ranges.hpp"
 #include "tests/storage/fixture.hpp"
 
@@ -160,7 +161,7 @@ std::ptrdiff_t descriptors() {
 
 TEST_P(Paths, ManyFilesGoThroughASmallPool) {
   restart({.open_files = 2});
-  std::vector<std::unique_ptr<StoredFile>> files;
+  std::vector<std::unique_ptr<CrashSafeFile>> files;
   std::ptrdiff_t when_full = 0;
   for (int i = 0; i < 10; ++i) {
     files.push_back(create(directory / proto::concat(i, ".nc")));
@@ -403,6 +404,21 @@ TEST(Region, RunsAndHull) {
   EXPECT_EQ(runs_of({shape, {.start = {0, 0, 1}, .count = {1, 1, 2}, .stride = {1, 1, 3}}}),
             (Ranges{{1, 2}, {4, 5}}));
   EXPECT_EQ(runs_of({proto::Shape(), proto::Slab()}), (Ranges{{0, 1}}));
+}
+
+TEST(UnflushedWrites, OnlyAggregatorZeroMayUseWhatItAloneWrote) {
+  using By = server::UnflushedWrites::By;
+  const VariableId variable{1};
+  server::UnflushedWrites unflushed;
+  unflushed.note_elements(variable, {.begin = 0, .end = 4}, By::first_aggregator);
+  unflushed.note_elements(variable, {.begin = 8, .end = 12}, By::any_aggregator);
+  EXPECT_FALSE(unflushed.has_other_writer(variable, {.begin = 0, .end = 8}, By::first_aggregator));
+  EXPECT_TRUE(unflushed.has_other_writer(variable, {.begin = 0, .end = 9}, By::first_aggregator));
+  EXPECT_TRUE(unflushed.has_other_writer(variable, {.begin = 3, .end = 8}, By::any_aggregator));
+  EXPECT_FALSE(unflushed.has_other_writer(variable, {.begin = 4, .end = 8}, By::any_aggregator));
+  EXPECT_FALSE(unflushed.has_other_writer(VariableId{0}, {.begin = 0, .end = 12}, By::any_aggregator));
+  unflushed.clear_elements();
+  EXPECT_FALSE(unflushed.has_other_writer(variable, {.begin = 0, .end = 12}, By::any_aggregator));
 }
 
 TEST(Pool, EvictsTheLeastRecentlyUsed) {

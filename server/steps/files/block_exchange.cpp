@@ -11,12 +11,6 @@ namespace {
 
 using namespace proto;
 
-std::vector<Target> targets_of(std::span<const RecordTransfer> batch) {
-  std::vector<Target> targets;
-  std::ranges::transform(batch, std::back_inserter(targets), &RecordTransfer::target);
-  return targets;
-}
-
 template <class Visit>
 void for_each_relayed_block(std::span<const RecordTransfer> batch, Visit visit) {
   for (const RecordTransfer& transfer : batch) {
@@ -38,6 +32,12 @@ std::uint64_t bytes_in(std::span<const ValueRun> value_runs, const Schema& schem
 
 }  // namespace
 
+std::vector<Target> targets_of(std::span<const RecordTransfer> batch) {
+  std::vector<Target> targets;
+  std::ranges::transform(batch, std::back_inserter(targets), &RecordTransfer::target);
+  return targets;
+}
+
 bool RecordTransfer::ends_target() const {
   if (planes) {
     return planes->numbers.end * planes->elements >= element_count(target.shape);
@@ -48,7 +48,7 @@ bool RecordTransfer::ends_target() const {
 // The transfers of a batch, sorted by their position in the file.
 class BlockExchange::Plan {
  public:
-  Plan(const StoredFile& file, std::span<const RecordTransfer> batch, std::uint32_t aggregators,
+  Plan(const CrashSafeFile& file, std::span<const RecordTransfer> batch, std::uint32_t aggregators,
        bool read_only)
       : aggregators_(aggregators) {
     std::vector<std::pair<RecordPlacement, const RecordTransfer*>> placed;
@@ -149,7 +149,7 @@ class BlockExchange::Plan {
     }
   }
 
-  RecordPlacement placement_of(const StoredFile& file, const RecordTransfer& transfer, bool read_only) {
+  RecordPlacement placement_of(const CrashSafeFile& file, const RecordTransfer& transfer, bool read_only) {
     const VariableId variable = transfer.target.variable;
     RecordPlacement placement{.variable = variable,
                               .record = transfer.target.record.value_or(0),
@@ -272,9 +272,8 @@ std::vector<ValueRun> BlockExchange::value_runs_of(const ExchangePass& pass, con
   return value_runs;
 }
 
-std::uint64_t BlockExchange::write(StoredFile& file, std::span<const RecordTransfer> batch,
-                                   std::uint64_t rotation) {
-  file.prepare_write(targets_of(batch));
+std::uint64_t BlockExchange::to_writers(const CrashSafeFile& file, std::span<const RecordTransfer> batch,
+                                        std::uint64_t rotation, const PassIo& write) {
   relay(batch, Direction::to_file);
   const Plan plan(file, batch, group_->size(), false);
   std::uint64_t bytes = 0;
@@ -282,28 +281,20 @@ std::uint64_t BlockExchange::write(StoredFile& file, std::span<const RecordTrans
        plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {
     exchange(pass, plan, Direction::to_file);
     const std::vector<ValueRun> value_runs = value_runs_of(pass, plan, Direction::to_file);
-    file.write(pass.variables, value_runs);
+    write(pass.variables, value_runs);
     bytes += bytes_in(value_runs, file.schema());
-  }
-  for (const RecordTransfer& transfer : batch) {
-    if (transfer.ends_target()) {
-      file.complete(transfer.target);
-    }
   }
   return bytes;
 }
 
-std::uint64_t BlockExchange::read(StoredFile& file, std::span<const RecordTransfer> batch,
-                                  std::uint64_t rotation, bool read_only) {
-  for (const RecordTransfer& transfer : batch) {
-    file.prepare_read(transfer.target);
-  }
+std::uint64_t BlockExchange::to_owners(const CrashSafeFile& file, std::span<const RecordTransfer> batch,
+                                       std::uint64_t rotation, bool read_only, const PassIo& read) {
   const Plan plan(file, batch, group_->size(), read_only);
   std::uint64_t bytes = 0;
   for (const ExchangePass& pass :
        plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {
     const std::vector<ValueRun> value_runs = value_runs_of(pass, plan, Direction::from_file);
-    file.read(pass.variables, value_runs);
+    read(pass.variables, value_runs);
     exchange(pass, plan, Direction::from_file);
     bytes += bytes_in(value_runs, file.schema());
   }

@@ -1,4 +1,4 @@
-// Moves a batch of blocks between their owners and the file.
+// Moves the values of a batch between their owners and the aggregators that write or read them.
 #pragma once
 
 #include "server/rearrange/block.hpp"
@@ -22,23 +22,29 @@ struct RecordTransfer {
   bool ends_target() const;
 };
 
-// Both calls are collective, and succeed everywhere or throw the same Error everywhere. No two writes of
-// a batch have hulls that overlap. They return the bytes that this aggregator wrote or read.
+std::vector<Target> targets_of(std::span<const RecordTransfer> batch);
+
+// It knows only the file's layout, and does no I/O. All calls are collective, and succeed everywhere or throw
+// the same Error everywhere. No two writes of a batch have hulls that overlap.
 class BlockExchange {
  public:
+  // Called in each pass with the runs that this aggregator is to write or read, as FormatBackend takes them.
+  using PassIo =
+      std::function<void(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine)>;
+
   BlockExchange(const AggregatorGroup& group, std::uint64_t exchange_bytes);
 
-  std::uint64_t write(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation);
-
-  // If the file may still be written, each byte is read by the aggregator that writes it. If the file is
-  // `read_only`, any aggregator may read any byte.
-  std::uint64_t read(StoredFile& file, std::span<const RecordTransfer> batch, std::uint64_t rotation,
-                     bool read_only);
+  // These return the bytes of this aggregator's runs. If the file may still be written, each byte is read by
+  // the aggregator that writes it. If the file is `read_only`, any aggregator may read any byte.
+  std::uint64_t to_writers(const CrashSafeFile& file, std::span<const RecordTransfer> batch,
+                           std::uint64_t rotation, const PassIo& write);
+  std::uint64_t to_owners(const CrashSafeFile& file, std::span<const RecordTransfer> batch,
+                          std::uint64_t rotation, bool read_only, const PassIo& read);
 
   enum class Direction : std::uint8_t { to_file, from_file };
 
-  // The subset rearranger's stage between the ranks' homes and the owners of their elements. write() and
-  // read() include it.
+  // The subset rearranger's stage between the ranks' homes and the owners of their elements. The calls above
+  // include it.
   void relay(std::span<const RecordTransfer> batch, Direction direction) const;
 
  private:

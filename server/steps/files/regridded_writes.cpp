@@ -45,11 +45,10 @@ template <class Real>
 class PlaneWriter {
  public:
   // `begun` holds the start of a transfer's first plane, if an earlier step brought that.
-  PlaneWriter(BlockExchange& exchange, StoredFile& file, std::uint64_t rotation, Weights& weights, Type type,
+  PlaneWriter(const CrashSafeFile& file, const BatchIo& store, Weights& weights, Type type,
               std::span<const std::byte> begun)
-      : exchange_(exchange),
-        file_(file),
-        rotation_(rotation),
+      : file_(file),
+        store_(store),
         weights_(weights),
         type_(type),
         begun_(begun),
@@ -66,9 +65,9 @@ class PlaneWriter {
     return rest;
   }
 
-  // For a record whose planes are those of `origin` in the file `source`, and are of the type Real.
-  void add_stored(const RecordTransfer& transfer, StoredFile& source, const Target& origin) {
-    source_ = &source;
+  // For a record whose planes are those of `origin` in the file that `load` reads, and are of the type Real.
+  void add_stored(const RecordTransfer& transfer, const BatchIo& load, const Target& origin) {
+    load_ = load;
     const Range planes{.begin = 0, .end = element_count(origin.shape) / weights_.source_cells()};
     add_planes(transfer, planes, [&](std::uint64_t plane) {
       if (reads_.empty() || plane == 0) {
@@ -183,7 +182,7 @@ class PlaneWriter {
     }
     if (!reads_.empty()) {
       const PhaseTimer timed(Phase::read);
-      bytes_.read += exchange_.read(*source_, std::exchange(reads_, {}), rotation_, true);
+      bytes_.read += load_(std::exchange(reads_, {}));
     }
     weights_.advance(previous_, next_, [this] { write_ready(); });
     if (next_.undeclared && failure_.empty()) {
@@ -234,12 +233,11 @@ class PlaneWriter {
     if (type_ != type_of<Real>()) {
       std::ranges::for_each(ready_, [this](const RecordTransfer& each) { round_results(each); });
     }
-    bytes_.written += ready_.empty() ? 0 : exchange_.write(file_, ready_, rotation_);
+    bytes_.written += ready_.empty() ? 0 : store_(ready_);
   }
 
-  BlockExchange& exchange_;
-  StoredFile& file_;
-  std::uint64_t rotation_;
+  const CrashSafeFile& file_;
+  const BatchIo& store_;
   Weights& weights_;
   Type type_;
   std::span<const std::byte> begun_;
@@ -251,8 +249,8 @@ class PlaneWriter {
   Weights::Tile<Real> next_;
   std::vector<std::pair<const RecordTransfer*, std::uint64_t>>
       sources_;  // the planes of `next_`, if ranks sent them
-  StoredFile* source_ = nullptr;
-  std::vector<RecordTransfer> reads_;  // the same, if they are in `source_`
+  BatchIo load_;
+  std::vector<RecordTransfer> reads_;  // the same, if `load_` reads them
   Weights::Tile<Real> previous_;
 
   std::vector<RecordTransfer> filling_;  // the batch that gets planes
@@ -280,16 +278,8 @@ void regrid_with(std::shared_ptr<Weights> weights, RecordTransfer& transfer, con
   transfer.weights = std::move(weights);
 }
 
-std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
-                              std::span<const RecordTransfer> batch, std::uint64_t rotation,
-                              std::vector<std::byte>& partial_plane) {
-  if (batch.empty()) {
-    return 0;
-  }
-  std::vector<Target> targets;
-  std::ranges::transform(batch, std::back_inserter(targets), &RecordTransfer::target);
-  file.prepare_write(targets);  // so that the variables' chunks are known
-  exchange.relay(batch, BlockExchange::Direction::to_file);
+std::uint64_t write_regridded(const CrashSafeFile& file, const BatchIo& store,
+                              std::span<const RecordTransfer> batch, std::vector<std::byte>& partial_plane) {
   const std::vector<std::byte> begun = std::exchange(partial_plane, {});
   const auto kind_of = [&](const RecordTransfer& each) {
     return std::pair(each.weights.get(), file.schema()[each.target.variable].type);
@@ -314,28 +304,29 @@ std::uint64_t write_regridded(BlockExchange& exchange, StoredFile& file,
       bytes += writer.finish().written;
     };
     if (kind.second == Type::float32) {
-      write_with(PlaneWriter<float>(exchange, file, rotation, *kind.first, kind.second, begun));
+      write_with(PlaneWriter<float>(file, store, *kind.first, kind.second, begun));
     } else {
-      write_with(PlaneWriter<double>(exchange, file, rotation, *kind.first, kind.second, begun));
+      write_with(PlaneWriter<double>(file, store, *kind.first, kind.second, begun));
     }
   }
   return bytes;
 }
 
-RegriddedBytes regrid_stored(BlockExchange& exchange, StoredFile& source, StoredFile& file, Weights& weights,
-                             std::span<const RegridStored::Record> records, std::uint64_t rotation) {
+RegriddedBytes regrid_stored(const Schema& source, const BatchIo& load, CrashSafeFile& file,
+                             const BatchIo& store, Weights& weights,
+                             std::span<const RegridStored::Record> records) {
   std::vector<Target> origins;
   std::vector<Target> targets;
   std::vector<RecordTransfer> transfers;
   std::set<std::pair<VariableId, std::uint64_t>> written;
   for (const auto& [from, to, record] : records) {
-    origins.push_back({.variable = from, .record = record, .shape = source.schema().record_shape(from)});
+    origins.push_back({.variable = from, .record = record, .shape = source.record_shape(from)});
     targets.push_back({.variable = to, .record = record, .shape = file.schema().record_shape(to)});
     transfers.push_back({.target = targets.back()});
     const Type type = file.schema()[to].type;
     const std::uint64_t planes = element_count(origins.back().shape) / weights.source_cells();
     const bool is_new = written.emplace(to, record.value_or(0)).second;
-    if (type != source.schema()[from].type || (type != Type::float32 && type != Type::float64) || !is_new ||
+    if (type != source[from].type || (type != Type::float32 && type != Type::float64) || !is_new ||
         element_count(origins.back().shape) != planes * weights.source_cells() ||
         element_count(targets.back().shape) != checked_product(planes, weights.destination_cells())) {
       fail(ErrorCode::invalid, "variable '", file.schema()[to].name,
@@ -347,14 +338,14 @@ RegriddedBytes regrid_stored(BlockExchange& exchange, StoredFile& source, Stored
   const auto write_with = [&](auto writer, Type type) {
     for (std::size_t i = 0; i < records.size(); ++i) {
       if (file.schema()[records[i].to].type == type) {
-        writer.add_stored(transfers[i], source, origins[i]);
+        writer.add_stored(transfers[i], load, origins[i]);
       }
     }
     const RegriddedBytes own = writer.finish();
     bytes = {.read = bytes.read + own.read, .written = bytes.written + own.written};
   };
-  write_with(PlaneWriter<float>(exchange, file, rotation, weights, Type::float32, {}), Type::float32);
-  write_with(PlaneWriter<double>(exchange, file, rotation, weights, Type::float64, {}), Type::float64);
+  write_with(PlaneWriter<float>(file, store, weights, Type::float32, {}), Type::float32);
+  write_with(PlaneWriter<double>(file, store, weights, Type::float64, {}), Type::float64);
   return bytes;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -12,6 +13,7 @@
 #include "server/storage/files/caching.hpp"
 #include "server/storage/journal/journal.hpp"
 #include "server/storage/values/slabs.hpp"
+#include "server/storage/values/unflushed_writes.hpp"
 #include "server/system/aggregator_group.hpp"
 #include "server/system/fork_server.hpp"
 
@@ -21,6 +23,7 @@ struct BackendOptions {
   std::filesystem::path path;  // leads to the file on this aggregator, even if its name changes
   std::string name;            // for messages
   Format format = Format::cdf5;
+  bool exists = false;  // otherwise an empty file is at the path, with its striping, and must stay that inode
   bool writable = true;
   Caching caching = Caching::shared;
   std::uint64_t stripe_size = 1;
@@ -29,6 +32,11 @@ struct BackendOptions {
   std::uint64_t scratch_bytes = 0;           // the most that a backend may hold for data of its own
   std::map<std::string, std::string> hints;  // for MPI-IO
   Journal* journal = nullptr;  // never null; it is idle except on aggregator 0 of a file that is written
+  UnflushedWrites* unflushed = nullptr;  // never null
+
+  // Never null. A backend sets it, on every aggregator, when a failure leaves its library unable to shut
+  // down.
+  bool* cannot_shut_down = nullptr;
 
   // On aggregator 0, for a reader: the header that stands in for a classic file's own, if it is not empty.
   std::string confirmed_header;
@@ -37,12 +45,12 @@ struct BackendOptions {
 // One file in one format. Every call is collective over the group, with the same arguments everywhere except
 // for the data, and either succeeds everywhere or throws the same Error everywhere. The backend reads the
 // schema that it was made with, which outlives it. Its destructor never enters a collective.
-class Backend {
+class FormatBackend {
  public:
-  Backend() = default;
-  Backend(const Backend&) = delete;
-  Backend& operator=(const Backend&) = delete;
-  virtual ~Backend() = default;
+  FormatBackend() = default;
+  FormatBackend(const FormatBackend&) = delete;
+  FormatBackend& operator=(const FormatBackend&) = delete;
+  virtual ~FormatBackend() = default;
 
   // Brings the file's definitions, and the lengths of its unlimited dimensions, up to the schema's, and
   // reserves the space that they need. Costs next to nothing when nothing changed.
@@ -68,9 +76,8 @@ class Backend {
   virtual void put(proto::VariableId variable, const Slabs& slabs) = 0;
   virtual std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) = 0;
 
-  // With separate caches, values that one aggregator wrote may be read or overwritten by another only after
-  // flush_to_peers().
-  virtual bool has_separate_caches() const { return false; }
+  // Lets any aggregator read or overwrite what another has written. A backend that sees to that by itself
+  // does nothing here.
   virtual void flush_to_peers() {}
 
   // On return the file is valid, and all that was written has been handed to the operating system.
@@ -85,27 +92,12 @@ class Backend {
   virtual void reopen(const std::filesystem::path& path) = 0;
 };
 
-// Makes the backends of one family of formats, and holds what they share.
-class Driver {
- public:
-  Driver() = default;
-  Driver(const Driver&) = delete;
-  Driver& operator=(const Driver&) = delete;
-  virtual ~Driver() = default;
+// Makes the backends of one family of formats, and holds what they share. If the file exists, `schema` is
+// replaced by the file's, with every variable marked as written.
+using Driver =
+    std::function<std::unique_ptr<FormatBackend>(const BackendOptions& options, proto::Schema& schema)>;
 
-  // An empty file is at the path already, with its striping, and must stay the same inode.
-  virtual std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) = 0;
-
-  // Replaces `schema` by the file's, with every variable marked as written.
-  virtual std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) = 0;
-
-  // True once a failure has left the library unable to shut down: the process must then end without
-  // MPI_Finalize or exit handlers. The same on every aggregator.
-  virtual bool cannot_shut_down() const { return false; }
-};
-
-std::unique_ptr<Driver> classic_driver(const AggregatorGroup& group);
-std::unique_ptr<Driver> hdf5_driver(const AggregatorGroup& group, std::uint32_t open_datasets,
-                                    const ForkServer* inspector);
+Driver classic_driver(const AggregatorGroup& group);
+Driver hdf5_driver(const AggregatorGroup& group, std::uint32_t open_datasets, const ForkServer* inspector);
 
 }  // namespace millrace::server

@@ -42,8 +42,7 @@ void allocate(const std::filesystem::path& path, std::uint64_t begin, std::uint6
   }
 }
 
-}  // namespace
-
+// Throws if this process may not make a file of `size` bytes.
 void check_size_limit(std::uint64_t size, const std::string& name) {
   rlimit limit{};
   if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && size > limit.rlim_cur) {
@@ -51,47 +50,49 @@ void check_size_limit(std::uint64_t size, const std::string& name) {
   }
 }
 
-void Reservation::claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end) {
+}  // namespace
+
+void Reservation::claim(std::uint64_t begin, std::uint64_t end) {
   begin = std::max(begin, end_);
   if (begin >= end) {
     return;
   }
   untrimmed_ = untrimmed_ || reservers_ > 0;
   group_->together([&] {
-    check_size_limit(end, name_);  // most file systems do not apply it to KEEP_SIZE
+    check_size_limit(end, options_->name);  // most file systems do not apply it to KEEP_SIZE
     if (group_->rank() >= reservers_) {
       return;
     }
     const std::uint64_t part = std::max(least_reserved_part, proto::divide_up(end - begin, reservers_));
     const std::uint64_t first = begin + part * group_->rank();
-    if (first < end && !is_roomy_tmpfs(path, end - begin)) {
-      allocate(path, first, std::min(end, first + part), name_);
+    if (first < end && !is_roomy_tmpfs(options_->path, end - begin)) {
+      allocate(options_->path, first, std::min(end, first + part), options_->name);
     }
   });
   end_ = end;
 }
 
-void Reservation::claim_for_move(const std::filesystem::path& path, std::uint64_t end) {
+void Reservation::claim_for_move(std::uint64_t end) {
   untrimmed_ = true;
   group_->on_first([&] {
-    check_size_limit(end, name_);
-    if (!is_roomy_tmpfs(path, end)) {
-      allocate(path, 0, end, name_);
+    check_size_limit(end, options_->name);
+    if (!is_roomy_tmpfs(options_->path, end)) {
+      allocate(options_->path, 0, end, options_->name);
     }
   });
   end_ = std::max(end_, end);
 }
 
-void Reservation::trim(const std::filesystem::path& path, std::uint64_t size) {
+void Reservation::trim(std::uint64_t size) {
   if (!untrimmed_) {
     return;
   }
   untrimmed_ = false;
   end_ = 0;
   group_->on_first([&] {
-    const Descriptor file(path, O_WRONLY, "release the spare space of", name_);
-    check_system(::ftruncate(file.number(), static_cast<off_t>(std::max(size, file.size(name_)))),
-                 "release the spare space of", name_);
+    const Descriptor file(options_->path, O_WRONLY, "release the spare space of", options_->name);
+    check_system(::ftruncate(file.number(), static_cast<off_t>(std::max(size, file.size(options_->name)))),
+                 "release the spare space of", options_->name);
   });
 }
 

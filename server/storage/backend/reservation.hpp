@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <string>
 
 #include "server/storage/backend/backend.hpp"
 
@@ -15,27 +13,28 @@ namespace millrace::server {
 // everywhere.
 class Reservation {
  public:
+  // `options` outlives it, and has the path of the moment.
   Reservation(const AggregatorGroup& group, const BackendOptions& options)
       : group_(&group),
-        name_(options.name),
+        options_(&options),
         reservers_(options.targets > 1                  ? 0
                    : options.caching == Caching::shared ? group.size()
                                                         : 1) {}
 
   // Claims the bytes [begin, end) of the file, except those below the end of an earlier claim; if that
   // leaves none, no message is sent. Where the file system cannot reserve, only the size limit is checked.
-  void claim(const std::filesystem::path& path, std::uint64_t begin, std::uint64_t end);
+  void claim(std::uint64_t begin, std::uint64_t end);
 
   // Claims all bytes before `end`, on aggregator 0, which is about to move data within them.
-  void claim_for_move(const std::filesystem::path& path, std::uint64_t end);
+  void claim_for_move(std::uint64_t end);
 
   // Gives back what lies past the end of the file, which has at least `size` bytes as aggregator 0 knows it.
   // Where caches are separate, every aggregator must have flushed its writes.
-  void trim(const std::filesystem::path& path, std::uint64_t size);
+  void trim(std::uint64_t size);
 
  private:
   const AggregatorGroup* group_;
-  std::string name_;
+  const BackendOptions* options_;
 
   // How many aggregators reserve. On one machine all do, each a part, because reserving may allocate pages,
   // which is half the cost of writing. Where each storage target has its own writer none does, because
@@ -44,8 +43,5 @@ class Reservation {
   std::uint64_t end_ = 0;
   bool untrimmed_ = false;
 };
-
-// Not collective. Throws if this process may not make a file of `size` bytes.
-void check_size_limit(std::uint64_t size, const std::string& name);
 
 }  // namespace millrace::server

@@ -5,16 +5,19 @@
 namespace millrace::server {
 namespace {
 
-class SingleNodeBackend final : public Backend {
+class SingleNodeBackend final : public FormatBackend {
  public:
-  // `inner` is null except on aggregator 0.
-  SingleNodeBackend(const AggregatorGroup& group, std::unique_ptr<Backend> inner, const proto::Schema& schema,
-                    bool& cannot_shut_down, const Driver& driver)
-      : group_(group),
-        inner_(std::move(inner)),
-        schema_(schema),
-        wedged_(cannot_shut_down),
-        driver_(driver) {}
+  SingleNodeBackend(const AggregatorGroup& group, const Driver& alone, BackendOptions options,
+                    proto::Schema& schema)
+      : group_(group), schema_(schema), cannot_shut_down_(*options.cannot_shut_down) {
+    options.caching = Caching::shared;
+    options.targets = 0;
+    group.on_first([&] { inner_ = alone(options, schema); });
+    if (options.exists) {
+      broadcast_schema(group, schema);
+      broadcast_fills_itself();
+    }
+  }
 
   void define() override {
     on_first([&] { inner_->define(); });
@@ -23,16 +26,7 @@ class SingleNodeBackend final : public Backend {
     }
   }
 
-  void broadcast_fills_itself() {
-    revision_ = schema_.revision();
-    fills_itself_.assign(schema_.variables().size(), 0);
-    for (std::uint32_t number = 0; inner_ && number < fills_itself_.size(); ++number) {
-      fills_itself_[number] = inner_->fills_itself(proto::VariableId{number}) ? 1 : 0;
-    }
-    group_.maximum(fills_itself_);
-  }
-
-  bool must_move_data() const override { return true_on_any(inner_ && inner_->must_move_data()); }
+  bool must_move_data() const override { return group_.any(inner_ && inner_->must_move_data()); }
   bool fills_itself(proto::VariableId variable) const override {
     return fills_itself_[index_of(variable)] != 0;
   }
@@ -85,68 +79,38 @@ class SingleNodeBackend final : public Backend {
   }
 
  private:
-  bool true_on_any(bool answer) const {
-    std::uint64_t number = answer ? 1 : 0;
-    group_.maximum({&number, 1});
-    return number != 0;
+  void broadcast_fills_itself() {
+    revision_ = schema_.revision();
+    fills_itself_.assign(schema_.variables().size(), 0);
+    for (std::uint32_t number = 0; inner_ && number < fills_itself_.size(); ++number) {
+      fills_itself_[number] = inner_->fills_itself(proto::VariableId{number}) ? 1 : 0;
+    }
+    group_.maximum(fills_itself_);
   }
 
   void on_first(const std::function<void()>& work) {
     try {
       group_.on_first(work);
     } catch (const Error&) {
-      wedged_ = true_on_any(driver_.cannot_shut_down());
+      cannot_shut_down_ = group_.any(cannot_shut_down_);
       throw;
     }
   }
 
   const AggregatorGroup& group_;
-  std::unique_ptr<Backend> inner_;
+  std::unique_ptr<FormatBackend> inner_;  // null except on aggregator 0
   const proto::Schema& schema_;
-  bool& wedged_;
-  const Driver& driver_;
+  bool& cannot_shut_down_;
   std::optional<std::uint64_t> revision_;
   std::vector<std::uint64_t> fills_itself_;  // by variable
 };
 
-class SingleNodeDriver final : public Driver {
- public:
-  SingleNodeDriver(const AggregatorGroup& group, std::unique_ptr<Driver> alone)
-      : group_(group), alone_(std::move(alone)) {}
-
-  std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
-    std::unique_ptr<Backend> inner;
-    group_.on_first([&] { inner = alone_->create(for_one_node(options), schema); });
-    return std::make_unique<SingleNodeBackend>(group_, std::move(inner), schema, wedged_, *alone_);
-  }
-
-  std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) override {
-    std::unique_ptr<Backend> inner;
-    group_.on_first([&] { inner = alone_->open(for_one_node(options), schema); });
-    broadcast_schema(group_, schema);
-    auto backend = std::make_unique<SingleNodeBackend>(group_, std::move(inner), schema, wedged_, *alone_);
-    backend->broadcast_fills_itself();
-    return backend;
-  }
-
-  bool cannot_shut_down() const override { return wedged_; }
-
- private:
-  static BackendOptions for_one_node(BackendOptions options) {
-    options.caching = Caching::shared;
-    options.targets = 0;
-    return options;
-  }
-
-  const AggregatorGroup& group_;
-  std::unique_ptr<Driver> alone_;
-  bool wedged_ = false;
-};
-
 }  // namespace
 
-std::unique_ptr<Driver> single_node_driver(const AggregatorGroup& group, std::unique_ptr<Driver> alone) {
-  return std::make_unique<SingleNodeDriver>(group, std::move(alone));
+Driver single_node_driver(const AggregatorGroup& group, Driver alone) {
+  return [&group, alone = std::move(alone)](const BackendOptions& options, proto::Schema& schema) {
+    return std::make_unique<SingleNodeBackend>(group, alone, options, schema);
+  };
 }
 
 }  // namespace millrace::server

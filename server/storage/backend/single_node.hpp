@@ -8,6 +8,6 @@ namespace millrace::server {
 
 // `alone` is a driver whose group is this one aggregator. The result is a driver for the whole `group`, with
 // aggregator 0 as the only writer and reader of every variable.
-std::unique_ptr<Driver> single_node_driver(const AggregatorGroup& group, std::unique_ptr<Driver> alone);
+Driver single_node_driver(const AggregatorGroup& group, Driver alone);
 
 }  // namespace millrace::server

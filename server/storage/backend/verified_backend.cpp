@@ -12,10 +12,10 @@
 namespace millrace::server {
 namespace {
 
-class VerifiedBackend final : public Backend {
+class VerifiedBackend final : public FormatBackend {
  public:
-  VerifiedBackend(std::unique_ptr<Backend> inner, const AggregatorGroup& group, const proto::Schema& schema,
-                  std::string name, std::uint64_t scratch_bytes)
+  VerifiedBackend(std::unique_ptr<FormatBackend> inner, const AggregatorGroup& group,
+                  const proto::Schema& schema, std::string name, std::uint64_t scratch_bytes)
       : inner_(std::move(inner)),
         group_(group),
         schema_(schema),
@@ -31,8 +31,7 @@ class VerifiedBackend final : public Backend {
 
   // Later parts of merged puts may overwrite earlier ones, so each is read back before the next is written.
   void put(proto::VariableId variable, const Slabs& slabs) override {
-    std::uint64_t parts = group_.rank() == 0 ? slabs.parts.size() : 0;
-    group_.maximum({&parts, 1});
+    const std::uint64_t parts = group_.largest(group_.rank() == 0 ? slabs.parts.size() : 0);
     for (std::size_t number = 0; number < parts; ++number) {
       Slabs part{.bounds = slabs.bounds, .merged = slabs.merged};
       if (group_.rank() == 0) {
@@ -58,7 +57,6 @@ class VerifiedBackend final : public Backend {
   std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override {
     return inner_->get(variable, slabs);
   }
-  bool has_separate_caches() const override { return inner_->has_separate_caches(); }
   void flush_to_peers() override { inner_->flush_to_peers(); }
   void flush() override { inner_->flush(); }
   void close() override { inner_->close(); }
@@ -149,9 +147,7 @@ class VerifiedBackend final : public Backend {
       passes.back().push_back(sample);
       room -= room_for(sample);
     }
-    std::uint64_t most = passes.size();
-    group_.maximum({&most, 1});
-    passes.resize(most);
+    passes.resize(group_.largest(passes.size()));
     return passes;
   }
 
@@ -224,7 +220,7 @@ class VerifiedBackend final : public Backend {
     }
   }
 
-  std::unique_ptr<Backend> inner_;
+  std::unique_ptr<FormatBackend> inner_;
   const AggregatorGroup& group_;
   const proto::Schema& schema_;
   std::string name_;
@@ -233,9 +229,9 @@ class VerifiedBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> verified(std::unique_ptr<Backend> backend, const AggregatorGroup& group,
-                                  const proto::Schema& schema, std::string name,
-                                  std::uint64_t scratch_bytes) {
+std::unique_ptr<FormatBackend> verified(std::unique_ptr<FormatBackend> backend, const AggregatorGroup& group,
+                                        const proto::Schema& schema, std::string name,
+                                        std::uint64_t scratch_bytes) {
   return std::make_unique<VerifiedBackend>(std::move(backend), group, schema, std::move(name), scratch_bytes);
 }
 

@@ -10,7 +10,8 @@ namespace millrace::server {
 
 // A backend that reads every write back, on the next aggregator, and throws unless the checksums agree.
 // Variables that are rounded on their way to the file are compared after the same rounding.
-std::unique_ptr<Backend> verified(std::unique_ptr<Backend> backend, const AggregatorGroup& group,
-                                  const proto::Schema& schema, std::string name, std::uint64_t scratch_bytes);
+std::unique_ptr<FormatBackend> verified(std::unique_ptr<FormatBackend> backend, const AggregatorGroup& group,
+                                        const proto::Schema& schema, std::string name,
+                                        std::uint64_t scratch_bytes);
 
 }  // namespace millrace::server

@@ -1,8 +1,7 @@
-// CDF-1, CDF-2 and CDF-5. PnetCDF lays a file out, on aggregator 0, and all aggregators move the values.
+// The FormatBackend for CDF-1, CDF-2 and CDF-5: the order in which a file's header, values, size and number
+// of records are stored. PnetCDF lays a file out, on aggregator 0, and all aggregators move the values.
 
 #include <fcntl.h>
-#include <pnetcdf.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -15,20 +14,16 @@
 #include "server/storage/backend/reservation.hpp"
 #include "server/storage/classic/geometry.hpp"
 #include "server/storage/classic/header.hpp"
-#include "server/storage/classic/outline.hpp"
 #include "server/storage/classic/value_io.hpp"
-#include "server/storage/values/sieve.hpp"
 #include "server/system/log.hpp"
 #include "server/system/timeline.hpp"
 
 namespace millrace::server::classic {
 namespace {
 
-constexpr std::uint64_t data_alignment = 512;
-
-class ClassicBackend final : public Backend {
+class ClassicBackend final : public FormatBackend {
  public:
-  ClassicBackend(const AggregatorGroup& group, BackendOptions options, const proto::Schema& schema,
+  ClassicBackend(const AggregatorGroup& group, BackendOptions options, proto::Schema& schema,
                  std::vector<std::byte>& buffer)
       : group_(group),
         options_(std::move(options)),
@@ -36,9 +31,10 @@ class ClassicBackend final : public Backend {
         buffer_(buffer),
         reservation_(group, options_) {
     open_descriptor();
+    if (options_.exists) {
+      load(schema);
+    }
   }
-
-  void load(proto::Schema& schema);
 
   void define() override;
   bool must_move_data() const override;
@@ -49,7 +45,6 @@ class ClassicBackend final : public Backend {
   void advise_of_read(const ValueRun& value_run) override;
   void put(proto::VariableId variable, const Slabs& slabs) override;
   std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override;
-  bool has_separate_caches() const override { return options_.caching == Caching::separate; }
   void flush_to_peers() override;
   void flush() override;
   void close() override {
@@ -62,19 +57,13 @@ class ClassicBackend final : public Backend {
 
  private:
   void open_descriptor();
+  void load(proto::Schema& schema);
   void redefine();
-  void write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size);
+  void write_header(Room room);
   void broadcast_geometry(std::vector<std::uint64_t> offsets);
-  std::optional<std::uint64_t> record_start_to_move() const;
-  std::uint64_t header_room(const Sizes& sizes) const;
-  void check_intact() const;
-  void check_length(std::uint64_t needed, std::uint64_t described) const;
-  Descriptor file_of_confirmed_header() const;
   void fill_missing_end();
   void write_together(const std::function<void()>& work);
-  ClassicValueIo transfer() { return {file_, options_, schema_, geometry_, buffer_}; }
-  void read_locally(std::span<const ValueRun> value_runs);
-  std::string read_slab(proto::VariableId variable, const proto::Slab& slab);
+  ClassicValueIo values() { return {file_, options_, schema_, geometry_, records_, buffer_}; }
   void update_size();
   void update_size_and_count(bool last);
   void write_record_count(bool last);
@@ -95,7 +84,6 @@ class ClassicBackend final : public Backend {
   std::uint64_t flushed_records_ = 0;  // as of the last flush()
   std::uint64_t stored_size_ = 0;      // the bytes before this offset need no reserving
   bool signature_withheld_ = false;    // on aggregator 0
-  bool unflushed_ = false;             // something was written since the last flush_to_peers()
   bool write_failed_ = false;          // since the last flush()
   proto::FirstFailure failed_flush_;
   proto::FirstFailure bad_header_;  // writing the header failed, so it may be half written
@@ -116,20 +104,7 @@ void ClassicBackend::broadcast_geometry(std::vector<std::uint64_t> offsets) {
 
 void ClassicBackend::load(proto::Schema& schema) try {
   std::vector<std::uint64_t> offsets;
-  group_.on_first([&] {
-    const Descriptor stand_in = options_.confirmed_header.empty() ? Descriptor() : file_of_confirmed_header();
-    BackendOptions source = options_;
-    source.path = stand_in ? std::filesystem::path(stand_in.link()) : options_.path;
-    check_outline(stand_in ? stand_in : file_, options_.format, options_.name);
-    const Dataset dataset(source, Dataset::Purpose::read);
-    schema = read_header(dataset);
-    offsets = read_offsets(dataset, schema);
-    // Without fill, PnetCDF ends a file with the last value that was written, which is in the last record.
-    if (const std::uint64_t records = record_count(schema); records > 0) {
-      const Geometry geometry(offsets, schema);
-      check_length(records > 1 ? geometry.data_end(records - 1) : 0, geometry.data_end(records));
-    }
-  });
+  group_.on_first([&] { offsets = load_header(file_, options_, schema); });
   broadcast_schema(group_, schema);
   broadcast_geometry(std::move(offsets));
   flushed_records_ = counted_records_ = records_ = record_count(schema);
@@ -145,59 +120,40 @@ void ClassicBackend::load(proto::Schema& schema) try {
   throw;
 }
 
-Descriptor ClassicBackend::file_of_confirmed_header() const {
-  Descriptor file(::memfd_create("header", MFD_CLOEXEC));
-  check_system(file.number(), "read the header of", options_.name);
-  file.write(std::as_bytes(std::span(options_.confirmed_header)), 0, "read the header of", options_.name);
-  return file;
-}
-
 // Values that lie past the end of the file would turn into zeros as soon as it grows.
 void ClassicBackend::fill_missing_end() {
   std::uint64_t size = 0;
   group_.on_first([&] { size = file_.size(options_.name); });
-  group_.maximum({&size, 1});
+  size = group_.largest(size);
   if (size >= stored_size_) {
     return;
   }
-  reservation_.claim(options_.path, size, stored_size_);
+  reservation_.claim(size, stored_size_);
   group_.on_first([&] {
     log_warning(proto::concat(
         "'", options_.name, "' ends ", proto::format_size(stored_size_ - size),
         " before its last value. That part was never written, or was cut off, and now gets fill values"));
-    transfer().fill_from(size, records_);
+    values().fill_from(size);
     file_.sync(options_.name);
   });
-  if (has_separate_caches()) {
+  if (options_.caching == Caching::separate) {
     drop_cache(file_);
   }
 }
 
 void ClassicBackend::reopen(const std::filesystem::path& path) {
-  check_intact();
+  bad_header_.rethrow();
   options_.path = path;
   open_descriptor();
 }
 
-void ClassicBackend::check_intact() const {
-  bad_header_.rethrow();
-}
-
-void ClassicBackend::check_length(std::uint64_t needed, std::uint64_t described) const {
-  if (const std::uint64_t size = file_.size(options_.name); size < needed) {
-    proto::fail(ErrorCode::bad_file, "'", options_.name,
-                "' is truncated, or its end was never written: it has ", size,
-                " bytes, and its header describes ", described);
-  }
-}
-
 void ClassicBackend::define() {
-  check_intact();
+  bad_header_.rethrow();
   if (header_.is_behind(schema_)) {
     redefine();
   }
   const std::uint64_t records = record_count(schema_);
-  reservation_.claim(options_.path, stored_size_, geometry_.file_size(records));
+  reservation_.claim(stored_size_, geometry_.file_size(records));
   records_ = records;
 }
 
@@ -205,53 +161,13 @@ bool ClassicBackend::must_move_data() const {
   return header_.is_behind(schema_) && geometry_.is_displaced_by(sizes_of(schema_), records_);
 }
 
-// When a record variable is added, PnetCDF 1.14.1 spreads the stored records out only if their start moves
-// too, and otherwise garbles them. Returns the offset of that start if it must be forced to move.
-std::optional<std::uint64_t> ClassicBackend::record_start_to_move() const {
-  constexpr bool affected =
-      PNETCDF_VERSION_MAJOR * 10000 + PNETCDF_VERSION_MINOR * 100 + PNETCDF_VERSION_SUB >= 11401;
-  std::optional<std::uint64_t> start;
-  for (std::uint32_t i = 0; affected && records_ > 0 && i < schema_.variables().size(); ++i) {
-    const proto::VariableId variable{i};
-    if (!schema_.has_records(variable)) {
-      continue;
-    }
-    if (i >= geometry_.variables()) {
-      return start;
-    }
-    start = start.value_or(geometry_.origin(variable));
-  }
-  return std::nullopt;
-}
-
-// PnetCDF moves the data whenever the room that is asked for after the header is not there, so this asks for
-// none while the header fits. A header that outgrew its room gets at least its own size again, which makes
-// moves ever rarer.
-std::uint64_t ClassicBackend::header_room(const Sizes& sizes) const {
-  if (sizes.header <= geometry_.data_begin() || schema_.variables().empty()) {
-    return 0;
-  }
-  const std::uint64_t room = std::max(options_.header_reserve, geometry_.variables() > 0 ? sizes.header : 0);
-  return proto::divide_up(proto::checked_sum(sizes.header, room), data_alignment) * data_alignment -
-         sizes.header;
-}
-
 void ClassicBackend::redefine() {
-  const Sizes sizes = sizes_of(schema_);
-  std::uint64_t room = header_room(sizes);
-  std::uint64_t record_room = 0;
-  if (const auto start = record_start_to_move(); start && sizes.fixed > 0) {
-    record_room = *start + word - std::min(*start, geometry_.data_begin() + sizes.fixed);
-  } else if (start && sizes.header <= *start) {
-    // Without fixed variables, only room after the header can move the records.
-    room = *start + data_alignment - sizes.header;
-  }
   const bool moves = must_move_data();
   if (moves && group_.rank() == 0) {
     log_warning(proto::concat("new definitions move up to ",
                               proto::format_size(geometry_.data_end(records_) - geometry_.data_begin()),
                               " of '", options_.name, "'; ",
-                              sizes.header > geometry_.data_begin()
+                              sizes_of(schema_).header > geometry_.data_begin()
                                   ? "raise header_reserve"
                                   : "add all variables before the first write"));
   }
@@ -260,13 +176,16 @@ void ClassicBackend::redefine() {
   } else {
     update_size();
   }
-  write_header(room, record_room, geometry_.file_size_for(sizes, room, records_) + record_room);
-  unflushed_ = moves;  // aggregator 0 has written the moved values
+  write_header(geometry_.room_for(schema_, records_, options_.header_reserve));
+  for (std::uint32_t i = 0; moves && i < geometry_.variables(); ++i) {
+    options_.unflushed->note_variable(proto::VariableId{i});  // aggregator 0 has written the moved values
+  }
   update_size();
 }
 
-// ncmpi_create empties the file, so space for `size` bytes is reserved only after the dataset is open.
-void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room, std::uint64_t size) {
+// ncmpi_create empties the file, so space is reserved only after the dataset is open.
+void ClassicBackend::write_header(Room room) {
+  const std::uint64_t size = geometry_.file_size_for(sizes_of(schema_), room, records_);
   std::optional<Dataset> dataset;
   group_.on_first([&] {
     show_signature(true);
@@ -274,9 +193,9 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
     header_.catch_up(*dataset, schema_);
   });
   if (must_move_data()) {
-    reservation_.claim_for_move(options_.path, size);
+    reservation_.claim_for_move(size);
   } else {
-    reservation_.claim(options_.path, stored_size_, size);
+    reservation_.claim(stored_size_, size);
   }
   std::vector<std::uint64_t> offsets;
   bad_header_.watch([&] {
@@ -287,7 +206,7 @@ void ClassicBackend::write_header(std::uint64_t room, std::uint64_t record_room,
         options_.journal->preserve(file_, {&header, 1});  // values may come to lie where a longer header was
       }
       options_.journal->around(file_, header, schema_.variables().size() > geometry_.variables(), [&] {
-        dataset->end_definitions(room, record_room);
+        dataset->end_definitions(room.after_header, room.before_records);
         offsets = read_offsets(*dataset, schema_);
         dataset->close();
       });
@@ -307,7 +226,7 @@ Layout ClassicBackend::layout(proto::VariableId variable) const {
 
 // `work` runs on every aggregator, and is not collective.
 void ClassicBackend::write_together(const std::function<void()>& work) {
-  check_intact();
+  bad_header_.rethrow();
   try {
     group_.together(work);
   } catch (const Error&) {
@@ -316,67 +235,31 @@ void ClassicBackend::write_together(const std::function<void()>& work) {
   }
 }
 
-void ClassicBackend::write(std::span<const proto::VariableId> /*variables*/, std::span<const ValueRun> mine) {
-  unflushed_ = true;
-  write_together([&] { transfer().write(mine); });
+void ClassicBackend::write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) {
+  for (const proto::VariableId variable : variables) {
+    options_.unflushed->note_variable(variable);
+  }
+  write_together([&] { values().write(mine); });
 }
 
 void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
-  const auto read = [&](const proto::Slab& slab) { return read_slab(variable, slab); };
-  const auto write = [&](const proto::Slab& slab, std::string_view values) {
-    for_each_value_runs(schema_, variable, slab,
-                        reinterpret_cast<std::byte*>(const_cast<char*>(values.data())),
-                        [&](std::span<const ValueRun> value_runs) { transfer().write(value_runs); });
-  };
-  unflushed_ = true;
+  options_.unflushed->note_variable(variable);
   write_together([&] {
-    for (const auto& [slab, values] :
-         std::span(slabs.parts).first(group_.rank() == 0 ? slabs.parts.size() : 0)) {
-      if (const auto sieve = slabs.among_stored ? Sieve::of(schema_, variable, slab) : std::nullopt) {
-        sieve->put(values, read, write);
-      } else {
-        write(slab, values);
-      }
+    if (group_.rank() == 0) {
+      values().put(variable, slabs);
     }
   });
-}
-
-std::string ClassicBackend::read_slab(proto::VariableId variable, const proto::Slab& slab) {
-  std::string values(proto::element_count(slab.count) * geometry_.element_bytes(variable), '\0');
-  for_each_value_runs(schema_, variable, slab, reinterpret_cast<std::byte*>(values.data()),
-                      [&](std::span<const ValueRun> value_runs) { read_locally(value_runs); });
-  return values;
-}
-
-void ClassicBackend::read_locally(std::span<const ValueRun> value_runs) {
-  if (transfer().read(value_runs)) {
-    return;
-  }
-  std::uint64_t end = 0;
-  for (const ValueRun& value_run : value_runs) {
-    end = std::max(
-        end, geometry_.address(value_run) + value_run.count * geometry_.element_bytes(value_run.variable));
-  }
-  check_length(end, geometry_.data_end(records_));
-  proto::fail(ErrorCode::storage, "cannot read '", options_.name, "': the file system ends it before byte ",
-              end);
 }
 
 void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const ValueRun> mine) {
-  check_intact();
-  group_.together([&] { read_locally(mine); });
+  bad_header_.rethrow();
+  group_.together([&] { values().read(mine); });
 }
 
 std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const Slabs& slabs) {
-  check_intact();
+  bad_header_.rethrow();
   std::vector<std::string> all;
-  group_.on_first([&] {
-    for (const Slabs::Part& part : slabs.parts) {
-      const auto read = [&](const proto::Slab& slab) { return read_slab(variable, slab); };
-      const std::optional<Sieve> sieve = Sieve::of(schema_, variable, part.slab);
-      all.push_back(sieve ? sieve->get(read) : read(part.slab));
-    }
-  });
+  group_.on_first([&] { all = values().get(variable, slabs); });
   return all;
 }
 
@@ -389,8 +272,9 @@ void ClassicBackend::advise_of_read(const ValueRun& value_run) {
 }
 
 void ClassicBackend::flush_to_peers() {
-  const bool was_unflushed = std::exchange(unflushed_, false);
-  if (was_unflushed && has_separate_caches()) {
+  const bool was_unflushed = options_.unflushed->has_variables();
+  options_.unflushed->clear();
+  if (was_unflushed && options_.caching == Caching::separate) {
     const PhaseTimer timed(Phase::flush);
     failed_flush_.watch([&] { write_together([&] { file_.sync(options_.name); }); });
     drop_cache(file_);
@@ -480,33 +364,17 @@ void ClassicBackend::release(const std::function<void()>& finish) {
   if (write_failed_ && !bad_header_.happened()) {
     failure.guard([&] { withdraw_unflushed_records(); });
   }
-  failure.guard([&] { reservation_.trim(options_.path, stored_size_); });
+  failure.guard([&] { reservation_.trim(stored_size_); });
   file_ = {};
   failure.rethrow();
 }
 
-class ClassicDriver final : public Driver {
- public:
-  explicit ClassicDriver(const AggregatorGroup& group) : group_(group) {}
-
-  std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
-    return std::make_unique<ClassicBackend>(group_, options, schema, buffer_);
-  }
-
-  std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) override {
-    auto backend = std::make_unique<ClassicBackend>(group_, options, schema, buffer_);
-    backend->load(schema);
-    return backend;
-  }
-
- private:
-  const AggregatorGroup& group_;
-  std::vector<std::byte> buffer_;  // for the transfers of all files
-};
-
 }  // namespace
 }  // namespace millrace::server::classic
 
-std::unique_ptr<millrace::server::Driver> millrace::server::classic_driver(const AggregatorGroup& group) {
-  return std::make_unique<classic::ClassicDriver>(group);
+millrace::server::Driver millrace::server::classic_driver(const AggregatorGroup& group) {
+  const auto buffer = std::make_shared<std::vector<std::byte>>();  // for the values of all files
+  return [&group, buffer](const BackendOptions& options, proto::Schema& schema) {
+    return std::make_unique<classic::ClassicBackend>(group, options, schema, *buffer);
+  };
 }

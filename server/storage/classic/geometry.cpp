@@ -12,6 +12,8 @@ namespace {
 using proto::checked_product;
 using proto::checked_sum;
 
+constexpr std::uint64_t data_alignment = 512;
+
 std::uint64_t padded(std::uint64_t bytes) {
   return proto::divide_up(bytes, word) * word;
 }
@@ -117,10 +119,46 @@ bool Geometry::is_displaced_by(const Sizes& sizes, std::uint64_t records) const 
   return holds_records && (sizes.fixed > sizes_.fixed || sizes.record > sizes_.record);
 }
 
-std::uint64_t Geometry::file_size_for(const Sizes& sizes, std::uint64_t header_room,
-                                      std::uint64_t records) const {
-  const std::uint64_t begin = std::max(data_begin_, checked_sum(sizes.header, header_room));
-  return checked_sum(checked_sum(begin, sizes.fixed), checked_product(records, sizes.record));
+// When a record variable is added, PnetCDF 1.14.1 spreads the stored records out only if their start moves
+// too, and otherwise garbles them. Returns the offset of that start if it must be forced to move.
+std::optional<std::uint64_t> Geometry::record_start_to_move(const proto::Schema& schema) const {
+  constexpr bool affected =
+      PNETCDF_VERSION_MAJOR * 10000 + PNETCDF_VERSION_MINOR * 100 + PNETCDF_VERSION_SUB >= 11401;
+  const auto first = std::ranges::find(places_, true, &Place::has_records);
+  for (auto i = static_cast<std::uint32_t>(variables()); i < schema.variables().size(); ++i) {
+    if (affected && first != places_.end() && schema.has_records(proto::VariableId{i})) {
+      return first->origin;
+    }
+  }
+  return std::nullopt;
+}
+
+// PnetCDF moves the data whenever the room that is asked for after the header is not there, so this asks for
+// none while the header fits. A header that outgrew its room gets at least its own size again, which makes
+// moves ever rarer.
+Room Geometry::room_for(const proto::Schema& schema, std::uint64_t records,
+                        std::uint64_t header_reserve) const {
+  const Sizes sizes = sizes_of(schema);
+  Room room;
+  if (sizes.header > data_begin_ && !schema.variables().empty()) {
+    const std::uint64_t end =
+        checked_sum(sizes.header, std::max(header_reserve, variables() > 0 ? sizes.header : 0));
+    room.after_header = proto::divide_up(end, data_alignment) * data_alignment - sizes.header;
+  }
+  const std::optional<std::uint64_t> start = records > 0 ? record_start_to_move(schema) : std::nullopt;
+  if (start && sizes.fixed > 0) {
+    room.before_records = *start + word - std::min(*start, data_begin_ + sizes.fixed);
+  } else if (start && sizes.header <= *start) {
+    // Without fixed variables, only room after the header can move the records.
+    room.after_header = *start + data_alignment - sizes.header;
+  }
+  return room;
+}
+
+std::uint64_t Geometry::file_size_for(const Sizes& sizes, Room room, std::uint64_t records) const {
+  const std::uint64_t begin = std::max(data_begin_, checked_sum(sizes.header, room.after_header));
+  return checked_sum(checked_sum(begin, sizes.fixed), checked_product(records, sizes.record)) +
+         room.before_records;
 }
 
 }  // namespace millrace::server::classic

@@ -18,6 +18,12 @@ struct Sizes {
   std::uint64_t record = 0;  // one record of all the others
 };
 
+// The least free space that PnetCDF is asked to leave.
+struct Room {
+  std::uint64_t after_header = 0;
+  std::uint64_t before_records = 0;
+};
+
 Sizes sizes_of(const proto::Schema& schema);
 
 // The length of the record dimension, or 0 without one.
@@ -48,10 +54,13 @@ class Geometry {
   // Whether laying the file out for the new `sizes` of its header and its variables would move stored values.
   bool is_displaced_by(const Sizes& sizes, std::uint64_t records) const;
 
-  // The size of the file once it has been laid out for `sizes`, with `header_room` after the header.
-  std::uint64_t file_size_for(const Sizes& sizes, std::uint64_t header_room, std::uint64_t records) const;
+  // The room to ask for when the file is laid out for the new `schema`, and the file's size afterwards.
+  Room room_for(const proto::Schema& schema, std::uint64_t records, std::uint64_t header_reserve) const;
+  std::uint64_t file_size_for(const Sizes& sizes, Room room, std::uint64_t records) const;
 
  private:
+  std::optional<std::uint64_t> record_start_to_move(const proto::Schema& schema) const;
+
   struct Place {
     std::uint64_t origin;
     std::uint8_t element_bytes;

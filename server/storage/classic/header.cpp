@@ -1,12 +1,15 @@
 #include "server/storage/classic/header.hpp"
 
 #include <pnetcdf.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "proto/base/errors.hpp"
+#include "server/storage/classic/geometry.hpp"
+#include "server/storage/classic/outline.hpp"
 
 namespace millrace::server::classic {
 namespace {
@@ -186,8 +189,6 @@ bool holds_definitions(const Dataset& dataset, const proto::Schema& schema) {
   return holds;
 }
 
-}  // namespace
-
 proto::Schema read_header(const Dataset& dataset) {
   int dimension_count = 0;
   int variable_count = 0;
@@ -207,6 +208,31 @@ proto::Schema read_header(const Dataset& dataset) {
   std::vector<proto::Group> root(1);
   root.front().attributes = read_attributes(dataset, NC_GLOBAL);
   return {dataset.options().format, std::move(root), std::move(dimensions), std::move(variables)};
+}
+
+}  // namespace
+
+std::vector<std::uint64_t> load_header(const Descriptor& file, const BackendOptions& options,
+                                       proto::Schema& schema) {
+  Descriptor stand_in;
+  BackendOptions source = options;
+  if (!options.confirmed_header.empty()) {
+    stand_in = Descriptor(::memfd_create("header", MFD_CLOEXEC));
+    check_system(stand_in.number(), reading, options.name);
+    stand_in.write(std::as_bytes(std::span(options.confirmed_header)), 0, reading, options.name);
+    source.path = stand_in.link();
+  }
+  check_outline(stand_in ? stand_in : file, options.format, options.name);
+  const Dataset dataset(source, Dataset::Purpose::read);
+  schema = read_header(dataset);
+  std::vector<std::uint64_t> offsets = read_offsets(dataset, schema);
+  // Without fill, PnetCDF ends a file with the last value that was written, which is in the last record.
+  if (const std::uint64_t records = record_count(schema); records > 0) {
+    const Geometry geometry(offsets, schema);
+    check_length(file, records > 1 ? geometry.data_end(records - 1) : 0, geometry.data_end(records),
+                 options.name);
+  }
+  return offsets;
 }
 
 void verify_header(const BackendOptions& options, const proto::Schema& schema) {

@@ -10,7 +10,9 @@
 
 namespace millrace::server::classic {
 
-proto::Schema read_header(const Dataset& dataset);
+// Checks the file, and reads its definitions into `schema`. Returns the result of read_offsets().
+std::vector<std::uint64_t> load_header(const Descriptor& file, const BackendOptions& options,
+                                       proto::Schema& schema);
 
 // Opens the file anew, and throws unless its header holds the schema's definitions. Open MPI's ompio does not
 // report a write that failed.

@@ -134,4 +134,12 @@ std::optional<proto::Dimension> check_outline(const Descriptor& file, Format for
   return Walk(file, format, name).header();
 }
 
+void check_length(const Descriptor& file, std::uint64_t needed, std::uint64_t described,
+                  std::string_view name) {
+  if (const std::uint64_t size = file.size(name); size < needed) {
+    proto::fail(ErrorCode::bad_file, "'", name, "' is truncated, or its end was never written: it has ", size,
+                " bytes, and its header describes ", described);
+  }
+}
+
 }  // namespace millrace::server::classic

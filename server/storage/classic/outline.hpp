@@ -13,4 +13,8 @@ namespace millrace::server::classic {
 // the record dimension, if there is one.
 std::optional<proto::Dimension> check_outline(const Descriptor& file, Format format, std::string_view name);
 
+// Throws if the file has fewer than the `needed` of the bytes that its header has `described`.
+void check_length(const Descriptor& file, std::uint64_t needed, std::uint64_t described,
+                  std::string_view name);
+
 }  // namespace millrace::server::classic

@@ -7,6 +7,8 @@
 #include "proto/model/elements.hpp"
 #include "proto/model/shares.hpp"
 #include "server/storage/classic/byte_order.hpp"
+#include "server/storage/classic/outline.hpp"
+#include "server/storage/values/sieve.hpp"
 
 namespace millrace::server::classic {
 namespace {
@@ -26,12 +28,13 @@ std::string action_on(std::string_view verb, const proto::Schema& schema, std::s
 }  // namespace
 
 ClassicValueIo::ClassicValueIo(const Descriptor& file, const BackendOptions& options,
-                               const proto::Schema& schema, const Geometry& geometry,
+                               const proto::Schema& schema, const Geometry& geometry, std::uint64_t records,
                                std::vector<std::byte>& buffer)
     : file_(file),
       name_(options.name),
       schema_(schema),
       geometry_(geometry),
+      records_(records),
       part_bytes_(std::clamp(options.scratch_bytes / 2, smallest_part, largest_part) / smallest_part *
                   smallest_part),
       buffer_(buffer) {
@@ -84,13 +87,13 @@ void ClassicValueIo::write(std::span<const ValueRun> value_runs) {
 }
 
 // In the order of addresses, so that a kill leaves no gap before the end of the file.
-void ClassicValueIo::fill_from(std::uint64_t address, std::uint64_t records) {
+void ClassicValueIo::fill_from(std::uint64_t address) {
   std::map<std::uint64_t, ValueRun> last_records;
   for (std::uint32_t number = 0; number < geometry_.variables(); ++number) {
     const proto::VariableId id{number};
-    if (!schema_.has_records(id) || records > 0) {
+    if (!schema_.has_records(id) || records_ > 0) {
       const ValueRun whole{.variable = id,
-                           .record = schema_.has_records(id) ? records - 1 : 0,
+                           .record = schema_.has_records(id) ? records_ - 1 : 0,
                            .count = proto::element_count(schema_.record_shape(id))};
       last_records.emplace(geometry_.address(whole), whole);
     }
@@ -109,13 +112,15 @@ void ClassicValueIo::fill_from(std::uint64_t address, std::uint64_t records) {
   }
 }
 
-bool ClassicValueIo::read(std::span<const ValueRun> value_runs) {
+void ClassicValueIo::read(std::span<const ValueRun> value_runs) {
   bool whole = true;
+  std::uint64_t end = 0;
   for_each_run(
       value_runs, [&](std::span<const ValueRun> run, std::uint64_t address, std::span<std::byte> bytes) {
         if (whole) {
           whole = file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
         }
+        end = std::max(end, address + bytes.size());
         const std::byte* next = bytes.data();
         for (const ValueRun& value_run : run) {
           const std::uint64_t width = geometry_.element_bytes(value_run.variable);
@@ -123,7 +128,42 @@ bool ClassicValueIo::read(std::span<const ValueRun> value_runs) {
           next += value_run.count * width;
         }
       });
-  return whole;
+  if (!whole) {
+    check_length(file_, end, geometry_.data_end(records_), name_);
+    proto::fail(ErrorCode::storage, "cannot read '", name_, "': the file system ends it before byte ", end);
+  }
+}
+
+std::string ClassicValueIo::read_slab(proto::VariableId variable, const proto::Slab& slab) {
+  std::string values(proto::element_count(slab.count) * geometry_.element_bytes(variable), '\0');
+  for_each_value_runs(schema_, variable, slab, reinterpret_cast<std::byte*>(values.data()),
+                      [&](std::span<const ValueRun> value_runs) { read(value_runs); });
+  return values;
+}
+
+void ClassicValueIo::put(proto::VariableId variable, const Slabs& slabs) {
+  const auto write_slab = [&](const proto::Slab& slab, std::string_view values) {
+    for_each_value_runs(schema_, variable, slab,
+                        reinterpret_cast<std::byte*>(const_cast<char*>(values.data())),
+                        [&](std::span<const ValueRun> value_runs) { write(value_runs); });
+  };
+  for (const auto& [slab, values] : slabs.parts) {
+    if (const auto sieve = slabs.among_stored ? Sieve::of(schema_, variable, slab) : std::nullopt) {
+      sieve->put(values, std::bind_front(&ClassicValueIo::read_slab, this, variable), write_slab);
+    } else {
+      write_slab(slab, values);
+    }
+  }
+}
+
+std::vector<std::string> ClassicValueIo::get(proto::VariableId variable, const Slabs& slabs) {
+  const auto read_part = std::bind_front(&ClassicValueIo::read_slab, this, variable);
+  std::vector<std::string> all;
+  for (const Slabs::Part& part : slabs.parts) {
+    const std::optional<Sieve> sieve = Sieve::of(schema_, variable, part.slab);
+    all.push_back(sieve ? sieve->get(read_part) : read_part(part.slab));
+  }
+  return all;
 }
 
 }  // namespace millrace::server::classic

@@ -10,9 +10,7 @@ namespace millrace::server {
 
 std::uint64_t FileSystems::device_of(const std::filesystem::path& directory) const {
   struct stat status {};
-  std::uint64_t device = group_.rank() == 0 && ::stat(directory.c_str(), &status) == 0 ? status.st_dev : 0;
-  group_.maximum({&device, 1});
-  return device;
+  return group_.largest(group_.rank() == 0 && ::stat(directory.c_str(), &status) == 0 ? status.st_dev : 0);
 }
 
 void FileSystems::note_unsafe(const std::filesystem::path& directory, const std::string& fault) {

@@ -75,8 +75,7 @@ std::optional<std::uint32_t> open_same_file(const AggregatorGroup& group, Descri
       file = await_same(path, flags, {.inode = first[0], .size = first[1]}, name);
     }
   });
-  std::uint64_t from_the_end = file ? 0 : group.size() - group.rank();
-  group.maximum({&from_the_end, 1});
+  const std::uint64_t from_the_end = group.largest(file ? 0 : group.size() - group.rank());
   return from_the_end == 0 ? std::nullopt : std::optional<std::uint32_t>(group.size() - from_the_end);
 }
 

@@ -281,11 +281,7 @@ std::string Dataset::get_strings(const Slab& slab, const Slab& present) const {
                  sizeof(const char*));
   };
   if (proto::element_count(present.count) > 0 && has_chunked_strings()) {
-    Box bounds{.start = present.start, .count = present.count};
-    for (std::size_t d = 0; d < bounds.count.size(); ++d) {
-      bounds.count[d] = (present.count[d] - 1) * present.stride[d] + 1;
-    }
-    for_each_chunk(bounds, stored_.chunks, [&](const Box& chunk) {
+    for_each_chunk(bounds_of(present), stored_.chunks, [&](const Box& chunk) {
       if (const auto [part, places] = part_within(present, chunk);
           places.elements() > 0 && has_chunk(chunk)) {
         read_part(part, places);

@@ -1,4 +1,4 @@
-// The Backend and the Driver (see backend.hpp) for netCDF-4 files.
+// The FormatBackend and the Driver (see backend.hpp) for netCDF-4 files.
 
 #include <algorithm>
 
@@ -19,16 +19,15 @@ using proto::VariableId;
 
 constexpr std::uint64_t heap_bytes_per_string = 48;  // beside its characters
 
-class Netcdf4Backend final : public Backend {
+class Netcdf4Backend final : public FormatBackend {
  public:
-  Netcdf4Backend(DriverState& library, const BackendOptions& options, const proto::Schema& schema,
-                 bool exists)
-      : library_(library),
-        group_(library.group),
-        schema_(schema),
-        nc_file_(library, options, schema, exists) {}
+  Netcdf4Backend(DriverState& library, const BackendOptions& options, proto::Schema& schema)
+      : library_(library), group_(library.group), schema_(schema), nc_file_(library, options, schema) {
+    if (options.exists) {
+      nc_file_.load(schema);
+    }
+  }
 
-  void load(proto::Schema& schema) { nc_file_.load(schema); }
   bool fills_itself(VariableId variable) const override { return nc_file_[variable].fills_itself; }
   void advise_of_read(const ValueRun& value_run) override {
     hdf5::advise_of_read(nc_file_, index_, value_run);
@@ -162,7 +161,7 @@ class Netcdf4Backend final : public Backend {
   // Call it before HDF5, on aggregator 0, reads or overwrites the variable. We do not know which bytes HDF5
   // will touch, so all caches are flushed if another aggregator may hold any of the variable.
   void flush_if_cached_elsewhere(VariableId id) {
-    if (nc_file_.file().may_be_cached_elsewhere(id)) {
+    if (nc_file_.file().unflushed_writes().has_variable(id)) {
       nc_file_.file().flush_caches();
     }
   }
@@ -172,8 +171,7 @@ class Netcdf4Backend final : public Backend {
     for (const auto& [id, block] : blocks) {
       room += allocation_bytes(nc_file_[id], schema_[id].type, slab_of(block.box));
     }
-    group_.maximum({&room, 1});
-    nc_file_.prepare_change(room);
+    nc_file_.prepare_change(group_.largest(room));
     CompressionPool& memory = pool();
     nc_file_.file().change_together([&] {
       ChunkTails tails(nc_file_, index_);
@@ -229,9 +227,7 @@ class Netcdf4Backend final : public Backend {
     if (!slabs.merged) {
       return is_dense(slabs.bounds);
     }
-    std::uint64_t strided = std::ranges::all_of(own_parts(slabs), is_dense, &Slabs::Part::slab) ? 0 : 1;
-    group_.maximum({&strided, 1});
-    return strided == 0;
+    return !group_.any(!std::ranges::all_of(own_parts(slabs), is_dense, &Slabs::Part::slab));
   }
 
   void put_through_hdf5(VariableId variable, const Slabs& slabs) {
@@ -280,44 +276,19 @@ class Netcdf4Backend final : public Backend {
   ChunkIndex index_{nc_file_};
 };
 
-class Netcdf4Driver final : public Driver {
- public:
-  Netcdf4Driver(const AggregatorGroup& group, std::uint32_t open_datasets, const ForkServer* inspector)
-      : library_{.group = group, .datasets = DatasetPool(open_datasets), .inspector = inspector} {}
-
-  std::unique_ptr<Backend> create(const BackendOptions& options, const proto::Schema& schema) override {
-    start();
-    return std::make_unique<Netcdf4Backend>(library_, options, schema, false);
-  }
-
-  std::unique_ptr<Backend> open(const BackendOptions& options, proto::Schema& schema) override {
-    start();
-    auto backend = std::make_unique<Netcdf4Backend>(library_, options, schema, true);
-    backend->load(schema);
-    return backend;
-  }
-
-  bool cannot_shut_down() const override { return library_.cannot_shut_down; }
-
- private:
-  // A server that writes only classic files never starts HDF5.
-  void start() {
-    if (!started_) {
-      started_ = true;
-      start_library();
-    }
-  }
-
-  DriverState library_;
-  bool started_ = false;
-};
-
 }  // namespace
 }  // namespace hdf5
 
-std::unique_ptr<Driver> hdf5_driver(const AggregatorGroup& group, std::uint32_t open_datasets,
-                                    const ForkServer* inspector) {
-  return std::make_unique<hdf5::Netcdf4Driver>(group, open_datasets, inspector);
+Driver hdf5_driver(const AggregatorGroup& group, std::uint32_t open_datasets, const ForkServer* inspector) {
+  const auto library = std::make_shared<hdf5::DriverState>(hdf5::DriverState{
+      .group = group, .datasets = hdf5::DatasetPool(open_datasets), .inspector = inspector});
+  return [library](const BackendOptions& options, proto::Schema& schema) {
+    if (!library->started) {
+      library->started = true;
+      hdf5::start_library();
+    }
+    return std::make_unique<hdf5::Netcdf4Backend>(*library, options, schema);
+  };
 }
 
 }  // namespace millrace::server

@@ -35,9 +35,8 @@ void broadcast_offsets(const AggregatorGroup& group, Changes& changes) {
 
 }  // namespace
 
-Netcdf4File::Netcdf4File(DriverState& library, const BackendOptions& options, const proto::Schema& schema,
-                         bool exists)
-    : library_(library), schema_(schema), file_(library, options, exists) {}
+Netcdf4File::Netcdf4File(DriverState& library, const BackendOptions& options, const proto::Schema& schema)
+    : library_(library), schema_(schema), file_(library, options) {}
 
 void Netcdf4File::load(proto::Schema& schema) {
   std::string packed;
@@ -101,7 +100,7 @@ void Netcdf4File::apply_definitions() {
   Changes changes = plan_changes(schema_, catalog_, library_.group.size(), {.stripe = stripe()});
   prepare_change(changes.bytes);
   const auto frees_cached_bytes = [&](const auto& created) {
-    return file_.may_be_cached_elsewhere(static_cast<VariableId>(created.first));
+    return file_.unflushed_writes().has_variable(static_cast<VariableId>(created.first));
   };
   if (std::ranges::any_of(changes.created, frees_cached_bytes)) {
     file_.flush_caches();

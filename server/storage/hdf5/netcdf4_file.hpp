@@ -18,7 +18,7 @@ namespace millrace::server::hdf5 {
 // const is collective.
 class Netcdf4File {
  public:
-  Netcdf4File(DriverState& library, const BackendOptions& options, const proto::Schema& schema, bool exists);
+  Netcdf4File(DriverState& library, const BackendOptions& options, const proto::Schema& schema);
 
   // Reads an existing file's definitions into `schema`, which must be the one given to the constructor.
   void load(proto::Schema& schema);

@@ -51,8 +51,28 @@ std::vector<proto::Range> RangeSet::missing(proto::Range within) const {
   return gaps;
 }
 
+void WrittenRanges::note_defined() {
+  stored_.resize(schema_.variables().size());
+  defined_lengths_.resize(schema_.dimensions().size());
+  std::ranges::transform(schema_.dimensions(), defined_lengths_.begin(), &proto::Dimension::length);
+}
+
+proto::Range WrittenRanges::defined_elements(proto::VariableId variable) const {
+  std::uint64_t count = 1;
+  for (const proto::DimensionId dimension : schema_[variable].dimensions) {
+    count *= defined_lengths_[index_of(dimension)];
+  }
+  return {.begin = 0, .end = count};
+}
+
+void WrittenRanges::note_all_stored() {
+  note_defined();
+  for (std::uint32_t i = 0; i < stored_.size(); ++i) {
+    stored_[i].insert(defined_elements(proto::VariableId{i}));
+  }
+}
+
 void WrittenRanges::note_stored(proto::VariableId variable, proto::Range elements) {
-  stored_.resize(std::max(stored_.size(), index_of(variable) + 1));
   stored_[index_of(variable)].insert(elements);
 }
 
@@ -62,16 +82,15 @@ void WrittenRanges::forget(proto::VariableId variable) {
   }
 }
 
-std::size_t WrittenRanges::ranges(proto::VariableId variable) const {
-  return index_of(variable) < stored_.size() ? stored_[index_of(variable)].ranges() : 0;
+std::uint64_t WrittenRanges::room(proto::VariableId variable) const {
+  constexpr std::size_t most_ranges = 1024;
+  return most_ranges - std::min(most_ranges, stored_[index_of(variable)].ranges());
 }
 
 std::vector<Gap> WrittenRanges::gaps(proto::VariableId variable, proto::Range within) const {
-  const RangeSet nothing;
-  const RangeSet& stored = index_of(variable) < stored_.size() ? stored_[index_of(variable)] : nothing;
   std::vector<Gap> gaps;
   const auto add = [&](proto::Range part) {
-    for (const proto::Range& range : stored.missing(part)) {
+    for (const proto::Range& range : stored_[index_of(variable)].missing(part)) {
       gaps.push_back({.variable = variable, .elements = range});
     }
   };

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "proto/base/ids.hpp"
+#include "proto/model/schema.hpp"
 #include "proto/model/shares.hpp"
 
 namespace millrace::server {
@@ -33,9 +33,21 @@ struct Gap {
 // Every aggregator holds the same ranges. A variable that is written in order costs one range.
 class WrittenRanges {
  public:
+  explicit WrittenRanges(const proto::Schema& schema) : schema_(schema) {}
+
+  // Call this once the file holds the schema's definitions. Filling stays within the variables and lengths of
+  // that moment, so that a file which could not grow can still be finished.
+  void note_defined();
+  std::size_t defined_variables() const { return stored_.size(); }
+  proto::Range defined_elements(proto::VariableId variable) const;
+
+  void note_all_stored();  // all that the schema describes
   void note_stored(proto::VariableId variable, proto::Range elements);
   void forget(proto::VariableId variable);
-  std::size_t ranges(proto::VariableId variable) const;
+
+  // How many more ranges the variable may have. A put or a region that needs more has its surroundings filled
+  // first instead.
+  std::uint64_t room(proto::VariableId variable) const;
 
   // Torn ranges are no gaps: their next round may be on its way.
   std::vector<Gap> gaps(proto::VariableId variable, proto::Range within) const;
@@ -53,7 +65,9 @@ class WrittenRanges {
  private:
   using Ranges = std::map<std::pair<proto::VariableId, std::uint64_t>, std::uint64_t>;  // their ends
 
-  std::vector<RangeSet> stored_;
+  const proto::Schema& schema_;
+  std::vector<std::uint64_t> defined_lengths_;  // by dimension
+  std::vector<RangeSet> stored_;                // by variable
   Ranges expected_;
   Ranges torn_;
 };

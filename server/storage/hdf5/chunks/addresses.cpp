@@ -256,7 +256,7 @@ class AddressExchange {
       return;
     }
     for_each_request([&](std::uint32_t peer, const ChunkRequest& request, const ChunkLocation& location) {
-      file_.unflushed_writes().note(bytes_in_file(request, location), writer_for(peer));
+      file_.unflushed_writes().note_bytes(bytes_in_file(request, location), writer_for(peer));
       if (writer_for(peer) != 0 && nc_file_[variable_of(request)].uses_our_codec) {
         file_.unflushed_writes().note_chunk(variable_of(request), from_wire(request.start()));
       }

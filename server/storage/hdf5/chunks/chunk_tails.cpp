@@ -54,10 +54,7 @@ void ChunkTails::add(proto::VariableId variable, const proto::Slab& slab) {
     return;
   }
   const StoredVariable& stored = nc_file_[variable];
-  Box bounds{.start = slab.start, .count = slab.count};
-  for (std::size_t d = 0; d < bounds.count.size(); ++d) {
-    bounds.count[d] = (slab.count[d] - 1) * slab.stride[d] + 1;
-  }
+  const Box bounds = bounds_of(slab);
   for_each_chunk(bounds, stored.chunks, [&](const Box& chunk) {
     if (first_of_tail(stored, chunk.start) < chunk.elements()) {
       const ChunkLocation location = index_.find(variable, chunk.start);

@@ -169,7 +169,7 @@ class ChunkMerger {
       const std::uint64_t address = index_.allocate(task->variable, task->chunk.start, coded.size(), 0);
       write_bytes(nc_file_, task->variable, address, coded);
       if (group_.size() > 1) {
-        file_.unflushed_writes().note({.begin = address, .end = address + coded.size()}, 0);
+        file_.unflushed_writes().note_bytes({.begin = address, .end = address + coded.size()}, 0);
       }
     }
   }

@@ -254,7 +254,7 @@ void CrashSafeIo::store(std::uint64_t address, std::span<const std::byte> bytes)
   note_result(bytes_.write(address, bytes));
   written_end_ = std::max(written_end_, range.end);
   if (unflushed_writes_ != nullptr) {
-    unflushed_writes_->note(range, 0);
+    unflushed_writes_->note_bytes(range, 0);
   }
 }
 

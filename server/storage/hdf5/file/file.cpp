@@ -18,11 +18,8 @@ constexpr std::uint64_t most_kept_bytes = 64U << 20;  // of all files that the p
 
 }  // namespace
 
-File::File(DriverState& library, BackendOptions options, bool exists)
-    : library_(library),
-      options_(std::move(options)),
-      reservation_(library.group, options_),
-      exists_(exists) {}
+File::File(DriverState& library, BackendOptions options)
+    : library_(library), options_(std::move(options)), reservation_(library.group, options_) {}
 
 File::~File() {
   if (io_) {
@@ -92,12 +89,12 @@ void File::change_together(const std::function<void()>& work, std::uint64_t* max
 }
 
 void File::reserve(std::uint64_t bytes) {
-  reservation_.claim(options_.path, size_, proto::checked_sum(size_ + spare_bytes, bytes));
+  reservation_.claim(size_, proto::checked_sum(size_ + spare_bytes, bytes));
 }
 
 void File::note_written_by_all(proto::VariableId variable) {
   if (group().size() > 1) {
-    written_by_all_.insert(variable);
+    unflushed_writes().note_variable(variable);
   }
 }
 
@@ -115,8 +112,7 @@ void File::flush_caches() {
       &size);
   bytes_->note_changed_elsewhere(size);
   caches_flushed_ = true;
-  unflushed_writes_.clear();
-  written_by_all_.clear();
+  unflushed_writes().clear();
 }
 
 void File::open_bytes(Access access) {
@@ -126,9 +122,9 @@ void File::open_bytes(Access access) {
     file = Descriptor(options_.path, access == Access::reading ? O_RDONLY : O_RDWR, "open", options_.name);
     struct stat status {};
     check_system(::fstat(file.number(), &status), "open", options_.name);
-    size = group().rank() == 0 && exists_ ? static_cast<std::uint64_t>(status.st_size) : 0;
+    size = group().rank() == 0 && options_.exists ? static_cast<std::uint64_t>(status.st_size) : 0;
   });
-  group().maximum({&size, 1});
+  size = group().largest(size);
   bytes_.emplace(std::move(file), size);
   if (caches_flushed_) {
     bytes_->note_changed_elsewhere(size);
@@ -137,11 +133,11 @@ void File::open_bytes(Access access) {
 
 void File::open_metadata(Access access) {
   const bool writing = access == Access::writing;
-  io_ = std::make_unique<CrashSafeIo>(*bytes_, writing && group().size() > 1 ? &unflushed_writes_ : nullptr,
+  io_ = std::make_unique<CrashSafeIo>(*bytes_, writing && group().size() > 1 ? options_.unflushed : nullptr,
                                       *options_.journal, closed_);
   const Handle properties = io_->access_properties(writing);
   const char* const path = options_.name.c_str();  // only a label: CrashSafeIo uses the open descriptor
-  if (exists_) {
+  if (options_.exists) {
     id_ = check(H5Fopen(path, writing ? H5F_ACC_RDWR : H5F_ACC_RDONLY, properties), "open the file");
   } else {
     id_ = check(H5Fcreate(path, H5F_ACC_TRUNC, group_properties(H5P_FILE_CREATE), properties),
@@ -158,7 +154,7 @@ void File::open(Access access) {
     return;
   }
   close();
-  if (!exists_) {
+  if (!options_.exists) {
     reserve(0);
   }
   ++openings_;
@@ -186,7 +182,7 @@ void File::open(Access access) {
   }
   keep({});
   access_ = access;
-  exists_ = true;
+  options_.exists = true;
 }
 
 // The values must reach storage before the chunk index that points to them.
@@ -196,7 +192,7 @@ void File::flush() {
       io_->begin_flush();
     }
   });
-  if (!written_by_all_.empty() || values_first_) {
+  if (unflushed_writes().has_variables() || values_first_) {
     flush_caches();
   }
   change_together([&] {
@@ -204,7 +200,7 @@ void File::flush() {
       io_->finish_flush();
     }
   });
-  reservation_.trim(options_.path, bytes_->size());
+  reservation_.trim(bytes_->size());
 }
 
 // The new chunk index must reach storage before the space that the old index pointed to is used again.
@@ -248,8 +244,7 @@ void File::close_written(Closing closing) {
         preparing.rethrow();
       },
       &half_closed);
-  library_.cannot_shut_down =
-      library_.cannot_shut_down || half_closed != 0;  // HDF5 would crash on that file at exit
+  *options_.cannot_shut_down |= half_closed != 0;  // HDF5 would crash on that file at exit
   if (failure) {
     throw Error(*failure);
   }
@@ -259,8 +254,8 @@ void File::close_written(Closing closing) {
   // The caches are flushed first for two reasons. If the chunk index reached storage before a chunk that has
   // moved, a node's crash would lose confirmed records. And setting the file's size could cut off bytes that
   // another node has not flushed.
-  if (values_first_ ||
-      (!written_by_all_.empty() && (options_.caching == Caching::separate || valid_only_when_closed_))) {
+  if (values_first_ || (unflushed_writes().has_variables() &&
+                        (options_.caching == Caching::separate || valid_only_when_closed_))) {
     flush_caches();
   }
   change_together([&] {
@@ -294,7 +289,7 @@ void File::close(Closing closing) {
     failure_.rethrow();
   }
   if (wrote && !failed()) {
-    reservation_.trim(options_.path, size);
+    reservation_.trim(size);
   }
 }
 

@@ -5,7 +5,6 @@
 
 #include <functional>
 #include <optional>
-#include <set>
 
 #include "proto/base/first_failure.hpp"
 #include "server/storage/backend/backend.hpp"
@@ -22,7 +21,7 @@ struct DriverState {
   DatasetPool datasets;
   const ForkServer* inspector;                   // may be null
   std::unique_ptr<CompressionPool> compression;  // made when values are first written or read
-  bool cannot_shut_down = false;                 // HDF5 holds a half-closed file, and cannot shut down
+  bool started = false;                          // a server that writes only classic files never starts HDF5
   std::uint64_t kept_bytes = 0;                  // of metadata, held for files that are closed for now
 };
 
@@ -34,7 +33,7 @@ enum class Closing : std::uint8_t { for_good, for_now };
 // Unless it says otherwise, every call that is not const is collective and throws the same Error everywhere.
 class File {
  public:
-  File(DriverState& library, BackendOptions options, bool exists);
+  File(DriverState& library, BackendOptions options);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -70,13 +69,10 @@ class File {
   // Sends nothing, but every aggregator must call it. Notes that aggregators other than 0 may write the
   // variable's values.
   void note_written_by_all(proto::VariableId variable);
-  bool may_be_cached_elsewhere(proto::VariableId variable) const {
-    return written_by_all_.contains(variable);
-  }
 
   // Not collective. The file must be open, and the last four also need has_metadata().
   FileBytes& bytes() { return *bytes_; }
-  UnflushedWrites& unflushed_writes() { return unflushed_writes_; }
+  UnflushedWrites& unflushed_writes() const { return *options_.unflushed; }
   CrashSafeIo& io() { return *io_; }
   SpaceAllocator& allocator() { return io_->allocator(); }
   Handle& dataset_handle(std::size_t variable) { return library_.datasets.use(this, variable); }
@@ -98,12 +94,9 @@ class File {
   std::unique_ptr<CrashSafeIo> io_;
   ClosedFile closed_;
   hid_t id_ = H5I_INVALID_HID;
-  bool exists_;
   std::uint64_t openings_ = 0;
   std::uint64_t size_ = 0;       // includes all that HDF5 has allocated
   bool caches_flushed_ = false;  // at least once, so this node's cache may hold outdated bytes
-  UnflushedWrites unflushed_writes_;
-  std::set<proto::VariableId> written_by_all_;  // since the caches were flushed
   bool valid_only_when_closed_ = false;
   bool values_first_ = false;  // the latest must_flush_values_first() of aggregator 0's CrashSafeIo
   bool needs_flush_ = false;   // the latest needs_flush() of the same

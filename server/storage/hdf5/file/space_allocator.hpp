@@ -5,7 +5,7 @@
 #include "server/storage/hdf5/chunking.hpp"
 #include "server/storage/hdf5/file/free_list.hpp"
 #include "server/storage/hdf5/file/free_space.hpp"
-#include "server/storage/hdf5/file/unflushed_writes.hpp"
+#include "server/storage/values/unflushed_writes.hpp"
 
 namespace millrace::server::hdf5 {
 

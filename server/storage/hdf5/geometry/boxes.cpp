@@ -68,6 +68,14 @@ proto::Slab slab_of(const Box& box) {
   return {.start = box.start, .count = box.count, .stride = Shape(box.start.size(), 1)};
 }
 
+Box bounds_of(const proto::Slab& slab) {
+  Box bounds{.start = slab.start, .count = slab.count};
+  for (std::size_t d = 0; d < bounds.count.size(); ++d) {
+    bounds.count[d] = (slab.count[d] - 1) * slab.stride[d] + 1;
+  }
+  return bounds;
+}
+
 bool is_dense(const proto::Slab& slab) {
   return std::ranges::all_of(slab.stride, [](std::uint64_t stride) { return stride == 1; });
 }

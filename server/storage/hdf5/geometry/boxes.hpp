@@ -37,6 +37,7 @@ std::vector<BoxValues> blocks_of(const ValueRun& value_run, const proto::Shape& 
                                  std::size_t element_bytes);
 
 proto::Slab slab_of(const Box& box);
+Box bounds_of(const proto::Slab& slab);  // the slab is not empty
 bool is_dense(const proto::Slab& slab);
 
 // The slab must be dense, and the block must only be read from.

@@ -1,11 +1,11 @@
-// How an OpenFile is read.
+// How a BatchedFile is read.
 #include <algorithm>
 #include <utility>
 
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
-#include "server/steps/files/open_file.hpp"
+#include "server/steps/files/batched_file.hpp"
 
 namespace millrace::server {
 
@@ -13,7 +13,7 @@ using namespace proto;
 
 // Tells storage which record is likely to be read next: the next record of this variable if the previous read
 // was of this variable too, and otherwise the same record of the next variable.
-void OpenFile::advise_next(const Transfer& transfer, const Route& route) {
+void BatchedFile::advise_next(const Transfer& transfer, const Route& route) {
   const bool by_record = last_read_ == transfer.variable && transfer.record;
   last_read_ = transfer.variable;
   const auto variable = static_cast<VariableId>(index_of(transfer.variable) + (by_record ? 0 : 1));
@@ -29,9 +29,9 @@ void OpenFile::advise_next(const Transfer& transfer, const Route& route) {
   }
 }
 
-void OpenFile::read_batch(std::span<const StepCall* const> step_calls) {
+void BatchedFile::read_batch(std::span<const StepCall* const> step_calls) {
   PhaseTimer timed(Phase::read, path());
-  StoredFile& file = stored();
+  CrashSafeFile& file = stored();
   try {
     std::vector<RecordTransfer> batch;
     for (const StepCall* step_call : step_calls) {
@@ -42,7 +42,7 @@ void OpenFile::read_batch(std::span<const StepCall* const> step_calls) {
         batch.push_back(checked_transfer(*step_call, place));
       }
     }
-    count_read(timed, context_->exchange.read(file, batch, rotation_, !writable_ && !has_writer_));
+    count_read(timed, context_->load(file, batch, rotation_, !writable_ && !has_writer_));
   } catch (const Error& error) {
     throw with_path(error);
   }
@@ -54,7 +54,7 @@ void OpenFile::read_batch(std::span<const StepCall* const> step_calls) {
 }
 
 // A batch that fails is read again call by call, so that each call gets its own error.
-std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const> step_calls) {
+std::vector<BatchedFile::ReadResult> BatchedFile::read(std::span<const StepCall* const> step_calls) {
   end_batch();
   const auto failure_of = [&](std::span<const StepCall* const> some) -> std::optional<Error> {
     try {
@@ -90,19 +90,19 @@ std::vector<OpenFile::ReadResult> OpenFile::read(std::span<const StepCall* const
   return results;
 }
 
-bool OpenFile::is_changed_by(const OpenFile& other) const {
+bool BatchedFile::is_changed_by(const BatchedFile& other) const {
   return !writable_ && other.writable_ && file_ && other.file_ && file_->number() == other.file_->number();
 }
 
-std::string OpenFile::get(VariableId variable, const Slab& slab) {
+std::string BatchedFile::get(VariableId variable, const Slab& slab) {
   std::vector<std::string> values = get({.kind = Access::Kind::get, .variable = variable, .slab = slab});
   return values.empty() ? std::string() : std::move(values.front());
 }
 
-std::vector<std::string> OpenFile::get(const Access& access) {
+std::vector<std::string> BatchedFile::get(const Access& access) {
   end_batch();
   PhaseTimer timed(Phase::read, path());
-  StoredFile& file = stored();
+  CrashSafeFile& file = stored();
   const auto check_sizes = [&] {
     const std::size_t width = std::max<std::size_t>(1, size_of(schema()[access.variable].type));
     for (const Access& part : parts_of(access)) {
@@ -128,13 +128,13 @@ std::vector<std::string> OpenFile::get(const Access& access) {
   }
 }
 
-void OpenFile::get_at_home(const Access& access, std::byte* room) {
+void BatchedFile::get_at_home(const Access& access, std::byte* room) {
   end_batch();
   PhaseTimer timed(Phase::read, path());
-  StoredFile& file = stored();
+  CrashSafeFile& file = stored();
   try {
     const RecordTransfer transfer = checked_transfer(access, room);
-    count_read(timed, context_->exchange.read(file, {&transfer, 1}, rotation_, !writable_ && !has_writer_));
+    count_read(timed, context_->load(file, {&transfer, 1}, rotation_, !writable_ && !has_writer_));
   } catch (const Error& error) {
     throw with_path(error);
   }
@@ -143,8 +143,8 @@ void OpenFile::get_at_home(const Access& access, std::byte* room) {
 
 // A writer that moves a classic file's data puts a new file in its place. So the reader of a file that has
 // lost its name goes on with the one that has that name now, if that continues it.
-void OpenFile::follow_replacement() {
-  std::unique_ptr<StoredFile> other;
+void BatchedFile::follow_replacement() {
+  std::unique_ptr<CrashSafeFile> other;
   try {
     context_->check_path(path(), {});
     other = context_->storage.open(path(), Mode::read, options_);

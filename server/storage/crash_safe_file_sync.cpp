@@ -1,27 +1,45 @@
-// How a PooledFile is synced, closed and abandoned. The order of the writes, flushes and renames here keeps
-// confirmed data safe after a kill; docs/recovery.md explains it.
+// How a CrashSafeFile is synced, closed and abandoned. The order of the writes, flushes and renames here
+// keeps confirmed data safe after a kill; docs/recovery.md explains it.
 
-#include "server/storage/pooled_file.hpp"
+#include "server/storage/storage.hpp"
 
 namespace millrace::server {
 
-void PooledFile::check_undisturbed() {
-  const Descriptor evicted;
-  failure_.watch([&] {
-    shared_.group.on_first([&] { journal_.check_undisturbed(descriptor_ ? *descriptor_ : evicted); });
+// Afterwards every node sees the same bytes: none has unflushed writes or an outdated cache of the file.
+void CrashSafeFile::flush_to_storage(const Descriptor& file) {
+  const bool failed_before = std::exchange(flush_failed_, true);
+  group_.together([&] {
+    if (file) {
+      file.sync(output_path_.name());
+    }
   });
+  flush_failed_ = failed_before;
+  if (output_path_.caching() == Caching::separate) {
+    drop_cache(file);
+  }
 }
 
-bool PooledFile::is_disturbed() {
+void CrashSafeFile::start_journal(const Descriptor& file) {
+  group_.on_first([&] { journal_.start(output_path_.path(), file, confirmed_); });
+  output_path_.note_directory_changed();
+}
+
+void CrashSafeFile::end_journal(const Descriptor& file) {
+  group_.on_first([&] { journal_.remove(file); });
+}
+
+void CrashSafeFile::check_undisturbed() {
+  failure_.watch([&] { group_.on_first([&] { journal_.check_undisturbed(descriptor_); }); });
+}
+
+bool CrashSafeFile::is_disturbed() {
   try_step([&] { check_undisturbed(); });
-  std::uint64_t disturbed = journal_.is_disturbed() ? 1 : 0;
-  shared_.group.maximum({&disturbed, 1});
-  return disturbed != 0;
+  return group_.any(journal_.is_disturbed());
 }
 
 // The file has no journal while it is renamed, so it is closed and flushed first.
-void PooledFile::rename_at_sync() {
-  const Descriptor file = close_backend().value_or(Descriptor());
+void CrashSafeFile::rename_at_sync() {
+  const Descriptor file = close_backend();
   flush_to_storage(file);
   end_journal(file);
   if (options_.publish_at_sync) {
@@ -34,38 +52,37 @@ void PooledFile::rename_at_sync() {
   ensure_open();
 }
 
-void PooledFile::sync() {
+void CrashSafeFile::sync() {
   check_usable();
   if (mode_ == Mode::read) {
     return;
   }
   check_undisturbed();
-  const Descriptor evicted;
   if (!unsynced_) {
-    failure_.watch([&] { output_path_.check_in_place(descriptor_ ? *descriptor_ : evicted, false); });
+    failure_.watch([&] { output_path_.check_in_place(descriptor_, false); });
     return;
   }
   run_change([&] {
     apply_definitions();
-    values_->fill_all();
+    fill_all();
     if (output_path_.is_moving() || (options_.publish_at_sync && !output_path_.published())) {
       backend_->flush();
       rename_at_sync();
     } else {
       journal_.begin_sync();
       backend_->flush();
-      flush_to_storage(*descriptor_);
-      output_path_.check_in_place(*descriptor_, false);
-      shared_.group.on_first([&] { journal_.confirm(*descriptor_); });
+      flush_to_storage(descriptor_);
+      output_path_.check_in_place(descriptor_, false);
+      group_.on_first([&] { journal_.confirm(descriptor_); });
       confirmed_ = true;
     }
-    values_->note_flushed_to_peers();
+    unflushed_.clear_elements();
     output_path_.sync_directory();
   });
   unsynced_ = false;
 }
 
-void PooledFile::close() {
+void CrashSafeFile::close() {
   try {
     check_usable();
     if (mode_ == Mode::append) {
@@ -74,10 +91,10 @@ void PooledFile::close() {
     const bool storing = unsynced_ || !output_path_.published();
     if (storing) {
       apply_definitions();
-      values_->fill_all();
+      fill_all();
       journal_.begin_sync();
     }
-    const Descriptor file = close_backend().value_or(Descriptor());
+    const Descriptor file = close_backend();
     if (storing) {
       flush_to_storage(file);
       // The journal's removal must reach the disk: after a loss of power, a journal would undo the close.
@@ -100,7 +117,7 @@ void PooledFile::close() {
 }
 
 // Returns whether the file is now valid, filled and flushed. `file` gets its descriptor, if it was open.
-bool PooledFile::try_to_finish(Descriptor& file) {
+bool CrashSafeFile::try_to_finish(Descriptor& file) {
   bool whole = true;
   if (unsynced_) {
     if (!failure_.happened()) {
@@ -108,14 +125,14 @@ bool PooledFile::try_to_finish(Descriptor& file) {
     }
     whole = try_step([&] {
       ensure_open();
-      values_->fill_all();
+      fill_all();
       journal_.begin_sync();
       backend_->flush();
     });
   }
   const bool closed = try_step([&] {
-    const bool storing = descriptor_ && unsynced_;
-    file = close_backend().value_or(Descriptor());
+    const bool storing = backend_open_ && unsynced_;
+    file = close_backend();
     if (storing) {
       flush_to_storage(file);
     }
@@ -123,14 +140,14 @@ bool PooledFile::try_to_finish(Descriptor& file) {
   return whole && closed && !flush_failed_;
 }
 
-std::filesystem::path PooledFile::abandon() {
+std::filesystem::path CrashSafeFile::abandon() {
   if (released_) {
     return output_path_.path();
   }
   if (mode_ == Mode::append && is_disturbed()) {
-    shared_.pool.remove(*this);
-    descriptor_.reset();
-    values_.reset();
+    storage_.pool_.remove(*this);
+    descriptor_ = {};
+    backend_open_ = false;
     backend_.reset();  // which, unlike closing it, writes nothing
     release();
     return output_path_.path();
@@ -154,7 +171,7 @@ std::filesystem::path PooledFile::abandon() {
   return output_path_.path();
 }
 
-void PooledFile::release() {
+void CrashSafeFile::release() {
   released_ = true;
   try_step([&] { journal_.leave({}); });
   journal_.stop();

@@ -14,15 +14,15 @@ namespace millrace::server {
 
 // Every call is collective, and has the same outcome everywhere. A failure to change the file is not thrown
 // where it happens, since no rank is waiting there: the file is abandoned, later changes are dropped, and
-// the calls that have an outcome throw it.
-class OpenFile {
+// the calls that have an outcome throw it. Writes and reads have source files of their own.
+class BatchedFile {
  public:
   // After a `failed_close` of its model, no file is created or opened for writing.
-  OpenFile(const StepContext& context, std::string job, proto::FileId id, const proto::Open& call,
-           const std::optional<Error>& failed_close);
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile();
+  BatchedFile(const StepContext& context, std::string job, proto::FileId id, const proto::Open& call,
+              const std::optional<Error>& failed_close);
+  BatchedFile(const BatchedFile&) = delete;
+  BatchedFile& operator=(const BatchedFile&) = delete;
+  ~BatchedFile();
 
   void define(const proto::Definition& definition);
 
@@ -32,7 +32,8 @@ class OpenFile {
   void forbid_publishing(const Error& reason);
   void end_batch();
 
-  void regrid_from(OpenFile& source, Weights& weights, std::span<const proto::RegridStored::Record> records);
+  void regrid_from(BatchedFile& source, Weights& weights,
+                   std::span<const proto::RegridStored::Record> records);
 
   struct ReadResult {
     std::optional<Error> failure;
@@ -61,7 +62,7 @@ class OpenFile {
   std::optional<std::filesystem::path> abandon();
 
   // Whether this file is open for reading only, and `other` writes the same one.
-  bool is_changed_by(const OpenFile& other) const;
+  bool is_changed_by(const BatchedFile& other) const;
 
   // Makes every later read-ahead fail. Returns false if that was already so.
   bool stop_reading_ahead() { return !std::exchange(has_writer_, true); }
@@ -78,15 +79,15 @@ class OpenFile {
   Error halting_error(const Error& failed_close) const;
   void follow_replacement();
   void decide_rounding();
+  std::uint64_t store(std::span<const RecordTransfer> batch);
   std::uint64_t write_batch(std::vector<RecordTransfer> batch);
-  template <class Change>
-  void try_change(Change change);
+  void try_change(const std::function<void()>& change);
   void fail(const Error& error);
   void report_failed_creation();
   void count_written(PhaseTimer& timed, std::uint64_t bytes);
   void count_read(PhaseTimer& timed, std::uint64_t bytes);
   Error with_path(const Error& error, const std::string& doing = "") const;
-  StoredFile& stored() const;
+  CrashSafeFile& stored() const;
   RecordTransfer checked_transfer(const StepCall& step_call, std::size_t place = 0) const;
   void add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe);
   RecordTransfer checked_transfer(const proto::Access& access, std::byte* values) const;
@@ -100,7 +101,7 @@ class OpenFile {
   std::uint64_t rotation_;
   bool writable_;
   proto::FileOptions options_;
-  std::unique_ptr<StoredFile> file_;
+  std::unique_ptr<CrashSafeFile> file_;
   std::optional<Error> failure_;
   std::optional<Error> reason_not_to_publish_;  // writing goes on, but the file is never published
   bool failure_thrown_ = false;

@@ -1,4 +1,4 @@
-#include "server/storage/fill/fill.hpp"
+#include "server/storage/backend/fill.hpp"
 
 #include <algorithm>
 #include <memory>
@@ -75,7 +75,7 @@ class Cursor {
 // Gathers runs until some aggregator's buffer is full, and then writes them.
 class FillBuffer {
  public:
-  FillBuffer(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
+  FillBuffer(const AggregatorGroup& group, FormatBackend& backend, const proto::Schema& schema,
              std::uint64_t capacity)
       : group_(group), backend_(backend), schema_(schema), capacity_(capacity), used_bytes_(group.size()) {}
 
@@ -107,7 +107,7 @@ class FillBuffer {
 
  private:
   const AggregatorGroup& group_;
-  Backend& backend_;
+  FormatBackend& backend_;
   const proto::Schema& schema_;
   std::uint64_t capacity_;
   std::vector<std::uint64_t> used_bytes_;  // of each aggregator's buffer
@@ -118,7 +118,7 @@ class FillBuffer {
 
 }  // namespace
 
-void write_fill(const AggregatorGroup& group, Backend& backend, const proto::Schema& schema,
+void write_fill(const AggregatorGroup& group, FormatBackend& backend, const proto::Schema& schema,
                 std::span<const Gap> gaps, std::uint64_t scratch_bytes) {
   // Gaps are filled in the order of addresses, so that the records of many small variables join into large
   // writes.

@@ -1,8 +1,8 @@
-#include "server/storage/hdf5/file/unflushed_writes.hpp"
+#include "server/storage/values/unflushed_writes.hpp"
 
 #include <algorithm>
 
-namespace millrace::server::hdf5 {
+namespace millrace::server {
 namespace {
 
 constexpr std::size_t most_entries = 32768;  // under 2 MiB
@@ -20,7 +20,20 @@ std::uint64_t chunk_hash(proto::VariableId variable, const proto::Shape& start) 
 
 }  // namespace
 
-void UnflushedWrites::note(proto::Range bytes, std::uint32_t writer) {
+void UnflushedWrites::note_elements(proto::VariableId variable, proto::Range elements, By writer) {
+  proto::Range& hull = hulls_.try_emplace({variable, writer}, elements).first->second;
+  hull = {.begin = std::min(hull.begin, elements.begin), .end = std::max(hull.end, elements.end)};
+}
+
+bool UnflushedWrites::has_other_writer(proto::VariableId variable, proto::Range elements, By user) const {
+  const auto written = [&](By writer) {
+    const auto hull = hulls_.find({variable, writer});
+    return hull != hulls_.end() && hull->second.begin < elements.end && elements.begin < hull->second.end;
+  };
+  return written(By::any_aggregator) || (user == By::any_aggregator && written(By::first_aggregator));
+}
+
+void UnflushedWrites::note_bytes(proto::Range bytes, std::uint32_t writer) {
   auto range = ranges_.lower_bound(bytes.begin);
   if (range != ranges_.begin() && std::prev(range)->second.end >= bytes.begin) {
     --range;
@@ -66,8 +79,9 @@ bool UnflushedWrites::is_full() const {
 }
 
 void UnflushedWrites::clear() {
+  variables_.clear();
   ranges_.clear();
   chunks_.clear();
 }
 
-}  // namespace millrace::server::hdf5
+}  // namespace millrace::server
