@@ -41,7 +41,7 @@ void Decomposition::save(const std::filesystem::path& path) const {
 void Decomposition::free() {
   const detail::BlockedTimer blocked(*state_->job, client::CallKind::decomposition);
   if (!state_->freed && state_->job->active()) {
-    state_->job->forget_reads(state_->job->read_cache.drop(state_->id));
+    state_->job->read_cache.drop(state_->id);
     state_->job->call(proto::Free{state_->id});
   }
   state_->freed = true;

@@ -64,12 +64,9 @@ std::uint32_t last_id(const std::vector<Item>& items) {
 void take_up_stored(FileState& file, detail::PendingCall& pending_call) {
   pending_call.result = file.job->await(pending_call.call);
   if (!pending_call.result->error) {
-    const bool guessing = file.read_ahead && file.read_ahead->is_guessing();
-    if (file.read_ahead) {
-      file.read_ahead->stop();
-    }
+    file.prefetcher.value().stop();
     file.schema = proto::decode_schema(std::exchange(pending_call.result->payload, {}).text());
-    file.read_ahead.emplace(file, guessing);
+    file.prefetcher.emplace(file);
   }
 }
 
@@ -179,7 +176,8 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
   file->opening = assumed ? job->track_call(number) : nullptr;
   file->writable = options.mode == Mode::append;
   if (!file->writable) {
-    file->read_ahead.emplace(*file, options.read_ahead);
+    file->read_ahead = options.read_ahead;
+    file->prefetcher.emplace(*file);
     job->messaging_thread().with_outbox([&](const client::Outbox& outbox) {
       job->read_cache.set_budget(outbox.least_staging().value_or(0) / 2);
     });

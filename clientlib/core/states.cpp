@@ -101,7 +101,7 @@ void JobState::drop_stale_reads(std::uint64_t call) {
       [&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
   for (const auto& [file, executed] : opened_for_writing) {
     if (executed <= call) {
-      forget_reads(read_cache.drop(file));
+      read_cache.drop(file);
     }
   }
 }
@@ -169,16 +169,6 @@ void JobState::collect_results() {
   std::erase_if(pending_calls_, [](const auto& pending_call) {
     return pending_call->seen || (pending_call->result && !pending_call->result->error);
   });
-}
-
-void JobState::forget_reads(const std::vector<std::uint64_t>& calls) {
-  if (!calls.empty() && active()) {
-    messaging_thread().with_outbox([&](Outbox& outbox) {
-      for (const std::uint64_t call : calls) {
-        outbox.reads().end(call);
-      }
-    });
-  }
 }
 
 void JobState::wait_for_all_results() {
@@ -273,8 +263,8 @@ FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::fi
 
 void FileState::mark_closed() {
   open = false;
-  if (read_ahead) {
-    read_ahead->stop();
+  if (prefetcher) {
+    prefetcher->stop();
   }
 }
 

@@ -8,7 +8,8 @@
 #include "clientlib/core/connection/messaging_thread.hpp"
 #include "clientlib/core/maps.hpp"
 #include "clientlib/core/paths.hpp"
-#include "clientlib/core/reading/read_ahead.hpp"
+#include "clientlib/core/reading/prefetcher.hpp"
+#include "clientlib/core/reading/read_cache.hpp"
 #include "clientlib/core/whole_owners.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/model/schema.hpp"
@@ -67,9 +68,6 @@ struct JobState {
   // waited for that call, so all know of the same files.
   void drop_stale_reads(std::uint64_t call);
 
-  // Ends reads that were made ahead and whose values the model will not use.
-  void forget_reads(const std::vector<std::uint64_t>& calls);
-
   // Waits for every result that is outstanding, and throws the first failure that the model has not seen.
   void wait_for_all_results();
 
@@ -89,7 +87,7 @@ struct JobState {
   std::deque<ClosedFile> closed_files;                        // the latest first
   std::map<std::filesystem::path, bool> caching_directories;  // their keeps_names_for_a_time()
   std::uint64_t decompositions = 0;
-  std::uint64_t fetches = 0;  // read-ahead calls of whole records; the aggregators take them in turn
+  std::uint64_t fetches = 0;  // calls that read whole records ahead; the aggregators take them in turn
   client::ReadCache read_cache;
 
   std::deque<std::pair<std::uint64_t, Decomposition>> held_by_first_rank;  // by their cells; the latest last
@@ -162,7 +160,8 @@ struct FileState {
   std::filesystem::path path;
   proto::Schema schema;
   client::WholeOwners owners;
-  std::optional<ReadAhead> read_ahead;  // if it is open for reading only
+  bool read_ahead = false;               // the option of open()
+  std::optional<Prefetcher> prefetcher;  // if it is open for reading only
   bool writable = true;
   bool open = true;
   bool publishing_forbidden = false;

@@ -76,6 +76,10 @@ std::vector<Slab> part_of_slab(const Slab& slab, std::uint64_t first, std::uint6
   return parts;
 }
 
+Slab whole_slab(const Shape& shape) {
+  return {.start = Shape(shape.size()), .count = shape, .stride = Shape(shape.size(), 1)};
+}
+
 Slab slab_at_index(const Shape& shape, std::uint64_t index) {
   Slab slab{.start = {index}, .count = {1}, .stride = {1}};
   for (std::size_t d = 1; d < shape.size(); ++d) {

@@ -24,6 +24,8 @@ std::uint64_t element_count(std::span<const std::uint64_t> shape);
 
 std::string describe(std::span<const std::uint64_t> shape);  // "72x866", "scalar"
 
+Slab whole_slab(const Shape& shape);
+
 // The values at one index of the first dimension. If there is no dimension, it fits no variable.
 Slab slab_at_index(const Shape& shape, std::uint64_t index);
 

@@ -59,7 +59,6 @@ std::size_t kind_index(const Request& request) {
                                  }
                                  return call.read_as ? read : write;
                                },
-                               [](const GetAhead&) -> std::size_t { return prefetch; },
                                [](const CachedReads& call) -> std::size_t {
                                  return (call.fingerprints & 0xffU) == read ? read : get_all;
                                },

@@ -104,16 +104,9 @@ struct GetAll {
   FileId file{};
   VariableId variable{};
   Slab slab;
+  std::vector<VariableId> further;  // small variables that are read ahead: all their values follow the slab's
 
-  MILLRACE_FIELDS(file, variable, slab)
-};
-
-// Reads all values of some small variables, ahead of the get_alls that are likely to follow.
-struct GetAhead {
-  FileId file{};
-  std::vector<VariableId> variables;
-
-  MILLRACE_FIELDS(file, variables)
+  MILLRACE_FIELDS(file, variable, slab, further)
 };
 
 // Stands for consecutive reads and get_alls that the ranks served from their caches, so that the server can
@@ -270,8 +263,8 @@ struct Leave {
 };
 
 using Request =
-    std::variant<Decompose, Free, Open, Define, Transfer, GetAll, GetAhead, CachedReads, PutAll, FileAction,
-                 Pause, Leave, Inspect, LoadWeights, FreeWeights, RegridStored, StreamSteps, SeriesAction>;
+    std::variant<Decompose, Free, Open, Define, Transfer, GetAll, CachedReads, PutAll, FileAction, Pause,
+                 Leave, Inspect, LoadWeights, FreeWeights, RegridStored, StreamSteps, SeriesAction>;
 
 struct Call {
   std::uint64_t fingerprint = 0;

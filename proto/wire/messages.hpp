@@ -206,9 +206,16 @@ struct Release {
 // Sequencer -> all aggregators -> ranks: the aggregators have memory for the pieces before `limit`.
 struct Credit {
   Position limit;
-  std::uint64_t executed = 0;  // calls carried out; the home fills it in
 
-  MILLRACE_FIELDS(limit, executed)
+  MILLRACE_FIELDS(limit)
+};
+
+// Home -> rank: the server has carried out this many calls, and the reads among them that have had no Outcome
+// have succeeded. The rank's limits on what it may have under way count from here.
+struct Executed {
+  std::uint64_t calls = 0;
+
+  MILLRACE_FIELDS(calls)
 };
 
 // Rank -> home: send a Credit when it covers this position.
@@ -219,7 +226,7 @@ struct CreditWanted {
 };
 
 // Home -> rank, for each call that has a result. The payload is a schema, or the values of a get_all. A read
-// has one only if it failed: it has succeeded when a Credit counts it as executed.
+// has one only if it failed.
 struct Outcome {
   std::uint64_t call = 0;
   std::optional<Error> error;
@@ -382,7 +389,7 @@ using Body =
     std::variant<Hello, HelloReply, Join, Admit, Registration, AllJoined, Calls, Fingerprints, MapPart,
                  Access, Answer, Parcel, Release, Credit, CreditWanted, Outcome, OpenedForWriting, Step,
                  Progress, RoundMemory, Fault, Freeze, Resume, End, Goodbye, Stop, Exit, Status,
-                 StorageProgress, WeightMemory, Accepted, CloseFailed, AwaitCloses>;
+                 StorageProgress, WeightMemory, Accepted, CloseFailed, AwaitCloses, Executed>;
 
 struct Message {
   JobId job{};

@@ -175,7 +175,6 @@ void Job::on_step(Step step) {
                   .items = {},
                   .abort = std::move(step.abort),
                   .lenders = blocks_.lenders()};
-  bool reads = false;
   for (auto access = step.accesses.begin();
        access != step.accesses.end() || blocks_.stepped() < step.limit;) {
     const std::uint64_t number = blocks_.stepped().call;
@@ -193,10 +192,11 @@ void Job::on_step(Step step) {
       step_call.segments = std::move(map.mapped());
     }
     const auto* transfer = std::get_if<Transfer>(&step_call.call->request);
-    reads = reads || (transfer != nullptr && transfer->read_as && step_call.run.is_last());
+    if (transfer != nullptr && transfer->read_as && step_call.run.is_last()) {
+      unreported_reads_.push_back(number);
+    }
     input.items.emplace_back(std::move(step_call));
   }
-  steps_with_reads_.push_back(reads);
   actions_.emplace_back(std::move(input));
 }
 
@@ -244,8 +244,6 @@ void Job::finish_step(StepResult result) {
     answer.home = home;
     actions_.emplace_back(ToHome{std::move(answer)});
   }
-  read_ended_ = read_ended_ || steps_with_reads_.front();
-  steps_with_reads_.pop_front();
   log_.forget_before(result.limit.call);
   ++progress_.steps;
 }
@@ -263,23 +261,29 @@ void Job::advance() {
   }
 }
 
-// Every message wakes a thread in the model, so a rank is sent credit only when it has a use for it.
-void Job::pass_on_credit() {
+// Every message wakes a thread in the model, so a rank is told only when it has a use for it: when a read has
+// ended, and before its pieces would have to wait for credit. Rank 0 always has, for its window of calls.
+void Job::report_executed() {
   const std::uint64_t executed = blocks_.executed().call;
-  const Message credit{.job = id_, .body = Credit{.limit = blocks_.granted(), .executed = executed}};
-  const bool for_all = read_ended_ || executed - executed_told_all_ >= limits::calls_ahead / 4;
-  read_ended_ = false;
-  if (for_all) {
-    tell_ranks(credit);
+  const Message message{.job = id_, .body = Executed{executed}};
+  const auto unfinished = std::ranges::lower_bound(unreported_reads_, executed);
+  if (unfinished != unreported_reads_.begin() ||
+      executed - executed_told_all_ >= limits::calls_before_credit / 2) {
+    unreported_reads_.erase(unreported_reads_.begin(), unfinished);
+    tell_ranks(message);
     executed_told_all_ = executed;
   } else if (executed != executed_told_root_ && calls_made_.contains(0)) {
-    actions_.emplace_back(ToRank{.rank = 0, .message = credit});
+    actions_.emplace_back(ToRank{.rank = 0, .message = message});
   }
   executed_told_root_ = executed;
+}
+
+void Job::pass_on_credit() {
   std::erase_if(credit_wanted_, [&](const auto& wanted) {
     const bool covered = wanted.second < blocks_.granted();
-    if (covered && !for_all) {
-      actions_.emplace_back(ToRank{.rank = wanted.first, .message = credit});
+    if (covered) {
+      actions_.emplace_back(
+          ToRank{.rank = wanted.first, .message = {.job = id_, .body = Credit{blocks_.granted()}}});
     }
     return covered;
   });
@@ -296,6 +300,7 @@ std::vector<Action> Job::take_actions() {
     actions_.emplace_back(ToRank{.rank = rank, .message = std::move(message)});
   }
   progress_.retired = blocks_.retired();
+  report_executed();
   pass_on_credit();
   return std::exchange(actions_, {});
 }

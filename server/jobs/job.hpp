@@ -68,6 +68,7 @@ class Job {
   void on_access(std::uint32_t rank, proto::Access access, HeldValues values);
   HeldValues take_held(std::uint32_t rank);
   void advance();
+  void report_executed();
   void pass_on_credit();
   void tell_ranks(const proto::Message& message);
 
@@ -88,8 +89,8 @@ class Job {
 
   proto::Progress progress_;
   std::map<std::uint32_t, proto::Position> credit_wanted_;  // by rank
-  bool read_ended_ = false;            // a read has ended, and the ranks need a Credit to learn it
-  std::deque<bool> steps_with_reads_;  // for each unfinished step, whether it ends a read
+  std::deque<std::uint64_t>
+      unreported_reads_;  // the calls that are in steps, and that no Executed covers yet
   std::uint64_t executed_told_root_ = 0;
   std::uint64_t executed_told_all_ = 0;
   std::vector<Action> actions_;

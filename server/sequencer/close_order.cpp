@@ -14,8 +14,8 @@ bool follows_models_closes(const Request& request) {
                                [](const Transfer& call) { return !call.read_as; },
                                [](const FileAction& call) { return call.how != FileAction::How::abandon; },
                                [](const Decompose&) { return false; }, [](const Free&) { return false; },
-                               [](const GetAll&) { return false; }, [](const GetAhead&) { return false; },
-                               [](const CachedReads&) { return false; }, [](const auto&) { return true; }},
+                               [](const GetAll&) { return false; }, [](const CachedReads&) { return false; },
+                               [](const auto&) { return true; }},
                     request);
 }
 

@@ -62,7 +62,6 @@ class StepExecutor::JobStep {
   void perform_reads();
   void end_read(const StepCall& step_call, BatchedFile::ReadResult result);
   void perform(const StepCall& step_call, const proto::GetAll& call);
-  void perform(const StepCall& step_call, const proto::GetAhead& call);
 
   StepExecutor& executor_;
   const StepContext& context_;

@@ -70,25 +70,16 @@ void StepExecutor::JobStep::end_read(const StepCall& step_call, BatchedFile::Rea
 
 void StepExecutor::JobStep::perform(const StepCall& step_call, const GetAll& call) {
   run_with_outcome(step_call, [&](Outcome&) {
-    std::string values = file(call.file).get(call.variable, call.slab);
-    context_.group.broadcast(values);
-    return within_frame(std::move(values), file(call.file));
-  });
-}
-
-void StepExecutor::JobStep::perform(const StepCall& step_call, const GetAhead& call) {
-  run_with_outcome(step_call, [&](Outcome&) {
     BatchedFile& source = file(call.file);
-    std::string values;
+    std::string values = source.get(call.variable, call.slab);
     std::uint64_t elements = 0;
-    for (const VariableId variable : call.variables) {
+    for (const VariableId variable : call.further) {
       const Shape shape = source.schema().shape(variable);
       elements = checked_sum(elements, element_count(shape));
       if (elements > limits::frame_bytes / sizeof(double)) {
         fail(ErrorCode::invalid, "too many values are asked for ahead");
       }
-      values += source.get(variable,
-                           {.start = Shape(shape.size()), .count = shape, .stride = Shape(shape.size(), 1)});
+      values += source.get(variable, whole_slab(shape));
     }
     context_.group.broadcast(values);
     return within_frame(std::move(values), source);

@@ -138,7 +138,7 @@ void add_to_digest(std::uint64_t& digest, std::string_view bytes) {
 
 // Cuts the values into slabs of consecutive elements. Of a record, only the middle one is read.
 std::vector<Slab> slabs_to_digest(const Shape& shape, std::optional<std::uint64_t> record) {
-  Slab slab{.start = Shape(shape.size()), .count = shape, .stride = Shape(shape.size(), 1)};
+  Slab slab = whole_slab(shape);
   if (record) {
     slab.start.front() = *record;
     slab.count.front() = 1;

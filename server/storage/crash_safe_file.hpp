@@ -26,7 +26,7 @@ struct Target {
   proto::Region region(const proto::Schema& schema) const;
 };
 
-// Every call but schema(), number(), layout() and advise_of_read() is collective, with the same arguments
+// Every call but schema(), number() and layout() is collective, with the same arguments
 // everywhere except for the data, and either succeeds everywhere or throws the same Error, naming the file,
 // everywhere. If the pool has closed the file, a call opens it again. Each file ends with close() or
 // abandon(); the destructor never enters a collective.
@@ -58,7 +58,6 @@ class CrashSafeFile final : Pool::Member {
   // Checks the target, and fills it first if it was never written.
   void prepare_read(const Target& target);
   void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine);
-  void advise_of_read(const ValueRun& value_run);
 
   // The values come from, and go to, aggregator 0 alone. A get returns those of each part.
   void put_slabs(proto::VariableId variable, Slabs slabs);

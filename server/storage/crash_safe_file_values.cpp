@@ -139,12 +139,6 @@ void CrashSafeFile::read(std::span<const proto::VariableId> variables, std::span
   backend_->read(variables, mine);
 }
 
-void CrashSafeFile::advise_of_read(const ValueRun& value_run) {
-  if (backend_open_) {
-    backend_->advise_of_read(value_run);
-  }
-}
-
 // Every aggregator has checked the bounds, and the parts lie within them. Only aggregator 0 knows the parts.
 void CrashSafeFile::check_parts(proto::VariableId variable, const Slabs& slabs) const {
   if (slabs.merged) {

@@ -193,12 +193,6 @@ Values read(CrashSafeFile& file, VariableId variable, std::optional<std::uint64_
   file.prepare_read(target);
   Values values(proto::element_count(target.shape));
   const auto mine = my_share(file, target, values);
-  for (const server::ValueRun& value_run : mine) {
-    file.advise_of_read({.variable = value_run.variable,
-                         .record = value_run.record,
-                         .first = value_run.first,
-                         .count = value_run.count});
-  }
   file.read({&variable, 1}, mine);
   MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT32_T, MPI_BOR,
                 group().comm());

@@ -123,21 +123,58 @@ TEST(ReadCache, DropsWhatWasWantedLongestAgoAndNothingNewer) {
   const auto key = [](std::uint64_t record) { return ReadCache::Key{.record = {.record = record}}; };
   ReadCache cache;
   cache.set_budget(400);
-  for (std::uint64_t call = 0; call < 3; ++call) {
-    const auto fetch = std::make_shared<client::Fetch>(client::Fetch{.call = call});
-    cache.add(fetch, key(call).record, 50);
-    cache.add(fetch, key(10 + call).record, 50);
+  for (std::uint64_t record = 0; record < 3; ++record) {
+    cache.extend(cache.add({.record = record, .read_as = Type::int8}, 50), key(10 + record).record);
   }
-  EXPECT_TRUE(cache.reserve(100));
+  ASSERT_TRUE(cache.can_keep(100));
+  cache.keep({}, {}, std::string(100, 'x'));
   EXPECT_FALSE(cache.has_room(1));
-  const std::uint64_t since = cache.clock();
+  cache.begin_plan();
   EXPECT_TRUE(cache.want(key(0)));
-  EXPECT_TRUE(cache.make_room(301, since).empty());
-  EXPECT_EQ(cache.make_room(300, since), (std::vector<std::uint64_t>{1, 2}));
-  EXPECT_FALSE(cache.reserve(1));
+  cache.make_room(301);
+  EXPECT_FALSE(cache.has_room(1));
+  cache.make_room(300);
+  EXPECT_TRUE(cache.has_room(200));
+  EXPECT_FALSE(cache.can_keep(1));
   EXPECT_EQ(cache.take(key(10))->place, 1U);
   EXPECT_FALSE(cache.take(key(10)) || cache.want(key(11)) || cache.has_room(201));
   EXPECT_TRUE(cache.take(key(0)) && cache.has_room(300));
+  cache.drop(proto::FileId{});
+  EXPECT_TRUE(cache.has_room(400) && cache.kept({}, {}) == nullptr);
+}
+
+TEST(ReadCache, KeepsARecordThatWasFetchedAgainWhenItsFirstBundleIsDropped) {
+  ReadCache cache;
+  cache.set_budget(150);
+  cache.extend(cache.add({.record = 0, .read_as = Type::int8}, 50), {.record = 1});
+  ASSERT_TRUE(cache.take({}));
+  cache.begin_plan();
+  cache.add({.record = 0, .read_as = Type::int16}, 50);
+  cache.make_room(50);
+  EXPECT_FALSE(cache.want({.record = {.record = 1}}));
+  EXPECT_EQ(cache.take({}).value().read_as, Type::int16);
+}
+
+TEST(OpenReads, AReadThatIsGivenUpKeepsItsRoomUntilItIsAnsweredAndCarriedOut) {
+  client::OpenReads reads;
+  const proto::Piece piece{.position = {.call = 7}, .bytes = 1};
+  const auto room = std::make_shared<std::byte>();
+  reads.begin(7);
+  reads.expect(7, 1);
+  reads.requested(piece, room);
+  reads.on_executed(8);
+  EXPECT_EQ(room.use_count(), 2);
+  reads.on_replies({.staged = true, .pieces = {piece}}, {});
+  EXPECT_EQ(room.use_count(), 1);
+}
+
+TEST(OpenReads, ARankWithoutPiecesLearnsOfAFailureThatCameBeforeItAsked) {
+  client::OpenReads reads;
+  reads.begin(0);
+  ASSERT_TRUE(reads.on_failure(0, {ErrorCode::range, "too large"}));
+  reads.on_executed(1);
+  const auto result = reads.expect(0, 0);
+  EXPECT_TRUE(result->over && result->failure);
 }
 
 }  // namespace

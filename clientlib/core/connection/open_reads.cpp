@@ -1,15 +1,23 @@
 #include "clientlib/core/connection/open_reads.hpp"
 
+#include <utility>
+
 #include "proto/base/errors.hpp"
 
 namespace millrace::client {
 
 using namespace proto;
 
+std::shared_ptr<ReadResult> OpenReads::expect(std::uint64_t call, std::size_t pieces) {
+  Read& read = reads_.at(call);
+  std::shared_ptr<ReadResult> result = read.result;
+  read.unanswered = pieces;
+  end_if_over(reads_.find(call));
+  return result;
+}
+
 void OpenReads::requested(const Piece& request, Arena::Buffer room) {
-  Read& read = reads_.at(request.position.call);
-  read.rooms.push_back({.buffer = std::move(room), .bytes = request.bytes});
-  ++read.unanswered;
+  reads_.at(request.position.call).rooms.push_back({.buffer = std::move(room), .bytes = request.bytes});
 }
 
 void OpenReads::on_replies(const Parcel& parcel, const Bytes& payload) {
@@ -31,37 +39,32 @@ void OpenReads::on_replies(const Parcel& parcel, const Bytes& payload) {
                    ? Bytes{.view = {room->buffer.get(), piece.bytes}}
                    : Bytes{.view = payload.view.subspan(piece.offset, piece.bytes), .owner = payload.owner};
     }
-    read->second.replies.push_back(
+    read->second.result->replies.push_back(
         {.segment = piece.segment, .values = std::move(values), .room = std::exchange(*room, {}).buffer});
-    --read->second.unanswered;
+    --read->second.unanswered.value();
+    end_if_over(read);
   }
-  forget_unwanted();
 }
 
 bool OpenReads::on_failure(std::uint64_t call, const Error& error) {
   const auto read = reads_.find(call);
   if (read != reads_.end()) {
-    read->second.failure = error;
+    read->second.result->failure = error;
   }
   return read != reads_.end();
 }
 
 void OpenReads::on_executed(std::uint64_t calls) {
-  executed_ = calls;
-  forget_unwanted();
-}
-
-std::optional<Error> OpenReads::end(std::uint64_t call) {
-  if (is_over(call)) {
-    return std::move(reads_.extract(call).mapped().failure);
+  auto read = reads_.lower_bound(std::exchange(executed_, calls));
+  while (read != reads_.end() && read->first < calls) {
+    end_if_over(read++);
   }
-  unwanted_.insert(call);
-  return std::nullopt;
 }
 
-void OpenReads::forget_unwanted() {
-  while (!unwanted_.empty() && is_over(*unwanted_.begin())) {
-    reads_.erase(unwanted_.extract(unwanted_.begin()).value());
+void OpenReads::end_if_over(Reads::iterator read) {
+  if (read->first < executed_ && read->second.unanswered == 0U) {
+    read->second.result->over = true;
+    reads_.erase(read);
   }
 }
 

@@ -1,10 +1,8 @@
-// A rank's reads, from their requests until the model has taken their values.
+// A rank's reads, from their calls until the server has answered them in full.
 #pragma once
 
 #include <map>
 #include <optional>
-#include <set>
-#include <utility>
 #include <vector>
 
 #include "proto/base/arena.hpp"
@@ -12,16 +10,25 @@
 
 namespace millrace::client {
 
-class OpenReads {
- public:
+// What has come back for one read. Until it is over, it belongs to the outbox and is under its lock.
+struct ReadResult {
   struct Reply {
     std::uint32_t segment;
     proto::Bytes values;  // empty if the read failed
     proto::Arena::Buffer room;
   };
 
-  // A read is identified by the number of its call. Its segments are requested in order.
+  std::vector<Reply> replies;
+  std::optional<Error> failure;
+  bool over = false;  // every piece has been answered, and the server has carried out the call
+};
+
+// A read is identified by the number of its call. To give one up, drop its result: the room in staging is
+// kept for as long as the server may still write there.
+class OpenReads {
+ public:
   void begin(std::uint64_t call) { reads_[call]; }
+  std::shared_ptr<ReadResult> expect(std::uint64_t call, std::size_t pieces);  // once, before any request
   void requested(const proto::Piece& request, proto::Arena::Buffer room);
 
   // Events from the server. on_replies() throws at a reply that was not requested. on_failure() returns false
@@ -30,31 +37,21 @@ class OpenReads {
   bool on_failure(std::uint64_t call, const Error& error);
   void on_executed(std::uint64_t calls);
 
-  std::vector<Reply> take_replies(std::uint64_t call) { return std::exchange(reads_.at(call).replies, {}); }
-
-  // Whether every request so far has been answered and the read's outcome is known.
-  bool is_over(std::uint64_t call) const { return call < executed_ && reads_.at(call).unanswered == 0; }
-
-  // Ends the read, and returns its failure if it is over. A read that is not over yet keeps its staging until
-  // it is, and is then forgotten.
-  std::optional<Error> end(std::uint64_t call);
-
  private:
   struct Room {
     proto::Arena::Buffer buffer;
     std::uint32_t bytes = 0;  // 0 once it is answered
   };
   struct Read {
-    std::vector<Room> rooms;  // by segment
-    std::size_t unanswered = 0;
-    std::vector<Reply> replies;
-    std::optional<Error> failure;
+    std::vector<Room> rooms;                // by segment
+    std::optional<std::size_t> unanswered;  // pieces, from expect() on
+    std::shared_ptr<ReadResult> result = std::make_shared<ReadResult>();
   };
+  using Reads = std::map<std::uint64_t, Read>;
 
-  void forget_unwanted();
+  void end_if_over(Reads::iterator read);
 
-  std::map<std::uint64_t, Read> reads_;
-  std::set<std::uint64_t> unwanted_;
+  Reads reads_;
   std::uint64_t executed_ = 0;
 };
 

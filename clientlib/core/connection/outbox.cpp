@@ -177,7 +177,7 @@ void Outbox::say_goodbye(bool finished) {
 }
 
 bool Outbox::window_allows(const Control& next) const {
-  return calls_sent_ + most_fingerprints < credit_.executed + limits::calls_ahead &&
+  return calls_sent_ + most_fingerprints < executed_ + limits::calls_ahead &&
          (in_window_ == 0 || next.weight == 0 || in_window_ + next.weight <= window_);
 }
 
@@ -202,7 +202,7 @@ void Outbox::send_control(Control control) {
 }
 
 void Outbox::send_pieces() {
-  const std::optional<Position> wanted = pieces_.send(credit_, calls_sent_, outgoing_);
+  const std::optional<Position> wanted = pieces_.send(credit_, executed_, calls_sent_, outgoing_);
   if (wanted && wanted != credit_wanted_) {
     credit_wanted_ = wanted;
     outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = CreditWanted{*wanted}}});
@@ -260,7 +260,8 @@ void Outbox::on(std::uint32_t aggregator, Message message) {
           [&](const OpenedForWriting& opened) { opened_for_writing_.emplace(opened.file, opened.executed); },
           [&](const Accepted& accepted) { accept(accepted.calls); },
           [&](const CloseFailed& failed) { close_news_.failure = failed.error; },
-          [&](const Credit& credit) { on_credit(credit); },
+          [&](const Credit& credit) { credit_ = credit.limit; },
+          [&](const Executed& executed) { on_executed(executed.calls); },
           [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
           [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
           [&](const Parcel& parcel) { on_replies(aggregator, parcel, message.payload); },
@@ -291,12 +292,12 @@ void Outbox::end_close(const std::optional<Error>& failure) {
   close_news_.failure = close_news_.failure ? close_news_.failure : failure;
 }
 
-void Outbox::on_credit(const Credit& credit) {
-  credit_ = credit;
-  for (; !unexecuted_.empty() && unexecuted_.front().first < credit.executed; unexecuted_.pop_front()) {
+void Outbox::on_executed(std::uint64_t calls) {
+  executed_ = calls;
+  for (; !unexecuted_.empty() && unexecuted_.front().first < calls; unexecuted_.pop_front()) {
     in_window_ -= unexecuted_.front().second;
   }
-  reads_.on_executed(credit.executed);
+  reads_.on_executed(calls);
 }
 
 void Outbox::on_outcome(Outcome outcome, Bytes payload) {

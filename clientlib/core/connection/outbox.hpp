@@ -103,7 +103,7 @@ class Outbox {
   void send_background_close();
   void accept(std::uint64_t calls);
   void end_close(const std::optional<Error>& failure);
-  void on_credit(const proto::Credit& credit);
+  void on_executed(std::uint64_t calls);
   void on_outcome(proto::Outcome outcome, proto::Bytes payload);
   void on_answer(const proto::Answer& answer, proto::Bytes payload);
   void on_replies(std::uint32_t aggregator, const proto::Parcel& parcel, const proto::Bytes& payload);
@@ -115,7 +115,8 @@ class Outbox {
 
   std::uint64_t calls_made_ = 0;
   std::uint64_t calls_sent_ = 0;
-  proto::Credit credit_;
+  std::uint64_t executed_ = 0;  // calls
+  proto::Position credit_;
   std::optional<proto::Position> credit_wanted_;
   std::deque<Control> control_;
   std::uint64_t backlog_ = 0;

@@ -49,7 +49,7 @@ void PieceQueue::push(StagedPiece staged) {
   queue_.push_back(std::move(staged));
 }
 
-std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t calls,
+std::optional<Position> PieceQueue::send(Position credit, std::uint64_t executed, std::uint64_t calls,
                                          std::vector<Outgoing>& outgoing) {
   std::optional<Position> wanted;
   for (; !queue_.empty(); queue_.pop_front()) {
@@ -62,8 +62,8 @@ std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t cal
       break;
     }
     const bool may_go_early =
-        (*shared || next.reading) && position.call < credit.executed + limits::calls_before_credit;
-    if (position >= credit.limit && !may_go_early) {
+        (*shared || next.reading) && position.call < executed + limits::calls_before_credit;
+    if (position >= credit && !may_go_early) {
       wanted = position;
       break;
     }
@@ -73,7 +73,7 @@ std::optional<Position> PieceQueue::send(const Credit& credit, std::uint64_t cal
     close_parcel(open_parcels_.begin()->first, outgoing);
   }
   const std::uint64_t needed =
-      std::min(credit.executed, queue_.empty() ? UINT64_MAX : queue_.front().piece.position.call);
+      std::min(executed, queue_.empty() ? UINT64_MAX : queue_.front().piece.position.call);
   for (; !freed_.empty() && freed_.front().first < needed; freed_.pop_front()) {
     routes_.erase(freed_.front().second);
   }

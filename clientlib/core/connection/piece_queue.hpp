@@ -50,7 +50,7 @@ class PieceQueue {
 
   // Appends to `outgoing` the pieces of the first `calls` calls that may be sent now. Returns the position of
   // the next piece if that waits for credit.
-  std::optional<proto::Position> send(const proto::Credit& credit, std::uint64_t calls,
+  std::optional<proto::Position> send(proto::Position credit, std::uint64_t executed, std::uint64_t calls,
                                       std::vector<Outgoing>& outgoing);
 
   // Asks the aggregators that hold pieces in this rank's staging to copy them. With `everyone`, every

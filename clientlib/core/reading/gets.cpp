@@ -4,6 +4,7 @@
 #include "clientlib/core/slabs.hpp"
 #include "clientlib/core/transfers.hpp"
 #include "proto/model/elements.hpp"
+#include "proto/model/region.hpp"
 
 namespace millrace {
 namespace {
@@ -16,9 +17,13 @@ using proto::VariableId;
 
 constexpr std::uint64_t strings_per_get = 1024;
 
+constexpr std::uint64_t most_kept_bytes = 64U << 10;  // for one variable, and for those that come with it
+constexpr std::uint64_t most_kept_records = 1024;
+constexpr std::size_t most_further_variables = 64;
+
 enum class Callers : std::uint8_t { one, one_at_home, all };
 
-proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
+proto::Bytes get_from_server(const FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
   detail::JobState& job = *file.job;
   const std::uint64_t bytes = proto::element_count(part.count) * size_of(file.schema[id].type);
   const auto room =
@@ -49,34 +54,59 @@ proto::Bytes fetch(const FileState& file, VariableId id, const proto::Slab& part
   return result->payload;
 }
 
-// All values of a small variable from the read-ahead, or null. A collective get fetches them if they are not
-// there yet.
-const std::string* kept_values(FileState& file, VariableId id, Callers callers) {
-  if (!file.read_ahead) {
-    return nullptr;
+// The bytes of the whole variable, or 0 if it is too large or too scattered to be kept.
+std::uint64_t keepable_bytes(const proto::Schema& schema, VariableId id) {
+  const proto::Shape shape = schema.shape(id);
+  std::uint64_t bytes = detail::has_numbers(schema[id]) ? size_of(schema[id].type) : 0;
+  for (const std::uint64_t length : shape) {
+    bytes = std::min(bytes * std::min(length, most_kept_bytes + 1), most_kept_bytes + 1);
   }
-  return callers == Callers::all ? file.read_ahead->whole_values(id) : file.read_ahead->kept_values(id);
+  const bool scattered = schema.has_records(id) && shape.front() > most_kept_records;
+  return bytes <= most_kept_bytes && !scattered ? bytes : 0;
 }
 
-std::string slab_of(const std::string& all, const proto::Shape& shape, const proto::Slab& slab,
-                    std::size_t width) {
-  std::string values;
-  proto::Shape at(shape.size());
-  for (std::uint64_t left = proto::element_count(slab.count); left > 0; --left) {
-    std::uint64_t index = 0;
-    for (std::size_t d = 0; d < shape.size(); ++d) {
-      index = index * shape[d] + slab.start[d] + at[d] * slab.stride[d];
-    }
-    values.append(all, index * width, width);
-    for (std::size_t d = shape.size(); d > 0; --d) {
-      ++at[d - 1];
-      if (at[d - 1] != slab.count[d - 1]) {
-        break;
-      }
-      at[d - 1] = 0;
+// Collective. Puts a small variable into the read cache, with some others that are not much larger.
+void keep_whole(FileState& file, VariableId id) {
+  client::ReadCache& cache = file.job->read_cache;
+  const std::uint64_t own_bytes = keepable_bytes(file.schema, id);
+  if (own_bytes == 0 || !cache.can_keep(own_bytes)) {
+    return;
+  }
+  proto::GetAll call{.file = file.id, .variable = id, .slab = proto::whole_slab(file.schema.shape(id))};
+  std::uint64_t total = own_bytes;
+  const std::size_t variables = file.schema.variables().size();
+  for (std::size_t step = 1; step < variables && call.further.size() < most_further_variables; ++step) {
+    const auto other = static_cast<VariableId>((index_of(id) + step) % variables);
+    const bool is_wanted = cache.kept(file.id, other) == nullptr && !file.prefetcher->expects_reads_of(other);
+    const std::uint64_t bytes = is_wanted ? keepable_bytes(file.schema, other) : 0;
+    if (bytes > 0 && bytes <= std::max<std::uint64_t>(1024, 2 * own_bytes) &&
+        total + bytes <= own_bytes + most_kept_bytes && cache.can_keep(total + bytes)) {
+      call.further.push_back(other);
+      total += bytes;
     }
   }
-  return values;
+  const client::Outbox::Result result = file.job->await(file.job->call(call).call);
+  if (result.error || result.payload.view.size() != total) {
+    file.prefetcher->stop();
+    return;
+  }
+  std::size_t offset = own_bytes;
+  cache.keep(file.id, id, result.payload.text().substr(0, offset));
+  for (const VariableId other : call.further) {
+    const std::uint64_t bytes = keepable_bytes(file.schema, other);
+    cache.keep(file.id, other, result.payload.text().substr(offset, bytes));
+    offset += bytes;
+  }
+}
+
+// All values of a small variable, or null. A collective get brings them if they are not here yet.
+const std::string* kept_values(FileState& file, VariableId id, Callers callers) {
+  const client::ReadCache& cache = file.job->read_cache;
+  if (callers == Callers::all && file.prefetcher && file.prefetcher->is_guessing() &&
+      cache.kept(file.id, id) == nullptr) {
+    keep_whole(file, id);
+  }
+  return cache.kept(file.id, id);
 }
 
 bool lies_within(const proto::Slab& slab, const proto::Shape& shape) {
@@ -88,23 +118,27 @@ bool lies_within(const proto::Slab& slab, const proto::Shape& shape) {
   return true;
 }
 
-// Gets numbers, from the read-ahead if it has them. If the file has since been opened for writing, each rank
+// Gets numbers, from the read cache if it has them. If the file has since been opened for writing, each rank
 // gets them again independently, because the ranks learn of that at different times.
-proto::Bytes fetch_numbers(FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
+proto::Bytes numbers_of(FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
   const proto::Shape shape = file.schema.shape(id);
   const std::string* const all = lies_within(part, shape) ? kept_values(file, id, callers) : nullptr;
   if (all == nullptr) {
-    return fetch(file, id, part, callers);
+    return get_from_server(file, id, part, callers);
   }
   if (callers == Callers::all) {
     file.job->note_cached(proto::GetAll{.file = file.id, .variable = id, .slab = part}, file.schema[id].name);
   }
   if (file.job->is_opened_for_writing(file.id)) {
-    return fetch(file, id, part, Callers::one);
+    return get_from_server(file, id, part, Callers::one);
   }
-  proto::Bytes values = proto::Bytes::of(slab_of(*all, shape, part, size_of(file.schema[id].type)));
-  file.job->statistics.bytes_read += values.view.size();
-  return values;
+  const std::size_t width = size_of(file.schema[id].type);
+  std::string values;
+  proto::Region(shape, part).for_each_run([&](proto::Range run) {
+    values.append(*all, run.begin * width, run.size() * width);
+  });
+  file.job->statistics.bytes_read += values.size();
+  return proto::Bytes::of(std::move(values));
 }
 
 proto::Slab begin_get(const FileState& file, VariableId id, const Slab& given, Type type) {
@@ -132,7 +166,7 @@ void get_numbers(FileState& file, VariableId id, const Output& values, const Sla
   }
   std::size_t out_of_range = 0;
   for_each_part(slab, most, [&](const auto& part, std::uint64_t first, std::uint64_t count) {
-    out_of_range += proto::convert(type, fetch_numbers(file, id, part, callers).view.data(), values.type,
+    out_of_range += proto::convert(type, numbers_of(file, id, part, callers).view.data(), values.type,
                                    static_cast<std::byte*>(values.data) + first * size_of(values.type), count,
                                    proto::default_fill(values.type));
   });
@@ -161,7 +195,7 @@ std::vector<std::string> get_texts(FileState& file, VariableId id, const Slab& g
   std::vector<std::string> strings;
   for_each_part(begin_get(file, id, given, Type::string), strings_per_get,
                 [&](const auto& part, std::uint64_t, std::uint64_t) {
-                  std::ranges::move(proto::split_strings(fetch(file, id, part, callers).text()),
+                  std::ranges::move(proto::split_strings(get_from_server(file, id, part, callers).text()),
                                     std::back_inserter(strings));
                 });
   return strings;

@@ -3,99 +3,115 @@
 #include <algorithm>
 
 namespace millrace::client {
+namespace {
 
-void ReadCache::add(const std::shared_ptr<Fetch>& fetch, proto::RecordId record, std::uint64_t cost) {
-  entries_[{.file = fetch->file, .decomposition = fetch->decomposition, .record = record}] = {
-      .fetch = fetch, .place = fetch->records.size()};
-  fetch->records.push_back(record);
-  fetch->cost += cost;
-  fetch->wanted = clock_++;
-  used_ += cost;
-  if (fetch->unread == 0) {
-    fetches_.insert(fetch);
-  }
-  ++fetch->unread;
+ReadCache::Key key_of(const proto::Transfer& call, std::size_t place) {
+  return {.file = call.file, .decomposition = call.decomposition, .record = call.record_at(place)};
+}
+
+}  // namespace
+
+void ReadCache::note_wanted(BundleRef bundle) {
+  bundle->plan = plan_;
+  bundles_.splice(bundles_.end(), bundles_, bundle);
 }
 
 bool ReadCache::want(const Key& key) {
-  const auto entry = entries_.find(key);
-  if (entry != entries_.end()) {
-    entry->second.fetch->wanted = clock_++;
+  const auto entry = unread_.find(key);
+  if (entry != unread_.end()) {
+    note_wanted(entry->second.bundle);
   }
-  return entry != entries_.end();
+  return entry != unread_.end();
 }
 
-std::optional<ReadCache::Entry> ReadCache::take(const Key& key) {
-  auto node = entries_.extract(key);
-  if (node.empty()) {
+void ReadCache::enter_last_record(BundleRef bundle) {
+  const std::size_t place = bundle->call.records() - 1;
+  unread_[key_of(bundle->call, place)] = {.bundle = bundle, .place = place};
+  ++bundle->unread;
+  used_ += bundle->record_cost;
+  note_wanted(bundle);
+}
+
+ReadCache::BundleRef ReadCache::add(proto::Transfer call, std::uint64_t record_cost) {
+  const auto bundle = bundles_.insert(bundles_.end(), {.call = std::move(call), .record_cost = record_cost});
+  enter_last_record(bundle);
+  return bundle;
+}
+
+void ReadCache::extend(BundleRef bundle, proto::RecordId record) {
+  bundle->call.further.push_back(record);
+  enter_last_record(bundle);
+}
+
+std::optional<ReadCache::Record> ReadCache::take(const Key& key) {
+  const auto entry = unread_.extract(key);
+  if (entry.empty()) {
     return std::nullopt;
   }
-  const std::shared_ptr<Fetch>& fetch = node.mapped().fetch;
-  --fetch->unread;
-  if (fetch->unread == 0) {
-    used_ -= fetch->cost;
-    fetches_.erase(fetch);
+  const auto [bundle, place] = entry.mapped();
+  Record record{.result = bundle->result, .place = place, .read_as = bundle->call.read_as.value()};
+  --bundle->unread;
+  if (bundle->unread == 0) {
+    erase(bundle);
   }
-  return std::move(node.mapped());
+  return record;
 }
 
-// Calls `unwanted` for each fetch, the least recently wanted first, and drops those for which it returns
-// true.
-template <class Predicate>
-std::vector<std::uint64_t> ReadCache::drop_if(Predicate unwanted) {
-  std::vector oldest_first(fetches_.begin(), fetches_.end());
-  std::ranges::sort(oldest_first, {}, &Fetch::wanted);
-  std::vector<std::uint64_t> calls;
-  for (const std::shared_ptr<Fetch>& fetch : oldest_first) {
-    if (!unwanted(*fetch)) {
-      continue;
-    }
-    for (const proto::RecordId record : fetch->records) {
-      const Key key{.file = fetch->file, .decomposition = fetch->decomposition, .record = record};
-      if (const auto entry = entries_.find(key); entry != entries_.end() && entry->second.fetch == fetch) {
-        take(key);
-      }
-    }
-    if (!fetch->arrived) {
-      calls.push_back(fetch->call);
+// A record that has been read may be here again, in a later bundle.
+ReadCache::BundleRef ReadCache::erase(BundleRef bundle) {
+  for (std::size_t place = 0; bundle->unread > 0 && place < bundle->call.records(); ++place) {
+    const auto entry = unread_.find(key_of(bundle->call, place));
+    if (entry != unread_.end() && entry->second.bundle == bundle) {
+      unread_.erase(entry);
     }
   }
-  return calls;
+  used_ -= bundle->record_cost * bundle->call.records();
+  return bundles_.erase(bundle);
 }
 
-// Frees at least a quarter of the budget if it can, so that it seldom has to run.
-std::vector<std::uint64_t> ReadCache::make_room(std::uint64_t cost, std::uint64_t since) {
-  if (has_room(cost) || reserved_ + cost > budget_) {
-    return {};
+// Frees a quarter of the budget if it can, so that the next records are asked for together.
+void ReadCache::make_room(std::uint64_t cost) {
+  if (has_room(cost) || kept_bytes_ + cost > budget_) {
+    return;
   }
-  return drop_if(
-      [&](const Fetch& fetch) { return fetch.wanted < since && !has_room(std::max(cost, budget_ / 4)); });
+  while (!bundles_.empty() && bundles_.front().plan < plan_ && !has_room(std::max(cost, budget_ / 4))) {
+    erase(bundles_.begin());
+  }
 }
 
-std::vector<std::uint64_t> ReadCache::drop(proto::FileId file) {
-  return drop_if([&](const Fetch& fetch) { return fetch.file == file; });
+void ReadCache::keep(proto::FileId file, proto::VariableId variable, std::string_view values) {
+  kept_[file][variable] = values;
+  kept_bytes_ += values.size();
+  used_ += values.size();
 }
 
-std::vector<std::uint64_t> ReadCache::drop(proto::DecompositionId decomposition) {
-  return drop_if([&](const Fetch& fetch) { return fetch.decomposition == decomposition; });
+const std::string* ReadCache::kept(proto::FileId file, proto::VariableId variable) const {
+  const auto of_file = kept_.find(file);
+  return of_file != kept_.end() && of_file->second.contains(variable) ? &of_file->second.at(variable)
+                                                                      : nullptr;
+}
+
+void ReadCache::drop(proto::FileId file) {
+  for (auto bundle = bundles_.begin(); bundle != bundles_.end();) {
+    bundle = bundle->call.file == file ? erase(bundle) : std::next(bundle);
+  }
+  for (const auto& [variable, values] : kept_[file]) {
+    kept_bytes_ -= values.size();
+    used_ -= values.size();
+  }
+  kept_.erase(file);
+}
+
+void ReadCache::drop(proto::DecompositionId decomposition) {
+  for (auto bundle = bundles_.begin(); bundle != bundles_.end();) {
+    bundle = bundle->call.decomposition == decomposition ? erase(bundle) : std::next(bundle);
+  }
 }
 
 void ReadCache::drop_all() {
-  drop_if([](const Fetch&) { return true; });
-}
-
-bool ReadCache::reserve(std::uint64_t bytes) {
-  if (reserved_ + bytes > budget_ / 4 || !has_room(bytes)) {
-    return false;
+  while (!bundles_.empty()) {
+    erase(bundles_.begin());
   }
-  reserved_ += bytes;
-  used_ += bytes;
-  return true;
-}
-
-void ReadCache::release(std::uint64_t bytes) {
-  reserved_ -= bytes;
-  used_ -= bytes;
 }
 
 }  // namespace millrace::client

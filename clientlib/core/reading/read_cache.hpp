@@ -1,38 +1,16 @@
-// The records that a job has asked for ahead of its reads.
+// What a job has asked for before the model reads it: records, and the whole values of small variables.
 #pragma once
 
-#include <memory>
+#include <list>
 #include <memory_resource>
-#include <optional>
 #include <unordered_map>
-#include <unordered_set>
-#include <vector>
 
 #include "clientlib/core/connection/open_reads.hpp"
 
 namespace millrace::client {
 
-// Records that one call reads ahead. They arrive together, and keep their room until the last is read.
-struct Fetch {
-  proto::FileId file{};
-  proto::DecompositionId decomposition{};
-  Type read_as{};  // the type for which the server checks the range of their values
-  std::vector<proto::RecordId> records;
-  std::uint64_t call = 0;
-
-  // These are set once the model has waited for the records.
-  bool arrived = false;
-  std::optional<Error> failure;
-  std::vector<OpenReads::Reply> replies;
-
-  // These are kept by ReadCache.
-  std::uint64_t cost = 0;
-  std::uint64_t wanted = 0;  // ReadCache::clock() when one of the records was last wanted
-  std::size_t unread = 0;
-};
-
-// The cache holds the same records on every rank: a record's cost is its size on the rank that holds most of
-// it, and the budget comes from the rank with the least staging.
+// The cache holds the same on every rank: a record's cost is its size on the rank that holds most of it, and
+// the budget comes from the rank with the least staging.
 class ReadCache {
  public:
   struct Key {
@@ -43,32 +21,44 @@ class ReadCache {
     bool operator==(const Key&) const = default;
   };
 
-  struct Entry {
-    std::shared_ptr<Fetch> fetch;
-    std::size_t place = 0;  // among its records
+  // The records of one call. They arrive together, and keep their room until the last is read.
+  struct Bundle {
+    proto::Transfer call;
+    std::shared_ptr<const ReadResult> result;  // null until the call is made
+    std::uint64_t record_cost = 0;
+    std::size_t unread = 0;
+    std::uint64_t plan = 0;  // the last one that wanted any of the records
+  };
+  using BundleRef = std::list<Bundle>::iterator;
+
+  struct Record {
+    std::shared_ptr<const ReadResult> result;
+    std::size_t place = 0;  // among the records of its call
+    Type read_as{};         // the type for which the server checks the range of its values
   };
 
   void set_budget(std::uint64_t budget) { budget_ = budget; }
   std::uint64_t budget() const { return budget_; }
   bool has_room(std::uint64_t cost) const { return used_ + cost <= budget_; }
 
-  // Rises whenever a record is added or wanted again.
-  std::uint64_t clock() const { return clock_; }
+  // A plan is one round of choosing records. make_room() drops those that were wanted longest ago, and none
+  // that the present plan has added or wanted.
+  void begin_plan() { ++plan_; }
+  void make_room(std::uint64_t cost);
+  bool want(const Key& key);  // false if the record is not here
+  BundleRef add(proto::Transfer call, std::uint64_t record_cost);
+  void extend(BundleRef bundle, proto::RecordId record);
 
-  void add(const std::shared_ptr<Fetch>& fetch, proto::RecordId record, std::uint64_t cost);
-  bool want(const Key& key);  // marks the record as recently wanted; false if it is not cached
-  std::optional<Entry> take(const Key& key);
+  std::optional<Record> take(const Key& key);
 
-  // These return the call numbers of the dropped fetches that had not arrived. make_room() drops the least
-  // recently wanted first, and none that was wanted at or after the clock value `since`.
-  std::vector<std::uint64_t> make_room(std::uint64_t cost, std::uint64_t since);
-  std::vector<std::uint64_t> drop(proto::FileId file);
-  std::vector<std::uint64_t> drop(proto::DecompositionId decomposition);
-  void drop_all();
+  // Whole variables stay until their file is dropped, and may take a quarter of the budget.
+  bool can_keep(std::uint64_t bytes) const { return kept_bytes_ + bytes <= budget_ / 4 && has_room(bytes); }
+  void keep(proto::FileId file, proto::VariableId variable, std::string_view values);
+  const std::string* kept(proto::FileId file, proto::VariableId variable) const;  // or null
 
-  // For the values of whole variables, which may take a quarter of the budget. False if they do not fit.
-  bool reserve(std::uint64_t bytes);
-  void release(std::uint64_t bytes);
+  void drop(proto::FileId file);
+  void drop(proto::DecompositionId decomposition);
+  void drop_all();  // that has room in staging
 
  private:
   struct Hash {
@@ -77,17 +67,23 @@ class ReadCache {
              index_of(key.record.variable);
     }
   };
+  struct Entry {
+    BundleRef bundle;
+    std::size_t place = 0;
+  };
 
-  template <class Predicate>
-  std::vector<std::uint64_t> drop_if(Predicate unwanted);
+  void note_wanted(BundleRef bundle);
+  void enter_last_record(BundleRef bundle);
+  BundleRef erase(BundleRef bundle);
 
+  std::list<Bundle> bundles_;  // the one that was wanted longest ago first
   std::pmr::unsynchronized_pool_resource nodes_;
-  std::pmr::unordered_map<Key, Entry, Hash> entries_{&nodes_};
-  std::unordered_set<std::shared_ptr<Fetch>> fetches_;  // that have an unread record
+  std::pmr::unordered_map<Key, Entry, Hash> unread_{&nodes_};
+  std::map<proto::FileId, std::map<proto::VariableId, std::string>> kept_;
   std::uint64_t budget_ = 0;
-  std::uint64_t used_ = 0;
-  std::uint64_t reserved_ = 0;
-  std::uint64_t clock_ = 0;
+  std::uint64_t used_ = 0;  // by bundles and kept variables
+  std::uint64_t kept_bytes_ = 0;
+  std::uint64_t plan_ = 0;
 };
 
 }  // namespace millrace::client

@@ -30,7 +30,8 @@ class ReadOrder {
 
   bool is_regular() const { return mispredictions_ < 2; }
 
-  // Offers records, the likeliest first, until `accept` refuses one or none is left.
+  // Offers records, the likeliest first, until `accept` refuses one or none is left. `accept` may make a
+  // variable unreadable.
   void foresee(const std::function<bool(RecordId)>& accept);
 
  private:

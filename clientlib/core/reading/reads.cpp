@@ -1,41 +1,39 @@
 // Decomposed reads.
+#include "clientlib/core/reading/fetch.hpp"
 #include "clientlib/core/transfers.hpp"
 #include "proto/model/elements.hpp"
 
 namespace millrace {
 namespace {
 
-using client::MessagingThread;
-using client::OpenReads;
-using client::Outbox;
+using detail::Fetch;
 
 // One call of Variable::read.
 class Read {
  public:
   Read(const std::shared_ptr<detail::FileState>& file, proto::Transfer call,
        const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
-      : file_(file), job_(*file->job), call_(std::move(call)), map_(map), values_(values) {}
+      : file_(file),
+        job_(*file->job),
+        call_(std::move(call)),
+        map_(map),
+        values_(values),
+        prefetcher_(file->prefetcher && !call_.slab ? &*file->prefetcher : nullptr) {}
 
   void run() {
-    const bool was_cached = read_ahead() != nullptr && from_cache();
+    const bool was_cached = prefetcher_ != nullptr && from_cache();
     if (!was_cached) {
       from_server();
     }
   }
 
  private:
-  // Null if the file is open for writing. A slab is never foreseen.
-  detail::ReadAhead* read_ahead() const {
-    return file_->read_ahead && !call_.slab ? &*file_->read_ahead : nullptr;
-  }
-
   // Returns false if the values were not read ahead, or cannot be used. The result is the same on every rank.
   bool from_cache();
 
   void from_server();
   std::size_t unpack(const std::byte* packed, const client::LocalSegment& each);
-  void unpack(std::span<const OpenReads::Reply> replies, std::size_t place);
-  void await(client::Fetch& fetch);
+  void unpack(Fetch::Replies replies, std::size_t place);
   void read_again();
 
   const std::shared_ptr<detail::FileState>& file_;
@@ -43,6 +41,7 @@ class Read {
   proto::Transfer call_;
   const std::shared_ptr<detail::DecompositionState>& map_;
   const Output& values_;
+  detail::Prefetcher* prefetcher_;  // null if the file is open for writing, and for a slab
   std::vector<std::byte> scratch_;
 };
 
@@ -61,8 +60,8 @@ std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& ea
 }
 
 // Ignores values that are out of range: the server reports those, so that every rank gets the error.
-void Read::unpack(std::span<const OpenReads::Reply> replies, std::size_t place) {
-  for (const OpenReads::Reply& reply : replies) {
+void Read::unpack(Fetch::Replies replies, std::size_t place) {
+  for (const client::ReadResult::Reply& reply : replies) {
     if (!reply.values.view.empty()) {
       const client::LocalSegment& each = map_->segments[reply.segment];
       const std::size_t bytes = detail::bytes_of(each.segment, call_);
@@ -103,84 +102,44 @@ void Read::read_again() {
   }
 }
 
-void Read::await(client::Fetch& fetch) {
-  job_.messaging_thread().wait([&](Outbox& outbox) {
-    fetch.arrived = outbox.reads().is_over(fetch.call);
-    if (fetch.arrived) {
-      fetch.replies = outbox.reads().take_replies(fetch.call);
-      fetch.failure = outbox.reads().end(fetch.call);
-    }
-    return fetch.arrived;
-  });
-}
-
 // A failed fetch is not reported here. The read goes to the server instead, which meets the failure again and
 // reports it for this call.
 bool Read::from_cache() {
-  const auto entry =
+  const auto record =
       job_.read_cache.take({.file = file_->id, .decomposition = map_->id, .record = call_.record_at(0)});
-  if (!entry) {
+  if (!record || !record->result) {
     return false;
   }
-  client::Fetch& fetch = *entry->fetch;
-  if (!fetch.arrived) {
-    await(fetch);
-  }
-  if (fetch.failure && fetch.failure->code() != ErrorCode::range) {
-    file_->read_ahead->stop();
+  const client::ReadResult& fetched = *record->result;
+  job_.messaging_thread().wait([&](const client::Outbox&) { return fetched.over; });
+  if (fetched.failure && fetched.failure->code() != ErrorCode::range) {
+    prefetcher_->stop();
     return false;
   }
-  if ((fetch.failure || fetch.read_as != values_.type) && !proto::always_fits(call_.type, values_.type)) {
+  if ((fetched.failure || record->read_as != values_.type) && !proto::always_fits(call_.type, values_.type)) {
     return false;
   }
   job_.note_cached(call_, call_.name, call_.record);
-  file_->read_ahead->note_read(call_, map_, true);
+  prefetcher_->note_read(call_, map_, true);
   if (job_.is_opened_for_writing(file_->id)) {
     read_again();
   } else {
-    unpack(fetch.replies, entry->place);
+    unpack(fetched.replies, record->place);
   }
   return true;
 }
 
-// A read that is larger than the staging asks for its later pieces as it unpacks the earlier ones.
+// Guesses are made before the read is waited for if they can be, so that the server handles both in one step.
 void Read::from_server() {
-  const std::optional<std::uint64_t> requested =
-      read_ahead() != nullptr ? read_ahead()->request_with_guesses(call_, map_) : std::nullopt;
-  const Outbox::Stamp stamp = requested ? Outbox::Stamp{.call = *requested} : job_.call(call_);
-  MessagingThread& messaging_thread = job_.messaging_thread();
-  const std::vector<client::LocalSegment>& segments = map_->segments;
-  std::size_t asked = requested ? segments.size() : 0;
-  const auto ask = [&](Outbox& outbox) {
-    for (; asked < segments.size(); ++asked) {
-      const proto::Segment& segment = segments[asked].segment;
-      proto::Arena::Buffer room = messaging_thread.staging().try_room(
-          detail::bytes_of(segment, call_), detail::owner_of(call_, *map_, segment));
-      if (!room) {
-        outbox.note_staging_full();
-        return;
-      }
-      outbox.stage(detail::piece_of(call_, stamp, *map_, segment, std::move(room)));
-    }
-  };
-  std::optional<Error> failure;
-  for (bool over = false; !over;) {
-    std::vector<OpenReads::Reply> replies;
-    messaging_thread.wait(
-        [&](Outbox& outbox) {
-          ask(outbox);
-          replies = outbox.reads().take_replies(stamp.call);
-          over = asked == segments.size() && outbox.reads().is_over(stamp.call);
-          if (over) {
-            failure = outbox.reads().end(stamp.call);
-          }
-          return over || !replies.empty();
-        },
-        MessagingThread::Awaited::result_with_staging);
-    unpack(replies, 0);
+  const bool guesses_first = prefetcher_ != nullptr && prefetcher_->can_guess_during(call_, *map_);
+  Fetch fetch(call_, *map_);
+  if (guesses_first) {
+    fetch.request_all();
+    prefetcher_->note_read(call_, map_, false);
   }
-  if (read_ahead() != nullptr && !requested && (!failure || failure->code() == ErrorCode::range)) {
-    file_->read_ahead->note_read(call_, map_, false);
+  const std::optional<Error> failure = fetch.receive([&](Fetch::Replies replies) { unpack(replies, 0); });
+  if (prefetcher_ != nullptr && !guesses_first && (!failure || failure->code() == ErrorCode::range)) {
+    prefetcher_->note_read(call_, map_, false);
   }
   if (failure) {
     throw Error(*failure);
@@ -223,8 +182,8 @@ void File::prefetch(const Decomposition& decomposition, std::optional<std::int64
       proto::fail(ErrorCode::bounds, "there is no record ", *record, " to prefetch");
     }
   });
-  if (file_->read_ahead) {
-    file_->read_ahead->prefetch(decomposition.state_, record);
+  if (file_->prefetcher) {
+    file_->prefetcher->prefetch(decomposition.state_, record);
   }
 }
 

@@ -94,7 +94,6 @@ class BatchedFile {
   bool can_join_batch(const proto::Access& put) const;
   void put_slab(const proto::Access& access);
   void read_batch(std::span<const StepCall* const> step_calls);
-  void advise_next(const proto::Transfer& transfer, const Route& route);
 
   const StepContext* context_;
   FileStatus status_;
@@ -110,7 +109,6 @@ class BatchedFile {
   std::vector<RecordTransfer> batch_;
   std::string first_in_batch_;                     // describes the batch's first write, for messages
   std::map<proto::VariableId, RangeSet> batched_;  // the hulls of the regions in `batch_`
-  std::optional<proto::VariableId> last_read_;
   std::optional<AppliedRule> rule_;
   std::optional<proto::Instant> synced_at_;
   std::vector<std::byte> partial_plane_;  // see write_regridded()

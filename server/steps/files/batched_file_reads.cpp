@@ -11,24 +11,6 @@ namespace millrace::server {
 
 using namespace proto;
 
-// Tells storage which record is likely to be read next: the next record of this variable if the previous read
-// was of this variable too, and otherwise the same record of the next variable.
-void BatchedFile::advise_next(const Transfer& transfer, const Route& route) {
-  const bool by_record = last_read_ == transfer.variable && transfer.record;
-  last_read_ = transfer.variable;
-  const auto variable = static_cast<VariableId>(index_of(transfer.variable) + (by_record ? 0 : 1));
-  const std::uint64_t record = transfer.record.value_or(0) + (by_record ? 1 : 0);
-  const Range share = route.whole() ? Range() : route.shares().share(context_->group.rank());
-  const Schema& known = schema();
-  if (!share.empty() && index_of(variable) < known.variables().size() &&
-      known[variable].unsupported.empty() && known[variable].type != Type::string &&
-      known[variable].written && known[variable].dimensions == known[transfer.variable].dimensions &&
-      (!transfer.record || record < known.shape(variable).front())) {
-    file_->advise_of_read(
-        {.variable = variable, .record = record, .first = share.begin, .count = share.size()});
-  }
-}
-
 void BatchedFile::read_batch(std::span<const StepCall* const> step_calls) {
   PhaseTimer timed(Phase::read, path());
   CrashSafeFile& file = stored();
@@ -45,11 +27,6 @@ void BatchedFile::read_batch(std::span<const StepCall* const> step_calls) {
     count_read(timed, context_->load(file, batch, rotation_, !writable_ && !has_writer_));
   } catch (const Error& error) {
     throw with_path(error);
-  }
-  if (const StepCall& last = *step_calls.back();
-      last.run.is_last() && !last.transfer().ahead && !last.transfer().slab &&
-      last.transfer().record.has_value() == schema().has_records(last.transfer().variable)) {
-    advise_next(last.transfer(), *last.run.route);
   }
 }
 

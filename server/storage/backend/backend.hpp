@@ -68,10 +68,6 @@ class FormatBackend {
   virtual void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) = 0;
   virtual void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) = 0;
 
-  // Not collective. Tells the operating system that this aggregator will soon read the run. The run's
-  // `data` is not used.
-  virtual void advise_of_read(const ValueRun& value_run) = 0;
-
   // The values come from, and go to, aggregator 0 alone. A get returns those of each part.
   virtual void put(proto::VariableId variable, const Slabs& slabs) = 0;
   virtual std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) = 0;

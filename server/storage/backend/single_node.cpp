@@ -46,12 +46,6 @@ class SingleNodeBackend final : public FormatBackend {
     on_first([&] { inner_->read(variables, mine); });
   }
 
-  void advise_of_read(const ValueRun& value_run) override {
-    if (inner_) {
-      inner_->advise_of_read(value_run);
-    }
-  }
-
   void put(proto::VariableId variable, const Slabs& slabs) override {
     on_first([&] { inner_->put(variable, slabs); });
   }

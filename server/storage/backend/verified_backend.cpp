@@ -53,7 +53,6 @@ class VerifiedBackend final : public FormatBackend {
   void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override {
     inner_->read(variables, mine);
   }
-  void advise_of_read(const ValueRun& value_run) override { inner_->advise_of_read(value_run); }
   std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override {
     return inner_->get(variable, slabs);
   }

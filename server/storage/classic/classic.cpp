@@ -42,7 +42,6 @@ class ClassicBackend final : public FormatBackend {
   bool fills_itself(proto::VariableId /*variable*/) const override { return false; }
   void write(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override;
   void read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) override;
-  void advise_of_read(const ValueRun& value_run) override;
   void put(proto::VariableId variable, const Slabs& slabs) override;
   std::vector<std::string> get(proto::VariableId variable, const Slabs& slabs) override;
   void flush_to_peers() override;
@@ -261,14 +260,6 @@ std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const S
   std::vector<std::string> all;
   group_.on_first([&] { all = values().get(variable, slabs); });
   return all;
-}
-
-void ClassicBackend::advise_of_read(const ValueRun& value_run) {
-  if (index_of(value_run.variable) < geometry_.variables() && value_run.count > 0) {
-    ::posix_fadvise(file_.number(), static_cast<off_t>(geometry_.address(value_run)),
-                    static_cast<off_t>(value_run.count * geometry_.element_bytes(value_run.variable)),
-                    POSIX_FADV_WILLNEED);
-  }
 }
 
 void ClassicBackend::flush_to_peers() {

@@ -29,9 +29,6 @@ class Netcdf4Backend final : public FormatBackend {
   }
 
   bool fills_itself(VariableId variable) const override { return nc_file_[variable].fills_itself; }
-  void advise_of_read(const ValueRun& value_run) override {
-    hdf5::advise_of_read(nc_file_, index_, value_run);
-  }
   void flush() override { nc_file_.flush(); }
   void close() override { nc_file_.close(Closing::for_good); }
   void suspend() override { nc_file_.close(Closing::for_now); }

@@ -384,6 +384,12 @@ void Rank::transfer(const Operation& operation) {
       .ahead = operation.kind == Kind::prefetch,
       .further = std::vector<RecordId>(records_of(operation) - 1, {.variable = VariableId{operation.variable},
                                                                    .record = operation.record})});
+  if (operation.kind != Kind::write) {
+    wait([this, &operation] {
+      result_ = outbox_->reads().expect(stamp_.call, decompositions_.at(operation.map).segments.size());
+      return true;
+    });
+  }
 }
 
 // The product asks again and again while it waits. Here it is enough to ask once after each event.
@@ -436,8 +442,8 @@ void Rank::write(const Operation& operation) {
 }
 
 // Returns whether the read is over.
-bool Rank::receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked) {
-  for (const client::OpenReads::Reply& reply : outbox_->reads().take_replies(call)) {
+bool Rank::receive(client::ReadResult& result, const Operation& operation, std::string& values) {
+  for (const client::ReadResult::Reply& reply : std::exchange(result.replies, {})) {
     if (!reply.values.view.empty()) {
       decompositions_.at(operation.map)
           .segments.at(reply.segment)
@@ -445,12 +451,13 @@ bool Rank::receive(std::uint64_t call, const Operation& operation, std::string& 
                          bytes_of(values), size_of(operation.type));
     }
   }
-  if (!all_asked || !outbox_->reads().is_over(call)) {
+  if (!result.over) {
     return false;
   }
-  require(outbox_->reads().end(call).has_value() == operation.fails, "call ", call, " has the wrong outcome");
+  require(result.failure.has_value() == operation.fails, "a read of rank ", number_,
+          " has the wrong outcome");
   require(operation.fails || values == local_values(operation), "rank ", number_,
-          " reads wrong bytes in call ", call);
+          " reads wrong bytes of variable ", operation.variable);
   return true;
 }
 
@@ -459,7 +466,8 @@ void Rank::read(const Operation& operation) {
   const auto& segments = decompositions_.at(operation.map).segments;
   std::string values(local_values(operation).size(), '?');
   wait([this, &operation, &segments, values, asked = 0UL]() mutable {
-    if (receive(stamp_.call, operation, values, asked == segments.size())) {
+    if (receive(*result_, operation, values)) {
+      result_.reset();
       return true;
     }
     while (asked < segments.size() && try_staging(operation, segments[asked], values)) {
@@ -474,19 +482,19 @@ void Rank::prefetch(const Operation& operation) {
   for (const client::LocalSegment& each : decompositions_.at(operation.map).segments) {
     wait([this, &operation, &each] { return try_staging(operation, each, {}); });
   }
-  post([this, &operation] { prefetches_.push_back({.call = stamp_.call, .operation = &operation}); });
+  post([this, &operation] {
+    prefetches_.push_back({.call = stamp_.call, .operation = &operation, .result = std::move(result_)});
+  });
 }
 
 void Rank::take(const Operation& operation) {
-  const auto [number, prefetch] = prefetches_.front();
+  const auto [number, prefetch, result] = prefetches_.front();
   prefetches_.pop_front();
   if (operation.waits) {
-    wait([this, number = number, prefetch = prefetch,
+    wait([this, result = result, prefetch = prefetch,
           values = std::string(local_values(*prefetch).size(), '?')]() mutable {
-      return receive(number, *prefetch, values, true);
+      return receive(*result, *prefetch, values);
     });
-  } else {
-    outbox_->reads().end(number);
   }
   call(CachedReads{.fingerprints = number, .name = "T"});
 }

@@ -47,6 +47,7 @@ class Rank {
   struct Prefetch {
     std::uint64_t call;
     const Operation* operation;
+    std::shared_ptr<client::ReadResult> result;
   };
 
   // The messaging thread.
@@ -73,7 +74,7 @@ class Rank {
   std::size_t records_of(const Operation& operation) const;
   bool try_staging(const Operation& operation, const client::LocalSegment& each, const std::string& values);
   void await_spill();
-  bool receive(std::uint64_t call, const Operation& operation, std::string& values, bool all_asked);
+  bool receive(client::ReadResult& result, const Operation& operation, std::string& values);
   void access(const Operation& operation);
   void settle(const Operation& operation);
   void conclude(const Operation& operation);
@@ -105,7 +106,8 @@ class Rank {
   bool unnoticed_ = false;
   std::size_t next_ = 0;
   std::deque<std::function<bool()>> waits_;
-  Outbox::Stamp stamp_{};  // of the last call
+  Outbox::Stamp stamp_{};                       // of the last call
+  std::shared_ptr<client::ReadResult> result_;  // of the last read, until the script has taken it over
   std::uint64_t calls_made_ = 0;
   std::uint64_t calls_delivered_ = 0;
   std::map<std::size_t, Decomposition> decompositions_;

@@ -218,7 +218,6 @@ class Storage::Step {
 
   void carry_out(const Open&) { job_.files[FileId{call_}]; }
   void carry_out(const GetAll& call) { conclude(false, file(call.file)[{call.variable, 0}]); }
-  void carry_out(const GetAhead&) {}
   void carry_out(const CachedReads&) {}
   void carry_out(const PutAll&) {}
   void carry_out(const Inspect&) {}

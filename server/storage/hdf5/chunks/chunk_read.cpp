@@ -11,9 +11,6 @@
 namespace millrace::server::hdf5 {
 namespace {
 
-// The kernel's own read-ahead serves smaller chunks.
-constexpr std::uint64_t least_advised_bytes = 256U << 10;
-
 [[noreturn]] void fail_damaged(const Netcdf4File& nc_file, const ChunkTask& task) {
   std::string place;
   for (const std::uint64_t index : task.chunk.start) {
@@ -158,26 +155,6 @@ void read_chunks(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool,
   });
   pool.release_excess();
   nc_file.file().inspect_together([&] { failure.rethrow(); });
-}
-
-void advise_of_read(Netcdf4File& nc_file, ChunkIndex& index, const ValueRun& value_run) noexcept try {
-  const StoredVariable& stored = nc_file[value_run.variable];
-  const bool has_small_chunks =
-      !stored.chunks.empty() &&
-      proto::element_count(stored.chunks) * nc_file.element_bytes(value_run.variable) < least_advised_bytes;
-  if (nc_file.file().access() != Access::reading || !stored.reads_by_address() || has_small_chunks) {
-    return;
-  }
-  const std::vector<VariableBlock> blocks = blocks_by_variable(nc_file, {&value_run, 1});
-  for (const ChunkTask& task : chunk_tasks(nc_file, blocks)) {
-    const ChunkLocation location = index.find(task.variable, task.chunk.start);
-    if (location.bytes != 0) {
-      const proto::Range within = stored.uses_our_codec ? proto::Range{.begin = 0, .end = location.bytes}
-                                                        : touched_bytes(nc_file, task);
-      nc_file.file().bytes().advise_reading(location.address + within.begin, within.size());
-    }
-  }
-} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the read itself will report it
 }
 
 }  // namespace millrace::server::hdf5

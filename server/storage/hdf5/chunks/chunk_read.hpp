@@ -15,7 +15,4 @@ void read_chunks(Netcdf4File& nc_file, ChunkIndex& index, CompressionPool& pool,
 void load_chunk(Netcdf4File& nc_file, const ChunkTask& task, ThreadScratch& scratch,
                 std::span<std::byte> values);
 
-// Not collective, and never throws. Asks the kernel to fetch the run's bytes, if the file is only read.
-void advise_of_read(Netcdf4File& nc_file, ChunkIndex& index, const ValueRun& value_run) noexcept;
-
 }  // namespace millrace::server::hdf5

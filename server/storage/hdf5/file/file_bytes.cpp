@@ -78,9 +78,4 @@ void FileBytes::revalidate() {
   }
 }
 
-void FileBytes::advise_reading(std::uint64_t address, std::uint64_t bytes) const {
-  ::posix_fadvise(file_.number(), static_cast<off_t>(address), static_cast<off_t>(bytes),
-                  POSIX_FADV_WILLNEED);
-}
-
 }  // namespace millrace::server::hdf5

@@ -37,8 +37,6 @@ class FileBytes {
   // Drops what this node has cached, if the file has changed elsewhere since. Call it before reading values.
   void revalidate();
 
-  void advise_reading(std::uint64_t address, std::uint64_t bytes) const;
-
  private:
   Descriptor file_;
   std::uint64_t size_;
