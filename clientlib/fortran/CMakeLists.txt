@@ -5,7 +5,29 @@ add_library(millrace_fortran STATIC
 millrace_declare_in_fortran(millrace_fortran millrace_c_functions PREFIX c_ HEADERS ../c/include/millrace.h)
 add_library(millrace::fortran ALIAS millrace_fortran)
 target_link_libraries(millrace_fortran PUBLIC millrace)
-target_include_directories(millrace_fortran PRIVATE arguments)
+target_include_directories(millrace_fortran PRIVATE arguments ${CMAKE_CURRENT_BINARY_DIR}/kinds)
+
+# Writes the include file `name`, which repeats kinds/`name`.in for each kind that follows. buffers.f90 says why each
+# kind has procedures of its own. In the template, @kind@ is such as real32, and @type@ is then real(real32).
+function(repeat_for_kinds name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kinds/${name}.in)
+  file(READ kinds/${name}.in template)
+  set(copies "")
+  foreach(kind IN LISTS ARGN)
+    string(REGEX REPLACE "^int.*" "integer(${kind})" type ${kind})
+    string(REGEX REPLACE "^real.*" "real(${kind})" type ${type})
+    string(CONFIGURE "${template}\n" copy @ONLY)
+    string(APPEND copies "${copy}")
+  endforeach()
+  file(CONFIGURE OUTPUT kinds/${name} CONTENT "${copies}" @ONLY)
+endfunction()
+
+set(numbers int8 int16 int32 int64 real32 real64)
+repeat_for_kinds(attribute_numbers.inc ${numbers})
+repeat_for_kinds(decompositions.inc int32 int64)
+repeat_for_kinds(numbers.inc ${numbers})
+repeat_for_kinds(stream_numbers.inc int32 real32 real64)
+repeat_for_kinds(variable_generics.inc ${numbers} text)
 
 set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules)
 set(installed_modules ${CMAKE_INSTALL_INCLUDEDIR}/millrace/fortran)

@@ -21,10 +21,10 @@ module millrace_connections
     procedure :: rank => job_rank
     procedure :: size => job_size
     procedure :: aggregators, statistics, create, open, streams, finish, disconnect
-    generic :: decomposition => by_indices, by_long_indices, long_by_indices, long_by_long_indices, &
-      by_box, by_boxes, long_by_box, long_by_boxes
-    procedure, private :: by_indices, by_long_indices, long_by_indices, long_by_long_indices, &
-      by_box, by_boxes, long_by_box, long_by_boxes
+    generic :: decomposition => by_indices_int32, by_long_indices_int32, by_box_int32, by_boxes_int32, &
+      by_indices_int64, by_long_indices_int64, by_box_int64, by_boxes_int64
+    procedure, private :: by_indices_int32, by_long_indices_int32, by_box_int32, by_boxes_int32, &
+      by_indices_int64, by_long_indices_int64, by_box_int64, by_boxes_int64
   end type
 
 contains
@@ -136,68 +136,5 @@ contains
     call check(c_disconnect(self%handle), stat, errmsg)
   end subroutine
 
-  type(millrace_decomposition) function by_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
-    integer(int32), intent(in) :: shape(:)
-    integer(int32), intent(in) :: indices(:)
-    include "decomposition.inc"
-
-    cells = decompose(self%handle, int(shape, int64), indices - 1_int64, rearranger, stat, errmsg)
-  end function
-
-  type(millrace_decomposition) function by_long_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
-    integer(int32), intent(in) :: shape(:)
-    integer(int64), intent(in) :: indices(:)
-    include "decomposition.inc"
-
-    cells = decompose(self%handle, int(shape, int64), max(indices, 0_int64) - 1, rearranger, stat, errmsg)
-  end function
-
-  type(millrace_decomposition) function long_by_indices(self, shape, indices, rearranger, stat, errmsg) result(cells)
-    integer(int64), intent(in) :: shape(:)
-    integer(int32), intent(in) :: indices(:)
-    include "decomposition.inc"
-
-    cells = decompose(self%handle, shape, indices - 1_int64, rearranger, stat, errmsg)
-  end function
-
-  type(millrace_decomposition) function long_by_long_indices(self, shape, indices, rearranger, stat, errmsg) &
-      result(cells)
-    integer(int64), intent(in) :: shape(:)
-    integer(int64), intent(in) :: indices(:)
-    include "decomposition.inc"
-
-    cells = decompose(self%handle, shape, max(indices, 0_int64) - 1, rearranger, stat, errmsg)
-  end function
-
-  type(millrace_decomposition) function by_box(self, shape, box, rearranger, stat, errmsg) result(cells)
-    integer(int32), intent(in) :: shape(:)
-    type(millrace_box), intent(in) :: box
-    include "decomposition.inc"
-
-    cells = decompose_boxes(self%handle, int(shape, int64), [box], rearranger, stat, errmsg)
-  end function
-
-  type(millrace_decomposition) function by_boxes(self, shape, boxes, rearranger, stat, errmsg) result(cells)
-    integer(int32), intent(in) :: shape(:)
-    type(millrace_box), intent(in) :: boxes(:)
-    include "decomposition.inc"
-
-    cells = decompose_boxes(self%handle, int(shape, int64), boxes, rearranger, stat, errmsg)
-  end function
-
-  type(millrace_decomposition) function long_by_box(self, shape, box, rearranger, stat, errmsg) result(cells)
-    integer(int64), intent(in) :: shape(:)
-    type(millrace_box), intent(in) :: box
-    include "decomposition.inc"
-
-    cells = decompose_boxes(self%handle, shape, [box], rearranger, stat, errmsg)
-  end function
-
-  type(millrace_decomposition) function long_by_boxes(self, shape, boxes, rearranger, stat, errmsg) result(cells)
-    integer(int64), intent(in) :: shape(:)
-    type(millrace_box), intent(in) :: boxes(:)
-    include "decomposition.inc"
-
-    cells = decompose_boxes(self%handle, shape, boxes, rearranger, stat, errmsg)
-  end function
+  include "decompositions.inc"
 end module

@@ -7,7 +7,7 @@ module millrace_conventions
   implicit none
   private
   public :: millrace_line, c_list, check, refuse, to_c, from_c, taken_text, taken_lines, fit, widen, reversed
-  public :: record_to_c, type_to_c, type_from_c
+  public :: address_of, record_to_c, type_to_c, type_from_c
 
   ! One of a list of strings that differ in length.
   type :: millrace_line
@@ -99,6 +99,18 @@ contains
     character(len_trim(text) + 1, c_char) :: to_c
 
     to_c = trim(text) // c_null_char
+  end function
+
+  ! NULL if `text` is absent. `copy` must be a target, and outlive the call that gets its address.
+  type(c_ptr) function address_of(text, copy)
+    character(*), intent(in), optional :: text
+    character(:), allocatable, intent(out), target :: copy
+
+    address_of = c_null_ptr
+    if (present(text)) then
+      copy = to_c(text)
+      address_of = c_loc(copy)
+    end if
   end function
 
   function from_c(address) result(text)

@@ -69,17 +69,6 @@ contains
     end if
   end function
 
-  type(c_ptr) function address_of(text, copy)
-    character(*), intent(in), optional :: text
-    character(:), allocatable, intent(out), target :: copy
-
-    address_of = c_null_ptr
-    if (present(text)) then
-      copy = to_c(text)
-      address_of = c_loc(copy)
-    end if
-  end function
-
   logical(c_bool) function call_back(context) bind(c, name="")
     type(c_ptr), value :: context
     type(callback), pointer :: kept

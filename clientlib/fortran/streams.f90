@@ -45,24 +45,15 @@ contains
     include "outcome.inc"
     type(c_streams_options) :: options
     type(c_list), target :: list
-    character(:, c_char), allocatable, target :: c_calendar, c_start, c_restart
+    character(:), allocatable, target :: c_calendar, c_start, c_restart
 
     options%struct_size = c_sizeof(options)
-    if (present(calendar)) call keep_text(calendar, c_calendar, options%calendar)
-    if (present(start)) call keep_text(start, c_start, options%start)
-    if (present(restart)) call keep_text(restart, c_restart, options%restart)
+    options%calendar = address_of(calendar, c_calendar)
+    options%start = address_of(start, c_start)
+    options%restart = address_of(restart, c_restart)
     if (present(keys)) options%keys = list%address(keys, size(keys, kind=c_size_t))
     call check(c_open_streams(io, to_c(path), options, streams%handle), stat, errmsg)
   end function
-
-  subroutine keep_text(text, kept, address)
-    character(*), intent(in) :: text
-    character(:, c_char), allocatable, intent(inout), target :: kept
-    type(c_ptr), intent(out) :: address
-
-    kept = to_c(text)
-    address = c_loc(kept)
-  end subroutine
 
   ! `dimensions` are in Fortran's order, as the decomposition's shape is.
   type(millrace_grid) function add_grid(self, cells, dimensions, stat, errmsg) result(grid)
@@ -145,30 +136,6 @@ contains
                                 type_to_c(values%type), values%address, values%count, added%handle), stat, errmsg)
   end function
 
-  subroutine advance_real64(self, seconds, stat, errmsg)
-    class(millrace_streams), intent(in) :: self
-    real(real64), intent(in) :: seconds
-    include "outcome.inc"
-
-    call check(c_advance(self%handle, seconds), stat, errmsg)
-  end subroutine
-
-  subroutine advance_real32(self, seconds, stat, errmsg)
-    class(millrace_streams), intent(in) :: self
-    real(real32), intent(in) :: seconds
-    include "outcome.inc"
-
-    call advance_real64(self, real(seconds, real64), stat, errmsg)
-  end subroutine
-
-  subroutine advance_int32(self, seconds, stat, errmsg)
-    class(millrace_streams), intent(in) :: self
-    integer(int32), intent(in) :: seconds
-    include "outcome.inc"
-
-    call advance_real64(self, real(seconds, real64), stat, errmsg)
-  end subroutine
-
   function present_time(self) result(text)
     class(millrace_streams), intent(in) :: self
     character(:), allocatable :: text
@@ -216,63 +183,5 @@ contains
     call check(c_send(self%handle, type_to_c(values%type), values%address, values%count), stat, errmsg)
   end subroutine
 
-  subroutine send_int32(self, values, stat, errmsg)
-    class(millrace_field), intent(in) :: self
-    integer(int32), intent(in), contiguous, target :: values(..)
-    include "outcome.inc"
-    call send_buffer(self, buffer_of(millrace_int32, values), stat, errmsg)
-  end subroutine
-
-  subroutine send_real32(self, values, stat, errmsg)
-    class(millrace_field), intent(in) :: self
-    real(real32), intent(in), contiguous, target :: values(..)
-    include "outcome.inc"
-    call send_buffer(self, buffer_of(millrace_real32, values), stat, errmsg)
-  end subroutine
-
-  subroutine send_real64(self, values, stat, errmsg)
-    class(millrace_field), intent(in) :: self
-    real(real64), intent(in), contiguous, target :: values(..)
-    include "outcome.inc"
-    call send_buffer(self, buffer_of(millrace_real64, values), stat, errmsg)
-  end subroutine
-
-  type(millrace_field) function static_int32(self, name, grid, values, fill_value, stat, errmsg) result(added)
-    integer(int32), intent(in), contiguous, target :: values(..)
-    include "field.inc"
-    added = static_buffer(self, name, grid, buffer_of(millrace_int32, values), fill_value, stat, errmsg)
-  end function
-
-  type(millrace_field) function static_real32(self, name, grid, values, fill_value, stat, errmsg) result(added)
-    real(real32), intent(in), contiguous, target :: values(..)
-    include "field.inc"
-    added = static_buffer(self, name, grid, buffer_of(millrace_real32, values), fill_value, stat, errmsg)
-  end function
-
-  type(millrace_field) function static_real64(self, name, grid, values, fill_value, stat, errmsg) result(added)
-    real(real64), intent(in), contiguous, target :: values(..)
-    include "field.inc"
-    added = static_buffer(self, name, grid, buffer_of(millrace_real64, values), fill_value, stat, errmsg)
-  end function
-
-  type(millrace_field) function coordinate_int32(self, name, values, dimensions, stat, errmsg) result(added)
-    integer(int32), intent(in), contiguous, target :: values(..)
-    include "coordinate.inc"
-    added = coordinate_buffer(self, name, buffer_of(millrace_int32, values), shape(values, int64), dimensions, &
-                              stat, errmsg)
-  end function
-
-  type(millrace_field) function coordinate_real32(self, name, values, dimensions, stat, errmsg) result(added)
-    real(real32), intent(in), contiguous, target :: values(..)
-    include "coordinate.inc"
-    added = coordinate_buffer(self, name, buffer_of(millrace_real32, values), shape(values, int64), dimensions, &
-                              stat, errmsg)
-  end function
-
-  type(millrace_field) function coordinate_real64(self, name, values, dimensions, stat, errmsg) result(added)
-    real(real64), intent(in), contiguous, target :: values(..)
-    include "coordinate.inc"
-    added = coordinate_buffer(self, name, buffer_of(millrace_real64, values), shape(values, int64), dimensions, &
-                              stat, errmsg)
-  end function
+  include "stream_numbers.inc"
 end module

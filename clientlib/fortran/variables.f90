@@ -38,46 +38,7 @@ module millrace_variables
     generic :: get_strings => strings_of, wide_strings_of
     generic :: get_strings_all => strings_of_all, wide_strings_of_all
     procedure, private :: slab_count, wide_slab_count, strings_of, wide_strings_of, strings_of_all, wide_strings_of_all
-    generic :: write => write_int8, write_int16, write_int32, write_int64, write_real32, write_real64, write_text
-    procedure, private :: write_int8, write_int16, write_int32, write_int64, write_real32, write_real64, write_text
-    generic :: read => read_int8, read_int16, read_int32, read_int64, read_real32, read_real64, read_text
-    procedure, private :: read_int8, read_int16, read_int32, read_int64, read_real32, read_real64, read_text
-    generic :: put => put_int8, put_int16, put_int32, put_int64, put_real32, put_real64, put_text
-    procedure, private :: put_int8, put_int16, put_int32, put_int64, put_real32, put_real64, put_text
-    generic :: put_all => put_all_int8, put_all_int16, put_all_int32, put_all_int64, put_all_real32, &
-      put_all_real64, put_all_text
-    procedure, private :: put_all_int8, put_all_int16, put_all_int32, put_all_int64, put_all_real32, &
-      put_all_real64, put_all_text
-    generic :: get => get_int8, get_int16, get_int32, get_int64, get_real32, get_real64, get_text
-    procedure, private :: get_int8, get_int16, get_int32, get_int64, get_real32, get_real64, get_text
-    generic :: get_all => get_all_int8, get_all_int16, get_all_int32, get_all_int64, get_all_real32, &
-      get_all_real64, get_all_text
-    procedure, private :: get_all_int8, get_all_int16, get_all_int32, get_all_int64, get_all_real32, &
-      get_all_real64, get_all_text
-    generic :: write => wide_write_int8, wide_write_int16, wide_write_int32, wide_write_int64, &
-      wide_write_real32, wide_write_real64, wide_write_text
-    procedure, private :: wide_write_int8, wide_write_int16, wide_write_int32, wide_write_int64, &
-      wide_write_real32, wide_write_real64, wide_write_text
-    generic :: read => wide_read_int8, wide_read_int16, wide_read_int32, wide_read_int64, &
-      wide_read_real32, wide_read_real64, wide_read_text
-    procedure, private :: wide_read_int8, wide_read_int16, wide_read_int32, wide_read_int64, &
-      wide_read_real32, wide_read_real64, wide_read_text
-    generic :: put => wide_put_int8, wide_put_int16, wide_put_int32, wide_put_int64, &
-      wide_put_real32, wide_put_real64, wide_put_text
-    procedure, private :: wide_put_int8, wide_put_int16, wide_put_int32, wide_put_int64, &
-      wide_put_real32, wide_put_real64, wide_put_text
-    generic :: put_all => wide_put_all_int8, wide_put_all_int16, wide_put_all_int32, wide_put_all_int64, &
-      wide_put_all_real32, wide_put_all_real64, wide_put_all_text
-    procedure, private :: wide_put_all_int8, wide_put_all_int16, wide_put_all_int32, wide_put_all_int64, &
-      wide_put_all_real32, wide_put_all_real64, wide_put_all_text
-    generic :: get => wide_get_int8, wide_get_int16, wide_get_int32, wide_get_int64, &
-      wide_get_real32, wide_get_real64, wide_get_text
-    procedure, private :: wide_get_int8, wide_get_int16, wide_get_int32, wide_get_int64, &
-      wide_get_real32, wide_get_real64, wide_get_text
-    generic :: get_all => wide_get_all_int8, wide_get_all_int16, wide_get_all_int32, wide_get_all_int64, &
-      wide_get_all_real32, wide_get_all_real64, wide_get_all_text
-    procedure, private :: wide_get_all_int8, wide_get_all_int16, wide_get_all_int32, wide_get_all_int64, &
-      wide_get_all_real32, wide_get_all_real64, wide_get_all_text
+    include "variable_generics.inc"
   end type
 
 contains
@@ -317,6 +278,6 @@ contains
     call fetch_strings(c_get_strings_all, self, strings, slab_of(start, count, stride), stat, errmsg)
   end function
 
-  include "values.inc"
-  include "wide_values.inc"
+  include "numbers.inc"
+  include "text.inc"
 end module
