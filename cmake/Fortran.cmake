@@ -1,4 +1,6 @@
 include(CheckLanguage)
+include(${CMAKE_CURRENT_LIST_DIR}/FortranOverloads.cmake)
+
 check_language(Fortran)
 if(CMAKE_Fortran_COMPILER)
   set(has_fortran ON)

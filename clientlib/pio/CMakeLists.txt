@@ -24,6 +24,9 @@ if(MILLRACE_FORTRAN)
   # Fortran can hold no MPI_Comm, and cannot tell two names apart by their case.
   millrace_declare_in_fortran(millrace_pio millrace_pio_c_functions
     HEADERS include/pio.h fortran/bridge.hpp EXCEPT "MPI_Comm|PIOc_set_iosystem_error_handling")
+  foreach(source millrace_pio_dimensions.f90 millrace_pio_storage.f90 millrace_pio_variables.f90 transfers.inc)
+    millrace_overload_in_fortran(millrace_pio fortran/${source})
+  endforeach()
   set_target_properties(millrace_pio PROPERTIES Fortran_MODULE_DIRECTORY ${interface_directory})
   if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
     # The signatures are ParallelIO's, and some of their arguments mean nothing here.

@@ -46,32 +46,15 @@ contains
     status = PIOc_enddef(ncid)
   end function
 
-  integer function enddef_of_file(file) result(status)
-    type(file_desc_t), intent(in) :: file
-    status = enddef_by_id(file%fh)
-  end function
-
   integer function redef_by_id(ncid) result(status)
     integer, intent(in) :: ncid
     status = PIOc_redef(ncid)
-  end function
-
-  integer function redef_of_file(file) result(status)
-    type(file_desc_t), intent(in) :: file
-    status = redef_by_id(file%fh)
   end function
 
   integer function set_fill_by_id(ncid, fillmode, old_mode) result(status)
     integer, intent(in) :: ncid, fillmode
     integer, intent(out) :: old_mode
     status = PIOc_set_fill(ncid, fillmode, old_mode)
-  end function
-
-  integer function set_fill_of_file(file, fillmode, old_mode) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: fillmode
-    integer, intent(out) :: old_mode
-    status = set_fill_by_id(file%fh, fillmode, old_mode)
   end function
 
   integer function inquire_by_id(ncid, ndimensions, nvariables, nattributes, unlimiteddimid) result(status)
@@ -86,22 +69,10 @@ contains
     if (present(unlimiteddimid)) unlimiteddimid = merge(unlimited + 1, -1, unlimited >= 0)
   end function
 
-  integer function inquire_of_file(file, ndimensions, nvariables, nattributes, unlimiteddimid) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(out), optional :: ndimensions, nvariables, nattributes, unlimiteddimid
-    status = inquire_by_id(file%fh, ndimensions, nvariables, nattributes, unlimiteddimid)
-  end function
-
   integer function inq_unlimdim_by_id(ncid, unlimdim) result(status)
     integer, intent(in) :: ncid
     integer, intent(out) :: unlimdim
     status = inquire_by_id(ncid, unlimiteddimid=unlimdim)
-  end function
-
-  integer function inq_unlimdim_of_file(file, unlimdim) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(out) :: unlimdim
-    status = inq_unlimdim_by_id(file%fh, unlimdim)
   end function
 
   integer function def_long_dim_by_id(ncid, name, len, dimid) result(status)
@@ -113,27 +84,11 @@ contains
     dimid = fortran_id(dimid, status)
   end function
 
-  integer function def_long_dim_of_file(file, name, len, dimid) result(status)
-    type(file_desc_t), intent(in) :: file
-    character(*), intent(in) :: name
-    integer(pio_offset_kind), intent(in) :: len
-    integer, intent(out) :: dimid
-    status = def_long_dim_by_id(file%fh, name, len, dimid)
-  end function
-
   integer function def_dim_by_id(ncid, name, len, dimid) result(status)
     integer, intent(in) :: ncid, len
     character(*), intent(in) :: name
     integer, intent(out) :: dimid
     status = def_long_dim_by_id(ncid, name, int(len, pio_offset_kind), dimid)
-  end function
-
-  integer function def_dim_of_file(file, name, len, dimid) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: len
-    character(*), intent(in) :: name
-    integer, intent(out) :: dimid
-    status = def_dim_by_id(file%fh, name, len, dimid)
   end function
 
   integer function inq_dimid_by_id(ncid, name, dimid) result(status)
@@ -142,13 +97,6 @@ contains
     integer, intent(out) :: dimid
     status = PIOc_inq_dimid(ncid, to_c(name), dimid)
     dimid = fortran_id(dimid, status)
-  end function
-
-  integer function inq_dimid_of_file(file, name, dimid) result(status)
-    type(file_desc_t), intent(in) :: file
-    character(*), intent(in) :: name
-    integer, intent(out) :: dimid
-    status = inq_dimid_by_id(file%fh, name, dimid)
   end function
 
   integer function inquire_dimension_by_id(ncid, dimid, name, len) result(status)
@@ -168,38 +116,16 @@ contains
     end if
   end function
 
-  integer function inquire_dimension_of_file(file, dimid, name, len) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: dimid
-    character(*), intent(out), optional :: name
-    integer, intent(out), optional :: len
-    status = inquire_dimension_by_id(file%fh, dimid, name, len)
-  end function
-
   integer function inq_dimname_by_id(ncid, dimid, name) result(status)
     integer, intent(in) :: ncid, dimid
     character(*), intent(out) :: name
     status = inquire_dimension_by_id(ncid, dimid, name=name)
   end function
 
-  integer function inq_dimname_of_file(file, dimid, name) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: dimid
-    character(*), intent(out) :: name
-    status = inq_dimname_by_id(file%fh, dimid, name)
-  end function
-
   integer function inq_dimlen_by_id(ncid, dimid, len) result(status)
     integer, intent(in) :: ncid, dimid
     integer, intent(out) :: len
     status = inquire_dimension_by_id(ncid, dimid, len=len)
-  end function
-
-  integer function inq_dimlen_of_file(file, dimid, len) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: dimid
-    integer, intent(out) :: len
-    status = inq_dimlen_by_id(file%fh, dimid, len)
   end function
 
   integer function inq_long_dimlen_by_id(ncid, dimid, len) result(status)
@@ -209,10 +135,6 @@ contains
     status = PIOc_inq_dim(ncid, dimid - 1, text, len)
   end function
 
-  integer function inq_long_dimlen_of_file(file, dimid, len) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: dimid
-    integer(pio_offset_kind), intent(out) :: len
-    status = inq_long_dimlen_by_id(file%fh, dimid, len)
-  end function
+  ! The procedures _of_file and _of_handle that are not written above: see cmake/FortranOverloads.cmake.
+  include "millrace_pio_dimensions_overloads.inc"
 end module

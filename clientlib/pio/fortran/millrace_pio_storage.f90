@@ -55,21 +55,8 @@ contains
     status = PIOc_inq_varndims(ncid, varid - 1, ndims)
     if (status /= pio_noerr) return
     ! A length that is missing becomes 0, so the server chooses it.
-    chunks = [int(chunksizes, pio_offset_kind), spread(0_pio_offset_kind, 1, ndims)]
+    allocate (chunks, source=[int(chunksizes, pio_offset_kind), spread(0_pio_offset_kind, 1, ndims)])
     status = PIOc_def_var_chunking(ncid, varid - 1, storage, chunks(ndims:1:-1))
-  end function
-
-  integer function def_var_chunking_of_file(file, varid, storage, chunksizes) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid, storage, chunksizes(:)
-    status = def_var_chunking_by_id(file%fh, varid, storage, chunksizes)
-  end function
-
-  integer function def_var_chunking_of_handle(file, vardesc, storage, chunksizes) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: storage, chunksizes(:)
-    status = def_var_chunking_by_id(file%fh, vardesc%varid, storage, chunksizes)
   end function
 
   integer function inq_var_chunking_by_id(ncid, varid, storage, chunksizes) result(status)
@@ -84,38 +71,9 @@ contains
     chunksizes(:ndims) = chunksizes(ndims:1:-1)
   end function
 
-  integer function inq_var_chunking_of_file(file, varid, storage, chunksizes) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer, intent(out) :: storage
-    integer(pio_offset_kind), intent(out) :: chunksizes(*)
-    status = inq_var_chunking_by_id(file%fh, varid, storage, chunksizes)
-  end function
-
-  integer function inq_var_chunking_of_handle(file, vardesc, storage, chunksizes) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(out) :: storage
-    integer(pio_offset_kind), intent(out) :: chunksizes(*)
-    status = inq_var_chunking_by_id(file%fh, vardesc%varid, storage, chunksizes)
-  end function
-
   integer function def_var_deflate_by_id(ncid, varid, shuffle, deflate, deflate_level) result(status)
     integer, intent(in) :: ncid, varid, shuffle, deflate, deflate_level
     status = PIOc_def_var_deflate(ncid, varid - 1, shuffle, deflate, deflate_level)
-  end function
-
-  integer function def_var_deflate_of_file(file, varid, shuffle, deflate, deflate_level) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid, shuffle, deflate, deflate_level
-    status = def_var_deflate_by_id(file%fh, varid, shuffle, deflate, deflate_level)
-  end function
-
-  integer function def_var_deflate_of_handle(file, vardesc, shuffle, deflate, deflate_level) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: shuffle, deflate, deflate_level
-    status = def_var_deflate_by_id(file%fh, vardesc%varid, shuffle, deflate, deflate_level)
   end function
 
   integer function inq_var_deflate_by_id(ncid, varid, shuffle, deflate, deflate_level) result(status)
@@ -124,36 +82,9 @@ contains
     status = PIOc_inq_var_deflate(ncid, varid - 1, shuffle, deflate, deflate_level)
   end function
 
-  integer function inq_var_deflate_of_file(file, varid, shuffle, deflate, deflate_level) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer, intent(out) :: shuffle, deflate, deflate_level
-    status = inq_var_deflate_by_id(file%fh, varid, shuffle, deflate, deflate_level)
-  end function
-
-  integer function inq_var_deflate_of_handle(file, vardesc, shuffle, deflate, deflate_level) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(out) :: shuffle, deflate, deflate_level
-    status = inq_var_deflate_by_id(file%fh, vardesc%varid, shuffle, deflate, deflate_level)
-  end function
-
   integer function def_var_zstandard_by_id(ncid, varid, level) result(status)
     integer, intent(in) :: ncid, varid, level
     status = PIOc_def_var_zstandard(ncid, varid - 1, level)
-  end function
-
-  integer function def_var_zstandard_of_file(file, varid, level) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid, level
-    status = def_var_zstandard_by_id(file%fh, varid, level)
-  end function
-
-  integer function def_var_zstandard_of_handle(file, vardesc, level) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: level
-    status = def_var_zstandard_by_id(file%fh, vardesc%varid, level)
   end function
 
   integer function inq_filter_avail_by_id(ncid, id) result(status)
@@ -161,28 +92,9 @@ contains
     status = PIOc_inq_filter_avail(ncid, id)
   end function
 
-  integer function inq_filter_avail_of_file(file, id) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: id
-    status = inq_filter_avail_by_id(file%fh, id)
-  end function
-
   integer function def_var_quantize_by_id(ncid, varid, quantize_mode, nsd) result(status)
     integer, intent(in) :: ncid, varid, quantize_mode, nsd
     status = PIOc_def_var_quantize(ncid, varid - 1, quantize_mode, nsd)
-  end function
-
-  integer function def_var_quantize_of_file(file, varid, quantize_mode, nsd) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid, quantize_mode, nsd
-    status = def_var_quantize_by_id(file%fh, varid, quantize_mode, nsd)
-  end function
-
-  integer function def_var_quantize_of_handle(file, vardesc, quantize_mode, nsd) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: quantize_mode, nsd
-    status = def_var_quantize_by_id(file%fh, vardesc%varid, quantize_mode, nsd)
   end function
 
   integer function inq_var_quantize_by_id(ncid, varid, quantize_mode, nsd) result(status)
@@ -191,46 +103,12 @@ contains
     status = PIOc_inq_var_quantize(ncid, varid - 1, quantize_mode, nsd)
   end function
 
-  integer function inq_var_quantize_of_file(file, varid, quantize_mode, nsd) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer, intent(out) :: quantize_mode, nsd
-    status = inq_var_quantize_by_id(file%fh, varid, quantize_mode, nsd)
-  end function
-
-  integer function inq_var_quantize_of_handle(file, vardesc, quantize_mode, nsd) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(out) :: quantize_mode, nsd
-    status = inq_var_quantize_by_id(file%fh, vardesc%varid, quantize_mode, nsd)
-  end function
-
   integer function set_var_chunk_cache_by_id(ncid, varid, chunk_cache_size, chunk_cache_nelems, &
       chunk_cache_preemption) result(status)
     integer, intent(in) :: ncid, varid
     integer(pio_offset_kind), intent(in) :: chunk_cache_size, chunk_cache_nelems
     real(c_float), intent(in) :: chunk_cache_preemption
     status = PIOc_set_var_chunk_cache(ncid, varid - 1, chunk_cache_size, chunk_cache_nelems, &
-        chunk_cache_preemption)
-  end function
-
-  integer function set_var_chunk_cache_of_file(file, varid, chunk_cache_size, chunk_cache_nelems, &
-      chunk_cache_preemption) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer(pio_offset_kind), intent(in) :: chunk_cache_size, chunk_cache_nelems
-    real(c_float), intent(in) :: chunk_cache_preemption
-    status = set_var_chunk_cache_by_id(file%fh, varid, chunk_cache_size, chunk_cache_nelems, &
-        chunk_cache_preemption)
-  end function
-
-  integer function set_var_chunk_cache_of_handle(file, vardesc, chunk_cache_size, chunk_cache_nelems, &
-      chunk_cache_preemption) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer(pio_offset_kind), intent(in) :: chunk_cache_size, chunk_cache_nelems
-    real(c_float), intent(in) :: chunk_cache_preemption
-    status = set_var_chunk_cache_by_id(file%fh, vardesc%varid, chunk_cache_size, chunk_cache_nelems, &
         chunk_cache_preemption)
   end function
 
@@ -251,26 +129,6 @@ contains
         chunk_cache_preemption)
   end function
 
-  integer function get_var_chunk_cache_of_file(file, varid, chunk_cache_size, chunk_cache_nelems, &
-      chunk_cache_preemption) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer(pio_offset_kind), intent(out) :: chunk_cache_size, chunk_cache_nelems
-    real(c_float), intent(out) :: chunk_cache_preemption
-    status = get_var_chunk_cache_by_id(file%fh, varid, chunk_cache_size, chunk_cache_nelems, &
-        chunk_cache_preemption)
-  end function
-
-  integer function get_var_chunk_cache_of_handle(file, vardesc, chunk_cache_size, chunk_cache_nelems, &
-      chunk_cache_preemption) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer(pio_offset_kind), intent(out) :: chunk_cache_size, chunk_cache_nelems
-    real(c_float), intent(out) :: chunk_cache_preemption
-    status = get_var_chunk_cache_by_id(file%fh, vardesc%varid, chunk_cache_size, chunk_cache_nelems, &
-        chunk_cache_preemption)
-  end function
-
   integer function get_chunk_cache(iosysid, iotype, chunk_cache_size, chunk_cache_nelems, &
       chunk_cache_preemption) result(status)
     integer, intent(in) :: iosysid, iotype
@@ -278,4 +136,7 @@ contains
     real(c_float), intent(out) :: chunk_cache_preemption
     status = PIOc_get_chunk_cache(iosysid, iotype, chunk_cache_size, chunk_cache_nelems, chunk_cache_preemption)
   end function
+
+  ! The procedures _of_file and _of_handle that are not written above: see cmake/FortranOverloads.cmake.
+  include "millrace_pio_storage_overloads.inc"
 end module

@@ -84,13 +84,6 @@ contains
     varid = fortran_id(varid, status)
   end function
 
-  integer function inq_varid_of_file(file, name, varid) result(status)
-    type(file_desc_t), intent(in) :: file
-    character(*), intent(in) :: name
-    integer, intent(out) :: varid
-    status = inq_varid_by_id(file%fh, name, varid)
-  end function
-
   integer function inq_handle(file, name, vardesc) result(status)
     type(file_desc_t), intent(in) :: file
     character(*), intent(in) :: name
@@ -108,38 +101,10 @@ contains
     name = from_c(text)
   end function
 
-  integer function inq_varname_of_file(file, varid, name) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    character(*), intent(out) :: name
-    status = inq_varname_by_id(file%fh, varid, name)
-  end function
-
-  integer function inq_varname_of_handle(file, vardesc, name) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    character(*), intent(out) :: name
-    status = inq_varname_by_id(file%fh, vardesc%varid, name)
-  end function
-
   integer function inq_vartype_by_id(ncid, varid, type) result(status)
     integer, intent(in) :: ncid, varid
     integer, intent(out) :: type
     status = PIOc_inq_vartype(ncid, varid - 1, type)
-  end function
-
-  integer function inq_vartype_of_file(file, varid, type) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer, intent(out) :: type
-    status = inq_vartype_by_id(file%fh, varid, type)
-  end function
-
-  integer function inq_vartype_of_handle(file, vardesc, type) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(out) :: type
-    status = inq_vartype_by_id(file%fh, vardesc%varid, type)
   end function
 
   integer function inq_varndims_by_id(ncid, varid, ndims) result(status)
@@ -148,38 +113,10 @@ contains
     status = PIOc_inq_varndims(ncid, varid - 1, ndims)
   end function
 
-  integer function inq_varndims_of_file(file, varid, ndims) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer, intent(out) :: ndims
-    status = inq_varndims_by_id(file%fh, varid, ndims)
-  end function
-
-  integer function inq_varndims_of_handle(file, vardesc, ndims) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(out) :: ndims
-    status = inq_varndims_by_id(file%fh, vardesc%varid, ndims)
-  end function
-
   integer function inq_varnatts_by_id(ncid, varid, natts) result(status)
     integer, intent(in) :: ncid, varid
     integer, intent(out) :: natts
     status = PIOc_inq_varnatts(ncid, varid - 1, natts)
-  end function
-
-  integer function inq_varnatts_of_file(file, varid, natts) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer, intent(out) :: natts
-    status = inq_varnatts_by_id(file%fh, varid, natts)
-  end function
-
-  integer function inq_varnatts_of_handle(file, vardesc, natts) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(out) :: natts
-    status = inq_varnatts_by_id(file%fh, vardesc%varid, natts)
   end function
 
   integer function inq_vardimid_by_id(ncid, varid, dimids) result(status)
@@ -196,20 +133,6 @@ contains
     end do
   end function
 
-  integer function inq_vardimid_of_file(file, varid, dimids) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    integer, intent(inout) :: dimids(:)
-    status = inq_vardimid_by_id(file%fh, varid, dimids)
-  end function
-
-  integer function inq_vardimid_of_handle(file, vardesc, dimids) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(inout) :: dimids(:)
-    status = inq_vardimid_by_id(file%fh, vardesc%varid, dimids)
-  end function
-
   integer function inquire_variable_by_id(ncid, varid, name, xtype, ndims, dimids, natts) result(status)
     integer, intent(in) :: ncid, varid
     character(*), intent(out), optional :: name
@@ -221,24 +144,6 @@ contains
     if (present(dimids) .and. status == pio_noerr) status = inq_vardimid_by_id(ncid, varid, dimids)
     if (present(natts) .and. status == pio_noerr) status = inq_varnatts_by_id(ncid, varid, natts)
     if (present(xtype) .and. status == pio_noerr) status = inq_vartype_by_id(ncid, varid, xtype)
-  end function
-
-  integer function inquire_variable_of_file(file, varid, name, xtype, ndims, dimids, natts) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    character(*), intent(out), optional :: name
-    integer, intent(out), optional :: xtype, ndims, natts
-    integer, intent(inout), optional :: dimids(:)
-    status = inquire_variable_by_id(file%fh, varid, name, xtype, ndims, dimids, natts)
-  end function
-
-  integer function inquire_variable_of_handle(file, vardesc, name, xtype, ndims, dimids, natts) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    character(*), intent(out), optional :: name
-    integer, intent(out), optional :: xtype, ndims, natts
-    integer, intent(inout), optional :: dimids(:)
-    status = inquire_variable_by_id(file%fh, vardesc%varid, name, xtype, ndims, dimids, natts)
   end function
 
   integer function pio_copy_att(from_file, from_varid, attname, to_file, to_varid) result(status)
@@ -262,45 +167,11 @@ contains
     if (present(len)) len = length
   end function
 
-  integer function inq_att_of_file(file, varid, name, xtype, len) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    character(*), intent(in) :: name
-    integer, intent(out), optional :: xtype
-    integer(pio_offset_kind), intent(out), optional :: len
-    status = inq_att_by_id(file%fh, varid, name, xtype, len)
-  end function
-
-  integer function inq_att_of_handle(file, vardesc, name, xtype, len) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    character(*), intent(in) :: name
-    integer, intent(out), optional :: xtype
-    integer(pio_offset_kind), intent(out), optional :: len
-    status = inq_att_by_id(file%fh, vardesc%varid, name, xtype, len)
-  end function
-
   integer function inq_attlen_by_id(ncid, varid, name, len) result(status)
     integer, intent(in) :: ncid, varid
     character(*), intent(in) :: name
     integer(pio_offset_kind), intent(out) :: len
     status = inq_att_by_id(ncid, varid, name, len=len)
-  end function
-
-  integer function inq_attlen_of_file(file, varid, name, len) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    character(*), intent(in) :: name
-    integer(pio_offset_kind), intent(out) :: len
-    status = inq_attlen_by_id(file%fh, varid, name, len)
-  end function
-
-  integer function inq_attlen_of_handle(file, vardesc, name, len) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    character(*), intent(in) :: name
-    integer(pio_offset_kind), intent(out) :: len
-    status = inq_attlen_by_id(file%fh, vardesc%varid, name, len)
   end function
 
   integer function inq_attname_by_id(ncid, varid, attnum, name) result(status)
@@ -312,13 +183,6 @@ contains
     name = from_c(text)
   end function
 
-  integer function inq_attname_of_file(file, varid, attnum, name) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid, attnum
-    character(*), intent(out) :: name
-    status = inq_attname_by_id(file%fh, varid, attnum, name)
-  end function
-
   integer function inq_attname_of_handle(file, vdesc, attnum, name) result(status)
     type(file_desc_t), intent(in) :: file
     type(var_desc_t), intent(in) :: vdesc
@@ -326,4 +190,7 @@ contains
     character(*), intent(out) :: name
     status = inq_attname_by_id(file%fh, vdesc%varid, attnum, name)
   end function
+
+  ! The procedures _of_file and _of_handle that are not written above: see cmake/FortranOverloads.cmake.
+  include "millrace_pio_variables_overloads.inc"
 end module

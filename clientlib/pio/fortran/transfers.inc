@@ -76,27 +76,12 @@ contains
     status = millrace_pio_put(file%fh, varid, -1, none, 0, none, buffer_of(ival))
   end function
 
-  integer function put_whole_of_handle(file, vardesc, ival) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    ELEMENT, intent(in), target, contiguous :: ival(..)
-    status = put_whole(file, vardesc%varid, ival)
-  end function
-
   ! `ival` is a scalar. It is of any rank only so that the compiler can tell this from put_whole.
   integer function put_one(file, varid, index, ival) result(status)
     type(file_desc_t), intent(in) :: file
     integer, intent(in) :: varid, index(:)
     ELEMENT, intent(in), target, contiguous :: ival(..)
     status = millrace_pio_put(file%fh, varid, size(index), index, -1, none, buffer_of(ival))
-  end function
-
-  integer function put_one_of_handle(file, vardesc, index, ival) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: index(:)
-    ELEMENT, intent(in), target, contiguous :: ival(..)
-    status = put_one(file, vardesc%varid, index, ival)
   end function
 
   integer function put_slab(file, varid, start, count, ival) result(status)
@@ -106,35 +91,11 @@ contains
     status = millrace_pio_put(file%fh, varid, size(start), start, size(count), count, buffer_of(ival))
   end function
 
-  integer function put_slab_of_handle(file, vardesc, start, count, ival) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: start(:), count(:)
-    ELEMENT, intent(in), target, contiguous :: ival(..)
-    status = put_slab(file, vardesc%varid, start, count, ival)
-  end function
-
   integer function get_att_by_id(ncid, varid, name, values) result(status)
     integer, intent(in) :: ncid, varid
     character(*), intent(in) :: name
     ELEMENT, intent(inout), target, contiguous :: values(..)
     status = millrace_pio_get_att(ncid, varid, to_c(name), buffer_of(values))
-  end function
-
-  integer function get_att_of_file(file, varid, name, values) result(status)
-    type(file_desc_t), intent(in) :: file
-    integer, intent(in) :: varid
-    character(*), intent(in) :: name
-    ELEMENT, intent(inout), target, contiguous :: values(..)
-    status = get_att_by_id(file%fh, varid, name, values)
-  end function
-
-  integer function get_att_of_handle(file, vardesc, name, values) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    character(*), intent(in) :: name
-    ELEMENT, intent(inout), target, contiguous :: values(..)
-    status = get_att_by_id(file%fh, vardesc%varid, name, values)
   end function
 
   integer function get_whole(file, varid, ival) result(status)
@@ -144,13 +105,6 @@ contains
     status = millrace_pio_get(file%fh, varid, -1, none, 0, none, buffer_of(ival))
   end function
 
-  integer function get_whole_of_handle(file, vardesc, ival) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    ELEMENT, intent(inout), target, contiguous :: ival(..)
-    status = get_whole(file, vardesc%varid, ival)
-  end function
-
   integer function get_one(file, varid, index, ival) result(status)
     type(file_desc_t), intent(in) :: file
     integer, intent(in) :: varid, index(:)
@@ -158,27 +112,11 @@ contains
     status = millrace_pio_get(file%fh, varid, size(index), index, -1, none, buffer_of(ival))
   end function
 
-  integer function get_one_of_handle(file, vardesc, index, ival) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: index(:)
-    ELEMENT, intent(inout), target, contiguous :: ival(..)
-    status = get_one(file, vardesc%varid, index, ival)
-  end function
-
   integer function get_slab(file, varid, start, count, ival) result(status)
     type(file_desc_t), intent(in) :: file
     integer, intent(in) :: varid, start(:), count(:)
     ELEMENT, intent(inout), target, contiguous :: ival(..)
     status = millrace_pio_get(file%fh, varid, size(start), start, size(count), count, buffer_of(ival))
-  end function
-
-  integer function get_slab_of_handle(file, vardesc, start, count, ival) result(status)
-    type(file_desc_t), intent(in) :: file
-    type(var_desc_t), intent(in) :: vardesc
-    integer, intent(in) :: start(:), count(:)
-    ELEMENT, intent(inout), target, contiguous :: ival(..)
-    status = get_slab(file, vardesc%varid, start, count, ival)
   end function
 
   integer function get_fill(file, vdesc, no_fill, fillvalue) result(status)
@@ -212,5 +150,8 @@ contains
     iostat = millrace_pio_read(file%fh, vardesc%varid, iodesc%ioid, buffer_of(array))
   end subroutine
 #endif
+
+  ! The procedures _of_file and _of_handle that are not written above: see cmake/FortranOverloads.cmake.
+#include "transfers_overloads.inc"
 #undef ELEMENT
 #undef XTYPE
