@@ -189,7 +189,8 @@ AggregatorStatus NetworkLoop::status() const {
   status.uptime_s = Seconds(now - started_).count();
   status.in_step_s = std::max(0.0, Seconds(now - parts_.steps.busy_since().value_or(now)).count());
   status.network_cpu_s = thread_cpu_s();
-  status.peak_rss_bytes = peak_rss_bytes();
+  // getrusage() would count the launcher too: its peak survives exec.
+  status.peak_rss_bytes = process_memory("VmHWM:");
   status.memory_budget_bytes = parts_.settings.memory;
   status.open_files_limit = parts_.settings.storage.open_files;
   aggregator_.fill_in(status);

@@ -1,7 +1,6 @@
 #include "server/serve.hpp"
 
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
@@ -16,6 +15,7 @@
 #include "server/network_loop.hpp"
 #include "server/steps/executor.hpp"
 #include "server/storage/backend/mpi_io.hpp"
+#include "server/system/descriptor.hpp"
 #include "server/system/log.hpp"
 #include "server/system/mpi_start.hpp"
 #include "server/telemetry/run_report.hpp"
@@ -39,11 +39,7 @@ void request_stop_by_signal(int) {
 }
 
 void prepare_process() {
-  // Each rank takes a descriptor, and ZeroMQ aborts when they run out.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  allow_all_descriptors();  // each rank takes one, and ZeroMQ aborts when they run out
 #ifdef M_MMAP_THRESHOLD
   // ZeroMQ allocates each frame anew; without this, each would be fresh pages.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);

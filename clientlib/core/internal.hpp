@@ -3,6 +3,7 @@
 #pragma once
 
 #include "millrace/millrace.hpp"
+#include "proto/model/schema.hpp"
 
 namespace millrace::detail {
 
@@ -14,8 +15,11 @@ struct MILLRACE_API Internal {
     return *decomposition.state_;
   }
 
-  // As set_attribute(), but a _FillValue that its variable cannot hold is kept.
-  static void copy_attribute(Attributes& owner, std::string_view name, const Value& value);
+  static const proto::Schema& schema_of(const File& file);
+
+  // Collective. Gives a new file all the definitions of `schema`, under the same ids. A _FillValue takes its
+  // variable's type if that can hold it, and is otherwise kept as it is.
+  static void define_like(File& target, const proto::Schema& schema);
 
   // Converts as a write or a read does, and returns how many values did not fit. Those become `fill`, or
   // netCDF's default if it is empty.

@@ -2,6 +2,7 @@
 #include "clientlib/core/internal.hpp"
 #include "clientlib/core/states.hpp"
 #include "proto/base/spelling.hpp"
+#include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
 #include "proto/model/names.hpp"
 
@@ -53,18 +54,45 @@ proto::Attribute detail::attribute_from(std::string_view name, const Value& valu
   return attribute;
 }
 
-void detail::Internal::copy_attribute(Attributes& owner, std::string_view name, const Value& value) {
-  proto::Attribute attribute = attribute_from(name, value, nullptr);
-  if (owner.of_variable_ && name == proto::fill_attribute) {
-    const proto::Variable variable{.type = owner.file_->schema[VariableId{owner.id_}].type,
-                                   .attributes = {attribute}};
-    if (const std::string fill = proto::fill_value(variable); fill != proto::default_fill(variable.type)) {
-      attribute.type = variable.type;
-      attribute.bytes = fill;
+const proto::Schema& detail::Internal::schema_of(const File& file) {
+  return state_of(file).schema;
+}
+
+void detail::Internal::define_like(File& target, const proto::Schema& schema) {
+  FileState& file = state_of(target);
+  const auto normalised = [&](const std::string& name) {
+    return file.with_error_context([&] { return proto::normalised(name); });
+  };
+  const auto copy_attributes = [&](const proto::Owner& owner,
+                                   const std::vector<proto::Attribute>& attributes) {
+    for (const proto::Attribute& attribute : attributes) {
+      file.define(proto::SetAttribute{.owner = owner, .attribute = attribute});
     }
+  };
+  for (std::uint32_t id = 0; id < schema.groups().size(); ++id) {
+    if (id > 0) {
+      file.define(proto::AddGroup{normalised(schema.groups()[id].name)});
+    }
+    copy_attributes(proto::GroupId{id}, schema.groups()[id].attributes);
   }
-  owner.file_->define(proto::SetAttribute{.owner = owner_of(owner.id_, owner.of_variable_),
-                                          .attribute = std::move(attribute)});
+  for (const proto::Dimension& each : schema.dimensions()) {
+    file.define(proto::Dimension{.name = normalised(each.name),
+                                 .length = each.unlimited ? 0 : each.length,
+                                 .unlimited = each.unlimited});
+  }
+  for (std::uint32_t id = 0; id < schema.variables().size(); ++id) {
+    const proto::Variable& each = schema.variables()[id];
+    file.define(proto::Variable{.name = normalised(each.name),
+                                .type = each.type,
+                                .dimensions = each.dimensions,
+                                .encoding = each.encoding});
+    std::vector<proto::Attribute> attributes = each.attributes;
+    if (const std::string fill = proto::fill_value(each); fill != proto::default_fill(each.type)) {
+      proto::set_attribute(attributes,
+                           {.name = std::string(proto::fill_attribute), .type = each.type, .bytes = fill});
+    }
+    copy_attributes(VariableId{id}, attributes);
+  }
 }
 
 void detail::Internal::rename(const Dimension& dimension, std::string_view name) {

@@ -7,6 +7,7 @@
 #include "clientlib/streams/result_attributes.hpp"
 #include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
+#include "proto/model/region.hpp"
 
 namespace millrace::client {
 namespace {
@@ -204,13 +205,11 @@ class ContentsPlanner {
     if (source.grid != nullptr) {
       constant.grid = &grids_.of(stream_, source);
     } else {
-      proto::Shape shape;
-      std::vector<proto::Range> ranges;
-      for (const std::string& dimension : source.dimensions) {
-        shape.push_back(model_.length_of(dimension));
-        ranges.push_back(stored_range(stream_, dimension, shape.back()));
+      const proto::Shape shape = model_.shape_of(source);
+      const proto::Region region(shape, stored_slab(stream_, source.dimensions, shape));
+      for (std::uint64_t element = 0; element < region.size(); ++element) {
+        constant.places.push_back(region.position_of(element));
       }
-      constant.places = places_within(shape, ranges);
     }
     constant.id = stream_.at_line(stream_.line, [&] {
       proto::Variable variable = definition_of(source, source.name, source.values->type(), constant.grid);
@@ -254,12 +253,8 @@ class ContentsPlanner {
     if (has_own_time) {
       names.emplace_back("time_instant");
     }
-    std::string text;
-    for (const std::string& name : names) {
-      text += (text.empty() ? "" : " ") + name;
-    }
-    if (!text.empty()) {
-      proto::set_attribute(variable.attributes, text_attribute("coordinates", text));
+    if (!names.empty()) {
+      proto::set_attribute(variable.attributes, text_attribute("coordinates", proto::joined(names, " ")));
     }
   }
 
@@ -304,7 +299,7 @@ class ContentsPlanner {
                      has_time && has_statistics_ && definition.operation == Operation::instant);
     const bool describes_grid = proto::describes_grid(definition.name, source.attributes) ||
                                 model_.describes_grid(definition.name) || model_.describes_grid(source.name);
-    if (definition.keep_bits > 0 && (type == Type::float32 || type == Type::float64) && !describes_grid) {
+    if (definition.keep_bits > 0 && proto::is_real(type) && !describes_grid) {
       quantize(variable, definition.keep_bits);
     }
     if (output.accumulator) {

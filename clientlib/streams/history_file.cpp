@@ -20,7 +20,7 @@ using detail::Internal;
 // Integer types get the nearest integer, where a write would cut the fraction off.
 void write_results(Variable& variable, const Decomposition& cells, std::span<double> results,
                    std::optional<std::int64_t> record) {
-  if (variable.type() != Type::float32 && variable.type() != Type::float64) {
+  if (!proto::is_real(variable.type())) {
     const proto::MaskedExceptions masked;
     std::ranges::transform(results, results.begin(), [](double result) { return std::nearbyint(result); });
   }
@@ -49,25 +49,14 @@ void write_constant(const FileContents::Constant& constant, Variable& variable) 
   write_results(variable, constant.grid->written, instant.finish(fill_of(variable), 0), std::nullopt);
 }
 
-// A reader multiplies a stored value by the first, and adds the second.
-std::pair<double, double> scale_and_offset(const proto::Variable& variable) {
-  const auto number = [&](std::string_view name, double otherwise) {
-    const proto::Attribute* const found = proto::find_attribute(variable.attributes, name);
-    const bool is_number = found != nullptr && found->type != Type::text && found->type != Type::string &&
-                           found->bytes.size() == size_of(found->type);
-    return is_number ? proto::number_in(found->type, found->bytes) : otherwise;
-  };
-  return {number("scale_factor", 1), number("add_offset", 0)};
-}
-
 // An earlier run may have given the variable other packing attributes than the stream does.
 void pack_as_stored(std::span<double> results, double fill, const proto::Variable& planned,
                     const proto::Variable& stored) {
-  if (scale_and_offset(planned) == scale_and_offset(stored)) {
+  const auto [scale, offset] = proto::Packing::of(planned.attributes);
+  const auto [stored_scale, stored_offset] = proto::Packing::of(stored.attributes);
+  if (scale == stored_scale && offset == stored_offset) {
     return;
   }
-  const auto [scale, offset] = scale_and_offset(planned);
-  const auto [stored_scale, stored_offset] = scale_and_offset(stored);
   const proto::MaskedExceptions masked;
   for (double& result : results) {
     result = result == fill ? fill : (result * scale + offset - stored_offset) / stored_scale;
@@ -77,7 +66,7 @@ void pack_as_stored(std::span<double> results, double fill, const proto::Variabl
 }  // namespace
 
 const proto::Schema& HistoryFile::stored_schema() const {
-  return Internal::state_of(*file_).schema;
+  return Internal::schema_of(*file_);
 }
 
 void HistoryFile::create(const std::string& path, bool make_directories) {

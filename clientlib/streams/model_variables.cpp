@@ -54,7 +54,7 @@ std::optional<Markers> markers_of(const proto::MissingValues& missing) {
 }
 
 void check_may_be_packed(const std::string& name, Type type) {
-  if (type == Type::float32 || type == Type::float64) {
+  if (proto::is_real(type)) {
     fail(ErrorCode::invalid, "'", name,
          "' has a scale_factor or an add_offset, so its values must be the packed integers, and not reals; "
          "to give reals, leave those attributes out");
@@ -220,7 +220,6 @@ std::uint32_t ModelVariables::add_field(std::string_view name, std::uint32_t gri
       .name = checked_name(name), .grid = &on, .dimensions = on.dimensions, .fill_value = fill_value};
   if (static_values) {
     check_values(variable.name, *static_values, on.decomposition.local_size());
-    variable.kind = ModelVariable::Kind::static_field;
     variable.values.emplace(*static_values);
   }
   return add(std::move(variable));
@@ -230,9 +229,7 @@ std::uint32_t ModelVariables::add_coordinate(std::string_view name,
                                              const std::vector<std::string>& dimensions, const Extents& shape,
                                              const Input& values) {
   const proto::Shape lengths = to_shape(shape, "the shape");
-  ModelVariable variable{.kind = ModelVariable::Kind::coordinate,
-                         .name = checked_name(name),
-                         .dimensions = checked_dimensions(dimensions, lengths)};
+  ModelVariable variable{.name = checked_name(name), .dimensions = checked_dimensions(dimensions, lengths)};
   check_values(variable.name, values, proto::element_count(lengths));
   variable.values.emplace(values);
   const std::uint32_t id = add(std::move(variable));
@@ -265,6 +262,14 @@ void ModelVariables::set_attribute(std::uint32_t variable, std::string_view name
 
 void ModelVariables::set_global_attribute(std::string_view name, const Value& value) {
   proto::set_attribute(global_attributes_, checked_attribute(name, value));
+}
+
+proto::Shape ModelVariables::shape_of(const ModelVariable& variable) const {
+  proto::Shape shape;
+  for (const std::string& dimension : variable.dimensions) {
+    shape.push_back(length_of(dimension));
+  }
+  return shape;
 }
 
 bool ModelVariables::is_of_a_grid(const std::string& dimension) const {

@@ -21,9 +21,6 @@ struct ModelGrid {
 };
 
 struct ModelVariable {
-  enum class Kind : std::uint8_t { field, static_field, coordinate };
-
-  Kind kind = Kind::field;
   std::string name;
   const ModelGrid* grid = nullptr;  // null for a coordinate
   std::vector<std::string> dimensions;
@@ -73,6 +70,7 @@ class ModelVariables {
   const std::deque<ModelVariable>& all() const { return variables_; }
   const std::vector<proto::Attribute>& global_attributes() const { return global_attributes_; }
   std::uint64_t length_of(const std::string& dimension) const { return lengths_.at(dimension); }
+  proto::Shape shape_of(const ModelVariable& variable) const;
   bool is_of_a_grid(const std::string& dimension) const;
 
   // Whether some variable's `bounds`, `coordinates` or `cell_measures` names this one.

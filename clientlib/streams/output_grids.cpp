@@ -2,36 +2,19 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/core/states.hpp"
 #include "proto/base/masked_exceptions.hpp"
 #include "proto/model/elements.hpp"
+#include "proto/model/region.hpp"
 
 namespace millrace::client {
 namespace {
 
 using proto::fail;
 using proto::Range;
-
-// The flat index of an element among those within `ranges`, or -1.
-std::int64_t index_within(const proto::Shape& shape, std::span<const Range> ranges, std::uint64_t index) {
-  std::uint64_t within = 0;
-  std::uint64_t stride = 1;
-  for (std::size_t d = shape.size(); d > 0; --d) {
-    const std::uint64_t along = index % shape[d - 1];
-    const Range& range = ranges[d - 1];
-    if (along < range.begin || along >= range.end) {
-      return -1;
-    }
-    within += (along - range.begin) * stride;
-    stride *= range.size();
-    index /= shape[d - 1];
-  }
-  return static_cast<std::int64_t>(within);
-}
 
 template <std::size_t Width>
 void gather_elements(const std::byte* source, std::span<const std::size_t> places, std::byte* target) {
@@ -45,10 +28,8 @@ detail::GridArray grid_array_of(const ModelVariable& variable, const ModelVariab
   detail::GridArray array{.name = variable.name,
                           .type = variable.values ? variable.values->type() : Type::float64,
                           .dimensions = variable.dimensions,
+                          .shape = model.shape_of(variable),
                           .attributes = variable.attributes_with_fill()};
-  for (const std::string& dimension : variable.dimensions) {
-    array.shape.push_back(model.length_of(dimension));
-  }
   array.read = [&variable, shape = array.shape] {
     detail::GridArray::Values values{.shape = shape, .numbers = as_doubles(variable.stored_values())};
     if (variable.grid != nullptr) {
@@ -86,15 +67,17 @@ Input gather(const Input& values, std::span<const std::size_t> places, std::vect
   return {values.type, scratch.data(), places.size()};
 }
 
-std::vector<std::size_t> places_within(const proto::Shape& shape, std::span<const Range> ranges) {
-  std::vector<std::size_t> places;
-  const std::uint64_t elements = proto::element_count(shape);
-  for (std::uint64_t index = 0; index < elements; ++index) {
-    if (index_within(shape, ranges, index) >= 0) {
-      places.push_back(index);
+proto::Slab stored_slab(const proto::StreamDefinition& stream, const std::vector<std::string>& dimensions,
+                        const proto::Shape& shape, Range regridded) {
+  proto::Slab slab = proto::whole_slab(shape);
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (d < regridded.begin || d >= regridded.end) {
+      const Range range = stored_range(stream, dimensions[d], shape[d]);
+      slab.start[d] = range.begin;
+      slab.count[d] = range.size();
     }
   }
-  return places;
+  return slab;
 }
 
 OutputGrids::WeightFile& OutputGrids::weight_file(const proto::StreamDefinition& stream) {
@@ -124,12 +107,7 @@ const detail::Regridding* OutputGrids::regridding(const proto::StreamDefinition&
     return of_streams_.at(&stream);
   }
   const proto::WeightGrids& grids = weight_file(stream).grids;
-  proto::Slab region;
-  for (const std::string& dimension : grids.destination_dimensions()) {
-    const Range range = stored_range(stream, dimension, grids.destination[region.start.size()]);
-    region.start.push_back(range.begin);
-    region.count.push_back(range.size());
-  }
+  const proto::Slab region = stored_slab(stream, grids.destination_dimensions(), grids.destination);
   const proto::LoadWeights call{
       .region = region, .min_area = stream.min_area, .for_totals = regrids_totals(stream)};
   const std::tuple key(stream.regrid, region.start, region.count, stream.min_area, call.for_totals);
@@ -181,16 +159,13 @@ std::string OutputGrids::obstacle(const proto::StreamDefinition& stream, const M
 
 const ModelVariable& OutputGrids::as_static_field(const ModelVariable& coordinate) {
   if (!static_fields_.contains(&coordinate)) {
-    const proto::Shape shape = grid_array_of(coordinate, model_).shape;
+    const proto::Shape shape = model_.shape_of(coordinate);
     const Range block = detail::own_block(*job_, proto::element_count(shape));
-    std::vector<std::int64_t> indices(block.size());
-    std::iota(indices.begin(), indices.end(), static_cast<std::int64_t>(block.begin));
-    const ModelGrid blocks{.decomposition = keep(detail::derived_decomposition(job_, shape, indices)),
+    const ModelGrid blocks{.decomposition = keep(detail::block_decomposition(job_, shape)),
                            .dimensions = coordinate.dimensions,
                            .shape = shape};
     auto& [grid, field] = static_fields_.try_emplace(&coordinate, blocks, coordinate).first->second;
     const Type type = coordinate.values->type();
-    field.kind = ModelVariable::Kind::static_field;
     field.grid = &grid;
     field.values.emplace(
         Input(type, coordinate.values->bytes().data() + block.begin * size_of(type), block.size()));
@@ -222,25 +197,26 @@ const ModelVariable& OutputGrids::with_one_marker(const ModelVariable& field, do
   return entry->second ? *entry->second : field;
 }
 
-OutputGrid OutputGrids::cut(const ModelGrid& grid, std::span<const Range> ranges) {
+OutputGrid OutputGrids::cut(const ModelGrid& grid, const proto::Slab& slab) {
   OutputGrid output{
       .accumulated = grid.decomposition, .written = grid.decomposition, .dimensions = grid.dimensions};
-  std::ranges::transform(ranges, std::back_inserter(output.lengths), &Range::size);
-  if (output.lengths == grid.shape) {
+  if (slab.count == grid.shape) {
     return output;
   }
   const detail::DecompositionState& map = detail::Internal::state_of(grid.decomposition);
   const std::vector<std::int64_t> indices = indices_of(map.segments, map.shares, map.local_size);
+  const proto::Region region(grid.shape, slab);
   std::vector<std::int64_t> kept;
   output.places.emplace();
   for (std::size_t place = 0; place < indices.size(); ++place) {
-    const std::int64_t index = indices[place] < 0 ? -1 : index_within(grid.shape, ranges, indices[place]);
-    if (index >= 0) {
-      kept.push_back(index);
+    const auto cell = static_cast<std::uint64_t>(indices[place]);  // a skipped slot lies beyond any region
+    const std::uint64_t element = region.elements_before(cell);
+    if (element < region.size() && region.position_of(element) == cell) {
+      kept.push_back(static_cast<std::int64_t>(element));
       output.places->push_back(place);
     }
   }
-  output.accumulated = keep(detail::derived_decomposition(job_, output.lengths, kept));
+  output.accumulated = keep(detail::derived_decomposition(job_, slab.count, kept));
   output.written = output.accumulated;
   return output;
 }
@@ -258,25 +234,17 @@ const OutputGrid& OutputGrids::of(const proto::StreamDefinition& stream, const M
   const detail::SourceLayout layout =
       weights != nullptr ? *locate(stream, field).layout : detail::SourceLayout();
   const Range axes = layout.axes;
-  std::vector<Range> ranges;
-  proto::Shape ends;
-  for (std::size_t d = 0; d < grid.shape.size(); ++d) {
-    const bool regridded = d >= axes.begin && d < axes.end;
-    ranges.push_back(regridded ? Range{.begin = 0, .end = grid.shape[d]}
-                               : stored_range(stream, grid.dimensions[d], grid.shape[d]));
-    ends.insert(ends.end(), {ranges.back().begin, ranges.back().end});
-  }
-  ends.insert(ends.end(), {axes.begin, axes.end});
-  const std::tuple key(&grid, ends, weights, layout.order);
+  const proto::Slab slab = stored_slab(stream, grid.dimensions, grid.shape, axes);
+  const std::tuple key(&grid, std::vector<proto::Shape>{slab.start, slab.count, {axes.begin, axes.end}},
+                       weights, layout.order);
   if (!grids_.contains(key)) {
-    OutputGrid output = cut(grid, ranges);
+    OutputGrid output = cut(grid, slab);
     if (weights != nullptr) {
       const auto first = static_cast<std::ptrdiff_t>(axes.begin);
       const auto end = static_cast<std::ptrdiff_t>(axes.end);
       output.written = keep(weights->decomposition(output.accumulated, layout));
       output.replaced.assign(grid.dimensions.begin() + first, grid.dimensions.begin() + end);
       output.dimensions.erase(output.dimensions.begin() + first, output.dimensions.begin() + end);
-      output.lengths.erase(output.lengths.begin() + first, output.lengths.begin() + end);
     }
     grids_.emplace(key, std::move(output));
   }

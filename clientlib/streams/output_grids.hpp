@@ -18,8 +18,9 @@ proto::Range stored_range(const proto::StreamDefinition& stream, const std::stri
 // The elements at `places`, copied into `scratch`.
 Input gather(const Input& values, std::span<const std::size_t> places, std::vector<double>& scratch);
 
-// The flat indices, in an array of `shape`, of the elements that lie within `ranges`.
-std::vector<std::size_t> places_within(const proto::Shape& shape, std::span<const proto::Range> ranges);
+// The part of an array with these dimensions that the stream stores. It keeps all of the `regridded` ones.
+proto::Slab stored_slab(const proto::StreamDefinition& stream, const std::vector<std::string>& dimensions,
+                        const proto::Shape& shape, proto::Range regridded = {});
 
 // A model's grid as one stream stores it. Only the cells within the region are accumulated.
 struct OutputGrid {
@@ -28,8 +29,7 @@ struct OutputGrid {
   std::optional<std::vector<std::size_t>>
       places;                           // of the accumulated cells in the model's buffer, if not all
   std::vector<std::string> dimensions;  // in the file, without those of the destination grid
-  proto::Shape lengths;
-  std::vector<std::string> replaced;  // the dimensions that regridding removes
+  std::vector<std::string> replaced;    // the dimensions that regridding removes
 
   Input select(const Input& values, std::vector<double>& scratch) const {
     return places ? gather(values, *places, scratch) : values;
@@ -70,7 +70,7 @@ class OutputGrids {
   bool regrids_totals(const proto::StreamDefinition& stream);
   void note_coordinates();
   detail::GridLocation locate(const proto::StreamDefinition& stream, const ModelVariable& field);
-  OutputGrid cut(const ModelGrid& grid, std::span<const proto::Range> ranges);
+  OutputGrid cut(const ModelGrid& grid, const proto::Slab& slab);
   Decomposition keep(Decomposition made) { return made_.emplace_back(std::move(made)); }
 
   std::shared_ptr<detail::JobState> job_;
@@ -81,8 +81,9 @@ class OutputGrids {
   std::map<const proto::StreamDefinition*, const detail::Regridding*> of_streams_;
   std::map<std::tuple<std::string, proto::Shape, proto::Shape, double, bool>, detail::Regridding>
       regriddings_;
-  std::map<std::tuple<const ModelGrid*, proto::Shape, const detail::Regridding*, detail::CellOrder>,
-           OutputGrid>
+  std::map<
+      std::tuple<const ModelGrid*, std::vector<proto::Shape>, const detail::Regridding*, detail::CellOrder>,
+      OutputGrid>
       grids_;
   std::map<const ModelVariable*, std::pair<ModelGrid, ModelVariable>> static_fields_;
   std::map<std::pair<const ModelVariable*, bool>, std::optional<ModelVariable>>

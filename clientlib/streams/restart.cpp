@@ -227,12 +227,8 @@ class Restart {
 
   void with_place(const Stream& stream, const OutputVariable& output,
                   const std::function<void()>& work) const {
-    try {
-      work();
-    } catch (const Error& error) {
-      throw proto::within(
-          stream.definition().place(output.definition.line) + ": " + checkpoint_.description(), error);
-    }
+    proto::in_context(stream.definition().place(output.definition.line) + ": " + checkpoint_.description(),
+                      work);
   }
 
   const CheckpointReader& checkpoint_;

@@ -82,8 +82,7 @@ void describe_operation(proto::Variable& variable, const proto::StreamDefinition
 bool describe_values(proto::Variable& variable, const ModelVariable& source, Operation operation,
                      bool regridded) {
   const bool is_unbounded = operation == Operation::sum || operation == Operation::variance;
-  const bool holds_reals = variable.type == Type::float32 || variable.type == Type::float64;
-  const bool unpacks = source.packing.packs() && (holds_reals || is_unbounded);
+  const bool unpacks = source.packing.packs() && (proto::is_real(variable.type) || is_unbounded);
   if (unpacks) {
     erase_attributes(variable, {"scale_factor", "add_offset"});
   }

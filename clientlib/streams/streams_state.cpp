@@ -153,13 +153,10 @@ void StreamsState::take_over_files() {
   failure.guard(
       [&] { std::ranges::for_each(streams_, [&](Stream& stream) { stream.take_over(displaced); }); });
   std::ranges::sort(displaced);
-  std::string names;
-  for (const std::string& path : displaced) {
-    names += concat(names.empty() ? "'" : ", '", path, "'");
-  }
-  if (!names.empty()) {
-    context_.warn("this run repeats times that an earlier one stored. The earlier files are kept as " +
-                  names + ". Each is removed once all its times and fields are stored again");
+  if (!displaced.empty()) {
+    context_.warn("this run repeats times that an earlier one stored. The earlier files are kept as '" +
+                  proto::joined(displaced, "', '") +
+                  "'. Each is removed once all its times and fields are stored again");
   }
   failure.rethrow();
 }

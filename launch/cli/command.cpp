@@ -76,11 +76,7 @@ Configuration configuration_from(const CLI::App& parser, Scopes scopes) {
 void take_options(const CLI::App& parser, const Command& command) {
   for (const Option& option : command.options) {
     for (const std::string& text : parser.get_option(option.name)->results()) {
-      try {
-        option.take(text);
-      } catch (const Error& error) {
-        throw proto::within(option.name, error);
-      }
+      proto::in_context(option.name, [&] { option.take(text); });
     }
   }
 }

@@ -19,6 +19,29 @@ struct Option {
   bool required = false;
 };
 
+// These make options that set `target`, which must outlive them.
+template <class Target, class Parse>
+Option value_option(const std::string& name, const std::string& value, const std::string& help,
+                    Target& target, Parse parse) {
+  return {.name = name, .value = value, .help = help, .take = [&target, parse](const std::string& text) {
+            target = parse(text);
+          }};
+}
+
+inline Option switch_option(const std::string& name, const std::string& help, bool& target) {
+  return value_option(name, "", help, target, [](const std::string&) { return true; });
+}
+
+inline Option required(Option argument) {
+  argument.required = true;
+  return argument;
+}
+
+// A `parse` for whole numbers.
+inline auto count_within(std::uint64_t least, std::uint64_t most) {
+  return [=](const std::string& text) { return parse_count(text, least, most); };
+}
+
 struct Invocation {
   Configuration configuration;
   std::vector<std::string> program;  // what followed "--"

@@ -228,11 +228,7 @@ std::string Setting::variable() const {
 }
 
 void Configuration::set(const Setting& setting, const std::string& text, const std::string& source) {
-  try {
-    setting.apply(*this, text);
-  } catch (const Error& error) {
-    throw proto::within(source, error);
-  }
+  proto::in_context(source, [&] { setting.apply(*this, text); });
   given.push_back({.setting = &setting, .text = text, .source = source});
 }
 
@@ -257,7 +253,7 @@ void apply_environment(Configuration& configuration, Scopes scopes) {
 }
 
 std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
-  const std::int64_t number = integer_from(trimmed(text)).value_or(-1);
+  const std::int64_t number = number_from<std::int64_t>(trimmed(text)).value_or(-1);
   if (number < static_cast<std::int64_t>(least) || number > static_cast<std::int64_t>(most)) {
     fail(ErrorCode::invalid, "'", text, "' is not a whole number from ", least, " to ", most);
   }
@@ -265,10 +261,8 @@ std::uint32_t parse_count(std::string_view text, std::uint64_t least, std::uint6
 }
 
 double parse_fraction(std::string_view text) {
-  const std::string_view digits = trimmed(text);
-  double number = -1;
-  if (std::from_chars(digits.begin(), digits.end(), number).ptr != digits.end() ||
-      !(number >= 0 && number <= 1)) {
+  const double number = number_from<double>(trimmed(text)).value_or(-1);
+  if (!(number >= 0 && number <= 1)) {
     fail(ErrorCode::invalid, "'", text, "' is not a fraction from 0 to 1");
   }
   return number;
@@ -284,7 +278,7 @@ std::uint64_t parse_stripe_size(const std::string& text) {
 }
 
 std::uint32_t parse_stripe_count(const std::string& text) {
-  const std::int64_t count = integer_from(trimmed(text)).value_or(-2);
+  const std::int64_t count = number_from<std::int64_t>(trimmed(text)).value_or(-2);
   if (count < -1 || count > UINT16_MAX) {
     fail(ErrorCode::invalid, "'", text, "' is not a whole number from 0 to ", UINT16_MAX,
          ", or -1 for all targets");

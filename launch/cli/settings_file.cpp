@@ -15,14 +15,12 @@ using proto::concat;
 using proto::fail;
 
 const Setting& setting_named(std::string_view key, const std::string& place) {
-  std::string names;
-  for (const Setting& setting : all_settings()) {
-    if (setting.name == key) {
-      return setting;
-    }
-    names += (names.empty() ? "" : ", ") + setting.name;
+  const auto found = std::ranges::find(all_settings(), key, &Setting::name);
+  if (found == all_settings().end()) {
+    fail(ErrorCode::invalid, place, ": '", key, "' is not a setting; choose from ",
+         proto::joined(all_settings(), ", ", &Setting::name));
   }
-  fail(ErrorCode::invalid, place, ": '", key, "' is not a setting; choose from ", names);
+  return *found;
 }
 
 std::string text_of(const toml::node& node, const std::string& source) {
@@ -79,7 +77,7 @@ void read_rule_key(server::FileRule& rule, const std::string& key, const toml::n
     return;
   }
   const std::string text = text_of(value, key);
-  try {
+  proto::in_context(key, [&] {
     if (key == "match") {
       rule.match = parse_path(text);
     } else if (key == "format") {
@@ -95,9 +93,7 @@ void read_rule_key(server::FileRule& rule, const std::string& key, const toml::n
     } else {
       rule.stripe_count = parse_stripe_count(text);
     }
-  } catch (const Error& error) {
-    throw proto::within(key, error);
-  }
+  });
 }
 
 // Each rule becomes the text of an inline table, as which it can be passed to other processes.

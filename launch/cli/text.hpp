@@ -2,9 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +12,7 @@ namespace millrace::launch {
 
 constexpr std::string_view blanks = " \t\r\n\f\v";
 
+using proto::number_from;
 using proto::trimmed;
 
 // The trimmed pieces between any of `separators`, empty ones included.
@@ -26,15 +24,6 @@ inline std::vector<std::string> split(std::string_view text, std::string_view se
     begin = end + 1;
   }
   return pieces;
-}
-
-inline std::optional<std::int64_t> integer_from(std::string_view text) {
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) {
-    return std::nullopt;
-  }
-  return number;
 }
 
 }  // namespace millrace::launch

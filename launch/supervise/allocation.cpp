@@ -18,11 +18,7 @@ using Words = std::vector<std::string>;
 
 std::uint32_t count_nodes() {
   if (const char* count = std::getenv("SLURM_JOB_NUM_NODES")) {
-    try {
-      return parse_count(count, 1, UINT32_MAX);
-    } catch (const Error& error) {
-      throw proto::within("SLURM_JOB_NUM_NODES", error);
-    }
+    return proto::in_context("SLURM_JOB_NUM_NODES", [&] { return parse_count(count, 1, UINT32_MAX); });
   }
   if (const char* path = std::getenv("PBS_NODEFILE")) {
     std::ifstream file(path);

@@ -79,9 +79,7 @@ Command run_command() {
   return {.name = "run",
           .help = "Start a server, run a model, and wait until its output is stored",
           .scopes = scope::server | scope::sidecar | scope::client,
-          .options = {{.name = "--dry-run",
-                       .help = "Print what would be started",
-                       .take = [dry](const std::string&) { *dry = true; }}},
+          .options = {switch_option("--dry-run", "Print what would be started", *dry)},
           .takes_program = true,
           .execute = [dry](const Invocation& given) {
             Invocation fitted{.configuration = fit_to_allocation(given.configuration, given.program),

@@ -77,26 +77,23 @@ Command status_command() {
       }
     };
   };
-  return {
-      .name = "status",
-      .help = "Show a running server's jobs, files, rates and memory, and who it is waiting for",
-      .scopes = scope::observer,
-      .options =
-          {{.name = "--watch",
-            .help = "Show it again and again, until the server ends",
-            .take = choose(&Request::watch)},
-           {.name = "--interval",
-            .value = "TIME",
-            .help = "Between two looks of --watch (1s)",
-            .take =
-                [request](const std::string& text) { request->interval = parse_positive_duration(text); }},
-           {.name = "--json", .help = "Print one JSON object on one line", .take = choose(&Request::json)},
-           {.name = "--prometheus",
-            .help = "Print Prometheus's text format",
-            .take = choose(&Request::prometheus)}},
-      .execute = [request](const Invocation& invocation) {
-        return status(*request, settings_with_contact(invocation));
-      }};
+  return {.name = "status",
+          .help = "Show a running server's jobs, files, rates and memory, and who it is waiting for",
+          .scopes = scope::observer,
+          .options = {{.name = "--watch",
+                       .help = "Show it again and again, until the server ends",
+                       .take = choose(&Request::watch)},
+                      value_option("--interval", "TIME", "Between two looks of --watch (1s)",
+                                   request->interval, parse_positive_duration),
+                      {.name = "--json",
+                       .help = "Print one JSON object on one line",
+                       .take = choose(&Request::json)},
+                      {.name = "--prometheus",
+                       .help = "Print Prometheus's text format",
+                       .take = choose(&Request::prometheus)}},
+          .execute = [request](const Invocation& invocation) {
+            return status(*request, settings_with_contact(invocation));
+          }};
 }
 
 }  // namespace millrace::launch

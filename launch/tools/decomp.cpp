@@ -93,27 +93,24 @@ CommandFiles files_of_decomp(const DecompRequest& request) {
 }  // namespace
 
 Command decomp_command() {
-  using Text = const std::string&;
   const auto request = std::make_shared<DecompRequest>();
   DecompRequest& r = *request;
-  return {.name = "decomp",
-          .help = "Describe a decomposition, or save it in one of ParallelIO's forms",
-          .scopes = scope::admin,
-          .options = {{.name = "SOURCE",
-                       .help = "block, roundrobin, tile, random, or a decomposition file",
-                       .take = decomp_option(r.decomposition).take,
-                       .required = true},
-                      {.name = "OUT",
-                       .help = "Where to save it: as netCDF if the name ends in .nc, else as text",
-                       .take = [&r](Text text) { r.output = parse_path(text); }},
-                      clients_option(r.decomposition),
-                      {.name = "--shape",
-                       .value = "AxBxC",
-                       .help = "The array, slowest dimension first",
-                       .take = [&r](Text text) { r.shape = parse_shape(text); }}},
-          .files = [request] { return files_of_decomp(*request); },
-          .execute =
-              [request](const Invocation& invocation) { return decomp(*request, invocation.configuration); }};
+  return {
+      .name = "decomp",
+      .help = "Describe a decomposition, or save it in one of ParallelIO's forms",
+      .scopes = scope::admin,
+      .options = {{.name = "SOURCE",
+                   .help = "block, roundrobin, tile, random, or a decomposition file",
+                   .take = decomp_option(r.decomposition).take,
+                   .required = true},
+                  value_option("OUT", "", "Where to save it: as netCDF if the name ends in .nc, else as text",
+                               r.output, parse_path),
+                  clients_option(r.decomposition),
+                  value_option("--shape", "AxBxC", "The array, slowest dimension first", r.shape,
+                               parse_shape)},
+      .files = [request] { return files_of_decomp(*request); },
+      .execute =
+          [request](const Invocation& invocation) { return decomp(*request, invocation.configuration); }};
 }
 
 }  // namespace millrace::launch

@@ -49,12 +49,6 @@ int doctor(const fs::path& directory, Configuration configuration) {
   return 0;
 }
 
-Option directory_option(fs::path& directory, const std::string& help) {
-  return {.name = "DIR", .help = help, .take = [&directory](const std::string& text) {
-            directory = parse_path(text);
-          }};
-}
-
 }  // namespace
 
 Command doctor_command() {
@@ -63,7 +57,8 @@ Command doctor_command() {
       .name = "doctor",
       .help = "Try this site's MPI, file system and limits, on each node of the allocation or in 3 processes",
       .scopes = scope::sidecar | scope::examined,
-      .options = {directory_option(*directory, "Where models will write (the working directory)")},
+      .options = {value_option("DIR", "", "Where models will write (the working directory)", *directory,
+                               parse_path)},
       .execute = [directory](const Invocation& invocation) {
         return doctor(*directory, invocation.configuration);
       }};
@@ -73,7 +68,8 @@ Command examine_command() {
   const auto directory = std::make_shared<fs::path>(".");
   return {.name = "examine",
           .scopes = scope::examined,
-          .options = {directory_option(*directory, "The scratch directory that 'millrace doctor' has made")},
+          .options = {value_option("DIR", "", "The scratch directory that 'millrace doctor' has made",
+                                   *directory, parse_path)},
           .execute = [directory](const Invocation& invocation) {
             const Configuration& configuration = invocation.configuration;
             return server::examine_site(*directory, configuration.server.storage,

@@ -78,16 +78,15 @@ int recover(const fs::path& path, bool writer_ended) {
 Command recover_command() {
   const auto path = std::make_shared<fs::path>();
   const auto writer_ended = std::make_shared<bool>(false);
-  return {.name = "recover",
-          .help = "Return a file whose server was killed to what it had confirmed",
-          .options = {{.name = "FILE",
-                       .help = "The file, by its real name or as NAME.partial",
-                       .take = [path](const std::string& text) { *path = parse_path(text); },
-                       .required = true},
-                      {.name = "--writer-ended",
-                       .help = "The file's server is gone, though the file system's locks cannot show that",
-                       .take = [writer_ended](const std::string&) { *writer_ended = true; }}},
-          .execute = [path, writer_ended](const Invocation&) { return recover(*path, *writer_ended); }};
+  return {
+      .name = "recover",
+      .help = "Return a file whose server was killed to what it had confirmed",
+      .options = {required(value_option("FILE", "", "The file, by its real name or as NAME.partial", *path,
+                                        parse_path)),
+                  switch_option("--writer-ended",
+                                "The file's server is gone, though the file system's locks cannot show that",
+                                *writer_ended)},
+      .execute = [path, writer_ended](const Invocation&) { return recover(*path, *writer_ended); }};
 }
 
 }  // namespace millrace::launch

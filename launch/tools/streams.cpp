@@ -204,36 +204,24 @@ proto::StepLength parse_step(const std::string& text) {
 }  // namespace
 
 Command streams_command() {
-  using Text = const std::string&;
   const auto request = std::make_shared<ListingRequest>();
   ListingRequest& r = *request;
-  return {.name = "streams",
-          .help = "Check a stream file, and list the files that a run would write",
-          .options = {{.name = "FILE",
-                       .help = "The stream file",
-                       .take = [&r](Text text) { r.file = parse_path(text); },
-                       .required = true},
-                      {.name = "--length",
-                       .value = "PERIOD",
-                       .help = "Of the run to list, such as \"2 years\"",
-                       .take = [&r](Text text) { r.length = proto::parse_period(text); }},
-                      {.name = "--start",
-                       .value = "DATE",
-                       .help = "Of the run (2000-01-01)",
-                       .take = [&r](Text text) { r.start = text; }},
-                      {.name = "--calendar",
-                       .value = "NAME",
-                       .help = "One of CF's (standard)",
-                       .take = [&r](Text text) { r.calendar = proto::Calendar(text); }},
-                      {.name = "--step",
-                       .value = "SECONDS",
-                       .help = "The model's step, to check that it meets every period",
-                       .take = [&r](Text text) { r.step = parse_step(text); }},
-                      {.name = "--key",
-                       .value = "NAME=VALUE",
-                       .help = "One of the model's keys; may be repeated",
-                       .take = [&r](Text text) { add_key(r, text); }}},
-          .execute = [request](const Invocation&) { return list_streams(*request); }};
+  return {
+      .name = "streams",
+      .help = "Check a stream file, and list the files that a run would write",
+      .options = {required(value_option("FILE", "", "The stream file", r.file, parse_path)),
+                  value_option("--length", "PERIOD", "Of the run to list, such as \"2 years\"", r.length,
+                               proto::parse_period),
+                  value_option("--start", "DATE", "Of the run (2000-01-01)", r.start, std::identity()),
+                  value_option("--calendar", "NAME", "One of CF's (standard)", r.calendar,
+                               [](const std::string& text) { return proto::Calendar(text); }),
+                  value_option("--step", "SECONDS", "The model's step, to check that it meets every period",
+                               r.step, parse_step),
+                  {.name = "--key",
+                   .value = "NAME=VALUE",
+                   .help = "One of the model's keys; may be repeated",
+                   .take = [&r](const std::string& text) { add_key(r, text); }}},
+      .execute = [request](const Invocation&) { return list_streams(*request); }};
 }
 
 }  // namespace millrace::launch

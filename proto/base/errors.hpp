@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <new>
 #include <sstream>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "millrace/types.hpp"
 
@@ -18,6 +20,17 @@ std::string concat(const Parts&... parts) {
   return out.str();
 }
 
+// What `spell` makes of each item, with `separator` between them.
+template <class Items, class Spell = std::identity>
+std::string joined(const Items& items, std::string_view separator, Spell spell = {}) {
+  std::string text;
+  std::string_view before;
+  for (const auto& item : items) {
+    text += concat(std::exchange(before, separator), std::invoke(spell, item));
+  }
+  return text;
+}
+
 template <class... Parts>
 [[noreturn, gnu::cold]] void fail(ErrorCode code, const Parts&... parts) {
   throw Error(code, concat(parts...));
@@ -26,6 +39,16 @@ template <class... Parts>
 // Returns the same error with `context` before its message.
 inline Error within(const std::string& context, const Error& error) {
   return {error.code(), context + ": " + error.what()};
+}
+
+// Runs `work`, and puts `context` before any Error that it throws.
+template <class Work>
+decltype(auto) in_context(const std::string& context, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw within(context, error);
+  }
 }
 
 inline std::string reason_of(const std::exception& error) {

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <charconv>
 #include <iomanip>
+#include <map>
 #include <numeric>
 #include <vector>
 
@@ -23,20 +24,17 @@ constexpr std::array<std::string_view, 6> closing_names{"background",          "
                                                         "several-executables", "unknown-launch", "by-call"};
 constexpr std::array<std::string_view, 3> codec_names{"none", "deflate", "zstd"};
 
-struct Unit {
-  std::string_view name;
-  double factor;
-};
+using Units = std::map<std::string_view, double>;  // their factors, by their names
 
-double quantity(std::string_view text, std::span<const Unit> units, std::string_view expected) {
+double quantity(std::string_view text, const Units& units, std::string_view expected) {
   const std::string_view digits = trimmed(text);
   double number = -1;
   const char* end = std::from_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr;
-  const auto unit = std::ranges::find(units, lowered({end, digits.end()}), &Unit::name);
-  if (unit == units.end() || !(number >= 0 && number * unit->factor < 0x1p62)) {
+  const auto unit = units.find(lowered({end, digits.end()}));
+  if (unit == units.end() || !(number >= 0 && number * unit->second < 0x1p62)) {
     fail(ErrorCode::invalid, "'", text, "' is not ", expected);
   }
-  return number * unit->factor;
+  return number * unit->second;
 }
 
 // The fewest characters to insert, delete or replace to turn one text into the other.
@@ -73,11 +71,7 @@ std::string lowered(std::string_view text) {
 std::size_t choose(std::string_view text, std::span<const std::string_view> names, std::string_view what) {
   const auto found = std::find(names.begin(), names.end(), lowered(text));
   if (found == names.end()) {
-    std::string choices;
-    for (const std::string_view name : names) {
-      choices.append(choices.empty() ? "" : ", ").append(name);
-    }
-    fail(ErrorCode::invalid, "'", text, "' is not a ", what, "; choose from ", choices);
+    fail(ErrorCode::invalid, "'", text, "' is not a ", what, "; choose from ", joined(names, ", "));
   }
   return static_cast<std::size_t>(found - names.begin());
 }
@@ -133,40 +127,24 @@ Compression parse_compression(std::string_view text) {
                             : codec == Codec::zstd  ? zstd()
                                                     : Compression{};
   if (colon != std::string_view::npos) {
-    const std::string_view level = trimmed(text.substr(colon + 1));
-    const auto [end, error] = std::from_chars(level.begin(), level.end(), compression.level);
-    if (codec == Codec::none || error != std::errc{} || end != level.end()) {
+    const std::optional<int> level = number_from<int>(trimmed(text.substr(colon + 1)));
+    if (codec == Codec::none || !level) {
       fail(ErrorCode::invalid, "'", text, "' is not a compression such as deflate:1 or zstd:3");
     }
+    compression.level = *level;
   }
   return compression;
 }
 
 std::uint64_t parse_size(std::string_view text) {
-  constexpr std::array<Unit, 14> units{{{.name = "", .factor = 1},
-                                        {.name = "b", .factor = 1},
-                                        {.name = "k", .factor = 0x1p10},
-                                        {.name = "kib", .factor = 0x1p10},
-                                        {.name = "kb", .factor = 1e3},
-                                        {.name = "m", .factor = 0x1p20},
-                                        {.name = "mib", .factor = 0x1p20},
-                                        {.name = "mb", .factor = 1e6},
-                                        {.name = "g", .factor = 0x1p30},
-                                        {.name = "gib", .factor = 0x1p30},
-                                        {.name = "gb", .factor = 1e9},
-                                        {.name = "t", .factor = 0x1p40},
-                                        {.name = "tib", .factor = 0x1p40},
-                                        {.name = "tb", .factor = 1e12}}};
+  const Units units{{"", 1},       {"b", 1},        {"k", 0x1p10},   {"kib", 0x1p10}, {"kb", 1e3},
+                    {"m", 0x1p20}, {"mib", 0x1p20}, {"mb", 1e6},     {"g", 0x1p30},   {"gib", 0x1p30},
+                    {"gb", 1e9},   {"t", 0x1p40},   {"tib", 0x1p40}, {"tb", 1e12}};
   return static_cast<std::uint64_t>(quantity(text, units, "a size such as 4096, 64KiB or 1.5GiB"));
 }
 
 std::chrono::milliseconds parse_duration(std::string_view text) {
-  constexpr std::array<Unit, 6> units{{{.name = "", .factor = 1e3},
-                                       {.name = "ms", .factor = 1},
-                                       {.name = "s", .factor = 1e3},
-                                       {.name = "m", .factor = 6e4},
-                                       {.name = "min", .factor = 6e4},
-                                       {.name = "h", .factor = 36e5}}};
+  const Units units{{"", 1e3}, {"ms", 1}, {"s", 1e3}, {"m", 6e4}, {"min", 6e4}, {"h", 36e5}};
   constexpr double ten_years = 3.2e11;  // longer than any run, and safe to add to a clock
   const double milliseconds = quantity(text, units, "a time such as 500ms, 30s, 10min or 2h");
   return std::chrono::milliseconds(static_cast<std::int64_t>(std::min(milliseconds, ten_years)));

@@ -1,8 +1,10 @@
 // Parses and prints settings and types as people write them. A parser's Error lists what it accepts.
 #pragma once
 
+#include <charconv>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +16,14 @@ namespace millrace::proto {
 
 std::string_view trimmed(std::string_view text);
 std::string lowered(std::string_view text);  // and trimmed
+
+// Nothing, unless the whole text is one number that the type can hold.
+template <class Number>
+std::optional<Number> number_from(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc{} && end == text.end() ? std::optional(number) : std::nullopt;
+}
 
 // The index of `text` among the lower-case `names`. `what` is the kind of name, for the Error.
 std::size_t choose(std::string_view text, std::span<const std::string_view> names, std::string_view what);

@@ -94,10 +94,6 @@ std::vector<CellMethod> parse_cell_methods(std::string_view methods) {
   return entries;
 }
 
-bool is_integer_type(Type type) {
-  return type != Type::float32 && type != Type::float64;
-}
-
 }  // namespace
 
 Attribute text_attribute(std::string_view name, std::string_view text) {
@@ -222,7 +218,7 @@ bool could_be_result(const Variable& variable, double fill, bool unbounded) {
 
 void widen_for_regridding(Variable& variable) {
   Type wider = variable.type;
-  if (is_integer_type(variable.type) && quantity_of(variable.attributes) == Quantity::total) {
+  if (!is_real(variable.type) && quantity_of(variable.attributes) == Quantity::total) {
     wider = Type::float64;
   } else if (size_of(variable.type) == 1 &&
              MissingValues::of(variable.type, variable.attributes).markers.empty()) {

@@ -164,27 +164,26 @@ std::optional<std::string> number_as(Type type, double number) {
   std::string bytes = default_fill(type);
   const std::size_t out_of_range = convert(Type::float64, reinterpret_cast<const std::byte*>(&number), type,
                                            reinterpret_cast<std::byte*>(bytes.data()), 1, default_fill(type));
-  const bool is_real = type == Type::float32 || type == Type::float64;
-  return out_of_range == 0 && (is_real || number_in(type, bytes) == number) ? std::optional(bytes)
-                                                                            : std::nullopt;
+  return out_of_range == 0 && (is_real(type) || number_in(type, bytes) == number) ? std::optional(bytes)
+                                                                                  : std::nullopt;
 }
 
 std::string join_strings(std::span<const std::string> strings) {
-  std::string joined;
+  std::string bytes;
   for (const std::string& string : strings) {
     if (string.find('\0') != std::string::npos) {
       fail(ErrorCode::invalid, "a netCDF string cannot hold a NUL character");
     }
-    joined.append(string).push_back('\0');
+    bytes.append(string).push_back('\0');
   }
-  return joined;
+  return bytes;
 }
 
-std::vector<std::string> split_strings(std::string_view joined) {
+std::vector<std::string> split_strings(std::string_view bytes) {
   std::vector<std::string> strings;
-  for (auto end = joined.find('\0'); end != std::string_view::npos; end = joined.find('\0')) {
-    strings.emplace_back(joined.substr(0, end));
-    joined.remove_prefix(end + 1);
+  for (auto end = bytes.find('\0'); end != std::string_view::npos; end = bytes.find('\0')) {
+    strings.emplace_back(bytes.substr(0, end));
+    bytes.remove_prefix(end + 1);
   }
   return strings;
 }

@@ -12,6 +12,10 @@
 
 namespace millrace::proto {
 
+constexpr bool is_real(Type type) {
+  return type == Type::float32 || type == Type::float64;
+}
+
 // netCDF's default fill value, as the bytes of one element. For strings it is one empty string.
 std::string default_fill(Type type);
 
@@ -37,7 +41,7 @@ std::optional<std::string> number_as(Type type, double number);
 
 // A list of strings is sent and kept as one byte string, with a NUL after each.
 std::string join_strings(std::span<const std::string> strings);
-std::vector<std::string> split_strings(std::string_view joined);
+std::vector<std::string> split_strings(std::string_view bytes);
 
 // Elements in `bytes` of this type.
 std::size_t count_elements(Type type, std::string_view bytes);

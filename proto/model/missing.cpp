@@ -35,10 +35,6 @@ double twin_of(double number) {
   return twin;
 }
 
-bool holds_reals(Type type) {
-  return type == Type::float32 || type == Type::float64;
-}
-
 void set_valid_range(MissingValues& missing, Type type, const std::vector<Attribute>& attributes) {
   double least = missing.least;
   double most = missing.most;
@@ -46,7 +42,7 @@ void set_valid_range(MissingValues& missing, Type type, const std::vector<Attrib
   const auto limits = [&](std::string_view name, std::size_t count) {
     std::vector<double> numbers = numbers_of(attributes, name);
     numbers.resize(numbers.size() == count ? count : 0);
-    given_as_reals = numbers.empty() ? given_as_reals : holds_reals(find_attribute(attributes, name)->type);
+    given_as_reals = numbers.empty() ? given_as_reals : is_real(find_attribute(attributes, name)->type);
     return numbers;
   };
   for (const double limit : limits("valid_min", 1)) {
@@ -108,7 +104,7 @@ MissingValues MissingValues::of(Type type, const std::vector<Attribute>& attribu
   bool declares_nan = false;
   const auto add_markers = [&](std::string_view name) {
     for (const double marker : numbers_of(attributes, name)) {
-      declares_nan = declares_nan || (std::isnan(marker) && holds_reals(type));
+      declares_nan = declares_nan || (std::isnan(marker) && is_real(type));
       missing.add_marker(type, marker);
     }
   };

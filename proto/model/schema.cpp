@@ -72,7 +72,7 @@ std::optional<std::string> converted(Type from, const std::string& bytes, Type t
   if (!in_range) {
     return std::nullopt;
   }
-  if (to == Type::float32 || to == Type::float64) {
+  if (is_real(to)) {
     return result;
   }
   const bool converts_back = convert_one(to, result, from, restored);

@@ -46,11 +46,7 @@ std::uint64_t element_count(std::span<const std::uint64_t> shape) {
 }
 
 std::string describe(std::span<const std::uint64_t> shape) {
-  std::string text;
-  for (const std::uint64_t length : shape) {
-    text.append(text.empty() ? "" : "x").append(std::to_string(length));
-  }
-  return text.empty() ? "scalar" : text;
+  return shape.empty() ? "scalar" : joined(shape, "x");
 }
 
 std::vector<Slab> slabs_of_range(std::span<const std::uint64_t> shape, std::uint64_t first,

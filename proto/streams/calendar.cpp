@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdio>
 
 #include "proto/base/errors.hpp"
@@ -16,14 +15,6 @@ constexpr std::array<std::string_view, 9> calendar_names{
     "noleap",   "360_day", "all_leap", "julian",   "proleptic_gregorian",
     "standard", "365_day", "366_day",  "gregorian"};
 constexpr std::array<std::uint8_t, 9> calendar_kinds{0, 1, 2, 3, 4, 5, 0, 2, 5};
-
-// std::chrono's years end at 32767, but the calendar repeats every 400 years.
-std::int64_t gregorian_days_before(std::int64_t year) {
-  const auto new_year = [](std::int64_t number) {
-    return std::chrono::sys_days(std::chrono::year(static_cast<int>(number)) / 1 / 1);
-  };
-  return year / 400 * (new_year(400) - new_year(0)).count() + (new_year(year % 400) - new_year(0)).count();
-}
 
 // Reads the numbers of a date one after another.
 class DateReader {
@@ -92,7 +83,7 @@ std::int64_t Calendar::days_before_year(std::int64_t year) const {
     case Kind::julian:
       return 365 * year + (year + 3) / 4;
     default:
-      return gregorian_days_before(year);
+      return 365 * year + (year + 3) / 4 - (year + 99) / 100 + (year + 399) / 400;
   }
 }
 

@@ -1,8 +1,10 @@
-// A reusable scratch buffer for the codecs.
+// The memory that the codecs keep between calls.
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <new>
 #include <span>
 
 namespace millrace::server::codec {
@@ -30,5 +32,17 @@ class Buffer {
   std::unique_ptr<std::byte[]> bytes_;
   std::size_t capacity_ = 0;
 };
+
+// A library's working memory, with the function that frees it.
+template <class State>
+using LibraryState = std::unique_ptr<State, std::function<void(State*)>>;
+
+template <class State, class Free>
+LibraryState<State> allocated(State* state, Free free) {
+  if (state == nullptr) {
+    throw std::bad_alloc();
+  }
+  return {state, free};
+}
 
 }  // namespace millrace::server::codec

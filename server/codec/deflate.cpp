@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <new>
 
 #include "proto/base/errors.hpp"
 #include "server/codec/noise.hpp"
@@ -63,23 +62,7 @@ std::size_t write_fast([[maybe_unused]] std::span<const std::byte> from,
 #endif
 }
 
-template <class State>
-State* allocated(State* state) {
-  if (state == nullptr) {
-    throw std::bad_alloc();
-  }
-  return state;
-}
-
 }  // namespace
-
-void Deflate::Free::operator()(libdeflate_compressor* compressor) const {
-  libdeflate_free_compressor(compressor);
-}
-
-void Deflate::Free::operator()(libdeflate_decompressor* decompressor) const {
-  libdeflate_free_decompressor(decompressor);
-}
 
 std::size_t Deflate::bound(std::size_t bytes) {
   return libdeflate_zlib_compress_bound(nullptr, bytes) + seam_bytes;
@@ -88,7 +71,7 @@ std::size_t Deflate::bound(std::size_t bytes) {
 // libdeflate always ends the stream, so it must be given all the remaining input.
 std::size_t Deflate::write_last_blocks(std::span<const std::byte> from, std::span<std::byte> to, int level) {
   if (level != level_) {
-    compressor_.reset(allocated(libdeflate_alloc_compressor(level)));
+    compressor_ = allocated(libdeflate_alloc_compressor(level), libdeflate_free_compressor);
     level_ = level;
   }
   const std::size_t size =
@@ -134,7 +117,7 @@ std::size_t Deflate::compress(std::span<const std::byte> from, std::size_t plane
 
 bool Deflate::expand(std::span<const std::byte> from, std::span<std::byte> to) {
   if (!decompressor_) {
-    decompressor_.reset(allocated(libdeflate_alloc_decompressor()));
+    decompressor_ = allocated(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   }
   return libdeflate_zlib_decompress(decompressor_.get(), from.data(), from.size(), to.data(), to.size(),
                                     nullptr) == LIBDEFLATE_SUCCESS;

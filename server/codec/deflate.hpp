@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <span>
 
 #include "server/codec/buffer.hpp"
@@ -26,17 +25,12 @@ class Deflate {
   bool expand(std::span<const std::byte> from, std::span<std::byte> to);
 
  private:
-  struct Free {
-    void operator()(libdeflate_compressor* compressor) const;
-    void operator()(libdeflate_decompressor* decompressor) const;
-  };
-
   std::size_t write_blocks(std::span<const std::byte> from, std::size_t planes, std::span<std::byte> to,
                            int level);
   std::size_t write_last_blocks(std::span<const std::byte> from, std::span<std::byte> to, int level);
 
-  std::unique_ptr<libdeflate_compressor, Free> compressor_;
-  std::unique_ptr<libdeflate_decompressor, Free> decompressor_;
+  LibraryState<libdeflate_compressor> compressor_;
+  LibraryState<libdeflate_decompressor> decompressor_;
   int level_ = 0;  // the compressor's
   Buffer workspace_;
 };

@@ -2,23 +2,10 @@
 
 #include <zstd.h>
 
-#include <new>
-
 #include "proto/base/errors.hpp"
 
 namespace millrace::server::codec {
 namespace {
-
-template <class Owner, class Make>
-auto* made(Owner& context, Make make) {
-  if (!context) {
-    context.reset(make());
-  }
-  if (!context) {
-    throw std::bad_alloc();
-  }
-  return context.get();
-}
 
 std::size_t check_zstd(std::size_t result) {
   if (ZSTD_isError(result) != 0) {
@@ -28,14 +15,6 @@ std::size_t check_zstd(std::size_t result) {
 }
 
 }  // namespace
-
-void Zstd::Free::operator()(ZSTD_CCtx* compressor) const {
-  ZSTD_freeCCtx(compressor);
-}
-
-void Zstd::Free::operator()(ZSTD_DCtx* decompressor) const {
-  ZSTD_freeDCtx(decompressor);
-}
 
 std::size_t Zstd::bound(std::size_t bytes) {
   return ZSTD_compressBound(bytes);
@@ -50,7 +29,10 @@ std::optional<std::size_t> Zstd::expanded_size(std::span<const std::byte> frame)
 }
 
 std::size_t Zstd::compress(std::span<const std::byte> from, std::span<std::byte> to, int level) {
-  ZSTD_CCtx* const compressor = made(compressor_, ZSTD_createCCtx);
+  if (!compressor_) {
+    compressor_ = allocated(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  }
+  ZSTD_CCtx* const compressor = compressor_.get();
   check_zstd(ZSTD_CCtx_reset(compressor, ZSTD_reset_session_only));
   check_zstd(ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, level));
   // Without a checksum, most damage to a frame would go unnoticed and give wrong values.
@@ -59,8 +41,11 @@ std::size_t Zstd::compress(std::span<const std::byte> from, std::span<std::byte>
 }
 
 bool Zstd::expand(std::span<const std::byte> from, std::span<std::byte> to) {
-  return ZSTD_decompressDCtx(made(decompressor_, ZSTD_createDCtx), to.data(), to.size(), from.data(),
-                             from.size()) == to.size();
+  if (!decompressor_) {
+    decompressor_ = allocated(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  }
+  return ZSTD_decompressDCtx(decompressor_.get(), to.data(), to.size(), from.data(), from.size()) ==
+         to.size();
 }
 
 }  // namespace millrace::server::codec

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <optional>
 #include <span>
+
+#include "server/codec/buffer.hpp"
 
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
@@ -24,13 +25,8 @@ class Zstd {
   bool expand(std::span<const std::byte> from, std::span<std::byte> to);
 
  private:
-  struct Free {
-    void operator()(ZSTD_CCtx_s* compressor) const;
-    void operator()(ZSTD_DCtx_s* decompressor) const;
-  };
-
-  std::unique_ptr<ZSTD_CCtx_s, Free> compressor_;
-  std::unique_ptr<ZSTD_DCtx_s, Free> decompressor_;
+  LibraryState<ZSTD_CCtx_s> compressor_;
+  LibraryState<ZSTD_DCtx_s> decompressor_;
 };
 
 }  // namespace millrace::server::codec

@@ -58,16 +58,11 @@ void try_caches(const AggregatorGroup& group, const std::filesystem::path& direc
       return judge(probe.try_shared_page(), "all processes wrote into one page, and nothing was lost");
     });
   }
-  add("writer's lock", [&]() -> Finding {
+  add("writer's lock", [&] {
     const std::optional<std::string> fault = probe.try_writer_lock();
-    if (fault) {
-      return {
-          .text = *fault,
-          .verdict = Verdict::warning,
-          .remedy =
-              "Two servers could write one file at once. On Lustre, the mount option flock prevents that."};
-    }
-    return {.text = "every process saw the lock that keeps a second server out"};
+    return warning_unless(
+        !fault, fault.value_or("every process saw the lock that keeps a second server out"),
+        "Two servers could write one file at once. On Lustre, the mount option flock prevents that.");
   });
 }
 

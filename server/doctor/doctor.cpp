@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <thread>
@@ -21,6 +20,7 @@
 #include "server/storage/storage.hpp"
 #include "server/storage/versions.hpp"
 #include "server/system/mpi_start.hpp"
+#include "server/telemetry/status.hpp"
 
 namespace millrace::server {
 namespace {
@@ -28,6 +28,7 @@ namespace {
 namespace fs = std::filesystem;
 using doctor::Finding;
 using doctor::Verdict;
+using doctor::warning_unless;
 using proto::concat;
 using proto::format_size;
 
@@ -39,19 +40,7 @@ constexpr std::uint64_t mpi_segment = 16U << 20;          // what Open MPI 5 put
 using Memory = std::array<std::uint64_t, 2>;  // resident, and private writable
 
 Memory memory_in_use() {
-  Memory bytes{};
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (word != "VmRSS:" && word != "VmData:") {
-      continue;
-    }
-    std::uint64_t kibibytes = 0;
-    status >> kibibytes;
-    if (status) {
-      bytes.at(word == "VmRSS:" ? 0 : 1) = kibibytes << 10U;
-    }
-  }
-  return bytes;
+  return {process_memory("VmRSS:"), process_memory("VmData:")};
 }
 
 std::uint64_t least_of_all(const AggregatorGroup& group, std::uint64_t mine) {
@@ -102,16 +91,10 @@ Finding mpi_memory(const AggregatorGroup& group, const Memory& before) {
   group.maximum(taken);
   const std::string text = concat("starting MPI takes ", format_size(taken[0]), " resident and ",
                                   format_size(taken[1]), " of VmData in a process");
-  if (std::ranges::max(taken) < most_mpi_memory) {
-    return {.text = text};
-  }
-  return {.text = text,
-          .verdict = Verdict::warning,
-          .remedy =
-              "A transport may be setting buffers aside. With Open MPI, try OMPI_MCA_btl=^openib, and on one "
-              "node "
-              "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader. Each of MPI's threads also counts a stack of "
-              "'ulimit -s'."};
+  return warning_unless(std::ranges::max(taken) < most_mpi_memory, text,
+                        "A transport may be setting buffers aside. With Open MPI, try OMPI_MCA_btl=^openib, "
+                        "and on one node OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader. Each of MPI's threads "
+                        "also counts a stack of 'ulimit -s'.");
 }
 
 Finding striping(const AggregatorGroup& group, const fs::path& path, const StorageSettings& settings) {
@@ -142,12 +125,8 @@ Finding descriptors(const AggregatorGroup& group) {
   const std::string text =
       concat("an aggregator may open ", most, ", enough for about ",
              (most - std::min(most, descriptors_besides_ranks)) / 2, " ranks of its own");
-  if (most >= least_descriptors) {
-    return {.text = text};
-  }
-  return {.text = text,
-          .verdict = Verdict::warning,
-          .remedy = "Raise 'ulimit -Hn', or use more aggregators and --rearranger subset."};
+  return warning_unless(most >= least_descriptors, text,
+                        "Raise 'ulimit -Hn', or use more aggregators and --rearranger subset.");
 }
 
 Finding shared_staging(const AggregatorGroup& group, std::uint64_t staging) {
@@ -168,12 +147,8 @@ Finding room_for_mpi(const AggregatorGroup& group) {
   const std::uint64_t mine = fs::space("/dev/shm", missing).available;
   const std::uint64_t room = least_of_all(group, missing ? 0 : mine);
   const std::string text = concat(format_size(room), " free; MPI uses it, and staging does not");
-  if (room >= mpi_segment * std::thread::hardware_concurrency()) {
-    return {.text = text};
-  }
-  return {.text = text,
-          .verdict = Verdict::warning,
-          .remedy = "Give it 16 MiB for each MPI process of a node, as with Docker's --shm-size."};
+  return warning_unless(room >= mpi_segment * std::thread::hardware_concurrency(), text,
+                        "Give it 16 MiB for each MPI process of a node, as with Docker's --shm-size.");
 }
 
 class Report {

@@ -18,4 +18,8 @@ struct Finding {
   std::string remedy;
 };
 
+inline Finding warning_unless(bool is_well, const std::string& text, const std::string& remedy) {
+  return {.text = text, .verdict = is_well ? Verdict::ok : Verdict::warning, .remedy = is_well ? "" : remedy};
+}
+
 }  // namespace millrace::server::doctor

@@ -108,27 +108,16 @@ bool uses_subset(const Tally& tally, const Shares& shares, const JobLimits& job_
   return chosen && peak * sizeof(double) <= job_limits.reserved_bytes;
 }
 
-// For each map, the bytes of one cell in all its variables together.
-Counts cell_bytes(const PlannedJob& job) {
-  Counts bytes(job.maps.size());
+// For each map, the sum of `amount(id)` over its variables.
+template <class Amount>
+Counts sum_by_map(const PlannedJob& job, Amount amount) {
+  Counts sums(job.maps.size());
   for (std::uint32_t variable = 0; variable < job.map_of_variable.size(); ++variable) {
     if (const std::optional<std::size_t> map = job.map_of_variable[variable]) {
-      bytes[*map] += size_of(job.schema[VariableId{variable}].type);
+      sums[*map] += amount(VariableId{variable});
     }
   }
-  return bytes;
-}
-
-// For each map, the number of its variables that have records.
-Counts record_variables(const PlannedJob& job) {
-  Counts counts(job.maps.size());
-  for (std::uint32_t variable = 0; variable < job.map_of_variable.size(); ++variable) {
-    const std::optional<std::size_t> map = job.map_of_variable[variable];
-    if (map && job.schema.has_records(VariableId{variable})) {
-      ++counts[*map];
-    }
-  }
-  return counts;
+  return sums;
 }
 
 std::uint64_t put_bytes(const PlannedJob& job) {
@@ -149,7 +138,8 @@ void count_per_rank(const PlannedJob& job, const Counts& bytes, IncomingLoad& in
   for (const PlannedMap& map : job.maps) {
     searches.emplace_back(map.shape, aggregators);
   }
-  const Counts variables = record_variables(job);
+  const Counts variables =
+      sum_by_map(job, [&](VariableId id) { return job.schema.has_records(id) ? 1U : 0U; });
   Counts last_caller(aggregators, job.ranks);
   for (std::uint32_t rank = 0; rank < job.ranks; ++rank) {
     std::uint64_t connections = 0;
@@ -198,7 +188,7 @@ Layout layout_of(const Schema& schema, VariableId id, std::uint32_t aggregators,
 IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {
   const JobLimits job_limits =
       Budget(settings.memory, settings.jobs, aggregators).admit(only_job, job.ranks).value_or(JobLimits{});
-  const Counts bytes = cell_bytes(job);
+  const Counts bytes = sum_by_map(job, [&](VariableId id) { return size_of(job.schema[id].type); });
   IncomingLoad inflow{
       .received = Counts(aggregators), .held = Counts(aggregators), .connections = Counts(aggregators)};
   for (std::size_t map = 0; map < job.maps.size(); ++map) {

@@ -22,26 +22,16 @@ using Four = std::conditional_t<std::is_same_v<Real, float>, FourFloats, FourDou
 // The vector loop leaves values from this size on to look_at_huge_values().
 constexpr double least_huge = 9e19;
 
-// The indices count through `a` and then `b`.
-template <int... Index, class Vector>
-void pick(const Vector& a, const Vector& b, Vector& picked) {
-#if defined(__clang__)
-  picked = __builtin_shufflevector(a, b, Index...);
-#else
-  picked = __builtin_shuffle(a, b, decltype(a < b){Index...});
-#endif
-}
-
 template <class Vector>
 void transpose(std::array<Vector, 4>& square) {
   std::array<Vector, 4> pairs;
   for (std::size_t k = 0; k < 4; k += 2) {
-    pick<0, 4, 1, 5>(square[k], square[k + 1], pairs[k]);
-    pick<2, 6, 3, 7>(square[k], square[k + 1], pairs[k + 1]);
+    pairs[k] = __builtin_shufflevector(square[k], square[k + 1], 0, 4, 1, 5);
+    pairs[k + 1] = __builtin_shufflevector(square[k], square[k + 1], 2, 6, 3, 7);
   }
   for (std::size_t k = 0; k < 2; ++k) {
-    pick<0, 1, 4, 5>(pairs[k], pairs[k + 2], square[2 * k]);
-    pick<2, 3, 6, 7>(pairs[k], pairs[k + 2], square[2 * k + 1]);
+    square[2 * k] = __builtin_shufflevector(pairs[k], pairs[k + 2], 0, 1, 4, 5);
+    square[2 * k + 1] = __builtin_shufflevector(pairs[k], pairs[k + 2], 2, 3, 6, 7);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "server/system/descriptor.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -47,6 +48,13 @@ bool is_storage_fault(int error_number) {
 void check_system(long result, std::string_view action, std::string_view name) {
   if (result < 0) {
     fail_system(errno, action, name);
+  }
+}
+
+void allow_all_descriptors() {
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
   }
 }
 

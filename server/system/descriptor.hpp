@@ -18,6 +18,9 @@ void check_system(long result, std::string_view action, std::string_view name);
 // Whether this errno, left by a library call, means that storage has failed.
 bool is_storage_fault(int error_number);
 
+// Raises this process's soft limit on descriptors to the hard one.
+void allow_all_descriptors();
+
 class Descriptor {
  public:
   Descriptor() = default;

@@ -21,6 +21,9 @@ std::string cannot_write(std::string_view what, const fs::path& path, int reason
 }
 
 void check_writable(std::string_view what, const fs::path& path) {
+  if (path.empty()) {
+    return;
+  }
   std::error_code ignored;
   const bool existed = fs::exists(path, ignored);
   if (fs::is_directory(path, ignored)) {
@@ -37,15 +40,6 @@ void check_writable(std::string_view what, const fs::path& path) {
   }
   if (!existed) {
     fs::remove(fs::canonical(path));
-  }
-}
-
-void check_paths(const Settings& settings) {
-  for (const auto& [what, path] :
-       {std::pair("trace", settings.reports.trace), {"report", settings.reports.report}}) {
-    if (!path.empty()) {
-      check_writable(what, path);
-    }
   }
 }
 
@@ -93,7 +87,8 @@ RunReport::Outputs RunReport::agree_on(const AggregatorGroup& group, const Setti
   const ReportSettings& own = settings.reports;
   std::array<std::uint64_t, 3> outputs{};
   group.on_first([&] {
-    check_paths(settings);
+    check_writable("trace", own.trace);
+    check_writable("report", own.report);
     outputs = {own.summary, !own.report.empty(), own.trace.empty() ? 0 : own.trace_memory};
   });
   group.maximum(outputs);

@@ -95,11 +95,10 @@ Overview::Overview(std::vector<AggregatorStatus> statuses)
       jobs(merged(aggregators, &AggregatorStatus::jobs)),
       files(merged(aggregators, &AggregatorStatus::files)) {}
 
-// getrusage() would count the launcher too: its peak survives exec.
-std::uint64_t peak_rss_bytes() {
+std::uint64_t process_memory(std::string_view label) {
   std::ifstream status("/proc/self/status");
   std::uint64_t kibibytes = 0;
-  for (std::string word; status >> word && word != "VmHWM:";) {
+  for (std::string word; status >> word && word != label;) {
   }
   status >> kibibytes;
   return kibibytes << 10U;

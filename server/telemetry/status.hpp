@@ -103,7 +103,7 @@ struct Overview {
 };
 
 // Of the calling process and thread.
-std::uint64_t peak_rss_bytes();
+std::uint64_t process_memory(std::string_view label);  // in bytes, by its label in /proc/self/status
 double thread_cpu_s();
 
 // The JSON is ASCII. Bytes of a name that are not UTF-8 become U+FFFD.

@@ -171,6 +171,20 @@ class Copy(CommandTest):
                 with self.output() as file:
                     self.assertEqual(file["plain"][:].tolist(), [1, 2, 3])
 
+    def test_attribute_names_are_normalised_or_refused_before_any_output(self):
+        def make(name):
+            with h5py.File(self.directory / "in.nc", "w") as file:
+                file["plain"] = [1, 2, 3]
+                file["plain"].attrs[name] = 7
+
+        make(b"\xe9t")
+        self.refused("copy", "in.nc", "out.nc", saying="is not UTF-8")
+        self.assertEqual(list(self.directory.glob("out.nc*")), [])
+        make("e\u0301t")
+        self.millrace("copy", "in.nc", "out.nc")
+        with self.output() as file:
+            self.assertEqual(file["plain"].getncattr("\u00e9t"), 7)
+
     def test_a_user_type_is_named_and_the_rest_is_copied(self):
         with open_raw(self.directory / "in.nc", "w") as file:
             file.createDimension("x", 3)

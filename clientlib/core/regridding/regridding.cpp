@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/core/states.hpp"
@@ -16,6 +17,13 @@ proto::Range own_block(const JobState& job, std::uint64_t elements) {
   const std::uint64_t part = proto::divide_up(elements, job.settings.size);
   const std::uint64_t first = std::min(elements, part * job.settings.rank);
   return {.begin = first, .end = std::min(elements, first + part)};
+}
+
+Decomposition block_decomposition(const std::shared_ptr<JobState>& job, const Shape& shape) {
+  const proto::Range block = own_block(*job, element_count(shape));
+  std::vector<std::int64_t> indices(block.size());
+  std::iota(indices.begin(), indices.end(), static_cast<std::int64_t>(block.begin));
+  return derived_decomposition(job, shape, indices);
 }
 
 proto::WeightGrids Regridding::inspect(const std::shared_ptr<JobState>& job,

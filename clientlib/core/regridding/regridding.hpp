@@ -14,6 +14,7 @@ namespace millrace::detail {
 
 // This rank's block, if that many elements are divided among the ranks in order.
 proto::Range own_block(const JobState& job, std::uint64_t elements);
+Decomposition block_decomposition(const std::shared_ptr<JobState>& job, const proto::Shape& shape);
 
 // Weights that the aggregators have loaded. Every call is collective.
 class MILLRACE_API Regridding {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <sstream>
 
 #include "clientlib/core/internal.hpp"
@@ -39,12 +38,10 @@ std::string time_method_of(const proto::Variable& variable) {
 }
 
 std::string shape_in_words(const proto::Schema& schema, const proto::Variable& variable) {
-  std::string text;
-  for (const proto::DimensionId id : variable.dimensions) {
-    text += (text.empty() ? "" : ", ") + schema[id].name +
-            (schema[id].unlimited ? "" : concat("=", schema[id].length));
-  }
-  return "(" + text + ")";
+  const auto spell = [&](proto::DimensionId id) {
+    return schema[id].name + (schema[id].unlimited ? "" : concat("=", schema[id].length));
+  };
+  return "(" + proto::joined(variable.dimensions, ", ", spell) + ")";
 }
 
 // What two definitions of a variable must share for their values to belong together.
@@ -156,12 +153,7 @@ class RecordCopier {
  private:
   const Decomposition& block_of(const proto::Shape& shape) {
     if (!blocks_.contains(shape)) {
-      const std::uint64_t cells = proto::element_count(shape);
-      const std::uint64_t part = proto::divide_up(cells, job_->settings.size);
-      const std::uint64_t first = std::min(cells, part * job_->settings.rank);
-      std::vector<std::int64_t> indices(std::min(part, cells - first));
-      std::iota(indices.begin(), indices.end(), static_cast<std::int64_t>(first));
-      blocks_.emplace(shape, detail::derived_decomposition(job_, shape, indices));
+      blocks_.emplace(shape, detail::block_decomposition(job_, shape));
     }
     return blocks_.at(shape);
   }
@@ -170,25 +162,6 @@ class RecordCopier {
   std::map<proto::Shape, Decomposition> blocks_;
   std::vector<double> buffer_;  // room for elements of any type
 };
-
-void define_like(detail::FileState& file, const proto::Schema& schema) {
-  for (std::uint32_t id = 0; id < schema.groups().size(); ++id) {
-    if (id > 0) {
-      file.define(proto::AddGroup{schema.groups()[id].name});
-    }
-    for (const proto::Attribute& attribute : schema.groups()[id].attributes) {
-      file.define(proto::SetAttribute{.owner = proto::GroupId{id}, .attribute = attribute});
-    }
-  }
-  for (proto::Dimension dimension : schema.dimensions()) {
-    dimension.length = dimension.unlimited ? 0 : dimension.length;
-    file.define(dimension);
-  }
-  for (proto::Variable variable : schema.variables()) {
-    variable.written = false;
-    file.define(variable);
-  }
-}
 
 }  // namespace
 
@@ -227,7 +200,7 @@ std::optional<EarlierFile> read_earlier_file(const StreamContext& context, const
   try {
     file = detail::open_file(context.job, listed.path, {.mode = is_unfinished ? Mode::append : Mode::read});
     if (file->has_attribute(windows_attribute)) {
-      earlier = {.path = listed.path, .contents = RecordContents::of(Internal::state_of(*file).schema)};
+      earlier = {.path = listed.path, .contents = RecordContents::of(Internal::schema_of(*file))};
     }
     if (earlier && file->has_dimension("time")) {
       read_records(context, *file, *earlier);
@@ -300,7 +273,7 @@ void copy_first_records(const std::shared_ptr<detail::JobState>& job, const File
       job, path,
       proto::FileOptions{
           .format = source.format(), .header_reserve = CreateOptions().header_reserve, .ignore_rules = true});
-  define_like(Internal::state_of(copy), Internal::state_of(source).schema);
+  Internal::define_like(copy, Internal::schema_of(source));
   RecordCopier copier(job);
   for (const Variable& variable : source.variables()) {
     copier.copy(variable, copy.variable(variable.name()), records);

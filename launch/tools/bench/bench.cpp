@@ -72,36 +72,22 @@ Field parse_field(const std::string& text) {
 }
 
 std::vector<Option> bench_options(BenchRequest& r) {
-  using Text = const std::string&;
+  const auto parse_pause = [](const std::string& text) {
+    return std::chrono::milliseconds(parse_count(text, 0, 86'400'000));
+  };
   std::vector<Option> options{
-      {.name = "--output",
-       .value = "PATH",
-       .help = "The file to write (millrace-bench.nc)",
-       .take = [&r](Text text) { r.output = parse_path(text); }},
+      value_option("--output", "PATH", "The file to write (millrace-bench.nc)", r.output, parse_path),
       clients_option(r.decomposition),
-      {.name = "--processes",
-       .value = "N",
-       .help = "Processes that the ranks are threads of (one for each, up to 64)",
-       .take = [&r](Text text) { r.processes = parse_count(text, 1, 4096); }},
-      {.name = "--frames",
-       .value = "N",
-       .help = "Records (10)",
-       .take = [&r](Text text) { r.frames = parse_count(text, 1, proto::limits::records); }},
-      {.name = "--field",
-       .value = "ramp|smooth",
-       .help = "Counting numbers, or a smooth field with noise (ramp)",
-       .take = [&r](Text text) { r.field = parse_field(text); }},
-      {.name = "--compute-ms",
-       .value = "N",
-       .help = "Milliseconds that the ranks sleep before each record (0)",
-       .take = [&r](Text text) { r.compute = std::chrono::milliseconds(parse_count(text, 0, 86'400'000)); }},
-      {.name = "--read",
-       .help = "Then read the file back, and check every value",
-       .take = [&r](Text) { r.read = true; }},
-      {.name = "--keep", .help = "Leave the file in place", .take = [&r](Text) { r.keep = true; }},
-      {.name = "--json",
-       .help = "Print one JSON object, and no table or progress bar",
-       .take = [&r](Text) { r.json = true; }},
+      value_option("--processes", "N", "Processes that the ranks are threads of (one for each, up to 64)",
+                   r.processes, count_within(1, 4096)),
+      value_option("--frames", "N", "Records (10)", r.frames, count_within(1, proto::limits::records)),
+      value_option("--field", "ramp|smooth", "Counting numbers, or a smooth field with noise (ramp)", r.field,
+                   parse_field),
+      value_option("--compute-ms", "N", "Milliseconds that the ranks sleep before each record (0)", r.compute,
+                   parse_pause),
+      switch_option("--read", "Then read the file back, and check every value", r.read),
+      switch_option("--keep", "Leave the file in place", r.keep),
+      switch_option("--json", "Print one JSON object, and no table or progress bar", r.json),
   };
   const std::vector<Option> shared = variable_options(r);
   options.insert(options.begin() + 3, shared.begin(), shared.end());

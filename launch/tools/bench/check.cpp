@@ -12,10 +12,8 @@ namespace millrace::launch {
 namespace {
 
 double number_at(Type type, const std::byte* values, std::uint64_t slot) {
-  double number = 0;
-  proto::convert(type == Type::text ? Type::int8 : type, values + slot * size_of(type), Type::float64,
-                 reinterpret_cast<std::byte*>(&number), 1, proto::default_fill(Type::float64));
-  return number;
+  return proto::number_in(type == Type::text ? Type::int8 : type,
+                          {reinterpret_cast<const char*>(values) + slot * size_of(type), size_of(type)});
 }
 
 template <class Real>

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "clientlib/core/internal.hpp"
 #include "launch/tools/bench/check.hpp"
 #include "launch/tools/bench/raw.hpp"
 #include "launch/tools/bench/values.hpp"
@@ -90,7 +91,8 @@ class BenchRank {
     if (options_.rank == 0) {
       remover_.claim();
     }
-    std::vector<Variable> variables = define(file, schema_);
+    detail::Internal::define_like(file, schema_);
+    std::vector<Variable> variables = file.variables();
     for (std::uint64_t record = 0; record < workload_.request.frames; ++record) {
       compute();
       for_each_variable(record, [&](std::size_t variable) {

@@ -85,7 +85,7 @@ double time_raw_write(const fs::path& directory, std::uint64_t bytes, std::uint3
     spans[writer].end = std::chrono::steady_clock::now();
     threaded_ranks.barrier();
   });
-  return seconds_across({spans.begin(), spans.end()});
+  return seconds_across(spans);
 }
 
 }  // namespace millrace::launch

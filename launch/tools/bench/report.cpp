@@ -17,15 +17,6 @@ double mebibytes(std::uint64_t bytes) {
   return static_cast<double>(bytes) / (1U << 20);
 }
 
-double seconds_of(const std::vector<RankResult>& ranks, Span RankResult::*phase) {
-  std::vector<Span> spans;
-  spans.reserve(ranks.size());
-  for (const RankResult& rank : ranks) {
-    spans.push_back(rank.*phase);
-  }
-  return seconds_across(spans);
-}
-
 template <class Quantity>
 Quantity largest(const std::vector<RankResult>& ranks, Quantity RankResult::*quantity) {
   return std::ranges::max(ranks, {}, quantity).*quantity;
@@ -41,7 +32,7 @@ std::uint64_t aggregator_peak(const std::vector<std::string>& statuses) {
 
 Json results_of(const Workload& workload, const Configuration& configuration, const Measurements& measured) {
   const double megabytes = static_cast<double>(total_bytes(workload.schema)) / 1e6;
-  const double write_seconds = seconds_of(measured.ranks, &RankResult::writing);
+  const double write_seconds = seconds_across(measured.ranks, &RankResult::writing);
   Json results{
       {"clients", workload.choice.clients},
       {"client_processes", measured.processes},
@@ -53,7 +44,7 @@ Json results_of(const Workload& workload, const Configuration& configuration, co
       {"frames", workload.request.frames},
       {"bytes", total_bytes(workload.schema)},
       {"file_bytes", measured.file_bytes},
-      {"setup_s", seconds_of(measured.ranks, &RankResult::setup)},
+      {"setup_s", seconds_across(measured.ranks, &RankResult::setup)},
       {"write_s", write_seconds},
       {"write_mb_s", megabytes / write_seconds},
       {"raw_mb_s", megabytes / measured.raw_seconds},
@@ -63,7 +54,7 @@ Json results_of(const Workload& workload, const Configuration& configuration, co
       {"aggregator_peak_rss_mib", mebibytes(aggregator_peak(measured.aggregators))},
   };
   if (workload.request.read) {
-    const double read_seconds = seconds_of(measured.ranks, &RankResult::reading);
+    const double read_seconds = seconds_across(measured.ranks, &RankResult::reading);
     results["read_s"] = read_seconds;
     results["read_mb_s"] = megabytes / read_seconds;
   }

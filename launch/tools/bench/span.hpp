@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <vector>
+#include <functional>
 
 namespace millrace::launch {
 
@@ -16,10 +16,14 @@ struct Span {
 };
 
 // From the first beginning to the last end.
-inline double seconds_across(const std::vector<Span>& spans) {
-  const Instant begin = std::ranges::min(spans, {}, &Span::begin).begin;
-  const Instant end = std::ranges::max(spans, {}, &Span::end).end;
-  return std::chrono::duration<double>(end - begin).count();
+template <class Items, class SpanOf = std::identity>
+double seconds_across(const Items& items, SpanOf span_of = {}) {
+  Span all{.begin = Instant::max(), .end = Instant::min()};
+  for (const auto& item : items) {
+    const Span& span = std::invoke(span_of, item);
+    all = {.begin = std::min(all.begin, span.begin), .end = std::max(all.end, span.end)};
+  }
+  return std::chrono::duration<double>(all.end - all.begin).count();
 }
 
 }  // namespace millrace::launch

@@ -68,24 +68,15 @@ Type parse_number_type(const std::string& text) {
 }  // namespace
 
 std::vector<Option> variable_options(BenchRequest& r) {
-  using Text = const std::string&;
   return {decomp_option(r.decomposition),
-          {.name = "--shape",
-           .value = "AxBxC",
-           .help = "Of one record, slowest dimension first (25x200x200, or the decomposition file's)",
-           .take = [&r](Text text) { r.shape = parse_shape(text); }},
-          {.name = "--vars",
-           .value = "N",
-           .help = "Variables (8)",
-           .take = [&r](Text text) { r.variables = parse_count(text, 1, proto::limits::new_definitions); }},
-          {.name = "--type",
-           .value = "int|float|double",
-           .help = "Of the variables (double)",
-           .take = [&r](Text text) { r.type = parse_number_type(text); }},
-          {.name = "--like",
-           .value = "FILE",
-           .help = "Take the variables and attributes from this netCDF file",
-           .take = [&r](Text text) { r.like = parse_path(text); }}};
+          value_option("--shape", "AxBxC",
+                       "Of one record, slowest dimension first (25x200x200, or the decomposition file's)",
+                       r.shape, parse_shape),
+          value_option("--vars", "N", "Variables (8)", r.variables,
+                       count_within(1, proto::limits::new_definitions)),
+          value_option("--type", "int|float|double", "Of the variables (double)", r.type, parse_number_type),
+          value_option("--like", "FILE", "Take the variables and attributes from this netCDF file", r.like,
+                       parse_path)};
 }
 
 Workload make_workload(const BenchRequest& request, Service& service) {

@@ -26,8 +26,9 @@ class Copier {
         io_(io),
         regridding_(load_weights()),
         input_(io_.open(plan.request.input, plan.service.open_options())),
-        output_(io_.create(plan.request.output, plan.service.create_options(plan.output.format()))),
-        targets_(define(output_, plan.output)) {
+        output_(io_.create(plan.request.output, plan.service.create_options(plan.output.format()))) {
+    detail::Internal::define_like(output_, plan.output);
+    targets_ = output_.variables();
     targets_.erase(targets_.begin(), targets_.end() - std::ssize(plan.schema.variables()));
   }
 

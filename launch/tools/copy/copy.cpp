@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <charconv>
 #include <iomanip>
 #include <iostream>
 
@@ -19,21 +18,15 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string listed(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) {
-    text += (text.empty() ? "" : ", ") + server::printable(name);
-  }
-  return text;
+  return proto::joined(names, ", ", proto::printable);
 }
 
 double parse_marker(const std::string& text) {
-  const std::string_view digits = proto::trimmed(text);
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  if (error != std::errc{} || end != digits.end()) {
+  const std::optional<double> number = proto::number_from<double>(proto::trimmed(text));
+  if (!number) {
     proto::fail(ErrorCode::invalid, "'", text, "' is not a number");
   }
-  return number;
+  return *number;
 }
 
 void summarise(const CopyPlan& plan, double seconds) {
@@ -116,33 +109,21 @@ CommandFiles files_of_copy(const CopyRequest& request) {
 }  // namespace
 
 Command copy_command() {
-  using Text = const std::string&;
   const auto request = std::make_shared<CopyRequest>();
   CopyRequest& r = *request;
-  std::vector<Option> options{{.name = "IN",
-
-                               .help = "A netCDF or HDF5 file",
-                               .take = [&r](Text text) { r.input = parse_path(text); },
-                               .required = true},
-                              {.name = "OUT",
-
-                               .help = "The copy, in the same format unless another is given",
-                               .take = [&r](Text text) { r.output = parse_path(text); },
-                               .required = true},
-                              clients_option(r.decomposition),
-                              decomp_option(r.decomposition),
-                              {.name = "--regrid",
-                               .value = "WEIGHTS",
-                               .help = "Regrid with this weight file of ESMF, TempestRemap, SCRIP or CDO",
-                               .take = [&r](Text text) { r.weights = parse_path(text); }},
-                              {.name = "--min-area",
-                               .value = "FRACTION",
-                               .help = "A regridded cell with less of its area valid is missing (0)",
-                               .take = [&r](Text text) { r.min_area = parse_fraction(text); }},
-                              {.name = "--missing-value",
-                               .value = "NUMBER",
-                               .help = "Regridding takes this value for missing, though no attribute says so",
-                               .take = [&r](Text text) { r.missing_value = parse_marker(text); }}};
+  std::vector<Option> options{
+      required(value_option("IN", "", "A netCDF or HDF5 file", r.input, parse_path)),
+      required(value_option("OUT", "", "The copy, in the same format unless another is given", r.output,
+                            parse_path)),
+      clients_option(r.decomposition),
+      decomp_option(r.decomposition),
+      value_option("--regrid", "WEIGHTS", "Regrid with this weight file of ESMF, TempestRemap, SCRIP or CDO",
+                   r.weights, parse_path),
+      value_option("--min-area", "FRACTION", "A regridded cell with less of its area valid is missing (0)",
+                   r.min_area, parse_fraction),
+      value_option("--missing-value", "NUMBER",
+                   "Regridding takes this value for missing, though no attribute says so", r.missing_value,
+                   parse_marker)};
   std::ranges::move(encoding_options(r.encoding), std::back_inserter(options));
   return {.name = "copy",
           .help = "Read a file in parallel and write it again, in any format",

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "proto/base/errors.hpp"
+#include "proto/model/elements.hpp"
 #include "server/storage/standalone.hpp"
 
 namespace millrace::launch {
@@ -91,8 +92,7 @@ bool CopyPlan::bypasses_ranks(std::size_t variable) const {
   const bool deep =
       stored.encoding.compression.codec != Codec::none && !chunks.empty() &&
       proto::element_count(chunks.first(chunks.size() - layout->axes.size())) > most_records_per_chunk;
-  return (stored.type == Type::float32 || stored.type == Type::float64) && !deep &&
-         request.decomposition.sources.empty();
+  return proto::is_real(stored.type) && !deep && request.decomposition.sources.empty();
 }
 
 std::optional<detail::SourceLayout> CopyPlan::source_layout(std::size_t variable) const {
@@ -111,7 +111,7 @@ CopyPlan plan_copy(const CopyRequest& request, Service& service) {
   for (const std::string& omission : server::summarise_file(request.input).omissions) {
     plan.left_out.push_back(omission);
   }
-  try {
+  proto::in_context("cannot copy '" + request.input.string() + "'", [&] {
     std::uint64_t least_cells = least_worth_decomposing;
     plan.output = plan.schema;
     if (!request.weights.empty()) {
@@ -128,9 +128,7 @@ CopyPlan plan_copy(const CopyRequest& request, Service& service) {
     plan.assignment = assign(plan.choice, arrays_of(plan.schema), least_cells);
     complete_maps(plan);
     note_lost_lengths(plan.output, plan.left_out);
-  } catch (const Error& error) {
-    throw proto::within(proto::concat("cannot copy '", request.input.string(), "'"), error);
-  }
+  });
   return plan;
 }
 

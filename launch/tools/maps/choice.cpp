@@ -18,7 +18,8 @@ constexpr std::string_view kind_of_file = "decomposition file";
 // A file whose own name has a colon wins over FILE:LABEL.
 std::pair<std::string, std::string> path_and_label(const std::string& source) {
   const std::size_t colon = source.rfind(":D");
-  if (colon == std::string::npos || !integer_from(source.substr(colon + 2)) || fs::exists(source)) {
+  if (colon == std::string::npos || !number_from<std::int64_t>(source.substr(colon + 2)) ||
+      fs::exists(source)) {
     return {source, ""};
   }
   return {source.substr(0, colon), source.substr(colon + 1)};
@@ -31,7 +32,7 @@ std::vector<Map> read_maps(const std::string& source, Service& service) {
   }
   const std::string head = read_bytes(path, kind_of_file, 4096);
   std::vector<Map> maps;
-  try {
+  proto::in_context(proto::concat(kind_of_file, " '", path, "'"), [&] {
     if (head.starts_with("CDF") || head.starts_with("\x89HDF")) {
       service.inspect(path, [&](const File& file) { maps = read_netcdf_maps(file, label); });
     } else if (!label.empty()) {
@@ -41,9 +42,7 @@ std::vector<Map> read_maps(const std::string& source, Service& service) {
       const bool plausible = head.find("version") != std::string::npos;
       maps.push_back(parse_text_map(plausible ? read_bytes(path, kind_of_file) : head));
     }
-  } catch (const Error& error) {
-    throw proto::within(proto::concat(kind_of_file, " '", path, "'"), error);
-  }
+  });
   for (Map& map : maps) {
     map.name = path + (map.name.empty() ? "" : ":" + map.name);
   }
@@ -87,11 +86,8 @@ proto::Shape orient(const Map& map, const std::vector<Array>& arrays) {
 }  // namespace
 
 Option clients_option(DecompositionRequest& request, std::uint64_t most) {
-  return {
-      .name = "--clients",
-      .value = "N",
-      .help = "Ranks (4, or as many as a decomposition file has)",
-      .take = [&request, most](const std::string& text) { request.clients = parse_count(text, 1, most); }};
+  return value_option("--clients", "N", "Ranks (4, or as many as a decomposition file has)", request.clients,
+                      count_within(1, most));
 }
 
 Option decomp_option(DecompositionRequest& request) {
@@ -117,7 +113,7 @@ std::vector<CommandFile> decomposition_files(const DecompositionRequest& request
 proto::Shape parse_shape(std::string_view text) {
   std::vector<std::int64_t> lengths;
   for (const std::string& piece : split(text, "xX")) {
-    const std::optional<std::int64_t> length = integer_from(piece);
+    const std::optional<std::int64_t> length = number_from<std::int64_t>(piece);
     if (!length) {
       fail(ErrorCode::invalid, "'", text, "' is not a shape such as 25x200x200");
     }

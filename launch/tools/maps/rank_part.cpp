@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "launch/tools/maps/mixing.hpp"
-#include "proto/model/shares.hpp"
+#include "proto/model/region.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -37,8 +37,7 @@ std::vector<proto::Slab> tile_of(const proto::Shape& shape, std::uint32_t rank, 
   if (rows.empty() || columns.empty()) {
     return {};
   }
-  proto::Slab tile{
-      .start = proto::Shape(shape.size(), 0), .count = shape, .stride = proto::Shape(shape.size(), 1)};
+  proto::Slab tile = proto::whole_slab(shape);
   tile.start[y] = rows.begin;
   tile.count[y] = rows.size();
   tile.start[x] = columns.begin;
@@ -88,32 +87,6 @@ Indices mapped_to(std::uint64_t cells, const Map& map, std::uint32_t rank) {
   return indices;
 }
 
-// Where row number `row` of the box begins in the flattened array.
-std::uint64_t start_of_row(const proto::Shape& shape, const proto::Slab& box, std::uint64_t row) {
-  std::uint64_t first = box.start.back();
-  std::uint64_t step = shape.back();
-  for (std::size_t dimension = shape.size() - 1; dimension-- > 0;) {
-    first += (box.start[dimension] + row % box.count[dimension]) * step;
-    row /= box.count[dimension];
-    step *= shape[dimension];
-  }
-  return first;
-}
-
-std::uint64_t cells_below(const proto::Shape& shape, const proto::Slab& box, std::uint64_t index) {
-  std::uint64_t below = 0;  // within the dimensions seen so far
-  std::uint64_t all = 1;
-  for (std::size_t dimension = shape.size(); dimension-- > 0;) {
-    const std::uint64_t at = dimension == 0 ? index : index % shape[dimension];
-    const std::uint64_t passed = std::min(at - std::min(at, box.start[dimension]), box.count[dimension]);
-    const bool inside = at >= box.start[dimension] && passed < box.count[dimension];
-    below = passed * all + (inside ? below : 0);
-    all *= box.count[dimension];
-    index /= shape[dimension];
-  }
-  return below;
-}
-
 }  // namespace
 
 std::optional<Pattern> pattern_named(std::string_view name) {
@@ -145,8 +118,11 @@ std::function<std::uint64_t(std::uint64_t)> cell_counter(const Distribution& dis
     };
   }
   if (distribution.pattern == Pattern::tile && distribution.shape.size() > 1) {
-    return [shape = distribution.shape, tile = tile_of(distribution.shape, rank, ranks)](
-               std::uint64_t index) { return tile.empty() ? 0 : cells_below(shape, tile.front(), index); };
+    const std::vector<proto::Slab> tile = tile_of(distribution.shape, rank, ranks);
+    return [cells = tile.empty() ? proto::Region(proto::Range{})
+                                 : proto::Region(distribution.shape, tile.front())](std::uint64_t index) {
+      return cells.elements_before(index);
+    };
   }
   const proto::Range mine = piece(proto::element_count(distribution.shape), rank, ranks);
   return [mine](std::uint64_t index) { return std::clamp(index, mine.begin, mine.end) - mine.begin; };
@@ -191,10 +167,9 @@ void RankPart::for_each_run(const std::function<void(std::int64_t, std::uint64_t
     visit(index, 1);
   }
   for (const proto::Slab& box : boxes_) {
-    const std::uint64_t rows = proto::element_count(box.count) / box.count.back();
-    for (std::uint64_t row = 0; row < rows; ++row) {
-      visit(static_cast<std::int64_t>(start_of_row(shape_, box, row)), box.count.back());
-    }
+    proto::Region(shape_, box).for_each_run([&](proto::Range run) {
+      visit(static_cast<std::int64_t>(run.begin), run.size());
+    });
   }
 }
 

@@ -26,7 +26,7 @@ Map read_map(std::istream& in) {
   std::string next_rank;
   std::string next_count;
   in >> next_rank >> next_count;
-  if (integer_from(next_rank) && integer_from(next_count)) {
+  if (number_from<std::int64_t>(next_rank) && number_from<std::int64_t>(next_count)) {
     proto::fail(ErrorCode::bad_file, "there are more ranks than 'npes ", ranks, "' announces");
   }
   return map;

@@ -179,34 +179,24 @@ double parse_bandwidth(std::string_view text) {
 }
 
 std::vector<Option> plan_options(PlanRequest& r) {
-  using Text = const std::string&;
   const auto rate = [](const std::string& name, const std::string& help, auto& field) {
-    return Option{"--" + name + "-bandwidth", "RATE", help,
-                  [&field](Text text) { field = parse_bandwidth(text); }};
+    return value_option("--" + name + "-bandwidth", "RATE", help, field, parse_bandwidth);
   };
   std::vector<Option> options{
       clients_option(r.output.decomposition, proto::limits::ranks),
-      {.name = "--interval",
-       .value = "TIME",
-       .help = "Of computing between two outputs (60s)",
-       .take = [&r](Text text) { r.site.interval = parse_positive_duration(text); }},
+      value_option("--interval", "TIME", "Of computing between two outputs (60s)", r.site.interval,
+                   parse_positive_duration),
       rate("storage", "What the whole file system takes, such as 100GB/s (no limit)", r.site.storage),
       rate("target", "What one storage target takes (500MB/s)", r.site.target),
       rate("aggregator", "What one aggregator writes (1GB/s)", r.site.aggregator),
       rate("network", "What one aggregator receives (5GB/s)", r.site.network),
       rate("copy", "What one rank copies in memory (4GB/s)", r.site.copy),
-      {.name = "--format",
-       .value = "cdf1|cdf2|cdf5|netcdf4|netcdf4-classic",
-       .help = "The format to write (cdf5, or the template's)",
-       .take = [&r](Text text) { r.output.encoding.format = proto::parse_format(text); }},
-      {.name = "--regrid",
-       .value = "WEIGHTS",
-       .help = "The output is regridded with this weight file",
-       .take = [&r](Text text) { r.weights = parse_path(text); }},
-      {.name = "--json",
-       .value = "",
-       .help = "Print one JSON object, with each aggregator's load",
-       .take = [&r](Text) { r.json = true; }}};
+      value_option("--format", "cdf1|cdf2|cdf5|netcdf4|netcdf4-classic",
+                   "The format to write (cdf5, or the template's)", r.output.encoding.format,
+                   proto::parse_format),
+      value_option("--regrid", "WEIGHTS", "The output is regridded with this weight file", r.weights,
+                   parse_path),
+      switch_option("--json", "Print one JSON object, with each aggregator's load", r.json)};
   const std::vector<Option> shared = variable_options(r.output);
   options.insert(options.begin() + 1, shared.begin(), shared.end());
   return options;

@@ -29,10 +29,8 @@ GridArray grid_array_of(const proto::Schema& schema, proto::VariableId id) {
 
 // Of a coordinate that is stored for each time, the first and the last time.
 GridArray::Values read_coordinate(const Variable& variable, bool has_records, std::uint64_t cells) {
-  proto::Shape shape;
-  for (const Dimension& dimension : variable.dimensions()) {
-    shape.push_back(static_cast<std::uint64_t>(dimension.length()));
-  }
+  const Extents lengths = variable.shape();
+  proto::Shape shape(lengths.begin(), lengths.end());
   proto::Shape stride(shape.size(), 1);
   if (proto::element_count(shape) == 0) {
     return {.shape = shape};

@@ -1,4 +1,4 @@
-// The schema of the file that a tool writes: reading it from another file, encoding, sizing and defining it.
+// The schema of the file that a tool writes: reading it from another file, encoding and sizing it.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,6 @@
 
 #include "launch/cli/command.hpp"
 #include "launch/tools/maps/choice.hpp"
-#include "millrace/file.hpp"
 #include "proto/model/schema.hpp"
 
 namespace millrace::launch {
@@ -28,9 +27,6 @@ proto::Schema read_schema(const std::filesystem::path& path, Service& service,
 
 // The schema without attributes, chunks and records. Throws if its format cannot hold it.
 proto::Schema bare_schema(const proto::Schema& schema);
-
-// Returns the variables, in the schema's order.
-std::vector<Variable> define(File& file, const proto::Schema& schema);
 
 // What --format, --compression and --keep-bits ask for.
 struct Encoding {

@@ -1,7 +1,6 @@
 #include "launch/tools/ranks/threaded_ranks.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include "launch/supervise/process.hpp"
 #include "launch/supervise/signals.hpp"
 #include "proto/base/errors.hpp"
+#include "server/system/descriptor.hpp"
 
 namespace millrace::launch {
 namespace {
@@ -24,14 +24,6 @@ constexpr std::uint32_t most_processes = 64;
 
 // After one rank fails, the others have this long to see the failure and disconnect before they are killed.
 constexpr auto grace_after_failure = 1s;
-
-// Each rank has sockets of its own.
-void allow_all_descriptors() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 }  // namespace
 
@@ -66,7 +58,7 @@ void ThreadedRanks::record_failure(std::string_view message) const {
 
 int ThreadedRanks::work_in_child(std::uint32_t process,
                                  const std::function<void(std::uint32_t)>& work) const {
-  allow_all_descriptors();
+  server::allow_all_descriptors();  // each rank has sockets of its own
   const auto guarded = [&](std::uint32_t rank) {
     try {
       work(rank);

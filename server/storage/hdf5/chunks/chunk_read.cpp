@@ -12,12 +12,8 @@ namespace millrace::server::hdf5 {
 namespace {
 
 [[noreturn]] void fail_damaged(const Netcdf4File& nc_file, const ChunkTask& task) {
-  std::string place;
-  for (const std::uint64_t index : task.chunk.start) {
-    place += proto::concat(place.empty() ? "" : ", ", index);
-  }
   proto::fail(ErrorCode::bad_file, "the chunk of variable '", nc_file.schema()[task.variable].name, "' at (",
-              place, ") is damaged");
+              proto::joined(task.chunk.start, ", "), ") is damaged");
 }
 
 // HDF5 may store a chunk without some of its filters. `skipped` has a bit for each filter, and shuffling is
