@@ -376,7 +376,7 @@ void Aggregator::announce_end() {
   if (failure_) {
     for (const auto& [id, entry] : jobs_) {
       for (const auto& [rank, connection] : entry.connections) {
-        connections_.send(connection, {.job = id, .body = End{failure_}});
+        connections_.send(connection, {.job = id, .body = Fault{*failure_}});
         connections_.dismiss(connection);
       }
     }
@@ -411,7 +411,6 @@ void Aggregator::fill_in(AggregatorStatus& status) const {
   for (JobStatus& job : status.jobs) {
     if (const auto entry = jobs_.find(JobId{job.id}); entry != jobs_.end()) {
       job.calls = entry->second.job.progress().retired.call;
-      job.paused = sequencer_ && sequencer_->is_paused(entry->first);
       job.stall = stall_of(entry->first, entry->second).value_or("");
       const bool stuck = !job.stall.empty() && entry->second.ready == entry->second.job.progress().ready;
       job.stall_s = stuck ? std::chrono::duration<double>(now_ - entry->second.last_moved).count() : 0;

@@ -7,24 +7,22 @@ namespace {
 
 using detail::BlockedTimer;
 using detail::JobState;
+using detail::MapOptions;
 using proto::fail;
-
-constexpr std::uint64_t most_warm_for_pio = 4U << 20;  // bytes in each region of the staging
 
 template <class Map>
 std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobState>& job,
                                                     const Extents& extents, Map map,
-                                                    const DecompositionOptions& options,
-                                                    bool may_be_whole = true) {
+                                                    const MapOptions& options, bool may_be_whole = true) {
   detail::check_known(options.rearranger, Rearranger::automatic, Rearranger::subset, "rearranger");
-  client::MessagingThread& messaging_thread = job->messaging_thread();
+  client::Membership& membership = job->membership();
   try {
     const proto::Shape shape = client::to_shape(extents, "the shape");
     if (shape.size() > proto::limits::variable_dimensions) {
       fail(ErrorCode::invalid, shape.size(), " dimensions are beyond the limit of ",
            proto::limits::variable_dimensions);
     }
-    const proto::JobLimits& job_limits = messaging_thread.job_limits();
+    const proto::JobLimits& job_limits = membership.job_limits();
     const Rearranger rearranger =
         options.rearranger == Rearranger::automatic ? job_limits.rearranger : options.rearranger;
     const bool whole =
@@ -32,14 +30,14 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
         proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements);
     const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements);
     client::LocalCells local_cells = client::local_cells_of(shape, map);
-    return std::make_shared<detail::DecompositionState>(
-        detail::DecompositionState{.job = job,
-                                   .shape = shape,
-                                   .shares = shares,
-                                   .local_size = local_cells.local_size,
-                                   .segments = client::cut(std::move(local_cells.stretches), shares,
-                                                           messaging_thread.staging().piece_elements()),
-                                   .whole = whole});
+    return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
+        .job = job,
+        .shape = shape,
+        .shares = shares,
+        .local_size = local_cells.local_size,
+        .segments =
+            client::cut(std::move(local_cells.stretches), shares, membership.staging().piece_elements()),
+        .whole = whole});
   } catch (const Error& error) {
     throw proto::within(proto::concat("rank ", job->settings.rank, ", decomposition"), error);
   }
@@ -56,27 +54,25 @@ std::map<std::uint32_t, std::uint64_t> elements_by_owner(const detail::Decomposi
   return elements;
 }
 
-void send_map(const std::shared_ptr<detail::DecompositionState>& state, const DecompositionOptions& options,
-              bool for_pio) {
+void send_map(const std::shared_ptr<detail::DecompositionState>& state, const MapOptions& options) {
   JobState& job = *state->job;
   std::vector<proto::Segment> segments;
   for (const client::LocalSegment& each : state->segments) {
     segments.push_back(each.segment);
   }
-  job.messaging_thread().staging().prepare(elements_by_owner(*state),
-                                           for_pio ? most_warm_for_pio : UINT64_MAX);
-  job.messaging_thread().post(client::MessagingThread::Urgency::now, [&](client::Outbox& outbox) {
+  job.membership().staging().prepare(elements_by_owner(*state), options.most_warm_bytes);
+  job.membership().post(client::Membership::Urgency::now, [&](client::Outbox& outbox) {
     const proto::Decompose call{.shape = state->shape,
                                 .rearranger = options.rearranger,
                                 .whole = state->whole,
-                                .lowest_rank_wins = for_pio};
+                                .lowest_rank_wins = options.overlaps};
     state->id = proto::DecompositionId{outbox.decompose(call, std::move(segments), job.aggregators).call};
   });
 }
 
 Decomposition register_decomposition(const std::shared_ptr<detail::DecompositionState>& state,
-                                     const DecompositionOptions& options, bool for_pio = false) {
-  send_map(state, options, for_pio);
+                                     const MapOptions& options) {
+  send_map(state, options);
   JobState& job = *state->job;
   Decomposition decomposition(state);
   if (const auto& directory = job.settings.save_decompositions; !directory.empty()) {
@@ -131,8 +127,7 @@ Statistics Connection::statistics() const {
 
 Decomposition Connection::decomposition(const Extents& shape, std::span<const std::int64_t> indices,
                                         const DecompositionOptions& options) {
-  const BlockedTimer blocked(checked_job(job_), client::CallKind::decomposition);
-  return register_decomposition(cut_map(job_, shape, indices, options), options);
+  return detail::Internal::decomposition(*this, shape, indices, {.rearranger = options.rearranger});
 }
 
 Decomposition Connection::decomposition(const Extents& shape, const Box& box,
@@ -143,7 +138,8 @@ Decomposition Connection::decomposition(const Extents& shape, const Box& box,
 Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
                                         const DecompositionOptions& options) {
   const BlockedTimer blocked(checked_job(job_), client::CallKind::decomposition);
-  return register_decomposition(cut_map(job_, shape, boxes, options), options);
+  const MapOptions chosen{.rearranger = options.rearranger};
+  return register_decomposition(cut_map(job_, shape, boxes, chosen), chosen);
 }
 
 File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {
@@ -163,12 +159,11 @@ void Connection::finish() {
   }
 }
 
-Decomposition detail::Internal::pio_decomposition(Connection& connection, const Extents& shape,
-                                                  std::span<const std::int64_t> indices,
-                                                  Rearranger rearranger) {
+Decomposition detail::Internal::decomposition(Connection& connection, const Extents& shape,
+                                              std::span<const std::int64_t> indices,
+                                              const MapOptions& options) {
   const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::decomposition);
-  const DecompositionOptions options{.rearranger = rearranger};
-  return register_decomposition(cut_map(connection.job_, shape, indices, options), options, true);
+  return register_decomposition(cut_map(connection.job_, shape, indices, options), options);
 }
 
 Decomposition detail::derived_decomposition(const std::shared_ptr<JobState>& job, const proto::Shape& shape,
@@ -178,14 +173,14 @@ Decomposition detail::derived_decomposition(const std::shared_ptr<JobState>& job
   const auto state = cut_map(job, shape, indices, {}, !weights);
   state->weights = weights;
   state->regridded_shape = regridded_shape;
-  send_map(state, {}, false);
+  send_map(state, {});
   return Decomposition(state);
 }
 
 Decomposition detail::derived_decomposition(const std::shared_ptr<JobState>& job, const Extents& shape,
                                             const Box& box) {
   const auto state = cut_map(job, shape, std::span(&box, 1), {});
-  send_map(state, {}, false);
+  send_map(state, {});
   return Decomposition(state);
 }
 
@@ -194,14 +189,12 @@ const std::shared_ptr<JobState>& detail::Internal::state_of(Connection& connecti
   return connection.job_;
 }
 
-void detail::Internal::pause(Connection& connection) {
-  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::finish);
-  connection.job_->pause();
-}
-
-bool detail::Internal::resume(Connection& connection) {
-  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::connect);
-  return connection.job_->resume();
+bool detail::Internal::has_failed(Connection& connection) {
+  bool ended = false;
+  checked_job(connection.job_).membership().with_outbox([&](const client::Outbox& outbox) {
+    ended = outbox.ended();
+  });
+  return ended;
 }
 
 void detail::Internal::wait_for_all(Connection& connection) {

@@ -178,7 +178,7 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
   if (!file->writable) {
     file->read_ahead = options.read_ahead;
     file->prefetcher.emplace(*file);
-    job->messaging_thread().with_outbox([&](const client::Outbox& outbox) {
+    job->membership().with_outbox([&](const client::Outbox& outbox) {
       job->read_cache.set_budget(outbox.least_staging().value_or(0) / 2);
     });
   }

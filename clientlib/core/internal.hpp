@@ -7,6 +7,13 @@
 
 namespace millrace::detail {
 
+// What can be chosen for a decomposition.
+struct MapOptions {
+  Rearranger rearranger = Rearranger::automatic;
+  bool overlaps = false;  // several ranks may write a cell, which then gets the lowest rank's value
+  std::uint64_t most_warm_bytes = UINT64_MAX;  // that are made resident in advance, in each region of staging
+};
+
 struct MILLRACE_API Internal {
   static const std::shared_ptr<JobState>& state_of(Connection& connection);
   static FileState& state_of(const File& file) { return *file.file_; }
@@ -29,20 +36,12 @@ struct MILLRACE_API Internal {
   static void rename(const Dimension& dimension, std::string_view name);
   static void rename(const Variable& variable, std::string_view name);
 
-  // As Connection::decomposition(), but a cell that several ranks write gets the lowest rank's value. It also
-  // makes fewer pages of staging resident in advance, because ParallelIO models make large maps that they
-  // hardly use.
-  static Decomposition pio_decomposition(Connection& connection, const Extents& shape,
-                                         std::span<const std::int64_t> indices, Rearranger rearranger);
+  static Decomposition decomposition(Connection& connection, const Extents& shape,
+                                     std::span<const std::int64_t> indices, const MapOptions& options);
 
-  // Collective. Starts to close the job's open files, and does not wait. Until resume(), a rank may
-  // only call wait_for_all() or destroy the connection, and the server may end the job to free its place.
-  static void pause(Connection& connection);
+  static bool has_failed(Connection& connection);  // as far as this rank has heard
 
-  // Every rank calls this. The job goes on only if it returns true on all of them.
-  static bool resume(Connection& connection);
-
-  // Waits for every sync, close and pause that was started, and throws the first failure not yet seen.
+  // Waits for every sync and close that was started, and throws the first failure not yet seen.
   static void wait_for_all(Connection& connection);
 };
 

@@ -15,7 +15,7 @@ using proto::fail;
 using proto::VariableId;
 
 std::uint64_t put_bytes(detail::JobState& job) {
-  const proto::JobLimits& job_limits = job.messaging_thread().job_limits();
+  const proto::JobLimits& job_limits = job.membership().job_limits();
   return (job.settings.rank == 0 ? job_limits.root_window : job_limits.window) / 2;
 }
 
@@ -67,7 +67,7 @@ proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, con
   std::size_t out_of_range = 0;
   const std::uint64_t at_home = detail::elements_at_home(file, id, slab, put_bytes(*file.job));
   const auto send_part = [&](const proto::Slab& part, std::uint64_t first, std::uint64_t count) {
-    auto room = at_home > 0 ? detail::await_staging(file.job->messaging_thread(), count * width, 0) : nullptr;
+    auto room = at_home > 0 ? file.job->membership().await_room(count * width, 0) : nullptr;
     std::string converted(room ? 0 : count * width, '\0');
     if (first < values.count) {
       out_of_range += proto::convert(

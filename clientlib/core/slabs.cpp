@@ -53,8 +53,8 @@ std::uint64_t elements_at_home(const FileState& file, VariableId id, const proto
     return 0;
   }
   std::uint64_t bytes =
-      std::min<std::uint64_t>(most_part_bytes, job.messaging_thread().staging().arena().capacity() / 8);
-  job.messaging_thread().with_outbox([&](const client::Outbox& outbox) {
+      std::min<std::uint64_t>(most_part_bytes, job.membership().staging().arena().capacity() / 8);
+  job.membership().with_outbox([&](const client::Outbox& outbox) {
     bytes = outbox.pieces().shares_with_home() ? bytes : std::min(bytes, socket_bytes);
   });
   return bytes < least_part_bytes ? 0 : bytes / size_of(type);

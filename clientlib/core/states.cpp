@@ -5,7 +5,6 @@
 #include <atomic>
 #include <utility>
 
-#include "clientlib/core/connection/at_exit.hpp"
 #include "proto/base/first_failure.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/model/elements.hpp"
@@ -13,7 +12,7 @@
 
 namespace millrace::detail {
 
-using client::MessagingThread;
+using client::Membership;
 using client::Outbox;
 using proto::fail;
 
@@ -31,17 +30,16 @@ std::uint64_t forks() {
 
 JobState::JobState(client::Settings options) : settings(std::move(options)), forks_at_start_(forks()) {
   const BlockedTimer blocked(*this, CallKind::connect);
-  messaging_thread_ = std::make_unique<MessagingThread>(settings, [this] { return blocked_so_far(); });
-  aggregators = messaging_thread_->aggregators();
-  client::drain_at_exit(*messaging_thread_, settings.timeout);
+  membership_ = std::make_unique<Membership>(settings, [this] { return blocked_so_far(); });
+  aggregators = membership_->aggregators();
 }
 
 JobState::~JobState() {
   leave(false);
 }
 
-MessagingThread& JobState::messaging_thread() {
-  if (!messaging_thread_) {
+Membership& JobState::membership() {
+  if (!membership_) {
     fail(ErrorCode::invalid, "rank ", settings.rank,
          " has left its job: the connection is finished or destroyed");
   }
@@ -49,7 +47,7 @@ MessagingThread& JobState::messaging_thread() {
     fail(ErrorCode::invalid, "rank ", settings.rank,
          "'s connection does not survive fork: a child process needs a job of its own");
   }
-  return *messaging_thread_;
+  return *membership_;
 }
 
 client::CallTimes JobState::blocked_so_far() const {
@@ -61,8 +59,8 @@ client::CallTimes JobState::blocked_so_far() const {
 }
 
 void JobState::await_backlog() {
-  messaging_thread().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
-                          MessagingThread::Awaited::staging);
+  membership().wait([&](const Outbox& outbox) { return outbox.backlog() <= settings.staging / 4; },
+                    Membership::Awaited::staging);
 }
 
 Outbox::Stamp JobState::call(proto::Request request) {
@@ -70,7 +68,7 @@ Outbox::Stamp JobState::call(proto::Request request) {
     await_backlog();
   }
   Outbox::Stamp stamp{};
-  messaging_thread().post(MessagingThread::Urgency::soon, [&](Outbox& outbox) {
+  membership().post(Membership::Urgency::soon, [&](Outbox& outbox) {
     if (cached_reads_.count > 0) {
       outbox.call(std::exchange(cached_reads_, {}));
     }
@@ -90,15 +88,14 @@ void JobState::note_cached(const proto::Request& read, const std::string& variab
 
 bool JobState::is_opened_for_writing(proto::FileId file) {
   bool opened_for_writing = false;
-  messaging_thread().with_outbox(
+  membership().with_outbox(
       [&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing().contains(file); });
   return opened_for_writing;
 }
 
 void JobState::drop_stale_reads(std::uint64_t call) {
   std::map<proto::FileId, std::uint64_t> opened_for_writing;
-  messaging_thread().with_outbox(
-      [&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
+  membership().with_outbox([&](const Outbox& outbox) { opened_for_writing = outbox.opened_for_writing(); });
   for (const auto& [file, executed] : opened_for_writing) {
     if (executed <= call) {
       read_cache.drop(file);
@@ -110,21 +107,21 @@ void JobState::access(proto::Access access, proto::Arena::Buffer room) {
   await_backlog();
   if (room) {
     access.at_home = true;
-    access.offset = messaging_thread().staging().arena().offset_of(room);
+    access.offset = membership().staging().arena().offset_of(room);
   }
-  messaging_thread().post(room ? MessagingThread::Urgency::now : MessagingThread::Urgency::soon,
-                          [&](Outbox& outbox) { outbox.access(std::move(access), std::move(room)); });
+  membership().post(room ? Membership::Urgency::now : Membership::Urgency::soon,
+                    [&](Outbox& outbox) { outbox.access(std::move(access), std::move(room)); });
 }
 
 void JobState::forbid_publishing(proto::FileId file, const Error& reason) {
-  messaging_thread().post(MessagingThread::Urgency::soon, [&](Outbox& outbox) {
+  membership().post(Membership::Urgency::soon, [&](Outbox& outbox) {
     outbox.access({.kind = proto::Access::Kind::forbid_publishing, .file = file, .reason = reason});
   });
 }
 
 Outbox::Result JobState::await(std::uint64_t call) {
   std::optional<Outbox::Result> result;
-  messaging_thread().wait([&](Outbox& outbox) {
+  membership().wait([&](Outbox& outbox) {
     result = outbox.take_outcome(call);
     return result.has_value();
   });
@@ -156,7 +153,7 @@ void JobState::wait_for_result(PendingCall& pending_call) {
 }
 
 void JobState::collect_results() {
-  messaging_thread().with_outbox([&](Outbox& outbox) {
+  membership().with_outbox([&](Outbox& outbox) {
     for (const auto& pending_call : pending_calls_) {
       if (!pending_call->result) {
         pending_call->result = outbox.take_outcome(pending_call->call);
@@ -188,24 +185,6 @@ void JobState::wait_for_all_results() {
   }
 }
 
-void JobState::pause() {
-  messaging_thread().with_outbox([&](Outbox& outbox) { messaging_thread_->set_times(outbox); });
-  track_call(call(proto::Pause{}).call);
-  messaging_thread().post(MessagingThread::Urgency::now, [](Outbox&) {});
-}
-
-bool JobState::resume() try {
-  bool ended = false;
-  messaging_thread().post(MessagingThread::Urgency::soon, [](Outbox& outbox) { outbox.resume(); });
-  messaging_thread().wait([&](const Outbox& outbox) {
-    ended = outbox.ended();
-    return ended || !outbox.paused();
-  });
-  return !ended;
-} catch (const Error&) {
-  return false;  // wait_for_all_results() tells whether anything was lost
-}
-
 void JobState::finish() {
   proto::FirstFailure of_streams;
   for (const std::function<void()>& close : std::exchange(before_finish, {})) {
@@ -231,23 +210,21 @@ void JobState::finish() {
 
 void JobState::leave(bool finished) noexcept {
   using namespace std::chrono_literals;
-  if (messaging_thread_ && (forks() != forks_at_start_ || messaging_thread_->is_interrupted())) {
-    // The MessagingThread is leaked: a forked child has no such thread and must not send for the rank, and a
+  if (membership_ && (forks() != forks_at_start_ || membership_->is_interrupted())) {
+    // The Membership is leaked: a forked child has no messaging thread and must not send for the rank, and a
     // signal handler may have interrupted a call that holds its lock.
-    [[maybe_unused]] const MessagingThread* const unusable = messaging_thread_.release();
+    [[maybe_unused]] const Membership* const unusable = membership_.release();
   }
-  if (!messaging_thread_) {
+  if (!membership_) {
     return;
   }
-  client::forget_at_exit(*messaging_thread_);
   // After an exception the other ranks may be waiting for this one inside the model, so the timeout is short.
   const bool leaves_quickly = finished || std::uncaught_exceptions() > exceptions_at_start_;
-  messaging_thread_->leave(finished, leaves_quickly
-                                         ? std::min<std::chrono::milliseconds>(settings.timeout, 2s)
-                                         : settings.timeout);
+  membership_->leave(finished, leaves_quickly ? std::min<std::chrono::milliseconds>(settings.timeout, 2s)
+                                              : settings.timeout);
   collect_results();
-  read_cache.drop_all();  // the cached values are in the staging buffer, which is destroyed next
-  messaging_thread_.reset();
+  read_cache.drop_all();  // the cached values are in the staging buffer, which may be destroyed next
+  membership_.reset();
   // The streams and the decompositions hold this job.
   const auto decompositions_held = std::exchange(held_by_first_rank, {});
   std::exchange(before_finish, {}).clear();
@@ -259,7 +236,7 @@ FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::fi
       id(number),
       path(std::move(given)),
       schema(std::move(known)),
-      owners(id, job->aggregators, job->messaging_thread().job_limits().stripe_size) {}
+      owners(id, job->aggregators, job->membership().job_limits().stripe_size) {}
 
 void FileState::mark_closed() {
   open = false;

@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "clientlib/core/connection/messaging_thread.hpp"
+#include "clientlib/core/connection/membership.hpp"
 #include "clientlib/core/maps.hpp"
 #include "clientlib/core/paths.hpp"
 #include "clientlib/core/reading/prefetcher.hpp"
@@ -39,9 +39,8 @@ struct JobState {
   JobState& operator=(const JobState&) = delete;
   ~JobState();
 
-  client::MessagingThread&
-  messaging_thread();  // throws once the rank has left the job, and in a forked child
-  bool active() const { return messaging_thread_ != nullptr; }
+  client::Membership& membership();  // throws once the rank has left the job, and in a forked child
+  bool active() const { return membership_ != nullptr; }
 
   // These two block while the control messages that wait to be sent exceed a quarter of the staging budget.
   client::Outbox::Stamp call(proto::Request request);
@@ -70,9 +69,6 @@ struct JobState {
 
   // Waits for every result that is outstanding, and throws the first failure that the model has not seen.
   void wait_for_all_results();
-
-  void pause();
-  bool resume();
 
   void finish();
   void leave(bool finished) noexcept;
@@ -103,7 +99,7 @@ struct JobState {
   std::uint64_t backlog_ = 0;        // Outbox::backlog() after the last call
   std::uint64_t forks_at_start_;
   int exceptions_at_start_ = std::uncaught_exceptions();
-  std::unique_ptr<client::MessagingThread> messaging_thread_;
+  std::unique_ptr<client::Membership> membership_;
   std::deque<std::shared_ptr<PendingCall>> pending_calls_;  // unanswered, or failed and unseen
   std::size_t pending_after_collecting_ = 0;
 };

@@ -110,16 +110,17 @@ Decomposition held_by_first_rank(const std::shared_ptr<JobState>& job, std::uint
 client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,
                              const DecompositionState& map, const proto::Segment& segment,
                              proto::Arena::Buffer buffer) {
-  const std::uint64_t offset = buffer ? map.job->messaging_thread().staging().arena().offset_of(buffer) : 0;
+  const auto offset = map.job->membership().staging().arena().offset_of(buffer);
   return {.piece = {.position = {.call = stamp.call, .round = segment.round},
                     .fingerprint = stamp.fingerprint,
                     .segment = segment.index,
                     .bytes = static_cast<std::uint32_t>(bytes_of(segment, call)),
-                    .offset = offset},
+                    .offset = offset.value_or(0)},
           .decomposition = call.decomposition,
           .owner = owner_of(call, map, segment),
           .reading = call.read_as.has_value(),
-          .buffer = std::move(buffer)};
+          .buffer = std::move(buffer),
+          .in_staging = offset.has_value()};
 }
 
 }  // namespace millrace::detail

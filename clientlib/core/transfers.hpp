@@ -35,10 +35,6 @@ bool is_worth_a_transfer(const FileState& file, std::uint64_t bytes, bool is_col
 // Collective. A decomposition in which rank 0 holds all of that many cells. The job keeps the latest few.
 Decomposition held_by_first_rank(const std::shared_ptr<JobState>& job, std::uint64_t cells);
 
-// Allocates room for one piece, and blocks while the staging buffer is full.
-proto::Arena::Buffer await_staging(client::MessagingThread& messaging_thread, std::size_t bytes,
-                                   std::uint32_t owner);
-
 // The piece of one segment, with `buffer` as its room in staging.
 client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,
                              const DecompositionState& map, const proto::Segment& segment,

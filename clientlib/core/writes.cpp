@@ -6,7 +6,7 @@
 namespace millrace {
 namespace {
 
-using client::MessagingThread;
+using client::Membership;
 using client::Outbox;
 
 // Copies one segment's values to `packed`, in file order and in the variable's type. Returns the number of
@@ -29,42 +29,20 @@ std::size_t pack(const Input& values, const proto::Selection& local, const proto
   return proto::convert(values.type, source, call.type, packed, local.size(), call.fill);
 }
 
-}  // namespace
-
-proto::Arena::Buffer detail::await_staging(MessagingThread& messaging_thread, std::size_t bytes,
-                                           std::uint32_t owner) {
-  proto::Arena::Buffer room = messaging_thread.staging().try_room(bytes, owner);
-  if (!room) {
-    messaging_thread.wait(
-        [&](Outbox& outbox) {
-          room = messaging_thread.staging().try_room(bytes, owner);
-          if (!room) {
-            outbox.note_staging_full();
-          }
-          return room != nullptr;
-        },
-        MessagingThread::Awaited::staging);
-  }
-  return room;
-}
-
-namespace {
-
 void send_transfer(detail::FileState& file, const proto::Transfer& call,
                    const detail::DecompositionState& map, const Input& values) {
   detail::JobState& job = *file.job;
   const Outbox::Stamp stamp = job.call(call);
-  MessagingThread& messaging_thread = job.messaging_thread();
+  Membership& membership = job.membership();
   std::vector<std::byte> scratch;
   std::size_t out_of_range = 0;
   for (const auto& [segment, local] : map.segments) {
     const std::size_t bytes = detail::bytes_of(segment, call);
     proto::Arena::Buffer room =
-        detail::await_staging(messaging_thread, bytes, detail::owner_of(call, map, segment));
+        membership.await_room(bytes, detail::owner_of(call, map, segment));
     client::StagedPiece staged = detail::piece_of(call, stamp, map, segment, std::move(room));
     out_of_range += pack(values, local, call, staged.buffer.get(), scratch);
-    messaging_thread.post(MessagingThread::Urgency::soon,
-                          [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
+    membership.post(Membership::Urgency::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
     job.statistics.bytes_written += bytes;
   }
   file.note_out_of_range(call.variable, out_of_range);

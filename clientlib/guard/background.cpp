@@ -59,7 +59,7 @@ void renew_where_cached(JobState& job, const std::filesystem::path& path) {
 }
 
 void await_acceptance(JobState& job, std::uint64_t call) {
-  job.messaging_thread().wait([&](const client::Outbox& outbox) { return outbox.is_accepted(call); });
+  job.membership().wait([&](const client::Outbox& outbox) { return outbox.is_accepted(call); });
 }
 
 std::shared_ptr<PendingCall> start_in_background(FileState& file, How how) {

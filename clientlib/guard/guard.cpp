@@ -9,8 +9,8 @@
 #include <cerrno>
 #include <climits>
 
-#include "clientlib/core/connection/call_times.hpp"
 #include "clientlib/core/connection/own_closes.hpp"
+#include "clientlib/core/connection/times/call_times.hpp"
 #include "clientlib/core/possible_changes.hpp"
 #include "clientlib/guard/exempt_paths.hpp"
 #include "clientlib/guard/known_server.hpp"

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include "proto/base/range.hpp"
@@ -57,7 +58,13 @@ class Arena {
   std::size_t resident() const;  // the end of the pages that have been taken
 
   int descriptor() const { return descriptor_; }  // -1 if private
-  std::uint64_t offset_of(const Buffer& buffer) const { return buffer.get() - base_; }
+
+  // Nothing if the buffer is null, or lies elsewhere.
+  std::optional<std::uint64_t> offset_of(const Buffer& buffer) const {
+    const auto offset =
+        reinterpret_cast<std::uintptr_t>(buffer.get()) - reinterpret_cast<std::uintptr_t>(base_);
+    return offset < capacity_ ? std::optional(offset) : std::nullopt;
+  }
 
  private:
   void release(std::size_t offset, std::size_t bytes);

@@ -20,7 +20,8 @@ bool wants_prompt_answer(const Message& message) {
            parcel->kind == Parcel::Kind::last;
   }
   return std::holds_alternative<Goodbye>(body) || std::holds_alternative<End>(body) ||
-         std::holds_alternative<Exit>(body) || std::holds_alternative<Stop>(body);
+         std::holds_alternative<Fault>(body) || std::holds_alternative<Exit>(body) ||
+         std::holds_alternative<Stop>(body);
 }
 
 }  // namespace

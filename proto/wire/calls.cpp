@@ -16,10 +16,9 @@ enum Kind : std::uint8_t { decompose, release, create, open, write, read, get_al
 constexpr std::uint8_t first_file_action = 10;
 constexpr std::uint8_t first_definition = 14;
 constexpr std::uint8_t prefetch = first_definition + std::variant_size_v<Definition>;
-constexpr std::uint8_t pause = prefetch + 1;
-constexpr std::uint8_t inspect = pause + 1;
-constexpr std::uint8_t load_weights = pause + 2;
-constexpr std::uint8_t stream_steps = pause + 3;
+constexpr std::uint8_t inspect = prefetch + 1;
+constexpr std::uint8_t load_weights = prefetch + 2;
+constexpr std::uint8_t stream_steps = prefetch + 3;
 constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "free",
                                                         "create",
@@ -43,7 +42,6 @@ constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "rename_dim",
                                                         "rename_var",
                                                         "prefetch",
-                                                        "pio_finalize",
                                                         "streams",
                                                         "regrid",
                                                         "advance and send"});
@@ -65,7 +63,6 @@ std::size_t kind_index(const Request& request) {
                                [](const GetAll&) -> std::size_t { return get_all; },
                                [](const PutAll&) -> std::size_t { return put_all; },
                                [](const FileAction& call) { return first_file_action + index_of(call.how); },
-                               [](const Pause&) -> std::size_t { return pause; },
                                [](const Inspect&) -> std::size_t { return inspect; },
                                [](const SeriesAction&) -> std::size_t { return inspect; },
                                [](const LoadWeights&) -> std::size_t { return load_weights; },

@@ -251,10 +251,6 @@ struct SeriesAction {
   MILLRACE_FIELDS(how, path, directory, argument, variables, record, umask)
 };
 
-// Closes the job's files. The ranks then make no further call unless the sequencer grants a Resume. Until
-// then the server may end the job without an error, and a rank may leave.
-struct Pause {};
-
 // The last call: finish(), or the destructor of a connection.
 struct Leave {
   bool finish = false;
@@ -263,7 +259,7 @@ struct Leave {
 };
 
 using Request =
-    std::variant<Decompose, Free, Open, Define, Transfer, GetAll, CachedReads, PutAll, FileAction, Pause,
+    std::variant<Decompose, Free, Open, Define, Transfer, GetAll, CachedReads, PutAll, FileAction,
                  Leave, Inspect, LoadWeights, FreeWeights, RegridStored, StreamSteps, SeriesAction>;
 
 struct Call {

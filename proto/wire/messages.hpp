@@ -319,7 +319,8 @@ struct WeightMemory {
   MILLRACE_FIELDS(bytes)
 };
 
-// Aggregator -> sequencer: the job has failed. Without a job id, in either direction: the server has failed.
+// Aggregator -> sequencer: the job has failed. Without a job id, in either direction, and to a rank: the
+// server has failed.
 struct Fault {
   Error error{ErrorCode::connection, ""};
 
@@ -328,10 +329,6 @@ struct Fault {
 
 // Sequencer -> all aggregators, after a Fault: report what has arrived of the job, and accept no more.
 struct Freeze {};
-
-// Rank 0 -> home -> sequencer, after a Pause. The answer is a Resume if the job may go on, and otherwise an
-// End.
-struct Resume {};
 
 // Sequencer -> all aggregators -> ranks.
 struct End {
@@ -388,7 +385,7 @@ struct Status {};
 using Body =
     std::variant<Hello, HelloReply, Join, Admit, Registration, AllJoined, Calls, Fingerprints, MapPart,
                  Access, Answer, Parcel, Release, Credit, CreditWanted, Outcome, OpenedForWriting, Step,
-                 Progress, RoundMemory, Fault, Freeze, Resume, End, Goodbye, Stop, Exit, Status,
+                 Progress, RoundMemory, Fault, Freeze, End, Goodbye, Stop, Exit, Status,
                  StorageProgress, WeightMemory, Accepted, CloseFailed, AwaitCloses, Executed>;
 
 struct Message {

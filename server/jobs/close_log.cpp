@@ -10,8 +10,6 @@ const CloseLog::Close* CloseLog::describe(const Request& request) {
   const std::uint64_t call = described_++;
   if (const auto* open = std::get_if<Open>(&request); open != nullptr && open->mode != Mode::read) {
     names_[FileId{call}] = open->names;
-  } else if (std::holds_alternative<Pause>(request)) {
-    names_.clear();
   }
   const auto* action = std::get_if<FileAction>(&request);
   const bool background = is_background(request);

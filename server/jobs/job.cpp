@@ -68,11 +68,6 @@ void Job::from_sequencer(Message message) {
             progress_.frozen = true;
             blocks_.freeze();
           },
-          [&](Resume&) {
-            if (calls_made_.contains(0)) {
-              actions_.emplace_back(ToRank{.rank = 0, .message = message});
-            }
-          },
           [&](Accepted&) { tell_ranks(message); }, [&](End&) { tell_ranks(message); },
           [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
       message.body);
@@ -100,8 +95,7 @@ void Job::confirm(std::uint32_t rank, std::uint64_t fingerprint) {
 
 void Job::from_own_rank(std::uint32_t rank, Message message, std::shared_ptr<SharedStaging> staging) {
   Body& body = message.body;
-  const bool only_from_root = std::holds_alternative<Calls>(body) || std::holds_alternative<Resume>(body);
-  if (!calls_made_.contains(rank) || (only_from_root && rank != 0) ||
+  if (!calls_made_.contains(rank) || (std::holds_alternative<Calls>(body) && rank != 0) ||
       (std::holds_alternative<Fingerprints>(body) && rank == 0)) {
     fail(ErrorCode::connection, "a message that is not this rank's to send here");
   }
@@ -126,7 +120,6 @@ void Job::from_own_rank(std::uint32_t rank, Message message, std::shared_ptr<Sha
                           on_access(rank, std::move(access), {.bytes = message.payload, .staging = staging});
                         },
                         [&](CreditWanted& wanted) { credit_wanted_[rank] = wanted.position; },
-                        [&](Resume&) { actions_.emplace_back(ToSequencer{{.job = id_, .body = Resume{}}}); },
                         [&](Goodbye& goodbye) {
                           if (!goodbye.complete) {
                             lost(rank, "it left before all that it had written could be delivered");

@@ -48,11 +48,14 @@ void Budget::release(proto::JobId job) {
 std::uint64_t Budget::allowance(proto::JobId job) const {
   const JobMemory& usage = jobs_.at(job);
   const std::uint64_t lent_to_others = std::min(common_, lent_ - usage.borrowed);
-  return usage.reserved + std::min(common_ / jobs_.size(), common_ - lent_to_others);
+  const std::uint64_t busy_jobs = busy_jobs_ + (usage.busy ? 0 : 1);
+  return usage.reserved + std::min(common_ / busy_jobs, common_ - lent_to_others);
 }
 
 void Budget::hold(proto::JobId job, std::uint64_t bytes) {
   JobMemory& usage = jobs_.at(job);
+  busy_jobs_ += (bytes > 0 ? 1 : 0) - (usage.busy ? 1 : 0);
+  usage.busy = bytes > 0;
   lent_ -= usage.borrowed;
   usage.borrowed = bytes - std::min(bytes, usage.reserved);
   lent_ += usage.borrowed;

@@ -11,7 +11,8 @@
 namespace millrace::server {
 
 // Half of the input memory is reserved for single jobs, so that each can always go on. Early jobs get larger
-// reservations, since most servers see one or two. The other half is lent to the jobs that need it.
+// reservations, since most servers see one or two. The other half is lent evenly to the jobs that are writing
+// or reading.
 class Budget {
  public:
   Budget(std::uint64_t memory, std::uint32_t most_jobs, std::uint32_t aggregators);
@@ -31,6 +32,7 @@ class Budget {
     std::uint64_t reserved = 0;
     std::uint64_t borrowed = 0;
     std::uint64_t weights = 0;
+    bool busy = false;  // it holds some memory for blocks
   };
 
   std::uint32_t most_jobs_;
@@ -39,6 +41,7 @@ class Budget {
   std::uint64_t least_reserved_;
   std::uint64_t unreserved_;  // reservable bytes, beyond each job's minimum, that no job has yet
   std::uint64_t lent_ = 0;
+  int busy_jobs_ = 0;
   std::map<proto::JobId, JobMemory> jobs_;
 };
 

@@ -28,7 +28,6 @@ void Schedule::on(const Calls& calls) {
     if (last_call_) {
       return;
     }
-    pause_call_.reset();
     Entry& entry = ungranted_.emplace_back();
     if (const auto* transfer = std::get_if<Transfer>(&call.request)) {
       entry = {.uses = transfer->decomposition,
@@ -43,8 +42,6 @@ void Schedule::on(const Calls& calls) {
     } else if (std::holds_alternative<Open>(call.request) && follows_decomposition_) {
       follows_decomposition_ = false;
       step_ends_.push_back(granted_.call + ungranted_.size() - 1);
-    } else if (std::holds_alternative<Pause>(call.request)) {
-      pause_call_ = granted_.call + ungranted_.size() - 1;
     } else if (std::holds_alternative<Leave>(call.request)) {
       last_call_ = granted_.call + ungranted_.size() - 1;
     }
@@ -59,17 +56,6 @@ void Schedule::on(const RoundMemory& round_memory) {
   round_memory_[round_memory.decomposition] = round_memory;
 }
 
-bool Schedule::resume() {
-  pause_call_.reset();
-  return !ending();
-}
-
-void Schedule::end_if_paused() {
-  if (paused()) {
-    last_call_ = pause_call_;
-  }
-}
-
 std::optional<Accepted> Schedule::accept() {
   if (failure_ || closed_ || slowest_.acceptable <= accepted_) {
     return std::nullopt;
@@ -82,7 +68,6 @@ bool Schedule::fail(const Error& error) {
   if (failure_ || closed_) {
     return false;
   }
-  end_if_paused();  // the failure then counts only if some call before the pause cannot be carried out
   failure_ = error;
   return true;
 }

@@ -20,12 +20,6 @@ class Schedule {
   void on(const proto::RoundMemory& round_memory);
   void on(const proto::Progress& slowest) { slowest_ = slowest; }
 
-  // Ends the pause. Returns false if the job is ending.
-  bool resume();
-
-  // Ends a paused job, once the calls before its pause are carried out.
-  void end_if_paused();
-
   // Returns the background closes and syncs that can be accepted now, if there are new ones.
   std::optional<proto::Accepted> accept();
 
@@ -45,8 +39,6 @@ class Schedule {
 
   std::uint64_t held() const { return held_; }
   bool ending() const { return last_call_ || failure_; }
-  bool paused() const { return pause_call_ && !ending(); }
-  bool idle() const { return paused() && slowest_.retired.call > pause_call_; }  // every call is done
   bool in_step() const { return slowest_.steps != steps_; }
   bool over() const { return closed_ && slowest_.steps == steps_; }
   const std::optional<Error>& failure() const { return failure_; }
@@ -85,7 +77,6 @@ class Schedule {
   std::uint64_t steps_ = 0;
   std::uint64_t accepted_ = 0;  // calls
   std::optional<std::uint64_t> last_call_;
-  std::optional<std::uint64_t> pause_call_;
   std::optional<Error> failure_;
   bool closed_ = false;
 };

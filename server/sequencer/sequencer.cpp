@@ -53,12 +53,6 @@ void Sequencer::on(Message message, Instant now) {
                           schedule.on(progress);
                           last_progress_ = now;
                         },
-                        [&](Resume&) {
-                          const bool resumed = schedule.resume();
-                          if (resumed) {
-                            tell_all(message.job, Resume{});
-                          }
-                        },
                         [&](Fault& fault) { fail_after_accepted_calls(message.job, fault.error); },
                         [](auto&) {
                           proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
@@ -74,24 +68,11 @@ void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason
        .home = home});
 }
 
-// Prefers a job with nothing left to carry out, because it frees its reserved memory soonest.
-void Sequencer::end_one_paused_job() {
-  const auto best = std::ranges::max_element(
-      schedules_, {}, [](const auto& each) { return std::pair(each.second.idle(), each.second.paused()); });
-  if (best != schedules_.end()) {
-    best->second.end_if_paused();
-  }
-}
-
 bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
   const JobId job{jobs_admitted_ + 1};
   std::optional<JobLimits> job_limits;
   if (!stop_by_) {
     job_limits = budget_.admit(job, join.size);
-  }
-  const auto is_of_this_job = [&](const auto& waiting) { return waiting.second.name == join.name; };
-  if (!job_limits && std::ranges::none_of(queued_, is_of_this_job)) {
-    end_one_paused_job();
   }
   JoiningJob joining{
       .joined = std::vector<bool>(join.size), .missing = join.size, .deadline = now + settings_.join_timeout};
@@ -255,7 +236,7 @@ void Sequencer::advance(JobId job, Schedule& schedule) {
 }
 
 std::vector<Message> Sequencer::take_orders(Instant now) {
-  last_busy_ = is_idle() ? last_busy_ : now;
+  last_busy_ = schedules_.empty() ? last_busy_ : now;
   const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
     if (each.second.over()) {
       tell_all(each.first, End{each.second.failure()});
@@ -270,13 +251,11 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
     }
   }
   expire(now);
-  if (settings_.idle_timeout.count() > 0 && is_idle() && now - last_busy_ >= settings_.idle_timeout) {
+  if (settings_.idle_timeout.count() > 0 && schedules_.empty() &&
+      now - last_busy_ >= settings_.idle_timeout) {
     stop_by_ = stop_by_.value_or(now + settings_.grace);
   }
   for (auto& [job, schedule] : schedules_) {
-    if (stop_by_) {
-      schedule.end_if_paused();
-    }
     advance(job, schedule);
   }
   if (stop_by_ && schedules_.empty() && !exited_) {
@@ -284,15 +263,6 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
     tell_all({}, Exit{});
   }
   return std::exchange(orders_, {});
-}
-
-bool Sequencer::is_idle() const {
-  return std::ranges::all_of(schedules_, [](const auto& each) { return each.second.idle(); });
-}
-
-bool Sequencer::is_paused(JobId job) const {
-  const auto found = schedules_.find(job);
-  return found != schedules_.end() && found->second.paused();
 }
 
 std::optional<std::uint32_t> Sequencer::first_absent_rank(JobId job) const {

@@ -22,8 +22,6 @@ class Sequencer {
   // The first rank that has not connected, if there is one.
   std::optional<std::uint32_t> first_absent_rank(proto::JobId job) const;
 
-  bool is_paused(proto::JobId job) const;
-
  private:
   // A job whose ranks are still connecting. The record is kept after the job fails or is refused, so that
   // ranks that connect later are told why.
@@ -45,8 +43,6 @@ class Sequencer {
   void fail_after_accepted_calls(proto::JobId job, const Error& error);
   void take_up_postponed_failures(proto::Instant now);
   void expire(proto::Instant now);
-  void end_one_paused_job();
-  bool is_idle() const;
   void advance(proto::JobId job, Schedule& schedule);
   void tell_all(proto::JobId job, proto::Body body);
 
@@ -59,7 +55,7 @@ class Sequencer {
   std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // joins that wait for another job to end
   std::vector<proto::Message> orders_;
   std::uint64_t jobs_admitted_ = 0;
-  proto::Instant last_busy_;      // when some job was last not idle
+  proto::Instant last_busy_;      // when there last was a job
   proto::Instant last_progress_;  // when some job last advanced, or was in a step
   std::optional<proto::Instant> stop_by_;
   bool exited_ = false;

@@ -51,7 +51,6 @@ class StepExecutor::JobStep {
   void perform(const StepCall& step_call, const proto::FileAction& call);
   std::string act(BatchedFile& target, const proto::FileAction& call, proto::Outcome& outcome);
   void answer_earlier_syncs(const proto::FileAction& call);
-  void perform(const StepCall& step_call, const proto::Pause&);
   void perform(const StepCall& step_call, const proto::Leave& call);
   std::optional<Error> close_all();
   void abandon_all();

@@ -122,14 +122,6 @@ void StepExecutor::JobStep::answer_earlier_syncs(const FileAction& call) {
   }
 }
 
-void StepExecutor::JobStep::perform(const StepCall& step_call, const Pause&) {
-  run_with_outcome(step_call, [&](Outcome& outcome) {
-    outcome.error = close_all();
-    job_.files.clear();
-    return std::string();
-  });
-}
-
 void StepExecutor::JobStep::perform(const StepCall& step_call, const Leave& call) {
   left_ = true;
   if (call.finish) {

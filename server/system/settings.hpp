@@ -62,7 +62,7 @@ struct MemoryPlan {
 struct Settings {
   std::filesystem::path contact;
   std::uint64_t memory = 256U << 20;              // each aggregator's budget for data
-  std::uint32_t jobs = 32;                        // served at once; each has a reserved part of the budget
+  std::uint32_t jobs = 256;                       // served at once; each has a reserved part of the budget
   Rearranger rearranger = Rearranger::automatic;  // for decompositions that leave the choice open
   std::string interface = "lo";  // the network interface, or the address, that TCP listens on
   // How long a process may be silent before it counts as dead.

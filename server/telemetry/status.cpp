@@ -30,7 +30,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStatus, job, path, id, writable, bytes_wr
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTimes, rank, connected_s, blocked_s, staging_s, results_s, jobs,
                                    calls_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, id, name, ranks, calls, stall, stall_s, ended, ranks_reported,
-                                   slowest, program, paused, closing)
+                                   slowest, program, closing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AggregatorStatus, steps, bytes_written, bytes_read, phases_s, steps_cpu_s,
                                    open_files, evictions, failures, files_opened, files_stored,
                                    files_unfinished, files_rounded, rounded, weights_bytes, files, aggregator,
@@ -55,7 +55,6 @@ void merge(JobStatus& all, const JobStatus& part) {
   if (part.program.blocked_s > all.program.blocked_s) {
     all.program = part.program;
   }
-  all.paused = all.paused || part.paused;
   if (all.stall.empty()) {
     all.stall = part.stall;
     all.stall_s = part.stall_s;

@@ -62,7 +62,6 @@ struct JobStatus {
   std::uint32_t ranks_reported = 0;  // among the ranks whose home is this aggregator
   RankTimes slowest;                 // of those, the one that was blocked longest
   RankTimes program;                 // likewise, with the jobs that the same processes finished before
-  bool paused = false;               // between pio_finalize and the next pio_init
   std::string closing = "by-call";   // see proto::Closing
 };
 

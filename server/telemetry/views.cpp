@@ -19,7 +19,7 @@ std::size_t characters(std::string_view text) {
 std::string state_of(const JobStatus& job) {
   if (!job.ended) {
     const std::string since = job.stall_s < long_wait_s ? "" : ", for " + format_time(job.stall_s);
-    return !job.stall.empty() ? job.stall + since : job.paused ? "paused" : "running";
+    return !job.stall.empty() ? job.stall + since : "running";
   }
   return job.ranks_reported == 0 ? "ended"
                                  : concat("ended; blocked for ", format_time(job.slowest.blocked_s), " of ",

@@ -2,7 +2,6 @@
 import json
 
 import numpy as np
-from harness import PATIENCE, wait_for
 from pio_harness import BOX, NOCLOBBER, PNETCDF, ScriptTest, written
 
 ENOENT, EACCES, EEXIST, EINVAL, EIO = 2, 13, -35, -36, -68
@@ -38,25 +37,21 @@ class SuccessiveSystems(ScriptTest):
 
     def test_other_ranks_or_another_root_get_another_job(self):
         halves = ["init 0 2", f"create half%.nc {PNETCDF} 0", "close", "finalize"]
-        self.run_script(*self.output("a.nc"), *self.output("b.nc", root=1), *halves, *self.output("c.nc"),
-                        flags=["--jobs", 2])
+        self.run_script(*self.output("a.nc"), *self.output("b.nc", root=1), *halves, *self.output("c.nc"))
         self.assertEqual(self.files(), ["a.nc", "b.nc", "c.nc", "half0.nc", "half1.nc"])
         self.assert_stored("b.nc")
         self.assert_stored("c.nc")
 
-    def test_a_paused_job_gives_its_place_to_another_and_the_summary_adds_up(self):
-        server = self.serve("--jobs", 1, "--summary")
-        model = self.start_script(*self.output("a.nc"), "hold", *self.output("b.nc"))
-        self.assertEqual([job["paused"] for job in self.jobs()], [True])
-        self.assertRegex(self.millrace("status").stdout, r"pio-\w+ +4 +\d+ +paused")
-        self.finish(self.start_script(*self.output("other.nc"), "hold"))
+    def test_a_hundred_systems_at_once_have_one_job_for_each_first_io_task(self):
+        server = self.serve()
+        unfinished = [line for number in range(100) for line in self.output(f"{number}.nc", root=number % 4)[:-3]]
+        model = self.start_script(*unfinished, "hold")
+        self.assertEqual(len(self.jobs()), 4)
         self.finish(model)
-        first, other, second = self.jobs()
-        self.assertEqual([job["program"]["jobs"] for job in (first, other, second)], [1, 1, 2])
-        self.assertGreater(second["program"]["blocked_s"], max(job["slowest"]["blocked_s"] for job in (first, second)))
         self.millrace("stop")
         self.finish(server)
-        self.assert_stored("b.nc")
+        for number in range(100):
+            self.assert_stored(f"{number}.nc")
 
     def test_a_model_beyond_the_limit_of_jobs_is_refused_on_every_rank(self):
         server = self.serve("--jobs", 1)
@@ -72,30 +67,16 @@ class SuccessiveSystems(ScriptTest):
         lines = [line for root in (0, 1, 0) for line in self.output("a.nc", root=root)]
         self.assertRegex(self.run_script(*lines).stderr, r"the slowest of 4, in 3 successive jobs")
 
-    def test_a_paused_job_does_not_delay_stop_and_finds_the_next_server(self):
-        server = self.serve("--grace", "1h")
+    def test_a_model_whose_server_was_stopped_between_its_files_finds_the_next(self):
+        server = self.serve()
         model = self.start_script(*self.output("a.nc"), "hold", *self.output("b.nc"))
-        self.millrace("stop", "--grace", "1h")
-        self.finish(server)
+        self.millrace("stop", "--grace", "0s")
+        self.finish(server, status=1)
         self.assert_stored("a.nc")
         server = self.serve("--idle-timeout", "3s")
         self.finish(model)
         self.finish(server)
         self.assert_stored("b.nc")
-
-    def test_a_paused_job_counts_as_idle(self):
-        server = self.serve("--idle-timeout", "3s")
-        model = self.start_script(*self.output("a.nc"), "hold")
-        self.finish(server)
-        self.finish(model)
-
-    def test_a_crash_after_finalize_is_no_failure_of_the_server(self):
-        server = self.serve()
-        model = self.start_script(*self.output("a.nc"), "hold", "die")
-        model.communicate("\n", timeout=PATIENCE)
-        wait_for(lambda: self.jobs()[0]["ended"], "the end of the job")
-        self.millrace("stop")
-        self.finish(server)
 
     def test_a_path_that_cannot_be_created_fails_at_once_and_harms_no_other_file(self):
         (self.directory / "directory").mkdir()

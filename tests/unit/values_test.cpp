@@ -331,7 +331,8 @@ TEST(Arena, HandsOutTheLowestStretchThatFits) {
     for (int turn = 0; turn < 200; ++turn) {
       if (!held.empty() && dice.one_in(2)) {
         std::swap(held[dice.below(held.size())], held.back());
-        lines.replace(arena.offset_of(held.back().first) / line, held.back().second, held.back().second, '.');
+        lines.replace(arena.offset_of(held.back().first).value_or(0) / line, held.back().second,
+                      held.back().second, '.');
         held.pop_back();
       } else {
         const std::size_t bytes = dice.below(dice.pick({2, 200, 2000}));
@@ -341,7 +342,8 @@ TEST(Arena, HandsOutTheLowestStretchThatFits) {
         const std::size_t lowest = lines.substr(0, within.end).find(std::string(length, '.'), within.begin);
         const Arena::Buffer buffer =
             arena.try_allocate(bytes, {.begin = within.begin * line, .end = within.end * line});
-        ASSERT_EQ(buffer ? arena.offset_of(buffer) / line : std::string::npos, lowest);
+        ASSERT_EQ(arena.offset_of(buffer),
+                  lowest == std::string::npos ? std::nullopt : std::optional(lowest * line));
         if (buffer) {
           lines.replace(lowest, length, length, '#');
           held.emplace_back(buffer, length);
@@ -368,7 +370,8 @@ TEST(Arena, IsReachedThroughItsDescriptorAndKeepsItsContentsWhenWarmed) {
   std::memcpy(buffer.get(), "hello", 5);
   arena.warm({.begin = 0, .end = 1 << 20});
   std::string read(5, '?');
-  ASSERT_EQ(pread(arena.descriptor(), read.data(), 5, static_cast<off_t>(arena.offset_of(buffer))), 5);
+  ASSERT_EQ(
+      pread(arena.descriptor(), read.data(), 5, static_cast<off_t>(arena.offset_of(buffer).value_or(0))), 5);
   EXPECT_EQ(read, "hello");
 }
 

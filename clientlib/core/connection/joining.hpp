@@ -15,22 +15,20 @@ class ConnectionFactory {
 
   const proto::Contact& contact() const { return contact_; }
 
-  // Chooses the rank's home aggregator: one on this machine if there is any. Otherwise neighbouring ranks get
-  // the same home.
-  std::uint32_t home() const;
-
   // The connection that is returned has its Hello queued.
   proto::ServerConnection open(std::uint32_t aggregator, proto::Hello::Role role, proto::JobId job) const;
 
  private:
   zmq::context_t* context_;
-  const Settings* settings_;
+  std::uint32_t rank_;
+  Transport transport_;
+  std::chrono::milliseconds timeout_;
   const proto::Arena* staging_;
   proto::Contact contact_;
 };
 
 // What a rank has once it has joined a job.
-struct Membership {
+struct Joined {
   ConnectionFactory connection_factory;
   std::uint32_t home;
   proto::ServerConnection home_connection;
@@ -42,6 +40,7 @@ struct Membership {
 
 // Waits for the contact file to appear and for its server to answer, both within one timeout. A file left by
 // a server that has ended is treated as absent.
-Membership join(zmq::context_t& context, const Settings& settings, const proto::Arena& staging);
+Joined join(zmq::context_t& context, const Settings& settings, const proto::Arena& staging,
+            std::uint64_t read_ahead_bytes);
 
 }  // namespace millrace::client

@@ -1,87 +1,64 @@
-// A rank's background thread, which sends the outbox's messages and receives the server's. The model's thread
-// reaches the outbox only through this class, which holds the lock.
+// The background thread that sends and receives for all jobs of a process, and the staging that they share.
 #pragma once
 
-#include <functional>
-#include <memory>
+#include <unistd.h>
 
-#include "clientlib/core/connection/call_times.hpp"
-#include "clientlib/core/connection/outbox.hpp"
-#include "clientlib/core/connection/program_times.hpp"
-#include "clientlib/core/connection/settings.hpp"
+#include <thread>
+
+#include "clientlib/core/connection/job_links.hpp"
 #include "clientlib/core/connection/staging.hpp"
 
 namespace millrace::client {
 
-// A non-owning reference to a callable that takes the Outbox. Unlike std::function, it never allocates.
-template <class Result>
-class Visitor {
- public:
-  template <class Function>
-  Visitor(const Function& function)
-      : function_(&function), call_([](const void* erased, Outbox& outbox) -> Result {
-          return (*static_cast<const Function*>(erased))(outbox);
-        }) {}
-
-  Result operator()(Outbox& outbox) const { return call_(function_, outbox); }
-
- private:
-  const void* function_;
-  Result (*call_)(const void*, Outbox&);
-};
-
 class MessagingThread {
  public:
-  // Every message wakes several threads, so with `soon` calls collect for some milliseconds and travel as one
-  // parcel. They are sent earlier if the model waits or has written much.
-  enum class Urgency : std::uint8_t { soon, now };
+  // A job's place on a thread.
+  struct Place {
+    std::shared_ptr<MessagingThread> thread;
+    std::uint64_t read_ahead_bytes;  // the part of the staging that the job may fill with values read ahead
+  };
 
-  enum class Awaited : std::uint8_t { result, staging, result_with_staging };
+  // Finds the process's thread, or starts it. Another is started only for a job with another size of staging,
+  // one that shares it differently, or a second rank of a job, because ranks that are threads wait for each
+  // other.
+  static Place take_place(const Settings& settings);
 
-  // Joins the job. `settings` must outlive this object. `blocked` returns the time that the model has spent
-  // inside the library so far.
-  MessagingThread(const Settings& settings, std::function<CallTimes()> blocked);
-  MessagingThread(const MessagingThread&) = delete;
-  MessagingThread& operator=(const MessagingThread&) = delete;
-  ~MessagingThread();
+  explicit MessagingThread(const Settings& settings);
 
-  const proto::JobLimits& job_limits() const;
-  std::uint32_t aggregators() const;
-  Staging& staging();
+  // Begins to serve the job, which has a place.
+  std::shared_ptr<JobLinks> serve(Joined joined, const Settings& settings);
 
-  // Runs `change` on the outbox. Throws instead if the job has failed.
-  void post(Urgency urgency, Visitor<void> change);
+  // The thread ends with its last job. Until then it serves a job that has left for as long as an aggregator
+  // may use that job's room in staging, so that no other job is given the room.
+  void give_up_place(const std::string& job);
 
-  // Runs `visit` on the outbox, even if the job has failed.
-  void with_outbox(Visitor<void> visit);
+  Staging& staging() { return staging_; }
+  zmq::context_t& context() { return context_; }
+  Signals& signals() { return signals_; }
 
-  // Blocks until `ready` returns true, and calls it again after every arrival from the server. Throws if the
-  // job fails first. After a long wait for staging, it asks the aggregators to copy this rank's pieces and
-  // release their room.
-  void wait(Visitor<bool> ready, Awaited awaited = Awaited::result);
+  // For a thread that holds the mutex.
+  const std::vector<std::shared_ptr<JobLinks>>& jobs() const { return jobs_; }
 
-  // Whether the calling thread is already inside a function of this object, as a signal handler may be. The
-  // functions that use the outbox then throw.
-  bool is_interrupted() const;
-
-  // Stores the rank's times so far in the outbox, for the Goodbye message.
-  void set_times(Outbox& outbox) const;
-
-  // Sends what is queued and then a Goodbye, and ends the thread. Gives up if nothing arrives from the server
-  // for `timeout`.
-  void leave(bool finished, std::chrono::milliseconds timeout);
+  // The MessagingThread whose mutex the calling thread may be holding, or waiting for. A signal handler that
+  // finds its own here gets an error instead of a deadlock.
+  static inline thread_local const MessagingThread* entered = nullptr;
 
  private:
-  class Thread;
+  std::optional<std::uint64_t> try_place(const Settings& settings);
+  void run();
+  bool renew(std::vector<std::shared_ptr<JobLinks>>& served);
 
-  proto::TimeReport time_report() const;
+  pid_t process_ = getpid();
+  std::uint64_t staging_bytes_;
+  proto::Arena::Sharing sharing_;
 
-  proto::Instant created_at_ = std::chrono::steady_clock::now();
-  std::function<CallTimes()> blocked_;
-  proto::Instant::duration awaiting_results_{};  // this and the next are guarded by the thread's mutex
-  proto::Instant::duration awaiting_staging_{};
-  std::unique_ptr<Thread> thread_;
-  ProgramTimes program_;
+  // ZeroMQ may read the staging until its context has ended, and the context outlives the jobs' sockets.
+  Staging staging_;
+  zmq::context_t context_ = proto::new_context();
+  Signals signals_;
+  std::vector<std::shared_ptr<JobLinks>> jobs_;
+  std::map<std::string, std::uint64_t> places_;  // the read_ahead_bytes of each job, by its name
+  std::thread thread_;
 };
 
 }  // namespace millrace::client

@@ -62,10 +62,6 @@ void Outbox::track_request(const Request& request, std::uint64_t call) {
                             opened_for_writing_.erase(action.file);
                           }
                         },
-                        [&](const Pause&) {
-                          paused_ = true;
-                          unanswered_pause_ = call;
-                        },
                         [&](const Leave& leave) { leaving_ = !leave.finish; }, [](const auto&) {}},
              request);
 }
@@ -74,8 +70,9 @@ Outbox::Stamp Outbox::call(Request request) {
   const Stamp stamp{.call = calls_made_++, .fingerprint = fingerprint(request)};
   track_request(request, stamp.call);
   const bool background = is_background(request);
+  const bool follows_pieces = background || std::holds_alternative<Leave>(request);
   auto* const fingerprints =
-      control_.empty() || background ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
+      control_.empty() || follows_pieces ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
   if (rank_ == 0) {
     const std::uint64_t weight = weight_of(request);
     Calls calls;
@@ -87,8 +84,8 @@ Outbox::Stamp Outbox::call(Request request) {
   } else {
     enqueue(Fingerprints{{stamp.fingerprint}}, 0);
   }
+  control_.back().follows_pieces = follows_pieces;
   if (background) {
-    control_.back().follows_pieces = true;
     closes_.push_back(stamp.call);
   }
   return stamp;
@@ -122,7 +119,7 @@ Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments
 // Values in shared staging take none of the server's memory, and so none of the window.
 void Outbox::access(Access access, Arena::Buffer room) {
   Bytes payload;
-  if (access.at_home && !pieces_.shares_with_home()) {
+  if (access.at_home && !(access.offset && pieces_.shares_with_home())) {
     access.offset.reset();
     payload.view = {room.get(), access.bytes};
   }
@@ -151,29 +148,27 @@ void Outbox::ask_spill() {
   has_news_ = true;
 }
 
-void Outbox::resume() {
-  if (rank_ == 0) {
-    enqueue(Resume{}, 0);
-  } else {
-    paused_ = false;
+Arena::Buffer Outbox::try_room_outside_staging(std::size_t bytes) const {
+  if (!pieces_.empty() || lends_staging()) {
+    return nullptr;
   }
+  const std::shared_ptr<std::byte[]> room(new std::byte[bytes]);
+  return {room, room.get()};
 }
 
-void Outbox::set_times(const TimeReport& of_job, const TimeReport& of_program) {
-  goodbye_.time_report = of_job;
-  goodbye_.program = of_program;
+// An End comes after the job's last step on every aggregator. None answers a request after that: either the
+// rank had all its replies before it sent Leave, or the job has failed and they are frozen.
+bool Outbox::lends_staging() const {
+  return !ended_ && (pieces_.holds_values() || pieces_.awaits_replies());
 }
 
-// A paused rank does not report itself complete, because the server ends a paused job when it loses a rank.
-void Outbox::say_goodbye(bool finished) {
-  if (said_goodbye_) {
-    return;
-  }
+void Outbox::say_goodbye(bool finished, const TimeReport& of_job, const TimeReport& of_program) {
   said_goodbye_ = true;
-  goodbye_.complete = finished || (drained() && !failure_ && !paused_);
-  outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = goodbye_}});
+  const Goodbye goodbye{
+      .complete = finished || (drained() && !failure_), .time_report = of_job, .program = of_program};
+  outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = goodbye}});
   control_.clear();
-  pieces_.clear();
+  pieces_.drop_unsent();
 }
 
 bool Outbox::window_allows(const Control& next) const {
@@ -220,9 +215,9 @@ void Outbox::send_pieces() {
   leaving_ = leaving_ && !is_last_spill;
 }
 
-// The model waits until the close is accepted, so no later piece is queued meanwhile. Replies count too:
-// unacknowledged, they would hold memory that the close's writes need, and for ever if this rank died.
-void Outbox::send_background_close() {
+// The model waits for such a call, so no later piece is queued meanwhile. Replies count too:
+// unacknowledged, they would hold memory that the job's writes need, and for ever if this rank died.
+void Outbox::send_call_that_follows_pieces() {
   if (control_.empty() || !control_.front().follows_pieces || !pieces_.empty() || pieces_.awaits_replies()) {
     return;
   }
@@ -245,7 +240,7 @@ std::vector<Outgoing> Outbox::take_outgoing() {
       send_control(std::move(control_.front()));
     }
     send_pieces();
-    send_background_close();
+    send_call_that_follows_pieces();
   }
   return std::exchange(outgoing_, {});
 }
@@ -270,11 +265,9 @@ void Outbox::on(std::uint32_t aggregator, Message message) {
               fail(*end.error);
             }
             ended_ = true;
-            if (paused_) {
-              say_goodbye(true);
-            }
+            pieces_.drop_values();
           },
-          [&](const Resume&) { paused_ = false; }, [](const auto&) { unexpected("a message"); }},
+          [&](const Fault& fault) { fail(fault.error); }, [](const auto&) { unexpected("a message"); }},
       message.body);
 }
 
@@ -312,9 +305,6 @@ void Outbox::on_outcome(Outcome outcome, Bytes payload) {
   if (!closes_.empty() && closes_.front() == outcome.call) {
     accept(outcome.call + 1);  // a job that is failing accepts no more, but may still carry the close out
     end_close(outcome.error);
-  }
-  if (unanswered_pause_ == outcome.call) {
-    unanswered_pause_.reset();
   }
   if (const DecompositionId id{outcome.call}; pieces_.has_route(id)) {
     pieces_.choose_route(id, outcome.subset, outgoing_);
@@ -392,7 +382,7 @@ std::optional<std::uint64_t> Outbox::most_rank_elements(DecompositionId id) cons
 }
 
 bool Outbox::drained() const {
-  return control_.empty() && pieces_.empty() && !leaving_ && !unanswered_pause_ && pieces_.delivered();
+  return control_.empty() && pieces_.empty() && !leaving_ && pieces_.delivered();
 }
 
 }  // namespace millrace::client

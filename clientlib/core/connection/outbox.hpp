@@ -10,6 +10,7 @@
 
 #include "clientlib/core/connection/open_reads.hpp"
 #include "clientlib/core/connection/piece_queue.hpp"
+#include "clientlib/core/connection/staging.hpp"
 
 namespace millrace::client {
 
@@ -48,12 +49,11 @@ class Outbox {
   void stage(StagedPiece staged);
   void note_staging_full();  // the model has found the staging buffer full
   void ask_spill();          // the model has waited long for room, so the aggregators are to copy its pieces
-  void resume();             // after a Pause; rank 0 stays paused until the sequencer agrees
+  void say_goodbye(bool finished, const proto::TimeReport& of_job, const proto::TimeReport& of_program);
 
-  // Sets the times that the Goodbye reports. If the server ends a paused job, the outbox sends the Goodbye by
-  // itself, with the times that were set last.
-  void set_times(const proto::TimeReport& of_job, const proto::TimeReport& of_program);
-  void say_goodbye(bool finished);
+  // For a job that finds the staging full of other jobs' values, which may wait for anything. It gets room
+  // for one piece at a time, so that it can always go on. Null while it has room under way.
+  proto::Arena::Buffer try_room_outside_staging(std::size_t bytes) const;
 
   // Sending and receiving, for the messaging thread.
   std::vector<Outgoing> take_outgoing();
@@ -70,7 +70,6 @@ class Outbox {
   const std::optional<Error>& failure() const { return failure_; }
   bool ended() const { return ended_ || failure_.has_value(); }
   bool is_accepted(std::uint64_t call) const { return call < accepted_; }  // for a background close or sync
-  bool paused() const { return paused_; }
   bool said_goodbye() const { return said_goodbye_; }
 
   // Values that the server announces, and that are the same on every rank. Empty until they arrive.
@@ -81,18 +80,21 @@ class Outbox {
   // this job's calls that had been carried out by then.
   const std::map<proto::FileId, std::uint64_t>& opened_for_writing() const { return opened_for_writing_; }
 
+  // Whether an aggregator may still read or write room that this job has in staging.
+  bool lends_staging() const;
+
   const PieceQueue& pieces() const { return pieces_; }
   std::uint64_t backlog() const { return backlog_; }  // bytes of control messages that wait to be sent
-  bool drained() const;                          // all has been sent and delivered, and any Pause carried out
-  bool has_unsent() const { return has_news_; }  // the model added something since take_outgoing()
-  std::uint64_t events() const { return events_; }  // rises whenever the server is heard from
+  bool drained() const;                               // all has been sent and delivered
+  bool has_unsent() const { return has_news_; }       // the model added something since take_outgoing()
+  std::uint64_t events() const { return events_; }    // rises whenever the server is heard from
 
  private:
   struct Control {
     proto::Body body;
     std::uint64_t weight = 0;
     proto::Bytes payload;
-    bool follows_pieces = false;  // it is a background close or sync
+    bool follows_pieces = false;  // it is a background close or sync, or a Leave
   };
 
   void enqueue(proto::Body body, std::uint64_t weight);
@@ -100,7 +102,7 @@ class Outbox {
   bool window_allows(const Control& next) const;
   void send_control(Control control);
   void send_pieces();
-  void send_background_close();
+  void send_call_that_follows_pieces();
   void accept(std::uint64_t calls);
   void end_close(const std::optional<Error>& failure);
   void on_executed(std::uint64_t calls);
@@ -133,12 +135,9 @@ class Outbox {
   std::deque<std::uint64_t>
       closes_;                      // the call numbers of the background closes and syncs without an outcome
   std::uint64_t accepted_ = 0;      // calls
-  bool last_parcels_sent_ = false;  // for the background close that is next to be sent
+  bool last_parcels_sent_ = false;  // for the next call that follows the pieces
   CloseNews close_news_;
 
-  bool paused_ = false;
-  std::optional<std::uint64_t> unanswered_pause_;  // the call number of a Pause whose outcome has not arrived
-  proto::Goodbye goodbye_;
   bool said_goodbye_ = false;
 
   std::vector<Outgoing> outgoing_;
@@ -149,7 +148,7 @@ class Outbox {
   std::map<proto::DecompositionId, std::uint64_t> most_rank_elements_;
   std::map<proto::FileId, std::uint64_t> opened_for_writing_;
   std::optional<Error> failure_;
-  bool ended_ = false;
+  bool ended_ = false;  // by an End
   bool has_news_ = false;
   std::uint64_t events_ = 0;
 };

@@ -49,6 +49,20 @@ void PieceQueue::push(StagedPiece staged) {
   queue_.push_back(std::move(staged));
 }
 
+void PieceQueue::drop_unsent() {
+  queue_.clear();
+  bytes_ = 0;
+}
+
+void PieceQueue::drop_values() {
+  drop_unsent();
+  std::ranges::fill(accesses_, nullptr);
+  for (auto& [aggregator, peer] : peers_) {
+    peer.unreleased.clear();
+    std::ranges::fill(peer.unacknowledged, nullptr);
+  }
+}
+
 std::optional<Position> PieceQueue::send(Position credit, std::uint64_t executed, std::uint64_t calls,
                                          std::vector<Outgoing>& outgoing) {
   std::optional<Position> wanted;
@@ -62,7 +76,7 @@ std::optional<Position> PieceQueue::send(Position credit, std::uint64_t executed
       break;
     }
     const bool may_go_early =
-        (*shared || next.reading) && position.call < executed + limits::calls_before_credit;
+        ((*shared && next.in_staging) || next.reading) && position.call < executed + limits::calls_before_credit;
     if (position >= credit && !may_go_early) {
       wanted = position;
       break;
@@ -85,7 +99,7 @@ void PieceQueue::add_to_parcel(std::uint32_t aggregator, StagedPiece staged,
   Peer& peer = peers_.at(aggregator);
   Piece piece = staged.piece;
   const Parcel::Kind kind = staged.reading ? Parcel::Kind::requests : Parcel::Kind::written;
-  const bool in_staging = *peer.shared && staged.buffer;
+  const bool in_staging = *peer.shared && staged.in_staging;
   const bool own_payload = !staged.reading && !in_staging && piece.bytes >= least_uncopied_bytes;
   bytes_ -= staged.reading ? 0 : piece.bytes;
   if (const auto open = open_parcels_.find(aggregator); open != open_parcels_.end()) {

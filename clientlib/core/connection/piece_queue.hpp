@@ -13,7 +13,7 @@ namespace millrace::client {
 
 struct Outgoing {
   std::uint32_t aggregator;
-  proto::Message message;  // for a Hello, MessagingThread opens a connection and fills in the other fields
+  proto::Message message;  // for a Hello, JobLinks opens a connection and fills in the other fields
 };
 
 // The values of a piece of a write, or the request for a piece of a read.
@@ -22,7 +22,8 @@ struct StagedPiece {
   proto::DecompositionId decomposition{};
   std::uint32_t owner = 0;
   bool reading = false;
-  proto::Arena::Buffer buffer;  // a request without one is answered through the socket
+  proto::Arena::Buffer buffer;
+  bool in_staging = false;  // otherwise its values travel through the socket
 };
 
 // Pieces are sent in (call, round, owner) order, and those that may go to one aggregator travel as one
@@ -41,7 +42,8 @@ class PieceQueue {
   void free_route(proto::DecompositionId id, std::uint64_t call) { freed_.emplace_back(call, id); }
 
   void push(StagedPiece staged);
-  void clear() { queue_.clear(); }
+  void drop_unsent();
+  void drop_values();  // no aggregator will read them any more
 
   // Keeps the staging of each put or get, which may be null, until that is answered.
   void begin_access(proto::Arena::Buffer room) { accesses_.push_back(std::move(room)); }

@@ -29,6 +29,7 @@ Staging::Region& Staging::region_of(std::uint32_t owner) {
 
 void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner,
                       std::uint64_t most_bytes) {
+  const std::lock_guard lock(mutex_);
   std::map<Region*, std::uint64_t> by_region;
   for (const auto& [owner, elements] : elements_by_owner) {
     by_region[&region_of(owner)] += elements;
@@ -66,6 +67,7 @@ Staging::Buffer Staging::allocate_unpooled(std::size_t bytes, const Region& regi
 }
 
 Staging::Buffer Staging::try_room(std::size_t bytes, std::uint32_t owner) {
+  const std::lock_guard lock(mutex_);
   Region& region = region_of(owner);
   const std::size_t pool_bytes = std::min<std::size_t>(256U << 10, arena_.capacity() / 16);
   const std::size_t aligned = proto::divide_up(bytes, sizeof(double)) * sizeof(double);
@@ -85,6 +87,7 @@ Staging::Buffer Staging::try_room(std::size_t bytes, std::uint32_t owner) {
 }
 
 Staging::Buffer Staging::try_cache_room(std::size_t bytes, std::uint32_t owner) {
+  const std::lock_guard lock(mutex_);
   return allocate_unpooled(bytes, region_of(owner), arena_.capacity() / 4 * 3);
 }
 

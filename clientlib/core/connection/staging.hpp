@@ -1,4 +1,4 @@
-// Allocates room in a rank's staging buffer, for the model's thread.
+// Allocates room in a process's staging buffer, for the model's threads.
 #pragma once
 
 #include <map>
@@ -48,6 +48,7 @@ class Staging {
   Buffer allocate_unpooled(std::size_t bytes, const Region& region, std::uint64_t end);
 
   proto::Arena arena_;
+  std::mutex mutex_;  // for the regions
   std::map<std::uint32_t, Region> regions_;
 };
 

@@ -6,19 +6,19 @@
 
 namespace millrace::detail {
 
-using client::MessagingThread;
+using client::Membership;
 using client::Outbox;
 
 Fetch::Fetch(const proto::Transfer& call, const DecompositionState& map)
     : call_(call), map_(map), stamp_(map.job->call(call)) {
-  map.job->messaging_thread().with_outbox(
+  map.job->membership().with_outbox(
       [&](Outbox& outbox) { result_ = outbox.reads().expect(stamp_.call, map.segments.size()); });
 }
 
 // Returns whether all pieces are requested. If the staging has no room and waiting would bring none, a piece
 // is requested without room, and its values come through the socket.
 bool Fetch::request(Outbox& outbox, Room kind) {
-  client::Staging& staging = map_.job->messaging_thread().staging();
+  client::Staging& staging = map_.job->membership().staging();
   for (; requested_ < map_.segments.size(); ++requested_) {
     const proto::Segment& segment = map_.segments[requested_].segment;
     const std::size_t bytes = bytes_of(segment, call_);
@@ -36,22 +36,22 @@ bool Fetch::request(Outbox& outbox, Room kind) {
 }
 
 std::shared_ptr<const client::ReadResult> Fetch::request_all() {
-  map_.job->messaging_thread().wait([&](Outbox& outbox) { return request(outbox, Room::in_cache); },
-                                    MessagingThread::Awaited::staging);
+  map_.job->membership().wait([&](Outbox& outbox) { return request(outbox, Room::in_cache); },
+                              Membership::Awaited::staging);
   return result_;
 }
 
 std::optional<Error> Fetch::receive(const std::function<void(Replies)>& unpack) {
   for (bool over = false; !over;) {
     std::vector<client::ReadResult::Reply> replies;
-    map_.job->messaging_thread().wait(
+    map_.job->membership().wait(
         [&](Outbox& outbox) {
           request(outbox, Room::until_unpacked);
           replies = std::exchange(result_->replies, {});
           over = result_->over;
           return over || !replies.empty();
         },
-        MessagingThread::Awaited::result_with_staging);
+        Membership::Awaited::result_with_staging);
     unpack(replies);
     unpacked_ += replies.size();
   }

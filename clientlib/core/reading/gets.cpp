@@ -27,7 +27,7 @@ proto::Bytes get_from_server(const FileState& file, VariableId id, const proto::
   detail::JobState& job = *file.job;
   const std::uint64_t bytes = proto::element_count(part.count) * size_of(file.schema[id].type);
   const auto room =
-      callers == Callers::one_at_home ? detail::await_staging(job.messaging_thread(), bytes, 0) : nullptr;
+      callers == Callers::one_at_home ? job.membership().staging().try_room(bytes, 0) : nullptr;
   std::optional<client::Outbox::Result> result;
   if (callers == Callers::all) {
     result = job.await(job.call(proto::GetAll{.file = file.id, .variable = id, .slab = part}).call);
@@ -35,7 +35,7 @@ proto::Bytes get_from_server(const FileState& file, VariableId id, const proto::
     job.access(
         {.kind = proto::Access::Kind::get, .file = file.id, .variable = id, .slab = part, .bytes = bytes},
         room);
-    job.messaging_thread().wait([&](client::Outbox& outbox) {
+    job.membership().wait([&](client::Outbox& outbox) {
       result = outbox.take_answer();
       return result.has_value();
     });
@@ -158,7 +158,7 @@ void get_numbers(FileState& file, VariableId id, const Output& values, const Sla
     throw file.locate({ErrorCode::invalid, "strings are read by get_strings"});
   }
   file.with_error_context([&] { check_count(file.schema[id], slab, values.count, false); });
-  std::uint64_t most = file.job->messaging_thread().job_limits().root_window / size_of(type);
+  std::uint64_t most = file.job->membership().job_limits().root_window / size_of(type);
   if (const std::uint64_t at_home = detail::elements_at_home(file, id, slab, 0);
       at_home > 0 && callers == Callers::one) {
     most = at_home;

@@ -40,7 +40,7 @@ bool is_read_by_records(const proto::Schema& schema, VariableId variable, const 
 std::uint64_t cost_of(DecompositionState& map, Type type) {
   constexpr std::uint64_t entry_bytes = 64;
   if (!map.most_rank_elements) {
-    map.job->messaging_thread().wait([&](const Outbox& outbox) {
+    map.job->membership().wait([&](const Outbox& outbox) {
       map.most_rank_elements = outbox.most_rank_elements(map.id);
       return map.most_rank_elements.has_value();
     });
@@ -86,7 +86,7 @@ class FetchPlan {
       each.bundle->result = Fetch(each.bundle->call, *each.map).request_all();
     }
     if (!calls_.empty()) {
-      file_.job->messaging_thread().post(client::MessagingThread::Urgency::now, [](Outbox&) {});
+      file_.job->membership().post(client::Membership::Urgency::now, [](Outbox&) {});
     }
   }
 
@@ -118,7 +118,7 @@ class FetchPlan {
         {map.shares.elements(), *map.most_rank_elements * file_.job->settings.size, std::uint64_t{1}});
     return std::min({proto::limits::records_per_read, proto::limits::piece_bytes / cost,
                      cache_.budget() / (in_order_ ? 8 : 512) / cost,
-                     file_.job->messaging_thread().job_limits().round_elements / elements,
+                     file_.job->membership().job_limits().round_elements / elements,
                      most_file_bytes / std::max<std::uint64_t>(1, map.shares.elements() * size_of(type))});
   }
 

@@ -111,7 +111,7 @@ bool Read::from_cache() {
     return false;
   }
   const client::ReadResult& fetched = *record->result;
-  job_.messaging_thread().wait([&](const client::Outbox&) { return fetched.over; });
+  job_.membership().wait([&](const client::Outbox&) { return fetched.over; });
   if (fetched.failure && fetched.failure->code() != ErrorCode::range) {
     prefetcher_->stop();
     return false;

@@ -33,7 +33,7 @@ std::uint64_t greatest_of_ranks(const std::shared_ptr<JobState>& job, std::uint6
   std::iota(indices.begin(), indices.end(), 0);
   Decomposition counted = derived_decomposition(job, {limit}, indices);
   std::optional<std::uint64_t> greatest;
-  job->messaging_thread().wait([&](const client::Outbox& outbox) {
+  job->membership().wait([&](const client::Outbox& outbox) {
     greatest = outbox.most_rank_elements(Internal::state_of(counted).id);
     return greatest.has_value();
   });

@@ -89,8 +89,29 @@ void require_closes_succeeded() {
 Job::Job(const Communicator& comm, int root, proto::Closing closing)
     : closing_(closing),
       name_(shared_job_name(comm)),
+      root_(root),
       connection_(Background::connect({.job = name_, .rank = rank_in_job(comm, root), .size = comm.size()},
-                                      closing)) {}
+                                      closing)) {
+  MPI_Comm_group(comm.get(), &ranks_);
+}
+
+Job::~Job() {
+  MPI_Group_free(&ranks_);
+  try {
+    Internal::wait_for_all(connection_);
+  } catch (const Error&) {
+    // No file is open, so only a background close can have failed.
+  }
+}
+
+bool Job::can_serve(const Communicator& comm, int root) {
+  MPI_Group ranks = MPI_GROUP_NULL;
+  int likeness = MPI_UNEQUAL;
+  MPI_Comm_group(comm.get(), &ranks);
+  MPI_Group_compare(ranks, ranks_, &likeness);
+  MPI_Group_free(&ranks);
+  return likeness == MPI_IDENT && root == root_ && !Internal::has_failed(connection_);
+}
 
 std::optional<RegisteredMap> Job::reuse_map(
     const Communicator& comm, const Extents& shape, Rearranger rearranger,
@@ -114,7 +135,10 @@ std::optional<RegisteredMap> Job::reuse_map(
 
 RegisteredMap Job::register_map(const Extents& shape, std::vector<std::int64_t> indices,
                                 Rearranger rearranger) {
-  Decomposition handle = Internal::pio_decomposition(connection_, shape, indices, rearranger);
+  constexpr std::uint64_t most_warm_bytes = 4U << 20;  // models make large maps that they hardly use
+  Decomposition handle = Internal::decomposition(
+      connection_, shape, indices,
+      {.rearranger = rearranger, .overlaps = true, .most_warm_bytes = most_warm_bytes});
   return {
       .shape = shape, .indices = std::move(indices), .rearranger = rearranger, .handle = std::move(handle)};
 }
@@ -157,43 +181,22 @@ void Job::check_closes(const Communicator& comm) {
   }
 }
 
-std::unique_ptr<Job> PausedJob::resume_or_connect(const Communicator& comm, int root) {
-  const bool fits =
-      job_ && job_->connection_.size() == comm.size() && job_->connection_.rank() == rank_in_job(comm, root);
-  const bool agreed = all_agree_on(comm, fits ? std::hash<std::string>()(job_->name_) : 0);
-  if (agreed && fits) {
-    int resumed = Internal::resume(job_->connection_) ? 1 : 0;
-    MPI_Allreduce(MPI_IN_PLACE, &resumed, 1, MPI_INT, MPI_MIN, comm.get());
-    if (resumed == 1) {
-      job_->note_background_close();  // another system may have made one meanwhile
-      return std::move(job_);
-    }
+std::shared_ptr<Job> Jobs::find_or_join(const Communicator& comm, int root) {
+  std::erase_if(jobs_, [](const auto& each) { return each.expired(); });
+  const auto found = std::find_if(jobs_.rbegin(), jobs_.rend(),
+                                  [&](const auto& each) { return each.lock()->can_serve(comm, root); });
+  std::shared_ptr<Job> job = found == jobs_.rend() ? nullptr : found->lock();
+  const bool agreed = all_agree_on(comm, job ? std::hash<std::string>()(job->name()) : 0);
+  if (agreed && job) {
+    job->note_background_close();  // another system may have made one meanwhile
+    return job;
   }
-  leave();
+  job.reset();
+  kept_.reset();
   const proto::Closing closing = agreed_closing(comm);
-  std::unique_ptr<Job> job;
-  comm.together([&] { job = std::make_unique<Job>(comm, root, closing); });
+  comm.together([&] { job = std::make_shared<Job>(comm, root, closing); });
+  jobs_.push_back(job);
   return job;
-}
-
-void PausedJob::pause(std::unique_ptr<Job> job) {
-  Internal::pause(job->connection_);
-  if (!job->closes_in_background()) {
-    Internal::wait_for_all(job->connection_);
-  }
-  leave();
-  job_ = std::move(job);
-}
-
-void PausedJob::leave() {
-  const std::unique_ptr<Job> job = std::move(job_);
-  if (job) {
-    try {
-      Internal::wait_for_all(job->connection_);
-    } catch (const Error&) {
-      // A close that failed is kept by Background::failure(), and no file was open after those.
-    }
-  }
 }
 
 }  // namespace millrace::pio

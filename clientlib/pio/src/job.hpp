@@ -1,5 +1,4 @@
-// The server's job behind an I/O system. Models such as CICE make a system for each file, so a finalized
-// system leaves its job paused, and the next system on the same ranks resumes it.
+// The server's job behind the I/O systems that have the same ranks and the same first I/O task.
 #pragma once
 
 #include <deque>
@@ -34,6 +33,15 @@ class Job {
   // The server stores the values of a job's rank 0, so rank `root` of `comm` becomes the job's rank 0.
   Job(const Communicator& comm, int root, proto::Closing closing);
 
+  // Not collective. Waits for the closes, whose failure Background::failure() keeps, and leaves.
+  ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  // Not collective. Whether the job has those ranks, and has not failed as far as this rank has heard.
+  bool can_serve(const Communicator& comm, int root);
+
+  const std::string& name() const { return name_; }
   Connection& connection() { return connection_; }
   bool closes_in_background() const { return closing_ == proto::Closing::background; }
 
@@ -56,30 +64,28 @@ class Job {
   void note_background_close() { has_unchecked_closes_ = closes_in_background(); }
 
  private:
-  friend class PausedJob;
-
   proto::Closing closing_;
   std::string name_;
+  MPI_Group ranks_ = MPI_GROUP_NULL;
+  int root_;
   Connection connection_;
   std::deque<RegisteredMap> freed_maps_;  // the latest last
   bool has_unchecked_closes_ = closes_in_background();
 };
 
-// The job of the system that this process finalized last.
-class PausedJob {
+// A process's jobs. Models such as CICE make a system for each file, so the job of the system that was
+// finalized last stays connected, with its maps.
+class Jobs {
  public:
-  // Collective. The paused job if all ranks of `comm` hold it and the server still has it; else a new one.
-  std::unique_ptr<Job> resume_or_connect(const Communicator& comm, int root);
+  // Collective. A job that all ranks of `comm` are in already, or else a new one.
+  std::shared_ptr<Job> find_or_join(const Communicator& comm, int root);
 
-  // Collective. Closes the job's files, and keeps it in place of the job that was kept before. If its closes
-  // wait, it throws a failure that the model has not seen, and then keeps nothing.
-  void pause(std::unique_ptr<Job> job);
-
-  // Waits for the job's closes and leaves it.
-  void leave();
+  // Takes the job of a system that ends. Null lets go of the one that is kept.
+  void keep(std::shared_ptr<Job> job) { kept_ = std::move(job); }
 
  private:
-  std::unique_ptr<Job> job_;
+  std::vector<std::weak_ptr<Job>> jobs_;
+  std::shared_ptr<Job> kept_;
 };
 
 }  // namespace millrace::pio

@@ -42,12 +42,12 @@ void finish(int iosysid) {
   for (PioFile& file : files) {
     if (!file.writable) {
       file.handle.abandon();
-    } else if (system.joined->closes_in_background()) {
-      failure.guard([&] { close(file); });  // otherwise pausing closes it
+    } else {
+      failure.guard([&] { close(file); });
     }
   }
   failure.guard([&] { system.check_closes(); });
-  all.paused.pause(std::move(system.joined));
+  all.jobs.keep(std::move(system.joined));
   failure.rethrow();
 }
 
@@ -64,7 +64,7 @@ void finish_with_mpi() {
         complain();
       }
     }
-    tables().paused.leave();
+    tables().jobs.keep(nullptr);
     or_abort(require_closes_succeeded);  // no call is left that could return a status
     return MPI_SUCCESS;
   };
@@ -80,7 +80,7 @@ void require_netcdf4(int iotype) {
 
 void join(System& system, MPI_Comm comm) {
   system.comm = std::make_unique<Communicator>(comm);
-  system.joined = tables().paused.resume_or_connect(*system.comm, system.root);
+  system.joined = tables().jobs.find_or_join(*system.comm, system.root);
 }
 
 int add_system(System system) {

@@ -28,7 +28,7 @@ struct System {
 
   // Both are empty on a rank that knows the system's id without belonging to it.
   std::unique_ptr<Communicator> comm;
-  std::unique_ptr<Job> joined;
+  std::shared_ptr<Job> joined;
 
   std::function<void()> release_io_tasks;  // on rank 0 of a component
 
@@ -91,7 +91,7 @@ struct Tables {
   Table<System> systems{.next_id = 2048};
   Table<PioFile> files{.next_id = 128};
   Table<Map> maps{.next_id = 512};
-  PausedJob paused;
+  Jobs jobs;
 };
 Tables& tables();
 

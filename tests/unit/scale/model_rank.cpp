@@ -152,7 +152,8 @@ void ModelRank::write(std::uint32_t variable, std::uint64_t record, const Map& m
                     .decomposition = map.id,
                     .owner = each.segment.owner,
                     .reading = false,
-                    .buffer = values});
+                    .buffer = values,
+                    .in_staging = true});
     first_value += each.local.size();
   }
 }

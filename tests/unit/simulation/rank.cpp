@@ -15,16 +15,18 @@ using Kind = Operation::Kind;
 
 class StagingView : public server::SharedStaging {
  public:
-  explicit StagingView(std::span<std::byte> memory) : memory_(memory) {}
+  StagingView(std::span<std::byte> memory, const bool& is_reused) : memory_(memory), is_reused_(&is_reused) {}
 
   std::byte* use(Range bytes) override {
     require(bytes.end <= memory_.size(), "a piece lies outside its staging buffer");
+    require(!*is_reused_, "an aggregator uses staging that another job has been given");
     return &memory_[bytes.begin];
   }
   void done_with(Range /*bytes*/) override {}
 
  private:
   std::span<std::byte> memory_;
+  const bool* is_reused_;
 };
 
 Define attribute_of(FileId file, const char* name, const std::string& values) {
@@ -58,13 +60,17 @@ Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::dequ
     messaging_thread_.wake();
     meet_fate();
   });
+  if (has_other_job_) {
+    agenda.after(agenda.dice.below(agenda.dice.pick({10, 10000})), [this] { let_other_job_fill_staging(); });
+  }
 }
 
 void Rank::connect(std::uint32_t aggregator, Hello::Role role) {
   const auto listener = [this, aggregator](ReliableLink::Arrival arrival) {
     hear(aggregator, std::move(arrival));
   };
-  const auto view = std::make_shared<StagingView>(std::span(staging_base_, staging_.arena().capacity()));
+  const auto view = std::make_shared<StagingView>(std::span(staging_base_, staging_.arena().capacity()),
+                                                  is_staging_reused_);
   const bool shares = agenda_.dice.below(4) < sharing_;
   lines_.try_emplace(aggregator, agenda_, nodes_[aggregator], job_, Hello{.role = role, .rank = number_},
                      shares ? view : nullptr, listener);
@@ -139,8 +145,27 @@ void Rank::dispatch() {
   if (!outgoing.empty()) {
     model_.wake();
   } else if (state_ == State::leaving && lines_.at(home_).link.settled()) {
-    end_as(State::left);
+    leave_staging();
   }
+}
+
+// The other job takes all the room that is free, for good.
+void Rank::let_other_job_fill_staging() {
+  while (Arena::Buffer room = staging_.arena().try_allocate(1)) {
+    other_jobs_rooms_.push_back(std::move(room));
+  }
+}
+
+// The other job overwrites this one's room as soon as that is no longer lent.
+void Rank::leave_staging() {
+  if (has_other_job_ && outbox_->lends_staging()) {
+    return;
+  }
+  if (has_other_job_) {
+    is_staging_reused_ = true;
+    std::memset(staging_base_, '!', staging_.arena().capacity());
+  }
+  end_as(State::left);
 }
 
 void Rank::ping() {
@@ -411,6 +436,10 @@ bool Rank::try_staging(const Operation& operation, const client::LocalSegment& e
   const bool ahead = operation.kind == Kind::prefetch;
   Arena::Buffer buffer = ahead ? staging_.try_cache_room(bytes, each.segment.owner)
                                : staging_.try_room(bytes, each.segment.owner);
+  if (!buffer && !ahead && has_other_job_) {
+    buffer = outbox_->try_room_outside_staging(bytes);
+    agenda_.tally["pieces outside staging"] += buffer ? 1 : 0;
+  }
   if (outbox_->failure() || (!buffer && (!ahead || outbox_->pieces().holds_values()))) {
     await_spill();
     return false;
@@ -419,17 +448,19 @@ bool Rank::try_staging(const Operation& operation, const client::LocalSegment& e
   if (operation.kind == Kind::write) {
     each.local.gather(reinterpret_cast<const std::byte*>(values.data()), buffer.get(), width);
   }
+  const auto offset = staging_.arena().offset_of(buffer);
   const Piece piece{.position = {.call = stamp_.call, .round = each.segment.round},
                     .fingerprint = stamp_.fingerprint,
                     .segment = each.segment.index,
                     .bytes = bytes,
-                    .offset = buffer ? staging_.arena().offset_of(buffer) : 0};
+                    .offset = offset.value_or(0)};
   const Decomposition& map = decompositions_.at(operation.map);
   outbox_->stage({.piece = piece,
                   .decomposition = map.id,
                   .owner = map.whole ? whole_owner(operation) : each.segment.owner,
                   .reading = operation.kind != Kind::write,
-                  .buffer = std::move(buffer)});
+                  .buffer = std::move(buffer),
+                  .in_staging = offset.has_value()});
   return true;
 }
 
@@ -569,13 +600,12 @@ void Rank::finish() {
     leave(true);
     return;
   }
-  call(script_.pauses ? Request(Pause{}) : Leave{.finish = true});
+  call(Leave{.finish = true});
   wait([this] {
     const bool finished = outbox_->take_outcome(stamp_.call).has_value();
     if (finished) {
       verdict_ = "";
-      agenda_.tally["paused ranks whose job was ended for them"] += outbox_->said_goodbye() ? 1 : 0;
-      say_goodbye(!script_.pauses);
+      say_goodbye(true);
     }
     return finished;
   });
@@ -598,7 +628,7 @@ void Rank::say_goodbye(bool finished) {
   for (const auto& [call, operation] : pending_calls_) {
     wait_for_result(call, *operation);
   }
-  outbox_->say_goodbye(finished);
+  outbox_->say_goodbye(finished, {}, {});
   state_ = State::leaving;
   messaging_thread_.wake();
 }

@@ -55,6 +55,8 @@ class Rank {
   void hear(std::uint32_t aggregator, proto::ReliableLink::Arrival arrival);
   void take_registration(proto::Message message);
   void dispatch();
+  void let_other_job_fill_staging();
+  void leave_staging();
   void end_as(State state);
 
   // The model. A wait is tried again until it returns true.
@@ -94,6 +96,10 @@ class Rank {
   client::Staging staging_;
   std::byte* staging_base_;
   int sharing_ = agenda_.dice.pick({0, 2, 4});  // so many of four connections share the staging
+  bool has_other_job_ =
+      agenda_.dice.one_in(3);  // in its process, which shares the staging and never gives any back
+  std::vector<proto::Arena::Buffer> other_jobs_rooms_;
+  bool is_staging_reused_ = false;
   std::map<std::uint32_t, Socket> lines_;
   proto::JobId job_{};
   proto::JobLimits job_limits_;

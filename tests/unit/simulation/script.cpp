@@ -165,8 +165,7 @@ Script::Script(Dice& dice, std::string job)
       model(dice.pick({"", "ocean", "ocean"})),
       ranks(dice.between(1, dice.one_in(10) ? 12 : 5)),
       fates(ranks),
-      finishes(!dice.one_in(8)),
-      pauses(dice.one_in(3)) {
+      finishes(!dice.one_in(8)) {
   Author author(dice, *this);
   for (int left = dice.below(dice.pick({10, 40, 40})); left > 0; --left) {
     author.add_operation();

@@ -73,7 +73,6 @@ struct Script {
       calls;                // the collective operations; the last call, which leaves, is not among them
   std::vector<Fate> fates;  // by rank
   bool finishes;            // or every rank just destroys its connection
-  bool pauses;              // in place of finishing, and then leaves unless the server has ended the job
 };
 
 }  // namespace millrace::test

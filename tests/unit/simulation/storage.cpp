@@ -207,8 +207,6 @@ class Storage::Step {
     }
   }
 
-  void carry_out(const Pause&) { conclude(false); }
-
   void carry_out(const Leave& call) {
     job_.over = true;
     if (call.finish) {

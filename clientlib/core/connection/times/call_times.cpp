@@ -1,4 +1,4 @@
-#include "clientlib/core/connection/call_times.hpp"
+#include "clientlib/core/connection/times/call_times.hpp"
 
 #include <algorithm>
 #include <mutex>

@@ -1,9 +1,9 @@
-#include "clientlib/core/connection/program_times.hpp"
+#include "clientlib/core/connection/times/program_times.hpp"
 
 #include <map>
 #include <mutex>
 
-#include "clientlib/core/connection/call_times.hpp"
+#include "clientlib/core/connection/times/call_times.hpp"
 
 namespace millrace::client {
 namespace {
