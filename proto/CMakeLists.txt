@@ -1,4 +1,5 @@
-millrace_add_messages(millrace_wire wire/envelope.proto wire/streams.proto wire/values.proto)
+millrace_add_messages(millrace_wire wire/calls.proto wire/envelope.proto wire/messages.proto
+  wire/streams.proto wire/values.proto)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(millrace_proto STATIC ${sources})

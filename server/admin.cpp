@@ -19,22 +19,27 @@ Contact contact_at(const std::filesystem::path& path) {
   return std::move(*contact);
 }
 
+wire::Body stop_request(std::chrono::milliseconds grace) {
+  wire::Body request;
+  request.set_stop_after_ms(grace.count());
+  return request;
+}
+
 // One request to one aggregator.
 class Inquiry {
  public:
-  Inquiry(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator, const Body& request,
-          std::chrono::milliseconds timeout)
+  Inquiry(zmq::context_t& context, const Contact& contact, std::uint32_t aggregator,
+          const wire::Body& request, std::chrono::milliseconds timeout)
       : connection_(context, contact, aggregator, is_near(contact.aggregators[aggregator]), timeout,
                     polled_) {
-    connection_.send({.body = Hello{.role = Hello::Role::observer}});
+    connection_.send(hello_of(wire::Hello::OBSERVER));
     connection_.send({.body = request});
   }
 
   bool delivered() const { return connection_.settled(); }
 
   // Waits briefly, and throws if the server is gone or says why it is failing.
-  template <class Answer>
-  std::optional<Message> poll() {
+  std::optional<Message> poll(wire::Body::KindCase answer) {
     if (Clock::now() - polled_ >= connection_.interval()) {
       polled_ = Clock::now();
       connection_.poll(polled_, true);
@@ -43,10 +48,10 @@ class Inquiry {
     zmq::pollitem_t item = connection_.item();
     await({&item, 1}, connection_.interval());
     for (Message& message : connection_.receive(Clock::now()).messages) {
-      if (const auto* fault = std::get_if<Fault>(&message.body)) {
-        throw Error(fault->error);
+      if (message.body.has_fault()) {
+        throw from_wire(message.body.fault());
       }
-      if (std::holds_alternative<Answer>(message.body)) {
+      if (message.body.kind_case() == answer) {
         connection_.flush();
         return std::move(message);
       }
@@ -65,12 +70,14 @@ std::vector<std::string> request_status(const std::filesystem::path& contact,
                                         std::chrono::milliseconds timeout) {
   const Contact server = contact_at(contact);
   zmq::context_t context;
+  wire::Body request;
+  request.set_status(true);
   std::vector<std::string> answers;
   for (std::uint32_t aggregator = 0; aggregator < server.aggregators.size(); ++aggregator) {
-    Inquiry inquiry(context, server, aggregator, Status{}, timeout);
+    Inquiry inquiry(context, server, aggregator, request, timeout);
     std::optional<Message> answer;
     while (!answer) {
-      answer = inquiry.poll<Status>();
+      answer = inquiry.poll(wire::Body::kStatus);
     }
     answers.emplace_back(answer->payload.text());
   }
@@ -81,9 +88,9 @@ void request_stop(const std::filesystem::path& contact, std::chrono::millisecond
                   std::chrono::milliseconds timeout) {
   const Contact server = contact_at(contact);
   zmq::context_t context;
-  Inquiry inquiry(context, server, 0, Stop{grace}, timeout);
+  Inquiry inquiry(context, server, 0, stop_request(grace), timeout);
   while (!inquiry.delivered()) {
-    inquiry.poll<Exit>();
+    inquiry.poll(wire::Body::kExit);
   }
 }
 
@@ -97,8 +104,8 @@ void stop_and_wait(const std::filesystem::path& contact, std::chrono::millisecon
   };
   const Contact server = contact_at(contact);
   zmq::context_t context;
-  Inquiry inquiry(context, server, 0, Stop{grace}, timeout);
-  while (!inquiry.poll<Exit>()) {
+  Inquiry inquiry(context, server, 0, stop_request(grace), timeout);
+  while (!inquiry.poll(wire::Body::kExit)) {
     check_time();
   }
 

@@ -48,22 +48,30 @@ void Aggregator::finish_step(StepResult result) {
   jobs_.at(result.job).job.finish_step(std::move(result));
 }
 
+void Aggregator::stop(std::chrono::milliseconds grace) {
+  Message message;
+  message.body.set_stop_after_ms(grace.count());
+  to_sequencer(std::move(message));
+}
+
 void Aggregator::act() {
   for (bool more = true; more;) {
     more = act_once();
   }
-  for (const AwaitCloses& answer : closes_.take_answers()) {
-    connections_.send(answer.connection, {.body = answer});
+  for (wire::AwaitCloses& answer : closes_.take_answers()) {
+    Message message;
+    *message.body.mutable_await_closes() = std::move(answer);
+    connections_.send(message.body.await_closes().connection(), message);
   }
   connections_.flush();
 }
 
 void Aggregator::received(const Connection& from, Message message) {
-  if (from.hello.role == Hello::Role::observer) {
+  if (from.hello.role() == wire::Hello::OBSERVER) {
     from_observer(from, std::move(message));
     return;
   }
-  if (from.hello.role != Hello::Role::aggregator) {
+  if (from.hello.role() != wire::Hello::AGGREGATOR) {
     from_rank(from, std::move(message));
     return;
   }
@@ -76,45 +84,40 @@ void Aggregator::received(const Connection& from, Message message) {
 }
 
 void Aggregator::from_child(std::size_t child, Message message) {
-  const auto* fault = std::get_if<Fault>(&message.body);
-  if (const auto* progress = std::get_if<Progress>(&message.body)) {
+  const wire::Body& body = message.body;
+  if (body.has_progress()) {
     if (const auto entry = jobs_.find(message.job); entry != jobs_.end()) {
-      entry->second.child_progress[child] = *progress;
+      entry->second.child_progress[child] = from_wire(body.progress());
     }
-  } else if (fault != nullptr && message.job == JobId{}) {
-    failure_ = failure_.value_or(fault->error);
-  } else if (std::holds_alternative<StorageProgress>(message.body)) {
-    const bool due = watchdog_.should_report(now_);
-    if (due) {
-      to_sequencer(std::move(message));
-    }
-  } else if (!std::holds_alternative<Hello>(message.body)) {
+  } else if (body.has_fault() && message.job == JobId{}) {
+    failure_ = failure_.value_or(from_wire(body.fault()));
+  } else if (body.has_storage_progress()) {
+    report_storage_progress();
+  } else if (!body.has_hello()) {
     pass_up(std::move(message));
   }
 }
 
 void Aggregator::from_observer(const Connection& from, Message message) {
-  if (std::holds_alternative<Stop>(message.body)) {
+  if (message.body.has_stop_after_ms()) {
     stop_requesters_.push_back(from.number);
     to_sequencer(std::move(message));
-  } else if (std::holds_alternative<Status>(message.body)) {
-    connections_.send(from.number,
-                      {.job = {}, .body = Status{}, .payload = Bytes::of(parts_.host.status_json())});
-  } else if (auto* request = std::get_if<AwaitCloses>(&message.body)) {
-    request->connection = from.number;
-    if (closes_.is_in_doubt(*request)) {
-      to_sequencer({.body = std::move(*request), .home = parts_.index});
+  } else if (message.body.has_status()) {
+    connections_.send(from.number, {.body = message.body, .payload = Bytes::of(parts_.host.status_json())});
+  } else if (message.body.has_await_closes()) {
+    message.body.mutable_await_closes()->set_connection(from.number);
+    if (closes_.is_in_doubt(message.body.await_closes())) {
+      to_sequencer({.body = std::move(message.body), .home = parts_.index});
     } else {
-      closes_.await(std::move(*request));
+      closes_.await(message.body.await_closes());
     }
   }
 }
 
 void Aggregator::from_rank(const Connection& from, Message message) {
-  const bool greeting = std::holds_alternative<Hello>(message.body);
-  if (from.hello.role == Hello::Role::home && from.job == JobId{}) {
-    if (auto* join = std::get_if<Join>(&message.body)) {
-      join->connection = from.number;
+  if (from.hello.role() == wire::Hello::HOME && from.job == JobId{}) {
+    if (message.body.has_join()) {
+      message.body.mutable_join()->set_connection(from.number);
       message.home = parts_.index;
       to_sequencer(std::move(message));
     }
@@ -123,66 +126,68 @@ void Aggregator::from_rank(const Connection& from, Message message) {
   const auto entry = jobs_.find(from.job);
   if (entry == jobs_.end()) {
     connections_.dismiss(from.number);
-  } else if (greeting) {
-    const bool is_new = entry->second.connections.emplace(from.hello.rank, from.number).second;
+  } else if (message.body.has_hello()) {
+    const bool is_new = entry->second.connections.emplace(from.hello.rank(), from.number).second;
     if (!is_new) {
       connections_.dismiss(from.number);
     }
   } else {
-    entry->second.job.from_rank(from.hello.rank, std::move(message), from.staging);
+    entry->second.job.from_rank(from.hello.rank(), std::move(message), from.staging);
   }
 }
 
 void Aggregator::delivered(const Connection& to, JobId job) {
   if (const auto entry = jobs_.find(job); entry != jobs_.end()) {
-    entry->second.job.delivered(to.hello.rank);
+    entry->second.job.delivered(to.hello.rank());
   }
 }
 
-void Aggregator::left(const Connection& from, const Goodbye& goodbye) {
-  if (from.hello.role == Hello::Role::home) {
-    parts_.job_history.left(from.job, from.hello.rank, goodbye);
+void Aggregator::left(const Connection& from, const wire::Goodbye& goodbye) {
+  if (from.hello.role() == wire::Hello::HOME) {
+    parts_.job_history.left(from.job, from.hello.rank(), goodbye);
   }
 }
 
 void Aggregator::lost(const Connection& connection, const std::string& how) {
-  const Hello& hello = connection.hello;
-  if (hello.role == Hello::Role::aggregator) {
+  const wire::Hello& hello = connection.hello;
+  if (hello.role() == wire::Hello::AGGREGATOR) {
     failure_.emplace(ErrorCode::connection,
-                     concat("the server is gone: aggregator ", hello.rank, " failed: ", how));
+                     concat("the server is gone: aggregator ", hello.rank(), " failed: ", how));
   } else if (const auto entry = jobs_.find(connection.job); entry != jobs_.end()) {
-    entry->second.job.lost(hello.rank, how);
+    entry->second.job.lost(hello.rank(), how);
   }
 }
 
 void Aggregator::register_rank(const Message& message) {
-  const Registration& registration = std::get<Registration>(message.body);
-  connections_.send(registration.connection, message);
-  if (registration.refusal) {
-    connections_.dismiss(registration.connection);
+  const wire::Registration& registration = message.body.registration();
+  connections_.send(registration.connection(), message);
+  if (registration.has_error()) {
+    connections_.dismiss(registration.connection());
     return;
   }
   JobEntry& entry = jobs_.at(message.job);
-  Connection* connection = connections_.find(registration.connection);
-  entry.job.add_rank(registration.rank, connection != nullptr && connection->staging);
-  entry.connections[registration.rank] = registration.connection;
+  Connection* connection = connections_.find(registration.connection());
+  entry.job.add_rank(registration.rank(), connection != nullptr && connection->staging);
+  entry.connections[registration.rank()] = registration.connection();
   if (connection == nullptr) {
-    entry.job.lost(registration.rank, "it ended while connecting");
+    entry.job.lost(registration.rank(), "it ended while connecting");
     return;
   }
   connection->job = message.job;
-  connection->hello.rank = registration.rank;
+  connection->hello.set_rank(registration.rank());
 }
 
 // On aggregator 0, the sequencer is the parent.
 void Aggregator::from_parent(Message message) {
-  const auto* answer = std::get_if<Answer>(&message.body);
-  if (AccessQueue* queue =
-          answer ? queue_for(message.job, answer->rank, message.home.value_or(0)) : nullptr) {
+  if (AccessQueue* queue = message.body.has_answer() ? queue_for(message.job, message.body.answer().rank(),
+                                                                 message.home.value_or(0))
+                                                     : nullptr) {
     queue->note_answer();
   }
-  if (const auto* step = std::get_if<Step>(&message.body)) {
-    tree_.send_down({.job = message.job, .body = without_values(*step)});
+  if (message.body.has_step()) {
+    Message bare{.job = message.job};
+    *bare.body.mutable_step() = without_values(message.body.step());
+    tree_.send_down(bare);
   } else if (message.home != parts_.index) {
     tree_.send_down(message);
   }
@@ -193,20 +198,21 @@ void Aggregator::from_parent(Message message) {
 
 void Aggregator::take_order(Message message) {
   const JobId id = message.job;
-  if (const auto* admission = std::get_if<Admit>(&message.body)) {
-    jobs_.try_emplace(id, id, *admission, parts_, tree_.children(), now_);
-    closes_.admit(id, *admission);
-    parts_.job_history.admitted(id, *admission);
-  } else if (std::holds_alternative<Registration>(message.body)) {
+  const wire::Body& body = message.body;
+  if (body.has_admit()) {
+    jobs_.try_emplace(id, id, body.admit(), parts_, tree_.children(), now_);
+    closes_.admit(id, body.admit().job());
+    parts_.job_history.admitted(id, body.admit().job());
+  } else if (body.has_registration()) {
     register_rank(message);
-  } else if (std::holds_alternative<Exit>(message.body)) {
+  } else if (body.has_exit()) {
     exiting_ = true;
-  } else if (std::holds_alternative<StorageProgress>(message.body)) {
+  } else if (body.has_storage_progress()) {
     watchdog_.note_work_elsewhere(now_);
-  } else if (const auto* fault = std::get_if<Fault>(&message.body)) {
-    failure_ = fault->error;
-  } else if (auto* request = std::get_if<AwaitCloses>(&message.body)) {
-    closes_.await(std::move(*request));
+  } else if (body.has_fault()) {
+    failure_ = from_wire(body.fault());
+  } else if (body.has_await_closes()) {
+    closes_.await(body.await_closes());
   } else if (const auto entry = jobs_.find(id); entry != jobs_.end()) {
     take_job_order(entry->second, std::move(message));
   }
@@ -214,16 +220,16 @@ void Aggregator::take_order(Message message) {
 
 void Aggregator::take_job_order(JobEntry& entry, Message message) {
   const JobId id = message.job;
-  if (const auto* calls = std::get_if<Calls>(&message.body)) {
-    closes_.describe(id, *calls);
-  } else if (const auto* accepted = std::get_if<Accepted>(&message.body)) {
-    closes_.accept(id, accepted->calls);
-  } else if (std::holds_alternative<AllJoined>(message.body)) {
+  if (message.body.has_calls()) {
+    closes_.describe(id, message.body.calls());
+  } else if (message.body.has_accepted()) {
+    closes_.accept(id, message.body.accepted());
+  } else if (message.body.has_all_joined()) {
     if (const std::optional<Error> failure = closes_.failure_of(id)) {
       entry.job.note_failed_close(*failure);
     }
   }
-  const bool ends = std::holds_alternative<End>(message.body);
+  const bool ends = message.body.has_end();
   entry.job.from_sequencer(std::move(message));
   // Acting at once queues the steps of all jobs in the sequencer's order.
   act_for(entry);
@@ -253,9 +259,10 @@ AccessQueue* Aggregator::queue_for(JobId id, std::uint32_t rank, std::uint32_t h
 }
 
 void Aggregator::pass_up(Message message) {
-  auto* const access = std::get_if<Access>(&message.body);
-  if (AccessQueue* queue = access ? queue_for(message.job, access->rank, access->home) : nullptr) {
-    queue->push(std::move(*access));
+  const wire::Access& access = message.body.access();
+  if (AccessQueue* queue =
+          message.body.has_access() ? queue_for(message.job, access.rank(), access.home()) : nullptr) {
+    queue->push(std::move(*message.body.mutable_access()));
   } else {
     to_sequencer(std::move(message));
   }
@@ -277,19 +284,19 @@ void Aggregator::report_progress(JobId id, JobEntry& entry) {
   Progress least = entry.job.progress();
   least.acceptable = closes_.acceptable(id, entry.job.agreed());
   for (const Progress& each : entry.child_progress) {
-    least = {.ready = std::min(least.ready, each.ready),
-             .retired = std::min(least.retired, each.retired),
-             .steps = std::min(least.steps, each.steps),
-             .frozen = least.frozen && each.frozen,
-             .acceptable = std::min(least.acceptable, each.acceptable)};
+    least = least_of(least, each);
   }
-  for (Access& access : entry.accesses.take_group(least)) {
-    to_sequencer({.job = id, .body = std::move(access)});
+  for (wire::Access& access : entry.accesses.take_group(least)) {
+    Message message{.job = id};
+    *message.body.mutable_access() = std::move(access);
+    to_sequencer(std::move(message));
   }
   least.ready = entry.accesses.unhindered(least.ready);
   if (entry.reported != least) {
     entry.reported = least;
-    to_sequencer({.job = id, .body = least});
+    Message message{.job = id};
+    to_wire(least, message.body.mutable_progress());
+    to_sequencer(std::move(message));
   }
 }
 
@@ -314,14 +321,20 @@ std::optional<std::string> Aggregator::stall_of(JobId id, const JobEntry& entry)
   return absent ? concat("waiting for rank ", *absent, " to connect") : entry.job.stall();
 }
 
+void Aggregator::report_storage_progress() {
+  const bool due = watchdog_.should_report(now_);
+  if (due) {
+    Message message;
+    message.body.set_storage_progress(true);
+    to_sequencer(std::move(message));
+  }
+}
+
 void Aggregator::watch_storage() {
   const Settings& settings = parts_.settings;
   const bool worked = watchdog_.look(parts_.host.running_step(), now_);
   if (worked) {
-    const bool due = watchdog_.should_report(now_);
-    if (due) {
-      to_sequencer({.body = StorageProgress{}});
-    }
+    report_storage_progress();
   }
   const Instant since = watchdog_.last_progress();
   const auto notable = std::min(settings.timeout, settings.storage_timeout / 2);
@@ -376,11 +389,11 @@ void Aggregator::announce_end() {
   if (failure_) {
     for (const auto& [id, entry] : jobs_) {
       for (const auto& [rank, connection] : entry.connections) {
-        connections_.send(connection, {.job = id, .body = Fault{*failure_}});
+        connections_.send(connection, fault_of(id, *failure_));
         connections_.dismiss(connection);
       }
     }
-    const Message fault{.body = Fault{*failure_}};
+    const Message fault = fault_of({}, *failure_);
     tree_.send_down(fault);
     if (!sequencer_) {
       parts_.host.send_to_parent(fault);
@@ -390,8 +403,10 @@ void Aggregator::announce_end() {
 }
 
 void Aggregator::answer_stop_requests() {
+  Message exit;
+  exit.body.set_exit(true);
   for (const std::uint64_t connection : std::exchange(stop_requesters_, {})) {
-    connections_.send(connection, {.body = failure_ ? Body(Fault{*failure_}) : Body(Exit{})});
+    connections_.send(connection, failure_ ? fault_of({}, *failure_) : exit);
   }
   connections_.flush();
 }

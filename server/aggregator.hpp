@@ -45,7 +45,7 @@ class Aggregator final : ConnectionTable::Receiver {
   void receive(const std::string& identity, proto::Packet packet);
   void from_parent(proto::Message message);
   void finish_step(StepResult result);
-  void stop(std::chrono::milliseconds grace) { to_sequencer({.body = proto::Stop{grace}}); }
+  void stop(std::chrono::milliseconds grace);
 
   // Looks for silent peers, stalled jobs and hanging storage. Call it once every polling_interval().
   void poll();
@@ -74,10 +74,11 @@ class Aggregator final : ConnectionTable::Receiver {
 
  private:
   struct JobEntry {
-    JobEntry(proto::JobId id, const proto::Admit& admission, const Parts& parts, std::size_t children,
+    JobEntry(proto::JobId id, const wire::Admit& admission, const Parts& parts, std::size_t children,
              proto::Instant now)
         : job(id, admission, parts.index, parts.arena),
-          accesses(admission.job_limits.reserved_bytes / 5 / std::min(parts.aggregators, parts.fan_out + 1)),
+          accesses(admission.job_limits().reserved_bytes() / 5 /
+                   std::min(parts.aggregators, parts.fan_out + 1)),
           child_progress(children),
           last_moved(now) {}
 
@@ -93,7 +94,7 @@ class Aggregator final : ConnectionTable::Receiver {
 
   void received(const Connection& from, proto::Message message) override;
   void delivered(const Connection& to, proto::JobId job) override;
-  void left(const Connection& from, const proto::Goodbye& goodbye) override;
+  void left(const Connection& from, const wire::Goodbye& goodbye) override;
   void lost(const Connection& connection, const std::string& how) override;
 
   void from_observer(const Connection& from, proto::Message message);
@@ -109,6 +110,7 @@ class Aggregator final : ConnectionTable::Receiver {
   void watch_memory();
   bool act_once();
   void act_for(JobEntry& entry);
+  void report_storage_progress();
   void watch_storage();
   std::optional<std::string> stall_of(proto::JobId id, const JobEntry& entry) const;
 

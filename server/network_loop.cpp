@@ -56,9 +56,10 @@ NetworkLoop::NetworkLoop(const Parts& parts)
     const std::uint32_t parent = parent_of(parts.index, usual_fan_out);
     uplink_.emplace(parts.context, parts.contact, parent, is_near(parts.contact.aggregators[parent]),
                     parts.settings.timeout, started_);
-    uplink_->send(
-        {.body = Hello{
-             .role = Hello::Role::aggregator, .rank = parts.index, .machine = own.machine, .pid = own.pid}});
+    Message hello = hello_of(wire::Hello::AGGREGATOR, parts.index);
+    hello.body.mutable_hello()->set_machine(own.machine);
+    hello.body.mutable_hello()->set_pid(own.pid);
+    uplink_->send(hello);
     uplink_->flush();
   }
 }

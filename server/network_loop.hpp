@@ -34,11 +34,9 @@ class NetworkLoop final : Aggregator::Host {
 
  private:
   void transmit(const std::string& identity, proto::Packet packet) override;
-  std::shared_ptr<SharedStaging> map_staging(const proto::Hello& hello) override {
-    return mapper_.map(hello);
-  }
-  bool has_ended(const proto::Hello& hello) const override {
-    return proto::has_ended(hello.machine, hello.pid);
+  std::shared_ptr<SharedStaging> map_staging(const wire::Hello& hello) override { return mapper_.map(hello); }
+  bool has_ended(const wire::Hello& hello) const override {
+    return proto::has_ended(hello.machine(), hello.pid());
   }
   std::uint64_t most_ranks() const override { return most_ranks_; }
   void send_to_parent(const proto::Message& message) override { uplink_->send(message); }

@@ -22,13 +22,14 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
       fail(ErrorCode::invalid, shape.size(), " dimensions are beyond the limit of ",
            proto::limits::variable_dimensions);
     }
-    const proto::JobLimits& job_limits = membership.job_limits();
-    const Rearranger rearranger =
-        options.rearranger == Rearranger::automatic ? job_limits.rearranger : options.rearranger;
+    const wire::JobLimits& job_limits = membership.job_limits();
+    const Rearranger rearranger = options.rearranger == Rearranger::automatic
+                                      ? proto::enum_of<Rearranger>(job_limits.rearranger())
+                                      : options.rearranger;
     const bool whole =
         may_be_whole && rearranger != Rearranger::subset &&
-        proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements);
-    const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements);
+        proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements());
+    const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements());
     client::LocalCells local_cells = client::local_cells_of(shape, map);
     return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
         .job = job,
@@ -61,12 +62,13 @@ void send_map(const std::shared_ptr<detail::DecompositionState>& state, const Ma
     segments.push_back(each.segment);
   }
   job.membership().staging().prepare(elements_by_owner(*state), options.most_warm_bytes);
+  wire::Decompose call;
+  wire::to_wire(state->shape, call.mutable_shape());
+  call.set_rearranger(proto::index_of(options.rearranger));
+  call.set_whole(state->whole);
+  call.set_lowest_rank_wins(options.overlaps);
   job.membership().post(client::Membership::Urgency::now, [&](client::Outbox& outbox) {
-    const proto::Decompose call{.shape = state->shape,
-                                .rearranger = options.rearranger,
-                                .whole = state->whole,
-                                .lowest_rank_wins = options.overlaps};
-    state->id = proto::DecompositionId{outbox.decompose(call, std::move(segments), job.aggregators).call};
+    state->id = proto::DecompositionId{outbox.decompose(call, segments, job.aggregators).call};
   });
 }
 

@@ -42,7 +42,9 @@ void Decomposition::free() {
   const detail::BlockedTimer blocked(*state_->job, client::CallKind::decomposition);
   if (!state_->freed && state_->job->active()) {
     state_->job->read_cache.drop(state_->id);
-    state_->job->call(proto::Free{state_->id});
+    wire::Call call;
+    call.set_free_decomposition(index_of(state_->id));
+    state_->job->call(call);
   }
   state_->freed = true;
   state_->segments = {};

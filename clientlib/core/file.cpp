@@ -12,7 +12,7 @@ namespace {
 using detail::BlockedTimer;
 using detail::FileState;
 using proto::fail;
-using How = proto::FileAction::How;
+using How = wire::FileAction::How;
 
 // Adds the missing groups on the path of a name, and returns the name normalised. If the name is invalid, no
 // group is added.
@@ -72,17 +72,23 @@ void take_up_stored(FileState& file, detail::PendingCall& pending_call) {
 
 client::CallKind kind_of(How how) {
   using enum client::CallKind;
-  return how == How::check ? check : how == How::sync ? sync : close;
+  return how == wire::FileAction::CHECK ? check : how == wire::FileAction::SYNC ? sync : close;
 }
 
 // The guard and the server know a file by the names that lead to it.
-proto::Open open_call(const detail::JobState& job, const std::filesystem::path& path, proto::Open call) {
-  const bool makes_directories = call.options.make_directories;
-  call = at_path(job, path, std::move(call), makes_directories);
-  if (job.settings.rank == 0) {
-    call.names = client::names_of(call.path);
+wire::Call open_call(const detail::JobState& job, const std::filesystem::path& path,
+                     const proto::FileOptions& options, std::optional<Mode> mode) {
+  wire::Call call;
+  wire::Open& open = *call.mutable_open();
+  set_path(open, job, path, options.make_directories);
+  to_wire(options, open.mutable_options());
+  if (mode) {
+    open.set_mode(proto::index_of(*mode));
   }
-  if (call.mode != Mode::read) {
+  if (job.settings.rank == 0) {
+    wire::to_wire(client::names_of(open.path()), open.mutable_names());
+  }
+  if (mode != Mode::read) {
     client::note_possible_change(proto::name_hash(path.c_str()));
   }
   return call;
@@ -100,12 +106,11 @@ proto::Schema await_schema(detail::JobState& job, std::uint64_t open) {
 std::shared_ptr<detail::PendingState> start_file_action(const std::shared_ptr<FileState>& file, How how) {
   const BlockedTimer blocked(*file->job, kind_of(how));
   file->with_error_context([&] { file->check_open(); });
-  if (how == How::close) {
+  if (how == wire::FileAction::CLOSE) {
     file->mark_closed();
   }
-  const auto pending_call =
-      file->job->track_call(file->job->call(proto::FileAction{.file = file->id, .how = how}).call);
-  if (how != How::close && !file->writable) {
+  const auto pending_call = file->job->track_call(file->job->call(proto::call_of(file->id, how)).call);
+  if (how != wire::FileAction::CLOSE && !file->writable) {
     take_up_stored(*file, *pending_call);
   }
   return std::make_shared<detail::PendingState>(
@@ -144,18 +149,18 @@ File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesy
 
 File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                          const proto::FileOptions& options) {
-  proto::Open call = open_call(*job, path, {.mode = std::nullopt, .options = options});
-  if (call.path.size() > proto::limits::new_path_bytes) {
+  proto::FileOptions with_umask = options;
+  with_umask.umask = job->settings.rank == 0 ? client::current_umask() : std::nullopt;
+  const wire::Call call = open_call(*job, path, with_umask, std::nullopt);
+  if (call.open().path().size() > proto::limits::new_path_bytes) {
     fail(ErrorCode::invalid, "rank 0: cannot create '",
-         path.filename().string().substr(0, proto::limits::name_bytes), "': its path has ", call.path.size(),
-         " bytes, and a new file's may have ", proto::limits::new_path_bytes, " bytes");
-  }
-  if (job->settings.rank == 0) {
-    call.options.umask = client::current_umask();
+         path.filename().string().substr(0, proto::limits::name_bytes), "': its path has ",
+         call.open().path().size(), " bytes, and a new file's may have ", proto::limits::new_path_bytes,
+         " bytes");
   }
   const auto file = std::make_shared<FileState>(job, proto::FileId{job->call(call).call}, path,
                                                 proto::Schema(options.format));
-  file->absolute_path = call.path;
+  file->absolute_path = call.open().path();
   file->is_new = true;
   return File(file);
 }
@@ -163,23 +168,25 @@ File detail::create_file(const std::shared_ptr<JobState>& job, const std::filesy
 File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesystem::path& path,
                        const OpenOptions& options, std::optional<proto::Schema> assumed) {
   check_known(options.mode, Mode::read, Mode::append, "mode");
-  const proto::Open call = open_call(*job, path,
-                                     {.mode = options.mode,
-                                      .options = {.header_reserve = CreateOptions().header_reserve,
-                                                  .stripe_size = options.stripe_size,
-                                                  .hints = options.hints},
-                                      .assumed = assumed ? std::optional(outline(*assumed)) : std::nullopt});
+  wire::Call call = open_call(*job, path,
+                              {.header_reserve = CreateOptions().header_reserve,
+                               .stripe_size = options.stripe_size,
+                               .hints = options.hints},
+                              options.mode);
+  if (assumed) {
+    call.mutable_open()->set_assumed(outline(*assumed));
+  }
   const std::uint64_t number = job->call(call).call;
   const auto file = std::make_shared<FileState>(job, proto::FileId{number}, path,
                                                 assumed ? std::move(*assumed) : await_schema(*job, number));
-  file->absolute_path = call.path;
+  file->absolute_path = call.open().path();
   file->opening = assumed ? job->track_call(number) : nullptr;
   file->writable = options.mode == Mode::append;
   if (!file->writable) {
     file->read_ahead = options.read_ahead;
     file->prefetcher.emplace(*file);
     job->membership().with_outbox([&](const client::Outbox& outbox) {
-      job->read_cache.set_budget(outbox.least_staging().value_or(0) / 2);
+      job->read_cache.set_budget(outbox.read_ahead_bytes().value_or(0));
     });
   }
   return File(file);
@@ -329,7 +336,7 @@ Variable File::variable(std::string_view name) const {
 }
 
 void File::check() {
-  const auto pending = start_file_action(file_, How::check);
+  const auto pending = start_file_action(file_, wire::FileAction::CHECK);
   Pending(pending).wait();
   file_->job->drop_stale_reads(pending->pending_call->call);
 }
@@ -343,18 +350,18 @@ void File::close() {
 }
 
 Pending File::sync_async() {
-  return Pending(start_file_action(file_, How::sync));
+  return Pending(start_file_action(file_, wire::FileAction::SYNC));
 }
 
 Pending File::close_async() {
-  return Pending(start_file_action(file_, How::close));
+  return Pending(start_file_action(file_, wire::FileAction::CLOSE));
 }
 
 void File::abandon() {
   if (is_open()) {
     const BlockedTimer blocked(*file_->job, client::CallKind::close);
     file_->mark_closed();
-    file_->job->call(proto::FileAction{.file = file_->id, .how = How::abandon});
+    file_->job->call(proto::call_of(file_->id, wire::FileAction::ABANDON));
   }
 }
 

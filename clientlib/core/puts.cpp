@@ -15,8 +15,8 @@ using proto::fail;
 using proto::VariableId;
 
 std::uint64_t put_bytes(detail::JobState& job) {
-  const proto::JobLimits& job_limits = job.membership().job_limits();
-  return (job.settings.rank == 0 ? job_limits.root_window : job_limits.window) / 2;
+  const wire::JobLimits& job_limits = job.membership().job_limits();
+  return (job.settings.rank == 0 ? job_limits.root_window() : job_limits.window()) / 2;
 }
 
 // Checks a put, and notes it in the schema. The number of values is checked only on a rank that `sends` them.
@@ -44,13 +44,18 @@ proto::Slab begin_put(FileState& file, VariableId id, const Slab& given, Type ty
 void send(FileState& file, VariableId id, const proto::Slab& part, std::uint64_t bytes, std::string values,
           proto::Arena::Buffer room = {}) {
   file.job->statistics.bytes_written += bytes;
-  file.job->access({.kind = proto::Access::Kind::put,
-                    .file = file.id,
-                    .variable = id,
-                    .slab = part,
-                    .values = std::move(values),
-                    .bytes = bytes},
-                   std::move(room));
+  wire::Access access;
+  set_slab(access, file, id, part);
+  access.set_kind(wire::Access::PUT);
+  access.set_values(std::move(values));
+  access.set_bytes(bytes);
+  file.job->access(std::move(access), std::move(room));
+}
+
+void mark_put_all(FileState& file, VariableId id, const proto::Slab& slab) {
+  wire::Call call;
+  set_slab(*call.mutable_put_all(), file, id, slab);
+  file.job->call(std::move(call));
 }
 
 proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, const Slab& given, bool sends) {
@@ -178,14 +183,14 @@ void Variable::put_all(Input values, const Slab& slab) {
     return;
   }
   const proto::Slab place = put_values(*file_, VariableId{id_}, values, slab, file_->job->settings.rank == 0);
-  file_->job->call(proto::PutAll{.file = file_->id, .variable = VariableId{id_}, .slab = place});
+  mark_put_all(*file_, VariableId{id_}, place);
 }
 
 void Variable::put_all(const std::vector<std::string>& strings, const Slab& slab) {
   const detail::BlockedTimer blocked(*file_->job, client::CallKind::put);
   const proto::Slab place =
       put_strings(*file_, VariableId{id_}, strings, slab, file_->job->settings.rank == 0);
-  file_->job->call(proto::PutAll{.file = file_->id, .variable = VariableId{id_}, .slab = place});
+  mark_put_all(*file_, VariableId{id_}, place);
 }
 
 }  // namespace millrace

@@ -63,13 +63,13 @@ void JobState::await_backlog() {
                     Membership::Awaited::staging);
 }
 
-Outbox::Stamp JobState::call(proto::Request request) {
+Outbox::Stamp JobState::call(wire::Call request) {
   if (backlog_ > settings.staging / 4) {
     await_backlog();
   }
   Outbox::Stamp stamp{};
   membership().post(Membership::Urgency::soon, [&](Outbox& outbox) {
-    if (cached_reads_.count > 0) {
+    if (cached_reads_.has_cached_reads()) {
       outbox.call(std::exchange(cached_reads_, {}));
     }
     stamp = outbox.call(std::move(request));
@@ -78,12 +78,14 @@ Outbox::Stamp JobState::call(proto::Request request) {
   return stamp;
 }
 
-void JobState::note_cached(const proto::Request& read, const std::string& variable,
+void JobState::note_cached(const wire::Call& read, const std::string& variable,
                            std::optional<std::uint64_t> record) {
-  if (cached_reads_.count == 0) {
-    cached_reads_ = {.name = variable, .record = record};
+  wire::CachedReads& reads = *cached_reads_.mutable_cached_reads();
+  if (reads.count() == 0) {
+    reads.set_name(variable);
+    proto::set_record(reads, record);
   }
-  cached_reads_.add(fingerprint(read));
+  proto::add_cached(reads, proto::fingerprint(read));
 }
 
 bool JobState::is_opened_for_writing(proto::FileId file) {
@@ -103,20 +105,22 @@ void JobState::drop_stale_reads(std::uint64_t call) {
   }
 }
 
-void JobState::access(proto::Access access, proto::Arena::Buffer room) {
+void JobState::access(wire::Access access, proto::Arena::Buffer room) {
   await_backlog();
-  if (room) {
-    access.at_home = true;
-    access.offset = membership().staging().arena().offset_of(room);
+  access.set_at_home(room != nullptr);
+  if (const auto offset = membership().staging().arena().offset_of(room)) {
+    access.set_offset(*offset);
   }
   membership().post(room ? Membership::Urgency::now : Membership::Urgency::soon,
                     [&](Outbox& outbox) { outbox.access(std::move(access), std::move(room)); });
 }
 
 void JobState::forbid_publishing(proto::FileId file, const Error& reason) {
-  membership().post(Membership::Urgency::soon, [&](Outbox& outbox) {
-    outbox.access({.kind = proto::Access::Kind::forbid_publishing, .file = file, .reason = reason});
-  });
+  wire::Access access;
+  access.set_kind(wire::Access::FORBID_PUBLISHING);
+  access.set_file(index_of(file));
+  proto::set_error(access, reason);
+  membership().post(Membership::Urgency::soon, [&](Outbox& outbox) { outbox.access(access); });
 }
 
 Outbox::Result JobState::await(std::uint64_t call) {
@@ -128,8 +132,11 @@ Outbox::Result JobState::await(std::uint64_t call) {
   return std::move(*result);
 }
 
-std::string JobState::inspect(proto::Inspect::What what, const std::filesystem::path& path) {
-  const Outbox::Result result = await(call(at_path(*this, path, proto::Inspect{.what = what})).call);
+std::string JobState::inspect(wire::Inspect::What what, const std::filesystem::path& path) {
+  wire::Call request;
+  request.mutable_inspect()->set_what(what);
+  set_path(*request.mutable_inspect(), *this, path);
+  const Outbox::Result result = await(call(request).call);
   if (result.error) {
     throw Error(*result.error);
   }
@@ -192,7 +199,7 @@ void JobState::finish() {
   }
   std::optional<Error> failure;
   try {
-    failure = await(call(proto::Leave{.finish = true}).call).error;
+    failure = await(call(proto::leave_call(true)).call).error;
   } catch (const Error&) {
     leave(false);
     throw;
@@ -236,7 +243,7 @@ FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::fi
       id(number),
       path(std::move(given)),
       schema(std::move(known)),
-      owners(id, job->aggregators, job->membership().job_limits().stripe_size) {}
+      owners(id, job->aggregators, job->membership().job_limits().stripe_size()) {}
 
 void FileState::mark_closed() {
   open = false;
@@ -282,7 +289,10 @@ void FileState::define(const proto::Definition& definition) {
   });
   has_renamed = has_renamed || std::holds_alternative<proto::RenameDimension>(definition) ||
                 std::holds_alternative<proto::RenameVariable>(definition);
-  job->call(proto::Define{.file = id, .definition = definition});
+  wire::Call call;
+  call.mutable_define()->set_file(index_of(id));
+  to_wire(definition, call.mutable_define()->mutable_definition());
+  job->call(std::move(call));
 }
 
 Error FileState::range_error(proto::VariableId variable, std::size_t out_of_range, Type target) const {

@@ -43,21 +43,21 @@ struct JobState {
   bool active() const { return membership_ != nullptr; }
 
   // These two block while the control messages that wait to be sent exceed a quarter of the staging budget.
-  client::Outbox::Stamp call(proto::Request request);
-  void access(proto::Access access, proto::Arena::Buffer room = {});  // with room in staging, it is at home
+  client::Outbox::Stamp call(wire::Call request);
+  void access(wire::Access access, proto::Arena::Buffer room = {});  // with room in staging, it is at home
 
   // Keeps a file from being published, for a reason that only this rank knows.
   void forbid_publishing(proto::FileId file, const Error& reason);
 
   client::Outbox::Result await(std::uint64_t call);
-  std::string inspect(proto::Inspect::What what, const std::filesystem::path& path);  // collective, and waits
+  std::string inspect(wire::Inspect::What what, const std::filesystem::path& path);  // collective, and waits
   std::shared_ptr<PendingCall> track_call(std::uint64_t call);
   void wait_for_result(PendingCall& pending_call);  // also marks the result as seen
   void collect_results();                           // stores the results that have arrived, without waiting
 
   // Records a read or a get_all that was served from the cache. Its fingerprint is sent before the next call,
   // so that the server still compares the ranks' calls.
-  void note_cached(const proto::Request& read, const std::string& variable,
+  void note_cached(const wire::Call& read, const std::string& variable,
                    std::optional<std::uint64_t> record = {});
 
   // Whether the server has opened the file for writing. Ranks hear of that at different times.
@@ -95,8 +95,8 @@ struct JobState {
   void await_backlog();
   client::CallTimes blocked_so_far() const;
 
-  proto::CachedReads cached_reads_;  // since the last call
-  std::uint64_t backlog_ = 0;        // Outbox::backlog() after the last call
+  wire::Call cached_reads_;    // since the last call
+  std::uint64_t backlog_ = 0;  // Outbox::backlog() after the last call
   std::uint64_t forks_at_start_;
   int exceptions_at_start_ = std::uncaught_exceptions();
   std::unique_ptr<client::Membership> membership_;
@@ -211,14 +211,22 @@ std::string absolute_path(const JobState& job, const std::filesystem::path& path
 
 // Gives the call its `path` and its `directory`. An absolute path may name a directory that only the server's
 // nodes have, unless that directory is to be made.
-template <class Call>
-Call at_path(const JobState& job, const std::filesystem::path& path, Call call,
-             bool makes_directories = false) {
-  call.path = absolute_path(job, path);
+template <class Request>
+void set_path(Request& request, const JobState& job, const std::filesystem::path& path,
+              bool makes_directories = false) {
+  request.set_path(absolute_path(job, path));
   if (job.settings.rank == 0) {
-    call.directory = client::seen_directory(call.path, path.is_absolute() && !makes_directories);
+    *request.mutable_directory() =
+        client::seen_directory(request.path(), path.is_absolute() && !makes_directories);
   }
-  return call;
+}
+
+// Names a slab of a variable, in a request of any kind.
+template <class Request>
+void set_slab(Request& request, const FileState& file, proto::VariableId variable, const proto::Slab& slab) {
+  request.set_file(index_of(file.id));
+  request.set_variable(index_of(variable));
+  to_wire(slab, request.mutable_slab());
 }
 
 // A decomposition that the library makes for itself. With `weights`, its writes are regridded into records of

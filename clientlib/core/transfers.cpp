@@ -53,23 +53,30 @@ proto::Slab checked_region(const FileState& file, proto::VariableId id, const De
   return region;
 }
 
-proto::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
-                            std::optional<std::uint64_t> record, std::optional<Type> read_as) {
+wire::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
+                           std::optional<std::uint64_t> record, std::optional<Type> read_as) {
   const proto::Variable& variable = file.schema[id];
-  return {.file = file.id,
-          .variable = id,
-          .record = record,
-          .decomposition = map.id,
-          .type = variable.type,
-          .read_as = read_as,
-          .fill = read_as ? std::string() : proto::fill_value(variable),
-          .name = variable.name,
-          .owner = map.whole ? file.owners.of(file.schema, id, record.value_or(0)) : 0,
-          .weights = map.weights};
+  wire::Transfer call;
+  call.set_file(index_of(file.id));
+  call.set_variable(index_of(id));
+  proto::set_record(call, record);
+  call.set_decomposition(index_of(map.id));
+  call.set_type(proto::index_of(variable.type));
+  call.set_name(variable.name);
+  call.set_owner(map.whole ? file.owners.of(file.schema, id, record.value_or(0)) : 0);
+  if (read_as) {
+    call.set_read_as(proto::index_of(*read_as));
+  } else {
+    call.set_fill(proto::fill_value(variable));
+  }
+  if (map.weights) {
+    call.set_weights(index_of(*map.weights));
+  }
+  return call;
 }
 
-proto::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
-                            const proto::Slab& region, std::optional<Type> read_as) {
+wire::Transfer transfer_of(FileState& file, proto::VariableId id, const DecompositionState& map,
+                           const proto::Slab& region, std::optional<Type> read_as) {
   const proto::Shape shape = file.schema.shape(id);
   const bool has_records = file.schema.has_records(id);
   const bool may_be_named = map.shares.elements() > 0 && !file.schema.has_inner_unlimited(id);
@@ -79,8 +86,8 @@ proto::Transfer transfer_of(FileState& file, proto::VariableId id, const Decompo
   if (may_be_named && region.count == proto::slab_at_index(shape, 0).count) {
     return transfer_of(file, id, map, region.start.front(), read_as);
   }
-  proto::Transfer call = transfer_of(file, id, map, std::nullopt, read_as);
-  call.slab = region;
+  wire::Transfer call = transfer_of(file, id, map, std::nullopt, read_as);
+  to_wire(region, call.mutable_slab());
   return call;
 }
 
@@ -107,7 +114,7 @@ Decomposition held_by_first_rank(const std::shared_ptr<JobState>& job, std::uint
       .second;
 }
 
-client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp stamp,
+client::StagedPiece piece_of(const wire::Transfer& call, client::Outbox::Stamp stamp,
                              const DecompositionState& map, const proto::Segment& segment,
                              proto::Arena::Buffer buffer) {
   const auto offset = map.job->membership().staging().arena().offset_of(buffer);
@@ -116,9 +123,9 @@ client::StagedPiece piece_of(const proto::Transfer& call, client::Outbox::Stamp 
                     .segment = segment.index,
                     .bytes = static_cast<std::uint32_t>(bytes_of(segment, call)),
                     .offset = offset.value_or(0)},
-          .decomposition = call.decomposition,
+          .decomposition = map.id,
           .owner = owner_of(call, map, segment),
-          .reading = call.read_as.has_value(),
+          .reading = call.has_read_as(),
           .buffer = std::move(buffer),
           .in_staging = offset.has_value()};
 }

@@ -17,7 +17,7 @@
 namespace millrace::detail {
 namespace {
 
-using How = proto::FileAction::How;
+using How = wire::FileAction::How;
 
 constinit std::atomic<bool> waits_at_exit = false;
 
@@ -64,14 +64,13 @@ void await_acceptance(JobState& job, std::uint64_t call) {
 
 std::shared_ptr<PendingCall> start_in_background(FileState& file, How how) {
   JobState& job = *file.job;
-  const BlockedTimer blocked(job, how == How::sync ? CallKind::sync : CallKind::close);
+  const BlockedTimer blocked(job, how == wire::FileAction::SYNC ? CallKind::sync : CallKind::close);
   file.with_error_context([&] { file.check_writable(); });
-  if (how == How::close) {
+  if (how == wire::FileAction::CLOSE) {
     file.mark_closed();
   }
   wait_at_exit();
-  const std::uint64_t call =
-      job.call(proto::FileAction{.file = file.id, .how = how, .background = true}).call;
+  const std::uint64_t call = job.call(proto::call_of(file.id, how, true)).call;
   std::shared_ptr<PendingCall> pending_call = job.track_call(call);
   await_acceptance(job, call);
   renew_where_cached(job, file.path);
@@ -143,14 +142,14 @@ Connection Background::connect(const ConnectOptions& options, proto::Closing clo
 
 void Background::sync(File& file) {
   FileState& state = Internal::state_of(file);
-  const std::shared_ptr<PendingCall> pending_call = start_in_background(state, How::sync);
+  const std::shared_ptr<PendingCall> pending_call = start_in_background(state, wire::FileAction::SYNC);
   state.first_sync = state.first_sync ? state.first_sync : pending_call;
 }
 
 void Background::close(File& file) {
   FileState& state = Internal::state_of(file);
   const std::uint64_t changes = changes_of(state.path);
-  std::shared_ptr<PendingCall> pending_call = start_in_background(state, How::close);
+  std::shared_ptr<PendingCall> pending_call = start_in_background(state, wire::FileAction::CLOSE);
   if (!is_stored_as_known(state)) {
     return;
   }

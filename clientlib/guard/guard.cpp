@@ -83,18 +83,18 @@ bool is_netcdf(int directory, const std::filesystem::path& path) {
 
 // Adds the names by which a close may know the file. Another hard link may have any name, and the model may
 // be appending through it.
-void add_names(proto::AwaitCloses& request, const KnownServer& server, GuardedPath file) {
+void add_names(wire::AwaitCloses& request, const KnownServer& server, GuardedPath file) {
   std::filesystem::path path = file.path;
   for (std::uint64_t links = 0; links <= proto::limits::links; ++links) {
     if (const proto::NameHash name = proto::name_hash(path.c_str()); may_have_name(server, name)) {
-      request.names.push_back(name);
+      request.add_names(name);
     }
     struct stat status {};
     if (::fstatat(file.directory, path.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
       return;
     }
-    request.of_model = request.of_model ||
-                       (S_ISREG(status.st_mode) && status.st_nlink > 1 && is_netcdf(file.directory, path));
+    request.set_of_model(request.of_model() ||
+                         (S_ISREG(status.st_mode) && status.st_nlink > 1 && is_netcdf(file.directory, path)));
     std::array<char, PATH_MAX> target{};
     if (!S_ISLNK(status.st_mode) ||
         ::readlinkat(file.directory, path.c_str(), target.data(), target.size() - 1) < 0) {
@@ -105,12 +105,12 @@ void add_names(proto::AwaitCloses& request, const KnownServer& server, GuardedPa
 }
 
 // A server that dies may have had closes pending, and has then failed them.
-std::optional<proto::AwaitCloses> ask(KnownServer& server, proto::AwaitCloses request) {
-  request.model = client::this_model().id;
+std::optional<wire::AwaitCloses> ask(KnownServer& server, wire::AwaitCloses request) {
+  request.set_model(index_of(client::this_model().id));
   try {
-    proto::AwaitCloses answer = server.await(request);
-    if (answer.failure) {
-      own_closes.note_failure(*answer.failure);
+    wire::AwaitCloses answer = server.await(request);
+    if (answer.has_error()) {
+      own_closes.note_failure(from_wire(answer.error()));
     }
     return answer;
   } catch (const std::exception& error) {
@@ -137,17 +137,18 @@ Asked await_server(bool of_model, std::initializer_list<GuardedPath> files) {
   if (server == nullptr || !may_concern_this_model(*server) || (!of_model && server->was_just_silent())) {
     return Asked::no;
   }
-  proto::AwaitCloses request{.of_model = of_model};
+  wire::AwaitCloses request;
+  request.set_of_model(of_model);
   for (const GuardedPath file : files) {
     if (is_guarded(file)) {
       add_names(request, *server, file);
     }
   }
-  if (!request.of_model && request.names.empty()) {
+  if (!of_model && request.names().empty()) {
     return Asked::no;
   }
-  const std::optional<proto::AwaitCloses> answer = ask(*server, std::move(request));
-  return answer && answer->had_to_wait ? Asked::and_waited : Asked::in_vain;
+  const std::optional<wire::AwaitCloses> answer = ask(*server, std::move(request));
+  return answer && answer->had_to_wait() ? Asked::and_waited : Asked::in_vain;
 }
 
 void renew(GuardedPath file) {
@@ -259,10 +260,11 @@ bool Guard::is_closed_only_by(const std::string& job, const char* path) {
   if (server == nullptr) {
     return false;
   }
-  proto::AwaitCloses request{.sole_job = job};
+  wire::AwaitCloses request;
+  request.set_sole_job(job);
   add_names(request, *server, {.directory = AT_FDCWD, .path = path});
-  const std::optional<proto::AwaitCloses> answer = ask(*server, std::move(request));
-  return answer && answer->sole_job == job;
+  const std::optional<wire::AwaitCloses> answer = ask(*server, std::move(request));
+  return answer && answer->sole_job() == job;
 }
 
 void Guard::renew_at_next_look(const std::filesystem::path& path) {

@@ -19,20 +19,22 @@ class KnownServer::Link {
  public:
   Link(const KnownServer& server, std::chrono::milliseconds timeout)
       : connection_(context_, server.contact_, server.aggregator_, server.is_local_, timeout, used_) {
-    connection_.send({.body = proto::Hello{.role = proto::Hello::Role::observer}});
+    connection_.send(proto::hello_of(wire::Hello::OBSERVER));
   }
 
-  proto::AwaitCloses await(const proto::AwaitCloses& request) {
-    connection_.send({.body = request});
+  wire::AwaitCloses await(const wire::AwaitCloses& request) {
+    proto::Message question;
+    *question.body.mutable_await_closes() = request;
+    connection_.send(question);
     while (true) {
       connection_.flush();
       zmq::pollitem_t item = connection_.item();
       proto::await({&item, 1}, connection_.interval());
       const proto::Instant now = std::chrono::steady_clock::now();
       for (const proto::Message& message : connection_.receive(now).messages) {
-        if (const auto* answer = std::get_if<proto::AwaitCloses>(&message.body)) {
+        if (message.body.has_await_closes()) {
           used_ = now;
-          return *answer;
+          return message.body.await_closes();
         }
       }
       if (now - used_ >= connection_.interval()) {
@@ -67,7 +69,7 @@ KnownServer::~KnownServer() {
 }
 
 // The server forgets a link that has been silent for long, so such a one is not used again.
-proto::AwaitCloses KnownServer::await(const proto::AwaitCloses& request) try {
+wire::AwaitCloses KnownServer::await(const wire::AwaitCloses& request) try {
   const bool is_child = getpid() != process_;
   std::unique_ptr<Link> link(is_child ? nullptr : idle_link_.exchange(nullptr));
   const bool is_first = !has_answered_ && !is_local_;
@@ -75,7 +77,7 @@ proto::AwaitCloses KnownServer::await(const proto::AwaitCloses& request) try {
     link = std::make_unique<Link>(
         *this, is_first ? std::min<std::chrono::milliseconds>(timeout_, first_answer_timeout) : timeout_);
   }
-  proto::AwaitCloses answer = link->await(request);
+  wire::AwaitCloses answer = link->await(request);
   has_answered_ = true;
   lost_at_ = proto::Instant();
   if (!is_child && !is_first) {

@@ -25,7 +25,7 @@ class KnownServer {
   const proto::CloseCounts* counts() const { return counts_; }
 
   // Throws if the server does not answer, and is_lost() until it does.
-  proto::AwaitCloses await(const proto::AwaitCloses& request);
+  wire::AwaitCloses await(const wire::AwaitCloses& request);
   bool is_lost() const { return lost_at_.load() != proto::Instant(); }
   bool has_answered() const { return has_answered_; }
 

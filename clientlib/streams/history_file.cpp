@@ -109,7 +109,7 @@ std::string HistoryFile::changed_constant(const std::string& scratch_path, Const
     define(scratch, &stored);
     scratch.close();
     const std::vector<std::int64_t> digests = digests_in(job_, scratch_path, names);
-    SeriesAnswer(job_, scratch_path, {.how = SeriesHow::remove}).wait();
+    SeriesAnswer(job_, scratch_path, wire::SeriesAction::REMOVE).wait();
     for (std::size_t i = 0; i < names.size(); ++i) {
       known[key_of(names[i])] = digests[i];
     }

@@ -108,9 +108,11 @@ const detail::Regridding* OutputGrids::regridding(const proto::StreamDefinition&
   }
   const proto::WeightGrids& grids = weight_file(stream).grids;
   const proto::Slab region = stored_slab(stream, grids.destination_dimensions(), grids.destination);
-  const proto::LoadWeights call{
-      .region = region, .min_area = stream.min_area, .for_totals = regrids_totals(stream)};
-  const std::tuple key(stream.regrid, region.start, region.count, stream.min_area, call.for_totals);
+  wire::LoadWeights call;
+  to_wire(region, call.mutable_region());
+  call.set_min_area(stream.min_area);
+  call.set_for_totals(regrids_totals(stream));
+  const std::tuple key(stream.regrid, region.start, region.count, stream.min_area, call.for_totals());
   of_streams_[&stream] = stream.at_line(stream.regrid_line, [&] {
     return &regriddings_.try_emplace(key, job_, stream.regrid, grids, call).first->second;
   });

@@ -133,8 +133,8 @@ proto::FileSpan Stream::span_of_new_file() const {
 // Directories whose names depend on the file are made when they are needed. The others must exist.
 void Stream::check_directory(const std::string& path) const {
   const std::size_t end = path.find('/', names_.fixed_directory().size());
-  using What = proto::Inspect::What;
-  context_.job->inspect(end == std::string::npos ? What::new_file : What::new_directory, path.substr(0, end));
+  context_.job->inspect(end == std::string::npos ? wire::Inspect::NEW_FILE : wire::Inspect::NEW_DIRECTORY,
+                        path.substr(0, end));
 }
 
 void Stream::refuse_first_run(const std::string& path) const {

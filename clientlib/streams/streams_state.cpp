@@ -20,7 +20,7 @@ StreamsState::StreamsState(const std::shared_ptr<JobState>& job, const std::file
   }
   const std::optional<std::int64_t> start =
       options.start.empty() ? std::nullopt : std::optional(context_.calendar.parse(options.start));
-  definitions_ = proto::decode_streams(job->inspect(proto::Inspect::What::stream_file, path));
+  definitions_ = proto::decode_streams(job->inspect(wire::Inspect::STREAM_FILE, path));
   context_.paths.take(path, "the stream file");
   for (const proto::StreamDefinition& stream : definitions_) {
     stream.at_line(stream.file_line, [&] { proto::PathTemplate(stream.file).set_keys(options.keys); });
@@ -128,11 +128,13 @@ void StreamsState::check_restart_not_forgotten() {
 // The server also checks that all ranks have made the same advances and sends.
 void StreamsState::tell_server(const std::string& due_record) {
   record_is_due_ = !due_record.empty();
-  context_.job->call(
-      proto::StreamSteps{.fingerprints = fingerprints_,
-                         .time = context_.calendar.format(context_.now.time),
-                         .stream_file = definitions_.empty() ? "" : definitions_.front().source,
-                         .due_record = due_record});
+  wire::Call call;
+  wire::StreamSteps& steps = *call.mutable_stream_steps();
+  steps.set_fingerprints(fingerprints_);
+  steps.set_time(context_.calendar.format(context_.now.time));
+  steps.set_stream_file(definitions_.empty() ? "" : definitions_.front().source);
+  steps.set_due_record(due_record);
+  context_.job->call(std::move(call));
 }
 
 // A record is stored by the call after its last step, which a model that exits never makes.

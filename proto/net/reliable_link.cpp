@@ -14,14 +14,13 @@ constexpr std::size_t most_unprompted_bytes = 64U << 10;
 // An acknowledgement wakes a thread, so most travel with the next packet. These messages are acknowledged at
 // once, because their sender waits for that.
 bool wants_prompt_answer(const Message& message) {
-  const Body& body = message.body;
-  if (const auto* parcel = std::get_if<Parcel>(&body)) {
-    return !message.payload.view.empty() || parcel->kind == Parcel::Kind::spill ||
-           parcel->kind == Parcel::Kind::last;
+  const wire::Body& body = message.body;
+  if (body.has_parcel()) {
+    return !message.payload.view.empty() || body.parcel().kind() == wire::Parcel::SPILL ||
+           body.parcel().kind() == wire::Parcel::LAST;
   }
-  return std::holds_alternative<Goodbye>(body) || std::holds_alternative<End>(body) ||
-         std::holds_alternative<Fault>(body) || std::holds_alternative<Exit>(body) ||
-         std::holds_alternative<Stop>(body);
+  return body.has_goodbye() || body.has_end() || body.has_fault() || body.has_exit() ||
+         body.has_stop_after_ms();
 }
 
 }  // namespace
@@ -35,7 +34,7 @@ void ReliableLink::send(const Message& message) {
   const std::string encoded = encode(message);
   const std::size_t bytes = encoded.size() + message.payload.view.size();
   const bool has_payload = !message.payload.view.empty();
-  if (std::holds_alternative<Parcel>(message.body)) {
+  if (message.body.has_parcel()) {
     queued.receipts.push_back({.job = message.job, .had_payload = has_payload});
     if (has_payload) {
       queued.parcel_payloads.push_back(queued.payloads.size());

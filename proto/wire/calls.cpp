@@ -1,11 +1,11 @@
 #include "proto/wire/calls.hpp"
 
 #include <array>
+#include <utility>
 
 #include "proto/base/errors.hpp"
 #include "proto/base/hashing.hpp"
 #include "proto/base/spelling.hpp"
-#include "proto/wire/codec.hpp"
 
 namespace millrace::proto {
 namespace {
@@ -46,64 +46,59 @@ constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "regrid",
                                                         "advance and send"});
 
-std::size_t kind_index(const Request& request) {
-  return std::visit(Overloaded{[](const Decompose&) -> std::size_t { return decompose; },
-                               [](const Free&) -> std::size_t { return release; },
-                               [](const Open& call) -> std::size_t { return call.mode ? open : create; },
-                               [](const Define& call) { return first_definition + call.definition.index(); },
-                               [](const Transfer& call) -> std::size_t {
-                                 if (call.ahead) {
-                                   return prefetch;
-                                 }
-                                 return call.read_as ? read : write;
-                               },
-                               [](const CachedReads& call) -> std::size_t {
-                                 return (call.fingerprints & 0xffU) == read ? read : get_all;
-                               },
-                               [](const GetAll&) -> std::size_t { return get_all; },
-                               [](const PutAll&) -> std::size_t { return put_all; },
-                               [](const FileAction& call) { return first_file_action + index_of(call.how); },
-                               [](const Inspect&) -> std::size_t { return inspect; },
-                               [](const SeriesAction&) -> std::size_t { return inspect; },
-                               [](const LoadWeights&) -> std::size_t { return load_weights; },
-                               [](const RegridStored&) -> std::size_t { return load_weights; },
-                               [](const FreeWeights&) -> std::size_t { return release; },
-                               [](const StreamSteps&) -> std::size_t { return stream_steps; },
-                               [](const Leave& call) -> std::size_t { return call.finish ? finish : leave; }},
-                    request);
+std::size_t kind_index(const wire::Call& call) {
+  switch (call.request_case()) {
+    case wire::Call::kDecompose:
+      return decompose;
+    case wire::Call::kOpen:
+      return call.open().has_mode() ? open : create;
+    case wire::Call::kDefine:
+      return first_definition + call.define().definition().change_case() - wire::Definition::kAddGroup;
+    case wire::Call::kTransfer:
+      return call.transfer().ahead() ? prefetch : std::uint8_t{call.transfer().has_read_as() ? read : write};
+    case wire::Call::kCachedReads:
+      return (call.cached_reads().fingerprints() & 0xffU) == read ? read : get_all;
+    case wire::Call::kGetAll:
+      return get_all;
+    case wire::Call::kPutAll:
+      return put_all;
+    case wire::Call::kFileAction:
+      return first_file_action + call.file_action().how();
+    case wire::Call::kInspect:
+    case wire::Call::kSeriesAction:
+      return inspect;
+    case wire::Call::kLoadWeights:
+    case wire::Call::kRegridStored:
+      return load_weights;
+    case wire::Call::kStreamSteps:
+      return stream_steps;
+    case wire::Call::kLeave:
+      return call.leave() ? finish : leave;
+    default:
+      return release;
+  }
 }
 
-Definition agreed_part(const Definition& definition) {
-  if (const auto* change = std::get_if<SetAttribute>(&definition)) {
-    return SetAttribute{.owner = change->owner, .attribute = {.name = change->attribute.name}};
+// Leaves out what rank 0 decides.
+wire::Call agreed_part(wire::Call call) {
+  call.clear_fingerprint();
+  if (call.has_open()) {
+    const wire::Open whole = std::exchange(*call.mutable_open(), {});
+    call.mutable_open()->set_mode(whole.mode());
+    call.mutable_open()->set_assumed(whole.assumed());
+    call.mutable_open()->mutable_options()->set_format(whole.options().format());
+  } else if (call.define().definition().has_set_attribute()) {
+    wire::Attribute* const attribute = call.mutable_define()->mutable_definition()->mutable_set_attribute();
+    attribute->clear_type();
+    attribute->clear_values();
+  } else if (call.define().definition().has_add_variable()) {
+    call.mutable_define()->mutable_definition()->mutable_add_variable()->clear_attributes();
+  } else if (call.has_load_weights()) {
+    wire::LoadWeights whole = std::exchange(*call.mutable_load_weights(), {});
+    call.mutable_load_weights()->mutable_region()->Swap(whole.mutable_region());
+    call.mutable_load_weights()->set_min_area(whole.min_area());
   }
-  if (const auto* variable = std::get_if<Variable>(&definition)) {
-    return Variable{.name = variable->name,
-                    .type = variable->type,
-                    .dimensions = variable->dimensions,
-                    .encoding = variable->encoding};
-  }
-  return definition;
-}
-
-Request agreed_part(const Request& request) {
-  return std::visit(
-      Overloaded{[](const Open& call) -> Request {
-                   return Open{.path = {},
-                               .mode = call.mode,
-                               .options = {.format = call.options.format},
-                               .assumed = call.assumed};
-                 },
-                 [](const Define& call) -> Request {
-                   return Define{.file = call.file, .definition = agreed_part(call.definition)};
-                 },
-                 [](const Inspect& call) -> Request { return Inspect{.what = call.what}; },
-                 [](const SeriesAction& call) -> Request { return SeriesAction{.how = call.how}; },
-                 [](const LoadWeights& call) -> Request {
-                   return LoadWeights{.region = call.region, .min_area = call.min_area};
-                 },
-                 [](const auto& call) -> Request { return call; }},
-      request);
+  return call;
 }
 
 std::string subject_of(const Definition& definition) {
@@ -124,24 +119,59 @@ std::string subject_of(const std::string& variable, std::optional<std::uint64_t>
 }
 
 // A model makes thousands of transfers in one output, so those are hashed without being encoded.
-std::uint64_t hash_of_request(const Request& request) {
-  if (const auto* call = std::get_if<Transfer>(&request)) {
-    std::uint64_t hash = hash_of({index_of(call->file), index_of(call->variable),
-                                  call->record.value_or(UINT64_MAX), index_of(call->decomposition),
-                                  index_of(call->type), index_of(call->read_as.value_or(Type{})), call->owner,
-                                  index_of(call->weights.value_or(WeightsId{}))});
-    for (const auto& [variable, record] : call->further) {
-      hash = hash_of({hash, index_of(variable), record});
+std::uint64_t hash_of_transfer(const wire::Transfer& call) {
+  std::uint64_t hash =
+      hash_of({call.file(), call.variable(), record_of(call).value_or(UINT64_MAX), call.decomposition(),
+               call.type(), call.read_as(), call.owner(), call.weights()});
+  for (const auto* numbers :
+       {&call.further(), &call.slab().start(), &call.slab().count(), &call.slab().stride()}) {
+    for (const std::uint64_t number : *numbers) {
+      hash = hash_of({hash, number});
     }
-    for (std::size_t d = 0; call->slab && d < call->slab->start.size(); ++d) {
-      hash = hash_of({hash, call->slab->start[d], call->slab->count[d], call->slab->stride[d]});
-    }
-    return hash;
   }
-  if (const auto* call = std::get_if<CachedReads>(&request)) {
-    return hash_of({call->fingerprints});
+  return hash;
+}
+
+std::uint64_t hash_of_call(const wire::Call& call) {
+  switch (call.request_case()) {
+    case wire::Call::kTransfer:
+      return hash_of_transfer(call.transfer());
+    case wire::Call::kCachedReads:
+      return hash_of({call.cached_reads().fingerprints()});
+    case wire::Call::kInspect:
+      return hash_of({wire::Call::kInspect, index_of(call.inspect().what())});
+    case wire::Call::kSeriesAction:
+      return hash_of({wire::Call::kSeriesAction, index_of(call.series_action().how())});
+    default:
+      return hash_of_bytes(encode(agreed_part(call)));
   }
-  return hash_of_bytes(encode(agreed_part(request)));
+}
+
+std::string subject_of(const wire::Call& call) {
+  const auto numbers = [](const auto& field) { return describe(wire::from_wire(field)); };
+  const wire::Transfer& transfer = call.transfer();
+  const wire::CachedReads& cached = call.cached_reads();
+  switch (call.request_case()) {
+    case wire::Call::kDecompose:
+      return " of " + numbers(call.decompose().shape());
+    case wire::Call::kOpen:
+      return " of '" + call.open().path() + "'";
+    case wire::Call::kDefine:
+      return subject_of(from_wire(call.define().definition()));
+    case wire::Call::kPutAll:
+      return " of " + numbers(call.put_all().slab().count()) + " values at " +
+             numbers(call.put_all().slab().start());
+    case wire::Call::kTransfer:
+      return subject_of(transfer.name(), record_of(transfer)) +
+             (transfer.has_slab() ? " at " + numbers(transfer.slab().start()) : "");
+    case wire::Call::kCachedReads:
+      return subject_of(cached.name(), record_of(cached)) +
+             (cached.count() > 1 ? concat(", and ", cached.count() - 1, " more") : "");
+    case wire::Call::kStreamSteps:
+      return " up to " + call.stream_steps().time();
+    default:
+      return "";
+  }
 }
 
 }  // namespace
@@ -155,9 +185,9 @@ std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers) {
   return hash;
 }
 
-std::uint64_t fingerprint(const Request& request) {
-  const std::uint64_t hash = hash_of_request(request);
-  return (hash ^ (hash >> 32U)) << 8U | kind_index(request);
+std::uint64_t fingerprint(const wire::Call& call) {
+  const std::uint64_t hash = hash_of_call(call);
+  return (hash ^ (hash >> 32U)) << 8U | kind_index(call);
 }
 
 std::uint64_t outline(const Schema& schema) {
@@ -174,38 +204,43 @@ std::uint64_t outline(const Schema& schema) {
   return hash;
 }
 
-bool is_background(const Request& request) {
-  const auto* action = std::get_if<FileAction>(&request);
-  const auto* open = std::get_if<Open>(&request);
-  return (action != nullptr && action->background) || (open != nullptr && open->assumed);
+void add_cached(wire::CachedReads& reads, std::uint64_t fingerprint) {
+  const std::uint64_t before = reads.fingerprints();
+  reads.set_fingerprints(reads.count() == 0 ? fingerprint
+                                            : hash_of({before, fingerprint}) << 8U | (before & 0xffU));
+  reads.set_count(reads.count() + 1);
 }
 
-void CachedReads::add(std::uint64_t fingerprint) {
-  fingerprints =
-      count == 0 ? fingerprint : hash_of({fingerprints, fingerprint}) << 8U | (fingerprints & 0xffU);
-  ++count;
+wire::Call call_of(const wire::Transfer& transfer) {
+  wire::Call call;
+  *call.mutable_transfer() = transfer;
+  return call;
 }
 
-std::string describe(const Request& request) {
-  const std::string subject = std::visit(
-      Overloaded{[](const Decompose& call) { return " of " + describe(call.shape); },
-                 [](const Open& call) { return " of '" + call.path + "'"; },
-                 [](const Define& call) { return subject_of(call.definition); },
-                 [](const PutAll& call) {
-                   return " of " + describe(call.slab.count) + " values at " + describe(call.slab.start);
-                 },
-                 [](const Transfer& call) {
-                   return subject_of(call.name, call.record) +
-                          (call.slab ? " at " + describe(call.slab->start) : "");
-                 },
-                 [](const CachedReads& call) {
-                   return subject_of(call.name, call.record) +
-                          (call.count > 1 ? concat(", and ", call.count - 1, " more") : "");
-                 },
-                 [](const StreamSteps& call) { return " up to " + call.time; },
-                 [](const auto&) { return std::string(); }},
-      request);
-  return std::string(kinds.at(kind_index(request))) + subject;
+wire::Call call_of(FileId file, wire::FileAction::How how, bool background) {
+  wire::Call call;
+  call.mutable_file_action()->set_file(index_of(file));
+  call.mutable_file_action()->set_how(how);
+  call.mutable_file_action()->set_background(background);
+  return call;
+}
+
+wire::Call leave_call(bool finish) {
+  wire::Call call;
+  call.set_leave(finish);
+  return call;
+}
+
+RecordId record_at(const wire::Transfer& call, std::size_t place) {
+  if (place == 0) {
+    return {.variable = VariableId{call.variable()}, .record = call.record()};
+  }
+  const int pair = 2 * static_cast<int>(place - 1);
+  return {.variable = static_cast<VariableId>(call.further(pair)), .record = call.further(pair + 1)};
+}
+
+std::string describe(const wire::Call& call) {
+  return std::string(kinds.at(kind_index(call))) + subject_of(call);
 }
 
 std::string_view kind_of(std::uint64_t fingerprint) {

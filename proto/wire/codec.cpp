@@ -1,7 +1,7 @@
 #include "proto/wire/codec.hpp"
 
 #include "proto/base/errors.hpp"
-#include "proto/wire/serialisation.hpp"
+#include "proto/wire/checks.hpp"
 
 namespace millrace::proto {
 
@@ -25,9 +25,14 @@ std::string encode_header(wire::Envelope header) {
 }
 
 std::string encode(const Message& message) {
-  const bool has_payload = !message.payload.view.empty();
   wire::Envelope out;
-  out.add_messages(serialise(message.job, message.home, has_payload, message.body));
+  wire::Entry& entry = *out.add_messages();
+  entry.set_job(index_of(message.job));
+  if (message.home) {
+    entry.set_home(*message.home);
+  }
+  entry.set_has_payload(!message.payload.view.empty());
+  entry.set_body(encode(message.body));
   return encode(out);
 }
 
@@ -42,23 +47,21 @@ Envelope decode_packet(Packet packet) {
          protocol_version, "; use the client library and the server of one Millrace release");
   }
   auto frame = packet.begin() + 1;
-  for (const std::string& bytes : in.messages()) {
-    Message& message = envelope.messages.emplace_back();
-    bool has_payload = false;
-    deserialise_into(bytes, message.job, message.home, has_payload, message.body);
-    if (has_payload && frame == packet.end()) {
+  for (const wire::Entry& entry : in.messages()) {
+    Message& message = envelope.messages.emplace_back(
+        Message{.job = JobId{entry.job()},
+                .body = parse<wire::Body>(entry.body()),
+                .home = entry.has_home() ? std::optional(entry.home()) : std::nullopt});
+    check_received(message.body);
+    if (entry.has_payload() && frame == packet.end()) {
       malformed("a payload is missing");
     }
-    if (has_payload) {
+    if (entry.has_payload()) {
       message.payload = std::move(*frame++);
     }
   }
   envelope.header.clear_messages();
   return envelope;
-}
-
-std::string encode(const Request& request) {
-  return serialise(request);
 }
 
 std::string encode(const Schema& schema) {

@@ -1,4 +1,4 @@
-// Packets, calls, schemas and maps as bytes. Decoding throws an Error at anything malformed.
+// Packets, schemas and maps as bytes. Decoding throws an Error at anything malformed.
 #pragma once
 
 #include <string>
@@ -26,8 +26,6 @@ std::optional<wire::Handshake> handshake_in(const Packet& packet);
 std::string encode_header(wire::Envelope header);  // adds the version
 std::string encode(const Message& message);
 Envelope decode_packet(Packet packet);
-
-std::string encode(const Request& request);
 
 std::string encode(const Schema& schema);
 Schema decode_schema(std::string_view bytes);

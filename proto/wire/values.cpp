@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "proto/wire/calls.hpp"
-
 namespace millrace::proto {
 
 void malformed(std::string_view what) {
@@ -54,15 +52,6 @@ void to_wire(const proto::Slab& in, Slab* out) {
 
 proto::Slab from_wire(const Slab& in) {
   return {.start = from_wire(in.start()), .count = from_wire(in.count()), .stride = from_wire(in.stride())};
-}
-
-void to_wire(const proto::RecordId& in, RecordId* out) {
-  out->set_variable(index_of(in.variable));
-  out->set_record(in.record);
-}
-
-proto::RecordId from_wire(const RecordId& in) {
-  return {.variable = proto::VariableId{in.variable()}, .record = in.record()};
 }
 
 void to_wire(const proto::Segment& in, Segment* out) {

@@ -2,6 +2,7 @@
 // Whatever reads a message throws an Error if it is malformed.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <tuple>
 
@@ -42,6 +43,26 @@ Enum enum_of(std::uint32_t number, Enum last = std::get<Enum>(last_enumerators))
   return static_cast<Enum>(number);
 }
 
+// For a message with an optional field `error`.
+template <class T>
+std::optional<Error> error_of(const T& message) {
+  return message.has_error() ? std::optional(from_wire(message.error())) : std::nullopt;
+}
+
+template <class T>
+void set_error(T& message, const std::optional<Error>& error) {
+  if (error) {
+    to_wire(*error, message.mutable_error());
+  }
+}
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
 }  // namespace millrace::proto
 
 // The conversions share the messages' namespace, so that a call finds them by its arguments. `out` is empty.
@@ -50,7 +71,6 @@ namespace millrace::wire {
 void to_wire(const millrace::Error& in, Error* out);
 void to_wire(const proto::Range& in, Range* out);
 void to_wire(const proto::Slab& in, Slab* out);
-void to_wire(const proto::RecordId& in, RecordId* out);
 void to_wire(const proto::Segment& in, Segment* out);
 void to_wire(const proto::FileOptions& in, FileOptions* out);
 void to_wire(const proto::MissingValues& in, MissingValues* out);
@@ -61,7 +81,6 @@ void to_wire(const proto::Definition& in, Definition* out);
 millrace::Error from_wire(const Error& in);
 proto::Range from_wire(const Range& in);
 proto::Slab from_wire(const Slab& in);
-proto::RecordId from_wire(const RecordId& in);
 proto::Segment from_wire(const Segment& in);
 proto::FileOptions from_wire(const FileOptions& in);
 proto::MissingValues from_wire(const MissingValues& in);

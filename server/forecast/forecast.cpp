@@ -98,14 +98,15 @@ struct Tally {
 };
 
 // Decides as register_map() does, but assumes that the relayed cells are spread evenly over the rounds.
-bool uses_subset(const Tally& tally, const Shares& shares, const JobLimits& job_limits, Rearranger wanted) {
+bool uses_subset(const Tally& tally, const Shares& shares, const wire::JobLimits& job_limits,
+                 Rearranger wanted) {
   std::uint64_t peak = 0;
   for (std::uint32_t aggregator = 0; aggregator < shares.aggregators(); ++aggregator) {
     peak = std::max(peak, shares.block(aggregator, 0).size() + tally.relayed(aggregator) / shares.rounds());
   }
   const bool chosen =
       wanted == Rearranger::automatic ? prefers_subset(tally.traffic()) : wanted == Rearranger::subset;
-  return chosen && peak * sizeof(double) <= job_limits.reserved_bytes;
+  return chosen && peak * sizeof(double) <= job_limits.reserved_bytes();
 }
 
 // For each map, the sum of `amount(id)` over its variables.
@@ -186,13 +187,14 @@ Layout layout_of(const Schema& schema, VariableId id, std::uint32_t aggregators,
 }  // namespace
 
 IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {
-  const JobLimits job_limits =
-      Budget(settings.memory, settings.jobs, aggregators).admit(only_job, job.ranks).value_or(JobLimits{});
+  const wire::JobLimits job_limits = Budget(settings.memory, settings.jobs, aggregators)
+                                         .admit(only_job, job.ranks)
+                                         .value_or(wire::JobLimits{});
   const Counts bytes = sum_by_map(job, [&](VariableId id) { return size_of(job.schema[id].type); });
   IncomingLoad inflow{
       .received = Counts(aggregators), .held = Counts(aggregators), .connections = Counts(aggregators)};
   for (std::size_t map = 0; map < job.maps.size(); ++map) {
-    const Shares shares(job.maps[map].shape, aggregators, job_limits.round_elements);
+    const Shares shares(job.maps[map].shape, aggregators, job_limits.round_elements());
     const Tally tally(job.maps[map], job.ranks, aggregators);
     const bool subset = uses_subset(tally, shares, job_limits, settings.rearranger);
     inflow.subset.push_back(subset);

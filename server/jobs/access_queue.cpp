@@ -7,17 +7,17 @@
 namespace millrace::server {
 
 // The size of a get's type is not known here, so it counts as the widest.
-std::uint64_t weight_of(const proto::Access& access) {
+std::uint64_t weight_of(const wire::Access& access) {
   constexpr std::uint64_t overhead = 256;
-  std::uint64_t fetched = access.kind == proto::Access::Kind::get && !access.at_home ? sizeof(double) : 0;
-  for (const std::uint64_t count : access.slab.count) {
+  std::uint64_t fetched = access.kind() == wire::Access::GET && !access.at_home() ? sizeof(double) : 0;
+  for (const std::uint64_t count : access.slab().count()) {
     fetched = std::min(fetched * std::min(count, proto::limits::frame_bytes), proto::limits::frame_bytes);
   }
-  return overhead + access.values.size() + fetched;
+  return overhead + access.values().size() + fetched;
 }
 
-std::vector<proto::Access> AccessQueue::take_group(const proto::Progress& least) {
-  std::vector<proto::Access> group;
+std::vector<wire::Access> AccessQueue::take_group(const proto::Progress& least) {
+  std::vector<wire::Access> group;
   std::uint64_t weight = 0;
   while (!waiting_.empty() && waiting_.begin()->first <= least.ready.call) {
     weight += weight_of(waiting_.begin()->second);

@@ -11,7 +11,7 @@ namespace {
 using namespace proto;
 
 const std::byte* values_of(const Piece& piece, const ArrivedParcel& arrived, RankLink& link) {
-  if (arrived.parcel.staged) {
+  if (arrived.parcel.staged()) {
     return link.staging->use({.begin = piece.offset, .end = piece.offset + piece.bytes});
   }
   const std::span<const std::byte> payload = arrived.payload.view;
@@ -32,10 +32,10 @@ void naming_rank_on_error(std::uint32_t rank, Action action) {
 
 }  // namespace
 
-const std::shared_ptr<const Route>& BlockTable::route_of(const Transfer& transfer) const {
-  const auto route = routes_.find(transfer.decomposition);
+const std::shared_ptr<const Route>& BlockTable::route_of(const wire::Transfer& transfer) const {
+  const auto route = routes_.find(DecompositionId{transfer.decomposition()});
   if (route == routes_.end()) {
-    fail(ErrorCode::connection, "the ", describe(transfer), " has no decomposition");
+    fail(ErrorCode::connection, "the ", describe(call_of(transfer)), " has no decomposition");
   }
   return route->second;
 }
@@ -46,13 +46,13 @@ BlockTable::Entries::iterator BlockTable::entry_at(Position position) {
   if (found != entries_.end() && found->first == position) {
     return found;
   }
-  const std::shared_ptr<const Call>& call = (*log_)[position.call];
-  const auto* transfer = std::get_if<Transfer>(&call->request);
-  if (transfer == nullptr) {
+  const std::shared_ptr<const wire::Call>& call = (*log_)[position.call];
+  if (!call->has_transfer()) {
     return entries_.end();
   }
-  const std::shared_ptr<const Route>& route = route_of(*transfer);
-  if (position.round >= route->shares().rounds() || (route->whole() && transfer->owner != aggregator_)) {
+  const std::shared_ptr<const Route>& route = route_of(call->transfer());
+  if (position.round >= route->shares().rounds() ||
+      (route->whole() && call->transfer().owner() != aggregator_)) {
     return entries_.end();
   }
   const auto block = std::make_shared<Block>(call, route, position.round, *arena_);
@@ -65,21 +65,23 @@ void BlockTable::erase(Entries::iterator entry) {
   entries_.erase(entry);
 }
 
-void BlockTable::receive(std::uint32_t rank, Parcel parcel, Bytes payload,
+void BlockTable::receive(std::uint32_t rank, wire::Parcel parcel, Bytes payload,
                          std::shared_ptr<SharedStaging> staging) {
   RankLink& link = links_[rank];
   link.staging = std::move(staging);
   naming_rank_on_error(rank, [&] {
-    if (parcel.kind == Parcel::Kind::replies || (parcel.staged && !link.staging)) {
+    if (parcel.kind() == wire::Parcel::REPLIES || (parcel.staged() && !link.staging)) {
       fail(ErrorCode::connection, "a parcel of replies, or one in a staging buffer that was never shared");
     }
   });
-  if (parcel.kind == Parcel::Kind::spill) {
+  if (parcel.kind() == wire::Parcel::SPILL) {
     spill(rank, link);
-  } else if (parcel.kind == Parcel::Kind::crowded) {
+  } else if (parcel.kind() == wire::Parcel::CROWDED) {
     link.crowded = true;
-  } else if (parcel.kind != Parcel::Kind::last && !frozen_) {
-    link.waiting.push_back({.parcel = std::move(parcel), .payload = std::move(payload)});
+  } else if (parcel.kind() != wire::Parcel::LAST && !frozen_) {
+    std::vector<Piece> pieces = pieces_of(parcel);
+    link.waiting.push_back(
+        {.parcel = std::move(parcel), .pieces = std::move(pieces), .payload = std::move(payload)});
     waiting_.insert(rank);
   }
   take_waiting(rank);
@@ -96,7 +98,7 @@ void BlockTable::take_waiting(std::uint32_t rank) {
   RankLink& link = links_.at(rank);
   for (; !link.waiting.empty() && !frozen_; link.waiting.pop_front()) {
     ArrivedParcel& arrived = link.waiting.front();
-    const std::vector<Piece>& pieces = arrived.parcel.pieces;
+    const std::vector<Piece>& pieces = arrived.pieces;
     try {
       for (; arrived.taken < pieces.size() && pieces[arrived.taken].position < granted_; ++arrived.taken) {
         naming_rank_on_error(rank, [&] { take(rank, link, arrived, pieces[arrived.taken]); });
@@ -108,7 +110,7 @@ void BlockTable::take_waiting(std::uint32_t rank) {
     if (arrived.taken < pieces.size()) {
       break;
     }
-    if (arrived.parcel.staged && arrived.parcel.kind == Parcel::Kind::written) {
+    if (arrived.parcel.staged() && arrived.parcel.kind() == wire::Parcel::WRITTEN) {
       link.lent.push_back(std::move(arrived));
       lending_.insert(rank);
     }
@@ -132,18 +134,20 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived
   if (entry == entries_.end() && position < executed_) {
     fail(ErrorCode::connection, "a piece came after its call was carried out");
   }
-  if (piece.fingerprint !=
-      (entry != entries_.end() ? entry->second.block->fingerprint() : (*log_)[position.call]->fingerprint)) {
+  if (piece.fingerprint != (entry != entries_.end() ? entry->second.block->fingerprint()
+                                                    : (*log_)[position.call]->fingerprint())) {
     return;  // the piece belongs to a different call; the rank's home reports the disagreement
   }
   if (entry == entries_.end() ||
-      entry->second.block->reading() != (arrived.parcel.kind == Parcel::Kind::requests)) {
+      entry->second.block->reading() != (arrived.parcel.kind() == wire::Parcel::REQUESTS)) {
     fail(ErrorCode::connection, "call ", position.call, " has no such piece in round ", position.round);
   }
   Block& block = *entry->second.block;
   if (block.reading()) {
-    entry->second.requests.push_back(
-        {.rank = rank, .piece = piece, .staged = arrived.parcel.staged, .arrival = &block.note(rank, piece)});
+    entry->second.requests.push_back({.rank = rank,
+                                      .piece = piece,
+                                      .staged = arrived.parcel.staged(),
+                                      .arrival = &block.note(rank, piece)});
     if (position < executed_) {
       answer(entry);
     }
@@ -151,7 +155,7 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived
   }
   const std::byte* const values = values_of(piece, arrived, link);
   const Route::Arrival& arrival = block.note(rank, piece);
-  if (!arrived.parcel.staged || arrived.spilled) {
+  if (!arrived.parcel.staged() || arrived.spilled) {
     block.copy(arrival, values);
     return;
   }
@@ -169,7 +173,7 @@ void BlockTable::spill(std::uint32_t rank, RankLink& link, ArrivedParcel& arrive
     return;
   }
   arrived.lent_until.reset();
-  for (const Piece& piece : std::span(arrived.parcel.pieces).first(arrived.taken)) {
+  for (const Piece& piece : std::span(arrived.pieces).first(arrived.taken)) {
     const auto entry = entries_.find(piece.position);
     if (piece.position < stepped_) {
       arrived.lent_until = std::max(arrived.lent_until, std::optional(piece.position));
@@ -207,13 +211,14 @@ std::optional<std::uint32_t> BlockTable::awaited_rank(Position position) const {
 
 BlockRun BlockTable::step(Position limit) {
   const std::uint64_t call = stepped_.call;
-  const auto* transfer = std::get_if<Transfer>(&(*log_)[call]->request);
-  if (transfer == nullptr) {
+  if (!(*log_)[call]->has_transfer()) {
     ++stepped_.call;
     return {};
   }
   auto entry = entries_.find(stepped_);
-  BlockRun run{.route = route_of(*transfer), .first_round = stepped_.round, .end_round = stepped_.round};
+  BlockRun run{.route = route_of((*log_)[call]->transfer()),
+               .first_round = stepped_.round,
+               .end_round = stepped_.round};
   for (; stepped_.call == call && stepped_ < limit; stepped_ = stepped_.next(run.route->shares().rounds())) {
     if (entry != entries_.end()) {
       run.blocks.emplace_back(entry++->second.block)->begin_step();

@@ -24,7 +24,7 @@ class BlockTable {
 
   // A parcel that comes before its credit waits for grant(). Both functions throw, naming the rank, if a
   // piece fits no block.
-  void receive(std::uint32_t rank, proto::Parcel parcel, proto::Bytes payload,
+  void receive(std::uint32_t rank, wire::Parcel parcel, proto::Bytes payload,
                std::shared_ptr<SharedStaging> staging);
   void grant(proto::Position limit);
 
@@ -69,7 +69,7 @@ class BlockTable {
   };
   using Entries = std::map<proto::Position, Entry>;
 
-  const std::shared_ptr<const Route>& route_of(const proto::Transfer& transfer) const;
+  const std::shared_ptr<const Route>& route_of(const wire::Transfer& transfer) const;
   Entries::iterator entry_at(proto::Position position);
   void erase(Entries::iterator entry);
   void take_waiting(std::uint32_t rank);

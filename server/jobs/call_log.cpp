@@ -8,22 +8,22 @@ namespace {
 
 using namespace proto;
 
-Error disagreement_error(std::uint64_t number, const Call& call, std::uint32_t rank, std::uint64_t theirs) {
-  const std::uint64_t exit = fingerprint(Leave{});
+Error disagreement_error(std::uint64_t number, const wire::Call& call, std::uint32_t rank,
+                         std::uint64_t theirs) {
+  const std::uint64_t exit = fingerprint(leave_call(false));
   if (theirs == exit) {
-    return {ErrorCode::connection,
-            concat("rank ", rank, " left the job without finish(), where rank 0 went on to ",
-                   describe(call.request))};
+    return {
+        ErrorCode::connection,
+        concat("rank ", rank, " left the job without finish(), where rank 0 went on to ", describe(call))};
   }
-  if (call.fingerprint == exit) {
+  if (call.fingerprint() == exit) {
     return {ErrorCode::connection, concat("rank 0 left the job without finish(), where rank ", rank,
                                           " went on to ", kind_of(theirs))};
   }
-  const bool same_kind = kind_of(theirs) == kind_of(call.fingerprint);
-  return {ErrorCode::disagreement,
-          concat("rank ", rank, " disagrees with rank 0 at collective call ", number, ": rank 0 called ",
-                 describe(call.request), ", and rank ", rank, " called ", kind_of(theirs),
-                 same_kind ? " with other arguments" : "")};
+  const bool same_kind = kind_of(theirs) == kind_of(call.fingerprint());
+  return {ErrorCode::disagreement, concat("rank ", rank, " disagrees with rank 0 at collective call ", number,
+                                          ": rank 0 called ", describe(call), ", and rank ", rank, " called ",
+                                          kind_of(theirs), same_kind ? " with other arguments" : "")};
 }
 
 }  // namespace
@@ -35,8 +35,8 @@ CallLog::Entry& CallLog::entry(std::uint64_t number) {
   return entries_[number - first_];
 }
 
-void CallLog::describe(Call call) {
-  entry(described_).call = std::make_shared<const Call>(std::move(call));
+void CallLog::describe(wire::Call call) {
+  entry(described_).call = std::make_shared<const wire::Call>(std::move(call));
   compare(described_++);
 }
 
@@ -56,7 +56,7 @@ void CallLog::confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fi
 void CallLog::compare(std::uint64_t number) {
   Entry& compared = entry(number);
   for (const Claim& claim : compared.claims) {
-    if (compared.call && !compared.mismatch && claim.fingerprint != compared.call->fingerprint) {
+    if (compared.call && !compared.mismatch && claim.fingerprint != compared.call->fingerprint()) {
       compared.mismatch = claim;
     }
   }
@@ -79,7 +79,7 @@ std::uint64_t CallLog::agreed(std::size_t ranks) {
   return agreed_;
 }
 
-const std::shared_ptr<const Call>& CallLog::operator[](std::uint64_t number) const {
+const std::shared_ptr<const wire::Call>& CallLog::operator[](std::uint64_t number) const {
   return entries_.at(number - first_).call;
 }
 

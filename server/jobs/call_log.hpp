@@ -14,7 +14,7 @@ namespace millrace::server {
 // does not depend on the number of ranks.
 class CallLog {
  public:
-  void describe(proto::Call call);
+  void describe(wire::Call call);
 
   // Throws if the rank is further ahead than the protocol allows.
   void confirm(std::uint32_t rank, std::uint64_t number, std::uint64_t fingerprint);
@@ -23,7 +23,7 @@ class CallLog {
   std::uint64_t agreed(std::size_t ranks);
 
   std::uint64_t described() const { return described_; }
-  const std::shared_ptr<const proto::Call>& operator[](std::uint64_t number) const;
+  const std::shared_ptr<const wire::Call>& operator[](std::uint64_t number) const;
 
   // The error for a call that the ranks made differently. It appears once all earlier calls are forgotten.
   std::optional<Error> disagreement() const;
@@ -36,7 +36,7 @@ class CallLog {
     std::uint64_t fingerprint;
   };
   struct Entry {
-    std::shared_ptr<const proto::Call> call;
+    std::shared_ptr<const wire::Call> call;
     std::vector<Claim> claims;  // the first two distinct fingerprints: if any is wrong, one of these is
     std::size_t confirmations = 0;
     std::optional<Claim> mismatch;  // the first claim that differs from the call's fingerprint

@@ -6,18 +6,19 @@ namespace millrace::server {
 
 using namespace proto;
 
-const CloseLog::Close* CloseLog::describe(const Request& request) {
-  const std::uint64_t call = described_++;
-  if (const auto* open = std::get_if<Open>(&request); open != nullptr && open->mode != Mode::read) {
-    names_[FileId{call}] = open->names;
+const CloseLog::Close* CloseLog::describe(const wire::Call& call) {
+  const std::uint64_t number = described_++;
+  if (call.has_open() && is_for_writing(call.open())) {
+    names_[FileId{number}] = wire::from_wire(call.open().names());
   }
-  const auto* action = std::get_if<FileAction>(&request);
-  const bool background = is_background(request);
+  const FileId file{call.file_action().file()};
+  const bool background = is_background(call);
   if (background) {
-    closes_.push_back({.call = call, .names = action ? names_[action->file] : std::vector<NameHash>()});
+    closes_.push_back(
+        {.call = number, .names = call.has_file_action() ? names_[file] : std::vector<NameHash>()});
   }
-  if (action != nullptr && action->how >= FileAction::How::close) {
-    names_.erase(action->file);
+  if (ends_file(call)) {
+    names_.erase(file);
   }
   return background ? &closes_.back() : nullptr;
 }

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "proto/wire/calls.hpp"
@@ -19,11 +20,11 @@ class CloseLog {
   // The closes that somebody has to wait for: all, or those of files with one of these names.
   struct Choice {
     bool all;
-    const std::vector<proto::NameHash>& names;
+    std::span<const proto::NameHash> names;
   };
 
   // Takes the job's calls in order. Returns the close if the call is one.
-  const Close* describe(const proto::Request& request);
+  const Close* describe(const wire::Call& call);
   void accept(std::uint64_t calls) { accepted_ = calls; }
   std::vector<Close> forget_before(std::uint64_t call);
 

@@ -10,7 +10,7 @@ namespace millrace::server {
 
 using namespace proto;
 
-Job::Job(JobId id, Admit admission, std::uint32_t aggregator, Arena& arena)
+Job::Job(JobId id, wire::Admit admission, std::uint32_t aggregator, Arena& arena)
     : id_(id),
       admission_(std::move(admission)),
       aggregator_(aggregator),
@@ -25,7 +25,7 @@ void Job::add_rank(std::uint32_t rank, bool near) {
 void Job::fault(const Error& error) {
   if (!faulted_) {
     faulted_ = true;
-    actions_.emplace_back(ToSequencer{{.job = id_, .body = Fault{error}}});
+    to_wire(error, tell_sequencer().mutable_fault());
   }
 }
 
@@ -48,35 +48,57 @@ void Job::tell_ranks(const Message& message) {
   }
 }
 
+wire::Body& Job::tell_rank(std::uint32_t rank) {
+  return std::get<ToRank>(actions_.emplace_back(ToRank{.rank = rank, .message = {.job = id_}})).message.body;
+}
+
+wire::Body& Job::tell_sequencer() {
+  return std::get<ToSequencer>(actions_.emplace_back(ToSequencer{{.job = id_}})).message.body;
+}
+
+void Job::note_opened_for_writing(FileId file) {
+  Message message{.job = id_};
+  message.body.mutable_opened_for_writing()->set_file(index_of(file));
+  message.body.mutable_opened_for_writing()->set_executed(blocks_.executed().call);
+  tell_ranks(message);
+}
+
+void Job::note_failed_close(const Error& failure) {
+  Message message{.job = id_};
+  to_wire(failure, message.body.mutable_close_failed());
+  tell_ranks(message);
+}
+
 void Job::from_sequencer(Message message) {
-  std::visit(
-      Overloaded{
-          [&](AllJoined&) {
-            all_joined_ = true;
-            tell_ranks(message);
-          },
-          [&](Calls& calls) {
-            for (Call& call : calls.calls) {
-              log_.describe(std::move(call));
-            }
-          },
-          [&](Credit& credit) { fault_on_error([&] { blocks_.grant(credit.limit); }); },
-          [&](Step& step) { on_step(std::move(step)); },
-          [&](Answer& answer) { actions_.emplace_back(ToRank{.rank = answer.rank, .message = message}); },
-          [&](Freeze&) {
-            advance();
-            progress_.frozen = true;
-            blocks_.freeze();
-          },
-          [&](Accepted&) { tell_ranks(message); }, [&](End&) { tell_ranks(message); },
-          [](auto&) { fail(ErrorCode::connection, "a message that is not for an aggregator"); }},
-      message.body);
+  wire::Body& body = message.body;
+  if (body.has_calls()) {
+    for (wire::Call& call : *body.mutable_calls()->mutable_calls()) {
+      log_.describe(std::move(call));
+    }
+  } else if (body.has_credit()) {
+    fault_on_error([&] { blocks_.grant(from_wire(body.credit())); });
+  } else if (body.has_step()) {
+    on_step(std::move(*body.mutable_step()));
+  } else if (body.has_answer()) {
+    actions_.emplace_back(ToRank{.rank = body.answer().rank(), .message = message});
+  } else if (body.has_freeze()) {
+    advance();
+    progress_.frozen = true;
+    blocks_.freeze();
+  } else if (body.has_all_joined() || body.has_accepted() || body.has_end()) {
+    all_joined_ = all_joined_ || body.has_all_joined();
+    tell_ranks(message);
+  } else {
+    fail(ErrorCode::connection, "a message that is not for an aggregator");
+  }
 }
 
 void Job::from_rank(std::uint32_t rank, Message message, std::shared_ptr<SharedStaging> staging) {
-  if (auto* parcel = std::get_if<Parcel>(&message.body)) {
-    fault_on_error(
-        [&] { blocks_.receive(rank, std::move(*parcel), std::move(message.payload), std::move(staging)); });
+  if (message.body.has_parcel()) {
+    fault_on_error([&] {
+      blocks_.receive(rank, std::move(*message.body.mutable_parcel()), std::move(message.payload),
+                      std::move(staging));
+    });
     return;
   }
   try {
@@ -94,60 +116,56 @@ void Job::confirm(std::uint32_t rank, std::uint64_t fingerprint) {
 }
 
 void Job::from_own_rank(std::uint32_t rank, Message message, std::shared_ptr<SharedStaging> staging) {
-  Body& body = message.body;
-  if (!calls_made_.contains(rank) || (std::holds_alternative<Calls>(body) && rank != 0) ||
-      (std::holds_alternative<Fingerprints>(body) && rank == 0)) {
+  wire::Body& body = message.body;
+  if (!calls_made_.contains(rank) || (rank == 0 ? body.has_fingerprints() : body.has_calls())) {
     fail(ErrorCode::connection, "a message that is not this rank's to send here");
   }
-  std::visit(Overloaded{[&](Calls& calls) {
-                          for (const Call& call : calls.calls) {
-                            confirm(rank, call.fingerprint);
-                          }
-                          actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(calls)}});
-                        },
-                        [&](Fingerprints& fingerprints) {
-                          for (const std::uint64_t fingerprint : fingerprints.values) {
-                            confirm(rank, fingerprint);
-                          }
-                        },
-                        [&](MapPart& part) {
-                          for (Segment& segment : part.segments) {
-                            segment.rank = rank;
-                            maps_[calls_made_.at(rank)].push_back(std::move(segment));
-                          }
-                        },
-                        [&](Access& access) {
-                          on_access(rank, std::move(access), {.bytes = message.payload, .staging = staging});
-                        },
-                        [&](CreditWanted& wanted) { credit_wanted_[rank] = wanted.position; },
-                        [&](Goodbye& goodbye) {
-                          if (!goodbye.complete) {
-                            lost(rank, "it left before all that it had written could be delivered");
-                          }
-                        },
-                        [](auto&) { fail(ErrorCode::connection, "a message that no rank sends"); }},
-             body);
+  if (body.has_calls()) {
+    for (const wire::Call& call : body.calls().calls()) {
+      confirm(rank, call.fingerprint());
+    }
+    tell_sequencer() = std::move(body);
+  } else if (body.has_fingerprints()) {
+    for (const std::uint64_t fingerprint : body.fingerprints().values()) {
+      confirm(rank, fingerprint);
+    }
+  } else if (body.has_map_part()) {
+    for (Segment& segment : from_wire(body.map_part().segments())) {
+      segment.rank = rank;
+      maps_[calls_made_.at(rank)].push_back(std::move(segment));
+    }
+  } else if (body.has_access()) {
+    on_access(rank, std::move(*body.mutable_access()),
+              {.bytes = message.payload, .staging = std::move(staging)});
+  } else if (body.has_credit_wanted()) {
+    credit_wanted_[rank] = from_wire(body.credit_wanted());
+  } else if (!body.has_goodbye()) {
+    fail(ErrorCode::connection, "a message that no rank sends");
+  } else if (!body.goodbye().complete()) {
+    lost(rank, "it left before all that it had written could be delivered");
+  }
 }
 
-void Job::on_access(std::uint32_t rank, Access access, HeldValues values) {
-  if (!access.offset) {
+void Job::on_access(std::uint32_t rank, wire::Access access, HeldValues values) {
+  if (!access.has_offset()) {
     values.staging.reset();
-    access.bytes = access.at_home ? values.bytes.view.size() : access.values.size();
-  } else if (access.at_home && values.staging) {
-    values.room = {.begin = *access.offset, .end = *access.offset + access.bytes};
+    access.set_bytes(access.at_home() ? values.bytes.view.size() : access.values().size());
+  } else if (access.at_home() && values.staging) {
+    values.room = {.begin = access.offset(), .end = access.offset() + access.bytes()};
     // This throws unless the room ends within the staging. Its pages are not needed before its step.
     values.staging->use({.begin = std::max(values.room.begin, values.room.end - 1), .end = values.room.end});
   } else {
     fail(ErrorCode::connection, "an access names staging that it cannot use");
   }
-  if (access.at_home) {
+  if (access.at_home()) {
     held_.emplace(rank, std::move(values));
   }
-  access.rank = rank;
-  access.home = aggregator_;
-  access.after = calls_made_.at(rank);
-  access.merged = false;
-  actions_.emplace_back(ToSequencer{{.job = id_, .body = std::move(access)}});
+  access.set_rank(rank);
+  access.set_home(aggregator_);
+  access.set_after(calls_made_.at(rank));
+  access.clear_merged();
+  access.clear_parts();
+  *tell_sequencer().mutable_access() = std::move(access);
 }
 
 HeldValues Job::take_held(std::uint32_t rank) {
@@ -158,34 +176,33 @@ HeldValues Job::take_held(std::uint32_t rank) {
   return values;
 }
 
-void Job::on_step(Step step) {
+void Job::on_step(wire::Step step) {
   StepInput input{.job = id_,
                   .name = name(),
-                  .model = admission_.model,
-                  .job_limits = admission_.job_limits,
+                  .model = ModelId{admission_.job().model()},
+                  .job_limits = admission_.job_limits(),
                   .ranks_are_near = ranks_are_near_,
-                  .limit = step.limit,
+                  .limit = from_wire(step.limit()),
                   .items = {},
-                  .abort = std::move(step.abort),
+                  .abort = error_of(step),
                   .lenders = blocks_.lenders()};
-  for (auto access = step.accesses.begin();
-       access != step.accesses.end() || blocks_.stepped() < step.limit;) {
+  for (auto access = step.mutable_accesses()->begin();
+       access != step.mutable_accesses()->end() || blocks_.stepped() < input.limit;) {
     const std::uint64_t number = blocks_.stepped().call;
-    if (access != step.accesses.end() && access->after <= number) {
-      if (access->at_home && access->home == aggregator_) {
-        input.held.emplace(input.items.size(), take_held(access->rank));
+    if (access != step.mutable_accesses()->end() && access->after() <= number) {
+      if (access->at_home() && access->home() == aggregator_) {
+        input.held.emplace(input.items.size(), take_held(access->rank()));
       }
       input.items.emplace_back(std::move(*access++));
       continue;
     }
     StepCall step_call{
-        .number = number, .call = log_[number], .segments = {}, .run = blocks_.step(step.limit)};
+        .number = number, .call = log_[number], .segments = {}, .run = blocks_.step(input.limit)};
     auto map = maps_.extract(number);
     if (map) {
       step_call.segments = std::move(map.mapped());
     }
-    const auto* transfer = std::get_if<Transfer>(&step_call.call->request);
-    if (transfer != nullptr && transfer->read_as && step_call.run.is_last()) {
+    if (step_call.transfer().has_read_as() && step_call.run.is_last()) {
       unreported_reads_.push_back(number);
     }
     input.items.emplace_back(std::move(step_call));
@@ -200,9 +217,10 @@ void Job::warm_for(const Route& route) {
   constexpr std::uint64_t most = 256U << 20;
   const std::uint64_t share = route.shares().elements() / route.shares().aggregators();
   if (!ranks_are_near_) {
-    arena_->warm({.begin = arena_->resident(),
-                  .end = std::min({Arena::bytes_to_warm(share),
-                                   admission_.job_limits.reserved_bytes + arena_->capacity() / 2, most})});
+    arena_->warm(
+        {.begin = arena_->resident(),
+         .end = std::min({Arena::bytes_to_warm(share),
+                          admission_.job_limits().reserved_bytes() + arena_->capacity() / 2, most})});
   }
 }
 
@@ -212,7 +230,7 @@ void Job::finish_step(StepResult result) {
   }
   for (auto& [id, route] : result.routes) {
     if (route && aggregator_ == 0) {
-      actions_.emplace_back(ToSequencer{{.job = id_, .body = route->round_memory(id)}});
+      *tell_sequencer().mutable_round_memory() = route->round_memory(id);
     }
     if (route) {
       warm_for(*route);
@@ -222,7 +240,7 @@ void Job::finish_step(StepResult result) {
     }
   }
   if (result.weights_bytes && aggregator_ == 0) {
-    actions_.emplace_back(ToSequencer{{.job = id_, .body = WeightMemory{*result.weights_bytes}}});
+    tell_sequencer().set_weight_bytes(*result.weights_bytes);
   }
   fault_on_error([&] { blocks_.finish_step(result.limit, result.failed_reads); });
   for (const auto& [item, values] : result.held) {
@@ -258,15 +276,16 @@ void Job::advance() {
 // ended, and before its pieces would have to wait for credit. Rank 0 always has, for its window of calls.
 void Job::report_executed() {
   const std::uint64_t executed = blocks_.executed().call;
-  const Message message{.job = id_, .body = Executed{executed}};
   const auto unfinished = std::ranges::lower_bound(unreported_reads_, executed);
   if (unfinished != unreported_reads_.begin() ||
       executed - executed_told_all_ >= limits::calls_before_credit / 2) {
     unreported_reads_.erase(unreported_reads_.begin(), unfinished);
-    tell_ranks(message);
+    for (const auto& [rank, calls] : calls_made_) {
+      tell_rank(rank).set_executed(executed);
+    }
     executed_told_all_ = executed;
   } else if (executed != executed_told_root_ && calls_made_.contains(0)) {
-    actions_.emplace_back(ToRank{.rank = 0, .message = message});
+    tell_rank(0).set_executed(executed);
   }
   executed_told_root_ = executed;
 }
@@ -275,8 +294,7 @@ void Job::pass_on_credit() {
   std::erase_if(credit_wanted_, [&](const auto& wanted) {
     const bool covered = wanted.second < blocks_.granted();
     if (covered) {
-      actions_.emplace_back(
-          ToRank{.rank = wanted.first, .message = {.job = id_, .body = Credit{blocks_.granted()}}});
+      to_wire(blocks_.granted(), tell_rank(wanted.first).mutable_credit());
     }
     return covered;
   });
@@ -311,7 +329,7 @@ std::optional<std::string> Job::stall() const {
   }
   const std::optional<std::uint32_t> rank =
       late_rank != calls_made_.end() ? late_rank->first : blocks_.awaited_rank(progress_.ready);
-  return rank ? std::optional(concat("waiting for rank ", *rank, " in ", describe(log_[call]->request)))
+  return rank ? std::optional(concat("waiting for rank ", *rank, " in ", describe(*log_[call])))
               : std::nullopt;
 }
 

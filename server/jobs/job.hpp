@@ -24,7 +24,7 @@ using Action = std::variant<ToRank, ToSequencer, ToHome, StepInput>;
 
 class Job {
  public:
-  Job(proto::JobId id, proto::Admit admission, std::uint32_t aggregator, proto::Arena& arena);
+  Job(proto::JobId id, wire::Admit admission, std::uint32_t aggregator, proto::Arena& arena);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
@@ -36,20 +36,15 @@ class Job {
   // A bad message from a rank fails the rank's job, and has no other effect.
   void from_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<SharedStaging> staging);
   void delivered(std::uint32_t rank) { blocks_.delivered(rank); }
-  void note_opened_for_writing(proto::FileId file) {
-    tell_ranks(
-        {.job = id_, .body = proto::OpenedForWriting{.file = file, .executed = blocks_.executed().call}});
-  }
-  void note_failed_close(const Error& failure) {
-    tell_ranks({.job = id_, .body = proto::CloseFailed{failure}});
-  }
+  void note_opened_for_writing(proto::FileId file);
+  void note_failed_close(const Error& failure);
   void lost(std::uint32_t rank, const std::string& how);
   void finish_step(StepResult result);
 
   std::vector<Action> take_actions();
 
-  const std::string& name() const { return admission_.name; }
-  std::uint32_t size() const { return admission_.size; }
+  const std::string& name() const { return admission_.job().name(); }
+  std::uint32_t size() const { return admission_.job().size(); }
   const proto::Progress& progress() const { return progress_; }
   std::uint64_t agreed() const { return agreed_; }  // calls that all ranks of this home have made alike
   std::uint64_t block_bytes() const { return blocks_.bytes(); }
@@ -63,17 +58,21 @@ class Job {
   void fault_on_error(Change change);
   void confirm(std::uint32_t rank, std::uint64_t fingerprint);
   void from_own_rank(std::uint32_t rank, proto::Message message, std::shared_ptr<SharedStaging> staging);
-  void on_step(proto::Step step);
+  void on_step(wire::Step step);
   void warm_for(const Route& route);
-  void on_access(std::uint32_t rank, proto::Access access, HeldValues values);
+  void on_access(std::uint32_t rank, wire::Access access, HeldValues values);
   HeldValues take_held(std::uint32_t rank);
   void advance();
   void report_executed();
   void pass_on_credit();
   void tell_ranks(const proto::Message& message);
 
+  // These queue a message, and return its body to be filled in.
+  wire::Body& tell_rank(std::uint32_t rank);
+  wire::Body& tell_sequencer();
+
   proto::JobId id_;
-  proto::Admit admission_;
+  wire::Admit admission_;
   std::uint32_t aggregator_;
   proto::Arena* arena_;
 
@@ -89,8 +88,7 @@ class Job {
 
   proto::Progress progress_;
   std::map<std::uint32_t, proto::Position> credit_wanted_;  // by rank
-  std::deque<std::uint64_t>
-      unreported_reads_;  // the calls that are in steps, and that no Executed covers yet
+  std::deque<std::uint64_t> unreported_reads_;  // calls that are in steps, and that the ranks wait to hear of
   std::uint64_t executed_told_root_ = 0;
   std::uint64_t executed_told_all_ = 0;
   std::vector<Action> actions_;

@@ -6,8 +6,8 @@ namespace millrace::server {
 
 using namespace proto;
 
-void PendingCloses::admit(JobId job, const Admit& admission) {
-  jobs_[job] = {.name = admission.name, .model = admission.model};
+void PendingCloses::admit(JobId job, const wire::Join& join) {
+  jobs_[job] = {.name = join.name(), .model = ModelId{join.model()}};
 }
 
 void PendingCloses::count(const CloseLog::Close& close, int change) {
@@ -18,10 +18,10 @@ void PendingCloses::count(const CloseLog::Close& close, int change) {
   counts_->all += change;
 }
 
-void PendingCloses::describe(JobId job, const Calls& calls) {
+void PendingCloses::describe(JobId job, const wire::Calls& calls) {
   CloseLog& log = jobs_.at(job).log;
-  for (const Call& call : calls.calls) {
-    if (const CloseLog::Close* close = log.describe(call.request)) {
+  for (const wire::Call& call : calls.calls()) {
+    if (const CloseLog::Close* close = log.describe(call)) {
       count(*close, 1);
     }
   }
@@ -39,7 +39,7 @@ void PendingCloses::note_carried_out(JobId job, std::uint64_t calls) {
     if (const auto awaited = waiter.calls.find(job);
         awaited != waiter.calls.end() && awaited->second <= calls) {
       waiter.calls.erase(awaited);
-      waiter.request.failure = failure_of(waiter.request.model);
+      set_error(waiter.request, failure_of(ModelId{waiter.request.model()}));
     }
   }
 }
@@ -76,33 +76,34 @@ std::uint64_t PendingCloses::acceptable(JobId job, std::uint64_t agreed) const {
   return std::max(log.accepted(), log.end_of_last({.all = true, .names = {}}, agreed));
 }
 
-bool PendingCloses::is_in_doubt(const AwaitCloses& request) const {
+bool PendingCloses::is_in_doubt(const wire::AwaitCloses& request) const {
   return std::ranges::any_of(jobs_, [&](const auto& each) {
     const JobCloses& job = each.second;
     return job.log.end_of_last(job.choice(request), UINT64_MAX) > job.log.accepted();
   });
 }
 
-void PendingCloses::await(AwaitCloses request) {
+void PendingCloses::await(wire::AwaitCloses request) {
   Waiter& waiter = waiters_.emplace_back();
   for (const auto& [id, job] : jobs_) {
     if (const std::uint64_t calls = job.log.end_of_last(job.choice(request), job.log.accepted()); calls > 0) {
       waiter.calls[id] = calls;
     }
   }
-  if (waiter.calls.size() == 1 && !request.sole_job.empty() &&
-      jobs_.at(waiter.calls.begin()->first).name == request.sole_job) {
+  if (waiter.calls.size() == 1 && !request.sole_job().empty() &&
+      jobs_.at(waiter.calls.begin()->first).name == request.sole_job()) {
     waiter.calls.clear();
   } else {
-    request.sole_job.clear();
+    request.clear_sole_job();
   }
-  request.failure = failure_of(request.model);
-  request.had_to_wait = !waiter.calls.empty();
+  request.clear_error();
+  set_error(request, failure_of(ModelId{request.model()}));
+  request.set_had_to_wait(!waiter.calls.empty());
   waiter.request = std::move(request);
 }
 
-std::vector<AwaitCloses> PendingCloses::take_answers() {
-  std::vector<AwaitCloses> answers;
+std::vector<wire::AwaitCloses> PendingCloses::take_answers() {
+  std::vector<wire::AwaitCloses> answers;
   std::erase_if(waiters_, [&](const Waiter& waiter) {
     if (waiter.calls.empty()) {
       answers.push_back(waiter.request);

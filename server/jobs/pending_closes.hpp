@@ -15,8 +15,8 @@ class PendingCloses {
  public:
   explicit PendingCloses(proto::CloseCounts& counts) : counts_(&counts) {}
 
-  void admit(proto::JobId job, const proto::Admit& admission);
-  void describe(proto::JobId job, const proto::Calls& calls);
+  void admit(proto::JobId job, const wire::Join& join);
+  void describe(proto::JobId job, const wire::Calls& calls);
   void accept(proto::JobId job, std::uint64_t calls) { jobs_.at(job).log.accept(calls); }
   void note_carried_out(proto::JobId job, std::uint64_t calls);
   void end(proto::JobId job);
@@ -31,11 +31,11 @@ class PendingCloses {
 
   // Whether the request concerns a close that the sequencer may have accepted, without this aggregator having
   // heard of that yet.
-  bool is_in_doubt(const proto::AwaitCloses& request) const;
+  bool is_in_doubt(const wire::AwaitCloses& request) const;
 
   // Only accepted closes are waited for. Any other may still need a call of the process that asks.
-  void await(proto::AwaitCloses request);
-  std::vector<proto::AwaitCloses> take_answers();
+  void await(wire::AwaitCloses request);
+  std::vector<wire::AwaitCloses> take_answers();
 
  private:
   struct JobCloses {
@@ -43,12 +43,13 @@ class PendingCloses {
     proto::ModelId model{};
     CloseLog log;
 
-    CloseLog::Choice choice(const proto::AwaitCloses& request) const {
-      return {.all = request.of_model && request.model == model, .names = request.names};
+    CloseLog::Choice choice(const wire::AwaitCloses& request) const {
+      return {.all = request.of_model() && proto::ModelId{request.model()} == model,
+              .names = std::span(request.names().data(), request.names_size())};
     }
   };
   struct Waiter {
-    proto::AwaitCloses request;
+    wire::AwaitCloses request;
     std::map<proto::JobId, std::uint64_t> calls;  // that are to be carried out
   };
 

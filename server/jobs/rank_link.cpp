@@ -16,25 +16,24 @@ std::byte* RankLink::payload_room(Piece& reply) {
   if (payload_replies_.empty() ||
       payload_replies_.back().size + reply.bytes > payload_replies_.back().capacity) {
     const std::size_t capacity = std::max<std::size_t>(reply.bytes, shared_payload_bytes);
-    payload_replies_.push_back({.parcel = {.kind = Parcel::Kind::replies},
-                                .payload = std::shared_ptr<std::byte[]>(new std::byte[capacity]),
-                                .capacity = capacity});
+    payload_replies_.push_back(
+        {.payload = std::shared_ptr<std::byte[]>(new std::byte[capacity]), .capacity = capacity});
     undelivered_.push_back(reply.position);
   }
   Replies& replies = payload_replies_.back();
   undelivered_.back() = std::min(undelivered_.back(), reply.position);
   reply.offset = std::exchange(replies.size, replies.size + reply.bytes);
-  replies.parcel.pieces.push_back(reply);
+  add_piece(replies.parcel, reply);
   return replies.payload.get() + reply.offset;
 }
 
 void RankLink::reply(Piece request, bool staged, const Block* block, const Route::Arrival& arrival) {
   if (block == nullptr) {
-    staged_replies_.pieces.push_back(
-        {.position = request.position, .fingerprint = request.fingerprint, .segment = request.segment});
+    add_piece(staged_replies_,
+              {.position = request.position, .fingerprint = request.fingerprint, .segment = request.segment});
   } else if (staged) {
     block->gather(arrival, staging->use({.begin = request.offset, .end = request.offset + request.bytes}));
-    staged_replies_.pieces.push_back(request);
+    add_piece(staged_replies_, request);
   } else {
     block->gather(arrival, payload_room(request));
   }
@@ -58,30 +57,32 @@ void RankLink::release_before(Position executed) {
     if (each.lent_until >= executed) {
       return false;
     }
-    give_back(each.parcel.pieces);
+    give_back(each.pieces);
     crowded = false;
-    release_.parcels.push_back(each.parcel.number);
+    release_.add_parcels(each.parcel.number());
     return true;
   });
 }
 
 std::vector<Message> RankLink::take_messages() {
   std::vector<Message> messages;
-  if (!release_.parcels.empty()) {
-    messages.push_back({.body = std::exchange(release_, {})});
+  const auto add_replies = [&](wire::Parcel parcel, Bytes payload) {
+    parcel.set_kind(wire::Parcel::REPLIES);
+    *messages.emplace_back(Message{.payload = std::move(payload)}).body.mutable_parcel() = std::move(parcel);
+  };
+  if (!release_.parcels().empty()) {
+    *messages.emplace_back().body.mutable_release() = std::exchange(release_, {});
   }
-  if (!staged_replies_.pieces.empty()) {
+  if (!staged_replies_.pieces().empty()) {
     if (staging) {
-      give_back(staged_replies_.pieces);
+      give_back(pieces_of(staged_replies_));
     }
-    messages.push_back(
-        {.body = std::exchange(staged_replies_, {.kind = Parcel::Kind::replies, .staged = true})});
+    staged_replies_.set_staged(true);
+    add_replies(std::exchange(staged_replies_, {}), {});
   }
   for (Replies& replies : std::exchange(payload_replies_, {})) {
-    messages.push_back(
-        {.job = {},
-         .body = std::move(replies.parcel),
-         .payload = {.view = {replies.payload.get(), replies.size}, .owner = replies.payload}});
+    add_replies(std::move(replies.parcel),
+                {.view = {replies.payload.get(), replies.size}, .owner = replies.payload});
   }
   return messages;
 }

@@ -12,7 +12,8 @@
 namespace millrace::server {
 
 struct ArrivedParcel {
-  proto::Parcel parcel;
+  wire::Parcel parcel;
+  std::vector<proto::Piece> pieces;
   proto::Bytes payload;
   std::size_t taken = 0;                      // how many of its pieces have been given to their blocks
   std::optional<proto::Position> lent_until;  // the last block that points into its staged values
@@ -40,7 +41,7 @@ struct RankLink {
 
  private:
   struct Replies {
-    proto::Parcel parcel;
+    wire::Parcel parcel;
     std::shared_ptr<std::byte[]> payload;
     std::size_t capacity = 0;
     std::size_t size = 0;
@@ -49,10 +50,10 @@ struct RankLink {
   std::byte* payload_room(proto::Piece& reply);
   void give_back(const std::vector<proto::Piece>& pieces);
 
-  proto::Parcel staged_replies_{.kind = proto::Parcel::Kind::replies, .staged = true};
+  wire::Parcel staged_replies_;
   std::vector<Replies> payload_replies_;
   std::deque<proto::Position> undelivered_;  // the first block of each payload
-  proto::Release release_;
+  wire::Release release_;
 };
 
 }  // namespace millrace::server

@@ -11,13 +11,13 @@ namespace millrace::server {
 
 using namespace proto;
 
-Block::Block(std::shared_ptr<const Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
+Block::Block(std::shared_ptr<const wire::Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
              Arena& arena)
     : call_(std::move(call)),
       route_(std::move(route)),
       round_(round),
       plan_(&route_->round(round)),
-      width_(size_of(transfer().type)),
+      width_(size_of(stored_type(transfer()))),
       buffer_elements_(route_->buffer_elements(round)),
       arena_(&arena),
       buffer_(!reading() && plan_->relay_elements > 0 ? arena.allocate(bytes()) : nullptr),
@@ -40,8 +40,8 @@ void Block::begin_step() {
 const Route::Arrival& Block::note(std::uint32_t rank, const Piece& piece) {
   const Route::Arrival* arrival = route_->arrival(rank, piece.segment);
   if (arrival == nullptr || arrival->round != round_ || seen_[arrival->ordinal] ||
-      piece.bytes != arrival->elements * width_ * transfer().records()) {
-    fail(ErrorCode::connection, "a piece of the ", describe(call_->request), " does not match its map");
+      piece.bytes != arrival->elements * width_ * records_in(transfer())) {
+    fail(ErrorCode::connection, "a piece of the ", describe(*call_), " does not match its map");
   }
   seen_[arrival->ordinal] = true;
   --missing_;
@@ -92,7 +92,7 @@ void Block::copy(const Route::Arrival& arrival, const std::byte* values) {
 
 void Block::assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const {
   if (plan_->holes) {
-    fill_with({target, count * width_}, transfer().fill);
+    fill_with({target, count * width_}, transfer().fill());
   }
   const std::uint64_t begin = first - route_->block(round_).begin;
   for (std::size_t i = 0; i < pieces_.size(); ++i) {
@@ -109,7 +109,7 @@ void Block::gather_relayed() {
 
 void Block::gather(const Route::Arrival& arrival, std::byte* packed) const {
   const std::size_t bytes = arrival.elements * width_;
-  for (std::size_t record = 0; record < transfer().records(); ++record, packed += bytes) {
+  for (std::size_t record = 0; record < records_in(transfer()); ++record, packed += bytes) {
     if (arrival.segment) {
       plan_->segments[*arrival.segment]->cells.gather(buffer(record), packed, width_);
     } else {
@@ -119,15 +119,15 @@ void Block::gather(const Route::Arrival& arrival, std::byte* packed) const {
 }
 
 std::uint64_t Block::count_out_of_range() const {
-  const Type from = transfer().type;
-  const Type to = transfer().read_as.value_or(from);
+  const Type from = stored_type(transfer());
+  const Type to = read_type(transfer());
   std::uint64_t out_of_range = 0;
   std::vector<std::byte> packed;
   std::vector<std::byte> converted;
   for (const Segment* segment : plan_->segments) {
     packed.resize(segment->cells.size() * width_);
     converted.resize(segment->cells.size() * size_of(to));
-    for (std::size_t record = 0; record < transfer().records(); ++record) {
+    for (std::size_t record = 0; record < records_in(transfer()); ++record) {
       segment->cells.gather(buffer(record), packed.data(), width_);
       out_of_range +=
           convert(from, packed.data(), to, converted.data(), segment->cells.size(), default_fill(to));

@@ -19,7 +19,7 @@ namespace millrace::server {
 // network thread answers a read's requests from it.
 class Block final : public ValueSource {
  public:
-  Block(std::shared_ptr<const proto::Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
+  Block(std::shared_ptr<const wire::Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
         proto::Arena& arena);
 
   // Notes that a piece, or the request for one, has come. Throws if the map has no such piece.
@@ -46,25 +46,25 @@ class Block final : public ValueSource {
   // How many of the values that the ranks asked for do not fit the type that they read as.
   std::uint64_t count_out_of_range() const;
 
-  bool reading() const { return transfer().read_as.has_value(); }
+  bool reading() const { return transfer().has_read_as(); }
   bool complete() const { return missing_ == 0; }  // every piece, or request, has come
   std::optional<std::uint32_t> awaited_rank() const;
   std::size_t width() const { return width_; }
-  std::uint64_t fingerprint() const { return call_->fingerprint; }
+  std::uint64_t fingerprint() const { return call_->fingerprint(); }
   const std::shared_ptr<const Route>& route() const { return route_; }
   const Route::Round& plan() const { return *plan_; }
 
   // The size that the block's credit covers, and the buffer of that size. A write that has borrowed every
   // piece has no buffer.
-  std::uint64_t bytes() const { return record_bytes() * transfer().records(); }
+  std::uint64_t bytes() const { return record_bytes() * proto::records_in(transfer()); }
   std::byte* buffer(std::size_t record = 0) const { return buffer_.get() + record * record_bytes(); }
 
  private:
   void copy_winners(std::uint32_t segment, const std::byte* values);
   std::uint64_t record_bytes() const { return buffer_elements_ * width_; }
-  const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call_->request); }
+  const wire::Transfer& transfer() const { return call_->transfer(); }
 
-  std::shared_ptr<const proto::Call> call_;
+  std::shared_ptr<const wire::Call> call_;
   std::shared_ptr<const Route> route_;
   std::uint32_t round_;
   const Route::Round* plan_;

@@ -87,14 +87,14 @@ Traffic measure(const AggregatorGroup& group, const Route::MapSegments& found, b
           .homes_are_near = most[2] == 0};
 }
 
-Route::Kind choose_kind(const AggregatorGroup& group, const Decompose& call, const Route::MapSegments& found,
-                        bool home_is_near) {
-  if (call.whole) {
+Route::Kind choose_kind(const AggregatorGroup& group, const wire::Decompose& call,
+                        const Route::MapSegments& found, bool home_is_near) {
+  if (call.whole()) {
     return Route::Kind::whole;
   }
-  const bool subset = call.rearranger == Rearranger::automatic
+  const bool subset = enum_of<Rearranger>(call.rearranger()) == Rearranger::automatic
                           ? prefers_subset(measure(group, found, home_is_near))
-                          : call.rearranger == Rearranger::subset;
+                          : enum_of<Rearranger>(call.rearranger()) == Rearranger::subset;
   return subset ? Route::Kind::subset : Route::Kind::box;
 }
 
@@ -107,27 +107,28 @@ bool prefers_subset(const Traffic& traffic) {
          (traffic.homes_are_near && traffic.elements_away > traffic.elements / 2);
 }
 
-RegisteredRoute register_map(const AggregatorGroup& group, const Decompose& call, const JobLimits& job_limits,
-                             std::vector<Segment> segments, bool home_is_near) {
-  const Shares shares(call.shape, call.whole ? 1 : group.size(), job_limits.round_elements);
-  if (call.whole && shares.rounds() > 1) {
-    fail(ErrorCode::connection, "an array of ", describe(call.shape), " is too large to travel whole");
+RegisteredRoute register_map(const AggregatorGroup& group, const wire::Decompose& call,
+                             const wire::JobLimits& job_limits, std::vector<Segment> segments,
+                             bool home_is_near) {
+  const Shape shape = wire::from_wire(call.shape());
+  const Shares shares(shape, call.whole() ? 1 : group.size(), job_limits.round_elements());
+  if (call.whole() && shares.rounds() > 1) {
+    fail(ErrorCode::connection, "an array of ", describe(shape), " is too large to travel whole");
   }
   const std::uint64_t own_most = most_rank_elements(segments);
-  Route::MapSegments found{.lowest_rank_wins = call.lowest_rank_wins};
+  Route::MapSegments found{.lowest_rank_wins = call.lowest_rank_wins()};
   group.together([&] { found.to_owners = by_owner(std::move(segments), shares); });
-  found.from_homes = send_to_owners(group, found.to_owners, call.whole);
+  found.from_homes = send_to_owners(group, found.to_owners, call.whole());
   const Route::Kind kind = choose_kind(group, call, found, home_is_near);
 
-  const auto route = std::make_shared<Route>(call.shape, shares, group.rank(), std::move(found), kind);
+  const auto route = std::make_shared<Route>(shape, shares, group.rank(), std::move(found), kind);
   std::array<std::uint64_t, 2> peak = route->peak_elements();
   std::array most{peak[0], peak[1], own_most};
   group.maximum(most);
   peak = {most[0], most[1]};
-  if (route->subset() && peak[0] * sizeof(double) > job_limits.reserved_bytes) {
+  if (route->subset() && peak[0] * sizeof(double) > job_limits.reserved_bytes()) {
     if (group.rank() == 0) {
-      log_warning(concat("the decomposition of ", describe(call.shape),
-                         " uses the box rearranger: with subset, ",
+      log_warning(concat("the decomposition of ", describe(shape), " uses the box rearranger: with subset, ",
                          "one aggregator's ranks would bring it more than its budget allows"));
     }
     route->become_box();

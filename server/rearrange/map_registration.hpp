@@ -23,8 +23,8 @@ struct RegisteredRoute {
 };
 
 // Collective; throws the same Error everywhere if a segment lies outside its block.
-RegisteredRoute register_map(const AggregatorGroup& group, const proto::Decompose& call,
-                             const proto::JobLimits& job_limits, std::vector<proto::Segment> segments,
+RegisteredRoute register_map(const AggregatorGroup& group, const wire::Decompose& call,
+                             const wire::JobLimits& job_limits, std::vector<proto::Segment> segments,
                              bool home_is_near);
 
 }  // namespace millrace::server

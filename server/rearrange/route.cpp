@@ -129,4 +129,13 @@ const Route::Arrival* Route::arrival(std::uint32_t rank, std::uint32_t segment) 
   return found == arrivals_.end() ? nullptr : &found->second;
 }
 
+wire::RoundMemory Route::round_memory(proto::DecompositionId id) const {
+  wire::RoundMemory memory;
+  memory.set_decomposition(index_of(id));
+  memory.set_rounds(shares_.rounds());
+  memory.set_writing(peak_[0]);
+  memory.set_reading(peak_[1]);
+  return memory;
+}
+
 }  // namespace millrace::server

@@ -90,9 +90,7 @@ class Route {
   const proto::Shares& shares() const { return shares_; }
   bool subset() const { return kind_ == Kind::subset; }
   bool whole() const { return kind_ == Kind::whole; }
-  proto::RoundMemory round_memory(proto::DecompositionId id) const {
-    return {.decomposition = id, .rounds = shares_.rounds(), .writing = peak_[0], .reading = peak_[1]};
-  }
+  wire::RoundMemory round_memory(proto::DecompositionId id) const;
 
   proto::Range block(std::uint32_t round) const { return shares_.block(whole() ? 0 : aggregator_, round); }
   std::uint64_t buffer_elements(std::uint32_t number) const;

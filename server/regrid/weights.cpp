@@ -61,20 +61,20 @@ std::uint64_t WeightCounts::bytes(std::uint64_t memory) const {
 // The links are read twice. The first reading checks and counts them, so that no memory is taken for weights
 // that will be refused.
 Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const WeightFile& file,
-                 const LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes)
+                 const wire::LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes)
     : group_(group),
       threads_(threads),
       destination_(file.sizes().destination),
-      region_(checked_region(call.region, destination_)),
+      region_(checked_region(from_wire(call.region()), destination_)),
       memory_(memory),
       most_bytes_(most_bytes),
       destination_cells_(element_count(region_.count)),
       source_cells_(element_count(file.sizes().source)),
       source_part_(divide_up(source_cells_, group.size())),
       destination_part_(divide_up(destination_cells_, group.size())),
-      for_totals_(call.for_totals) {
-  for (const LoadWeights::Source& source : call.sources) {
-    sources_.emplace(source.name, source.missing);
+      for_totals_(call.for_totals()) {
+  for (const wire::LoadWeights::Source& source : call.sources()) {
+    sources_.emplace(source.name(), from_wire(source.missing()));
   }
   WeightCounts counts{.source_cells = source_part_, .destination_cells = destination_part_};
   check_fits(counts, file.sizes());
@@ -83,7 +83,7 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
   check_fits(counts, file.sizes());
   group.together([&] { terms_.resize(counts.links); });
   load_terms(file);
-  normalise(summaries, call.min_area);
+  normalise(summaries, call.min_area());
   find_peers();
   if (for_totals_) {
     load_source_areas(file);

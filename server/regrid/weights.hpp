@@ -39,7 +39,7 @@ class Weights {
  public:
   // Collective. Throws if the weights would take more than `most_bytes` on any aggregator.
   Weights(const AggregatorGroup& group, ThreadPool& threads, const WeightFile& file,
-          const proto::LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes);
+          const wire::LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes);
 
   std::uint64_t bytes() const { return bytes_; }  // on the fullest aggregator
   std::uint64_t digest() const { return digest_; }

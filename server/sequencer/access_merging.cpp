@@ -8,8 +8,6 @@
 namespace millrace::server {
 namespace {
 
-using proto::Access;
-
 // Widens the bounds to hold the slab. Returns false for an empty or malformed slab, which must reach storage
 // unmerged.
 bool widen(std::optional<proto::Slab>& bounds, const proto::Slab& slab) {
@@ -42,40 +40,43 @@ struct AccessGroup {
   std::optional<std::size_t> place;  // of the merged access, among the results
 };
 
-auto group_of(const Access& access) {
-  return std::tuple(access.after, access.kind, access.file, access.variable);
+auto group_of(const wire::Access& access) {
+  return std::tuple(access.after(), access.kind(), access.file(), access.variable());
 }
 
-Access outline_of(const Access& access) {
-  return {.kind = access.kind,
-          .file = access.file,
-          .variable = access.variable,
-          .slab = access.slab,
-          .reason = access.reason,
-          .at_home = access.at_home,
-          .bytes = access.bytes,
-          .rank = access.rank,
-          .home = access.home,
-          .after = access.after,
-          .merged = access.merged};
+wire::Access outline_of(const wire::Access& access) {
+  wire::Access outline;
+  outline.set_kind(access.kind());
+  outline.set_file(access.file());
+  outline.set_variable(access.variable());
+  *outline.mutable_slab() = access.slab();
+  proto::set_error(outline, proto::error_of(access));
+  outline.set_at_home(access.at_home());
+  outline.set_bytes(access.bytes());
+  outline.set_rank(access.rank());
+  outline.set_home(access.home());
+  outline.set_after(access.after());
+  outline.set_merged(access.merged());
+  return outline;
 }
 
 }  // namespace
 
-std::vector<Access> merge_accesses(std::vector<Access> accesses) {
+std::vector<wire::Access> merge_accesses(std::vector<wire::Access> accesses) {
   // A rank waits for its get, so no later access of that rank is here, and gets can be sorted after all puts.
-  std::ranges::stable_sort(
-      accesses, {}, [](const Access& each) { return std::pair(each.after, each.kind == Access::Kind::get); });
+  std::ranges::stable_sort(accesses, {}, [](const wire::Access& each) {
+    return std::pair(each.after(), each.kind() == wire::Access::GET);
+  });
   std::map<decltype(group_of(accesses.front())), AccessGroup> groups;
-  for (const Access& access : accesses) {
+  for (const wire::Access& access : accesses) {
     AccessGroup& group = groups[group_of(access)];
-    group.regular = group.regular && !access.at_home && widen(group.bounds, access.slab);
+    group.regular = group.regular && !access.at_home() && widen(group.bounds, from_wire(access.slab()));
     if (group.ranks.size() <= most_unmerged_ranks) {
-      group.ranks.insert(access.rank);
+      group.ranks.insert(access.rank());
     }
   }
-  std::vector<Access> results;
-  for (Access& access : accesses) {
+  std::vector<wire::Access> results;
+  for (wire::Access& access : accesses) {
     AccessGroup& group = groups.at(group_of(access));
     if (!group.regular || group.ranks.size() <= most_unmerged_ranks) {
       results.push_back(std::move(access));
@@ -83,18 +84,22 @@ std::vector<Access> merge_accesses(std::vector<Access> accesses) {
     }
     if (!group.place) {
       group.place = results.size();
-      Access& merged = results.emplace_back(outline_of(access));
-      merged.slab = *group.bounds;
-      merged.merged = true;
+      wire::Access& merged = results.emplace_back(outline_of(access));
+      to_wire(*group.bounds, merged.mutable_slab());
+      merged.set_merged(true);
     }
-    results[*group.place].parts.push_back(std::move(access));
+    *results[*group.place].add_parts() = std::move(access);
   }
   return results;
 }
 
-proto::Step without_values(const proto::Step& step) {
-  proto::Step bare{.limit = step.limit, .abort = step.abort};
-  std::ranges::transform(step.accesses, std::back_inserter(bare.accesses), outline_of);
+wire::Step without_values(const wire::Step& step) {
+  wire::Step bare;
+  *bare.mutable_limit() = step.limit();
+  proto::set_error(bare, proto::error_of(step));
+  for (const wire::Access& access : step.accesses()) {
+    *bare.add_accesses() = outline_of(access);
+  }
   return bare;
 }
 

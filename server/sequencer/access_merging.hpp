@@ -11,9 +11,9 @@ constexpr std::size_t most_unmerged_ranks = 8;
 
 // The argument and the result are in the order of the calls that the accesses follow. The accesses of one
 // rank to one variable keep their order.
-std::vector<proto::Access> merge_accesses(std::vector<proto::Access> accesses);
+std::vector<wire::Access> merge_accesses(std::vector<wire::Access> accesses);
 
 // What the aggregators other than 0 need of a step: no values, and no parts.
-proto::Step without_values(const proto::Step& step);
+wire::Step without_values(const wire::Step& step);
 
 }  // namespace millrace::server

@@ -23,7 +23,7 @@ Budget::Budget(std::uint64_t memory, std::uint32_t most_jobs, std::uint32_t aggr
       least_reserved_(common_ / 2 / most_jobs),
       unreserved_(common_ / 2) {}
 
-std::optional<proto::JobLimits> Budget::admit(proto::JobId job, std::uint32_t ranks) {
+std::optional<wire::JobLimits> Budget::admit(proto::JobId job, std::uint32_t ranks) {
   if (jobs_.size() >= most_jobs_) {
     return std::nullopt;
   }
@@ -31,11 +31,13 @@ std::optional<proto::JobLimits> Budget::admit(proto::JobId job, std::uint32_t ra
   unreserved_ -= extra;
   const std::uint64_t reserved = least_reserved_ + extra;
   jobs_[job] = {.reserved = reserved};
-  return proto::JobLimits{.reserved_bytes = reserved,
-                          .round_elements = std::max<std::uint64_t>(
-                              1, reserved / blocks_per_reservation(aggregators_) / sizeof(double)),
-                          .window = std::clamp(reserved / 5 / ranks, least_window, largest_window),
-                          .root_window = std::clamp(reserved / 5, least_window, largest_window)};
+  wire::JobLimits job_limits;
+  job_limits.set_reserved_bytes(reserved);
+  job_limits.set_round_elements(
+      std::max<std::uint64_t>(1, reserved / blocks_per_reservation(aggregators_) / sizeof(double)));
+  job_limits.set_window(std::clamp(reserved / 5 / ranks, least_window, largest_window));
+  job_limits.set_root_window(std::clamp(reserved / 5, least_window, largest_window));
+  return job_limits;
 }
 
 void Budget::release(proto::JobId job) {

@@ -18,7 +18,7 @@ class Budget {
   Budget(std::uint64_t memory, std::uint32_t most_jobs, std::uint32_t aggregators);
 
   // Returns nothing if the server already has its limit of jobs.
-  std::optional<proto::JobLimits> admit(proto::JobId job, std::uint32_t ranks);
+  std::optional<wire::JobLimits> admit(proto::JobId job, std::uint32_t ranks);
   void release(proto::JobId job);
 
   std::uint64_t allowance(proto::JobId job) const;  // bytes that the job may hold now, reserved or lent

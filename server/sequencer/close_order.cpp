@@ -9,14 +9,13 @@ using namespace proto;
 namespace {
 
 // Whether the call could put a file ahead of a close, or bring up to date one that is being read.
-bool follows_models_closes(const Request& request) {
-  return std::visit(Overloaded{[](const Open& call) { return call.mode != Mode::read; },
-                               [](const Transfer& call) { return !call.read_as; },
-                               [](const FileAction& call) { return call.how != FileAction::How::abandon; },
-                               [](const Decompose&) { return false; }, [](const Free&) { return false; },
-                               [](const GetAll&) { return false; }, [](const CachedReads&) { return false; },
-                               [](const auto&) { return true; }},
-                    request);
+bool follows_models_closes(const wire::Call& call) {
+  if (call.has_open()) {
+    return is_for_writing(call.open());
+  }
+  return !call.transfer().has_read_as() && call.file_action().how() != wire::FileAction::ABANDON &&
+         !call.has_decompose() && !call.has_free_decomposition() && !call.has_get_all() &&
+         !call.has_cached_reads();
 }
 
 }  // namespace
@@ -36,18 +35,18 @@ void CloseOrder::hold_next_call(JobId job, bool behind_model, const std::vector<
   }
 }
 
-void CloseOrder::describe(JobId job, const Calls& calls) {
+void CloseOrder::describe(JobId job, const wire::Calls& calls) {
   CloseLog& log = jobs_.at(job).log;
   bool is_behind_model = false;
-  for (const Call& call : calls.calls) {
-    if (const auto* open = std::get_if<Open>(&call.request)) {
-      hold_next_call(job, false, open->names);
+  for (const wire::Call& call : calls.calls()) {
+    if (call.has_open()) {
+      hold_next_call(job, false, wire::from_wire(call.open().names()));
     }
-    if (!is_behind_model && follows_models_closes(call.request)) {
+    if (!is_behind_model && follows_models_closes(call)) {
       hold_next_call(job, true, {});
       is_behind_model = true;
     }
-    log.describe(call.request);
+    log.describe(call);
   }
 }
 

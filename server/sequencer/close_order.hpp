@@ -15,7 +15,7 @@ namespace millrace::server {
 class CloseOrder {
  public:
   void admit(proto::JobId job, proto::ModelId model) { jobs_[job] = {.model = model}; }
-  void describe(proto::JobId job, const proto::Calls& calls);
+  void describe(proto::JobId job, const wire::Calls& calls);
   void accept(proto::JobId job, std::uint64_t calls) { jobs_.at(job).log.accept(calls); }
   void note_stepped(proto::JobId job, std::uint64_t calls) { jobs_.at(job).log.forget_before(calls); }
   void end(proto::JobId job) { jobs_.erase(job); }

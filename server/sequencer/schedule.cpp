@@ -23,45 +23,46 @@ constexpr std::uint64_t most_step_bytes = 32U << 20;
 
 }  // namespace
 
-void Schedule::on(const Calls& calls) {
-  for (const Call& call : calls.calls) {
+void Schedule::on(const wire::Calls& calls) {
+  for (const wire::Call& call : calls.calls()) {
     if (last_call_) {
       return;
     }
     Entry& entry = ungranted_.emplace_back();
-    if (const auto* transfer = std::get_if<Transfer>(&call.request)) {
-      entry = {.uses = transfer->decomposition,
+    if (call.has_transfer()) {
+      entry = {.uses = DecompositionId{call.transfer().decomposition()},
                .frees = std::nullopt,
-               .width = size_of(transfer->type),
-               .reading = transfer->read_as.has_value(),
-               .records = transfer->records()};
-    } else if (const auto* release = std::get_if<Free>(&call.request)) {
-      entry.frees = release->decomposition;
-    } else if (std::holds_alternative<Decompose>(call.request)) {
+               .width = size_of(stored_type(call.transfer())),
+               .reading = call.transfer().has_read_as(),
+               .records = records_in(call.transfer())};
+    } else if (call.has_free_decomposition()) {
+      entry.frees = DecompositionId{call.free_decomposition()};
+    } else if (call.has_decompose()) {
       follows_decomposition_ = true;
-    } else if (std::holds_alternative<Open>(call.request) && follows_decomposition_) {
+    } else if (call.has_open() && follows_decomposition_) {
       follows_decomposition_ = false;
       step_ends_.push_back(granted_.call + ungranted_.size() - 1);
-    } else if (std::holds_alternative<Leave>(call.request)) {
+    } else if (call.has_leave()) {
       last_call_ = granted_.call + ungranted_.size() - 1;
     }
   }
 }
 
-void Schedule::on(Access access) {
-  accesses_.emplace(access.after, std::move(access));
+void Schedule::on(wire::Access access) {
+  const std::uint64_t after = access.after();
+  accesses_.emplace(after, std::move(access));
 }
 
-void Schedule::on(const RoundMemory& round_memory) {
-  round_memory_[round_memory.decomposition] = round_memory;
+void Schedule::on(const wire::RoundMemory& round_memory) {
+  round_memory_[DecompositionId{round_memory.decomposition()}] = round_memory;
 }
 
-std::optional<Accepted> Schedule::accept() {
+std::optional<std::uint64_t> Schedule::accept() {
   if (failure_ || closed_ || slowest_.acceptable <= accepted_) {
     return std::nullopt;
   }
   accepted_ = slowest_.acceptable;
-  return Accepted{accepted_};
+  return accepted_;
 }
 
 bool Schedule::fail(const Error& error) {
@@ -72,7 +73,7 @@ bool Schedule::fail(const Error& error) {
   return true;
 }
 
-std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
+std::optional<Position> Schedule::grant(std::uint64_t allowance) {
   const Position retired = slowest_.retired;
   for (; !grants_.empty() && grants_.front().position < retired; grants_.pop_front()) {
     held_ -= grants_.front().bytes;
@@ -89,14 +90,14 @@ std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
       if (round_memory == round_memory_.end()) {
         proto::fail(ErrorCode::invalid, "call ", granted_.call, " uses a decomposition that does not exist");
       }
-      if (entry.records > 1 && entry.records * entry.width * round_memory->second.writing > allowance) {
+      if (entry.records > 1 && entry.records * entry.width * round_memory->second.writing() > allowance) {
         proto::fail(ErrorCode::invalid, "call ", granted_.call,
                     " reads more records at once than the job's memory holds");
       }
-      rounds = round_memory->second.rounds;
+      rounds = round_memory->second.rounds();
       const std::uint64_t bytes =
           entry.records * entry.width *
-          (entry.reading ? round_memory->second.reading : round_memory->second.writing);
+          (entry.reading ? round_memory->second.reading() : round_memory->second.writing());
       if (!grants_.empty() && held_ + bytes > allowance) {
         break;
       }
@@ -113,7 +114,7 @@ std::optional<Credit> Schedule::grant(std::uint64_t allowance) {
       ungranted_.pop_front();
     }
   }
-  return granted_ == before ? std::nullopt : std::optional(Credit{.limit = granted_});
+  return granted_ == before ? std::nullopt : std::optional(granted_);
 }
 
 // Returns the limit of the next step, and the bytes that the step takes. A write that fits the allowance is
@@ -135,23 +136,23 @@ std::pair<Position, std::uint64_t> Schedule::next_step_limit(Position ready, std
   return {ready, bytes};
 }
 
-// Moves accesses into the step. Returns false if some must wait for the next step; the calls that follow
-// those then wait too.
-bool Schedule::take_accesses(Step& step, std::uint64_t allowance) {
+// Takes the accesses of a step that ends at `limit`. Returns false if some must wait for the next step; the
+// calls that follow those then wait too.
+bool Schedule::take_accesses(std::vector<wire::Access>& accesses, Position& limit, std::uint64_t allowance) {
   std::uint64_t weight = 0;
-  while (!accesses_.empty() && accesses_.begin()->first <= step.limit.call) {
+  while (!accesses_.empty() && accesses_.begin()->first <= limit.call) {
     const auto next = accesses_.begin();
-    weight += weight_of(next->second) + (next->second.at_home ? next->second.bytes : 0);
-    if (weight > std::min(allowance / steps_per_allowance, most_step_bytes) && !step.accesses.empty()) {
-      step.limit = std::max(stepped_, Position{.call = next->first, .round = 0});
+    weight += weight_of(next->second) + (next->second.at_home() ? next->second.bytes() : 0);
+    if (weight > std::min(allowance / steps_per_allowance, most_step_bytes) && !accesses.empty()) {
+      limit = std::max(stepped_, Position{.call = next->first, .round = 0});
       return false;
     }
-    step.accesses.push_back(std::move(accesses_.extract(next).mapped()));
+    accesses.push_back(std::move(accesses_.extract(next).mapped()));
   }
   return true;
 }
 
-std::optional<Step> Schedule::step(std::uint64_t allowance, std::uint64_t unheld_calls) {
+std::optional<wire::Step> Schedule::step(std::uint64_t allowance, std::uint64_t unheld_calls) {
   const std::uint64_t running = steps_ - slowest_.steps;
   if (closed_ || running >= 2 || (failure_ && !slowest_.frozen)) {
     return std::nullopt;
@@ -160,25 +161,28 @@ std::optional<Step> Schedule::step(std::uint64_t allowance, std::uint64_t unheld
     step_ends_.pop_front();
   }
   const std::uint64_t calls = step_ends_.empty() ? unheld_calls : std::min(unheld_calls, step_ends_.front());
-  const auto [limit, bytes] =
-      next_step_limit(std::min(slowest_.ready, {.call = calls, .round = 0}), allowance);
-  const bool has_large_access = !accesses_.empty() && accesses_.begin()->second.at_home;
+  auto [limit, bytes] = next_step_limit(std::min(slowest_.ready, {.call = calls, .round = 0}), allowance);
+  const bool has_large_access = !accesses_.empty() && accesses_.begin()->second.at_home();
   if (running > 0 && bytes < bytes_worth_queueing && !has_large_access) {
     return std::nullopt;
   }
-  Step step{.limit = limit};
-  const bool has_all_accesses = take_accesses(step, allowance);
-  if (last_call_ && step.limit.call > *last_call_) {
+  wire::Step step;
+  std::vector<wire::Access> accesses;
+  const bool has_all_accesses = take_accesses(accesses, limit, allowance);
+  if (last_call_ && limit.call > *last_call_) {
     closed_ = true;
     failure_.reset();  // every rank made its last call, and all has arrived
-  } else if (failure_ && step.limit == slowest_.ready && has_all_accesses) {
+  } else if (failure_ && limit == slowest_.ready && has_all_accesses) {
     closed_ = true;
-    step.abort = failure_;
-  } else if (step.limit == stepped_ && step.accesses.empty()) {
+    set_error(step, failure_);
+  } else if (limit == stepped_ && accesses.empty()) {
     return std::nullopt;
   }
-  step.accesses = merge_accesses(std::move(step.accesses));
-  stepped_ = step.limit;
+  for (wire::Access& access : merge_accesses(std::move(accesses))) {
+    *step.add_accesses() = std::move(access);
+  }
+  to_wire(limit, step.mutable_limit());
+  stepped_ = limit;
   ++steps_;
   return step;
 }

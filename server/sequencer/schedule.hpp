@@ -15,13 +15,13 @@ namespace millrace::server {
 // `granted` the ranks have credit. The job holds memory from `retired` to `granted`.
 class Schedule {
  public:
-  void on(const proto::Calls& calls);
-  void on(proto::Access access);
-  void on(const proto::RoundMemory& round_memory);
+  void on(const wire::Calls& calls);
+  void on(wire::Access access);
+  void on(const wire::RoundMemory& round_memory);
   void on(const proto::Progress& slowest) { slowest_ = slowest; }
 
-  // Returns the background closes and syncs that can be accepted now, if there are new ones.
-  std::optional<proto::Accepted> accept();
+  // Returns the number of calls that are accepted, if a further background close or sync can be.
+  std::optional<std::uint64_t> accept();
 
   // Whether some accepted call still needs credit, or has input that the aggregators have not taken yet.
   bool owes_accepted_calls() const { return slowest_.ready.call < accepted_ && !failure_; }
@@ -31,11 +31,11 @@ class Schedule {
 
   // Returns new credit, if any, that keeps held() within `allowance`. If nothing is held, one round is
   // granted whatever its size. Throws if a call names an unknown decomposition.
-  std::optional<proto::Credit> grant(std::uint64_t allowance);
+  std::optional<proto::Position> grant(std::uint64_t allowance);
 
   // The next step, if there is one that every aggregator holds the input for. It stays within the first
   // `unheld_calls` calls.
-  std::optional<proto::Step> step(std::uint64_t allowance, std::uint64_t unheld_calls);
+  std::optional<wire::Step> step(std::uint64_t allowance, std::uint64_t unheld_calls);
 
   std::uint64_t held() const { return held_; }
   bool ending() const { return last_call_ || failure_; }
@@ -57,15 +57,15 @@ class Schedule {
     std::uint32_t rounds = 1;
   };
 
-  bool take_accesses(proto::Step& step, std::uint64_t allowance);
+  bool take_accesses(std::vector<wire::Access>& accesses, proto::Position& limit, std::uint64_t allowance);
   std::pair<proto::Position, std::uint64_t> next_step_limit(proto::Position ready,
                                                             std::uint64_t allowance) const;
 
   proto::Progress slowest_;      // the least progress of any aggregator
   std::deque<Entry> ungranted_;  // from granted_.call on
   std::deque<Grant> grants_;     // the rounds that hold memory
-  std::map<proto::DecompositionId, proto::RoundMemory> round_memory_;
-  std::multimap<std::uint64_t, proto::Access> accesses_;  // by the calls that they follow
+  std::map<proto::DecompositionId, wire::RoundMemory> round_memory_;
+  std::multimap<std::uint64_t, wire::Access> accesses_;  // by the calls that they follow
 
   // The ranks can send no values until a decomposition's step is over, so that step opens no file after it.
   bool follows_decomposition_ = false;

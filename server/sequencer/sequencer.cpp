@@ -9,147 +9,144 @@ namespace millrace::server {
 
 using namespace proto;
 
+constexpr std::uint64_t most_grace_ms = 1ULL << 42;  // over a century; more would overflow the clock
+
 Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
     : settings_(std::move(settings)),
       budget_(settings_.memory, settings_.jobs, aggregators),
       last_busy_(now),
       last_progress_(now) {}
 
-void Sequencer::tell_all(JobId job, Body body) {
-  orders_.push_back({.job = job, .body = std::move(body)});
+wire::Body& Sequencer::tell_all(JobId job) {
+  return orders_.emplace_back(Message{.job = job}).body;
 }
 
 void Sequencer::on(Message message, Instant now) {
-  if (const auto* request = std::get_if<Join>(&message.body)) {
-    join(message.home.value_or(0), *request, now);
-    return;
+  const wire::Body& body = message.body;
+  if (body.has_join()) {
+    join(message.home.value_or(0), body.join(), now);
+  } else if (body.has_stop_after_ms()) {
+    const std::chrono::milliseconds grace(std::min<std::uint64_t>(body.stop_after_ms(), most_grace_ms));
+    stop_by_ = std::min(stop_by_.value_or(Instant::max()), now + grace);
+  } else if (body.has_storage_progress() || body.has_await_closes()) {
+    orders_.push_back(std::move(message));        // so an AwaitCloses follows every `accepted` so far
+  } else if (schedules_.contains(message.job)) {  // the job may have ended while the message was on its way
+    on_job_message(message.job, std::move(message.body), now);
   }
-  if (const auto* stop = std::get_if<Stop>(&message.body)) {
-    stop_by_ = std::min(stop_by_.value_or(Instant::max()), now + stop->grace);
-    return;
-  }
-  if (std::holds_alternative<StorageProgress>(message.body)) {
-    tell_all({}, StorageProgress{});
-    return;
-  }
-  if (std::holds_alternative<AwaitCloses>(message.body)) {
-    orders_.push_back(std::move(message));  // it follows every Accepted so far to its aggregator
-    return;
-  }
-  const auto found = schedules_.find(message.job);
-  if (found == schedules_.end()) {
-    return;  // the job ended while the message was on its way
-  }
-  Schedule& schedule = found->second;
-  std::visit(Overloaded{[&](Calls& calls) {
-                          schedule.on(calls);
-                          close_order_.describe(message.job, calls);
-                          tell_all(message.job, std::move(calls));
-                        },
-                        [&](Access& access) { schedule.on(std::move(access)); },
-                        [&](RoundMemory& round_memory) { schedule.on(round_memory); },
-                        [&](WeightMemory& weights) { budget_.hold_weights(message.job, weights.bytes); },
-                        [&](Progress& progress) {
-                          schedule.on(progress);
-                          last_progress_ = now;
-                        },
-                        [&](Fault& fault) { fail_after_accepted_calls(message.job, fault.error); },
-                        [](auto&) {
-                          proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
-                        }},
-             message.body);
 }
 
-void Sequencer::refuse(std::uint32_t home, const Join& join, const Error& reason) {
-  orders_.push_back(
-      {.body =
-           Registration{
-               .connection = join.connection, .rank = join.rank, .job_limits = {}, .refusal = reason},
-       .home = home});
+void Sequencer::on_job_message(JobId job, wire::Body body, Instant now) {
+  Schedule& schedule = schedules_.at(job);
+  if (body.has_calls()) {
+    schedule.on(body.calls());
+    close_order_.describe(job, body.calls());
+    tell_all(job) = std::move(body);
+  } else if (body.has_access()) {
+    schedule.on(std::move(*body.mutable_access()));
+  } else if (body.has_round_memory()) {
+    schedule.on(body.round_memory());
+  } else if (body.has_weight_bytes()) {
+    budget_.hold_weights(job, body.weight_bytes());
+  } else if (body.has_progress()) {
+    schedule.on(from_wire(body.progress()));
+    last_progress_ = now;
+  } else if (body.has_fault()) {
+    fail_after_accepted_calls(job, from_wire(body.fault()));
+  } else {
+    proto::fail(ErrorCode::connection, "a message that is not for the sequencer");
+  }
 }
 
-bool Sequencer::admit(std::uint32_t home, const Join& join, Instant now) {
+wire::Registration& Sequencer::answer(std::uint32_t home, const wire::Join& join, JobId job) {
+  wire::Registration& registration =
+      *orders_.emplace_back(Message{.job = job, .home = home}).body.mutable_registration();
+  registration.set_connection(join.connection());
+  registration.set_rank(join.rank());
+  return registration;
+}
+
+void Sequencer::refuse(std::uint32_t home, const wire::Join& join, const Error& reason) {
+  set_error(answer(home, join, {}), reason);
+}
+
+bool Sequencer::admit(std::uint32_t home, const wire::Join& join, Instant now) {
   const JobId job{jobs_admitted_ + 1};
-  std::optional<JobLimits> job_limits;
+  std::optional<wire::JobLimits> job_limits;
   if (!stop_by_) {
-    job_limits = budget_.admit(job, join.size);
+    job_limits = budget_.admit(job, join.size());
   }
-  JoiningJob joining{
-      .joined = std::vector<bool>(join.size), .missing = join.size, .deadline = now + settings_.join_timeout};
+  JoiningJob joining{.joined = std::vector<bool>(join.size()),
+                     .missing = join.size(),
+                     .deadline = now + settings_.join_timeout};
   if (job_limits) {
     ++jobs_admitted_;
-    job_limits->stripe_size = settings_.storage.stripe_size;
-    job_limits->rearranger = settings_.rearranger;
+    job_limits->set_stripe_size(settings_.storage.stripe_size);
+    job_limits->set_rearranger(proto::index_of(settings_.rearranger));
     joining.job = job;
     joining.job_limits = *job_limits;
-    joining_[join.name] = std::move(joining);
+    joining_[join.name()] = std::move(joining);
     schedules_.emplace(job, Schedule());
-    close_order_.admit(job, join.model);
-    tell_all(job, Admit{.name = join.name,
-                        .size = join.size,
-                        .job_limits = *job_limits,
-                        .model = join.model,
-                        .closing = join.closing});
+    close_order_.admit(job, ModelId{join.model()});
+    wire::Admit& admission = *tell_all(job).mutable_admit();
+    *admission.mutable_job() = join;
+    *admission.mutable_job_limits() = *job_limits;
   } else if (stop_by_) {
-    refuse(home, join, {ErrorCode::connection, "job '" + join.name + "' is refused: the server is stopping"});
+    refuse(home, join,
+           {ErrorCode::connection, "job '" + join.name() + "' is refused: the server is stopping"});
   } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
     queued_.emplace_back(home, join);
   } else {
     // The job's other ranks are refused too, even if a place becomes free before they connect.
     joining.failure.emplace(ErrorCode::connection,
-                            concat("job '", join.name, "' is refused: the server has its limit of ",
+                            concat("job '", join.name(), "' is refused: the server has its limit of ",
                                    settings_.jobs, " jobs at once, which --jobs sets"));
-    joining_[join.name] = std::move(joining);
+    joining_[join.name()] = std::move(joining);
   }
-  return joining_.contains(join.name);
+  return joining_.contains(join.name());
 }
 
-void Sequencer::join(std::uint32_t home, const Join& join, Instant now) {
-  if (!joining_.contains(join.name)) {
+void Sequencer::join(std::uint32_t home, const wire::Join& join, Instant now) {
+  if (!joining_.contains(join.name())) {
     const bool is_joining = admit(home, join, now);
     if (!is_joining) {
       return;
     }
   }
-  JoiningJob& joining = joining_.at(join.name);
+  JoiningJob& joining = joining_.at(join.name());
   const JobId job = joining.job;
-  const bool fits = join.size == joining.joined.size() && !joining.joined[join.rank];
+  const bool fits = join.size() == joining.joined.size() && !joining.joined[join.rank()];
   if (!fits && joining.failure && joining.failure->code() != ErrorCode::disagreement) {
     refuse(home, join,
-           within("each launch needs a job name of its own, and an earlier '" + join.name + "' has failed",
+           within("each launch needs a job name of its own, and an earlier '" + join.name() + "' has failed",
                   *joining.failure));
     return;
   }
   if (!fits) {
     fail(job, {ErrorCode::disagreement,
-               join.size == joining.joined.size()
-                   ? concat("two processes connected as rank ", join.rank, " of job '", join.name,
+               join.size() == joining.joined.size()
+                   ? concat("two processes connected as rank ", join.rank(), " of job '", join.name(),
                             "'; each launch needs a job name of its own")
-                   : concat("rank ", join.rank, " says that job '", join.name, "' has ", join.size,
+                   : concat("rank ", join.rank(), " says that job '", join.name(), "' has ", join.size(),
                             " ranks, and another that it has ", joining.joined.size())});
   }
   if (joining.failure) {
     refuse(home, join, *joining.failure);
   } else {
-    orders_.push_back(
-        {.job = job,
-         .body =
-             Registration{.connection = join.connection, .rank = join.rank, .job_limits = joining.job_limits},
-         .home = home});
+    *answer(home, join, job).mutable_job_limits() = joining.job_limits;
   }
   if (fits) {
-    joining.joined[join.rank] = true;
+    joining.joined[join.rank()] = true;
     --joining.missing;
     while (joining.missing > 0 && joining.joined[joining.first_absent]) {
       ++joining.first_absent;
     }
-    joining.least_staging = std::min(joining.least_staging, join.staging);
+    joining.read_ahead_bytes = std::min(joining.read_ahead_bytes, join.read_ahead_bytes());
   }
   if (joining.missing == 0) {
     if (!joining.failure) {
-      tell_all(job, AllJoined{joining.least_staging});
+      tell_all(job).set_all_joined(joining.read_ahead_bytes);
     }
-    joining_.erase(join.name);
+    joining_.erase(join.name());
   }
 }
 
@@ -162,7 +159,7 @@ void Sequencer::fail(JobId job, const Error& error) {
   if (!newly_failed) {
     return;
   }
-  tell_all(job, Freeze{});
+  tell_all(job).set_freeze(true);
   for (auto& [name, joining] : joining_) {
     if (joining.job == job) {
       joining.failure = error;
@@ -215,23 +212,23 @@ void Sequencer::expire(Instant now) {
 }
 
 void Sequencer::advance(JobId job, Schedule& schedule) {
-  if (const std::optional<Accepted> accepted =
+  if (const std::optional<std::uint64_t> accepted =
           postponed_failures_.contains(job) ? std::nullopt : schedule.accept()) {
-    close_order_.accept(job, accepted->calls);
-    tell_all(job, *accepted);
+    close_order_.accept(job, *accepted);
+    tell_all(job).set_accepted(*accepted);
   }
   try {
-    const std::optional<Credit> credit = schedule.grant(budget_.allowance(job));
+    const std::optional<Position> credit = schedule.grant(budget_.allowance(job));
     if (credit) {
-      tell_all(job, *credit);
+      to_wire(*credit, tell_all(job).mutable_credit());
     }
   } catch (const Error& error) {
     fail(job, error);
   }
   budget_.hold(job, schedule.held());
   while (auto step = schedule.step(budget_.allowance(job), close_order_.unheld_calls(job))) {
-    close_order_.note_stepped(job, step->limit.call);
-    tell_all(job, std::move(*step));
+    close_order_.note_stepped(job, step->limit().call());
+    *tell_all(job).mutable_step() = std::move(*step);
   }
 }
 
@@ -239,7 +236,7 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
   last_busy_ = schedules_.empty() ? last_busy_ : now;
   const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
     if (each.second.over()) {
-      tell_all(each.first, End{each.second.failure()});
+      set_error(*tell_all(each.first).mutable_end(), each.second.failure());
       budget_.release(each.first);
       close_order_.end(each.first);
     }
@@ -260,7 +257,7 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
   }
   if (stop_by_ && schedules_.empty() && !exited_) {
     exited_ = true;
-    tell_all({}, Exit{});
+    tell_all({}).set_exit(true);
   }
   return std::exchange(orders_, {});
 }

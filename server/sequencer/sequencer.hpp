@@ -27,24 +27,28 @@ class Sequencer {
   // ranks that connect later are told why.
   struct JoiningJob {
     proto::JobId job{};
-    proto::JobLimits job_limits;
+    wire::JobLimits job_limits;
     std::vector<bool> joined;
     std::uint32_t missing = 0;
     proto::Instant deadline;
     std::optional<Error> failure;
-    std::uint64_t least_staging = UINT64_MAX;
+    std::uint64_t read_ahead_bytes = UINT64_MAX;  // the least of any rank
     std::uint32_t first_absent = 0;
   };
 
-  void join(std::uint32_t home, const proto::Join& join, proto::Instant now);
-  bool admit(std::uint32_t home, const proto::Join& join, proto::Instant now);
-  void refuse(std::uint32_t home, const proto::Join& join, const Error& reason);
+  void on_job_message(proto::JobId job, wire::Body body, proto::Instant now);
+  void join(std::uint32_t home, const wire::Join& join, proto::Instant now);
+  bool admit(std::uint32_t home, const wire::Join& join, proto::Instant now);
+  void refuse(std::uint32_t home, const wire::Join& join, const Error& reason);
   void fail(proto::JobId job, const Error& error);
   void fail_after_accepted_calls(proto::JobId job, const Error& error);
   void take_up_postponed_failures(proto::Instant now);
   void expire(proto::Instant now);
   void advance(proto::JobId job, Schedule& schedule);
-  void tell_all(proto::JobId job, proto::Body body);
+
+  // These queue an order, and return it to be filled in.
+  wire::Body& tell_all(proto::JobId job);
+  wire::Registration& answer(std::uint32_t home, const wire::Join& join, proto::JobId job);
 
   Settings settings_;
   Budget budget_;
@@ -52,7 +56,7 @@ class Sequencer {
   CloseOrder close_order_;
   std::map<proto::JobId, Error> postponed_failures_;
   std::map<std::string, JoiningJob> joining_;
-  std::vector<std::pair<std::uint32_t, proto::Join>> queued_;  // joins that wait for another job to end
+  std::vector<std::pair<std::uint32_t, wire::Join>> queued_;  // joins that wait for another job to end
   std::vector<proto::Message> orders_;
   std::uint64_t jobs_admitted_ = 0;
   proto::Instant last_busy_;      // when there last was a job

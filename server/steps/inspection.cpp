@@ -51,32 +51,32 @@ void with_weight_file(const StepContext& context, const std::string& path,
 
 }  // namespace
 
-std::string inspect(const StepContext& context, const Inspect& call) {
-  context.check_path(call.path, call.directory);
+std::string inspect(const StepContext& context, const wire::Inspect& call) {
+  context.check_path(call.path(), call.directory());
   std::string answer;
-  switch (call.what) {
-    case Inspect::What::stream_file:
-      context.group.on_first([&] { answer = encode(read_stream_file(call.path)); });
+  switch (call.what()) {
+    case wire::Inspect::STREAM_FILE:
+      context.group.on_first([&] { answer = encode(read_stream_file(call.path())); });
       context.group.broadcast(answer);
       break;
-    case Inspect::What::weight_file:
-      with_weight_file(context, call.path, [&](const WeightFile& file) { answer = encode(file.grids()); });
+    case wire::Inspect::WEIGHT_FILE:
+      with_weight_file(context, call.path(), [&](const WeightFile& file) { answer = encode(file.grids()); });
       break;
-    case Inspect::What::new_file:
-      context.group.on_first([&] { check_can_create(call.path); });
+    case wire::Inspect::NEW_FILE:
+      context.group.on_first([&] { check_can_create(call.path()); });
       break;
-    case Inspect::What::new_directory:
-      context.group.on_first([&] { check_can_add(call.path); });
+    default:
+      context.group.on_first([&] { check_can_add(call.path()); });
       break;
   }
   return answer;
 }
 
-std::shared_ptr<Weights> load_weights(const StepContext& context, const LoadWeights& call,
+std::shared_ptr<Weights> load_weights(const StepContext& context, const wire::LoadWeights& call,
                                       std::uint64_t most_bytes) {
-  context.check_path(call.path, call.directory);
+  context.check_path(call.path(), call.directory());
   std::shared_ptr<Weights> weights;
-  with_weight_file(context, call.path, [&](const WeightFile& file) {
+  with_weight_file(context, call.path(), [&](const WeightFile& file) {
     weights = std::make_shared<Weights>(context.group, context.regridding_threads, file, call,
                                         context.settings.memory, most_bytes);
   });

@@ -12,9 +12,9 @@ namespace millrace::server {
 // Both are collective, and throw the same Error everywhere.
 
 // Returns the payload of the call's outcome.
-std::string inspect(const StepContext& context, const proto::Inspect& call);
+std::string inspect(const StepContext& context, const wire::Inspect& call);
 
-std::shared_ptr<Weights> load_weights(const StepContext& context, const proto::LoadWeights& call,
+std::shared_ptr<Weights> load_weights(const StepContext& context, const wire::LoadWeights& call,
                                       std::uint64_t most_bytes);
 
 }  // namespace millrace::server

@@ -48,85 +48,88 @@ void StepExecutor::JobStep::note_writers(FileId id, BatchedFile& opened) {
   }
 }
 
-void StepExecutor::JobStep::perform(const StepCall& step_call, const Open& call) {
+void StepExecutor::JobStep::open(const StepCall& step_call) {
+  const wire::Open& call = step_call.call->open();
   const FileId id{step_call.number};
-  const auto open = [&]() -> BatchedFile& {
+  const auto add_file = [&]() -> BatchedFile& {
     BatchedFile& opened =
         job_.files.try_emplace(id, context_, input_.name, id, call, failed_close()).first->second;
     note_writers(id, opened);
     return opened;
   };
-  if (!call.mode) {
-    open();
+  if (!call.has_mode()) {
+    add_file();
     return;
   }
-  run_with_outcome(step_call, [&](Outcome&) { return encode(open().schema()); });
-  if (const std::optional<Error> error = last_outcome().error; error && call.assumed) {
-    note_failed_close(error.value());
+  run_with_outcome(step_call, [&](wire::Outcome&) { return encode(add_file().schema()); });
+  if (last_outcome().has_error() && call.has_assumed()) {
+    note_failed_close(from_wire(last_outcome().error()));
   }
 }
 
-void StepExecutor::JobStep::perform(const StepCall& step_call, const FileAction& call) {
-  BatchedFile& target = file(call.file);
-  if (call.how == FileAction::How::abandon) {
+void StepExecutor::JobStep::perform_file_action(const StepCall& step_call) {
+  const wire::FileAction& call = step_call.call->file_action();
+  BatchedFile& target = file(call.file());
+  if (call.how() == wire::FileAction::ABANDON) {
     target.abandon();
   } else if (syncs_with_later_flush_.contains(step_call.number) && target.can_share_flush()) {
-    unflushed_syncs_[call.file].push_back(&step_call);
+    unflushed_syncs_[call.file()].push_back(&step_call);
   } else {
-    run_with_outcome(step_call, [&](Outcome& outcome) { return act(target, call, outcome); });
+    run_with_outcome(step_call, [&](wire::Outcome& outcome) { return act(target, call, outcome); });
     answer_earlier_syncs(call);
   }
-  if (call.how >= FileAction::How::close) {
-    job_.files.erase(call.file);
+  if (ends_file(*step_call.call)) {
+    job_.files.erase(FileId{call.file()});
   }
 }
 
-std::string StepExecutor::JobStep::act(BatchedFile& target, const FileAction& call, Outcome& outcome) {
-  const auto sharing = unflushed_syncs_.find(call.file);
+std::string StepExecutor::JobStep::act(BatchedFile& target, const wire::FileAction& call,
+                                       wire::Outcome& outcome) {
+  const auto sharing = unflushed_syncs_.find(call.file());
   const std::uint64_t syncs = 1 + (sharing == unflushed_syncs_.end() ? 0 : sharing->second.size());
-  if (call.how == FileAction::How::close) {
+  if (call.how() == wire::FileAction::CLOSE) {
     target.close();
-    outcome.stamp = call.background ? target.stamp() : 0;
+    outcome.set_stamp(call.background() ? target.stamp() : 0);
     return {};
   }
-  if (call.how == FileAction::How::sync) {
+  if (call.how() == wire::FileAction::SYNC) {
     const bool keeps_up = target.sync();
-    outcome.syncs_per_flush = keeps_up && syncs == 1 ? 0 : syncs;
+    outcome.set_syncs_per_flush(keeps_up && syncs == 1 ? 0 : syncs);
   } else {
     target.check();
   }
   if (!target.is_writable()) {
-    note_writers(call.file, target);
+    note_writers(FileId{call.file()}, target);
     return encode(target.schema());
   }
   for (const Dimension& dimension : target.schema().dimensions()) {
-    outcome.lengths.push_back(dimension.length);
+    outcome.add_lengths(dimension.length);
   }
   return {};
 }
 
 // The syncs that left their flush to this call get its outcome, and get it first.
-void StepExecutor::JobStep::answer_earlier_syncs(const FileAction& call) {
-  const Outcome shared = last_outcome();
-  bool background = call.background;
-  if (const auto syncs = unflushed_syncs_.extract(call.file)) {
+void StepExecutor::JobStep::answer_earlier_syncs(const wire::FileAction& call) {
+  const Message shared = result_.outcomes.back();
+  bool background = call.background();
+  if (const auto syncs = unflushed_syncs_.extract(call.file())) {
     for (const StepCall* sync : syncs.mapped()) {
-      Outcome outcome = shared;
-      outcome.call = sync->number;
-      result_.outcomes.insert(result_.outcomes.end() - 1, {.job = input_.job, .body = std::move(outcome)});
-      background = background || is_background(sync->call->request);
+      result_.outcomes.insert(result_.outcomes.end() - 1, shared)
+          ->body.mutable_outcome()
+          ->set_call(sync->number);
+      background = background || is_background(*sync->call);
     }
   }
-  if (background && shared.error) {
-    note_failed_close(*shared.error);
+  if (background && last_outcome().has_error()) {
+    note_failed_close(from_wire(last_outcome().error()));
   }
 }
 
-void StepExecutor::JobStep::perform(const StepCall& step_call, const Leave& call) {
+void StepExecutor::JobStep::leave(const StepCall& step_call) {
   left_ = true;
-  if (call.finish) {
-    run_with_outcome(step_call, [&](Outcome& outcome) {
-      outcome.error = close_all();
+  if (step_call.call->leave()) {
+    run_with_outcome(step_call, [&](wire::Outcome& outcome) {
+      set_error(outcome, close_all());
       return std::string();
     });
     return;

@@ -20,14 +20,13 @@ std::string StepExecutor::JobStep::within_frame(std::string payload, const Batch
 }
 
 // Whether the pending reads can be put off until after this item, to be read in one batch.
-bool StepExecutor::JobStep::joins_reads(const std::variant<StepCall, Access>& item) const {
+bool StepExecutor::JobStep::joins_reads(const std::variant<StepCall, wire::Access>& item) const {
   const auto* step_call = std::get_if<StepCall>(&item);
-  if (reads_.empty() ||
-      (step_call != nullptr && std::holds_alternative<CachedReads>(step_call->call->request))) {
+  if (reads_.empty() || (step_call != nullptr && step_call->call->has_cached_reads())) {
     return true;
   }
-  const auto* call = step_call != nullptr ? std::get_if<Transfer>(&step_call->call->request) : nullptr;
-  return call != nullptr && call->read_as && call->file == reads_.front()->transfer().file;
+  return step_call != nullptr && step_call->transfer().has_read_as() &&
+         step_call->transfer().file() == reads_.front()->transfer().file();
 }
 
 void StepExecutor::JobStep::perform_reads() {
@@ -37,7 +36,7 @@ void StepExecutor::JobStep::perform_reads() {
   }
   std::vector<BatchedFile::ReadResult> results;
   try {
-    results = file(step_calls.front()->transfer().file).read(step_calls);
+    results = file(step_calls.front()->transfer().file()).read(step_calls);
   } catch (const Error& error) {
     results.assign(step_calls.size(), {.failure = error});
   }
@@ -54,36 +53,32 @@ void StepExecutor::JobStep::perform_reads() {
 }
 
 void StepExecutor::JobStep::end_read(const StepCall& step_call, BatchedFile::ReadResult result) {
-  const Transfer& call = step_call.transfer();
+  const wire::Transfer& call = step_call.transfer();
   if (!result.failure && result.out_of_range > 0) {
-    result.failure.emplace(
-        ErrorCode::range, concat("'", file(call.file).path(), "': ", result.out_of_range,
-                                 result.out_of_range == 1 ? " value" : " values", " of variable '", call.name,
-                                 "' did not fit the type ", name_of(call.read_as.value_or(call.type)),
-                                 " and became the fill value"));
+    result.failure.emplace(ErrorCode::range, concat("'", file(call.file()).path(), "': ", result.out_of_range,
+                                                    result.out_of_range == 1 ? " value" : " values",
+                                                    " of variable '", call.name(), "' did not fit the type ",
+                                                    name_of(read_type(call)), " and became the fill value"));
   }
   if (result.failure) {
-    result_.outcomes.push_back(
-        {.job = input_.job, .body = Outcome{.call = step_call.number, .error = std::move(result.failure)}});
+    set_error(add_outcome(step_call.number), result.failure);
   }
 }
 
-void StepExecutor::JobStep::perform(const StepCall& step_call, const GetAll& call) {
-  run_with_outcome(step_call, [&](Outcome&) {
-    BatchedFile& source = file(call.file);
-    std::string values = source.get(call.variable, call.slab);
-    std::uint64_t elements = 0;
-    for (const VariableId variable : call.further) {
-      const Shape shape = source.schema().shape(variable);
-      elements = checked_sum(elements, element_count(shape));
-      if (elements > limits::frame_bytes / sizeof(double)) {
-        fail(ErrorCode::invalid, "too many values are asked for ahead");
-      }
-      values += source.get(variable, whole_slab(shape));
+std::string StepExecutor::JobStep::get_all(const wire::SlabOfVariable& call) {
+  BatchedFile& source = file(call.file());
+  std::string values = source.get(VariableId{call.variable()}, from_wire(call.slab()));
+  std::uint64_t elements = 0;
+  for (const std::uint32_t variable : call.further()) {
+    const Shape shape = source.schema().shape(VariableId{variable});
+    elements = checked_sum(elements, element_count(shape));
+    if (elements > limits::frame_bytes / sizeof(double)) {
+      fail(ErrorCode::invalid, "too many values are asked for ahead");
     }
-    context_.group.broadcast(values);
-    return within_frame(std::move(values), source);
-  });
+    values += source.get(VariableId{variable}, whole_slab(shape));
+  }
+  context_.group.broadcast(values);
+  return within_frame(std::move(values), source);
 }
 
 }  // namespace millrace::server

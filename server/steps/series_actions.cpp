@@ -172,12 +172,12 @@ std::string digest_of(CrashSafeFile& file, const std::string& name, std::optiona
   return std::to_string(digest >> 8U | 1U);
 }
 
-std::vector<std::string> digests_of(const StepContext& context, const SeriesAction& call) {
-  const std::unique_ptr<CrashSafeFile> file = context.storage.open(call.path, Mode::read, {});
+std::vector<std::string> digests_of(const StepContext& context, const wire::SeriesAction& call) {
+  const std::unique_ptr<CrashSafeFile> file = context.storage.open(call.path(), Mode::read, {});
   std::vector<std::string> digests;
   try {
-    for (const std::string& name : call.variables) {
-      digests.push_back(digest_of(*file, name, call.record));
+    for (const std::string& name : call.variables()) {
+      digests.push_back(digest_of(*file, name, record_of(call)));
     }
   } catch (const Error&) {
     file->abandon();
@@ -202,38 +202,38 @@ void remove_emptied_directories(fs::path directory, const fs::path& new_name) {
   }
 }
 
-std::vector<std::string> act_alone(const Settings& settings, const SeriesAction& call) {
-  using How = SeriesAction::How;
-  const fs::path path = call.path;
+std::vector<std::string> act_alone(const Settings& settings, const wire::SeriesAction& call) {
+  const fs::path path = call.path();
   std::vector<std::string> answer;
-  switch (call.how) {
-    case How::list:
+  switch (call.how()) {
+    case wire::SeriesAction::LIST:
       renew_names(path);
-      return SeriesListing(settings.root).list(path.parent_path(), call.argument);
-    case How::check: {
+      return SeriesListing(settings.root).list(path.parent_path(), call.argument());
+    case wire::SeriesAction::CHECK: {
       const fs::path file = linked_file(path);
       check_displaceable(file);
       return {seen_from(path, shortened_path(file)), seen_from(path, constants_path(file)),
               std::to_string(bits_by_rule(settings.file_rules, path))};
     }
-    case How::displace:
+    case wire::SeriesAction::DISPLACE:
       return displace_named(path);
-    case How::shorten:
+    case wire::SeriesAction::SHORTEN:
       answer = displace_named(path);
       [[fallthrough]];
-    case How::settle:
+    case wire::SeriesAction::SETTLE:
       settle_working_files(linked_file(path));
       break;
-    case How::rename:
-      make_directories(fs::path(call.argument).parent_path(), call.umask);
-      answer = displace_named(call.argument);
-      rename_with_journal(path, linked_file(call.argument));
-      remove_emptied_directories(path.parent_path(), call.argument);
+    case wire::SeriesAction::RENAME:
+      make_directories(fs::path(call.argument()).parent_path(),
+                       call.has_umask() ? std::optional(call.umask()) : std::nullopt);
+      answer = displace_named(call.argument());
+      rename_with_journal(path, linked_file(call.argument()));
+      remove_emptied_directories(path.parent_path(), call.argument());
       break;
-    case How::remove:
+    case wire::SeriesAction::REMOVE:
       remove_side_file(path);
       break;
-    case How::digest:
+    default:
       break;
   }
   return answer;
@@ -241,13 +241,13 @@ std::vector<std::string> act_alone(const Settings& settings, const SeriesAction&
 
 }  // namespace
 
-std::string act_on_series(const StepContext& context, const SeriesAction& call) {
-  context.check_path(call.path, call.directory);
-  if (call.how == SeriesAction::How::rename) {
-    context.check_path(call.argument, {});
+std::string act_on_series(const StepContext& context, const wire::SeriesAction& call) {
+  context.check_path(call.path(), call.directory());
+  if (call.how() == wire::SeriesAction::RENAME) {
+    context.check_path(call.argument(), {});
   }
   std::string answer;
-  if (call.how == SeriesAction::How::digest) {
+  if (call.how() == wire::SeriesAction::DIGEST) {
     answer = encode(digests_of(context, call));
   } else {
     context.group.on_first([&] { answer = encode(act_alone(context.settings, call)); });

@@ -8,6 +8,6 @@
 namespace millrace::server {
 
 // Collective, and throws the same Error everywhere. Returns the payload of the call's outcome.
-std::string act_on_series(const StepContext& context, const proto::SeriesAction& call);
+std::string act_on_series(const StepContext& context, const wire::SeriesAction& call);
 
 }  // namespace millrace::server

@@ -15,16 +15,18 @@ namespace millrace::server {
 // A call, or those rounds of it that a step covers.
 struct StepCall {
   std::uint64_t number = 0;
-  std::shared_ptr<const proto::Call> call;
+  std::shared_ptr<const wire::Call> call;
   std::vector<proto::Segment> segments;  // of a Decompose: those of this aggregator's own ranks
   BlockRun run;                          // of a Transfer
 
-  const proto::Transfer& transfer() const { return std::get<proto::Transfer>(call->request); }
+  const wire::Transfer& transfer() const { return call->transfer(); }
 };
 
 // The ranks' accesses that this one stands for. Only aggregator 0 has the parts of a merged access.
-inline std::span<const proto::Access> parts_of(const proto::Access& access) {
-  return access.merged ? std::span(access.parts) : std::span(&access, 1);
+inline std::vector<const wire::Access*> parts_of(const wire::Access& access) {
+  return access.merged()
+             ? std::vector<const wire::Access*>(access.parts().pointer_begin(), access.parts().pointer_end())
+             : std::vector{&access};
 }
 
 // The values of a put at home, or the room for those of a get, as the rank's home holds them.
@@ -39,10 +41,10 @@ struct StepInput {
   proto::JobId job{};
   std::string name;
   proto::ModelId model{};
-  proto::JobLimits job_limits;
+  wire::JobLimits job_limits;
   bool ranks_are_near = false;  // all of this aggregator's own ranks share its machine
   proto::Position limit;
-  std::vector<std::variant<StepCall, proto::Access>> items;
+  std::vector<std::variant<StepCall, wire::Access>> items;
   std::optional<Error> abort;
   std::vector<std::shared_ptr<SharedStaging>> lenders;  // keeps the staging that blocks use mapped
   std::map<std::size_t, HeldValues> held;               // by item, for this aggregator's own ranks

@@ -7,11 +7,11 @@ namespace millrace::server {
 using namespace proto;
 using namespace std::chrono_literals;
 
-void JobHistory::admitted(JobId job, const Admit& admission) {
+void JobHistory::admitted(JobId job, const wire::Join& join) {
   jobs_[job] = {.id = static_cast<std::uint64_t>(job),
-                .name = admission.name,
-                .ranks = admission.size,
-                .closing = std::string(name_of(admission.closing))};
+                .name = join.name(),
+                .ranks = join.size(),
+                .closing = std::string(name_of(enum_of<Closing>(join.closing())))};
   ++admitted_;
 }
 
@@ -25,28 +25,28 @@ void JobHistory::ended(JobId job, std::uint64_t calls) {
   }
 }
 
-void JobHistory::left(JobId job, std::uint32_t rank, const Goodbye& goodbye) {
+void JobHistory::left(JobId job, std::uint32_t rank, const wire::Goodbye& goodbye) {
   const auto found = jobs_.find(job);
-  if (found == jobs_.end() || goodbye.time_report.connected_us == 0) {
+  if (found == jobs_.end() || goodbye.of_job().connected_us() == 0) {
     return;
   }
   JobStatus& status = found->second;
-  const auto keep_slowest = [&](RankTimes& slowest, const TimeReport& time_report) {
+  const auto keep_slowest = [&](RankTimes& slowest, const wire::TimeReport& time_report) {
     const auto seconds = [](std::uint64_t microseconds) { return 1e-6 * static_cast<double>(microseconds); };
-    if (status.ranks_reported == 0 || seconds(time_report.blocked_us) > slowest.blocked_s) {
+    if (status.ranks_reported == 0 || seconds(time_report.blocked_us()) > slowest.blocked_s) {
       slowest = {.rank = rank,
-                 .connected_s = seconds(time_report.connected_us),
-                 .blocked_s = seconds(time_report.blocked_us),
-                 .staging_s = seconds(time_report.staging_us),
-                 .results_s = seconds(time_report.results_us),
-                 .jobs = time_report.jobs};
-      for (const CallTime& time : time_report.calls) {
-        slowest.calls_s[time.call] = seconds(time.microseconds);
+                 .connected_s = seconds(time_report.connected_us()),
+                 .blocked_s = seconds(time_report.blocked_us()),
+                 .staging_s = seconds(time_report.staging_us()),
+                 .results_s = seconds(time_report.results_us()),
+                 .jobs = time_report.jobs()};
+      for (const auto& time : time_report.calls()) {
+        slowest.calls_s[time.call()] = seconds(time.microseconds());
       }
     }
   };
-  keep_slowest(status.slowest, goodbye.time_report);
-  keep_slowest(status.program, goodbye.program);
+  keep_slowest(status.slowest, goodbye.of_job());
+  keep_slowest(status.program, goodbye.of_program());
   ++status.ranks_reported;
 }
 

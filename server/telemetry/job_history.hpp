@@ -15,11 +15,11 @@ class JobHistory {
 
   explicit JobHistory(proto::Instant now) : samples_{{.time = now, .bytes_written = 0, .bytes_read = 0}} {}
 
-  void admitted(proto::JobId job, const proto::Admit& admission);
+  void admitted(proto::JobId job, const wire::Join& join);
   void ended(proto::JobId job, std::uint64_t calls);
 
   // A rank that has finished says goodbye after its job has ended.
-  void left(proto::JobId job, std::uint32_t rank, const proto::Goodbye& goodbye);
+  void left(proto::JobId job, std::uint32_t rank, const wire::Goodbye& goodbye);
 
   // Rates are taken over the samples of the last five seconds.
   void sample(proto::Instant now, const StorageStatus& storage);

@@ -13,10 +13,10 @@ AggregatorTree::AggregatorTree(ConnectionTable& connections, std::uint32_t index
       children_(std::min(fan_out, aggregators - std::min(aggregators, first_child_))) {}
 
 std::optional<std::size_t> AggregatorTree::recognise(const Connection& from) {
-  if (from.hello.rank < first_child_ || from.hello.rank - first_child_ >= children_.size()) {
+  if (from.hello.rank() < first_child_ || from.hello.rank() - first_child_ >= children_.size()) {
     return std::nullopt;
   }
-  const std::size_t number = from.hello.rank - first_child_;
+  const std::size_t number = from.hello.rank() - first_child_;
   Child& child = children_[number];
   if (child.connection == 0) {
     child.connection = from.number;

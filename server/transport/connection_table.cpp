@@ -11,12 +11,12 @@ namespace {
 using namespace proto;
 using namespace std::chrono_literals;
 
-bool is_rank(Hello::Role role) {
-  return role == Hello::Role::home || role == Hello::Role::data;
+bool is_rank(wire::Hello::Role role) {
+  return role == wire::Hello::HOME || role == wire::Hello::DATA;
 }
 
-bool is_watched(Hello::Role role) {
-  return role == Hello::Role::home || role == Hello::Role::aggregator;
+bool is_watched(wire::Hello::Role role) {
+  return role == wire::Hello::HOME || role == wire::Hello::AGGREGATOR;
 }
 
 }  // namespace
@@ -57,24 +57,26 @@ void ConnectionTable::take(const std::string& identity, Packet packet, Instant n
 }
 
 void ConnectionTable::hand_over(Entry& entry, Message message) {
-  const auto* hello = std::get_if<Hello>(&message.body);
-  if (entry.greeted == (hello != nullptr)) {
+  if (entry.greeted == message.body.has_hello()) {
     fail(ErrorCode::connection, "a malformed message: a link begins with one greeting");
   }
-  if (hello != nullptr) {
-    if (is_rank(hello->role)) {
+  if (message.body.has_hello()) {
+    const wire::Hello& hello = message.body.hello();
+    if (is_rank(hello.role())) {
       check_room();
     }
     entry.greeted = true;
     entry.connection = {.number = entry.connection.number,
-                        .hello = *hello,
+                        .hello = hello,
                         .job = message.job,
-                        .staging = transport_->map_staging(*hello)};
-    entry.link.send({.job = message.job, .body = HelloReply{entry.connection.staging != nullptr}});
+                        .staging = transport_->map_staging(hello)};
+    Message reply{.job = message.job};
+    reply.body.set_hello_reply(entry.connection.staging != nullptr);
+    entry.link.send(reply);
   }
-  const bool goodbye = std::holds_alternative<Goodbye>(message.body);
+  const bool goodbye = message.body.has_goodbye();
   if (goodbye && !entry.departed) {
-    receiver_->left(entry.connection, std::get<Goodbye>(message.body));
+    receiver_->left(entry.connection, message.body.goodbye());
   }
   if (!entry.dismissed) {
     receiver_->received(entry.connection, std::move(message));
@@ -88,7 +90,7 @@ void ConnectionTable::hand_over(Entry& entry, Message message) {
 void ConnectionTable::check_room() const {
   const std::uint64_t most = transport_->most_ranks();
   const auto is_connected_rank = [](const auto& each) {
-    return is_rank(each.second.connection.hello.role) && !each.second.dismissed;
+    return is_rank(each.second.connection.hello.role()) && !each.second.dismissed;
   };
   if (entries_.size() > most &&
       std::cmp_greater_equal(std::ranges::count_if(entries_, is_connected_rank), most)) {
@@ -120,14 +122,14 @@ void ConnectionTable::poll(Instant now) {
   for (auto& [number, entry] : entries_) {
     entry.heard = std::min(now, entry.heard + stood_still);
     const auto silence = now - entry.heard;
-    const Hello& hello = entry.connection.hello;
-    if (is_watched(hello.role) && !entry.departed) {
+    const wire::Hello& hello = entry.connection.hello;
+    if (is_watched(hello.role()) && !entry.departed) {
       if (silence > 2 * interval && transport_->has_ended(hello)) {
-        lose(entry, concat("its process ", hello.pid, " has ended"));
+        lose(entry, concat("its process ", hello.pid(), " has ended"));
       } else if (silence > timeout_) {
         lose(entry, concat("it has been silent for ", std::chrono::duration<double>(timeout_).count(), " s"));
       }
-    } else if (silence > 2 * timeout_ && (entry.dismissed || hello.role == Hello::Role::observer)) {
+    } else if (silence > 2 * timeout_ && (entry.dismissed || hello.role() == wire::Hello::OBSERVER)) {
       expired.push_back(number);
     }
   }
@@ -168,14 +170,14 @@ void ConnectionTable::dismiss(std::uint64_t number) {
 
 bool ConnectionTable::settled() const {
   return std::ranges::all_of(entries_, [](const auto& each) {
-    return !is_watched(each.second.connection.hello.role) || each.second.departed ||
+    return !is_watched(each.second.connection.hello.role()) || each.second.departed ||
            each.second.link.settled();
   });
 }
 
 std::size_t ConnectionTable::connections() const {
   return std::ranges::count_if(entries_, [](const auto& each) {
-    return !each.second.dismissed && each.second.connection.hello.role != Hello::Role::observer;
+    return !each.second.dismissed && each.second.connection.hello.role() != wire::Hello::OBSERVER;
   });
 }
 

@@ -13,7 +13,7 @@ namespace millrace::server {
 
 struct Connection {
   std::uint64_t number = 0;  // from 1
-  proto::Hello hello;
+  wire::Hello hello;
   proto::JobId job{};
   std::shared_ptr<SharedStaging> staging;
 };
@@ -24,9 +24,9 @@ class ConnectionTable {
   class Transport {
    public:
     virtual void transmit(const std::string& identity, proto::Packet packet) = 0;
-    virtual std::shared_ptr<SharedStaging> map_staging(const proto::Hello& hello) = 0;  // null if it cannot
-    virtual bool has_ended(const proto::Hello& hello) const = 0;  // whether the sender is known to be dead
-    virtual std::uint64_t most_ranks() const = 0;                 // how many ranks may be connected
+    virtual std::shared_ptr<SharedStaging> map_staging(const wire::Hello& hello) = 0;  // null if it cannot
+    virtual bool has_ended(const wire::Hello& hello) const = 0;  // whether the sender is known to be dead
+    virtual std::uint64_t most_ranks() const = 0;                // how many ranks may be connected
 
    protected:
     ~Transport() = default;
@@ -41,7 +41,7 @@ class ConnectionTable {
     virtual void delivered(const Connection& to, proto::JobId job) = 0;
 
     // The other end has said goodbye, even if it had been dismissed.
-    virtual void left(const Connection& from, const proto::Goodbye& goodbye) = 0;
+    virtual void left(const Connection& from, const wire::Goodbye& goodbye) = 0;
 
     // A rank or an aggregator that has not been dismissed is dead, or has been cut off.
     virtual void lost(const Connection& connection, const std::string& how) = 0;

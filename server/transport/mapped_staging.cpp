@@ -89,11 +89,11 @@ class StagingMapper::Mapping final : public SharedStaging {
   std::vector<bool> mapped_;  // by unit
 };
 
-std::shared_ptr<SharedStaging> StagingMapper::map(const Hello& hello) const {
-  if (!hello.staging_descriptor || hello.machine != this_machine()) {
+std::shared_ptr<SharedStaging> StagingMapper::map(const wire::Hello& hello) const {
+  if (!hello.has_staging_descriptor() || hello.machine() != this_machine()) {
     return nullptr;
   }
-  const std::string path = concat("/proc/", hello.pid, "/fd/", *hello.staging_descriptor);
+  const std::string path = concat("/proc/", hello.pid(), "/fd/", hello.staging_descriptor());
   std::error_code failure;
   if (!std::filesystem::read_symlink(path, failure).string().starts_with("/memfd:millrace-staging")) {
     return nullptr;
@@ -103,7 +103,7 @@ std::shared_ptr<SharedStaging> StagingMapper::map(const Hello& hello) const {
   struct stat status {};
   // Without the seal, a rank could raise SIGBUS here by shrinking its buffer.
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.number(), &status) != 0 ||
-      status.st_ino != hello.staging_inode) {
+      status.st_ino != hello.staging_inode()) {
     return nullptr;
   }
   const auto size = static_cast<std::size_t>(status.st_size);

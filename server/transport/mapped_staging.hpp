@@ -17,7 +17,7 @@ class StagingMapper {
   explicit StagingMapper(proto::Arena& arena) : pages_(std::make_shared<Pages>(&arena)) {}
 
   // Null if the rank offers none, or this process cannot reach it.
-  std::shared_ptr<SharedStaging> map(const proto::Hello& hello) const;
+  std::shared_ptr<SharedStaging> map(const wire::Hello& hello) const;
 
  private:
   class Mapping;

@@ -229,7 +229,9 @@ TEST_F(Admission, TheLargestFrameFitsThroughEncryption) {
       .secret = secret, .encrypted = true, .timeout = patience, .aggregators = {listener.address()}};
   proto::ServerConnection connection(context, contact, 0, false, patience, std::chrono::steady_clock::now());
   const proto::Bytes payload = proto::Bytes::of(std::string(proto::limits::frame_bytes, 'x'));
-  connection.send({.body = proto::Status{}, .payload = payload});
+  proto::Message status{.payload = payload};
+  status.body.set_status(true);
+  connection.send(status);
   wait_until("the frame arrives", [&] {
     listener.answer_authentication();
     connection.receive(std::chrono::steady_clock::now());

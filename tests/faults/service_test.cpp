@@ -8,6 +8,7 @@
 #include "server/admin.hpp"
 #include "tests/faults/relay.hpp"
 #include "tests/integration/harness/judge.hpp"
+#include "tests/unit/messages.hpp"
 
 namespace millrace::test {
 namespace {
@@ -212,10 +213,8 @@ TEST_F(Service, AMalformedMessageEndsThatConnectionOnly) {
   first.set_number(1);
   first.set_sent(1);
   const std::string header = proto::encode_header(first);
-  const std::string hello = encode(proto::Message{.body = proto::Hello{.role = proto::Hello::Role::home}});
-  const auto join = [](std::uint32_t size) {
-    return encode(proto::Message{.body = proto::Join{.name = "job", .rank = 0, .size = size}});
-  };
+  const std::string hello = encode(proto::hello_of(wire::Hello::HOME));
+  const auto join = [](std::uint32_t size) { return encode(join_message("job", 0, size)); };
   expect_unnoticed(server, [&] {
     EXPECT_TRUE(says(refusal_of(server, std::string(100, '\xff')), {"malformed"}));
     EXPECT_TRUE(says(refusal_of(server, header + hello.substr(0, hello.size() - 1)), {"malformed"}));
@@ -233,13 +232,15 @@ TEST_F(Service, ARankThatBreaksTheProtocolFailsItsOwnJobOnly) {
     zmq::context_t context;
     proto::ServerConnection line(context, contact_of(server), 1, false, patience,
                                  std::chrono::steady_clock::now());
-    line.send({.body = proto::Hello{.role = proto::Hello::Role::home, .rank = 1}});
-    line.send({.body = proto::Join{.name = name, .rank = 1, .size = 2}});
+    line.send(proto::hello_of(wire::Hello::HOME, 1));
+    line.send(join_message(name, 1, 2));
     wait_until("the rank has a seat", [&] {
       bool seated = false;
       for (const proto::Message& message : line.receive(std::chrono::steady_clock::now()).messages) {
-        if (std::holds_alternative<proto::Registration>(message.body)) {
-          line.send({.job = message.job, .body = proto::Exit{}});
+        if (message.body.has_registration()) {
+          proto::Message exit{.job = message.job};
+          exit.body.set_exit(true);
+          line.send(exit);
           seated = true;
         }
       }

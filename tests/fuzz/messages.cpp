@@ -5,7 +5,7 @@
 #include "proto/model/shares.hpp"
 #include "proto/net/reliable_link.hpp"
 #include "tests/fuzz/promises.hpp"
-#include "tests/unit/fields.hpp"
+#include "tests/unit/invented_messages.hpp"
 
 namespace millrace::fuzz {
 namespace {
@@ -46,17 +46,17 @@ Schema small_schema(Format format) {
   return schema;
 }
 
-void use(const Request& request, Schema& schema) {
-  std::visit(Overloaded{[&](const Define& call) { schema.apply(call.definition); },
-                        [&](const Transfer& call) { schema.note_write(call.variable, call.record, {6}); },
-                        [&](const GetAll& call) { schema.note_put(call.variable, call.slab); },
-                        [](const Decompose& call) {
-                          const Shares shares(call.shape, 3, 1000);
-                          promise(shares.block(2, shares.rounds() - 1).end == shares.elements(),
-                                  "blocks cover the array");
-                        },
-                        [](const auto&) {}},
-             request);
+void use(const wire::Call& call, Schema& schema) {
+  if (call.has_define()) {
+    schema.apply(from_wire(call.define().definition()));
+  } else if (call.has_transfer()) {
+    schema.note_write(VariableId{call.transfer().variable()}, record_of(call.transfer()), {6});
+  } else if (call.has_get_all()) {
+    schema.note_put(VariableId{call.get_all().variable()}, from_wire(call.get_all().slab()));
+  } else if (call.has_decompose()) {
+    const Shares shares(wire::from_wire(call.decompose().shape()), 3, 1000);
+    promise(shares.block(2, shares.rounds() - 1).end == shares.elements(), "blocks cover the array");
+  }
 }
 
 void try_packet(const std::string& bytes) {
@@ -67,17 +67,16 @@ void try_packet(const std::string& bytes) {
   const std::string again = encode_all(envelope);
   promise(encode_all(decode_with_payloads(again)) == again, "a decoded packet can be passed on");
   for (const Message& message : envelope.messages) {
-    if (const auto* calls = std::get_if<Calls>(&message.body)) {
-      Schema schema = small_schema(static_cast<Format>(index_of(message.job) % 4));
-      for (const Call& call : calls->calls) {
-        promise(describe(call.request).starts_with(kind_of(fingerprint(call.request))),
-                "a call keeps its kind");
-        accepts([&] { use(call.request, schema); });
-      }
+    Schema schema = small_schema(static_cast<Format>(index_of(message.job) % 4));
+    for (const wire::Call& call : message.body.calls().calls()) {
+      promise(describe(call).starts_with(kind_of(fingerprint(call))), "a call keeps its kind");
+      accepts([&] { use(call, schema); });
     }
+    accepts([&] { from_wire(message.body.map_part().segments()); });
+    pieces_of(message.body.parcel());
   }
   ReliableLink link;
-  link.send({.body = Parcel{}});
+  link.send(test::parcel_message());
   link.take_packets();
   accepts([&] { link.receive(std::move(envelope)); });
   link.take_packets();
@@ -115,12 +114,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
     return LLVMFuzzerMutate(data, size, room);
   }
   test::Dice dice(seed);
-  proto::Calls calls;
-  test::Inventor{dice}(calls);
-  proto::Message message{.body = calls};
-  if (dice.one_in(2)) {
-    test::Inventor{dice}(message);
-  }
+  const proto::Message message = test::invent_message(dice);
   wire::Envelope header;
   header.set_number(1);
   const std::string bytes = dice.one_in(20) ? encode(fuzz::small_schema(Format::netcdf4))

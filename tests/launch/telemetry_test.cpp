@@ -2,6 +2,7 @@
 
 #include "server/telemetry/job_history.hpp"
 #include "server/telemetry/views.hpp"
+#include "tests/unit/messages.hpp"
 
 namespace millrace::server {
 namespace {
@@ -84,16 +85,20 @@ TEST(JobHistory, RatesAreOfTheLastSecondsAndOldJobsAreForgotten) {
   JobHistory job_history(start);
   for (std::uint64_t second = 1; second <= 200; ++second) {
     job_history.sample(start + second * 1s, {.bytes_written = 1000 * std::max<std::uint64_t>(second, 190)});
-    job_history.admitted(proto::JobId{second}, {.name = "job", .size = 2});
+    job_history.admitted(proto::JobId{second}, test::join_message("job", 0, 2).body.join());
     job_history.ended(proto::JobId{second}, 0);
   }
-  job_history.left(proto::JobId{1}, 0, {.time_report = {.connected_us = 9, .blocked_us = 9}});
-  job_history.left(proto::JobId{200}, 1,
-                   {.time_report = {.connected_us = 9'000'000, .blocked_us = 3'000'000},
-                    .program = {.blocked_us = 4'000'000}});
-  job_history.left(proto::JobId{200}, 0,
-                   {.time_report = {.connected_us = 9'000'000, .blocked_us = 2'000'000},
-                    .program = {.blocked_us = 5'000'000}});
+  const auto goodbye = [](std::uint64_t connected_us, std::uint64_t blocked_us,
+                          std::uint64_t program_blocked_us) {
+    wire::Goodbye message;
+    message.mutable_of_job()->set_connected_us(connected_us);
+    message.mutable_of_job()->set_blocked_us(blocked_us);
+    message.mutable_of_program()->set_blocked_us(program_blocked_us);
+    return message;
+  };
+  job_history.left(proto::JobId{1}, 0, goodbye(9, 9, 0));
+  job_history.left(proto::JobId{200}, 1, goodbye(9'000'000, 3'000'000, 4'000'000));
+  job_history.left(proto::JobId{200}, 0, goodbye(9'000'000, 2'000'000, 5'000'000));
   AggregatorStatus status{{.bytes_written = 200'000}};
   job_history.fill_in(status, start + 200s);
   EXPECT_DOUBLE_EQ(status.write_bytes_per_s, 1000);

@@ -4,7 +4,7 @@ set(pure
   proto/base/arena.cpp proto/wire/calls.cpp proto/model/elements.cpp proto/net/reliable_link.cpp proto/model/names.cpp proto/model/selection.cpp
   proto/model/shape.cpp proto/model/shares.cpp proto/wire/checks.cpp proto/wire/codec.cpp
   proto/wire/streams.cpp proto/wire/values.cpp
-  proto/wire/serialisation.cpp clientlib/core/maps.cpp clientlib/core/connection/open_reads.cpp clientlib/core/connection/outbox.cpp
+  proto/wire/messages.cpp clientlib/core/maps.cpp clientlib/core/connection/open_reads.cpp clientlib/core/connection/outbox.cpp
   clientlib/core/connection/piece_queue.cpp clientlib/core/connection/staging.cpp clientlib/core/reading/read_cache.cpp
   clientlib/core/reading/read_order.cpp server/aggregator.cpp server/sequencer/access_merging.cpp
   server/jobs/access_queue.cpp server/transport/aggregator_tree.cpp server/jobs/block_table.cpp server/sequencer/budget.cpp

@@ -1,4 +1,4 @@
-// Invents messages at random and writes them out, by visiting their fields.
+// Invents values at random and writes them out, by visiting their fields.
 #pragma once
 
 #include <string>
@@ -63,11 +63,8 @@ struct Fields {
 
   template <class T>
   void of(T& value) {
-    const auto visit = [this](auto&... each) { all(each...); };
-    if constexpr (requires { value.fields(); }) {
-      std::apply(visit, value.fields());
-    } else if constexpr (!std::is_empty_v<T>) {
-      std::apply(visit, members_of(value));
+    if constexpr (!std::is_empty_v<T>) {
+      std::apply([this](auto&... each) { all(each...); }, members_of(value));
     }
   }
 
@@ -118,26 +115,16 @@ class Inventor : public Fields<Inventor> {
 
   void operator()(bool& value) { value = dice_->one_in(2); }
   void operator()(double& value) { value = dice_->below(1000) / 8.0; }
-  void operator()(proto::Inspect::What& value) { value = up_to(proto::Inspect::What::new_file); }
-  void operator()(proto::SeriesAction::How& value) { value = up_to(proto::SeriesAction::How::remove); }
   void operator()(std::string& value) { value = dice_->bytes(dice_->below(12U)); }
   void operator()(Hints& value) { value[dice_->bytes(3)] = dice_->bytes(4); }
-  void operator()(proto::Bytes& value) { value = proto::Bytes::of(dice_->bytes(dice_->below(3U))); }
-  void operator()(std::chrono::milliseconds& value) { value = std::chrono::seconds(dice_->below(1000)); }
   void operator()(Error& value) { value = {up_to(ErrorCode::connection, 1), std::to_string(dice_->bits())}; }
   void operator()(Type& value) { value = up_to(Type::uint64, 1); }
   void operator()(Format& value) { value = up_to(Format::netcdf4_classic); }
   void operator()(Mode& value) { value = up_to(Mode::append); }
   void operator()(Codec& value) { value = up_to(Codec::zstd); }
   void operator()(Rearranger& value) { value = up_to(Rearranger::subset); }
-  void operator()(proto::Closing& value) { value = up_to(proto::Closing::by_call); }
-  void operator()(proto::Hello::Role& value) { value = up_to(proto::Hello::Role::observer); }
-  void operator()(proto::Access::Kind& value) { value = up_to(proto::Access::Kind::forbid_publishing); }
-  void operator()(proto::Parcel::Kind& value) { value = up_to(proto::Parcel::Kind::spill); }
-  void operator()(proto::FileAction::How& value) { value = up_to(proto::FileAction::How::abandon); }
   void operator()(proto::Operation& value) { value = up_to(proto::Operation::variance); }
   void operator()(proto::Period::Unit& value) { value = up_to(proto::Period::Unit::months); }
-  void operator()(proto::SeenDirectory& value) { value.set_path(dice_->bytes(5)); }
 
   void operator()(wire::Envelope& value) {
     value.set_version(proto::protocol_version);
@@ -172,20 +159,7 @@ class Inventor : public Fields<Inventor> {
 
   template <class T>
   void mend(T&) {}
-  void mend(proto::Join& m) { m.rank %= m.size = dice_->between(1, proto::limits::ranks); }
-  void mend(proto::JobLimits& m) { m.round_elements |= 1U; }
   void mend(proto::Piece& m) { m.bytes %= proto::limits::piece_bytes; }
-  void mend(proto::Open& m) { m.path = "/data/" + std::to_string(dice_->bits()); }
-  void mend(proto::FileAction& m) {
-    m.background &= m.how == proto::FileAction::How::sync || m.how == proto::FileAction::How::close;
-  }
-  void mend(proto::Inspect& m) { m.path = "/" + std::to_string(dice_->bits()); }
-  void mend(proto::SeriesAction& m) { m.argument = m.path = "/" + std::to_string(dice_->bits()); }
-  void mend(proto::LoadWeights& m) { m.path = "/" + std::to_string(dice_->bits()); }
-  void mend(proto::Transfer& m) {
-    m.fill = dice_->bytes(size_of(m.type));
-    m.further.resize(m.read_as && !m.slab ? m.further.size() : 0);
-  }
   void mend(proto::StreamDefinition& m) { m.compression.shuffle = true; }
 
   // Each process counts revisions for itself.
@@ -198,6 +172,13 @@ class Inventor : public Fields<Inventor> {
 
   Dice* dice_;
 };
+
+template <class T>
+T invent(Dice& dice) {
+  T value = Inventor::blank<T>();
+  Inventor{dice}(value);
+  return value;
+}
 
 // Writes a value out, so that two differ as text if they differ in any field.
 struct Speller : Fields<Speller> {
@@ -241,9 +222,8 @@ struct Speller : Fields<Speller> {
 
   void operator()(std::string& value) { text += '"' + value + "\" "; }
   void operator()(proto::Bytes& value) { copies(std::string(value.text())); }
-  void operator()(std::chrono::milliseconds& value) { copies(value.count()); }
   void operator()(Error& value) { copies(value.code(), std::string(value.what())); }
-  void operator()(proto::SeenDirectory& value) { copies(proto::encode(value)); }
+  void operator()(wire::Body& value) { copies(proto::encode(value)); }
   void operator()(wire::Envelope& value) { copies(proto::encode(value)); }
   void operator()(proto::Selection& value) { copies(value.runs(), value.offsets()); }
 

@@ -9,6 +9,7 @@
 #include "server/rearrange/writers.hpp"
 #include "server/sequencer/budget.hpp"
 #include "tests/unit/maps.hpp"
+#include "tests/unit/messages.hpp"
 #include "tests/unit/property.hpp"
 
 namespace millrace::test {
@@ -172,11 +173,9 @@ struct Routed {
 
   // One round's blocks, for each aggregator. Holes are -1.
   std::vector<Block*> blocks(std::uint32_t round, bool reading) {
-    const auto call = std::make_shared<const Call>(
-        Call{.fingerprint = 0,
-             .request = Transfer{.type = Type::int64,
-                                 .read_as = reading ? std::optional(Type::int64) : std::nullopt,
-                                 .fill = std::string(8, '\xff')}});
+    wire::Transfer transfer = transfer_request(Type::int64, reading);
+    transfer.set_fill(std::string(8, '\xff'));
+    const auto call = std::make_shared<const wire::Call>(call_of(transfer));
     std::vector<Block*> made;
     for (const auto& route : routes) {
       made.push_back(&all_blocks.emplace_back(call, route, round, arena));
@@ -462,11 +461,11 @@ TEST(Budget, SharesAndLoansNeverPassTheInputMemory) {
     for (int turn = 0; turn < 200; ++turn) {
       const JobId job{dice.below(most_jobs + 2)};
       if (!jobs.contains(job)) {
-        const std::optional<JobLimits> job_limits = budget.admit(job, dice.between(1, 1000));
+        const std::optional<wire::JobLimits> job_limits = budget.admit(job, dice.between(1, 1000));
         ASSERT_EQ(job_limits.has_value(), jobs.size() < most_jobs);
         if (job_limits) {
-          ASSERT_LE(3 * job_limits->round_elements * sizeof(double), job_limits->reserved_bytes);
-          jobs[job] = {job_limits->reserved_bytes, 0};
+          ASSERT_LE(3 * job_limits->round_elements() * sizeof(double), job_limits->reserved_bytes());
+          jobs[job] = {job_limits->reserved_bytes(), 0};
         }
       } else if (dice.one_in(5)) {
         budget.release(job);
@@ -486,7 +485,7 @@ TEST(Budget, SharesAndLoansNeverPassTheInputMemory) {
 
 TEST(Budget, WeightsTakeFromWhatIsLentUntilTheirJobEnds) {
   Budget budget(256 << 20, 32, 2);
-  const std::uint64_t reserved = budget.admit(JobId{1}, 4)->reserved_bytes;
+  const std::uint64_t reserved = budget.admit(JobId{1}, 4)->reserved_bytes();
   const std::uint64_t allowance = budget.allowance(JobId{1});
   budget.hold_weights(JobId{1}, 1000);
   EXPECT_EQ(budget.allowance(JobId{1}), allowance - 1000);
@@ -500,7 +499,7 @@ TEST(Budget, WeightsTakeFromWhatIsLentUntilTheirJobEnds) {
 
 TEST(Budget, ALoneJobGetsMostOfItAndTheSameAgainAfterOthers) {
   Budget budget(256 << 20, 32, 2);
-  const std::uint64_t share = budget.admit(JobId{1}, 4)->reserved_bytes;
+  const std::uint64_t share = budget.admit(JobId{1}, 4)->reserved_bytes();
   const std::uint64_t allowance = budget.allowance(JobId{1});
   EXPECT_GT(allowance, MemoryPlan(256 << 20).input / 2);
   budget.admit(JobId{2}, 4);
@@ -508,7 +507,7 @@ TEST(Budget, ALoneJobGetsMostOfItAndTheSameAgainAfterOthers) {
   EXPECT_LT(budget.allowance(JobId{1}), allowance);
   budget.release(JobId{1});
   budget.release(JobId{2});
-  EXPECT_EQ(budget.admit(JobId{3}, 4)->reserved_bytes, share);
+  EXPECT_EQ(budget.admit(JobId{3}, 4)->reserved_bytes(), share);
   EXPECT_EQ(budget.allowance(JobId{3}), allowance);
 }
 

@@ -6,6 +6,7 @@
 
 #include "clientlib/core/reading/read_cache.hpp"
 #include "clientlib/core/reading/read_order.hpp"
+#include "tests/unit/messages.hpp"
 #include "tests/unit/property.hpp"
 
 namespace millrace::test {
@@ -119,12 +120,18 @@ TEST(ReadOrder, OffersARandomReaderAllThatIsUnreadOnceWithTheSmallFirst) {
   EXPECT_TRUE(std::ranges::equal(guesses, unread));
 }
 
+wire::Transfer read_of(std::uint64_t record, Type type) {
+  wire::Transfer read = transfer_request(type, true);
+  read.set_record(record);
+  return read;
+}
+
 TEST(ReadCache, DropsWhatWasWantedLongestAgoAndNothingNewer) {
   const auto key = [](std::uint64_t record) { return ReadCache::Key{.record = {.record = record}}; };
   ReadCache cache;
   cache.set_budget(400);
   for (std::uint64_t record = 0; record < 3; ++record) {
-    cache.extend(cache.add({.record = record, .read_as = Type::int8}, 50), key(10 + record).record);
+    cache.extend(cache.add(read_of(record, Type::int8), 50), key(10 + record).record);
   }
   ASSERT_TRUE(cache.can_keep(100));
   cache.keep({}, {}, std::string(100, 'x'));
@@ -146,10 +153,10 @@ TEST(ReadCache, DropsWhatWasWantedLongestAgoAndNothingNewer) {
 TEST(ReadCache, KeepsARecordThatWasFetchedAgainWhenItsFirstBundleIsDropped) {
   ReadCache cache;
   cache.set_budget(150);
-  cache.extend(cache.add({.record = 0, .read_as = Type::int8}, 50), {.record = 1});
+  cache.extend(cache.add(read_of(0, Type::int8), 50), {.record = 1});
   ASSERT_TRUE(cache.take({}));
   cache.begin_plan();
-  cache.add({.record = 0, .read_as = Type::int16}, 50);
+  cache.add(read_of(0, Type::int16), 50);
   cache.make_room(50);
   EXPECT_FALSE(cache.want({.record = {.record = 1}}));
   EXPECT_EQ(cache.take({}).value().read_as, Type::int16);
@@ -164,7 +171,10 @@ TEST(OpenReads, AReadThatIsGivenUpKeepsItsRoomUntilItIsAnsweredAndCarriedOut) {
   reads.requested(piece, room);
   reads.on_executed(8);
   EXPECT_EQ(room.use_count(), 2);
-  reads.on_replies({.staged = true, .pieces = {piece}}, {});
+  wire::Parcel replies;
+  replies.set_staged(true);
+  proto::add_piece(replies, piece);
+  reads.on_replies(replies, {});
   EXPECT_EQ(room.use_count(), 1);
 }
 

@@ -16,46 +16,52 @@ namespace millrace::test {
 namespace {
 
 using namespace std::chrono_literals;
-using proto::Access;
 
-Access access_of(std::uint32_t rank, Access::Kind kind = Access::Kind::put, std::uint64_t after = 0) {
-  return {.kind = kind,
-          .slab = {.start = {rank + 5, 1}, .count = {1, 2}, .stride = {1, 3}},
-          .values = std::string(kind == Access::Kind::put ? 744 : 0, 'v'),
-          .rank = rank,
-          .after = after};
+wire::Access access_of(std::uint32_t rank, wire::Access::Kind kind = wire::Access::PUT,
+                       std::uint64_t after = 0) {
+  wire::Access access;
+  access.set_kind(kind);
+  to_wire(proto::Slab{.start = {rank + 5, 1}, .count = {1, 2}, .stride = {1, 3}}, access.mutable_slab());
+  access.set_values(std::string(kind == wire::Access::PUT ? 744 : 0, 'v'));
+  access.set_rank(rank);
+  access.set_after(after);
+  return access;
 }
 
 TEST(MergedAccesses, ThoseOfManyRanksBecomeOneForTheOtherAggregators) {
-  std::vector<Access> accesses;
+  std::vector<wire::Access> accesses;
   for (std::uint32_t rank = 0; rank < 100; ++rank) {
-    accesses.insert(accesses.end(), {access_of(rank), access_of(rank, Access::Kind::get)});
+    accesses.insert(accesses.end(), {access_of(rank), access_of(rank, wire::Access::GET)});
   }
-  accesses.push_back(access_of(7, Access::Kind::put, 1));
-  const proto::Step step{.accesses = server::merge_accesses(accesses)};
-  ASSERT_EQ(step.accesses.size(), 3U);
-  EXPECT_EQ(step.accesses[0].slab, (proto::Slab{{5, 1}, {100, 4}, {1, 1}}));
-  EXPECT_EQ(step.accesses[0].parts.size(), 100U);
-  EXPECT_EQ(step.accesses[1].kind, Access::Kind::get);
-  EXPECT_FALSE(step.accesses[2].merged);
-  for (const Access& bare : server::without_values(step).accesses) {
-    EXPECT_TRUE(bare.parts.empty() && bare.values.empty());
+  accesses.push_back(access_of(7, wire::Access::PUT, 1));
+  wire::Step step;
+  for (const wire::Access& access : server::merge_accesses(accesses)) {
+    *step.add_accesses() = access;
+  }
+  ASSERT_EQ(step.accesses_size(), 3);
+  EXPECT_EQ(from_wire(step.accesses(0).slab()), (proto::Slab{{5, 1}, {100, 4}, {1, 1}}));
+  EXPECT_EQ(step.accesses(0).parts_size(), 100);
+  EXPECT_EQ(step.accesses(1).kind(), wire::Access::GET);
+  EXPECT_FALSE(step.accesses(2).merged());
+  const wire::Step for_others = server::without_values(step);
+  for (const wire::Access& bare : for_others.accesses()) {
+    EXPECT_TRUE(bare.parts().empty() && bare.values().empty());
   }
 }
 
 TEST(MergedAccesses, AMalformedSlabKeepsItsGroupApart) {
-  std::vector<Access> accesses;
+  std::vector<wire::Access> accesses;
   for (std::uint32_t rank = 0; rank < 20; ++rank) {
     accesses.push_back(access_of(rank));
   }
-  accesses[3].slab.count[0] = UINT64_MAX;
+  accesses[3].mutable_slab()->set_count(0, UINT64_MAX);
   EXPECT_EQ(server::merge_accesses(accesses).size(), 20U);
 }
 
 TEST(AccessQueue, AGroupFitsTheWindowAndWaitsForTheAnswersToTheLast) {
   server::AccessQueue queue(3500);
   for (std::uint32_t rank = 1; rank <= 5; ++rank) {
-    queue.push(access_of(rank, Access::Kind::put, 2));
+    queue.push(access_of(rank, wire::Access::PUT, 2));
   }
   const proto::Progress later{.ready = {.call = 4, .round = 1}};
   EXPECT_TRUE(queue.take_group({.ready = {.call = 1, .round = 0}}).empty());
@@ -75,8 +81,8 @@ TEST(Schedule, AStepHoldsNoMorePutsThanAThirdOfTheAllowance) {
     schedule.on(access_of(rank));
   }
   std::uint64_t steps = 0;
-  for (const std::size_t expected : {3, 3, 1}) {
-    EXPECT_EQ(schedule.step(9000, UINT64_MAX).value_or(proto::Step()).accesses.size(), expected);
+  for (const int expected : {3, 3, 1}) {
+    EXPECT_EQ(schedule.step(9000, UINT64_MAX).value_or(wire::Step()).accesses_size(), expected);
     schedule.on(proto::Progress{.steps = ++steps});
   }
 }

@@ -1,4 +1,4 @@
-// The codec and the link.
+// The codec, the checks of what is received, fingerprints and the link.
 #include <algorithm>
 #include <array>
 #include <deque>
@@ -8,7 +8,7 @@
 #include "proto/net/reliable_link.hpp"
 #include "proto/wire/streams.hpp"
 #include "server/storage/hdf5/geometry/wire_catalog.hpp"
-#include "tests/unit/fields.hpp"
+#include "tests/unit/invented_messages.hpp"
 #include "tests/unit/property.hpp"
 
 namespace millrace::test {
@@ -20,14 +20,14 @@ Envelope decode_bytes(const std::string& bytes) {
   return decode_packet({Bytes::of(bytes)});
 }
 
-TEST(Codec, EveryFieldOfEveryMessageSurvives) {
+TEST(Codec, APacketKeepsItsMessagesAndTheirPayloads) {
   for_each_seed(400, [](Dice& dice) {
     Envelope sent{.messages = std::vector<Message>(dice.between(0, 4))};
     Inventor{dice}(sent.header);
     std::string bytes = encode_header(sent.header);
     Packet packet(1);
     for (Message& message : sent.messages) {
-      Inventor{dice}(message);
+      message = invent_message(dice);
       bytes += encode(message);
       if (!message.payload.view.empty()) {
         packet.push_back(message.payload);
@@ -38,20 +38,10 @@ TEST(Codec, EveryFieldOfEveryMessageSurvives) {
   });
 }
 
-TEST(Codec, EveryKindOfCallSurvives) {
-  for_each_seed(200, [](Dice& dice) {
-    Calls calls;
-    Inventor{dice}(calls);
-    const Message sent{.body = calls};
-    ASSERT_EQ(spelled(decode_bytes(encode_header({}) + encode(sent)).messages.at(0)), spelled(sent));
-  });
-}
-
 template <class T, class Trip>
 void expect_every_field_survives(Trip trip) {
   for_each_seed(100, [&](Dice& dice) {
-    T sent = Inventor::blank<T>();
-    Inventor{dice}(sent);
+    const T sent = invent<T>(dice);
     ASSERT_EQ(spelled(trip(sent)), spelled(sent));
   });
 }
@@ -66,10 +56,23 @@ TEST(Codec, EveryFieldOfEveryValueSurvives) {
   expect_every_field_survives<Error, wire::Error>();
   expect_every_field_survives<Range, wire::Range>();
   expect_every_field_survives<Slab, wire::Slab>();
-  expect_every_field_survives<RecordId, wire::RecordId>();
+  expect_every_field_survives<Segment, wire::Segment>();
+  expect_every_field_survives<Encoding, wire::Encoding>();
+  expect_every_field_survives<Position, wire::Position>();
+  expect_every_field_survives<Progress, wire::Progress>();
   expect_every_field_survives<FileOptions, wire::FileOptions>();
   expect_every_field_survives<MissingValues, wire::MissingValues>();
   expect_every_field_survives<Definition, wire::Definition>();
+}
+
+TEST(Codec, EveryFieldOfAParcelsPiecesSurvives) {
+  expect_every_field_survives<std::vector<Piece>>([](const auto& sent) {
+    wire::Parcel parcel;
+    for (const Piece& piece : sent) {
+      add_piece(parcel, piece);
+    }
+    return pieces_of(parse<wire::Parcel>(encode(parcel)));
+  });
 }
 
 TEST(Codec, EveryFieldOfEveryPayloadSurvives) {
@@ -114,6 +117,7 @@ TEST(Codec, NamesWhatIsWrongWithAValue) {
     wire::to_wire(numbers, segment.mutable_runs());
     return [segment] { from_wire(segment); };
   };
+  EXPECT_TRUE(refuses(runs({}), "either runs or offsets"));
   EXPECT_TRUE(refuses(runs({0, 1, 1, 1, 0}), "cut short"));
   EXPECT_TRUE(refuses(runs({0, 1, 1, 1ULL << 32U}), "too large"));
   const std::string map = encode(std::vector{Segment{.cells = Selection(std::vector{1U, 5U})}});
@@ -168,30 +172,165 @@ TEST(Codec, ASchemaSurvives) {
 }
 
 TEST(Codec, NamesWhatIsWrongWithAPacket) {
-  const auto of = [](const Message& message) {
-    return [bytes = encode_header({}) + encode(message)] { decode_bytes(bytes); };
-  };
-  const auto call = [&](const Request& request) {
-    return of({.body = Calls{{{.fingerprint = 0, .request = request}}}});
-  };
   EXPECT_TRUE(refuses([] { decode_packet({}); }, "no frames"));
   EXPECT_TRUE(refuses([] { decode_bytes("GET / HTTP/1.1\r\n"); }, "not a Millrace message"));
   EXPECT_TRUE(refuses([] { decode_bytes(""); }, "protocol version 0"));
-  EXPECT_TRUE(refuses(of({{}, Status{}, Bytes::of("left behind")}), "payload is missing"));
-  EXPECT_TRUE(refuses(of({.body = Join{"job", 4, 4}}), "beyond the limits"));
-  EXPECT_TRUE(refuses(of({.body = Parcel{.pieces = {{.bytes = UINT32_MAX}}}}), "beyond the limit"));
-  EXPECT_TRUE(refuses(of({.body = MapPart{{Segment{}}}}), "either runs or offsets"));
-  EXPECT_TRUE(refuses(call(Open{"relative.nc"}), "path"));
-  EXPECT_TRUE(refuses(call(Transfer{.fill = "short"}), "fill value"));
-  EXPECT_TRUE(refuses(call(Transfer{.type = Type::string}), "enumeration"));
-  EXPECT_TRUE(refuses(call(Define{{}, SetAttribute{{}, {"a", Type::int32, "12345"}}}), "within a value"));
+  const std::string without_payload = encode_header({}) + encode(parcel_message(0, Bytes::of("left behind")));
+  EXPECT_TRUE(refuses([&] { decode_bytes(without_payload); }, "payload is missing"));
+}
+
+void send_and_decode(const wire::Body& body) {
+  decode_bytes(encode_header({}) + encode(Message{.body = body}));
+}
+
+void send_and_decode(const wire::Call& call) {
+  wire::Body body;
+  *body.mutable_calls()->add_calls() = call;
+  send_and_decode(body);
+}
+
+// A message or a call that is accepted as it is, and refused after a change.
+template <class T>
+struct Sound {
+  testing::AssertionResult is_refused(std::string_view reason, const std::function<void(T&)>& change) const {
+    EXPECT_NO_THROW(send_and_decode(value));
+    T changed = value;
+    change(changed);
+    return refuses([&] { send_and_decode(changed); }, reason);
+  }
+
+  T value;
+};
+
+// The largest number of a generated enumeration, which none of them uses.
+template <class Enum>
+constexpr auto unknown = static_cast<Enum>(INT32_MAX);
+
+TEST(Checks, RefuseUnknownKinds) {
+  const Sound<wire::Body> hello{hello_of(wire::Hello::HOME).body};
+  EXPECT_TRUE(hello.is_refused("unknown kind", [](auto& m) { m.Clear(); }));
+  EXPECT_TRUE(hello.is_refused("enumeration",
+                               [](auto& m) { m.mutable_hello()->set_role(unknown<wire::Hello::Role>); }));
+  EXPECT_TRUE(hello.is_refused("enumeration",
+                               [](auto& m) { m.mutable_access()->set_kind(unknown<wire::Access::Kind>); }));
+  EXPECT_TRUE(
+      hello.is_refused("enumeration", [](auto& m) { m.mutable_access()->mutable_error()->set_code(99); }));
+  EXPECT_TRUE(hello.is_refused("enumeration",
+                               [](auto& m) { m.mutable_parcel()->set_kind(unknown<wire::Parcel::Kind>); }));
+  const Sound<wire::Call> leave{leave_call(true)};
+  EXPECT_TRUE(leave.is_refused("unknown call", [](auto& m) { m.Clear(); }));
+  EXPECT_TRUE(leave.is_refused("enumeration", [](auto& m) { m.mutable_decompose()->set_rearranger(99); }));
+}
+
+TEST(Checks, RefuseAJobBeyondTheLimits) {
+  const Sound<wire::Body> join{join_message(std::string(limits::name_bytes, 'j'), 3, limits::ranks).body};
+  EXPECT_TRUE(join.is_refused("beyond the limits", [](auto& m) { m.mutable_join()->set_size(3); }));
+  EXPECT_TRUE(
+      join.is_refused("beyond the limits", [](auto& m) { m.mutable_join()->set_size(limits::ranks + 1); }));
+  EXPECT_TRUE(
+      join.is_refused("beyond the limits", [](auto& m) { *m.mutable_join()->mutable_name() += 'j'; }));
+  EXPECT_TRUE(join.is_refused("enumeration", [](auto& m) { m.mutable_join()->set_closing(99); }));
+  Sound<wire::Body> refusal;
+  set_error(*refusal.value.mutable_registration(), Error(ErrorCode::connection, "no room"));
+  EXPECT_TRUE(
+      refusal.is_refused("without elements", [](auto& m) { m.mutable_registration()->clear_error(); }));
+}
+
+TEST(Checks, RefuseAPieceBeyondTheLimits) {
+  Sound<wire::Body> parcel;
+  add_piece(*parcel.value.mutable_parcel(),
+            {.position = {.round = UINT32_MAX}, .segment = UINT32_MAX, .bytes = limits::piece_bytes});
+  EXPECT_TRUE(parcel.is_refused("cut short", [](auto& m) { m.mutable_parcel()->add_pieces(0); }));
+  for (const int number : {1, 3, 4}) {
+    EXPECT_TRUE(parcel.is_refused("beyond the limit",
+                                  [&](auto& m) { ++m.mutable_parcel()->mutable_pieces()->at(number); }));
+  }
+}
+
+TEST(Checks, RefuseTimesBeyondTheLimits) {
+  Sound<wire::Body> goodbye;
+  for (std::uint64_t kind = 0; kind < limits::kinds_of_call; ++kind) {
+    goodbye.value.mutable_goodbye()->mutable_of_job()->add_calls();
+  }
+  EXPECT_TRUE(
+      goodbye.is_refused("times", [](auto& m) { m.mutable_goodbye()->mutable_of_job()->add_calls(); }));
+  EXPECT_TRUE(goodbye.is_refused("times", [](auto& m) {
+    m.mutable_goodbye()->mutable_of_program()->add_calls()->set_call(
+        std::string(2 * limits::name_bytes + 1, 'c'));
+  }));
+}
+
+TEST(Checks, RefuseMoreNamesThanTwoPathsHave) {
+  constexpr int most = 2 * (limits::links + 1);
+  Sound<wire::Body> wait;
+  wait.value.mutable_await_closes()->mutable_names()->Resize(most, 0);
+  EXPECT_TRUE(wait.is_refused("more names", [](auto& m) { m.mutable_await_closes()->add_names(0); }));
+  Sound<wire::Call> open{create_call("/a.nc")};
+  open.value.mutable_open()->mutable_names()->Resize(most, 0);
+  EXPECT_TRUE(open.is_refused("more names", [](auto& m) { m.mutable_open()->add_names(0); }));
+}
+
+TEST(Checks, RefuseAPathThatNoFileCanHave) {
+  const std::string longest(limits::path_bytes, '/');
+  const Sound<wire::Call> open{create_call(longest)};
+  Sound<wire::Call> rename;
+  rename.value.mutable_series_action()->set_how(wire::SeriesAction::RENAME);
+  rename.value.mutable_series_action()->set_path("/a.nc");
+  rename.value.mutable_series_action()->set_argument("/b.nc");
+  for (const std::string& path :
+       {std::string(), std::string("relative.nc"), std::string("/a\0b", 4), longest + 'a'}) {
+    EXPECT_TRUE(open.is_refused("a path", [&](auto& m) { m.mutable_open()->set_path(path); }));
+    EXPECT_TRUE(open.is_refused("a path", [&](auto& m) { m.mutable_inspect()->set_path(path); }));
+    EXPECT_TRUE(open.is_refused("a path", [&](auto& m) { m.mutable_load_weights()->set_path(path); }));
+    EXPECT_TRUE(rename.is_refused("a path", [&](auto& m) { m.mutable_series_action()->set_path(path); }));
+    EXPECT_TRUE(rename.is_refused("a path", [&](auto& m) { m.mutable_series_action()->set_argument(path); }));
+  }
+}
+
+TEST(Checks, RefuseMalformedWorkOnFiles) {
+  const Sound<wire::Call> open{create_call("/a.nc")};
+  EXPECT_TRUE(open.is_refused("enumeration", [](auto& m) { m.mutable_open()->set_mode(99); }));
+  EXPECT_TRUE(
+      open.is_refused("enumeration", [](auto& m) { m.mutable_open()->mutable_options()->set_format(99); }));
+  EXPECT_TRUE(open.is_refused("enumeration",
+                              [](auto& m) { m.mutable_inspect()->set_what(unknown<wire::Inspect::What>); }));
+  EXPECT_TRUE(open.is_refused(
+      "enumeration", [](auto& m) { m.mutable_series_action()->set_how(unknown<wire::SeriesAction::How>); }));
+  const Sound<wire::Call> define{attribute_call({}, "a", "12345")};
+  EXPECT_TRUE(define.is_refused("within a value", [](auto& m) {
+    m.mutable_define()->mutable_definition()->mutable_set_attribute()->set_type(index_of(Type::int32));
+  }));
+  const Sound<wire::Call> close{call_of({}, wire::FileAction::CLOSE, true)};
+  EXPECT_TRUE(close.is_refused(
+      "enumeration", [](auto& m) { m.mutable_file_action()->set_how(unknown<wire::FileAction::How>); }));
+  for (const auto how : {wire::FileAction::CHECK, wire::FileAction::ABANDON}) {
+    EXPECT_TRUE(close.is_refused("background", [&](auto& m) { m.mutable_file_action()->set_how(how); }));
+  }
+}
+
+TEST(Checks, RefuseAMalformedTransfer) {
+  const Sound<wire::Call> write{call_of(transfer_request(Type::float64, false))};
+  EXPECT_TRUE(write.is_refused("fill value", [](auto& m) { m.mutable_transfer()->set_fill("short"); }));
+  EXPECT_TRUE(write.is_refused("enumeration", [](auto& m) { m.mutable_transfer()->clear_type(); }));
+  EXPECT_TRUE(write.is_refused("enumeration",
+                               [](auto& m) { m.mutable_transfer()->set_type(index_of(Type::string)); }));
+  EXPECT_TRUE(write.is_refused("enumeration",
+                               [](auto& m) { m.mutable_transfer()->set_read_as(index_of(Type::string)); }));
+  constexpr int most = 2 * (limits::records_per_read - 1);
+  Sound<wire::Call> read{call_of(transfer_request(Type::float64, true))};
+  read.value.mutable_transfer()->mutable_further()->Resize(most, 0);
+  EXPECT_TRUE(read.is_refused("list of records", [](auto& m) { m.mutable_transfer()->clear_read_as(); }));
+  EXPECT_TRUE(read.is_refused("list of records", [](auto& m) { m.mutable_transfer()->mutable_slab(); }));
+  for (const int size : {1, most + 2}) {
+    EXPECT_TRUE(read.is_refused("list of records",
+                                [&](auto& m) { m.mutable_transfer()->mutable_further()->Resize(size, 0); }));
+  }
 }
 
 TEST(Codec, ADamagedPacketIsDecodedOrRefused) {
   int refused = 0;
   for_each_seed(500, [&](Dice& dice) {
-    Message message;
-    Inventor{dice}(message);
+    Message message = invent_message(dice);
     message.payload = {};
     std::string bytes = encode_header({}) + encode(message);
     bytes[dice.below(bytes.size())] = dice.bytes(1)[0];
@@ -201,23 +340,121 @@ TEST(Codec, ADamagedPacketIsDecodedOrRefused) {
   EXPECT_GT(refused, 0);
 }
 
-TEST(Fingerprints, CoverWhatRanksMustAgreeOnAndNothingElse) {
-  const auto attribute = [](const char* name, const char* value) {
-    return fingerprint(Define{
-        .file = {},
-        .definition =
-            SetAttribute{.owner = {}, .attribute = {.name = name, .type = Type::text, .bytes = value}}});
+// Gives a function that tells whether a change to the call's request changes its fingerprint.
+template <class Request>
+auto changes_to(wire::Call call, Request* (wire::Call::*request)()) {
+  (call.*request)();
+  return [call, request](const auto& change) {
+    wire::Call changed = call;
+    change(*(changed.*request)());
+    return fingerprint(changed) != fingerprint(call);
   };
-  EXPECT_EQ(attribute("units", "K"), attribute("units", "degC"));
-  EXPECT_NE(attribute("units", "K"), attribute("unit", "K"));
-  EXPECT_EQ(fingerprint(Open{"/a.nc"}), fingerprint(Open{"/b.nc"}));
-  EXPECT_NE(fingerprint(Open{"/a.nc"}), fingerprint(Open{"/a.nc", {}, {Format::netcdf4}}));
-  EXPECT_NE(fingerprint(Transfer{.record = 0}), fingerprint(Transfer{.record = 1}));
-  EXPECT_NE(fingerprint(Transfer{.record = 0}), fingerprint(Transfer{}));
-  EXPECT_NE(fingerprint(Decompose{{4, 6}}), fingerprint(Decompose{{6, 4}}));
-  EXPECT_EQ(kind_of(fingerprint(Transfer{.read_as = Type::int8})), "read");
-  EXPECT_EQ(kind_of(fingerprint(FileAction{.how = FileAction::How::close})), "close");
-  EXPECT_EQ(kind_of(fingerprint(Define{{}, RemoveAttribute{}})), "remove_attribute");
+}
+
+TEST(Fingerprints, OfACreateCoverOnlyTheFormat) {
+  const auto matters = changes_to(create_call("/a.nc"), &wire::Call::mutable_open);
+  EXPECT_FALSE(matters([](auto& m) { m.set_path("/b.nc"); }));
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_directory()->set_inode(1); }));
+  EXPECT_FALSE(matters([](auto& m) { m.add_names(1); }));
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_options()->set_clobber(true); }));
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_options()->set_stripe_size(1); }));
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_options()->add_hints(); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_options()->set_format(index_of(Format::netcdf4)); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_mode(index_of(Mode::read)); }));
+}
+
+TEST(Fingerprints, OfAnOpenCoverTheModeAndTheAssumedOutline) {
+  wire::Call open = create_call("/a.nc");
+  open.mutable_open()->set_mode(index_of(Mode::read));
+  const auto matters = changes_to(open, &wire::Call::mutable_open);
+  EXPECT_FALSE(matters([](auto& m) { m.set_path("/b.nc"); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_mode(index_of(Mode::append)); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_assumed(1); }));
+}
+
+TEST(Fingerprints, OfAnAttributeLeaveOutItsValues) {
+  const auto matters = changes_to(attribute_call({}, "units", "K"), &wire::Call::mutable_define);
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_definition()->mutable_set_attribute()->set_values("degC"); }));
+  EXPECT_FALSE(matters(
+      [](auto& m) { m.mutable_definition()->mutable_set_attribute()->set_type(index_of(Type::int8)); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->mutable_set_attribute()->set_name("unit"); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_file(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->set_subject(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->set_of_group(false); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->set_remove_attribute("units"); }));
+}
+
+TEST(Fingerprints, OfAVariableLeaveOutItsAttributes) {
+  const auto matters =
+      changes_to(define_call({}, Variable{.name = "T", .type = Type::int8}), &wire::Call::mutable_define);
+  EXPECT_FALSE(matters(
+      [](auto& m) { m.mutable_definition()->mutable_add_variable()->add_attributes()->set_name("units"); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->mutable_add_variable()->set_name("U"); }));
+  EXPECT_TRUE(matters(
+      [](auto& m) { m.mutable_definition()->mutable_add_variable()->set_type(index_of(Type::int16)); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->mutable_add_variable()->add_dimensions(0); }));
+  EXPECT_TRUE(matters(
+      [](auto& m) { m.mutable_definition()->mutable_add_variable()->mutable_encoding()->add_chunks(1); }));
+}
+
+TEST(Fingerprints, OfWeightsCoverWhatIsStored) {
+  const auto matters = changes_to({}, &wire::Call::mutable_load_weights);
+  EXPECT_FALSE(matters([](auto& m) { m.set_path("/b.nc"); }));
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_directory()->set_inode(1); }));
+  EXPECT_FALSE(matters([](auto& m) { m.set_for_totals(true); }));
+  EXPECT_FALSE(matters([](auto& m) { m.add_sources(); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_region()->add_count(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_min_area(0.5); }));
+}
+
+TEST(Fingerprints, OfAnInspectionCoverWhatIsAsked) {
+  const auto matters = changes_to({}, &wire::Call::mutable_inspect);
+  EXPECT_FALSE(matters([](auto& m) { m.set_path("/b.nc"); }));
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_directory()->set_inode(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_what(wire::Inspect::NEW_FILE); }));
+}
+
+TEST(Fingerprints, OfASeriesActionCoverWhatIsDone) {
+  const auto matters = changes_to({}, &wire::Call::mutable_series_action);
+  EXPECT_FALSE(matters([](auto& m) { m.set_path("/b.nc"); }));
+  EXPECT_FALSE(matters([](auto& m) { m.mutable_directory()->set_inode(1); }));
+  EXPECT_FALSE(matters([](auto& m) { m.set_argument("*"); }));
+  EXPECT_FALSE(matters([](auto& m) { m.add_variables("T"); }));
+  EXPECT_FALSE(matters([](auto& m) { m.set_record(1); }));
+  EXPECT_FALSE(matters([](auto& m) { m.set_umask(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_how(wire::SeriesAction::REMOVE); }));
+}
+
+TEST(Fingerprints, OfATransferLeaveOutItsNameAndFill) {
+  const auto matters = changes_to(call_of(transfer_request(Type::int8, true)), &wire::Call::mutable_transfer);
+  EXPECT_FALSE(matters([](auto& m) { m.set_name("T"); }));
+  EXPECT_FALSE(matters([](auto& m) { m.set_fill("x"); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_file(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_variable(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_record(0); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_decomposition(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_type(index_of(Type::int16)); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_read_as(index_of(Type::int16)); }));
+  EXPECT_TRUE(matters([](auto& m) { m.clear_read_as(); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_owner(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_weights(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.set_ahead(true); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_further()->Resize(2, 0); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_slab()->add_start(0); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_slab()->add_count(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.mutable_slab()->add_stride(1); }));
+}
+
+TEST(Fingerprints, TellRecordsAndShapesApartAndNameTheirCall) {
+  wire::Call call = call_of(transfer_request(Type::int8, true));
+  EXPECT_EQ(kind_of(fingerprint(call)), "read");
+  call.mutable_transfer()->set_record(0);
+  EXPECT_TRUE(changes_to(call, &wire::Call::mutable_transfer)([](auto& m) { m.set_record(1); }));
+  *call.mutable_decompose() = decompose_request({4, 6}, Rearranger::box);
+  EXPECT_TRUE(changes_to(
+      call, &wire::Call::mutable_decompose)([](auto& m) { m.mutable_shape()->SwapElements(0, 1); }));
+  EXPECT_EQ(kind_of(fingerprint(call_of({}, wire::FileAction::CLOSE))), "close");
+  EXPECT_EQ(kind_of(fingerprint(define_call({}, RemoveAttribute{}))), "remove_attribute");
 }
 
 // One end of a link. It sends numbered parcels, and checks those that it gets.
@@ -227,7 +464,7 @@ struct Speaker {
   }
 
   void say() {
-    link.send({.job = JobId{1}, .body = Parcel{.number = said}, .payload = Bytes::of(payload_of(said))});
+    link.send(parcel_message(said, Bytes::of(payload_of(said))));
     ++said;
   }
 
@@ -240,7 +477,7 @@ struct Speaker {
   void hear(Speaker& other, std::size_t which = 0) {
     const ReliableLink::Arrival arrival = link.receive(decode_packet(other.wire[which]));
     for (const Message& message : arrival.messages) {
-      ASSERT_EQ(std::get<Parcel>(message.body).number, heard);
+      ASSERT_EQ(message.body.parcel().number(), heard);
       ASSERT_TRUE(message.payload.text() == payload_of(heard++));
     }
     for (const ReliableLink::Receipt& receipt : arrival.delivered) {
@@ -350,8 +587,8 @@ TEST(ReliableLink, ConfirmingRepeatsALostAcknowledgementAndThenRests) {
 TEST(ReliableLink, DropsThePayloadsOfParcelsAndNoOthers) {
   ReliableLink link;
   const Bytes values = Bytes::of("values");
-  link.send({.job = {}, .body = Outcome{}, .payload = Bytes::of("schema")});
-  link.send({.job = {}, .body = Parcel{}, .payload = values});
+  link.send({.body = outcome_message({}, 0).body, .payload = Bytes::of("schema")});
+  link.send(parcel_message(0, values));
   link.drop_values();
   EXPECT_EQ(values.owner.use_count(), 1);
   const Envelope sent = decode_packet(link.take_packets().at(0));

@@ -57,8 +57,8 @@ std::chrono::milliseconds JobLinks::send(std::vector<zmq::pollitem_t>& items) {
     signals_->outbox_changed.notify_all();
   }
   for (const auto& [aggregator, message] : outgoing) {
-    if (const auto* hello = std::get_if<Hello>(&message.body)) {
-      connections_.emplace(aggregator, connection_factory_.open(aggregator, hello->role, message.job));
+    if (message.body.has_hello()) {
+      connections_.emplace(aggregator, connection_factory_.open(aggregator, wire::Hello::DATA, message.job));
     } else {
       connections_.at(aggregator).send(message);
     }

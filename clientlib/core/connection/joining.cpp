@@ -26,16 +26,16 @@ bool wants_local(Transport transport) {
 
 // Handles a message that arrives while the rank is joining. Returns true if it is the rank's Registration.
 bool handle_while_joining(Joined& joined, Message message, bool& hello_answered) {
-  if (const auto* answer = std::get_if<HelloReply>(&message.body)) {
+  if (message.body.has_hello_reply()) {
     hello_answered = true;
-    joined.shared = answer->shared;
-  } else if (const auto* registration = std::get_if<Registration>(&message.body)) {
-    if (registration->refusal) {
+    joined.shared = message.body.hello_reply();
+  } else if (message.body.has_registration()) {
+    if (const std::optional<Error> refusal = error_of(message.body.registration())) {
       joined.home_connection.flush();
-      throw Error(*registration->refusal);
+      throw Error(*refusal);
     }
     joined.job = message.job;
-    joined.job_limits = registration->job_limits;
+    joined.job_limits = message.body.registration().job_limits();
     return true;
   } else {
     joined.early_messages.push_back(std::move(message));
@@ -48,13 +48,15 @@ bool handle_while_joining(Joined& joined, Message message, bool& hello_answered)
 bool await_registration(Joined& joined, const Settings& settings, std::uint64_t read_ahead_bytes,
                         Instant deadline) {
   const Address& home = joined.connection_factory.contact().aggregators[joined.home];
-  joined.home_connection.send({.body = Join{.name = settings.job,
-                                            .rank = settings.rank,
-                                            .size = settings.size,
-                                            .connection = 0,
-                                            .staging = 2 * read_ahead_bytes,
-                                            .model = this_model().id,
-                                            .closing = settings.closing}});
+  Message request;
+  wire::Join& join = *request.body.mutable_join();
+  join.set_name(settings.job);
+  join.set_rank(settings.rank);
+  join.set_size(settings.size);
+  join.set_model(index_of(this_model().id));
+  join.set_closing(index_of(settings.closing));
+  join.set_read_ahead_bytes(read_ahead_bytes);
+  joined.home_connection.send(request);
   bool hello_answered = false;
   bool registered = false;
   ContactPolling polling(settings.rank, settings.size, settings.timeout);
@@ -142,16 +144,18 @@ ConnectionFactory::ConnectionFactory(zmq::context_t& context, const Settings& se
       staging_(&staging),
       contact_(std::move(contact)) {}
 
-ServerConnection ConnectionFactory::open(std::uint32_t aggregator, Hello::Role role, JobId job) const {
+ServerConnection ConnectionFactory::open(std::uint32_t aggregator, wire::Hello::Role role, JobId job) const {
   const bool local = transport_ != Transport::tcp && is_near(contact_.aggregators.at(aggregator));
   ServerConnection connection(*context_, contact_, aggregator, local, timeout_, Clock::now());
-  Hello hello{
-      .role = role, .rank = rank_, .machine = this_machine(), .pid = static_cast<std::uint32_t>(getpid())};
+  Message greeting = hello_of(role, rank_, job);
+  wire::Hello& hello = *greeting.body.mutable_hello();
+  hello.set_machine(this_machine());
+  hello.set_pid(getpid());
   if (struct stat status{}; local && fstat(staging_->descriptor(), &status) == 0) {
-    hello.staging_descriptor = staging_->descriptor();
-    hello.staging_inode = status.st_ino;
+    hello.set_staging_descriptor(staging_->descriptor());
+    hello.set_staging_inode(status.st_ino);
   }
-  connection.send({.job = job, .body = hello});
+  connection.send(greeting);
   return connection;
 }
 
@@ -174,7 +178,7 @@ Joined join(zmq::context_t& context, const Settings& settings, const Arena& stag
       const std::uint32_t home = choose_home(connection_factory.contact(), settings);
       Joined joined{.connection_factory = connection_factory,
                     .home = home,
-                    .home_connection = connection_factory.open(home, Hello::Role::home, {})};
+                    .home_connection = connection_factory.open(home, wire::Hello::HOME, {})};
       const bool registered = await_registration(joined, settings, read_ahead_bytes, deadline);
       if (registered) {
         warn_unless_shared(joined, settings);

@@ -16,7 +16,7 @@ class ConnectionFactory {
   const proto::Contact& contact() const { return contact_; }
 
   // The connection that is returned has its Hello queued.
-  proto::ServerConnection open(std::uint32_t aggregator, proto::Hello::Role role, proto::JobId job) const;
+  proto::ServerConnection open(std::uint32_t aggregator, wire::Hello::Role role, proto::JobId job) const;
 
  private:
   zmq::context_t* context_;
@@ -34,7 +34,7 @@ struct Joined {
   proto::ServerConnection home_connection;
   bool shared = false;  // the home can map this rank's staging buffer
   proto::JobId job{};
-  proto::JobLimits job_limits;
+  wire::JobLimits job_limits;
   std::vector<proto::Message> early_messages;  // others that arrived while the rank was joining
 };
 

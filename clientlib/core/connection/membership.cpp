@@ -177,15 +177,17 @@ void Membership::call_back(std::unique_lock<std::mutex>& lock) try {
   throw;
 }
 
-TimeReport Membership::time_report() const {
+wire::TimeReport Membership::time_report() const {
   const auto microseconds = [](Instant::duration time) { return static_cast<std::uint64_t>(time / 1us); };
   const CallTimes times = blocked_();
   const Instant::duration blocked = times.total();
-  return {.connected_us = microseconds(std::max(Clock::now() - created_at_, blocked)),
-          .blocked_us = microseconds(blocked),
-          .staging_us = microseconds(awaiting_staging_),
-          .results_us = microseconds(awaiting_results_),
-          .calls = times.list()};
+  wire::TimeReport report = times.report();
+  report.set_connected_us(microseconds(std::max(Clock::now() - created_at_, blocked)));
+  report.set_blocked_us(microseconds(blocked));
+  report.set_staging_us(microseconds(awaiting_staging_));
+  report.set_results_us(microseconds(awaiting_results_));
+  report.set_jobs(1);
+  return report;
 }
 
 bool Membership::is_interrupted() const {
@@ -202,7 +204,7 @@ void Membership::leave(bool finished, std::chrono::milliseconds timeout) {
   }
   left_ = true;
   if (!finished && !outbox.ended()) {
-    outbox.call(Leave{});
+    outbox.call(leave_call(false));
     links_->schedule_send(true);
     for (bool progressing = true; progressing && !outbox.ended() && !outbox.drained();) {
       const std::uint64_t events = outbox.events();
@@ -210,7 +212,7 @@ void Membership::leave(bool finished, std::chrono::milliseconds timeout) {
           lock, timeout, [&] { return outbox.ended() || outbox.drained() || outbox.events() != events; });
     }
   }
-  const TimeReport of_job = time_report();
+  const wire::TimeReport of_job = time_report();
   outbox.say_goodbye(finished, of_job, with_guards_time(program_->total_with(of_job)));
   program_->finish_job(of_job);
   links_->schedule_send(true);

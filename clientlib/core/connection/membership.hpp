@@ -47,7 +47,7 @@ class Membership {
   Membership& operator=(const Membership&) = delete;
   ~Membership();
 
-  const proto::JobLimits& job_limits() const { return job_limits_; }
+  const wire::JobLimits& job_limits() const { return job_limits_; }
   std::uint32_t aggregators() const { return aggregators_; }
   const Settings& settings() const { return settings_; }
   Staging& staging();
@@ -75,7 +75,7 @@ class Membership {
   void leave(bool finished, std::chrono::milliseconds timeout);
 
  private:
-  proto::TimeReport time_report() const;
+  wire::TimeReport time_report() const;
   void call_back(std::unique_lock<std::mutex>& lock);
 
   const Settings& settings_;
@@ -85,7 +85,7 @@ class Membership {
   proto::Instant::duration awaiting_staging_{};
   std::shared_ptr<MessagingThread> thread_;
   std::shared_ptr<JobLinks> links_;
-  proto::JobLimits job_limits_;
+  wire::JobLimits job_limits_;
   std::uint32_t aggregators_ = 0;
   std::optional<ProgramTimes> program_;
   bool left_ = false;

@@ -20,22 +20,22 @@ void OpenReads::requested(const Piece& request, Arena::Buffer room) {
   reads_.at(request.position.call).rooms.push_back({.buffer = std::move(room), .bytes = request.bytes});
 }
 
-void OpenReads::on_replies(const Parcel& parcel, const Bytes& payload) {
-  for (const Piece& piece : parcel.pieces) {
+void OpenReads::on_replies(const wire::Parcel& parcel, const Bytes& payload) {
+  for (const Piece& piece : pieces_of(parcel)) {
     const auto read = reads_.find(piece.position.call);
     Room* const room = read != reads_.end() && piece.segment < read->second.rooms.size()
                            ? &read->second.rooms[piece.segment]
                            : nullptr;
     const bool has_values = room != nullptr && piece.bytes == room->bytes &&
-                            (parcel.staged ? room->buffer != nullptr
-                                           : piece.offset <= payload.view.size() &&
-                                                 piece.bytes <= payload.view.size() - piece.offset);
+                            (parcel.staged() ? room->buffer != nullptr
+                                             : piece.offset <= payload.view.size() &&
+                                                   piece.bytes <= payload.view.size() - piece.offset);
     if (room == nullptr || room->bytes == 0 || (piece.bytes != 0 && !has_values)) {
       fail(ErrorCode::connection, "the server sent a piece that this rank did not expect");
     }
     Bytes values;
     if (has_values) {
-      values = parcel.staged
+      values = parcel.staged()
                    ? Bytes{.view = {room->buffer.get(), piece.bytes}}
                    : Bytes{.view = payload.view.subspan(piece.offset, piece.bytes), .owner = payload.owner};
     }

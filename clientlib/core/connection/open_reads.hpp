@@ -33,7 +33,7 @@ class OpenReads {
 
   // Events from the server. on_replies() throws at a reply that was not requested. on_failure() returns false
   // if the call is not an open read.
-  void on_replies(const proto::Parcel& parcel, const proto::Bytes& payload);
+  void on_replies(const wire::Parcel& parcel, const proto::Bytes& payload);
   bool on_failure(std::uint64_t call, const Error& error);
   void on_executed(std::uint64_t calls);
 

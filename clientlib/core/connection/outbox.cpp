@@ -6,7 +6,6 @@
 
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
-#include "proto/wire/codec.hpp"
 
 namespace millrace::client {
 namespace {
@@ -15,74 +14,65 @@ using namespace proto;
 
 constexpr std::uint64_t call_overhead = 256;  // bytes that a decoded call takes on an aggregator
 constexpr std::uint64_t map_part_bytes = 512U << 10;
-constexpr std::size_t most_fingerprints = 1024;  // in one message
+constexpr int most_fingerprints = 1024;  // in one message
 
 [[noreturn]] void unexpected(std::string_view what) {
   proto::fail(ErrorCode::connection, "the server sent ", what, " that this rank did not expect");
 }
 
 // The bytes of the flow-control window that a call takes.
-std::uint64_t weight_of(const Request& request) {
-  if (const auto* transfer = std::get_if<Transfer>(&request)) {
-    return call_overhead + transfer->name.size() + transfer->further.size() * sizeof(RecordId) +
-           (transfer->slab ? 3 * transfer->slab->start.size() * sizeof(std::uint64_t) : 0);
-  }
-  const auto* read = std::get_if<CachedReads>(&request);
-  return call_overhead + (read != nullptr ? read->name.size() : encode(request).size());
+std::uint64_t weight_of(const wire::Call& call) {
+  return call_overhead + call.ByteSizeLong() + call.transfer().further_size() * sizeof(std::uint64_t);
 }
 
 }  // namespace
 
 Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
-               const JobLimits& job_limits, std::uint64_t staging)
+               const wire::JobLimits& job_limits, std::uint64_t staging)
     : job_(job),
       rank_(rank),
       home_(home),
-      window_(rank == 0 ? job_limits.root_window : job_limits.window),
+      window_(rank == 0 ? job_limits.root_window() : job_limits.window()),
       pieces_(job, rank, home, home_is_shared, staging) {}
 
-void Outbox::enqueue(Body body, std::uint64_t weight) {
-  control_.push_back({.body = std::move(body), .weight = weight});
+wire::Body& Outbox::enqueue(std::uint64_t weight) {
   backlog_ += weight + sizeof(Control);
   has_news_ = true;
+  return control_.emplace_back(Control{.weight = weight}).body;
 }
 
-void Outbox::track_request(const Request& request, std::uint64_t call) {
-  std::visit(Overloaded{[&](const Transfer& transfer) {
-                          if (transfer.read_as) {
-                            reads_.begin(call);
-                          }
-                        },
-                        [&](const Free& release) {
-                          pieces_.free_route(release.decomposition, call);
-                          most_rank_elements_.erase(release.decomposition);
-                        },
-                        [&](const FileAction& action) {
-                          if (action.how >= FileAction::How::close) {
-                            opened_for_writing_.erase(action.file);
-                          }
-                        },
-                        [&](const Leave& leave) { leaving_ = !leave.finish; }, [](const auto&) {}},
-             request);
+wire::Body& Outbox::send_home() {
+  return outgoing_.emplace_back(Outgoing{.aggregator = home_, .message = {.job = job_}}).message.body;
 }
 
-Outbox::Stamp Outbox::call(Request request) {
+void Outbox::track_request(const wire::Call& request, std::uint64_t call) {
+  if (request.transfer().has_read_as()) {
+    reads_.begin(call);
+  } else if (request.has_free_decomposition()) {
+    pieces_.free_route(DecompositionId{request.free_decomposition()}, call);
+    most_rank_elements_.erase(DecompositionId{request.free_decomposition()});
+  } else if (ends_file(request)) {
+    opened_for_writing_.erase(FileId{request.file_action().file()});
+  } else if (request.has_leave()) {
+    leaving_ = !request.leave();
+  }
+}
+
+Outbox::Stamp Outbox::call(wire::Call request) {
   const Stamp stamp{.call = calls_made_++, .fingerprint = fingerprint(request)};
   track_request(request, stamp.call);
   const bool background = is_background(request);
-  const bool follows_pieces = background || std::holds_alternative<Leave>(request);
-  auto* const fingerprints =
-      control_.empty() || follows_pieces ? nullptr : std::get_if<Fingerprints>(&control_.back().body);
+  const bool follows_pieces = background || request.has_leave();
+  const int gathered =
+      control_.empty() || follows_pieces ? 0 : control_.back().body.fingerprints().values_size();
   if (rank_ == 0) {
-    const std::uint64_t weight = weight_of(request);
-    Calls calls;
-    calls.calls.push_back({.fingerprint = stamp.fingerprint, .request = std::move(request)});
-    enqueue(std::move(calls), weight);
-  } else if (fingerprints != nullptr && fingerprints->values.size() < most_fingerprints) {
-    fingerprints->values.push_back(stamp.fingerprint);
-    has_news_ = true;
+    request.set_fingerprint(stamp.fingerprint);
+    wire::Calls& calls = *enqueue(weight_of(request)).mutable_calls();
+    *calls.add_calls() = std::move(request);
   } else {
-    enqueue(Fingerprints{{stamp.fingerprint}}, 0);
+    wire::Body& body = gathered > 0 && gathered < most_fingerprints ? control_.back().body : enqueue(0);
+    body.mutable_fingerprints()->add_values(stamp.fingerprint);
+    has_news_ = true;
   }
   control_.back().follows_pieces = follows_pieces;
   if (background) {
@@ -93,38 +83,40 @@ Outbox::Stamp Outbox::call(Request request) {
 
 // The parts of a map have weight 0, so a full window does not hold them back: the server can carry out
 // nothing until it has the whole map.
-Outbox::Stamp Outbox::decompose(Decompose request, std::vector<Segment> segments, std::uint32_t aggregators) {
+Outbox::Stamp Outbox::decompose(wire::Decompose request, const std::vector<Segment>& segments,
+                                std::uint32_t aggregators) {
   std::vector<std::uint32_t> owners;
-  if (request.whole && !segments.empty()) {
+  if (request.whole() && !segments.empty()) {
     owners.resize(owners_of_whole_records(aggregators));
     std::iota(owners.begin(), owners.end(), 0);
   } else {
     std::ranges::transform(segments, std::back_inserter(owners), &Segment::owner);
   }
   pieces_.add_route(DecompositionId{calls_made_}, std::move(owners));
-  MapPart part;
+  wire::MapPart* part = nullptr;
   std::uint64_t bytes = 0;
-  for (Segment& segment : segments) {
-    const bool last = &segment == &segments.back();
-    bytes += sizeof(Segment) + segment.cells.runs().size() * sizeof(Run) + segment.cells.offsets().size() * 4;
-    part.segments.push_back(std::move(segment));
-    if (bytes >= map_part_bytes || last) {
-      enqueue(std::exchange(part, {}), 0);
+  for (const Segment& segment : segments) {
+    if (part == nullptr || bytes >= map_part_bytes) {
+      part = enqueue(0).mutable_map_part();
       bytes = 0;
     }
+    bytes += sizeof(Segment) + segment.cells.runs().size() * sizeof(Run) + segment.cells.offsets().size() * 4;
+    to_wire(segment, part->add_segments());
   }
-  return call(std::move(request));
+  wire::Call whole_call;
+  *whole_call.mutable_decompose() = std::move(request);
+  return call(std::move(whole_call));
 }
 
 // Values in shared staging take none of the server's memory, and so none of the window.
-void Outbox::access(Access access, Arena::Buffer room) {
+void Outbox::access(wire::Access access, Arena::Buffer room) {
   Bytes payload;
-  if (access.at_home && !(access.offset && pieces_.shares_with_home())) {
-    access.offset.reset();
-    payload.view = {room.get(), access.bytes};
+  if (access.at_home() && !(access.has_offset() && pieces_.shares_with_home())) {
+    payload = payload_in(room, access.bytes(), access.has_offset());
+    access.clear_offset();
   }
-  const std::uint64_t weight = access.values.size() + payload.view.size() + call_overhead;
-  enqueue(std::move(access), weight);
+  wire::Body& body = enqueue(access.values().size() + payload.view.size() + call_overhead);
+  *body.mutable_access() = std::move(access);
   control_.back().payload = payload;
   pieces_.begin_access(std::move(room));
 }
@@ -162,11 +154,12 @@ bool Outbox::lends_staging() const {
   return !ended_ && (pieces_.holds_values() || pieces_.awaits_replies());
 }
 
-void Outbox::say_goodbye(bool finished, const TimeReport& of_job, const TimeReport& of_program) {
+void Outbox::say_goodbye(bool finished, const wire::TimeReport& of_job, const wire::TimeReport& of_program) {
   said_goodbye_ = true;
-  const Goodbye goodbye{
-      .complete = finished || (drained() && !failure_), .time_report = of_job, .program = of_program};
-  outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = goodbye}});
+  wire::Goodbye& goodbye = *send_home().mutable_goodbye();
+  goodbye.set_complete(finished || (drained() && !failure_));
+  *goodbye.mutable_of_job() = of_job;
+  *goodbye.mutable_of_program() = of_program;
   control_.clear();
   pieces_.drop_unsent();
 }
@@ -179,28 +172,27 @@ bool Outbox::window_allows(const Control& next) const {
 void Outbox::send_control(Control control) {
   backlog_ -= control.weight + sizeof(Control);
   in_window_ += control.weight;
-  Body* const last = outgoing_.empty() ? nullptr : &outgoing_.back().message.body;
-  if (auto* calls = std::get_if<Calls>(&control.body)) {
+  wire::Body& body = control.body;
+  calls_sent_ += body.fingerprints().values_size();
+  if (body.has_access()) {
+    unanswered_.emplace_back(body.access().kind() == wire::Access::GET, control.weight);
+  } else if (body.has_calls()) {
     unexecuted_.emplace_back(calls_sent_++, control.weight);
-    if (auto* earlier = std::get_if<Calls>(last)) {
-      earlier->calls.push_back(std::move(calls->calls.front()));
-      return;
-    }
-  } else if (const auto* fingerprints = std::get_if<Fingerprints>(&control.body)) {
-    calls_sent_ += fingerprints->values.size();
-  } else if (const auto* access = std::get_if<Access>(&control.body)) {
-    unanswered_.emplace_back(access->kind == Access::Kind::get, control.weight);
   }
-  outgoing_.push_back(
-      {.aggregator = home_,
-       .message = {.job = job_, .body = std::move(control.body), .payload = control.payload}});
+  if (body.has_calls() && !outgoing_.empty() && outgoing_.back().message.body.has_calls()) {
+    *outgoing_.back().message.body.mutable_calls()->add_calls() =
+        std::move(*body.mutable_calls()->mutable_calls(0));
+  } else {
+    send_home() = std::move(body);
+    outgoing_.back().message.payload = control.payload;
+  }
 }
 
 void Outbox::send_pieces() {
   const std::optional<Position> wanted = pieces_.send(credit_, executed_, calls_sent_, outgoing_);
   if (wanted && wanted != credit_wanted_) {
     credit_wanted_ = wanted;
-    outgoing_.push_back({.aggregator = home_, .message = {.job = job_, .body = CreditWanted{*wanted}}});
+    to_wire(*wanted, send_home().mutable_credit_wanted());
   }
   if (staging_full_) {
     pieces_.tell_crowded(outgoing_);
@@ -247,28 +239,44 @@ std::vector<Outgoing> Outbox::take_outgoing() {
 
 void Outbox::on(std::uint32_t aggregator, Message message) {
   ++events_;
-  std::visit(
-      Overloaded{
-          [&](const HelloReply& reply) { pieces_.on_hello_reply(aggregator, reply.shared); },
-          [&](const AllJoined& all) { least_staging_ = all.least_staging; },
-          [&](const Release& release) { pieces_.released(aggregator, release); },
-          [&](const OpenedForWriting& opened) { opened_for_writing_.emplace(opened.file, opened.executed); },
-          [&](const Accepted& accepted) { accept(accepted.calls); },
-          [&](const CloseFailed& failed) { close_news_.failure = failed.error; },
-          [&](const Credit& credit) { credit_ = credit.limit; },
-          [&](const Executed& executed) { on_executed(executed.calls); },
-          [&](Outcome& outcome) { on_outcome(std::move(outcome), std::move(message.payload)); },
-          [&](const Answer& answer) { on_answer(answer, std::move(message.payload)); },
-          [&](const Parcel& parcel) { on_replies(aggregator, parcel, message.payload); },
-          [&](const End& end) {
-            if (end.error) {
-              fail(*end.error);
-            }
-            ended_ = true;
-            pieces_.drop_values();
-          },
-          [&](const Fault& fault) { fail(fault.error); }, [](const auto&) { unexpected("a message"); }},
-      message.body);
+  const wire::Body& body = message.body;
+  switch (body.kind_case()) {
+    case wire::Body::kHelloReply:
+      return pieces_.on_hello_reply(aggregator, body.hello_reply());
+    case wire::Body::kAllJoined:
+      read_ahead_bytes_ = body.all_joined();
+      return;
+    case wire::Body::kRelease:
+      return pieces_.released(aggregator, body.release());
+    case wire::Body::kOpenedForWriting:
+      opened_for_writing_.emplace(FileId{body.opened_for_writing().file()},
+                                  body.opened_for_writing().executed());
+      return;
+    case wire::Body::kAccepted:
+      return accept(body.accepted());
+    case wire::Body::kCloseFailed:
+      close_news_.failure = from_wire(body.close_failed());
+      return;
+    case wire::Body::kCredit:
+      credit_ = from_wire(body.credit());
+      return;
+    case wire::Body::kExecuted:
+      return on_executed(body.executed());
+    case wire::Body::kOutcome:
+      return on_outcome(body.outcome(), std::move(message.payload));
+    case wire::Body::kAnswer:
+      return on_answer(body.answer(), std::move(message.payload));
+    case wire::Body::kParcel:
+      return on_replies(aggregator, body.parcel(), message.payload);
+    case wire::Body::kEnd:
+      ended_ = true;
+      pieces_.drop_values();
+      return body.end().has_error() ? fail(from_wire(body.end().error())) : void();
+    case wire::Body::kFault:
+      return fail(from_wire(body.fault()));
+    default:
+      unexpected("a message");
+  }
 }
 
 void Outbox::accept(std::uint64_t calls) {
@@ -293,38 +301,39 @@ void Outbox::on_executed(std::uint64_t calls) {
   reads_.on_executed(calls);
 }
 
-void Outbox::on_outcome(Outcome outcome, Bytes payload) {
-  if (outcome.bytes_to_follow > 0 || !long_payload_.empty()) {
-    long_payload_.reserve(long_payload_.size() + payload.view.size() + outcome.bytes_to_follow);
+void Outbox::on_outcome(const wire::Outcome& outcome, Bytes payload) {
+  const std::optional<Error> error = error_of(outcome);
+  if (outcome.bytes_to_follow() > 0 || !long_payload_.empty()) {
+    long_payload_.reserve(long_payload_.size() + payload.view.size() + outcome.bytes_to_follow());
     long_payload_ += payload.text();
-    if (outcome.bytes_to_follow > 0) {
+    if (outcome.bytes_to_follow() > 0) {
       return;
     }
     payload = Bytes::of(std::exchange(long_payload_, {}));
   }
-  if (!closes_.empty() && closes_.front() == outcome.call) {
-    accept(outcome.call + 1);  // a job that is failing accepts no more, but may still carry the close out
-    end_close(outcome.error);
+  if (!closes_.empty() && closes_.front() == outcome.call()) {
+    accept(outcome.call() + 1);  // a job that is failing accepts no more, but may still carry the close out
+    end_close(error);
   }
-  if (const DecompositionId id{outcome.call}; pieces_.has_route(id)) {
-    pieces_.choose_route(id, outcome.subset, outgoing_);
-    most_rank_elements_[id] = outcome.most_rank_elements;
+  if (const DecompositionId id{outcome.call()}; pieces_.has_route(id)) {
+    pieces_.choose_route(id, outcome.subset(), outgoing_);
+    most_rank_elements_[id] = outcome.most_rank_elements();
     return;
   }
   bool is_failed_read = false;
-  if (outcome.error) {
-    is_failed_read = reads_.on_failure(outcome.call, *outcome.error);
+  if (error) {
+    is_failed_read = reads_.on_failure(outcome.call(), *error);
   }
   if (!is_failed_read) {
-    outcomes_[outcome.call] = {.error = std::move(outcome.error),
-                               .payload = std::move(payload),
-                               .lengths = std::move(outcome.lengths),
-                               .stamp = outcome.stamp,
-                               .syncs_per_flush = outcome.syncs_per_flush};
+    outcomes_[outcome.call()] = {.error = error,
+                                 .payload = std::move(payload),
+                                 .lengths = wire::from_wire(outcome.lengths()),
+                                 .stamp = outcome.stamp(),
+                                 .syncs_per_flush = outcome.syncs_per_flush()};
   }
 }
 
-void Outbox::on_answer(const Answer& answer, Bytes payload) {
+void Outbox::on_answer(const wire::Answer& answer, Bytes payload) {
   if (unanswered_.empty()) {
     unexpected("an answer");
   }
@@ -333,19 +342,19 @@ void Outbox::on_answer(const Answer& answer, Bytes payload) {
   pieces_.end_access();
   in_window_ -= weight;
   if (is_get) {
-    answer_ = {.error = answer.error, .payload = std::move(payload)};
+    answer_ = {.error = error_of(answer), .payload = std::move(payload)};
   }
 }
 
-void Outbox::on_replies(std::uint32_t aggregator, const Parcel& parcel, const Bytes& payload) {
-  if (parcel.kind != Parcel::Kind::replies) {
+void Outbox::on_replies(std::uint32_t aggregator, const wire::Parcel& parcel, const Bytes& payload) {
+  if (parcel.kind() != wire::Parcel::REPLIES) {
     unexpected("a parcel");
   }
-  if (!parcel.staged && payload.view.empty()) {
+  if (!parcel.staged() && payload.view.empty()) {
     return;  // the job has ended, and the home will say why
   }
   reads_.on_replies(parcel, payload);
-  pieces_.answered(aggregator, parcel.pieces.size());
+  pieces_.answered(aggregator, parcel.pieces_size() / numbers_per_piece);
 }
 
 void Outbox::delivered(std::uint32_t aggregator, std::size_t parcels) {

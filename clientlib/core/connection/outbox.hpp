@@ -40,16 +40,17 @@ class Outbox {
   };
 
   Outbox(proto::JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_shared,
-         const proto::JobLimits& job_limits, std::uint64_t staging);
+         const wire::JobLimits& job_limits, std::uint64_t staging);
 
   // Queueing, for the model's thread.
-  Stamp call(proto::Request request);
-  Stamp decompose(proto::Decompose request, std::vector<proto::Segment> segments, std::uint32_t aggregators);
-  void access(proto::Access access, proto::Arena::Buffer room = {});  // one at home has its room and offset
+  Stamp call(wire::Call request);
+  Stamp decompose(wire::Decompose request, const std::vector<proto::Segment>& segments,
+                  std::uint32_t aggregators);
+  void access(wire::Access access, proto::Arena::Buffer room = {});  // one at home has its room and offset
   void stage(StagedPiece staged);
   void note_staging_full();  // the model has found the staging buffer full
   void ask_spill();          // the model has waited long for room, so the aggregators are to copy its pieces
-  void say_goodbye(bool finished, const proto::TimeReport& of_job, const proto::TimeReport& of_program);
+  void say_goodbye(bool finished, const wire::TimeReport& of_job, const wire::TimeReport& of_program);
 
   // For a job that finds the staging full of other jobs' values, which may wait for anything. It gets room
   // for one piece at a time, so that it can always go on. Null while it has room under way.
@@ -73,7 +74,7 @@ class Outbox {
   bool said_goodbye() const { return said_goodbye_; }
 
   // Values that the server announces, and that are the same on every rank. Empty until they arrive.
-  std::optional<std::uint64_t> least_staging() const { return least_staging_; }
+  std::optional<std::uint64_t> read_ahead_bytes() const { return read_ahead_bytes_; }
   std::optional<std::uint64_t> most_rank_elements(proto::DecompositionId id) const;
 
   // The files that this job reads and that the server has since opened for writing, each with the number of
@@ -91,14 +92,15 @@ class Outbox {
 
  private:
   struct Control {
-    proto::Body body;
+    wire::Body body;
     std::uint64_t weight = 0;
     proto::Bytes payload;
     bool follows_pieces = false;  // it is a background close or sync, or a Leave
   };
 
-  void enqueue(proto::Body body, std::uint64_t weight);
-  void track_request(const proto::Request& request, std::uint64_t call);
+  wire::Body& enqueue(std::uint64_t weight);  // returns the message, to be filled in
+  wire::Body& send_home();                    // likewise
+  void track_request(const wire::Call& request, std::uint64_t call);
   bool window_allows(const Control& next) const;
   void send_control(Control control);
   void send_pieces();
@@ -106,9 +108,9 @@ class Outbox {
   void accept(std::uint64_t calls);
   void end_close(const std::optional<Error>& failure);
   void on_executed(std::uint64_t calls);
-  void on_outcome(proto::Outcome outcome, proto::Bytes payload);
-  void on_answer(const proto::Answer& answer, proto::Bytes payload);
-  void on_replies(std::uint32_t aggregator, const proto::Parcel& parcel, const proto::Bytes& payload);
+  void on_outcome(const wire::Outcome& outcome, proto::Bytes payload);
+  void on_answer(const wire::Answer& answer, proto::Bytes payload);
+  void on_replies(std::uint32_t aggregator, const wire::Parcel& parcel, const proto::Bytes& payload);
 
   proto::JobId job_;
   std::uint32_t rank_;
@@ -144,7 +146,7 @@ class Outbox {
   std::map<std::uint64_t, Result> outcomes_;
   std::string long_payload_;  // the parts so far of an outcome's payload that spans several messages
   std::optional<Result> answer_;
-  std::optional<std::uint64_t> least_staging_;
+  std::optional<std::uint64_t> read_ahead_bytes_;
   std::map<proto::DecompositionId, std::uint64_t> most_rank_elements_;
   std::map<proto::FileId, std::uint64_t> opened_for_writing_;
   std::optional<Error> failure_;

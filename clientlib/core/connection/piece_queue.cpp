@@ -15,7 +15,7 @@ using namespace proto;
 constexpr std::uint32_t least_uncopied_bytes = 32U << 10;
 constexpr std::size_t most_copied_bytes = 256U << 10;
 
-constexpr std::size_t most_parcel_pieces = 4096;
+constexpr int most_parcel_pieces = 4096;
 
 }  // namespace
 
@@ -38,8 +38,7 @@ void PieceQueue::choose_route(DecompositionId id, bool subset, std::vector<Outgo
   for (const std::uint32_t owner : std::exchange(route.owners, {})) {
     if (!subset && !peers_.contains(owner)) {
       peers_.try_emplace(owner);
-      outgoing.push_back({.aggregator = owner,
-                          .message = {.job = job_, .body = Hello{.role = Hello::Role::data, .rank = rank_}}});
+      outgoing.push_back({.aggregator = owner, .message = hello_of(wire::Hello::DATA, rank_, job_)});
     }
   }
 }
@@ -75,8 +74,8 @@ std::optional<Position> PieceQueue::send(Position credit, std::uint64_t executed
     if (position.call >= calls || !subset || !shared) {
       break;
     }
-    const bool may_go_early =
-        ((*shared && next.in_staging) || next.reading) && position.call < executed + limits::calls_before_credit;
+    const bool may_go_early = ((*shared && next.in_staging) || next.reading) &&
+                              position.call < executed + limits::calls_before_credit;
     if (position >= credit && !may_go_early) {
       wanted = position;
       break;
@@ -98,70 +97,70 @@ void PieceQueue::add_to_parcel(std::uint32_t aggregator, StagedPiece staged,
                                std::vector<Outgoing>& outgoing) {
   Peer& peer = peers_.at(aggregator);
   Piece piece = staged.piece;
-  const Parcel::Kind kind = staged.reading ? Parcel::Kind::requests : Parcel::Kind::written;
+  const wire::Parcel::Kind kind = staged.reading ? wire::Parcel::REQUESTS : wire::Parcel::WRITTEN;
   const bool in_staging = *peer.shared && staged.in_staging;
   const bool own_payload = !staged.reading && !in_staging && piece.bytes >= least_uncopied_bytes;
   bytes_ -= staged.reading ? 0 : piece.bytes;
   if (const auto open = open_parcels_.find(aggregator); open != open_parcels_.end()) {
-    const Parcel& parcel = open->second.parcel;
-    if (own_payload || parcel.kind != kind || parcel.staged != in_staging ||
-        parcel.pieces.size() == most_parcel_pieces || open->second.payload.size() >= most_copied_bytes ||
-        open->second.staged_bytes >= most_staged_bytes_) {
+    const wire::Parcel& parcel = open->second.parcel;
+    if (own_payload || parcel.kind() != kind || parcel.staged() != in_staging ||
+        parcel.pieces_size() == numbers_per_piece * most_parcel_pieces ||
+        open->second.payload.size() >= most_copied_bytes || open->second.staged_bytes >= most_staged_bytes_) {
       close_parcel(aggregator, outgoing);
     }
   }
   if (own_payload) {
     piece.offset = 0;
-    outgoing.push_back({.aggregator = aggregator,
-                        .message = {.job = job_,
-                                    .body = Parcel{.pieces = {piece}},
-                                    .payload = {.view = {staged.buffer.get(), piece.bytes}}}});
-    peer.unacknowledged.push_back(std::move(staged.buffer));
+    add_piece(add_parcel(aggregator, outgoing, payload_in(staged.buffer, piece.bytes, staged.in_staging)),
+              piece);
+    peer.unacknowledged.back() = std::move(staged.buffer);
     return;
   }
   const auto [place, fresh] = open_parcels_.try_emplace(aggregator);
   OpenParcel& open = place->second;
   if (fresh) {
-    open.parcel = {.kind = kind, .staged = in_staging, .number = peer.parcels++};
+    open.parcel.set_kind(kind);
+    open.parcel.set_staged(in_staging);
+    open.parcel.set_number(peer.parcels++);
   }
   if (staged.reading) {
     ++peer.requests;
   } else if (in_staging) {
     open.staged_bytes += piece.bytes;
     peer.told_crowded = false;
-    peer.unreleased[open.parcel.number].push_back(std::move(staged.buffer));
+    peer.unreleased[open.parcel.number()].push_back(std::move(staged.buffer));
   } else {
     piece.offset = open.payload.size();
     open.payload.append(reinterpret_cast<const char*>(staged.buffer.get()), piece.bytes);
   }
-  open.parcel.pieces.push_back(piece);
+  add_piece(open.parcel, piece);
+}
+
+// Returns the parcel, to be filled in.
+wire::Parcel& PieceQueue::add_parcel(std::uint32_t aggregator, std::vector<Outgoing>& outgoing,
+                                     Bytes payload) {
+  peers_.at(aggregator).unacknowledged.emplace_back();
+  outgoing.push_back({.aggregator = aggregator, .message = {.job = job_, .payload = std::move(payload)}});
+  return *outgoing.back().message.body.mutable_parcel();
 }
 
 void PieceQueue::close_parcel(std::uint32_t aggregator, std::vector<Outgoing>& outgoing) {
   OpenParcel open = std::move(open_parcels_.extract(aggregator).mapped());
-  outgoing.push_back(
-      {.aggregator = aggregator,
-       .message = {
-           .job = job_, .body = std::move(open.parcel), .payload = Bytes::of(std::move(open.payload))}});
-  peers_.at(aggregator).unacknowledged.emplace_back();
+  add_parcel(aggregator, outgoing, Bytes::of(std::move(open.payload))) = std::move(open.parcel);
 }
 
 void PieceQueue::ask_spill(bool everyone, std::vector<Outgoing>& outgoing) {
   for (auto& [aggregator, peer] : peers_) {
     if (everyone || peer.unreleased.lower_bound(peer.spilled) != peer.unreleased.end()) {
       peer.spilled = peer.parcels;
-      peer.unacknowledged.emplace_back();
-      outgoing.push_back(
-          {.aggregator = aggregator, .message = {.job = job_, .body = Parcel{.kind = Parcel::Kind::spill}}});
+      add_parcel(aggregator, outgoing).set_kind(wire::Parcel::SPILL);
     }
   }
 }
 
 void PieceQueue::send_last_parcels(std::vector<Outgoing>& outgoing) {
-  for (auto& [aggregator, peer] : peers_) {
-    peer.unacknowledged.emplace_back();
-    outgoing.push_back(
-        {.aggregator = aggregator, .message = {.job = job_, .body = Parcel{.kind = Parcel::Kind::last}}});
+  for (const auto& [aggregator, peer] : peers_) {
+    add_parcel(aggregator, outgoing).set_kind(wire::Parcel::LAST);
   }
 }
 
@@ -169,9 +168,7 @@ void PieceQueue::tell_crowded(std::vector<Outgoing>& outgoing) {
   for (auto& [aggregator, peer] : peers_) {
     if (!peer.unreleased.empty() && !peer.told_crowded) {
       peer.told_crowded = true;
-      peer.unacknowledged.emplace_back();
-      outgoing.push_back({.aggregator = aggregator,
-                          .message = {.job = job_, .body = Parcel{.kind = Parcel::Kind::crowded}}});
+      add_parcel(aggregator, outgoing).set_kind(wire::Parcel::CROWDED);
     }
   }
 }
@@ -181,10 +178,10 @@ void PieceQueue::delivered(std::uint32_t aggregator, std::size_t parcels) {
   unacknowledged.erase(unacknowledged.begin(), unacknowledged.begin() + static_cast<std::ptrdiff_t>(parcels));
 }
 
-void PieceQueue::released(std::uint32_t aggregator, const Release& release) {
+void PieceQueue::released(std::uint32_t aggregator, const wire::Release& release) {
   Peer& peer = peers_.at(aggregator);
   peer.told_crowded = false;
-  for (const std::uint64_t parcel : release.parcels) {
+  for (const std::uint64_t parcel : release.parcels()) {
     peer.unreleased.erase(parcel);
   }
 }

@@ -26,6 +26,11 @@ struct StagedPiece {
   bool in_staging = false;  // otherwise its values travel through the socket
 };
 
+// The staging outlives the sockets. Room outside it may not, so a payload there keeps it.
+inline proto::Bytes payload_in(const proto::Arena::Buffer& room, std::size_t bytes, bool in_staging) {
+  return {.view = {room.get(), bytes}, .owner = in_staging ? nullptr : room};
+}
+
 // Pieces are sent in (call, round, owner) order, and those that may go to one aggregator travel as one
 // parcel. Values that travel as a payload wait for credit. Values in shared staging take none of the
 // aggregator's memory, so they need not wait.
@@ -68,7 +73,7 @@ class PieceQueue {
   void send_last_parcels(std::vector<Outgoing>& outgoing);
 
   void delivered(std::uint32_t aggregator, std::size_t parcels);
-  void released(std::uint32_t aggregator, const proto::Release& release);
+  void released(std::uint32_t aggregator, const wire::Release& release);
   void answered(std::uint32_t aggregator, std::size_t requests) {
     peers_.at(aggregator).requests -= requests;
   }
@@ -97,12 +102,14 @@ class PieceQueue {
     std::optional<bool> subset;
   };
   struct OpenParcel {
-    proto::Parcel parcel;
+    wire::Parcel parcel;
     std::string payload;
     std::uint64_t staged_bytes = 0;
   };
 
   void add_to_parcel(std::uint32_t aggregator, StagedPiece staged, std::vector<Outgoing>& outgoing);
+  wire::Parcel& add_parcel(std::uint32_t aggregator, std::vector<Outgoing>& outgoing,
+                           proto::Bytes payload = {});
   void close_parcel(std::uint32_t aggregator, std::vector<Outgoing>& outgoing);
 
   proto::JobId job_;

@@ -9,8 +9,8 @@ namespace millrace::detail {
 using client::Membership;
 using client::Outbox;
 
-Fetch::Fetch(const proto::Transfer& call, const DecompositionState& map)
-    : call_(call), map_(map), stamp_(map.job->call(call)) {
+Fetch::Fetch(const wire::Transfer& call, const DecompositionState& map)
+    : call_(call), map_(map), stamp_(map.job->call(proto::call_of(call))) {
   map.job->membership().with_outbox(
       [&](Outbox& outbox) { result_ = outbox.reads().expect(stamp_.call, map.segments.size()); });
 }

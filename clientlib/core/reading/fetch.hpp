@@ -12,7 +12,7 @@ class Fetch {
   using Replies = std::span<const client::ReadResult::Reply>;
 
   // Makes the call. `call` and `map` must outlive this object.
-  Fetch(const proto::Transfer& call, const DecompositionState& map);
+  Fetch(const wire::Transfer& call, const DecompositionState& map);
 
   // Requests every piece, without waiting for replies. The result may be kept until the model wants it.
   std::shared_ptr<const client::ReadResult> request_all();
@@ -26,7 +26,7 @@ class Fetch {
 
   bool request(client::Outbox& outbox, Room kind);
 
-  const proto::Transfer& call_;
+  const wire::Transfer& call_;
   const DecompositionState& map_;
   client::Outbox::Stamp stamp_;
   std::shared_ptr<client::ReadResult> result_;

@@ -23,18 +23,25 @@ constexpr std::size_t most_further_variables = 64;
 
 enum class Callers : std::uint8_t { one, one_at_home, all };
 
+wire::Call get_all_call(const FileState& file, VariableId id, const proto::Slab& slab) {
+  wire::Call call;
+  set_slab(*call.mutable_get_all(), file, id, slab);
+  return call;
+}
+
 proto::Bytes get_from_server(const FileState& file, VariableId id, const proto::Slab& part, Callers callers) {
   detail::JobState& job = *file.job;
   const std::uint64_t bytes = proto::element_count(part.count) * size_of(file.schema[id].type);
-  const auto room =
-      callers == Callers::one_at_home ? job.membership().staging().try_room(bytes, 0) : nullptr;
+  const auto room = callers == Callers::one_at_home ? job.membership().staging().try_room(bytes, 0) : nullptr;
   std::optional<client::Outbox::Result> result;
   if (callers == Callers::all) {
-    result = job.await(job.call(proto::GetAll{.file = file.id, .variable = id, .slab = part}).call);
+    result = job.await(job.call(get_all_call(file, id, part)).call);
   } else {
-    job.access(
-        {.kind = proto::Access::Kind::get, .file = file.id, .variable = id, .slab = part, .bytes = bytes},
-        room);
+    wire::Access access;
+    set_slab(access, file, id, part);
+    access.set_kind(wire::Access::GET);
+    access.set_bytes(bytes);
+    job.access(std::move(access), room);
     job.membership().wait([&](client::Outbox& outbox) {
       result = outbox.take_answer();
       return result.has_value();
@@ -72,16 +79,18 @@ void keep_whole(FileState& file, VariableId id) {
   if (own_bytes == 0 || !cache.can_keep(own_bytes)) {
     return;
   }
-  proto::GetAll call{.file = file.id, .variable = id, .slab = proto::whole_slab(file.schema.shape(id))};
+  wire::Call call = get_all_call(file, id, proto::whole_slab(file.schema.shape(id)));
+  std::vector<VariableId> further;
   std::uint64_t total = own_bytes;
   const std::size_t variables = file.schema.variables().size();
-  for (std::size_t step = 1; step < variables && call.further.size() < most_further_variables; ++step) {
+  for (std::size_t step = 1; step < variables && further.size() < most_further_variables; ++step) {
     const auto other = static_cast<VariableId>((index_of(id) + step) % variables);
     const bool is_wanted = cache.kept(file.id, other) == nullptr && !file.prefetcher->expects_reads_of(other);
     const std::uint64_t bytes = is_wanted ? keepable_bytes(file.schema, other) : 0;
     if (bytes > 0 && bytes <= std::max<std::uint64_t>(1024, 2 * own_bytes) &&
         total + bytes <= own_bytes + most_kept_bytes && cache.can_keep(total + bytes)) {
-      call.further.push_back(other);
+      further.push_back(other);
+      call.mutable_get_all()->add_further(index_of(other));
       total += bytes;
     }
   }
@@ -92,7 +101,7 @@ void keep_whole(FileState& file, VariableId id) {
   }
   std::size_t offset = own_bytes;
   cache.keep(file.id, id, result.payload.text().substr(0, offset));
-  for (const VariableId other : call.further) {
+  for (const VariableId other : further) {
     const std::uint64_t bytes = keepable_bytes(file.schema, other);
     cache.keep(file.id, other, result.payload.text().substr(offset, bytes));
     offset += bytes;
@@ -127,7 +136,7 @@ proto::Bytes numbers_of(FileState& file, VariableId id, const proto::Slab& part,
     return get_from_server(file, id, part, callers);
   }
   if (callers == Callers::all) {
-    file.job->note_cached(proto::GetAll{.file = file.id, .variable = id, .slab = part}, file.schema[id].name);
+    file.job->note_cached(get_all_call(file, id, part), file.schema[id].name);
   }
   if (file.job->is_opened_for_writing(file.id)) {
     return get_from_server(file, id, part, Callers::one);
@@ -158,7 +167,7 @@ void get_numbers(FileState& file, VariableId id, const Output& values, const Sla
     throw file.locate({ErrorCode::invalid, "strings are read by get_strings"});
   }
   file.with_error_context([&] { check_count(file.schema[id], slab, values.count, false); });
-  std::uint64_t most = file.job->membership().job_limits().root_window / size_of(type);
+  std::uint64_t most = file.job->membership().job_limits().root_window() / size_of(type);
   if (const std::uint64_t at_home = detail::elements_at_home(file, id, slab, 0);
       at_home > 0 && callers == Callers::one) {
     most = at_home;

@@ -69,9 +69,10 @@ class FetchPlan {
       return false;
     }
     const auto alike = std::find_if(calls_.rbegin(), calls_.rend(), [&](const Planned& each) {
-      return each.map == &map && each.bundle->call.type == type && each.bundle->call.read_as == read_as;
+      return each.map == &map && proto::stored_type(each.bundle->call) == type &&
+             proto::read_type(each.bundle->call) == read_as;
     });
-    if (alike != calls_.rend() && alike->bundle->call.records() < alike->most_records) {
+    if (alike != calls_.rend() && proto::records_in(alike->bundle->call) < alike->most_records) {
       cache_.extend(alike->bundle, record);
     } else {
       calls_.push_back({.bundle = cache_.add(call_for(record, map, read_as), cost),
@@ -97,13 +98,13 @@ class FetchPlan {
     std::uint64_t most_records;
   };
 
-  proto::Transfer call_for(RecordId first, const DecompositionState& map, Type read_as) {
+  wire::Transfer call_for(RecordId first, const DecompositionState& map, Type read_as) {
     const bool by_records = is_read_by_records(file_.schema, first.variable, map);
-    proto::Transfer call = transfer_of(file_, first.variable, map,
-                                       by_records ? std::optional(first.record) : std::nullopt, read_as);
-    call.ahead = true;
+    wire::Transfer call = transfer_of(file_, first.variable, map,
+                                      by_records ? std::optional(first.record) : std::nullopt, read_as);
+    call.set_ahead(true);
     if (map.whole) {
-      call.owner = file_.job->fetches % proto::owners_of_whole_records(file_.job->aggregators);
+      call.set_owner(file_.job->fetches % proto::owners_of_whole_records(file_.job->aggregators));
       ++file_.job->fetches;
     }
     return call;
@@ -118,7 +119,7 @@ class FetchPlan {
         {map.shares.elements(), *map.most_rank_elements * file_.job->settings.size, std::uint64_t{1}});
     return std::min({proto::limits::records_per_read, proto::limits::piece_bytes / cost,
                      cache_.budget() / (in_order_ ? 8 : 512) / cost,
-                     file_.job->membership().job_limits().round_elements / elements,
+                     file_.job->membership().job_limits().round_elements() / elements,
                      most_file_bytes / std::max<std::uint64_t>(1, map.shares.elements() * size_of(type))});
   }
 
@@ -164,24 +165,25 @@ void Prefetcher::set_use(VariableId id, const Map& map, Type read_as) {
   order_.set_readable(id, true);
 }
 
-void Prefetcher::learn(const proto::Transfer& read, const Map& map) {
-  const Use& known = uses_[index_of(read.variable)];
-  was_read_[index_of(read.variable)] = true;
-  if (known.map == map && known.read_as == read.read_as) {
+void Prefetcher::learn(const wire::Transfer& read, const Map& map) {
+  const Use& known = uses_[read.variable()];
+  was_read_[read.variable()] = true;
+  if (known.map == map && known.read_as == proto::read_type(read)) {
     return;
   }
-  set_use(read.variable, map, *read.read_as);
-  const proto::Variable& variable = file_.schema[read.variable];
+  set_use(VariableId{read.variable()}, map, proto::read_type(read));
+  const proto::Variable& variable = file_.schema[VariableId{read.variable()}];
   for (const VariableId alike : kinds_[{variable.dimensions, variable.type}]) {
     if (!was_read_[index_of(alike)] || !expects_reads_of(alike)) {
-      set_use(alike, map, *read.read_as);
+      set_use(alike, map, proto::read_type(read));
     }
   }
 }
 
-bool Prefetcher::can_guess_during(const proto::Transfer& read, DecompositionState& map) const {
-  return is_guessing() && exists(file_.schema, read.variable, read.record, map.shape) &&
-         cost_of(map, read.type) <= file_.job->read_cache.budget() / 4;
+bool Prefetcher::can_guess_during(const wire::Transfer& read, DecompositionState& map) const {
+  return is_guessing() &&
+         exists(file_.schema, VariableId{read.variable()}, proto::record_of(read), map.shape) &&
+         cost_of(map, proto::stored_type(read)) <= file_.job->read_cache.budget() / 4;
 }
 
 void Prefetcher::guess(bool may_drop) {
@@ -219,7 +221,7 @@ void Prefetcher::guess(bool may_drop) {
   reads_until_guess_ = regular ? records / 2 : reads_between_sweeps;
 }
 
-void Prefetcher::note_read(const proto::Transfer& read, const Map& map, bool foreseen) {
+void Prefetcher::note_read(const wire::Transfer& read, const Map& map, bool foreseen) {
   if (stopped_) {
     return;
   }
@@ -227,8 +229,8 @@ void Prefetcher::note_read(const proto::Transfer& read, const Map& map, bool for
   if (!is_guessing()) {
     return;
   }
-  order_.note({.variable = read.variable, .record = read.record.value_or(0)});
-  const std::uint64_t bytes = uses_[index_of(read.variable)].file_bytes;
+  order_.note(proto::record_at(read, 0));
+  const std::uint64_t bytes = uses_[read.variable()].file_bytes;
   allowance_ = std::min(allowance_, most_allowance) + (foreseen ? 4 * bytes : 2 * bytes + allowance_per_miss);
   if (!foreseen || reads_until_guess_ <= 1) {
     guess(!foreseen && order_.is_regular());

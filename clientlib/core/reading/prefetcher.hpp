@@ -31,10 +31,10 @@ class Prefetcher {
 
   // Notes a read that the model has made, and requests the records that are likely to follow. `foreseen` says
   // whether the cache served the read.
-  void note_read(const proto::Transfer& read, const Map& map, bool foreseen);
+  void note_read(const wire::Transfer& read, const Map& map, bool foreseen);
 
   // Whether the staging can hold all of a read that was not foreseen, and the guesses that follow from it.
-  bool can_guess_during(const proto::Transfer& read, DecompositionState& map) const;
+  bool can_guess_during(const wire::Transfer& read, DecompositionState& map) const;
 
   bool is_guessing() const;
   bool expects_reads_of(proto::VariableId variable) const;
@@ -51,7 +51,7 @@ class Prefetcher {
   };
   using Kind = std::pair<std::vector<proto::DimensionId>, Type>;
 
-  void learn(const proto::Transfer& read, const Map& map);
+  void learn(const wire::Transfer& read, const Map& map);
   void set_use(proto::VariableId id, const Map& map, Type read_as);
   void guess(bool may_drop);
 

@@ -5,8 +5,10 @@
 namespace millrace::client {
 namespace {
 
-ReadCache::Key key_of(const proto::Transfer& call, std::size_t place) {
-  return {.file = call.file, .decomposition = call.decomposition, .record = call.record_at(place)};
+ReadCache::Key key_of(const wire::Transfer& call, std::size_t place) {
+  return {.file = proto::FileId{call.file()},
+          .decomposition = proto::DecompositionId{call.decomposition()},
+          .record = proto::record_at(call, place)};
 }
 
 }  // namespace
@@ -25,21 +27,22 @@ bool ReadCache::want(const Key& key) {
 }
 
 void ReadCache::enter_last_record(BundleRef bundle) {
-  const std::size_t place = bundle->call.records() - 1;
+  const std::size_t place = proto::records_in(bundle->call) - 1;
   unread_[key_of(bundle->call, place)] = {.bundle = bundle, .place = place};
   ++bundle->unread;
   used_ += bundle->record_cost;
   note_wanted(bundle);
 }
 
-ReadCache::BundleRef ReadCache::add(proto::Transfer call, std::uint64_t record_cost) {
+ReadCache::BundleRef ReadCache::add(wire::Transfer call, std::uint64_t record_cost) {
   const auto bundle = bundles_.insert(bundles_.end(), {.call = std::move(call), .record_cost = record_cost});
   enter_last_record(bundle);
   return bundle;
 }
 
 void ReadCache::extend(BundleRef bundle, proto::RecordId record) {
-  bundle->call.further.push_back(record);
+  bundle->call.add_further(index_of(record.variable));
+  bundle->call.add_further(record.record);
   enter_last_record(bundle);
 }
 
@@ -49,7 +52,7 @@ std::optional<ReadCache::Record> ReadCache::take(const Key& key) {
     return std::nullopt;
   }
   const auto [bundle, place] = entry.mapped();
-  Record record{.result = bundle->result, .place = place, .read_as = bundle->call.read_as.value()};
+  Record record{.result = bundle->result, .place = place, .read_as = proto::read_type(bundle->call)};
   --bundle->unread;
   if (bundle->unread == 0) {
     erase(bundle);
@@ -59,13 +62,13 @@ std::optional<ReadCache::Record> ReadCache::take(const Key& key) {
 
 // A record that has been read may be here again, in a later bundle.
 ReadCache::BundleRef ReadCache::erase(BundleRef bundle) {
-  for (std::size_t place = 0; bundle->unread > 0 && place < bundle->call.records(); ++place) {
+  for (std::size_t place = 0; bundle->unread > 0 && place < proto::records_in(bundle->call); ++place) {
     const auto entry = unread_.find(key_of(bundle->call, place));
     if (entry != unread_.end() && entry->second.bundle == bundle) {
       unread_.erase(entry);
     }
   }
-  used_ -= bundle->record_cost * bundle->call.records();
+  used_ -= bundle->record_cost * proto::records_in(bundle->call);
   return bundles_.erase(bundle);
 }
 
@@ -93,7 +96,7 @@ const std::string* ReadCache::kept(proto::FileId file, proto::VariableId variabl
 
 void ReadCache::drop(proto::FileId file) {
   for (auto bundle = bundles_.begin(); bundle != bundles_.end();) {
-    bundle = bundle->call.file == file ? erase(bundle) : std::next(bundle);
+    bundle = bundle->call.file() == index_of(file) ? erase(bundle) : std::next(bundle);
   }
   for (const auto& [variable, values] : kept_[file]) {
     kept_bytes_ -= values.size();
@@ -104,7 +107,7 @@ void ReadCache::drop(proto::FileId file) {
 
 void ReadCache::drop(proto::DecompositionId decomposition) {
   for (auto bundle = bundles_.begin(); bundle != bundles_.end();) {
-    bundle = bundle->call.decomposition == decomposition ? erase(bundle) : std::next(bundle);
+    bundle = bundle->call.decomposition() == index_of(decomposition) ? erase(bundle) : std::next(bundle);
   }
 }
 

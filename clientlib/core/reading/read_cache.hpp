@@ -23,7 +23,7 @@ class ReadCache {
 
   // The records of one call. They arrive together, and keep their room until the last is read.
   struct Bundle {
-    proto::Transfer call;
+    wire::Transfer call;
     std::shared_ptr<const ReadResult> result;  // null until the call is made
     std::uint64_t record_cost = 0;
     std::size_t unread = 0;
@@ -46,7 +46,7 @@ class ReadCache {
   void begin_plan() { ++plan_; }
   void make_room(std::uint64_t cost);
   bool want(const Key& key);  // false if the record is not here
-  BundleRef add(proto::Transfer call, std::uint64_t record_cost);
+  BundleRef add(wire::Transfer call, std::uint64_t record_cost);
   void extend(BundleRef bundle, proto::RecordId record);
 
   std::optional<Record> take(const Key& key);

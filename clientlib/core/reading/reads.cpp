@@ -11,14 +11,14 @@ using detail::Fetch;
 // One call of Variable::read.
 class Read {
  public:
-  Read(const std::shared_ptr<detail::FileState>& file, proto::Transfer call,
+  Read(const std::shared_ptr<detail::FileState>& file, wire::Transfer call,
        const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
       : file_(file),
         job_(*file->job),
         call_(std::move(call)),
         map_(map),
         values_(values),
-        prefetcher_(file->prefetcher && !call_.slab ? &*file->prefetcher : nullptr) {}
+        prefetcher_(file->prefetcher && !call_.has_slab() ? &*file->prefetcher : nullptr) {}
 
   void run() {
     const bool was_cached = prefetcher_ != nullptr && from_cache();
@@ -38,7 +38,8 @@ class Read {
 
   const std::shared_ptr<detail::FileState>& file_;
   detail::JobState& job_;
-  proto::Transfer call_;
+  wire::Transfer call_;
+  Type stored_type_ = proto::stored_type(call_);
   const std::shared_ptr<detail::DecompositionState>& map_;
   const Output& values_;
   detail::Prefetcher* prefetcher_;  // null if the file is open for writing, and for a slab
@@ -49,9 +50,9 @@ class Read {
 std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& each) {
   const std::size_t width = size_of(values_.type);
   std::size_t out_of_range = 0;
-  if (values_.type != call_.type) {
+  if (values_.type != stored_type_) {
     scratch_.resize(std::max<std::size_t>(scratch_.size(), each.local.size() * width));
-    out_of_range = proto::convert(call_.type, packed, values_.type, scratch_.data(), each.local.size(),
+    out_of_range = proto::convert(stored_type_, packed, values_.type, scratch_.data(), each.local.size(),
                                   proto::default_fill(values_.type));
     packed = scratch_.data();
   }
@@ -74,10 +75,11 @@ void Read::unpack(Fetch::Replies replies, std::size_t place) {
 // The file may have changed since the values were fetched. Ranks hear of that at different times, so each
 // gets its own values again without a collective call.
 void Read::read_again() {
-  const Variable variable(file_, static_cast<std::uint32_t>(call_.variable));
-  proto::Shape shape = file_->schema.shape(call_.variable);
-  shape.erase(shape.begin(), shape.begin() + (call_.record ? 1 : 0));
-  const std::size_t width = size_of(call_.type);
+  const proto::VariableId id{call_.variable()};
+  const Variable variable(file_, call_.variable());
+  proto::Shape shape = file_->schema.shape(id);
+  shape.erase(shape.begin(), shape.begin() + (call_.has_record() ? 1 : 0));
+  const std::size_t width = size_of(stored_type_);
   std::size_t out_of_range = 0;
   for (const client::LocalSegment& each : map_->segments) {
     const proto::Selection& cells = each.segment.cells;
@@ -85,12 +87,12 @@ void Read::read_again() {
     std::byte* next = block.data();
     for (proto::Slab& slab : proto::slabs_of_range(
              shape, map_->shares.block(each.segment.owner, each.segment.round).begin, cells.end())) {
-      if (call_.record) {
-        slab.start.insert(slab.start.begin(), *call_.record);
+      if (call_.has_record()) {
+        slab.start.insert(slab.start.begin(), call_.record());
         slab.count.insert(slab.count.begin(), 1);
       }
       const std::uint64_t count = proto::element_count(slab.count);
-      variable.get({call_.type, next, count}, {.start = slab.start, .count = slab.count});
+      variable.get({stored_type_, next, count}, {.start = slab.start, .count = slab.count});
       next += count * width;
     }
     std::vector<std::byte> packed(cells.size() * width);
@@ -98,15 +100,15 @@ void Read::read_again() {
     out_of_range += unpack(packed.data(), each);
   }
   if (out_of_range > 0) {
-    throw file_->range_error(call_.variable, out_of_range, values_.type);
+    throw file_->range_error(id, out_of_range, values_.type);
   }
 }
 
 // A failed fetch is not reported here. The read goes to the server instead, which meets the failure again and
 // reports it for this call.
 bool Read::from_cache() {
-  const auto record =
-      job_.read_cache.take({.file = file_->id, .decomposition = map_->id, .record = call_.record_at(0)});
+  const auto record = job_.read_cache.take(
+      {.file = file_->id, .decomposition = map_->id, .record = proto::record_at(call_, 0)});
   if (!record || !record->result) {
     return false;
   }
@@ -116,10 +118,11 @@ bool Read::from_cache() {
     prefetcher_->stop();
     return false;
   }
-  if ((fetched.failure || record->read_as != values_.type) && !proto::always_fits(call_.type, values_.type)) {
+  if ((fetched.failure || record->read_as != values_.type) &&
+      !proto::always_fits(stored_type_, values_.type)) {
     return false;
   }
-  job_.note_cached(call_, call_.name, call_.record);
+  job_.note_cached(proto::call_of(call_), call_.name(), proto::record_of(call_));
   prefetcher_->note_read(call_, map_, true);
   if (job_.is_opened_for_writing(file_->id)) {
     read_again();

@@ -28,13 +28,16 @@ Decomposition block_decomposition(const std::shared_ptr<JobState>& job, const Sh
 
 proto::WeightGrids Regridding::inspect(const std::shared_ptr<JobState>& job,
                                        const std::filesystem::path& path) {
-  return proto::decode_grids(job->inspect(proto::Inspect::What::weight_file, path));
+  return proto::decode_grids(job->inspect(wire::Inspect::WEIGHT_FILE, path));
 }
 
 Regridding::Regridding(std::shared_ptr<JobState> job, const std::filesystem::path& path,
-                       proto::WeightGrids grids, proto::LoadWeights call)
-    : job_(std::move(job)), grids_(std::move(grids)), region_(call.region) {
-  const std::uint64_t number = job_->call(at_path(*job_, path, std::move(call))).call;
+                       proto::WeightGrids grids, const wire::LoadWeights& request)
+    : job_(std::move(job)), grids_(std::move(grids)), region_(from_wire(request.region())) {
+  wire::Call call;
+  *call.mutable_load_weights() = request;
+  set_path(*call.mutable_load_weights(), *job_, path);
+  const std::uint64_t number = job_->call(call).call;
   const client::Outbox::Result result = job_->await(number);
   if (result.error) {
     throw Error(*result.error);
@@ -105,14 +108,18 @@ Decomposition Regridding::decomposition(const Decomposition& source, const Sourc
   return derived_decomposition(job_, {job_->aggregators, planes, part}, indices, id_, regridded);
 }
 
-void Regridding::regrid_stored(const File& from, File& to,
-                               std::vector<proto::RegridStored::Record> records) const {
+void Regridding::regrid_stored(const File& from, File& to, wire::RegridStored request) const {
   FileState& target = Internal::state_of(to);
-  for (const proto::RegridStored::Record& each : records) {
-    target.schema.note_write(each.to, each.record, target.schema.record_shape(each.to));
+  for (const wire::RegridStored::Record& each : request.records()) {
+    const proto::VariableId variable{each.to()};
+    target.schema.note_write(variable, proto::record_of(each), target.schema.record_shape(variable));
   }
-  job_->call(proto::RegridStored{
-      .from = Internal::state_of(from).id, .to = target.id, .weights = id_, .records = std::move(records)});
+  request.set_from(index_of(Internal::state_of(from).id));
+  request.set_to(index_of(target.id));
+  request.set_weights(index_of(id_));
+  wire::Call call;
+  *call.mutable_regrid_stored() = std::move(request);
+  job_->call(std::move(call));
   to.check();
 }
 
@@ -147,7 +154,9 @@ void Regridding::free() {
   for (auto& [name, part] : coordinates_) {
     part.cells.free();
   }
-  job_->call(proto::FreeWeights{id_});
+  wire::Call call;
+  call.set_free_weights(index_of(id_));
+  job_->call(call);
 }
 
 }  // namespace millrace::detail

@@ -22,9 +22,9 @@ class MILLRACE_API Regridding {
   // Waits. Throws if the path is not a weight file.
   static proto::WeightGrids inspect(const std::shared_ptr<JobState>& job, const std::filesystem::path& path);
 
-  // Waits. `call` needs no path, and its region no strides.
+  // Waits. `request` needs no path, and its region no strides.
   Regridding(std::shared_ptr<JobState> job, const std::filesystem::path& path, proto::WeightGrids grids,
-             proto::LoadWeights call);
+             const wire::LoadWeights& request);
 
   const proto::WeightGrids& grids() const { return grids_; }
   const std::string& digest() const { return digest_; }  // of the weights, in whatever order they are stored
@@ -34,8 +34,8 @@ class MILLRACE_API Regridding {
   // dimensions of `source` that are not the source grid, and then the destination's.
   Decomposition decomposition(const Decomposition& source, const SourceLayout& layout) const;
 
-  // Has the aggregators regrid these records of `from` into `to`, and waits. See proto::RegridStored.
-  void regrid_stored(const File& from, File& to, std::vector<proto::RegridStored::Record> records) const;
+  // Has the aggregators regrid the request's records of `from` into `to`, and waits.
+  void regrid_stored(const File& from, File& to, wire::RegridStored request) const;
 
   // Writes the variables that define_destination() defines.
   void write_coordinates(File& file) const;

@@ -44,7 +44,7 @@ std::vector<Candidate> sort_listing(const StreamContext& context, const proto::P
       continue;
     }
     if (listed.kind == ListedKind::interrupted) {
-      SeriesAnswer(context.job, listed.path, {.how = SeriesHow::settle}).wait();
+      SeriesAnswer(context.job, listed.path, wire::SeriesAction::SETTLE).wait();
     }
     if (listed.kind != ListedKind::displaced) {
       files[listed.name] = listed;
@@ -101,7 +101,7 @@ void EarlierSeries::survey(const StreamContext& context, const proto::PathTempla
     }
   }
   for (const EarlierFile& file : later) {
-    SeriesAnswer(context.job, file.path, {.how = SeriesHow::check}).wait();
+    SeriesAnswer(context.job, file.path, wire::SeriesAction::CHECK).wait();
   }
 }
 

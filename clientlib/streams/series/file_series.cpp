@@ -82,7 +82,7 @@ void FileSeries::resume(const std::string& next_path, ConstantDigests& constants
     last_ = {.path = earlier_.timeless.back()};
   }
   const std::string path = last_->path;
-  const std::vector<std::string> facts = SeriesAnswer(context_.job, path, {.how = SeriesHow::check}).wait();
+  const std::vector<std::string> facts = SeriesAnswer(context_.job, path, wire::SeriesAction::CHECK).wait();
   file_.resume(path, static_cast<std::int64_t>(earlier_.kept_records));
   std::string difference = difference_between(file_.stored_schema(), file_.schema(), std::stoi(facts.at(2)));
   if (difference.empty()) {
@@ -102,7 +102,7 @@ void FileSeries::resume(const std::string& next_path, ConstantDigests& constants
 
 void FileSeries::reserve(const std::optional<std::string>& next_path) {
   if (earlier_.needs_shortening() && !is_open()) {
-    SeriesAnswer(context_.job, last_->path, {.how = SeriesHow::check}).wait();
+    SeriesAnswer(context_.job, last_->path, wire::SeriesAction::CHECK).wait();
   }
   for (const EarlierFile& file : earlier_.kept) {
     context_.paths.take(file.path, stream_.as_user_of_path());
@@ -118,15 +118,15 @@ void FileSeries::reserve(const std::optional<std::string>& next_path) {
 
 // The latest file goes first, so that a kill leaves the beginning of the earlier series.
 void FileSeries::take_over(std::vector<std::string>& displaced) {
-  const auto set_aside = [&](EarlierFile file, SeriesHow how, std::size_t kept) {
-    for (const std::string& side : SeriesAnswer(context_.job, file.path, {.how = how}).wait()) {
+  const auto set_aside = [&](EarlierFile file, wire::SeriesAction::How how, std::size_t kept) {
+    for (const std::string& side : SeriesAnswer(context_.job, file.path, how).wait()) {
       file.path = side_path(file.path, side);
       displaced.push_back(file.path);
       earlier_.replaceable.add(file, kept);
     }
   };
   for (; !earlier_.later.empty(); earlier_.later.pop_back()) {
-    set_aside(earlier_.later.back(), SeriesHow::displace, 0);
+    set_aside(earlier_.later.back(), wire::SeriesAction::DISPLACE, 0);
   }
   if (earlier_.needs_shortening()) {
     const bool goes_on = is_open();
@@ -135,11 +135,11 @@ void FileSeries::take_over(std::vector<std::string>& displaced) {
       file_.close().wait();
     }
     const std::string copy = side_path(
-        last_->path, SeriesAnswer(context_.job, last_->path, {.how = SeriesHow::check}).wait().at(0));
+        last_->path, SeriesAnswer(context_.job, last_->path, wire::SeriesAction::CHECK).wait().at(0));
     File source = detail::open_file(context_.job, last_->path, {});
     copy_first_records(context_.job, source, copy, records);
     source.close();
-    set_aside(earlier_.kept.back(), SeriesHow::shorten, earlier_.kept_records);
+    set_aside(earlier_.kept.back(), wire::SeriesAction::SHORTEN, earlier_.kept_records);
     if (goes_on) {
       file_.resume(last_->path, records);
     }
@@ -168,7 +168,7 @@ void FileSeries::create(const std::string& path) {
     context_.paths.take(path, stream_.as_user_of_path());
   }
   if (!stream_.once() || std::ranges::count(earlier_.timeless, path) == 0) {
-    report_displacing(path, SeriesAnswer(context_.job, path, {.how = SeriesHow::displace}));
+    report_displacing(path, SeriesAnswer(context_.job, path, wire::SeriesAction::DISPLACE));
   }
   file_.create(path, path.find('/', names_.fixed_directory().size()) != std::string::npos);
   last_ = {.path = path};
@@ -192,7 +192,7 @@ void FileSeries::remove_replaced() {
   for (const std::string& path : earlier_.replaceable.take_replaced()) {
     pending_.add(context_.now.step, [this, path] {
       if (!pending_.has_failed()) {
-        const SeriesAnswer answer(context_.job, path, {.how = SeriesHow::remove});
+        const SeriesAnswer answer(context_.job, path, wire::SeriesAction::REMOVE);
         pending_.add(context_.now.step, [answer] { answer.wait(); });
       }
     });
@@ -229,8 +229,7 @@ void FileSeries::name_after_last_record() {
   }
   context_.paths.release(last_->path);
   context_.paths.take(path, stream_.as_user_of_path());
-  report_displacing(path,
-                    SeriesAnswer(context_.job, last_->path, {.how = SeriesHow::rename, .argument = path}));
+  report_displacing(path, SeriesAnswer(context_.job, last_->path, wire::SeriesAction::RENAME, path));
   last_->path = path;
 }
 

@@ -6,13 +6,18 @@
 namespace millrace::client {
 
 SeriesAnswer::SeriesAnswer(std::shared_ptr<detail::JobState> job, const std::string& path,
-                           proto::SeriesAction action)
+                           wire::SeriesAction::How how, const std::string& argument, wire::SeriesAction rest)
     : job_(std::move(job)) {
-  if (action.how == SeriesHow::rename) {
-    action.argument = detail::absolute_path(*job_, action.argument);
-    action.umask = job_->settings.rank == 0 ? current_umask() : std::nullopt;
+  wire::Call call;
+  wire::SeriesAction& action = *call.mutable_series_action() = std::move(rest);
+  const bool renames = how == wire::SeriesAction::RENAME;
+  action.set_how(how);
+  action.set_argument(renames ? detail::absolute_path(*job_, argument) : argument);
+  detail::set_path(action, *job_, path);
+  if (const auto umask = renames && job_->settings.rank == 0 ? current_umask() : std::nullopt) {
+    action.set_umask(*umask);
   }
-  call_ = job_->track_call(job_->call(detail::at_path(*job_, path, std::move(action))).call);
+  call_ = job_->track_call(job_->call(std::move(call)).call);
 }
 
 std::vector<std::string> SeriesAnswer::wait() const {
@@ -32,7 +37,7 @@ std::vector<ListedFile> list_series(const std::shared_ptr<detail::JobState>& job
   constexpr std::array<std::string_view, 4> kinds{"finished", "unfinished", "interrupted", "displaced"};
   const std::string directory = names.fixed_directory();
   const std::vector<std::string> answer =
-      SeriesAnswer(job, directory + "*", {.how = SeriesHow::list, .argument = names.glob()}).wait();
+      SeriesAnswer(job, directory + "*", wire::SeriesAction::LIST, names.glob()).wait();
   std::vector<ListedFile> files;
   for (std::size_t i = 0; i + 2 < answer.size(); i += 3) {
     const std::string name = directory + answer[i];
@@ -45,10 +50,12 @@ std::vector<ListedFile> list_series(const std::shared_ptr<detail::JobState>& job
 }
 
 std::vector<std::int64_t> digests_in(const std::shared_ptr<detail::JobState>& job, const std::string& path,
-                                     std::vector<std::string> variables,
+                                     const std::vector<std::string>& variables,
                                      std::optional<std::uint64_t> record) {
-  const SeriesAnswer answer(job, path,
-                            {.how = SeriesHow::digest, .variables = std::move(variables), .record = record});
+  wire::SeriesAction wanted;
+  wire::to_wire(variables, wanted.mutable_variables());
+  proto::set_record(wanted, record);
+  const SeriesAnswer answer(job, path, wire::SeriesAction::DIGEST, "", wanted);
   std::vector<std::int64_t> digests;
   for (const std::string& number : answer.wait()) {
     digests.push_back(std::stoll(number));

@@ -1,4 +1,4 @@
-// The ranks' side of proto::SeriesAction. Every call is collective, and every rank gets the same answer.
+// The ranks' side of a SeriesAction. Every call is collective, and every rank gets the same answer.
 #pragma once
 
 #include "clientlib/core/states.hpp"
@@ -6,12 +6,11 @@
 
 namespace millrace::client {
 
-using SeriesHow = proto::SeriesAction::How;
-
 // The answer to an action, for which the ranks need not wait at once.
 class SeriesAnswer {
  public:
-  SeriesAnswer(std::shared_ptr<detail::JobState> job, const std::string& path, proto::SeriesAction action);
+  SeriesAnswer(std::shared_ptr<detail::JobState> job, const std::string& path, wire::SeriesAction::How how,
+               const std::string& argument = "", wire::SeriesAction rest = {});
 
   std::vector<std::string> wait() const;
 
@@ -35,7 +34,7 @@ struct ListedFile {
 std::vector<ListedFile> list_series(const std::shared_ptr<detail::JobState>& job,
                                     const proto::PathTemplate& names);
 std::vector<std::int64_t> digests_in(const std::shared_ptr<detail::JobState>& job, const std::string& path,
-                                     std::vector<std::string> variables,
+                                     const std::vector<std::string>& variables,
                                      std::optional<std::uint64_t> record = {});
 
 }  // namespace millrace::client

@@ -65,11 +65,11 @@ class Copier {
     if (!plan_.regridded) {
       return std::nullopt;
     }
-    proto::LoadWeights call = plan_.regridded->load;
-    call.min_area = plan_.request.min_area.value_or(0);
+    wire::LoadWeights call = plan_.regridded->load;
+    call.set_min_area(plan_.request.min_area.value_or(0));
     try {
       return detail::Regridding(detail::Internal::state_of(io_), plan_.request.weights,
-                                plan_.regridded->grids, std::move(call));
+                                plan_.regridded->grids, call);
     } catch (const Error&) {
       io_.finish();  // so that the server does not take this job for crashed
       throw;
@@ -114,7 +114,7 @@ class Copier {
   }
 
   void regrid_queued() {
-    if (!queued_.empty()) {
+    if (!queued_.records().empty()) {
       regridding_->regrid_stored(input_, output_, std::exchange(queued_, {}));
       progress_ += io_.rank() == 0 ? queued_bytes_ : 0;
       queued_bytes_ = 0;
@@ -123,11 +123,13 @@ class Copier {
 
   void queue_regridding(std::size_t variable, std::optional<std::uint64_t> record) {
     const Variable source = input_.variable(plan_.schema.variables()[variable].name);
-    queued_.push_back({.from = proto::VariableId{source.id()},
-                       .to = proto::VariableId{targets_[variable].id()},
-                       .record = record});
+    wire::RegridStored::Record& queued = *queued_.add_records();
+    queued.set_from(source.id());
+    queued.set_to(targets_[variable].id());
+    proto::set_record(queued, record);
     queued_bytes_ += variable_bytes(plan_.schema, variable) / record_count(plan_.schema, variable);
-    if (queued_bytes_ >= most_bytes_per_regridding || queued_.size() == most_records_per_regridding) {
+    if (queued_bytes_ >= most_bytes_per_regridding ||
+        std::cmp_equal(queued_.records_size(), most_records_per_regridding)) {
       regrid_queued();
     }
   }
@@ -195,7 +197,7 @@ class Copier {
   // By the index in `decompositions_` and the layout of the source grid.
   std::map<std::tuple<std::size_t, std::uint64_t, std::uint64_t, detail::CellOrder>, Decomposition>
       regridded_;
-  std::vector<proto::RegridStored::Record> queued_;
+  wire::RegridStored queued_;
   std::uint64_t queued_bytes_ = 0;
   std::vector<std::byte> buffer_;
 };

@@ -71,7 +71,7 @@ class SchemaRegridder {
 
   RegriddedSchema finish(std::vector<std::string>& left_out) && {
     RegriddedSchema result{.grids = grids_, .input = original_, .output = original_};
-    result.load.region = {.start = proto::Shape(grids_.destination.size()), .count = grids_.destination};
+    to_wire(proto::whole_slab(grids_.destination), result.load.mutable_region());
     std::vector<std::string> dropped;
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       if (fates_[i] == Fate::replaced || fates_[i] == Fate::left_out) {
@@ -278,8 +278,11 @@ class SchemaRegridder {
       missing.add_marker(output.type, *request_.missing_value);
       missing.includes_nan |= std::isnan(*request_.missing_value);
     }
-    result.load.sources.push_back({.name = output.name, .missing = std::move(missing)});
-    result.load.for_totals |= proto::quantity_of(output.attributes) == proto::Quantity::total;
+    wire::LoadWeights::Source& source = *result.load.add_sources();
+    source.set_name(output.name);
+    to_wire(missing, source.mutable_missing());
+    result.load.set_for_totals(result.load.for_totals() ||
+                               proto::quantity_of(output.attributes) == proto::Quantity::total);
     result.layouts[output.name] = *variables_[i].location.layout;
     output.dimensions.insert(output.dimensions.end(), destination_.begin(), destination_.end());
     output.encoding.chunks.clear();

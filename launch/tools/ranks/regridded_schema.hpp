@@ -21,7 +21,7 @@ struct RegriddedSchema {
   proto::Schema output;  // those variables, after the destination's coordinates
 
   std::map<std::string, detail::SourceLayout> layouts;  // of the regridded variables
-  proto::LoadWeights load;                              // but for its path and `min_area`
+  wire::LoadWeights load;                               // but for its path and `min_area`
 
   std::vector<std::string> source_dimensions;
   std::vector<std::string> replaced;  // the variables that described the source grid

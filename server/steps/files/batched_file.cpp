@@ -11,37 +11,37 @@ namespace millrace::server {
 using namespace proto;
 namespace fs = std::filesystem;
 
-Slabs BatchedFile::slabs_of(const Access& access) {
-  Slabs slabs{.bounds = access.slab, .merged = access.merged};
-  for (const Access& part : parts_of(access)) {
-    slabs.parts.push_back({.slab = part.slab, .values = part.values});
+Slabs BatchedFile::slabs_of(const wire::Access& access) {
+  Slabs slabs{.bounds = from_wire(access.slab()), .merged = access.merged()};
+  for (const wire::Access* part : parts_of(access)) {
+    slabs.parts.push_back({.slab = from_wire(part->slab()), .values = part->values()});
   }
   return slabs;
 }
 
-BatchedFile::BatchedFile(const StepContext& context, std::string job, FileId id, const Open& call,
+BatchedFile::BatchedFile(const StepContext& context, std::string job, FileId id, const wire::Open& call,
                          const std::optional<Error>& failed_close)
     : context_(&context),
       status_{.job = std::move(job),
-              .path = call.path,
+              .path = call.path(),
               .id = context.status.files_opened + 1,
-              .writable = call.mode != Mode::read},
+              .writable = is_for_writing(call)},
       rotation_(index_of(id)),
-      writable_(call.mode != Mode::read),
-      options_(call.options) {
-  const PhaseTimer timed(Phase::open, call.path);
+      writable_(is_for_writing(call)),
+      options_(from_wire(call.options())) {
+  const PhaseTimer timed(Phase::open, call.path());
   try {
     if (failed_close && writable_) {
       throw halting_error(*failed_close);
     }
-    context.check_path(call.path, call.directory);
-    if (call.mode) {
+    context.check_path(call.path(), call.directory());
+    if (call.has_mode()) {
       open(call);
     } else {
-      create(call.options);
+      create(options_);
     }
   } catch (const Error& error) {
-    if (call.mode && !call.assumed) {
+    if (call.has_mode() && !call.has_assumed()) {
       throw with_path(error);  // the ranks wait for this outcome, and the model may try another file
     }
     failure_ = with_path(error);
@@ -51,9 +51,9 @@ BatchedFile::BatchedFile(const StepContext& context, std::string job, FileId id,
   ++context.status.files_opened;
 }
 
-void BatchedFile::open(const Open& call) {
-  file_ = context_->storage.open(call.path, *call.mode, call.options);
-  if (call.assumed && *call.assumed != outline(schema())) {
+void BatchedFile::open(const wire::Open& call) {
+  file_ = context_->storage.open(call.path(), enum_of<Mode>(call.mode()), options_);
+  if (call.has_assumed() && call.assumed() != outline(schema())) {
     std::exchange(file_, nullptr)->abandon();
     proto::fail(ErrorCode::bad_file, "'", path(),
                 "' was changed by another program just as the model opened it again");
@@ -177,33 +177,35 @@ void BatchedFile::decide_rounding() {
 }
 
 RecordTransfer BatchedFile::checked_transfer(const StepCall& step_call, std::size_t place) const {
-  const Transfer& transfer = step_call.transfer();
-  const auto [variable, record] = transfer.record_at(place);
+  const wire::Transfer& transfer = step_call.transfer();
+  const auto [variable, record] = record_at(transfer, place);
   const Type type = schema()[variable].type;
-  if (transfer.type != type || !convertible(type, transfer.read_as.value_or(type))) {
+  if (stored_type(transfer) != type || !convertible(type, read_type(transfer))) {
     proto::fail(ErrorCode::invalid, "variable '", schema()[variable].name,
                 "' is not of the type that the ranks take it for");
   }
   if (place > 0 && !step_call.run.route->whole()) {
     proto::fail(ErrorCode::invalid, "only whole records can be read together");
   }
-  if (transfer.owner >= owners_of_whole_records(context_->group.size())) {
-    proto::fail(ErrorCode::invalid, "aggregator ", transfer.owner, " cannot be given variable '",
-                transfer.name, "'");
+  if (transfer.owner() >= owners_of_whole_records(context_->group.size())) {
+    proto::fail(ErrorCode::invalid, "aggregator ", transfer.owner(), " cannot be given variable '",
+                transfer.name(), "'");
   }
-  Target target{.variable = variable, .shape = step_call.run.route->shape(), .slab = transfer.slab};
+  Target target{.variable = variable,
+                .shape = step_call.run.route->shape(),
+                .slab = transfer.has_slab() ? std::optional(from_wire(transfer.slab())) : std::nullopt};
   if (schema().has_records(variable)) {
-    target.record = place == 0 ? transfer.record : record;
-  } else if (place == 0 ? transfer.record.has_value()
+    target.record = place == 0 ? record_of(transfer) : record;
+  } else if (place == 0 ? transfer.has_record()
                         : element_count(target.shape) < element_count(schema().shape(variable))) {
     target.slab = slab_at_index(schema().shape(variable), record);
   }
   if (target.slab) {
-    schema().check_region(variable, *target.slab, target.shape, !transfer.read_as);
+    schema().check_region(variable, *target.slab, target.shape, !transfer.has_read_as());
   }
   return {.target = std::move(target),
           .run = &step_call.run,
-          .owner = transfer.owner,
+          .owner = transfer.owner(),
           .values = nullptr,
           .place = place};
 }

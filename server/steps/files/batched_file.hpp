@@ -18,7 +18,7 @@ namespace millrace::server {
 class BatchedFile {
  public:
   // After a `failed_close` of its model, no file is created or opened for writing.
-  BatchedFile(const StepContext& context, std::string job, proto::FileId id, const proto::Open& call,
+  BatchedFile(const StepContext& context, std::string job, proto::FileId id, const wire::Open& call,
               const std::optional<Error>& failed_close);
   BatchedFile(const BatchedFile&) = delete;
   BatchedFile& operator=(const BatchedFile&) = delete;
@@ -28,12 +28,11 @@ class BatchedFile {
 
   // Writes, and puts of consecutive elements, gather in a batch. Their arguments must last until end_batch().
   void write(const StepCall& step_call, std::shared_ptr<Weights> weights);  // null unless it is regridded
-  void put(const proto::Access& access, std::byte* values);  // those are on its home, or else on aggregator 0
+  void put(const wire::Access& access, std::byte* values);  // those are on its home, or else on aggregator 0
   void forbid_publishing(const Error& reason);
   void end_batch();
 
-  void regrid_from(BatchedFile& source, Weights& weights,
-                   std::span<const proto::RegridStored::Record> records);
+  void regrid_from(BatchedFile& source, Weights& weights, const wire::RegridStored& call);
 
   struct ReadResult {
     std::optional<Error> failure;
@@ -43,8 +42,8 @@ class BatchedFile {
   // Reads the calls as one batch.
   std::vector<ReadResult> read(std::span<const StepCall* const> step_calls);
   std::string get(proto::VariableId variable, const proto::Slab& slab);  // returns the values on aggregator 0
-  std::vector<std::string> get(const proto::Access& access);             // likewise, one string for each part
-  void get_at_home(const proto::Access& access, std::byte* room);
+  std::vector<std::string> get(const wire::Access& access);              // likewise, one string for each part
+  void get_at_home(const wire::Access& access, std::byte* room);
 
   const proto::Schema& schema() const;
   void check();  // a reader also takes up what is stored now
@@ -73,9 +72,9 @@ class BatchedFile {
   const FileStatus& status() const { return status_; }
 
  private:
-  static Slabs slabs_of(const proto::Access& access);
+  static Slabs slabs_of(const wire::Access& access);
   void create(proto::FileOptions options);
-  void open(const proto::Open& call);
+  void open(const wire::Open& call);
   Error halting_error(const Error& failed_close) const;
   void follow_replacement();
   void decide_rounding();
@@ -90,9 +89,9 @@ class BatchedFile {
   CrashSafeFile& stored() const;
   RecordTransfer checked_transfer(const StepCall& step_call, std::size_t place = 0) const;
   void add_to_batch(RecordTransfer transfer, const std::function<std::string()>& describe);
-  RecordTransfer checked_transfer(const proto::Access& access, std::byte* values) const;
-  bool can_join_batch(const proto::Access& put) const;
-  void put_slab(const proto::Access& access);
+  RecordTransfer checked_transfer(const wire::Access& access, std::byte* values) const;
+  bool can_join_batch(const wire::Access& put) const;
+  void put_slab(const wire::Access& access);
   void read_batch(std::span<const StepCall* const> step_calls);
 
   const StepContext* context_;

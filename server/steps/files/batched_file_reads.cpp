@@ -17,10 +17,10 @@ void BatchedFile::read_batch(std::span<const StepCall* const> step_calls) {
   try {
     std::vector<RecordTransfer> batch;
     for (const StepCall* step_call : step_calls) {
-      if (has_writer_ && step_call->transfer().ahead) {
+      if (has_writer_ && step_call->transfer().ahead()) {
         proto::fail(ErrorCode::denied, "it is not read ahead while it may change");
       }
-      for (std::size_t place = 0; place < step_call->transfer().records(); ++place) {
+      for (std::size_t place = 0; place < records_in(step_call->transfer()); ++place) {
         batch.push_back(checked_transfer(*step_call, place));
       }
     }
@@ -50,8 +50,8 @@ std::vector<BatchedFile::ReadResult> BatchedFile::read(std::span<const StepCall*
     if (failure && step_calls.size() > 1) {
       results[i].failure = failure_of(step_calls.subspan(i, 1));
     }
-    const Transfer& transfer = step_calls[i]->transfer();
-    if (!results[i].failure && !always_fits(transfer.type, transfer.read_as.value_or(transfer.type))) {
+    const wire::Transfer& transfer = step_calls[i]->transfer();
+    if (!results[i].failure && !always_fits(stored_type(transfer), read_type(transfer))) {
       narrows = true;
       for (const std::shared_ptr<Block>& block : step_calls[i]->run.blocks) {
         out_of_range[i] += block->count_out_of_range();
@@ -72,30 +72,33 @@ bool BatchedFile::is_changed_by(const BatchedFile& other) const {
 }
 
 std::string BatchedFile::get(VariableId variable, const Slab& slab) {
-  std::vector<std::string> values = get({.kind = Access::Kind::get, .variable = variable, .slab = slab});
+  wire::Access access;
+  access.set_variable(index_of(variable));
+  to_wire(slab, access.mutable_slab());
+  std::vector<std::string> values = get(access);
   return values.empty() ? std::string() : std::move(values.front());
 }
 
-std::vector<std::string> BatchedFile::get(const Access& access) {
+std::vector<std::string> BatchedFile::get(const wire::Access& access) {
   end_batch();
   PhaseTimer timed(Phase::read, path());
   CrashSafeFile& file = stored();
   const auto check_sizes = [&] {
-    const std::size_t width = std::max<std::size_t>(1, size_of(schema()[access.variable].type));
-    for (const Access& part : parts_of(access)) {
-      if (element_count(part.slab.count) > limits::frame_bytes / 2 / width) {
+    const std::size_t width = std::max<std::size_t>(1, size_of(schema()[VariableId{access.variable()}].type));
+    for (const wire::Access* part : parts_of(access)) {
+      if (element_count(wire::from_wire(part->slab().count())) > limits::frame_bytes / 2 / width) {
         proto::fail(ErrorCode::invalid, "one part of a get is beyond the limit of ", limits::frame_bytes / 2,
                     " bytes");
       }
     }
   };
   try {
-    if (access.merged) {
+    if (access.merged()) {
       context_->group.together(check_sizes);
     } else {
       check_sizes();
     }
-    std::vector<std::string> values = file.get_slabs(access.variable, slabs_of(access));
+    std::vector<std::string> values = file.get_slabs(VariableId{access.variable()}, slabs_of(access));
     for (const std::string& each : values) {
       count_read(timed, each.size());
     }
@@ -105,7 +108,7 @@ std::vector<std::string> BatchedFile::get(const Access& access) {
   }
 }
 
-void BatchedFile::get_at_home(const Access& access, std::byte* room) {
+void BatchedFile::get_at_home(const wire::Access& access, std::byte* room) {
   end_batch();
   PhaseTimer timed(Phase::read, path());
   CrashSafeFile& file = stored();

@@ -12,10 +12,14 @@ namespace {
 
 using namespace proto;
 
-void check_values(const Access& put, Type type) {
+VariableId variable_of(const wire::Access& access) {
+  return VariableId{access.variable()};
+}
+
+void check_values(const wire::Access& put, Type type) {
   const bool whole =
-      type == Type::string ? put.values.ends_with('\0') : put.values.size() % size_of(type) == 0;
-  if (!whole || count_elements(type, put.values) != element_count(put.slab.count)) {
+      type == Type::string ? put.values().ends_with('\0') : put.values().size() % size_of(type) == 0;
+  if (!whole || count_elements(type, put.values()) != element_count(wire::from_wire(put.slab().count()))) {
     proto::fail(ErrorCode::invalid, "the values do not match the slab");
   }
 }
@@ -61,7 +65,7 @@ void BatchedFile::write(const StepCall& step_call, std::shared_ptr<Weights> weig
   try_change([&] {
     RecordTransfer transfer = checked_transfer(step_call);
     if (overlap) {
-      throw within("'" + path() + "': " + describe(step_call.call->request), *overlap);
+      throw within("'" + path() + "': " + describe(*step_call.call), *overlap);
     }
     if (weights && transfer.target.slab) {
       proto::fail(ErrorCode::invalid, "only whole records are regridded");
@@ -69,7 +73,7 @@ void BatchedFile::write(const StepCall& step_call, std::shared_ptr<Weights> weig
     if (weights) {
       regrid_with(std::move(weights), transfer, schema(), context_->group.size());
     }
-    add_to_batch(std::move(transfer), [&] { return describe(step_call.call->request); });
+    add_to_batch(std::move(transfer), [&] { return describe(*step_call.call); });
   });
 }
 
@@ -113,8 +117,7 @@ void BatchedFile::end_batch() {
   }
 }
 
-void BatchedFile::regrid_from(BatchedFile& source, Weights& weights,
-                              std::span<const RegridStored::Record> records) {
+void BatchedFile::regrid_from(BatchedFile& source, Weights& weights, const wire::RegridStored& call) {
   report_failed_creation();
   decide_rounding();
   end_batch();
@@ -128,42 +131,45 @@ void BatchedFile::regrid_from(BatchedFile& source, Weights& weights,
       return context_->load(source.stored(), batch, rotation_, true);
     };
     const RegriddedBytes bytes = regrid_stored(source.schema(), load_source, *file_,
-                                               std::bind_front(&BatchedFile::store, this), weights, records);
+                                               std::bind_front(&BatchedFile::store, this), weights, call);
     count_written(timed, bytes.written);
     source.status_.bytes_read += bytes.read;
     context_->status.bytes_read += bytes.read;
   });
 }
 
-RecordTransfer BatchedFile::checked_transfer(const Access& access, std::byte* values) const {
-  schema().check_region(access.variable, access.slab, access.slab.count, true);
-  if (access.bytes == 0 ||
-      access.bytes != element_count(access.slab.count) * size_of(schema()[access.variable].type)) {
-    proto::fail(ErrorCode::invalid, "the values of rank ", access.rank, " do not match their slab");
+RecordTransfer BatchedFile::checked_transfer(const wire::Access& access, std::byte* values) const {
+  const Slab slab = from_wire(access.slab());
+  schema().check_region(variable_of(access), slab, slab.count, true);
+  if (access.bytes() == 0 ||
+      access.bytes() != element_count(slab.count) * size_of(schema()[variable_of(access)].type)) {
+    proto::fail(ErrorCode::invalid, "the values of rank ", access.rank(), " do not match their slab");
   }
-  return {.target = {.variable = access.variable, .shape = access.slab.count, .slab = access.slab},
-          .owner = access.at_home ? access.home : 0,
+  return {.target = {.variable = variable_of(access), .shape = slab.count, .slab = slab},
+          .owner = access.at_home() ? access.home() : 0,
           .values = values};
 }
 
 // The others are strings, which have no fixed size, and small puts in several runs, which storage sieves.
-bool BatchedFile::can_join_batch(const Access& put) const {
-  const Type type = schema()[put.variable].type;
-  if (put.merged || put.bytes == 0 || type == Type::string || schema().has_inner_unlimited(put.variable)) {
+bool BatchedFile::can_join_batch(const wire::Access& put) const {
+  const Type type = schema()[variable_of(put)].type;
+  if (put.merged() || put.bytes() == 0 || type == Type::string ||
+      schema().has_inner_unlimited(variable_of(put))) {
     return false;
   }
-  schema().check_slab(put.variable, put.slab, true);
-  const Region region(schema().shape(put.variable), put.slab);
-  return region.runs() == 1 && put.bytes == region.size() * size_of(type);
+  const Slab slab = from_wire(put.slab());
+  schema().check_slab(variable_of(put), slab, true);
+  const Region region(schema().shape(variable_of(put)), slab);
+  return region.runs() == 1 && put.bytes() == region.size() * size_of(type);
 }
 
-void BatchedFile::put(const Access& access, std::byte* values) {
+void BatchedFile::put(const wire::Access& access, std::byte* values) {
   report_failed_creation();
   decide_rounding();
   try_change([&] {
-    if (access.at_home || can_join_batch(access)) {
+    if (access.at_home() || can_join_batch(access)) {
       add_to_batch(checked_transfer(access, values), [&] {
-        return concat("put of ", schema()[access.variable].name, " by rank ", access.rank);
+        return concat("put of ", schema()[variable_of(access)].name, " by rank ", access.rank());
       });
     } else {
       put_slab(access);
@@ -171,28 +177,28 @@ void BatchedFile::put(const Access& access, std::byte* values) {
   });
 }
 
-void BatchedFile::put_slab(const Access& access) {
-  bool waits = batched_.contains(access.variable);
-  try_change([&] { waits = waits || schema().has_inner_unlimited(access.variable); });
+void BatchedFile::put_slab(const wire::Access& access) {
+  bool waits = batched_.contains(variable_of(access));
+  try_change([&] { waits = waits || schema().has_inner_unlimited(variable_of(access)); });
   if (waits) {
     end_batch();
   }
   PhaseTimer timed(Phase::write, path());
   try_change([&] {
-    const Variable& variable = schema()[access.variable];
+    const Variable& variable = schema()[variable_of(access)];
     try {
       std::uint64_t bytes = 0;
       context_->group.on_first([&] {
-        for (const Access& part : parts_of(access)) {
-          check_values(part, variable.type);
-          bytes += part.values.size();
+        for (const wire::Access* part : parts_of(access)) {
+          check_values(*part, variable.type);
+          bytes += part->values().size();
         }
       });
-      file_->put_slabs(access.variable, slabs_of(access));
+      file_->put_slabs(variable_of(access), slabs_of(access));
       count_written(timed, bytes);
     } catch (const Error& error) {
       throw within(
-          concat("put of ", variable.name, " by rank ", access.rank, access.merged ? " and others" : ""),
+          concat("put of ", variable.name, " by rank ", access.rank(), access.merged() ? " and others" : ""),
           error);
     }
   });

@@ -313,13 +313,15 @@ std::uint64_t write_regridded(const CrashSafeFile& file, const BatchIo& store,
 }
 
 RegriddedBytes regrid_stored(const Schema& source, const BatchIo& load, CrashSafeFile& file,
-                             const BatchIo& store, Weights& weights,
-                             std::span<const RegridStored::Record> records) {
+                             const BatchIo& store, Weights& weights, const wire::RegridStored& call) {
   std::vector<Target> origins;
   std::vector<Target> targets;
   std::vector<RecordTransfer> transfers;
   std::set<std::pair<VariableId, std::uint64_t>> written;
-  for (const auto& [from, to, record] : records) {
+  for (const wire::RegridStored::Record& each : call.records()) {
+    const VariableId from{each.from()};
+    const VariableId to{each.to()};
+    const std::optional<std::uint64_t> record = record_of(each);
     origins.push_back({.variable = from, .record = record, .shape = source.record_shape(from)});
     targets.push_back({.variable = to, .record = record, .shape = file.schema().record_shape(to)});
     transfers.push_back({.target = targets.back()});
@@ -336,8 +338,8 @@ RegriddedBytes regrid_stored(const Schema& source, const BatchIo& load, CrashSaf
   file.prepare_write(targets);
   RegriddedBytes bytes;
   const auto write_with = [&](auto writer, Type type) {
-    for (std::size_t i = 0; i < records.size(); ++i) {
-      if (file.schema()[records[i].to].type == type) {
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (file.schema()[targets[i].variable].type == type) {
         writer.add_stored(transfers[i], load, origins[i]);
       }
     }

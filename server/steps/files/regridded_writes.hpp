@@ -31,7 +31,6 @@ struct RegriddedBytes {
 
 // Collective. Carries out a RegridStored: each aggregator reads its own part of every plane.
 RegriddedBytes regrid_stored(const proto::Schema& source, const BatchIo& load, CrashSafeFile& file,
-                             const BatchIo& store, Weights& weights,
-                             std::span<const proto::RegridStored::Record> records);
+                             const BatchIo& store, Weights& weights, const wire::RegridStored& call);
 
 }  // namespace millrace::server

@@ -2,6 +2,7 @@
 
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
+#include "tests/unit/messages.hpp"
 
 namespace millrace::test {
 
@@ -11,6 +12,16 @@ namespace {
 
 constexpr std::uint64_t staging_bytes = 64U << 20;
 constexpr std::size_t tile_cells = Model::tile * Model::tile;
+
+wire::Access put_of(FileId file, std::uint32_t variable, std::uint64_t index, char filler) {
+  wire::Access put;
+  put.set_kind(wire::Access::PUT);
+  put.set_file(index_of(file));
+  put.set_variable(variable);
+  to_wire(proto::Slab{.start = {index}, .count = {1}, .stride = {1}}, put.mutable_slab());
+  put.set_values(std::string(sizeof(double), filler));
+  return put;
+}
 
 }  // namespace
 
@@ -31,16 +42,14 @@ ModelRank::ModelRank(Agenda& agenda, const Model& model, std::uint32_t number, s
       number_(number),
       nodes_(nodes),
       home_(home_of(number, model.ranks, nodes.size())) {
-  connect(home_, Hello::Role::home);
-  sockets_.at(home_).link.send(
-      {.body = Join{
-           .name = "model", .rank = number, .size = model.ranks, .connection = 0, .staging = staging_bytes}});
+  connect(home_, wire::Hello::HOME);
+  sockets_.at(home_).link.send(join_message("model", number, model.ranks, staging_bytes));
   messaging_thread_.wake();
 }
 
-void ModelRank::connect(std::uint32_t aggregator, Hello::Role role) {
+void ModelRank::connect(std::uint32_t aggregator, wire::Hello::Role role) {
   sockets_.try_emplace(
-      aggregator, agenda_, nodes_[aggregator], job_, Hello{.role = role, .rank = number_},
+      aggregator, agenda_, nodes_[aggregator], hello_of(role, number_, job_),
       model_.sidecar && aggregator == home_ ? std::make_shared<StagingView>(staging_) : nullptr,
       [this, aggregator](ReliableLink::Arrival arrival) { hear(aggregator, std::move(arrival)); });
 }
@@ -53,9 +62,9 @@ void ModelRank::hear(std::uint32_t aggregator, ReliableLink::Arrival arrival) {
     if (outbox_) {
       outbox_->on(aggregator, std::move(message));
       require(!outbox_->failure(), "the job fails on rank ", number_);
-    } else if (const auto* registration = std::get_if<Registration>(&message.body)) {
+    } else if (message.body.has_registration()) {
       job_ = message.job;
-      job_limits_ = registration->job_limits;
+      job_limits_ = message.body.registration().job_limits();
       outbox_.emplace(job_, number_, home_, model_.sidecar, job_limits_, staging_bytes);
     }
   }
@@ -65,8 +74,8 @@ void ModelRank::hear(std::uint32_t aggregator, ReliableLink::Arrival arrival) {
 void ModelRank::dispatch() {
   for (const auto& [aggregator, message] :
        outbox_ ? outbox_->take_outgoing() : std::vector<client::Outgoing>()) {
-    if (const auto* hello = std::get_if<Hello>(&message.body)) {
-      connect(aggregator, hello->role);
+    if (message.body.has_hello()) {
+      connect(aggregator, message.body.hello().role());
     } else {
       sockets_.at(aggregator).link.send(message);
     }
@@ -86,7 +95,7 @@ void ModelRank::later(std::function<void()> calls) {
 }
 
 void ModelRank::sync() {
-  sync_ = outbox_->call(FileAction{.file = file_, .how = FileAction::How::sync}).call;
+  sync_ = outbox_->call(call_of(file_, wire::FileAction::SYNC)).call;
 }
 
 ModelRank::Map ModelRank::decompose(std::int64_t levels) {
@@ -95,7 +104,7 @@ ModelRank::Map ModelRank::decompose(std::int64_t levels) {
       client::to_shape({levels, model_.ranks / across * Model::tile, across * Model::tile}, "grid");
   const Box box{.start = {0, number_ / across * Model::tile, number_ % across * Model::tile},
                 .count = {levels, Model::tile, Model::tile}};
-  const Shares shares(shape, nodes_.size(), job_limits_.round_elements);
+  const Shares shares(shape, nodes_.size(), job_limits_.round_elements());
   Map map{.segments = client::cut(client::local_cells_of(shape, std::span(&box, 1)).stretches, shares,
                                   limits::piece_elements)};
   std::vector<Segment> segments;
@@ -107,10 +116,8 @@ ModelRank::Map ModelRank::decompose(std::int64_t levels) {
       }
     });
   }
-  map.id = DecompositionId{outbox_
-                               ->decompose({.shape = shape, .rearranger = Rearranger::automatic},
-                                           std::move(segments), nodes_.size())
-                               .call};
+  map.id = DecompositionId{
+      outbox_->decompose(decompose_request(shape, Rearranger::automatic), segments, nodes_.size()).call};
   return map;
 }
 
@@ -118,29 +125,22 @@ void ModelRank::set_up() {
   later([this] {
     surface_ = decompose(1);
     volume_ = decompose(Model::levels);
-    file_ = FileId{outbox_->call(Open{.path = "/history.nc"}).call};
+    file_ = FileId{outbox_->call(create_call("/history.nc")).call};
   });
 }
 
 void ModelRank::set_large_attribute() {
-  later([this] {
-    outbox_->call(Define{
-        .file = file_,
-        .definition = SetAttribute{
-            .owner = GroupId::root,
-            .attribute = {.name = "namelist", .type = Type::text, .bytes = std::string(64U << 10, 'n')}}});
-  });
+  later([this] { outbox_->call(attribute_call(file_, "namelist", std::string(64U << 10, 'n'))); });
 }
 
 void ModelRank::write(std::uint32_t variable, std::uint64_t record, const Map& map, std::size_t first_value) {
-  const auto stamp = outbox_->call(Transfer{.file = file_,
-                                            .variable = VariableId{variable},
-                                            .record = record,
-                                            .decomposition = map.id,
-                                            .type = Type::float64,
-                                            .read_as = std::nullopt,
-                                            .fill = default_fill(Type::float64),
-                                            .name = "field"});
+  wire::Transfer request = transfer_request(Type::float64, false);
+  request.set_file(index_of(file_));
+  request.set_variable(variable);
+  request.set_record(record);
+  request.set_decomposition(index_of(map.id));
+  request.set_name("field");
+  const auto stamp = outbox_->call(call_of(request));
   for (const client::LocalSegment& each : map.segments) {
     const Piece piece{.position = {.call = stamp.call, .round = each.segment.round},
                       .fingerprint = stamp.fingerprint,
@@ -161,30 +161,22 @@ void ModelRank::write(std::uint32_t variable, std::uint64_t record, const Map& m
 void ModelRank::write_output(std::uint64_t record, bool puts) {
   later([this, record, puts] {
     constexpr std::uint32_t fields = Model::surface_fields + Model::volume_fields;
-    outbox_->call(
-        Define{.file = file_,
-               .definition = SetAttribute{
-                   .owner = GroupId::root,
-                   .attribute = {.name = "history", .type = Type::text, .bytes = std::string(1024, 'h')}}});
-    const proto::Slab now{.start = {record}, .count = {1}, .stride = {1}};
+    outbox_->call(attribute_call(file_, "history", std::string(1024, 'h')));
+    const wire::Access time = put_of(file_, fields, record, 't');
     if (number_ == 0) {
-      outbox_->access({.kind = Access::Kind::put,
-                       .file = file_,
-                       .variable = VariableId{fields},
-                       .slab = now,
-                       .values = std::string(sizeof(double), 't')});
+      outbox_->access(time);
     }
-    outbox_->call(PutAll{.file = file_, .variable = VariableId{fields}, .slab = now});
+    wire::Call put_all;
+    put_all.mutable_put_all()->set_file(time.file());
+    put_all.mutable_put_all()->set_variable(time.variable());
+    *put_all.mutable_put_all()->mutable_slab() = time.slab();
+    outbox_->call(put_all);
     for (std::uint32_t field = 0; field < fields; ++field) {
       field < Model::surface_fields ? write(field, record, surface_, 0)
                                     : write(field, record, volume_, tile_cells);
     }
     if (puts) {
-      outbox_->access({.kind = Access::Kind::put,
-                       .file = file_,
-                       .variable = VariableId{fields + 1},
-                       .slab = {.start = {number_}, .count = {1}, .stride = {1}},
-                       .values = std::string(sizeof(double), 'r')});
+      outbox_->access(put_of(file_, fields + 1, number_, 'r'));
     }
   });
 }

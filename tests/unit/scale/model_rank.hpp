@@ -40,7 +40,7 @@ class ModelRank {
   };
 
   void later(std::function<void()> calls);
-  void connect(std::uint32_t aggregator, proto::Hello::Role role);
+  void connect(std::uint32_t aggregator, wire::Hello::Role role);
   void hear(std::uint32_t aggregator, proto::ReliableLink::Arrival arrival);
   void dispatch();
   Map decompose(std::int64_t levels);
@@ -55,7 +55,7 @@ class ModelRank {
   std::vector<double> staging_;  // the packed values of both maps, which every field shares
   std::map<std::uint32_t, Socket> sockets_;
   proto::JobId job_{};
-  proto::JobLimits job_limits_;
+  wire::JobLimits job_limits_;
   std::optional<client::Outbox> outbox_;
   Map surface_;
   Map volume_;

@@ -6,6 +6,7 @@
 #include "server/rearrange/writers.hpp"
 #include "server/sequencer/budget.hpp"
 #include "server/storage/file_systems/stripes.hpp"
+#include "tests/unit/messages.hpp"
 #include "tests/unit/scale/meter.hpp"
 
 namespace millrace::test {
@@ -86,8 +87,8 @@ void Steps::push(std::uint32_t aggregator, StepInput work) {
 
 void Steps::decompose(std::vector<StepInput>& works, std::size_t item, std::vector<StepResult>& done) const {
   const StepCall& first = std::get<StepCall>(works[0].items[item]);
-  const Shape& shape = std::get<Decompose>(first.call->request).shape;
-  const Shares shares(shape, works.size(), works[0].job_limits.round_elements);
+  const Shape shape = wire::from_wire(first.call->decompose().shape());
+  const Shares shares(shape, works.size(), works[0].job_limits.round_elements());
   std::vector<std::vector<Segment>> by_home;
   std::vector<Route::MapSegments> surveys;
   for (std::uint32_t home = 0; home < works.size(); ++home) {
@@ -121,8 +122,7 @@ void Steps::decompose(std::vector<StepInput>& works, std::size_t item, std::vect
   for (std::uint32_t aggregator = 0; aggregator < works.size(); ++aggregator) {
     routes[aggregator]->settle(peak, std::nullopt);
     done[aggregator].routes.emplace_back(DecompositionId{first.number}, routes[aggregator]);
-    done[aggregator].outcomes.push_back(
-        {.job = works[0].job, .body = Outcome{.call = first.number, .subset = subset}});
+    done[aggregator].outcomes.push_back(outcome_message(works[0].job, first.number, subset));
   }
 }
 
@@ -180,17 +180,17 @@ void Steps::run() {
   for (std::size_t item = 0; item < works[0].items.size(); ++item) {
     const auto* task = std::get_if<StepCall>(&works[0].items[item]);
     if (task == nullptr) {
-      for (const Access& put : parts_of(std::get<Access>(works[0].items[item]))) {
-        done[0].answers.push_back({put.home, {.job = job, .body = Answer{.rank = put.rank}}});
+      for (const wire::Access* put : parts_of(std::get<wire::Access>(works[0].items[item]))) {
+        done[0].answers.emplace_back(put->home(), answer_message(job, put->rank()));
         ++puts;
       }
-    } else if (std::holds_alternative<Decompose>(task->call->request)) {
+    } else if (task->call->has_decompose()) {
       decompose(works, item, done);
-    } else if (std::holds_alternative<Transfer>(task->call->request)) {
+    } else if (task->call->has_transfer()) {
       writes.push_back(item);
-    } else if (std::holds_alternative<FileAction>(task->call->request)) {
+    } else if (task->call->has_file_action()) {
       for (StepResult& each : done) {
-        each.outcomes.push_back({.job = job, .body = Outcome{.call = task->number}});
+        each.outcomes.push_back(outcome_message(job, task->number));
       }
     }
   }

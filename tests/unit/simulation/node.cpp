@@ -5,7 +5,7 @@ namespace millrace::test {
 using namespace proto;
 using namespace server;
 
-Socket::Socket(Agenda& agenda, Node& node, JobId job, Hello hello, std::shared_ptr<SharedStaging> staging,
+Socket::Socket(Agenda& agenda, Node& node, Message hello, std::shared_ptr<SharedStaging> staging,
                Listener listener)
     : node_(node),
       inbound_(
@@ -17,8 +17,8 @@ Socket::Socket(Agenda& agenda, Node& node, JobId job, Hello hello, std::shared_p
       pid_(node.accept(inbound_, std::move(staging))),
       outbound_(
           agenda, [this](Packet packet) { node_.receive(pid_, std::move(packet)); }, node.process()) {
-  hello.pid = pid_;
-  link.send({.job = job, .body = std::move(hello)});
+  hello.body.mutable_hello()->set_pid(pid_);
+  link.send(hello);
 }
 
 void Socket::flush() {
@@ -55,9 +55,8 @@ Node::Node(Agenda& agenda, const Plan& plan, std::uint32_t index, std::deque<Nod
   if (index == 0) {
     return;
   }
-  uplink_.emplace(agenda, earlier.at(parent_of(index, plan.fan_out)), JobId{},
-                  Hello{.role = Hello::Role::aggregator, .rank = index}, nullptr,
-                  [this](ReliableLink::Arrival arrival) {
+  uplink_.emplace(agenda, earlier.at(parent_of(index, plan.fan_out)),
+                  hello_of(wire::Hello::AGGREGATOR, index), nullptr, [this](ReliableLink::Arrival arrival) {
                     for (Message& message : arrival.messages) {
                       aggregator_.from_parent(std::move(message));
                       check_budget();
@@ -83,8 +82,8 @@ void Node::transmit(const std::string& identity, Packet packet) {
   peers_.at(std::stoul(identity)).wire->send(std::move(packet));
 }
 
-std::shared_ptr<SharedStaging> Node::map_staging(const Hello& hello) {
-  return peers_.at(hello.pid).staging;
+std::shared_ptr<SharedStaging> Node::map_staging(const wire::Hello& hello) {
+  return peers_.at(hello.pid()).staging;
 }
 
 void Node::pass_time(std::chrono::milliseconds time) {

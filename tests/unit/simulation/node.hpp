@@ -15,8 +15,8 @@ class Socket {
   using Listener = std::function<void(proto::ReliableLink::Arrival)>;
 
   // Its Hello is queued. The node can map `staging`, if that is given.
-  Socket(Agenda& agenda, Node& node, proto::JobId job, proto::Hello hello,
-         std::shared_ptr<server::SharedStaging> staging, Listener listener);
+  Socket(Agenda& agenda, Node& node, proto::Message hello, std::shared_ptr<server::SharedStaging> staging,
+         Listener listener);
 
   void flush();
   void close();
@@ -68,8 +68,8 @@ class Node final : server::Aggregator::Host {
   };
 
   void transmit(const std::string& identity, proto::Packet packet) override;
-  std::shared_ptr<server::SharedStaging> map_staging(const proto::Hello& hello) override;
-  bool has_ended(const proto::Hello& hello) const override { return peers_.at(hello.pid).dead; }
+  std::shared_ptr<server::SharedStaging> map_staging(const wire::Hello& hello) override;
+  bool has_ended(const wire::Hello& hello) const override { return peers_.at(hello.pid()).dead; }
   std::uint64_t most_ranks() const override { return UINT32_MAX; }
   void send_to_parent(const proto::Message& message) override { uplink_->link.send(message); }
   void queue_step(server::StepInput work) override { plan_.queue_step(index_, std::move(work)); }

@@ -6,6 +6,7 @@
 
 #include "proto/base/hashing.hpp"
 #include "proto/model/elements.hpp"
+#include "tests/unit/messages.hpp"
 
 namespace millrace::test {
 namespace {
@@ -29,12 +30,6 @@ class StagingView : public server::SharedStaging {
   const bool* is_reused_;
 };
 
-Define attribute_of(FileId file, const char* name, const std::string& values) {
-  return {.file = file,
-          .definition = SetAttribute{.owner = GroupId::root,
-                                     .attribute = {.name = name, .type = Type::text, .bytes = values}}};
-}
-
 }  // namespace
 
 Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::deque<Node>& nodes,
@@ -48,14 +43,10 @@ Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::dequ
       fate_(script.fates[number]),
       staging_(agenda.dice.pick({256, 1024, 4096, 32768}), Arena::Sharing::none),
       staging_base_(staging_.arena().try_allocate(1).get()) {
-  connect(home_, Hello::Role::home);
-  lines_.at(home_).link.send(
-      {.body = Join{.name = script.name,
-                    .rank = number,
-                    .size = script.ranks,
-                    .connection = 0,
-                    .staging = staging_.arena().capacity(),
-                    .model = ModelId{hash_of_bytes(script.model.empty() ? script.name : script.model)}}});
+  connect(home_, wire::Hello::HOME);
+  Message join = join_message(script.name, number, script.ranks, staging_.arena().capacity());
+  join.body.mutable_join()->set_model(hash_of_bytes(script.model.empty() ? script.name : script.model));
+  lines_.at(home_).link.send(join);
   agenda.after(agenda.dice.below(agenda.dice.pick({10, 1000, 100000})), [this] {
     messaging_thread_.wake();
     meet_fate();
@@ -65,14 +56,14 @@ Rank::Rank(Agenda& agenda, const Script& script, std::uint32_t number, std::dequ
   }
 }
 
-void Rank::connect(std::uint32_t aggregator, Hello::Role role) {
+void Rank::connect(std::uint32_t aggregator, wire::Hello::Role role) {
   const auto listener = [this, aggregator](ReliableLink::Arrival arrival) {
     hear(aggregator, std::move(arrival));
   };
   const auto view = std::make_shared<StagingView>(std::span(staging_base_, staging_.arena().capacity()),
                                                   is_staging_reused_);
   const bool shares = agenda_.dice.below(4) < sharing_;
-  lines_.try_emplace(aggregator, agenda_, nodes_[aggregator], job_, Hello{.role = role, .rank = number_},
+  lines_.try_emplace(aggregator, agenda_, nodes_[aggregator], hello_of(role, number_, job_),
                      shares ? view : nullptr, listener);
 }
 
@@ -81,10 +72,10 @@ void Rank::hear(std::uint32_t aggregator, ReliableLink::Arrival arrival) {
     outbox_->delivered(aggregator, arrival.delivered.size());
   }
   for (Message& message : arrival.messages) {
-    if (std::holds_alternative<Answer>(message.body) && !unanswered_.empty()) {
+    if (message.body.has_answer() && !unanswered_.empty()) {
       unanswered_.pop_front();
-    } else if (const auto* parcel = std::get_if<Parcel>(&message.body)) {
-      ++agenda_.tally[parcel->staged ? "replies through staging" : "replies through sockets"];
+    } else if (message.body.has_parcel()) {
+      ++agenda_.tally[message.body.parcel().staged() ? "replies through staging" : "replies through sockets"];
     }
     if (outbox_) {
       outbox_->on(aggregator, std::move(message));
@@ -97,17 +88,16 @@ void Rank::hear(std::uint32_t aggregator, ReliableLink::Arrival arrival) {
 }
 
 void Rank::take_registration(Message message) {
-  const auto* registration = std::get_if<Registration>(&message.body);
-  if (const auto* attached = std::get_if<HelloReply>(&message.body)) {
-    home_is_shared_ = attached->shared;
-  } else if (registration == nullptr) {
+  if (message.body.has_hello_reply()) {
+    home_is_shared_ = message.body.hello_reply();
+  } else if (!message.body.has_registration()) {
     early_.push_back(std::move(message));
-  } else if (registration->refusal) {
+  } else if (message.body.registration().has_error()) {
     ++agenda_.tally["ranks refused"];
     end_as(State::refused);
   } else {
     job_ = message.job;
-    job_limits_ = registration->job_limits;
+    job_limits_ = message.body.registration().job_limits();
     outbox_.emplace(job_, number_, home_, home_is_shared_, job_limits_, staging_.arena().capacity());
     for (Message& each : early_) {
       outbox_->on(home_, std::move(each));
@@ -122,20 +112,21 @@ void Rank::dispatch() {
   }
   const auto outgoing = outbox_ ? outbox_->take_outgoing() : std::vector<client::Outgoing>();
   for (const auto& [aggregator, message] : outgoing) {
-    if (const auto* hello = std::get_if<Hello>(&message.body)) {
-      connect(aggregator, hello->role);
+    if (message.body.has_hello()) {
+      connect(aggregator, message.body.hello().role());
       continue;
     }
-    if (const auto* access = std::get_if<Access>(&message.body)) {
-      unanswered_.push_back(access->values.size() + message.payload.view.size());
+    if (message.body.has_access()) {
+      unanswered_.push_back(message.body.access().values().size() + message.payload.view.size());
       require(std::reduce(unanswered_.begin(), unanswered_.end()) <=
-                  (number_ == 0 ? job_limits_.root_window : job_limits_.window),
+                  (number_ == 0 ? job_limits_.root_window() : job_limits_.window()),
               "puts exceed their window");
-    } else if (const auto* parcel = std::get_if<Parcel>(&message.body)) {
-      agenda_.tally["reports of full staging"] += parcel->kind == Parcel::Kind::crowded ? 1 : 0;
-      agenda_.tally["spills"] += parcel->kind == Parcel::Kind::spill ? 1 : 0;
-      agenda_.tally[parcel->staged ? "pieces through staging" : "pieces through sockets"] +=
-          parcel->pieces.size();
+    } else if (message.body.has_parcel()) {
+      const wire::Parcel& parcel = message.body.parcel();
+      agenda_.tally["reports of full staging"] += parcel.kind() == wire::Parcel::CROWDED ? 1 : 0;
+      agenda_.tally["spills"] += parcel.kind() == wire::Parcel::SPILL ? 1 : 0;
+      agenda_.tally[parcel.staged() ? "pieces through staging" : "pieces through sockets"] +=
+          parcel.pieces_size() / numbers_per_piece;
     }
     lines_.at(aggregator).link.send(message);
   }
@@ -248,12 +239,11 @@ void Rank::post(std::function<void()> change) {
   });
 }
 
-void Rank::call(Request request) {
+void Rank::call(wire::Call request) {
   post([this, request = std::move(request)] {
     stamp_ = outbox_->call(request);
-    const auto* transfer = std::get_if<Transfer>(&request);
     if (number_ == 0 &&
-        ((transfer != nullptr && !transfer->read_as) || std::holds_alternative<FileAction>(request))) {
+        ((request.has_transfer() && !request.transfer().has_read_as()) || request.has_file_action())) {
       storage_.note_made(script_, stamp_.call);
     }
     ++calls_made_;
@@ -296,7 +286,7 @@ void Rank::meet_fate() {
     case Fate::Kind::leaves:
       return leave(agenda_.dice.one_in(2));
     case Fate::Kind::strays:
-      return call(attribute_of({}, "stray", ""));
+      return call(attribute_call({}, "stray", ""));
     case Fate::Kind::none:
       return;
   }
@@ -304,16 +294,18 @@ void Rank::meet_fate() {
 
 void Rank::begin(const Operation& operation) {
   const FileId file = files_[operation.file];
+  wire::Call request;
   switch (operation.kind) {
     case Kind::decompose:
       return decompose(operation);
     case Kind::free:
-      return call(Free{decompositions_.at(operation.map).id});
+      request.set_free_decomposition(index_of(decompositions_.at(operation.map).id));
+      return call(request);
     case Kind::create:
       files_[operation.file] = FileId{calls_made_};
-      return call(Open{.path = "/history.nc"});
+      return call(create_call("/history.nc"));
     case Kind::define:
-      return call(attribute_of(file, "history", operation.values));
+      return call(attribute_call(file, "history", operation.values));
     case Kind::write:
       return write(operation);
     case Kind::read:
@@ -326,7 +318,9 @@ void Rank::begin(const Operation& operation) {
     case Kind::get:
       return access(operation);
     case Kind::get_all:
-      call(GetAll{.file = file, .variable = VariableId{operation.variable}});
+      request.mutable_get_all()->set_file(index_of(file));
+      request.mutable_get_all()->set_variable(operation.variable);
+      call(request);
       return conclude(operation);
     case Kind::sync:
     case Kind::close:
@@ -335,9 +329,9 @@ void Rank::begin(const Operation& operation) {
 }
 
 void Rank::settle(const Operation& operation) {
-  call(FileAction{.file = files_.at(operation.file),
-                  .how = operation.kind == Kind::sync ? FileAction::How::sync : FileAction::How::close,
-                  .background = operation.background});
+  call(call_of(files_.at(operation.file),
+               operation.kind == Kind::sync ? wire::FileAction::SYNC : wire::FileAction::CLOSE,
+               operation.background));
   if (operation.background) {
     wait([this, &operation] {
       pending_calls_[stamp_.call] = &operation;
@@ -355,18 +349,16 @@ void Rank::decompose(const Operation& operation) {
     const Map& map = script_.maps[operation.map];
     Decomposition& own = decompositions_[operation.map];
     own.whole = map.prefers_whole &&
-                travels_whole(element_count(map.shape), script_.ranks, job_limits_.round_elements);
+                travels_whole(element_count(map.shape), script_.ranks, job_limits_.round_elements());
     own.segments = client::cut(client::local_cells_of(map.shape, map.indices[number_]).stretches,
-                               Shares(map.shape, own.whole ? 1 : nodes_.size(), job_limits_.round_elements),
+                               Shares(map.shape, own.whole ? 1 : nodes_.size(), job_limits_.round_elements()),
                                staging_.piece_elements());
     std::vector<Segment> segments;
     for (const client::LocalSegment& each : own.segments) {
       segments.push_back(each.segment);
     }
     own.id = DecompositionId{
-        outbox_
-            ->decompose({.shape = map.shape, .rearranger = map.rearranger, .whole = own.whole},
-                        std::move(segments), nodes_.size())
+        outbox_->decompose(decompose_request(map.shape, map.rearranger, own.whole), segments, nodes_.size())
             .call};
     ++calls_made_;
   });
@@ -389,26 +381,26 @@ std::uint32_t Rank::whole_owner(const Operation& operation) const {
 // A prefetch may read its record twice over, as it would read two.
 std::size_t Rank::records_of(const Operation& operation) const {
   const bool may = operation.kind == Kind::prefetch && decompositions_.at(operation.map).whole &&
-                   2 * element_count(script_.maps[operation.map].shape) <= job_limits_.round_elements &&
+                   2 * element_count(script_.maps[operation.map].shape) <= job_limits_.round_elements() &&
                    !script_.maps[operation.map].has_halos;
   return may ? 2 : 1;
 }
 
 void Rank::transfer(const Operation& operation) {
   const bool strays = fate_.kind == Fate::Kind::strays && fate_.at + 1 == next_;
-  call(Transfer{
-      .file = files_.at(operation.file),
-      .variable = VariableId{operation.variable},
-      .record = operation.record + (strays ? 9 : 0),
-      .decomposition = decompositions_.at(operation.map).id,
-      .type = operation.type,
-      .read_as = operation.kind != Kind::write ? std::optional(operation.type) : std::nullopt,
-      .fill = default_fill(operation.type),
-      .name = "T",
-      .owner = whole_owner(operation),
-      .ahead = operation.kind == Kind::prefetch,
-      .further = std::vector<RecordId>(records_of(operation) - 1, {.variable = VariableId{operation.variable},
-                                                                   .record = operation.record})});
+  wire::Transfer request = transfer_request(operation.type, operation.kind != Kind::write);
+  request.set_file(index_of(files_.at(operation.file)));
+  request.set_variable(operation.variable);
+  request.set_record(operation.record + (strays ? 9 : 0));
+  request.set_decomposition(index_of(decompositions_.at(operation.map).id));
+  request.set_name("T");
+  request.set_owner(whole_owner(operation));
+  request.set_ahead(operation.kind == Kind::prefetch);
+  while (records_in(request) < records_of(operation)) {
+    request.add_further(operation.variable);
+    request.add_further(operation.record);
+  }
+  call(call_of(request));
   if (operation.kind != Kind::write) {
     wait([this, &operation] {
       result_ = outbox_->reads().expect(stamp_.call, decompositions_.at(operation.map).segments.size());
@@ -429,23 +421,34 @@ void Rank::await_spill() {
   }
 }
 
+// For a write or a put, as Membership::await_room() finds it.
+Arena::Buffer Rank::try_room_for_values(std::size_t bytes, std::uint32_t owner) {
+  Arena::Buffer room = staging_.try_room(bytes, owner);
+  if (!room && has_other_job_) {
+    outbox_->note_staging_full();
+    room = outbox_->try_room_outside_staging(bytes);
+    agenda_.tally["rooms outside staging"] += room ? 1 : 0;
+  }
+  return room;
+}
+
+// As in Fetch::request(), a piece of a read is requested without room if waiting would bring none.
 bool Rank::try_staging(const Operation& operation, const client::LocalSegment& each,
-                       const std::string& values) {
+                       const std::string& values, bool will_unpack) {
   const std::size_t width = size_of(operation.type);
   const auto bytes = static_cast<std::uint32_t>(each.local.size() * width * records_of(operation));
-  const bool ahead = operation.kind == Kind::prefetch;
-  Arena::Buffer buffer = ahead ? staging_.try_cache_room(bytes, each.segment.owner)
-                               : staging_.try_room(bytes, each.segment.owner);
-  if (!buffer && !ahead && has_other_job_) {
-    buffer = outbox_->try_room_outside_staging(bytes);
-    agenda_.tally["pieces outside staging"] += buffer ? 1 : 0;
-  }
-  if (outbox_->failure() || (!buffer && (!ahead || outbox_->pieces().holds_values()))) {
+  const bool writes = operation.kind == Kind::write;
+  const std::uint32_t owner = each.segment.owner;
+  Arena::Buffer buffer = writes                         ? try_room_for_values(bytes, owner)
+                         : operation.kind == Kind::read ? staging_.try_room(bytes, owner)
+                                                        : staging_.try_cache_room(bytes, owner);
+  if (outbox_->failure() || (!buffer && (writes || will_unpack || outbox_->pieces().holds_values()))) {
     await_spill();
     return false;
   }
   spill_asked_at_.reset();
-  if (operation.kind == Kind::write) {
+  agenda_.tally["requests without room"] += buffer ? 0 : 1;
+  if (writes) {
     each.local.gather(reinterpret_cast<const std::byte*>(values.data()), buffer.get(), width);
   }
   const auto offset = staging_.arena().offset_of(buffer);
@@ -457,8 +460,8 @@ bool Rank::try_staging(const Operation& operation, const client::LocalSegment& e
   const Decomposition& map = decompositions_.at(operation.map);
   outbox_->stage({.piece = piece,
                   .decomposition = map.id,
-                  .owner = map.whole ? whole_owner(operation) : each.segment.owner,
-                  .reading = operation.kind != Kind::write,
+                  .owner = map.whole ? whole_owner(operation) : owner,
+                  .reading = !writes,
                   .buffer = std::move(buffer),
                   .in_staging = offset.has_value()});
   return true;
@@ -496,12 +499,13 @@ void Rank::read(const Operation& operation) {
   transfer(operation);
   const auto& segments = decompositions_.at(operation.map).segments;
   std::string values(local_values(operation).size(), '?');
-  wait([this, &operation, &segments, values, asked = 0UL]() mutable {
+  wait([this, &operation, &segments, values, asked = 0UL, unpacked = 0UL]() mutable {
+    unpacked += result_->replies.size();
     if (receive(*result_, operation, values)) {
       result_.reset();
       return true;
     }
-    while (asked < segments.size() && try_staging(operation, segments[asked], values)) {
+    while (asked < segments.size() && try_staging(operation, segments[asked], values, unpacked < asked)) {
       ++asked;
     }
     return false;
@@ -527,7 +531,10 @@ void Rank::take(const Operation& operation) {
       return receive(*result, *prefetch, values);
     });
   }
-  call(CachedReads{.fingerprints = number, .name = "T"});
+  wire::Call request;
+  request.mutable_cached_reads()->set_fingerprints(number);
+  request.mutable_cached_reads()->set_name("T");
+  call(request);
 }
 
 void Rank::access(const Operation& operation) {
@@ -536,34 +543,38 @@ void Rank::access(const Operation& operation) {
   }
   const bool puts = operation.kind == Kind::put;
   const std::uint64_t bytes = operation.values.size();
-  const bool at_home = bytes > 0 && bytes <= staging_.arena().capacity() / 4 && (puts || home_is_shared_) &&
-                       agenda_.dice.one_in(2);
+  const bool tries_home = bytes > 0 && bytes <= staging_.arena().capacity() / 4 &&
+                          (puts || home_is_shared_) && agenda_.dice.one_in(2);
   const auto room = std::make_shared<Arena::Buffer>();
-  if (at_home) {
+  if (tries_home && !puts) {
+    *room = staging_.try_room(bytes, 0);  // without room it is an ordinary get
+  } else if (tries_home) {
     wait([this, room, bytes] {
-      *room = staging_.try_room(bytes, 0);
-      if (!*room) {
-        await_spill();
-      }
+      *room = try_room_for_values(bytes, 0);
+      *room ? spill_asked_at_.reset() : await_spill();
       return *room != nullptr;
     });
   }
-  post([this, &operation, puts, at_home, room, bytes] {
-    Access access{.kind = puts ? Access::Kind::put : Access::Kind::get,
-                  .file = files_.at(operation.file),
-                  .variable = VariableId{operation.variable},
-                  .values = puts && !at_home ? operation.values : "",
-                  .at_home = at_home,
-                  .bytes = bytes};
+  post([this, &operation, puts, room, bytes] {
+    const bool at_home = *room != nullptr;
+    const auto offset = staging_.arena().offset_of(*room);
+    wire::Access access;
+    access.set_kind(puts ? wire::Access::PUT : wire::Access::GET);
+    access.set_file(index_of(files_.at(operation.file)));
+    access.set_variable(operation.variable);
+    access.set_values(puts && !at_home ? operation.values : "");
+    access.set_at_home(at_home);
+    access.set_bytes(bytes);
+    if (offset) {
+      access.set_offset(*offset);
+    }
     if (at_home) {
-      access.offset = staging_.arena().offset_of(*room);
       std::memcpy(room->get(), puts ? operation.values.data() : std::string(bytes, '?').data(), bytes);
     }
     outbox_->access(std::move(access), *room);
     ++agenda_.tally[puts ? "puts" : "gets"];
-    agenda_
-        .tally[home_is_shared_ ? "accesses at home, in shared staging" : "accesses at home, as payloads"] +=
-        at_home ? 1 : 0;
+    agenda_.tally[offset && home_is_shared_ ? "accesses at home, in shared staging"
+                                            : "accesses at home, as payloads"] += at_home ? 1 : 0;
   });
   if (!puts) {
     wait([this, &operation, room, bytes] {
@@ -600,7 +611,7 @@ void Rank::finish() {
     leave(true);
     return;
   }
-  call(Leave{.finish = true});
+  call(leave_call(true));
   wait([this] {
     const bool finished = outbox_->take_outcome(stamp_.call).has_value();
     if (finished) {
@@ -613,7 +624,7 @@ void Rank::finish() {
 
 void Rank::leave(bool patiently) {
   if (!outbox_->ended()) {
-    outbox_->call(Leave{});
+    outbox_->call(leave_call(false));
   }
   wait([this, patiently] {
     const bool ready = !patiently || outbox_->ended() || outbox_->drained();

@@ -51,7 +51,7 @@ class Rank {
   };
 
   // The messaging thread.
-  void connect(std::uint32_t aggregator, proto::Hello::Role role);
+  void connect(std::uint32_t aggregator, wire::Hello::Role role);
   void hear(std::uint32_t aggregator, proto::ReliableLink::Arrival arrival);
   void take_registration(proto::Message message);
   void dispatch();
@@ -63,7 +63,7 @@ class Rank {
   void proceed();
   void wait(std::function<bool()> ready) { waits_.push_back(std::move(ready)); }
   void post(std::function<void()> change);
-  void call(proto::Request request);
+  void call(wire::Call request);
   void meet_fate();
   void begin(const Operation& operation);
   void decompose(const Operation& operation);
@@ -74,7 +74,9 @@ class Rank {
   void take(const Operation& operation);
   std::uint32_t whole_owner(const Operation& operation) const;
   std::size_t records_of(const Operation& operation) const;
-  bool try_staging(const Operation& operation, const client::LocalSegment& each, const std::string& values);
+  bool try_staging(const Operation& operation, const client::LocalSegment& each, const std::string& values,
+                   bool will_unpack = false);
+  proto::Arena::Buffer try_room_for_values(std::size_t bytes, std::uint32_t owner);
   void await_spill();
   bool receive(client::ReadResult& result, const Operation& operation, std::string& values);
   void access(const Operation& operation);
@@ -102,7 +104,7 @@ class Rank {
   bool is_staging_reused_ = false;
   std::map<std::uint32_t, Socket> lines_;
   proto::JobId job_{};
-  proto::JobLimits job_limits_;
+  wire::JobLimits job_limits_;
   bool home_is_shared_ = false;
   std::vector<proto::Message> early_;
   std::optional<Outbox> outbox_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tests/unit/messages.hpp"
+
 namespace millrace::test {
 namespace {
 
@@ -17,7 +19,7 @@ std::string signature_of(const StepInput& work) {
   for (const auto& item : work.items) {
     const auto* task = std::get_if<StepCall>(&item);
     text += task != nullptr ? concat(" call ", task->number, "x", task->run.end_round - task->run.first_round)
-                            : concat(" access of ", std::get<Access>(item).rank);
+                            : concat(" access of ", std::get<wire::Access>(item).rank());
   }
   return text;
 }
@@ -26,8 +28,7 @@ std::string signature_of(const StepInput& work) {
 bool is_solitary(const StepInput& work) {
   return !work.abort && std::ranges::all_of(work.items, [](const auto& item) {
     const auto* task = std::get_if<StepCall>(&item);
-    return task != nullptr && (std::holds_alternative<Free>(task->call->request) ||
-                               std::holds_alternative<CachedReads>(task->call->request));
+    return task != nullptr && (task->call->has_free_decomposition() || task->call->has_cached_reads());
   });
 }
 
@@ -66,7 +67,8 @@ class Storage::Step {
   StepCall& task_on(std::size_t aggregator) { return std::get<StepCall>(works_[aggregator].items[item_]); }
   const Operation& operation() const { return job_.script->operations[job_.script->calls.at(call_)]; }
 
-  File& file(FileId id) {
+  File& file(std::uint64_t number) {
+    const FileId id{number};
     require(job_.files.contains(id), "a step uses a file that is not open");
     return job_.files[id];
   }
@@ -74,29 +76,28 @@ class Storage::Step {
   void conclude(bool fails, const std::string& payload = {}, bool subset = false) {
     const auto error = fails ? std::optional(Error(ErrorCode::storage, "no space")) : std::nullopt;
     for (StepResult& done : done_) {
-      done.outcomes.push_back({.job = first().job,
-                               .body = Outcome{.call = call_, .error = error, .subset = subset},
-                               .payload = Bytes::of(payload)});
+      Message& outcome = done.outcomes.emplace_back(outcome_message(first().job, call_, subset));
+      set_error(*outcome.body.mutable_outcome(), error);
+      outcome.payload = Bytes::of(payload);
     }
   }
 
-  void perform(const Access& access) {
-    require(job_.next == Position{.call = access.after, .round = 0},
+  void perform(const wire::Access& access) {
+    require(job_.next == Position{.call = access.after(), .round = 0},
             "a put or a get is out of its rank's order");
-    std::string& held = file(access.file)[{access.variable, 0}];
-    const bool puts = access.kind == Access::Kind::put;
-    if (!access.at_home) {
-      held = puts ? access.values : held;
-    } else if (const Bytes& values = works_[access.home].held.at(item_).bytes; puts) {
+    std::string& held = file(access.file())[{VariableId{access.variable()}, 0}];
+    const bool puts = access.kind() == wire::Access::PUT;
+    if (!access.at_home()) {
+      held = puts ? access.values() : held;
+    } else if (const Bytes& values = works_[access.home()].held.at(item_).bytes; puts) {
       held = values.text();
     } else {
       require(values.view.size() == held.size(), "a get has the wrong room");
       std::memcpy(const_cast<std::byte*>(values.view.data()), held.data(), held.size());
     }
-    done_[0].answers.push_back({access.home,
-                                {.job = first().job,
-                                 .body = Answer{.rank = access.rank},
-                                 .payload = Bytes::of(puts || access.at_home ? "" : held)}});
+    Message answer = answer_message(first().job, access.rank());
+    answer.payload = Bytes::of(puts || access.at_home() ? "" : held);
+    done_[0].answers.emplace_back(access.home(), std::move(answer));
   }
 
   void perform(const StepCall& task) {
@@ -108,10 +109,31 @@ class Storage::Step {
       ++tally_["calls that follow a close of another job"];
     }
     job_.next = {.call = call_ + 1, .round = 0};
-    std::visit([this](const auto& request) { carry_out(request); }, task.call->request);
+    const wire::Call& call = *task.call;
+    switch (call.request_case()) {
+      case wire::Call::kDecompose:
+        return carry_out(call.decompose());
+      case wire::Call::kTransfer:
+        return carry_out(call.transfer());
+      case wire::Call::kDefine:
+        return carry_out(call.define());
+      case wire::Call::kFileAction:
+        return carry_out(call.file_action());
+      case wire::Call::kFreeDecomposition:
+        return free_route(DecompositionId{call.free_decomposition()});
+      case wire::Call::kLeave:
+        return leave(call.leave());
+      case wire::Call::kOpen:
+        job_.files[FileId{call_}];
+        return;
+      case wire::Call::kGetAll:
+        return conclude(false, file(call.get_all().file())[{VariableId{call.get_all().variable()}, 0}]);
+      default:
+        return;
+    }
   }
 
-  void carry_out(const Decompose& call) {
+  void carry_out(const wire::Decompose& call) {
     if (operation().fails) {
       for (StepResult& done : done_) {
         done.fault.emplace(ErrorCode::invalid, "the map is refused");
@@ -122,11 +144,12 @@ class Storage::Step {
     for (std::size_t home = 0; home < works_.size(); ++home) {
       by_home.push_back(std::move(task_on(home).segments));
     }
-    const Shares shares(call.shape, call.whole ? 1 : works_.size(), first().job_limits.round_elements);
+    const Shape shape = wire::from_wire(call.shape());
+    const Shares shares(shape, call.whole() ? 1 : works_.size(), first().job_limits.round_elements());
     using Kind = server::Route::Kind;
-    const Kind cut = call.rearranger == Rearranger::subset ? Kind::subset : Kind::box;
-    const Routes routes = lay_routes(call.shape, shares, by_home, call.whole ? Kind::whole : cut);
-    if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().job_limits.reserved_bytes) {
+    const Kind cut = call.rearranger() == index_of(Rearranger::subset) ? Kind::subset : Kind::box;
+    const Routes routes = lay_routes(shape, shares, by_home, call.whole() ? Kind::whole : cut);
+    if (routes[0]->subset() && peak_of(routes)[0] * sizeof(double) > first().job_limits.reserved_bytes()) {
       std::ranges::for_each(routes, &server::Route::become_box);
     }
     const auto peak = peak_of(routes);
@@ -137,10 +160,10 @@ class Storage::Step {
     conclude(false, {}, routes[0]->subset());
   }
 
-  void carry_out(const Transfer& call) {
+  void carry_out(const wire::Transfer& call) {
     const server::BlockRun& run = task_on(0).run;
-    std::string& record = file(call.file)[{call.variable, call.record.value_or(0)}];
-    record.resize(run.route->shares().elements() * size_of(call.type));
+    std::string& record = file(call.file())[{VariableId{call.variable()}, call.record()}];
+    record.resize(run.route->shares().elements() * size_of(stored_type(call)));
     for (std::uint32_t round = run.first_round; round < run.end_round && !operation().fails; ++round) {
       move_round(call, round, record);
     }
@@ -152,78 +175,67 @@ class Storage::Step {
       ++tally_["transfers cut between steps"];
     } else if (operation().fails) {
       conclude(true);
-    } else if (call.read_as) {
-      ++tally_[call.ahead ? "prefetches" : "reads"];
+    } else if (call.has_read_as()) {
+      ++tally_[call.ahead() ? "prefetches" : "reads"];
     } else {
       require(record == operation().values, "wrong bytes are stored by call ", call_);
       ++tally_[run.route->whole() ? "whole writes" : run.route->subset() ? "subset writes" : "box writes"];
     }
   }
 
-  void move_round(const Transfer& call, std::uint32_t round, std::string& record) {
+  void move_round(const wire::Transfer& call, std::uint32_t round, std::string& record) {
     std::vector<server::Block*> blocks;
     for (std::size_t aggregator = 0; aggregator < works_.size(); ++aggregator) {
       const server::BlockRun& run = task_on(aggregator).run;
-      require(run.blocks.empty() == (run.route->whole() && aggregator != call.owner), "a block is misplaced");
+      require(run.blocks.empty() == (run.route->whole() && aggregator != call.owner()),
+              "a block is misplaced");
       if (!run.blocks.empty()) {
         blocks.push_back(run.blocks.at(round - run.first_round).get());
       }
     }
-    if (!call.read_as) {
+    if (!call.has_read_as()) {
       relay(blocks, Towards::owners);
     }
     for (const server::Block* block : blocks) {
       const Range elements = block->route()->block(round);
       const Range bytes{.begin = elements.begin * block->width(), .end = elements.end * block->width()};
-      if (call.read_as) {
-        record.copy(reinterpret_cast<char*>(block->buffer(call.records() - 1)), bytes.size(), bytes.begin);
-        tally_["prefetches of several records"] += call.further.size();
+      if (call.has_read_as()) {
+        record.copy(reinterpret_cast<char*>(block->buffer(records_in(call) - 1)), bytes.size(), bytes.begin);
+        tally_["prefetches of several records"] += records_in(call) - 1;
       } else {
         record.replace(bytes.begin, bytes.size(), assembled(*block, elements, dice_));
       }
     }
-    if (call.read_as) {
+    if (call.has_read_as()) {
       relay(blocks, Towards::homes);
     }
   }
 
-  void carry_out(const Free& call) {
+  void free_route(DecompositionId id) {
     for (StepResult& done : done_) {
-      done.routes.emplace_back(call.decomposition, nullptr);
+      done.routes.emplace_back(id, nullptr);
     }
   }
 
-  void carry_out(const Define& call) {
-    file(call.file);
-    require(std::get<SetAttribute>(call.definition).attribute.bytes == operation().values,
-            "a wrong attribute");
+  void carry_out(const wire::Define& call) {
+    file(call.file());
+    require(call.definition().set_attribute().values() == operation().values, "a wrong attribute");
   }
 
-  void carry_out(const FileAction& call) {
-    file(call.file);
+  void carry_out(const wire::FileAction& call) {
+    file(call.file());
     conclude(operation().fails);
-    if (call.how == FileAction::How::close) {
-      job_.files.erase(call.file);
+    if (call.how() == wire::FileAction::CLOSE) {
+      job_.files.erase(FileId{call.file()});
     }
   }
 
-  void carry_out(const Leave& call) {
+  void leave(bool finish) {
     job_.over = true;
-    if (call.finish) {
+    if (finish) {
       conclude(false);
     }
   }
-
-  void carry_out(const Open&) { job_.files[FileId{call_}]; }
-  void carry_out(const GetAll& call) { conclude(false, file(call.file)[{call.variable, 0}]); }
-  void carry_out(const CachedReads&) {}
-  void carry_out(const PutAll&) {}
-  void carry_out(const Inspect&) {}
-  void carry_out(const LoadWeights&) {}
-  void carry_out(const FreeWeights&) {}
-  void carry_out(const RegridStored&) {}
-  void carry_out(const StreamSteps&) {}
-  void carry_out(const SeriesAction&) {}
 
   JobState& job_;
   std::vector<StepInput> works_;

@@ -17,7 +17,8 @@ constexpr auto call_names =
 struct GuardsTime {
   std::mutex mutex;
   std::uint64_t total_us = 0;
-  proto::CallTime longest;
+  std::uint64_t longest_us = 0;
+  std::string longest;
 };
 
 // Never destroyed: a static Connection may outlive anything else.
@@ -30,29 +31,38 @@ std::uint64_t microseconds_of(proto::Instant::duration time) {
   return std::chrono::duration_cast<std::chrono::microseconds>(time).count();
 }
 
+void add_call_time(wire::TimeReport& report, std::string_view call, std::uint64_t microseconds) {
+  auto& calls = *report.mutable_calls();
+  const auto same =
+      std::find_if(calls.begin(), calls.end(), [&](const auto& each) { return each.call() == call; });
+  wire::TimeReport::CallTime& time = same == calls.end() ? *calls.Add() : *same;
+  time.set_call(std::string(call));
+  time.set_microseconds(time.microseconds() + microseconds);
+}
+
 }  // namespace
 
 proto::Instant::duration CallTimes::total() const {
   return std::reduce(times_.begin(), times_.end());
 }
 
-std::vector<proto::CallTime> CallTimes::list() const {
-  std::vector<proto::CallTime> calls;
+wire::TimeReport CallTimes::report() const {
+  wire::TimeReport report;
   for (std::size_t kind = 0; kind < times_.size(); ++kind) {
     if (const std::uint64_t time = microseconds_of(times_[kind]); time > 0) {
-      calls.push_back({.call = std::string(call_names.at(kind)), .microseconds = time});
+      add_call_time(report, call_names.at(kind), time);
     }
   }
-  return calls;
+  return report;
 }
 
-void add_call_times(std::vector<proto::CallTime>& sum, const std::vector<proto::CallTime>& more) {
-  for (const proto::CallTime& time : more) {
-    if (const auto same = std::ranges::find(sum, time.call, &proto::CallTime::call); same != sum.end()) {
-      same->microseconds += time.microseconds;
-    } else {
-      sum.push_back(time);
-    }
+void add_times(wire::TimeReport& sum, const wire::TimeReport& more) {
+  sum.set_blocked_us(sum.blocked_us() + more.blocked_us());
+  sum.set_staging_us(sum.staging_us() + more.staging_us());
+  sum.set_results_us(sum.results_us() + more.results_us());
+  sum.set_jobs(sum.jobs() + more.jobs());
+  for (const auto& time : more.calls()) {
+    add_call_time(sum, time.call(), time.microseconds());
   }
 }
 
@@ -64,23 +74,22 @@ void note_guards_time(std::string_view operation, std::string_view path, proto::
     return;
   }
   waits.total_us += microseconds_of(time);
-  if (microseconds_of(time) > waits.longest.microseconds) {
+  if (microseconds_of(time) > waits.longest_us) {
     const std::string_view name = path.substr(path.rfind('/') + 1, proto::limits::name_bytes);
-    waits.longest = {.call = proto::concat("its own ", operation, name.empty() ? "" : " of ", name),
-                     .microseconds = microseconds_of(time)};
+    waits.longest = proto::concat("its own ", operation, name.empty() ? "" : " of ", name);
+    waits.longest_us = microseconds_of(time);
   }
 }
 
-proto::TimeReport with_guards_time(proto::TimeReport of_program) {
+wire::TimeReport with_guards_time(wire::TimeReport of_program) {
   GuardsTime& waits = guards_time();
   const std::unique_lock lock(waits.mutex, std::try_to_lock);
   if (lock && waits.total_us > 0) {
-    const bool has_others = waits.longest.microseconds < waits.total_us * 9 / 10;
-    of_program.calls.push_back(
-        {.call = waits.longest.call + (has_others ? " and the like" : ""), .microseconds = waits.total_us});
-    of_program.blocked_us += waits.total_us;
-    of_program.results_us += waits.total_us;
-    of_program.connected_us = std::max(of_program.connected_us, of_program.blocked_us);
+    const bool has_others = waits.longest_us < waits.total_us * 9 / 10;
+    add_call_time(of_program, waits.longest + (has_others ? " and the like" : ""), waits.total_us);
+    of_program.set_blocked_us(of_program.blocked_us() + waits.total_us);
+    of_program.set_results_us(of_program.results_us() + waits.total_us);
+    of_program.set_connected_us(std::max(of_program.connected_us(), of_program.blocked_us()));
   }
   return of_program;
 }

@@ -30,17 +30,18 @@ class CallTimes {
  public:
   void add(CallKind kind, proto::Instant::duration time) { times_.at(proto::index_of(kind)) += time; }
   proto::Instant::duration total() const;
-  std::vector<proto::CallTime> list() const;
+  wire::TimeReport report() const;  // with the calls alone
 
  private:
   std::array<proto::Instant::duration, proto::index_of(CallKind::finish) + 1> times_{};
 };
 
-void add_call_times(std::vector<proto::CallTime>& sum, const std::vector<proto::CallTime>& more);
+// Adds all but the time connected.
+void add_times(wire::TimeReport& sum, const wire::TimeReport& more);
 
 // The guard's waits belong to the process, and to none of its jobs. They are reported together, under the
 // name of the longest.
 void note_guards_time(std::string_view operation, std::string_view path, proto::Instant::duration time);
-proto::TimeReport with_guards_time(proto::TimeReport of_program);
+wire::TimeReport with_guards_time(wire::TimeReport of_program);
 
 }  // namespace millrace::client

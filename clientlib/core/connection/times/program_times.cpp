@@ -30,22 +30,16 @@ ProgramTimes::ProgramTimes(std::string server, proto::Instant connected)
   }
 }
 
-proto::TimeReport ProgramTimes::total_with(const proto::TimeReport& of_job) const {
+wire::TimeReport ProgramTimes::total_with(const wire::TimeReport& of_job) const {
   using namespace std::chrono_literals;
-  const proto::TimeReport& before = earlier_.times;
   const auto since_first = static_cast<std::uint64_t>((connected_ - earlier_.first_connected) / 1us);
-  const std::uint64_t blocked_us = before.blocked_us + of_job.blocked_us;
-  std::vector<proto::CallTime> calls = before.calls;
-  add_call_times(calls, of_job.calls);
-  return {.connected_us = std::max(since_first + of_job.connected_us, blocked_us),
-          .blocked_us = blocked_us,
-          .staging_us = before.staging_us + of_job.staging_us,
-          .results_us = before.results_us + of_job.results_us,
-          .jobs = before.jobs + 1,
-          .calls = std::move(calls)};
+  wire::TimeReport total = earlier_.times;
+  add_times(total, of_job);
+  total.set_connected_us(std::max(since_first + of_job.connected_us(), total.blocked_us()));
+  return total;
 }
 
-void ProgramTimes::finish_job(const proto::TimeReport& of_job) const {
+void ProgramTimes::finish_job(const wire::TimeReport& of_job) const {
   Total total = earlier_;
   total.times = total_with(of_job);
   const std::lock_guard lock(finished_jobs().mutex);

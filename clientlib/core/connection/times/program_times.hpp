@@ -13,15 +13,15 @@ class ProgramTimes {
   // Starts from the totals of the last job that the calling thread started and finished on this server.
   ProgramTimes(std::string server, proto::Instant connected);
 
-  proto::TimeReport total_with(const proto::TimeReport& of_job) const;
+  wire::TimeReport total_with(const wire::TimeReport& of_job) const;
 
   // Stores the totals for the thread's next job.
-  void finish_job(const proto::TimeReport& of_job) const;
+  void finish_job(const wire::TimeReport& of_job) const;
 
   struct Total {
     std::string server;
     proto::Instant first_connected;
-    proto::TimeReport times{.jobs = 0};
+    wire::TimeReport times;
   };
 
  private:
