@@ -22,7 +22,8 @@ class ReentryGuard {
  public:
   explicit ReentryGuard(const MessagingThread* thread) : before_(MessagingThread::entered) {
     if (thread != nullptr && thread == before_) {
-      fail(ErrorCode::invalid, "a signal handler cannot use a connection while it has interrupted a call");
+      fail(ErrorCode::invalid,
+           "a signal handler cannot use the connection whose call it interrupted, or another of its process");
     }
     MessagingThread::entered = thread;
   }
