@@ -59,7 +59,7 @@ void handle_signals() {
 }
 
 void check_settings(const Settings& settings) {
-  if (settings.memory < limits::least_memory || settings.jobs == 0) {
+  if (settings.memory < limits::least_memory || settings.most_jobs() == 0) {
     fail(ErrorCode::invalid, "a server needs at least ", format_size(limits::least_memory),
          " of memory and one job");
   }

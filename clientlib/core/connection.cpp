@@ -191,12 +191,12 @@ const std::shared_ptr<JobState>& detail::Internal::state_of(Connection& connecti
   return connection.job_;
 }
 
-bool detail::Internal::has_failed(Connection& connection) {
-  bool ended = false;
+std::optional<Error> detail::Internal::failure_of(Connection& connection) {
+  std::optional<Error> failure;
   checked_job(connection.job_).membership().with_outbox([&](const client::Outbox& outbox) {
-    ended = outbox.ended();
+    failure = outbox.failure();
   });
-  return ended;
+  return failure;
 }
 
 void detail::Internal::wait_for_all(Connection& connection) {

@@ -39,7 +39,7 @@ struct MILLRACE_API Internal {
   static Decomposition decomposition(Connection& connection, const Extents& shape,
                                      std::span<const std::int64_t> indices, const MapOptions& options);
 
-  static bool has_failed(Connection& connection);  // as far as this rank has heard
+  static std::optional<Error> failure_of(Connection& connection);  // as far as this rank has heard
 
   // Waits for every sync and close that was started, and throws the first failure not yet seen.
   static void wait_for_all(Connection& connection);

@@ -70,9 +70,8 @@ proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, con
   }
   const std::string fill = proto::fill_value(variable);
   std::size_t out_of_range = 0;
-  const std::uint64_t at_home = detail::elements_at_home(file, id, slab, put_bytes(*file.job));
-  const auto send_part = [&](const proto::Slab& part, std::uint64_t first, std::uint64_t count) {
-    auto room = at_home > 0 ? file.job->membership().await_room(count * width, 0) : nullptr;
+  const auto send_part = [&](const proto::Slab& part, std::uint64_t first, std::uint64_t count,
+                             proto::Arena::Buffer room) {
     std::string converted(room ? 0 : count * width, '\0');
     if (first < values.count) {
       out_of_range += proto::convert(
@@ -82,7 +81,22 @@ proto::Slab put_numbers(FileState& file, VariableId id, const Input& values, con
     }
     send(file, id, part, count * width, std::move(converted), std::move(room));
   };
-  for_each_part(slab, at_home > 0 ? at_home : put_bytes(*file.job) / width, send_part);
+  client::Membership& membership = file.job->membership();
+  const std::uint64_t at_home = detail::elements_at_home(file, id, slab, put_bytes(*file.job));
+  const std::uint64_t within_window = put_bytes(*file.job) / width;
+  for_each_part(slab, at_home > 0 ? at_home : within_window,
+                [&](const proto::Slab& part, std::uint64_t first, std::uint64_t count) {
+                  auto room = at_home > 0 ? membership.await_room(count * width, 0) : nullptr;
+                  if (membership.staging().arena().offset_of(room)) {
+                    send_part(part, first, count, std::move(room));
+                    return;
+                  }
+                  // Values outside staging take the server's memory, so they keep to the window.
+                  for_each_part(part, within_window,
+                                [&](const proto::Slab& smaller, std::uint64_t offset, std::uint64_t size) {
+                                  send_part(smaller, first + offset, size, nullptr);
+                                });
+                });
   file.note_out_of_range(id, out_of_range);
   return slab;
 }

@@ -144,7 +144,7 @@ Asked await_server(bool of_model, std::initializer_list<GuardedPath> files) {
       add_names(request, *server, file);
     }
   }
-  if (!of_model && request.names().empty()) {
+  if (!request.of_model() && request.names().empty()) {
     return Asked::no;
   }
   const std::optional<wire::AwaitCloses> answer = ask(*server, std::move(request));

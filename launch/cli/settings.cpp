@@ -86,7 +86,7 @@ const std::vector<Setting> table{
     {.name = "jobs",
      .value = "N",
      .scopes = scope::server | scope::planned,
-     .help = "Jobs served at once; each has a share of the budget (32)",
+     .help = "Jobs served at once; each has a share of the budget (one for each MiB of it, from 32 to 256)",
      .apply = [](Configuration& c, Text text) { c.server.jobs = parse_count(text, 1, most_of_anything); }},
     {.name = "rearranger",
      .value = "auto|box|subset",

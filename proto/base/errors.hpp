@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <locale>
 #include <new>
 #include <sstream>
 #include <string>
@@ -16,6 +17,7 @@ namespace millrace::proto {
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::ostringstream out;
+  out.imbue(std::locale::classic());  // the model's own may group digits
   (out << ... << parts);
   return out.str();
 }

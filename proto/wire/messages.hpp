@@ -11,7 +11,7 @@
 
 namespace millrace::proto {
 
-constexpr std::uint32_t protocol_version = 4;
+constexpr std::uint32_t protocol_version = 5;
 
 using Instant = std::chrono::steady_clock::time_point;
 

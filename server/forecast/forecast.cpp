@@ -187,7 +187,7 @@ Layout layout_of(const Schema& schema, VariableId id, std::uint32_t aggregators,
 }  // namespace
 
 IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {
-  const wire::JobLimits job_limits = Budget(settings.memory, settings.jobs, aggregators)
+  const wire::JobLimits job_limits = Budget(settings.memory, settings.most_jobs(), aggregators)
                                          .admit(only_job, job.ranks)
                                          .value_or(wire::JobLimits{});
   const Counts bytes = sum_by_map(job, [&](VariableId id) { return size_of(job.schema[id].type); });
@@ -240,7 +240,7 @@ std::uint64_t forecast_weights(const PlannedJob& job, std::uint32_t aggregators,
 }
 
 std::uint64_t forecast_allowance(const PlannedJob& job, std::uint32_t aggregators, const Settings& settings) {
-  Budget budget(settings.memory, settings.jobs, aggregators);
+  Budget budget(settings.memory, settings.most_jobs(), aggregators);
   budget.admit(only_job, job.ranks);
   budget.hold_weights(only_job, forecast_weights(job, aggregators, settings));
   return budget.allowance(only_job);

@@ -1,5 +1,7 @@
 #include "server/jobs/call_log.hpp"
 
+#include <algorithm>
+
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 
@@ -81,6 +83,16 @@ std::uint64_t CallLog::agreed(std::size_t ranks) {
 
 const std::shared_ptr<const wire::Call>& CallLog::operator[](std::uint64_t number) const {
   return entries_.at(number - first_).call;
+}
+
+bool CallLog::has_leaver(std::uint64_t number) const {
+  if (number - first_ >= entries_.size()) {
+    return false;
+  }
+  const Entry& asked = entries_[number - first_];
+  const std::uint64_t exit = fingerprint(leave_call(false));
+  return (asked.call && asked.call->fingerprint() == exit) ||
+         std::ranges::count(asked.claims, exit, &Claim::fingerprint) > 0;
 }
 
 void CallLog::forget_before(std::uint64_t number) {

@@ -28,6 +28,9 @@ class CallLog {
   // The error for a call that the ranks made differently. It appears once all earlier calls are forgotten.
   std::optional<Error> disagreement() const;
 
+  // Whether rank 0, or one of this aggregator's ranks, has left the job at this call without finish().
+  bool has_leaver(std::uint64_t number) const;
+
   void forget_before(std::uint64_t number);
 
  private:

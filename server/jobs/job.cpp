@@ -158,7 +158,7 @@ void Job::on_access(std::uint32_t rank, wire::Access access, HeldValues values) 
     fail(ErrorCode::connection, "an access names staging that it cannot use");
   }
   if (access.at_home()) {
-    held_.emplace(rank, std::move(values));
+    held_.emplace(std::pair(rank, access.kind()), std::move(values));
   }
   access.set_rank(rank);
   access.set_home(aggregator_);
@@ -168,8 +168,8 @@ void Job::on_access(std::uint32_t rank, wire::Access access, HeldValues values) 
   *tell_sequencer().mutable_access() = std::move(access);
 }
 
-HeldValues Job::take_held(std::uint32_t rank) {
-  HeldValues values = std::move(held_.extract(held_.lower_bound(rank)).mapped());
+HeldValues Job::take_held(const wire::Access& access) {
+  HeldValues values = std::move(held_.extract(held_.lower_bound({access.rank(), access.kind()})).mapped());
   if (values.staging) {
     values.bytes.view = {values.staging->use(values.room), values.room.size()};
   }
@@ -191,7 +191,7 @@ void Job::on_step(wire::Step step) {
     const std::uint64_t number = blocks_.stepped().call;
     if (access != step.mutable_accesses()->end() && access->after() <= number) {
       if (access->at_home() && access->home() == aggregator_) {
-        input.held.emplace(input.items.size(), take_held(access->rank()));
+        input.held.emplace(input.items.size(), take_held(*access));
       }
       input.items.emplace_back(std::move(*access++));
       continue;
@@ -318,7 +318,10 @@ std::vector<Action> Job::take_actions() {
 
 std::optional<std::string> Job::stall() const {
   const std::uint64_t call = progress_.ready.call;
-  if (!all_joined_ || progress_.frozen) {
+  // The ranks of a ParallelIO model leave a job that it no longer uses at different times.
+  const bool is_given_up =
+      enum_of<Closing>(admission_.job().closing()) != Closing::by_call && log_.has_leaver(call);
+  if (!all_joined_ || progress_.frozen || is_given_up) {
     return std::nullopt;
   }
   const auto behind = [&](const auto& rank) { return rank.second <= call; };

@@ -61,7 +61,7 @@ class Job {
   void on_step(wire::Step step);
   void warm_for(const Route& route);
   void on_access(std::uint32_t rank, wire::Access access, HeldValues values);
-  HeldValues take_held(std::uint32_t rank);
+  HeldValues take_held(const wire::Access& access);
   void advance();
   void report_executed();
   void pass_on_credit();
@@ -84,7 +84,8 @@ class Job {
   std::uint64_t agreed_ = 0;
   std::map<std::uint64_t, std::vector<proto::Segment>> maps_;  // by call, until its step
   BlockTable blocks_;
-  std::multimap<std::uint32_t, HeldValues> held_;  // by rank, until their steps
+  // Until their steps, by rank and kind: a step keeps the order of those, but may put a get after a put.
+  std::multimap<std::pair<std::uint32_t, wire::Access::Kind>, HeldValues> held_;
 
   proto::Progress progress_;
   std::map<std::uint32_t, proto::Position> credit_wanted_;  // by rank

@@ -13,7 +13,7 @@ constexpr std::uint64_t most_grace_ms = 1ULL << 42;  // over a century; more wou
 
 Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
     : settings_(std::move(settings)),
-      budget_(settings_.memory, settings_.jobs, aggregators),
+      budget_(settings_.memory, settings_.most_jobs(), aggregators),
       last_busy_(now),
       last_progress_(now) {}
 
@@ -69,6 +69,11 @@ void Sequencer::refuse(std::uint32_t home, const wire::Join& join, const Error& 
   set_error(answer(home, join, {}), reason);
 }
 
+Error Sequencer::refusal_at_limit(const std::string& job) const {
+  return {ErrorCode::connection, concat("job '", job, "' is refused: the server has its limit of ",
+                                        settings_.most_jobs(), " jobs at once, which --jobs sets")};
+}
+
 bool Sequencer::admit(std::uint32_t home, const wire::Join& join, Instant now) {
   const JobId job{jobs_admitted_ + 1};
   std::optional<wire::JobLimits> job_limits;
@@ -94,12 +99,10 @@ bool Sequencer::admit(std::uint32_t home, const wire::Join& join, Instant now) {
     refuse(home, join,
            {ErrorCode::connection, "job '" + join.name() + "' is refused: the server is stopping"});
   } else if (std::ranges::any_of(schedules_, [](const auto& each) { return each.second.ending(); })) {
-    queued_.emplace_back(home, join);
+    queued_.push_back({.home = home, .join = join, .deadline = joining.deadline});
   } else {
     // The job's other ranks are refused too, even if a place becomes free before they connect.
-    joining.failure.emplace(ErrorCode::connection,
-                            concat("job '", join.name(), "' is refused: the server has its limit of ",
-                                   settings_.jobs, " jobs at once, which --jobs sets"));
+    joining.failure = refusal_at_limit(join.name());
     joining_[join.name()] = std::move(joining);
   }
   return joining_.contains(join.name());
@@ -193,6 +196,12 @@ void Sequencer::take_up_postponed_failures(Instant now) {
 }
 
 void Sequencer::expire(Instant now) {
+  std::erase_if(queued_, [&](const QueuedJoin& waiting) {
+    if (now >= waiting.deadline) {
+      refuse(waiting.home, waiting.join, refusal_at_limit(waiting.join.name()));
+    }
+    return now >= waiting.deadline;
+  });
   for (const auto& [name, joining] : joining_) {
     if (now >= joining.deadline) {
       fail(joining.job, {ErrorCode::connection,
@@ -243,8 +252,8 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
     return each.second.over();
   });
   if (ended > 0) {
-    for (const auto& [home, waiting] : std::exchange(queued_, {})) {
-      join(home, waiting, now);
+    for (const QueuedJoin& waiting : std::exchange(queued_, {})) {
+      join(waiting.home, waiting.join, now);
     }
   }
   expire(now);

@@ -36,6 +36,14 @@ class Sequencer {
     std::uint32_t first_absent = 0;
   };
 
+  // A rank that waits for another job to end, for at most the join timeout.
+  struct QueuedJoin {
+    std::uint32_t home;
+    wire::Join join;
+    proto::Instant deadline;
+  };
+
+  Error refusal_at_limit(const std::string& job) const;
   void on_job_message(proto::JobId job, wire::Body body, proto::Instant now);
   void join(std::uint32_t home, const wire::Join& join, proto::Instant now);
   bool admit(std::uint32_t home, const wire::Join& join, proto::Instant now);
@@ -56,7 +64,7 @@ class Sequencer {
   CloseOrder close_order_;
   std::map<proto::JobId, Error> postponed_failures_;
   std::map<std::string, JoiningJob> joining_;
-  std::vector<std::pair<std::uint32_t, wire::Join>> queued_;  // joins that wait for another job to end
+  std::vector<QueuedJoin> queued_;
   std::vector<proto::Message> orders_;
   std::uint64_t jobs_admitted_ = 0;
   proto::Instant last_busy_;      // when there last was a job

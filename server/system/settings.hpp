@@ -1,6 +1,7 @@
 // The server's settings, and how its memory is divided.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -62,7 +63,7 @@ struct MemoryPlan {
 struct Settings {
   std::filesystem::path contact;
   std::uint64_t memory = 256U << 20;              // each aggregator's budget for data
-  std::uint32_t jobs = 256;                       // served at once; each has a reserved part of the budget
+  std::optional<std::uint32_t> jobs;              // served at once; each has a reserved part of the budget
   Rearranger rearranger = Rearranger::automatic;  // for decompositions that leave the choice open
   std::string interface = "lo";  // the network interface, or the address, that TCP listens on
   // How long a process may be silent before it counts as dead.
@@ -77,6 +78,8 @@ struct Settings {
   StorageSettings storage;
   std::vector<FileRule> file_rules;  // the first that matches applies
   ReportSettings reports;
+
+  std::uint32_t most_jobs() const { return jobs.value_or(std::clamp<std::uint64_t>(memory >> 20, 32, 256)); }
 };
 
 }  // namespace millrace::server

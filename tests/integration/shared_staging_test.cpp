@@ -81,6 +81,28 @@ TEST_F(JobsOfOneProcess, OneThatHasFilledTheStagingHoldsUpNoOther) {
   EXPECT_TRUE(holds_history(scratch / "stalled.nc", 512, records));
 }
 
+TEST_F(JobsOfOneProcess, ALargePutAndGetPassAnotherJobsFullStaging) {
+  constexpr std::int64_t many = 300'000;
+  staging = 1U << 20;
+  Connection ahead = join("stalled", 1, 2);
+  Connection behind = join("stalled", 0, 2);
+  History early(ahead, scratch / "stalled.nc", {}, 1 << 19);
+  early.write(0);
+
+  Connection second_rank = join("putting", 1, 2);
+  Connection first_rank = join("putting", 0, 2);
+  History putting(second_rank, path, {}, many);
+  History idle(first_rank, path, {}, many);
+  const Slab record{.start = {0, 0}, .count = {1, many}};
+  putting.variable.put(all_values(many), record);
+  EXPECT_TRUE(same(putting.variable.get<double>(record), all_values(many)));
+  Pending closing = putting.file.close_async();
+  idle.file.close();
+  closing.wait();
+  EXPECT_TRUE(holds_history(path, many, 1));
+  History(behind, scratch / "stalled.nc", {}, 1 << 19).write(0);
+}
+
 TEST_F(JobsOfOneProcess, OneThatLeavesKeepsItsRoomUntilItsValuesAreStored) {
   staging = 256U << 10;
   Connection lasting = join("lasting");

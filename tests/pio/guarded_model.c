@@ -256,6 +256,26 @@ static void let_go_of(const char* path) {
   take_away("stall");
 }
 
+// The eighth byte of a CDF-1 file is the last of its number of records.
+static void other_link(void) {
+  const System system = start(0, 4, FEW);
+  output(&system, "first.nc");
+  EXPECT(rank != 0 || link("first.nc", "second.nc") == 0);
+  stall();
+  int file = 0;
+  OK(PIOc_open(system.id, "first.nc", PIO_WRITE, &file));
+  OK(write_record(&system, file, 1, 1));
+  OK(PIOc_closefile(file));
+  if (rank == 0) {
+    take_away("stall");
+    char header[8];
+    const int descriptor = open("second.nc", O_RDONLY);
+    EXPECT(read(descriptor, header, sizeof header) == sizeof header && header[7] == 2);
+    close(descriptor);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
 // Ranks 2 and 3 have no I/O system.
 static void own_changes(void) {
   const System system = start(0, 2, FEW);
@@ -657,6 +677,7 @@ int main(int argc, char** argv) {
     void (*run)(void);
   } scenarios[] = {SCENARIO(own_changes),
                    SCENARIO(own_looks),
+                   SCENARIO(other_link),
                    SCENARIO(late_rank),
                    SCENARIO(other_systems),
                    SCENARIO(other_program),

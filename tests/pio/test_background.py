@@ -15,6 +15,10 @@ class C(slow_storage.TheRule, slow_storage.SlowStorageTest):
         self.model("own_changes")
         self.assert_all_stored("*.nc*")
 
+    def test_a_read_through_another_hard_link_waits(self):
+        self.model("other_link")
+        self.assert_records("second.nc", [7, 1])
+
     def test_no_rank_waits_for_a_close_that_it_has_yet_to_make(self):
         self.model("late_rank")
         self.assert_records("late.nc", [7])

@@ -393,5 +393,15 @@ TEST(Arena, GivesNoByteToTwoThreads) {
   EXPECT_NE(arena.try_allocate(arena.capacity()), nullptr);
 }
 
+TEST(Messages, IgnoreTheModelsLocale) {
+  struct Grouping : std::numpunct<char> {
+    std::string do_grouping() const override { return "\3"; }
+  };
+  const std::locale before = std::locale::global(std::locale(std::locale(), new Grouping));
+  const std::string described = proto::describe(proto::Shape{72, 1000});
+  std::locale::global(before);
+  EXPECT_EQ(described, "72x1000");
+}
+
 }  // namespace
 }  // namespace millrace::test

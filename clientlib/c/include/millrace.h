@@ -370,7 +370,7 @@ millrace_status millrace_read(millrace_variable variable, millrace_decomposition
                               void* values, size_t count, int64_t record);
 
 // Starts to fetch this record of every variable that fits the decomposition, or with MILLRACE_NO_RECORD every
-// such variable that has none, as far as half of the staging holds them. Reading one of them with this
+// such variable that has none, as far as the room for reading ahead holds them. Reading one of them with this
 // decomposition is then a local copy. It does nothing past the last record, or if the file is writable.
 millrace_status millrace_prefetch(millrace_file file, millrace_decomposition cells, int64_t record);
 

@@ -63,9 +63,11 @@ std::chrono::milliseconds JobLinks::send(std::vector<zmq::pollitem_t>& items) {
       connections_.at(aggregator).send(message);
     }
   }
-  first_item_ = items.size();
   for (auto& [aggregator, connection] : connections_) {
     connection.flush();
+  }
+  first_item_ = items.size();  // only now, when nothing can throw and close the sockets
+  for (auto& [aggregator, connection] : connections_) {
     items.push_back(connection.item());
   }
   return sleep;

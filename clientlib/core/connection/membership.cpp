@@ -17,24 +17,6 @@ using Clock = std::chrono::steady_clock;
 constexpr auto spill_after = 200ms;
 constexpr auto callback_interval = 100ms;
 
-// Sets MessagingThread::entered for a scope.
-class ReentryGuard {
- public:
-  explicit ReentryGuard(const MessagingThread* thread) : before_(MessagingThread::entered) {
-    if (thread != nullptr && thread == before_) {
-      fail(ErrorCode::invalid,
-           "a signal handler cannot use the connection whose call it interrupted, or another of its process");
-    }
-    MessagingThread::entered = thread;
-  }
-  ReentryGuard(const ReentryGuard&) = delete;
-  ReentryGuard& operator=(const ReentryGuard&) = delete;
-  ~ReentryGuard() { MessagingThread::entered = before_; }
-
- private:
-  const MessagingThread* before_;
-};
-
 struct Memberships {
   std::mutex mutex;
   std::map<Membership*, pid_t> processes;
@@ -217,10 +199,13 @@ void Membership::leave(bool finished, std::chrono::milliseconds timeout) {
   outbox.say_goodbye(finished, of_job, with_guards_time(program_->total_with(of_job)));
   program_->finish_job(of_job);
   links_->schedule_send(true);
-  outbox_changed.wait_for(lock, timeout, [&] { return links_->has_left(); });
+  // The server of a job that has ended may be gone.
+  outbox_changed.wait_for(lock, outbox.ended() ? std::min<std::chrono::milliseconds>(timeout, 2s) : timeout,
+                          [&] { return links_->has_left(); });
   outbox.give_up_closes({ErrorCode::connection, "the job was left before its files were stored"});
   links_->pass_on_close_news();
   lock.unlock();
+  const ReentryGuard unguarded(nullptr);
   thread_->give_up_place(settings_.job);
 }
 

@@ -73,6 +73,7 @@ std::optional<std::uint64_t> MessagingThread::try_place(const Settings& settings
   const auto may_keep_room = [](const auto& job) {
     return job->outbox().failure() && job->outbox().lends_staging();
   };
+  const ReentryGuard guard(this);
   const std::lock_guard lock(signals_.mutex);
   if (places_.empty() || places_.contains(settings.job) || std::ranges::any_of(jobs_, may_keep_room)) {
     return std::nullopt;
@@ -86,12 +87,14 @@ std::optional<std::uint64_t> MessagingThread::try_place(const Settings& settings
 }
 
 std::shared_ptr<JobLinks> MessagingThread::serve(Joined joined, const Settings& settings) {
+  const ReentryGuard guard(this);
   const std::lock_guard lock(signals_.mutex);
   signals_.wakeup.notify();
   return jobs_.emplace_back(std::make_shared<JobLinks>(std::move(joined), settings, signals_));
 }
 
 void MessagingThread::give_up_place(const std::string& job) {
+  const ReentryGuard guard(this);
   std::unique_lock lock(signals_.mutex);
   places_.erase(job);
   const bool was_last = places_.empty();

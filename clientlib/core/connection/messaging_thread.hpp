@@ -7,6 +7,7 @@
 
 #include "clientlib/core/connection/job_links.hpp"
 #include "clientlib/core/connection/staging.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::client {
 
@@ -20,7 +21,7 @@ class MessagingThread {
 
   // Finds the process's thread, or starts it. Another is started only for a job with another size of staging,
   // one that shares it differently, or a second rank of a job, because ranks that are threads wait for each
-  // other.
+  // other. So it is if a job that has lost its server still has room in the staging.
   static Place take_place(const Settings& settings);
 
   explicit MessagingThread(const Settings& settings);
@@ -59,6 +60,25 @@ class MessagingThread {
   std::vector<std::shared_ptr<JobLinks>> jobs_;
   std::map<std::string, std::uint64_t> places_;  // the read_ahead_bytes of each job, by its name
   std::thread thread_;
+};
+
+// Sets MessagingThread::entered for a scope.
+class ReentryGuard {
+ public:
+  explicit ReentryGuard(const MessagingThread* thread) : before_(MessagingThread::entered) {
+    if (thread != nullptr && thread == before_) {
+      proto::fail(
+          ErrorCode::invalid,
+          "a signal handler cannot use the connection whose call it interrupted, or another of its process");
+    }
+    MessagingThread::entered = thread;
+  }
+  ReentryGuard(const ReentryGuard&) = delete;
+  ReentryGuard& operator=(const ReentryGuard&) = delete;
+  ~ReentryGuard() { MessagingThread::entered = before_; }
+
+ private:
+  const MessagingThread* before_;
 };
 
 }  // namespace millrace::client

@@ -238,7 +238,7 @@ class MILLRACE_API File : public Attributes {
   Dimension dimension(std::string_view name) const;
   Variable variable(std::string_view name) const;
 
-  // Starts to fetch `record` of every variable that fits the decomposition, up to half of the staging budget.
+  // Starts to fetch `record` of every variable that fits the decomposition, as far as there is room for it.
   // Without `record`, it fetches the fitting variables that have no records. Reading one of them with this
   // decomposition is then a local copy. It does nothing past the last record, or if the file is writable.
   void prefetch(const Decomposition& decomposition, std::optional<std::int64_t> record = {});

@@ -100,7 +100,7 @@ Job::~Job() {
   try {
     Internal::wait_for_all(connection_);
   } catch (const Error&) {
-    // No file is open, so only a background close can have failed.
+    // No file is open, so nothing is lost but a background close, whose failure Background keeps.
   }
 }
 
@@ -110,7 +110,7 @@ bool Job::can_serve(const Communicator& comm, int root) {
   MPI_Comm_group(comm.get(), &ranks);
   MPI_Group_compare(ranks, ranks_, &likeness);
   MPI_Group_free(&ranks);
-  return likeness == MPI_IDENT && root == root_ && !Internal::has_failed(connection_);
+  return likeness == MPI_IDENT && root == root_ && !Internal::failure_of(connection_);
 }
 
 std::optional<RegisteredMap> Job::reuse_map(

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "clientlib/core/internal.hpp"
 #include "closing.hpp"
 #include "proto/base/first_failure.hpp"
 #include "systems.hpp"
@@ -35,20 +36,20 @@ void finish(int iosysid) {
   if (!system.joined) {
     return;
   }
-  for (Map& map : maps) {
-    system.joined->free_map(std::move(map.cells));
-  }
   proto::FirstFailure failure;
+  for (Map& map : maps) {
+    failure.guard([&] { system.joined->free_map(std::move(map.cells)); });
+  }
   for (PioFile& file : files) {
-    if (!file.writable) {
-      file.handle.abandon();
-    } else {
-      failure.guard([&] { close(file); });
-    }
+    failure.guard([&] { file.writable ? close(file) : file.handle.abandon(); });
   }
   failure.guard([&] { system.check_closes(); });
+  const std::optional<Error> of_job = detail::Internal::failure_of(system.joined->connection());
   all.jobs.keep(std::move(system.joined));
   failure.rethrow();
+  if (of_job) {
+    throw Error(*of_job);
+  }
 }
 
 // Many models never end their I/O systems. MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.

@@ -99,7 +99,7 @@ std::string server_flags(const Configuration& configuration, const Sizing& sizin
   return concat("--aggregators ", sizing.aggregators, " --memory ", size_flag(settings.memory),
                 " --rearranger ", proto::name_of(rearranger_of(sizing)), " --stripe-size ",
                 size_flag(settings.storage.stripe_size), " --stripe-count ", settings.storage.stripe_count,
-                configuration.was_given("jobs") ? concat(" --jobs ", settings.jobs) : "",
+                configuration.was_given("jobs") ? concat(" --jobs ", settings.most_jobs()) : "",
                 configuration.was_given("staging") ? " --staging " + size_flag(sizing.staging) : "");
 }
 

@@ -13,8 +13,7 @@
 
 namespace millrace::server {
 
-// Each file has one. The queries may give a false
-// positive, which costs a flush, but never a false negative.
+// Each file has one. The queries may give a false positive, which costs a flush, but never a false negative.
 class UnflushedWrites {
  public:
   enum class By : std::uint8_t { first_aggregator, any_aggregator };
