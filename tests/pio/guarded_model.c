@@ -261,13 +261,12 @@ static void other_link(void) {
   const System system = start(0, 4, FEW);
   output(&system, "first.nc");
   EXPECT(rank != 0 || link("first.nc", "second.nc") == 0);
-  stall();
+  MPI_Barrier(MPI_COMM_WORLD);
   int file = 0;
   OK(PIOc_open(system.id, "first.nc", PIO_WRITE, &file));
   OK(write_record(&system, file, 1, 1));
   OK(PIOc_closefile(file));
   if (rank == 0) {
-    take_away("stall");
     char header[8];
     const int descriptor = open("second.nc", O_RDONLY);
     EXPECT(read(descriptor, header, sizeof header) == sizeof header && header[7] == 2);
