@@ -8,6 +8,7 @@
 
 #include "proto/model/file_options.hpp"
 #include "proto/paths/file_names.hpp"
+#include "proto/paths/seen_directory.hpp"
 
 namespace millrace::client {
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "proto/model/file_options.hpp"
+#include "proto/paths/seen_directory.hpp"
 
 namespace millrace::server {
 
