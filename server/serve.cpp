@@ -38,12 +38,13 @@ void request_stop_by_signal(int) {
   errno = saved;
 }
 
-void prepare_process() {
+void prepare_process(const Settings& settings) {
   allow_all_descriptors();  // each rank takes one, and ZeroMQ aborts when they run out
 #ifdef M_MMAP_THRESHOLD
   // ZeroMQ allocates each frame anew; without this, each would be fresh pages.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD,
+          static_cast<int>(std::clamp<std::uint64_t>(settings.memory / 4, 16U << 20, 1U << 30)));
 #endif
 }
 
@@ -235,7 +236,7 @@ class Server {
 
 int serve(const Settings& settings) {
   start_logging();
-  prepare_process();
+  prepare_process(settings);
   configure_mpi_io();
   std::unique_ptr<ForkServer> inspector = start_inspector();
   const bool has_threads = start_mpi();

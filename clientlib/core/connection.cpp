@@ -26,10 +26,10 @@ std::shared_ptr<detail::DecompositionState> cut_map(const std::shared_ptr<JobSta
     const Rearranger rearranger = options.rearranger == Rearranger::automatic
                                       ? proto::enum_of<Rearranger>(job_limits.rearranger())
                                       : options.rearranger;
-    const bool whole =
-        may_be_whole && rearranger != Rearranger::subset &&
-        proto::travels_whole(proto::element_count(shape), job->settings.size, job_limits.round_elements());
-    const proto::Shares shares(shape, whole ? 1 : job->aggregators, job_limits.round_elements());
+    const std::uint64_t round_elements = proto::round_elements(job_limits, rearranger);
+    const bool whole = may_be_whole && rearranger != Rearranger::subset &&
+                       proto::travels_whole(proto::element_count(shape), job->settings.size, round_elements);
+    const proto::Shares shares(shape, whole ? 1 : job->aggregators, round_elements);
     client::LocalCells local_cells = client::local_cells_of(shape, map);
     return std::make_shared<detail::DecompositionState>(detail::DecompositionState{
         .job = job,

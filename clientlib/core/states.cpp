@@ -63,29 +63,39 @@ void JobState::await_backlog() {
                     Membership::Awaited::staging);
 }
 
-Outbox::Stamp JobState::call(wire::Call request) {
+template <class Request>
+Outbox::Stamp JobState::post_call(Request&& request, Membership::Urgency urgency) {
   if (backlog_ > settings.staging / 4) {
     await_backlog();
   }
   Outbox::Stamp stamp{};
-  membership().post(Membership::Urgency::soon, [&](Outbox& outbox) {
+  membership().post(urgency, [&](Outbox& outbox) {
     if (cached_reads_.has_cached_reads()) {
       outbox.call(std::exchange(cached_reads_, {}));
     }
-    stamp = outbox.call(std::move(request));
+    stamp = outbox.call(std::forward<Request>(request));
     backlog_ = outbox.backlog();
   });
   return stamp;
 }
 
-void JobState::note_cached(const wire::Call& read, const std::string& variable,
+Outbox::Stamp JobState::call(wire::Call request) {
+  return post_call(std::move(request), Membership::Urgency::soon);
+}
+
+Outbox::Stamp JobState::call(const wire::Transfer& transfer) {
+  return post_call(transfer,
+                   transfer.has_read_as() ? Membership::Urgency::with_next : Membership::Urgency::soon);
+}
+
+void JobState::note_cached(std::uint64_t fingerprint, const std::string& variable,
                            std::optional<std::uint64_t> record) {
   wire::CachedReads& reads = *cached_reads_.mutable_cached_reads();
   if (reads.count() == 0) {
     reads.set_name(variable);
     proto::set_record(reads, record);
   }
-  proto::add_cached(reads, proto::fingerprint(read));
+  proto::add_cached(reads, fingerprint);
 }
 
 bool JobState::is_opened_for_writing(proto::FileId file) {

@@ -42,8 +42,9 @@ struct JobState {
   client::Membership& membership();  // throws once the rank has left the job, and in a forked child
   bool active() const { return membership_ != nullptr; }
 
-  // These two block while the control messages that wait to be sent exceed a quarter of the staging budget.
+  // These block while the control messages that wait to be sent exceed a quarter of the staging budget.
   client::Outbox::Stamp call(wire::Call request);
+  client::Outbox::Stamp call(const wire::Transfer& transfer);
   void access(wire::Access access, proto::Arena::Buffer room = {});  // with room in staging, it is at home
 
   // Keeps a file from being published, for a reason that only this rank knows.
@@ -57,7 +58,7 @@ struct JobState {
 
   // Records a read or a get_all that was served from the cache. Its fingerprint is sent before the next call,
   // so that the server still compares the ranks' calls.
-  void note_cached(const wire::Call& read, const std::string& variable,
+  void note_cached(std::uint64_t fingerprint, const std::string& variable,
                    std::optional<std::uint64_t> record = {});
 
   // Whether the server has opened the file for writing. Ranks hear of that at different times.
@@ -92,6 +93,8 @@ struct JobState {
   std::vector<std::function<void()>> before_finish;
 
  private:
+  template <class Request>
+  client::Outbox::Stamp post_call(Request&& request, client::Membership::Urgency urgency);
   void await_backlog();
   client::CallTimes blocked_so_far() const;
 

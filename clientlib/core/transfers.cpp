@@ -62,12 +62,13 @@ wire::Transfer transfer_of(FileState& file, proto::VariableId id, const Decompos
   proto::set_record(call, record);
   call.set_decomposition(index_of(map.id));
   call.set_type(proto::index_of(variable.type));
-  call.set_name(variable.name);
   call.set_owner(map.whole ? file.owners.of(file.schema, id, record.value_or(0)) : 0);
   if (read_as) {
     call.set_read_as(proto::index_of(*read_as));
-  } else {
-    call.set_fill(proto::fill_value(variable));
+  }
+  if (file.job->settings.rank == 0) {  // the server takes these from that rank alone
+    call.set_name(variable.name);
+    call.set_fill(read_as ? std::string() : proto::fill_value(variable));
   }
   if (map.weights) {
     call.set_weights(index_of(*map.weights));

@@ -11,12 +11,12 @@ using client::Outbox;
 
 // Copies one segment's values to `packed`, in file order and in the variable's type. Returns the number of
 // values that are out of range for that type.
-std::size_t pack(const Input& values, const proto::Selection& local, const wire::Transfer& call,
+std::size_t pack(const Input& values, const proto::Selection& local, const proto::Variable& variable,
                  std::byte* packed, std::vector<std::byte>& scratch) {
   const auto* source = static_cast<const std::byte*>(values.data);
   const std::size_t width = size_of(values.type);
-  if (values.type == proto::stored_type(call)) {
-    local.gather(source, packed, width);
+  if (values.type == variable.type) {
+    local.gather(source, packed, width, proto::Stores::streaming);
     return 0;
   }
   if (const auto first = local.contiguous()) {
@@ -26,13 +26,14 @@ std::size_t pack(const Input& values, const proto::Selection& local, const wire:
     local.gather(source, scratch.data(), width);
     source = scratch.data();
   }
-  return proto::convert(values.type, source, proto::stored_type(call), packed, local.size(), call.fill());
+  return proto::convert(values.type, source, variable.type, packed, local.size(),
+                        proto::fill_value(variable));
 }
 
 void send_transfer(detail::FileState& file, const wire::Transfer& call, const detail::DecompositionState& map,
                    const Input& values) {
   detail::JobState& job = *file.job;
-  const Outbox::Stamp stamp = job.call(proto::call_of(call));
+  const Outbox::Stamp stamp = job.call(call);
   Membership& membership = job.membership();
   std::vector<std::byte> scratch;
   std::size_t out_of_range = 0;
@@ -40,7 +41,8 @@ void send_transfer(detail::FileState& file, const wire::Transfer& call, const de
     const std::size_t bytes = detail::bytes_of(segment, call);
     proto::Arena::Buffer room = membership.await_room(bytes, detail::owner_of(call, map, segment));
     client::StagedPiece staged = detail::piece_of(call, stamp, map, segment, std::move(room));
-    out_of_range += pack(values, local, call, staged.buffer.get(), scratch);
+    out_of_range +=
+        pack(values, local, file.schema[proto::VariableId{call.variable()}], staged.buffer.get(), scratch);
     membership.post(Membership::Urgency::soon, [&](Outbox& outbox) { outbox.stage(std::move(staged)); });
     job.statistics.bytes_written += bytes;
   }

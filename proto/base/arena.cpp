@@ -1,6 +1,7 @@
 #include "proto/base/arena.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -16,6 +17,12 @@ namespace millrace::proto {
 namespace {
 
 constexpr std::size_t alignment = 64;
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 int shared_memory(std::size_t bytes) {
   // The file-size limit holds for memory files too, and passing it raises a signal.
@@ -88,7 +95,12 @@ Arena::Buffer Arena::try_allocate(std::size_t bytes, Range within) {
   }
   used_ += length;
   resident_ = std::max(resident_, offset + length);
+  const bool trims_heap = resident_ + most_adopted_ > capacity_ && most_adopted_ > adopted_ + capacity_ / 16;
+  most_adopted_ = trims_heap ? adopted_ : most_adopted_;
   lock.unlock();
+  if (trims_heap) {
+    trim_heap();
+  }
   return {base_ + offset, [this, offset, length](std::byte*) { release(offset, length); }};
 }
 
@@ -125,6 +137,21 @@ Arena::Buffer Arena::allocate(std::size_t bytes) {
             munmap(first, length);
             const std::lock_guard held(mutex_);
             used_elsewhere_ -= length;
+          }};
+}
+
+std::shared_ptr<const void> Arena::try_adopt(std::shared_ptr<const void> owner, std::size_t bytes) {
+  std::unique_lock lock(mutex_);
+  if (resident_ + adopted_ + bytes > capacity_) {
+    return nullptr;
+  }
+  adopted_ += bytes;
+  most_adopted_ = std::max(most_adopted_, adopted_);
+  lock.unlock();
+  const void* const kept = owner.get();
+  return {kept, [this, bytes, owner = std::move(owner)](const void*) {
+            const std::lock_guard held(mutex_);
+            adopted_ -= bytes;
           }};
 }
 

@@ -39,6 +39,10 @@ class Arena {
   // pages outside the arena. While any of those are in use, the arena returns its free pages to the system.
   Buffer allocate(std::size_t bytes);
 
+  // Counts `bytes` of the heap, which `owner` keeps alive, in place of a copy here. Returns the owner to
+  // keep. It is null if those bytes and the arena's resident pages would exceed its capacity together.
+  std::shared_ptr<const void> try_adopt(std::shared_ptr<const void> owner, std::size_t bytes);
+
   // Makes the pages at these offsets resident now, if the system can do that without changing their contents.
   void warm(Range bytes);
 
@@ -77,6 +81,8 @@ class Arena {
   std::map<std::size_t, std::size_t> free_;  // free ranges, as end -> length; neighbours are merged
   std::atomic<std::size_t> used_ = 0;
   std::size_t used_elsewhere_ = 0;
+  std::size_t adopted_ = 0;
+  std::size_t most_adopted_ = 0;  // which the heap may still hold, since it was last trimmed
   std::atomic<std::size_t> most_excess_ = 0;
   std::size_t resident_ = 0;
 };

@@ -17,6 +17,8 @@ constexpr std::uint64_t value_bytes = 16U << 20;     // one attribute, or one st
 constexpr std::uint64_t frame_bytes = 64U << 20;
 constexpr std::uint64_t piece_elements = 1U << 17;
 constexpr std::uint64_t piece_bytes = piece_elements * sizeof(double);
+// A piece of this size travels through a socket without a copy. Smaller ones are copied into one payload.
+constexpr std::uint64_t least_own_payload_bytes = 32U << 10;
 constexpr std::uint64_t records_per_read = 1U << 10;  // that one call reads ahead
 // How many calls beyond those carried out a rank may send staged pieces or requests for, without credit.
 constexpr std::uint64_t calls_before_credit = 1U << 12;

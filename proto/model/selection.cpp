@@ -22,10 +22,11 @@ void check_size(std::uint64_t size) {
 
 // Prefetches `bytes` from further on in the source. The processor's own prefetching stops at each page, and
 // short copies give it no time to start again. A prefetch never faults.
-void prefetch_ahead(const std::byte* source, std::size_t bytes) {
+[[gnu::always_inline]] inline void prefetch_ahead(const std::byte* source, std::size_t bytes) {
   constexpr std::size_t distance = 2048;
   constexpr std::size_t cache_line = 64;
-  for (std::size_t done = 0; bytes <= distance && done < bytes; done += cache_line) {
+  for (std::size_t done = 0; bytes > sizeof(double) && bytes <= distance && done < bytes;
+       done += cache_line) {
     __builtin_prefetch(
         reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(source) + distance + done));
   }
@@ -77,9 +78,22 @@ void walk(const Selection& selection, std::size_t width, Copy copy) {
   with_width(width, [&](auto constant) { walk<constant>(selection, copy); });
 }
 
-// `packed` has the values of this run alone.
-template <std::size_t Width>
-void scatter_run(const Run run, const Range within, const std::byte* packed, std::byte* buffer) {
+// Calls `visit` with a function like memcpy.
+template <class Visit>
+void with_copy(Stores stores, Visit visit) {
+  if (stores == Stores::cached) {
+    visit([](std::byte* to, const std::byte* from, std::size_t bytes) { std::memcpy(to, from, bytes); });
+    return;
+  }
+  visit([](std::byte* to, const std::byte* from, std::size_t bytes) {
+    bytes <= sizeof(double) ? void(std::memcpy(to, from, bytes)) : copy_streaming(to, from, bytes);
+  });
+  end_streaming();
+}
+
+// As walk(), for the part of one run that lies `within`. `packed` is the offset of the run's first element.
+template <std::size_t Width, class Copy>
+void walk_run(const Run run, const Range within, std::size_t packed, Copy copy) {
   const std::uint64_t stride = run.repeats > 1 ? run.stride : run.length;
   const std::uint64_t first_end = run.start + run.length;
   std::uint64_t repeat = within.begin < first_end ? 0 : (within.begin - first_end) / stride + 1;
@@ -87,17 +101,15 @@ void scatter_run(const Run run, const Range within, const std::byte* packed, std
   const std::uint64_t end = cut_short ? divide_up(within.end - run.start, stride) : run.repeats;
   if (run.length == 1) {
     for (; repeat < end; ++repeat) {
-      std::memcpy(buffer + (run.start + repeat * stride - within.begin) * Width, packed + repeat * Width,
-                  Width);
+      copy((run.start + repeat * stride - within.begin) * Width, packed + repeat * Width, Width);
     }
     return;
   }
   for (; repeat < end; ++repeat) {
     const std::uint64_t start = run.start + repeat * stride;
-    prefetch_ahead(packed + repeat * run.length * Width, run.length * Width);
     const Range both{.begin = std::max(start, within.begin), .end = std::min(start + run.length, within.end)};
-    std::memcpy(buffer + (both.begin - within.begin) * Width,
-                packed + (repeat * run.length + both.begin - start) * Width, both.size() * Width);
+    copy((both.begin - within.begin) * Width, packed + (repeat * run.length + both.begin - start) * Width,
+         both.size() * Width);
   }
 }
 
@@ -112,6 +124,7 @@ Selection::Selection(std::vector<Run> runs) : runs_(std::move(runs)) {
     elements_before_.push_back(static_cast<std::uint32_t>(size_));
     size_ = checked_sum(size_, checked_product(run.length, run.repeats));
     const std::uint64_t last = checked_sum(run.start, checked_product(run.stride, run.repeats - 1));
+    begin_ = std::min(begin_, run.start);
     end_ = std::max(end_, checked_sum(last, run.length));
   }
   check_size(size_);
@@ -120,6 +133,7 @@ Selection::Selection(std::vector<Run> runs) : runs_(std::move(runs)) {
 Selection::Selection(std::vector<std::uint32_t> offsets)
     : offsets_(std::move(offsets)), size_(offsets_.size()) {
   check_size(size_);
+  begin_ = offsets_.empty() ? begin_ : std::ranges::min(offsets_);
   end_ = offsets_.empty() ? 0 : std::uint64_t{std::ranges::max(offsets_)} + 1;
   ascending_ = std::ranges::adjacent_find(offsets_, std::greater_equal()) == offsets_.end();
 }
@@ -128,42 +142,77 @@ std::optional<std::uint64_t> Selection::contiguous() const {
   return runs_.size() == 1 && runs_[0].repeats == 1 ? std::optional(runs_[0].start) : std::nullopt;
 }
 
-void Selection::gather(const std::byte* buffer, std::byte* packed, std::size_t width) const {
-  walk(*this, width, [=](std::size_t at, std::size_t to, std::size_t bytes) {
-    std::memcpy(packed + to, buffer + at, bytes);
+void Selection::gather(const std::byte* buffer, std::byte* packed, std::size_t width, Stores stores) const {
+  with_copy(runs_.empty() ? Stores::cached : stores, [&](auto copy) {
+    walk(*this, width,
+         [=](std::size_t at, std::size_t to, std::size_t bytes) { copy(packed + to, buffer + at, bytes); });
   });
 }
 
-void Selection::scatter(const std::byte* packed, std::byte* buffer, std::size_t width) const {
-  walk(*this, width, [=](std::size_t at, std::size_t from, std::size_t bytes) {
-    std::memcpy(buffer + at, packed + from, bytes);
+void Selection::scatter(const std::byte* packed, std::byte* buffer, std::size_t width, Stores stores) const {
+  with_copy(runs_.empty() ? Stores::cached : stores, [&](auto copy) {
+    walk(*this, width, [=](std::size_t at, std::size_t from, std::size_t bytes) {
+      copy(buffer + at, packed + from, bytes);
+    });
   });
 }
 
-template <std::size_t Width>
-void Selection::scatter_within(const Range within, const std::byte* packed, std::byte* buffer) const {
+// Only a map that names a cell twice on one rank is not ascending. It cannot be searched.
+template <std::size_t Width, class Copy>
+void Selection::walk_within(const Range within, Copy copy) const {
+  if (within.begin >= end_ || within.end <= begin_ || within.empty()) {
+    return;
+  }
+  if (within.begin <= begin_ && within.end >= end_) {
+    walk<Width>(*this,
+                [=, skipped = within.begin * Width](std::size_t at, std::size_t packed, std::size_t bytes) {
+                  copy(at - skipped, packed, bytes);
+                });
+    return;
+  }
+  if (!ascending_) {
+    std::size_t packed = 0;
+    for_each([&](std::uint64_t first, std::uint64_t length) {
+      if (first < within.end) {
+        walk_run<Width>({.start = first, .length = static_cast<std::uint32_t>(length)}, within, packed, copy);
+      }
+      packed += length * Width;
+    });
+    return;
+  }
   const auto later = std::ranges::upper_bound(runs_, within.begin, {}, &Run::start);
   for (auto run = later == runs_.begin() ? later : later - 1; run != runs_.end() && run->start < within.end;
        ++run) {
-    scatter_run<Width>(*run, within, packed + elements_before_[run - runs_.begin()] * Width, buffer);
+    walk_run<Width>(*run, within, elements_before_[run - runs_.begin()] * Width, copy);
   }
-  const auto offsets_before = [&](std::uint64_t cell) {
-    return std::ranges::lower_bound(offsets_, cell) - offsets_.begin();
-  };
   const std::uint32_t* const offsets = offsets_.data();
-  const std::size_t end = within.end >= end_ ? offsets_.size() : offsets_before(within.end);
-  const std::size_t begin = within.begin == 0 ? 0 : offsets_before(within.begin);
+  const std::size_t end = std::ranges::lower_bound(offsets_, within.end) - offsets_.begin();
+  const std::size_t begin = std::ranges::lower_bound(offsets_, within.begin) - offsets_.begin();
 #pragma GCC unroll 8
   for (std::size_t i = begin; i < end; ++i) {
-    std::memcpy(buffer + (offsets[i] - within.begin) * Width, packed + i * Width, Width);
+    copy((offsets[i] - within.begin) * Width, i * Width, Width);
   }
+}
+
+void Selection::gather_within(Range within, const std::byte* buffer, std::byte* packed, std::size_t width,
+                              Stores stores) const {
+  with_copy(runs_.empty() ? Stores::cached : stores, [&](auto copy) {
+    with_width(width, [&](auto constant) {
+      walk_within<constant>(within, [=](std::size_t at, std::size_t to, std::size_t bytes) {
+        copy(packed + to, buffer + at, bytes);
+      });
+    });
+  });
 }
 
 void Selection::scatter_within(Range within, const std::byte* packed, std::byte* buffer,
                                std::size_t width) const {
-  if (within.begin < end_ && !within.empty()) {
-    with_width(width, [&](auto constant) { scatter_within<constant>(within, packed, buffer); });
-  }
+  with_width(width, [&](auto constant) {
+    walk_within<constant>(within, [=](std::size_t at, std::size_t from, std::size_t bytes) {
+      prefetch_ahead(packed + from, bytes);
+      std::memcpy(buffer + at, packed + from, bytes);
+    });
+  });
 }
 
 void SelectionBuilder::add(std::uint64_t first, std::uint32_t length) {

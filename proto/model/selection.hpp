@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "proto/base/streaming.hpp"
 #include "proto/model/shares.hpp"
 
 namespace millrace::proto {
@@ -54,21 +55,25 @@ class Selection {
   }
 
   // Elements are `width` bytes: 1, 2, 4 or 8. Neither buffer need be aligned.
-  void gather(const std::byte* buffer, std::byte* packed, std::size_t width) const;
-  void scatter(const std::byte* packed, std::byte* buffer, std::size_t width) const;
+  void gather(const std::byte* buffer, std::byte* packed, std::size_t width,
+              Stores stores = Stores::cached) const;
+  void scatter(const std::byte* packed, std::byte* buffer, std::size_t width,
+               Stores stores = Stores::cached) const;
 
-  // Scatters only the elements that lie `within`, to a buffer that holds just that range. The selection must
-  // be ascending.
+  // The same for only the elements that lie `within`, with a buffer that holds just that range.
+  void gather_within(Range within, const std::byte* buffer, std::byte* packed, std::size_t width,
+                     Stores stores = Stores::cached) const;
   void scatter_within(Range within, const std::byte* packed, std::byte* buffer, std::size_t width) const;
 
  private:
-  template <std::size_t Width>
-  void scatter_within(Range within, const std::byte* packed, std::byte* buffer) const;
+  template <std::size_t Width, class Copy>
+  void walk_within(Range within, Copy copy) const;
 
   std::vector<Run> runs_;
   std::vector<std::uint32_t> elements_before_;  // for each run, the elements in the runs before it
   std::vector<std::uint32_t> offsets_;
   std::uint64_t size_ = 0;
+  std::uint64_t begin_ = UINT64_MAX;  // the lowest element
   std::uint64_t end_ = 0;
   bool ascending_ = true;
 };

@@ -46,6 +46,14 @@ constexpr auto kinds = std::to_array<std::string_view>({"decomposition",
                                                         "regrid",
                                                         "advance and send"});
 
+std::size_t kind_index(const wire::Transfer& call) {
+  return call.ahead() ? prefetch : std::uint8_t{call.has_read_as() ? read : write};
+}
+
+std::uint64_t fingerprint_of(std::uint64_t hash, std::size_t kind) {
+  return (hash ^ (hash >> 32U)) << 8U | kind;
+}
+
 std::size_t kind_index(const wire::Call& call) {
   switch (call.request_case()) {
     case wire::Call::kDecompose:
@@ -55,7 +63,7 @@ std::size_t kind_index(const wire::Call& call) {
     case wire::Call::kDefine:
       return first_definition + call.define().definition().change_case() - wire::Definition::kAddGroup;
     case wire::Call::kTransfer:
-      return call.transfer().ahead() ? prefetch : std::uint8_t{call.transfer().has_read_as() ? read : write};
+      return kind_index(call.transfer());
     case wire::Call::kCachedReads:
       return (call.cached_reads().fingerprints() & 0xffU) == read ? read : get_all;
     case wire::Call::kGetAll:
@@ -186,8 +194,11 @@ std::uint64_t hash_of(std::initializer_list<std::uint64_t> numbers) {
 }
 
 std::uint64_t fingerprint(const wire::Call& call) {
-  const std::uint64_t hash = hash_of_call(call);
-  return (hash ^ (hash >> 32U)) << 8U | kind_index(call);
+  return fingerprint_of(hash_of_call(call), kind_index(call));
+}
+
+std::uint64_t fingerprint(const wire::Transfer& call) {
+  return fingerprint_of(hash_of_transfer(call), kind_index(call));
 }
 
 std::uint64_t outline(const Schema& schema) {

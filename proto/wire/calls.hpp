@@ -15,6 +15,7 @@ namespace millrace::proto {
 // A hash of all that the ranks must agree on. It leaves out what rank 0 decides: paths, attribute values, and
 // a file's options other than its format.
 std::uint64_t fingerprint(const wire::Call& call);
+std::uint64_t fingerprint(const wire::Transfer& call);
 
 // Counts one more call, with this fingerprint.
 void add_cached(wire::CachedReads& reads, std::uint64_t fingerprint);

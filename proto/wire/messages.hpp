@@ -56,6 +56,14 @@ struct Progress {
   bool operator==(const Progress&) const = default;
 };
 
+// The most that one aggregator owns in one round of a decomposition. `rearranger` is its own, or else the
+// server's.
+inline std::uint64_t round_elements(const wire::JobLimits& job_limits, Rearranger rearranger) {
+  return rearranger == Rearranger::subset
+             ? job_limits.round_elements()
+             : std::max(job_limits.round_elements(), job_limits.unrelayed_round_elements());
+}
+
 Progress least_of(const Progress& one, const Progress& other);
 
 // One segment of one round of a transfer.

@@ -194,7 +194,7 @@ IncomingLoad forecast_inflow(const PlannedJob& job, std::uint32_t aggregators, c
   IncomingLoad inflow{
       .received = Counts(aggregators), .held = Counts(aggregators), .connections = Counts(aggregators)};
   for (std::size_t map = 0; map < job.maps.size(); ++map) {
-    const Shares shares(job.maps[map].shape, aggregators, job_limits.round_elements());
+    const Shares shares(job.maps[map].shape, aggregators, round_elements(job_limits, settings.rearranger));
     const Tally tally(job.maps[map], job.ranks, aggregators);
     const bool subset = uses_subset(tally, shares, job_limits, settings.rearranger);
     inflow.subset.push_back(subset);

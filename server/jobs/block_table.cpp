@@ -107,12 +107,15 @@ void BlockTable::take_waiting(std::uint32_t rank) {
       link.waiting.clear();
       throw;
     }
+    const bool is_lent = arrived.parcel.staged() && arrived.parcel.kind() == wire::Parcel::WRITTEN;
+    if (is_lent) {
+      lending_.insert(rank);
+    }
     if (arrived.taken < pieces.size()) {
       break;
     }
-    if (arrived.parcel.staged() && arrived.parcel.kind() == wire::Parcel::WRITTEN) {
+    if (is_lent) {
       link.lent.push_back(std::move(arrived));
-      lending_.insert(rank);
     }
   }
   if (link.waiting.empty()) {
@@ -144,24 +147,36 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived
   }
   Block& block = *entry->second.block;
   if (block.reading()) {
-    entry->second.requests.push_back({.rank = rank,
-                                      .piece = piece,
-                                      .staged = arrived.parcel.staged(),
-                                      .arrival = &block.note(rank, piece)});
-    if (position < executed_) {
-      answer(entry);
-    }
+    take_request(rank, link, entry, arrived.parcel.staged(), piece);
     return;
   }
   const std::byte* const values = values_of(piece, arrived, link);
   const Route::Arrival& arrival = block.note(rank, piece);
-  if (!arrived.parcel.staged() || arrived.spilled) {
+  if (!arrived.parcel.staged()) {
+    block.receive(arrival, values, arrived.payload);
+    return;
+  }
+  if (arrived.spilled) {
     block.copy(arrival, values);
     return;
   }
   const bool borrowed = block.borrow(arrival, values);
   if (borrowed) {
     arrived.lent_until = std::max(arrived.lent_until, std::optional(position));
+  }
+}
+
+void BlockTable::take_request(std::uint32_t rank, RankLink& link, Entries::iterator entry, bool staged,
+                              const Piece& piece) {
+  Block& block = *entry->second.block;
+  std::byte* const room =
+      staged ? link.staging->use({.begin = piece.offset, .end = piece.offset + piece.bytes}) : nullptr;
+  const Route::Arrival& arrival = block.note(rank, piece);
+  const bool has_lent_room = staged && piece.position >= stepped_ && block.borrow_room(arrival, room);
+  entry->second.requests.push_back(
+      {.rank = rank, .piece = piece, .staged = staged, .has_lent_room = has_lent_room, .arrival = &arrival});
+  if (piece.position < executed_) {
+    answer(entry);
   }
 }
 
@@ -241,10 +256,15 @@ std::vector<std::shared_ptr<SharedStaging>> BlockTable::lenders() const {
 void BlockTable::answer(Entries::iterator entry) {
   const Block& block = *entry->second.block;
   for (const Request& request : std::exchange(entry->second.requests, {})) {
-    naming_rank_on_error(request.rank, [&] {
-      links_.at(request.rank)
-          .reply(request.piece, request.staged, entry->second.failed ? nullptr : &block, *request.arrival);
-    });
+    RankLink& link = links_.at(request.rank);
+    if (entry->second.failed) {
+      link.refuse(request.piece);
+    } else if (request.has_lent_room) {
+      link.reply_in_room(request.piece);
+    } else {
+      naming_rank_on_error(
+          request.rank, [&] { link.reply(request.piece, request.staged, block.packed(*request.arrival)); });
+    }
     with_messages_.insert(request.rank);
   }
   if (block.complete()) {
@@ -257,7 +277,7 @@ void BlockTable::finish_step(Position limit, const std::vector<std::uint64_t>& f
   std::erase_if(lending_, [&](std::uint32_t rank) {
     links_.at(rank).release_before(executed_);
     with_messages_.insert(rank);
-    return links_.at(rank).lent.empty();
+    return links_.at(rank).lent.empty() && links_.at(rank).waiting.empty();
   });
   for (auto next = entries_.lower_bound(begin); next != entries_.end() && next->first < limit;) {
     const auto entry = next++;

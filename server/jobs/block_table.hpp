@@ -60,6 +60,7 @@ class BlockTable {
     std::uint32_t rank;
     proto::Piece piece;
     bool staged;
+    bool has_lent_room;
     const Route::Arrival* arrival;
   };
   struct Entry {
@@ -74,6 +75,8 @@ class BlockTable {
   void erase(Entries::iterator entry);
   void take_waiting(std::uint32_t rank);
   void take(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived, const proto::Piece& piece);
+  void take_request(std::uint32_t rank, RankLink& link, Entries::iterator entry, bool staged,
+                    const proto::Piece& piece);
   void spill(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived);
   void spill(std::uint32_t rank, RankLink& link);
   void answer(Entries::iterator entry);

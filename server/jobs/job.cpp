@@ -211,12 +211,12 @@ void Job::on_step(wire::Step step) {
 }
 
 // Touches the arena's pages before blocks need them: at most what one job may hold, and not so many that the
-// network thread stops answering for long. Ranks that share their staging need only the pages that were
-// touched at start-up.
+// network thread stops answering for long. Ranks that share their staging, or send large pieces, need only
+// the pages that were touched at start-up.
 void Job::warm_for(const Route& route) {
   constexpr std::uint64_t most = 256U << 20;
   const std::uint64_t share = route.shares().elements() / route.shares().aggregators();
-  if (!ranks_are_near_) {
+  if (!ranks_are_near_ && !route.round(0).has_own_payloads(sizeof(float))) {
     arena_->warm(
         {.begin = arena_->resident(),
          .end = std::min({Arena::bytes_to_warm(share),

@@ -1,7 +1,10 @@
 #include "server/jobs/rank_link.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
+
+#include "proto/base/limits.hpp"
 
 namespace millrace::server {
 namespace {
@@ -12,35 +15,47 @@ constexpr std::size_t shared_payload_bytes = 128U << 10;  // smaller replies tra
 
 }  // namespace
 
-std::byte* RankLink::payload_room(Piece& reply) {
-  if (payload_replies_.empty() ||
-      payload_replies_.back().size + reply.bytes > payload_replies_.back().capacity) {
-    const std::size_t capacity = std::max<std::size_t>(reply.bytes, shared_payload_bytes);
-    payload_replies_.push_back(
-        {.payload = std::shared_ptr<std::byte[]>(new std::byte[capacity]), .capacity = capacity});
-    undelivered_.push_back(reply.position);
+void RankLink::add_to_payload(Piece reply, const Bytes& values) {
+  const std::size_t bytes = values.view.size();
+  const bool travels_alone = bytes >= limits::least_own_payload_bytes;
+  if (travels_alone) {
+    payload_replies_.push_back({.payload = values});
+  } else if (payload_replies_.empty() || payload_replies_.back().spare.size() < bytes) {
+    const std::shared_ptr<std::byte[]> memory(new std::byte[shared_payload_bytes]);
+    payload_replies_.push_back({.payload = {.view = {memory.get(), 0}, .owner = memory},
+                                .spare = {memory.get(), shared_payload_bytes}});
   }
   Replies& replies = payload_replies_.back();
+  if (replies.parcel.pieces().empty()) {
+    undelivered_.push_back(reply.position);
+  }
   undelivered_.back() = std::min(undelivered_.back(), reply.position);
-  reply.offset = std::exchange(replies.size, replies.size + reply.bytes);
+  reply.offset = travels_alone ? 0 : replies.payload.view.size();
   add_piece(replies.parcel, reply);
-  return replies.payload.get() + reply.offset;
+  if (!travels_alone) {
+    std::memcpy(replies.spare.data(), values.view.data(), bytes);
+    replies.spare = replies.spare.subspan(bytes);
+    replies.payload.view = {replies.payload.view.data(), reply.offset + bytes};
+  }
 }
 
-void RankLink::reply(Piece request, bool staged, const Block* block, const Route::Arrival& arrival) {
-  if (block == nullptr) {
-    add_piece(staged_replies_,
-              {.position = request.position, .fingerprint = request.fingerprint, .segment = request.segment});
-  } else if (staged) {
-    block->gather(arrival, staging->use({.begin = request.offset, .end = request.offset + request.bytes}));
-    add_piece(staged_replies_, request);
-  } else {
-    block->gather(arrival, payload_room(request));
+void RankLink::reply(Piece request, bool staged, const Bytes& values) {
+  if (!staged) {
+    add_to_payload(request, values);
+    return;
   }
+  std::memcpy(staging->use({.begin = request.offset, .end = request.offset + request.bytes}),
+              values.view.data(), request.bytes);
+  reply_in_room(request);
+}
+
+void RankLink::refuse(const Piece& request) {
+  add_piece(staged_replies_,
+            {.position = request.position, .fingerprint = request.fingerprint, .segment = request.segment});
 }
 
 // Neighbouring pieces are given back as one range.
-void RankLink::give_back(const std::vector<Piece>& pieces) {
+void RankLink::give_back(std::span<const Piece> pieces) {
   constexpr std::uint64_t widest_gap = 64U << 10;
   Range range;
   for (const Piece& piece : pieces) {
@@ -52,16 +67,33 @@ void RankLink::give_back(const std::vector<Piece>& pieces) {
   staging->done_with(range);
 }
 
+// A parcel's last piece may be stored long after its first.
+void RankLink::give_back_before(Position executed, ArrivedParcel& arrived) {
+  const auto held = std::span(arrived.pieces).first(arrived.taken).subspan(arrived.given_back);
+  const auto stored =
+      std::ranges::partition_point(held, [&](const Piece& each) { return each.position < executed; });
+  if (stored != held.begin() && arrived.parcel.staged() && arrived.parcel.kind() == wire::Parcel::WRITTEN) {
+    give_back({held.begin(), stored});
+    arrived.given_back += stored - held.begin();
+  }
+}
+
 void RankLink::release_before(Position executed) {
+  if (!waiting.empty()) {
+    give_back_before(executed, waiting.front());
+  }
   std::erase_if(lent, [&](const ArrivedParcel& each) {
     if (each.lent_until >= executed) {
       return false;
     }
-    give_back(each.pieces);
+    give_back(std::span(each.pieces).subspan(each.given_back));
     crowded = false;
     release_.add_parcels(each.parcel.number());
     return true;
   });
+  if (!lent.empty()) {
+    give_back_before(executed, lent.front());
+  }
 }
 
 std::vector<Message> RankLink::take_messages() {
@@ -81,8 +113,7 @@ std::vector<Message> RankLink::take_messages() {
     add_replies(std::exchange(staged_replies_, {}), {});
   }
   for (Replies& replies : std::exchange(payload_replies_, {})) {
-    add_replies(std::move(replies.parcel),
-                {.view = {replies.payload.get(), replies.size}, .owner = replies.payload});
+    add_replies(std::move(replies.parcel), std::move(replies.payload));
   }
   return messages;
 }

@@ -16,6 +16,7 @@ struct ArrivedParcel {
   std::vector<proto::Piece> pieces;
   proto::Bytes payload;
   std::size_t taken = 0;                      // how many of its pieces have been given to their blocks
+  std::size_t given_back = 0;                 // how many of those need their pages no more
   std::optional<proto::Position> lent_until;  // the last block that points into its staged values
   bool spilled = false;                       // its values are copied, and not borrowed
 };
@@ -26,8 +27,11 @@ struct RankLink {
   std::deque<ArrivedParcel> lent;          // parcels whose pieces are all taken, but not yet released
   bool crowded = false;                    // the rank reported full staging, and has got none back since
 
-  // Packs the reply to a request from `block`, or an empty one if that is null.
-  void reply(proto::Piece request, bool staged, const Block* block, const Route::Arrival& arrival);
+  // Each answers a request: with values for its room in staging or for a payload, with those that are in its
+  // room already, or with none.
+  void reply(proto::Piece request, bool staged, const proto::Bytes& values);
+  void reply_in_room(const proto::Piece& request) { proto::add_piece(staged_replies_, request); }
+  void refuse(const proto::Piece& request);
 
   // Moves the parcels that only blocks before `executed` needed from `lent` into the next Release.
   void release_before(proto::Position executed);
@@ -42,13 +46,13 @@ struct RankLink {
  private:
   struct Replies {
     wire::Parcel parcel;
-    std::shared_ptr<std::byte[]> payload;
-    std::size_t capacity = 0;
-    std::size_t size = 0;
+    proto::Bytes payload;
+    std::span<std::byte> spare;  // the memory after the payload, for further small replies
   };
 
-  std::byte* payload_room(proto::Piece& reply);
-  void give_back(const std::vector<proto::Piece>& pieces);
+  void add_to_payload(proto::Piece reply, const proto::Bytes& values);
+  void give_back(std::span<const proto::Piece> pieces);
+  void give_back_before(proto::Position executed, ArrivedParcel& arrived);
 
   wire::Parcel staged_replies_;
   std::vector<Replies> payload_replies_;

@@ -1,7 +1,6 @@
 #include "server/rearrange/block.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "proto/base/errors.hpp"
@@ -23,17 +22,44 @@ Block::Block(std::shared_ptr<const wire::Call> call, std::shared_ptr<const Route
       buffer_(!reading() && plan_->relay_elements > 0 ? arena.allocate(bytes()) : nullptr),
       seen_(plan_->senders.size()),
       missing_(seen_.size()) {
-  if (!reading()) {
-    pieces_.resize(plan_->segments.size());
-    for (const auto& [segment, at] : plan_->relayed) {
-      pieces_[segment] = buffer() + at * width_;
-    }
+  if (reading()) {
+    rooms_.resize(plan_->segments.size());
+    return;
+  }
+  pieces_.resize(plan_->segments.size());
+  for (const auto& [segment, at] : plan_->relayed) {
+    pieces_[segment] = buffer() + at * width_;
   }
 }
 
+bool Block::borrow_room(const Route::Arrival& arrival, std::byte* room) {
+  if (arrival.segment) {
+    rooms_[*arrival.segment] = room;
+  }
+  return arrival.segment.has_value();
+}
+
+// The pieces that come straight from here lie in the order of their segments, as Arrival::at counts them.
 void Block::begin_step() {
-  if (reading()) {
+  if (!reading()) {
+    return;
+  }
+  if (plan_->relay_elements > 0) {
     buffer_ = arena_->allocate(bytes());
+  }
+  const std::size_t element_bytes = width_ * records_in(transfer());
+  auto relayed = plan_->relayed.begin();
+  std::uint64_t at = 0;
+  for (std::uint32_t segment = 0; segment < rooms_.size(); ++segment) {
+    if (relayed != plan_->relayed.end() && relayed->segment == segment) {
+      rooms_[segment] = buffer() + relayed++->at * width_;
+      continue;
+    }
+    if (rooms_[segment] == nullptr) {
+      replies_ = replies_ ? replies_ : arena_->allocate(plan_->direct_elements * element_bytes);
+      rooms_[segment] = replies_.get() + at * element_bytes;
+    }
+    at += plan_->segments[segment]->cells.size();
   }
 }
 
@@ -84,9 +110,23 @@ void Block::copy(const Route::Arrival& arrival, const std::byte* values) {
     return;
   }
   std::byte* const target = buffer() + arrival.at * width_;
-  std::memcpy(target, values, arrival.elements * width_);
+  copy_streaming(target, values, arrival.elements * width_);
+  end_streaming();
   if (arrival.segment) {
     pieces_[*arrival.segment] = target;
+  }
+}
+
+void Block::receive(const Route::Arrival& arrival, const std::byte* values, const Bytes& payload) {
+  const bool may_keep = !buffer_ && plan_->has_own_payloads(width_) && !route_->overlap() &&
+                        payload.view.size() == arrival.elements * width_;
+  std::shared_ptr<const void> kept =
+      may_keep ? arena_->try_adopt(payload.owner, payload.view.size()) : nullptr;
+  if (kept) {
+    payloads_.push_back(std::move(kept));
+    borrow(arrival, values);
+  } else {
+    copy(arrival, values);
   }
 }
 
@@ -94,44 +134,40 @@ void Block::assemble(std::uint64_t first, std::uint64_t count, std::byte* target
   if (plan_->holes) {
     fill_with({target, count * width_}, transfer().fill());
   }
-  const std::uint64_t begin = first - route_->block(round_).begin;
+  const std::uint64_t begin = first - elements().begin;
   for (std::size_t i = 0; i < pieces_.size(); ++i) {
     plan_->written_cells(i).scatter_within({.begin = begin, .end = begin + count}, pieces_[i], target,
                                            width_);
   }
 }
 
-void Block::gather_relayed() {
-  for (const auto& [segment, at] : plan_->relayed) {
-    plan_->segments[segment]->cells.gather(buffer(), buffer() + at * width_, width_);
+void Block::distribute(std::uint64_t first, std::uint64_t count, const std::byte* values) const {
+  const Range all = elements();
+  const std::uint64_t record = (first - all.begin) / all.size();
+  const std::uint64_t begin = (first - all.begin) % all.size();
+  for (std::size_t i = 0; i < rooms_.size(); ++i) {
+    const Selection& cells = plan_->segments[i]->cells;
+    cells.gather_within({.begin = begin, .end = begin + count}, values,
+                        rooms_[i] + record * cells.size() * width_, width_, Stores::streaming);
   }
 }
 
-void Block::gather(const Route::Arrival& arrival, std::byte* packed) const {
-  const std::size_t bytes = arrival.elements * width_;
-  for (std::size_t record = 0; record < records_in(transfer()); ++record, packed += bytes) {
-    if (arrival.segment) {
-      plan_->segments[*arrival.segment]->cells.gather(buffer(record), packed, width_);
-    } else {
-      std::memcpy(packed, buffer(record) + arrival.at * width_, bytes);
-    }
-  }
+Bytes Block::packed(const Route::Arrival& arrival) const {
+  const Arena::Buffer& memory = arrival.segment ? replies_ : buffer_;
+  const std::size_t element_bytes = width_ * records_in(transfer());
+  return {.view = {memory.get() + arrival.at * element_bytes, arrival.elements * element_bytes},
+          .owner = memory};
 }
 
 std::uint64_t Block::count_out_of_range() const {
   const Type from = stored_type(transfer());
   const Type to = read_type(transfer());
   std::uint64_t out_of_range = 0;
-  std::vector<std::byte> packed;
   std::vector<std::byte> converted;
-  for (const Segment* segment : plan_->segments) {
-    packed.resize(segment->cells.size() * width_);
-    converted.resize(segment->cells.size() * size_of(to));
-    for (std::size_t record = 0; record < records_in(transfer()); ++record) {
-      segment->cells.gather(buffer(record), packed.data(), width_);
-      out_of_range +=
-          convert(from, packed.data(), to, converted.data(), segment->cells.size(), default_fill(to));
-    }
+  for (std::size_t i = 0; i < rooms_.size(); ++i) {
+    const std::uint64_t count = plan_->segments[i]->cells.size() * records_in(transfer());
+    converted.resize(count * size_of(to));
+    out_of_range += convert(from, rooms_[i], to, converted.data(), count, default_fill(to));
   }
   return out_of_range;
 }

@@ -11,13 +11,13 @@
 
 namespace millrace::server {
 
-// The block of a write never exists as a whole: its pieces stay packed, in the ranks' staging or in copies
-// here, and storage assembles a part at a time. The block of a read is loaded whole, and pieces are gathered
-// from it. A read that is made ahead may have several whole records, one after another.
+// A block need not exist as a whole: its pieces stay packed, in the ranks' staging or in copies here, and
+// storage assembles or distributes a part at a time. A read that is made ahead may have several whole
+// records, whose elements are numbered on from one record to the next.
 //
 // The network thread prepares the block, the MPI thread uses its values during the step, and afterwards the
 // network thread answers a read's requests from it.
-class Block final : public ValueSource {
+class Block final : public Pieces {
  public:
   Block(std::shared_ptr<const wire::Call> call, std::shared_ptr<const Route> route, std::uint32_t round,
         proto::Arena& arena);
@@ -30,18 +30,25 @@ class Block final : public ValueSource {
   bool borrow(const Route::Arrival& arrival, const std::byte* values);
   void copy(const Route::Arrival& arrival, const std::byte* values);
 
+  // Takes a piece that came in `payload`. If the block needs no buffer for any piece, it keeps the payload.
+  void receive(const Route::Arrival& arrival, const std::byte* values, const proto::Bytes& payload);
+
   // For a write: call it once the pieces that travel through other aggregators are in the buffer.
   void take_relayed();
 
-  // Allocates a read's buffer. Doing that only now keeps few pages in use, and reuses pages already touched.
+  // For a read, before its step: the piece is to go straight to `room`, which must last until the step is
+  // over. Returns false for a piece of another aggregator's block, which cannot.
+  bool borrow_room(const Route::Arrival& arrival, std::byte* room);
+
+  // Allocates the memory for a read's other pieces. Doing that only now keeps few pages in use, and reuses
+  // pages already touched.
   void begin_step();
 
   void assemble(std::uint64_t first, std::uint64_t count, std::byte* target) const override;
+  void distribute(std::uint64_t first, std::uint64_t count, const std::byte* values) const override;
 
-  // For a read, once the block is loaded. gather_relayed() packs the pieces that travel through other
-  // aggregators, and gather() packs one piece for its rank.
-  void gather_relayed();
-  void gather(const Route::Arrival& arrival, std::byte* packed) const;
+  // After the step of a read: the values of a piece that has no borrowed room.
+  proto::Bytes packed(const Route::Arrival& arrival) const;
 
   // How many of the values that the ranks asked for do not fit the type that they read as.
   std::uint64_t count_out_of_range() const;
@@ -54,10 +61,12 @@ class Block final : public ValueSource {
   const std::shared_ptr<const Route>& route() const { return route_; }
   const Route::Round& plan() const { return *plan_; }
 
-  // The size that the block's credit covers, and the buffer of that size. A write that has borrowed every
-  // piece has no buffer.
+  proto::Range elements() const { return route_->block(round_); }
+
+  // The size that the block's credit covers, and the buffer of that size. A block that has borrowed every
+  // piece may have no buffer.
   std::uint64_t bytes() const { return record_bytes() * proto::records_in(transfer()); }
-  std::byte* buffer(std::size_t record = 0) const { return buffer_.get() + record * record_bytes(); }
+  std::byte* buffer() const { return buffer_.get(); }
 
  private:
   void copy_winners(std::uint32_t segment, const std::byte* values);
@@ -72,7 +81,10 @@ class Block final : public ValueSource {
   std::uint64_t buffer_elements_;
   proto::Arena* arena_;
   proto::Arena::Buffer buffer_;
-  std::vector<const std::byte*> pieces_;  // of a write, in the order of the plan's segments
+  std::vector<const std::byte*> pieces_;               // of a write, in the order of the plan's segments
+  std::vector<std::shared_ptr<const void>> payloads_;  // that some of those lie in
+  std::vector<std::byte*> rooms_;                      // of a read, likewise
+  proto::Arena::Buffer replies_;  // for a read's pieces that come straight from here, but have no room
   std::vector<bool> seen_;
   std::size_t missing_;
 };

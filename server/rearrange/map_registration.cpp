@@ -111,7 +111,8 @@ RegisteredRoute register_map(const AggregatorGroup& group, const wire::Decompose
                              const wire::JobLimits& job_limits, std::vector<Segment> segments,
                              bool home_is_near) {
   const Shape shape = wire::from_wire(call.shape());
-  const Shares shares(shape, call.whole() ? 1 : group.size(), job_limits.round_elements());
+  const Shares shares(shape, call.whole() ? 1 : group.size(),
+                      round_elements(job_limits, enum_of<Rearranger>(call.rearranger())));
   if (call.whole() && shares.rounds() > 1) {
     fail(ErrorCode::connection, "an array of ", describe(shape), " is too large to travel whole");
   }

@@ -35,6 +35,7 @@ void Route::expect(const Segment& segment, std::uint64_t at, std::optional<std::
       .segment = in_block};
   round.senders.push_back(segment.rank);
   round.sent_elements += segment.cells.size();
+  round.least_sent_elements = std::min(round.least_sent_elements, segment.cells.size());
 }
 
 // Makes room for the segment at the end of its round's buffer, and returns where.
@@ -103,7 +104,8 @@ std::array<std::uint64_t, 2> Route::peak_elements() const {
   std::array<std::uint64_t, 2> peak{block(0).size(), block(0).size()};
   for (const auto& [number, round] : rounds_) {
     peak[0] = std::max(peak[0], buffer_elements(number));
-    peak[1] = std::max(peak[1], buffer_elements(number) + round.sent_elements);
+    peak[1] =
+        std::max(peak[1], round.sent_elements + (round.relay_elements > 0 ? buffer_elements(number) : 0));
   }
   return peak;
 }
@@ -135,6 +137,7 @@ wire::RoundMemory Route::round_memory(proto::DecompositionId id) const {
   memory.set_rounds(shares_.rounds());
   memory.set_writing(peak_[0]);
   memory.set_reading(peak_[1]);
+  memory.set_whole(whole());
   return memory;
 }
 

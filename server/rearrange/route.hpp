@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "proto/base/limits.hpp"
 #include "proto/model/shares.hpp"
 #include "proto/wire/messages.hpp"
 #include "server/rearrange/overlaps.hpp"
@@ -52,8 +53,15 @@ class Route {
     std::uint64_t relay_elements = 0;
     std::uint64_t direct_elements = 0;  // of the block's pieces that come straight from their ranks
     std::uint64_t sent_elements = 0;    // of all senders
+    std::uint64_t least_sent_elements = UINT64_MAX;  // of any one piece
     bool holes = true;
     std::vector<WinningPart> winners;  // one for each segment, if they overlap and the lowest rank wins
+
+    // Whether every piece that comes through a socket has a payload to itself, and can be stored from there.
+    bool has_own_payloads(std::size_t width) const {
+      return least_sent_elements >= proto::limits::least_own_payload_bytes / width && winners.empty() &&
+             relay_elements == 0;
+    }
 
     const proto::Selection& written_cells(std::size_t segment) const {
       return winners.empty() ? segments[segment]->cells : winners[segment].cells;

@@ -158,18 +158,15 @@ class PassPlanner {
   bool fits(const RecordPlacement& placement, const std::vector<Move>& moves) const {
     std::map<std::uint32_t, std::uint64_t> added;
     for (const Move& move : moves) {
-      if (!move.travels()) {
-        continue;
+      if (move.travels()) {
+        added[move.writer] += move.elements.size() * placement.width;
       }
-      for (const std::uint32_t aggregator : {move.owner, move.writer}) {
-        std::uint64_t& bytes = added[aggregator];
-        bytes += move.elements.size() * placement.width;
-        if (buffered_[aggregator] + bytes > capacity_) {
-          return false;
-        }
+      if (move.travels() || placement.is_buffered) {
+        added[move.owner] += move.elements.size() * placement.width;
       }
     }
-    return true;
+    return std::ranges::all_of(
+        added, [&](const auto& each) { return buffered_[each.first] + each.second <= capacity_; });
   }
 
   void limit_runs(std::uint64_t run_length, Move& move) {
@@ -191,7 +188,7 @@ class PassPlanner {
       if (placement.is_scattered()) {
         limit_runs(std::min(placement.region->run_length(), placement.record_elements), move);
       }
-      if (move.travels()) {
+      if (move.travels() || placement.is_buffered) {
         const std::uint64_t room = capacity_ / placement.width;
         if (std::max(next_free(move.owner), next_free(move.writer)) >= room) {
           begin_pass();

@@ -30,6 +30,7 @@ struct RecordPlacement {
   std::uint32_t end_round = 1;
   std::optional<std::uint32_t> owner;  // of a whole record, whose `shares` are for a single owner
   bool in_place = false;               // each owner reads its own blocks, whatever the units are
+  bool is_buffered = false;  // even the values that stay on their aggregator pass through its exchange buffer
   std::optional<Planes> planes;  // if set, these are moved in place of rounds, and a Move's round counts them
 
   // For a region that is not the whole record, which is then that of its first element.
@@ -71,7 +72,7 @@ struct Move {
   std::uint32_t owner = 0;
   std::uint32_t writer = 0;
 
-  // Where the values lie in the two exchange buffers, if the owner is not the writer.
+  // Where the values lie in the two exchange buffers, if they pass through those.
   std::uint64_t at_owner = 0;
   std::uint64_t at_writer = 0;
 

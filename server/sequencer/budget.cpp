@@ -2,11 +2,16 @@
 
 #include <algorithm>
 
+#include "proto/model/shares.hpp"
+
 namespace millrace::server {
 namespace {
 
 constexpr std::uint64_t least_window = 4U << 10;
 constexpr std::uint64_t largest_window = 4U << 20;
+
+// Smaller rounds cost more in their pieces than they gain by overlapping each other.
+constexpr std::uint64_t worthwhile_round_elements = 1U << 16;
 
 // A job's reserved bytes must hold a round's block and what the subset rearranger relays: one more block on
 // its way in, and several on their way out if the ranks are unevenly spread.
@@ -35,6 +40,10 @@ std::optional<wire::JobLimits> Budget::admit(proto::JobId job, std::uint32_t ran
   job_limits.set_reserved_bytes(reserved);
   job_limits.set_round_elements(
       std::max<std::uint64_t>(1, reserved / blocks_per_reservation(aggregators_) / sizeof(double)));
+  const std::uint64_t worthwhile = ranks <= proto::most_direct_senders
+                                       ? std::min(reserved / sizeof(double), worthwhile_round_elements)
+                                       : 0;
+  job_limits.set_unrelayed_round_elements(std::max(job_limits.round_elements(), worthwhile));
   job_limits.set_window(std::clamp(reserved / 5 / ranks, least_window, largest_window));
   job_limits.set_root_window(std::clamp(reserved / 5, least_window, largest_window));
   return job_limits;

@@ -21,7 +21,17 @@ constexpr std::uint64_t steps_per_allowance = 3;
 // Ranks get their staging back when a step is over, so steps are kept short.
 constexpr std::uint64_t most_step_bytes = 32U << 20;
 
+std::uint64_t step_bytes(std::uint64_t allowance) {
+  return std::min(allowance / steps_per_allowance, most_step_bytes);
+}
+
 }  // namespace
+
+std::uint64_t Schedule::Load::most_with(const Grant& grant) const {
+  Load more = *this;
+  more.add(grant);
+  return more.most();
+}
 
 void Schedule::on(const wire::Calls& calls) {
   for (const wire::Call& call : calls.calls()) {
@@ -34,7 +44,8 @@ void Schedule::on(const wire::Calls& calls) {
                .frees = std::nullopt,
                .width = size_of(stored_type(call.transfer())),
                .reading = call.transfer().has_read_as(),
-               .records = records_in(call.transfer())};
+               .records = records_in(call.transfer()),
+               .owner = call.transfer().owner()};
     } else if (call.has_free_decomposition()) {
       entry.frees = DecompositionId{call.free_decomposition()};
     } else if (call.has_decompose()) {
@@ -76,7 +87,7 @@ bool Schedule::fail(const Error& error) {
 std::optional<Position> Schedule::grant(std::uint64_t allowance) {
   const Position retired = slowest_.retired;
   for (; !grants_.empty() && grants_.front().position < retired; grants_.pop_front()) {
-    held_ -= grants_.front().bytes;
+    held_.remove(grants_.front());
   }
   const Position before = granted_;
   while (!failure_ && !ungranted_.empty()) {
@@ -98,11 +109,15 @@ std::optional<Position> Schedule::grant(std::uint64_t allowance) {
       const std::uint64_t bytes =
           entry.records * entry.width *
           (entry.reading ? round_memory->second.reading() : round_memory->second.writing());
-      if (!grants_.empty() && held_ + bytes > allowance) {
+      const Grant next{.position = granted_,
+                       .bytes = bytes,
+                       .rounds = rounds,
+                       .owner = round_memory->second.whole() ? std::optional(entry.owner) : std::nullopt};
+      if (!grants_.empty() && held_.most_with(next) > allowance) {
         break;
       }
-      grants_.push_back({.position = granted_, .bytes = bytes, .rounds = rounds});
-      held_ += bytes;
+      grants_.push_back(next);
+      held_.add(next);
     } else if (entry.frees) {
       if (retired.call <= index_of(*entry.frees) && index_of(*entry.frees) < granted_.call) {
         break;  // the decomposition's RoundMemory has not arrived yet
@@ -120,20 +135,19 @@ std::optional<Position> Schedule::grant(std::uint64_t allowance) {
 // Returns the limit of the next step, and the bytes that the step takes. A write that fits the allowance is
 // never cut between steps, so that its chunks reach storage whole.
 std::pair<Position, std::uint64_t> Schedule::next_step_limit(Position ready, std::uint64_t allowance) const {
-  std::uint64_t bytes = 0;
+  Load load;
   for (auto grant = std::ranges::lower_bound(grants_, stepped_, {}, &Grant::position);
        grant != grants_.end() && grant->position < ready; ++grant) {
     const bool fits = grant->bytes <= allowance / grant->rounds;
     const bool first_round = grant->position.round == 0;
-    const bool full =
-        bytes > 0 && bytes + grant->bytes > std::min(allowance / steps_per_allowance, most_step_bytes);
+    const bool full = load.most() > 0 && load.most_with(*grant) > step_bytes(allowance);
     const bool unfinished = grant->position.call == ready.call && !failure_;
     if ((full && (first_round || !fits)) || (unfinished && first_round && fits)) {
-      return {grant->position, bytes};
+      return {grant->position, load.most()};
     }
-    bytes += grant->bytes;
+    load.add(*grant);
   }
-  return {ready, bytes};
+  return {ready, load.most()};
 }
 
 // Takes the accesses of a step that ends at `limit`. Returns false if some must wait for the next step; the
@@ -143,7 +157,7 @@ bool Schedule::take_accesses(std::vector<wire::Access>& accesses, Position& limi
   while (!accesses_.empty() && accesses_.begin()->first <= limit.call) {
     const auto next = accesses_.begin();
     weight += weight_of(next->second) + (next->second.at_home() ? next->second.bytes() : 0);
-    if (weight > std::min(allowance / steps_per_allowance, most_step_bytes) && !accesses.empty()) {
+    if (weight > step_bytes(allowance) && !accesses.empty()) {
       limit = std::max(stepped_, Position{.call = next->first, .round = 0});
       return false;
     }
@@ -163,7 +177,7 @@ std::optional<wire::Step> Schedule::step(std::uint64_t allowance, std::uint64_t 
   const std::uint64_t calls = step_ends_.empty() ? unheld_calls : std::min(unheld_calls, step_ends_.front());
   auto [limit, bytes] = next_step_limit(std::min(slowest_.ready, {.call = calls, .round = 0}), allowance);
   const bool has_large_access = !accesses_.empty() && accesses_.begin()->second.at_home();
-  if (running > 0 && bytes < bytes_worth_queueing && !has_large_access) {
+  if (running > 0 && bytes < std::min(bytes_worth_queueing, step_bytes(allowance) / 2) && !has_large_access) {
     return std::nullopt;
   }
   wire::Step step;

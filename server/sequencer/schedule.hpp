@@ -1,11 +1,14 @@
 // The sequencer's view of one job: how far its ranks may send, and how far the aggregators may go.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <deque>
 #include <map>
 #include <optional>
 #include <vector>
 
+#include "proto/model/shares.hpp"
 #include "proto/wire/messages.hpp"
 
 namespace millrace::server {
@@ -37,7 +40,7 @@ class Schedule {
   // `unheld_calls` calls.
   std::optional<wire::Step> step(std::uint64_t allowance, std::uint64_t unheld_calls);
 
-  std::uint64_t held() const { return held_; }
+  std::uint64_t held() const { return held_.most(); }
   bool ending() const { return last_call_ || failure_; }
   bool in_step() const { return slowest_.steps != steps_; }
   bool over() const { return closed_ && slowest_.steps == steps_; }
@@ -50,11 +53,30 @@ class Schedule {
     std::uint64_t width = 0;
     bool reading = false;
     std::uint64_t records = 1;
+    std::uint32_t owner = 0;
   };
   struct Grant {
     proto::Position position;
     std::uint64_t bytes = 0;
     std::uint32_t rounds = 1;
+    std::optional<std::uint32_t> owner;  // of a whole record; without one, every aggregator holds the bytes
+  };
+
+  // The bytes that some grants take on the aggregators.
+  class Load {
+   public:
+    void add(const Grant& grant) { part_for(grant) += grant.bytes; }
+    void remove(const Grant& grant) { part_for(grant) -= grant.bytes; }
+    std::uint64_t most() const { return everywhere_ + std::ranges::max(by_owner_); }
+    std::uint64_t most_with(const Grant& grant) const;
+
+   private:
+    std::uint64_t& part_for(const Grant& grant) {
+      return grant.owner ? by_owner_.at(*grant.owner % by_owner_.size()) : everywhere_;
+    }
+
+    std::uint64_t everywhere_ = 0;
+    std::array<std::uint64_t, proto::owners_of_whole_records(UINT32_MAX)> by_owner_{};
   };
 
   bool take_accesses(std::vector<wire::Access>& accesses, proto::Position& limit, std::uint64_t allowance);
@@ -73,7 +95,7 @@ class Schedule {
 
   proto::Position granted_;
   proto::Position stepped_;
-  std::uint64_t held_ = 0;
+  Load held_;
   std::uint64_t steps_ = 0;
   std::uint64_t accepted_ = 0;  // calls
   std::optional<std::uint64_t> last_call_;

@@ -105,7 +105,7 @@ proto::Definition definition_of(const proto::Schema& schema, const Json& line) {
 }
 
 // Gives out a record's values as the ranks' pieces would, and counts what it is asked for.
-class CountingSource final : public ValueSource {
+class CountingSource final : public Pieces {
  public:
   CountingSource(std::string_view values, std::size_t width) : values_(values), width_(width) {}
 
@@ -114,6 +114,10 @@ class CountingSource final : public ValueSource {
     const std::scoped_lock lock(mutex_);
     total_ += bytes;
     largest_ = std::max<std::uint64_t>(largest_, bytes);
+  }
+
+  void distribute(std::uint64_t, std::uint64_t, const std::byte*) const override {
+    throw std::logic_error("a write has changed its pieces");
   }
 
   // Collective, and in bytes.
@@ -284,7 +288,7 @@ class StorageWorker {
       if (line.value("source", false)) {
         for (ValueRun& value_run : mine) {
           value_run.data = nullptr;
-          value_run.source = &source;
+          value_run.pieces = &source;
         }
       }
       writing ? file.write(ids, mine) : file.read(ids, mine);

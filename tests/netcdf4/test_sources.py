@@ -1,4 +1,4 @@
-"""Values that storage assembles from a ValueSource, as it needs them."""
+"""Values that storage assembles from a Pieces, as it needs them."""
 
 import unittest
 

@@ -68,9 +68,6 @@ Routes lay_routes(const proto::Shape& shape, const proto::Shares& shares,
 void relay(const std::vector<server::Block*>& blocks, Towards towards) {
   for (std::uint32_t owner = 0; owner < blocks.size(); ++owner) {
     server::Block& block = *blocks[owner];
-    if (towards == Towards::homes) {
-      block.gather_relayed();
-    }
     for (const Route::Relay& near : block.plan().homes) {
       const std::vector<Route::Relay>& relays = blocks[near.peer]->plan().owners;
       const auto far = std::ranges::find(relays, owner, &Route::Relay::peer);
@@ -94,6 +91,16 @@ std::string assembled(const server::Block& block, proto::Range elements, Dice& d
     values.append(reinterpret_cast<const char*>(part.data()), part.size());
   }
   return values;
+}
+
+void distribute(const server::Block& block, std::size_t record, std::string_view values, Dice& dice) {
+  const proto::Range all = block.elements();
+  for (std::uint64_t done = 0, count = 0; done < all.size(); done += count) {
+    count = 1 + dice.below(all.size() - done);
+    const auto bytes = std::as_bytes(std::span(values)).subspan(done * block.width(), count * block.width());
+    const std::vector part(bytes.begin(), bytes.end());  // exactly, for the sanitizers
+    block.distribute(all.begin + record * all.size() + done, count, part.data());
+  }
 }
 
 }  // namespace millrace::test

@@ -31,4 +31,7 @@ void relay(const std::vector<server::Block*>& blocks, Towards towards);
 // The values of a written block, assembled in parts of any length.
 std::string assembled(const server::Block& block, proto::Range elements, Dice& dice);
 
+// Gives a read's block the values of one of its records, in parts of random sizes.
+void distribute(const server::Block& block, std::size_t record, std::string_view values, Dice& dice);
+
 }  // namespace millrace::test

@@ -179,9 +179,12 @@ struct Routed {
     std::vector<Block*> made;
     for (const auto& route : routes) {
       made.push_back(&all_blocks.emplace_back(call, route, round, arena));
-      made.back()->begin_step();
     }
     return made;
+  }
+
+  Block& block_of(const Segment& segment, const std::vector<Block*>& blocks) const {
+    return *blocks[subset ? homes[segment.rank] : segment.owner];
   }
 
   // Calls `visit(block, arrival, packed)` for each piece of the round, where it arrives.
@@ -189,7 +192,7 @@ struct Routed {
   void for_each_piece(std::uint32_t round, const std::vector<Block*>& blocks, Visit visit) {
     for (auto& [segment, packed] : pieces) {
       if (segment.round == round) {
-        Block& block = *blocks[subset ? homes[segment.rank] : segment.owner];
+        Block& block = block_of(segment, blocks);
         const auto bytes = static_cast<std::uint32_t>(packed.size() * 8);
         visit(block, block.note(segment.rank, {.segment = segment.index, .bytes = bytes}), packed);
       }
@@ -221,6 +224,13 @@ TEST(Routes, CarryEveryElementToItsBlockAndBack) {
     for (std::uint32_t round = 0; round < routed.shares.rounds(); ++round) {
       const std::vector<Block*> written = routed.blocks(round, false);
       const std::vector<Block*> read = routed.blocks(round, true);
+      std::map<const Indices*, std::pair<const Route::Arrival*, Indices>>
+          replies;  // with room, if it is lent
+      routed.for_each_piece(round, read, [&](Block& block, const Route::Arrival& arrival, Indices& packed) {
+        Indices room(packed.size());
+        const bool is_lent = dice.one_in(2) && block.borrow_room(arrival, raw(room));
+        replies[&packed] = {&arrival, is_lent ? std::move(room) : Indices()};
+      });
       routed.for_each_piece(
           round, written, [&](Block& block, const Route::Arrival& arrival, Indices& packed) {
             dice.one_in(2) ? block.copy(arrival, raw(packed)) : void(block.borrow(arrival, raw(packed)));
@@ -234,14 +244,20 @@ TEST(Routes, CarryEveryElementToItsBlockAndBack) {
         ASSERT_TRUE(!route.overlap() && written[owner]->complete());
         ASSERT_LE(route.buffer_elements(round), route.peak_elements()[0]);
         ASSERT_TRUE(assembled(*written[owner], block, dice) == wanted);
-        wanted.copy(reinterpret_cast<char*>(read[owner]->buffer()), wanted.size());
+        read[owner]->begin_step();
+        distribute(*read[owner], 0, wanted, dice);
       }
       relay(read, Towards::homes);
-      routed.for_each_piece(round, read, [](Block& block, const Route::Arrival& arrival, Indices& packed) {
-        Indices reply(packed.size());
-        block.gather(arrival, raw(reply));
-        ASSERT_EQ(reply, packed);
-      });
+      for (const auto& [segment, packed] : routed.pieces) {
+        if (segment.round == round) {
+          auto& [arrival, reply] = replies.at(&packed);
+          if (reply.empty()) {
+            reply.resize(packed.size());
+            std::ranges::copy(routed.block_of(segment, read).packed(*arrival).view, raw(reply));
+          }
+          ASSERT_EQ(reply, packed);
+        }
+      }
     }
   });
 }

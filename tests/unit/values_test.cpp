@@ -91,6 +91,25 @@ TEST(Selection, CopiesLikeALoopOverItsCellsAtAnyAlignment) {
   });
 }
 
+TEST(Selection, GathersInPartsWhatItGathersAtOnceEvenIfCellsRepeat) {
+  for_each_seed(200, [](Dice& dice) {
+    Cells cells;
+    const Selection selection = random_selection(dice, 0, cells);
+    const auto width = dice.pick<std::size_t>({1, 2, 4, 8});
+    std::string buffer = dice.bytes(selection.end() * width);
+    std::string at_once(cells.size() * width, '\0');
+    std::string in_parts = at_once;
+    selection.gather(bytes_of(buffer), bytes_of(at_once), width);
+    for (std::uint64_t first = 0, count = 0; first < selection.end(); first += count) {
+      count = 1 + dice.below(selection.end() - first);
+      std::string part = buffer.substr(first * width, count * width);
+      selection.gather_within({.begin = first, .end = first + count}, bytes_of(part), bytes_of(in_parts),
+                              width);
+    }
+    ASSERT_EQ(in_parts, at_once);
+  });
+}
+
 TEST(Selection, KeepsARegularMapAsOneRunAndAnIrregularOneAsOffsets) {
   SelectionBuilder regular;
   SelectionBuilder irregular;

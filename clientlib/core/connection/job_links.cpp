@@ -20,12 +20,20 @@ JobLinks::JobLinks(Joined joined, const Settings& settings, Signals& signals)
 }
 
 void JobLinks::schedule_send(bool urgent) {
-  constexpr std::chrono::milliseconds gathering_delay(20);
-  const bool at_once = urgent || outbox_.pieces().bytes() >= unsent_bytes_ + urgent_bytes_;
-  if (at_once ? send_at_ != Instant() : !send_at_) {
-    send_at_ = at_once ? Instant() : Instant::clock::now() + gathering_delay;
+  const bool is_news = plan_send(urgent);
+  if (is_news) {
     signals_->wakeup.notify();
   }
+}
+
+bool JobLinks::plan_send(bool urgent) {
+  constexpr std::chrono::milliseconds gathering_delay(20);
+  const bool at_once = urgent || outbox_.pieces().bytes() >= unsent_bytes_ + urgent_bytes_;
+  const bool is_news = at_once ? send_at_ != Instant() : !send_at_;
+  if (is_news) {
+    send_at_ = at_once ? Instant() : Instant::clock::now() + gathering_delay;
+  }
+  return is_news;
 }
 
 void JobLinks::pass_on_close_news() {
@@ -52,8 +60,9 @@ std::chrono::milliseconds JobLinks::send(std::vector<zmq::pollitem_t>& items) {
       send_at_ ? std::chrono::ceil<std::chrono::milliseconds>(*send_at_ - now) : home.interval();
   const bool leaves = !left_ && outbox_.said_goodbye() && outgoing.empty() && !send_at_ && home.settled();
   left_ = left_ || leaves;
+  const bool is_awaited = leaves || (!outgoing.empty() && signals_->awaiting_sends > 0);
   lock.unlock();
-  if (leaves || !outgoing.empty()) {
+  if (is_awaited) {
     signals_->outbox_changed.notify_all();
   }
   for (const auto& [aggregator, message] : outgoing) {

@@ -13,7 +13,8 @@ namespace millrace::client {
 struct Signals {
   std::mutex mutex;
   std::condition_variable outbox_changed;
-  proto::WakeupEvent wakeup;  // of the messaging thread
+  std::size_t awaiting_sends = 0;  // threads whose wait may end when something is sent
+  proto::WakeupEvent wakeup;       // of the messaging thread
 };
 
 // Each job has links of its own, so a link that fails or is cut off ends no other job.
@@ -29,6 +30,10 @@ class JobLinks {
   // Sends at once if it is urgent or an eighth of the staging has been filled since the last send, and
   // otherwise after a short delay in which more calls can gather.
   void schedule_send(bool urgent);
+
+  // The same, but the caller is to wake the messaging thread if this returns true. It does that best without
+  // the mutex, which that thread takes first.
+  [[nodiscard]] bool plan_send(bool urgent);
 
   // Brings `own_closes` up to date, before the model can hear of the same events.
   void pass_on_close_news();

@@ -17,6 +17,22 @@ using Clock = std::chrono::steady_clock;
 constexpr auto spill_after = 200ms;
 constexpr auto callback_interval = 100ms;
 
+// While it lives, the messaging thread tells of what it sends, and not only of what it receives. It needs the
+// mutex.
+class SendAwaited {
+ public:
+  SendAwaited(Signals& signals, bool counts) : signals_(signals), count_(counts ? 1 : 0) {
+    signals_.awaiting_sends += count_;
+  }
+  SendAwaited(const SendAwaited&) = delete;
+  SendAwaited& operator=(const SendAwaited&) = delete;
+  ~SendAwaited() { signals_.awaiting_sends -= count_; }
+
+ private:
+  Signals& signals_;
+  std::size_t count_;
+};
+
 struct Memberships {
   std::mutex mutex;
   std::map<Membership*, pid_t> processes;
@@ -76,13 +92,17 @@ Staging& Membership::staging() {
 }
 
 void Membership::post(Urgency urgency, Visitor<void> change) {
+  bool wakes = false;
   with_outbox([&](Outbox& outbox) {
     if (const auto& failure = outbox.failure()) {
       throw Error(*failure);
     }
     change(outbox);
-    links_->schedule_send(urgency == Urgency::now);
+    wakes = urgency != Urgency::with_next && links_->plan_send(urgency == Urgency::now);
   });
+  if (wakes) {
+    thread_->signals().wakeup.notify();
+  }
 }
 
 void Membership::with_outbox(Visitor<void> visit) {
@@ -134,10 +154,15 @@ void Membership::wait(Visitor<bool> ready, Awaited awaited) {
       }
       last_spill_request = wait_began;
     }
-    if (outbox.has_unsent()) {
-      links_->schedule_send(true);
+    const bool wakes = outbox.has_unsent() && links_->plan_send(true);
+    if (wakes) {
+      lock.unlock();
+      thread_->signals().wakeup.notify();
+      lock.lock();
+    } else {
+      const SendAwaited counted(thread_->signals(), awaited != Awaited::result);
+      thread_->signals().outbox_changed.wait_for(lock, callback_interval);
     }
-    thread_->signals().outbox_changed.wait_for(lock, callback_interval);
     (awaited == Awaited::staging ? awaiting_staging_ : awaiting_results_) += Clock::now() - wait_began;
     if (settings_.while_waiting && Clock::now() - last_callback >= callback_interval) {
       call_back(lock);
@@ -186,6 +211,7 @@ void Membership::leave(bool finished, std::chrono::milliseconds timeout) {
     return;
   }
   left_ = true;
+  std::optional<SendAwaited> counted(std::in_place, thread_->signals(), true);
   if (!finished && !outbox.ended()) {
     outbox.call(leave_call(false));
     links_->schedule_send(true);
@@ -204,6 +230,7 @@ void Membership::leave(bool finished, std::chrono::milliseconds timeout) {
                           [&] { return links_->has_left(); });
   outbox.give_up_closes({ErrorCode::connection, "the job was left before its files were stored"});
   links_->pass_on_close_news();
+  counted.reset();
   lock.unlock();
   const ReentryGuard unguarded(nullptr);
   thread_->give_up_place(settings_.job);

@@ -35,8 +35,9 @@ class Visitor {
 class Membership {
  public:
   // Every message wakes several threads, so with `soon` calls collect for some milliseconds and travel as one
-  // parcel. They are sent earlier if the model waits or has written much.
-  enum class Urgency : std::uint8_t { soon, now };
+  // parcel. They are sent earlier if the model waits or has written much. `with_next` is for a caller that
+  // goes on to wait, or to post again.
+  enum class Urgency : std::uint8_t { with_next, soon, now };
 
   enum class Awaited : std::uint8_t { result, staging, result_with_staging };
 

@@ -58,27 +58,43 @@ void Outbox::track_request(const wire::Call& request, std::uint64_t call) {
   }
 }
 
-Outbox::Stamp Outbox::call(wire::Call request) {
-  const Stamp stamp{.call = calls_made_++, .fingerprint = fingerprint(request)};
-  track_request(request, stamp.call);
-  const bool background = is_background(request);
-  const bool follows_pieces = background || request.has_leave();
+// Makes the next call on a rank other than 0.
+Outbox::Stamp Outbox::confirm(std::uint64_t fingerprint, bool follows_pieces) {
   const int gathered =
       control_.empty() || follows_pieces ? 0 : control_.back().body.fingerprints().values_size();
-  if (rank_ == 0) {
-    request.set_fingerprint(stamp.fingerprint);
-    wire::Calls& calls = *enqueue(weight_of(request)).mutable_calls();
-    *calls.add_calls() = std::move(request);
-  } else {
-    wire::Body& body = gathered > 0 && gathered < most_fingerprints ? control_.back().body : enqueue(0);
-    body.mutable_fingerprints()->add_values(stamp.fingerprint);
-    has_news_ = true;
-  }
+  wire::Body& body = gathered > 0 && gathered < most_fingerprints ? control_.back().body : enqueue(0);
+  body.mutable_fingerprints()->add_values(fingerprint);
   control_.back().follows_pieces = follows_pieces;
-  if (background) {
+  has_news_ = true;
+  return {.call = calls_made_++, .fingerprint = fingerprint};
+}
+
+Outbox::Stamp Outbox::call(wire::Call request) {
+  const Stamp stamp{.call = calls_made_, .fingerprint = fingerprint(request)};
+  track_request(request, stamp.call);
+  if (is_background(request)) {
     closes_.push_back(stamp.call);
   }
+  const bool follows_pieces = is_background(request) || request.has_leave();
+  if (rank_ != 0) {
+    return confirm(stamp.fingerprint, follows_pieces);
+  }
+  request.set_fingerprint(stamp.fingerprint);
+  wire::Calls& calls = *enqueue(weight_of(request)).mutable_calls();
+  *calls.add_calls() = std::move(request);
+  control_.back().follows_pieces = follows_pieces;
+  ++calls_made_;
   return stamp;
+}
+
+Outbox::Stamp Outbox::call(const wire::Transfer& transfer) {
+  if (rank_ == 0) {
+    return call(call_of(transfer));
+  }
+  if (transfer.has_read_as()) {
+    reads_.begin(calls_made_);
+  }
+  return confirm(fingerprint(transfer), false);
 }
 
 // The parts of a map have weight 0, so a full window does not hold them back: the server can carry out
@@ -141,11 +157,7 @@ void Outbox::ask_spill() {
 }
 
 Arena::Buffer Outbox::try_room_outside_staging(std::size_t bytes) const {
-  if (!pieces_.empty() || lends_staging()) {
-    return nullptr;
-  }
-  const std::shared_ptr<std::byte[]> room(new std::byte[bytes]);
-  return {room, room.get()};
+  return !pieces_.empty() || lends_staging() ? nullptr : room_outside_staging(bytes);
 }
 
 // An End comes after the job's last step on every aggregator. None answers a request after that: either the

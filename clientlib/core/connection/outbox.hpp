@@ -44,6 +44,7 @@ class Outbox {
 
   // Queueing, for the model's thread.
   Stamp call(wire::Call request);
+  Stamp call(const wire::Transfer& transfer);  // only rank 0 copies it
   Stamp decompose(wire::Decompose request, const std::vector<proto::Segment>& segments,
                   std::uint32_t aggregators);
   void access(wire::Access access, proto::Arena::Buffer room = {});  // one at home has its room and offset
@@ -100,6 +101,7 @@ class Outbox {
 
   wire::Body& enqueue(std::uint64_t weight);  // returns the message, to be filled in
   wire::Body& send_home();                    // likewise
+  Stamp confirm(std::uint64_t fingerprint, bool follows_pieces);
   void track_request(const wire::Call& request, std::uint64_t call);
   bool window_allows(const Control& next) const;
   void send_control(Control control);

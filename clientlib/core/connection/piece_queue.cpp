@@ -10,10 +10,7 @@ namespace {
 
 using namespace proto;
 
-// A piece of at least this size is its own payload, and is sent from staging without a copy. Smaller pieces
-// are copied into one payload.
-constexpr std::uint32_t least_uncopied_bytes = 32U << 10;
-constexpr std::size_t most_copied_bytes = 256U << 10;
+constexpr std::size_t most_copied_bytes = 256U << 10;  // into one payload
 
 constexpr int most_parcel_pieces = 4096;
 
@@ -99,7 +96,7 @@ void PieceQueue::add_to_parcel(std::uint32_t aggregator, StagedPiece staged,
   Piece piece = staged.piece;
   const wire::Parcel::Kind kind = staged.reading ? wire::Parcel::REQUESTS : wire::Parcel::WRITTEN;
   const bool in_staging = *peer.shared && staged.in_staging;
-  const bool own_payload = !staged.reading && !in_staging && piece.bytes >= least_uncopied_bytes;
+  const bool own_payload = !staged.reading && !in_staging && piece.bytes >= limits::least_own_payload_bytes;
   bytes_ -= staged.reading ? 0 : piece.bytes;
   if (const auto open = open_parcels_.find(aggregator); open != open_parcels_.end()) {
     const wire::Parcel& parcel = open->second.parcel;

@@ -27,6 +27,17 @@ Staging::Region& Staging::region_of(std::uint32_t owner) {
   return found->second;
 }
 
+// Makes the region's first `bytes` resident. One system call for many pages costs much less than their
+// faults.
+void Staging::warm(Region& region, std::uint64_t bytes) {
+  constexpr std::uint64_t unit = 64U << 10;
+  bytes = std::min(proto::divide_up(bytes, unit) * unit, region.bytes.size());
+  if (bytes > region.warm) {
+    arena_.warm({.begin = region.bytes.begin + region.warm, .end = region.bytes.begin + bytes});
+    region.warm = bytes;
+  }
+}
+
 void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_owner,
                       std::uint64_t most_bytes) {
   const std::lock_guard lock(mutex_);
@@ -35,19 +46,19 @@ void Staging::prepare(const std::map<std::uint32_t, std::uint64_t>& elements_by_
     by_region[&region_of(owner)] += elements;
   }
   for (const auto& [region, elements] : by_region) {
-    const std::uint64_t bytes =
-        std::min({proto::Arena::bytes_to_warm(elements), region->bytes.size(), most_bytes});
-    arena_.warm({.begin = region->bytes.begin + region->warm, .end = region->bytes.begin + bytes});
-    region->warm = std::max(region->warm, bytes);
+    warm(*region, std::min(proto::Arena::bytes_to_warm(elements), most_bytes));
   }
 }
 
 // Allocates below the offset `end`, in `region` if possible. Other regions are used only while the buffer has
 // room to spare. When it is nearly full, all aggregators release room after the same step, and taking the
 // first free room would mix the regions.
-Staging::Buffer Staging::allocate(std::size_t bytes, const Region& region, std::uint64_t end) {
+Staging::Buffer Staging::allocate(std::size_t bytes, Region& region, std::uint64_t end) {
   Buffer room =
       arena_.try_allocate(bytes, {.begin = region.bytes.begin, .end = std::min(region.bytes.end, end)});
+  if (const std::optional<std::uint64_t> offset = arena_.offset_of(room)) {
+    warm(region, *offset + bytes - region.bytes.begin);
+  }
   if (room || arena_.used() > arena_.capacity() / 8 * 7) {
     return room;
   }
@@ -55,7 +66,7 @@ Staging::Buffer Staging::allocate(std::size_t bytes, const Region& region, std::
 }
 
 // If there is no room, drops the partly used pools, which may be all that holds it, and tries again.
-Staging::Buffer Staging::allocate_unpooled(std::size_t bytes, const Region& region, std::uint64_t end) {
+Staging::Buffer Staging::allocate_unpooled(std::size_t bytes, Region& region, std::uint64_t end) {
   Buffer room = allocate(bytes, region, end);
   if (room) {
     return room;

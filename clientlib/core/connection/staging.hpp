@@ -38,18 +38,24 @@ class Staging {
  private:
   struct Region {
     proto::Range bytes;
-    std::uint64_t warm = 0;  // bytes at its beginning that prepare() has made resident
+    std::uint64_t warm = 0;  // bytes at its beginning that have been made resident
     Buffer pool;             // one allocation, from which small pieces are cut
     std::size_t pool_used = 0;
   };
 
   Region& region_of(std::uint32_t owner);
-  Buffer allocate(std::size_t bytes, const Region& region, std::uint64_t end);
-  Buffer allocate_unpooled(std::size_t bytes, const Region& region, std::uint64_t end);
+  void warm(Region& region, std::uint64_t bytes);
+  Buffer allocate(std::size_t bytes, Region& region, std::uint64_t end);
+  Buffer allocate_unpooled(std::size_t bytes, Region& region, std::uint64_t end);
 
   proto::Arena arena_;
   std::mutex mutex_;  // for the regions
   std::map<std::uint32_t, Region> regions_;
 };
+
+inline Staging::Buffer room_outside_staging(std::size_t bytes) {
+  const std::shared_ptr<std::byte[]> room(new std::byte[bytes]);
+  return {room, room.get()};
+}
 
 }  // namespace millrace::client

@@ -10,7 +10,7 @@ using client::Membership;
 using client::Outbox;
 
 Fetch::Fetch(const wire::Transfer& call, const DecompositionState& map)
-    : call_(call), map_(map), stamp_(map.job->call(proto::call_of(call))) {
+    : call_(call), map_(map), stamp_(map.job->call(call)) {
   map.job->membership().with_outbox(
       [&](Outbox& outbox) { result_ = outbox.reads().expect(stamp_.call, map.segments.size()); });
 }
@@ -51,7 +51,8 @@ std::optional<Error> Fetch::receive(const std::function<void(Replies)>& unpack) 
           over = result_->over;
           return over || !replies.empty();
         },
-        Membership::Awaited::result_with_staging);
+        requested_ == map_.segments.size() ? Membership::Awaited::result
+                                           : Membership::Awaited::result_with_staging);
     unpack(replies);
     unpacked_ += replies.size();
   }

@@ -11,7 +11,8 @@ class Fetch {
  public:
   using Replies = std::span<const client::ReadResult::Reply>;
 
-  // Makes the call. `call` and `map` must outlive this object.
+  // Makes the call, which leaves when the rank next waits or posts. `call` and `map` must outlive this
+  // object.
   Fetch(const wire::Transfer& call, const DecompositionState& map);
 
   // Requests every piece, without waiting for replies. The result may be kept until the model wants it.

@@ -136,7 +136,7 @@ proto::Bytes numbers_of(FileState& file, VariableId id, const proto::Slab& part,
     return get_from_server(file, id, part, callers);
   }
   if (callers == Callers::all) {
-    file.job->note_cached(get_all_call(file, id, part), file.schema[id].name);
+    file.job->note_cached(proto::fingerprint(get_all_call(file, id, part)), file.schema[id].name);
   }
   if (file.job->is_opened_for_writing(file.id)) {
     return get_from_server(file, id, part, Callers::one);

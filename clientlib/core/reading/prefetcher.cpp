@@ -18,6 +18,12 @@ using proto::VariableId;
 constexpr std::uint64_t allowance_per_miss = 2U << 20;
 constexpr std::uint64_t most_allowance = 32U << 20;
 
+// For a model whose order is known. Going further ahead would only take more pages, on the ranks and on the
+// aggregators that map them.
+constexpr std::uint64_t file_bytes_ahead_per_aggregator = 32U << 20;
+constexpr std::uint64_t ample_bytes_ahead =
+    4U << 20;  // on a rank; beyond it, half the cache is left to other files
+
 constexpr std::uint64_t least_file_bytes = 256;  // the least that one guess takes from the allowance
 constexpr std::uint64_t reads_between_sweeps = 32;
 
@@ -52,9 +58,8 @@ std::uint64_t cost_of(DecompositionState& map, Type type) {
 // type share a call.
 class FetchPlan {
  public:
-  // Records that are `in_order` will be read one after another. With `may_drop`, older ones make way.
-  FetchPlan(FileState& file, bool in_order, bool may_drop)
-      : file_(file), cache_(file.job->read_cache), in_order_(in_order), may_drop_(may_drop) {
+  // With `may_drop`, older ones make way.
+  FetchPlan(FileState& file, bool may_drop) : file_(file), cache_(file.job->read_cache), may_drop_(may_drop) {
     cache_.begin_plan();
   }
 
@@ -118,14 +123,13 @@ class FetchPlan {
     const std::uint64_t elements = std::max(
         {map.shares.elements(), *map.most_rank_elements * file_.job->settings.size, std::uint64_t{1}});
     return std::min({proto::limits::records_per_read, proto::limits::piece_bytes / cost,
-                     cache_.budget() / (in_order_ ? 8 : 512) / cost,
-                     file_.job->membership().job_limits().round_elements() / elements,
+                     cache_.budget() / 8 / cost,
+                     file_.job->membership().job_limits().reserved_bytes() / 2 / (elements * size_of(type)),
                      most_file_bytes / std::max<std::uint64_t>(1, map.shares.elements() * size_of(type))});
   }
 
   FileState& file_;
   client::ReadCache& cache_;
-  bool in_order_;
   bool may_drop_;
   std::vector<Planned> calls_;
 };
@@ -189,8 +193,15 @@ bool Prefetcher::can_guess_during(const wire::Transfer& read, DecompositionState
 void Prefetcher::guess(bool may_drop) {
   client::ReadCache& cache = file_.job->read_cache;
   const bool regular = order_.is_regular();
-  FetchPlan plan(file_, regular, may_drop);
+  if (!regular && !cache.has_room(cache.budget() / 8)) {
+    return;  // so that guesses share their calls
+  }
+  const std::uint64_t most_ahead =
+      std::max(cache.budget() / 2, std::min(cache.budget() / 4 * 3, ample_bytes_ahead));
+  const std::uint64_t most_file_bytes = file_bytes_ahead_per_aggregator * file_.job->aggregators;
+  FetchPlan plan(file_, may_drop);
   std::uint64_t ahead = 0;
+  std::uint64_t file_bytes = 0;
   std::uint64_t records = 0;
   order_.foresee([&](RecordId record) {
     const Use& use = uses_[index_of(record.variable)];
@@ -202,7 +213,8 @@ void Prefetcher::guess(bool may_drop) {
     if (cost > cache.budget()) {
       return !regular;
     }
-    if (regular && ahead > 0 && ahead + cost > cache.budget() / 2) {
+    if (regular && ((records > 0 && ahead + cost > most_ahead) ||
+                    (records > 1 && file_bytes >= most_file_bytes && ahead >= ample_bytes_ahead / 2))) {
       return false;
     }
     const bool is_cached = cache.want({.file = file_.id, .decomposition = use.map->id, .record = record});
@@ -214,6 +226,7 @@ void Prefetcher::guess(bool may_drop) {
       allowance_ -= use.file_bytes;
     }
     ahead += cost;
+    file_bytes += use.file_bytes;
     ++records;
     return true;
   });
@@ -231,7 +244,8 @@ void Prefetcher::note_read(const wire::Transfer& read, const Map& map, bool fore
   }
   order_.note(proto::record_at(read, 0));
   const std::uint64_t bytes = uses_[read.variable()].file_bytes;
-  allowance_ = std::min(allowance_, most_allowance) + (foreseen ? 4 * bytes : 2 * bytes + allowance_per_miss);
+  allowance_ = std::min(allowance_, std::max(most_allowance, 16 * bytes)) +
+               (foreseen ? 4 * bytes : 2 * bytes + allowance_per_miss);
   if (!foreseen || reads_until_guess_ <= 1) {
     guess(!foreseen && order_.is_regular());
   } else {
@@ -241,7 +255,7 @@ void Prefetcher::note_read(const wire::Transfer& read, const Map& map, bool fore
 
 void Prefetcher::prefetch(const Map& map, std::optional<std::uint64_t> record) {
   client::ReadCache& cache = file_.job->read_cache;
-  FetchPlan plan(file_, true, true);
+  FetchPlan plan(file_, true);
   for (std::uint32_t number = 0; number < uses_.size() && !stopped_; ++number) {
     const RecordId wanted{.variable = VariableId{number}, .record = record.value_or(0)};
     if (file_.schema.has_records(wanted.variable) != record.has_value() ||

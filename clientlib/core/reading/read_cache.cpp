@@ -1,6 +1,7 @@
 #include "clientlib/core/reading/read_cache.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace millrace::client {
 namespace {
@@ -9,6 +10,28 @@ ReadCache::Key key_of(const wire::Transfer& call, std::size_t place) {
   return {.file = proto::FileId{call.file()},
           .decomposition = proto::DecompositionId{call.decomposition()},
           .record = proto::record_at(call, place)};
+}
+
+void add_further(wire::Transfer& call, proto::RecordId record) {
+  call.add_further(index_of(record.variable));
+  call.add_further(record.record);
+}
+
+// A copy that has only those of the result's `records` that are at `places`.
+std::shared_ptr<const ReadResult> part_of(const ReadResult& result, std::size_t records,
+                                          std::span<const std::size_t> places,
+                                          const std::function<proto::Arena::Buffer(std::size_t)>& allocate) {
+  const auto part = std::make_shared<ReadResult>(ReadResult{.failure = result.failure, .over = true});
+  for (const ReadResult::Reply& reply : result.replies) {
+    const std::size_t bytes = reply.values.view.size() / records;
+    const proto::Arena::Buffer room = allocate(bytes * places.size());
+    for (std::size_t i = 0; bytes > 0 && i < places.size(); ++i) {
+      std::memcpy(room.get() + i * bytes, &reply.values.view[places[i] * bytes], bytes);
+    }
+    part->replies.push_back(
+        {.segment = reply.segment, .values = {.view = {room.get(), bytes * places.size()}}, .room = room});
+  }
+  return part;
 }
 
 }  // namespace
@@ -41,8 +64,7 @@ ReadCache::BundleRef ReadCache::add(wire::Transfer call, std::uint64_t record_co
 }
 
 void ReadCache::extend(BundleRef bundle, proto::RecordId record) {
-  bundle->call.add_further(index_of(record.variable));
-  bundle->call.add_further(record.record);
+  add_further(bundle->call, record);
   enter_last_record(bundle);
 }
 
@@ -56,8 +78,37 @@ std::optional<ReadCache::Record> ReadCache::take(const Key& key) {
   --bundle->unread;
   if (bundle->unread == 0) {
     erase(bundle);
+  } else {
+    record.rest = bundle;
   }
   return record;
+}
+
+void ReadCache::compact(BundleRef bundle, const std::function<proto::Arena::Buffer(std::size_t)>& allocate) {
+  const std::size_t records = proto::records_in(bundle->call);
+  if (has_room(budget_ / 2) || bundle->unread > records - proto::divide_up(records, 4)) {
+    return;
+  }
+  const wire::Transfer before = bundle->call;
+  std::vector<std::size_t> places;
+  bundle->call.clear_further();
+  for (std::size_t place = 0; place < records; ++place) {
+    const Key key = key_of(before, place);
+    const auto entry = unread_.find(key);
+    if (entry == unread_.end() || entry->second.bundle != bundle) {
+      continue;
+    }
+    if (places.empty()) {
+      bundle->call.set_variable(index_of(key.record.variable));
+      bundle->call.set_record(key.record.record);
+    } else {
+      add_further(bundle->call, key.record);
+    }
+    entry->second.place = places.size();
+    places.push_back(place);
+  }
+  bundle->result = part_of(*bundle->result, records, places, allocate);
+  used_ -= bundle->record_cost * (records - places.size());
 }
 
 // A record that has been read may be here again, in a later bundle.

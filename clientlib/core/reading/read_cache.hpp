@@ -1,6 +1,7 @@
 // What a job has asked for before the model reads it: records, and the whole values of small variables.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory_resource>
 #include <unordered_map>
@@ -21,7 +22,8 @@ class ReadCache {
     bool operator==(const Key&) const = default;
   };
 
-  // The records of one call. They arrive together, and keep their room until the last is read.
+  // The records of one call. They arrive together, and keep their room until the last is read, or until
+  // compact().
   struct Bundle {
     wire::Transfer call;
     std::shared_ptr<const ReadResult> result;  // null until the call is made
@@ -33,8 +35,9 @@ class ReadCache {
 
   struct Record {
     std::shared_ptr<const ReadResult> result;
-    std::size_t place = 0;  // among the records of its call
-    Type read_as{};         // the type for which the server checks the range of its values
+    std::size_t place = 0;          // among the records of its call
+    Type read_as{};                 // the type for which the server checks the range of its values
+    std::optional<BundleRef> rest;  // its bundle, if that has unread records
   };
 
   void set_budget(std::uint64_t budget) { budget_ = budget; }
@@ -50,6 +53,10 @@ class ReadCache {
   void extend(BundleRef bundle, proto::RecordId record);
 
   std::optional<Record> take(const Key& key);
+
+  // If room is short and a quarter of the bundle has been read, moves its other records into less. Its result
+  // must be over.
+  void compact(BundleRef bundle, const std::function<proto::Arena::Buffer(std::size_t bytes)>& allocate);
 
   // Whole variables stay until their file is dropped, and may take a quarter of the budget.
   bool can_keep(std::uint64_t bytes) const { return kept_bytes_ + bytes <= budget_ / 4 && has_room(bytes); }

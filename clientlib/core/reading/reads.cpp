@@ -8,6 +8,9 @@ namespace {
 
 using detail::Fetch;
 
+// A larger array would not stay in its core's cache until the model uses it.
+constexpr std::size_t least_streamed_bytes = 1U << 20;
+
 // One call of Variable::read.
 class Read {
  public:
@@ -56,7 +59,9 @@ std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& ea
                                   proto::default_fill(values_.type));
     packed = scratch_.data();
   }
-  each.local.scatter(packed, static_cast<std::byte*>(values_.data), width);
+  each.local.scatter(
+      packed, static_cast<std::byte*>(values_.data), width,
+      values_.count * width >= least_streamed_bytes ? proto::Stores::streaming : proto::Stores::cached);
   return out_of_range;
 }
 
@@ -122,7 +127,13 @@ bool Read::from_cache() {
       !proto::always_fits(stored_type_, values_.type)) {
     return false;
   }
-  job_.note_cached(proto::call_of(call_), call_.name(), proto::record_of(call_));
+  job_.note_cached(proto::fingerprint(call_), call_.name(), proto::record_of(call_));
+  if (record->rest && !prefetcher_->is_in_order()) {
+    job_.read_cache.compact(*record->rest, [&](std::size_t bytes) {
+      const proto::Arena::Buffer room = job_.membership().staging().try_cache_room(bytes, 0);
+      return room ? room : client::room_outside_staging(bytes);
+    });
+  }
   prefetcher_->note_read(call_, map_, true);
   if (job_.is_opened_for_writing(file_->id)) {
     read_again();

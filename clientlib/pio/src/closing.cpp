@@ -1,6 +1,7 @@
 #include "closing.hpp"
 
 #include "clientlib/guard/background.hpp"
+#include "transfers.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -41,6 +42,7 @@ void sync(PioFile& file) {
 }
 
 void close(PioFile& file) try {
+  share_attributes(file);  // the ranks may open the file again with the definitions that they have
   if (goes_to_background(file)) {
     tell_systems_with_ranks_of(*file.system);
     Background::close(file.handle);

@@ -49,11 +49,14 @@ bool RecordTransfer::ends_target() const {
 class BlockExchange::Plan {
  public:
   Plan(const CrashSafeFile& file, std::span<const RecordTransfer> batch, std::uint32_t aggregators,
-       bool read_only)
+       Direction direction, bool read_only)
       : aggregators_(aggregators) {
     std::vector<std::pair<RecordPlacement, const RecordTransfer*>> placed;
     for (const RecordTransfer& transfer : batch) {
-      placed.emplace_back(placement_of(file, transfer, read_only), &transfer);
+      RecordPlacement& placement =
+          placed.emplace_back(placement_of(file, transfer, read_only), &transfer).first;
+      placement.is_buffered = direction == Direction::from_file && transfer.run != nullptr &&
+                              (!placement.layout.reads_long_runs || placement.is_scattered());
     }
     std::ranges::stable_sort(placed, {}, [](const auto& each) {
       return std::pair(each.first.layout.space, each.first.address());
@@ -67,6 +70,8 @@ class BlockExchange::Plan {
   std::span<const RecordPlacement> placements() const { return placements_; }
   std::size_t width(const Move& move) const { return placements_[move.load].width; }
 
+  bool is_buffered(const Move& move) const { return move.travels() || placements_[move.load].is_buffered; }
+
   // The move's elements as the region numbers them, with their values at `data`.
   ValueRun at(const Move& move, std::byte* data) const {
     const RecordPlacement& placement = placements_[move.load];
@@ -78,7 +83,7 @@ class BlockExchange::Plan {
   }
 
   // The move's elements, with their values where the owning aggregator holds them.
-  ValueRun at_owner(const Move& move, Direction direction) const {
+  ValueRun at_owner(const Move& move) const {
     const RecordTransfer& transfer = *transfers_[move.load];
     if (const std::optional<Planes>& planes = transfer.planes) {
       const std::uint64_t in_part = move.elements.begin % planes->elements % planes->part;
@@ -88,12 +93,9 @@ class BlockExchange::Plan {
       return at(move, transfer.values + move.elements.begin * width(move));
     }
     const Block& block = *transfer.run->blocks[move.round - transfer.run->first_round];
-    if (direction == Direction::from_file) {
-      return at(move, block.buffer(transfer.place) +
-                          (move.elements.begin - block.route()->block(move.round).begin) * width(move));
-    }
     ValueRun value_run = at(move, nullptr);
-    value_run.source = &block;
+    value_run.pieces = &block;
+    value_run.pieces_lag = -transfer.place * block.elements().size();
     return value_run;
   }
 
@@ -112,7 +114,7 @@ class BlockExchange::Plan {
         ValueRun part =
             value_run.part(done, std::min(run.size(), placement.record_elements - first), placement.width);
         part.record = run.begin / placement.record_elements;
-        part.source_lag = first - std::exchange(part.first, first);
+        part.pieces_lag += first - std::exchange(part.first, first);
         visit(part);
         done += part.count;
         run.begin += part.count;
@@ -197,9 +199,6 @@ void BlockExchange::relay(std::span<const RecordTransfer> batch, Direction direc
     };
     std::ranges::transform(block.plan().owners, std::back_inserter(at_homes), peer_buffer);
     std::ranges::transform(block.plan().homes, std::back_inserter(at_owners), peer_buffer);
-    if (direction == Direction::from_file) {
-      block.gather_relayed();
-    }
   });
   if (direction == Direction::to_file) {
     group_->exchange(at_homes, at_owners);
@@ -222,7 +221,7 @@ void BlockExchange::exchange(const ExchangePass& pass, const Plan& plan, Directi
     const std::span bytes(buffer_.get() + (owns ? move.at_owner : move.at_writer),
                           move.elements.size() * plan.width(move));
     if (owns && direction == Direction::to_file) {
-      plan.at_owner(move, direction).copy_to(bytes.data(), plan.width(move));
+      plan.at_owner(move).copy_to(bytes.data(), plan.width(move));
     }
     std::vector<AggregatorGroup::PeerBuffer>& peer_buffers = owns ? at_owner : at_writer;
     const std::uint64_t last_bytes = last != nullptr ? last->elements.size() * plan.width(*last) : 0;
@@ -241,22 +240,20 @@ void BlockExchange::exchange(const ExchangePass& pass, const Plan& plan, Directi
   }
   group_->exchange(at_writer, at_owner);
   for (const Move& move : pass.moves) {
-    if (move.travels() && move.owner == group_->rank()) {
-      plan.at(move, buffer_.get() + move.at_owner)
-          .copy_to(plan.at_owner(move, direction).data, plan.width(move));
+    if (plan.is_buffered(move) && move.owner == group_->rank()) {
+      plan.at_owner(move).copy_from(buffer_.get() + move.at_owner, plan.width(move));
     }
   }
 }
 
-std::vector<ValueRun> BlockExchange::value_runs_of(const ExchangePass& pass, const Plan& plan,
-                                                   Direction direction) const {
+std::vector<ValueRun> BlockExchange::value_runs_of(const ExchangePass& pass, const Plan& plan) const {
   std::vector<ValueRun> value_runs;
   for (const Move& move : pass.moves) {
     if (move.writer != group_->rank()) {
       continue;
     }
     const ValueRun moved =
-        move.travels() ? plan.at(move, buffer_.get() + move.at_writer) : plan.at_owner(move, direction);
+        plan.is_buffered(move) ? plan.at(move, buffer_.get() + move.at_writer) : plan.at_owner(move);
     plan.for_each_in_file(move, moved, [&](const ValueRun& next) {
       ValueRun* const last = value_runs.empty() ? nullptr : &value_runs.back();
       if (last != nullptr && last->variable == next.variable && last->record == next.record &&
@@ -275,12 +272,12 @@ std::vector<ValueRun> BlockExchange::value_runs_of(const ExchangePass& pass, con
 std::uint64_t BlockExchange::to_writers(const CrashSafeFile& file, std::span<const RecordTransfer> batch,
                                         std::uint64_t rotation, const PassIo& write) {
   relay(batch, Direction::to_file);
-  const Plan plan(file, batch, group_->size(), false);
+  const Plan plan(file, batch, group_->size(), Direction::to_file, false);
   std::uint64_t bytes = 0;
   for (const ExchangePass& pass :
        plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {
     exchange(pass, plan, Direction::to_file);
-    const std::vector<ValueRun> value_runs = value_runs_of(pass, plan, Direction::to_file);
+    const std::vector<ValueRun> value_runs = value_runs_of(pass, plan);
     write(pass.variables, value_runs);
     bytes += bytes_in(value_runs, file.schema());
   }
@@ -289,11 +286,11 @@ std::uint64_t BlockExchange::to_writers(const CrashSafeFile& file, std::span<con
 
 std::uint64_t BlockExchange::to_owners(const CrashSafeFile& file, std::span<const RecordTransfer> batch,
                                        std::uint64_t rotation, bool read_only, const PassIo& read) {
-  const Plan plan(file, batch, group_->size(), read_only);
+  const Plan plan(file, batch, group_->size(), Direction::from_file, read_only);
   std::uint64_t bytes = 0;
   for (const ExchangePass& pass :
        plan_passes(plan.placements(), group_->rank(), group_->size(), arena_.capacity(), rotation)) {
-    const std::vector<ValueRun> value_runs = value_runs_of(pass, plan, Direction::from_file);
+    const std::vector<ValueRun> value_runs = value_runs_of(pass, plan);
     read(pass.variables, value_runs);
     exchange(pass, plan, Direction::from_file);
     bytes += bytes_in(value_runs, file.schema());

@@ -50,7 +50,7 @@ class BlockExchange {
  private:
   class Plan;
   void exchange(const ExchangePass& pass, const Plan& plan, Direction direction) const;
-  std::vector<ValueRun> value_runs_of(const ExchangePass& pass, const Plan& plan, Direction direction) const;
+  std::vector<ValueRun> value_runs_of(const ExchangePass& pass, const Plan& plan) const;
 
   const AggregatorGroup* group_;
   proto::Arena arena_;

@@ -220,7 +220,8 @@ Layout ClassicBackend::layout(proto::VariableId variable) const {
   return {.origin = geometry_.origin(variable),
           .record_stride = geometry_.record_stride(variable),
           .unit = options_.stripe_size,
-          .targets = options_.targets};
+          .targets = options_.targets,
+          .reads_long_runs = true};
 }
 
 // `work` runs on every aggregator, and is not collective.

@@ -76,10 +76,10 @@ void ClassicValueIo::write(std::span<const ValueRun> value_runs) {
         std::byte* next = bytes.data();
         for (const ValueRun& value_run : run) {
           const std::uint64_t width = geometry_.element_bytes(value_run.variable);
-          if (value_run.source != nullptr) {
+          if (value_run.pieces != nullptr) {
             value_run.copy_to(next, width);
           }
-          swap_bytes(value_run.source != nullptr ? next : value_run.data, next, value_run.count, width);
+          swap_bytes(value_run.pieces != nullptr ? next : value_run.data, next, value_run.count, width);
           next += value_run.count * width;
         }
         file_.write(bytes, address, action_on("write", schema_, run), name_);
@@ -121,10 +121,13 @@ void ClassicValueIo::read(std::span<const ValueRun> value_runs) {
           whole = file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
         }
         end = std::max(end, address + bytes.size());
-        const std::byte* next = bytes.data();
+        std::byte* next = bytes.data();
         for (const ValueRun& value_run : run) {
           const std::uint64_t width = geometry_.element_bytes(value_run.variable);
-          swap_bytes(next, value_run.data, value_run.count, width);
+          swap_bytes(next, value_run.pieces != nullptr ? next : value_run.data, value_run.count, width);
+          if (value_run.pieces != nullptr) {
+            value_run.copy_from(next, width);
+          }
           next += value_run.count * width;
         }
       });

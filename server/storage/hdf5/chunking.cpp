@@ -194,6 +194,21 @@ Layout banded_layout(const Shape& shape, const Shape& chunks, bool has_records, 
   return layout;
 }
 
+bool has_long_runs(const Shape& shape, const Shape& chunks, bool has_records, std::uint64_t element_bytes) {
+  constexpr std::uint64_t least_bytes = 64U << 10;
+  std::uint64_t bytes = element_bytes;
+  for (std::size_t d = shape.size(); d-- > (has_records ? 1 : 0);) {
+    if (chunks[d] < shape[d]) {
+      return bytes * chunks[d] >= least_bytes;
+    }
+    bytes *= shape[d];
+    if (chunks[d] > shape[d] && d > (has_records ? 1 : 0)) {
+      return bytes >= least_bytes;
+    }
+  }
+  return true;
+}
+
 std::uint64_t chunk_count(const Shape& shape, const Shape& chunks) {
   std::uint64_t count = 1;
   for (std::size_t d = 0; d < shape.size(); ++d) {

@@ -31,4 +31,8 @@ Layout banded_layout(const proto::Shape& shape, const proto::Shape& chunks, bool
 
 std::uint64_t chunk_count(const proto::Shape& shape, const proto::Shape& chunks);
 
+// Whether the elements that are neighbours both in a chunk and in the variable are many, or a whole record.
+bool has_long_runs(const proto::Shape& shape, const proto::Shape& chunks, bool has_records,
+                   std::uint64_t element_bytes);
+
 }  // namespace millrace::server::hdf5

@@ -52,6 +52,10 @@ class Netcdf4Backend final : public FormatBackend {
     }
     layout.space = stored.offset != 0 ? 0 : index_of(variable) + 1;
     layout.targets = layout.space == 0 ? nc_file_.file().options().targets : 0;
+    layout.reads_long_runs =
+        stored.reads_by_address() && stored.extent == nc_file_.shape(variable) &&
+        (stored.chunks.empty() || has_long_runs(stored.extent, stored.chunks, schema_.has_records(variable),
+                                                stored_size(schema_[variable].type)));
     if (nc_file_.file().options().writable && !stored.writes_by_address()) {
       layout.only_writer = 0;
     }

@@ -200,7 +200,7 @@ class Storage::Step {
       const Range elements = block->route()->block(round);
       const Range bytes{.begin = elements.begin * block->width(), .end = elements.end * block->width()};
       if (call.has_read_as()) {
-        record.copy(reinterpret_cast<char*>(block->buffer(records_in(call) - 1)), bytes.size(), bytes.begin);
+        distribute(*block, records_in(call) - 1, std::string_view(record).substr(bytes.begin), dice_);
         tally_["prefetches of several records"] += records_in(call) - 1;
       } else {
         record.replace(bytes.begin, bytes.size(), assembled(*block, elements, dice_));

@@ -1,7 +1,6 @@
 #include "server/storage/hdf5/chunks/chunk_read.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "proto/base/errors.hpp"
 #include "proto/model/elements.hpp"
@@ -25,6 +24,7 @@ Compression applied_filters(Compression compression, std::uint32_t skipped) {
   return compression;
 }
 
+// Such a variable is not read in long runs, so the block has its `data`.
 void fill_beyond_extent(const Netcdf4File& nc_file, const VariableBlock& each) {
   const Box& box = each.block.box;
   if (intersection(box, whole(nc_file[each.variable].extent)) != box) {
@@ -33,42 +33,56 @@ void fill_beyond_extent(const Netcdf4File& nc_file, const VariableBlock& each) {
   }
 }
 
-// Visits each run of the task's blocks, with its offset in the uncompressed chunk.
+// Visits each run of the task's blocks: its offset in the uncompressed chunk, and its elements in its block.
 void for_each_target(const Netcdf4File& nc_file, const ChunkTask& task,
-                     const std::function<void(std::uint64_t offset, std::span<std::byte> target)>& visit) {
+                     const std::function<void(std::uint64_t offset, const BoxValues&, proto::Range)>& visit) {
   const std::size_t width = nc_file.element_bytes(task.variable);
   for (const BoxValues* block : task.blocks) {
     for_each_run(overlap(nc_file, task, *block), task.chunk, block->box,
                  [&](std::uint64_t in_chunk, std::uint64_t in_block, std::uint64_t count) {
-                   visit(in_chunk * width, {block->data + in_block * width, count * width});
+                   visit(in_chunk * width, *block, {.begin = in_block, .end = in_block + count});
                  });
   }
 }
 
-void fill_absent(const Netcdf4File& nc_file, const ChunkTask& task) {
-  const std::string_view fill(task.location.fill.data(), nc_file.element_bytes(task.variable));
-  for_each_target(nc_file, task,
-                  [&](std::uint64_t, std::span<std::byte> target) { proto::fill_with(target, fill); });
+void fill_absent(const Netcdf4File& nc_file, const ChunkTask& task, std::span<std::byte> buffer) {
+  const std::size_t width = nc_file.element_bytes(task.variable);
+  buffer = buffer.first(std::min(buffer.size(), plain_bytes(nc_file, task)));
+  proto::fill_with(buffer, {task.location.fill.data(), width});
+  const std::uint64_t most = buffer.size() / width;
+  for_each_target(nc_file, task, [&](std::uint64_t, const BoxValues& block, proto::Range elements) {
+    for (; elements.begin < elements.end; elements.begin += most) {
+      block.copy_from(buffer.data(), elements.begin, std::min(elements.size(), most), width);
+    }
+  });
 }
 
-// A long run, or the last one, is read straight into its block. Short runs are read together through
-// `buffer`.
+// A long run, or the last one, is read straight into a block's `data`. Everything else passes
+// through `buffer`, so that short runs are read together.
 void read_uncompressed(Netcdf4File& nc_file, const ChunkTask& task, std::span<std::byte> buffer) {
+  const std::size_t width = nc_file.element_bytes(task.variable);
   const std::uint64_t end = touched_bytes(nc_file, task).end;
   if (end > task.location.bytes) {
     fail_damaged(nc_file, task);
   }
   proto::Range buffered;
-  for_each_target(nc_file, task, [&](std::uint64_t offset, std::span<std::byte> target) {
-    if (offset < buffered.begin || offset + target.size() > buffered.end) {
-      if (target.size() >= buffer.size() / 16 || offset + target.size() == end) {
-        read_bytes(nc_file, task.variable, task.location.address + offset, target);
-        return;
+  for_each_target(nc_file, task, [&](std::uint64_t offset, const BoxValues& block, proto::Range elements) {
+    while (!elements.empty()) {
+      const std::uint64_t bytes = elements.size() * width;
+      if (offset < buffered.begin || offset >= buffered.end) {
+        if (block.pieces == nullptr && (bytes >= buffer.size() / 16 || offset + bytes == end)) {
+          read_bytes(nc_file, task.variable, task.location.address + offset,
+                     {block.data + elements.begin * width, bytes});
+          return;
+        }
+        buffered = {.begin = offset, .end = std::min(end, offset + buffer.size())};
+        read_bytes(nc_file, task.variable, task.location.address + offset, buffer.first(buffered.size()));
       }
-      buffered = {.begin = offset, .end = std::min(end, offset + buffer.size())};
-      read_bytes(nc_file, task.variable, task.location.address + offset, buffer.first(buffered.size()));
+      const std::uint64_t count = std::min(bytes, buffered.end - offset) / width;
+      block.copy_from(&buffer[offset - buffered.begin], elements.begin, count, width);
+      elements.begin += count;
+      offset += count * width;
     }
-    std::memcpy(target.data(), &buffer[offset - buffered.begin], target.size());
   });
 }
 
@@ -80,8 +94,8 @@ void read_compressed(Netcdf4File& nc_file, const ChunkTask& task, ThreadScratch&
   }
   const std::span<std::byte> values = scratch.values.take(bytes);
   load_chunk(nc_file, task, scratch, values);
-  for_each_target(nc_file, task, [&](std::uint64_t offset, std::span<std::byte> target) {
-    std::memcpy(target.data(), &values[offset], target.size());
+  for_each_target(nc_file, task, [&](std::uint64_t offset, const BoxValues& block, proto::Range elements) {
+    block.copy_from(&values[offset], elements.begin, elements.size(), nc_file.element_bytes(task.variable));
   });
 }
 
@@ -90,7 +104,7 @@ void read_located(Netcdf4File& nc_file, CompressionPool& pool, std::span<const C
   std::vector<const ChunkTask*> compressed;
   for (const ChunkTask& task : tasks) {
     if (task.location.bytes == 0) {
-      fill_absent(nc_file, task);
+      fill_absent(nc_file, task, pool.transfer_buffer());
     } else if (nc_file[task.variable].uses_our_codec) {
       compressed.push_back(&task);
     } else {

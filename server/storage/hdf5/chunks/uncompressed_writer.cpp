@@ -23,13 +23,13 @@ void UncompressedWriter::write(const ChunkTask& task) {
 void UncompressedWriter::write_run(proto::VariableId variable, const BoxValues& block, proto::Range elements,
                                    std::uint64_t address) {
   const std::size_t width = nc_file_.element_bytes(variable);
-  const bool ready = block.source == nullptr && nc_file_.schema()[variable].encoding.keep_bits == 0;
+  const bool ready = block.pieces == nullptr && nc_file_.schema()[variable].encoding.keep_bits == 0;
   if (ready && elements.size() * width >= least_unbuffered_bytes) {
     output_.write(variable, address, {block.data + elements.begin * width, elements.size() * width});
     return;
   }
   while (!elements.empty()) {
-    // A source may rely on its target being aligned for the element's type.
+    // Pieces may rely on their target being aligned for the element's type.
     if (address != address_ + used_ || buffer_.size() - used_ < width || used_ % width != 0) {
       finish();
     }

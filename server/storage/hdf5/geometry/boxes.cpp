@@ -37,10 +37,19 @@ proto::Range hull_in(const Box& box, const Box& part) {
 
 void BoxValues::copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
                         std::size_t element_bytes) const {
-  if (source != nullptr) {
-    source->assemble(first + skipped, count, target);
+  if (pieces != nullptr) {
+    pieces->assemble(first + skipped, count, target);
   } else {
     std::memcpy(target, data + skipped * element_bytes, count * element_bytes);
+  }
+}
+
+void BoxValues::copy_from(const std::byte* values, std::uint64_t skipped, std::uint64_t count,
+                          std::size_t element_bytes) const {
+  if (pieces != nullptr) {
+    pieces->distribute(first + skipped, count, values);
+  } else {
+    std::memcpy(data + skipped * element_bytes, values, count * element_bytes);
   }
 }
 
@@ -57,8 +66,8 @@ std::vector<BoxValues> blocks_of(const ValueRun& value_run, const Shape& shape, 
     std::byte* const data = value_run.data != nullptr ? value_run.data + done * element_bytes : nullptr;
     blocks.push_back({.box = {.start = std::move(slab.start), .count = std::move(slab.count)},
                       .data = data,
-                      .source = value_run.source,
-                      .first = value_run.first - value_run.source_lag + done});
+                      .pieces = value_run.pieces,
+                      .first = value_run.first - value_run.pieces_lag + done});
     done += blocks.back().box.elements();
   }
   return blocks;
@@ -121,7 +130,7 @@ void for_each_chunk(const Box& box, const Shape& chunks, const std::function<voi
 
 std::byte* contiguous_part(const BoxValues& block, const Box& part, std::size_t element_bytes) {
   const auto outer = std::span(part.count).first(outer_dimensions(block.box, part));
-  return block.source == nullptr && proto::element_count(outer) == 1
+  return block.pieces == nullptr && proto::element_count(outer) == 1
              ? block.data + offset_in(block.box, part.start) * element_bytes
              : nullptr;
 }

@@ -19,17 +19,19 @@ struct Box {
   std::uint64_t elements() const { return proto::element_count(count); }
 };
 
-// A box and its values, in C order. They are at `data`, or else they are the elements of `source` from
+// A box and its values, in C order. They are at `data`, or else they are the elements of `pieces` from
 // `first`.
 struct BoxValues {
   Box box;
   std::byte* data = nullptr;
-  const ValueSource* source = nullptr;
+  const Pieces* pieces = nullptr;
   std::uint64_t first = 0;
 
   // Copies `count` of the block's elements to `target`, skipping the first `skipped`.
   void copy_to(std::byte* target, std::uint64_t skipped, std::uint64_t count,
                std::size_t element_bytes) const;
+  void copy_from(const std::byte* values, std::uint64_t skipped, std::uint64_t count,
+                 std::size_t element_bytes) const;
 };
 
 // Cuts the run into boxes. `shape` includes the record dimension, if there is one.
