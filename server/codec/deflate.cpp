@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "proto/base/errors.hpp"
 #include "server/codec/noise.hpp"
@@ -46,7 +47,10 @@ std::size_t write_fast([[maybe_unused]] std::span<const std::byte> from,
   const std::span<std::byte> memory = workspace.take(ISAL_DEF_LVL2_DEFAULT);
   isal_zstream stream;
   isal_deflate_stateless_init(&stream);
-  stream.level = 2;  // its level 1 is no faster on model output, and its level 3 no smaller
+  // Its level 1 is no faster on model output, and its level 3 no smaller. A constant plane inflates five
+  // times as fast from its level 0.
+  const bool is_constant = !from.empty() && std::memcmp(from.data(), from.data() + 1, from.size() - 1) == 0;
+  stream.level = is_constant ? 0 : 2;
   stream.level_buf = reinterpret_cast<std::uint8_t*>(memory.data());
   stream.level_buf_size = static_cast<std::uint32_t>(memory.size());
   stream.flush = last ? NO_FLUSH : FULL_FLUSH;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "proto/base/errors.hpp"
@@ -16,7 +17,7 @@ namespace millrace::server {
 
 using namespace proto;
 
-class StagingMapper::Mapping final : public SharedStaging {
+class StagingMapper::Mapping final : public SharedStaging, public std::enable_shared_from_this<Mapping> {
  public:
   Mapping(std::span<std::byte> memory, std::shared_ptr<Pages> pages)
       : memory_(memory), pages_(std::move(pages)) {}
@@ -25,7 +26,7 @@ class StagingMapper::Mapping final : public SharedStaging {
 
   ~Mapping() override {
     munmap(memory_.data(), memory_.size());
-    pages_->mapped_bytes -= std::ranges::count(mapped_, true) * unit;
+    pages_->mapped_bytes -= (units_.size() - std::ranges::count(units_, State::unmapped)) * unit;
   }
 
   std::byte* use(Range bytes) override {
@@ -33,10 +34,10 @@ class StagingMapper::Mapping final : public SharedStaging {
       fail(ErrorCode::connection, "a piece lies outside its staging buffer");
     }
     const Range units = units_of(bytes);
-    mapped_.resize(std::max<std::size_t>(mapped_.size(), units.end));
-    const std::uint64_t fresh = mark(units, true);
+    units_.resize(std::max<std::size_t>(units_.size(), units.end), State::unmapped);
+    const std::uint64_t fresh = mark(units, State::in_use);
     if (fresh > 0) {
-      pages_->mapped_bytes += fresh * unit;
+      pages_->unmap_idle();
 #ifdef MADV_POPULATE_READ
       advise(units, MADV_POPULATE_READ);  // one call instead of a fault for each page
 #endif
@@ -46,36 +47,62 @@ class StagingMapper::Mapping final : public SharedStaging {
 
   void done_with(Range bytes) override {
     Arena& arena = *pages_->arena;
-    const auto fits = [&] { return pages_->mapped_bytes + arena.resident() <= arena.capacity(); };
-    if (!fits()) {
+    if (!pages_->fit(0)) {
       arena.trim(arena.capacity() / 8 / unit * unit);
     }
-    if (bytes.empty() || fits()) {
+    Range units = units_of({.begin = bytes.begin, .end = std::min<std::uint64_t>(bytes.end, memory_.size())});
+    units.end = std::min<std::uint64_t>(units.end, units_.size());
+    if (bytes.empty() || units.begin >= units.end) {
       return;
     }
-    Range units = units_of({.begin = bytes.begin, .end = std::min<std::uint64_t>(bytes.end, memory_.size())});
-    units.end = std::min<std::uint64_t>(units.end, mapped_.size());
-    if (!units.empty()) {
-      pages_->mapped_bytes -= mark(units, false) * unit;
-      advise(units, MADV_DONTNEED);  // the values stay in the rank's buffer
+    if (!pages_->fit(0)) {
+      unmap(units);
+      return;
+    }
+    mark(units, State::idle);
+    const bool was_listed = std::exchange(is_listed_, true);
+    if (!was_listed) {
+      pages_->with_idle_pages.push_back(weak_from_this());
+    }
+  }
+
+  void unmap_idle() {
+    is_listed_ = false;
+    for (auto end = units_.begin(); end != units_.end();) {
+      const auto begin = std::find(end, units_.end(), State::idle);
+      end = std::find_if(begin, units_.end(), [](State each) { return each != State::idle; });
+      if (begin != end) {
+        unmap({.begin = static_cast<std::uint64_t>(begin - units_.begin()),
+               .end = static_cast<std::uint64_t>(end - units_.begin())});
+      }
     }
   }
 
  private:
+  enum class State : std::uint8_t { unmapped, in_use, idle };
+
   static constexpr std::uint64_t unit = 64U << 10;  // a multiple of every page size
 
   static Range units_of(Range bytes) {
     return {.begin = bytes.begin / unit, .end = divide_up(bytes.end, unit)};
   }
 
-  // Marks the units as mapped or unmapped, and returns how many changed.
-  std::uint64_t mark(Range units, bool mapped) {
-    std::uint64_t changed = 0;
-    for (std::uint64_t each = units.begin; each < units.end; ++each) {
-      changed += mapped_[each] != mapped ? 1 : 0;
-      mapped_[each] = mapped;
+  // Returns how many of the units were unmapped before.
+  std::uint64_t mark(Range units, State state) {
+    const std::span marked = std::span(units_).subspan(units.begin, units.size());
+    const auto unmapped = static_cast<std::uint64_t>(std::ranges::count(marked, State::unmapped));
+    std::ranges::fill(marked, state);
+    if (state == State::unmapped) {
+      pages_->mapped_bytes -= (units.size() - unmapped) * unit;
+    } else {
+      pages_->mapped_bytes += unmapped * unit;
     }
-    return changed;
+    return unmapped;
+  }
+
+  void unmap(Range units) {
+    mark(units, State::unmapped);
+    advise(units, MADV_DONTNEED);  // the values stay in the rank's buffer
   }
 
   void advise(Range units, int advice) const {
@@ -86,8 +113,18 @@ class StagingMapper::Mapping final : public SharedStaging {
 
   std::span<std::byte> memory_;
   std::shared_ptr<Pages> pages_;
-  std::vector<bool> mapped_;  // by unit
+  std::vector<State> units_;
+  bool is_listed_ = false;  // among those with idle pages
 };
+
+// The slack lets idle pages be used again by ranks that go round a little more staging than fits.
+void StagingMapper::Pages::unmap_idle() {
+  for (; !with_idle_pages.empty() && !fit(arena->capacity() / 8); with_idle_pages.pop_front()) {
+    if (const std::shared_ptr<Mapping> mapping = with_idle_pages.front().lock()) {
+      mapping->unmap_idle();
+    }
+  }
+}
 
 std::shared_ptr<SharedStaging> StagingMapper::map(const wire::Hello& hello) const {
   if (!hello.has_staging_descriptor() || hello.machine() != this_machine()) {
@@ -112,6 +149,7 @@ std::shared_ptr<SharedStaging> StagingMapper::map(const wire::Hello& hello) cons
     return nullptr;
   }
   madvise(base, size, MADV_DONTDUMP);
+  std::erase_if(pages_->with_idle_pages, [](const auto& each) { return each.expired(); });
   return std::make_shared<Mapping>(std::span(static_cast<std::byte*>(base), size), pages_);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <memory>
 
 #include "proto/base/arena.hpp"
@@ -25,7 +26,13 @@ class StagingMapper {
   struct Pages {
     explicit Pages(proto::Arena* beside) : arena(beside) {}
 
+    bool fit(std::uint64_t slack) const {
+      return mapped_bytes + arena->resident() <= arena->capacity() + slack;
+    }
+    void unmap_idle();
+
     proto::Arena* arena;
+    std::deque<std::weak_ptr<Mapping>> with_idle_pages;
     // Atomic, because a job's last step may destroy a mapping on the MPI thread.
     std::atomic<std::uint64_t> mapped_bytes = 0;
   };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "clientlib/core/connection/staging.hpp"
 #include "clientlib/core/reading/read_cache.hpp"
 #include "clientlib/core/reading/read_order.hpp"
 #include "tests/unit/messages.hpp"
@@ -160,6 +161,32 @@ TEST(ReadCache, KeepsARecordThatWasFetchedAgainWhenItsFirstBundleIsDropped) {
   cache.make_room(50);
   EXPECT_FALSE(cache.want({.record = {.record = 1}}));
   EXPECT_EQ(cache.take({}).value().read_as, Type::int16);
+}
+
+TEST(ReadCache, FreesTheRoomOfWhatWasReadFromABundleAndKeepsTheRest) {
+  const auto key = [](std::uint64_t record) { return ReadCache::Key{.record = {.record = record}}; };
+  ReadCache cache;
+  cache.set_budget(800);
+  const auto bundle = cache.add(read_of(0, Type::int8), 100);
+  for (std::uint64_t record = 1; record < 8; ++record) {
+    cache.extend(bundle, key(record).record);
+  }
+  bundle->result = std::make_shared<client::ReadResult>(
+      client::ReadResult{.replies = {{.segment = 1, .values = proto::Bytes::of("0011223344556677")},
+                                     {.segment = 0, .values = proto::Bytes::of("01234567")}},
+                         .over = true});
+  std::uint64_t read = 0;
+  for (const std::uint64_t record : {0, 5, 7, 2, 1, 6, 3}) {
+    const ReadCache::Record taken = cache.take(key(record)).value();
+    EXPECT_EQ(taken.result->replies.at(0).values.text().substr(2 * taken.place, 2),
+              std::string(2, static_cast<char>('0' + record)));
+    EXPECT_EQ(taken.result->replies.at(1).values.text().substr(taken.place, 1), std::to_string(record));
+    cache.compact(taken.rest.value(), client::room_outside_staging);
+    ++read;
+    EXPECT_EQ(cache.has_room(200), read >= 2);
+  }
+  cache.drop_all();
+  EXPECT_TRUE(cache.has_room(800) && !cache.has_room(801) && !cache.want(key(4)));
 }
 
 TEST(OpenReads, AReadThatIsGivenUpKeepsItsRoomUntilItIsAnsweredAndCarriedOut) {

@@ -76,8 +76,9 @@ TEST(Selection, CopiesLikeALoopOverItsCellsAtAnyAlignment) {
     std::string packed = dice.bytes(shift + cells.size() * width);
     std::string gathered = packed;
     std::string scattered = buffer;
-    selection.gather(bytes_of(buffer) + shift, bytes_of(gathered) + shift, width);
-    selection.scatter(bytes_of(packed) + shift, bytes_of(scattered) + shift, width);
+    const auto stores = dice.pick<Stores>({Stores::cached, Stores::streaming});
+    selection.gather(bytes_of(buffer) + shift, bytes_of(gathered) + shift, width, stores);
+    selection.scatter(bytes_of(packed) + shift, bytes_of(scattered) + shift, width, stores);
 
     std::string expected = packed.substr(0, shift);
     for (const std::uint64_t cell : cells) {
@@ -108,6 +109,33 @@ TEST(Selection, GathersInPartsWhatItGathersAtOnceEvenIfCellsRepeat) {
     }
     ASSERT_EQ(in_parts, at_once);
   });
+}
+
+TEST(Streaming, CopiesAsMemcpyDoesAtEveryAlignmentAndLength) {
+  for_each_seed(1, [](Dice& dice) {
+    std::string source = dice.bytes(400);
+    for (std::size_t shift = 0; shift < 32; ++shift) {
+      for (std::size_t bytes = 240; bytes < 330; ++bytes) {
+        std::string target(400, 'x');
+        copy_streaming(bytes_of(target) + shift, bytes_of(source) + 3, bytes);
+        end_streaming();
+        ASSERT_EQ(target, std::string(400, 'x').replace(shift, bytes, source, 3, bytes));
+      }
+    }
+  });
+}
+
+TEST(Arena, AdoptsOnlyWhatFitsBesideItsResidentPages) {
+  Arena arena(1U << 20, Arena::Sharing::none);
+  arena.allocate(600U << 10);
+  auto frame = std::make_shared<int>();
+  const std::weak_ptr<int> watched = frame;
+  std::shared_ptr<const void> kept = arena.try_adopt(std::move(frame), 300U << 10);
+  EXPECT_FALSE(watched.expired());
+  EXPECT_FALSE(arena.try_adopt(std::make_shared<int>(), 300U << 10));
+  kept.reset();
+  EXPECT_TRUE(watched.expired());
+  EXPECT_TRUE(arena.try_adopt(std::make_shared<int>(), 300U << 10));
 }
 
 TEST(Selection, KeepsARegularMapAsOneRunAndAnIrregularOneAsOffsets) {
