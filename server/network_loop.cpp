@@ -101,6 +101,7 @@ void NetworkLoop::run_once() {
   }
   if (items[2].revents != 0) {
     receive();
+    mapper_.unmap_idle();
   }
   const bool stop_requested = parts_.stop_requested.exchange(false);
   if (stop_requested) {

@@ -33,12 +33,6 @@ struct MILLRACE_API Internal {
   static std::size_t convert(Input from, Output to, std::string_view fill);
   static bool always_fits(Type from, Type to);
 
-  // Gives this rank's copy of an attribute the value that rank 0 has set. The server hears nothing of it.
-  static void take_up_attribute(const Attributes& owner, std::string_view name, const Value& value);
-
-  static std::string encode_strings(const std::vector<std::string>& strings);
-  static std::vector<std::string> decode_strings(std::string_view bytes);
-
   static void rename(const Dimension& dimension, std::string_view name);
   static void rename(const Variable& variable, std::string_view name);
 

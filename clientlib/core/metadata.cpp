@@ -5,7 +5,6 @@
 #include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
 #include "proto/model/names.hpp"
-#include "proto/wire/codec.hpp"
 
 namespace millrace {
 namespace {
@@ -94,19 +93,6 @@ void detail::Internal::define_like(File& target, const proto::Schema& schema) {
     }
     copy_attributes(VariableId{id}, attributes);
   }
-}
-
-void detail::Internal::take_up_attribute(const Attributes& owner, std::string_view name, const Value& value) {
-  owner.file_->schema.apply(proto::SetAttribute{.owner = owner_of(owner.id_, owner.of_variable_),
-                                                .attribute = attribute_from(name, value, nullptr)});
-}
-
-std::string detail::Internal::encode_strings(const std::vector<std::string>& strings) {
-  return proto::encode(strings);
-}
-
-std::vector<std::string> detail::Internal::decode_strings(std::string_view bytes) {
-  return proto::decode_strings(bytes);
 }
 
 void detail::Internal::rename(const Dimension& dimension, std::string_view name) {

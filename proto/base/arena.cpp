@@ -96,7 +96,7 @@ Arena::Buffer Arena::try_allocate(std::size_t bytes, Range within) {
   used_ += length;
   resident_ = std::max(resident_, offset + length);
   const bool trims_heap = resident_ + most_adopted_ > capacity_ && most_adopted_ > adopted_ + capacity_ / 16;
-  most_adopted_ = trims_heap ? adopted_ : most_adopted_;
+  most_adopted_ = trims_heap ? adopted() : most_adopted_;
   lock.unlock();
   if (trims_heap) {
     trim_heap();
@@ -146,7 +146,7 @@ std::shared_ptr<const void> Arena::try_adopt(std::shared_ptr<const void> owner, 
     return nullptr;
   }
   adopted_ += bytes;
-  most_adopted_ = std::max(most_adopted_, adopted_);
+  most_adopted_ = std::max(most_adopted_, adopted());
   lock.unlock();
   const void* const kept = owner.get();
   return {kept, [this, bytes, owner = std::move(owner)](const void*) {

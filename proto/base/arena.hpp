@@ -57,6 +57,7 @@ class Arena {
 
   std::size_t capacity() const { return capacity_; }
   std::size_t used() const { return used_; }
+  std::size_t adopted() const { return adopted_; }
   // The most bytes by which allocate() has ever exceeded the capacity.
   std::size_t most_excess() const { return most_excess_; }
   std::size_t resident() const;  // the end of the pages that have been taken
@@ -81,7 +82,7 @@ class Arena {
   std::map<std::size_t, std::size_t> free_;  // free ranges, as end -> length; neighbours are merged
   std::atomic<std::size_t> used_ = 0;
   std::size_t used_elsewhere_ = 0;
-  std::size_t adopted_ = 0;
+  std::atomic<std::size_t> adopted_ = 0;
   std::size_t most_adopted_ = 0;  // which the heap may still hold, since it was last trimmed
   std::atomic<std::size_t> most_excess_ = 0;
   std::size_t resident_ = 0;

@@ -169,9 +169,9 @@ void BlockTable::take(std::uint32_t rank, RankLink& link, ArrivedParcel& arrived
 void BlockTable::take_request(std::uint32_t rank, RankLink& link, Entries::iterator entry, bool staged,
                               const Piece& piece) {
   Block& block = *entry->second.block;
+  const Route::Arrival& arrival = block.note(rank, piece);
   std::byte* const room =
       staged ? link.staging->use({.begin = piece.offset, .end = piece.offset + piece.bytes}) : nullptr;
-  const Route::Arrival& arrival = block.note(rank, piece);
   const bool has_lent_room = staged && piece.position >= stepped_ && block.borrow_room(arrival, room);
   entry->second.requests.push_back(
       {.rank = rank, .piece = piece, .staged = staged, .has_lent_room = has_lent_room, .arrival = &arrival});
@@ -258,7 +258,7 @@ void BlockTable::answer(Entries::iterator entry) {
   for (const Request& request : std::exchange(entry->second.requests, {})) {
     RankLink& link = links_.at(request.rank);
     if (entry->second.failed) {
-      link.refuse(request.piece);
+      link.refuse(request.piece, request.staged);
     } else if (request.has_lent_room) {
       link.reply_in_room(request.piece);
     } else {

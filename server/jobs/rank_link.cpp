@@ -49,7 +49,10 @@ void RankLink::reply(Piece request, bool staged, const Bytes& values) {
   reply_in_room(request);
 }
 
-void RankLink::refuse(const Piece& request) {
+void RankLink::refuse(const Piece& request, bool staged) {
+  if (staged) {
+    give_back({&request, 1});
+  }
   add_piece(staged_replies_,
             {.position = request.position, .fingerprint = request.fingerprint, .segment = request.segment});
 }

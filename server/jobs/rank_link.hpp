@@ -31,7 +31,7 @@ struct RankLink {
   // room already, or with none.
   void reply(proto::Piece request, bool staged, const proto::Bytes& values);
   void reply_in_room(const proto::Piece& request) { proto::add_piece(staged_replies_, request); }
-  void refuse(const proto::Piece& request);
+  void refuse(const proto::Piece& request, bool staged);
 
   // Moves the parcels that only blocks before `executed` needed from `lent` into the next Release.
   void release_before(proto::Position executed);

@@ -104,6 +104,9 @@ void Block::copy(const Route::Arrival& arrival, const std::byte* values) {
   }
   if (!buffer_) {
     buffer_ = arena_->allocate(bytes());
+    for (const auto& [earlier, payload] : std::exchange(payloads_, {})) {  // the credit does not cover both
+      copy(*earlier, pieces_[*earlier->segment]);
+    }
   }
   if (arrival.segment && !plan_->winners.empty()) {
     copy_winners(*arrival.segment, values);
@@ -123,7 +126,7 @@ void Block::receive(const Route::Arrival& arrival, const std::byte* values, cons
   std::shared_ptr<const void> kept =
       may_keep ? arena_->try_adopt(payload.owner, payload.view.size()) : nullptr;
   if (kept) {
-    payloads_.push_back(std::move(kept));
+    payloads_.emplace_back(&arrival, std::move(kept));
     borrow(arrival, values);
   } else {
     copy(arrival, values);

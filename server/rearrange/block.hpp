@@ -81,10 +81,11 @@ class Block final : public Pieces {
   std::uint64_t buffer_elements_;
   proto::Arena* arena_;
   proto::Arena::Buffer buffer_;
-  std::vector<const std::byte*> pieces_;               // of a write, in the order of the plan's segments
-  std::vector<std::shared_ptr<const void>> payloads_;  // that some of those lie in
-  std::vector<std::byte*> rooms_;                      // of a read, likewise
-  proto::Arena::Buffer replies_;  // for a read's pieces that come straight from here, but have no room
+  std::vector<const std::byte*> pieces_;  // of a write, in the order of the plan's segments
+  std::vector<std::pair<const Route::Arrival*, std::shared_ptr<const void>>>
+      payloads_;                   // that some of those lie in
+  std::vector<std::byte*> rooms_;  // of a read, likewise
+  proto::Arena::Buffer replies_;   // for a read's pieces that come straight from here, but have no room
   std::vector<bool> seen_;
   std::size_t missing_;
 };

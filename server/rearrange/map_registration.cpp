@@ -128,7 +128,8 @@ RegisteredRoute register_map(const AggregatorGroup& group, const wire::Decompose
   group.maximum(most);
   peak = {most[0], most[1]};
   if (route->subset() && peak[0] * sizeof(double) > job_limits.reserved_bytes()) {
-    if (group.rank() == 0) {
+    const bool has_room_to_relay = shares.round_elements() <= job_limits.round_elements();
+    if (group.rank() == 0 && has_room_to_relay) {
       log_warning(concat("the decomposition of ", describe(shape), " uses the box rearranger: with subset, ",
                          "one aggregator's ranks would bring it more than its budget allows"));
     }

@@ -96,6 +96,9 @@ static void write_history(int system, int ioid, int iotype, const char* path, in
   OK(PIOc_rename_att(file, 0, "unit", "units"));
   OK(PIOc_put_att_double(file, 0, "range", PIO_FLOAT, 2, range));
   OK(PIOc_put_att_int(file, PIO_GLOBAL, "writer", PIO_INT, 1, &rank));
+  int first_writer = -1;
+  EXPECT(rank != 0 || /* one rank may inquire alone */
+         (PIOc_get_att_int(file, PIO_GLOBAL, "writer", &first_writer) == PIO_NOERR && first_writer == 1));
   OK(PIOc_rename_var(file, x, "x"));
   OK(PIOc_rename_dim(file, 1, "row"));
   OK(PIOc_enddef(file));

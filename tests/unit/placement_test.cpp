@@ -262,6 +262,30 @@ TEST(Routes, CarryEveryElementToItsBlockAndBack) {
   });
 }
 
+TEST(Routes, KeepLargePayloadsUntilTheBlockNeedsABuffer) {
+  constexpr std::uint32_t cells = 8192;
+  const Shape shape{2 * cells};
+  const auto half = [](std::uint32_t rank) {
+    return Segment{.rank = rank,
+                   .cells = Selection(std::vector{proto::Run{.start = rank * cells, .length = cells}})};
+  };
+  const Routes routes = lay_routes(shape, Shares(shape, 1), {{half(0), half(1)}}, Route::Kind::box);
+  Arena arena(1U << 20, Arena::Sharing::none);
+  Block block(std::make_shared<const wire::Call>(call_of(transfer_request(Type::int64, false))), routes[0], 0,
+              arena);
+  const std::string first(cells * 8, 'a');
+  const std::string second(cells * 8, 'b');
+  {
+    const Bytes payload = Bytes::of(first);
+    block.receive(block.note(0, {.bytes = cells * 8}), payload.view.data(), payload);
+  }
+  EXPECT_TRUE(arena.adopted() == first.size() && arena.used() == 0);
+  block.copy(block.note(1, {.bytes = cells * 8}), reinterpret_cast<const std::byte*>(second.data()));
+  EXPECT_EQ(arena.adopted(), 0U);
+  for_each_seed(1,
+                [&](Dice& dice) { EXPECT_TRUE(assembled(block, block.elements(), dice) == first + second); });
+}
+
 TEST(Routes, RefuseToWriteWithAMapThatIsNotSorted) {
   const Shape shape{4};
   const Routes routes =
@@ -329,6 +353,7 @@ struct Records {
         load.first_round = dice.one_in(3) ? dice.below(load.shares->rounds()) : 0;
         load.end_round = dice.one_in(3) ? dice.between(load.first_round + 1, load.shares->rounds())
                                         : load.shares->rounds();
+        load.is_buffered = dice.one_in(3);
         placements.push_back(load);
       }
     }
@@ -417,7 +442,7 @@ void check_wave(const Records& batch, const ExchangePass& pass, std::uint32_t wr
                 move.elements.end <= block.end);
     ASSERT_TRUE(std::ranges::binary_search(pass.variables, load.variable));
     ASSERT_EQ(move.owner, load.owner.value_or(move.owner));
-    if (move.travels()) {
+    if (move.travels() || load.is_buffered) {
       const std::uint64_t at = move.writer == writer ? move.at_writer : move.at_owner;
       ASSERT_TRUE(at >= staged && at % load.width == 0);
       staged = at + move.elements.size() * load.width;

@@ -1,7 +1,6 @@
 #include "closing.hpp"
 
 #include "clientlib/guard/background.hpp"
-#include "transfers.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -42,7 +41,6 @@ void sync(PioFile& file) {
 }
 
 void close(PioFile& file) try {
-  share_attributes(file);  // the ranks may open the file again with the definitions that they have
   if (goes_to_background(file)) {
     tell_systems_with_ranks_of(*file.system);
     Background::close(file.handle);

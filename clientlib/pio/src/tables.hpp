@@ -56,9 +56,6 @@ struct PioFile {
   std::vector<FileVariable> variables;
   std::filesystem::path path = handle.path();  // for messages
 
-  // The attributes, by varid and name, whose values only the root has so far.
-  std::vector<std::pair<int, std::string>> unshared_attributes;
-
   bool is_netcdf4() const { return millrace::is_netcdf4(handle.format()); }
   void require_writable() const;
   void begin_definition();  // calls require_writable(); a netCDF-4 file enters define mode by itself

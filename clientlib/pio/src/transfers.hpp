@@ -31,9 +31,6 @@ Type type_in_memory(const PioFile& file, const Memory& memory, Type stored, cons
 
 void put_attribute(PioFile& file, int varid, const char* name, int type, PIO_Offset length,
                    const Memory& from);
-// Collective. Inquiries are answered on each rank, so each must come to hold what the file holds.
-void share_attributes(PioFile& file);
-
 void get_attribute(PioFile& file, int varid, const char* name, const Memory& to);
 void get_fill_value(PioFile& file, FileVariable& variable, int* no_fill, const Memory& to);
 

@@ -16,7 +16,6 @@ Attributes& owner_of(PioFile& file, int varid) {
 }
 
 Value attribute_of(PioFile& file, int varid, const char* name) {
-  share_attributes(file);
   const Attributes& owner = owner_of(file, varid);
   if (!owner.has_attribute(checked_name(name))) {
     const std::string whose = varid == PIO_GLOBAL ? "" : file.variable(varid).handle.name();
@@ -40,18 +39,6 @@ std::vector<std::string> strings_in(const std::string& bytes) {
     strings.emplace_back(&bytes[first]);
   }
   return strings;
-}
-
-// The type follows the values.
-std::string packed_value(const Value& value) {
-  return value.bytes() + static_cast<char>(value.type());
-}
-
-Value unpacked_value(std::string bytes) {
-  const auto type = static_cast<Type>(bytes.back());
-  bytes.pop_back();
-  return type == Type::string ? Value(strings_in(bytes))
-                              : Value(Input(type, bytes.data(), bytes.size() / size_of(type)));
 }
 
 // As in netCDF, the caller frees each string.
@@ -229,50 +216,29 @@ void put_attribute(PioFile& file, int varid, const char* name, int type, PIO_Off
   checked_name(name);
   file.begin_definition();
   Attributes& owner = owner_of(file, varid);
+  // Inquiries are answered on each rank, so each must hold what the file holds. The type follows the values.
   Converted converted;
-  const auto make = [&] {
+  std::string bytes = share_from_root(*file.system, converted, [&] {
     require(length >= 0 && from.data != nullptr, PIO_EINVAL, "attribute '", name, "' lacks its values");
     const Type stored = checked_type(type);
     const Input values(type_in_memory(file, from, stored, name), from.data, static_cast<std::size_t>(length));
     if (stored == Type::string) {
-      return packed_value(Value(strings_at(values.data, values.count)));
+      return Value(strings_at(values.data, values.count)).bytes() + static_cast<char>(stored);
     }
     converted = Converted(values, stored, {});
     if (!converted.all_fit && is_integer(values.type) && is_integer(stored)) {
       keep_low_bytes(values, stored, converted.bytes);
     }
     return std::move(converted.bytes) + static_cast<char>(stored);
-  };
-  // If a failure ends the program, the other ranks need not wait to hear that there was none.
-  if (file.system->handling == PIO_INTERNAL_ERROR && file.defining &&
-      std::string_view(name) != fill_attribute) {
-    owner.set_attribute(name, file.system->is_root() ? unpacked_value(make()) : Value(""));
-    file.unshared_attributes.emplace_back(varid, name);
+  });
+  const auto stored = static_cast<Type>(bytes.back());
+  bytes.pop_back();
+  if (stored == Type::string) {
+    owner.set_attribute(name, strings_in(bytes));
   } else {
-    owner.set_attribute(name, unpacked_value(share_from_root(*file.system, converted, make)));
+    owner.set_attribute(name, Input(stored, bytes.data(), bytes.size() / size_of(stored)));
   }
   require_all_fit(file, name, converted);
-}
-
-void share_attributes(PioFile& file) {
-  constexpr std::size_t most_bytes = 1U << 20;  // in one broadcast, but for its last attribute
-  const auto all = std::exchange(file.unshared_attributes, {});
-  for (auto next = all.begin(); next != all.end();) {
-    const std::vector<std::string> values =
-        detail::Internal::decode_strings(file.system->comm->compute_on(file.system->root, [&] {
-          std::vector<std::string> packed;
-          for (std::size_t bytes = 0; next + std::ssize(packed) != all.end() && bytes < most_bytes;
-               bytes += packed.back().size()) {
-            const auto& [varid, name] = next[std::ssize(packed)];
-            packed.push_back(packed_value(owner_of(file, varid).attribute(name)));
-          }
-          return detail::Internal::encode_strings(packed);
-        }));
-    for (const std::string& value : values) {
-      detail::Internal::take_up_attribute(owner_of(file, next->first), next->second, unpacked_value(value));
-      ++next;
-    }
-  }
 }
 
 void get_attribute(PioFile& file, int varid, const char* name, const Memory& to) {
