@@ -151,7 +151,8 @@ void Block::distribute(std::uint64_t first, std::uint64_t count, const std::byte
   for (std::size_t i = 0; i < rooms_.size(); ++i) {
     const Selection& cells = plan_->segments[i]->cells;
     cells.gather_within({.begin = begin, .end = begin + count}, values,
-                        rooms_[i] + record * cells.size() * width_, width_, Stores::streaming);
+                        rooms_[i] + record * cells.size() * width_, width_,
+                        transfer().ahead() ? Stores::streaming : Stores::cached);
   }
 }
 

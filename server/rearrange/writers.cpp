@@ -39,6 +39,12 @@ std::uint32_t writer_in_turn(const Layout& layout, std::uint64_t address, std::u
   return static_cast<std::uint32_t>((ordinal_of(layout, address) + layout.space + rotation) % aggregators);
 }
 
+bool lies_in_record(const RecordPlacement& placement, Range unit) {
+  const std::uint64_t begin = placement.layout.origin + placement.record * placement.layout.record_stride;
+  return placement.layout.space == 0 && unit.begin >= begin &&
+         unit.end <= begin + placement.record_elements * placement.width;
+}
+
 void extend(std::vector<Cut>& cuts, Range elements, std::uint32_t writer) {
   if (!cuts.empty() && cuts.back().writer == writer) {
     cuts.back().elements.end = elements.end;
@@ -262,6 +268,8 @@ std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggr
       const std::uint64_t share_end = whole.begin + shares.share(writer).end * placement.width;
       const Range last = unit_at(layout, share_end);
       end = std::max(end, middle(last) < share_end && last.end <= whole.end ? last.end : last.begin);
+    } else if (layout.targets <= 1 && large && placement.is_frame && lies_in_record(placement, unit)) {
+      writer = shares.owner_of((middle(unit) + bytes - whole.begin) % bytes / placement.width);
     }
     extend(cuts, {.begin = element_at(at), .end = element_at(end)}, writer);
   }

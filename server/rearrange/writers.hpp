@@ -36,6 +36,7 @@ struct RecordPlacement {
   // For a region that is not the whole record, which is then that of its first element.
   std::optional<proto::Region> region;
   std::uint64_t record_elements = 0;
+  bool is_frame = false;  // the batch's regions of this variable are all equal parts of a record, in a row
 
   // Whether the region's elements do not follow each other within one record.
   bool is_scattered() const {
@@ -58,9 +59,9 @@ struct Cut {
 
 // Cuts a region into ranges, each with its writer. If the layout has storage targets, a stripe's target
 // decides. Otherwise, in a region with a unit for every aggregator, each unit goes to the aggregator that
-// owns its middle, so that few bytes move. All other units, which hold small variables or the boundaries
-// between variables, and those of planes and scattered regions, are assigned in turn from `rotation`, so that
-// the load is even. No rule depends on the batch: a unit keeps its writer from step to step.
+// owns its middle, so that few bytes move. So does a unit between two frames. All other units, which hold
+// small variables or the boundaries between variables, and those of planes and scattered regions, are
+// assigned in turn from `rotation`, so that the load is even. A unit keeps its writer from step to step.
 std::vector<Cut> writers_of(const RecordPlacement& placement, std::uint32_t aggregators,
                             std::uint64_t rotation);
 

@@ -8,7 +8,7 @@ namespace {
 
 using detail::Fetch;
 
-// A larger array would not stay in its core's cache until the model uses it.
+// A model that reads many larger arrays in a row has pushed one out of the cache before it uses it.
 constexpr std::size_t least_streamed_bytes = 1U << 20;
 
 // One call of Variable::read.
@@ -47,6 +47,7 @@ class Read {
   const Output& values_;
   detail::Prefetcher* prefetcher_;  // null if the file is open for writing, and for a slab
   std::vector<std::byte> scratch_;
+  proto::Stores stores_ = proto::Stores::cached;
 };
 
 // Returns the number of values that did not fit.
@@ -59,9 +60,7 @@ std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& ea
                                   proto::default_fill(values_.type));
     packed = scratch_.data();
   }
-  each.local.scatter(
-      packed, static_cast<std::byte*>(values_.data), width,
-      values_.count * width >= least_streamed_bytes ? proto::Stores::streaming : proto::Stores::cached);
+  each.local.scatter(packed, static_cast<std::byte*>(values_.data), width, stores_);
   return out_of_range;
 }
 
@@ -138,6 +137,8 @@ bool Read::from_cache() {
   if (job_.is_opened_for_writing(file_->id)) {
     read_again();
   } else {
+    stores_ =
+        values_.count * size_of(values_.type) >= least_streamed_bytes ? proto::Stores::streaming : stores_;
     unpack(fetched.replies, record->place);
   }
   return true;

@@ -65,6 +65,7 @@ class BlockExchange::Plan {
       placements_.push_back(placement);
       transfers_.push_back(transfer);
     }
+    mark_frames();
   }
 
   std::span<const RecordPlacement> placements() const { return placements_; }
@@ -140,6 +141,22 @@ class BlockExchange::Plan {
   }
 
  private:
+  // Two regions that share a stripe must choose the same writer for it, so one variable's are all frames or
+  // none.
+  void mark_frames() {
+    std::map<VariableId, const RecordPlacement*> first_frames;  // null for a variable with other regions
+    for (const RecordPlacement& each : placements_) {
+      const bool is_part = each.region && each.region->size() > 0 && !each.is_scattered() && !each.owner &&
+                           !each.planes &&
+                           each.region->hull().begin % each.record_elements % each.region->size() == 0;
+      const RecordPlacement*& first = first_frames.emplace(each.variable, &each).first->second;
+      first = is_part && first != nullptr && first->shares == each.shares ? first : nullptr;
+    }
+    for (RecordPlacement& each : placements_) {
+      each.is_frame = first_frames.at(each.variable) != nullptr;
+    }
+  }
+
   static void place_slab(const Schema& schema, const Target& target, RecordPlacement& placement) {
     const Region region = target.region(schema);
     placement.record_elements =
