@@ -9,10 +9,10 @@ import sys
 LAYERS = {
     "proto": ["include", "base", "paths", "model", "streams", "wire", "net"],
     "clientlib": ["include", "maps", "core/connection", "core", "guard", "streams", "c", "python", "pio", "fortran",
-                  "examples"],
+                  "netcdf/interposing", "netcdf/serving", "netcdf/netcdf_c", "netcdf", "examples"],
     "server": ["system", "telemetry", "codec", "transport", "rearrange", "regrid", "streams", "storage/files",
                "storage/file_systems", "storage/values", "storage/journal", "storage/backend", "storage/classic",
-               "storage/hdf5", "storage", "steps", "jobs", "sequencer", "forecast", "doctor", ""],
+               "storage/hdf5", "storage", "steps", "jobs", "sequencer", "local", "forecast", "doctor", ""],
     "launch": ["cli", "supervise", "tools/maps", "tools/ranks", "tools/bench", "tools/copy", "tools/plan", "tools", ""],
 }
 OTHER_PARTS_SEEN: dict[str, list[str]] = {

@@ -16,4 +16,7 @@ target_link_libraries(millrace_launch PUBLIC millrace PRIVATE millrace_server mi
 add_executable(millrace_command main.cpp)
 set_target_properties(millrace_command PROPERTIES OUTPUT_NAME millrace)
 target_link_libraries(millrace_command PRIVATE millrace_launch)
+if(TARGET millrace_intercept)
+  add_dependencies(millrace_command millrace_intercept)
+endif()
 install(TARGETS millrace_command)

@@ -5,7 +5,7 @@ set -euo pipefail
 
 packages=(
   ninja-build ccache pkg-config cmake g++ gfortran
-  libopenmpi-dev openmpi-bin libhdf5-openmpi-dev libpnetcdf-dev
+  libopenmpi-dev openmpi-bin libhdf5-openmpi-dev libpnetcdf-dev libnetcdf-dev
   libzmq3-dev libsodium-dev libprotobuf-dev protobuf-compiler
   libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
   libutf8proc-dev libisal-dev libdeflate-dev libzstd-dev cppzmq-dev

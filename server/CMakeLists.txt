@@ -9,7 +9,7 @@ add_subdirectory(doctor)
 file(GLOB sources CONFIGURE_DEPENDS
      *.cpp telemetry/*.cpp transport/*.cpp rearrange/*.cpp regrid/*.cpp streams/*.cpp steps/*.cpp
      steps/files/*.cpp jobs/*.cpp
-     sequencer/*.cpp forecast/*.cpp)
+     sequencer/*.cpp local/*.cpp forecast/*.cpp)
 add_library(millrace_server STATIC ${sources})
 target_link_libraries(millrace_server
   PUBLIC millrace_proto

@@ -39,13 +39,16 @@ void Aggregator::finish_step(StepResult result) {
       reader->second.job.note_opened_for_writing(file);
     }
   }
+  Job& job = jobs_.at(result.job).job;
   if (result.failed_close) {
-    for (const JobId job : closes_.note_failure(result.job, *result.failed_close)) {
-      jobs_.at(job).job.note_failed_close(*result.failed_close);
-    }
+    note_failed_close(job.model(), *result.failed_close);
   }
-  closes_.note_carried_out(result.job, result.limit.call);
-  jobs_.at(result.job).job.finish_step(std::move(result));
+  if (is_local(result.job)) {
+    local_jobs_.note_carried_out(result.job, result.limit.call, result.failed_close);
+  } else {
+    closes_.note_carried_out(result.job, result.limit.call);
+  }
+  job.finish_step(std::move(result));
 }
 
 void Aggregator::stop(std::chrono::milliseconds grace) {
@@ -93,6 +96,10 @@ void Aggregator::from_child(std::size_t child, Message message) {
     failure_ = failure_.value_or(from_wire(body.fault()));
   } else if (body.has_storage_progress()) {
     report_storage_progress();
+  } else if (body.has_local_report()) {
+    local_reports_.from_child(child, body.local_report());
+  } else if (is_local(message.job)) {
+    to_first_aggregator(std::move(message));
   } else if (!body.has_hello()) {
     pass_up(std::move(message));
   }
@@ -118,6 +125,7 @@ void Aggregator::from_rank(const Connection& from, Message message) {
   if (from.hello.role() == wire::Hello::HOME && from.job == JobId{}) {
     if (message.body.has_join()) {
       message.body.mutable_join()->set_connection(from.number);
+      message.job = {};
       message.home = parts_.index;
       to_sequencer(std::move(message));
     }
@@ -201,12 +209,18 @@ void Aggregator::take_order(Message message) {
   const wire::Body& body = message.body;
   if (body.has_admit()) {
     jobs_.try_emplace(id, id, body.admit(), parts_, tree_.children(), now_);
-    closes_.admit(id, body.admit().job());
+    if (!is_local(id)) {
+      closes_.admit(id, body.admit().job());
+    }
     parts_.job_history.admitted(id, body.admit().job());
   } else if (body.has_registration()) {
     register_rank(message);
   } else if (body.has_exit()) {
     exiting_ = true;
+  } else if (body.has_stop_after_ms()) {
+    local_jobs_.on(std::move(message), now_);
+  } else if (body.has_local_close() || body.has_local_closes_ended() || body.has_local_closes_known()) {
+    take_local_news(message);
   } else if (body.has_storage_progress()) {
     watchdog_.note_work_elsewhere(now_);
   } else if (body.has_fault()) {
@@ -220,12 +234,12 @@ void Aggregator::take_order(Message message) {
 
 void Aggregator::take_job_order(JobEntry& entry, Message message) {
   const JobId id = message.job;
-  if (message.body.has_calls()) {
+  if (message.body.has_calls() && !is_local(id)) {
     closes_.describe(id, message.body.calls());
-  } else if (message.body.has_accepted()) {
+  } else if (message.body.has_accepted() && !is_local(id)) {
     closes_.accept(id, message.body.accepted());
   } else if (message.body.has_all_joined()) {
-    if (const std::optional<Error> failure = closes_.failure_of(id)) {
+    if (const std::optional<Error> failure = closes_.failure_of(entry.job.model())) {
       entry.job.note_failed_close(*failure);
     }
   }
@@ -238,12 +252,25 @@ void Aggregator::take_job_order(JobEntry& entry, Message message) {
       connections_.dismiss(connection);
     }
     parts_.job_history.ended(id, entry.job.progress().retired.call);
-    closes_.end(id);
+    if (!is_local(id)) {
+      closes_.end(id);
+    }
     jobs_.erase(id);
   }
 }
 
 void Aggregator::to_sequencer(Message message) {
+  if (is_local(message.job) || message.body.join().local()) {
+    local_jobs_.on(std::move(message), now_);
+  } else {
+    to_first_aggregator(std::move(message));
+  }
+}
+
+void Aggregator::to_first_aggregator(Message message) {
+  if (sequencer_ && message.body.has_local_close()) {
+    local_reports_.await_hearing(message);
+  }
   if (sequencer_) {
     sequencer_->on(std::move(message), now_);
   } else {
@@ -272,7 +299,10 @@ void Aggregator::act_for(JobEntry& entry) {
   for (Action& action : entry.job.take_actions()) {
     std::visit(Overloaded{[&](ToRank& to) { connections_.send(entry.connections[to.rank], to.message); },
                           [&](ToSequencer& to) { pass_up(std::move(to.message)); },
-                          [&](ToHome& to) { from_parent(std::move(to.message)); },
+                          [&](ToHome& to) {
+                            is_local(to.message.job) ? take_order(std::move(to.message))
+                                                     : from_parent(std::move(to.message));
+                          },
                           [&](StepInput& input) { parts_.host.queue_step(std::move(input)); }},
                action);
   }
@@ -282,7 +312,7 @@ void Aggregator::act_for(JobEntry& entry) {
 // calls and accesses that it counts.
 void Aggregator::report_progress(JobId id, JobEntry& entry) {
   Progress least = entry.job.progress();
-  least.acceptable = closes_.acceptable(id, entry.job.agreed());
+  least.acceptable = is_local(id) ? local_jobs_.acceptable(id) : closes_.acceptable(id, entry.job.agreed());
   for (const Progress& each : entry.child_progress) {
     least = least_of(least, each);
   }
@@ -306,14 +336,15 @@ bool Aggregator::act_once() {
     act_for(entry);
     report_progress(id, entry);
   }
+  const bool has_acted = act_for_local_jobs();
   if (!sequencer_) {
-    return false;
+    return has_acted;
   }
   std::vector<Message> orders = sequencer_->take_orders(now_);
   for (Message& order : orders) {
     from_parent(std::move(order));
   }
-  return !orders.empty();
+  return has_acted || !orders.empty();
 }
 
 std::optional<std::string> Aggregator::stall_of(JobId id, const JobEntry& entry) const {

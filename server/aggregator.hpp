@@ -5,6 +5,8 @@
 #include "server/jobs/access_queue.hpp"
 #include "server/jobs/job.hpp"
 #include "server/jobs/pending_closes.hpp"
+#include "server/local/local_jobs.hpp"
+#include "server/local/local_reports.hpp"
 #include "server/sequencer/sequencer.hpp"
 #include "server/steps/storage_watchdog.hpp"
 #include "server/telemetry/job_history.hpp"
@@ -76,10 +78,10 @@ class Aggregator final : ConnectionTable::Receiver {
   struct JobEntry {
     JobEntry(proto::JobId id, const wire::Admit& admission, const Parts& parts, std::size_t children,
              proto::Instant now)
-        : job(id, admission, parts.index, parts.arena),
+        : job(id, admission, proto::is_local(id) ? 0 : parts.index, parts.arena),
           accesses(admission.job_limits().reserved_bytes() / 5 /
                    std::min(parts.aggregators, parts.fan_out + 1)),
-          child_progress(children),
+          child_progress(proto::is_local(id) ? 0 : children),
           last_moved(now) {}
 
     Job job;
@@ -100,7 +102,8 @@ class Aggregator final : ConnectionTable::Receiver {
   void from_observer(const Connection& from, proto::Message message);
   void from_rank(const Connection& from, proto::Message message);
   void register_rank(const proto::Message& message);
-  void to_sequencer(proto::Message message);
+  void to_sequencer(proto::Message message);  // that of the message's job
+  void to_first_aggregator(proto::Message message);
   AccessQueue* queue_for(proto::JobId id, std::uint32_t rank, std::uint32_t home);
   void pass_up(proto::Message message);
   void from_child(std::size_t child, proto::Message message);
@@ -114,6 +117,11 @@ class Aggregator final : ConnectionTable::Receiver {
   void watch_storage();
   std::optional<std::string> stall_of(proto::JobId id, const JobEntry& entry) const;
 
+  // In aggregator_local.cpp.
+  void note_failed_close(proto::ModelId model, const Error& failure);
+  void take_local_news(const proto::Message& message);
+  bool act_for_local_jobs();
+
   Parts parts_;
   proto::Instant now_;
   proto::Instant started_ = now_;
@@ -124,6 +132,8 @@ class Aggregator final : ConnectionTable::Receiver {
   AggregatorTree tree_;
   std::map<proto::JobId, JobEntry> jobs_;
   PendingCloses closes_{parts_.close_counts};
+  LocalJobs local_jobs_{parts_.settings, parts_.index, now_};
+  LocalReports local_reports_{tree_.children()};
   std::optional<Sequencer> sequencer_;          // on aggregator 0
   std::vector<std::uint64_t> stop_requesters_;  // connections that wait to hear how the server ends
   std::optional<Error> failure_;

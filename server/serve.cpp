@@ -13,7 +13,7 @@
 #include "proto/net/interfaces.hpp"
 #include "proto/net/secret.hpp"
 #include "server/network_loop.hpp"
-#include "server/steps/executor.hpp"
+#include "server/steps/executors.hpp"
 #include "server/storage/backend/mpi_io.hpp"
 #include "server/system/descriptor.hpp"
 #include "server/system/log.hpp"
@@ -152,7 +152,7 @@ class Server {
     contact_.aggregators = gather_addresses(group, address_);
     run_report_.emplace(group, settings);
     group.together([&] {
-      executor_.emplace(group, settings, spans_machines(contact_), run_report_->timeline(), inspector);
+      executors_.emplace(group, settings, spans_machines(contact_), run_report_->timeline(), inspector);
     });
     group.on_first([&] { publish(contact_, settings.contact); });
   }
@@ -162,19 +162,19 @@ class Server {
     std::thread network([this] { exit_on_error([this] { serve_network(); }); });
     exit_on_error([this] {
       while (std::optional<StepInput> input = steps_.pop()) {
-        StepResult result = executor_->run(std::move(*input));
-        steps_.finish(std::move(result), executor_->status());
+        StepResult result = executors_->run(std::move(*input));
+        steps_.finish(std::move(result), executors_->status());
       }
     });
     network.join();
     signal_wakeup = nullptr;
-    last_status_.files.assign(executor_->closed_files().begin(), executor_->closed_files().end());
+    last_status_.files = executors_->closed_files();
     exit_on_error([this] { run_report_->render(last_status_); });
-    if (executor_->cannot_shut_down()) {
+    if (executors_->cannot_shut_down()) {
       exit_at_once();
     }
     remove_contact_and_socket();
-    return executor_->status().failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return last_status_.failures + last_status_.local.failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
   }
 
  private:
@@ -228,7 +228,7 @@ class Server {
   Contact contact_;
   StepQueue steps_;
   std::optional<RunReport> run_report_;
-  std::optional<StepExecutor> executor_;
+  std::optional<Executors> executors_;
   AggregatorStatus last_status_;
 };
 
@@ -238,13 +238,10 @@ int serve(const Settings& settings) {
   start_logging();
   prepare_process(settings);
   configure_mpi_io();
-  std::unique_ptr<ForkServer> inspector = start_inspector();
+  const std::unique_ptr<ForkServer> inspector = start_inspector();
   const bool has_threads = start_mpi();
   handle_signals();
   const AggregatorGroup group(MPI_COMM_WORLD);
-  if (group.rank() != 0) {
-    inspector.reset();
-  }
   int status = EXIT_FAILURE;
   try {
     group.together([&] {

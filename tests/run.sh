@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-launch/packages.sh libgtest-dev libbenchmark-dev libgmock-dev librapidcheck-dev libnetcdf-dev netcdf-bin pnetcdf-bin \
+launch/packages.sh libgtest-dev libbenchmark-dev libgmock-dev librapidcheck-dev libnetcdf-mpi-dev libnetcdff-dev netcdf-bin pnetcdf-bin \
   hdf5-tools python3-h5py python3-netcdf4 python3-xarray python3-mpi4py python3-dask nco cdo libncarg-data strace procps
 
 # Two distributed file systems, which the tests start in namespaces of their own.

@@ -139,9 +139,7 @@ Decomposition Connection::decomposition(const Extents& shape, const Box& box,
 
 Decomposition Connection::decomposition(const Extents& shape, std::span<const Box> boxes,
                                         const DecompositionOptions& options) {
-  const BlockedTimer blocked(checked_job(job_), client::CallKind::decomposition);
-  const MapOptions chosen{.rearranger = options.rearranger};
-  return register_decomposition(cut_map(job_, shape, boxes, chosen), chosen);
+  return detail::Internal::decomposition(*this, shape, boxes, {.rearranger = options.rearranger});
 }
 
 File Connection::create(const std::filesystem::path& path, const CreateOptions& options) {
@@ -166,6 +164,26 @@ Decomposition detail::Internal::decomposition(Connection& connection, const Exte
                                               const MapOptions& options) {
   const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::decomposition);
   return register_decomposition(cut_map(connection.job_, shape, indices, options), options);
+}
+
+Decomposition detail::Internal::decomposition(Connection& connection, const Extents& shape,
+                                              std::span<const Box> boxes, const MapOptions& options) {
+  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::decomposition);
+  return register_decomposition(cut_map(connection.job_, shape, boxes, options), options);
+}
+
+void detail::Internal::await_puts(Connection& connection) {
+  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::put);
+  connection.job_->membership().wait(
+      [](const client::Outbox& outbox) { return !outbox.pieces().has_accesses(); });
+}
+
+Decomposition detail::Internal::undivided(Connection& connection, std::uint64_t cells) {
+  const BlockedTimer blocked(checked_job(connection.job_), client::CallKind::decomposition);
+  const Box all{.start = {0}, .count = {cells}};
+  const auto state = cut_map(connection.job_, all.count, std::span(&all, 1), {});
+  send_map(state, {.most_warm_bytes = 0});
+  return Decomposition(state);
 }
 
 Decomposition detail::derived_decomposition(const std::shared_ptr<JobState>& job, const proto::Shape& shape,

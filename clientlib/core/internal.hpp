@@ -39,6 +39,18 @@ struct MILLRACE_API Internal {
   static Decomposition decomposition(Connection& connection, const Extents& shape,
                                      std::span<const std::int64_t> indices, const MapOptions& options);
 
+  static Decomposition decomposition(Connection& connection, const Extents& shape, std::span<const Box> boxes,
+                                     const MapOptions& options);
+
+  // Collective. Follows the ranks' own puts within `slab`, and makes the records that they add known to all.
+  static void end_puts(const Variable& variable, const Slab& slab);
+
+  // Waits until the server has carried out this rank's puts.
+  static void await_puts(Connection& connection);
+
+  // For a job of one rank, which holds all of that many cells.
+  static Decomposition undivided(Connection& connection, std::uint64_t cells);
+
   static std::optional<Error> failure_of(Connection& connection);  // as far as this rank has heard
 
   // Waits for every sync and close that was started, and throws the first failure not yet seen.

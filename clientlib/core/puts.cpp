@@ -1,4 +1,5 @@
 // Undecomposed puts.
+#include "clientlib/core/internal.hpp"
 #include "clientlib/core/slabs.hpp"
 #include "clientlib/core/transfers.hpp"
 #include "proto/base/limits.hpp"
@@ -188,6 +189,13 @@ void Variable::put(Input values, const Slab& slab) {
 void Variable::put(const std::vector<std::string>& strings, const Slab& slab) {
   const detail::BlockedTimer blocked(*file_->job, client::CallKind::put);
   put_strings(*file_, VariableId{id_}, strings, slab, true);
+}
+
+void detail::Internal::end_puts(const Variable& variable, const Slab& slab) {
+  FileState& file = *variable.file_;
+  const BlockedTimer blocked(*file.job, client::CallKind::put);
+  const VariableId id{variable.id_};
+  mark_put_all(file, id, begin_put(file, id, slab, file.schema[id].type, 0, false));
 }
 
 void Variable::put_all(Input values, const Slab& slab) {

@@ -119,6 +119,15 @@ bool has_lost_its_name(FileState& file) {
          ::access(file.absolute_path.c_str(), F_OK) != 0;
 }
 
+Connection connect_with(client::Settings settings, proto::Closing closing) {
+  settings.closing = closing;
+  const auto job = std::make_shared<JobState>(std::move(settings));
+  if (closing == proto::Closing::background) {
+    Guard::use_server(job->settings.contact);
+  }
+  return Connection(job);
+}
+
 }  // namespace
 
 proto::Closing Background::setting() {
@@ -130,14 +139,20 @@ std::optional<std::uint64_t> Background::launch() {
   return model.is_whole_launch ? std::optional(static_cast<std::uint64_t>(model.id)) : std::nullopt;
 }
 
+bool Background::is_only_process() {
+  return client::place_in_launch().size == 1;
+}
+
 Connection Background::connect(const ConnectOptions& options, proto::Closing closing) {
-  client::Settings settings = client::settings_from(options);
-  settings.closing = closing;
-  const auto job = std::make_shared<JobState>(std::move(settings));
-  if (closing == proto::Closing::background) {
-    Guard::use_server(job->settings.contact);
+  return connect_with(client::settings_from(options), closing);
+}
+
+Connection Background::connect_alone(const std::string& job, proto::Closing closing) {
+  client::Settings settings = client::settings_from({.job = job});
+  if (const client::Place place = client::place_in_launch(); place.rank > 0 && place.rank < place.size) {
+    settings.local = place;
   }
-  return Connection(job);
+  return connect_with(std::move(settings), closing);
 }
 
 void Background::sync(File& file) {

@@ -15,9 +15,14 @@ struct MILLRACE_API Background {
 
   // The same number in all processes of a launch, if its launcher tells which they are.
   static std::optional<std::uint64_t> launch();
+  static bool is_only_process();
 
   // Collective. The other functions are for a job that connected with Closing::background.
   static Connection connect(const ConnectOptions& options, proto::Closing closing);
+
+  // For a process that writes files alone. The first of a launch is often the only one that writes, so all
+  // aggregators serve it. Any other has a local job.
+  static Connection connect_alone(const std::string& job, proto::Closing closing);
 
   // Collective. They return when the server has accepted the call, and will finish it whatever becomes of the
   // ranks. The file is open for writing.

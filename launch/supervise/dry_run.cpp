@@ -36,7 +36,7 @@ std::string for_shell(const std::string& word) {
 
 }  // namespace
 
-void print_dry_run(std::ostream& out, const Invocation& invocation) {
+void print_dry_run(std::ostream& out, const Invocation& invocation, const std::string& preloaded) {
   const Configuration& configuration = invocation.configuration;
   const fs::path scratch = fs::temp_directory_path() / "millrace-XXXXXX";
   const fs::path& chosen = configuration.server.contact;
@@ -50,6 +50,7 @@ void print_dry_run(std::ostream& out, const Invocation& invocation) {
       out << given.setting->variable() << '=' << for_shell(given.text) << ' ';
     }
   }
+  out << (preloaded.empty() ? "" : "LD_PRELOAD=" + for_shell(preloaded) + ' ');
   out << "MILLRACE_CONTACT=" << for_shell(contact);
   for (const std::string& word : invocation.program) {
     out << ' ' << for_shell(word);

@@ -7,6 +7,6 @@
 
 namespace millrace::launch {
 
-void print_dry_run(std::ostream& out, const Invocation& invocation);
+void print_dry_run(std::ostream& out, const Invocation& invocation, const std::string& preloaded);
 
 }  // namespace millrace::launch

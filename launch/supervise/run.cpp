@@ -4,6 +4,7 @@
 #include "launch/cli/command.hpp"
 #include "launch/supervise/allocation.hpp"
 #include "launch/supervise/dry_run.hpp"
+#include "launch/supervise/interception.hpp"
 #include "launch/supervise/sidecar.hpp"
 #include "launch/supervise/signals.hpp"
 #include "proto/base/printable.hpp"
@@ -16,7 +17,8 @@ using namespace std::chrono_literals;
 // How long the server waits for the last messages of a model that ended without finish().
 constexpr std::chrono::milliseconds grace_after_model = 2s;
 
-Environment model_environment(const Configuration& configuration, const Sidecar& sidecar) {
+Environment model_environment(const Configuration& configuration, const Sidecar& sidecar,
+                              const std::optional<Interception>& interception) {
   Environment environment = permissive_mpi_environment();
   for (const Configuration::Given& given : configuration.given) {
     if ((given.setting->scopes & scope::client) != 0) {
@@ -24,6 +26,9 @@ Environment model_environment(const Configuration& configuration, const Sidecar&
     }
   }
   environment["MILLRACE_CONTACT"] = sidecar.contact();
+  if (interception) {
+    interception->prepare(environment);
+  }
   return environment;
 }
 
@@ -43,10 +48,11 @@ int supervise(Process& model, Sidecar& sidecar) {
   return *model.status();
 }
 
-int run_model(const Invocation& invocation, Sidecar& sidecar) {
+int run_model(const Invocation& invocation, Sidecar& sidecar,
+              const std::optional<Interception>& interception) {
   try {
     Process model(Program{.arguments = invocation.program,
-                          .environment = model_environment(invocation.configuration, sidecar)});
+                          .environment = model_environment(invocation.configuration, sidecar, interception)});
     return supervise(model, sidecar);
   } catch (const Error& error) {
     proto::print_message(error.what());
@@ -54,10 +60,15 @@ int run_model(const Invocation& invocation, Sidecar& sidecar) {
   }
 }
 
-int run(const Invocation& invocation) {
+// `preloaded` is empty without --intercept.
+int run(const Invocation& invocation, const std::string& preloaded) {
   hold_signals();
   Sidecar sidecar(invocation.configuration);
-  const int status = run_model(invocation, sidecar);
+  std::optional<Interception> interception;
+  if (!preloaded.empty()) {
+    interception.emplace(sidecar.contact(), preloaded);
+  }
+  const int status = run_model(invocation, sidecar, interception);
   // Discard the signals that arrived while the model was ending. They were meant for the model, and must not
   // interrupt the server while it stores the remaining output.
   for (bool pending = true; pending;) {
@@ -69,6 +80,9 @@ int run(const Invocation& invocation) {
     proto::print_message(error.what());
     return status != 0 ? status : 1;
   }
+  if (interception && invocation.configuration.server.reports.summary) {
+    interception->print_summary(status == 0);
+  }
   return status;
 }
 
@@ -76,20 +90,24 @@ int run(const Invocation& invocation) {
 
 Command run_command() {
   const auto dry = std::make_shared<bool>(false);
+  const auto intercepts = std::make_shared<bool>(false);
   return {.name = "run",
           .help = "Start a server, run a model, and wait until its output is stored",
           .scopes = scope::server | scope::sidecar | scope::client,
-          .options = {switch_option("--dry-run", "Print what would be started", *dry)},
+          .options = {switch_option("--intercept", "Serve the files that the model writes through netCDF-C",
+                                    *intercepts),
+                      switch_option("--dry-run", "Print what would be started", *dry)},
           .takes_program = true,
-          .execute = [dry](const Invocation& given) {
+          .execute = [dry, intercepts](const Invocation& given) {
             Invocation fitted{.configuration = fit_to_allocation(given.configuration, given.program),
                               .program = given.program};
             fitted.configuration.choose("summary", "true", "run");
+            const std::string preloaded = *intercepts ? libraries_to_preload() : "";
             if (*dry) {
-              print_dry_run(std::cout, fitted);
+              print_dry_run(std::cout, fitted, preloaded);
               return 0;
             }
-            return run(fitted);
+            return run(fitted, preloaded);
           }};
 }
 

@@ -103,6 +103,7 @@ void check_received(const wire::Body& body) {
   demand(!body.has_join() || (join.rank() < join.size() && join.size() <= limits::ranks &&
                               join.name().size() <= limits::name_bytes),
          "a job beyond the limits");
+  demand(!join.local() || join.size() == 1, "a local job of several ranks");
   enum_of<Closing>(join.closing());
   demand(!body.has_registration() || body.registration().has_error() ||
              body.registration().job_limits().round_elements() > 0,

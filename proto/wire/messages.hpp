@@ -11,7 +11,7 @@
 
 namespace millrace::proto {
 
-constexpr std::uint32_t protocol_version = 5;
+constexpr std::uint32_t protocol_version = 6;
 
 using Instant = std::chrono::steady_clock::time_point;
 
@@ -33,6 +33,15 @@ struct Message {
   Bytes payload;
   std::optional<std::uint32_t> home;  // the aggregator that a Join is from, or that an answer is for
 };
+
+// The ids of an aggregator's local jobs follow this one. Those of the shared jobs follow 0.
+constexpr JobId first_local_id(std::uint32_t aggregator) {
+  return JobId{(aggregator + std::uint64_t{1}) << 32U};
+}
+
+constexpr bool is_local(JobId job) {
+  return job >= first_local_id(0);
+}
 
 struct Position {
   std::uint64_t call = 0;

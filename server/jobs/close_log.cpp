@@ -23,6 +23,11 @@ const CloseLog::Close* CloseLog::describe(const wire::Call& call) {
   return background ? &closes_.back() : nullptr;
 }
 
+const CloseLog::Close& CloseLog::add_accepted(const wire::LocalClose& close) {
+  accepted_ = close.call() + 1;
+  return closes_.emplace_back(Close{.call = close.call(), .names = wire::from_wire(close.names())});
+}
+
 std::vector<CloseLog::Close> CloseLog::forget_before(std::uint64_t call) {
   std::vector<Close> forgotten;
   for (; has_any_before(call); closes_.pop_front()) {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "proto/wire/calls.hpp"
+#include "proto/wire/messages.hpp"
 
 namespace millrace::server {
 
@@ -25,6 +25,8 @@ class CloseLog {
 
   // Takes the job's calls in order. Returns the close if the call is one.
   const Close* describe(const wire::Call& call);
+  // In place of describe() and accept(). A job of one rank needs nothing more once it has made the call.
+  const Close& add_accepted(const wire::LocalClose& close);
   void accept(std::uint64_t calls) { accepted_ = calls; }
   std::vector<Close> forget_before(std::uint64_t call);
 

@@ -177,15 +177,17 @@ HeldValues Job::take_held(const wire::Access& access) {
 }
 
 void Job::on_step(wire::Step step) {
-  StepInput input{.job = id_,
-                  .name = name(),
-                  .model = ModelId{admission_.job().model()},
-                  .job_limits = admission_.job_limits(),
-                  .ranks_are_near = ranks_are_near_,
-                  .limit = from_wire(step.limit()),
-                  .items = {},
-                  .abort = error_of(step),
-                  .lenders = blocks_.lenders()};
+  StepInput input{
+      .job = id_,
+      .name = name(),
+      .model = model(),
+      .job_limits = admission_.job_limits(),
+      .ranks_are_near = ranks_are_near_,
+      .limit = from_wire(step.limit()),
+      .items = {},
+      .abort = error_of(step),
+      .failed_close = step.has_failed_close() ? std::optional(from_wire(step.failed_close())) : std::nullopt,
+      .lenders = blocks_.lenders()};
   for (auto access = step.mutable_accesses()->begin();
        access != step.mutable_accesses()->end() || blocks_.stepped() < input.limit;) {
     const std::uint64_t number = blocks_.stepped().call;

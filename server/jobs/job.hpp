@@ -44,6 +44,7 @@ class Job {
   std::vector<Action> take_actions();
 
   const std::string& name() const { return admission_.job().name(); }
+  proto::ModelId model() const { return proto::ModelId{admission_.job().model()}; }
   std::uint32_t size() const { return admission_.job().size(); }
   const proto::Progress& progress() const { return progress_; }
   std::uint64_t agreed() const { return agreed_; }  // calls that all ranks of this home have made alike

@@ -49,21 +49,45 @@ void PendingCloses::end(JobId job) {
   jobs_.erase(job);
 }
 
-std::vector<JobId> PendingCloses::note_failure(JobId job, const Error& failure) {
-  const ModelId model = jobs_.at(job).model;
-  const bool is_first = failures_.emplace(model, failure).second;
-  if (!is_first) {
-    return {};
+void PendingCloses::begin_local(JobId job, const wire::LocalClose& close) {
+  JobCloses& local = jobs_[job];
+  local.name = close.job_name();
+  local.model = ModelId{close.model()};
+  count(local.log.add_accepted(close), 1);
+}
+
+void PendingCloses::end_local(JobId job, std::uint64_t calls) {
+  if (jobs_.contains(job)) {
+    note_carried_out(job, calls);
   }
-  counts_->failed[CloseCounts::slot_of(model)] = true;
-  ++counts_->all;
-  std::vector<JobId> jobs;
-  for (const auto& [id, each] : jobs_) {
-    if (each.model == model) {
-      jobs.push_back(id);
+  if (!has_any_before(job, UINT64_MAX)) {
+    jobs_.erase(job);
+  }
+}
+
+std::map<JobId, std::uint64_t> PendingCloses::accepted_of_shared_jobs(ModelId model) const {
+  std::map<JobId, std::uint64_t> calls;
+  for (auto each = jobs_.begin(); each != jobs_.end() && !is_local(each->first); ++each) {
+    const CloseLog& log = each->second.log;
+    if (each->second.model == model && log.has_any_before(log.accepted())) {
+      calls[each->first] = log.accepted();
     }
   }
-  return jobs;
+  return calls;
+}
+
+bool PendingCloses::has_any_before(JobId job, std::uint64_t calls) const {
+  const auto found = jobs_.find(job);
+  return found != jobs_.end() && found->second.log.has_any_before(calls);
+}
+
+bool PendingCloses::note_failure(ModelId model, const Error& failure) {
+  const bool is_first = failures_.emplace(model, failure).second;
+  if (is_first) {
+    counts_->failed[CloseCounts::slot_of(model)] = true;
+    ++counts_->all;
+  }
+  return is_first;
 }
 
 std::optional<Error> PendingCloses::failure_of(ModelId model) const {

@@ -21,10 +21,18 @@ class PendingCloses {
   void note_carried_out(proto::JobId job, std::uint64_t calls);
   void end(proto::JobId job);
 
-  // A model's first failure is kept for good, because its processes may outlive all its jobs. Returns the
-  // jobs that have to be told.
-  std::vector<proto::JobId> note_failure(proto::JobId job, const Error& failure);
-  std::optional<Error> failure_of(proto::JobId job) const { return failure_of(jobs_.at(job).model); }
+  // These take the place of all the above for a local job, of this aggregator or another.
+  void begin_local(proto::JobId job, const wire::LocalClose& close);
+  void end_local(proto::JobId job, std::uint64_t calls);
+
+  // For each job that has any, the calls up to its last accepted close.
+  std::map<proto::JobId, std::uint64_t> accepted_of_shared_jobs(proto::ModelId model) const;
+  bool has_any_before(proto::JobId job, std::uint64_t calls) const;
+
+  // A model's first failure is kept for good, because its processes may outlive all its jobs. Returns whether
+  // it is the first.
+  bool note_failure(proto::ModelId model, const Error& failure);
+  std::optional<Error> failure_of(proto::ModelId model) const;
 
   // Progress::acceptable, if this aggregator's ranks agree on that many calls.
   std::uint64_t acceptable(proto::JobId job, std::uint64_t agreed) const;
@@ -54,7 +62,6 @@ class PendingCloses {
   };
 
   void count(const CloseLog::Close& close, int change);
-  std::optional<Error> failure_of(proto::ModelId model) const;
 
   proto::CloseCounts* counts_;
   std::map<proto::JobId, JobCloses> jobs_;

@@ -97,6 +97,9 @@ wire::Step without_values(const wire::Step& step) {
   wire::Step bare;
   *bare.mutable_limit() = step.limit();
   proto::set_error(bare, proto::error_of(step));
+  if (step.has_failed_close()) {
+    *bare.mutable_failed_close() = step.failed_close();
+  }
   for (const wire::Access& access : step.accesses()) {
     *bare.add_accesses() = outline_of(access);
   }

@@ -58,7 +58,7 @@ void Budget::release(proto::JobId job) {
 
 std::uint64_t Budget::allowance(proto::JobId job) const {
   const JobMemory& usage = jobs_.at(job);
-  const std::uint64_t lent_to_others = std::min(common_, lent_ - usage.borrowed);
+  const std::uint64_t lent_to_others = std::min(common_, lent_ + for_local_jobs_ - usage.borrowed);
   const std::uint64_t busy_jobs = busy_jobs_ + (usage.busy ? 0 : 1);
   return usage.reserved + std::min(common_ / busy_jobs, common_ - lent_to_others);
 }

@@ -15,6 +15,9 @@ namespace millrace::server {
 // or reading.
 class Budget {
  public:
+  // Local jobs have a budget of their own, of one part in so many. While there are any, it is not lent here.
+  static constexpr std::uint64_t local_parts = 4;
+
   Budget(std::uint64_t memory, std::uint32_t most_jobs, std::uint32_t aggregators);
 
   // Returns nothing if the server already has its limit of jobs.
@@ -26,6 +29,8 @@ class Budget {
 
   // Regridding weights take from the half that is lent, for as long as they are loaded.
   void hold_weights(proto::JobId job, std::uint64_t bytes);
+
+  void leave_room_for_local_jobs(bool exist) { for_local_jobs_ = exist ? 2 * common_ / local_parts : 0; }
 
  private:
   struct JobMemory {
@@ -41,6 +46,7 @@ class Budget {
   std::uint64_t least_reserved_;
   std::uint64_t unreserved_;  // reservable bytes, beyond each job's minimum, that no job has yet
   std::uint64_t lent_ = 0;
+  std::uint64_t for_local_jobs_ = 0;
   int busy_jobs_ = 0;
   std::map<proto::JobId, JobMemory> jobs_;
 };

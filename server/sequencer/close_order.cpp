@@ -50,17 +50,31 @@ void CloseOrder::describe(JobId job, const wire::Calls& calls) {
   }
 }
 
+void CloseOrder::begin_local(JobId job, const wire::LocalClose& close) {
+  JobOrder& local = jobs_[job];
+  local.model = ModelId{close.model()};
+  local.log.add_accepted(close);
+}
+
+void CloseOrder::end_local(JobId job, std::uint64_t calls) {
+  CloseLog& log = jobs_[job].log;
+  log.forget_before(calls);
+  if (!log.has_any_before(UINT64_MAX)) {
+    end(job);
+  }
+}
+
 std::uint64_t CloseOrder::unheld_calls(JobId job) {
   JobOrder& held = jobs_.at(job);
   for (; !held.holds.empty(); held.holds.pop_front()) {
     const Hold& hold = held.holds.front();
     if (const auto other = jobs_.find(hold.by);
         other != jobs_.end() && other->second.log.has_any_before(hold.until)) {
-      return hold.call;
+      return std::min(hold.call, held.first_held);
     }
   }
   held.latest_holds.clear();
-  return UINT64_MAX;
+  return held.first_held;
 }
 
 }  // namespace millrace::server

@@ -20,6 +20,13 @@ class CloseOrder {
   void note_stepped(proto::JobId job, std::uint64_t calls) { jobs_.at(job).log.forget_before(calls); }
   void end(proto::JobId job) { jobs_.erase(job); }
 
+  // Another sequencer orders the steps of a local job, so its closes hold others until they are carried out.
+  void begin_local(proto::JobId job, const wire::LocalClose& close);
+  void end_local(proto::JobId job, std::uint64_t calls);
+
+  void hold_from(proto::JobId job, std::uint64_t call) { jobs_.at(job).first_held = call; }
+  proto::ModelId model_of(proto::JobId job) const { return jobs_.at(job).model; }
+
   // The number of the job's calls that may be in steps now.
   std::uint64_t unheld_calls(proto::JobId job);
 
@@ -32,6 +39,7 @@ class CloseOrder {
   struct JobOrder {
     proto::ModelId model{};
     CloseLog log;
+    std::uint64_t first_held = UINT64_MAX;  // for a reason that is not known here
     std::deque<Hold> holds;
     std::map<proto::JobId, std::uint64_t> latest_holds;  // their `until`
   };

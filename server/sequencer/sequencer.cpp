@@ -11,11 +11,14 @@ using namespace proto;
 
 constexpr std::uint64_t most_grace_ms = 1ULL << 42;  // over a century; more would overflow the clock
 
-Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now)
+Sequencer::Sequencer(Settings settings, std::uint32_t aggregators, Instant now, JobId before_first)
     : settings_(std::move(settings)),
       budget_(settings_.memory, settings_.most_jobs(), aggregators),
+      last_admitted_(before_first),
       last_busy_(now),
-      last_progress_(now) {}
+      last_progress_(now) {
+  local_jobs_.set_has_stopped(is_local(before_first));
+}
 
 wire::Body& Sequencer::tell_all(JobId job) {
   return orders_.emplace_back(Message{.job = job}).body;
@@ -26,13 +29,38 @@ void Sequencer::on(Message message, Instant now) {
   if (body.has_join()) {
     join(message.home.value_or(0), body.join(), now);
   } else if (body.has_stop_after_ms()) {
-    const std::chrono::milliseconds grace(std::min<std::uint64_t>(body.stop_after_ms(), most_grace_ms));
-    stop_by_ = std::min(stop_by_.value_or(Instant::max()), now + grace);
+    stop(std::chrono::milliseconds(std::min<std::uint64_t>(body.stop_after_ms(), most_grace_ms)), now);
+  } else if (body.has_local_report()) {
+    last_busy_ = local_jobs_.has_jobs() ? now : last_busy_;
+    local_jobs_ = body.local_report();
+    budget_.leave_room_for_local_jobs(local_jobs_.has_jobs());
+  } else if (body.has_local_close() || body.has_local_closes_ended()) {
+    on_local_news(std::move(message));
   } else if (body.has_storage_progress() || body.has_await_closes()) {
     orders_.push_back(std::move(message));        // so an AwaitCloses follows every `accepted` so far
   } else if (schedules_.contains(message.job)) {  // the job may have ended while the message was on its way
     on_job_message(message.job, std::move(message.body), now);
   }
+}
+
+void Sequencer::stop(std::chrono::milliseconds grace, Instant now) {
+  if (now + grace < stop_by_.value_or(Instant::max())) {
+    stop_by_ = now + grace;
+    tell_all({}).set_stop_after_ms(grace.count());
+  }
+}
+
+void Sequencer::on_local_news(Message message) {
+  const wire::LocalClosesEnded& ended = message.body.local_closes_ended();
+  if (const std::optional<Error> failure = error_of(ended)) {
+    note_failed_close(ModelId{ended.model()}, *failure);
+  }
+  if (message.body.has_local_close()) {
+    close_order_.begin_local(message.job, message.body.local_close());
+  } else {
+    close_order_.end_local(message.job, ended.calls());
+  }
+  tell_all(message.job) = std::move(message.body);
 }
 
 void Sequencer::on_job_message(JobId job, wire::Body body, Instant now) {
@@ -75,7 +103,7 @@ Error Sequencer::refusal_at_limit(const std::string& job) const {
 }
 
 bool Sequencer::admit(std::uint32_t home, const wire::Join& join, Instant now) {
-  const JobId job{jobs_admitted_ + 1};
+  const JobId job{index_of(last_admitted_) + 1};
   std::optional<wire::JobLimits> job_limits;
   if (!stop_by_) {
     job_limits = budget_.admit(job, join.size());
@@ -84,7 +112,7 @@ bool Sequencer::admit(std::uint32_t home, const wire::Join& join, Instant now) {
                      .missing = join.size(),
                      .deadline = now + settings_.join_timeout};
   if (job_limits) {
-    ++jobs_admitted_;
+    last_admitted_ = job;
     job_limits->set_stripe_size(settings_.storage.stripe_size);
     job_limits->set_rearranger(proto::index_of(settings_.rearranger));
     joining.job = job;
@@ -237,12 +265,15 @@ void Sequencer::advance(JobId job, Schedule& schedule) {
   budget_.hold(job, schedule.held());
   while (auto step = schedule.step(budget_.allowance(job), close_order_.unheld_calls(job))) {
     close_order_.note_stepped(job, step->limit().call());
+    if (const auto failed = failed_closes_.find(close_order_.model_of(job)); failed != failed_closes_.end()) {
+      to_wire(failed->second, step->mutable_failed_close());
+    }
     *tell_all(job).mutable_step() = std::move(*step);
   }
 }
 
 std::vector<Message> Sequencer::take_orders(Instant now) {
-  last_busy_ = schedules_.empty() ? last_busy_ : now;
+  last_busy_ = schedules_.empty() && !local_jobs_.has_jobs() ? last_busy_ : now;
   const std::size_t ended = std::erase_if(schedules_, [&](const auto& each) {
     if (each.second.over()) {
       set_error(*tell_all(each.first).mutable_end(), each.second.failure());
@@ -259,12 +290,12 @@ std::vector<Message> Sequencer::take_orders(Instant now) {
   expire(now);
   if (settings_.idle_timeout.count() > 0 && schedules_.empty() &&
       now - last_busy_ >= settings_.idle_timeout) {
-    stop_by_ = stop_by_.value_or(now + settings_.grace);
+    stop(settings_.grace, now);
   }
   for (auto& [job, schedule] : schedules_) {
     advance(job, schedule);
   }
-  if (stop_by_ && schedules_.empty() && !exited_) {
+  if (stop_by_ && schedules_.empty() && local_jobs_.has_stopped() && !exited_) {
     exited_ = true;
     tell_all({}).set_exit(true);
   }

@@ -1,5 +1,6 @@
 // The sequencer runs on aggregator 0. It admits ranks to jobs, hands out credit, and puts the steps of all
-// jobs in the one order that every aggregator follows. It has no socket, MPI call or clock.
+// jobs in the one order that every aggregator follows. Each aggregator has another for its local jobs. It has
+// no socket, MPI call or clock.
 #pragma once
 
 #include "server/sequencer/budget.hpp"
@@ -11,13 +12,21 @@ namespace millrace::server {
 
 class Sequencer {
  public:
-  Sequencer(Settings settings, std::uint32_t aggregators, proto::Instant now);
+  Sequencer(Settings settings, std::uint32_t aggregators, proto::Instant now, proto::JobId before_first = {});
 
   void on(proto::Message message, proto::Instant now);
 
   // Returns the orders that follow from the messages so far and from the time. An order without a home is for
   // all aggregators.
   std::vector<proto::Message> take_orders(proto::Instant now);
+
+  // No step reaches that call of the job, until this is called again.
+  void hold_from(proto::JobId job, std::uint64_t call) { close_order_.hold_from(job, call); }
+
+  // For a close that another sequencer has ordered.
+  void note_failed_close(proto::ModelId model, const Error& failure) {
+    failed_closes_.emplace(model, failure);
+  }
 
   // The first rank that has not connected, if there is one.
   std::optional<std::uint32_t> first_absent_rank(proto::JobId job) const;
@@ -44,6 +53,8 @@ class Sequencer {
   };
 
   Error refusal_at_limit(const std::string& job) const;
+  void stop(std::chrono::milliseconds grace, proto::Instant now);
+  void on_local_news(proto::Message message);
   void on_job_message(proto::JobId job, wire::Body body, proto::Instant now);
   void join(std::uint32_t home, const wire::Join& join, proto::Instant now);
   bool admit(std::uint32_t home, const wire::Join& join, proto::Instant now);
@@ -66,7 +77,9 @@ class Sequencer {
   std::map<std::string, JoiningJob> joining_;
   std::vector<QueuedJoin> queued_;
   std::vector<proto::Message> orders_;
-  std::uint64_t jobs_admitted_ = 0;
+  std::map<proto::ModelId, Error> failed_closes_;
+  wire::LocalReport local_jobs_;
+  proto::JobId last_admitted_;
   proto::Instant last_busy_;      // when there last was a job
   proto::Instant last_progress_;  // when some job last advanced, or was in a step
   std::optional<proto::Instant> stop_by_;

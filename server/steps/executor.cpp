@@ -25,6 +25,9 @@ StepExecutor::StepExecutor(const AggregatorGroup& group, const Settings& setting
 StepResult StepExecutor::run(StepInput input) {
   const PhaseTimer timed(Phase::step, {}, input.name);
   ++status_.steps;
+  if (input.failed_close) {
+    failed_closes_.emplace(input.model, *input.failed_close);
+  }
   return JobStep(*this, input).run();
 }
 

@@ -46,6 +46,7 @@ struct StepInput {
   proto::Position limit;
   std::vector<std::variant<StepCall, wire::Access>> items;
   std::optional<Error> abort;
+  std::optional<Error> failed_close;                    // of the model, if another executor has met it
   std::vector<std::shared_ptr<SharedStaging>> lenders;  // keeps the staging that blocks use mapped
   std::map<std::size_t, HeldValues> held;               // by item, for this aggregator's own ranks
 };

@@ -12,7 +12,7 @@ void JobHistory::admitted(JobId job, const wire::Join& join) {
                 .name = join.name(),
                 .ranks = join.size(),
                 .closing = std::string(name_of(enum_of<Closing>(join.closing())))};
-  ++admitted_;
+  ++(is_local(job) ? admitted_locally_ : admitted_);
 }
 
 void JobHistory::ended(JobId job, std::uint64_t calls) {
@@ -64,6 +64,7 @@ void JobHistory::fill_in(AggregatorStatus& status, Instant now) const {
     status.read_bytes_per_s = static_cast<double>(status.bytes_read - then.bytes_read) / seconds;
   }
   status.jobs_admitted = admitted_;
+  status.local.jobs_admitted = admitted_locally_;
   for (const auto& [id, job] : jobs_) {
     status.jobs.push_back(job);
   }

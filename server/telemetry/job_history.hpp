@@ -37,6 +37,7 @@ class JobHistory {
   std::map<proto::JobId, JobStatus> jobs_;
   std::deque<proto::JobId> ended_;
   std::uint64_t admitted_ = 0;
+  std::uint64_t admitted_locally_ = 0;
   std::deque<Sample> samples_;
 };
 

@@ -27,6 +27,8 @@ namespace millrace::server {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStatus, job, path, id, writable, bytes_written, bytes_read, failed,
                                    stored)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LocalCounts, failures, files_opened, files_stored, files_unfinished,
+                                   files_rounded, jobs_admitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTimes, rank, connected_s, blocked_s, staging_s, results_s, jobs,
                                    calls_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, id, name, ranks, calls, stall, stall_s, ended, ranks_reported,
@@ -36,7 +38,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AggregatorStatus, steps, bytes_written, bytes
                                    files_unfinished, files_rounded, rounded, weights_bytes, files, aggregator,
                                    host, pid, uptime_s, in_step_s, network_cpu_s, write_bytes_per_s,
                                    read_bytes_per_s, peak_rss_bytes, memory_budget_bytes, memory_used_bytes,
-                                   open_files_limit, connections, jobs_admitted, jobs)
+                                   open_files_limit, connections, jobs_admitted, jobs, local)
 
 namespace {
 
@@ -92,7 +94,17 @@ std::vector<Item> merged(const std::vector<AggregatorStatus>& statuses, std::vec
 Overview::Overview(std::vector<AggregatorStatus> statuses)
     : aggregators(std::move(statuses)),
       jobs(merged(aggregators, &AggregatorStatus::jobs)),
-      files(merged(aggregators, &AggregatorStatus::files)) {}
+      files(merged(aggregators, &AggregatorStatus::files)) {
+  AggregatorStatus& first = aggregators.front();
+  for (const AggregatorStatus& each : aggregators) {
+    first.failures += each.local.failures;
+    first.files_opened += each.local.files_opened;
+    first.files_stored += each.local.files_stored;
+    first.files_unfinished += each.local.files_unfinished;
+    first.files_rounded += each.local.files_rounded;
+    first.jobs_admitted += each.local.jobs_admitted;
+  }
+}
 
 std::uint64_t process_memory(std::string_view label) {
   std::ifstream status("/proc/self/status");

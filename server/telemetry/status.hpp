@@ -21,6 +21,17 @@ struct FileStatus {
   bool stored = false;  // closed with success, after writing
 };
 
+// Of one aggregator's local jobs. An Overview adds these to the counts of aggregator 0, which are the
+// server's.
+struct LocalCounts {
+  std::uint64_t failures = 0;
+  std::uint64_t files_opened = 0;
+  std::uint64_t files_stored = 0;
+  std::uint64_t files_unfinished = 0;
+  std::uint64_t files_rounded = 0;
+  std::uint64_t jobs_admitted = 0;
+};
+
 // Kept by the thread that carries out the steps.
 struct StorageStatus {
   std::uint64_t steps = 0;
@@ -38,6 +49,7 @@ struct StorageStatus {
   std::vector<std::string> rounded;    // the paths of the first of those; only on aggregator 0
   std::uint64_t weights_bytes = 0;     // that regridding takes now
   std::vector<FileStatus> files;
+  LocalCounts local;
 };
 
 // The times that a rank reported in its Goodbye; see proto::TimeReport.

@@ -48,7 +48,7 @@ inline wire::Call invent_call(Dice& dice) {
 
 // Half of them hold calls.
 inline proto::Message invent_message(Dice& dice) {
-  const std::uint32_t kind = dice.between(wire::Body::kHello, wire::Body::kStatus);
+  const std::uint32_t kind = dice.between(wire::Body::kHello, wire::Body::kLocalClosesKnown);
   proto::Message message{
       .job = invent<proto::JobId>(dice),
       .body = with_field<wire::Body>(dice.one_in(2) ? kind : std::uint32_t{wire::Body::kCalls}),

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <thread>
+#include <utility>
 
 #include "clientlib/core/connection/contact_polling.hpp"
 #include "clientlib/core/connection/own_closes.hpp"
@@ -35,6 +36,9 @@ bool handle_while_joining(Joined& joined, Message message, bool& hello_answered)
       throw Error(*refusal);
     }
     joined.job = message.job;
+    if (is_local(joined.job)) {
+      joined.connection_factory.confine_to(std::exchange(joined.home, 0));
+    }
     joined.job_limits = message.body.registration().job_limits();
     return true;
   } else {
@@ -56,6 +60,7 @@ bool await_registration(Joined& joined, const Settings& settings, std::uint64_t 
   join.set_model(index_of(this_model().id));
   join.set_closing(index_of(settings.closing));
   join.set_read_ahead_bytes(read_ahead_bytes);
+  join.set_local(settings.local && joined.connection_factory.aggregators() > 1);
   joined.home_connection.send(request);
   bool hello_answered = false;
   bool registered = false;
@@ -117,7 +122,8 @@ void pause_until(Instant end, const Settings& settings) {
 // One on this machine if there is any. Otherwise neighbouring ranks get the same home.
 std::uint32_t choose_home(const Contact& contact, const Settings& settings) {
   const auto count = static_cast<std::uint32_t>(contact.aggregators.size());
-  const std::uint32_t by_block = home_of(settings.rank, settings.size, count);
+  const auto [rank, size] = settings.local.value_or(Place{.rank = settings.rank, .size = settings.size});
+  const std::uint32_t by_block = home_of(rank, size, count);
   std::vector<std::uint32_t> near;
   for (std::uint32_t aggregator = 0; aggregator < count; ++aggregator) {
     if (is_near(contact.aggregators[aggregator])) {
@@ -129,8 +135,7 @@ std::uint32_t choose_home(const Contact& contact, const Settings& settings) {
          " needs an aggregator on this machine, and the server of '", settings.contact.string(),
          "' has none");
   }
-  return near.empty() || std::ranges::binary_search(near, by_block) ? by_block
-                                                                    : near[settings.rank % near.size()];
+  return near.empty() || std::ranges::binary_search(near, by_block) ? by_block : near[rank % near.size()];
 }
 
 }  // namespace
@@ -145,6 +150,7 @@ ConnectionFactory::ConnectionFactory(zmq::context_t& context, const Settings& se
       contact_(std::move(contact)) {}
 
 ServerConnection ConnectionFactory::open(std::uint32_t aggregator, wire::Hello::Role role, JobId job) const {
+  aggregator = only_.value_or(aggregator);
   const bool local = transport_ != Transport::tcp && is_near(contact_.aggregators.at(aggregator));
   ServerConnection connection(*context_, contact_, aggregator, local, timeout_, Clock::now());
   Message greeting = hello_of(role, rank_, job);

@@ -15,6 +15,10 @@ class ConnectionFactory {
 
   const proto::Contact& contact() const { return contact_; }
 
+  // For a local job: from now on this is the only aggregator, and has the number 0.
+  void confine_to(std::uint32_t aggregator) { only_ = aggregator; }
+  std::uint32_t aggregators() const { return only_ ? 1 : contact_.aggregators.size(); }
+
   // The connection that is returned has its Hello queued.
   proto::ServerConnection open(std::uint32_t aggregator, wire::Hello::Role role, proto::JobId job) const;
 
@@ -25,6 +29,7 @@ class ConnectionFactory {
   std::chrono::milliseconds timeout_;
   const proto::Arena* staging_;
   proto::Contact contact_;
+  std::optional<std::uint32_t> only_;
 };
 
 // What a rank has once it has joined a job.

@@ -69,7 +69,7 @@ Membership::Membership(const Settings& settings, std::function<CallTimes()> bloc
     Joined joined = join(thread_->context(), settings, staging().arena(), place.read_ahead_bytes);
     const Contact& contact = joined.connection_factory.contact();
     job_limits_ = joined.job_limits;
-    aggregators_ = static_cast<std::uint32_t>(contact.aggregators.size());
+    aggregators_ = joined.connection_factory.aggregators();
     program_.emplace(contact.secret, created_at_);
     links_ = thread_->serve(std::move(joined), settings);
   } catch (...) {

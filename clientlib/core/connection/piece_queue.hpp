@@ -82,6 +82,7 @@ class PieceQueue {
   std::uint64_t bytes() const { return bytes_; }  // of the values that have not been sent
   bool delivered() const;                         // every parcel has been acknowledged
   bool holds_values() const;                      // values of writes or accesses still occupy staging
+  bool has_accesses() const { return !accesses_.empty(); }
   bool awaits_replies() const;
   bool awaits(std::uint32_t aggregator) const;  // the aggregator owes this rank replies or a release
 

@@ -155,6 +155,16 @@ const client::Model& client::this_model() {
   return model;
 }
 
+client::Place client::place_in_launch() {
+  for (const Launcher& launcher : launchers) {
+    if (!variable(launcher.rank).empty() && !variable(launcher.size).empty()) {
+      return {.rank = static_cast<std::uint32_t>(number_in(launcher.rank)),
+              .size = static_cast<std::uint32_t>(number_in(launcher.size))};
+    }
+  }
+  return {};
+}
+
 proto::Closing client::closing_from_environment() {
   return setting<proto::Closing>({}, "MILLRACE_CLOSE", proto::parse_closing, proto::Closing::background);
 }

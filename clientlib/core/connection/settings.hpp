@@ -7,6 +7,13 @@
 
 namespace millrace::client {
 
+// Of a process in its launch.
+struct Place {
+  std::uint32_t rank = 0;
+  std::uint32_t size = 1;
+};
+Place place_in_launch();
+
 // ConnectOptions, checked, with the environment and the defaults filled in.
 struct Settings {
   std::string job;
@@ -19,6 +26,9 @@ struct Settings {
   std::filesystem::path save_decompositions;
   std::function<void()> while_waiting;
   proto::Closing closing = proto::Closing::by_call;
+
+  // A job of one rank may leave all aggregators but its home alone. The process's place chooses that home.
+  std::optional<Place> local;
 };
 
 Settings settings_from(const ConnectOptions& options);

@@ -162,7 +162,9 @@ bool ClassicBackend::must_move_data() const {
 
 void ClassicBackend::redefine() {
   const bool moves = must_move_data();
-  if (moves && group_.rank() == 0) {
+  constexpr std::uint64_t least_notable_bytes = 16U << 20;
+  if (moves && group_.rank() == 0 &&
+      geometry_.data_end(records_) - geometry_.data_begin() >= least_notable_bytes) {
     log_warning(proto::concat("new definitions move up to ",
                               proto::format_size(geometry_.data_end(records_) - geometry_.data_begin()),
                               " of '", options_.name, "'; ",
