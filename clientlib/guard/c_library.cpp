@@ -230,6 +230,7 @@ MILLRACE_GUARD(int, faccessat, (int from, Path path, int mode, int flags), looks
 MILLRACE_GUARD(char*, canonicalize_file_name, (Path path), looks("realpath", here(path)), (path))
 MILLRACE_GUARD(char*, __realpath_chk, (Path path, char* whole, size_t room), looks("realpath", here(path)), (path, whole, room))
 MILLRACE_GUARD(void*, opendir, (Path path), lists("listing", here(path)), (path))
+MILLRACE_GUARD(void*, fdopendir, (int directory), lists("listing", at(directory, nullptr)), (directory))
 MILLRACE_GUARD_64(int, scandir, (Path path, void* names, void* filter, void* order), lists("listing", here(path)), (path, names, filter, order))
 MILLRACE_GUARD_64(int, glob, (Path pattern, int flags, void* on_error, void* names), lists("listing", here(pattern)), (pattern, flags, on_error, names))
 

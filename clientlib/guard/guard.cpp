@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
+#include <cstdio>
 
 #include "clientlib/core/connection/own_closes.hpp"
 #include "clientlib/core/connection/times/call_times.hpp"
@@ -293,7 +294,16 @@ void Guard::before_look(const char* operation, GuardedPath file) noexcept {
 }
 
 void Guard::before_listing(const char* operation, GuardedPath directory) noexcept {
-  if (may_be_pending() && is_guarded(directory)) {
+  if (!may_be_pending()) {
+    return;
+  }
+  std::array<char, PATH_MAX> target{};
+  if (directory.path == nullptr) {
+    std::array<char, 32> link{};
+    std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", directory.directory);
+    directory.path = ::readlink(link.data(), target.data(), target.size() - 1) > 0 ? target.data() : nullptr;
+  }
+  if (is_guarded(directory)) {
     hold_back(operation, directory.path, [] { return await_server(true, {}) != Asked::no; });
   }
 }

@@ -27,7 +27,8 @@ struct MILLRACE_API Guard {
   static bool is_idle() { return *pending_anywhere.load() == 0 && marked_names == 0; }
   static bool ignores_changes() { return is_idle() && own_failure == nullptr && has_uncounted_change; }
 
-  // Waits for the closes of that file, or of any file if it is a directory that is to be listed.
+  // Waits for the closes of that file, or of any file if it is a directory that is to be listed. That
+  // has no path if it is the descriptor itself.
   static void before_look(const char* operation, GuardedPath file) noexcept;
   static void before_listing(const char* operation, GuardedPath directory) noexcept;
 

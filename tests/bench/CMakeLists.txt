@@ -38,3 +38,7 @@ add_library(netcdf_driver OBJECT EXCLUDE_FROM_ALL peers/netcdf.cpp)
 target_include_directories(netcdf_driver SYSTEM PRIVATE /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/netcdf/mpi/include)
 target_link_libraries(netcdf_driver PRIVATE MPI::MPI_CXX)
 set_target_properties(netcdf_driver PROPERTIES UNITY_BUILD OFF)
+
+pkg_check_modules(NetcdfC REQUIRED IMPORTED_TARGET netcdf)
+add_executable(netcdf_writer EXCLUDE_FROM_ALL netcdf_writer.cpp)
+target_link_libraries(netcdf_writer PRIVATE PkgConfig::NetcdfC)

@@ -147,7 +147,10 @@ class Program {
             nc_rename_att(ncid, owner, chosen.c_str(), ("b" + std::to_string(below(9))).c_str()));
         return;
       case 2:
-        say("put_att_text " + chosen, nc_put_att_text(ncid, owner, chosen.c_str(), values.size(), "text"));
+        // In netCDF-4, netCDF-C loses a character that replaces empty text.
+        say("put_att_text " + chosen,
+            nc_put_att_text(ncid, owner, chosen.c_str(), values.size() + ((mode_ & NC_NETCDF4) != 0 ? 1 : 0),
+                            "text"));
         return;
       default:
         say("put_att " + chosen,

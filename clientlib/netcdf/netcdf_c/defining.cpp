@@ -125,6 +125,11 @@ int put_att(int ncid, int varid, const char* name, nc_type type, std::size_t cou
   return change<&Slots::put_att>(
       ncid,
       [&](ServedFile& file) {
+        const auto* const strings =
+            type == NC_STRING && given == NC_STRING ? static_cast<const char* const*>(values) : nullptr;
+        if (strings != nullptr && !file.is_parallel() && std::count(strings, strings + count, nullptr) > 0) {
+          throw Unserved{reason::unusual};
+        }
         return change_attribute(file, ncid, varid, name, [&](RealGroup group) {
           if (is_netcdf4(file.format()) && !file.is_defining()) {
             nc_type former = NC_NAT;

@@ -43,7 +43,7 @@ int end_file(int ncid, void (ServedFile::*served)(), decltype(&nc_close) RealLib
   ServedFile* const found = find_served_file(ncid);
   require(found != nullptr, NC_EBADID);
   require((ncid & ~file_bits) == 0, NC_EBADGRPID);
-  const std::unique_ptr<ServedFile> file = take_served_file(ncid);
+  std::unique_ptr<ServedFile> file = take_served_file(ncid);
   require(!file->is_lost(), NC_EIO);
   try {
     if (!file->is_handed_over()) {
@@ -59,7 +59,11 @@ int end_file(int ncid, void (ServedFile::*served)(), decltype(&nc_close) RealLib
   if (ParallelReader* const reader = file->reader()) {
     reader->close();
   }
-  return (file->library().*real)(file->real(ncid).id);
+  const int status = (file->library().*real)(file->real(ncid).id);
+  if (status != NC_NOERR && real == &RealLibrary::close) {
+    keep_served_file(ncid, std::move(file));
+  }
+  return status;
 } catch (...) {
   return current_status();
 }

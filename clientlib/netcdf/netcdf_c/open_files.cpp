@@ -14,7 +14,7 @@ std::map<int, std::unique_ptr<ServedFile>>& files_by_ncid() {
 int add_served_file(std::unique_ptr<ServedFile> file, const char* given_path) {
   int ncid = 0;
   check(file->library().create(given_path, NC_UDF1, 0, nullptr, &ncid));
-  files_by_ncid()[ncid] = std::move(file);
+  keep_served_file(ncid, std::move(file));
   return ncid;
 }
 
@@ -29,6 +29,10 @@ std::vector<ServedFile*> served_files() {
     files.push_back(file.get());
   }
   return files;
+}
+
+void keep_served_file(int ncid, std::unique_ptr<ServedFile> file) {
+  files_by_ncid()[ncid] = std::move(file);
 }
 
 std::unique_ptr<ServedFile> take_served_file(int ncid) {

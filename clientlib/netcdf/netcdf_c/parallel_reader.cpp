@@ -95,6 +95,7 @@ std::optional<int> ParallelReader::get(RealGroup group, int varid, const std::si
 void ParallelReader::close() {
   if (file_) {
     file_->abandon();
+    file_.reset();
   }
 }
 

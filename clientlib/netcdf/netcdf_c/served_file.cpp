@@ -40,17 +40,35 @@ std::optional<int> take_closed_outline(const Job& job, const std::filesystem::pa
   return id;
 }
 
-void check_servable(RealGroup root, Format format) {
-  for (const GroupDefinition& group : groups_of(root, format)) {
+// Returns the bytes of the variables without records.
+double check_servable(RealGroup root, Format format) {
+  const std::vector<GroupDefinition> groups = groups_of(root, format);
+  const std::vector<DimensionDefinition> dimensions = dimensions_of(groups, format);
+  double bytes = 0;
+  for (const GroupDefinition& group : groups) {
     int types = 0;
     group.real.must(&NC_Dispatch::inq_typeids, &types, nullptr);
     if (types > 0) {
       throw Unserved{reason::user_type};
     }
     for (int varid = 0; varid < count_variables(group.real); ++varid) {
-      options_for(variable_of(group.real, varid, format));
+      const VariableDefinition variable = variable_of(group.real, varid, format);
+      options_for(variable);
+      auto size = static_cast<double>(size_of(static_cast<Type>(variable.type)));
+      for (const int dimid : variable.dimensions) {
+        size *= static_cast<double>(dimensions.at(dimid).length);
+      }
+      bytes += size;
     }
   }
+  return bytes;
+}
+
+// netCDF-C opens an HDF5 file of other programs for writing only if it has the order of its objects.
+bool is_from_netcdf(RealGroup root) {
+  int is_netcdf = 0;
+  return root.call(&NC_Dispatch::get_att, NC_GLOBAL, "_IsNetcdf4", &is_netcdf, NC_INT) == NC_NOERR &&
+         is_netcdf != 0;
 }
 
 }  // namespace
@@ -152,6 +170,9 @@ void ServedFile::take_up_existing() {
     int kind = 0;
     check(library_.inq_format_extended(id, &kind, nullptr));
     require((kind == NC_FORMATX_NC3 && !is_parallel_) || kind == NC_FORMATX_NC_HDF5, NC_ENOTNC);
+    if (is_netcdf4(format) && !is_from_netcdf(stored)) {
+      throw Unserved{reason::unusual};
+    }
     check_servable(stored, format);
     make_outline(creation_mode(format));
     require(format_ == format, NC_ENOTNC);
@@ -177,13 +198,25 @@ int ServedFile::number_of(int real_id) {
   return static_cast<int>(number);
 }
 
+// The server reserves space for variables that netCDF-C would leave sparse. Storage is asked only for a large
+// file.
+void ServedFile::check_room(double bytes) {
+  constexpr double least_doubtful_bytes = 1U << 30;
+  std::error_code ignored;
+  if (bytes >= least_doubtful_bytes &&
+      job_.any(job_.is_first_rank() &&
+               bytes > static_cast<double>(space(path_.parent_path(), ignored).available))) {
+    throw Unserved{reason::too_large};
+  }
+}
+
 void ServedFile::catch_up() {
   if (!has_additions_ && changed_.empty()) {
     return;
   }
   job_.writer().flush();
   if (!mirror_) {
-    check_servable(real(0), format_);
+    check_room(check_servable(real(0), format_));
     options_.format = format_;
     options_.clobber = (mode_ & NC_NOCLOBBER) == 0;
     mirror_.emplace(job_.create(path_, options_), real(0), format_, job_.has_several_ranks());

@@ -77,6 +77,7 @@ class ServedFile {
 
  private:
   void make_outline(int mode);
+  void check_room(double bytes);
   void take_up_existing();
   bool take_up_closed();
   int open_in_library(int mode) const;

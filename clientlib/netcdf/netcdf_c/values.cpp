@@ -119,7 +119,12 @@ int convert(const ServedFile& file, const Mirror::MirroredVariable& variable, co
       from.data, to.data, static_cast<nc_type>(from.type), static_cast<nc_type>(to.type), from.count,
       &out_of_range, direction == Direction::put ? variable.handle.fill_value().bytes().data() : nullptr,
       is_classic ? 1 : 0, definition.quantize_mode, definition.digits));
-  return out_of_range == 0 ? NC_NOERR : NC_ERANGE;
+  // That function misses these, and the classic formats' own does not.
+  const bool has_negative = file.format() == Format::cdf5 && from.type == Type::float32 &&
+                            to.type == Type::uint64 &&
+                            std::ranges::any_of(std::span(static_cast<const float*>(from.data), from.count),
+                                                [](float each) { return each < 0; });
+  return out_of_range == 0 && !has_negative ? NC_NOERR : NC_ERANGE;
 }
 
 // In a classic file netCDF-C goes through a strided part element by element, and so meets its faults later.

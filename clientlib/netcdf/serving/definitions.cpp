@@ -31,6 +31,9 @@ void read_storage(RealGroup group, int varid, VariableDefinition& variable) {
   if (variable.storage != NC_CHUNKED) {
     variable.chunks.clear();
   }
+  variable.is_unfilled_bytes = variable.no_fill != 0 &&
+                               (variable.type == NC_BYTE || variable.type == NC_UBYTE) &&
+                               group.call(&Table::inq_attid, varid, "_FillValue", nullptr) != NC_NOERR;
   group.must(&Table::inq_var_quantize, varid, &variable.quantize_mode, &variable.digits);
   for (const unsigned id : list_from<std::size_t, unsigned>(
            [&](auto*count, auto*ids) { group.must(&Table::inq_var_filter_ids, varid, count, ids); })) {

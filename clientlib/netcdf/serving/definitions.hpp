@@ -43,6 +43,7 @@ struct VariableDefinition {
   std::vector<Filter> filters;  // all but those two
   int quantize_mode = NC_NOQUANTIZE;
   int digits = 0;
+  bool is_unfilled_bytes = false;  // readers then take no value for missing
 };
 
 struct NamedValue {

@@ -50,6 +50,9 @@ VariableOptions options_for(const VariableDefinition& variable) {
   if (variable.type > NC_STRING) {
     throw Unserved{reason::user_type};
   }
+  if (variable.is_unfilled_bytes) {
+    throw Unserved{reason::unusual};
+  }
   if (!is_stored_plainly(variable)) {
     throw Unserved{reason::storage};
   }

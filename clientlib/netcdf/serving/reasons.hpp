@@ -19,6 +19,7 @@ constexpr std::string_view storage =
     "with checksums, compact storage, another byte order, or a filter but deflate and zstd";
 constexpr std::string_view renamed = "in which a group, a dimension or a variable was renamed";
 constexpr std::string_view unusual = "with a definition or a call that Millrace does not carry out";
+constexpr std::string_view too_large = "whose variables are larger than the free space";
 constexpr std::string_view left_open = "that the program left open at its end";
 }  // namespace reason
 
