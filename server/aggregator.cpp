@@ -12,6 +12,8 @@ namespace {
 
 using namespace proto;
 
+constexpr std::uint64_t most_jobs_behind = 1U << 20;  // that others have admitted, and this one not yet
+
 double seconds(std::chrono::milliseconds time) {
   return std::chrono::duration<double>(time).count();
 }
@@ -132,7 +134,11 @@ void Aggregator::from_rank(const Connection& from, Message message) {
     return;
   }
   const auto entry = jobs_.find(from.job);
-  if (entry == jobs_.end()) {
+  const bool may_be_coming =
+      from.job > last_admitted_ && index_of(from.job) - index_of(last_admitted_) <= most_jobs_behind;
+  if (entry == jobs_.end() && may_be_coming) {
+    early_[from.job].emplace_back(from, std::move(message));
+  } else if (entry == jobs_.end()) {
     connections_.dismiss(from.number);
   } else if (message.body.has_hello()) {
     const bool is_new = entry->second.connections.emplace(from.hello.rank(), from.number).second;
@@ -211,6 +217,11 @@ void Aggregator::take_order(Message message) {
     jobs_.try_emplace(id, id, body.admit(), parts_, tree_.children(), now_);
     if (!is_local(id)) {
       closes_.admit(id, body.admit().job());
+      last_admitted_ = id;
+      for (auto& [from, early] : std::exchange(early_[id], {})) {
+        from_rank(from, std::move(early));
+      }
+      early_.erase(id);
     }
     parts_.job_history.admitted(id, body.admit().job());
   } else if (body.has_registration()) {

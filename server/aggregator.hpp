@@ -131,6 +131,10 @@ class Aggregator final : ConnectionTable::Receiver {
   ConnectionTable connections_;
   AggregatorTree tree_;
   std::map<proto::JobId, JobEntry> jobs_;
+  proto::JobId last_admitted_{};  // of the shared jobs
+  // From ranks that have heard of their job's admission before this aggregator has. Without credit they send
+  // no values.
+  std::map<proto::JobId, std::vector<std::pair<Connection, proto::Message>>> early_;
   PendingCloses closes_{parts_.close_counts};
   LocalJobs local_jobs_{parts_.settings, parts_.index, now_};
   LocalReports local_reports_{tree_.children()};

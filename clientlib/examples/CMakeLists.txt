@@ -16,6 +16,12 @@ if(MPI_C_FOUND)
   target_link_libraries(minimal_c PRIVATE millrace::millrace MPI::MPI_C)
 endif()
 
+pkg_check_modules(NetcdfC QUIET IMPORTED_TARGET netcdf)
+if(MPI_C_FOUND AND NetcdfC_FOUND)
+  add_executable(netcdf_model netcdf_model.c)
+  target_link_libraries(netcdf_model PRIVATE PkgConfig::NetcdfC MPI::MPI_C m)
+endif()
+
 if(MILLRACE_FORTRAN AND MPI_Fortran_HAVE_F08_MODULE)
   add_executable(minimal_fortran minimal.f90)
   target_link_libraries(minimal_fortran PRIVATE millrace::fortran MPI::MPI_Fortran)

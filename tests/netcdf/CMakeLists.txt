@@ -19,6 +19,17 @@ target_link_libraries(netcdf_parallel_calls PRIVATE PkgConfig::ParallelNetcdf MP
 find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(environment BINARY_DIR=${PROJECT_BINARY_DIR}/bin MPIEXEC=${MPIEXEC_EXECUTABLE}
     PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/launch FAULTY_STORAGE=$<TARGET_FILE:faulty_storage>)
-add_test(NAME netcdf.intercept COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_intercept
-         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(netcdf.intercept PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
+set(suites random_programs habits storage)
+if(MILLRACE_FORTRAN)
+  pkg_check_modules(NetcdfFortran REQUIRED IMPORTED_TARGET netcdf-fortran)
+  pkg_get_variable(modules netcdf-fortran includedir)
+  add_executable(netcdf_fortran_model model.f90)
+  target_compile_options(netcdf_fortran_model PRIVATE -I${modules})
+  target_link_libraries(netcdf_fortran_model PRIVATE PkgConfig::NetcdfFortran)
+  list(APPEND suites fortran)
+endif()
+foreach(suite IN LISTS suites)
+  add_test(NAME netcdf.${suite} COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_${suite}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(netcdf.${suite} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
+endforeach()

@@ -11,7 +11,7 @@ set(pure
   server/jobs/call_log.cpp server/jobs/job.cpp server/jobs/rank_link.cpp server/sequencer/schedule.cpp
   server/sequencer/sequencer.cpp server/rearrange/block.cpp server/rearrange/overlaps.cpp server/rearrange/route.cpp
   server/rearrange/writers.cpp server/jobs/close_log.cpp server/jobs/pending_closes.cpp server/sequencer/close_order.cpp
-  server/steps/shared_flushes.cpp
+  server/steps/shared_flushes.cpp server/aggregator_local.cpp server/local/local_jobs.cpp
   server/telemetry/job_history.cpp server/transport/connection_table.cpp)
 list(TRANSFORM pure PREPEND ${PROJECT_SOURCE_DIR}/)
 
@@ -53,7 +53,8 @@ add_executable(simulation_sanitized)
 target_link_libraries(simulation_sanitized PRIVATE simulation_actors unit_maps unit_core)
 add_test(NAME unit.simulation_sanitized COMMAND simulation_sanitized 100 1000)
 
-add_executable(scale scale/main.cpp scale/meter.cpp scale/model_rank.cpp scale/steps.cpp simulation/node.cpp)
+add_executable(scale scale/main.cpp scale/meter.cpp scale/model_rank.cpp scale/own_files.cpp scale/steps.cpp
+  simulation/node.cpp)
 target_link_libraries(scale PRIVATE unit_maps millrace_client millrace_server millrace_system)
 target_compile_options(scale PRIVATE -O1)
 add_test(NAME unit.scale COMMAND scale 30 90)

@@ -110,6 +110,17 @@ void warn_unless_shared(const Joined& joined, const Settings& settings) {
   }
 }
 
+// A server on one machine never chooses subset for so few ranks.
+void foresee_rearranger(Joined& joined, const Settings& settings) {
+  const std::vector<Address>& all = joined.connection_factory.contact().aggregators;
+  const bool is_on_one_machine =
+      is_local(joined.job) || std::ranges::count(all, all.front().host, &Address::host) == std::ssize(all);
+  if (is_on_one_machine && settings.size <= most_direct_senders &&
+      joined.job_limits.rearranger() == index_of(Rearranger::automatic)) {
+    joined.job_limits.set_rearranger(index_of(Rearranger::box));
+  }
+}
+
 void pause_until(Instant end, const Settings& settings) {
   while (Clock::now() < end) {
     if (settings.while_waiting) {
@@ -188,6 +199,7 @@ Joined join(zmq::context_t& context, const Settings& settings, const Arena& stag
       const bool registered = await_registration(joined, settings, read_ahead_bytes, deadline);
       if (registered) {
         warn_unless_shared(joined, settings);
+        foresee_rearranger(joined, settings);
         return joined;
       }
       const Address& address = connection_factory.contact().aggregators[home];

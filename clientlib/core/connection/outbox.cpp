@@ -33,6 +33,7 @@ Outbox::Outbox(JobId job, std::uint32_t rank, std::uint32_t home, bool home_is_s
       rank_(rank),
       home_(home),
       window_(rank == 0 ? job_limits.root_window() : job_limits.window()),
+      rearranger_(enum_of<Rearranger>(job_limits.rearranger())),
       pieces_(job, rank, home, home_is_shared, staging) {}
 
 wire::Body& Outbox::enqueue(std::uint64_t weight) {
@@ -109,6 +110,11 @@ Outbox::Stamp Outbox::decompose(wire::Decompose request, const std::vector<Segme
     std::ranges::transform(segments, std::back_inserter(owners), &Segment::owner);
   }
   pieces_.add_route(DecompositionId{calls_made_}, std::move(owners));
+  // Pieces whose route is certain do not wait for the decomposition's step, which may be far behind.
+  const auto asked = enum_of<Rearranger>(request.rearranger());
+  if (request.whole() || (asked == Rearranger::automatic ? rearranger_ : asked) == Rearranger::box) {
+    pieces_.choose_route(DecompositionId{calls_made_}, false, outgoing_);
+  }
   wire::MapPart* part = nullptr;
   std::uint64_t bytes = 0;
   for (const Segment& segment : segments) {

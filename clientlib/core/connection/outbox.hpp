@@ -118,6 +118,7 @@ class Outbox {
   std::uint32_t rank_;
   std::uint32_t home_;
   std::uint64_t window_;
+  Rearranger rearranger_;  // of a decomposition that names none
 
   std::uint64_t calls_made_ = 0;
   std::uint64_t calls_sent_ = 0;

@@ -124,7 +124,8 @@ std::optional<int> begin_file(const Opening& opening) try {
   if (opening.path == nullptr || opening.id == nullptr) {
     return std::nullopt;
   }
-  hand_over_files_at(opening.path, opening.is_parallel);
+  std::error_code ignored;
+  hand_over_files_at(fs::absolute(opening.path, ignored), opening.is_parallel);
   const bool writes = opening.is_new || (opening.mode & NC_WRITE) != 0;
   if ((!writes && !opening.is_parallel) || is_ending) {
     return std::nullopt;

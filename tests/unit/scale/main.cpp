@@ -7,6 +7,7 @@
 
 #include "tests/unit/scale/meter.hpp"
 #include "tests/unit/scale/model_rank.hpp"
+#include "tests/unit/scale/own_files.hpp"
 #include "tests/unit/scale/steps.hpp"
 
 namespace millrace::test {
@@ -175,6 +176,7 @@ int main(int argc, char** argv) try {
   using millrace::test::scales;
   const auto fewer = static_cast<std::uint32_t>(argc > 2 ? std::stoul(argv[1]) : 100);
   const auto more = static_cast<std::uint32_t>(argc > 2 ? std::stoul(argv[2]) : 1000);
+  millrace::test::check_own_files();
   const bool beside_ranks = scales(fewer, more, true);
   return scales(fewer, more, false) && beside_ranks ? 0 : 1;
 } catch (const std::exception& error) {

@@ -47,6 +47,8 @@ class Node final : server::Aggregator::Host {
   std::uint32_t process() const { return thread_.process; }
   std::uint64_t block_bytes() const { return aggregator_.block_bytes(); }
 
+  bool has_pending_close() const { return close_counts_.closes != 0; }
+
   // For sockets. A process id serves as the identity of its one socket.
   std::uint32_t accept(Wire& to_socket, std::shared_ptr<server::SharedStaging> staging);
   void receive(std::uint32_t pid, proto::Packet packet);

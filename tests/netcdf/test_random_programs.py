@@ -1,0 +1,51 @@
+"""Seeded random programs get the same statuses, answers and files with Millrace as without."""
+import re
+import subprocess
+
+from harness import PATIENCE, definitions, exact, open_raw
+from intercept_harness import PROGRAMS, InterceptTest, on_ranks
+
+MPI_FOR_ANYONE = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+                  "OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}
+
+
+def contents(group, keeps_order):
+    """HDF5 moves an attribute to the end when it is replaced, and Millrace leaves it in its place."""
+    found = definitions(group)
+    if not keeps_order:
+        found["attributes"].sort()
+        for *_, attributes in found["variables"]:
+            attributes.sort()
+    return found, [exact(variable[...]) for variable in group.variables.values()], [
+        contents(each, keeps_order) for each in group.groups.values()]
+
+
+class RandomPrograms(InterceptTest):
+    def assert_as_without(self, result, *program):
+        plain = self.new_directory()
+        expected = subprocess.run(list(map(str, program)), cwd=plain, env=self.environment | MPI_FOR_ANYONE, check=True,
+                                  capture_output=True, text=True, timeout=PATIENCE)
+        for number, lines in enumerate(zip(expected.stdout.splitlines(), result.stdout.splitlines(), strict=True)):
+            self.assertEqual(*lines, f"line {number + 1}")
+        self.assertEqual(self.files(), sorted(path.name for path in plain.iterdir()))
+        for name in self.files():
+            with open_raw(plain / name) as a, open_raw(self.directory / name) as b:
+                self.assertEqual(a.data_model, b.data_model)
+                is_classic = a.data_model.startswith("NETCDF3")
+                self.assertTrue(contents(a, is_classic) == contents(b, is_classic), f"{name} differs")
+
+    def assert_served_as_without(self, seeds, *program):
+        result = self.intercept(*program, 0, seeds)
+        self.assert_as_without(result, *program, 0, seeds)
+        self.assertGreaterEqual(int(re.search(r"served (\d+) files", result.stderr)[1]), seeds)
+
+    def test_one_writer(self):
+        self.assert_served_as_without(60, PROGRAMS / "netcdf_random_calls")
+
+    def test_ranks_that_share_a_file(self):
+        self.assert_served_as_without(20, *on_ranks(3, PROGRAMS / "netcdf_parallel_calls"))
+
+    def test_a_relinked_program_needs_no_option(self):
+        result = self.millrace("run", "--", PROGRAMS / "netcdf_relinked_calls", 0, 6)
+        self.assert_as_without(result, PROGRAMS / "netcdf_random_calls", 0, 6)
+        self.assertRegex(result.stderr, r"stored as \d+ files")
