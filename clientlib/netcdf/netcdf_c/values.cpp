@@ -119,12 +119,11 @@ int convert(const ServedFile& file, const Mirror::MirroredVariable& variable, co
       from.data, to.data, static_cast<nc_type>(from.type), static_cast<nc_type>(to.type), from.count,
       &out_of_range, direction == Direction::put ? variable.handle.fill_value().bytes().data() : nullptr,
       is_classic ? 1 : 0, definition.quantize_mode, definition.digits));
-  // That function misses these, and the classic formats' own does not.
-  const bool has_negative = file.format() == Format::cdf5 && from.type == Type::float32 &&
-                            to.type == Type::uint64 &&
-                            std::ranges::any_of(std::span(static_cast<const float*>(from.data), from.count),
-                                                [](float each) { return each < 0; });
-  return out_of_range == 0 && !has_negative ? NC_NOERR : NC_ERANGE;
+  // That function lets 2^32 pass, and the classic formats' own does not.
+  const bool is_past_end =
+      file.format() == Format::cdf5 && from.type == Type::float32 && to.type == Type::uint32 &&
+      std::ranges::count(std::span(static_cast<const float*>(from.data), from.count), 0x1p32F) > 0;
+  return out_of_range == 0 && !is_past_end ? NC_NOERR : NC_ERANGE;
 }
 
 // In a classic file netCDF-C goes through a strided part element by element, and so meets its faults later.
