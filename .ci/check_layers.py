@@ -9,7 +9,8 @@ import sys
 LAYERS = {
     "proto": ["include", "base", "paths", "model", "streams", "wire", "net"],
     "clientlib": ["include", "maps", "core/connection", "core", "guard", "streams", "c", "python", "pio", "fortran",
-                  "netcdf/interposing", "netcdf/serving", "netcdf/netcdf_c", "netcdf", "examples"],
+                  "netcdf/interposing", "netcdf/serving", "netcdf/netcdf_c", "netcdf/pnetcdf", "netcdf",
+                  "examples"],
     "server": ["system", "telemetry", "codec", "transport", "rearrange", "regrid", "streams", "storage/files",
                "storage/file_systems", "storage/values", "storage/journal", "storage/backend", "storage/classic",
                "storage/hdf5", "storage", "steps", "jobs", "sequencer", "local", "forecast", "doctor", ""],

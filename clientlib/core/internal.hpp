@@ -45,6 +45,9 @@ struct MILLRACE_API Internal {
   // Collective. Follows the ranks' own puts within `slab`, and makes the records that they add known to all.
   static void end_puts(const Variable& variable, const Slab& slab);
 
+  // Makes the same known to this rank alone, for a slab that some rank has put.
+  static void lengthen(const Variable& variable, const Slab& slab);
+
   // Waits until the server has carried out this rank's puts.
   static void await_puts(Connection& connection);
 

@@ -198,6 +198,12 @@ void detail::Internal::end_puts(const Variable& variable, const Slab& slab) {
   mark_put_all(file, id, begin_put(file, id, slab, file.schema[id].type, 0, false));
 }
 
+void detail::Internal::lengthen(const Variable& variable, const Slab& slab) {
+  FileState& file = *variable.file_;
+  const VariableId id{variable.id_};
+  begin_put(file, id, slab, file.schema[id].type, 0, false);
+}
+
 void Variable::put_all(Input values, const Slab& slab) {
   const detail::BlockedTimer blocked(*file_->job, client::CallKind::put);
   const bool is_written = put_as_transfer(file_, VariableId{id_}, values, slab, true);

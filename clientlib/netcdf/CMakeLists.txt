@@ -6,8 +6,13 @@ if(NOT NetcdfHeaders_FOUND OR NOT MILLRACE_NETCDF_HEADERS)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp serving/*.cpp netcdf_c/*.cpp)
-add_library(millrace_netcdf SHARED ${sources} interposing/entries.cpp)
+add_library(millrace_interposed OBJECT
+  interposing/netcdf_entries.cpp interposing/pnetcdf_entries.cpp interposing/pnetcdf_transfers.cpp)
+target_include_directories(millrace_interposed PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/proto/include)
+target_compile_options(millrace_interposed PRIVATE -O1 -fno-exceptions -fno-sanitize=all)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp serving/*.cpp netcdf_c/*.cpp pnetcdf/*.cpp)
+add_library(millrace_netcdf SHARED ${sources} $<TARGET_OBJECTS:millrace_interposed>)
 add_library(millrace::netcdf ALIAS millrace_netcdf)
 target_include_directories(millrace_netcdf PRIVATE ${PROJECT_SOURCE_DIR} ${MILLRACE_NETCDF_HEADERS})
 target_link_libraries(millrace_netcdf PRIVATE millrace millrace_guarded_calls ${CMAKE_DL_LIBS})
@@ -17,7 +22,8 @@ set_target_properties(millrace_netcdf PROPERTIES
 install(TARGETS millrace_netcdf EXPORT millrace)
 
 # This one is loaded into every process of a launch, so it needs nothing but the C library.
-add_library(millrace_intercept MODULE interposing/entries.cpp interposing/preload.cpp ../guard/c_library.cpp)
+add_library(millrace_intercept MODULE
+  $<TARGET_OBJECTS:millrace_interposed> interposing/preload.cpp ../guard/c_library.cpp)
 target_include_directories(millrace_intercept PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/proto/include)
 target_compile_definitions(millrace_intercept PRIVATE MILLRACE_LAYER="$<TARGET_SONAME_FILE_NAME:millrace_netcdf>")
 target_compile_options(millrace_intercept PRIVATE -fno-exceptions -fno-sanitize=all)

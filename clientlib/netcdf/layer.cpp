@@ -2,6 +2,7 @@
 #include "clientlib/netcdf/interposing/layer.hpp"
 
 #include "clientlib/netcdf/netcdf_c/opening.hpp"
+#include "clientlib/netcdf/pnetcdf/open_files.hpp"
 #include "clientlib/netcdf/serving/process.hpp"
 
 namespace millrace::netcdf {
@@ -10,6 +11,9 @@ using detail::Guard;
 
 extern "C" [[gnu::visibility("default")]] constinit const Layer millrace_netcdf_layer{
     .begin_file = begin_file,
+    .begin_pnetcdf_file = begin_pnetcdf_file,
+    .find_pnetcdf_file = find_pnetcdf_file,
+    .end_pnetcdf_file = end_pnetcdf_file,
     .definitions_id = definitions_id,
     .real_file_id = real_file_id,
     .is_created = is_created,

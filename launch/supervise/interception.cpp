@@ -13,12 +13,14 @@
 
 namespace millrace::launch {
 
+constexpr const char* intercepting_library = "libmillrace_intercept.so";
+
 // The library lies beside libmillrace.
 std::string libraries_to_preload() {
   Dl_info client{};
   dladdr(dlsym(RTLD_DEFAULT, "millrace_connect"), &client);
   const std::string library =
-      std::filesystem::canonical(client.dli_fname).replace_filename("libmillrace_intercept.so");
+      std::filesystem::canonical(client.dli_fname).replace_filename(intercepting_library);
   if (!std::filesystem::exists(library)) {
     proto::fail(ErrorCode::unsupported, "--intercept needs '", library,
                 "', which is built only where netCDF-C 4.9 or later is found (Debian: libnetcdf-dev)");
@@ -29,6 +31,13 @@ std::string libraries_to_preload() {
   }
   const char* const others = std::getenv("LD_PRELOAD");
   return others != nullptr && *others != '\0' ? others + (":" + library) : library;
+}
+
+std::string without_interception(const std::string& preloaded) {
+  const std::size_t last = preloaded.rfind(':');
+  return !preloaded.ends_with(intercepting_library)
+             ? preloaded
+             : preloaded.substr(0, last == std::string::npos ? 0 : last);
 }
 
 Interception::Interception(const std::filesystem::path& contact, std::string preloaded)
@@ -84,8 +93,9 @@ void Interception::print_summary(bool has_succeeded) const {
   }
   if (files.empty() && has_succeeded) {
     proto::print_message(
-        "no call that writes through netCDF-C reached Millrace. If the model has netCDF-C linked statically, "
-        "link it with -lmillrace_netcdf and then the shared netCDF-C");
+        "no call that writes through netCDF-C or PnetCDF reached Millrace. If the model has one of them "
+        "linked statically, "
+        "link it with -lmillrace_netcdf and then the shared library");
   }
 }
 

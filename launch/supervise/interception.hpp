@@ -11,6 +11,9 @@ namespace millrace::launch {
 // The value of LD_PRELOAD for the model, with what the user has there. Throws if Millrace lacks the library.
 std::string libraries_to_preload();
 
+// The same variable as it was before that.
+std::string without_interception(const std::string& preloaded);
+
 // Two files beside the contact file, which the destructor removes. In one, the model's processes say who
 // wrote their netCDF files. The other has Open MPI pass variables to the ranks that it starts by ssh.
 class Interception {

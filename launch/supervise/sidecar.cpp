@@ -1,5 +1,7 @@
 #include "launch/supervise/sidecar.hpp"
 
+#include "launch/supervise/interception.hpp"
+
 #include <algorithm>
 
 #include "launch/supervise/signals.hpp"
@@ -30,6 +32,10 @@ Environment server_environment(const fs::path& scratch, std::uint32_t aggregator
   if (aggregators == 1) {
     // One process needs no network, and the search for fast ones takes half of its start.
     environment.insert({"OMPI_MCA_pml", "ob1"});
+  }
+  if (const auto preloaded = environment.find("LD_PRELOAD"); preloaded != environment.end()) {
+    preloaded->second =
+        without_interception(preloaded->second);  // the server's own calls of PnetCDF are real ones
   }
   environment.erase("MILLRACE_CONFIG");        // the server gets these settings as flags
   environment.erase("MILLRACE_IDLE_TIMEOUT");  // a sidecar must last as long as its command

@@ -10,7 +10,7 @@ class Habits(InterceptTest):
     def test_a_program_without_netcdf_runs_as_before_and_the_summary_says_so(self):
         result = self.intercept("sh", "-c", "echo text > a && mv a b && cat b")
         self.assertEqual(result.stdout, "text\n")
-        self.assertIn("no call that writes through netCDF-C reached Millrace", result.stderr)
+        self.assertIn("no call that writes through netCDF-C or PnetCDF reached Millrace", result.stderr)
 
     def test_each_rank_writes_a_file_of_its_own_and_appends_to_it(self):
         result = self.intercept(*on_ranks(4, *python("""

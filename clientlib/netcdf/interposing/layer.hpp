@@ -2,14 +2,12 @@
 // one that `millrace run --intercept` preloads, which loads the other only in a process that uses netCDF.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "clientlib/guard/guard.hpp"
+#include "clientlib/netcdf/interposing/pnetcdf_file.hpp"
 
 namespace millrace::netcdf {
-
-using MpiHandle = std::uintptr_t;  // a pointer or an integer, by the MPI
 
 // A call that creates or opens a file.
 struct Opening {
@@ -24,8 +22,12 @@ struct Opening {
 };
 
 struct Layer {
-  // Returns netCDF's status, or nothing if the call is left to the real library.
+  // These return netCDF's status, or nothing if the call is left to the real library.
   std::optional<int> (*begin_file)(const Opening& opening);
+  std::optional<int> (*begin_pnetcdf_file)(const Opening& opening);
+
+  PnetcdfFile* (*find_pnetcdf_file)(int ncid);  // or null
+  int (*end_pnetcdf_file)(int ncid, bool aborts);
 
   // For the functions of netCDF-C that pass its dispatch table by. An id that is not ours stays as it is.
   int (*definitions_id)(int ncid);  // of the real file or of the outline

@@ -66,7 +66,7 @@ constinit const std::atomic<bool>& Guard::has_uncounted_change = nothing_to_coun
 
 // Every rank of a netCDF program needs the guard, even one that never writes.
 void Guard::start() noexcept {
-  if (dlsym(RTLD_NEXT, "nc_inq_libvers") != nullptr) {
+  if (dlsym(RTLD_NEXT, "nc_inq_libvers") != nullptr || dlsym(RTLD_NEXT, "ncmpi_inq_libvers") != nullptr) {
     load(true);
   }
   dlerror();  // the program is not to find the failure of that search

@@ -1,7 +1,6 @@
 #include "clientlib/netcdf/netcdf_c/opening.hpp"
 
 #include <cstdlib>
-#include <fstream>
 
 #include "clientlib/netcdf/netcdf_c/dispatch.hpp"
 #include "clientlib/netcdf/netcdf_c/open_files.hpp"
@@ -61,12 +60,6 @@ const RealLibrary& usable_library(void* handle) {
   return library;
 }
 
-bool is_hdf5_file(const fs::path& path) {
-  std::string start(4, '\0');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  return start.ends_with("HDF");
-}
-
 // netCDF-C gives a parallel file of a classic format to PnetCDF, which is served in its turn.
 Job& parallel_job(const RealLibrary& library, const Opening& opening) {
   const char* const no_path = nullptr;
@@ -82,39 +75,17 @@ Job& parallel_job(const RealLibrary& library, const Opening& opening) {
   return job;
 }
 
-// Where something is wrong with the path or the mode, the real library is left to say so.
-std::unique_ptr<ServedFile> try_to_serve(const Opening& opening, bool writes) {
-  const auto leave = [&](std::string_view reason) {
-    int rank = 0;
-    if (opening.is_parallel) {
-      RealCalls{opening.library}.call("MPI_Comm_rank", opening.comm, &rank);
-    }
-    if (writes && rank == 0) {
-      note_unserved(proto::netcdf_c, reason);
-    }
-    return nullptr;
-  };
-  try {
-    if (!is_plain_file(opening.path, opening.mode)) {
-      throw Unserved{reason::in_memory};
-    }
-    const RealLibrary& library = usable_library(opening.library);
-    Job& job = opening.is_parallel ? parallel_job(library, opening) : job_of_this_process();
-    const fs::path path = fs::absolute(opening.path);
-    if (writes) {
-      check_path(job, path, opening.is_new, (opening.mode & NC_NOCLOBBER) == 0);
-    }
-    return std::make_unique<ServedFile>(library, job, path, opening);
-  } catch (const Unserved& unserved) {
-    return leave(unserved.reason);
-  } catch (const Status&) {
-    return nullptr;
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::connection || error.code() == ErrorCode::storage) {
-      throw;
-    }
-    return leave(reason::unusual);
+std::unique_ptr<ServedFile> serve_netcdf(const Opening& opening, bool writes) {
+  if (!is_plain_file(opening.path, opening.mode)) {
+    throw Unserved{reason::in_memory};
   }
+  const RealLibrary& library = usable_library(opening.library);
+  Job& job = opening.is_parallel ? parallel_job(library, opening) : job_of_this_process();
+  const fs::path path = fs::absolute(opening.path);
+  if (writes) {
+    check_path(job, path, opening.is_new, (opening.mode & NC_NOCLOBBER) == 0);
+  }
+  return std::make_unique<ServedFile>(library, job, path, opening);
 }
 
 }  // namespace
@@ -130,7 +101,8 @@ std::optional<int> begin_file(const Opening& opening) try {
   if ((!writes && !opening.is_parallel) || is_ending) {
     return std::nullopt;
   }
-  std::unique_ptr<ServedFile> file = try_to_serve(opening, writes);
+  std::unique_ptr<ServedFile> file =
+      unless_unserved(proto::netcdf_c, opening, writes, [&] { return serve_netcdf(opening, writes); });
   if (!file) {
     return std::nullopt;
   }

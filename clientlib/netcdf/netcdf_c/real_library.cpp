@@ -43,21 +43,4 @@ Format format_of(const RealLibrary& library, int id) {
   }
 }
 
-// NC_CLASSIC_MODEL alone asks for CDF-1, whatever the program has made the default format.
-int creation_mode(Format format) {
-  switch (format) {
-    case Format::cdf2:
-      return NC_64BIT_OFFSET;
-    case Format::cdf5:
-      return NC_64BIT_DATA;
-    case Format::netcdf4:
-      return NC_NETCDF4;
-    case Format::netcdf4_classic:
-      return NC_NETCDF4 | NC_CLASSIC_MODEL;
-    case Format::cdf1:
-      break;
-  }
-  return NC_CLASSIC_MODEL;
-}
-
 }  // namespace millrace::netcdf

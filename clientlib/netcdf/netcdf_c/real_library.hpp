@@ -37,6 +37,5 @@ struct RealLibrary {
 };
 
 Format format_of(const RealLibrary& library, int id);
-int creation_mode(Format format);
 
 }  // namespace millrace::netcdf

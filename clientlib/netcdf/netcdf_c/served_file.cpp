@@ -54,11 +54,7 @@ double check_servable(RealGroup root, Format format) {
     for (int varid = 0; varid < count_variables(group.real); ++varid) {
       const VariableDefinition variable = variable_of(group.real, varid, format);
       options_for(variable);
-      auto size = static_cast<double>(size_of(static_cast<Type>(variable.type)));
-      for (const int dimid : variable.dimensions) {
-        size *= static_cast<double>(dimensions.at(dimid).length);
-      }
-      bytes += size;
+      bytes += bytes_of(variable, dimensions);
     }
   }
   return bytes;
@@ -292,6 +288,7 @@ void ServedFile::close() {
 // MPI may have ended, so only the server brings the ranks together.
 void ServedFile::close_at_exit() {
   if (mirror_) {
+    job_.writer().flush();
     mirror_->file().close();
   }
   is_lost_ = true;

@@ -169,8 +169,7 @@ int put_values(ServedFile& file, int ncid, int varid, const std::size_t* start, 
   if (is_collective && file.job().has_several_ranks()) {
     put_together(file.job(), file.mirror(), {&request, 1});
   } else if (elements > 0) {
-    file.mirror().lengthen_for(variable, part);
-    put_alone(file.job(), request);
+    put_alone(file.job(), file.mirror(), request);
     await_own_puts(file.job());
   }
   return status;

@@ -4,6 +4,7 @@
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/netcdf/serving/pattern.hpp"
+#include "proto/base/hashing.hpp"
 
 namespace millrace::netcdf {
 namespace {
@@ -145,8 +146,30 @@ void get_together(Job& job, std::span<const Request> requests) {
   }
 }
 
-void put_alone(Job& job, const Request& request) {
+// Where nothing was written, one cell is enough to add the record.
+void fill_together(Job& job, Mirror& mirror, Mirror::MirroredVariable& variable, std::size_t record) {
+  job.writer().flush();
+  const Extents shape = variable.handle.shape();
+  Pattern nothing;
+  nothing.start.resize(shape.size());
+  nothing.start.front() = record;
+  nothing.count.assign(shape.size(), 1);
+  variable.has_own_puts = job.any(variable.has_own_puts);
+  if (variable.has_own_puts || nothing.start <= variable.last_written) {
+    std::copy(shape.begin() + 1, shape.end(), nothing.count.begin() + 1);
+  }
+  nothing.key = proto::hash_of_bytes(
+      {reinterpret_cast<const char*>(nothing.count.data()), std::span(nothing.count).size_bytes()});
+  mirror.lengthen_for(variable, nothing.box());
+  variable.handle.write(map_for(job, nothing, {}, false), {variable.handle.type(), nullptr, 0},
+                        nothing.box().slab());
+}
+
+void put_alone(Job& job, Mirror& mirror, const Request& request) {
   require_closes_succeeded();
+  for (std::size_t i = 0; i < request.parts.size(); ++i) {
+    mirror.lengthen_for(*request.variable, request.parts[i]);
+  }
   request.variable->has_own_puts = true;
   send_puts(job, request);
 }

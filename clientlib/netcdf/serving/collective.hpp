@@ -18,9 +18,12 @@ struct Request {
 void put_together(Job& job, Mirror& mirror, std::span<const Request> requests);
 void get_together(Job& job, std::span<const Request> requests);
 
+// Collective. Gives one record the fill value.
+void fill_together(Job& job, Mirror& mirror, Mirror::MirroredVariable& variable, std::size_t record);
+
 // For one rank. In a job of several, await_own_puts() follows before the model goes on, so that any rank
 // finds the values.
-void put_alone(Job& job, const Request& request);
+void put_alone(Job& job, Mirror& mirror, const Request& request);
 void await_own_puts(Job& job);
 void get_alone(Job& job, const Request& request);
 

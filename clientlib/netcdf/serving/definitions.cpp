@@ -162,6 +162,31 @@ std::vector<DimensionDefinition> dimensions_of(const std::vector<GroupDefinition
   return dimensions;
 }
 
+// NC_CLASSIC_MODEL alone asks for CDF-1, whatever the program has made the default format.
+int creation_mode(Format format) {
+  switch (format) {
+    case Format::cdf2:
+      return NC_64BIT_OFFSET;
+    case Format::cdf5:
+      return NC_64BIT_DATA;
+    case Format::netcdf4:
+      return NC_NETCDF4;
+    case Format::netcdf4_classic:
+      return NC_NETCDF4 | NC_CLASSIC_MODEL;
+    case Format::cdf1:
+      break;
+  }
+  return NC_CLASSIC_MODEL;
+}
+
+double bytes_of(const VariableDefinition& variable, const std::vector<DimensionDefinition>& dimensions) {
+  auto bytes = static_cast<double>(size_of(static_cast<Type>(variable.type)));
+  for (const int dimid : variable.dimensions) {
+    bytes *= static_cast<double>(dimensions.at(dimid).length);
+  }
+  return bytes;
+}
+
 int count_variables(RealGroup group) {
   int count = 0;
   group.must(&Table::inq, nullptr, &count, nullptr, nullptr);

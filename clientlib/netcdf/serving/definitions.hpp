@@ -57,6 +57,9 @@ struct NamedValue {
 std::vector<GroupDefinition> groups_of(RealGroup root, Format format);
 std::vector<DimensionDefinition> dimensions_of(const std::vector<GroupDefinition>& groups, Format format);
 
+int creation_mode(Format format);
+double bytes_of(const VariableDefinition& variable, const std::vector<DimensionDefinition>& dimensions);
+
 int count_variables(RealGroup group);
 VariableDefinition variable_of(RealGroup group, int varid, Format format);
 std::vector<NamedValue> attributes_of(RealGroup group, int varid);  // they have no user-defined type

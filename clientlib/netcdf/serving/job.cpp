@@ -96,6 +96,14 @@ bool Job::any(bool own) {
   return tallies.front().largest != 0;
 }
 
+bool Job::any_without_failing(bool own) {
+  Tally tally{.largest = own ? 1U : 0U};
+  if (has_several_ranks()) {
+    ranks_->combine({&tally, 1});
+  }
+  return tally.largest != 0;
+}
+
 // Another aggregator may still be storing an earlier file of that name.
 File Job::create(const std::filesystem::path& path, CreateOptions options) {
   writer_.flush();

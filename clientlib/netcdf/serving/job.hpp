@@ -34,6 +34,8 @@ class Job {
   bool any(bool own);
   void meet() { any(false); }
 
+  bool any_without_failing(bool own);  // for a call that only reads
+
   // A creation does not wait for the server.
   File create(const std::filesystem::path& path, CreateOptions options);
   File open(const std::filesystem::path& path, Mode mode);

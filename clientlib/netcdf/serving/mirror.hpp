@@ -51,6 +51,7 @@ class Mirror {
   // These give null for what is not mirrored.
   MirroredDimension* dimension(int dimid);
   MirroredVariable* variable(int group, int varid);
+  MirroredVariable* variable(int varid) { return variable(outline_.id, varid); }
 
   void note_written(MirroredVariable& variable, const Part& part);
   void lengthen_for(const MirroredVariable& variable, const Part& part);

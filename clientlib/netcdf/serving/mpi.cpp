@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <vector>
 
 namespace millrace::netcdf {
@@ -25,9 +26,22 @@ Ranks::Ranks(RealCalls mpi, MpiHandle comm) : mpi_(mpi) {
   mpi_.must("MPI_Info_free", &no_info_);  // which leaves MPI_INFO_NULL
   MpiHandle word = 0;
   mpi_.must("MPI_Type_create_f90_integer", digits_in_64_bits, &word);
+  mpi_.must("MPI_Type_contiguous", 1, word, &no_datatype_);
+  mpi_.must("MPI_Type_free", &no_datatype_);
+  handle_bytes_ = no_datatype_ >> 32U == UINT32_MAX ? sizeof(int) : sizeof(void*);
   mpi_.must("MPI_Type_contiguous", 2, word, &tally_type_);
   mpi_.must("MPI_Type_commit", &tally_type_);
   mpi_.must("MPI_Op_create", &combine_tallies, 1, &tally_operation_);
+}
+
+MpiHandle Ranks::handle_in(const void* array, int index) const {
+  MpiHandle handle = 0;
+  std::memcpy(&handle, static_cast<const std::byte*>(array) + index * handle_bytes_, handle_bytes_);
+  return handle;
+}
+
+bool Ranks::is_no_datatype(MpiHandle datatype) const {
+  return is_same_handle(datatype, no_datatype_);
 }
 
 bool Ranks::are_those_of(MpiHandle comm) const {

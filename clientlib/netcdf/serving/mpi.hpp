@@ -27,6 +27,9 @@ class Ranks {
   int size() const { return size_; }
   MpiHandle comm() const { return comm_; }
   MpiHandle no_info() const { return no_info_; }
+  const RealCalls& mpi() const { return mpi_; }
+  MpiHandle handle_in(const void* array, int index) const;
+  bool is_no_datatype(MpiHandle datatype) const;
   bool are_those_of(MpiHandle comm) const;
 
   // The hints of `info` that say how a new file is striped.
@@ -41,6 +44,8 @@ class Ranks {
   MpiHandle comm_ = 0;
   MpiHandle alone_ = 0;
   MpiHandle no_info_ = 0;
+  MpiHandle no_datatype_ = ~MpiHandle{0};
+  std::size_t handle_bytes_ = 0;
   MpiHandle tally_type_ = 0;
   MpiHandle tally_operation_ = 0;
   int congruent_ = 0;

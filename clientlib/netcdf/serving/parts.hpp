@@ -47,6 +47,18 @@ class Parts {
     }
   }
 
+  void reserve(std::size_t parts, std::size_t dimensions) { numbers_.reserve(2 * parts * dimensions); }
+
+  void append(Parts more) {
+    if (size_ == 0) {
+      *this = std::move(more);
+      return;
+    }
+    for (std::size_t i = 0; i < more.size(); ++i) {
+      add(more[i]);
+    }
+  }
+
   Part operator[](std::size_t i) const {
     const std::span numbers = std::span(numbers_).subspan(2 * i * rank_);
     return {.start = numbers.first(rank_),

@@ -10,6 +10,8 @@ struct Pattern {
   // Appends this rank's tallies for a variable of that many dimensions.
   static void tally(const Parts& parts, std::size_t dimensions, int rank, std::vector<Tally>& tallies);
 
+  Pattern() = default;
+
   // Takes the variable's combined tallies from the front.
   Pattern(std::span<const Tally>& tallies, std::size_t dimensions);
 

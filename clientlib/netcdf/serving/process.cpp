@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <fstream>
 #include <utility>
 
 #include "clientlib/guard/background.hpp"
@@ -96,6 +97,22 @@ Job& job_of(RealCalls mpi, MpiHandle comm) {
   }
   JobOfRanks& added = process.shared.emplace_back(mpi, comm);
   return added.job.emplace(process.guard(), &added.ranks);
+}
+
+bool is_hdf5_file(const fs::path& path) {
+  std::string start(4, '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start.ends_with("HDF");
+}
+
+void note_left(std::string_view library, const Opening& opening, std::string_view reason) {
+  int rank = 0;
+  if (opening.is_parallel) {
+    RealCalls{opening.library}.call("MPI_Comm_rank", opening.comm, &rank);
+  }
+  if (rank == 0) {
+    note_unserved(library, reason);
+  }
 }
 
 void check_path(Job& job, const fs::path& path, bool is_new, bool clobber) {

@@ -3,16 +3,21 @@
 #include <string>
 
 #include "clientlib/netcdf/serving/process.hpp"
+#include "clientlib/netcdf/serving/reasons.hpp"
 #include "proto/base/printable.hpp"
 
 namespace millrace::netcdf {
 
-int current_status(int failure) {
+int current_status() {
   static auto& last_printed = *new std::string;
   try {
     throw;
   } catch (const Status& status) {
     return status.number;
+  } catch (const Unserved& unserved) {
+    proto::print_message("cannot store a file " + std::string(unserved.reason) +
+                         "; run the model without --intercept");
+    return NC_EIO;
   } catch (const std::bad_alloc&) {
     return NC_ENOMEM;
   } catch (const std::exception& error) {
@@ -21,7 +26,7 @@ int current_status(int failure) {
       last_printed = error.what();
       proto::print_message(last_printed);
     }
-    return failure;
+    return NC_EIO;
   }
 }
 

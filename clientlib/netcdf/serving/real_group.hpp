@@ -21,9 +21,8 @@ inline void require(bool condition, int status) {
   check(condition ? NC_NOERR : status);
 }
 
-// Turns the exception that is being handled into a status. For a failure of the server it prints the cause,
-// and returns `failure`.
-int current_status(int failure = NC_EIO);
+// Turns the exception that is being handled into a status. It prints the cause of a failure of the server.
+int current_status();
 
 struct RealGroup {
   const NC_Dispatch* table = nullptr;

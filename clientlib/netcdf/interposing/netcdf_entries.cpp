@@ -1,38 +1,17 @@
 // The functions of netCDF-C that Millrace defines in its place. All others reach a served file through the
 // dispatch table.
-#include <dlfcn.h>
-
-#include <cstdint>
-
+#include "clientlib/netcdf/interposing/interpose.hpp"
 #include "clientlib/netcdf/interposing/layer.hpp"
 
 namespace millrace::netcdf {
 namespace {
 
-// netCDF's numbers. Its header would declare these functions with other types.
+// netCDF's numbers.
 constexpr int write_mode = 0x0001;
 constexpr int late_definition_status = -123;
-constexpr int not_built_status = -128;
 
-void* library_at(const void* address) {
-  Dl_info found{};
-  return address != nullptr && dladdr(address, &found) != 0 ? dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
-                                                            : nullptr;
-}
-
-// Python loads netCDF-C out of the program's sight, so the search begins at the caller's own library.
 void* netcdf_of(const void* caller) {
-  constexpr const char* landmark = "nc_inq_libvers";
-  void* const calling = library_at(caller);
-  const void* const found = calling != nullptr ? dlsym(calling, landmark) : nullptr;
-  return library_at(found != nullptr ? found : dlsym(RTLD_DEFAULT, landmark));
-}
-
-template <class... Arguments>
-int call_real(void* library, const char* name, Arguments... arguments) {
-  const auto function =
-      reinterpret_cast<int (*)(Arguments...)>(library != nullptr ? dlsym(library, name) : nullptr);
-  return function != nullptr ? function(arguments...) : not_built_status;
+  return library_with("nc_inq_libvers", caller);
 }
 
 // A program that only reads by itself needs no layer.
@@ -96,11 +75,6 @@ int in_real_file(int ncid) {
 
 }  // namespace
 
-// Each function has a name of its own in C++, and netCDF's name for the linker.
-#define MILLRACE_INTERPOSE(name, ...)                                               \
-  [[gnu::visibility("default")]] int interposed_##name(__VA_ARGS__) __asm__(#name); \
-  int interposed_##name(__VA_ARGS__)
-#define MILLRACE_CALLER __builtin_return_address(0)
 #define MILLRACE_REAL(name, ...) call_real(netcdf_of(MILLRACE_CALLER), #name, __VA_ARGS__)
 
 MILLRACE_INTERPOSE(nc_create, const char* path, int mode, int* ncid) {

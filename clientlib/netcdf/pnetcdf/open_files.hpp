@@ -1,0 +1,12 @@
+// Decides which files of PnetCDF are served, and keeps them by their ids. Each function is a member of Layer.
+#pragma once
+
+#include "clientlib/netcdf/interposing/layer.hpp"
+
+namespace millrace::netcdf {
+
+std::optional<int> begin_pnetcdf_file(const Opening& opening);
+PnetcdfFile* find_pnetcdf_file(int ncid);
+int end_pnetcdf_file(int ncid, bool aborts);
+
+}  // namespace millrace::netcdf
