@@ -36,12 +36,20 @@ constinit std::atomic<KnownServer*> known_server = nullptr;
 
 constinit std::array<std::atomic<bool>, CloseCounts::slots> names_to_renew{};
 
+constinit std::atomic<Guard::Watcher> current_watcher = nullptr;
+
 bool may_be_pending() {
   return Guard::pending_anywhere.load()->load() != 0;
 }
 
 bool is_guarded(GuardedPath file) {
   return file.path != nullptr && *file.path != '\0' && !client::is_exempt(file.path);
+}
+
+bool watcher_allows(const char* operation, GuardedPath file, bool is_change) {
+  const Guard::Watcher watcher = current_watcher;
+  return watcher == nullptr || client::Unguarded::is_this_thread() || !is_guarded(file) ||
+         watcher(operation, file, is_change);
 }
 
 // Returns null if no server is running. The model may have started before it.
@@ -273,7 +281,13 @@ void Guard::renew_at_next_look(const std::filesystem::path& path) {
   marked_names += was_marked ? 0 : 1;
 }
 
+void Guard::watch(Watcher watcher) {
+  marked_names += watcher != nullptr ? 1 : 0;
+  marked_names -= current_watcher.exchange(watcher) != nullptr ? 1 : 0;
+}
+
 void Guard::before_look(const char* operation, GuardedPath file) noexcept {
+  watcher_allows(operation, file, false);
   std::atomic<bool>* const mark = marked_names != 0 && file.path != nullptr
                                       ? &names_to_renew[CloseCounts::slot_of(proto::name_hash(file.path))]
                                       : nullptr;
@@ -311,6 +325,10 @@ void Guard::before_listing(const char* operation, GuardedPath directory) noexcep
 bool Guard::before_change(const char* operation, GuardedPath file, GuardedPath other) noexcept {
   if (client::Unguarded::is_this_thread() || (!is_guarded(file) && !is_guarded(other))) {
     return true;
+  }
+  if (!watcher_allows(operation, file, true) || !watcher_allows(operation, other, true)) {
+    errno = EBUSY;
+    return false;
   }
   client::note_possible_change_of_any_file();
   const bool allowed = is_all_stored() || await_model(operation, file, other);

@@ -47,9 +47,14 @@ struct MILLRACE_API Guard {
   // before.
   static void renew_at_next_look(const std::filesystem::path& path);
 
+  // While a process writes files whose names it would expect to exist, `watcher` hears first of its looks and
+  // changes, and may refuse a change. Null ends that.
+  using Watcher = bool (*)(const char* operation, GuardedPath file, bool is_change);
+  static void watch(Watcher watcher);
+
   // A count that is 0 only if no process has a close pending. It is an aggregator's, once one has been found.
   static std::atomic<const std::atomic<std::uint32_t>*> pending_anywhere;
-  static std::atomic<std::uint32_t> marked_names;  // by renew_at_next_look()
+  static std::atomic<std::uint32_t> marked_names;  // by renew_at_next_look(), and one for a watcher
   static const std::atomic<const Error*>& own_failure;
   static const std::atomic<bool>& has_uncounted_change;
 };

@@ -14,6 +14,7 @@ extern "C" [[gnu::visibility("default")]] constinit const Layer millrace_netcdf_
     .begin_pnetcdf_file = begin_pnetcdf_file,
     .find_pnetcdf_file = find_pnetcdf_file,
     .end_pnetcdf_file = end_pnetcdf_file,
+    .before_reader_syncs = before_reader_syncs,
     .definitions_id = definitions_id,
     .real_file_id = real_file_id,
     .is_created = is_created,

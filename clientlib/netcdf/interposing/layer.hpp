@@ -29,6 +29,9 @@ struct Layer {
   PnetcdfFile* (*find_pnetcdf_file)(int ncid);  // or null
   int (*end_pnetcdf_file)(int ncid, bool aborts);
 
+  // That call is a look at the file, which another process may have synced in the background.
+  void (*before_reader_syncs)(int ncid, void* library);
+
   // For the functions of netCDF-C that pass its dispatch table by. An id that is not ours stays as it is.
   int (*definitions_id)(int ncid);  // of the real file or of the outline
   int (*real_file_id)(int ncid);    // of the real file, if ours has been handed over

@@ -110,6 +110,14 @@ MILLRACE_INTERPOSE(nc_open_par_fortran, const char* path, int mode, int comm, in
   return begin_from_fortran(netcdf_of(MILLRACE_CALLER), false, path, mode, comm, info, ncid);
 }
 
+MILLRACE_INTERPOSE(nc_sync, int ncid) {
+  void* const library = netcdf_of(MILLRACE_CALLER);
+  if (library != nullptr && loaded_layer() != nullptr) {
+    loaded_layer()->before_reader_syncs(ncid, library);
+  }
+  return call_real(library, "nc_sync", ncid);
+}
+
 // Fortran's calls for chunks.
 MILLRACE_INTERPOSE(nc_def_var_chunking_ints, int ncid, int varid, int storage, int* chunks) {
   if (loaded_layer() != nullptr && loaded_layer()->is_created(ncid, varid)) {

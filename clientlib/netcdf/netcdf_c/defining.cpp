@@ -1,7 +1,6 @@
 // The calls that change a served file's definitions.
 #include <cstring>
 
-#include "clientlib/core/internal.hpp"
 #include "clientlib/netcdf/netcdf_c/slots.hpp"
 
 namespace millrace::netcdf {
@@ -178,17 +177,16 @@ int rename_att(int ncid, int varid, const char* name, const char* new_name) {
       varid, name, new_name);
 }
 
-// Renames in the outline, and then `mirrored`, unless that is null. In netCDF-4 a new name can make a
-// variable a coordinate.
+// In netCDF-4 a new name can make a variable a coordinate, so that is left to netCDF-C where one rank can.
 template <auto Slot, class Mirrored>
-int rename(ServedFile& file, int ncid, int id, const char* name, const Mirrored* mirrored) {
-  if (is_netcdf4(file.format()) || (mirrored != nullptr && file.is_defining())) {
+int rename(ServedFile& file, int ncid, int id, const char* name, Mirrored* mirrored) {
+  if (is_netcdf4(file.format()) && !(file.is_parallel() && file.is_on_server())) {
     throw Unserved{reason::renamed};
   }
   file.real(ncid).must(Slot, id, name);
   if (mirrored != nullptr) {
-    file.job().writer().flush();
-    detail::Internal::rename(mirrored->handle, name);
+    file.mirror().rename(mirrored, name);
+    file.note_attributes(ncid, NC_GLOBAL);  // so that it catches up
   }
   return NC_NOERR;
 }

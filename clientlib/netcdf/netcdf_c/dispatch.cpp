@@ -47,10 +47,8 @@ int end_file(int ncid, void (ServedFile::*served)(), decltype(&nc_close) RealLib
   require(!file->is_lost(), NC_EIO);
   try {
     if (!file->is_handed_over()) {
+      file->job().writer().flush();
       (*file.*served)();
-      if (file->job().is_first_rank()) {
-        note_served(proto::netcdf_c);
-      }
       return NC_NOERR;
     }
   } catch (const Unserved& unserved) {

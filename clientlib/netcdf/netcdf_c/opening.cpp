@@ -1,5 +1,7 @@
 #include "clientlib/netcdf/netcdf_c/opening.hpp"
 
+#include <fcntl.h>
+
 #include <cstdlib>
 
 #include "clientlib/netcdf/netcdf_c/dispatch.hpp"
@@ -16,11 +18,12 @@ constinit bool is_ending = false;
 // netCDF-C and HDF5 store some of what a program leaves open, so they get those files. A program that fails
 // leaves its new files unpublished.
 void hand_over_at_exit(int status, void*) {
+  const OneCall alone;
   is_ending = true;
-  for (ServedFile* const file :
-       status == EXIT_SUCCESS && !is_forked() ? served_files() : std::vector<ServedFile*>()) {
+  for (ServedFile* const file : is_forked() ? std::vector<ServedFile*>() : served_files()) {
     try {
-      if (!file->is_handed_over() && !file->is_lost()) {
+      const bool is_kept = status == EXIT_SUCCESS || (file->has_its_name() && !file->is_parallel());
+      if (is_kept && !file->is_handed_over() && !file->is_lost()) {
         file->is_parallel() ? file->close_at_exit() : file->hand_over(reason::left_open);
       }
     } catch (...) {
@@ -108,10 +111,25 @@ std::optional<int> begin_file(const Opening& opening) try {
   }
   // This handler comes before that of HDF5, which the outline has started.
   [[maybe_unused]] static const int registered = on_exit(hand_over_at_exit, nullptr);
+  if (writes && file->job().is_first_rank()) {
+    note_served(proto::netcdf_c);
+  }
   *opening.id = add_served_file(std::move(file), opening.path);
   return NC_NOERR;
 } catch (...) {
   return current_status();
+}
+
+void before_reader_syncs(int ncid, void* library) {
+  const OneCall alone;
+  const RealCalls netcdf{library};
+  std::size_t length = 0;
+  if (!detail::Guard::is_idle() && find_served_file(ncid) == nullptr &&
+      netcdf.call("nc_inq_path", ncid, &length, nullptr) == NC_NOERR) {
+    std::string path(length, '\0');
+    netcdf.call("nc_inq_path", ncid, &length, path.data());
+    detail::Guard::before_look("nc_sync", {.directory = AT_FDCWD, .path = path.c_str()});
+  }
 }
 
 int definitions_id(int ncid) try {

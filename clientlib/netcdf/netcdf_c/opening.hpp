@@ -6,6 +6,7 @@
 namespace millrace::netcdf {
 
 std::optional<int> begin_file(const Opening& opening);
+void before_reader_syncs(int ncid, void* library);
 int definitions_id(int ncid);
 int real_file_id(int ncid);
 bool is_created(int ncid, int varid);

@@ -1,6 +1,7 @@
 #include "clientlib/netcdf/netcdf_c/served_file.hpp"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -99,6 +100,8 @@ ServedFile::ServedFile(const RealLibrary& library, Job& job, std::filesystem::pa
     } else if (!take_up_closed()) {
       take_up_existing();
     }
+    name_.emplace(
+        path_, !is_new_, is_parallel_ ? std::function<void()>() : [this] { hand_over(reason::name_used); });
   } catch (...) {
     if (mirror_) {
       mirror_->file().close();
@@ -267,11 +270,17 @@ void ServedFile::sync() {
   }
   catch_up();
   job_.sync(mirror_->file());
+  name_->note_sync();
 }
 
 void ServedFile::close() {
-  if (is_defining_) {
-    enddef(0);
+  try {
+    if (is_defining_) {
+      enddef(0);
+    }
+  } catch (const Status&) {
+    abort();
+    throw;
   }
   catch_up();
   job_.close(mirror_->file());
@@ -351,7 +360,26 @@ RealGroup ServedFile::open_real_file() {
   return stored;
 }
 
+// Before release 1.12, parallel HDF5 cannot write to chunks that are allocated as they are written.
+void ServedFile::check_can_hand_over() const {
+  std::array<unsigned, 3> release{};
+  if (is_parallel_ && mirror_ &&
+      library_.calls.call("H5get_libversion", release.data(), &release[1], &release[2]) == 0 &&
+      release < std::array{1U, 12U, 0U}) {
+    throw Error(ErrorCode::unsupported,
+                "the model's HDF5 is older than 1.12, and cannot go on in '" + path_.string() +
+                    "' with a definition that Millrace does not carry out; make it before the first "
+                    "nc_enddef, or run the model without --intercept");
+  }
+}
+
 void ServedFile::hand_over(std::string_view reason) {
+  check_can_hand_over();
+  name_.reset();
+  if (job_.is_first_rank()) {
+    note_served(proto::netcdf_c, -1);
+    note_unserved(proto::netcdf_c, reason);
+  }
   const RealGroup outline = real(0);
   const std::vector<GroupDefinition> groups = groups_of(outline, format_);
   is_lost_ = true;
@@ -378,9 +406,6 @@ void ServedFile::hand_over(std::string_view reason) {
   }
   is_lost_ = false;
   is_handed_over_ = true;
-  if (job_.is_first_rank()) {
-    note_unserved(proto::netcdf_c, reason);
-  }
 }
 
 }  // namespace millrace::netcdf

@@ -6,6 +6,7 @@
 #include "clientlib/netcdf/netcdf_c/parallel_reader.hpp"
 #include "clientlib/netcdf/serving/job.hpp"
 #include "clientlib/netcdf/serving/mirror.hpp"
+#include "clientlib/netcdf/serving/open_names.hpp"
 #include "clientlib/netcdf/serving/reasons.hpp"
 
 namespace millrace::netcdf {
@@ -36,6 +37,8 @@ class ServedFile {
   bool is_parallel() const { return is_parallel_; }
   bool is_handed_over() const { return is_handed_over_; }
   bool is_lost() const { return is_lost_; }  // handing it over has failed
+  bool is_on_server() const { return mirror_.has_value(); }
+  bool has_its_name() const { return !name_ || name_->exists(); }
   bool is_defining() const { return is_defining_; }
 
   RealGroup real(int ncid) const;  // in the outline, or in the real file
@@ -82,6 +85,7 @@ class ServedFile {
   bool take_up_closed();
   int open_in_library(int mode) const;
   void end_outline_definitions();
+  void check_can_hand_over() const;
   RealGroup open_real_file();
 
   const RealLibrary& library_;
@@ -99,6 +103,7 @@ class ServedFile {
   std::map<int, int> classic_no_fill_;
   std::set<std::pair<int, int>> collective_;  // by ncid and varid
   std::optional<ParallelReader> reader_;
+  std::optional<OpenName> name_;  // until it is handed over
   int fill_mode_ = NC_FILL;
   bool is_defining_;
   bool has_additions_ = true;

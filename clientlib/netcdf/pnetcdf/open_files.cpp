@@ -33,6 +33,9 @@ std::filesystem::path path_without_prefix(std::string_view given) {
 // Returns null for a file that the real library is to read. It can do that as fast, unless it is netCDF-4.
 std::unique_ptr<ParallelFile> serve_pnetcdf(const Opening& opening, bool writes) {
   require((opening.mode & (NC_NETCDF4 | NC_DISKLESS | NC_MMAP)) == 0, NC_EINVAL);
+  if (const char* const checks = std::getenv("PNETCDF_SAFE_MODE"); checks != nullptr && *checks != '0') {
+    throw Unserved{reason::safe_mode};
+  }
   Job& job = job_of({opening.library}, opening.comm);
   const std::filesystem::path path = path_without_prefix(opening.path);
   for (const auto& [id, other] : parallel_files()) {
@@ -66,6 +69,9 @@ std::optional<int> begin_pnetcdf_file(const Opening& opening) try {
     return std::nullopt;
   }
   [[maybe_unused]] static const int registered = on_exit(close_at_exit, nullptr);
+  if (writes && file->job().is_first_rank()) {
+    note_served(proto::pnetcdf);
+  }
   *opening.id = file->id();
   parallel_files()[*opening.id] = std::move(file);
   return NC_NOERR;
@@ -82,9 +88,7 @@ PnetcdfFile* find_pnetcdf_file(int ncid) {
 int end_pnetcdf_file(int ncid, bool aborts) {
   return status_of([&] {
     const std::unique_ptr<ParallelFile> file = std::move(parallel_files().extract(ncid).mapped());
-    if (file->is_writable() && file->job().is_first_rank()) {
-      note_served(proto::pnetcdf);
-    }
+    file->job().writer().flush();
     aborts ? file->abort() : file->close();
   });
 }

@@ -78,9 +78,10 @@ Outline::Outline(Ranks& ranks, const Opening& opening)
   }
 }
 
+// An abort would try to remove a new one.
 Outline::~Outline() {
   if (id_ >= 0) {
-    call("ncmpi_abort");
+    call("ncmpi_close");
   }
   ::close(memory_);
 }

@@ -25,7 +25,8 @@ ParallelFile::ParallelFile(Job& job, std::filesystem::path path, const Opening& 
       given_path_(opening.path),
       outline_(job.ranks(), outline_opening(opening, stored)),
       is_writable_(opening.is_new || (opening.mode & NC_WRITE) != 0),
-      is_defining_(opening.is_new) {
+      is_defining_(opening.is_new),
+      name_(path_, !opening.is_new, {}) {
   options_.format = outline_.format();
   options_.clobber = (opening.mode & NC_NOCLOBBER) == 0;
   options_.hints = job_.ranks().striping_in(opening.info);
@@ -47,10 +48,6 @@ void ParallelFile::catch_up(bool has_additions) {
   if (!mirror_) {
     mirror_.emplace(job_.create(path_, options_), outline_.group(), options_.format,
                     job_.has_several_ranks());
-  }
-  for (const auto& [of_variable, id, name] : std::exchange(new_names_, {})) {
-    of_variable ? detail::Internal::rename(mirror_->variable(id)->handle, name)
-                : detail::Internal::rename(mirror_->dimension(id)->handle, name);
   }
   mirror_->catch_up(has_additions, std::exchange(changed_, {}));
 }
@@ -123,6 +120,7 @@ int ParallelFile::sync() noexcept {
       share_records();
       catch_up(false);
       job_.sync(mirror_->file());
+      name_.note_sync();
     }
   });
 }
@@ -218,8 +216,9 @@ void ParallelFile::note_attributes(int varid) noexcept {
 }
 
 void ParallelFile::note_name(bool of_variable, int id, const char* name) noexcept {
-  if (mirror_ && (of_variable ? mirror_->variable(id) != nullptr : mirror_->dimension(id) != nullptr)) {
-    new_names_.push_back({.of_variable = of_variable, .id = id, .name = name});
+  if (mirror_) {
+    of_variable ? mirror_->rename(mirror_->variable(id), name)
+                : mirror_->rename(mirror_->dimension(id), name);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "clientlib/netcdf/pnetcdf/bounds.hpp"
 #include "clientlib/netcdf/pnetcdf/outline.hpp"
 #include "clientlib/netcdf/pnetcdf/requests.hpp"
+#include "clientlib/netcdf/serving/open_names.hpp"
 #include "clientlib/netcdf/serving/process.hpp"
 #include "clientlib/netcdf/serving/reasons.hpp"
 
@@ -65,12 +66,6 @@ class ParallelFile final : public PnetcdfFile {
   void note_name(bool of_variable, int id, const char* name) noexcept override;
 
  private:
-  struct NewName {
-    bool of_variable;
-    int id;
-    std::string name;
-  };
-
   void catch_up(bool has_additions);
   void share_records();
   void check_data_mode(bool is_collective) const;
@@ -89,7 +84,6 @@ class ParallelFile final : public PnetcdfFile {
   Outline outline_;
   std::optional<Mirror> mirror_;
   std::set<Mirror::Owner> changed_;
-  std::vector<NewName> new_names_;
   PostedRequests posted_;
   std::vector<bool> unfilled_;  // by varid; the outline itself is never filled
   int fill_mode_ = NC_NOFILL;
@@ -97,6 +91,7 @@ class ParallelFile final : public PnetcdfFile {
   Offset bytes_got_ = 0;
   bool is_writable_;
   bool is_defining_;
+  OpenName name_;
   bool is_independent_ = false;
 };
 

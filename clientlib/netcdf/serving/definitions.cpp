@@ -98,7 +98,16 @@ void put_attribute(RealGroup group, int varid, const NamedValue& attribute) {
   std::ranges::transform(strings, std::back_inserter(pointers), &std::string::c_str);
   const void* const data = strings.empty() ? static_cast<const void*>(value.bytes().data()) : pointers.data();
   const auto type = static_cast<nc_type>(value.type());
-  group.must(&Table::put_att, varid, attribute.name.c_str(), type, value.count(), data, type);
+  const int status =
+      group.call(&Table::put_att, varid, attribute.name.c_str(), type, value.count(), data, type);
+  if (status == NC_NOERR || attribute.name != "_FillValue") {
+    return check(status);
+  }
+  // NCO gives a variable a fill value of another type by renaming an attribute.
+  constexpr const char* stand_in = "_FillValue_to_be";
+  group.call(&Table::del_att, varid, attribute.name.c_str());
+  group.must(&Table::put_att, varid, stand_in, type, value.count(), data, type);
+  group.must(&Table::rename_att, varid, stand_in, attribute.name.c_str());
 }
 
 // Keeps the attributes up to the first that has another name, so that their order holds.

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
+#include "clientlib/core/internal.hpp"
 #include "clientlib/netcdf/serving/reasons.hpp"
 
 namespace millrace::netcdf {
@@ -134,8 +136,8 @@ void Mirror::add_variable(const GroupDefinition& group, int varid) {
     stored.is_written = true;
     return;
   }
-  // Parallel HDF5 1.10 cannot go on with compressed variables that it has not made itself. So where ranks
-  // share the file, a variable does without what the server lacks, and the file is not handed over.
+  // A shared file cannot be handed over to every HDF5, so there a variable does without what the server
+  // lacks.
   const VariableOptions options =
       has_several_ranks_ && definition.type <= NC_STRING
           ? VariableOptions{.chunks = definition.chunks, .compression = compression_of(definition)}
@@ -200,11 +202,31 @@ void Mirror::take_up_definitions() {
   add_definitions();
 }
 
+void Mirror::rename(MirroredDimension* dimension, std::string name) {
+  if (dimension != nullptr) {
+    new_names_.emplace_back(dimension->handle, std::move(name));
+  }
+}
+
+void Mirror::rename(MirroredVariable* variable, std::string name) {
+  if (variable != nullptr) {
+    new_names_.emplace_back(variable->handle, std::move(name));
+  }
+}
+
 void Mirror::catch_up(bool has_additions, const std::set<Owner>& changed) try {
   std::vector<Owner> earlier;  // a new variable gets its attributes as it is added
   std::ranges::copy_if(changed, std::back_inserter(earlier), [&](Owner owner) {
     return owner.second == NC_GLOBAL || variable(owner.first, owner.second) != nullptr;
   });
+  for (const auto& renaming : std::exchange(new_names_, {})) {
+    std::visit(
+        [&](const auto& handle) {
+          const std::string path = handle.name();
+          detail::Internal::rename(handle, path.substr(0, path.rfind('/') + 1) + renaming.second);
+        },
+        renaming.first);
+  }
   if (has_additions) {
     add_definitions();
   }

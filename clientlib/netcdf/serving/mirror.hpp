@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <variant>
 
 #include "clientlib/netcdf/serving/definitions.hpp"
 #include "clientlib/netcdf/serving/parts.hpp"
@@ -48,6 +49,10 @@ class Mirror {
   // definitions.
   void catch_up(bool has_additions, const std::set<Owner>& changed);
 
+  // After the outline's. The server hears of it at the next catch_up().
+  void rename(MirroredDimension* dimension, std::string name);
+  void rename(MirroredVariable* variable, std::string name);
+
   // These give null for what is not mirrored.
   MirroredDimension* dimension(int dimid);
   MirroredVariable* variable(int group, int varid);
@@ -69,6 +74,7 @@ class Mirror {
   void copy_attributes(Owner owner);
 
   File file_;
+  std::vector<std::pair<std::variant<Dimension, Variable>, std::string>> new_names_;
   RealGroup outline_;
   Format format_;
   bool has_several_ranks_;

@@ -17,6 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+thread_local int calls_entered = 0;
+
 struct JobOfRanks {
   JobOfRanks(RealCalls mpi, MpiHandle comm) : ranks(mpi, comm) {}
 
@@ -65,7 +67,21 @@ bool has_descriptor_for(const fs::path& path) {
 
 }  // namespace
 
-OneCall::OneCall() : lock_(Process::the().mutex) {}
+OneCall::OneCall() : lock_(Process::the().mutex) {
+  ++calls_entered;
+}
+
+OneCall::OneCall(std::try_to_lock_t) : lock_(Process::the().mutex, std::try_to_lock) {
+  ++calls_entered;
+}
+
+OneCall::~OneCall() {
+  --calls_entered;
+}
+
+bool OneCall::is_outermost() const {
+  return lock_.owns_lock() && calls_entered == 1;
+}
 
 void note_guarding(Guarding guarding) {
   Process::the().guarding = guarding;

@@ -13,9 +13,15 @@ namespace millrace::netcdf {
 class OneCall {
  public:
   OneCall();
+  explicit OneCall(std::try_to_lock_t);
+  OneCall(const OneCall&) = delete;
+  OneCall& operator=(const OneCall&) = delete;
+  ~OneCall();
+
+  bool is_outermost() const;  // and has its turn
 
  private:
-  std::lock_guard<std::recursive_mutex> lock_;
+  std::unique_lock<std::recursive_mutex> lock_;
 };
 
 void note_guarding(Guarding guarding);

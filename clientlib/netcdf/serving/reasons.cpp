@@ -29,6 +29,7 @@ Counts& counts() {
 [[gnu::destructor]] void write_notes() {
   const char* const contact = std::getenv("MILLRACE_CONTACT");
   std::string lines;
+  std::erase_if(counts().files, [](const auto& each) { return each.second == 0; });
   for (const auto& [note, files] : counts().files) {
     lines.append(std::to_string(files))
         .append(" ")
@@ -50,8 +51,8 @@ Counts& counts() {
 
 }  // namespace
 
-void note_served(std::string_view library) {
-  ++counts().files[{library, proto::served_note}];
+void note_served(std::string_view library, int files) {
+  counts().files[{library, proto::served_note}] += files;
 }
 
 void note_unserved(std::string_view library, std::string_view reason) {

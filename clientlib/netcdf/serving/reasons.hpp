@@ -14,12 +14,14 @@ constexpr std::string_view other_release = "because its release is before 4.9, o
 constexpr std::string_view no_server = "because the server could not be reached, or had its limit of jobs";
 constexpr std::string_view forked = "in a forked process";
 constexpr std::string_view open_twice = "that the program had open twice";
+constexpr std::string_view name_used = "whose name the program used while it had the file open";
 constexpr std::string_view user_type = "with a user-defined type";
 constexpr std::string_view storage =
     "with checksums, compact storage, another byte order, or a filter but deflate and zstd";
-constexpr std::string_view renamed = "in which a group, a dimension or a variable was renamed";
+constexpr std::string_view renamed = "in which a group, a dimension or a variable of netCDF-4 was renamed";
 constexpr std::string_view unusual = "with a definition or a call that Millrace does not carry out";
 constexpr std::string_view too_large = "whose variables are larger than the free space";
+constexpr std::string_view safe_mode = "because PNETCDF_SAFE_MODE has it compare the ranks' arguments";
 constexpr std::string_view left_open = "that the program left open at its end";
 }  // namespace reason
 
@@ -28,7 +30,7 @@ struct Unserved {
   std::string_view reason;
 };
 
-void note_served(std::string_view library);
+void note_served(std::string_view library, int files = 1);  // -1 for one that is handed over
 void note_unserved(std::string_view library, std::string_view reason);
 
 }  // namespace millrace::netcdf
