@@ -40,3 +40,6 @@ configure_file(millrace-pio.pc.in millrace-pio.pc @ONLY)
 install(TARGETS millrace_pio EXPORT millrace)
 install(DIRECTORY ${interface_directory} TYPE INCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/millrace-pio.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(NOT SKBUILD)  # a wheel can hold no link
+  add_subdirectory(package)
+endif()

@@ -1,11 +1,11 @@
 #include "launch/supervise/interception.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 
 #include <fstream>
 #include <map>
 
+#include "launch/supervise/libraries.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/base/intercept_notes.hpp"
 #include "proto/base/printable.hpp"
@@ -15,12 +15,8 @@ namespace millrace::launch {
 
 constexpr const char* intercepting_library = "libmillrace_intercept.so";
 
-// The library lies beside libmillrace.
 std::string libraries_to_preload() {
-  Dl_info client{};
-  dladdr(dlsym(RTLD_DEFAULT, "millrace_connect"), &client);
-  const std::string library =
-      std::filesystem::canonical(client.dli_fname).replace_filename(intercepting_library);
+  const std::string library = library_directory() / intercepting_library;
   if (!std::filesystem::exists(library)) {
     proto::fail(ErrorCode::unsupported, "--intercept needs '", library,
                 "', which is built only where netCDF-C 4.9 or later is found (Debian: libnetcdf-dev)");

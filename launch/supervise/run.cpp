@@ -5,6 +5,7 @@
 #include "launch/supervise/allocation.hpp"
 #include "launch/supervise/dry_run.hpp"
 #include "launch/supervise/interception.hpp"
+#include "launch/supervise/libraries.hpp"
 #include "launch/supervise/sidecar.hpp"
 #include "launch/supervise/signals.hpp"
 #include "proto/base/printable.hpp"
@@ -26,6 +27,11 @@ Environment model_environment(const Configuration& configuration, const Sidecar&
     }
   }
   environment["MILLRACE_CONTACT"] = sidecar.contact();
+  // A model's build may not record where it has found what it takes for ParallelIO.
+  if (const std::filesystem::path links = library_directory() / "millrace/pio/lib"; exists(links)) {
+    std::string& directories = environment["LD_LIBRARY_PATH"];
+    directories += (directories.empty() ? "" : ":") + links.string();
+  }
   if (interception) {
     interception->prepare(environment);
   }

@@ -11,3 +11,12 @@ foreach(release 1.9.0 1.12.1 1.12.2)
 endforeach()
 set_tests_properties(install.pnetcdf-1.9.0 install.pnetcdf-1.12.1 PROPERTIES
   PASS_REGULAR_EXPRESSION "needs PnetCDF 1.12.2 or later")
+
+if(MILLRACE_FORTRAN AND MPI_Fortran_FOUND AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
+  add_test(NAME install.parallelio_directory COMMAND ${MILLRACE_TEST_PYTHON} -B -m unittest -v test_parallelio_directory
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set(environment BINARY_DIR=${PROJECT_BINARY_DIR}/bin BUILD=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}
+      MPIEXEC=${MPIEXEC_EXECUTABLE} MPIFORT=${MPI_Fortran_COMPILER} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/launch)
+  set_tests_properties(install.parallelio_directory PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
+endif()

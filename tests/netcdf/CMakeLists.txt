@@ -16,6 +16,10 @@ pkg_get_variable(parallel_prefix netcdf-mpi prefix)  # Debian's flags lead to th
 target_include_directories(netcdf_parallel_calls SYSTEM PRIVATE ${parallel_prefix}/include)
 target_link_libraries(netcdf_parallel_calls PRIVATE PkgConfig::ParallelNetcdf MPI::MPI_CXX)
 
+add_executable(pnetcdf_calls pnetcdf_calls.cpp)
+target_include_directories(pnetcdf_calls PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(pnetcdf_calls PRIVATE PnetCDF::PnetCDF MPI::MPI_CXX)
+
 find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(environment BINARY_DIR=${PROJECT_BINARY_DIR}/bin MPIEXEC=${MPIEXEC_EXECUTABLE}
     PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/launch FAULTY_STORAGE=$<TARGET_FILE:faulty_storage>)

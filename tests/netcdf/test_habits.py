@@ -44,9 +44,16 @@ with netCDF4.Dataset(f'{rank}.nc', 'a') as file:
     def test_threads_write_a_file_each(self):
         self.intercept(*python("""
 import threading
-threads = [threading.Thread(target=write, args=(f'{n}.nc', n, 'NETCDF3_CLASSIC')) for n in range(4)]
+def rewrite(file, value):
+    for _ in range(50):
+        file['v'][:] = value
+        file.sync()
+files = [write(f'{n}.nc', -1, 'NETCDF3_CLASSIC', close=False) for n in range(4)]
+threads = [threading.Thread(target=rewrite, args=(file, n)) for n, file in enumerate(files)]
 for action in threading.Thread.start, threading.Thread.join:
-    list(map(action, threads))"""))
+    list(map(action, threads))
+for file in files:
+    file.close()"""))
         for number in range(4):
             self.assert_holds(f"{number}.nc", number)
 
@@ -65,6 +72,52 @@ netCDF4.Dataset('a.nc').close()
 file['v'][:] = 2
 file.close()"""), flags=["--file", '{match="*.nc", compression="deflate:1"}'])
         self.assert_holds("a.nc", 2)
+
+    def test_a_coordinate_that_is_renamed_under_a_rule_keeps_its_values(self):
+        self.intercept(*python("""
+with write('a.nc', 1, 'NETCDF3_CLASSIC', close=False) as file:
+    file.createVariable('x', 'f4', ['x'])[:] = 2
+    file.renameVariable('v', 'earlier')
+    file.renameDimension('x', 'v')
+    file.renameVariable('x', 'v')"""), flags=["--file", '{match="*.nc", compression="deflate:1"}'])
+        self.assert_holds("a.nc", 2)
+
+    def test_a_new_file_that_is_renamed_while_it_is_open_is_the_new_one(self):
+        self.intercept(*python("""
+write('a.nc', 1)
+with write('a.nc', 2, close=False):
+    os.rename('a.nc', 'b.nc')
+os.mkdir('d')
+with write('d/c.nc', 3, close=False):
+    os.rename('d', 'e')
+with write('f.nc', 4, close=False):
+    assert os.path.exists('f.nc')"""))
+        for path, value in {"b.nc": 2, "e/c.nc": 3, "f.nc": 4}.items():
+            self.assert_holds(path, value)
+
+    def test_a_fill_value_of_another_type_is_stored_as_nco_makes_it(self):
+        self.intercept(*python("""
+with netCDF4.Dataset('a.nc', 'w') as file:
+    file.createDimension('x', 2)
+    file.createVariable('v', 'f4', ['x'], fill_value=-1)[:] = [1, 3]"""))
+        self.intercept("ncpdq", "a.nc", "b.nc")
+        self.millrace("run", "--", "ncpdq", "--history", "a.nc", "c.nc")
+        with open_raw(self.directory / "b.nc") as served, open_raw(self.directory / "c.nc") as alone:
+            self.assertEqual(list(served["v"][:]), list(alone["v"][:]))
+
+    def test_a_close_that_refuses_its_definitions_keeps_the_earlier_values(self):
+        self.intercept(*python("""
+write('a.nc', 1, 'NETCDF3_CLASSIC')
+netcdf, program, file = ctypes.CDLL('libnetcdf.so', ctypes.RTLD_GLOBAL), ctypes.CDLL(None), ctypes.c_int()
+assert program.nc_open(b'a.nc', 1, ctypes.byref(file)) == 0
+netcdf.nc_put_var_int(file, 0, (ctypes.c_int * 2000)(*[2] * 2000))
+netcdf.nc_redef(file)
+for name in b'large', b'larger':
+    netcdf.nc_def_var(file, name, 6, 3, (ctypes.c_int * 3)(), None)
+assert netcdf.nc_close(file) == -62
+write('b.nc', 3)"""))
+        self.assert_holds("a.nc", 2)
+        self.assert_holds("b.nc", 3)
 
     def test_a_directory_that_is_removed_through_descriptors_has_no_pending_file(self):
         self.intercept(*python("import shutil; os.mkdir('d'); write('d/a.nc', 1); shutil.rmtree('d')"))

@@ -45,6 +45,26 @@ class RandomPrograms(InterceptTest):
     def test_ranks_that_share_a_file(self):
         self.assert_served_as_without(20, *on_ranks(3, PROGRAMS / "netcdf_parallel_calls"))
 
+    def test_ranks_that_call_pnetcdf(self):
+        self.environment["OMPI_MCA_io_ompio_priority"] = "1"  # ROMIO, where there is a choice, is many times faster
+        self.assert_served_as_without(12, *on_ranks(3, PROGRAMS / "pnetcdf_calls"))
+
+    def test_one_rank_that_calls_pnetcdf(self):
+        self.assert_served_as_without(12, *on_ranks(1, PROGRAMS / "pnetcdf_calls"))
+
+    def test_a_rule_gives_a_pnetcdf_program_netcdf4_that_it_can_open_again(self):
+        program = on_ranks(2, PROGRAMS / "pnetcdf_calls", 0, 6)
+        classic = self.intercept(*program).stdout
+        expected = {}
+        for name in self.files():
+            with open_raw(self.directory / name) as file:
+                expected[name] = contents(file, False)
+        compressed = self.intercept(*program, flags=["--file", '{match="*.nc", compression="deflate:1"}']).stdout
+        self.assertEqual(compressed, classic)
+        for name in self.files():
+            with open_raw(self.directory / name) as file:
+                self.assertTrue(file.data_model.startswith("NETCDF4") and contents(file, False) == expected[name], name)
+
     def test_a_relinked_program_needs_no_option(self):
         result = self.millrace("run", "--", PROGRAMS / "netcdf_relinked_calls", 0, 6)
         self.assert_as_without(result, PROGRAMS / "netcdf_random_calls", 0, 6)

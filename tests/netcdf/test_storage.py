@@ -39,6 +39,26 @@ if rank == 0:
     assert bare.access(b'1.nc', 0) == 0 and bare.access(b'2.nc', 0) == 0
 meet()""")
 
+    def test_a_reader_that_syncs_finds_what_another_rank_has_synced(self):
+        self.use_faulty_storage("slow")
+        self.run_ranks("""
+if rank == 0:
+    file = netCDF4.Dataset('a.nc', 'w', format='NETCDF3_CLASSIC')
+    file.createVariable('v', 'i4', [file.createDimension('time', None)])
+    file.sync()
+meet()
+if rank > 0:
+    file = netCDF4.Dataset('a.nc', 'rs')
+for record in range(5):
+    if rank == 0:
+        file['v'][record] = record
+        file.sync()
+    meet()
+    file.sync()
+    assert file['v'][record] == record
+    meet()
+file.close()""")
+
     def test_after_a_failed_close_no_pointer_is_written(self):
         self.use_faulty_storage("fail-flush")
         result = self.intercept(*python("write('restart.nc', 8); open('pointer', 'w')"), status=1)

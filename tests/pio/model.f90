@@ -186,8 +186,9 @@ contains
     call expect(pio_openfile(system, file, pio_iotype_pnetcdf, "absent.nc") == 2, "a missing file")
     call expect(.not. pio_file_is_open(file), "not open")
     call ok(pio_openfile(system, file, pio_iotype_pnetcdf, "classic.nc"), "open")
+    variable%varid = 77
     status = pio_inq_varid(file, "absent", variable)
-    call expect(status == -49 .and. variable%varid == -1, "a missing variable")
+    call expect(status == -49 .and. variable%varid == 77, "a missing variable")
     call ok(pio_strerror(status, message), "strerror")
     call expect(index(message, "No such variable") == 1 .and. index(message, "'absent'") > 0, "the message")
     call ok(pio_inq_varid(file, "mask", variable), "mask")

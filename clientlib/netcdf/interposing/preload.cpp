@@ -1,5 +1,6 @@
 // The part of libmillrace_intercept that loads libmillrace_netcdf, and passes the guard's questions on to it.
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <array>
 #include <climits>
@@ -13,7 +14,7 @@ namespace millrace {
 namespace {
 
 constinit std::atomic<const netcdf::Layer*> layer = nullptr;
-constinit std::atomic_flag has_tried;
+constinit pthread_once_t loading = PTHREAD_ONCE_INIT;
 
 constinit const std::atomic<std::uint32_t> nothing_pending = 0;
 constinit const std::atomic<std::uint32_t> ask_the_layer = 1;
@@ -31,13 +32,9 @@ void* open_beside_this_library() {
 }
 
 void load(bool from_the_start) {
-  const bool had_tried = has_tried.test_and_set();
-  if (had_tried) {
-    return;
-  }
   void* const library = open_beside_this_library();
   if (library == nullptr) {
-    std::fprintf(stderr, "millrace: netCDF-C itself writes this program's files: %s\n", dlerror());
+    std::fprintf(stderr, "millrace: this program's files are not served: %s\n", dlerror());
     return;
   }
   const auto* const loaded = static_cast<const netcdf::Layer*>(dlsym(library, netcdf::layer_symbol));
@@ -53,7 +50,7 @@ const netcdf::Layer* netcdf::loaded_layer() {
 }
 
 const netcdf::Layer* netcdf::load_layer() {
-  load(false);
+  pthread_once(&loading, [] { load(false); });
   return layer;
 }
 
@@ -67,7 +64,7 @@ constinit const std::atomic<bool>& Guard::has_uncounted_change = nothing_to_coun
 // Every rank of a netCDF program needs the guard, even one that never writes.
 void Guard::start() noexcept {
   if (dlsym(RTLD_NEXT, "nc_inq_libvers") != nullptr || dlsym(RTLD_NEXT, "ncmpi_inq_libvers") != nullptr) {
-    load(true);
+    pthread_once(&loading, [] { load(true); });
   }
   dlerror();  // the program is not to find the failure of that search
 }

@@ -1,6 +1,6 @@
 #include "clientlib/netcdf/pnetcdf/bounds.hpp"
 
-#include <numeric>
+#include <utility>
 
 #include "clientlib/netcdf/pnetcdf/outline.hpp"
 
@@ -42,7 +42,32 @@ void add_part(Parts& parts, const Offset* start, const Offset* count, const Offs
              .stride = {stride, has_gaps ? rank : 0}});
 }
 
+bool names_just(const PnetcdfCall& call, const Parts& parts) {
+  bool is_same = std::cmp_equal(call.parts, parts.size()) && call.starts != nullptr && call.counts != nullptr;
+  for (std::size_t i = 0; is_same && i < parts.size(); ++i) {
+    const Part part = parts[i];
+    is_same = call.starts[i] != nullptr && call.counts[i] != nullptr;
+    for (std::size_t d = 0; is_same && d < part.start.size(); ++d) {
+      is_same = static_cast<Offset>(part.start[d]) == call.starts[i][d] &&
+                static_cast<Offset>(part.count[d]) == call.counts[i][d];
+    }
+  }
+  return is_same;
+}
+
 }  // namespace
+
+Parts RecentParts::checked(const PnetcdfCall& call, const Bounds& bounds) {
+  constexpr std::size_t most_kept = 16;
+  const auto known = std::ranges::find_if(
+      recent_, [&](const auto& each) { return each.first == bounds && names_just(call, each.second); });
+  if (known != recent_.end()) {
+    return known->second;
+  }
+  recent_.emplace_front(bounds, checked_parts(call, 0, bounds));
+  recent_.resize(std::min(recent_.size(), most_kept));
+  return recent_.front().second;
+}
 
 Parts checked_parts(const PnetcdfCall& call, int number, const Bounds& bounds) {
   using Form = PnetcdfCall::Form;

@@ -85,6 +85,7 @@ class ParallelFile final : public PnetcdfFile {
   std::optional<Mirror> mirror_;
   std::set<Mirror::Owner> changed_;
   PostedRequests posted_;
+  RecentParts recent_parts_;
   std::vector<bool> unfilled_;  // by varid; the outline itself is never filled
   int fill_mode_ = NC_NOFILL;
   Offset bytes_put_ = 0;

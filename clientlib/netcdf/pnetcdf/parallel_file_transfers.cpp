@@ -46,6 +46,9 @@ Bounds ParallelFile::bounds_of(const VariableDefinition& variable, bool is_read)
 
 Parts ParallelFile::parts_of(const PnetcdfCall& call, int number, const VariableDefinition& variable,
                              bool is_read) {
+  if (call.form == PnetcdfCall::Form::varn) {
+    return recent_parts_.checked(call, bounds_of(variable, is_read));
+  }
   if (call.form != PnetcdfCall::Form::vard) {
     return checked_parts(call, number, bounds_of(variable, is_read));
   }

@@ -52,7 +52,7 @@ class Merged {
       Request& request = requests_.emplace_back(Request{.variable = mirror.variable(varid)});
       std::size_t bytes = 0;
       for (Posted* const part : each) {
-        request.parts.append(std::move(part->parts));
+        request.parts.append(part->parts);
         request.values = part->buffer.values();
         bytes += part->buffer.bytes();
       }

@@ -53,9 +53,14 @@ void send_puts(Job& job, const Request& request) {
 // A rank's own puts may lie anywhere, so they make all of their variable count as written.
 std::vector<Pattern> patterns_of(Job& job, std::span<const Request> requests) {
   std::vector<Tally> tallies;
+  std::map<std::pair<const void*, std::size_t>, std::vector<Tally>> by_parts;
   for (const Request& request : requests) {
-    Pattern::tally(request.parts, request.variable->definition.dimensions.size(), job.connection().rank(),
-                   tallies);
+    const std::size_t dimensions = request.variable->definition.dimensions.size();
+    std::vector<Tally>& own = by_parts[{request.parts.identity(), dimensions}];
+    if (own.empty()) {
+      own = Pattern::tallies_of(request.parts, dimensions, job.connection().rank());
+    }
+    tallies.insert(tallies.end(), own.begin(), own.end());
     tallies.push_back({.largest = request.variable->has_own_puts ? 1U : 0U});
   }
   job.combine(tallies);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -30,9 +31,12 @@ struct Part {
   }
 };
 
-// Parts of one variable, whose values lie one after another. It keeps no empty one.
+// Parts of one variable, whose values lie one after another. It keeps no empty one. Copies share their
+// numbers, because a model names the same thousands of parts for many variables.
 class Parts {
  public:
+  void reserve(std::size_t parts, std::size_t dimensions) { own_numbers().reserve(2 * parts * dimensions); }
+
   void add(const Part& part) {
     if (const std::size_t added = part.elements(); added > 0) {
       rank_ = part.start.size();
@@ -40,18 +44,17 @@ class Parts {
         strides_.resize((size_ + 1) * rank_, 1);
         std::ranges::copy(part.stride, strides_.end() - static_cast<std::ptrdiff_t>(rank_));
       }
-      numbers_.insert(numbers_.end(), part.start.begin(), part.start.end());
-      numbers_.insert(numbers_.end(), part.count.begin(), part.count.end());
+      std::vector<std::size_t>& numbers = own_numbers();
+      numbers.insert(numbers.end(), part.start.begin(), part.start.end());
+      numbers.insert(numbers.end(), part.count.begin(), part.count.end());
       elements_ += added;
       ++size_;
     }
   }
 
-  void reserve(std::size_t parts, std::size_t dimensions) { numbers_.reserve(2 * parts * dimensions); }
-
-  void append(Parts more) {
+  void append(const Parts& more) {
     if (size_ == 0) {
-      *this = std::move(more);
+      *this = more;
       return;
     }
     for (std::size_t i = 0; i < more.size(); ++i) {
@@ -60,7 +63,7 @@ class Parts {
   }
 
   Part operator[](std::size_t i) const {
-    const std::span numbers = std::span(numbers_).subspan(2 * i * rank_);
+    const std::span numbers = std::span(*numbers_).subspan(2 * i * rank_);
     return {.start = numbers.first(rank_),
             .count = numbers.subspan(rank_, rank_),
             .stride = has_strides() ? std::span(strides_).subspan(i * rank_, rank_) : std::span(strides_)};
@@ -69,9 +72,18 @@ class Parts {
   std::size_t size() const { return size_; }
   std::size_t elements() const { return elements_; }
   bool has_strides() const { return !strides_.empty(); }
+  const void* identity() const { return numbers_.get(); }  // the same for copies
 
  private:
-  std::vector<std::size_t> numbers_;  // each part's start, and then its count
+  std::vector<std::size_t>& own_numbers() {
+    if (numbers_.use_count() != 1) {
+      numbers_ =
+          std::make_shared<std::vector<std::size_t>>(numbers_ ? *numbers_ : std::vector<std::size_t>());
+    }
+    return *numbers_;
+  }
+
+  std::shared_ptr<std::vector<std::size_t>> numbers_;  // each part's start, and then its count
   std::vector<std::ptrdiff_t> strides_;
   std::size_t rank_ = 0;
   std::size_t size_ = 0;

@@ -38,11 +38,10 @@ enum Lane : std::uint8_t {
 
 // Each part has a factor, from its rank, its number and its count. The starts are summed with those factors,
 // so the box's own start can be taken out afterwards.
-void Pattern::tally(const Parts& parts, std::size_t dimensions, int rank, std::vector<Tally>& tallies) {
-  tallies.resize(tallies.size() + lanes + 2 * dimensions);
-  const std::span own = std::span(tallies).last(lanes + 2 * dimensions);
+std::vector<Tally> Pattern::tallies_of(const Parts& parts, std::size_t dimensions, int rank) {
+  std::vector<Tally> own(lanes + 2 * dimensions);
   if (parts.size() == 0) {
-    return;
+    return own;
   }
   std::uint64_t hash = 0;
   for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -69,6 +68,7 @@ void Pattern::tally(const Parts& parts, std::size_t dimensions, int rank, std::v
   own[most_parts_and_cells].largest = parts.size();
   own[largest_hash_and_factors].largest = hash;
   own[smallest_hash].largest = ~hash;
+  return own;
 }
 
 Pattern::Pattern(std::span<const Tally>& tallies, std::size_t dimensions) {

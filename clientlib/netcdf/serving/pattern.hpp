@@ -7,8 +7,8 @@
 namespace millrace::netcdf {
 
 struct Pattern {
-  // Appends this rank's tallies for a variable of that many dimensions.
-  static void tally(const Parts& parts, std::size_t dimensions, int rank, std::vector<Tally>& tallies);
+  // This rank's, for a variable of that many dimensions.
+  static std::vector<Tally> tallies_of(const Parts& parts, std::size_t dimensions, int rank);
 
   Pattern() = default;
 

@@ -94,9 +94,10 @@ contains
   integer function inq_dimid_by_id(ncid, name, dimid) result(status)
     integer, intent(in) :: ncid
     character(*), intent(in) :: name
-    integer, intent(out) :: dimid
-    status = PIOc_inq_dimid(ncid, to_c(name), dimid)
-    dimid = fortran_id(dimid, status)
+    integer, intent(inout) :: dimid
+    integer :: found
+    status = PIOc_inq_dimid(ncid, to_c(name), found)
+    if (status == 0) dimid = fortran_id(found, status)
   end function
 
   integer function inquire_dimension_by_id(ncid, dimid, name, len) result(status)

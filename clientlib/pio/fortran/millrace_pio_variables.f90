@@ -79,9 +79,10 @@ contains
   integer function inq_varid_by_id(ncid, name, varid) result(status)
     integer, intent(in) :: ncid
     character(*), intent(in) :: name
-    integer, intent(out) :: varid
-    status = PIOc_inq_varid(ncid, to_c(name), varid)
-    varid = fortran_id(varid, status)
+    integer, intent(inout) :: varid
+    integer :: found
+    status = PIOc_inq_varid(ncid, to_c(name), found)
+    if (status == 0) varid = fortran_id(found, status)
   end function
 
   integer function inq_handle(file, name, vardesc) result(status)

@@ -91,7 +91,6 @@ int PIOc_inq_varnatts(int ncid, int varid, int* natts);
 int PIOc_def_var_fill(int ncid, int varid, int mode, const void* value);
 int PIOc_inq_var_fill(int ncid, int varid, int* no_fill, void* value);
 
-/* Only in a new file, before its first write or sync. Later they return PIO_ENOTBUILT. */
 int PIOc_rename_dim(int ncid, int dimid, const char* name);
 int PIOc_rename_var(int ncid, int varid, const char* name);
 

@@ -1,0 +1,27 @@
+# A directory in the shape of an installed ParallelIO, for the builds that look for one. The loader takes $ORIGIN
+# from a link's own place, so every library that a model needs has a link here.
+set(place ${CMAKE_INSTALL_LIBDIR}/millrace/pio)
+set(layer libmillrace_pio.so.${PROJECT_VERSION_MAJOR})
+set(client libmillrace.so.${PROJECT_VERSION_MAJOR})
+set(links libpioc.so=${layer} ${layer}=${layer} ${client}=${client})
+set(has_fortran no)
+if(MILLRACE_FORTRAN)
+  list(APPEND links libpiof.so=${layer})
+  set(has_fortran yes)
+endif()
+
+set(made ${CMAKE_CURRENT_BINARY_DIR}/lib)
+file(REMOVE_RECURSE ${made})
+configure_file(libpio.settings.in ${made}/libpio.settings @ONLY)
+configure_file(PIOConfig.cmake ${made}/cmake/PIO/PIOConfig.cmake COPYONLY)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(${made}/cmake/PIO/PIOConfigVersion.cmake VERSION 2.6.9 COMPATIBILITY SameMajorVersion)
+foreach(link IN LISTS links)
+  string(REPLACE = ";" link ${link})
+  list(GET link 0 name)
+  list(GET link 1 library)
+  file(CREATE_LINK ../../../${library} ${made}/${name} SYMBOLIC)
+endforeach()
+
+install(DIRECTORY ${made} DESTINATION ${place})
+install(DIRECTORY ${interface_directory}/ DESTINATION ${place}/include)
