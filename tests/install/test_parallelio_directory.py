@@ -28,7 +28,8 @@ class MovedPrefix(CommandTest):
         prefix = (self.directory / "first").rename(self.directory / "moved")
         pio, = prefix.glob("lib*/**/millrace/pio")
         self.assertIn("PIO Version:", (pio / "lib/libpio.settings").read_text())
-        self.succeed(os.environ["MPIFORT"], MODEL, f"-I{pio}/include", f"-L{pio}/lib", "-lpiof", "-lpioc", "-o", "model")
+        flags = [f"-I{pio}/include", f"-L{pio}/lib", "-lpiof", "-lpioc"]
+        self.succeed(os.environ["MPIFORT"], MODEL, *flags, "-o", "model")
         (self.directory / "CMakeLists.txt").write_text(PROJECT)
         self.succeed(cmake, "-S", ".", "-B", "build", "-G", "Ninja", f"-DPIO_ROOT={pio}")
         self.succeed(cmake, "--build", "build")
