@@ -15,6 +15,7 @@ extern "C" [[gnu::visibility("default")]] constinit const Layer millrace_netcdf_
     .find_pnetcdf_file = find_pnetcdf_file,
     .end_pnetcdf_file = end_pnetcdf_file,
     .before_reader_syncs = before_reader_syncs,
+    .before_pnetcdf_reader_syncs = before_pnetcdf_reader_syncs,
     .definitions_id = definitions_id,
     .real_file_id = real_file_id,
     .is_created = is_created,

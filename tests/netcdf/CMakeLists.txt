@@ -16,14 +16,16 @@ pkg_get_variable(parallel_prefix netcdf-mpi prefix)  # Debian's flags lead to th
 target_include_directories(netcdf_parallel_calls SYSTEM PRIVATE ${parallel_prefix}/include)
 target_link_libraries(netcdf_parallel_calls PRIVATE PkgConfig::ParallelNetcdf MPI::MPI_CXX)
 
-add_executable(pnetcdf_calls pnetcdf_calls.cpp)
-target_include_directories(pnetcdf_calls PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(pnetcdf_calls PRIVATE PnetCDF::PnetCDF MPI::MPI_CXX)
+foreach(program pnetcdf_calls pnetcdf_habits)
+  add_executable(${program} ${program}.cpp)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${program} PRIVATE PnetCDF::PnetCDF MPI::MPI_CXX)
+endforeach()
 
 find_program(MILLRACE_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(environment BINARY_DIR=${PROJECT_BINARY_DIR}/bin MPIEXEC=${MPIEXEC_EXECUTABLE}
     PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/launch FAULTY_STORAGE=$<TARGET_FILE:faulty_storage>)
-set(suites random_programs habits storage)
+set(suites random_programs habits pnetcdf_habits storage)
 if(MILLRACE_FORTRAN)
   pkg_check_modules(NetcdfFortran REQUIRED IMPORTED_TARGET netcdf-fortran)
   pkg_get_variable(modules netcdf-fortran includedir)

@@ -31,6 +31,7 @@ struct Layer {
 
   // That call is a look at the file, which another process may have synced in the background.
   void (*before_reader_syncs)(int ncid, void* library);
+  void (*before_pnetcdf_reader_syncs)(int ncid, void* library);
 
   // For the functions of netCDF-C that pass its dispatch table by. An id that is not ours stays as it is.
   int (*definitions_id)(int ncid);  // of the real file or of the outline

@@ -56,6 +56,17 @@ MILLRACE_INTERPOSE(ncmpi_open, MpiHandle comm, const char* path, int mode, MpiHa
   return begin_pnetcdf(MILLRACE_CALLER, false, comm, path, mode, info, ncid);
 }
 
+MILLRACE_INTERPOSE(ncmpi_sync, int ncid) {
+  if (PnetcdfFile* const file = served_pnetcdf_file(ncid)) {
+    return file->sync();
+  }
+  void* const library = pnetcdf_of(MILLRACE_CALLER);
+  if (library != nullptr && loaded_layer() != nullptr) {
+    loaded_layer()->before_pnetcdf_reader_syncs(ncid, library);
+  }
+  return call_real(library, "ncmpi_sync", ncid);
+}
+
 // The arguments are the function's parameters after the ncid, their names, and what a served file does in its
 // place.
 #define MILLRACE_LIST(...) __VA_OPT__(, ) __VA_ARGS__
@@ -86,7 +97,6 @@ MILLRACE_SERVED(ncmpi_enddef, (), (), file->enddef(0, 0, 0, 0))
 MILLRACE_SERVED(ncmpi__enddef, (Offset a, Offset b, Offset c, Offset d), (a, b, c, d), file->enddef(a, b, c, d))
 MILLRACE_SERVED(ncmpi_begin_indep_data, (), (), file->set_independent(true))
 MILLRACE_SERVED(ncmpi_end_indep_data, (), (), file->set_independent(false))
-MILLRACE_SERVED(ncmpi_sync, (), (), file->sync())
 MILLRACE_SERVED(ncmpi_sync_numrecs, (), (), file->sync_numrecs())
 
 MILLRACE_SERVED(ncmpi_wait, (int count, int* ids, int* statuses), (count, ids, statuses), file->wait(false, count, ids, statuses))

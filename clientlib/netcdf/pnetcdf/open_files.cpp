@@ -1,5 +1,7 @@
 #include "clientlib/netcdf/pnetcdf/open_files.hpp"
 
+#include <fcntl.h>
+
 #include <cstdlib>
 
 #include "clientlib/netcdf/pnetcdf/parallel_file.hpp"
@@ -30,6 +32,20 @@ std::filesystem::path path_without_prefix(std::string_view given) {
   return std::filesystem::absolute(given.substr(has_prefix ? prefix.size() + 1 : 0));
 }
 
+// A second handle is to see what the first has written. If both write, PnetCDF itself gets them.
+void prepare_second_handle(Job& job, const std::filesystem::path& path, bool writes) {
+  for (const auto& [id, other] : parallel_files()) {
+    if (&other->job() != &job || !job.any(other->path() == path)) {
+      continue;
+    }
+    if (writes && other->can_hand_over()) {
+      parallel_files().extract(id).mapped()->hand_over();
+      throw Unserved{reason::open_twice};
+    }
+    other->sync();
+  }
+}
+
 // Returns null for a file that the real library is to read. It can do that as fast, unless it is netCDF-4.
 std::unique_ptr<ParallelFile> serve_pnetcdf(const Opening& opening, bool writes) {
   require((opening.mode & (NC_NETCDF4 | NC_DISKLESS | NC_MMAP)) == 0, NC_EINVAL);
@@ -38,11 +54,7 @@ std::unique_ptr<ParallelFile> serve_pnetcdf(const Opening& opening, bool writes)
   }
   Job& job = job_of({opening.library}, opening.comm);
   const std::filesystem::path path = path_without_prefix(opening.path);
-  for (const auto& [id, other] : parallel_files()) {
-    if (&other->job() == &job && job.any(other->path() == path)) {
-      other->sync();  // so that this handle sees what that one has written
-    }
-  }
+  prepare_second_handle(job, path, writes);
   if (writes) {
     check_path(job, path, opening.is_new, (opening.mode & NC_NOCLOBBER) == 0);
   } else if (!job.any_without_failing(job.is_first_rank() && is_hdf5_file(path))) {
@@ -83,6 +95,17 @@ PnetcdfFile* find_pnetcdf_file(int ncid) {
   const OneCall alone;
   const auto found = parallel_files().find(ncid);
   return found == parallel_files().end() ? nullptr : found->second.get();
+}
+
+void before_pnetcdf_reader_syncs(int ncid, void* library) {
+  const RealCalls pnetcdf{library};
+  int length = 0;
+  if (!detail::Guard::is_idle() && pnetcdf.call("ncmpi_inq_path", ncid, &length, nullptr) == NC_NOERR) {
+    std::string path(length, '\0');
+    pnetcdf.call("ncmpi_inq_path", ncid, &length, path.data());
+    detail::Guard::before_look("ncmpi_sync",
+                               {.directory = AT_FDCWD, .path = path_without_prefix(path).c_str()});
+  }
 }
 
 int end_pnetcdf_file(int ncid, bool aborts) {

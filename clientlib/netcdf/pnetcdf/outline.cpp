@@ -108,6 +108,25 @@ void Outline::take_up(const File& file, int mode, MpiHandle info) {
   id_ = id;
 }
 
+// PnetCDF gives out the lowest free id, so the lower ones are taken for a while.
+void Outline::give_way_to(const std::filesystem::path& path, const Ranks& ranks) {
+  const int wanted = std::exchange(id_, -1);
+  library_.must("ncmpi_close", wanted);
+  std::vector<int> taken;
+  while (taken.empty() || taken.back() < wanted) {
+    library_.must("ncmpi_open", alone_, path_.c_str(), NC_NOWRITE, ranks.no_info(), &taken.emplace_back());
+  }
+  library_.must("ncmpi_close", taken.back());
+  taken.pop_back();
+  int id = -1;
+  const int status = library_.call("ncmpi_open", ranks.comm(), path.c_str(), NC_WRITE, ranks.no_info(), &id);
+  for (const int each : taken) {
+    library_.must("ncmpi_close", each);
+  }
+  check(status);
+  require(id == wanted, NC_EBADID);
+}
+
 // When the header grows, PnetCDF moves the values that the outline lacks. So it gets room once they are many.
 void Outline::end_definitions(Offset header_room, Offset alignment, Offset record_room,
                               Offset record_alignment) {

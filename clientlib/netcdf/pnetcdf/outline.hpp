@@ -41,6 +41,9 @@ class Outline {
   // Gives it the file's definitions, and opens it anew in `mode`. Its id may change.
   void take_up(const File& file, int mode, MpiHandle info);
 
+  // Collective. Opens the real file for writing under the outline's id, which is then the model's to close.
+  void give_way_to(const std::filesystem::path& path, const Ranks& ranks);
+
   void end_definitions(Offset header_room, Offset alignment, Offset record_room, Offset record_alignment);
 
   int id() const { return id_; }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "clientlib/core/internal.hpp"
+#include "proto/base/errors.hpp"
 
 namespace millrace::netcdf {
 namespace {
@@ -49,7 +50,12 @@ void ParallelFile::catch_up(bool has_additions) {
     mirror_.emplace(job_.create(path_, options_), outline_.group(), options_.format,
                     job_.has_several_ranks());
   }
-  mirror_->catch_up(has_additions, std::exchange(changed_, {}));
+  try {
+    mirror_->catch_up(has_additions, std::exchange(changed_, {}));
+  } catch (const Unserved& unserved) {
+    proto::fail(ErrorCode::unsupported, "cannot store '", path_.string(), "' ", unserved.reason,
+                unserved.cause.empty() ? "" : ": ", unserved.cause, "; run the model without --intercept");
+  }
 }
 
 // After independent puts, each rank knows only of its own records.
@@ -151,8 +157,30 @@ void ParallelFile::abort() {
 // MPI may have ended, so only the server brings the ranks together.
 void ParallelFile::close_at_exit() {
   if (mirror_) {
-    job_.writer().flush();
+    is_defining_ || !is_writable_ ? job_.writer().flush() : catch_up(false);
     mirror_->file().close();
+  }
+}
+
+bool ParallelFile::can_hand_over() {
+  return !job_.any(!mirror_ || is_defining_ || posted_.size() > 0 || is_netcdf4(mirror_->file().format()));
+}
+
+void ParallelFile::hand_over() {
+  share_records();
+  catch_up(false);
+  mirror_->file().close();
+  const int model_id = id();
+  outline_.give_way_to(path_, job_.ranks());
+  if (is_independent_) {
+    outline_.library().must("ncmpi_begin_indep_data", model_id);
+  }
+  if (posted_.has_buffer()) {
+    outline_.library().must("ncmpi_buffer_attach", model_id, posted_.attached());
+  }
+  if (job_.is_first_rank()) {
+    note_served(proto::pnetcdf, -1);
+    note_unserved(proto::pnetcdf, reason::open_twice);
   }
 }
 

@@ -35,10 +35,13 @@ class ParallelFile final : public PnetcdfFile {
   const std::filesystem::path& path() const { return path_; }
   bool is_writable() const { return is_writable_; }
 
+  bool can_hand_over();  // collective
+
   // Collective. These throw, and the file cannot be used after them.
   void close();
   void abort();
   void close_at_exit();
+  void hand_over();  // PnetCDF itself goes on with the file, under the same id
 
   // In parallel_file_transfers.cpp.
   int transfer(const PnetcdfCall& call) noexcept override;

@@ -126,8 +126,8 @@ int ParallelFile::transfer(const PnetcdfCall& call) noexcept {
           requests.push_back(std::move(*each));
         }
       }
-    } catch (const Status& fault) {
-      status = fault.number;
+    } catch (...) {
+      status = current_status();
       requests.clear();
     }
     finish(requests, call.is_collective);

@@ -43,6 +43,7 @@ class PostedRequests {
   // The buffer is only counted, because each request has room of its own.
   void attach(Offset bytes);
   void detach();
+  bool has_buffer() const { return attached_ > 0; }
   Offset attached() const;
   Offset used() const { return used_; }
 

@@ -237,7 +237,7 @@ void Mirror::catch_up(bool has_additions, const std::set<Owner>& changed) try {
   if (error.code() == ErrorCode::connection || error.code() == ErrorCode::storage) {
     throw;
   }
-  throw Unserved{reason::unusual};
+  throw Unserved{.reason = reason::unusual, .cause = error.what()};
 }
 
 }  // namespace millrace::netcdf

@@ -53,7 +53,7 @@ bool OpenName::before(std::string_view operation, int directory, std::string_vie
   namespace fs = std::filesystem;
   const std::string_view whole = path_.native();
   const std::string_view name = path.substr(path.rfind('/') + 1);
-  const bool may_be_directory = operation == "rename" && hand_over_;
+  const bool may_be_directory = operation == "rename";
   const bool may_concern = may_be_directory ? whole.find(name) != std::string_view::npos
                                             : whole.substr(whole.rfind('/') + 1) == name;
   const bool matters = hand_over_ ? is_change || !exists_ : is_change && !exists_;
@@ -71,7 +71,8 @@ bool OpenName::before(std::string_view operation, int directory, std::string_vie
   }
   if (!hand_over_) {
     proto::print_message("the model's " + std::string(operation) + " of '" + std::string(path) +
-                         "' is refused: its ranks are writing that file, and have not synced it yet");
+                         "' is refused: its ranks are writing '" + path_.string() +
+                         "', and have not synced it yet");
     return false;
   }
   const std::function<void()> hand_over = hand_over_;  // which destroys this object

@@ -1,6 +1,7 @@
 // Why netCDF-C itself writes a file, and the notes from which `millrace run --intercept` says so.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "proto/base/intercept_notes.hpp"
@@ -28,6 +29,7 @@ constexpr std::string_view left_open = "that the program left open at its end";
 // Thrown where the server cannot do as netCDF-C would. The file is then handed over to that.
 struct Unserved {
   std::string_view reason;
+  std::string cause{};  // in the client library's words, if that has refused
 };
 
 void note_served(std::string_view library, int files = 1);  // -1 for one that is handed over
