@@ -7,7 +7,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS streams/*.cpp)
 add_library(millrace_streams OBJECT ${sources})
 target_link_libraries(millrace_streams PUBLIC millrace_client)
 target_compile_definitions(millrace_streams PRIVATE MILLRACE_RELEASE="${PROJECT_VERSION}")
-set_source_files_properties(streams/accumulator.cpp PROPERTIES COMPILE_OPTIONS "${MILLRACE_SUM_OPTIONS}")
+set_source_files_properties(streams/accumulator.cpp streams/levels/columns.cpp streams/levels/interpolation.cpp
+  streams/levels/remapping.cpp PROPERTIES COMPILE_OPTIONS "${MILLRACE_SUM_OPTIONS}")
 
 add_library(millrace_guard OBJECT guard/background.cpp guard/exempt_paths.cpp guard/guard.cpp guard/known_server.cpp)
 target_link_libraries(millrace_guard PUBLIC millrace_client)

@@ -153,6 +153,30 @@ std::string JobState::inspect(wire::Inspect::What what, const std::filesystem::p
   return std::string(result.payload.text());
 }
 
+proto::Pooled JobState::pool(const proto::Pooled& own, bool joins_bits) {
+  constexpr int most_in_part = 1 << 15;
+  wire::Call request;
+  request.mutable_pool()->set_joins_bits(joins_bits);
+  std::uint64_t number = 0;
+  membership().post(Membership::Urgency::now, [&](Outbox& outbox) {
+    for (auto entry = own.begin(); entry != own.end();) {
+      wire::PoolPart part;
+      for (; entry != own.end() && part.keys_size() < most_in_part; ++entry) {
+        proto::add_to_part(part, *entry);
+      }
+      outbox.add_pool_part(std::move(part));
+    }
+    number = outbox.call(request).call;
+  });
+  const Outbox::Result result = await(number);
+  if (result.error) {
+    throw Error(*result.error);
+  }
+  proto::Pooled all;
+  proto::combine(all, proto::parse<wire::PoolPart>(result.payload.text()), joins_bits);
+  return all;
+}
+
 // Collecting visits every pending call, so it is done only when their number has doubled.
 std::shared_ptr<PendingCall> JobState::track_call(std::uint64_t call) {
   if (pending_calls_.size() >= 2 * pending_after_collecting_) {

@@ -13,6 +13,7 @@
 #include "clientlib/core/whole_owners.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/model/schema.hpp"
+#include "proto/wire/pool.hpp"
 
 namespace millrace::detail {
 
@@ -45,6 +46,11 @@ struct JobState {
   // These block while the control messages that wait to be sent exceed a quarter of the staging budget.
   client::Outbox::Stamp call(wire::Call request);
   client::Outbox::Stamp call(const wire::Transfer& transfer);
+
+  // Collective, and waits. Returns every key that some rank gives, with the greatest of its numbers or with
+  // all their bits.
+  proto::Pooled pool(const proto::Pooled& own, bool joins_bits = false);
+
   void access(wire::Access access, proto::Arena::Buffer room = {});  // with room in staging, it is at home
 
   // Keeps a file from being published, for a reason that only this rank knows.

@@ -269,11 +269,12 @@ void copy_sample(const Sample& sample, std::span<double> target) {
 }
 
 Accumulator::Accumulator(Operation operation, bool weighted, std::size_t cells)
-    : operation_(operation),
+    : operation_(measures_spread(operation) ? Operation::variance : operation),
+      takes_root_(operation == Operation::standard_deviation),
       weighted_(weighted),
       values_(cells),
       missing_(operation == Operation::instant ? 0 : cells),
-      squares_(operation == Operation::variance ? cells : 0) {
+      squares_(measures_spread(operation) ? cells : 0) {
   reset();
 }
 
@@ -372,6 +373,8 @@ std::span<double> Accumulator::finish(double fill, double min_valid) {
   const double offset = unpacking_.offset;
   if (counts_.samples == 0) {
     std::ranges::fill(values_, fill);
+  } else if (takes_root_) {
+    finish_with(fill, min_valid, [&](double result, double) { return std::sqrt(result * scale * scale); });
   } else if (!unpacking_.packs()) {
     finish_with(fill, min_valid, [](double result, double) { return result; });
   } else {

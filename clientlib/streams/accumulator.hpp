@@ -64,6 +64,7 @@ class Accumulator {
   void finish_with(double fill, double min_valid, Unpack unpack);
 
   proto::Operation operation_;
+  bool takes_root_;  // a standard deviation is accumulated as a variance
   bool weighted_;
   Counts counts_;
   proto::Packing unpacking_;  // of the results

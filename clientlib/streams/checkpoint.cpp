@@ -41,6 +41,8 @@ void define_stream(File& file, const std::string& name, Stream& stream) {
   std::string grids;
   std::string units;
   std::vector<double> packing;
+  std::string sampling;
+  std::vector<std::int64_t> inner;
   for (std::size_t i = 0; i < stream.outputs().size(); ++i) {
     const OutputVariable& output = stream.outputs()[i];
     const FieldProgress& field = stream.progress()[i];
@@ -48,7 +50,11 @@ void define_stream(File& file, const std::string& name, Stream& stream) {
     counts.insert(counts.end(), {own.samples, own.step_us});
     progress.push_back((field.was_sampled ? sampled_bit : 0) + (field.skips_window ? skipping_bit : 0));
     digests.push_back(known.contains(output.definition.name) ? known.at(output.definition.name) : 0);
-    grids += describe_grid(*output.source.grid) + "\n";
+    grids += describe_grid(output.model_grid()) + "\n";
+    sampling += concat(std::quoted(sampling_of(output)), "\n");
+    const Accumulator::Counts of = output.inner ? output.inner->accumulator.counts() : Accumulator::Counts();
+    const proto::Moment start = output.inner ? output.inner->clock.window_start() : proto::Moment();
+    inner.insert(inner.end(), {of.samples, of.step_us, start.time, start.step});
     units += concat(std::quoted(proto::text_of(output.source.attributes, "units")), "\n");
     std::ranges::copy(packing_of(output), std::back_inserter(packing));
   }
@@ -67,6 +73,8 @@ void define_stream(File& file, const std::string& name, Stream& stream) {
   variable.set_attribute("packing", packing);
   variable.set_attribute("progress", progress);
   variable.set_attribute("digests", digests);
+  variable.set_attribute("sampling", sampling);
+  variable.set_attribute("inner", inner);
 }
 
 // The reverse of canonical_text(), for the keys that a statistic depends on.
@@ -108,11 +116,17 @@ SavedStream read_stream(const Variable& variable, std::int64_t version) {
   const std::size_t fields = saved.fields.size();
   std::vector<std::int64_t> progress(fields, saved.position.windows > 0 ? sampled_bit : 0);
   std::vector<std::int64_t> digests(fields);
+  std::vector<std::int64_t> inner(4 * fields);
   std::istringstream units;
+  std::istringstream sampling;
   if (version > 1) {
     progress = numbers_in(variable, "progress", fields);
     digests = numbers_in(variable, "digests", fields);
     units.str(variable.attribute("field_units").text());
+  }
+  if (variable.has_attribute("sampling")) {
+    sampling.str(variable.attribute("sampling").text());
+    inner = numbers_in(variable, "inner", inner.size());
   }
   const std::vector<double> packing =
       variable.has_attribute("packing") ? variable.attribute("packing").as<double>() : std::vector<double>();
@@ -129,6 +143,9 @@ SavedStream read_stream(const Variable& variable, std::int64_t version) {
     field.counts = {.samples = counts[2 * i], .step_us = counts[2 * i + 1]};
     std::getline(grids, field.grid);
     units >> std::quoted(field.units);
+    sampling >> std::quoted(field.sampling);
+    field.inner_counts = {.samples = inner[4 * i], .step_us = inner[4 * i + 1]};
+    field.inner_start = {.time = inner[4 * i + 2], .step = inner[4 * i + 3]};
     if (FieldPacking own{}; packing.size() == own.size() * fields) {
       std::copy_n(&packing[own.size() * i], own.size(), own.begin());
       field.packing = own;
@@ -175,15 +192,30 @@ void read_times(const File& file, StreamContext& context, std::optional<std::int
   }
 }
 
-// Calls `visit(name, output, array)` for each array that an accumulator of the stream has in use.
+// The arrays that the output's accumulators have in use, by the ends of their names.
+std::vector<std::pair<std::string, Output>> arrays_of(OutputVariable& output) {
+  std::vector<std::pair<std::string, Output>> all;
+  const auto add = [&](std::string_view prefix, Accumulator& accumulator) {
+    for (const auto& [kind, array] : accumulator.arrays()) {
+      all.emplace_back(concat(prefix, kind), array);
+    }
+  };
+  if (output.accumulator) {
+    add("", *output.accumulator);
+  }
+  if (output.inner) {
+    add("inner_", output.inner->accumulator);
+  }
+  return all;
+}
+
+// Calls `visit(name, output, array)` for each of the stream's.
 template <class Visit>
 void for_each_array(const std::string& stream_variable, Stream& stream, Visit visit) {
   for (std::size_t i = 0; i < stream.outputs().size(); ++i) {
     OutputVariable& output = stream.outputs()[i];
-    if (output.accumulator) {
-      for (const auto& [kind, array] : output.accumulator->arrays()) {
-        visit(concat(stream_variable, "_field", i, "_", kind), output, array);
-      }
+    for (const auto& [kind, array] : arrays_of(output)) {
+      visit(concat(stream_variable, "_field", i, "_", kind), output, array);
     }
   }
 }
@@ -193,6 +225,10 @@ void for_each_array(const std::string& stream_variable, Stream& stream, Visit vi
 FieldPacking packing_of(const OutputVariable& output) {
   const proto::Packing weight = output.weight != nullptr ? output.weight->packing : proto::Packing();
   return {output.source.packing.scale, output.source.packing.offset, weight.scale, weight.offset};
+}
+
+std::string sampling_of(const OutputVariable& output) {
+  return output.sampling + output.grid.picked;
 }
 
 std::string describe_grid(const ModelGrid& grid) {
@@ -255,7 +291,10 @@ CheckpointReader::CheckpointReader(std::filesystem::path path, StreamContext& co
 
 void CheckpointReader::read_samples(const SavedStream::Field& field, OutputVariable& output) const {
   output.accumulator->restore(field.counts);
-  for (const auto& [kind, array] : output.accumulator->arrays()) {
+  if (output.inner) {
+    output.inner->accumulator.restore(field.inner_counts);
+  }
+  for (const auto& [kind, array] : arrays_of(output)) {
     file_.variable(concat(field.arrays, kind)).read(output.grid.accumulated, array);
   }
 }

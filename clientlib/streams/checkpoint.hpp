@@ -17,17 +17,25 @@ void write_checkpoint(const std::filesystem::path& path, const StreamContext& co
 using FieldPacking = std::array<double, 4>;
 FieldPacking packing_of(const OutputVariable& output);
 
+// What its levels, its `of` and its stream's place make of a field's samples; or nothing.
+std::string sampling_of(const OutputVariable& output);
+
 // A stream as a checkpoint has it.
 struct SavedStream {
   struct Field {
     proto::StreamVariable definition;
     std::string arrays;  // how the names of its variables begin
     Accumulator::Counts counts;
+    Accumulator::Counts inner_counts;  // of its `of`
+    proto::Moment inner_start;
+    std::string sampling;  // see sampling_of()
     std::string grid;
     std::string units;  // empty if they are not known
     std::optional<FieldPacking> packing;
     bool was_sampled = false;
     bool skips_window = false;
+
+    bool has_samples() const { return counts.samples > 0 || inner_counts.samples > 0; }
   };
 
   std::string name;
@@ -54,7 +62,7 @@ class CheckpointReader {
   std::string description() const { return "the checkpoint '" + path_.string() + "'"; }
   const std::vector<SavedStream>& streams() const { return streams_; }
 
-  // Gives the output's accumulator the saved field's samples.
+  // Gives the output's accumulators the saved field's samples.
   void read_samples(const SavedStream::Field& field, OutputVariable& output) const;
 
   void close() { file_.close(); }

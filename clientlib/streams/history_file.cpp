@@ -164,6 +164,11 @@ std::vector<Variable> HistoryFile::define(File& target, const proto::Schema* lik
       write_constant(constant, variables[index_of(constant.id)]);
     }
   }
+  for (const auto& [id, bytes] : contents_.literals) {
+    if (Variable& variable = variables[index_of(id)]; variable.id() >= existing) {
+      variable.put_all({variable.type(), bytes.data(), bytes.size() / size_of(variable.type())});
+    }
+  }
   return variables;
 }
 

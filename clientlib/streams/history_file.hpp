@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "clientlib/streams/file_contents.hpp"
+#include "clientlib/streams/contents/file_contents.hpp"
 #include "clientlib/streams/series/earlier_file.hpp"
 
 namespace millrace::client {

@@ -1,6 +1,7 @@
 #include "clientlib/streams/model_variables.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "clientlib/core/states.hpp"
 #include "proto/base/limits.hpp"
@@ -74,6 +75,22 @@ std::vector<double> as_doubles(const Input& values) {
   std::vector<double> doubles;
   convert_to_doubles(values, doubles);
   return doubles;
+}
+
+std::vector<std::int64_t> cells_of(const ModelVariable& variable) {
+  if (variable.grid != nullptr) {
+    const detail::DecompositionState& map = detail::Internal::state_of(variable.grid->decomposition);
+    return indices_of(map.segments, map.shares, map.local_size);
+  }
+  std::vector<std::int64_t> cells(variable.values->count());
+  std::iota(cells.begin(), cells.end(), 0);
+  return cells;
+}
+
+void check_not_freed(const ModelVariable& field) {
+  if (detail::Internal::state_of(field.grid->decomposition).freed) {
+    fail(ErrorCode::invalid, "the decomposition of field '", field.name, "' has been freed");
+  }
 }
 
 std::string role_of(const ModelVariable& coordinate) {
@@ -237,6 +254,11 @@ std::uint32_t ModelVariables::add_coordinate(std::string_view name,
   return id;
 }
 
+const ModelVariable& ModelVariables::add_on_other_levels(ModelVariable field) {
+  field.id = static_cast<std::uint32_t>(variables_.size());
+  return variables_.emplace_back(std::move(field));
+}
+
 void ModelVariables::set_attribute(std::uint32_t variable, std::string_view name, const Value& value) {
   ModelVariable& owner = variables_.at(variable);
   const std::vector attribute{checked_attribute(name, value)};
@@ -265,6 +287,9 @@ void ModelVariables::set_global_attribute(std::string_view name, const Value& va
 }
 
 proto::Shape ModelVariables::shape_of(const ModelVariable& variable) const {
+  if (variable.grid != nullptr) {
+    return variable.grid->shape;
+  }
   proto::Shape shape;
   for (const std::string& dimension : variable.dimensions) {
     shape.push_back(length_of(dimension));
@@ -275,6 +300,10 @@ proto::Shape ModelVariables::shape_of(const ModelVariable& variable) const {
 bool ModelVariables::is_of_a_grid(const std::string& dimension) const {
   return std::ranges::any_of(
       grids_, [&](const ModelGrid& grid) { return std::ranges::count(grid.dimensions, dimension) > 0; });
+}
+
+const ModelVariable* ModelVariables::find(const std::string& name) const {
+  return ids_.contains(name) ? &variables_[ids_.at(name)] : nullptr;
 }
 
 const ModelVariable& ModelVariables::field(const std::string& name) const {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "clientlib/core/internal.hpp"
 #include "clientlib/streams/accumulator.hpp"
 #include "millrace/decomposition.hpp"
 #include "proto/model/schema.hpp"
@@ -28,6 +29,8 @@ struct ModelVariable {
   std::optional<double> fill_value;
   std::optional<Value> values;  // this rank's of a static field, or all of a coordinate's
   std::uint32_t id = 0;
+  const ModelVariable* original = nullptr;  // of a field on other levels: the one that the model sends
+  bool holds_layer_totals = false;          // of such a field
 
   // Worked out from the attributes by note_attributes(). Markers are empty if they do not say all that is
   // missing.
@@ -56,6 +59,11 @@ std::string role_of(const ModelVariable& coordinate);
 
 std::vector<double> as_doubles(const Input& values);
 
+// The global index of each of a static field's or a coordinate's values on this rank, or -1.
+std::vector<std::int64_t> cells_of(const ModelVariable& variable);
+
+void check_not_freed(const ModelVariable& field);
+
 // An add function throws, and changes nothing, if its arguments are wrong.
 class ModelVariables {
  public:
@@ -64,6 +72,7 @@ class ModelVariables {
                           const std::optional<Input>& static_values);
   std::uint32_t add_coordinate(std::string_view name, const std::vector<std::string>& dimensions,
                                const Extents& shape, const Input& values);
+  const ModelVariable& add_on_other_levels(ModelVariable field);  // no name leads to it
   void set_attribute(std::uint32_t variable, std::string_view name, const Value& value);
   void set_global_attribute(std::string_view name, const Value& value);
 
@@ -80,6 +89,8 @@ class ModelVariables {
 
   // Whether any attribute names it as a part of a grid's description.
   bool describes_grid(const std::string& name) const { return of_grids_.contains(name); }
+
+  const ModelVariable* find(const std::string& name) const;  // null if there is none
 
   // The field or static field. Throws, with the nearest name, if there is none.
   const ModelVariable& field(const std::string& name) const;

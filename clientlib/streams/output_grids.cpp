@@ -8,7 +8,6 @@
 #include "clientlib/core/states.hpp"
 #include "proto/base/masked_exceptions.hpp"
 #include "proto/model/elements.hpp"
-#include "proto/model/region.hpp"
 
 namespace millrace::client {
 namespace {
@@ -33,28 +32,31 @@ detail::GridArray grid_array_of(const ModelVariable& variable, const ModelVariab
   array.read = [&variable, shape = array.shape] {
     detail::GridArray::Values values{.shape = shape, .numbers = as_doubles(variable.stored_values())};
     if (variable.grid != nullptr) {
-      const detail::DecompositionState& map = detail::Internal::state_of(variable.grid->decomposition);
-      values.indices = indices_of(map.segments, map.shares, map.local_size);
+      values.indices = cells_of(variable);
     }
     return values;
   };
   return array;
 }
 
-}  // namespace
-
-Range stored_range(const proto::StreamDefinition& stream, const std::string& dimension,
-                   std::uint64_t length) {
+proto::Cut cut_of(const proto::StreamDefinition& stream, const std::string& dimension, std::uint64_t length,
+                  const proto::Cut* picked) {
   const auto found = std::ranges::find(stream.region, dimension, &proto::RegionRange::dimension);
   if (found == stream.region.end()) {
-    return {.begin = 0, .end = length};
+    return picked != nullptr ? *picked : proto::Cut::whole(dimension, length);
+  }
+  if (picked != nullptr) {
+    fail(ErrorCode::invalid, stream.place(found->line), ": the region cuts dimension '", dimension,
+         "', which the ", stream.box ? "box cuts" : "points cut", " too");
   }
   if (found->end > length) {
     fail(ErrorCode::bounds, stream.place(found->line), ": the region [", found->begin, ", ", found->end,
          "] passes the end of dimension '", dimension, "', which has length ", length);
   }
-  return {.begin = found->begin, .end = found->end};
+  return {.stored_as = dimension, .length = length, .range = {.begin = found->begin, .end = found->end}};
 }
+
+}  // namespace
 
 Input gather(const Input& values, std::span<const std::size_t> places, std::vector<double>& scratch) {
   scratch.resize(std::max(scratch.size(), places.size()));
@@ -67,17 +69,30 @@ Input gather(const Input& values, std::span<const std::size_t> places, std::vect
   return {values.type, scratch.data(), places.size()};
 }
 
-proto::Slab stored_slab(const proto::StreamDefinition& stream, const std::vector<std::string>& dimensions,
-                        const proto::Shape& shape, Range regridded) {
-  proto::Slab slab = proto::whole_slab(shape);
-  for (std::size_t d = 0; d < shape.size(); ++d) {
-    if (d < regridded.begin || d >= regridded.end) {
-      const Range range = stored_range(stream, dimensions[d], shape[d]);
-      slab.start[d] = range.begin;
-      slab.count[d] = range.size();
-    }
+void OutputGrids::find_place(const proto::StreamDefinition& stream,
+                             std::span<const ModelVariable* const> fields) {
+  if (stream.has_place() && stream.regrid.empty()) {
+    places_.try_emplace(&stream, *job_, stream, model_, fields);
   }
-  return slab;
+}
+
+const StreamPlace* OutputGrids::place(const proto::StreamDefinition& stream) const {
+  return places_.contains(&stream) ? &places_.at(&stream) : nullptr;
+}
+
+std::vector<proto::Cut> OutputGrids::cuts_of(const proto::StreamDefinition& stream,
+                                             const ModelVariable& variable, Range regridded) const {
+  const StreamPlace* const own = stream.regrid.empty() ? place(stream) : nullptr;
+  const proto::Shape shape = model_.shape_of(variable);
+  std::vector<proto::Cut> cuts;
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    const std::string& name = variable.dimensions[d];
+    cuts.push_back(
+        d >= regridded.begin && d < regridded.end
+            ? proto::Cut::whole(name, shape[d])
+            : cut_of(stream, name, shape[d], own != nullptr ? own->cut_of(&variable, name) : nullptr));
+  }
+  return cuts;
 }
 
 OutputGrids::WeightFile& OutputGrids::weight_file(const proto::StreamDefinition& stream) {
@@ -91,12 +106,15 @@ OutputGrids::WeightFile& OutputGrids::weight_file(const proto::StreamDefinition&
 }
 
 bool OutputGrids::regrids_totals(const proto::StreamDefinition& stream) {
-  return weight_file(stream).grids.conservative &&
-         std::ranges::any_of(model_.all(), [&](const ModelVariable& each) {
-           return proto::quantity_of(each.attributes) == proto::Quantity::total &&
-                  (each.values ||
-                   std::ranges::count(stream.variables, each.name, &proto::StreamVariable::from) > 0);
-         });
+  const auto is_total = [](const auto& each) {
+    return proto::quantity_of(each.attributes) == proto::Quantity::total;
+  };
+  const auto is_stored_total = [&](const ModelVariable& each) {
+    return is_total(each) &&
+           (each.values || std::ranges::count(stream.variables, each.name, &proto::StreamVariable::from) > 0);
+  };
+  return weight_file(stream).grids.conservative && (std::ranges::any_of(model_.all(), is_stored_total) ||
+                                                    std::ranges::any_of(stream.variables, is_total));
 }
 
 const detail::Regridding* OutputGrids::regridding(const proto::StreamDefinition& stream) {
@@ -106,13 +124,20 @@ const detail::Regridding* OutputGrids::regridding(const proto::StreamDefinition&
   if (of_streams_.contains(&stream)) {
     return of_streams_.at(&stream);
   }
-  const proto::WeightGrids& grids = weight_file(stream).grids;
-  const proto::Slab region = stored_slab(stream, grids.destination_dimensions(), grids.destination);
+  proto::WeightGrids grids = weight_file(stream).grids;
+  const StreamPlace* const own =
+      stream.has_place() ? &places_.try_emplace(&stream, job_, stream, grids).first->second : nullptr;
+  std::vector<proto::Cut> cuts = grids.whole_destination();
+  for (proto::Cut& cut : cuts) {
+    cut = cut_of(stream, cut.stored_as, cut.length,
+                 own != nullptr ? own->cut_of(nullptr, cut.stored_as) : nullptr);
+  }
   wire::LoadWeights call;
-  to_wire(region, call.mutable_region());
+  to_wire(cuts, call.mutable_stored());
   call.set_min_area(stream.min_area);
   call.set_for_totals(regrids_totals(stream));
-  const std::tuple key(stream.regrid, region.start, region.count, stream.min_area, call.for_totals());
+  const std::tuple key(stream.regrid, describe(cuts) + describe_place(stream), stream.min_area,
+                       call.for_totals());
   of_streams_[&stream] = stream.at_line(stream.regrid_line, [&] {
     return &regriddings_.try_emplace(key, job_, stream.regrid, grids, call).first->second;
   });
@@ -199,26 +224,29 @@ const ModelVariable& OutputGrids::with_one_marker(const ModelVariable& field, do
   return entry->second ? *entry->second : field;
 }
 
-OutputGrid OutputGrids::cut(const ModelGrid& grid, const proto::Slab& slab) {
-  OutputGrid output{
-      .accumulated = grid.decomposition, .written = grid.decomposition, .dimensions = grid.dimensions};
-  if (slab.count == grid.shape) {
+OutputGrid OutputGrids::cut(const ModelGrid& grid, const proto::Subset& stored) {
+  OutputGrid output{.accumulated = grid.decomposition,
+                    .written = grid.decomposition,
+                    .dimensions = stored.dimensions(),
+                    .lengths = stored.shape()};
+  if (stored.is_whole()) {
     return output;
+  }
+  for (const proto::Cut& each : stored.cuts()) {
+    output.picked += each.picked ? proto::concat(" #", each.digest) : "";
   }
   const detail::DecompositionState& map = detail::Internal::state_of(grid.decomposition);
   const std::vector<std::int64_t> indices = indices_of(map.segments, map.shares, map.local_size);
-  const proto::Region region(grid.shape, slab);
   std::vector<std::int64_t> kept;
+  proto::Shape elements;
   output.places.emplace();
   for (std::size_t place = 0; place < indices.size(); ++place) {
-    const auto cell = static_cast<std::uint64_t>(indices[place]);  // a skipped slot lies beyond any region
-    const std::uint64_t element = region.elements_before(cell);
-    if (element < region.size() && region.position_of(element) == cell) {
-      kept.push_back(static_cast<std::int64_t>(element));
-      output.places->push_back(place);
-    }
+    stored.elements_of(static_cast<std::uint64_t>(indices[place]),
+                       elements);  // a skipped slot lies beyond the grid
+    kept.insert(kept.end(), elements.begin(), elements.end());
+    output.places->resize(kept.size(), place);
   }
-  output.accumulated = keep(detail::derived_decomposition(job_, slab.count, kept));
+  output.accumulated = keep(detail::derived_decomposition(job_, stored.shape(), kept));
   output.written = output.accumulated;
   return output;
 }
@@ -226,9 +254,7 @@ OutputGrid OutputGrids::cut(const ModelGrid& grid, const proto::Slab& slab) {
 // A region along the other dimensions gives the same result before regridding as after it.
 const OutputGrid& OutputGrids::of(const proto::StreamDefinition& stream, const ModelVariable& field) {
   const ModelGrid& grid = *field.grid;
-  if (detail::Internal::state_of(grid.decomposition).freed) {
-    fail(ErrorCode::invalid, "the decomposition of field '", field.name, "' has been freed");
-  }
+  check_not_freed(field);
   const detail::Regridding* const weights = regridding(stream);
   if (const std::string reason = weights != nullptr ? obstacle(stream, field) : ""; !reason.empty()) {
     fail(ErrorCode::invalid, stream.place(stream.regrid_line), ": ", reason);
@@ -236,17 +262,19 @@ const OutputGrid& OutputGrids::of(const proto::StreamDefinition& stream, const M
   const detail::SourceLayout layout =
       weights != nullptr ? *locate(stream, field).layout : detail::SourceLayout();
   const Range axes = layout.axes;
-  const proto::Slab slab = stored_slab(stream, grid.dimensions, grid.shape, axes);
-  const std::tuple key(&grid, std::vector<proto::Shape>{slab.start, slab.count, {axes.begin, axes.end}},
-                       weights, layout.order);
+  std::vector<proto::Cut> cuts = cuts_of(stream, field, axes);
+  const std::tuple key(&grid, proto::concat(describe(cuts), "/", axes.begin, "/", axes.end), weights,
+                       layout.order);
   if (!grids_.contains(key)) {
-    OutputGrid output = cut(grid, slab);
+    OutputGrid output =
+        cut(grid, stream.at_line(stream.place_line, [&] { return proto::Subset(std::move(cuts)); }));
     if (weights != nullptr) {
       const auto first = static_cast<std::ptrdiff_t>(axes.begin);
       const auto end = static_cast<std::ptrdiff_t>(axes.end);
       output.written = keep(weights->decomposition(output.accumulated, layout));
       output.replaced.assign(grid.dimensions.begin() + first, grid.dimensions.begin() + end);
       output.dimensions.erase(output.dimensions.begin() + first, output.dimensions.begin() + end);
+      output.lengths.erase(output.lengths.begin() + first, output.lengths.begin() + end);
     }
     grids_.emplace(key, std::move(output));
   }

@@ -1,4 +1,5 @@
-// What a stream's `region` and `regrid` make of the model's grids. Streams that ask for the same share it.
+// What a stream's `region`, `regrid` and place make of the model's grids. Streams that ask for the same share
+// it.
 #pragma once
 
 #include <map>
@@ -7,28 +8,22 @@
 #include <tuple>
 
 #include "clientlib/core/regridding/regridding.hpp"
-#include "clientlib/streams/model_variables.hpp"
+#include "clientlib/streams/places/stream_place.hpp"
 
 namespace millrace::client {
-
-// The part of a dimension of that length that the stream stores. Throws if its region goes beyond the end.
-proto::Range stored_range(const proto::StreamDefinition& stream, const std::string& dimension,
-                          std::uint64_t length);
 
 // The elements at `places`, copied into `scratch`.
 Input gather(const Input& values, std::span<const std::size_t> places, std::vector<double>& scratch);
 
-// The part of an array with these dimensions that the stream stores. It keeps all of the `regridded` ones.
-proto::Slab stored_slab(const proto::StreamDefinition& stream, const std::vector<std::string>& dimensions,
-                        const proto::Shape& shape, proto::Range regridded = {});
-
-// A model's grid as one stream stores it. Only the cells within the region are accumulated.
+// A model's grid as one stream stores it. Only the cells that are stored are accumulated.
 struct OutputGrid {
   Decomposition accumulated;  // of the accumulators, on the source grid
   Decomposition written;      // the same, unless the stream regrids
   std::optional<std::vector<std::size_t>>
       places;                           // of the accumulated cells in the model's buffer, if not all
   std::vector<std::string> dimensions;  // in the file, without those of the destination grid
+  proto::Shape lengths;                 // of those
+  std::string picked;                   // differs with the cells that a place takes; or nothing
   std::vector<std::string> replaced;    // the dimensions that regridding removes
 
   Input select(const Input& values, std::vector<double>& scratch) const {
@@ -41,6 +36,15 @@ class OutputGrids {
  public:
   OutputGrids(std::shared_ptr<detail::JobState> job, const ModelVariables& model)
       : job_(std::move(job)), model_(model) {}
+
+  // Finds the stream's box or points, before any other call for that stream. `fields` are the sources of its
+  // variables.
+  void find_place(const proto::StreamDefinition& stream, std::span<const ModelVariable* const> fields);
+  const StreamPlace* place(const proto::StreamDefinition& stream) const;  // null if it has none
+
+  // What the stream stores of a variable, which keeps all of the `regridded` dimensions. Not collective.
+  std::vector<proto::Cut> cuts_of(const proto::StreamDefinition& stream, const ModelVariable& variable,
+                                  proto::Range regridded = {}) const;
 
   // Loads the stream's weights if they are new. Null if the stream does not regrid.
   const detail::Regridding* regridding(const proto::StreamDefinition& stream);
@@ -70,7 +74,7 @@ class OutputGrids {
   bool regrids_totals(const proto::StreamDefinition& stream);
   void note_coordinates();
   detail::GridLocation locate(const proto::StreamDefinition& stream, const ModelVariable& field);
-  OutputGrid cut(const ModelGrid& grid, const proto::Slab& slab);
+  OutputGrid cut(const ModelGrid& grid, const proto::Subset& stored);
   Decomposition keep(Decomposition made) { return made_.emplace_back(std::move(made)); }
 
   std::shared_ptr<detail::JobState> job_;
@@ -79,11 +83,10 @@ class OutputGrids {
   std::optional<std::vector<const ModelVariable*>> coordinates_;  // that help to locate fields
   std::map<const ModelVariable*, detail::GridArray> arrays_;      // of those
   std::map<const proto::StreamDefinition*, const detail::Regridding*> of_streams_;
-  std::map<std::tuple<std::string, proto::Shape, proto::Shape, double, bool>, detail::Regridding>
-      regriddings_;
-  std::map<
-      std::tuple<const ModelGrid*, std::vector<proto::Shape>, const detail::Regridding*, detail::CellOrder>,
-      OutputGrid>
+  std::map<const proto::StreamDefinition*, StreamPlace> places_;
+  std::map<std::tuple<std::string, std::string, double, bool>, detail::Regridding> regriddings_;
+  std::map<std::tuple<const ModelGrid*, std::string, const detail::Regridding*, detail::CellOrder>,
+           OutputGrid>
       grids_;
   std::map<const ModelVariable*, std::pair<ModelGrid, ModelVariable>> static_fields_;
   std::map<std::pair<const ModelVariable*, bool>, std::optional<ModelVariable>>

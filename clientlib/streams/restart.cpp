@@ -60,7 +60,7 @@ class Restart {
     for (const SavedStream& saved : checkpoint_.streams()) {
       std::string names;
       for (const SavedField& field : saved.fields) {
-        if (field.counts.samples > 0 && !continued_.contains(&field)) {
+        if (field.has_samples() && !continued_.contains(&field)) {
           names += concat(names.empty() ? "'" : ", '", field.definition.name, "'");
         }
       }
@@ -110,7 +110,7 @@ class Restart {
                            (field->definition.name == output.definition.name ? 1 : 0);
       if (has_same_window && likeness > best_likeness &&
           field->definition.operation == output.definition.operation &&
-          field->definition.weight == output.definition.weight &&
+          field->definition.weight == output.definition.weight && field->sampling == sampling_of(output) &&
           accumulates_same_cells(*saved, stream.definition(), output.source)) {
         best = field;
         best_likeness = likeness;
@@ -199,7 +199,10 @@ class Restart {
   void go_on(Stream& stream, std::size_t index, const SavedField& field) {
     OutputVariable& output = stream.outputs()[index];
     stream.progress()[index].skips_window = field.skips_window;
-    if (field.counts.samples == 0) {
+    if (output.inner) {
+      output.inner->clock.begin_window(field.inner_start);
+    }
+    if (!field.has_samples()) {
       return;
     }
     with_place(stream, output, [&] {
@@ -219,9 +222,9 @@ class Restart {
   }
 
   static void check_grid(const SavedField& field, const OutputVariable& output) {
-    if (field.grid != describe_grid(*output.source.grid)) {
+    if (field.grid != describe_grid(output.model_grid())) {
       proto::fail(ErrorCode::invalid, "it has field '", output.source.name, "' on the grid ", field.grid,
-                  ", but the model has it on ", describe_grid(*output.source.grid));
+                  ", but the model has it on ", describe_grid(output.model_grid()));
     }
   }
 

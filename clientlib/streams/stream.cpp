@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "clientlib/core/states.hpp"
+#include "clientlib/streams/contents/binding.hpp"
 #include "proto/base/printable.hpp"
 #include "proto/base/spelling.hpp"
 
@@ -36,7 +37,13 @@ Stream::Stream(const proto::StreamDefinition& definition, StreamContext& context
       names_(definition.file),
       clock_(definition, context.calendar, context.origin, context.now) {
   names_.set_keys(context.keys);
-  bind_outputs();
+  outputs_ = bind_outputs(definition, context);
+  progress_.resize(outputs_.size());
+  for (OutputVariable& output : outputs_) {
+    if (output.inner) {
+      with_inner_.push_back(&output);
+    }
+  }
   const TimeAxis axis{.units = "seconds since " + context.calendar.format(context.origin),
                       .calendar = std::string(context.calendar.name())};
   const std::size_t per_file = names_.has_field() ? 1 : outputs_.size();
@@ -46,29 +53,6 @@ Stream::Stream(const proto::StreamDefinition& definition, StreamContext& context
         plan_contents(definition, outputs().subspan(first, per_file), context.model, context.grids, axis));
   }
   check_region();
-}
-
-void Stream::bind_outputs() {
-  outputs_.reserve(definition_.variables.size());
-  progress_.resize(definition_.variables.size());
-  for (const proto::StreamVariable& variable : definition_.variables) {
-    const auto field = [&](const std::string& name) {
-      return definition_.at_line(variable.line, [&] { return &context_.model.field(name); });
-    };
-    const ModelVariable& source = *field(variable.from);
-    const ModelVariable* const weight = variable.weight.empty() ? nullptr : field(variable.weight);
-    if (weight != nullptr && (weight->grid != source.grid || source.values)) {
-      fail(ErrorCode::invalid, definition_.place(variable.line), ": '", source.name,
-           "' cannot be weighted by '", weight->name,
-           source.values ? "', because it is static" : "', which is on another grid");
-    }
-    const OutputGrid& grid = context_.grids.of(definition_, source);
-    outputs_.push_back({.definition = variable, .source = source, .weight = weight, .grid = grid});
-    if (!source.values) {
-      outputs_.back().accumulator.emplace(variable.operation, weight != nullptr,
-                                          grid.accumulated.local_size());
-    }
-  }
 }
 
 void Stream::check_region() const {
@@ -270,10 +254,32 @@ bool Stream::wants(const OutputVariable& output) const {
   if (definition_.once()) {
     return windows_ == 0 && output.accumulator->counts().samples == 0;
   }
-  if (output.definition.operation == proto::Operation::instant) {
-    return clock_.window_ends(context_.now) || is_initial();
+  if (output.definition.first_operation() == proto::Operation::instant) {
+    return (output.inner ? output.inner->clock : clock_).window_ends(context_.now) || is_initial();
   }
   return context_.now.step > clock_.window_start().step;
+}
+
+void Stream::check_step(proto::Moment next) const {
+  clock_.check_step(context_.now, next);
+  for (const OutputVariable* output : with_inner_) {
+    output->inner->clock.check_step(context_.now, next);
+  }
+}
+
+void Stream::end_inner_windows() {
+  for (OutputVariable* output : with_inner_) {
+    auto& [windows, clock, accumulator] = *output->inner;
+    if (!clock.window_ends(context_.now)) {
+      continue;
+    }
+    if (accumulator.counts().samples > 0) {
+      output->accumulator->add({.values = accumulator.finish(proto::gap, definition_.min_valid), .fill = {}},
+                               context_.now.time - clock.window_start().time, {});
+      accumulator.reset();
+    }
+    clock.begin_window(context_.now);
+  }
 }
 
 bool Stream::may_be_due() const {
@@ -286,14 +292,12 @@ bool Stream::is_due() const {
 }
 
 bool Stream::has_unstored_samples() const {
-  return std::ranges::any_of(outputs_, [](const OutputVariable& each) {
-    return each.accumulator && each.accumulator->counts().samples > 0;
-  });
+  return std::ranges::any_of(outputs_, &OutputVariable::has_samples);
 }
 
 bool Stream::is_unsent(std::size_t output) const {
-  return outputs_[output].accumulator && outputs_[output].accumulator->counts().samples == 0 &&
-         !progress_[output].was_sampled && !progress_[output].skips_window;
+  return outputs_[output].accumulator && !outputs_[output].has_samples() && !progress_[output].was_sampled &&
+         !progress_[output].skips_window;
 }
 
 void Stream::name_unsent_fields() {
@@ -333,8 +337,7 @@ void Stream::store_record() {
     for (std::size_t k = outputs_of(i).begin; k < outputs_of(i).end; ++k) {
       FieldProgress& field = progress_[k];
       field.was_missed = field.was_missed || is_unsent(k);
-      field.was_sampled =
-          field.was_sampled || (outputs_[k].accumulator && outputs_[k].accumulator->counts().samples > 0);
+      field.was_sampled = field.was_sampled || outputs_[k].has_samples();
       field.skips_window = false;
     }
     FileSeries& series = series_[i];

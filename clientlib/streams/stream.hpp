@@ -60,6 +60,12 @@ class Stream {
   // Whether the output takes a sample in the present step.
   bool wants(const OutputVariable& output) const;
 
+  // Throws if the step to `next` passes over the end of a window.
+  void check_step(proto::Moment next) const;
+
+  // Where the present step ends a window of an `of`, makes its result a sample of the field's statistic.
+  void end_inner_windows();
+
   // Whether the present step ends with a record, and whether it may.
   bool is_due() const;
   bool may_be_due() const;
@@ -79,7 +85,6 @@ class Stream {
   void wait();
 
  private:
-  void bind_outputs();
   void check_region() const;
   void check_directory(const std::string& path) const;
   void check_first_run(const FileSeries& series, const std::string& next_path) const;
@@ -96,6 +101,7 @@ class Stream {
   proto::PathTemplate names_;
   proto::StreamClock clock_;
   std::vector<OutputVariable> outputs_;
+  std::vector<OutputVariable*> with_inner_;
   std::vector<FieldProgress> progress_;
   PendingWork pending_;
   std::deque<FileSeries> series_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "clientlib/core/states.hpp"
+#include "clientlib/streams/contents/binding.hpp"
 #include "clientlib/streams/restart.hpp"
 #include "proto/wire/streams.hpp"
 
@@ -21,12 +22,17 @@ StreamsState::StreamsState(const std::shared_ptr<JobState>& job, const std::file
   const std::optional<std::int64_t> start =
       options.start.empty() ? std::nullopt : std::optional(context_.calendar.parse(options.start));
   definitions_ = proto::decode_streams(job->inspect(wire::Inspect::STREAM_FILE, path));
+  source_ = definitions_.empty() ? "" : definitions_.front().source;
   context_.paths.take(path, "the stream file");
   for (const proto::StreamDefinition& stream : definitions_) {
     stream.at_line(stream.file_line, [&] { proto::PathTemplate(stream.file).set_keys(options.keys); });
     for (const proto::StreamVariable& variable : stream.variables) {
       if (stream.once() || (stream.initial && options.restart.empty())) {
         wanted_at_start_.insert(variable.from);
+        if (variable.levels) {
+          wanted_at_start_.insert(
+              {stream.levels.at(*variable.levels).by, stream.levels.at(*variable.levels).thickness});
+        }
       }
     }
   }
@@ -38,7 +44,7 @@ StreamsState::StreamsState(const std::shared_ptr<JobState>& job, const std::file
     checkpoint_step_ = context_.now.step;
   }
   if (!wanted_at_start_.empty() && !restart_) {
-    tell_server(definitions_.front().source + ": the first record");
+    tell_server(source_ + ": the first record");
   }
 }
 
@@ -92,6 +98,7 @@ void StreamsState::send(std::uint32_t field, const Input& values) {
 // Every stream is checked before any of them opens a file.
 void StreamsState::start() {
   started_ = true;
+  client::leave_out_absent_fields(definitions_, context_);
   for (const proto::StreamDefinition& definition : definitions_) {
     streams_.emplace_back(definition, context_);
   }
@@ -107,7 +114,10 @@ void StreamsState::start() {
   if (is_first_run) {
     check_restart_not_forgotten();
   }
-  router_.connect(streams_);
+  router_.connect(streams_, context_.levels.sets());
+  if (record_is_due_ && std::ranges::none_of(streams_, &Stream::may_be_due)) {
+    check_ranks_agree();
+  }
 }
 
 // A model that keeps no checkpoints may go on in new files, where a checkpoint would have held nothing.
@@ -132,7 +142,7 @@ void StreamsState::tell_server(const std::string& due_record) {
   wire::StreamSteps& steps = *call.mutable_stream_steps();
   steps.set_fingerprints(fingerprints_);
   steps.set_time(context_.calendar.format(context_.now.time));
-  steps.set_stream_file(definitions_.empty() ? "" : definitions_.front().source);
+  steps.set_stream_file(source_);
   steps.set_due_record(due_record);
   context_.job->call(std::move(call));
 }
@@ -187,6 +197,7 @@ void StreamsState::end_step() {
   }
   step_ended_ = true;
   router_.end_step();
+  std::ranges::for_each(streams_, &Stream::end_inner_windows);
   store_records(&Stream::is_due);
 }
 
@@ -197,7 +208,7 @@ void StreamsState::fail_for_good_on_error(const std::function<void()>& work) {
   if (failure_.happened()) {
     failure_.guard([&] { check_ranks_agree(); });
     failure_.guard([&] { std::ranges::for_each(streams_, &Stream::close_files); });
-    failure_.guard([&] { context_.grids.free(); });
+    failure_.guard([&] { context_.free_decompositions(); });
     failure_.rethrow();
   }
 }
@@ -213,7 +224,7 @@ void StreamsState::advance(double seconds) {
   fail_for_good_on_error([&] {
     end_step();
     for (const Stream& stream : streams_) {
-      stream.clock().check_step(context_.now, next);
+      stream.check_step(next);
     }
   });
   context_.now = next;
@@ -275,7 +286,7 @@ void StreamsState::close() {
   if (!failure_.happened()) {
     failure.guard([&] { std::ranges::for_each(streams_, &Stream::check_sent); });
   }
-  failure.guard([&] { context_.grids.free(); });
+  failure.guard([&] { context_.free_decompositions(); });
   streams_.clear();
   failure.rethrow();
 }

@@ -44,6 +44,7 @@ class StreamsState {
   void finish_streams();
 
   std::vector<proto::StreamDefinition> definitions_;
+  std::string source_;  // the stream file, as messages name it
   client::StreamContext context_;
   std::optional<client::CheckpointReader> restart_;
   std::set<std::string> wanted_at_start_;

@@ -55,6 +55,7 @@ class RunListing {
       const std::string lines = list_file(stream, names, {.start = start_, .end = start_}, "");
       return request_.length ? lines : "";
     }
+    check_inner_windows(stream);
     std::string lines;
     std::uint64_t records = stream.initial ? 1 : 0;
     const auto end_file = [&] {
@@ -131,6 +132,20 @@ class RunListing {
       clock.check_step({.time = time_of_step(step - 1, ""), .step = step - 1}, end);
     }
     return end;
+  }
+
+  // A step that meets the first two windows of an `of` meets all.
+  void check_inner_windows(const StreamDefinition& stream) const {
+    for (const proto::StreamVariable& variable : stream.variables) {
+      if (variable.of && request_.step) {
+        const StreamDefinition inner = stream.inner_windows(variable);
+        proto::StreamClock clock(inner, calendar_, start_, {.time = start_});
+        if (const Moment end = window_end(inner, clock); end.time < end_) {
+          clock.begin_window(end);
+          window_end(inner, clock);
+        }
+      }
+    }
   }
 
   static void count(std::uint64_t& so_far, std::uint64_t most, std::string_view what) {

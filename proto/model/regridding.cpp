@@ -15,6 +15,14 @@ std::vector<std::string> WeightGrids::destination_dimensions() const {
   return {rectangular ? "lat" : "y", rectangular ? "lon" : "x"};
 }
 
+std::vector<Cut> WeightGrids::whole_destination() const {
+  std::vector<Cut> cuts;
+  for (const std::string& name : destination_dimensions()) {
+    cuts.push_back(Cut::whole(name, destination[cuts.size()]));
+  }
+  return cuts;
+}
+
 // The rounding gives back a grid's round numbers, such as 0.5, which radians cannot hold.
 double degrees_of(double radians) {
   return std::round(radians * (180 / std::numbers::pi) * 1e10) / 1e10;
@@ -31,15 +39,16 @@ std::optional<Range> find_source_axes(const Shape& shape, const Shape& source) {
   return std::nullopt;
 }
 
-std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& grids, const Shape& lengths) {
+std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& grids, const Subset& stored) {
+  const bool has_axes = grids.rectangular && stored.dimensions().size() == 2;
   std::vector<DimensionId> dimensions;
-  for (const std::string& name : grids.destination_dimensions()) {
-    dimensions.push_back(require_dimension(schema, name, lengths[dimensions.size()]));
+  for (const std::string& name : stored.dimensions()) {
+    dimensions.push_back(require_dimension(schema, name, stored.shape()[dimensions.size()]));
   }
   for (const GridVariable& each : grids.variables) {
     const bool is_latitude = each.name.starts_with("lat");
     Variable variable{.name = each.name, .type = Type::float64, .dimensions = dimensions};
-    if (grids.rectangular) {
+    if (has_axes) {
       variable.dimensions = {dimensions[is_latitude ? 0 : 1]};
     }
     if (each.name.ends_with("_bnds")) {
@@ -51,7 +60,7 @@ std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& g
     } else {
       variable.attributes = {text_attribute("standard_name", is_latitude ? "latitude" : "longitude"),
                              text_attribute("units", is_latitude ? "degrees_north" : "degrees_east")};
-      if (grids.rectangular) {
+      if (has_axes) {
         variable.attributes.push_back(text_attribute("axis", is_latitude ? "Y" : "X"));
       }
       if (grids.corners > 0) {

@@ -7,6 +7,7 @@
 
 #include "proto/base/range.hpp"
 #include "proto/model/schema.hpp"
+#include "proto/model/subset.hpp"
 
 namespace millrace::proto {
 
@@ -30,6 +31,7 @@ struct WeightGrids {
   bool conservative = false;                 // by its method, and it has the areas of both grids' cells
 
   std::vector<std::string> destination_dimensions() const;  // (lat, lon), (y, x) or (ncol)
+  std::vector<Cut> whole_destination() const;
 };
 
 double degrees_of(double radians);
@@ -40,8 +42,8 @@ constexpr std::string_view weight_file_attribute = "map_file";
 // The one or two neighbouring dimensions of an array that are the source grid, if it has them.
 std::optional<Range> find_source_axes(const Shape& shape, const Shape& source);
 
-// Adds the destination's dimensions, with the given lengths, and its coordinates. Returns the dimensions.
-std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& grids, const Shape& lengths);
+// Adds the destination's dimensions and its coordinates, as far as they are stored. Returns the dimensions.
+std::vector<DimensionId> define_destination(Schema& schema, const WeightGrids& grids, const Subset& stored);
 
 // Rewrites the attributes of a regridded variable that refer to the source grid. `dropped` names the
 // variables that described that grid.

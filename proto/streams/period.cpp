@@ -80,6 +80,18 @@ Period parse_period(std::string_view text) {
   return period;
 }
 
+std::string in_words(const Period& period) {
+  if (period.unit != Period::Unit::microseconds) {
+    return concat(period.count, period.unit == Period::Unit::months ? " months" : " steps");
+  }
+  for (const auto& [seconds, unit] : {std::pair{86400, " days"}, {3600, " hours"}, {1, " seconds"}}) {
+    if (period.count % (seconds * second_us) == 0) {
+      return concat(period.count / (seconds * second_us), unit);
+    }
+  }
+  return concat(period.count, " microseconds");
+}
+
 StepLength length_of_step(double seconds) {
   const double microseconds = seconds * second_us;
   if (std::isnan(seconds) || microseconds < 0.5 || microseconds > static_cast<double>(longest_period)) {

@@ -17,6 +17,8 @@ struct Period {
 
 Period parse_period(std::string_view text);  // "1 month", "5d", "0.5 seconds", "10 steps", "once"
 
+std::string in_words(const Period& period);  // "6 hours", however it was written
+
 // A model's time step, which need not be a whole number of microseconds.
 struct StepLength {
   std::int64_t microseconds = 0;  // the nearest

@@ -74,6 +74,7 @@ std::size_t kind_index(const wire::Call& call) {
       return first_file_action + call.file_action().how();
     case wire::Call::kInspect:
     case wire::Call::kSeriesAction:
+    case wire::Call::kPool:
       return inspect;
     case wire::Call::kLoadWeights:
     case wire::Call::kRegridStored:
@@ -103,7 +104,7 @@ wire::Call agreed_part(wire::Call call) {
     call.mutable_define()->mutable_definition()->mutable_add_variable()->clear_attributes();
   } else if (call.has_load_weights()) {
     wire::LoadWeights whole = std::exchange(*call.mutable_load_weights(), {});
-    call.mutable_load_weights()->mutable_region()->Swap(whole.mutable_region());
+    call.mutable_load_weights()->mutable_stored()->Swap(whole.mutable_stored());
     call.mutable_load_weights()->set_min_area(whole.min_area());
   }
   return call;

@@ -138,6 +138,21 @@ proto::MissingValues from_wire(const MissingValues& in) {
           .includes_nan = in.includes_nan()};
 }
 
+void to_wire(const proto::Cut& in, Cut* out) {
+  out->set_stored_as(in.stored_as);
+  out->set_length(in.length);
+  to_wire(in.range, out->mutable_range());
+  if (in.picked) {
+    to_wire(*in.picked, out->mutable_picked());
+  }
+}
+
+proto::Cut from_wire(const Cut& in) {
+  return in.picked().empty()
+             ? proto::Cut{.stored_as = in.stored_as(), .length = in.length(), .range = from_wire(in.range())}
+             : proto::Cut::picking(in.stored_as(), in.length(), from_wire(in.picked()));
+}
+
 void to_wire(const proto::Attribute& in, Attribute* out) {
   out->set_name(in.name);
   out->set_type(index_of(in.type));

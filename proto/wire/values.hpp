@@ -11,6 +11,7 @@
 #include "proto/model/file_options.hpp"
 #include "proto/model/missing.hpp"
 #include "proto/model/selection.hpp"
+#include "proto/model/subset.hpp"
 #include "proto/wire/values.pb.h"
 
 namespace millrace::proto {
@@ -74,6 +75,8 @@ void to_wire(const proto::Slab& in, Slab* out);
 void to_wire(const proto::Segment& in, Segment* out);
 void to_wire(const proto::FileOptions& in, FileOptions* out);
 void to_wire(const proto::MissingValues& in, MissingValues* out);
+void to_wire(const proto::Attribute& in, Attribute* out);
+void to_wire(const proto::Cut& in, Cut* out);
 void to_wire(const proto::Encoding& in, Encoding* out);
 void to_wire(const proto::Schema& in, Schema* out);
 void to_wire(const proto::Definition& in, Definition* out);
@@ -84,6 +87,8 @@ proto::Slab from_wire(const Slab& in);
 proto::Segment from_wire(const Segment& in);
 proto::FileOptions from_wire(const FileOptions& in);
 proto::MissingValues from_wire(const MissingValues& in);
+proto::Attribute from_wire(const Attribute& in);
+proto::Cut from_wire(const Cut& in);
 proto::Encoding from_wire(const Encoding& in);
 proto::Schema from_wire(const Schema& in);
 proto::Definition from_wire(const Definition& in);

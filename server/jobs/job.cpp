@@ -134,6 +134,8 @@ void Job::from_own_rank(std::uint32_t rank, Message message, std::shared_ptr<Sha
       segment.rank = rank;
       maps_[calls_made_.at(rank)].push_back(std::move(segment));
     }
+  } else if (body.has_pool_part()) {
+    pool_parts_[calls_made_.at(rank)].push_back(std::move(*body.mutable_pool_part()));
   } else if (body.has_access()) {
     on_access(rank, std::move(*body.mutable_access()),
               {.bytes = message.payload, .staging = std::move(staging)});
@@ -203,6 +205,9 @@ void Job::on_step(wire::Step step) {
     auto map = maps_.extract(number);
     if (map) {
       step_call.segments = std::move(map.mapped());
+    }
+    if (auto parts = pool_parts_.extract(number)) {
+      step_call.pool_parts = std::move(parts.mapped());
     }
     if (step_call.transfer().has_read_as() && step_call.run.is_last()) {
       unreported_reads_.push_back(number);

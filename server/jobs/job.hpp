@@ -83,7 +83,8 @@ class Job {
   bool faulted_ = false;
   CallLog log_;
   std::uint64_t agreed_ = 0;
-  std::map<std::uint64_t, std::vector<proto::Segment>> maps_;  // by call, until its step
+  std::map<std::uint64_t, std::vector<proto::Segment>> maps_;        // by call, until its step
+  std::map<std::uint64_t, std::vector<wire::PoolPart>> pool_parts_;  // likewise
   BlockTable blocks_;
   // Until their steps, by rank and kind: a step keeps the order of those, but may put a get after a put.
   std::multimap<std::pair<std::uint32_t, wire::Access::Kind>, HeldValues> held_;

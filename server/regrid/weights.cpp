@@ -26,15 +26,12 @@ constexpr double least_weight = std::numeric_limits<double>::min();
 constexpr std::size_t cells_per_task = 32 * rows_per_group;
 constexpr std::size_t terms_ahead = 64;
 
-const Slab& checked_region(const Slab& region, const Shape& grid) {
-  bool fits = region.start.size() == grid.size() && region.count.size() == grid.size();
-  for (std::size_t d = 0; fits && d < grid.size(); ++d) {
-    fits = region.start[d] < grid[d] && region.count[d] > 0 && region.count[d] <= grid[d] - region.start[d];
-  }
-  if (!fits) {
+Subset checked_subset(const wire::LoadWeights& call, const Shape& grid) {
+  Subset stored(from_wire(call.stored()));
+  if (!std::ranges::equal(stored.cuts(), grid, {}, &proto::Cut::length)) {
     fail(ErrorCode::bounds, "the region is not within the destination grid of ", describe(grid));
   }
-  return region;
+  return stored;
 }
 
 }  // namespace
@@ -64,11 +61,10 @@ Weights::Weights(const AggregatorGroup& group, ThreadPool& threads, const Weight
                  const wire::LoadWeights& call, std::uint64_t memory, std::uint64_t most_bytes)
     : group_(group),
       threads_(threads),
-      destination_(file.sizes().destination),
-      region_(checked_region(from_wire(call.region()), destination_)),
+      stored_(checked_subset(call, file.sizes().destination)),
       memory_(memory),
       most_bytes_(most_bytes),
-      destination_cells_(element_count(region_.count)),
+      destination_cells_(stored_.size()),
       source_cells_(element_count(file.sizes().source)),
       source_part_(divide_up(source_cells_, group.size())),
       destination_part_(divide_up(destination_cells_, group.size())),
@@ -127,19 +123,15 @@ void Weights::check_fits(const WeightCounts& counts, const WeightGrids& sizes) {
        " of --memory is free for weights; raise --memory to ", format_size(enough), ", or add aggregators");
 }
 
-// Leaves out the items whose rows lie outside the region. The rows of the result count from the start of this
+// Leaves out the items whose rows are not stored. The rows of the result count from the start of this
 // aggregator's part.
 template <class Item>
 std::vector<Item> Weights::send_to_owners(const std::vector<Item>& items) const {
   std::vector<std::vector<Item>> sorted(group_.size());
-  const bool is_flat = destination_.size() == 1;
-  const std::uint64_t cells = element_count(destination_);
+  Shape rows;
   for (Item item : items) {
-    // An index before the region's start wraps around, and so is beyond its end.
-    const std::uint64_t y = is_flat ? 0 : item.row / destination_.back() - region_.start.front();
-    const std::uint64_t x = item.row % destination_.back() - region_.start.back();
-    if (item.row < cells && y < region_.count.front() && x < region_.count.back()) {
-      const std::uint64_t row = y * region_.count.back() + x;
+    stored_.elements_of(item.row, rows);
+    for (const std::uint64_t row : rows) {
       item.row = static_cast<std::uint32_t>(row % destination_part_);
       sorted[row / destination_part_].push_back(item);
     }
@@ -158,6 +150,7 @@ std::vector<RowSummary> Weights::count_terms(const WeightFile& file) {
   traits_.gathers = all.gathers;
   digest_ = all.digest;
   std::vector<RowSummary> summaries = send_to_owners(std::exchange(all.rows, {}));
+  std::ranges::sort(summaries, {}, &RowSummary::row);
   group_.together([&] {
     summaries.resize(destination_part_);
     rows_.resize(destination_part_);
@@ -272,6 +265,7 @@ void Weights::load_source_areas(const WeightFile& file) {
   for (const std::vector<double>& from_one : hand_over(group_, to_users)) {
     traits_.source_areas.insert(traits_.source_areas.end(), from_one.begin(), from_one.end());
   }
+  const bool may_repeat_cells = stored_.dimensions().size() == 1 && stored_.cuts().front().picked;
   const std::vector<std::vector<double>> taken = hand_over(group_, to_owners);
   group_.together([&] {
     std::vector<double> given(source_part_);
@@ -282,7 +276,8 @@ void Weights::load_source_areas(const WeightFile& file) {
     }
     for (const Peer& peer : peers_) {
       for (const std::uint32_t cell : peer.sent) {
-        if (!(areas[cell] > 0 && given[cell] != 0 && given[cell] <= 1.01 * areas[cell])) {
+        if (!(areas[cell] > 0 && given[cell] != 0 &&
+              (may_repeat_cells || given[cell] <= 1.01 * areas[cell]))) {
           fail(ErrorCode::unsupported, "it cannot keep totals (area: sum): source cell ",
                group_.rank() * source_part_ + cell + 1, " has the area ", areas[cell],
                ", and its weights add up to ", given[cell]);

@@ -104,11 +104,10 @@ class Weights {
 
   const AggregatorGroup& group_;
   ThreadPool& threads_;
-  proto::Shape destination_;  // the whole grid
-  proto::Slab region_;        // the part of it that is stored
+  proto::Subset stored_;  // of the destination grid
   std::uint64_t memory_;
   std::uint64_t most_bytes_;
-  std::uint64_t destination_cells_;  // in the region
+  std::uint64_t destination_cells_;  // that are stored
   std::uint64_t source_cells_;
   std::uint64_t source_part_;
   std::uint64_t destination_part_;

@@ -5,6 +5,7 @@
 
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
+#include "proto/wire/pool.hpp"
 #include "server/rearrange/map_registration.hpp"
 #include "server/steps/inspection.hpp"
 #include "server/steps/series_actions.hpp"
@@ -159,6 +160,8 @@ void StepExecutor::JobStep::perform(StepCall& step_call) {
     case wire::Call::kSeriesAction:
       return run_with_outcome(step_call,
                               [&](wire::Outcome&) { return act_on_series(context_, call.series_action()); });
+    case wire::Call::kPool:
+      return run_with_outcome(step_call, [&](wire::Outcome&) { return pool(step_call); });
     case wire::Call::kLeave:
       return leave(step_call);
     case wire::Call::kPutAll:  // these are only compared between the ranks
@@ -190,6 +193,23 @@ void StepExecutor::JobStep::transfer(const StepCall& step_call) {
   } else {
     file(call.file()).write(step_call, call.has_weights() ? weights(call.weights()) : nullptr);
   }
+}
+
+std::string StepExecutor::JobStep::pool(const StepCall& step_call) const {
+  const bool joins_bits = step_call.call->pool().joins_bits();
+  Pooled all;
+  const auto encoded = [&] {
+    wire::PoolPart part;
+    std::ranges::for_each(all, [&](const auto& entry) { add_to_part(part, entry); });
+    return encode(part);
+  };
+  for (const wire::PoolPart& part : step_call.pool_parts) {
+    combine(all, part, joins_bits);
+  }
+  for (const std::string& part : context_.group.all_to_all(std::vector(context_.group.size(), encoded()))) {
+    combine(all, parse<wire::PoolPart>(part), joins_bits);
+  }
+  return encoded();
 }
 
 // Returns their digest.

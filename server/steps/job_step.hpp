@@ -32,6 +32,7 @@ class StepExecutor::JobStep {
   void perform(StepCall& step_call);
   void decompose(StepCall& step_call);
   void transfer(const StepCall& step_call);
+  std::string pool(const StepCall& step_call) const;
   std::string add_weights(proto::WeightsId id, const wire::LoadWeights& call);
   void note_due_record(const wire::StreamSteps& call);
 

@@ -16,8 +16,9 @@ namespace millrace::server {
 struct StepCall {
   std::uint64_t number = 0;
   std::shared_ptr<const wire::Call> call;
-  std::vector<proto::Segment> segments;  // of a Decompose: those of this aggregator's own ranks
-  BlockRun run;                          // of a Transfer
+  std::vector<proto::Segment> segments;    // of a Decompose: those of this aggregator's own ranks
+  std::vector<wire::PoolPart> pool_parts;  // likewise, of a Pool
+  BlockRun run;                            // of a Transfer
 
   const wire::Transfer& transfer() const { return call->transfer(); }
 };

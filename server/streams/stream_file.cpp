@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <cmath>
 #include <set>
 
 #include "proto/base/limits.hpp"
@@ -9,8 +10,8 @@
 #include "proto/model/names.hpp"
 #include "proto/model/rules/format_rules.hpp"
 #include "proto/streams/path_template.hpp"
+#include "server/streams/field_keys.hpp"
 #include "server/system/descriptor.hpp"
-#include "server/system/toml_text.hpp"
 
 namespace millrace::server {
 namespace {
@@ -18,172 +19,6 @@ namespace {
 using namespace proto;
 
 constexpr std::int64_t stream_file_version = 1;
-
-std::string text_in(const toml::node& node) {
-  if (!node.is_string()) {
-    fail(ErrorCode::invalid, "the value must be text in quotes");
-  }
-  return node.as_string()->get();
-}
-
-std::string name_in(const toml::node& node) {
-  std::string name = normalised(text_in(node));
-  check_name(name);
-  return name;
-}
-
-std::string path_in(const toml::node& node) {
-  std::string path = text_in(node);
-  if (path.empty() || path.size() > limits::path_bytes || path.find('\0') != std::string::npos ||
-      path.ends_with('/')) {
-    fail(ErrorCode::invalid, "the value must be the path of a file, of 1 to ", limits::path_bytes, " bytes");
-  }
-  return path;
-}
-
-std::int64_t integer_in(const toml::node& node, std::int64_t least, std::int64_t most) {
-  const std::int64_t number = node.is_number() ? node.value_or(least - 1) : least - 1;
-  if (number < least || number > most) {
-    fail(ErrorCode::invalid, "the value must be a whole number from ", least, " to ", most);
-  }
-  return number;
-}
-
-double fraction_in(const toml::node& node) {
-  const double number = node.is_number() ? node.value_or(-1.0) : -1;
-  if (!(number >= 0 && number <= 1)) {
-    fail(ErrorCode::invalid, "the value must be a fraction from 0 to 1");
-  }
-  return number;
-}
-
-bool truth_in(const toml::node& node) {
-  if (!node.is_boolean()) {
-    fail(ErrorCode::invalid, "the value must be true or false");
-  }
-  return node.as_boolean()->get();
-}
-
-Type type_in(const toml::node& node) {
-  constexpr std::array<std::string_view, 5> names{"float", "double", "byte", "short", "int"};
-  return parse_type(names.at(choose(text_in(node), names, "type of a stream")));
-}
-
-// The keys of one TOML table. An Error about a value gets the file, the line and the key.
-class TableReader {
- public:
-  // Throws if the table has a key that is not `known`.
-  TableReader(const toml::table& table, const std::string& source, const std::vector<std::string>& known)
-      : table_(table), source_(source) {
-    for (const auto& [key, value] : table) {
-      if (std::ranges::count(known, key.str()) == 0) {
-        refuse(value, "'", key.str(), "' is not a key here", suggest(key.str(), known));
-      }
-    }
-  }
-
-  template <class... Parts>
-  [[noreturn]] void refuse(const toml::node& at, const Parts&... parts) const {
-    fail(ErrorCode::invalid, source_, ", line ", at.source().begin.line, ": ", parts...);
-  }
-
-  // The value of the key, or else the table itself.
-  const toml::node& node(std::string_view key) const {
-    return table_.contains(key) ? *table_.get(key) : table_;
-  }
-  std::uint32_t line(std::string_view key) const { return node(key).source().begin.line; }
-  bool has(std::string_view key) const { return table_.contains(key); }
-
-  template <class Parse>
-  auto parse_at(const toml::node& value, std::string_view what, Parse parse) const {
-    try {
-      return parse(value);
-    } catch (const Error& error) {
-      refuse(value, what, ": ", error.what());
-    }
-  }
-
-  template <class Target, class Parse>
-  void read(std::string_view key, Target& target, Parse parse) const {
-    if (has(key)) {
-      target = parse_at(node(key), key, parse);
-    }
-  }
-
-  template <class Target, class Parse>
-  void require(std::string_view key, Target& target, Parse parse) const {
-    if (!has(key)) {
-      refuse(table_, "the key '", key, "' is missing");
-    }
-    read(key, target, parse);
-  }
-
- private:
-  const toml::table& table_;
-  const std::string& source_;
-};
-
-// The keys that a stream sets for all its fields, and that a field may set for itself.
-void read_inherited_keys(const TableReader& keys, StreamVariable& variable) {
-  keys.read("operation", variable.operation, [](auto& node) { return parse_operation(text_in(node)); });
-  keys.read("type", variable.type, type_in);
-  keys.read("keep-bits", variable.keep_bits,
-            [](auto& node) { return static_cast<int>(integer_in(node, 0, 52)); });
-}
-
-StreamVariable read_variable(const TableReader& stream, const toml::node& entry, const std::string& source,
-                             StreamVariable variable) {
-  variable.line = entry.source().begin.line;
-  if (const toml::table* table = entry.as_table()) {
-    const TableReader keys(*table, source, {"name", "from", "operation", "weight", "type", "keep-bits"});
-    keys.require("name", variable.name, name_in);
-    keys.read("from", variable.from, name_in);
-    keys.read("weight", variable.weight, name_in);
-    read_inherited_keys(keys, variable);
-  } else {
-    variable.name = stream.parse_at(entry, "fields", name_in);
-  }
-  if (variable.type && variable.type != Type::float32 && variable.type != Type::float64) {
-    variable.keep_bits = 0;
-  }
-  variable.from = variable.from.empty() ? variable.name : variable.from;
-  return variable;
-}
-
-void check_variable(const StreamDefinition& stream, const StreamVariable& variable) {
-  const bool is_instant = variable.operation == Operation::instant;
-  if (!is_instant && (stream.once() || stream.initial)) {
-    fail(ErrorCode::invalid, "'", variable.name, "' is a ", name_of(variable.operation), ", but ",
-         stream.once() ? "every = \"once\"" : "initial = true", " needs the operation instant");
-  }
-  if (!variable.weight.empty() && variable.operation != Operation::mean &&
-      variable.operation != Operation::variance) {
-    fail(ErrorCode::invalid, "'", variable.name, "' has a weight, which only mean and variance take");
-  }
-  check_encoding_fits(Schema(stream.format),
-                      {.name = variable.name, .type = variable.type.value_or(Type::float32)},
-                      {.keep_bits = variable.keep_bits});
-}
-
-void read_variables(const TableReader& keys, StreamDefinition& stream) {
-  StreamVariable inherited{.operation = stream.once() ? Operation::instant : Operation::mean};
-  read_inherited_keys(keys, inherited);
-  const toml::array* entries = keys.node("fields").as_array();
-  if (entries == nullptr || entries->empty()) {
-    keys.refuse(keys.node("fields"), "a stream needs a list of fields, such as fields = [\"T\", \"S\"]");
-  }
-  std::set<std::string> names;
-  for (const toml::node& entry : *entries) {
-    const StreamVariable& variable =
-        stream.variables.emplace_back(read_variable(keys, entry, stream.source, inherited));
-    const bool is_new = names.insert(variable.name).second;
-    if (!is_new) {
-      keys.refuse(entry, "the stream has '", variable.name,
-                  "' twice; give one of them another name, with `from`");
-    }
-    stream.at_line(variable.line, [&] { check_variable(stream, variable); });
-  }
-}
 
 RegionRange range_in(const toml::node& node) {
   const toml::array* ends = node.as_array();
@@ -211,11 +46,98 @@ void read_region(const TableReader& keys, StreamDefinition& stream) {
   for (const auto& [dimension, range] : *ranges) {
     stream.region.push_back(keys.parse_at(range, concat("region.", dimension.str()), range_in));
     stream.region.back().dimension = normalised(dimension.str());
+    if (std::ranges::count(stream.levels, stream.region.back().dimension, &Levels::name) > 0) {
+      keys.refuse(range, "a region cannot cut the levels '", dimension.str(),
+                  "'; list only those that are wanted");
+    }
   }
 }
 
+double degrees_in(const toml::node& node, int most) {
+  const double degrees = number_in(node);
+  if (std::abs(degrees) > most) {
+    fail(ErrorCode::invalid, "the value must be degrees from ", -most, " to ", most);
+  }
+  return degrees;
+}
+
+std::array<double, 2> ends_in(const toml::node& node, int most) {
+  const toml::array* ends = node.as_array();
+  if (ends == nullptr || ends->size() != 2) {
+    fail(ErrorCode::invalid, "the value must be two ends in degrees, such as [-5.0, 5.0]");
+  }
+  return {degrees_in((*ends)[0], most), degrees_in((*ends)[1], most)};
+}
+
+// A box runs east from its first longitude, over the seam if the second is less.
+GeographicBox read_box(const TableReader& outer) {
+  const TableReader keys =
+      outer.inner(outer.node("box"), "box = { lat = [-5.0, 5.0], lon = [-50.0, 50.0] }", {"lat", "lon"});
+  if (!keys.has("lat") && !keys.has("lon")) {
+    keys.refuse(outer.node("box"), "a box needs `lat`, `lon` or both");
+  }
+  std::array<double, 2> latitudes{-90, 90};
+  std::array<double, 2> longitudes{0, 360};
+  keys.read("lat", latitudes, [](auto& node) { return ends_in(node, 90); });
+  keys.read("lon", longitudes, [](auto& node) { return ends_in(node, 720); });
+  auto [west, east] = longitudes;
+  while (east < west) {
+    west >= 180 ? west -= 360 : east += 360;
+  }
+  return {.south = std::ranges::min(latitudes),
+          .north = std::ranges::max(latitudes),
+          .west = west,
+          .east = std::min(east, west + 360),
+          .limits_longitude = keys.has("lon")};
+}
+
+std::vector<Point> read_points(const TableReader& outer) {
+  constexpr std::string_view example = R"(points = [{ name = "Papa", lat = 50.1, lon = -144.9 }])";
+  const toml::array* entries = outer.node("points").as_array();
+  if (entries == nullptr || entries->empty() || entries->size() > limits::stream_points) {
+    outer.refuse(outer.node("points"), "points are a list of 1 to ", limits::stream_points,
+                 " tables, such as ", example);
+  }
+  std::vector<Point> points;
+  std::set<std::string> names;
+  for (const toml::node& entry : *entries) {
+    const TableReader keys = outer.inner(entry, example, {"name", "lat", "lon"});
+    Point& point = points.emplace_back();
+    keys.require("name", point.name, text_in);
+    keys.require("lat", point.latitude, [](auto& node) { return degrees_in(node, 90); });
+    keys.require("lon", point.longitude, [](auto& node) { return degrees_in(node, 720); });
+    const bool is_new = names.insert(point.name).second;
+    if (!is_new || point.name.empty() || point.name.size() > limits::name_bytes) {
+      keys.refuse(entry, "each point needs a name of its own, of 1 to ", limits::name_bytes, " bytes");
+    }
+  }
+  return points;
+}
+
+void read_place(const TableReader& keys, StreamDefinition& stream) {
+  stream.place_line = keys.line(keys.has("box") ? "box" : "points");
+  if (keys.has("box") && keys.has("points")) {
+    keys.refuse(keys.node("points"), "a stream has a box or points, and not both");
+  }
+  if (keys.has("box")) {
+    stream.box = read_box(keys);
+  } else if (keys.has("points")) {
+    stream.points = read_points(keys);
+  }
+}
+
+std::vector<std::string> static_fields_in(const toml::node& node) {
+  if (!node.is_array()) {
+    fail(ErrorCode::invalid, "the value must be a list of names, such as [\"area\"]");
+  }
+  std::vector<std::string> names;
+  for (const toml::node& each : *node.as_array()) {
+    names.push_back(name_in(each));
+  }
+  return names;
+}
+
 void read_times(const TableReader& keys, StreamDefinition& stream) {
-  const auto period_in = [](const toml::node& node) { return parse_period(text_in(node)); };
   keys.require("every", stream.every, period_in);
   keys.read("split", stream.split, period_in);
   keys.read("initial", stream.initial, truth_in);
@@ -240,13 +162,15 @@ void read_encoding(const TableReader& keys, StreamDefinition& stream) {
 StreamDefinition read_stream(const toml::table& table, const std::string& source) {
   const TableReader keys(
       table, source,
-      {"name", "file", "every", "split", "anchor", "operation", "initial", "fields", "type", "format",
-       "compression", "keep-bits", "min-valid", "regrid", "min-area", "region"});
+      {"name",   "file",   "every",       "split",     "anchor",    "operation", "initial",  "fields",
+       "type",   "format", "compression", "keep-bits", "min-valid", "regrid",    "min-area", "region",
+       "levels", "of",     "box",         "points",    "attrs",     "static",    "optional"});
   StreamDefinition stream{.source = source,
                           .line = table.source().begin.line,
                           .file_line = keys.line("file"),
                           .every_line = keys.line("every"),
-                          .regrid_line = keys.line("regrid")};
+                          .regrid_line = keys.line("regrid"),
+                          .static_line = keys.line("static")};
   keys.require("file", stream.file, path_in);
   stream.name = stream.file;
   keys.read("name", stream.name, text_in);
@@ -263,6 +187,9 @@ StreamDefinition read_stream(const toml::table& table, const std::string& source
   read_encoding(keys, stream);
   read_variables(keys, stream);
   read_region(keys, stream);
+  read_place(keys, stream);
+  keys.read("attrs", stream.attributes, attributes_in);
+  keys.read("static", stream.static_fields, static_fields_in);
   keys.read("min-valid", stream.min_valid, fraction_in);
   keys.read("regrid", stream.regrid, path_in);
   keys.read("min-area", stream.min_area, fraction_in);

@@ -1,10 +1,12 @@
 // What streams cost a model. Run it in an empty directory:
 //   millrace run -- stream_costs                                    the cost of a send
+//   millrace run -- stream_costs levels                             the cost of a send to other levels
 //   millrace run -- stream_costs records                            the cost of many tiny records
 //   millrace run -- mpirun -n 2 stream_costs WEIGHTS LEVELS CELLS   the cost of regridding
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <fstream>
@@ -58,8 +60,10 @@ class Model {
 
   void advance() { out_.advance(1800); }
 
-  void send() {
-    for (std::size_t field = 0; field < fields_.size(); ++field) {
+  void send() { send(0, fields_.size()); }
+
+  void send(std::size_t first, std::size_t end) {
+    for (std::size_t field = first; field < end; ++field) {
       fields_[field].send(values[field]);
     }
   }
@@ -117,6 +121,47 @@ void compare_with_memcpy(millrace::Connection& io, const char* label, const Shap
   std::printf("%4d x %8zu cells, %-18s send %9.2f us, memcpy %9.2f us: %.2f\n", shape.fields, count, label,
               1e6 * median(sends) / shape.fields, 1e6 * median(copies) / shape.fields,
               median(sends) / median(copies));
+}
+
+// The first field is the pressure on 72 hybrid levels, whose surface value moves by up to 1 hPa in a step. It
+// goes to CMIP's 19 levels with the others, and its send includes the search.
+void compare_levels_with_memcpy(millrace::Connection& io, std::int64_t columns, const std::string& method) {
+  constexpr int steps = 41;
+  constexpr int fields = 21;
+  constexpr std::int64_t levels = 72;
+  const std::string values =
+      "[1e5, 92500, 85e3, 7e4, 6e4, 5e4, 4e4, 3e4, 25e3, 2e4, 15e3, 1e4, 7e3, 5e3, 3e3, 2e3, 1e3, 500, 100]";
+  Model model(io, {.fields = fields, .levels = levels, .cells = columns},
+              "every = '41 steps'\nlevels = { along = 'lev', by = 'f0', name = 'plev', method = '" + method +
+                  "', values = " + values + " }");
+  const std::vector sources(fields, std::vector<double>(levels * columns, 1));
+  std::vector targets = sources;
+  std::vector<double> searches;
+  std::vector<double> sends;
+  std::vector<double> copies;
+  for (int step = 0; step < steps; ++step) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const double surface = 97000 + 5000 * std::sin(0.05 * static_cast<double>(column) + 0.02 * step);
+      for (std::int64_t level = 0; level < levels; ++level) {
+        const double depth = (static_cast<double>(level) + 0.5) / levels;
+        model.values[0][level * columns + column] = depth * depth * surface;
+      }
+    }
+    model.advance();
+    searches.push_back(seconds_of([&] { model.send(0, 1); }));
+    sends.push_back(seconds_of([&] { model.send(1, fields); }) / (fields - 1));
+    copies.push_back(seconds_of([&] {
+                       for (int field = 0; field < fields; ++field) {
+                         std::memcpy(targets[field].data(), sources[field].data(),
+                                     sources[field].size() * sizeof(double));
+                       }
+                     }) /
+                     fields);
+  }
+  model.close();
+  std::printf("%6lld columns, %-6s: memcpy %8.1f us; the send with the search %.2f x, each other %.2f x\n",
+              static_cast<long long>(columns), method.c_str(), 1e6 * median(copies),
+              median(searches) / median(copies), median(sends) / median(copies));
 }
 
 void time_unwanted(millrace::Connection& io) {
@@ -265,6 +310,11 @@ int main(int argc, char** argv) {
     compare_regridding(
         io, argv[1],
         {.fields = static_cast<int>(288 / levels), .levels = levels, .cells = std::stoll(argv[3])});
+  } else if (argc == 2 && std::string(argv[1]) == "levels") {
+    for (const std::int64_t columns : {200, 2000, 20000}) {
+      compare_levels_with_memcpy(io, columns, "linear");
+      compare_levels_with_memcpy(io, columns, "log");
+    }
   } else if (argc == 2) {
     compare_tiny_records(io, 1);
     compare_tiny_records(io, 24);

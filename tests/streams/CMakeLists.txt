@@ -14,7 +14,7 @@ set(environment BINARY_DIR=${PROJECT_BINARY_DIR}/bin MPIEXEC=${MPIEXEC_EXECUTABL
     KILL_SHIM=$<TARGET_FILE:kill_shim>
     PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/launch:${PROJECT_SOURCE_DIR}/tests/pio)
 foreach(suite statistics values calendars restarts campaigns random_campaigns mistakes languages file_rules regridding
-              source_grids)
+              source_grids levels places descriptions)
   add_test(NAME streams.${suite} COMMAND ${Python_EXECUTABLE} -B -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(streams.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment};${MILLRACE_PYTHON_PRELOAD}")

@@ -26,12 +26,17 @@ def samples(steps, shape=SHAPE, seed=0):
 
 
 class Rank:
-    """One rank's random part of the cells, with two halo slots that hold rubbish."""
+    """One rank's random part of the cells, with two halo slots that hold rubbish.
 
-    def __init__(self, io, shape=SHAPE):
+    With `columns` it has the first dimension whole: "apart" lays them out level by level, and "together" one by one.
+    """
+
+    def __init__(self, io, shape=SHAPE, columns=None):
         self.io = io
-        order = np.random.default_rng(io.size).permutation(int(np.prod(shape)))
-        self.indices = np.concatenate([[-1], order[io.rank::io.size], [-1]])
+        levels = shape[0] if columns else 1
+        order = np.random.default_rng(io.size).permutation(int(np.prod(shape)) // levels)
+        own = np.arange(levels)[:, None] * len(order) + order[io.rank::io.size]
+        self.indices = np.concatenate([[-1], own.ravel("F" if columns == "together" else "C"), [-1]])
         self.cells = io.decomposition(shape, self.indices)
 
     def part(self, values):
@@ -63,17 +68,18 @@ def run_ranks(size, body, contact=""):
 
 
 def drive(fields, steps=HOUR, *, shape=SHAPE, dimensions=DIMENSIONS, initial=None, define=None, checkpoint=None,
-          fill_value=FILL, **options):
+          fill_value=FILL, columns=None, attrs=None, **options):
     """A model that sends fields[name][i] after step i, unless that is None."""
     count = len(next(iter(fields.values())))
     lengths = np.broadcast_to(steps, count)
     options = {"calendar": "noleap", **({} if "restart" in options else {"start": "0001-01-01"}), **options}
 
     def body(io):
-        rank = Rank(io, shape)
+        rank = Rank(io, shape, columns)
         with io.streams("output.toml", **options) as out:
             grid = out.grid(rank.cells, dimensions)
-            handles = {name: out.field(name, grid, attrs={"units": "K"}, fill_value=fill_value) for name in fields}
+            handles = {name: out.field(name, grid, attrs=(attrs or {}).get(name, {"units": "K"}), fill_value=fill_value)
+                       for name in fields}
             if define:
                 define(out, rank, grid)
             for name, values in (initial or {}).items():
@@ -139,6 +145,14 @@ class StreamTest(CommandTest):
         self.assertEqual(np.shape(actual), np.shape(expected))
         np.testing.assert_array_equal(np.ma.getmaskarray(actual), np.ma.getmaskarray(expected))
         np.testing.assert_allclose(np.ma.filled(actual, 0), np.ma.filled(expected, 0), rtol=rtol, atol=atol)
+
+    def assert_harmless_mistakes(self, cases, body):
+        """Each case has keys for a stream, from line 4 on, and the message."""
+        for keys, saying in cases:
+            with self.subTest(keys):
+                self.write_streams(f'file = "out.nc"\nevery = "2 hours"\n{keys}')
+                self.assert_refused(body, saying)
+                self.assertEqual(self.files(), ["output.toml"])
 
     def tool(self, *command):
         result = subprocess.run(list(map(str, command)), cwd=self.directory, env=self.environment, capture_output=True,

@@ -17,14 +17,20 @@ from stream_harness import DIMENSIONS, HOUR, SHAPE, Rank, StreamTest, run_ranks
 
 SEEDS = int(os.environ.get("STREAM_SEEDS", 2))
 JOBS, STEPS = 10, 30
-FIELDS = {"T": '"T"', "S": '"S"', "Tmax": '{ name = "Tmax", from = "T", operation = "maximum" }'}
-HOURS = {"a": 2, "b": 5, "d": 4, "T": 3, "S": 3}  # of a window, by the first letter of a series' files
+FIELDS = {"T": '"T"', "S": '"S"', "Tmax": '{ name = "Tmax", from = "T", operation = "maximum" }',
+          "Tlev": '{ name = "Tlev", from = "T", operation = "maximum", scalars = { height = 2 }, '
+                  'levels = { along = "lev", by = "P", name = "plev", values = [2] } }',
+          "Tsd": '{ name = "Tsd", from = "T", operation = "standard-deviation", attrs = { comment = "spread" } }'}
+PLACES = {"e": 'box = { lon = [-20, 20] }\nstatic = []',
+          "f": 'points = [{ name = "x", lat = 0, lon = 40 }, { name = "y", lat = 0, lon = 35 }]\nattrs = { run = 1 }'}
+COLUMNS = {"e": [0, 1, 19], "f": [2, 2]}  # that those places keep, of longitudes that are 18 degrees apart
+HOURS = {"a": 2, "b": 5, "d": 4, "e": 6, "f": 4, "T": 3, "S": 3}  # of a window, by the first letter of a series' files
 Record = collections.namedtuple("Record", "start end values")
 
 
 @dataclasses.dataclass(frozen=True)
 class Edit:
-    fields: tuple = ("T", "S", "Tmax")
+    fields: tuple = tuple(FIELDS)
     compression: str = "none"
     type: str = "double"
 
@@ -37,15 +43,20 @@ class Edit:
             f'file = "d.{{start:%j%H}}-{{end:%j%H}}.nc"\nevery = "4 steps"\nformat = "cdf2"\ntype = "double"\n{fields}',
             'file = "{field}.{end:%Y%j%H}.nc"\nevery = "3 hours"\nsplit = "9 hours"\noperation = "instant"\n'
             'initial = true\nformat = "cdf5"\nfields = ["T", "S"]']
+        streams += [f'file = "{letter}.nc"\nevery = "{HOURS[letter]} hours"\nformat = "cdf5"\ntype = "double"\n{place}\n'
+                    f'of = {{ operation = "minimum", every = "2 hours" }}\n'
+                    f'{fields[:-1]}, {{ name = "dust", optional = true }}]' for letter, place in PLACES.items()]
         return "".join(f"[[stream]]\n{stream}\n" for stream in streams)
 
     def changed(self, random):
-        fields = ["T", *(name for name in ("S", "Tmax") if random.random() < 0.6)]
+        fields = ["T", *(name for name in list(FIELDS)[1:] if random.random() < 0.6)]
         return Edit(tuple(map(str, random.permutation(fields))), random.choice(["none", "deflate:1"]),
                     self.type if random.random() < 0.6 else random.choice(["float", "double"]))
 
 
 def sample(job, step, name):
+    if name == "P":  # it is 2 at a level that changes, so that no interpolation rounds
+        return np.arange(3.0)[:, None] + np.random.default_rng([job, step]).integers(0, 3, SHAPE[1])
     return np.random.default_rng([job, step, ord(name)]).normal(280, 10, SHAPE)
 
 
@@ -53,8 +64,24 @@ def expected(history, series, record, name):
     """`history` has the job and the edit of each step, from step 0."""
     if series in "TS":
         return sample(history[record.end][0], record.end, series)
-    values = [sample(history[step][0], step, name[0]) for step in range(record.start + 1, record.end + 1)]
-    return np.max(values, 0) if name == "Tmax" else sum(values) / len(values)
+    steps = range(record.start + 1, record.end + 1)
+    values = np.array([sample(history[step][0], step, name[0]) for step in steps])
+    if name == "Tlev":
+        values = (values * [sample(history[step][0], step, "P") == 2 for step in steps]).sum(1, keepdims=True)
+    if series in PLACES:
+        values = np.minimum(values[::2], values[1::2])[..., COLUMNS[series]]
+    if name == "Tsd":
+        return standard_deviation(values, float(HOUR * (2 if series in PLACES else 1)))
+    return np.max(values, 0) if name in ("Tmax", "Tlev") else sum(values) / len(values)
+
+
+def standard_deviation(values, weight):
+    """By West's update, so that the bits are those of an unbroken run."""
+    mean = squares = total = 0
+    for value in values:
+        shift = (value - mean) * (weight / (total + weight))
+        mean, squares, total = mean + shift, squares + total * (value - mean) * shift, total + weight
+    return np.sqrt(squares / total)
 
 
 def is_of(history, series, record):
@@ -77,12 +104,14 @@ def ends_until(series, step):
 
 def model(job, first, last, restart, checkpoints):
     def body(io):
-        rank = Rank(io)
+        rank = Rank(io, columns="apart")
         options = {"restart": restart} if restart else {"start": f"0001-01-{1 + first // 24} {first % 24}:00"}
         with io.streams("output.toml", calendar="noleap", **options) as out:
             grid = out.grid(rank.cells, DIMENSIONS)
             out.static_field("area", grid, rank.part(np.ones(SHAPE)))
-            fields = {name: out.field(name, grid) for name in "TS"}
+            out.coordinate("lat", np.zeros(SHAPE[1]), ["ncol"], attrs={"units": "degrees_north"})
+            out.coordinate("lon", 18.0 * np.arange(SHAPE[1]), ["ncol"], attrs={"units": "degrees_east"})
+            fields = {name: out.field(name, grid) for name in "TPS"}
             for step in range(first, last + 1):
                 if step > first:
                     out.advance(HOUR)

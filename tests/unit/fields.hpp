@@ -50,6 +50,7 @@ auto members_of(T& value) {
   MILLRACE_MEMBERS(18, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
   MILLRACE_MEMBERS(19, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s)
   MILLRACE_MEMBERS(20, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t)
+  MILLRACE_MEMBERS(25, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y)
 #undef MILLRACE_MEMBERS
   // clang-format on
 }
@@ -123,7 +124,8 @@ class Inventor : public Fields<Inventor> {
   void operator()(Mode& value) { value = up_to(Mode::append); }
   void operator()(Codec& value) { value = up_to(Codec::zstd); }
   void operator()(Rearranger& value) { value = up_to(Rearranger::subset); }
-  void operator()(proto::Operation& value) { value = up_to(proto::Operation::variance); }
+  void operator()(proto::Operation& value) { value = up_to(proto::Operation::standard_deviation); }
+  void operator()(proto::Levels::Method& value) { value = up_to(proto::Levels::Method::conservative); }
   void operator()(proto::Period::Unit& value) { value = up_to(proto::Period::Unit::months); }
 
   void operator()(wire::Envelope& value) {

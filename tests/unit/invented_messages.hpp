@@ -18,7 +18,7 @@ T with_field(std::uint32_t number) {
 }
 
 inline wire::Call invent_call(Dice& dice) {
-  auto call = with_field<wire::Call>(dice.between(wire::Call::kDecompose, wire::Call::kLeave));
+  auto call = with_field<wire::Call>(dice.between(wire::Call::kDecompose, wire::Call::kPool));
   call.set_fingerprint(dice.bits());
   const std::string path = "/" + std::to_string(dice.bits());
   if (call.has_decompose()) {
@@ -48,7 +48,7 @@ inline wire::Call invent_call(Dice& dice) {
 
 // Half of them hold calls.
 inline proto::Message invent_message(Dice& dice) {
-  const std::uint32_t kind = dice.between(wire::Body::kHello, wire::Body::kLocalClosesKnown);
+  const std::uint32_t kind = dice.between(wire::Body::kHello, wire::Body::kPoolPart);
   proto::Message message{
       .job = invent<proto::JobId>(dice),
       .body = with_field<wire::Body>(dice.one_in(2) ? kind : std::uint32_t{wire::Body::kCalls}),

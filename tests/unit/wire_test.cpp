@@ -403,7 +403,7 @@ TEST(Fingerprints, OfWeightsCoverWhatIsStored) {
   EXPECT_FALSE(matters([](auto& m) { m.mutable_directory()->set_inode(1); }));
   EXPECT_FALSE(matters([](auto& m) { m.set_for_totals(true); }));
   EXPECT_FALSE(matters([](auto& m) { m.add_sources(); }));
-  EXPECT_TRUE(matters([](auto& m) { m.mutable_region()->add_count(1); }));
+  EXPECT_TRUE(matters([](auto& m) { m.add_stored()->set_length(1); }));
   EXPECT_TRUE(matters([](auto& m) { m.set_min_area(0.5); }));
 }
 

@@ -130,6 +130,10 @@ Outbox::Stamp Outbox::decompose(wire::Decompose request, const std::vector<Segme
   return call(std::move(whole_call));
 }
 
+void Outbox::add_pool_part(wire::PoolPart part) {
+  *enqueue(0).mutable_pool_part() = std::move(part);
+}
+
 // Values in shared staging take none of the server's memory, and so none of the window.
 void Outbox::access(wire::Access access, Arena::Buffer room) {
   Bytes payload;

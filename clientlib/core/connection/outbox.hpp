@@ -47,6 +47,7 @@ class Outbox {
   Stamp call(const wire::Transfer& transfer);  // only rank 0 copies it
   Stamp decompose(wire::Decompose request, const std::vector<proto::Segment>& segments,
                   std::uint32_t aggregators);
+  void add_pool_part(wire::PoolPart part);                           // ahead of its call
   void access(wire::Access access, proto::Arena::Buffer room = {});  // one at home has its room and offset
   void stage(StagedPiece staged);
   void note_staging_full();  // the model has found the staging buffer full

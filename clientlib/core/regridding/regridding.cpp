@@ -33,7 +33,7 @@ proto::WeightGrids Regridding::inspect(const std::shared_ptr<JobState>& job,
 
 Regridding::Regridding(std::shared_ptr<JobState> job, const std::filesystem::path& path,
                        proto::WeightGrids grids, const wire::LoadWeights& request)
-    : job_(std::move(job)), grids_(std::move(grids)), region_(from_wire(request.region())) {
+    : job_(std::move(job)), grids_(std::move(grids)), stored_(from_wire(request.stored())) {
   wire::Call call;
   *call.mutable_load_weights() = request;
   set_path(*call.mutable_load_weights(), *job_, path);
@@ -49,38 +49,42 @@ Regridding::Regridding(std::shared_ptr<JobState> job, const std::filesystem::pat
   }
 }
 
-// Each rank takes a block of the region's cells.
+std::vector<double> Regridding::read_degrees(const std::shared_ptr<JobState>& job,
+                                             const std::filesystem::path& path,
+                                             const proto::GridVariable& variable, std::uint64_t size,
+                                             std::span<const std::int64_t> cells) {
+  std::vector<double> degrees(cells.size());
+  File file = open_file(job, path, {});
+  Decomposition whole_grid = derived_decomposition(job, {size}, cells);
+  file.variable(variable.source).read(whole_grid, degrees);
+  whole_grid.free();
+  file.close();
+  if (variable.radians) {
+    std::ranges::transform(degrees, degrees.begin(), proto::degrees_of);
+  }
+  return degrees;
+}
+
+// Each rank takes a block of the stored cells.
 void Regridding::read_coordinates(const std::filesystem::path& path) {
-  const std::uint64_t cells = element_count(region_.count);
+  const std::uint64_t cells = stored_.size();
   const proto::Range block = own_block(*job_, cells);
-  File file = open_file(job_, path, {});
   for (const proto::GridVariable& variable : grids_.variables) {
     const bool is_bounds = variable.name.ends_with("_bnds");
     const std::uint64_t per_cell = is_bounds ? grids_.corners : 1;
     std::vector<std::int64_t> in_weight_file;
     std::vector<std::int64_t> in_output;
     for (std::uint64_t i = block.begin * per_cell; i < block.end * per_cell; ++i) {
-      const std::uint64_t cell = i / per_cell;
-      const std::uint64_t y =
-          region_.start.size() == 1 ? 0 : region_.start.front() + cell / region_.count.back();
-      const std::uint64_t x = region_.start.back() + cell % region_.count.back();
       in_weight_file.push_back(
-          static_cast<std::int64_t>((y * grids_.destination.back() + x) * per_cell + i % per_cell));
+          static_cast<std::int64_t>(stored_.cell_of(i / per_cell) * per_cell + i % per_cell));
       in_output.push_back(static_cast<std::int64_t>(i));
     }
-    std::vector<double> degrees(in_output.size());
-    Decomposition whole_grid =
-        derived_decomposition(job_, {element_count(grids_.destination) * per_cell}, in_weight_file);
-    file.variable(variable.source).read(whole_grid, degrees);
-    whole_grid.free();
-    if (variable.radians) {
-      std::ranges::transform(degrees, degrees.begin(), proto::degrees_of);
-    }
+    std::vector<double> degrees =
+        read_degrees(job_, path, variable, element_count(grids_.destination) * per_cell, in_weight_file);
     coordinates_.emplace(variable.name,
                          CoordinatePart{.cells = derived_decomposition(job_, {cells * per_cell}, in_output),
                                         .degrees = std::move(degrees)});
   }
-  file.close();
 }
 
 // Moves each cell to (aggregator, plane, place in that aggregator's part of the source grid), as
@@ -104,7 +108,7 @@ Decomposition Regridding::decomposition(const Decomposition& source, const Sourc
   Shape regridded = map.shape;
   regridded.erase(regridded.begin() + static_cast<std::ptrdiff_t>(axes.begin),
                   regridded.begin() + static_cast<std::ptrdiff_t>(axes.end));
-  regridded.insert(regridded.end(), lengths().begin(), lengths().end());
+  regridded.insert(regridded.end(), stored_.shape().begin(), stored_.shape().end());
   return derived_decomposition(job_, {job_->aggregators, planes, part}, indices, id_, regridded);
 }
 
@@ -130,15 +134,20 @@ void Regridding::write_coordinates(File& file) const {
       file.variable(variable.name).write(part.cells, part.degrees);
       continue;
     }
-    file.variable(variable.name).put_all(within_region(variable));
+    file.variable(variable.name).put_all(stored_degrees(variable));
   }
 }
 
 // Of a rectangular destination.
-std::span<const double> Regridding::within_region(const proto::GridVariable& variable) const {
+std::vector<double> Regridding::stored_degrees(const proto::GridVariable& variable) const {
   const std::size_t axis = variable.name.starts_with("lat") ? 0 : 1;
   const std::size_t per_cell = variable.degrees.size() / grids_.destination[axis];
-  return std::span(variable.degrees).subspan(region_.start[axis] * per_cell, region_.count[axis] * per_cell);
+  const proto::Subset along({stored_.cuts()[axis], proto::Cut::whole("", per_cell)});
+  std::vector<double> degrees(along.size());
+  for (std::size_t element = 0; element < degrees.size(); ++element) {
+    degrees[element] = variable.degrees[along.cell_of(element)];
+  }
+  return degrees;
 }
 
 bool Regridding::has_same_longitudes(const File& file, const std::string& name) const {
@@ -146,7 +155,7 @@ bool Regridding::has_same_longitudes(const File& file, const std::string& name) 
   if (!grids_.rectangular || found == grids_.variables.end() || !name.starts_with("lon")) {
     return false;
   }
-  return std::ranges::equal(file.variable(name).get_all<double>(), within_region(*found),
+  return std::ranges::equal(file.variable(name).get_all<double>(), stored_degrees(*found),
                             [](double a, double b) { return std::abs(std::remainder(a - b, 360)) < 1e-9; });
 }
 

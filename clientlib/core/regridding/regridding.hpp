@@ -22,13 +22,19 @@ class MILLRACE_API Regridding {
   // Waits. Throws if the path is not a weight file.
   static proto::WeightGrids inspect(const std::shared_ptr<JobState>& job, const std::filesystem::path& path);
 
-  // Waits. `request` needs no path, and its region no strides.
+  // Waits. Reads those cells of one of the destination's coordinates, if it is not rectangular.
+  static std::vector<double> read_degrees(const std::shared_ptr<JobState>& job,
+                                          const std::filesystem::path& path,
+                                          const proto::GridVariable& variable, std::uint64_t size,
+                                          std::span<const std::int64_t> cells);
+
+  // Waits. `request` needs no path.
   Regridding(std::shared_ptr<JobState> job, const std::filesystem::path& path, proto::WeightGrids grids,
              const wire::LoadWeights& request);
 
   const proto::WeightGrids& grids() const { return grids_; }
   const std::string& digest() const { return digest_; }  // of the weights, in whatever order they are stored
-  const proto::Shape& lengths() const { return region_.count; }
+  const proto::Subset& stored() const { return stored_; }  // of the destination grid
 
   // A decomposition with the same buffers as `source`, whose writes are regridded. The variable has the
   // dimensions of `source` that are not the source grid, and then the destination's.
@@ -55,11 +61,11 @@ class MILLRACE_API Regridding {
   };
 
   void read_coordinates(const std::filesystem::path& path);
-  std::span<const double> within_region(const proto::GridVariable& variable) const;
+  std::vector<double> stored_degrees(const proto::GridVariable& variable) const;
 
   std::shared_ptr<JobState> job_;
   proto::WeightGrids grids_;
-  proto::Slab region_;
+  proto::Subset stored_;
   proto::WeightsId id_{};
   std::string digest_;
   std::map<std::string, CoordinatePart> coordinates_;

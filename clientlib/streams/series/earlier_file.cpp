@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "clientlib/core/internal.hpp"
-#include "clientlib/streams/file_contents.hpp"
+#include "clientlib/streams/contents/file_contents.hpp"
 #include "clientlib/streams/series/unsampled_records.hpp"
 #include "proto/base/spelling.hpp"
 #include "proto/model/cf.hpp"
@@ -51,7 +51,7 @@ std::string meaning_of(const proto::Schema& schema, proto::VariableId id) {
   if (const std::string method = time_method_of(variable); schema.has_records(id) && !method.empty()) {
     text += " with '" + method + "'";
   }
-  for (const char* attribute : {"units", "calendar", "bounds", "original_name"}) {
+  for (const char* attribute : {"units", "calendar", "bounds", "original_name", samples_attribute.data()}) {
     const std::string value = text_of(variable.attributes, attribute);
     const bool counts = schema.has_records(id) || std::string_view(attribute) != "bounds";
     text += value.empty() || !counts ? "" : concat(" with ", attribute, " '", value, "'");
@@ -174,9 +174,10 @@ RecordContents RecordContents::of(const proto::Schema& schema) {
     const bool is_time =
         variable.name == "time" || variable.name == "time_bnds" || variable.name == "time_instant";
     if (schema.has_records(proto::VariableId{id}) && !is_time) {
-      contents.fields.push_back(std::hash<std::string>()(concat(
-          variable.name, "/", text_of(variable.attributes, "original_name"), "/", time_method_of(variable),
-          shape_in_words(schema, variable), global_text(schema, cells_attribute), calendar)));
+      contents.fields.push_back(std::hash<std::string>()(
+          concat(variable.name, "/", text_of(variable.attributes, "original_name"), "/",
+                 time_method_of(variable), text_of(variable.attributes, samples_attribute),
+                 shape_in_words(schema, variable), global_text(schema, cells_attribute), calendar)));
       for (const proto::Range records : unsampled_records(variable)) {
         contents.unsampled.emplace(contents.fields.back(), records);
       }

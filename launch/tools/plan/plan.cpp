@@ -1,5 +1,6 @@
 // millrace plan: estimates the loads and times of a run without running it.
 #include <algorithm>
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -7,9 +8,11 @@
 #include "launch/cli/text.hpp"
 #include "launch/supervise/signals.hpp"
 #include "launch/tools/plan/sizing.hpp"
+#include "launch/tools/plan/stream_memory.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/base/spelling.hpp"
+#include "server/streams/stream_file.hpp"
 #include "server/system/wording.hpp"
 
 namespace millrace::launch {
@@ -25,6 +28,7 @@ struct PlanRequest {
   BenchRequest output{.frames = 1};
   Site site;
   std::filesystem::path weights;
+  std::filesystem::path streams;
   bool json = false;
 };
 
@@ -45,12 +49,26 @@ std::uint64_t client_memory(const Sizing& sizing) {
          sizing.inflow.most_rank_connections * connection_bytes;
 }
 
-// For one stream of means of all the fields: a sum and a count of missing samples for each value.
-std::uint64_t accumulator_memory(const Sizing& sizing) {
-  return sizing.inflow.most_rank_values * (sizeof(double) + sizeof(std::int32_t));
+// Without a stream file, that of one stream of means of all the fields: a sum and a count of missing samples
+// for each value. With one, each of its fields is as large as the largest variable, whose levels come first.
+std::uint64_t accumulator_memory(const PlanRequest& request, const Workload& workload, const Sizing& sizing) {
+  if (request.streams.empty()) {
+    return sizing.inflow.most_rank_values * (sizeof(double) + sizeof(std::int32_t));
+  }
+  proto::Shape largest;
+  double all = 0;
+  for (std::uint32_t id = 0; id < workload.schema.variables().size(); ++id) {
+    const proto::Shape shape = workload.schema.record_shape(proto::VariableId{id});
+    largest = proto::element_count(shape) > proto::element_count(largest) ? shape : largest;
+    all += static_cast<double>(proto::element_count(shape));
+  }
+  const double share = static_cast<double>(proto::element_count(largest)) / std::max(all, 1.0);
+  return stream_memory(server::read_stream_file(request.streams),
+                       std::llround(static_cast<double>(sizing.inflow.most_rank_values) * share),
+                       largest.empty() ? 1 : largest.front());
 }
 
-void print_json(const Workload& workload, const Sizing& sizing) {
+void print_json(const PlanRequest& request, const Workload& workload, const Sizing& sizing) {
   const server::IncomingLoad& inflow = sizing.inflow;
   std::cout << nlohmann::ordered_json{{"clients", workload.choice.clients},
                                       {"bytes", total_bytes(workload.schema)},
@@ -66,7 +84,7 @@ void print_json(const Workload& workload, const Sizing& sizing) {
                                       {"aggregator_memory_bytes", aggregator_memory(sizing)},
                                       {"weights_bytes", sizing.weights},
                                       {"client_memory_bytes", client_memory(sizing)},
-                                      {"accumulator_bytes", accumulator_memory(sizing)},
+                                      {"accumulator_bytes", accumulator_memory(request, workload, sizing)},
                                       {"client_connections", inflow.most_rank_connections},
                                       {"connections", inflow.connections},
                                       {"received_bytes", inflow.received},
@@ -114,8 +132,10 @@ void print_advice(const Site& site, const Sizing& sizing) {
   }
 }
 
-void print_table(const Workload& workload, const Configuration& configuration, const Site& site,
+void print_table(const PlanRequest& request, const Workload& workload, const Configuration& configuration,
                  const Sizing& sizing) {
+  const Site& site = request.site;
+  const std::uint64_t for_streams = accumulator_memory(request, workload, sizing);
   const server::IncomingLoad& inflow = sizing.inflow;
   const double interval = site.interval.count();
   std::cout << "For " << format_size(total_bytes(workload.schema)) << " in "
@@ -128,11 +148,12 @@ void print_table(const Workload& workload, const Configuration& configuration, c
             << (sizing.weights > 0 ? ", with " + format_size(sizing.weights) + " of weights" : "")
             << "\nA rank\n  sends        up to " << format_size(inflow.most_rank_bytes)
             << "\n  connections  up to " << inflow.most_rank_connections << "\n  memory       up to "
-            << format_size(client_memory(sizing)) << ", and " << format_size(accumulator_memory(sizing))
-            << " more for each stream of means" << std::fixed << std::setprecision(3)
-            << "\nAn output\n  is stored in " << sizing.store_seconds << " s, limited by " << sizing.limit
-            << "\n  blocks for   " << sizing.blocked_seconds << " s, " << std::setprecision(2)
-            << 100 * sizing.blocked_seconds / (sizing.blocked_seconds + interval) << "% of the run\n";
+            << format_size(client_memory(sizing)) << ", and " << format_size(for_streams)
+            << (request.streams.empty() ? " more for each stream of means" : " more for the streams")
+            << std::fixed << std::setprecision(3) << "\nAn output\n  is stored in " << sizing.store_seconds
+            << " s, limited by " << sizing.limit << "\n  blocks for   " << sizing.blocked_seconds << " s, "
+            << std::setprecision(2) << 100 * sizing.blocked_seconds / (sizing.blocked_seconds + interval)
+            << "% of the run\n";
   print_advice(site, sizing);
 }
 
@@ -152,9 +173,9 @@ int plan(const PlanRequest& request, const Configuration& configuration) {
   release_signals();
   const Sizing sizing = size_run(workload, regridded, configuration, request.site);
   if (request.json) {
-    print_json(workload, sizing);
+    print_json(request, workload, sizing);
   } else {
-    print_table(workload, configuration, request.site, sizing);
+    print_table(request, workload, configuration, sizing);
   }
   return 0;
 }
@@ -196,6 +217,7 @@ std::vector<Option> plan_options(PlanRequest& r) {
                    proto::parse_format),
       value_option("--regrid", "WEIGHTS", "The output is regridded with this weight file", r.weights,
                    parse_path),
+      value_option("--streams", "FILE", "Count a rank's memory for this stream file", r.streams, parse_path),
       switch_option("--json", "Print one JSON object, with each aggregator's load", r.json)};
   const std::vector<Option> shared = variable_options(r.output);
   options.insert(options.begin() + 1, shared.begin(), shared.end());

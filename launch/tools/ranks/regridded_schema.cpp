@@ -71,7 +71,7 @@ class SchemaRegridder {
 
   RegriddedSchema finish(std::vector<std::string>& left_out) && {
     RegriddedSchema result{.grids = grids_, .input = original_, .output = original_};
-    to_wire(proto::whole_slab(grids_.destination), result.load.mutable_region());
+    to_wire(grids_.whole_destination(), result.load.mutable_stored());
     std::vector<std::string> dropped;
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       if (fates_[i] == Fate::replaced || fates_[i] == Fate::left_out) {
@@ -256,7 +256,8 @@ class SchemaRegridder {
       }
     }
     proto::Schema with_destination(Format::netcdf4, {proto::Group{}}, dimensions_, {});
-    destination_ = proto::define_destination(with_destination, grids_, grids_.destination);
+    destination_ =
+        proto::define_destination(with_destination, grids_, proto::Subset(grids_.whole_destination()));
     dimensions_ = with_destination.dimensions();
     outputs_ = with_destination.variables();
   }

@@ -1,13 +1,13 @@
-#include "clientlib/streams/file_contents.hpp"
+#include "clientlib/streams/contents/file_contents.hpp"
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
 
-#include "clientlib/streams/result_attributes.hpp"
+#include "clientlib/streams/contents/literals.hpp"
+#include "clientlib/streams/contents/result_attributes.hpp"
 #include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
-#include "proto/model/region.hpp"
 
 namespace millrace::client {
 namespace {
@@ -24,7 +24,7 @@ std::string describe_cells(const proto::StreamDefinition& stream) {
   for (const proto::RegionRange& range : stream.region) {
     text += proto::concat(", ", range.dimension, " [", range.begin, ", ", range.end, ")");
   }
-  return text;
+  return stream.has_place() ? text + ", " + describe_place(stream) : text;
 }
 
 class ContentsPlanner {
@@ -53,7 +53,10 @@ class ContentsPlanner {
       }
       if (contents_.regridding != nullptr) {
         destination_ = proto::define_destination(schema(), contents_.regridding->grids(),
-                                                 contents_.regridding->lengths());
+                                                 contents_.regridding->stored());
+      }
+      if (!stream_.points.empty()) {
+        define_stations(contents_, stream_.points);
       }
     });
     std::vector<const ModelVariable*> constants;
@@ -64,8 +67,16 @@ class ContentsPlanner {
       }
     }
     std::ranges::for_each(constants, [this](const ModelVariable* each) { define_constant(*each); });
+    scalars_ = define_scalars(contents_, stream_, outputs_);
     for (OutputVariable& output : outputs_) {
+      if (output.source.original != nullptr) {
+        const proto::Levels& levels = stream_.levels[*output.definition.levels];
+        stream_.at_line(levels.line, [&] { define_levels(contents_, levels, model_); });
+      }
       stream_.at_line(output.definition.line, [&] { define_output(output); });
+    }
+    if (stream_.static_fields) {
+      name_external_variables();
     }
     for (const OutputVariable& output : outputs_) {
       stream_.at_line(output.definition.line, [&] { check_not_a_dimension(output.definition.name); });
@@ -99,8 +110,30 @@ class ContentsPlanner {
       attributes.push_back(text_attribute(weights_attribute, contents_.regridding->digest()));
     }
     attributes.insert(attributes.end(), model_.global_attributes().begin(), model_.global_attributes().end());
+    if (!stream_.points.empty() && !stream_.once()) {
+      const bool has_profiles = std::ranges::any_of(outputs_, [&](const OutputVariable& each) {
+        return each.grid.dimensions.size() > (stream_.regrid.empty() ? 1 : 0);
+      });
+      attributes.push_back(text_attribute("featureType", has_profiles ? "timeSeriesProfile" : "timeSeries"));
+    }
+    attributes.insert(attributes.end(), stream_.attributes.begin(), stream_.attributes.end());
     for (const proto::Attribute& attribute : attributes) {
       schema().apply(proto::SetAttribute{.owner = proto::GroupId::root, .attribute = attribute});
+    }
+  }
+
+  // CF allows cell measures in another file, if this one says so.
+  void name_external_variables() {
+    std::set<std::string> absent;
+    for (const proto::Variable& variable : schema().variables()) {
+      std::ranges::copy(proto::names_in(variable.attributes, "cell_measures"),
+                        std::inserter(absent, absent.end()));
+    }
+    std::erase_if(absent, [&](const std::string& name) { return schema().find_variable(name).has_value(); });
+    if (!absent.empty() && proto::find_attribute(stream_.attributes, "external_variables") == nullptr) {
+      schema().apply(
+          proto::SetAttribute{.owner = proto::GroupId::root,
+                              .attribute = text_attribute("external_variables", proto::joined(absent, " "))});
     }
   }
 
@@ -131,6 +164,16 @@ class ContentsPlanner {
                                [&](const std::string& name) { return replaced_.contains(name); });
   }
 
+  // By the stream's `static`, which leaves out no coordinate.
+  bool is_left_out(const ModelVariable& variable) const {
+    return stream_.static_fields && variable.grid != nullptr &&
+           std::ranges::count(*stream_.static_fields, variable.name) == 0 &&
+           !model_.is_listed(variable.name) && !model_.is_bounds(variable.name) &&
+           !proto::marks_coordinate(variable.attributes) &&
+           angle_of(variable, model_) == proto::Angle::none &&
+           variable.dimensions != std::vector{variable.name};
+  }
+
   // A static field or a coordinate goes into the file if the file's fields use all its dimensions. Dimensions
   // that no grid has, and the last one of bounds, do not count. What describes the source grid of a regridded
   // file stays out.
@@ -140,7 +183,8 @@ class ContentsPlanner {
       return used_.contains(name) || !model_.is_of_a_grid(name) ||
              (is_bounds && name == variable.dimensions.back());
     };
-    if (listed_.contains(variable.name) || !std::ranges::all_of(variable.dimensions, is_used)) {
+    if (listed_.contains(variable.name) || is_left_out(variable) ||
+        !std::ranges::all_of(variable.dimensions, is_used)) {
       return false;
     }
     if (contents_.regridding == nullptr || (variable.grid == nullptr && !uses_replaced(variable))) {
@@ -166,12 +210,13 @@ class ContentsPlanner {
 
   // The definition of a model's variable under `name`, without a time dimension or a fill value.
   proto::Variable definition_of(const ModelVariable& source, const std::string& name, Type type,
-                                const OutputGrid* grid) {
+                                const OutputGrid* grid, const proto::Subset* of_coordinate = nullptr) {
     proto::Variable variable{.name = name, .type = type, .attributes = source.attributes};
-    const std::vector<std::string>& dimensions = grid != nullptr ? grid->dimensions : source.dimensions;
-    for (const std::string& dimension : dimensions) {
-      const std::uint64_t length = stored_range(stream_, dimension, model_.length_of(dimension)).size();
-      variable.dimensions.push_back(proto::require_dimension(schema(), dimension, length));
+    const std::vector<std::string>& dimensions =
+        grid != nullptr ? grid->dimensions : of_coordinate->dimensions();
+    const proto::Shape& lengths = grid != nullptr ? grid->lengths : of_coordinate->shape();
+    for (std::size_t d = 0; d < dimensions.size(); ++d) {
+      variable.dimensions.push_back(proto::require_dimension(schema(), dimensions[d], lengths[d]));
     }
     const bool regridded = grid != nullptr && contents_.regridding != nullptr;
     if (regridded) {
@@ -202,21 +247,25 @@ class ContentsPlanner {
 
   void define_constant(const ModelVariable& source) {
     FileContents::Constant constant{.source = &source};
+    std::optional<proto::Subset> stored;
     if (source.grid != nullptr) {
       constant.grid = &grids_.of(stream_, source);
     } else {
-      const proto::Shape shape = model_.shape_of(source);
-      const proto::Region region(shape, stored_slab(stream_, source.dimensions, shape));
-      for (std::uint64_t element = 0; element < region.size(); ++element) {
-        constant.places.push_back(region.position_of(element));
+      stored.emplace(grids_.cuts_of(stream_, source));
+      for (std::uint64_t element = 0, size = stored->size(); element < size; ++element) {
+        constant.places.push_back(stored->cell_of(element));
       }
     }
+    const StreamPlace* const place = grids_.place(stream_);
+    const ModelVariable& given = place != nullptr ? place->turned(source) : source;
     constant.id = stream_.at_line(stream_.line, [&] {
-      proto::Variable variable = definition_of(source, source.name, source.values->type(), constant.grid);
-      constant.source = &complete_constant(variable, source, false);
+      proto::Variable variable =
+          definition_of(given, given.name, given.values->type(), constant.grid, stored ? &*stored : nullptr);
+      constant.source = &complete_constant(variable, given, false);
       return add(variable);
     });
-    if (source.dimensions != std::vector{source.name} && proto::marks_coordinate(source.attributes)) {
+    const std::vector<std::string>& dimensions = stored ? stored->dimensions() : constant.grid->dimensions;
+    if (dimensions != std::vector{source.name} && proto::marks_coordinate(source.attributes)) {
       auxiliary_.push_back(&source);
     }
     contents_.constants.push_back(std::move(constant));
@@ -228,9 +277,13 @@ class ContentsPlanner {
                                                  const ModelVariable& source) {
     std::vector<const ModelVariable*> candidates = auxiliary_;
     std::erase_if(candidates, [&](const ModelVariable* each) {
-      return !std::ranges::all_of(
-          schema()[*schema().find_variable(each->name)].dimensions,
-          [&](proto::DimensionId id) { return std::ranges::count(variable.dimensions, id) > 0; });
+      const auto is_own = [&](const std::string& name) {
+        return std::ranges::count(source.dimensions, name) > 0;
+      };
+      return !std::ranges::all_of(each->dimensions, is_own) ||
+             !std::ranges::all_of(
+                 schema()[*schema().find_variable(each->name)].dimensions,
+                 [&](proto::DimensionId id) { return std::ranges::count(variable.dimensions, id) > 0; });
     });
     candidates = own_coordinates(source, std::move(candidates));
     std::vector<std::string> roles;
@@ -250,6 +303,14 @@ class ContentsPlanner {
     if (names.empty()) {
       names = auxiliary_coordinates(variable, source);
     }
+    if (!stream_.points.empty()) {
+      std::vector<std::string> of_stations = grids_.place(stream_)->angles(source);
+      of_stations.emplace_back(station_names);
+      std::erase_if(names,
+                    [&](const std::string& name) { return std::ranges::count(of_stations, name) > 0; });
+      names.insert(names.end(), of_stations.begin(), of_stations.end());
+    }
+    std::ranges::copy(scalars_[variable.name], std::back_inserter(names));
     if (has_own_time) {
       names.emplace_back("time_instant");
     }
@@ -280,6 +341,10 @@ class ContentsPlanner {
     if (definition.name != source.name) {
       proto::set_attribute(variable.attributes, text_attribute("original_name", source.name));
     }
+    set_given_attributes(variable, definition, true);
+    if (!output.sampling.empty()) {
+      variable.attributes.push_back(text_attribute(samples_attribute, output.sampling));
+    }
     const bool has_time = output.accumulator && !stream_.once();
     if (has_time) {
       variable.dimensions.insert(variable.dimensions.begin(), *schema().find_dimension("time"));
@@ -287,14 +352,11 @@ class ContentsPlanner {
     }
     const ModelVariable* stored = &source;
     if (output.accumulator) {
-      const bool unpacks =
-          describe_values(variable, source, has_time ? definition.operation : Operation::instant,
-                          contents_.regridding != nullptr);
-      output.accumulator->set_packing(
-          source.packing, output.weight != nullptr ? output.weight->packing : proto::Packing(), unpacks);
+      describe_results(variable, output, contents_.regridding != nullptr);
     } else {
       stored = &complete_constant(variable, source, definition.type.has_value());
     }
+    set_given_attributes(variable, definition, false);
     list_coordinates(variable, source,
                      has_time && has_statistics_ && definition.operation == Operation::instant);
     const bool describes_grid = proto::describes_grid(definition.name, source.attributes) ||
@@ -318,6 +380,7 @@ class ContentsPlanner {
   std::set<std::string> replaced_;  // those of them that regridding removes
   std::set<std::string> listed_;    // the names of the file's fields
   bool has_statistics_ = false;
+  std::map<std::string, std::vector<std::string>> scalars_;  // by field
   std::vector<proto::DimensionId> destination_;
   std::vector<std::string> dropped_;  // variables that describe the source grid
   // Latitudes, longitudes and axes that are not coordinate variables.

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "clientlib/streams/output_grids.hpp"
+#include "clientlib/streams/contents/output_variable.hpp"
 
 namespace millrace::client {
 
@@ -13,14 +13,8 @@ constexpr std::string_view windows_attribute = "millrace_windows";
 constexpr std::string_view cells_attribute = "millrace_cells";
 constexpr std::string_view weights_attribute = "millrace_weights";
 
-// One entry of a stream's `fields`.
-struct OutputVariable {
-  const proto::StreamVariable& definition;
-  const ModelVariable& source;
-  const ModelVariable* weight;  // null unless it is weighted
-  const OutputGrid& grid;
-  std::optional<Accumulator> accumulator;  // empty for a static field
-};
+// Likewise of a variable: its OutputVariable::sampling.
+constexpr std::string_view samples_attribute = "millrace_samples";
 
 struct TimeAxis {
   std::string units;
@@ -36,6 +30,12 @@ struct FileContents {
     std::vector<std::size_t> places;   // of a coordinate's values
   };
 
+  // A coordinate that the stream file gives.
+  struct Literal {
+    proto::VariableId id{};
+    std::string bytes;
+  };
+
   struct Result {
     proto::VariableId id{};
     OutputVariable* output = nullptr;
@@ -43,6 +43,7 @@ struct FileContents {
 
   proto::Schema schema;
   std::vector<Constant> constants;
+  std::vector<Literal> literals;
   std::vector<Result> results;
   const detail::Regridding* regridding = nullptr;
 };

@@ -1,7 +1,7 @@
 // What a statistic makes of the attributes of a model's field.
 #pragma once
 
-#include "clientlib/streams/model_variables.hpp"
+#include "clientlib/streams/contents/output_variable.hpp"
 
 namespace millrace::client {
 
@@ -9,10 +9,13 @@ namespace millrace::client {
 void describe_operation(proto::Variable& variable, const proto::StreamDefinition& stream,
                         const proto::StreamVariable& definition);
 
-// Sets the fill value, and removes what is true only of the values that the model sends. Returns whether the
-// results are to be unpacked.
-bool describe_values(proto::Variable& variable, const ModelVariable& source, proto::Operation operation,
-                     bool regridded);
+// Sets the fill value, removes what is true only of the values that the model sends, and tells the
+// accumulators whether to unpack.
+void describe_results(proto::Variable& variable, OutputVariable& output, bool regridded);
+
+// Sets a field's `attrs`: before the statistic those that describe the samples, and after it the others.
+void set_given_attributes(proto::Variable& variable, const proto::StreamVariable& definition,
+                          bool of_samples);
 
 // Where the stored values lie, compared with the model's.
 enum class Results : std::uint8_t { as_given, among_them, anywhere };
