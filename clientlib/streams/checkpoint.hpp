@@ -1,4 +1,5 @@
-// The file that holds the streams' unfinished windows between two runs. docs/streams.md gives its format.
+// The file that holds the streams' unfinished windows between two runs. docs/internals/storage.md gives its
+// format.
 #pragma once
 
 #include <array>

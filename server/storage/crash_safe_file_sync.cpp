@@ -1,5 +1,5 @@
 // How a CrashSafeFile is synced, closed and abandoned. The order of the writes, flushes and renames here
-// keeps confirmed data safe after a kill; docs/recovery.md explains it.
+// keeps confirmed data safe after a kill; docs/internals/storage.md explains it.
 
 #include "server/storage/storage.hpp"
 

@@ -1,4 +1,4 @@
-// The summary's advice on tuning. docs/monitoring.md lists its rules.
+// The summary's advice on tuning. The first rule that applies gives it.
 #include <algorithm>
 
 #include "server/telemetry/figures.hpp"

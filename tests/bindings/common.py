@@ -43,8 +43,10 @@ class Binding:
         self.assertIn(r"a\x1b[2J\x0ab", self.launch(f"{self.language}_client", "write", ranks=1).stderr)
 
     def test_the_manual_quotes_the_example(self):
-        self.assertIn((ROOT / "clientlib/examples" / self.example).read_text(),
-                      (ROOT / "docs" / f"{self.language}.md").read_text())
+        example = (ROOT / "clientlib/examples" / self.example).read_text()
+        quoted = (ROOT / "docs" / f"{self.language}.md").read_text().split("```")[1].splitlines()[1:]
+        self.assertEqual([line for line in quoted if line.rstrip(";") not in example], [])
+        self.assertTrue(quoted)
 
     def test_writing(self):
         self.client("write")

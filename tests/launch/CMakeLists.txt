@@ -16,6 +16,13 @@ add_test(NAME launch.networks COMMAND ${MILLRACE_TEST_PYTHON} -B test_networks.p
 set_tests_properties(launch.networks PROPERTIES
   TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin)
 
+# The page is for Debian's own Python and MPI.
+if(Python_EXECUTABLE STREQUAL /usr/bin/python3 AND MPIEXEC_EXECUTABLE MATCHES ^/usr/bin/ AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+  add_test(NAME launch.getting_started COMMAND ${Python_EXECUTABLE} -B -m unittest -v test_getting_started
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(launch.getting_started PROPERTIES TIMEOUT 600 ENVIRONMENT BINARY_DIR=${PROJECT_BINARY_DIR}/bin)
+endif()
+
 # Its models are written in Python.
 if(MILLRACE_PYTHON)
   add_test(NAME launch.monitoring COMMAND ${Python_EXECUTABLE} -B -m unittest -v test_monitoring

@@ -241,7 +241,9 @@ class Launching(DirectoryTest):
         with xarray.open_dataset(self.directory / "minimal.nc") as dataset:
             assert_array_equal(dataset["T"], 280 + np.arange(200) // 100 + 0.5 * np.arange(10)[:, None])
             self.assertEqual(dataset["time"][9], np.datetime64("2000-01-01T09"))
-        self.assertIn(EXAMPLE.read_text().split('"""\n')[-1], (ROOT / "docs/python.md").read_text())
+        quoted = (ROOT / "docs/python.md").read_text().split("```")[1].splitlines()[1:]
+        self.assertEqual([line for line in quoted if line not in EXAMPLE.read_text()], [])
+        self.assertTrue(quoted)
 
     def test_a_communicator_gives_the_ranks(self):
         # mpi4py's MPI need not be the server's. Debian names each one's launcher so.

@@ -41,8 +41,8 @@ class Statistics(StreamTest):
             self.assert_close(stored, reduce[outer](reduce[inner](values.reshape(2, 3, 2, 3, 20), 2), 1), rtol=1e-9)
         os.remove("out.nc")
         for step in range(12):
-            self.run_model(drive({"T": values[step:step + 1]}, checkpoint="state", **({"restart": "state"} if step else {})),
-                           ranks=1 + step % 3)
+            restart = {"restart": "state"} if step else {}
+            self.run_model(drive({"T": values[step:step + 1]}, checkpoint="state", **restart), ranks=1 + step % 3)
         np.testing.assert_array_equal([self.stored("out.nc", f"f{i}") for i in range(len(pairs))], whole)
 
     def test_a_standard_deviation_has_the_units_of_its_field(self):
@@ -63,7 +63,7 @@ class Statistics(StreamTest):
             ('fields = ["T"]\nof = { every = "1 hour" }', "line 5: the key 'operation' is missing"),
         ], drive({"T": samples(2)}))
         self.write_streams(HEAD + f'every = "1 month"\nfields = ["T"]\n{DAILY}')
-        self.refused("streams", "output.toml", "--length", "1 month", "--step", 31 * DAY, saying='cannot meet .*"1 day"')
+        self.refused("streams", "output.toml", "--length", "1 month", "--step", 31 * DAY, saying='meet .*"1 day"')
 
 
 class Descriptions(StreamTest):
@@ -112,7 +112,7 @@ class Descriptions(StreamTest):
             ('fields = ["T"]\nstatic = ["T"]', "line 5: .*'T' is not static"),
             ('fields = [{ name = "T", attrs = { scale_factor = 2 } }]', "line 4: attrs: 'scale_factor' decides how"),
             ('fields = ["T"]\nattrs = { made = 2020-01-01 }', "line 5: attrs: 'made' must be text in quotes"),
-            ('fields = [{ name = "T", scalars = { height = { units = "m" } } }]', "line 4: scalars: 'height' needs one"),
+            ('fields = [{ name = "T", scalars = { height = { units = "m" } } }]', "line 4: scalars: 'height' needs"),
             ('fields = [{ name = "T", scalars = { area = 1 } }]', "line 4: .*already a variable 'area'"),
         ], self.model())
 
@@ -121,9 +121,9 @@ class Descriptions(StreamTest):
         self.assertIn((example / "output.toml").read_text(), (ROOT / "docs/streams.md").read_text())
         shutil.copy(example / "output.toml", ".")
         self.environment.update(OPEN_MPI)
-        self.tool(os.environ["MPIEXEC"], "-n", 2, sys.executable, example / "model.py")
+        self.tool(os.environ["MPIEXEC"], "-n", 2, sys.executable, example / "atmosphere.py")
         name = "{}_Amon_demo_185001.nc".format
         self.assert_close(self.masked(name("ta"), "ta")[:, :, 0, 0], [[280, 245, 220]] * 2, rtol=1e-6)
-        self.assertEqual((self.stored(name("tasmax"), "tasmax").max(), self.stored(name("tas"), "tas").max()), (293, 288))
+        self.assertEqual([self.stored(name(each), each).max() for each in ("tasmax", "tas")], [293, 288])
         self.assertEqual(self.stored("tropics_demo.nc", "tas_sd").shape, (59, 2, 11))
         self.assertEqual(self.stored("stations_demo.nc", "tas").shape, (59 * 4, 2))

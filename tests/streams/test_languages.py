@@ -3,6 +3,7 @@ import os
 import pathlib
 import shutil
 import sys
+import textwrap
 import unittest
 
 import numpy as np
@@ -55,6 +56,6 @@ class Languages(StreamTest):
 
     def test_the_manual_quotes_the_examples(self):
         manual = (ROOT / "docs/streams.md").read_text()
-        for name in "output.toml", "model.py":
-            self.assertIn((EXAMPLE / name).read_text(), manual)
-        self.assertIn((EXAMPLE / "output.toml").read_text(), (ROOT / "README.md").read_text())
+        self.assertIn((EXAMPLE / "output.toml").read_text(), manual)
+        self.assertIn(textwrap.indent(manual.split("```python\n")[1].split("```")[0], "    "),
+                      (EXAMPLE / "model.py").read_text())

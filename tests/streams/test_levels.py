@@ -73,7 +73,8 @@ class Interpolation(StreamTest):
         self.assert_close(self.masked("out.nc", "T"), np.ma.masked_invalid([np.transpose(expected)] * 3))
 
     def test_a_coordinate_gives_levels_and_other_fields_stay(self):
-        self.write_streams(HEAD + 'every = "1 hour"\nlevels = { along = "lev", by = "lev", name = "z", values = [15] }\n'
+        self.write_streams(HEAD + 'every = "1 hour"\n'
+                           'levels = { along = "lev", by = "lev", name = "z", values = [15] }\n'
                            'fields = ["T", { name = "native", from = "T", levels = false },\n'
                            '  { name = "deep", from = "T", levels = { name = "z2", values = [25] } }]')
         t = samples(1, SHAPE)

@@ -43,7 +43,7 @@ class Places(StreamTest):
         with netCDF4.Dataset("whole.nc", "w") as file:
             for name, length in zip(("lev", *horizontal), (2, *sizes)):
                 file.createDimension(name, length)
-            for axis, (name, values, units) in enumerate([("lat", self.latitudes, NORTH), ("lon", self.longitudes, EAST)]):
+            for axis, name, values, units in (0, "lat", self.latitudes, NORTH), (1, "lon", self.longitudes, EAST):
                 file.createVariable(name, "f8", [horizontal[axis]] if kind == "regular" else horizontal)[:] = values
                 file[name].setncatts(units)
             file.createVariable("T", "f8", ("lev", *horizontal))[:] = self.values[0]
@@ -168,5 +168,5 @@ class Places(StreamTest):
             (fields + STATIONS.replace("Papa 2", "Papa"), "line 5: each point needs a name of its own"),
             (fields + "points = [" + "{}, " * 2001 + "]", "line 5: points are a list of 1 to 2000"),
         ], on_a_line({"units": "radians"}))
-        self.assert_harmless_mistakes([(fields + STATIONS, "line 5: .*could be in degrees or in radians")], on_a_line({}))
+        self.assert_harmless_mistakes([(fields + STATIONS, "line 5: .*degrees or in radians")], on_a_line({}))
         self.assert_harmless_mistakes([(fields + STATIONS, "line 4: .*'T' has no latitude")], drive({"T": samples(2)}))

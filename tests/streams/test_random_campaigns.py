@@ -43,8 +43,8 @@ class Edit:
             f'file = "d.{{start:%j%H}}-{{end:%j%H}}.nc"\nevery = "4 steps"\nformat = "cdf2"\ntype = "double"\n{fields}',
             'file = "{field}.{end:%Y%j%H}.nc"\nevery = "3 hours"\nsplit = "9 hours"\noperation = "instant"\n'
             'initial = true\nformat = "cdf5"\nfields = ["T", "S"]']
-        streams += [f'file = "{letter}.nc"\nevery = "{HOURS[letter]} hours"\nformat = "cdf5"\ntype = "double"\n{place}\n'
-                    f'of = {{ operation = "minimum", every = "2 hours" }}\n'
+        streams += [f'file = "{letter}.nc"\nevery = "{HOURS[letter]} hours"\nformat = "cdf5"\ntype = "double"\n'
+                    f'{place}\nof = {{ operation = "minimum", every = "2 hours" }}\n'
                     f'{fields[:-1]}, {{ name = "dust", optional = true }}]' for letter, place in PLACES.items()]
         return "".join(f"[[stream]]\n{stream}\n" for stream in streams)
 

@@ -1,6 +1,7 @@
 #include "clientlib/netcdf/pnetcdf/requests.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "clientlib/netcdf/pnetcdf/outline.hpp"
 #include "clientlib/netcdf/serving/collective.hpp"

@@ -1,6 +1,7 @@
 #include "clientlib/netcdf/serving/collective.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "clientlib/core/internal.hpp"
 #include "clientlib/netcdf/serving/pattern.hpp"

@@ -1,4 +1,4 @@
-// Tests, across the aggregators, what parallel writing assumes of a file system. docs/file-systems.md lists
+// Tests, across the aggregators, what parallel writing assumes of a file system. docs/deployment.md lists
 // the assumptions.
 #pragma once
 

@@ -1,5 +1,5 @@
 // The list of free space that follows HDF5's own bytes in a file that was appended to. HDF5 ignores it, and
-// cuts it off when another program changes the file. docs/formats.md gives its format.
+// cuts it off when another program changes the file. docs/internals/storage.md gives its format.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-"""Two months of a toy atmosphere, in bands of latitudes: millrace run -- mpirun -n 2 python3 model.py"""
+"""Two months of a toy atmosphere: millrace run -- mpirun -n 2 python3 atmosphere.py"""
 import millrace
 import numpy as np
 

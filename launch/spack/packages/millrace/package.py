@@ -7,7 +7,7 @@ from spack.package import CMakePackage, depends_on, extends, variant, version, w
 class Millrace(CMakePackage):
     """I/O forwarding and aggregation for simulation codes."""
 
-    git = pathlib.Path(__file__).resolve().parents[5].as_uri()
+    git = pathlib.Path(__file__).resolve().parents[4].as_uri()
 
     version("main", branch="main")
 
