@@ -67,10 +67,12 @@ Levels read_levels(const TableReader& outer, Levels levels) {
   const bool has_edges = keys.has("edges") || (had_edges && !keys.has("values"));
   if (has_edges != had_edges) {
     levels.method = has_edges ? Levels::Method::conservative : Levels::Method::linear;
+    levels.by.clear();
     levels.thickness.clear();
   }
   keys.read("along", levels.along, name_in);
-  keys.read("by", levels.by, name_in);
+  keys.read("by", levels.by,
+            [](const toml::node& node) { return node.value_exact<bool>() == false ? "" : name_in(node); });
   keys.read("thickness", levels.thickness, name_in);
   keys.read("name", levels.name, name_in);
   keys.read("attrs", levels.attributes, attributes_in);
@@ -90,9 +92,10 @@ Levels read_levels(const TableReader& outer, Levels levels) {
 std::uint32_t add_levels(StreamDefinition& stream, Levels levels) {
   for (std::uint32_t i = 0; i < stream.levels.size(); ++i) {
     const Levels& other = stream.levels[i];
-    if (other.name == levels.name && (other.values != levels.values || other.count() != levels.count())) {
+    if (other.name == levels.name && (other.values != levels.values || other.count() != levels.count() ||
+                                      other.attributes != levels.attributes)) {
       fail(ErrorCode::invalid, stream.place(levels.line), ": the levels at line ", other.line, " are named '",
-           levels.name, "' too, and have other values; give each a `name` of its own");
+           levels.name, "' too, and have other values or attributes; give each a `name` of its own");
     }
     if (other.name == levels.name && canonical_text(other) == canonical_text(levels)) {
       return i;
@@ -146,6 +149,10 @@ std::vector<ScalarCoordinate> scalars_in(const toml::node& node) {
     }
     if (entry.is_table()) {
       scalar.attributes = attributes_in(entry);
+      if (const toml::node* const bounds = entry.as_table()->get("bounds");
+          bounds != nullptr && numbers_in(*bounds).size() != 2) {
+        fail(ErrorCode::invalid, "the bounds of '", name.str(), "' must be two numbers");
+      }
       std::erase_if(scalar.attributes, [](const Attribute& each) { return each.name == "value"; });
     }
   }

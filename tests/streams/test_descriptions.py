@@ -70,7 +70,7 @@ class Descriptions(StreamTest):
     @staticmethod
     def model():
         def define(out, rank, grid):
-            for name in "area", "mask", "lat":
+            for name in "area", "mask", "lat", "alt":
                 out.static_field(name, grid, rank.part(np.ones((3, 20))))
         return drive({"T": samples(2)}, define=define, attrs={"T": {"units": "K", "cell_measures": "area: area"}})
 
@@ -79,23 +79,25 @@ class Descriptions(StreamTest):
             attrs = { experiment = "historical", realization = 1, range = [0.5, 2] }
             fields = [
               { name = "tas", from = "T", scalars = { height = { value = 2.0, units = "m" }, type = "land" } },
-              { name = "uas", from = "T", scalars = { height = 10, type = "land" } },
+              { name = "uas", from = "T", scalars = { height = { value = 10, bounds = [9, 11] }, type = "land" } },
               { name = "ts", from = "T", attrs = { long_name = "Skin", cell_methods = "area: mean" } }]""")
         self.run_model(self.model())
         with open_raw("out.nc") as file:
             self.assertEqual((file.experiment, file.realization, list(file.range)), ("historical", 1, [0.5, 2]))
             self.assertEqual((file["tas"].coordinates, file["uas"].coordinates), ("height_tas type", "height_uas type"))
             self.assertEqual((file["height_tas"][...], file["height_tas"].units, file["height_uas"][...]), (2, "m", 10))
+            self.assertEqual(list(file[file["height_uas"].bounds][:]), [9, 11])
             self.assertEqual(file["type"][:].tobytes(), b"land")
             self.assertEqual((file["ts"].long_name, file["ts"].cell_methods), ("Skin", "area: mean time: mean"))
             self.assertNotIn("coordinates", file["ts"].ncattrs())
 
     def test_static_keeps_the_listed_fields_and_the_coordinates(self):
-        self.write_streams(HEAD + 'every = "1 hour"\nfields = ["T"]\nstatic = ["mask"]')
+        self.write_streams(HEAD + 'every = "1 hour"\nstatic = ["mask"]\n'
+                           'fields = [{ name = "T", attrs = { coordinates = "alt" } }]')
         self.run_model(self.model())
         with open_raw("out.nc") as file:
             self.assertEqual((set(file.variables), file.external_variables),
-                             ({"time", "time_bnds", "T", "mask", "lat"}, "area"))
+                             ({"time", "time_bnds", "T", "mask", "lat", "alt"}, "area"))
 
     def test_an_optional_field_is_left_out_and_named_once(self):
         self.write_streams(HEAD + 'every = "1 hour"\nfields = ["T", { name = "dust", optional = true }]',
@@ -114,6 +116,7 @@ class Descriptions(StreamTest):
             ('fields = ["T"]\nattrs = { made = 2020-01-01 }', "line 5: attrs: 'made' must be text in quotes"),
             ('fields = [{ name = "T", scalars = { height = { units = "m" } } }]', "line 4: scalars: 'height' needs"),
             ('fields = [{ name = "T", scalars = { area = 1 } }]', "line 4: .*already a variable 'area'"),
+            ('fields = [{ name = "T", scalars = { nbnd = 1 } }]', "line 4: .*'nbnd' is the name of a dimension"),
         ], self.model())
 
     def test_the_manuals_example_of_cmip_output(self):

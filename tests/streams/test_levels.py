@@ -83,6 +83,14 @@ class Interpolation(StreamTest):
         self.assert_close(self.stored("out.nc", "deep")[:, 0], t[:, 2:4].mean(1))
         self.assert_close(self.stored("out.nc", "native"), t)
 
+    def test_the_ends_of_a_coordinate_in_single_precision_are_inside(self):
+        self.write_streams(HEAD + 'every = "1 hour"\nfields = ["T"]\n'
+                           'levels = { along = "lev", by = "lev", name = "sigma", values = [0.1, 0.5, 0.9] }')
+        t = samples(1)
+        self.run_model(drive({"T": t}, columns="apart",
+                             define=lambda out, *_: out.coordinate("lev", np.float32([0.1, 0.5, 0.9]), ["lev"])))
+        self.assert_close(self.masked("out.nc", "T"), t, 0)
+
     def test_pressure_levels_agree_with_cdo_above_the_ground(self):
         a = np.concatenate([np.linspace(0, 15000, 5), np.linspace(15000, 0, 9)[1:]])
         b = np.concatenate([np.zeros(5), np.linspace(0, 1, 9)[1:]])
@@ -134,7 +142,9 @@ class Interpolation(StreamTest):
             (fields + LEVELS + "\nregion = { plev = [0, 1] }", "line 6: a region cannot cut the levels"),
             ('fields = ["T", { name = "P", levels = { values = [1] } }]\n' + LEVELS, "line 4: .*named 'plev' too"),
             ('fields = [{ name = "T", attrs = { cell_methods = "lev: sum" } }]\n' + LEVELS, "line 4: .*conservative"),
-        ], model({"P": pressures(2), "T": samples(2, SHAPE)}))
+            ('fields = [{ name = "T", attrs = { flag_values = [1, 2] } }]\n' + LEVELS, "line 4: .*holds classes"),
+            ('fields = ["T", { name = "P", levels = { by = "T" } }]\n' + LEVELS, "line 4: .*have other units"),
+        ], model({"P": pressures(2), "T": samples(2, SHAPE)}, attrs={"P": {"units": "Pa"}}))
         self.assert_harmless_mistakes([(fields + LEVELS, "line 5: .*rank . holds only a part of a column along 'lev'")],
                                       model({"P": pressures(2), "T": samples(2, SHAPE)}, None))
         self.assert_harmless_mistakes([(fields + LEVELS, "line 5: .*sent 'T' at .* but not 'P'")],
@@ -169,6 +179,17 @@ class Remapping(StreamTest):
         with open_raw("out.nc") as file:
             self.assertEqual((file["z_bnds"][1].tolist(), file["z"][1], file["z"].positive), ([10, 25], 17.5, "down"))
             self.assertEqual(file["flux"].cell_methods, "z: sum time: mean")
+
+    def test_water_outside_the_edges_counts_as_none_and_a_nan_shows(self):
+        self.write_streams(HEAD + 'every = "2 hours"\n'
+                           'levels = { along = "lev", by = "rho", thickness = "h", name = "sigma", edges = [27, 28] }\n'
+                           'fields = ["h", { name = "top", from = "h", levels = { by = false, name = "z", '
+                           'edges = [0, 150] } },\n{ name = "h27", from = "h", '
+                           'levels = { by = "rho", name = "at", values = [26.25] } }]')
+        rho = np.array([[[26, 26], [27.5, np.nan]], [[26, 26], [26.5, 27.5]]])
+        self.run_model(drive({"h": np.full((2, 2, 2), 100.0), "rho": rho}, shape=(2, 2), columns="apart"), ranks=3)
+        np.testing.assert_array_equal([self.stored("out.nc", name)[0, 0] for name in ("h", "top", "h27")],
+                                      [[50, np.nan], [150, 150], [100, np.nan]])
 
     def test_densities_keep_each_integral_in_a_mean_weighted_by_thickness(self):
         t, h = samples(4, SHAPE), thicknesses(4)

@@ -126,11 +126,30 @@ class Places(StreamTest):
                 out.static_field("lat" + name, on, rank.part(np.zeros(4)), attrs=NORTH)
                 out.static_field("lon" + name, on, rank.part(10.0 * np.arange(4) + shift), attrs=EAST)
             out.static_field("depth_u", faces, rank.part(np.arange(4.0)))
+            out.static_field("area_u", faces, rank.part(np.arange(4.0)))
         self.write_streams('file = "out.nc"\nevery = "1 hour"\ntype = "double"\nfields = ["T", "depth_u"]\n'
                            'points = [{ name = "a", lat = 0, lon = 17 }]')
         self.run_model(drive({"T": values}, shape=(4,), dimensions=["ncol"], define=define))
-        self.assertEqual([self.stored("out.nc", name).item() for name in ("T", "lon", "depth_u", "lon_u")],
-                         [values[0, 2], 20, 1, 15])
+        self.assertEqual([self.stored("out.nc", name).item() for name in ("T", "lon", "depth_u", "lon_u", "area_u")],
+                         [values[0, 2], 20, 1, 15, 1])
+
+    def test_a_cyclic_column_is_stored_once_and_faces_are_joined(self):
+        def regular(out, *_):
+            out.coordinate("lat", [0.0], ["lat"], attrs=NORTH)
+            out.coordinate("lon", 90.0 * np.arange(5), ["lon"], attrs=EAST)
+
+        def faces(out, rank, grid):
+            out.coordinate("x", [0.0, 1.0], ["x"], attrs=EAST)
+            out.static_field("lats", grid, rank.part(np.zeros(8)), attrs=NORTH)
+            out.static_field("lons", grid, rank.part(45.0 * np.arange(8)), attrs=EAST)
+        self.write_streams(HEAD + box(-100, 100, -10, 10))
+        self.run_model(drive({"T": samples(1, (1, 5))}, shape=(1, 5), dimensions=["lat", "lon"], define=regular))
+        self.assertEqual(list(self.stored("out.nc", "lon")), [-90, 0, 90])
+        values = samples(1, (8,))
+        self.run_model(drive({"T": values}, shape=(2, 2, 2), dimensions=["nf", "y", "x"], define=faces))
+        with open_raw("out.nc") as file:
+            self.assertEqual((file["T"].dimensions, file["T"].coordinates), (("time", "cell"), "lats lons"))
+            self.assert_close(file["T"][:], values[:, [0, 1, 2, 6, 7]], 0)
 
     def test_a_place_is_on_the_regridded_grid(self):
         for destination in "r24x12", "gme4":

@@ -47,7 +47,7 @@ int define_type(int ncid, Arguments... arguments) {
       ncid,
       [&](ServedFile& file) {
         if (file.format() == Format::netcdf4) {
-          throw Unserved{reason::user_type};
+          throw Unserved{.reason = reason::user_type};
         }
         return file.real(ncid).call(Slot, arguments...);
       },
@@ -75,7 +75,7 @@ int def_var(int ncid, const char* name, nc_type type, int rank, const int* dimid
 void check_late_fill_value(ServedFile& file, int ncid, int varid) {
   const Mirror::MirroredVariable* const variable = file.variable(ncid, varid);
   if (variable != nullptr && !is_netcdf4(file.format())) {
-    throw Unserved{reason::unusual};
+    throw Unserved{.reason = reason::unusual};
   }
   require(variable == nullptr || (!variable->is_written && !variable->has_own_puts), NC_ELATEFILL);
 }
@@ -127,7 +127,7 @@ int put_att(int ncid, int varid, const char* name, nc_type type, std::size_t cou
         const auto* const strings =
             type == NC_STRING && given == NC_STRING ? static_cast<const char* const*>(values) : nullptr;
         if (strings != nullptr && !file.is_parallel() && std::count(strings, strings + count, nullptr) > 0) {
-          throw Unserved{reason::unusual};
+          throw Unserved{.reason = reason::unusual};
         }
         return change_attribute(file, ncid, varid, name, [&](RealGroup group) {
           if (is_netcdf4(file.format()) && !file.is_defining()) {
@@ -164,11 +164,11 @@ int rename_att(int ncid, int varid, const char* name, const char* new_name) {
         const bool has_names = name != nullptr && new_name != nullptr;
         if (has_names && (std::strcmp(name, "_FillValue") == 0 || std::strcmp(new_name, "_FillValue") == 0) &&
             file.variable(ncid, varid) != nullptr) {
-          throw Unserved{reason::unusual};
+          throw Unserved{.reason = reason::unusual};
         }
         if (has_names && file.format() == Format::netcdf4_classic && !file.is_defining() &&
             std::strlen(new_name) > std::strlen(name)) {
-          throw Unserved{reason::unusual};
+          throw Unserved{.reason = reason::unusual};
         }
         return change_attribute(file, ncid, varid, nullptr, [&](RealGroup group) {
           return group.call(&Slots::rename_att, varid, name, new_name);
@@ -181,7 +181,7 @@ int rename_att(int ncid, int varid, const char* name, const char* new_name) {
 template <auto Slot, class Mirrored>
 int rename(ServedFile& file, int ncid, int id, const char* name, Mirrored* mirrored) {
   if (is_netcdf4(file.format()) && !(file.is_parallel() && file.is_on_server())) {
-    throw Unserved{reason::renamed};
+    throw Unserved{.reason = reason::renamed};
   }
   file.real(ncid).must(Slot, id, name);
   if (mirrored != nullptr) {
@@ -211,7 +211,7 @@ int rename_var(int ncid, int varid, const char* name) {
 
 int rename_grp(int ncid, const char* name) {
   return change<&Slots::rename_grp>(
-      ncid, [](ServedFile&) -> int { throw Unserved{reason::renamed}; }, name);
+      ncid, [](ServedFile&) -> int { throw Unserved{.reason = reason::renamed}; }, name);
 }
 
 // The outline knows nothing of other ranks.

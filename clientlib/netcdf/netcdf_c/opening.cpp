@@ -58,7 +58,7 @@ const RealLibrary& usable_library(void* handle) {
   static const RealLibrary& library = *new RealLibrary(handle);
   const bool is_usable = library.calls.library == handle && library.is_complete() && register_table(library);
   if (!is_usable) {
-    throw Unserved{reason::other_release};
+    throw Unserved{.reason = reason::other_release};
   }
   return library;
 }
@@ -80,7 +80,7 @@ Job& parallel_job(const RealLibrary& library, const Opening& opening) {
 
 std::unique_ptr<ServedFile> serve_netcdf(const Opening& opening, bool writes) {
   if (!is_plain_file(opening.path, opening.mode)) {
-    throw Unserved{reason::in_memory};
+    throw Unserved{.reason = reason::in_memory};
   }
   const RealLibrary& library = usable_library(opening.library);
   Job& job = opening.is_parallel ? parallel_job(library, opening) : job_of_this_process();

@@ -50,7 +50,7 @@ double check_servable(RealGroup root, Format format) {
     int types = 0;
     group.real.must(&NC_Dispatch::inq_typeids, &types, nullptr);
     if (types > 0) {
-      throw Unserved{reason::user_type};
+      throw Unserved{.reason = reason::user_type};
     }
     for (int varid = 0; varid < count_variables(group.real); ++varid) {
       const VariableDefinition variable = variable_of(group.real, varid, format);
@@ -170,7 +170,7 @@ void ServedFile::take_up_existing() {
     check(library_.inq_format_extended(id, &kind, nullptr));
     require((kind == NC_FORMATX_NC3 && !is_parallel_) || kind == NC_FORMATX_NC_HDF5, NC_ENOTNC);
     if (is_netcdf4(format) && !is_from_netcdf(stored)) {
-      throw Unserved{reason::unusual};
+      throw Unserved{.reason = reason::unusual};
     }
     check_servable(stored, format);
     make_outline(creation_mode(format));
@@ -205,7 +205,7 @@ void ServedFile::check_room(double bytes) {
   if (bytes >= least_doubtful_bytes &&
       job_.any(job_.is_first_rank() &&
                bytes > static_cast<double>(space(path_.parent_path(), ignored).available))) {
-    throw Unserved{reason::too_large};
+    throw Unserved{.reason = reason::too_large};
   }
 }
 

@@ -20,7 +20,7 @@ Mirror::MirroredVariable& variable_for(ServedFile& file, int ncid, int varid, nc
   require((type == NC_CHAR) == (stored == NC_CHAR), NC_ECHAR);
   if (type > NC_STRING || (type == NC_STRING) != (stored == NC_STRING)) {
     require(!file.is_parallel(), NC_EBADTYPE);  // one rank alone cannot hand a file over
-    throw Unserved{reason::unusual};
+    throw Unserved{.reason = reason::unusual};
   }
   if (file.is_defining()) {
     require(file.format() == Format::netcdf4, NC_EINDEFINE);
@@ -104,7 +104,7 @@ int check_growth(ServedFile& file, const Mirror::MirroredVariable& variable, con
       return is_collective ? NC_EINVALCOORDS : NC_ECANTEXTEND;
     }
     if (!file.is_parallel() && (part.elements() == 0 || part.end(d) >= INT32_MAX)) {
-      throw Unserved{reason::unusual};
+      throw Unserved{.reason = reason::unusual};
     }
   }
   return NC_NOERR;

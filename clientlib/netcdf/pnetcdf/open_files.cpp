@@ -40,7 +40,7 @@ void prepare_second_handle(Job& job, const std::filesystem::path& path, bool wri
     }
     if (writes && other->can_hand_over()) {
       parallel_files().extract(id).mapped()->hand_over();
-      throw Unserved{reason::open_twice};
+      throw Unserved{.reason = reason::open_twice};
     }
     other->sync();
   }
@@ -50,7 +50,7 @@ void prepare_second_handle(Job& job, const std::filesystem::path& path, bool wri
 std::unique_ptr<ParallelFile> serve_pnetcdf(const Opening& opening, bool writes) {
   require((opening.mode & (NC_NETCDF4 | NC_DISKLESS | NC_MMAP)) == 0, NC_EINVAL);
   if (const char* const checks = std::getenv("PNETCDF_SAFE_MODE"); checks != nullptr && *checks != '0') {
-    throw Unserved{reason::safe_mode};
+    throw Unserved{.reason = reason::safe_mode};
   }
   Job& job = job_of({opening.library}, opening.comm);
   const std::filesystem::path path = path_without_prefix(opening.path);

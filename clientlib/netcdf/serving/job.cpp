@@ -58,11 +58,11 @@ Connection Job::connect(Guarding guarding) {
       has_failed = true;
     }
     if (agree(has_failed ? 1 : 0) != 0) {
-      throw Unserved{reason::no_server};
+      throw Unserved{.reason = reason::no_server};
     }
   };
   if (agree(std::getenv("MILLRACE_CONTACT") == nullptr ? 1 : 0) != 0) {
-    throw Unserved{reason::no_server};
+    throw Unserved{.reason = reason::no_server};
   }
   on_all([&] { closing_ = safe_closing(guarding); });
   closing_ = static_cast<proto::Closing>(agree(static_cast<std::uint64_t>(closing_)));

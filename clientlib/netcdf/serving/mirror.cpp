@@ -36,7 +36,7 @@ void check_fill_value(const std::vector<NamedValue>& attributes, const VariableD
   const auto fill = std::ranges::find(attributes, "_FillValue", &NamedValue::name);
   if (fill != attributes.end() &&
       (static_cast<nc_type>(fill->value.type()) != variable.type || fill->value.count() != 1)) {
-    throw Unserved{reason::unusual};
+    throw Unserved{.reason = reason::unusual};
   }
 }
 
@@ -50,13 +50,13 @@ bool is_stored_plainly(const VariableDefinition& variable) {
 
 VariableOptions options_for(const VariableDefinition& variable) {
   if (variable.type > NC_STRING) {
-    throw Unserved{reason::user_type};
+    throw Unserved{.reason = reason::user_type};
   }
   if (variable.is_unfilled_bytes) {
-    throw Unserved{reason::unusual};
+    throw Unserved{.reason = reason::unusual};
   }
   if (!is_stored_plainly(variable)) {
-    throw Unserved{reason::storage};
+    throw Unserved{.reason = reason::storage};
   }
   return {.chunks = variable.chunks, .compression = compression_of(variable)};
 }
@@ -197,7 +197,7 @@ void Mirror::take_up_definitions() {
     }
   }
   if (!is_same) {
-    throw Unserved{reason::unusual};
+    throw Unserved{.reason = reason::unusual};
   }
   add_definitions();
 }

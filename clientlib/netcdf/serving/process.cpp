@@ -50,7 +50,7 @@ struct Process {
 
 Job& connected(std::optional<Job>& job) {
   if (!job) {
-    throw Unserved{reason::no_server};
+    throw Unserved{.reason = reason::no_server};
   }
   return *job;
 }
@@ -94,7 +94,7 @@ bool is_forked() {
 Job& job_of_this_process() {
   Process& process = Process::the();
   if (is_forked()) {
-    throw Unserved{reason::forked};
+    throw Unserved{.reason = reason::forked};
   }
   const bool had_tried = std::exchange(process.has_tried_to_connect, true);
   if (!had_tried) {
@@ -139,7 +139,7 @@ void check_path(Job& job, const fs::path& path, bool is_new, bool clobber) {
   job.combine(doubts);
   require(doubts.front().largest == 0, NC_EPERM);
   if (doubts.front().sum != 0) {
-    throw Unserved{reason::open_twice};
+    throw Unserved{.reason = reason::open_twice};
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "clientlib/streams/contents/literals.hpp"
 #include "clientlib/streams/contents/result_attributes.hpp"
+#include "clientlib/streams/levels/level_fields.hpp"
 #include "proto/model/cf.hpp"
 #include "proto/model/elements.hpp"
 
@@ -40,6 +41,12 @@ class ContentsPlanner {
       used_.insert(output.source.dimensions.begin(), output.source.dimensions.end());
       replaced_.insert(output.grid.replaced.begin(), output.grid.replaced.end());
       listed_.insert(output.definition.name);
+      for (const char* attribute : {"coordinates", "ancillary_variables"}) {
+        for (const auto* attributes : {&output.definition.attributes, &output.source.attributes}) {
+          std::ranges::copy(proto::names_in(*attributes, attribute),
+                            std::inserter(referred_to_, referred_to_.end()));
+        }
+      }
       has_statistics_ =
           has_statistics_ || (output.accumulator && output.definition.operation != Operation::instant);
     }
@@ -79,7 +86,11 @@ class ContentsPlanner {
       name_external_variables();
     }
     for (const OutputVariable& output : outputs_) {
-      stream_.at_line(output.definition.line, [&] { check_not_a_dimension(output.definition.name); });
+      stream_.at_line(output.definition.line, [&] {
+        check_not_a_dimension(output.definition.name);
+        std::ranges::for_each(scalars_[output.definition.name],
+                              [&](auto& name) { check_not_a_dimension(name); });
+      });
     }
     return std::move(contents_);
   }
@@ -96,8 +107,7 @@ class ContentsPlanner {
   void check_not_a_dimension(const std::string& name) {
     const std::optional<proto::DimensionId> dimension = schema().find_dimension(name);
     if (dimension && schema()[*schema().find_variable(name)].dimensions != std::vector{*dimension}) {
-      proto::fail(ErrorCode::exists, "'", name,
-                  "' is the name of a dimension; give the field another `name`");
+      proto::fail(ErrorCode::exists, "'", name, "' is the name of a dimension; give it another `name`");
     }
   }
 
@@ -164,11 +174,12 @@ class ContentsPlanner {
                                [&](const std::string& name) { return replaced_.contains(name); });
   }
 
-  // By the stream's `static`, which leaves out no coordinate.
+  // By the stream's `static`, which leaves out nothing that an attribute names, except cell measures.
   bool is_left_out(const ModelVariable& variable) const {
     return stream_.static_fields && variable.grid != nullptr &&
            std::ranges::count(*stream_.static_fields, variable.name) == 0 &&
-           !model_.is_listed(variable.name) && !model_.is_bounds(variable.name) &&
+           !referred_to_.contains(variable.name) &&
+           (!model_.describes_grid(variable.name) || model_.is_measure(variable.name)) &&
            !proto::marks_coordinate(variable.attributes) &&
            angle_of(variable, model_) == proto::Angle::none &&
            variable.dimensions != std::vector{variable.name};
@@ -303,12 +314,15 @@ class ContentsPlanner {
     if (names.empty()) {
       names = auxiliary_coordinates(variable, source);
     }
-    if (!stream_.points.empty()) {
-      std::vector<std::string> of_stations = grids_.place(stream_)->angles(source);
-      of_stations.emplace_back(station_names);
-      std::erase_if(names,
-                    [&](const std::string& name) { return std::ranges::count(of_stations, name) > 0; });
-      names.insert(names.end(), of_stations.begin(), of_stations.end());
+    if (const StreamPlace* const place = grids_.place(stream_)) {
+      std::vector<std::string> of_place = place->angles(source);
+      std::erase_if(of_place,
+                    [&](const std::string& name) { return schema().find_dimension(name).has_value(); });
+      if (!stream_.points.empty()) {
+        of_place.emplace_back(station_names);
+      }
+      std::erase_if(names, [&](const std::string& name) { return std::ranges::count(of_place, name) > 0; });
+      names.insert(names.begin(), of_place.begin(), of_place.end());
     }
     std::ranges::copy(scalars_[variable.name], std::back_inserter(names));
     if (has_own_time) {
@@ -342,6 +356,9 @@ class ContentsPlanner {
       proto::set_attribute(variable.attributes, text_attribute("original_name", source.name));
     }
     set_given_attributes(variable, definition, true);
+    if (source.original != nullptr) {
+      rename_levels(variable.attributes, stream_.levels[*definition.levels]);
+    }
     if (!output.sampling.empty()) {
       variable.attributes.push_back(text_attribute(samples_attribute, output.sampling));
     }
@@ -376,9 +393,10 @@ class ContentsPlanner {
   const ModelVariables& model_;
   OutputGrids& grids_;
   FileContents contents_;
-  std::set<std::string> used_;      // the dimensions of the file's fields, in the model
-  std::set<std::string> replaced_;  // those of them that regridding removes
-  std::set<std::string> listed_;    // the names of the file's fields
+  std::set<std::string> used_;         // the dimensions of the file's fields, in the model
+  std::set<std::string> replaced_;     // those of them that regridding removes
+  std::set<std::string> listed_;       // the names of the file's fields
+  std::set<std::string> referred_to_;  // as their coordinates or ancillary variables
   bool has_statistics_ = false;
   std::map<std::string, std::vector<std::string>> scalars_;  // by field
   std::vector<proto::DimensionId> destination_;

@@ -21,6 +21,18 @@ proto::DimensionId text_dimension(proto::Schema& schema, std::size_t length) {
   return proto::require_dimension(schema, proto::concat("strlen", length), length);
 }
 
+// Bounds are given as numbers, and stored as a variable.
+void add_scalar(FileContents& contents, proto::Variable variable, const std::string& value) {
+  if (const std::vector<double> bounds = proto::numbers_of(variable.attributes, "bounds"); !bounds.empty()) {
+    const std::string name = variable.name + "_bnds";
+    proto::set_attribute(variable.attributes, proto::text_attribute("bounds", name));
+    add_literal(contents,
+                {.name = name, .dimensions = {proto::require_dimension(contents.schema, "nbnd", 2)}},
+                bytes_of_doubles(bounds));
+  }
+  add_literal(contents, variable, value);
+}
+
 std::vector<proto::Attribute> level_attributes(const proto::Levels& levels, const ModelVariables& model) {
   const ModelVariable& giver = *model.find(levels.by.empty() ? levels.thickness : levels.by);
   std::vector attributes{proto::text_attribute("axis", "Z")};
@@ -43,13 +55,19 @@ std::vector<proto::Attribute> level_attributes(const proto::Levels& levels, cons
 
 void define_levels(FileContents& contents, const proto::Levels& levels, const ModelVariables& model) {
   proto::Schema& schema = contents.schema;
-  if (std::ranges::any_of(contents.literals,
-                          [&](const auto& each) { return schema[each.id].name == levels.name; })) {
-    return;
+  const std::vector<proto::Attribute> attributes = level_attributes(levels, model);
+  for (const FileContents::Literal& each : contents.literals) {
+    if (const proto::Variable& known = schema[each.id];
+        known.name == levels.name && !known.dimensions.empty()) {
+      if (proto::text_of(known.attributes, "units") != proto::text_of(attributes, "units")) {
+        proto::fail(ErrorCode::invalid, "other levels are named '", levels.name,
+                    "' too, and have other units; give each a `name` of its own");
+      }
+      return;
+    }
   }
   const proto::DimensionId dimension = proto::require_dimension(schema, levels.name, levels.count());
-  proto::Variable coordinate{
-      .name = levels.name, .dimensions = {dimension}, .attributes = level_attributes(levels, model)};
+  proto::Variable coordinate{.name = levels.name, .dimensions = {dimension}, .attributes = attributes};
   if (levels.method != proto::Levels::Method::conservative) {
     add_literal(contents, coordinate, bytes_of_doubles(levels.values));
     return;
@@ -91,7 +109,7 @@ std::map<std::string, std::vector<std::string>> define_scalars(FileContents& con
         variable.dimensions = {text_dimension(contents.schema, scalar.value.bytes.size())};
       }
       if (first == nullptr || first == &scalar) {
-        stream.at_line(output.definition.line, [&] { add_literal(contents, variable, scalar.value.bytes); });
+        stream.at_line(output.definition.line, [&] { add_scalar(contents, variable, scalar.value.bytes); });
       }
     }
   }

@@ -37,7 +37,8 @@ Columns::Columns(detail::JobState& job, const ModelGrid& grid, std::size_t axis)
   const proto::Pooled split = job.pool(is_whole ? proto::Pooled() : proto::Pooled{{0, job.settings.rank}});
   if (!split.empty()) {
     proto::fail(ErrorCode::invalid, "rank ", split.at(0), " holds only a part of a column along '",
-                grid.dimensions[axis], "', but levels need each column whole on one rank");
+                grid.dimensions[axis],
+                "', but levels need each column whole on one rank, with any cells under the ground");
   }
   has_levels_apart_ =
       count() > 0 && levels_ > 1 && places_[1] != places_[0] + 1 && places_[0] != places_[1] + 1;

@@ -10,18 +10,18 @@ class Interpolation : public LevelMap {
  public:
   Interpolation(const Columns& columns, const proto::Levels& levels)
       : columns_(columns),
-        targets_(levels.values),
-        rising_(levels.values),
+        given_(levels.values),
         is_log_(levels.method == proto::Levels::Method::log),
-        stencils_(columns.count() * targets_.size()),
-        is_stale_(columns.count()) {
-    std::ranges::sort(rising_);
-  }
+        stencils_(columns.count() * given_.size()),
+        is_stale_(columns.count()) {}
 
   // Where all columns are monotonic a level has one place only, and that is mostly the one of the last step.
   void search(const LevelPositions& by, const LevelPositions& /*thickness*/) override {
-    const int direction = is_searched_ ? columns_.direction(by.values, by.missing) : 0;
-    is_searched_ = true;
+    const bool is_first = targets_.empty() || were_floats_ != by.were_floats;
+    if (is_first) {
+      set_targets(by.were_floats);
+    }
+    const int direction = is_first ? 0 : columns_.direction(by.values, by.missing);
     std::ranges::fill(is_stale_, direction == 0 ? 1 : 0);
     const bool is_apart = columns_.has_levels_apart();
     const std::size_t outer = is_apart ? targets_.size() : columns_.count();
@@ -56,6 +56,17 @@ class Interpolation : public LevelMap {
     double weight = outside;  // of `to`
   };
 
+  // A level of 0.1 is the float that the model has for 0.1, and so not outside a column that ends there.
+  void set_targets(bool as_floats) {
+    were_floats_ = as_floats;
+    targets_ = given_;
+    for (double& target : targets_) {
+      target = as_floats ? static_cast<float>(target) : target;
+    }
+    rising_ = targets_;
+    std::ranges::sort(rising_);
+  }
+
   double weight_of(double target, double from, double to) const {
     if (!is_log_) {
       return (target - from) / (to - from);
@@ -68,7 +79,7 @@ class Interpolation : public LevelMap {
     const double to = by[stencil.to];
     if (std::min(from, to) < target && target < std::max(from, to) && std::isfinite(to - from)) {
       stencil.weight = weight_of(target, from, to);
-    } else if (stencil.from != stencil.to || stencil.weight == outside || from != target) {
+    } else if (stencil.from != stencil.to || stencil.weight != 0 || from != target) {
       const std::span<const Columns::Place> places = columns_.places(column);
       const auto [least, most] = std::minmax(by[places.front()], by[places.back()]);
       stencil = {.from = places.front(), .to = places.front()};
@@ -87,6 +98,10 @@ class Interpolation : public LevelMap {
       const Columns::Place to = places[level];
       const Columns::Place from = follows_value ? places[level - 1] : to;
       follows_value = by.has(to);
+      if (by.is_fault(to)) {
+        found_.assign(count, {.from = to, .to = to, .weight = NAN});
+        break;
+      }
       if (!follows_value) {
         continue;
       }
@@ -123,10 +138,11 @@ class Interpolation : public LevelMap {
   }
 
   const Columns& columns_;
-  const std::vector<double>& targets_;
-  std::vector<double> rising_;  // the same, sorted
+  const std::vector<double>& given_;
+  std::vector<double> targets_;  // in the precision of `by`
+  std::vector<double> rising_;   // the same, sorted
   bool is_log_;
-  bool is_searched_ = false;
+  bool were_floats_ = false;
   std::vector<Stencil> stencils_;        // by slot
   std::vector<std::uint16_t> is_stale_;  // by column
   std::vector<Stencil> found_;           // for one column, in the order of `rising_`

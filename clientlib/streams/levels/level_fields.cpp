@@ -50,8 +50,10 @@ bool holds_layer_totals(const ModelVariable& field, const proto::StreamVariable&
          proto::cell_method(attributes, levels.name) == "sum";
 }
 
-void check_can_move(const ModelVariable& field, const proto::Levels& levels, bool is_total) {
-  if (proto::quantity_of(field.attributes) == proto::Quantity::classes) {
+void check_can_move(const ModelVariable& field, const proto::StreamVariable& variable,
+                    const proto::Levels& levels, bool is_total) {
+  if (proto::quantity_of(field.attributes) == proto::Quantity::classes ||
+      proto::quantity_of(variable.attributes) == proto::Quantity::classes) {
     proto::fail(ErrorCode::invalid, "field '", field.name,
                 "' holds classes, which have no value between two levels; ", "give it levels = false");
   }
@@ -66,6 +68,12 @@ void check_can_move(const ModelVariable& field, const proto::Levels& levels, boo
 }
 
 }  // namespace
+
+void rename_levels(std::vector<proto::Attribute>& attributes, const proto::Levels& levels) {
+  replace_words(attributes, "cell_methods", [&](const std::string& word) {
+    return word == levels.along + ":" ? levels.name + ":" : word;
+  });
+}
 
 LevelSet::LevelSet(const Columns& columns, const proto::Levels& levels, ModelGrid grid,
                    std::array<const ModelVariable*, 2> inputs, std::string place)
@@ -97,7 +105,9 @@ LevelPositions LevelSet::positions_of(std::size_t input, const std::optional<Sam
       unpacked = columns_.spread(unpacked);
     }
   }
-  return {.values = unpacked.data(), .missing = {}};
+  const bool were_floats = sent ? sent->values.type == Type::float32
+                                : variable != nullptr && variable->values->type() == Type::float32;
+  return {.values = unpacked.data(), .missing = {}, .were_floats = were_floats};
 }
 
 void LevelSet::search(const std::array<std::optional<Sample>, 2>& sent) {
@@ -156,9 +166,7 @@ ModelVariable LevelFields::on_levels(const ModelVariable& field, const proto::Le
   moved.dimensions = set.grid().dimensions;
   moved.original = &field;
   proto::drop_ranges(moved.attributes);
-  replace_words(moved.attributes, "cell_methods", [&](const std::string& word) {
-    return word == levels.along + ":" ? levels.name + ":" : word;
-  });
+  rename_levels(moved.attributes, levels);
   for (const char* name : {"coordinates", "cell_measures"}) {
     replace_words(moved.attributes, name, [&](const std::string& word) {
       const ModelVariable* const named = model_.find(word);
@@ -176,7 +184,7 @@ const ModelVariable& LevelFields::of(const proto::StreamDefinition& stream,
   }
   const proto::Levels& levels = stream.levels[*variable.levels];
   const bool is_total = holds_layer_totals(field, variable, levels);
-  stream.at_line(variable.line, [&] { check_can_move(field, levels, is_total); });
+  stream.at_line(variable.line, [&] { check_can_move(field, variable, levels, is_total); });
   LevelSet& set = *stream.at_line(levels.line, [&] { return &set_for(stream, levels, field); });
   for (const ModelVariable* member : set.members) {
     if (member->original == &field && member->holds_layer_totals == is_total) {

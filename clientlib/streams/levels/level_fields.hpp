@@ -6,6 +6,9 @@
 
 namespace millrace::client {
 
+// Makes `cell_methods` name the new levels in place of the model's.
+void rename_levels(std::vector<proto::Attribute>& attributes, const proto::Levels& levels);
+
 class LevelSet {
  public:
   LevelSet(const Columns& columns, const proto::Levels& levels, ModelGrid grid,

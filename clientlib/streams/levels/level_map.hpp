@@ -12,6 +12,10 @@ namespace millrace::client {
 struct LevelPositions {
   const double* values = nullptr;
   Markers missing;
+  bool were_floats = false;
+
+  // A NaN that does not mark a missing cell shows in all the results of its column.
+  bool is_fault(std::size_t place) const { return std::isnan(values[place]) && !missing.includes_nan; }
 
   bool has(std::size_t place) const {
     return std::isfinite(values[place]) && values[place] != missing.first && values[place] != missing.second;

@@ -20,9 +20,12 @@ class Remapping : public LevelMap {
   void search(const LevelPositions& by, const LevelPositions& thickness) override {
     overlaps_.clear();
     ends_.clear();
+    empty_totals_.clear();
     for (std::size_t column = 0; column < columns_.count(); ++column) {
       layers_.clear();
+      bool has_fault = false;
       for (const Columns::Place place : columns_.places(column)) {
+        has_fault = has_fault || thickness.is_fault(place) || (!is_by_depth_ && by.is_fault(place));
         if (thickness.has(place) && (is_by_depth_ || by.has(place))) {
           layers_.push_back({.place = place, .thickness = std::max(thickness.values[place], 0.0)});
         }
@@ -33,6 +36,7 @@ class Remapping : public LevelMap {
         share_out(layer, target);
       }
       ends_.push_back(overlaps_.size());
+      empty_totals_.push_back(has_fault ? NAN : layers_.empty() ? proto::gap : 0);
     }
   }
 
@@ -122,7 +126,9 @@ class Remapping : public LevelMap {
     for (std::size_t column = 0, next = 0; column < columns_.count(); ++column) {
       std::ranges::fill(sums, 0);
       std::ranges::fill(weights, 0);
-      bool has_value = false;
+      const bool has_value = std::ranges::any_of(
+          columns_.places(column), [&](Columns::Place place) { return !is_missing(values[place], markers); });
+      const double empty = empty_totals_[column];
       for (; next < ends_[column]; ++next) {
         const Overlap& overlap = overlaps_[next];
         const double value = values[overlap.place];
@@ -130,14 +136,15 @@ class Remapping : public LevelMap {
         if (weight > 0 && !is_missing(value, markers)) {
           sums[overlap.target] += weight * value;
           weights[overlap.target] += weight;
-          has_value = true;
         }
       }
       for (std::size_t i = 0; i < targets(); ++i) {
-        const double total = has_value ? sums[i] : proto::gap;
+        const double total = has_value && empty == 0 ? sums[i] : proto::gap;
         const double mean = weights[i] > 0 ? sums[i] / weights[i] : proto::gap;
-        slots[columns_.slot(column, is_reversed_ ? targets() - 1 - i : i, targets())] =
-            is_total ? total : mean;
+        slots[columns_.slot(column, is_reversed_ ? targets() - 1 - i : i, targets())] = std::isnan(empty)
+                                                                                            ? empty
+                                                                                        : is_total ? total
+                                                                                                   : mean;
       }
     }
   }
@@ -146,9 +153,10 @@ class Remapping : public LevelMap {
   std::vector<double> edges_;  // sorted
   bool is_reversed_;
   bool is_by_depth_;
-  std::vector<Layer> layers_;      // of one column
-  std::vector<Overlap> overlaps_;  // of one column after another
-  std::vector<std::size_t> ends_;  // of each column's overlaps
+  std::vector<Layer> layers_;         // of one column
+  std::vector<Overlap> overlaps_;     // of one column after another
+  std::vector<std::size_t> ends_;     // of each column's overlaps
+  std::vector<double> empty_totals_;  // by column: 0, proto::gap if it has no layer, or NaN if it has a fault
 };
 
 }  // namespace

@@ -163,9 +163,12 @@ proto::Shape BoxCells::kept(const Marks& marks) const {
     std::iota(indices.begin(), indices.end(), *marks.indices.begin());
   }
   if (!marks.longitudes.empty()) {
-    std::ranges::stable_sort(indices, {}, [&](std::uint64_t index) {
+    const auto longitude = [&](std::uint64_t index) {
       return marks.longitudes[index] + turns_towards(box_, marks.longitudes[index]);
-    });
+    };
+    std::ranges::stable_sort(indices, {}, longitude);
+    const auto repeated = std::ranges::unique(indices, {}, longitude);  // as a cyclic column is
+    indices.erase(repeated.begin(), repeated.end());
   }
   return indices;
 }

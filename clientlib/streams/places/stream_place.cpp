@@ -80,6 +80,7 @@ StreamPlace::StreamPlace(detail::JobState& job, const proto::StreamDefinition& s
     }
   }
   if (!box_) {
+    pair_static_fields(model, fields);
     return;
   }
   shared_ = box_->picks();
@@ -101,6 +102,22 @@ StreamPlace::StreamPlace(const std::shared_ptr<detail::JobState>& job, const pro
   if (box_) {
     shared_ = box_->picks();
     turn_destination(grids, *stream.box);
+  }
+}
+
+// A static field is taken at the cells of the coordinates or the fields that share its grid.
+void StreamPlace::pair_static_fields(const ModelVariables& model,
+                                     std::span<const ModelVariable* const> fields) {
+  std::map<const ModelGrid*, AnglePair> by_grid;
+  for (const ModelVariable* field : fields) {
+    const AnglePair& pair = pairs_.at(field);
+    by_grid.insert(
+        {{pair[0]->grid, pair}, {(field->original != nullptr ? field->original : field)->grid, pair}});
+  }
+  for (const ModelVariable& variable : model.all()) {
+    if (variable.values && variable.grid != nullptr && by_grid.contains(variable.grid)) {
+      pairs_.emplace(&variable, by_grid.at(variable.grid));
+    }
   }
 }
 

@@ -30,6 +30,7 @@ class StreamPlace {
 
  private:
   Picks locate(detail::JobState& job, const Centres& centres);
+  void pair_static_fields(const ModelVariables& model, std::span<const ModelVariable* const> fields);
   void turn(detail::JobState& job, const ModelVariable& longitude, const ModelVariables& model);
 
   const proto::StreamDefinition& stream_;
