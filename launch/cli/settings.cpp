@@ -204,7 +204,7 @@ const std::vector<Setting> table{
     {.name = "close",
      .value = "background|wait",
      .scopes = scope::client,
-     .help = "Whether a relinked model's closes and syncs wait for storage (background)",
+     .help = "Whether an unchanged or relinked model's closes and syncs wait for storage (background)",
      .apply = [](Configuration&, Text text) { proto::parse_closing(text); }},
     {.name = "save-decompositions",
      .value = "DIRECTORY",

@@ -1,6 +1,7 @@
 #include "clientlib/streams/places/stream_place.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "clientlib/core/regridding/regridding.hpp"
 #include "proto/base/masked_exceptions.hpp"

@@ -74,7 +74,8 @@ std::vector<Option> variable_options(BenchRequest& r) {
                        r.shape, parse_shape),
           value_option("--vars", "N", "Variables (8)", r.variables,
                        count_within(1, proto::limits::new_definitions)),
-          value_option("--type", "int|float|double", "Of the variables (double)", r.type, parse_number_type),
+          value_option("--type", "TYPE", "Of the variables: a netCDF number type (double)", r.type,
+                       parse_number_type),
           value_option("--like", "FILE", "Take the variables and attributes from this netCDF file", r.like,
                        parse_path)};
 }
