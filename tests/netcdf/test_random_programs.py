@@ -7,6 +7,8 @@ from intercept_harness import PROGRAMS, InterceptTest, on_ranks
 
 MPI_FOR_ANYONE = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
                   "OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}
+# MPI-IO's data sieving rewrites the bytes between a rank's values, and so can undo another rank's independent put.
+NO_SIEVING = {"PNETCDF_HINTS": "romio_ds_write=disable", "OMPI_MCA_fbtl_posix_write_datasieving": "0"}
 
 
 def contents(group, keeps_order):
@@ -23,8 +25,9 @@ def contents(group, keeps_order):
 class RandomPrograms(InterceptTest):
     def assert_as_without(self, result, *program):
         plain = self.new_directory()
-        expected = subprocess.run(list(map(str, program)), cwd=plain, env=self.environment | MPI_FOR_ANYONE, check=True,
-                                  capture_output=True, text=True, timeout=PATIENCE)
+        environment = self.environment | MPI_FOR_ANYONE | NO_SIEVING
+        expected = subprocess.run(list(map(str, program)), cwd=plain, env=environment, check=True, capture_output=True,
+                                  text=True, timeout=PATIENCE)
         for number, lines in enumerate(zip(expected.stdout.splitlines(), result.stdout.splitlines(), strict=True)):
             self.assertEqual(*lines, f"line {number + 1}")
         self.assertEqual(self.files(), sorted(path.name for path in plain.iterdir()))
