@@ -70,7 +70,7 @@ const std::vector<Setting> table{
     {.name = "aggregators",
      .value = "N",
      .scopes = scope::sidecar | scope::planned,
-     .help = "Server processes to start (1)",
+     .help = "Server processes to start (1, or one for each node; 3 for doctor)",
      .apply = [](Configuration& c, Text text) { c.aggregators = parse_count(text, 1, 1U << 16); }},
     {.name = "launcher",
      .value = "COMMAND",

@@ -42,7 +42,7 @@ class RunListing {
     paths_.take(request.file, "the stream file");
   }
 
-  // Returns the lines about the stream's files. Without a length it only checks the first names.
+  // Returns the lines about the stream's files. Without a length it only checks the step and the first names.
   std::string list(const StreamDefinition& stream) {
     proto::PathTemplate names(stream.file);
     std::map<std::string, std::string> keys = request_.keys;
@@ -51,11 +51,16 @@ class RunListing {
     }
     names.set_keys(keys);
     proto::StreamClock clock(stream, calendar_, start_, {.time = start_});
+    check_step(stream);
+    for (const proto::StreamVariable& variable : stream.variables) {
+      if (variable.of) {
+        check_step(stream.inner_windows(variable));
+      }
+    }
     if (!request_.length || stream.once()) {
       const std::string lines = list_file(stream, names, {.start = start_, .end = start_}, "");
       return request_.length ? lines : "";
     }
-    check_inner_windows(stream);
     std::string lines;
     std::uint64_t records = stream.initial ? 1 : 0;
     const auto end_file = [&] {
@@ -105,7 +110,10 @@ class RunListing {
   }
 
   std::int64_t end_of_run() const {
-    const Period length = request_.length.value_or(Period{});
+    if (!request_.length) {
+      return proto::latest_time;
+    }
+    const Period& length = *request_.length;
     if (length.unit == Period::Unit::steps) {
       return std::min(proto::latest_time, time_of_step(length.count, "--length"));
     }
@@ -134,17 +142,15 @@ class RunListing {
     return end;
   }
 
-  // A step that meets the first two windows of an `of` meets all.
-  void check_inner_windows(const StreamDefinition& stream) const {
-    for (const proto::StreamVariable& variable : stream.variables) {
-      if (variable.of && request_.step) {
-        const StreamDefinition inner = stream.inner_windows(variable);
-        proto::StreamClock clock(inner, calendar_, start_, {.time = start_});
-        if (const Moment end = window_end(inner, clock); end.time < end_) {
-          clock.begin_window(end);
-          window_end(inner, clock);
-        }
+  // Tries the step on a short first window and on as many more as a year has months.
+  void check_step(const StreamDefinition& stream) const {
+    proto::StreamClock clock(stream, calendar_, start_, {.time = start_});
+    for (int window = 0; request_.step && !stream.once() && window <= 12; ++window) {
+      const Moment end = window_end(stream, clock);
+      if (end.time >= end_) {
+        return;
       }
+      clock.begin_window(end);
     }
   }
 

@@ -17,6 +17,16 @@ class LimitTest(ServerTest):
         self.io = self.enterContext(millrace.connect())
 
 
+class Dimensions(LimitTest):
+    def test_cdf1_takes_the_longest_that_netcdf_does_and_refuses_a_longer_one_at_once(self):
+        with self.io.create(self.path, format="cdf1") as file:
+            with self.refused("UNSUPPORTED", "too long for cdf1"):
+                file.add_dimension("x", 2**31 - 3)
+            file.add_dimension("x", 2**31 - 4)
+        with netCDF4.Dataset(self.path) as judge:
+            self.assertEqual(len(judge.dimensions["x"]), 2**31 - 4)
+
+
 class Skipping(LimitTest):
     def test_a_far_record_is_refused_at_once_and_the_file_goes_on(self):
         cells = self.io.decomposition((1,), [0])

@@ -64,6 +64,8 @@ class Statistics(StreamTest):
         ], drive({"T": samples(2)}))
         self.write_streams(HEAD + f'every = "1 month"\nfields = ["T"]\n{DAILY}')
         self.refused("streams", "output.toml", "--length", "1 month", "--step", 31 * DAY, saying='meet .*"1 day"')
+        self.refused("streams", "output.toml", "--step", 31 * DAY, saying='cannot meet .*"1 month"')
+        self.millrace("streams", "output.toml", "--step", "100/3")
 
 
 class Descriptions(StreamTest):

@@ -22,7 +22,7 @@ bool has_wide_types(Format format) {
 
 std::uint64_t longest_dimension(Format format) {
   if (is_narrow(format)) {
-    return INT32_MAX;
+    return INT32_MAX - (format == Format::cdf1 ? 3 : 0);  // PnetCDF and netCDF-C leave room for padding
   }
   return format == Format::netcdf4_classic ? UINT32_MAX : UINT64_MAX;
 }
