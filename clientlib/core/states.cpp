@@ -63,8 +63,8 @@ void JobState::await_backlog() {
                     Membership::Awaited::staging);
 }
 
-template <class Request>
-Outbox::Stamp JobState::post_call(Request&& request, Membership::Urgency urgency) {
+template <class... Request>
+Outbox::Stamp JobState::post_call(Membership::Urgency urgency, Request&&... request) {
   if (backlog_ > settings.staging / 4) {
     await_backlog();
   }
@@ -73,19 +73,23 @@ Outbox::Stamp JobState::post_call(Request&& request, Membership::Urgency urgency
     if (cached_reads_.has_cached_reads()) {
       outbox.call(std::exchange(cached_reads_, {}));
     }
-    stamp = outbox.call(std::forward<Request>(request));
+    stamp = outbox.call(std::forward<Request>(request)...);
     backlog_ = outbox.backlog();
   });
   return stamp;
 }
 
 Outbox::Stamp JobState::call(wire::Call request) {
-  return post_call(std::move(request), Membership::Urgency::soon);
+  return post_call(Membership::Urgency::soon, std::move(request));
 }
 
 Outbox::Stamp JobState::call(const wire::Transfer& transfer) {
-  return post_call(transfer,
-                   transfer.has_read_as() ? Membership::Urgency::with_next : Membership::Urgency::soon);
+  return post_call(transfer.has_read_as() ? Membership::Urgency::with_next : Membership::Urgency::soon,
+                   transfer);
+}
+
+Outbox::Stamp JobState::call(proto::FileId file, const proto::Definition& definition) {
+  return post_call(Membership::Urgency::soon, file, definition);
 }
 
 void JobState::note_cached(std::uint64_t fingerprint, const std::string& variable,
@@ -323,10 +327,7 @@ void FileState::define(const proto::Definition& definition) {
   });
   has_renamed = has_renamed || std::holds_alternative<proto::RenameDimension>(definition) ||
                 std::holds_alternative<proto::RenameVariable>(definition);
-  wire::Call call;
-  call.mutable_define()->set_file(index_of(id));
-  to_wire(definition, call.mutable_define()->mutable_definition());
-  job->call(std::move(call));
+  job->call(id, definition);
 }
 
 Error FileState::range_error(proto::VariableId variable, std::size_t out_of_range, Type target) const {

@@ -46,6 +46,7 @@ struct JobState {
   // These block while the control messages that wait to be sent exceed a quarter of the staging budget.
   client::Outbox::Stamp call(wire::Call request);
   client::Outbox::Stamp call(const wire::Transfer& transfer);
+  client::Outbox::Stamp call(proto::FileId file, const proto::Definition& definition);
 
   // Collective, and waits. Returns every key that some rank gives, with the greatest of its numbers or with
   // all their bits.
@@ -99,8 +100,8 @@ struct JobState {
   std::vector<std::function<void()>> before_finish;
 
  private:
-  template <class Request>
-  client::Outbox::Stamp post_call(Request&& request, client::Membership::Urgency urgency);
+  template <class... Request>
+  client::Outbox::Stamp post_call(client::Membership::Urgency urgency, Request&&... request);
   void await_backlog();
   client::CallTimes blocked_so_far() const;
 

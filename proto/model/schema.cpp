@@ -13,14 +13,6 @@
 namespace millrace::proto {
 namespace {
 
-template <class Item, class Id>
-const Item& item_at(const std::vector<Item>& items, Id id, std::string_view kind) {
-  if (index_of(id) >= items.size()) {
-    fail(ErrorCode::not_found, "there is no ", kind, " number ", index_of(id));
-  }
-  return items[index_of(id)];
-}
-
 template <class Id>
 std::optional<Id> look_up(const std::unordered_map<std::string, Id>& ids, const std::string& name) {
   const auto found = ids.find(name);
@@ -433,14 +425,8 @@ void Schema::lengthen(DimensionId id, std::uint64_t length) {
   }
 }
 
-const Group& Schema::operator[](GroupId id) const {
-  return item_at(groups_, id, "group");
-}
-const Dimension& Schema::operator[](DimensionId id) const {
-  return item_at(dimensions_, id, "dimension");
-}
-const Variable& Schema::operator[](VariableId id) const {
-  return item_at(variables_, id, "variable");
+void Schema::fail_unknown(std::string_view kind, std::uint64_t number) {
+  fail(ErrorCode::not_found, "there is no ", kind, " number ", number);
 }
 
 const std::vector<Attribute>& Schema::attributes(const Owner& owner) const {
@@ -455,11 +441,6 @@ std::optional<DimensionId> Schema::find_dimension(const std::string& name) const
 }
 std::optional<VariableId> Schema::find_variable(const std::string& name) const {
   return look_up(variable_ids_, name);
-}
-
-bool Schema::has_records(VariableId id) const {
-  const auto& dimensions = (*this)[id].dimensions;
-  return !dimensions.empty() && (*this)[dimensions.front()].unlimited;
 }
 
 bool Schema::has_inner_unlimited(VariableId id) const {

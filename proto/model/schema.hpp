@@ -135,9 +135,9 @@ class Schema {
   const std::vector<Variable>& variables() const { return variables_; }
   std::uint64_t revision() const { return revision_; }  // rises with each definition, not with growth
 
-  const Group& operator[](GroupId id) const;
-  const Dimension& operator[](DimensionId id) const;
-  const Variable& operator[](VariableId id) const;
+  const Group& operator[](GroupId id) const { return item_at(groups_, id, "group"); }
+  const Dimension& operator[](DimensionId id) const { return item_at(dimensions_, id, "dimension"); }
+  const Variable& operator[](VariableId id) const { return item_at(variables_, id, "variable"); }
   const std::vector<Attribute>& attributes(const Owner& owner) const;
   const Attribute* attribute(const Owner& owner, const std::string& name) const;  // null if there is none
 
@@ -146,12 +146,24 @@ class Schema {
   std::optional<VariableId> find_variable(const std::string& name) const;
 
   // A record variable is one whose first dimension is unlimited. A record of any other is all of it.
-  bool has_records(VariableId id) const;
+  bool has_records(VariableId id) const {
+    const auto& dimensions = (*this)[id].dimensions;
+    return !dimensions.empty() && (*this)[dimensions.front()].unlimited;
+  }
   bool has_inner_unlimited(VariableId id) const;
   Shape shape(VariableId id) const;
   Shape record_shape(VariableId id) const;
 
  private:
+  template <class Item, class Id>
+  static const Item& item_at(const std::vector<Item>& items, Id id, std::string_view kind) {
+    if (index_of(id) >= items.size()) {
+      fail_unknown(kind, index_of(id));
+    }
+    return items[index_of(id)];
+  }
+  [[noreturn]] static void fail_unknown(std::string_view kind, std::uint64_t number);
+
   void add(const AddGroup& group);
   void add(const Dimension& dimension);
   void add(const Variable& variable);

@@ -96,12 +96,6 @@ wire::Call agreed_part(wire::Call call) {
     call.mutable_open()->set_mode(whole.mode());
     call.mutable_open()->set_assumed(whole.assumed());
     call.mutable_open()->mutable_options()->set_format(whole.options().format());
-  } else if (call.define().definition().has_set_attribute()) {
-    wire::Attribute* const attribute = call.mutable_define()->mutable_definition()->mutable_set_attribute();
-    attribute->clear_type();
-    attribute->clear_values();
-  } else if (call.define().definition().has_add_variable()) {
-    call.mutable_define()->mutable_definition()->mutable_add_variable()->clear_attributes();
   } else if (call.has_load_weights()) {
     wire::LoadWeights whole = std::exchange(*call.mutable_load_weights(), {});
     call.mutable_load_weights()->mutable_stored()->Swap(whole.mutable_stored());
@@ -141,10 +135,57 @@ std::uint64_t hash_of_transfer(const wire::Transfer& call) {
   return hash;
 }
 
+std::uint64_t hash_of_encoding(const Encoding& encoding) {
+  const Compression& compression = encoding.compression;
+  std::uint64_t hash =
+      hash_of({index_of(compression.codec), static_cast<std::uint64_t>(compression.level),
+               compression.shuffle ? 1U : 0U, static_cast<std::uint64_t>(encoding.keep_bits)});
+  for (const std::uint64_t length : encoding.chunks) {
+    hash = hash_of({hash, length});
+  }
+  return hash;
+}
+
+std::uint64_t hash_of_attribute(const Owner& owner, const std::string& name) {
+  return hash_of({owner.index(), std::visit([](auto id) -> std::uint64_t { return index_of(id); }, owner),
+                  hash_of_bytes(name)});
+}
+
+// Likewise for definitions. The values of attributes are left out, because rank 0 decides them.
+std::uint64_t hash_of_definition(FileId file, const Definition& definition) {
+  const Overloaded hash_of_change{
+      [](const AddGroup& added) { return hash_of_bytes(added.name); },
+      [](const Dimension& added) {
+        return hash_of({hash_of_bytes(added.name), added.length, added.unlimited ? 1U : 0U});
+      },
+      [](const Variable& added) {
+        std::uint64_t hash =
+            hash_of({hash_of_bytes(added.name), index_of(added.type), hash_of_encoding(added.encoding)});
+        for (const DimensionId dimension : added.dimensions) {
+          hash = hash_of({hash, index_of(dimension)});
+        }
+        return hash;
+      },
+      [](const SetAttribute& change) { return hash_of_attribute(change.owner, change.attribute.name); },
+      [](const RemoveAttribute& change) { return hash_of_attribute(change.owner, change.name); },
+      [](const SetEncoding& change) {
+        return hash_of({index_of(change.variable), hash_of_encoding(change.encoding)});
+      },
+      [](const RenameDimension& change) {
+        return hash_of({index_of(change.dimension), hash_of_bytes(change.name)});
+      },
+      [](const RenameVariable& change) {
+        return hash_of({index_of(change.variable), hash_of_bytes(change.name)});
+      }};
+  return hash_of({index_of(file), std::visit(hash_of_change, definition)});
+}
+
 std::uint64_t hash_of_call(const wire::Call& call) {
   switch (call.request_case()) {
     case wire::Call::kTransfer:
       return hash_of_transfer(call.transfer());
+    case wire::Call::kDefine:
+      return hash_of_definition(FileId{call.define().file()}, from_wire(call.define().definition()));
     case wire::Call::kCachedReads:
       return hash_of({call.cached_reads().fingerprints()});
     case wire::Call::kInspect:
@@ -202,6 +243,10 @@ std::uint64_t fingerprint(const wire::Transfer& call) {
   return fingerprint_of(hash_of_transfer(call), kind_index(call));
 }
 
+std::uint64_t fingerprint(FileId file, const Definition& definition) {
+  return fingerprint_of(hash_of_definition(file, definition), first_definition + definition.index());
+}
+
 std::uint64_t outline(const Schema& schema) {
   std::uint64_t hash = schema.groups().size();
   for (const Dimension& dimension : schema.dimensions()) {
@@ -234,6 +279,13 @@ wire::Call call_of(FileId file, wire::FileAction::How how, bool background) {
   call.mutable_file_action()->set_file(index_of(file));
   call.mutable_file_action()->set_how(how);
   call.mutable_file_action()->set_background(background);
+  return call;
+}
+
+wire::Call call_of(FileId file, const Definition& definition) {
+  wire::Call call;
+  call.mutable_define()->set_file(index_of(file));
+  to_wire(definition, call.mutable_define()->mutable_definition());
   return call;
 }
 

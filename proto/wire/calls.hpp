@@ -16,6 +16,7 @@ namespace millrace::proto {
 // a file's options other than its format.
 std::uint64_t fingerprint(const wire::Call& call);
 std::uint64_t fingerprint(const wire::Transfer& call);
+std::uint64_t fingerprint(FileId file, const Definition& definition);
 
 // Counts one more call, with this fingerprint.
 void add_cached(wire::CachedReads& reads, std::uint64_t fingerprint);
@@ -29,6 +30,7 @@ std::string describe(const wire::Call& call);         // "write of T, record 4"
 std::string_view kind_of(std::uint64_t fingerprint);  // "write"
 
 wire::Call call_of(const wire::Transfer& transfer);
+wire::Call call_of(FileId file, const Definition& definition);
 wire::Call call_of(FileId file, wire::FileAction::How how, bool background = false);
 wire::Call leave_call(bool finish);
 

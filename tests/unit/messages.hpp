@@ -43,18 +43,11 @@ inline wire::Call create_call(const std::string& path) {
   return call;
 }
 
-inline wire::Call define_call(proto::FileId file, const proto::Definition& definition) {
-  wire::Call call;
-  call.mutable_define()->set_file(proto::index_of(file));
-  to_wire(definition, call.mutable_define()->mutable_definition());
-  return call;
-}
-
 // Sets a text attribute of the root group.
 inline wire::Call attribute_call(proto::FileId file, const std::string& name, const std::string& text) {
-  return define_call(file,
-                     proto::SetAttribute{.owner = proto::GroupId::root,
-                                         .attribute = {.name = name, .type = Type::text, .bytes = text}});
+  return proto::call_of(file,
+                        proto::SetAttribute{.owner = proto::GroupId::root,
+                                            .attribute = {.name = name, .type = Type::text, .bytes = text}});
 }
 
 inline wire::Decompose decompose_request(const proto::Shape& shape, Rearranger rearranger,

@@ -386,7 +386,7 @@ TEST(Fingerprints, OfAnAttributeLeaveOutItsValues) {
 
 TEST(Fingerprints, OfAVariableLeaveOutItsAttributes) {
   const auto matters =
-      changes_to(define_call({}, Variable{.name = "T", .type = Type::int8}), &wire::Call::mutable_define);
+      changes_to(call_of(FileId{}, Variable{.name = "T", .type = Type::int8}), &wire::Call::mutable_define);
   EXPECT_FALSE(matters(
       [](auto& m) { m.mutable_definition()->mutable_add_variable()->add_attributes()->set_name("units"); }));
   EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->mutable_add_variable()->set_name("U"); }));
@@ -454,7 +454,7 @@ TEST(Fingerprints, TellRecordsAndShapesApartAndNameTheirCall) {
   EXPECT_TRUE(changes_to(
       call, &wire::Call::mutable_decompose)([](auto& m) { m.mutable_shape()->SwapElements(0, 1); }));
   EXPECT_EQ(kind_of(fingerprint(call_of({}, wire::FileAction::CLOSE))), "close");
-  EXPECT_EQ(kind_of(fingerprint(define_call({}, RemoveAttribute{}))), "remove_attribute");
+  EXPECT_EQ(kind_of(fingerprint(call_of(FileId{}, RemoveAttribute{}))), "remove_attribute");
 }
 
 // One end of a link. It sends numbered parcels, and checks those that it gets.

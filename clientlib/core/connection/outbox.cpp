@@ -98,6 +98,10 @@ Outbox::Stamp Outbox::call(const wire::Transfer& transfer) {
   return confirm(fingerprint(transfer), false);
 }
 
+Outbox::Stamp Outbox::call(FileId file, const Definition& definition) {
+  return rank_ == 0 ? call(call_of(file, definition)) : confirm(fingerprint(file, definition), false);
+}
+
 // The parts of a map have weight 0, so a full window does not hold them back: the server can carry out
 // nothing until it has the whole map.
 Outbox::Stamp Outbox::decompose(wire::Decompose request, const std::vector<Segment>& segments,

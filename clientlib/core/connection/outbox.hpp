@@ -44,7 +44,8 @@ class Outbox {
 
   // Queueing, for the model's thread.
   Stamp call(wire::Call request);
-  Stamp call(const wire::Transfer& transfer);  // only rank 0 copies it
+  Stamp call(const wire::Transfer& transfer);                           // only rank 0 copies it
+  Stamp call(proto::FileId file, const proto::Definition& definition);  // likewise
   Stamp decompose(wire::Decompose request, const std::vector<proto::Segment>& segments,
                   std::uint32_t aggregators);
   void add_pool_part(wire::PoolPart part);                           // ahead of its call

@@ -8,7 +8,7 @@
 #include "clientlib/guard/guard.hpp"
 #include "closing.hpp"
 #include "proto/base/printable.hpp"
-#include "tables.hpp"
+#include "text_attributes.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -187,6 +187,7 @@ int PIOc_enddef(int ncid) {
   return using_file(ncid, [](PioFile& file) {
     require(file.defining, PIO_ENOTINDEFINE, file.path, " is not in define mode");
     file.defining = false;
+    share_text(file);
   });
 }
 

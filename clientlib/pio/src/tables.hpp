@@ -55,12 +55,14 @@ struct PioFile {
   std::vector<Dimension> dimensions;
   std::vector<FileVariable> variables;
   std::filesystem::path path = handle.path();  // for messages
+  std::optional<std::string> unshared_text;    // see text_attributes.hpp
 
   bool is_netcdf4() const { return millrace::is_netcdf4(handle.format()); }
   void require_writable() const;
   void begin_definition();  // calls require_writable(); a netCDF-4 file enters define mode by itself
   Dimension& dimension(int dimid);
   FileVariable& variable(int varid);
+  Attributes& attributes(int varid);  // of a variable, or of the file for PIO_GLOBAL
 };
 
 struct Map {
