@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "proto/base/errors.hpp"
-#include "server/codec/noise.hpp"
+#include "server/codec/likely_saving.hpp"
 
 namespace millrace::server::codec {
 namespace {
@@ -18,7 +18,14 @@ namespace {
 constexpr std::size_t header_bytes = 2;
 constexpr std::size_t checksum_bytes = 4;
 constexpr std::size_t longest_stored_block = 65535;
+constexpr int highest_fast_level = 2;
 constexpr std::size_t seam_bytes = 256;  // for all that is written between planes
+
+// A plane that hardly shrinks takes longer to deflate and inflate than its saving takes to move, even at 100
+// MB/s. So planes are stored, as long as they add no more than one byte in this many to the chunk.
+std::size_t bytes_per_forgone_byte(int level) {
+  return level <= highest_fast_level ? 60 : 300;
+}
 
 // Writes uncompressed deflate blocks. Like the other functions that write blocks, it begins and ends on a
 // byte boundary, and returns the bytes that it used.
@@ -41,7 +48,7 @@ std::size_t write_fast([[maybe_unused]] std::span<const std::byte> from,
                        [[maybe_unused]] std::span<std::byte> to, [[maybe_unused]] bool last,
                        [[maybe_unused]] int level, [[maybe_unused]] Buffer& workspace) {
 #ifdef MILLRACE_ISAL
-  if (level > 2 || to.size() > UINT32_MAX) {
+  if (level > highest_fast_level || to.size() > UINT32_MAX) {
     return 0;
   }
   const std::span<std::byte> memory = workspace.take(ISAL_DEF_LVL2_DEFAULT);
@@ -59,8 +66,8 @@ std::size_t write_fast([[maybe_unused]] std::span<const std::byte> from,
   stream.avail_in = static_cast<std::uint32_t>(from.size());
   stream.next_out = reinterpret_cast<std::uint8_t*>(to.data());
   stream.avail_out = static_cast<std::uint32_t>(to.size());
-  const bool shrunk = isal_deflate_stateless(&stream) == COMP_OK && stream.total_out < from.size();
-  return shrunk ? stream.total_out : write_stored(from, to, last);
+  const bool is_complete = isal_deflate_stateless(&stream) == COMP_OK;
+  return is_complete ? stream.total_out : write_stored(from, to, last);
 #else
   return 0;
 #endif
@@ -92,14 +99,24 @@ std::size_t Deflate::write_blocks(std::span<const std::byte> from, std::size_t p
                                   std::span<std::byte> to, int level) {
   const std::size_t step = from.size() / planes >= least_judged_bytes ? from.size() / planes : from.size();
   std::size_t used = 0;
+  std::size_t forgone = 0;
   do {
     const std::span<const std::byte> plane = from.first(step);
     const std::span<std::byte> room = to.subspan(used);
     const bool last = from.size() == step;
-    const std::size_t size =
-        is_noise(plane) ? write_stored(plane, room, last) : write_fast(plane, room, last, level, workspace_);
-    if (size == 0) {
-      return used + write_last_blocks(from, room, level);
+    const std::size_t tolerated = (used + step) / bytes_per_forgone_byte(level);
+    std::size_t saving = likely_saving(plane);
+    std::size_t size = 0;
+    if (forgone + saving > tolerated) {
+      size = write_fast(plane, room, last, level, workspace_);
+      if (size == 0) {
+        return used + write_last_blocks(from, room, level);
+      }
+      saving = step - std::min(step, size);
+    }
+    if (forgone + saving <= tolerated) {
+      forgone += saving;
+      size = write_stored(plane, room, last);
     }
     used += size;
     from = from.subspan(step);

@@ -1,5 +1,6 @@
-#include "server/codec/noise.hpp"
+#include "server/codec/likely_saving.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -26,10 +27,12 @@ Samples take_samples(std::span<const std::byte> bytes) {
   return words;
 }
 
-// Pearson's test. Noise scores 255, give or take 23, and bytes that Huffman codes shrink by 1% score 700.
-bool is_evenly_spread(std::span<const std::byte> bytes) {
+// As a fraction, by Pearson's test. Noise scores 255, give or take 23, and bytes that Huffman codes shrink by
+// 1% score 700.
+double saving_by_codes(std::span<const std::byte> bytes) {
   constexpr int expected = samples * sample_bytes / 256;
-  constexpr int highest_score = 400;
+  constexpr double score_of_noise = 300;
+  constexpr double score_of_all = 45000;
   const Samples words = take_samples(bytes);
 
   // Several tables, because each increment of one count waits for the one before.
@@ -48,12 +51,14 @@ bool is_evenly_spread(std::span<const std::byte> bytes) {
     const int count = tables[0][value] + tables[1][value] + tables[2][value] + tables[3][value];
     squares += (count - expected) * (count - expected);
   }
-  return squares < highest_score * expected;
+  return std::max(0.0, static_cast<double>(squares) / expected - score_of_noise) / score_of_all;
 }
 
-// Compares what follows each occurrence of one byte, which finds a repeated stretch at any distance.
-bool has_repeats(std::span<const std::byte> bytes) {
+// Compares what follows each occurrence of one byte, which finds a repeated stretch at any distance. It finds
+// those of five bytes or more, and deflate also uses shorter ones.
+double saving_by_repeats(std::span<const std::byte> bytes) {
   constexpr int landmark = 0x5A;
+  constexpr double saved_per_repeat = 3;
   std::array<std::uint32_t, 1024> seen{};
   std::size_t repeats = 0;
   const std::byte* const end = bytes.data() + bytes.size() - sizeof(std::uint32_t);
@@ -66,13 +71,19 @@ bool has_repeats(std::span<const std::byte> bytes) {
     repeats += earlier == sequel ? 1 : 0;
     earlier = sequel;
   }
-  return repeats * 256 > bytes.size() / 100;
+  return saved_per_repeat * static_cast<double>(repeats * 256) / static_cast<double>(bytes.size());
 }
 
 }  // namespace
 
-bool is_noise(std::span<const std::byte> bytes) {
-  return bytes.size() >= least_judged_bytes && is_evenly_spread(bytes) && !has_repeats(bytes);
+std::size_t likely_saving(std::span<const std::byte> bytes) {
+  constexpr double most_small_saving = 0.125;
+  double saving = bytes.size() < least_judged_bytes ? 1 : saving_by_codes(bytes);
+  if (saving <= most_small_saving) {
+    saving += saving_by_repeats(bytes);
+  }
+  return saving <= most_small_saving ? static_cast<std::size_t>(saving * static_cast<double>(bytes.size()))
+                                     : bytes.size();
 }
 
 }  // namespace millrace::server::codec
