@@ -86,7 +86,7 @@ std::optional<ReadCache::Record> ReadCache::take(const Key& key) {
 
 void ReadCache::compact(BundleRef bundle, const std::function<proto::Arena::Buffer(std::size_t)>& allocate) {
   const std::size_t records = proto::records_in(bundle->call);
-  if (has_room(budget_ / 2) || bundle->unread > records - proto::divide_up(records, 4)) {
+  if (has_room(budget_ / 2) || bundle->unread > records - proto::divide_up(records, 10)) {
     return;
   }
   const wire::Transfer before = bundle->call;

@@ -54,7 +54,7 @@ class ReadCache {
 
   std::optional<Record> take(const Key& key);
 
-  // If room is short and a quarter of the bundle has been read, moves its other records into less. Its result
+  // If room is short and a tenth of the bundle has been read, moves its other records into less. Its result
   // must be over.
   void compact(BundleRef bundle, const std::function<proto::Arena::Buffer(std::size_t bytes)>& allocate);
 

@@ -2,6 +2,7 @@
 
 In the rows slow-*, a model computes and writes in turn, on a MooseFS of 100 MB/s; they need root and /dev/fuse.
 In the others, each contender writes its file and reads it back, once untimed and then timed, in the same processes.
+The rows ranks-* are cold: they have no untimed round, and fresh processes for each timed one.
 """
 import argparse
 import functools
@@ -31,7 +32,7 @@ def parse_arguments():
                         help="read in these orders, or not at all (all for small variables, else as-written)")
     parser.add_argument("--records", type=positive, help="in place of each workload's own; budgets stay the same")
     parser.add_argument("--repeats", type=positive, default=3,
-                        help="timed rounds in each launch; in the rows slow-*, whole runs (%(default)s)")
+                        help="timed rounds in each launch; in slow-* and ranks-*, whole runs (%(default)s)")
     parser.add_argument("--launches", type=positive, default=1,
                         help="of each contender, taken in turn, to even out a machine that drifts (%(default)s)")
     parser.add_argument("--retry-settings", action="store_true",

@@ -37,7 +37,7 @@ class Library {
   virtual void write(const Workload& workload, std::size_t field, int record, void* values) = 0;
   virtual void end_record() {}
 
-  // Only for libraries that write netCDF. open() finds every field by its name.
+  // Only for libraries that read. In a netCDF file, open() finds every field by its name.
   virtual void open(const std::string&, const Workload&) {
     throw std::logic_error("this driver only writes");
   }

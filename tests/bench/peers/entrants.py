@@ -26,6 +26,7 @@ class Entrant:
     settings: tuple = ()
     spare_ranks: int = 0
     netcdf: bool = True
+    most_orders: int = 3  # of a row's orders of reading, it takes the first so many
 
     def __str__(self):
         return " ".join(word for word in self.launcher + self.settings if "/" not in word)
@@ -87,7 +88,11 @@ class Libraries:
         return self.under_millrace("driver_parallelio", flags, ("rearranger=box", "tasks=2"), prefix)
 
     def raw(self, how):
-        return [Entrant(self.build / "bin/driver_raw", ("mpirun",), (f"how={how}",), netcdf=False)]
+        return [Entrant(self.build / "bin/driver_raw", ("mpirun",), (f"how={how}",), netcdf=False, most_orders=0)]
+
+    def bare(self, transport):
+        return [Entrant(self.build / "bin/driver_bare", ("mpirun",), (f"transport={transport}",), netcdf=False,
+                        most_orders=int(transport == "shared"))]
 
     def parallelio(self):
         driver = self.compile("parallelio", "-lpioc")
@@ -103,4 +108,4 @@ class Libraries:
         driver = self.compile("adios2", "-DADIOS2_USE_MPI", "-ladios2_cxx_mpi", "-ladios2_cxx")
         choices = [(), ("NumAggregators=2",), ("NumAggregators=4", "MinDeferredSize=0", "StatsLevel=0"),
                    ("NumAggregators=2", "AsyncWrite=true", "StatsLevel=0")]
-        return [Entrant(driver, self.mpiruns()[0][:1], choice, netcdf=False) for choice in choices]
+        return [Entrant(driver, self.mpiruns()[0][:1], choice, netcdf=False, most_orders=0) for choice in choices]

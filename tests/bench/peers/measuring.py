@@ -10,10 +10,10 @@ def measure(row, field, arguments, scratch, output):
     row.workload.save(scratch / "input")
     results = {label: report.Result() for label in field}
     # A model's run ends its I/O system, so each round of a rhythm is a launch.
-    for launch in range(arguments.launches * (arguments.repeats if row.rhythm else 1)):
+    for launch in range(arguments.launches * (arguments.repeats if row.rhythm or row.cold else 1)):
         for label, entrant in ((label, entrant) for label, entrants in field.items() for entrant in entrants):
             print(f"  {label} [{entrant}]", file=sys.stderr)
-            settings = row.driver_settings(arguments.repeats, row.orders if entrant.netcdf else ())
+            settings = row.driver_settings(arguments.repeats, row.orders[:entrant.most_orders])
             results[label].add(entrant, entrant.run(row.workload, scratch / "input", output, settings))
             if launch == 0 and entrant.netcdf:
                 files = row.files(output)

@@ -13,6 +13,7 @@ RELINKED = "Millrace, ParallelIO's API"
 PARALLELIO = "ParallelIO"
 NETCDF_C = "netCDF-C, netCDF-4"
 ADIOS2 = "ADIOS2 BP5 (not netCDF)"
+BARE = "Bare copies (not netCDF)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Row:
     orders: tuple = ORDERS[:1]
     compute_ms: int = 0
     rhythm: str = ""  # one of rhythm.hpp's; such a row runs on slow storage
+    cold: bool = False  # each round is a launch, with no untimed round before it
     settings_of: str = ""  # another row, in which the peers do the same work
 
     @property
@@ -42,7 +44,8 @@ class Row:
     def driver_settings(self, rounds, orders):
         if self.rhythm:
             return {"rhythm": self.rhythm, "compute": self.compute_ms}
-        return {"untimed": 1, "timed": rounds, "compute": self.compute_ms, "orders": ",".join(orders)}
+        untimed, timed = (0, 1) if self.cold else (1, rounds)
+        return {"untimed": untimed, "timed": timed, "compute": self.compute_ms, "orders": ",".join(orders)}
 
     def files(self, output):
         """The workload's records in each file that a driver makes of the path `output`."""
@@ -77,8 +80,13 @@ def large_arrays(have, pattern):
 def sockets(have, pattern):
     ours = {"Millrace, ipc": have.millrace("--transport", "ipc"),
             "Millrace, ipc, netCDF-4": have.millrace("--transport", "ipc", format="netcdf4"),
-            "Millrace, TCP": have.millrace("--transport", "tcp")}
+            "Millrace, TCP": have.millrace("--transport", "tcp"), BARE: have.bare("tcp")}
     return Row(workloads.standard(pattern), {"pwrite": have.raw("pwrite")} | ours, ratios(ours, ["pwrite"]))
+
+
+def many_ranks(have, ranks):
+    contenders = {MILLRACE: have.millrace(), BARE: have.bare("shared")}
+    return Row(workloads.blocks(ranks), contenders, ratios([MILLRACE], [BARE], ("write", *ORDERS)), cold=True)
 
 
 def alternatives(have):
@@ -106,13 +114,13 @@ def deflate(have):
                ratios([NETCDF4], [NETCDF_C], ("write", "size", *ORDERS)))
 
 
-def history(have, workload, *flags):
-    ours = {MILLRACE: have.millrace(*flags), RELINKED: have.relinked(*flags)}
+def history(have, workload, *flags, others=None):
+    ours = {MILLRACE: have.millrace(*flags), RELINKED: have.relinked(*flags)} | (others or {})
     return Row(workload, ours | {PARALLELIO: have.parallelio()}, ratios(ours, [PARALLELIO], ("write", *ORDERS)), ORDERS)
 
 
 def many_variables(have):
-    return history(have, workloads.many_variables())
+    return history(have, workloads.many_variables(), others={BARE: have.bare("shared")})
 
 
 def small_budgets(have, frames):
@@ -137,6 +145,7 @@ BY_NAME = {
     "block-sockets": functools.partial(sockets, pattern="block"),
     "tile-sockets": functools.partial(sockets, pattern="tile"),
     "tile-alternatives": alternatives,
+    **{f"ranks-{ranks}": functools.partial(many_ranks, ranks=ranks) for ranks in (4, 16, 64)},
     "round-robin": round_robin,
     "computing": computing,
     "deflate": deflate,

@@ -13,7 +13,7 @@ def finalists(row, entrants, scratch, output):
     """The two settings that block least, and the one that reads fastest, in one short timed round each."""
     workload = dataclasses.replace(row.workload, frames=min(RECORDS, row.workload.frames))
     workload.save(scratch / "trial")
-    orders = row.orders[:1] if entrants[0].netcdf else ()
+    orders = row.orders[:min(1, entrants[0].most_orders)]
     settings = row.driver_settings(1, orders)
     times = {}
     for entrant in entrants:

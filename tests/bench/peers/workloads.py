@@ -103,6 +103,11 @@ def standard(pattern, frames=10, smooth=False):
     return Workload([Map(SHAPE, indices)], [Field(f"var{number:04}") for number in range(8)], frames, smooth)
 
 
+def blocks(ranks):
+    """The standard workload, in blocks for any number of ranks that divides its cells."""
+    return dataclasses.replace(standard("block"), maps=[Map(SHAPE, np.split(np.arange(math.prod(SHAPE)), ranks))])
+
+
 def periodic_history():
     """Five outputs of 40 MB: 100 surface fields and 10 with levels. Each rank holds one block of the columns."""
     columns, levels = 20_000, 40
