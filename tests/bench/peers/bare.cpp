@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -106,7 +107,10 @@ class Bare : public Library {
   void read(const Workload&, std::size_t, int, void* values) override {
     transfer(static_cast<std::byte*>(values));
   }
-  void close() override { aggregator_ = {}; }
+  void close() override {
+    aggregator_ = {};
+    is_first_file_ = false;
+  }
   void finish() override { MPI_Win_free(&window_); }
 
  private:
@@ -213,6 +217,14 @@ class Bare : public Library {
     return reinterpret_cast<std::byte*>(signals_[rank] + aggregators) + batch % slots() * slot_bytes_;
   }
 
+  // At a slot's first use, one call costs less than a fault for each page.
+  void map_pages(std::size_t batch, int rank, int advice) const {
+    if (is_first_file_ && batch < slots() && !uses_tcp_) {
+      const std::size_t before = reinterpret_cast<std::uintptr_t>(slot(batch, rank)) % getpagesize();
+      madvise(slot(batch, rank) - before, before + slot_bytes_, advice);
+    }
+  }
+
   // The side that fills a slot and the side that empties it call these around their copies.
   void acquire(std::size_t batch, int rank, bool fills) const {
     Signals& signals = signals_[rank][batch % aggregators];
@@ -238,6 +250,7 @@ class Bare : public Library {
     if (part_ == 0) {
       acquire(batch_, rank_, writing_);
       packed_ = slot(batch_, rank_);
+      map_pages(batch_, rank_, MADV_POPULATE_WRITE);
     }
     for (bool more = true; more; ++part_) {
       const Part& part = batches_[batch_][part_];
@@ -264,6 +277,7 @@ class Bare : public Library {
     for (std::size_t batch = rank_; batch < batches_.size(); batch += aggregators) {
       for (int rank = 0; rank < size_; ++rank) {
         acquire(batch, rank, !writing_);
+        map_pages(batch, rank, MADV_POPULATE_READ);
         packed[rank] = uses_tcp_ ? &received_[rank * slot_bytes_] : slot(batch, rank);
         const auto bytes = static_cast<ssize_t>(bytes_of(batch, rank));
         check(!uses_tcp_ || recv(from_ranks_[rank], packed[rank], bytes, MSG_WAITALL) == bytes);
@@ -309,6 +323,7 @@ class Bare : public Library {
   std::vector<int> to_aggregators_;
   std::vector<int> from_ranks_;
 
+  bool is_first_file_ = true;
   bool writing_ = false;
   std::size_t batch_ = 0;  // the rank's place
   std::size_t part_ = 0;
