@@ -64,6 +64,24 @@ class Compression(Case):
                 noisy = sum(plane in (0, 4) for plane in np.roll(range(len(planes)), turn)[:4])
                 self.assertLess(h["v"].id.get_storage_size(), (noisy + 0.8) * size)
 
+    def test_planes_that_hardly_shrink_are_stored_as_far_as_that_adds_little(self):
+        size = 40_000
+
+        def stored_bytes(weak_planes, level):
+            planes = self.random.integers(0, 256, (8, size), "u1")
+            planes[7] = 0
+            planes[7 - weak_planes:7] = self.random.integers(0, 192, (weak_planes, size), "u1")  # shrinks by 4%
+            values = planes.T.copy().view("u8").ravel()
+            self.write(values, "uint64", compression=f"deflate:{level}", chunks=[1, size])
+            with h5py.File(self.path) as h:
+                assert_array_equal(h["v"][0], values)
+                return h["v"].id.get_storage_size(), len(zlib.compress(planes.tobytes(), 1))
+
+        self.assertGreater(stored_bytes(1, 1)[0], 7 * size)
+        self.assertLess(stored_bytes(1, 9)[0], 7 * size)
+        ours, zlibs = stored_bytes(7, 1)
+        self.assertLess(ours, 1.02 * zlibs)
+
     def test_the_file_is_about_as_small_as_netcdf_cs(self):
         z, y, x = np.indices((10, 200, 200))
         field = 270 - z + 30 * np.sin(y / 70) + 9 * np.sin(x / 17) * np.cos(y / 11) + self.random.random(x.shape) / 10

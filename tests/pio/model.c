@@ -353,6 +353,59 @@ static void shared_cell_of_a_frame(void) {
   OK(PIOc_finalize(system));
 }
 
+/* Each rank gives another text, of another length. */
+static void put_own_text(int file, int variable, const char* name) {
+  static const char* const texts[RANKS] = {"", "the root's", "2", "the last rank's"};
+  OK(PIOc_put_att_text(file, variable, name, (PIO_Offset)strlen(texts[rank]), texts[rank]));
+}
+
+static void expect_roots_text(int file, int variable, const char* name) {
+  char text[PIO_MAX_NAME] = "";
+  PIO_Offset length = 0;
+  OK(PIOc_inq_attlen(file, variable, name, &length));
+  OK(PIOc_get_att_text(file, variable, name, text));
+  EXPECT(strcmp(text, "the root's") == 0 && length == (PIO_Offset)strlen(text));
+}
+
+static void text_of_the_root(void) {
+  const int system = start();
+  int number = 0;
+  PIOc_Set_IOSystem_Error_Handling(system, PIO_RETURN_ERROR);
+  int file = create_history(system, PIO_IOTYPE_PNETCDF, "texts.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  put_own_text(file, 0, "asked");
+  expect_roots_text(file, 0, "asked");
+  put_own_text(file, 0, "old");
+  OK(PIOc_rename_att(file, 0, "old", "renamed"));
+  put_own_text(file, 0, "removed");
+  OK(PIOc_del_att(file, 0, "removed"));
+  put_own_text(file, 0, "number");
+  OK(PIOc_put_att_int(file, 0, "number", PIO_INT, 1, &rank));
+  EXPECT(PIOc_put_att_text(file, 0, "missing", 1, NULL) == PIO_EINVAL);
+  EXPECT(PIOc_put_att_text(file, 0, "ill/named", 1, "K") == PIO_EINVAL);
+  put_own_text(file, PIO_GLOBAL, "title");
+  OK(PIOc_enddef(file));
+  if (rank == 3) {
+    expect_roots_text(file, 0, "renamed");
+    expect_roots_text(file, PIO_GLOBAL, "title");
+    OK(PIOc_get_att_int(file, 0, "number", &number));
+    EXPECT(number == 1);
+  }
+
+  const int other = create_history(system, PIO_IOTYPE_PNETCDF, "copied.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  OK(PIOc_put_att_text(other, 0, "title", 1, &"0123"[rank]));
+  OK(PIOc_copy_att(file, PIO_GLOBAL, "title", other, 0));
+  expect_roots_text(other, 0, "title");
+  OK(PIOc_closefile(other));
+
+  OK(PIOc_redef(file));
+  put_own_text(file, PIO_GLOBAL, "last");
+  OK(PIOc_closefile(file));
+  OK(PIOc_open(system, "texts.nc", PIO_WRITE, &file));
+  expect_roots_text(file, PIO_GLOBAL, "last");
+  OK(PIOc_closefile(file));
+  OK(PIOc_finalize(system));
+}
+
 static void diskless(void) {
   enum { DISKLESS = 0x8 };
   const int system = start();
@@ -552,6 +605,7 @@ int main(int argc, char** argv) {
                    SCENARIO(put_out_of_range),
                    SCENARIO(mixed_types),
                    SCENARIO(shared_cell_of_a_frame),
+                   SCENARIO(text_of_the_root),
                    SCENARIO(diskless),
                    SCENARIO(two_systems)};
   MPI_Init(&argc, &argv);

@@ -47,6 +47,15 @@ class CTest(ModelTest):
             self.assertEqual(file["x"][:].tolist(), [0, 1, 2, 3])
             self.assertEqual(file["x"].cut.tolist(), [5, -3])
 
+    def test_every_rank_finds_the_text_attributes_of_the_first_io_task(self):
+        self.model("text_of_the_root")
+        text = "the root's"
+        with open_raw(self.directory / "texts.nc") as file:
+            self.assertEqual(vars(file), {"title": text, "last": text})
+            self.assertEqual(vars(file["T"]), {"_FillValue": -1, "asked": text, "renamed": text, "number": 1})
+        with open_raw(self.directory / "copied.nc") as file:
+            self.assertEqual(file["T"].title, text)
+
     def test_a_value_out_of_range_spares_the_rest_of_its_frame_and_fails_the_file(self):
         self.model("frame_out_of_range", status=1)
         expected = frames(2)

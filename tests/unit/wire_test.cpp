@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <set>
 
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
@@ -387,14 +388,52 @@ TEST(Fingerprints, OfAnAttributeLeaveOutItsValues) {
 TEST(Fingerprints, OfAVariableLeaveOutItsAttributes) {
   const auto matters =
       changes_to(call_of(FileId{}, Variable{.name = "T", .type = Type::int8}), &wire::Call::mutable_define);
-  EXPECT_FALSE(matters(
-      [](auto& m) { m.mutable_definition()->mutable_add_variable()->add_attributes()->set_name("units"); }));
+  EXPECT_FALSE(matters([](auto& m) {
+    to_wire(Attribute{.name = "units"}, m.mutable_definition()->mutable_add_variable()->add_attributes());
+  }));
   EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->mutable_add_variable()->set_name("U"); }));
   EXPECT_TRUE(matters(
       [](auto& m) { m.mutable_definition()->mutable_add_variable()->set_type(index_of(Type::int16)); }));
   EXPECT_TRUE(matters([](auto& m) { m.mutable_definition()->mutable_add_variable()->add_dimensions(0); }));
   EXPECT_TRUE(matters(
       [](auto& m) { m.mutable_definition()->mutable_add_variable()->mutable_encoding()->add_chunks(1); }));
+}
+
+TEST(Fingerprints, OfDefinitionsAreTheSameWithoutTheCallAndAllDiffer) {
+  const auto encoded = [](Encoding encoding) { return SetEncoding{.encoding = std::move(encoding)}; };
+  const std::vector<Definition> definitions{
+      AddGroup{"a"},
+      AddGroup{"b"},
+      Dimension{.name = "a"},
+      Dimension{.name = "b"},
+      Dimension{.name = "a", .length = 1},
+      Dimension{.name = "a", .unlimited = true},
+      Variable{.name = "a"},
+      Variable{.name = "a", .dimensions = {DimensionId{0}, DimensionId{1}}},
+      Variable{.name = "a", .dimensions = {DimensionId{1}, DimensionId{0}}},
+      SetAttribute{.attribute = {.name = "a"}},
+      RemoveAttribute{.name = "a"},
+      RemoveAttribute{.owner = VariableId{0}, .name = "a"},
+      encoded({}),
+      encoded({.chunks = {0}}),
+      encoded({.compression = deflate(1)}),
+      encoded({.compression = deflate(2)}),
+      encoded({.compression = zstd(1)}),
+      encoded({.compression = {.codec = Codec::deflate, .level = 1, .shuffle = false}}),
+      encoded({.keep_bits = 1}),
+      SetEncoding{.variable = VariableId{1}},
+      RenameDimension{.name = "a"},
+      RenameDimension{.name = "b"},
+      RenameDimension{.dimension = DimensionId{1}, .name = "a"},
+      RenameVariable{.name = "a"},
+      RenameVariable{.name = "b"},
+      RenameVariable{.variable = VariableId{1}, .name = "a"}};
+  std::set<std::uint64_t> seen;
+  for (const Definition& definition : definitions) {
+    EXPECT_EQ(fingerprint(FileId{3}, definition), fingerprint(call_of(FileId{3}, definition)));
+    seen.insert(fingerprint(FileId{3}, definition));
+  }
+  EXPECT_EQ(seen.size(), definitions.size());
 }
 
 TEST(Fingerprints, OfWeightsCoverWhatIsStored) {
