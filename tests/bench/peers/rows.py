@@ -68,13 +68,13 @@ def model_on_slow_storage(have, rhythm):
 
 def large_arrays(have, pattern):
     contenders = {"pwrite": have.raw("pwrite"), MILLRACE: have.millrace(), NETCDF4: have.millrace(format="netcdf4"),
-                  PARALLELIO: have.parallelio()}
+                  BARE: have.bare("shared"), PARALLELIO: have.parallelio()}
     if pattern == "tile":  # netCDF-C writes one box from each rank, and a block is none
         contenders[NETCDF_C] = have.netcdf()
     measures = ("write", *ORDERS)
     return Row(workloads.standard(pattern), contenders,
-               ratios([MILLRACE, NETCDF4, PARALLELIO], ["pwrite"]) + ratios([NETCDF4], [NETCDF_C], measures)
-               + ratios([MILLRACE], [PARALLELIO], measures))
+               ratios([MILLRACE, NETCDF4, PARALLELIO], ["pwrite"]) + ratios([NETCDF4, BARE], [NETCDF_C], measures)
+               + ratios([MILLRACE, BARE], [PARALLELIO], measures))
 
 
 def sockets(have, pattern):
