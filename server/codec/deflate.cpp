@@ -22,7 +22,7 @@ constexpr int highest_fast_level = 2;
 constexpr std::size_t seam_bytes = 256;  // for all that is written between planes
 
 // A plane that hardly shrinks takes longer to deflate and inflate than its saving takes to move, even at 100
-// MB/s. So planes are stored, as long as they add no more than one byte in this many to the chunk.
+// MB/s. So planes are stored, as long as they seem to add no more than one byte in this many to the chunk.
 std::size_t bytes_per_forgone_byte(int level) {
   return level <= highest_fast_level ? 60 : 300;
 }

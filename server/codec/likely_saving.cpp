@@ -4,11 +4,15 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace millrace::server::codec {
 namespace {
 
 constexpr std::uint32_t golden_fraction = 0x9E3779B1;  // of 2^32
+
+// The searches miss the shortest repeats, which deflate uses too.
+constexpr double saved_per_repeat = 3;
 
 constexpr std::size_t samples = 128;
 constexpr std::size_t sample_bytes = 32;
@@ -29,11 +33,10 @@ Samples take_samples(std::span<const std::byte> bytes) {
 
 // As a fraction, by Pearson's test. Noise scores 255, give or take 23, and bytes that Huffman codes shrink by
 // 1% score 700.
-double saving_by_codes(std::span<const std::byte> bytes) {
+double saving_by_codes(const Samples& words) {
   constexpr int expected = samples * sample_bytes / 256;
   constexpr double score_of_noise = 300;
   constexpr double score_of_all = 45000;
-  const Samples words = take_samples(bytes);
 
   // Several tables, because each increment of one count waits for the one before.
   std::array<std::array<int, 256>, 4> tables{};
@@ -54,11 +57,23 @@ double saving_by_codes(std::span<const std::byte> bytes) {
   return std::max(0.0, static_cast<double>(squares) / expected - score_of_noise) / score_of_all;
 }
 
-// Compares what follows each occurrence of one byte, which finds a repeated stretch at any distance. It finds
-// those of five bytes or more, and deflate also uses shorter ones.
+// Finds the repeats of smooth and periodic bytes, whichever values those take.
+double saving_within_samples(const Samples& words) {
+  std::array<std::uint32_t, 4096> seen{};
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(words));
+  std::size_t repeats = 0;
+  for (std::size_t at = 0; at + sizeof(std::uint32_t) <= bytes.size(); ++at) {
+    std::uint32_t stretch = 0;
+    std::memcpy(&stretch, &bytes[at], sizeof stretch);
+    repeats += std::exchange(seen[stretch * golden_fraction >> 20], stretch) == stretch ? 1 : 0;
+  }
+  return saved_per_repeat * static_cast<double>(repeats) / static_cast<double>(bytes.size());
+}
+
+// Compares what follows each occurrence of one byte, which finds a repeated stretch at any distance. That is
+// enough only for bytes that are evenly spread: others may lack the byte just where they repeat.
 double saving_by_repeats(std::span<const std::byte> bytes) {
   constexpr int landmark = 0x5A;
-  constexpr double saved_per_repeat = 3;
   std::array<std::uint32_t, 1024> seen{};
   std::size_t repeats = 0;
   const std::byte* const end = bytes.data() + bytes.size() - sizeof(std::uint32_t);
@@ -78,9 +93,13 @@ double saving_by_repeats(std::span<const std::byte> bytes) {
 
 std::size_t likely_saving(std::span<const std::byte> bytes) {
   constexpr double most_small_saving = 0.125;
-  double saving = bytes.size() < least_judged_bytes ? 1 : saving_by_codes(bytes);
+  if (bytes.size() < least_judged_bytes) {
+    return bytes.size();
+  }
+  const Samples words = take_samples(bytes);
+  double saving = saving_by_codes(words);
   if (saving <= most_small_saving) {
-    saving += saving_by_repeats(bytes);
+    saving += std::max(saving_by_repeats(bytes), saving > 0 ? saving_within_samples(words) : 0);
   }
   return saving <= most_small_saving ? static_cast<std::size_t>(saving * static_cast<double>(bytes.size()))
                                      : bytes.size();

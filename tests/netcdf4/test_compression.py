@@ -82,6 +82,18 @@ class Compression(Case):
         ours, zlibs = stored_bytes(7, 1)
         self.assertLess(ours, 1.02 * zlibs)
 
+    def test_smooth_and_periodic_planes_are_compressed_whichever_bytes_they_lack(self):
+        size = 40_000
+        others = np.delete(np.arange(256), 0x5A)  # the byte by which noise is searched for repeats
+        for period in (others[:200].repeat(200), others[:200].repeat(3), self.random.choice(others[:200], 720)):
+            planes = self.random.integers(0, 256, (8, size), "u1")
+            planes[7] = np.resize(period, size)
+            values = planes.T.copy().view("u8").ravel()
+            self.write(values, "uint64", compression="deflate:1", chunks=[1, size])
+            with h5py.File(self.path) as h:
+                assert_array_equal(h["v"][0], values)
+                self.assertLess(h["v"].id.get_storage_size(), 7.2 * size)
+
     def test_the_file_is_about_as_small_as_netcdf_cs(self):
         z, y, x = np.indices((10, 200, 200))
         field = 270 - z + 30 * np.sin(y / 70) + 9 * np.sin(x / 17) * np.cos(y / 11) + self.random.random(x.shape) / 10

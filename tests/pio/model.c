@@ -406,6 +406,35 @@ static void text_of_the_root(void) {
   OK(PIOc_finalize(system));
 }
 
+/* A netCDF-4 file needs no enddef, and enters define mode again by itself. */
+static void text_among_values(void) {
+  const int system = start();
+  const int ioid = decompose(system, PIO_REARR_BOX);
+  const int file = create_history(system, PIO_IOTYPE_NETCDF4P, "among.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  OK(PIOc_put_att(file, 0, "typed", rank == 1 ? PIO_CHAR : 0, 1, "K"));
+  OK(PIOc_put_att_text(file, 0, "empty", rank == 1, rank == 1 ? "K" : NULL));
+  put_own_text(file, 0, "before");
+  write_frame(file, 0, ioid, 0);
+  put_own_text(file, 0, "after");
+  if (rank == 0) {
+    expect_roots_text(file, 0, "before");
+    expect_roots_text(file, 0, "after");
+  }
+  OK(PIOc_put_att_int(file, 0, "number", PIO_INT, 1, &rank));
+  OK(PIOc_closefile(file));
+  OK(PIOc_finalize(system));
+}
+
+static void lone_inquiry(void) {
+  const int file = create_history(start(), PIO_IOTYPE_PNETCDF, "lone.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  put_own_text(file, 0, "asked");
+  if (rank == 1) {
+    expect_roots_text(file, 0, "asked");
+  }
+  PIOc_put_att_int(file, 0, "number", PIO_INT, 1, &rank);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void diskless(void) {
   enum { DISKLESS = 0x8 };
   const int system = start();
@@ -606,6 +635,8 @@ int main(int argc, char** argv) {
                    SCENARIO(mixed_types),
                    SCENARIO(shared_cell_of_a_frame),
                    SCENARIO(text_of_the_root),
+                   SCENARIO(text_among_values),
+                   SCENARIO(lone_inquiry),
                    SCENARIO(diskless),
                    SCENARIO(two_systems)};
   MPI_Init(&argc, &argv);

@@ -56,6 +56,14 @@ class CTest(ModelTest):
         with open_raw(self.directory / "copied.nc") as file:
             self.assertEqual(file["T"].title, text)
 
+    def test_one_rank_may_ask_for_text_once_values_are_stored(self):
+        self.model("text_among_values")
+        with open_raw(self.directory / "among.nc") as file:
+            self.assertEqual([file["T"].typed, file["T"].empty, file["T"].after], ["K", "K", "the root's"])
+
+    def test_an_inquiry_of_the_root_alone_in_define_mode_is_named(self):
+        self.assertIn("all ranks must ask about an attribute together", self.model("lone_inquiry", status=1).stderr)
+
     def test_a_value_out_of_range_spares_the_rest_of_its_frame_and_fails_the_file(self):
         self.model("frame_out_of_range", status=1)
         expected = frames(2)

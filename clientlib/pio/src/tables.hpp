@@ -55,7 +55,10 @@ struct PioFile {
   std::vector<Dimension> dimensions;
   std::vector<FileVariable> variables;
   std::filesystem::path path = handle.path();  // for messages
-  std::optional<std::string> unshared_text;    // see text_attributes.hpp
+
+  // See text_attributes.hpp. A netCDF-4 file that enters define mode by itself does not defer.
+  bool defers_text = defining;
+  std::optional<std::string> unshared_text;
 
   bool is_netcdf4() const { return millrace::is_netcdf4(handle.format()); }
   void require_writable() const;

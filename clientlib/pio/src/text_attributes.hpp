@@ -9,10 +9,13 @@
 
 namespace millrace::pio {
 
-// Collective, but the ranks do not wait for each other.
+// Collective, and for a file that `defers_text`. The ranks do not wait for each other.
 void put_own_text(PioFile& file, int varid, const char* name, const char* text, PIO_Offset length);
 
 // Collective. Gives every rank the root's text for the attributes since the last call.
 void share_text(PioFile& file);
+
+// The same, at the end of the definitions. A model need not call enddef before it stores values.
+void stop_deferring_text(PioFile& file);
 
 }  // namespace millrace::pio

@@ -214,8 +214,7 @@ void put_attribute(PioFile& file, int varid, const char* name, int type, PIO_Off
   checked_name(name);
   file.begin_definition();
   Attributes& owner = file.attributes(varid);
-  if (file.defining && type == PIO_CHAR && from.type.value_or(Type::text) == Type::text &&
-      std::string_view(name) != fill_attribute) {
+  if (file.defers_text && from.type == Type::text && std::string_view(name) != fill_attribute) {
     put_own_text(file, varid, name, static_cast<const char*>(from.data), length);
     return;
   }
@@ -258,6 +257,7 @@ void get_fill_value(PioFile& file, FileVariable& variable, int* no_fill, const M
 
 void put_slab(PioFile& file, Variable& variable, const std::function<Slab()>& given, const Memory& from) {
   file.require_writable();
+  stop_deferring_text(file);
   const Type stored = variable.type();
   Input values(stored, from.data, 0);  // stays empty on the other ranks
   Converted converted;

@@ -154,6 +154,9 @@ class Bare : public Library {
       slot_bytes_ = std::max<std::uint64_t>(slot_bytes_, bytes_of(batch, rank_));
     }
     MPI_Allreduce(MPI_IN_PLACE, &slot_bytes_, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD);
+    if (slot_bytes_ * aggregators * batches_read_ahead > staging_bytes) {
+      throw std::length_error("the workload's records are too large for this driver's staging");
+    }
   }
 
   void share_staging() {

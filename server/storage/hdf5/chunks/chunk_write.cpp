@@ -84,7 +84,8 @@ class ChunkWriter {
     for (bool more = true; more;) {
       const std::span<ChunkTask> bundle = finish_bundle();
       more = allocate_chunks(nc_file_, index_, bundle, !left_.empty(), failure_);
-      // Only now: the allocation yields its core at each collective, so the threads would be done before the writes began.
+      // Only now: the allocation yields its core at each collective, so the threads would be done before the
+      // writes began.
       const bool overlapped = start_bundle(false);
       failure_.unless_failed([&] { store_bundle(bundle); });
       output_.finish_bundle(pool_.bundle_bytes(), failure_);
