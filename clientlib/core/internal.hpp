@@ -33,9 +33,6 @@ struct MILLRACE_API Internal {
   static std::size_t convert(Input from, Output to, std::string_view fill);
   static bool always_fits(Type from, Type to);
 
-  // Changes this rank's copy of an attribute to the value that rank 0 gave, and makes no call.
-  static void correct_attribute(const Attributes& owner, std::string_view name, const Value& value);
-
   static void rename(const Dimension& dimension, std::string_view name);
   static void rename(const Variable& variable, std::string_view name);
 

@@ -95,11 +95,6 @@ void detail::Internal::define_like(File& target, const proto::Schema& schema) {
   }
 }
 
-void detail::Internal::correct_attribute(const Attributes& owner, std::string_view name, const Value& value) {
-  owner.file_->schema.apply(proto::SetAttribute{.owner = owner_of(owner.id_, owner.of_variable_),
-                                                .attribute = attribute_from(name, value, nullptr)});
-}
-
 void detail::Internal::rename(const Dimension& dimension, std::string_view name) {
   FileState& file = *dimension.file_;
   file.define(

@@ -6,8 +6,7 @@ endforeach()
 
 add_library(millrace_pio SHARED
   src/arrays.cpp src/closing.cpp src/communicator.cpp src/components.cpp src/decompositions.cpp src/definitions.cpp
-  src/failure.cpp src/files.cpp src/job.cpp src/map_files.cpp src/systems.cpp src/tables.cpp
-  src/text_attributes.cpp src/values.cpp)
+  src/failure.cpp src/files.cpp src/job.cpp src/map_files.cpp src/systems.cpp src/tables.cpp src/values.cpp)
 add_library(millrace::pio ALIAS millrace_pio)
 target_include_directories(millrace_pio PUBLIC
   $<BUILD_INTERFACE:${interface_directory}>

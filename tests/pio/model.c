@@ -425,14 +425,22 @@ static void text_among_values(void) {
   OK(PIOc_finalize(system));
 }
 
+/* Only the root's text counts, a wrong one fails on all ranks, and any rank may ask alone. */
 static void lone_inquiry(void) {
-  const int file = create_history(start(), PIO_IOTYPE_PNETCDF, "lone.nc", PIO_CLOBBER, PIO_UNLIMITED);
-  put_own_text(file, 0, "asked");
-  if (rank == 1) {
-    expect_roots_text(file, 0, "asked");
+  const int system = start();
+  PIOc_Set_IOSystem_Error_Handling(system, PIO_RETURN_ERROR);
+  const int file = create_history(system, PIO_IOTYPE_PNETCDF, "lone.nc", PIO_CLOBBER, PIO_UNLIMITED);
+  EXPECT(PIOc_put_att_text(file, 0, "refused", 1, rank == 1 ? NULL : "K") == PIO_EINVAL);
+  OK(PIOc_put_att_text(file, 0, "units", 1, rank == 1 ? "K" : NULL));
+  for (int asking = 0; asking < RANKS; ++asking) {
+    put_own_text(file, 0, "asked");
+    if (rank == asking) {
+      expect_roots_text(file, 0, "asked");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
   }
-  PIOc_put_att_int(file, 0, "number", PIO_INT, 1, &rank);
-  MPI_Barrier(MPI_COMM_WORLD);
+  OK(PIOc_closefile(file));
+  OK(PIOc_finalize(system));
 }
 
 static void diskless(void) {

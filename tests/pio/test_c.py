@@ -61,8 +61,10 @@ class CTest(ModelTest):
         with open_raw(self.directory / "among.nc") as file:
             self.assertEqual([file["T"].typed, file["T"].empty, file["T"].after], ["K", "K", "the root's"])
 
-    def test_an_inquiry_of_the_root_alone_in_define_mode_is_named(self):
-        self.assertIn("all ranks must ask about an attribute together", self.model("lone_inquiry", status=1).stderr)
+    def test_a_lone_inquiry_or_a_missing_text_in_define_mode_spares_the_file(self):
+        self.model("lone_inquiry")
+        with open_raw(self.directory / "lone.nc") as file:
+            self.assertEqual(vars(file["T"]), {"_FillValue": -1, "units": "K", "asked": "the root's"})
 
     def test_a_value_out_of_range_spares_the_rest_of_its_frame_and_fails_the_file(self):
         self.model("frame_out_of_range", status=1)

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "clientlib/core/internal.hpp"
-#include "text_attributes.hpp"
 #include "transfers.hpp"
 
 namespace millrace::pio {
@@ -124,7 +123,6 @@ int get_vard(int ncid, int varid, int ioid, PIO_Offset frame, const Memory& to) 
 
 void write_array(PioFile& file, FileVariable& variable, int ioid, const Memory& from, const void* fill) {
   file.require_writable();
-  stop_deferring_text(file);
   const Map& map = map_of(*file.system, ioid);
   Variable& handle = variable.handle;
   require(!map.read_only, PIO_EPERM, "decomposition ", ioid, " was made for reading only");

@@ -1,7 +1,6 @@
 #include "closing.hpp"
 
 #include "clientlib/guard/background.hpp"
-#include "text_attributes.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -44,7 +43,6 @@ void sync(PioFile& file) {
 void close(PioFile& file) try {
   if (goes_to_background(file)) {
     tell_systems_with_ranks_of(*file.system);
-    share_text(file);  // the ranks may open the file again with the definitions that they have now
     Background::close(file.handle);
   } else if (file.system->job().closes_in_background() && !file.writable) {
     file.handle.abandon();  // closing would wait behind the job's output

@@ -51,9 +51,8 @@ void Communicator::broadcast(int root, std::string& bytes) const {
   }
 }
 
-// The status and the subject travel after the result, or after the failure's message.
-std::string Communicator::compute_on(int root, const std::function<std::string()>& work,
-                                     Subject subject) const {
+// The status travels after the result, or after the failure's message.
+std::string Communicator::compute_on(int root, const std::function<std::string()>& work) const {
   std::string bytes;
   int status = PIO_NOERR;
   try {
@@ -66,12 +65,7 @@ std::string Communicator::compute_on(int root, const std::function<std::string()
     bytes = failure.what();
   }
   bytes.append(reinterpret_cast<const char*>(&status), sizeof status);
-  bytes.push_back(static_cast<char>(subject));
   broadcast(root, bytes);
-  require(bytes.back() == static_cast<char>(subject), disagreement_status, "rank ", rank(),
-          " and the first I/O task made different calls: in define mode, all ranks must ask about an "
-          "attribute together");
-  bytes.pop_back();
   bytes.copy(reinterpret_cast<char*>(&status), sizeof status, bytes.size() - sizeof status);
   bytes.resize(bytes.size() - sizeof status);
   if (status != PIO_NOERR) {

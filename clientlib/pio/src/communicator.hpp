@@ -10,9 +10,6 @@ namespace millrace::pio {
 
 class Communicator {
  public:
-  // What a broadcast is for, so that a rank never takes one kind for the other.
-  enum class Subject : char { present_call, text_attributes };
-
   explicit Communicator(MPI_Comm original);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
@@ -26,8 +23,7 @@ class Communicator {
   void broadcast(int root, std::string& bytes) const;
 
   // Runs `work` on `root` alone, and gives every rank its result. If it fails, all throw the same failure.
-  std::string compute_on(int root, const std::function<std::string()>& work,
-                         Subject subject = Subject::present_call) const;
+  std::string compute_on(int root, const std::function<std::string()>& work) const;
   void on(int root, const std::function<void()>& work) const;
 
   // Runs `work` on every rank. If it fails on any, all throw the failure of the lowest such rank.

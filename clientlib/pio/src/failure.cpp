@@ -13,6 +13,7 @@ namespace millrace::pio {
 namespace {
 
 constexpr int last_netcdf_status = -199;
+constexpr int disagreement_status = -250;  // PnetCDF's NC_EMULTIDEFINE
 
 int status_of(ErrorCode code) {
   switch (code) {

@@ -9,8 +9,6 @@
 
 namespace millrace::pio {
 
-constexpr int disagreement_status = -250;  // PnetCDF's NC_EMULTIDEFINE
-
 class Failure : public std::runtime_error {
  public:
   Failure(int status, const std::string& message) : std::runtime_error(message), status_(status) {}

@@ -8,7 +8,7 @@
 #include "clientlib/guard/guard.hpp"
 #include "closing.hpp"
 #include "proto/base/printable.hpp"
-#include "text_attributes.hpp"
+#include "tables.hpp"
 
 namespace millrace::pio {
 namespace {
@@ -180,7 +180,6 @@ int PIOc_redef(int ncid) {
     file.require_writable();
     require(!file.defining || file.is_netcdf4(), PIO_EINDEFINE, file.path, " is already in define mode");
     file.defining = true;
-    file.defers_text = true;
   });
 }
 
@@ -188,13 +187,11 @@ int PIOc_enddef(int ncid) {
   return using_file(ncid, [](PioFile& file) {
     require(file.defining, PIO_ENOTINDEFINE, file.path, " is not in define mode");
     file.defining = false;
-    stop_deferring_text(file);
   });
 }
 
 int PIOc_sync(int ncid) {
   return with_file(ncid, [](PioFile& file) {
-    stop_deferring_text(file);
     sync(file);
     if (!file.writable) {
       update_ids(file);

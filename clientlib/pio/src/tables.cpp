@@ -60,10 +60,6 @@ FileVariable& PioFile::variable(int varid) {
   return variables[varid];
 }
 
-Attributes& PioFile::attributes(int varid) {
-  return varid == PIO_GLOBAL ? static_cast<Attributes&>(handle) : variable(varid).handle;
-}
-
 // Never destroyed, like all of this library's statics: a model may close its files from an exit handler.
 Tables& tables() {
   static Tables& all = *new Tables;

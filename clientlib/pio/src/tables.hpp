@@ -56,16 +56,11 @@ struct PioFile {
   std::vector<FileVariable> variables;
   std::filesystem::path path = handle.path();  // for messages
 
-  // See text_attributes.hpp. A netCDF-4 file that enters define mode by itself does not defer.
-  bool defers_text = defining;
-  std::optional<std::string> unshared_text;
-
   bool is_netcdf4() const { return millrace::is_netcdf4(handle.format()); }
   void require_writable() const;
   void begin_definition();  // calls require_writable(); a netCDF-4 file enters define mode by itself
   Dimension& dimension(int dimid);
   FileVariable& variable(int varid);
-  Attributes& attributes(int varid);  // of a variable, or of the file for PIO_GLOBAL
 };
 
 struct Map {

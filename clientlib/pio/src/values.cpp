@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "clientlib/core/internal.hpp"
-#include "text_attributes.hpp"
 #include "transfers.hpp"
 
 namespace millrace::pio {
@@ -12,9 +11,12 @@ namespace {
 
 constexpr const char* fill_attribute = "_FillValue";
 
+Attributes& owner_of(PioFile& file, int varid) {
+  return varid == PIO_GLOBAL ? static_cast<Attributes&>(file.handle) : file.variable(varid).handle;
+}
+
 Value attribute_of(PioFile& file, int varid, const char* name) {
-  share_text(file);
-  const Attributes& owner = file.attributes(varid);
+  const Attributes& owner = owner_of(file, varid);
   if (!owner.has_attribute(checked_name(name))) {
     const std::string whose = varid == PIO_GLOBAL ? "" : file.variable(varid).handle.name();
     require(false, PIO_ENOTATT, file.path, " has no attribute '", whose, ":", name, "'");
@@ -213,11 +215,7 @@ void put_attribute(PioFile& file, int varid, const char* name, int type, PIO_Off
                    const Memory& from) {
   checked_name(name);
   file.begin_definition();
-  Attributes& owner = file.attributes(varid);
-  if (file.defers_text && from.type == Type::text && std::string_view(name) != fill_attribute) {
-    put_own_text(file, varid, name, static_cast<const char*>(from.data), length);
-    return;
-  }
+  Attributes& owner = owner_of(file, varid);
   // Inquiries are answered on each rank, so each must hold what the file holds. The type follows the values.
   Converted converted;
   std::string bytes = share_from_root(*file.system, converted, [&] {
@@ -257,7 +255,6 @@ void get_fill_value(PioFile& file, FileVariable& variable, int* no_fill, const M
 
 void put_slab(PioFile& file, Variable& variable, const std::function<Slab()>& given, const Memory& from) {
   file.require_writable();
-  stop_deferring_text(file);
   const Type stored = variable.type();
   Input values(stored, from.data, 0);  // stays empty on the other ranks
   Converted converted;
@@ -336,14 +333,14 @@ int PIOc_inq_attlen(int ncid, int varid, const char* name, PIO_Offset* length) {
 int PIOc_inq_attid(int ncid, int varid, const char* name, int* number) {
   return with_file(ncid, [&](PioFile& file) {
     attribute_of(file, varid, name);
-    const std::vector<std::string> names = file.attributes(varid).attribute_names();
+    const std::vector<std::string> names = owner_of(file, varid).attribute_names();
     answer(number, std::ranges::find(names, name) - names.begin());
   });
 }
 
 int PIOc_inq_attname(int ncid, int varid, int number, char* name) {
   return with_file(ncid, [&](PioFile& file) {
-    const std::vector<std::string> names = file.attributes(varid).attribute_names();
+    const std::vector<std::string> names = owner_of(file, varid).attribute_names();
     require(number >= 0 && number < std::ssize(names), PIO_ENOTATT, file.path, " has no attribute number ",
             number, " there");
     answer_name(name, names[number]);
@@ -355,7 +352,7 @@ int PIOc_rename_att(int ncid, int varid, const char* name, const char* new_name)
     checked_name(new_name);
     const Value value = attribute_of(file, varid, name);
     file.begin_definition();
-    Attributes& owner = file.attributes(varid);
+    Attributes& owner = owner_of(file, varid);
     require(!owner.has_attribute(new_name), PIO_ENAMEINUSE, file.path, " already has an attribute '",
             new_name, "' there");
     owner.set_attribute(new_name, value);
@@ -369,8 +366,7 @@ int PIOc_copy_att(int from_ncid, int from_varid, const char* name, int to_ncid, 
     require(source != nullptr, PIO_EBADID, "there is no open file ", from_ncid);
     const Value value = attribute_of(*source, from_varid, name);
     target.begin_definition();
-    share_text(target);
-    target.attributes(to_varid).set_attribute(name, value);
+    owner_of(target, to_varid).set_attribute(name, value);
   });
 }
 
@@ -378,7 +374,7 @@ int PIOc_del_att(int ncid, int varid, const char* name) {
   return using_file(ncid, [&](PioFile& file) {
     attribute_of(file, varid, name);
     file.begin_definition();
-    file.attributes(varid).remove_attribute(name);
+    owner_of(file, varid).remove_attribute(name);
   });
 }
 
