@@ -41,9 +41,8 @@ bool is_read_by_records(const proto::Schema& schema, VariableId variable, const 
   return schema.has_records(variable) || map.shares.elements() < proto::element_count(schema.shape(variable));
 }
 
-// The bytes that one record takes in the read cache. Its entry on the heap counts only if that is larger: a
-// rank that reads has half of its staging to spare. The first call for a decomposition waits until every rank
-// has made it.
+// The bytes that one record takes in the read cache. The first call for a decomposition waits until every
+// rank has made it.
 std::uint64_t cost_of(DecompositionState& map, Type type) {
   constexpr std::uint64_t entry_bytes = 64;
   if (!map.most_rank_elements) {
@@ -52,7 +51,7 @@ std::uint64_t cost_of(DecompositionState& map, Type type) {
       return map.most_rank_elements.has_value();
     });
   }
-  return std::max(*map.most_rank_elements * size_of(type), entry_bytes);
+  return *map.most_rank_elements * size_of(type) + entry_bytes;
 }
 
 // Puts records into the read cache, and asks for them in few calls: whole records of one decomposition and
