@@ -34,8 +34,8 @@ endif()
 add_library(unit_maps OBJECT maps.cpp)
 target_link_libraries(unit_maps PUBLIC millrace_proto)
 
-add_executable(unit_tests flushes_test.cpp placement_test.cpp reading_test.cpp scale_test.cpp values_test.cpp
-  wire_test.cpp ${PROJECT_SOURCE_DIR}/server/storage/hdf5/geometry/wire_catalog.cpp)
+add_executable(unit_tests fingerprints_test.cpp flushes_test.cpp placement_test.cpp reading_test.cpp scale_test.cpp
+  values_test.cpp wire_test.cpp ${PROJECT_SOURCE_DIR}/server/storage/hdf5/geometry/wire_catalog.cpp)
 target_link_libraries(unit_tests PRIVATE unit_maps unit_core millrace_storage_messages GTest::gtest_main)
 add_test(NAME unit.properties COMMAND unit_tests)
 
