@@ -7,7 +7,7 @@ import sys
 
 # Within each part, a folder may include those that stand before it. A file belongs to the longest match.
 LAYERS = {
-    "proto": ["include", "base", "paths", "model", "streams", "wire", "net"],
+    "proto": ["include", "base", "paths", "model", "resident", "streams", "wire", "net"],
     "clientlib": ["include", "maps", "core/connection", "core", "guard", "streams", "c", "python", "pio", "fortran",
                   "netcdf/interposing", "netcdf/serving", "netcdf/netcdf_c", "netcdf/pnetcdf", "netcdf",
                   "examples"],

@@ -48,6 +48,7 @@ void Decomposition::free() {
   }
   state_->freed = true;
   state_->segments = {};
+  state_->spans = {};
 }
 
 }  // namespace millrace

@@ -59,6 +59,13 @@ std::uint32_t last_id(const std::vector<Item>& items) {
   return static_cast<std::uint32_t>(items.size() - 1);
 }
 
+void take_up_resident(FileState& file, const client::Outbox::Result& result) {
+  file.job->resident_files.drop(file.id);
+  if (file.read_ahead && result.resident) {
+    file.job->resident_files.add(file.id, *result.resident);
+  }
+}
+
 // A reader's check or sync brings the definitions as they are stored now. Every rank must take them up, and
 // drop what it has read ahead, at the same place among its calls, so this waits.
 void take_up_stored(FileState& file, detail::PendingCall& pending_call) {
@@ -68,6 +75,7 @@ void take_up_stored(FileState& file, detail::PendingCall& pending_call) {
     file.schema = proto::decode_schema(std::exchange(pending_call.result->payload, {}).text());
     file.prefetcher.emplace(file);
   }
+  take_up_resident(file, *pending_call.result);
 }
 
 client::CallKind kind_of(How how) {
@@ -94,13 +102,13 @@ wire::Call open_call(const detail::JobState& job, const std::filesystem::path& p
   return call;
 }
 
-proto::Schema await_schema(detail::JobState& job, std::uint64_t open) {
-  const client::Outbox::Result result = job.await(open);
+client::Outbox::Result await_open(detail::JobState& job, std::uint64_t open) {
+  client::Outbox::Result result = job.await(open);
   if (result.error) {
     throw Error(*result.error);
   }
   job.drop_stale_reads(open);
-  return proto::decode_schema(result.payload.text());
+  return result;
 }
 
 std::shared_ptr<detail::PendingState> start_file_action(const std::shared_ptr<FileState>& file, How how) {
@@ -174,17 +182,21 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
                                .hints = options.hints},
                               options.mode);
   if (assumed) {
+    job->resident_files.drop_all();  // the ranks would not hear in time that one of them is being written
     call.mutable_open()->set_assumed(outline(*assumed));
   }
   const std::uint64_t number = job->call(call).call;
-  const auto file = std::make_shared<FileState>(job, proto::FileId{number}, path,
-                                                assumed ? std::move(*assumed) : await_schema(*job, number));
+  const client::Outbox::Result opened = assumed ? client::Outbox::Result() : await_open(*job, number);
+  const auto file = std::make_shared<FileState>(
+      job, proto::FileId{number}, path,
+      assumed ? std::move(*assumed) : proto::decode_schema(opened.payload.text()));
   file->absolute_path = call.open().path();
   file->opening = assumed ? job->track_call(number) : nullptr;
   file->writable = options.mode == Mode::append;
   if (!file->writable) {
     file->read_ahead = options.read_ahead;
     file->prefetcher.emplace(*file);
+    take_up_resident(*file, opened);
     job->membership().with_outbox([&](const client::Outbox& outbox) {
       job->read_cache.set_budget(outbox.read_ahead_bytes().value_or(0));
     });

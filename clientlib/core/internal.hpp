@@ -18,9 +18,7 @@ struct MILLRACE_API Internal {
   static const std::shared_ptr<JobState>& state_of(Connection& connection);
   static FileState& state_of(const File& file) { return *file.file_; }
   static const PendingState& state_of(const Pending& pending) { return *pending.state_; }
-  static const DecompositionState& state_of(const Decomposition& decomposition) {
-    return *decomposition.state_;
-  }
+  static DecompositionState& state_of(const Decomposition& decomposition) { return *decomposition.state_; }
 
   static const proto::Schema& schema_of(const File& file);
 

@@ -84,6 +84,9 @@ Outbox::Stamp JobState::call(wire::Call request) {
 }
 
 Outbox::Stamp JobState::call(const wire::Transfer& transfer) {
+  if (!transfer.has_read_as()) {
+    resident_files.drop_all();
+  }
   return post_call(transfer.has_read_as() ? Membership::Urgency::with_next : Membership::Urgency::soon,
                    transfer);
 }
@@ -102,6 +105,10 @@ void JobState::note_cached(std::uint64_t fingerprint, const std::string& variabl
   proto::add_cached(reads, fingerprint);
 }
 
+void JobState::note_resident_bytes(proto::FileId file, std::uint64_t bytes) {
+  (*cached_reads_.mutable_cached_reads()->mutable_resident_bytes())[index_of(file)] += bytes;
+}
+
 bool JobState::is_opened_for_writing(proto::FileId file) {
   bool opened_for_writing = false;
   membership().with_outbox(
@@ -115,6 +122,7 @@ void JobState::drop_stale_reads(std::uint64_t call) {
   for (const auto& [file, executed] : opened_for_writing) {
     if (executed <= call) {
       read_cache.drop(file);
+      resident_files.drop(file);
     }
   }
 }
@@ -269,10 +277,21 @@ void JobState::leave(bool finished) noexcept {
                                               : settings.timeout);
   collect_results();
   read_cache.drop_all();  // the cached values are in the staging buffer, which may be destroyed next
+  resident_files.drop_all();
   membership_.reset();
   // The streams and the decompositions hold this job.
   const auto decompositions_held = std::exchange(held_by_first_rank, {});
   std::exchange(before_finish, {}).clear();
+}
+
+const Outbox::RankMaxima& DecompositionState::await_maxima() {
+  if (!maxima) {
+    job->membership().wait([&](const Outbox& outbox) {
+      maxima = outbox.rank_maxima(id);
+      return maxima.has_value();
+    });
+  }
+  return maxima.value();
 }
 
 FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::filesystem::path given,
@@ -285,6 +304,7 @@ FileState::FileState(std::shared_ptr<JobState> of, proto::FileId number, std::fi
 
 void FileState::mark_closed() {
   open = false;
+  job->resident_files.drop(id);
   if (prefetcher) {
     prefetcher->stop();
   }

@@ -10,6 +10,7 @@
 #include "clientlib/core/paths.hpp"
 #include "clientlib/core/reading/prefetcher.hpp"
 #include "clientlib/core/reading/read_cache.hpp"
+#include "clientlib/core/reading/resident_files.hpp"
 #include "clientlib/core/whole_owners.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/model/schema.hpp"
@@ -63,10 +64,12 @@ struct JobState {
   void wait_for_result(PendingCall& pending_call);  // also marks the result as seen
   void collect_results();                           // stores the results that have arrived, without waiting
 
-  // Records a read or a get_all that was served from the cache. Its fingerprint is sent before the next call,
-  // so that the server still compares the ranks' calls.
+  // Records a read or a get_all that was served without the server. Its fingerprint is sent before the next
+  // call, so that the server still compares the ranks' calls.
   void note_cached(std::uint64_t fingerprint, const std::string& variable,
                    std::optional<std::uint64_t> record = {});
+  void note_resident_bytes(proto::FileId file,
+                           std::uint64_t bytes);  // of such a read, for the server's counts
 
   // Whether the server has opened the file for writing. Ranks hear of that at different times.
   bool is_opened_for_writing(proto::FileId file);
@@ -93,6 +96,7 @@ struct JobState {
   std::uint64_t decompositions = 0;
   std::uint64_t fetches = 0;  // calls that read whole records ahead; the aggregators take them in turn
   client::ReadCache read_cache;
+  client::ResidentFiles resident_files;
 
   std::deque<std::pair<std::uint64_t, Decomposition>> held_by_first_rank;  // by their cells; the latest last
 
@@ -147,7 +151,8 @@ struct DecompositionState {
   std::vector<client::LocalSegment> segments;
   bool whole = false;  // each record goes to one aggregator
   proto::DecompositionId id{};
-  std::optional<std::uint64_t> most_rank_elements;  // that any rank holds, once that is known
+  std::optional<client::Outbox::RankMaxima> maxima;
+  std::vector<std::vector<proto::Span>> spans;  // by segment, from the first read of a resident file on
   bool freed = false;
 
   // If writes are regridded: the weights, and the shape of a record in the file.
@@ -155,6 +160,7 @@ struct DecompositionState {
   proto::Shape regridded_shape;
 
   const proto::Shape& stored_shape() const { return weights ? regridded_shape : shape; }
+  const client::Outbox::RankMaxima& await_maxima();  // at first, it waits until every rank has made the map
 };
 
 struct FileState {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <functional>
 
+#include "proto/base/byte_order.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 
@@ -213,6 +214,18 @@ void Selection::scatter_within(Range within, const std::byte* packed, std::byte*
       std::memcpy(buffer + at, packed + from, bytes);
     });
   });
+}
+
+void Selection::gather_swapped_within(Range within, const std::byte* buffer, std::byte* packed,
+                                      std::size_t width, Stores stores) const {
+  const auto swap = stores == Stores::streaming ? swap_bytes_streaming : swap_bytes;
+  with_width(width, [&](auto constant) {
+    walk_within<constant>(within, [=](std::size_t at, std::size_t to, std::size_t bytes) {
+      bytes == constant ? swap_element<constant>(buffer + at, packed + to)
+                        : swap(buffer + at, packed + to, bytes / constant, constant);
+    });
+  });
+  end_streaming();
 }
 
 void SelectionBuilder::add(std::uint64_t first, std::uint32_t length) {

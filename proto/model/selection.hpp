@@ -33,7 +33,8 @@ class Selection {
   const std::vector<std::uint32_t>& offsets() const { return offsets_; }
 
   std::uint64_t size() const { return size_; }
-  std::uint64_t end() const { return end_; }  // one past the highest element
+  std::uint64_t begin() const { return begin_; }  // the lowest element, if there is one
+  std::uint64_t end() const { return end_; }      // one past the highest element
 
   // Whether each element lies after the one before it.
   bool ascending() const { return ascending_; }
@@ -65,6 +66,10 @@ class Selection {
                      Stores stores = Stores::cached) const;
   void scatter_within(Range within, const std::byte* packed, std::byte* buffer, std::size_t width) const;
 
+  // As gather_within(), from the byte order of a classic file into this machine's.
+  void gather_swapped_within(Range within, const std::byte* buffer, std::byte* packed, std::size_t width,
+                             Stores stores) const;
+
  private:
   template <std::size_t Width, class Copy>
   void walk_within(Range within, Copy copy) const;
@@ -73,7 +78,7 @@ class Selection {
   std::vector<std::uint32_t> elements_before_;  // for each run, the elements in the runs before it
   std::vector<std::uint32_t> offsets_;
   std::uint64_t size_ = 0;
-  std::uint64_t begin_ = UINT64_MAX;  // the lowest element
+  std::uint64_t begin_ = UINT64_MAX;
   std::uint64_t end_ = 0;
   bool ascending_ = true;
 };

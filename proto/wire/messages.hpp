@@ -11,7 +11,7 @@
 
 namespace millrace::proto {
 
-constexpr std::uint32_t protocol_version = 6;
+constexpr std::uint32_t protocol_version = 7;
 
 using Instant = std::chrono::steady_clock::time_point;
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "proto/base/errors.hpp"
+#include "proto/resident/spans.hpp"
 #include "proto/wire/codec.hpp"
 #include "server/system/log.hpp"
 
@@ -58,11 +59,13 @@ std::uint64_t count_ranks(const ByPeer& segments) {
   return ranks.size();
 }
 
-std::uint64_t most_rank_elements(const std::vector<Segment>& segments) {
+// The greatest sum of `measure` over one rank's cells.
+std::uint64_t most_of_a_rank(const std::vector<Segment>& segments,
+                             std::uint64_t (*measure)(const Selection&)) {
   std::map<std::uint32_t, std::uint64_t> by_rank;
   std::uint64_t most = 0;
   for (const Segment& segment : segments) {
-    by_rank[segment.rank] += segment.cells.size();
+    by_rank[segment.rank] += measure(segment.cells);
     most = std::max(most, by_rank[segment.rank]);
   }
   return most;
@@ -116,7 +119,9 @@ RegisteredRoute register_map(const AggregatorGroup& group, const wire::Decompose
   if (call.whole() && shares.rounds() > 1) {
     fail(ErrorCode::connection, "an array of ", describe(shape), " is too large to travel whole");
   }
-  const std::uint64_t own_most = most_rank_elements(segments);
+  const std::uint64_t most_elements =
+      most_of_a_rank(segments, [](const Selection& cells) { return cells.size(); });
+  const std::uint64_t most_span_cost = most_of_a_rank(segments, span_cost);
   Route::MapSegments found{.lowest_rank_wins = call.lowest_rank_wins()};
   group.together([&] { found.to_owners = by_owner(std::move(segments), shares); });
   found.from_homes = send_to_owners(group, found.to_owners, call.whole());
@@ -124,7 +129,7 @@ RegisteredRoute register_map(const AggregatorGroup& group, const wire::Decompose
 
   const auto route = std::make_shared<Route>(shape, shares, group.rank(), std::move(found), kind);
   std::array<std::uint64_t, 2> peak = route->peak_elements();
-  std::array most{peak[0], peak[1], own_most};
+  std::array most{peak[0], peak[1], most_elements, most_span_cost};
   group.maximum(most);
   peak = {most[0], most[1]};
   if (route->subset() && peak[0] * sizeof(double) > job_limits.reserved_bytes()) {
@@ -138,7 +143,7 @@ RegisteredRoute register_map(const AggregatorGroup& group, const wire::Decompose
     group.maximum(peak);
   }
   route->settle(peak, group.agree(route->overlap()));
-  return {.route = route, .most_rank_elements = most[2]};
+  return {.route = route, .most_rank_elements = most[2], .most_span_cost = most[3]};
 }
 
 }  // namespace millrace::server

@@ -20,6 +20,7 @@ bool prefers_subset(const Traffic& traffic);
 struct RegisteredRoute {
   std::shared_ptr<const Route> route;
   std::uint64_t most_rank_elements = 0;  // the most elements that one rank holds
+  std::uint64_t most_span_cost = 0;
 };
 
 // Collective; throws the same Error everywhere if a segment lies outside its block.

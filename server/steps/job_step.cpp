@@ -164,8 +164,12 @@ void StepExecutor::JobStep::perform(StepCall& step_call) {
       return run_with_outcome(step_call, [&](wire::Outcome&) { return pool(step_call); });
     case wire::Call::kLeave:
       return leave(step_call);
-    case wire::Call::kPutAll:  // these are only compared between the ranks
     case wire::Call::kCachedReads:
+      for (const auto& [id, bytes] : call.cached_reads().resident_bytes()) {
+        file(id).count_read_by_ranks(bytes);
+      }
+      return;
+    case wire::Call::kPutAll:  // it is only compared between the ranks
     case wire::Call::REQUEST_NOT_SET:
       return;
   }
@@ -177,12 +181,13 @@ void StepExecutor::JobStep::decompose(StepCall& step_call) {
   if (call.rearranger() == proto::index_of(Rearranger::automatic)) {
     call.set_rearranger(proto::index_of(context_.settings.rearranger));
   }
-  auto [route, most_rank_elements] =
+  auto [route, most_rank_elements, most_span_cost] =
       register_map(context_.group, call, input_.job_limits, std::move(step_call.segments),
                    input_.ranks_are_near && executor_.spans_machines_);
   wire::Outcome& outcome = add_outcome(step_call.number);
   outcome.set_subset(route->subset());
   outcome.set_most_rank_elements(most_rank_elements);
+  outcome.set_most_span_cost(most_span_cost);
   result_.routes.emplace_back(DecompositionId{step_call.number}, std::move(route));
 }
 

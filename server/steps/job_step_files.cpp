@@ -48,6 +48,17 @@ void StepExecutor::JobStep::note_writers(FileId id, BatchedFile& opened) {
   }
 }
 
+// Returns the encoded schema.
+std::string StepExecutor::JobStep::describe_stored(const BatchedFile& stored, wire::Outcome& outcome) const {
+  if (!stored.is_writable() && !executor_.spans_machines_) {
+    std::optional<wire::ResidentFile> resident = input_.ranks_are_near ? stored.resident() : std::nullopt;
+    if (!context_.group.any(!resident)) {
+      *outcome.mutable_resident() = std::move(resident).value();
+    }
+  }
+  return encode(stored.schema());
+}
+
 void StepExecutor::JobStep::open(const StepCall& step_call) {
   const wire::Open& call = step_call.call->open();
   const FileId id{step_call.number};
@@ -61,7 +72,7 @@ void StepExecutor::JobStep::open(const StepCall& step_call) {
     add_file();
     return;
   }
-  run_with_outcome(step_call, [&](wire::Outcome&) { return encode(add_file().schema()); });
+  run_with_outcome(step_call, [&](wire::Outcome& outcome) { return describe_stored(add_file(), outcome); });
   if (last_outcome().has_error() && call.has_assumed()) {
     note_failed_close(from_wire(last_outcome().error()));
   }
@@ -100,7 +111,7 @@ std::string StepExecutor::JobStep::act(BatchedFile& target, const wire::FileActi
   }
   if (!target.is_writable()) {
     note_writers(FileId{call.file()}, target);
-    return encode(target.schema());
+    return describe_stored(target, outcome);
   }
   for (const Dimension& dimension : target.schema().dimensions()) {
     outcome.add_lengths(dimension.length);

@@ -26,7 +26,7 @@ struct Target {
   proto::Region region(const proto::Schema& schema) const;
 };
 
-// Every call but schema(), number() and layout() is collective, with the same arguments
+// Every call but the const ones is collective, with the same arguments
 // everywhere except for the data, and either succeeds everywhere or throws the same Error, naming the file,
 // everywhere. If the pool has closed the file, a call opens it again. Each file ends with close() or
 // abandon(); the destructor never enters a collective.
@@ -41,6 +41,8 @@ class CrashSafeFile final : Pool::Member {
 
   const proto::Schema& schema() const { return schema_; }
   FileNumber number() const { return output_path_.number(); }  // the same under all names, and everywhere
+  Caching caching() const { return output_path_.caching(); }
+  const Descriptor& descriptor() const { return descriptor_; }  // empty while the pool has closed the file
 
   // The definition is written to the file at the next access to values, sync or close.
   void define(const proto::Definition& definition);

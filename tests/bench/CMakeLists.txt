@@ -30,7 +30,7 @@ function(add_driver name)
   add_dependencies(peer_drivers driver_${name})
 endfunction()
 add_driver(raw)
-add_driver(bare millrace_storage)
+add_driver(bare millrace_proto)
 add_driver(millrace millrace)
 add_driver(parallelio millrace_pio)
 

@@ -259,7 +259,8 @@ TEST_P(ReadAhead, ARewrittenValueThatDoesNotFitFailsEveryRank) {
 TEST_P(ReadAhead, OneReadFetchesLittleElse) {
   const Server& server = shared_server(2);
   const std::uint64_t before = server.total("bytes_read");
-  run_job(server, {.ranks = 2}, [&](Connection& io) { Reader(io, path, ahead).check(3, 0); });
+  run_job(server, {.ranks = 2, .options = {.transport = Transport::tcp}},
+          [&](Connection& io) { Reader(io, path, ahead).check(3, 0); });
   const std::uint64_t own = levels_of(3) * columns * sizeof(float);
   EXPECT_GT(server.total("bytes_read") - before, own);
   EXPECT_LT(server.total("bytes_read") - before, 3 * own + 2 * mebibyte);

@@ -111,7 +111,8 @@ class Monitoring(CommandTest):
 
     def test_a_full_trace_keeps_the_end_and_says_so(self) -> None:
         said = self.millrace("run", "--trace", "trace.json", "--trace-memory", "4KiB", "--", MILLRACE, "bench",
-                             "--shape", "100x100", "--frames", 20, "--staging", "4KiB", "--read").stderr
+                             "--shape", "100x100", "--frames", 20, "--staging", "4KiB", "--read",
+                             "--format", "netcdf4").stderr
         spans, dropped = self.trace()
         self.assertIn(f"without its first {dropped} spans", said)
         self.assertLess(len(spans), 32)

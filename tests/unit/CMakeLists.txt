@@ -1,7 +1,7 @@
 # The parts of the core that need no socket and no MPI, compiled a second time with sanitizers. Unoptimised and
 # as one unit, that takes a fraction of their first compilation. The rest comes from the product's libraries.
 set(pure
-  proto/base/arena.cpp proto/wire/calls.cpp proto/model/elements.cpp proto/net/reliable_link.cpp proto/model/names.cpp proto/model/selection.cpp
+  proto/base/arena.cpp proto/base/byte_order.cpp proto/resident/spans.cpp proto/wire/calls.cpp proto/model/elements.cpp proto/net/reliable_link.cpp proto/model/names.cpp proto/model/selection.cpp
   proto/model/shape.cpp proto/model/shares.cpp proto/wire/checks.cpp proto/wire/codec.cpp
   proto/wire/streams.cpp proto/wire/values.cpp
   proto/wire/messages.cpp clientlib/core/maps.cpp clientlib/core/connection/open_reads.cpp clientlib/core/connection/outbox.cpp
@@ -35,7 +35,7 @@ add_library(unit_maps OBJECT maps.cpp)
 target_link_libraries(unit_maps PUBLIC millrace_proto)
 
 add_executable(unit_tests fingerprints_test.cpp flushes_test.cpp placement_test.cpp reading_test.cpp scale_test.cpp
-  values_test.cpp wire_test.cpp ${PROJECT_SOURCE_DIR}/server/storage/hdf5/geometry/wire_catalog.cpp)
+  spans_test.cpp values_test.cpp wire_test.cpp ${PROJECT_SOURCE_DIR}/server/storage/hdf5/geometry/wire_catalog.cpp)
 target_link_libraries(unit_tests PRIVATE unit_maps unit_core millrace_storage_messages GTest::gtest_main)
 add_test(NAME unit.properties COMMAND unit_tests)
 

@@ -51,7 +51,7 @@ void Outbox::track_request(const wire::Call& request, std::uint64_t call) {
     reads_.begin(call);
   } else if (request.has_free_decomposition()) {
     pieces_.free_route(DecompositionId{request.free_decomposition()}, call);
-    most_rank_elements_.erase(DecompositionId{request.free_decomposition()});
+    rank_maxima_.erase(DecompositionId{request.free_decomposition()});
   } else if (ends_file(request)) {
     opened_for_writing_.erase(FileId{request.file_action().file()});
   } else if (request.has_leave()) {
@@ -343,7 +343,7 @@ void Outbox::on_outcome(const wire::Outcome& outcome, Bytes payload) {
   }
   if (const DecompositionId id{outcome.call()}; pieces_.has_route(id)) {
     pieces_.choose_route(id, outcome.subset(), outgoing_);
-    most_rank_elements_[id] = outcome.most_rank_elements();
+    rank_maxima_[id] = {.elements = outcome.most_rank_elements(), .span_cost = outcome.most_span_cost()};
     return;
   }
   bool is_failed_read = false;
@@ -351,11 +351,13 @@ void Outbox::on_outcome(const wire::Outcome& outcome, Bytes payload) {
     is_failed_read = reads_.on_failure(outcome.call(), *error);
   }
   if (!is_failed_read) {
-    outcomes_[outcome.call()] = {.error = error,
-                                 .payload = std::move(payload),
-                                 .lengths = wire::from_wire(outcome.lengths()),
-                                 .stamp = outcome.stamp(),
-                                 .syncs_per_flush = outcome.syncs_per_flush()};
+    outcomes_[outcome.call()] = {
+        .error = error,
+        .payload = std::move(payload),
+        .lengths = wire::from_wire(outcome.lengths()),
+        .stamp = outcome.stamp(),
+        .syncs_per_flush = outcome.syncs_per_flush(),
+        .resident = outcome.has_resident() ? std::optional(outcome.resident()) : std::nullopt};
   }
 }
 
@@ -411,9 +413,9 @@ std::optional<Outbox::Result> Outbox::take_answer() {
   return std::exchange(answer_, std::nullopt);
 }
 
-std::optional<std::uint64_t> Outbox::most_rank_elements(DecompositionId id) const {
-  const auto found = most_rank_elements_.find(id);
-  return found == most_rank_elements_.end() ? std::nullopt : std::optional(found->second);
+std::optional<Outbox::RankMaxima> Outbox::rank_maxima(DecompositionId id) const {
+  const auto found = rank_maxima_.find(id);
+  return found == rank_maxima_.end() ? std::nullopt : std::optional(found->second);
 }
 
 bool Outbox::drained() const {

@@ -30,6 +30,13 @@ class Outbox {
     proto::Shape lengths;
     std::uint64_t stamp = 0;
     std::uint64_t syncs_per_flush = 0;
+    std::optional<wire::ResidentFile> resident;
+  };
+
+  // The most that any rank has of a decomposition.
+  struct RankMaxima {
+    std::uint64_t elements = 0;
+    std::uint64_t span_cost = 0;
   };
 
   // What has become of the rank's background closes and syncs.
@@ -78,7 +85,7 @@ class Outbox {
 
   // Values that the server announces, and that are the same on every rank. Empty until they arrive.
   std::optional<std::uint64_t> read_ahead_bytes() const { return read_ahead_bytes_; }
-  std::optional<std::uint64_t> most_rank_elements(proto::DecompositionId id) const;
+  std::optional<RankMaxima> rank_maxima(proto::DecompositionId id) const;
 
   // The files that this job reads and that the server has since opened for writing, each with the number of
   // this job's calls that had been carried out by then.
@@ -152,7 +159,7 @@ class Outbox {
   std::string long_payload_;  // the parts so far of an outcome's payload that spans several messages
   std::optional<Result> answer_;
   std::optional<std::uint64_t> read_ahead_bytes_;
-  std::map<proto::DecompositionId, std::uint64_t> most_rank_elements_;
+  std::map<proto::DecompositionId, RankMaxima> rank_maxima_;
   std::map<proto::FileId, std::uint64_t> opened_for_writing_;
   std::optional<Error> failure_;
   bool ended_ = false;  // by an End

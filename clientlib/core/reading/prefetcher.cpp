@@ -41,17 +41,10 @@ bool is_read_by_records(const proto::Schema& schema, VariableId variable, const 
   return schema.has_records(variable) || map.shares.elements() < proto::element_count(schema.shape(variable));
 }
 
-// The bytes that one record takes in the read cache. The first call for a decomposition waits until every
-// rank has made it.
+// The bytes that one record takes in the read cache.
 std::uint64_t cost_of(DecompositionState& map, Type type) {
   constexpr std::uint64_t entry_bytes = 64;
-  if (!map.most_rank_elements) {
-    map.job->membership().wait([&](const Outbox& outbox) {
-      map.most_rank_elements = outbox.most_rank_elements(map.id);
-      return map.most_rank_elements.has_value();
-    });
-  }
-  return *map.most_rank_elements * size_of(type) + entry_bytes;
+  return map.await_maxima().elements * size_of(type) + entry_bytes;
 }
 
 // Puts records into the read cache, and asks for them in few calls: whole records of one decomposition and
@@ -121,7 +114,7 @@ class FetchPlan {
     constexpr std::uint64_t most_file_bytes = 1U << 20;
     const std::uint64_t cost = cost_of(map, type);
     const std::uint64_t elements = std::max(
-        {map.shares.elements(), *map.most_rank_elements * file_.job->settings.size, std::uint64_t{1}});
+        {map.shares.elements(), map.await_maxima().elements * file_.job->settings.size, std::uint64_t{1}});
     return std::min({proto::limits::records_per_read, proto::limits::piece_bytes / cost,
                      cache_.budget() / 8 / cost,
                      file_.job->membership().job_limits().reserved_bytes() / 2 / (elements * size_of(type)),
@@ -147,6 +140,10 @@ Prefetcher::Prefetcher(FileState& file)
 
 bool Prefetcher::is_guessing() const {
   return file_.read_ahead && !stopped_;
+}
+
+bool Prefetcher::has_ample_room() const {
+  return file_.job->read_cache.budget() >= ample_bytes_ahead;
 }
 
 bool Prefetcher::expects_reads_of(VariableId variable) const {

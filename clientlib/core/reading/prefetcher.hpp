@@ -37,6 +37,7 @@ class Prefetcher {
   bool can_guess_during(const wire::Transfer& read, DecompositionState& map) const;
 
   bool is_guessing() const;
+  bool has_ample_room() const;  // so that guesses can stay well ahead of the model
   bool is_in_order() const { return order_.is_regular(); }
   bool expects_reads_of(proto::VariableId variable) const;
 

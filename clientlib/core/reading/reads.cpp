@@ -1,54 +1,33 @@
 // Decomposed reads.
-#include "clientlib/core/reading/fetch.hpp"
+#include "clientlib/core/reading/read.hpp"
 #include "clientlib/core/transfers.hpp"
 #include "proto/model/elements.hpp"
 
 namespace millrace {
-namespace {
+namespace detail {
 
-using detail::Fetch;
+Read::Read(const std::shared_ptr<FileState>& file, wire::Transfer call,
+           const std::shared_ptr<DecompositionState>& map, const Output& values)
+    : file_(file),
+      job_(*file->job),
+      call_(std::move(call)),
+      map_(map),
+      values_(values),
+      prefetcher_(file->prefetcher && !call_.has_slab() ? &*file->prefetcher : nullptr) {}
+
+void Read::run() {
+  const bool is_served = prefetcher_ != nullptr && (from_cache() || from_resident_file());
+  if (!is_served) {
+    from_server();
+  }
+}
 
 // A model that reads many larger arrays in a row has pushed one out of the cache before it uses it.
-constexpr std::size_t least_streamed_bytes = 1U << 20;
-
-// One call of Variable::read.
-class Read {
- public:
-  Read(const std::shared_ptr<detail::FileState>& file, wire::Transfer call,
-       const std::shared_ptr<detail::DecompositionState>& map, const Output& values)
-      : file_(file),
-        job_(*file->job),
-        call_(std::move(call)),
-        map_(map),
-        values_(values),
-        prefetcher_(file->prefetcher && !call_.has_slab() ? &*file->prefetcher : nullptr) {}
-
-  void run() {
-    const bool was_cached = prefetcher_ != nullptr && from_cache();
-    if (!was_cached) {
-      from_server();
-    }
-  }
-
- private:
-  // Returns false if the values were not read ahead, or cannot be used. The result is the same on every rank.
-  bool from_cache();
-
-  void from_server();
-  std::size_t unpack(const std::byte* packed, const client::LocalSegment& each);
-  void unpack(Fetch::Replies replies, std::size_t place);
-  void read_again();
-
-  const std::shared_ptr<detail::FileState>& file_;
-  detail::JobState& job_;
-  wire::Transfer call_;
-  Type stored_type_ = proto::stored_type(call_);
-  const std::shared_ptr<detail::DecompositionState>& map_;
-  const Output& values_;
-  detail::Prefetcher* prefetcher_;  // null if the file is open for writing, and for a slab
-  std::vector<std::byte> scratch_;
-  proto::Stores stores_ = proto::Stores::cached;
-};
+proto::Stores Read::stores_for_size() const {
+  constexpr std::size_t least_streamed_bytes = 1U << 20;
+  return values_.count * size_of(values_.type) >= least_streamed_bytes ? proto::Stores::streaming
+                                                                       : proto::Stores::cached;
+}
 
 // Returns the number of values that did not fit.
 std::size_t Read::unpack(const std::byte* packed, const client::LocalSegment& each) {
@@ -69,42 +48,46 @@ void Read::unpack(Fetch::Replies replies, std::size_t place) {
   for (const client::ReadResult::Reply& reply : replies) {
     if (!reply.values.view.empty()) {
       const client::LocalSegment& each = map_->segments[reply.segment];
-      const std::size_t bytes = detail::bytes_of(each.segment, call_);
+      const std::size_t bytes = bytes_of(each.segment, call_);
       unpack(reply.values.view.data() + place * bytes, each);
       job_.statistics.bytes_read += bytes;
     }
   }
 }
 
-// The file may have changed since the values were fetched. Ranks hear of that at different times, so each
-// gets its own values again without a collective call.
-void Read::read_again() {
-  const proto::VariableId id{call_.variable()};
+// Gets these cells of the record with no collective call.
+void Read::get_alone(proto::Range cells, std::byte* values) const {
   const Variable variable(file_, call_.variable());
-  proto::Shape shape = file_->schema.shape(id);
+  proto::Shape shape = file_->schema.shape(proto::VariableId{call_.variable()});
   shape.erase(shape.begin(), shape.begin() + (call_.has_record() ? 1 : 0));
+  for (proto::Slab& slab : proto::slabs_of_range(shape, cells.begin, cells.size())) {
+    if (call_.has_record()) {
+      slab.start.insert(slab.start.begin(), call_.record());
+      slab.count.insert(slab.count.begin(), 1);
+    }
+    const std::uint64_t count = proto::element_count(slab.count);
+    variable.get({stored_type_, values, count}, {.start = slab.start, .count = slab.count});
+    values += count * size_of(stored_type_);
+  }
+}
+
+// For a file that may have changed. Ranks learn of that at different times, so each gets its own values
+// without a collective call.
+void Read::read_alone() {
   const std::size_t width = size_of(stored_type_);
   std::size_t out_of_range = 0;
   for (const client::LocalSegment& each : map_->segments) {
     const proto::Selection& cells = each.segment.cells;
-    std::vector<std::byte> block(cells.end() * width);
-    std::byte* next = block.data();
-    for (proto::Slab& slab : proto::slabs_of_range(
-             shape, map_->shares.block(each.segment.owner, each.segment.round).begin, cells.end())) {
-      if (call_.has_record()) {
-        slab.start.insert(slab.start.begin(), call_.record());
-        slab.count.insert(slab.count.begin(), 1);
-      }
-      const std::uint64_t count = proto::element_count(slab.count);
-      variable.get({stored_type_, next, count}, {.start = slab.start, .count = slab.count});
-      next += count * width;
-    }
+    const proto::Range within{.begin = cells.begin(), .end = cells.end()};
+    const std::uint64_t block = map_->shares.block(each.segment.owner, each.segment.round).begin;
+    std::vector<std::byte> stored(within.size() * width);
+    get_alone({.begin = block + within.begin, .end = block + within.end}, stored.data());
     std::vector<std::byte> packed(cells.size() * width);
-    cells.gather(block.data(), packed.data(), width);
+    cells.gather_within(within, stored.data(), packed.data(), width);
     out_of_range += unpack(packed.data(), each);
   }
   if (out_of_range > 0) {
-    throw file_->range_error(id, out_of_range, values_.type);
+    throw file_->range_error(proto::VariableId{call_.variable()}, out_of_range, values_.type);
   }
 }
 
@@ -135,10 +118,9 @@ bool Read::from_cache() {
   }
   prefetcher_->note_read(call_, map_, true);
   if (job_.is_opened_for_writing(file_->id)) {
-    read_again();
+    read_alone();
   } else {
-    stores_ =
-        values_.count * size_of(values_.type) >= least_streamed_bytes ? proto::Stores::streaming : stores_;
+    stores_ = stores_for_size();
     unpack(fetched.replies, record->place);
   }
   return true;
@@ -161,7 +143,7 @@ void Read::from_server() {
   }
 }
 
-}  // namespace
+}  // namespace detail
 
 void Variable::read(const Decomposition& decomposition, Output values,
                     std::optional<std::int64_t> record) const {
@@ -171,8 +153,8 @@ void Variable::read(const Decomposition& decomposition, Output values,
     file_->check_open();
     detail::check_transfer(*file_, id, *decomposition.state_, values.type, values.count, record);
   });
-  Read(file_, detail::transfer_of(*file_, id, *decomposition.state_, record, values.type),
-       decomposition.state_, values)
+  detail::Read(file_, detail::transfer_of(*file_, id, *decomposition.state_, record, values.type),
+               decomposition.state_, values)
       .run();
 }
 
@@ -183,8 +165,8 @@ void Variable::read_region(const Decomposition& decomposition, Output values, co
     file_->check_open();
     return detail::checked_region(*file_, id, *decomposition.state_, values.type, values.count, region);
   });
-  Read(file_, detail::transfer_of(*file_, id, *decomposition.state_, slab, values.type), decomposition.state_,
-       values)
+  detail::Read(file_, detail::transfer_of(*file_, id, *decomposition.state_, slab, values.type),
+               decomposition.state_, values)
       .run();
 }
 

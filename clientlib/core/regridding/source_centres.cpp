@@ -32,13 +32,9 @@ std::uint64_t greatest_of_ranks(const std::shared_ptr<JobState>& job, std::uint6
   std::vector<std::int64_t> indices(own);
   std::iota(indices.begin(), indices.end(), 0);
   Decomposition counted = derived_decomposition(job, {limit}, indices);
-  std::optional<std::uint64_t> greatest;
-  job->membership().wait([&](const client::Outbox& outbox) {
-    greatest = outbox.most_rank_elements(Internal::state_of(counted).id);
-    return greatest.has_value();
-  });
+  const std::uint64_t greatest = Internal::state_of(counted).await_maxima().elements;
   counted.free();
-  return *greatest;
+  return greatest;
 }
 
 // In degrees of a great circle.

@@ -45,6 +45,11 @@ class BatchedFile {
   std::vector<std::string> get(const wire::Access& access);              // likewise, one string for each part
   void get_at_home(const wire::Access& access, std::byte* room);
 
+  // For a reader that has just opened or checked the file, and not collective. Empty unless ranks on this
+  // node may read the file themselves.
+  std::optional<wire::ResidentFile> resident() const;
+  void count_read_by_ranks(std::uint64_t bytes);
+
   const proto::Schema& schema() const;
   void check();  // a reader also takes up what is stored now
   bool sync();   // returns whether storage keeps up: this sync was short against the time since the last

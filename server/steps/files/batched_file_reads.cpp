@@ -5,6 +5,7 @@
 #include "proto/base/errors.hpp"
 #include "proto/base/limits.hpp"
 #include "proto/model/elements.hpp"
+#include "proto/resident/page_cache.hpp"
 #include "server/steps/files/batched_file.hpp"
 
 namespace millrace::server {
@@ -65,6 +66,39 @@ std::vector<BatchedFile::ReadResult> BatchedFile::read(std::span<const StepCall*
     results[i].out_of_range = out_of_range[i];
   }
   return results;
+}
+
+std::optional<wire::ResidentFile> BatchedFile::resident() const {
+  constexpr std::size_t most_variables = 1U << 15;  // so that the message stays small
+  const CrashSafeFile& file = stored();
+  const int descriptor = file.descriptor().number();
+  if (has_writer_ || is_netcdf4(schema().format()) || file.caching() != Caching::shared ||
+      schema().variables().size() > most_variables || !is_resident(descriptor)) {
+    return std::nullopt;
+  }
+  const std::optional<FileVersion> version = version_of(descriptor);
+  if (!version) {
+    return std::nullopt;
+  }
+  wire::ResidentFile resident;
+  resident.set_path(path());
+  resident.set_device(version->device);
+  resident.set_inode(version->inode);
+  resident.set_size(version->size);
+  for (std::uint32_t number = 0; number < schema().variables().size(); ++number) {
+    const Layout layout = file.layout(VariableId{number});
+    resident.add_origins(layout.origin);
+    resident.set_record_stride(std::max(resident.record_stride(), layout.record_stride));
+  }
+  return resident;
+}
+
+// Aggregator 0 counts for all.
+void BatchedFile::count_read_by_ranks(std::uint64_t bytes) {
+  if (context_->group.rank() == 0) {
+    status_.bytes_read += bytes;
+    context_->status.bytes_read += bytes;
+  }
 }
 
 bool BatchedFile::is_changed_by(const BatchedFile& other) const {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "proto/base/byte_order.hpp"
 #include "proto/base/errors.hpp"
 #include "proto/model/elements.hpp"
 #include "proto/model/shares.hpp"
-#include "server/storage/classic/byte_order.hpp"
 #include "server/storage/classic/outline.hpp"
 #include "server/storage/values/sieve.hpp"
 
@@ -71,19 +71,19 @@ void ClassicValueIo::for_each_run(std::span<const ValueRun> value_runs, Transfer
 }
 
 void ClassicValueIo::write(std::span<const ValueRun> value_runs) {
-  for_each_run(
-      value_runs, [&](std::span<const ValueRun> run, std::uint64_t address, std::span<std::byte> bytes) {
-        std::byte* next = bytes.data();
-        for (const ValueRun& value_run : run) {
-          const std::uint64_t width = geometry_.element_bytes(value_run.variable);
-          if (value_run.pieces != nullptr) {
-            value_run.copy_to(next, width);
-          }
-          swap_bytes(value_run.pieces != nullptr ? next : value_run.data, next, value_run.count, width);
-          next += value_run.count * width;
-        }
-        file_.write(bytes, address, action_on("write", schema_, run), name_);
-      });
+  for_each_run(value_runs, [&](std::span<const ValueRun> run, std::uint64_t address,
+                               std::span<std::byte> bytes) {
+    std::byte* next = bytes.data();
+    for (const ValueRun& value_run : run) {
+      const std::uint64_t width = geometry_.element_bytes(value_run.variable);
+      if (value_run.pieces != nullptr) {
+        value_run.copy_to(next, width);
+      }
+      proto::swap_bytes(value_run.pieces != nullptr ? next : value_run.data, next, value_run.count, width);
+      next += value_run.count * width;
+    }
+    file_.write(bytes, address, action_on("write", schema_, run), name_);
+  });
 }
 
 // In the order of addresses, so that a kill leaves no gap before the end of the file.
@@ -115,22 +115,22 @@ void ClassicValueIo::fill_from(std::uint64_t address) {
 void ClassicValueIo::read(std::span<const ValueRun> value_runs) {
   bool whole = true;
   std::uint64_t end = 0;
-  for_each_run(
-      value_runs, [&](std::span<const ValueRun> run, std::uint64_t address, std::span<std::byte> bytes) {
-        if (whole) {
-          whole = file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
-        }
-        end = std::max(end, address + bytes.size());
-        std::byte* next = bytes.data();
-        for (const ValueRun& value_run : run) {
-          const std::uint64_t width = geometry_.element_bytes(value_run.variable);
-          swap_bytes(next, value_run.pieces != nullptr ? next : value_run.data, value_run.count, width);
-          if (value_run.pieces != nullptr) {
-            value_run.copy_from(next, width);
-          }
-          next += value_run.count * width;
-        }
-      });
+  for_each_run(value_runs, [&](std::span<const ValueRun> run, std::uint64_t address,
+                               std::span<std::byte> bytes) {
+    if (whole) {
+      whole = file_.read_into(bytes, address, action_on("read", schema_, run), name_) == bytes.size();
+    }
+    end = std::max(end, address + bytes.size());
+    std::byte* next = bytes.data();
+    for (const ValueRun& value_run : run) {
+      const std::uint64_t width = geometry_.element_bytes(value_run.variable);
+      proto::swap_bytes(next, value_run.pieces != nullptr ? next : value_run.data, value_run.count, width);
+      if (value_run.pieces != nullptr) {
+        value_run.copy_from(next, width);
+      }
+      next += value_run.count * width;
+    }
+  });
   if (!whole) {
     check_length(file_, end, geometry_.data_end(records_), name_);
     proto::fail(ErrorCode::storage, "cannot read '", name_, "': the file system ends it before byte ", end);

@@ -19,15 +19,15 @@
 #include <thread>
 
 #include "driver.hpp"
+#include "proto/base/byte_order.hpp"
 #include "proto/model/selection.hpp"
-#include "server/storage/classic/byte_order.hpp"
 
 namespace peers {
 namespace {
 
 using millrace::proto::Selection;
 using millrace::proto::Stores;
-using millrace::server::classic::swap_bytes;
+using millrace::proto::swap_bytes;
 
 constexpr int aggregators = 2;                    // threads of the first ranks
 constexpr std::size_t part_cells = 65536;         // so that a part stays in the cache

@@ -1,0 +1,66 @@
+// The files that a job's ranks read themselves, because they lie in the page cache of the ranks' node.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "clientlib/core/maps.hpp"
+#include "proto/resident/page_cache.hpp"
+#include "proto/resident/spans.hpp"
+#include "proto/wire/messages.hpp"
+
+namespace millrace::client {
+
+// No call throws for a failure of the file. The rank then gets the values from the server, which names the
+// cause.
+class ResidentFile {
+ public:
+  explicit ResidentFile(wire::ResidentFile described);
+  ResidentFile(const ResidentFile&) = delete;
+  ResidentFile& operator=(const ResidentFile&) = delete;
+  ~ResidentFile();
+
+  const wire::ResidentFile& described() const { return described_; }
+
+  bool read(std::uint64_t address, std::span<std::byte> bytes) const;  // false unless it has read them all
+
+  // Whether the file has been left alone since the last call, and has at least `size` bytes.
+  bool is_unchanged(std::uint64_t size);
+
+  bool is_still_resident() const { return proto::is_resident(descriptor_); }
+
+  // Since the ranks last compared how their reads went: the bytes that one has read at most, and whether this
+  // one had to ask the server.
+  std::uint64_t bytes_since_review = 0;
+  bool has_asked_server = false;
+
+ private:
+  wire::ResidentFile described_;
+  int descriptor_;
+  std::optional<proto::FileVersion> version_;
+};
+
+// It holds the same files on every rank.
+class ResidentFiles {
+ public:
+  // Does nothing if there are many already, because each takes one of the model's descriptors.
+  void add(proto::FileId id, const wire::ResidentFile& described);
+
+  ResidentFile* find(proto::FileId id);  // or null
+  void drop(proto::FileId id);
+  void drop_all();
+
+  // Reads the `cells` of a block that begins at `address`, and puts them one after another at
+  // `packed`, in this machine's byte order. Returns false if that fails.
+  bool read(const ResidentFile& file, std::uint64_t address, const proto::Selection& cells,
+            std::span<const proto::Span> spans, std::size_t width, std::byte* packed, proto::Stores stores);
+
+  std::byte* room_to_pack(std::size_t bytes);  // lasts until the next call
+
+ private:
+  std::map<proto::FileId, ResidentFile> files_;
+  std::vector<std::byte> span_;
+  std::vector<std::byte> packed_;
+};
+
+}  // namespace millrace::client
