@@ -243,6 +243,12 @@ void Prefetcher::note_read(const wire::Transfer& read, const Map& map, bool fore
   const std::uint64_t bytes = uses_[read.variable()].file_bytes;
   allowance_ = std::min(allowance_, std::max(most_allowance, 16 * bytes)) +
                (foreseen ? 4 * bytes : 2 * bytes + allowance_per_miss);
+  // Guesses in a resident file take no time from storage, so one that came true is reason enough for many.
+  if (foreseen && !has_hit_ && order_.is_regular() && file_.job->resident_files.find(file_.id) != nullptr) {
+    has_hit_ = true;
+    allowance_ = std::max(allowance_, most_allowance);
+    reads_until_guess_ = 0;
+  }
   if (!foreseen || reads_until_guess_ <= 1) {
     guess(!foreseen && order_.is_regular());
   } else {

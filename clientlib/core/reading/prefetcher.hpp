@@ -59,6 +59,7 @@ class Prefetcher {
 
   FileState& file_;
   bool stopped_ = false;
+  bool has_hit_ = false;  // in a resident file
   client::ReadOrder order_;
   std::vector<Use> uses_;  // by variable: as it was last read, or else as others of its kind were
   std::vector<bool> was_read_;
