@@ -20,13 +20,16 @@ using namespace proto;
 class StagingMapper::Mapping final : public SharedStaging, public std::enable_shared_from_this<Mapping> {
  public:
   Mapping(std::span<std::byte> memory, std::shared_ptr<Pages> pages)
-      : memory_(memory), pages_(std::move(pages)) {}
+      : memory_(memory), pages_(std::move(pages)) {
+    pages_->mapped_bytes += connection_bytes;
+  }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
 
   ~Mapping() override {
     munmap(memory_.data(), memory_.size());
-    pages_->mapped_bytes -= (units_.size() - std::ranges::count(units_, State::unmapped)) * unit;
+    pages_->mapped_bytes -=
+        (units_.size() - std::ranges::count(units_, State::unmapped)) * unit + connection_bytes;
   }
 
   std::byte* use(Range bytes) override {
@@ -82,6 +85,9 @@ class StagingMapper::Mapping final : public SharedStaging, public std::enable_sh
   enum class State : std::uint8_t { unmapped, in_use, idle };
 
   static constexpr std::uint64_t unit = 64U << 10;  // a multiple of every page size
+
+  // About what the rank's socket and tables take. With many ranks, fewer idle pages stay mapped instead.
+  static constexpr std::uint64_t connection_bytes = 32U << 10;
 
   static Range units_of(Range bytes) {
     return {.begin = bytes.begin / unit, .end = divide_up(bytes.end, unit)};
