@@ -34,11 +34,12 @@ int Communicator::size() const {
   return size;
 }
 
-// Most values are short, and go in one message with their size.
+// Most values are short, and go in one message with their size. That is kept small, so that many fit MPI's
+// buffers between two ranks, and the root seldom waits in a long header.
 void Communicator::broadcast(int root, std::string& bytes) const {
   struct {
     std::uint64_t size;
-    std::array<char, 248> start;
+    std::array<char, 56> start;
   } head{.size = bytes.size(), .start = {}};
   bytes.copy(head.start.data(), head.start.size());
   MPI_Bcast(&head, sizeof head, MPI_BYTE, root, comm_);
