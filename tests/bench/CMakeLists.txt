@@ -10,6 +10,13 @@ add_executable(guard_cost EXCLUDE_FROM_ALL guard.cpp)
 target_link_libraries(guard_cost PRIVATE millrace_pio MPI::MPI_CXX ${CMAKE_DL_LIBS})
 target_compile_options(guard_cost PRIVATE -O2)
 
+add_executable(scalars EXCLUDE_FROM_ALL scalars.cpp)
+target_link_libraries(scalars PRIVATE millrace)
+
+add_executable(bare_ranks EXCLUDE_FROM_ALL bare_ranks.cpp)
+target_link_libraries(bare_ranks PRIVATE millrace_proto)
+target_compile_options(bare_ranks PRIVATE -O2)
+
 # Built on request: cmake --build build --target kernels
 find_package(benchmark QUIET)
 if(benchmark_FOUND)

@@ -1,7 +1,7 @@
-// Settings: transport=shared|tcp. The limit of Millrace's data path: its copies and system calls, and nothing
-// else. Ranks pack into staging, and two threads assemble, swap and store. There is no header, no check and
-// no ZeroMQ. It reads only through shared memory, and only in the order in which it wrote, which it knows in
-// advance.
+// Settings: transport=shared|tcp. The limit of the path through Millrace's server: its copies and system
+// calls, and nothing else. Ranks pack into staging, and two threads assemble, swap and store. There is no
+// header, no check and no ZeroMQ. It reads only through shared memory, and only in the order in which it
+// wrote, which it knows in advance.
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <semaphore.h>
