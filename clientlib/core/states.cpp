@@ -63,6 +63,12 @@ void JobState::await_backlog() {
                     Membership::Awaited::staging);
 }
 
+void JobState::send_cached_reads(Outbox& outbox) {
+  if (cached_reads_.has_cached_reads()) {
+    outbox.call(std::exchange(cached_reads_, {}));
+  }
+}
+
 template <class... Request>
 Outbox::Stamp JobState::post_call(Membership::Urgency urgency, Request&&... request) {
   if (backlog_ > settings.staging / 4) {
@@ -70,9 +76,7 @@ Outbox::Stamp JobState::post_call(Membership::Urgency urgency, Request&&... requ
   }
   Outbox::Stamp stamp{};
   membership().post(urgency, [&](Outbox& outbox) {
-    if (cached_reads_.has_cached_reads()) {
-      outbox.call(std::exchange(cached_reads_, {}));
-    }
+    send_cached_reads(outbox);
     stamp = outbox.call(std::forward<Request>(request)...);
     backlog_ = outbox.backlog();
   });
@@ -166,11 +170,16 @@ std::string JobState::inspect(wire::Inspect::What what, const std::filesystem::p
 }
 
 proto::Pooled JobState::pool(const proto::Pooled& own, bool joins_bits) {
+  return end_pool(*begin_pool(own, joins_bits));
+}
+
+std::shared_ptr<PendingCall> JobState::begin_pool(const proto::Pooled& own, bool joins_bits) {
   constexpr int most_in_part = 1 << 15;
   wire::Call request;
   request.mutable_pool()->set_joins_bits(joins_bits);
   std::uint64_t number = 0;
   membership().post(Membership::Urgency::now, [&](Outbox& outbox) {
+    send_cached_reads(outbox);
     for (auto entry = own.begin(); entry != own.end();) {
       wire::PoolPart part;
       for (; entry != own.end() && part.keys_size() < most_in_part; ++entry) {
@@ -180,13 +189,25 @@ proto::Pooled JobState::pool(const proto::Pooled& own, bool joins_bits) {
     }
     number = outbox.call(request).call;
   });
-  const Outbox::Result result = await(number);
+  return track_call(number);
+}
+
+proto::Pooled JobState::end_pool(PendingCall& pending_call) {
+  wait_for_result(pending_call);
+  const Outbox::Result& result = pending_call.result.value();
   if (result.error) {
     throw Error(*result.error);
   }
   proto::Pooled all;
-  proto::combine(all, proto::parse<wire::PoolPart>(result.payload.text()), joins_bits);
+  proto::combine(all, proto::parse<wire::PoolPart>(result.payload.text()), false);  // each key comes once
   return all;
+}
+
+void JobState::fail_job(const Error& error) {
+  membership().post(Membership::Urgency::now, [&](Outbox& outbox) { outbox.report_fault(error); });
+  while (true) {
+    membership().wait([](const Outbox&) { return false; });
+  }
 }
 
 // Collecting visits every pending call, so it is done only when their number has doubled.

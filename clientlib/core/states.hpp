@@ -53,6 +53,14 @@ struct JobState {
   // all their bits.
   proto::Pooled pool(const proto::Pooled& own, bool joins_bits = false);
 
+  // The same in two halves, of which only the second waits.
+  std::shared_ptr<PendingCall> begin_pool(const proto::Pooled& own, bool joins_bits = false);
+  proto::Pooled end_pool(PendingCall& pending_call);
+
+  // For a failure that this rank alone may have met. Every rank gets the job's failure, and this one throws
+  // it.
+  [[noreturn]] void fail_job(const Error& error);
+
   void access(wire::Access access, proto::Arena::Buffer room = {});  // with room in staging, it is at home
 
   // Keeps a file from being published, for a reason that only this rank knows.
@@ -68,8 +76,7 @@ struct JobState {
   // call, so that the server still compares the ranks' calls.
   void note_cached(std::uint64_t fingerprint, const std::string& variable,
                    std::optional<std::uint64_t> record = {});
-  void note_resident_bytes(proto::FileId file,
-                           std::uint64_t bytes);  // of such a read, for the server's counts
+  void note_resident_bytes(proto::FileId file, std::uint64_t bytes);
 
   // Whether the server has opened the file for writing. Ranks hear of that at different times.
   bool is_opened_for_writing(proto::FileId file);
@@ -107,6 +114,7 @@ struct JobState {
   template <class... Request>
   client::Outbox::Stamp post_call(client::Membership::Urgency urgency, Request&&... request);
   void await_backlog();
+  void send_cached_reads(client::Outbox& outbox);
   client::CallTimes blocked_so_far() const;
 
   wire::Call cached_reads_;    // since the last call

@@ -99,8 +99,8 @@ void swap_bytes(const std::byte* from, std::byte* to, std::size_t count, std::si
 void swap_bytes_streaming(const std::byte* from, std::byte* to, std::size_t count, std::size_t width) {
 #ifdef __x86_64__
   if (width >= sizeof(int) && __builtin_cpu_supports("avx2")) {
-    width == sizeof(int) ? stream_with_avx2<int>(from, to, count * width)
-                         : stream_with_avx2<long long>(from, to, count * width);
+    const auto stream = width == sizeof(int) ? stream_with_avx2<int> : stream_with_avx2<long long>;
+    stream(from, to, count * width);
     return;
   }
 #endif

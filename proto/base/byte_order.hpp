@@ -3,6 +3,8 @@
 
 #include <bit>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 
 #include "proto/base/streaming.hpp"
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 namespace millrace::proto {
 
@@ -23,11 +24,11 @@ std::optional<FileVersion> version_of(int descriptor) {
 }
 
 // To any other user, mincore reports every page as resident.
-bool is_resident(int descriptor) {
+bool is_resident(int descriptor, std::uint64_t begin) {
   constexpr std::size_t most_samples = 64;
   struct stat status {};
   const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
-  if (::fstat(descriptor, &status) != 0 ||
+  if (::fstat(descriptor, &status) != 0 || std::cmp_less_equal(status.st_size, begin) ||
       (status.st_uid != ::geteuid() && ::faccessat(AT_FDCWD, link.c_str(), W_OK, AT_EACCESS) != 0)) {
     return false;
   }
@@ -37,12 +38,13 @@ bool is_resident(int descriptor) {
     return false;
   }
   const std::size_t page_bytes = ::getpagesize();
-  const std::size_t pages = (size - 1) / page_bytes + 1;
+  const std::size_t first = begin / page_bytes;
+  const std::size_t pages = (size - 1) / page_bytes + 1 - first;
   const std::size_t samples = std::min(pages, most_samples);
   bool resident = true;
   for (std::size_t sample = 1; resident && sample <= samples; ++sample) {
     unsigned char state = 0;
-    char* const page = static_cast<char*>(mapped) + (pages * sample / samples - 1) * page_bytes;
+    char* const page = static_cast<char*>(mapped) + (first + pages * sample / samples - 1) * page_bytes;
     resident = ::mincore(page, 1, &state) == 0 && (state & 1U) != 0;
   }
   ::munmap(mapped, size);

@@ -17,8 +17,8 @@ struct FileVersion {
 
 std::optional<FileVersion> version_of(int descriptor);
 
-// Judges by a sample of the pages. Linux tells that only to a user who owns the file or may write it, so any
-// other file counts as not resident.
-bool is_resident(int descriptor);
+// Judges by a sample of the pages from the offset `begin` on. Linux tells that only to a user who owns the
+// file or may write it, so any other file counts as not resident.
+bool is_resident(int descriptor, std::uint64_t begin);
 
 }  // namespace millrace::proto

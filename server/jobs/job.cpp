@@ -141,6 +141,8 @@ void Job::from_own_rank(std::uint32_t rank, Message message, std::shared_ptr<Sha
               {.bytes = message.payload, .staging = std::move(staging)});
   } else if (body.has_credit_wanted()) {
     credit_wanted_[rank] = from_wire(body.credit_wanted());
+  } else if (body.has_fault()) {
+    fault(from_wire(body.fault()));
   } else if (!body.has_goodbye()) {
     fail(ErrorCode::connection, "a message that no rank sends");
   } else if (!body.goodbye().complete()) {

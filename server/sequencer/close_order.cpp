@@ -15,7 +15,7 @@ bool follows_models_closes(const wire::Call& call) {
   }
   return !call.transfer().has_read_as() && call.file_action().how() != wire::FileAction::ABANDON &&
          !call.has_decompose() && !call.has_free_decomposition() && !call.has_get_all() &&
-         !call.has_cached_reads();
+         !call.has_cached_reads() && !call.has_pool();
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ class StepExecutor::JobStep {
   void halt_after_failed_close();
   void note_failed_close(const Error& error);
   void note_writers(proto::FileId id, BatchedFile& opened);
-  std::string describe_stored(const BatchedFile& stored, wire::Outcome& outcome) const;
+  void offer_if_resident(const BatchedFile& stored, wire::Outcome& outcome) const;
   void open(const StepCall& step_call);
   void perform_file_action(const StepCall& step_call);
   std::string act(BatchedFile& target, const wire::FileAction& call, wire::Outcome& outcome);

@@ -48,15 +48,16 @@ void StepExecutor::JobStep::note_writers(FileId id, BatchedFile& opened) {
   }
 }
 
-// Returns the encoded schema.
-std::string StepExecutor::JobStep::describe_stored(const BatchedFile& stored, wire::Outcome& outcome) const {
-  if (!stored.is_writable() && !executor_.spans_machines_) {
-    std::optional<wire::ResidentFile> resident = input_.ranks_are_near ? stored.resident() : std::nullopt;
-    if (!context_.group.any(!resident)) {
-      *outcome.mutable_resident() = std::move(resident).value();
-    }
+// Collective. Lets the ranks read the file themselves, if all aggregators find that they can.
+void StepExecutor::JobStep::offer_if_resident(const BatchedFile& stored, wire::Outcome& outcome) const {
+  if (stored.is_writable() || executor_.spans_machines_) {
+    return;
   }
-  return encode(stored.schema());
+  std::optional<wire::ResidentFile> resident = input_.ranks_are_near ? stored.resident() : std::nullopt;
+  const bool is_refused = context_.group.any(!resident);
+  if (resident && !is_refused) {
+    *outcome.mutable_resident() = std::move(*resident);
+  }
 }
 
 void StepExecutor::JobStep::open(const StepCall& step_call) {
@@ -72,7 +73,11 @@ void StepExecutor::JobStep::open(const StepCall& step_call) {
     add_file();
     return;
   }
-  run_with_outcome(step_call, [&](wire::Outcome& outcome) { return describe_stored(add_file(), outcome); });
+  run_with_outcome(step_call, [&](wire::Outcome& outcome) {
+    const BatchedFile& opened = add_file();
+    offer_if_resident(opened, outcome);
+    return encode(opened.schema());
+  });
   if (last_outcome().has_error() && call.has_assumed()) {
     note_failed_close(from_wire(last_outcome().error()));
   }
@@ -111,7 +116,8 @@ std::string StepExecutor::JobStep::act(BatchedFile& target, const wire::FileActi
   }
   if (!target.is_writable()) {
     note_writers(FileId{call.file()}, target);
-    return describe_stored(target, outcome);
+    offer_if_resident(target, outcome);
+    return encode(target.schema());
   }
   for (const Dimension& dimension : target.schema().dimensions()) {
     outcome.add_lengths(dimension.length);

@@ -7,6 +7,7 @@
 #include "server/storage/backend/mpi_io.hpp"
 #include "server/storage/backend/verified_backend.hpp"
 #include "server/storage/files/recognition.hpp"
+#include "server/storage/files/side_files.hpp"
 #include "server/storage/storage.hpp"
 
 namespace millrace::server {
@@ -99,6 +100,7 @@ void CrashSafeFile::open() {
 
 void CrashSafeFile::load() {
   std::string header = mode_ == Mode::read ? output_path_.header_for_reading(descriptor_) : "";
+  const std::optional<proto::FileVersion> version = proto::version_of(descriptor_.number());
   std::uint64_t format = 0;
   group_.on_first(
       [&] { format = static_cast<std::uint64_t>(recognise_format(descriptor_, output_path_.name())); });
@@ -106,6 +108,7 @@ void CrashSafeFile::load() {
   options.exists = true;
   options.confirmed_header = std::move(header);
   make_backend(options);
+  loaded_version_ = version;
 }
 
 void CrashSafeFile::reload() {
@@ -115,6 +118,7 @@ void CrashSafeFile::reload() {
     drop_cache(descriptor_);
   }
   proto::Schema known = schema_;
+  const std::optional<proto::FileVersion> known_version = loaded_version_;
   std::unique_ptr<FormatBackend> former = std::move(backend_);
   try {
     load();
@@ -125,10 +129,19 @@ void CrashSafeFile::reload() {
     }
   } catch (const Error&) {
     schema_ = std::move(known);
+    loaded_version_ = known_version;
     backend_ = std::move(former);
     throw;
   }
   former->close();
+}
+
+bool CrashSafeFile::is_changed_from_outside() {
+  check_usable();
+  ensure_open();
+  std::error_code unknown;
+  return group_.any(group_.rank() == 0 && proto::version_of(descriptor_.number()) != loaded_version_ &&
+                    !std::filesystem::exists(journal_path(output_path_.path()), unknown));
 }
 
 bool CrashSafeFile::has_lost_name() {

@@ -8,6 +8,7 @@
 #include "proto/base/first_failure.hpp"
 #include "proto/model/file_options.hpp"
 #include "proto/model/region.hpp"
+#include "proto/resident/page_cache.hpp"
 #include "server/storage/backend/backend.hpp"
 #include "server/storage/output_path.hpp"
 #include "server/storage/pool.hpp"
@@ -68,6 +69,13 @@ class CrashSafeFile final : Pool::Member {
   // For a reader: takes up what is stored now. Throws, and stays as it was, if the file no longer has the
   // definitions that the reader knows.
   void reload();
+
+  // For a reader: whether another program has written to the file since it was opened or reloaded. A writer
+  // that keeps a journal does not count while it works, because it moves no stored value.
+  bool is_changed_from_outside();
+
+  // For a reader: the file as it was before it was opened or reloaded, on this aggregator's node.
+  const std::optional<proto::FileVersion>& loaded_version() const { return loaded_version_; }
 
   // For a reader: whether the file has been removed, or replaced by another.
   bool has_lost_name();
@@ -137,6 +145,7 @@ class CrashSafeFile final : Pool::Member {
   std::unique_ptr<FormatBackend> backend_;
   Descriptor
       descriptor_;  // empty unless the backend is open, and on an aggregator that does not open the file
+  std::optional<proto::FileVersion> loaded_version_;
   proto::FirstFailure failure_;  // after a failed change the file may lack data, and is never published
   bool backend_open_ = false;
   bool unsynced_ = false;

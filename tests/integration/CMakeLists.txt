@@ -14,7 +14,7 @@ add_library(millrace_judge STATIC harness/judge.cpp)
 target_link_libraries(millrace_judge PUBLIC millrace_harness PkgConfig::NetcdfC GTest::gtest)
 
 add_executable(integration_tests accesses_test.cpp batches_test.cpp examples_test.cpp files_test.cpp jobs_test.cpp maps_test.cpp property_test.cpp
-                                 read_ahead_test.cpp reopening_test.cpp resident_files_test.cpp scenario.cpp shared_staging_test.cpp values_test.cpp)
+                                 outside_changes_test.cpp read_ahead_test.cpp reopening_test.cpp resident_files_test.cpp scenario.cpp shared_staging_test.cpp values_test.cpp)
 target_link_libraries(integration_tests PRIVATE millrace_judge GTest::gtest_main)
 target_compile_definitions(integration_tests PRIVATE EXAMPLES="$<TARGET_FILE_DIR:shallow_water>"
                                                      SITE_SHIM="$<TARGET_FILE:site_shim>")

@@ -202,30 +202,59 @@ TEST_F(Resident, RanksThatDisagreeAreTold) {
   EXPECT_TRUE(all_fail(failures, ErrorCode::disagreement, {"rank 1", "read of float, record"}));
 }
 
-// Only the second rank's cells are cut off.
-TEST_F(Resident, AFileThatIsCutOffFailsEveryRankAtThatRead) {
-  for (const bool after_opening : {true, false}) {
-    make(path, Format::cdf5);
-    const Numbers stored = Netcdf(path).numbers("double");
-    const auto cut = [&]() noexcept {
-      EXPECT_EQ(::truncate(path.c_str(), std::filesystem::file_size(path) - 8), 0);
-    };
-    std::barrier cutting(2, cut);
-    run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
-      if (!after_opening) {
-        cutting.arrive_and_wait();
+// Rank 0 passes a vote on the way.
+TEST_F(Resident, AVoteWaitsForNoOtherRank) {
+  const Numbers stored = Netcdf(path).numbers("double");
+  Turns turns;
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
+    const Reader reader(io, path);
+    turns.take(io, [&] {
+      for (int read = 0; read < 150; ++read) {
+        ASSERT_TRUE(same(reader.read(1, "double"), picked(stored, reader.indices, 1)));
       }
-      Reader reader(io, path);
-      if (after_opening) {
-        cutting.arrive_and_wait();
-      }
-      for (int again = 0; again < 2; ++again) {
-        EXPECT_TRUE(throws([&] { reader.read(2, "double"); }, ErrorCode::bad_file, {"out.nc"}));
-        EXPECT_TRUE(same(reader.read(1, "double"), picked(stored, reader.indices, 1)));
-      }
-      reader.file.close();
     });
-  }
+  });
+}
+
+// Only the second rank's cells are cut off.
+TEST_F(Resident, AFileThatWasCutOffFailsEveryRankAtThatRead) {
+  const Numbers stored = Netcdf(path).numbers("double");
+  std::filesystem::resize_file(path, std::filesystem::file_size(path) - 8);
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
+    Reader reader(io, path);
+    EXPECT_TRUE(throws([&] { reader.read(2, "double"); }, ErrorCode::bad_file, {"out.nc"}));
+    EXPECT_TRUE(same(reader.read(1, "double"), picked(stored, reader.indices, 1)));
+    reader.file.close();
+  });
+}
+
+TEST_F(Resident, AFailureOfOneRanksReadReachesEveryRank) {
+  Turns turns;
+  const auto failures = attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) {
+    Reader reader(io, path);
+    turns.take(io, [&] {
+      if (io.rank() == 1) {
+        std::filesystem::resize_file(path, std::filesystem::file_size(path) - 8);
+      }
+      reader.read(2, "double");
+    });
+    reader.file.close();
+  });
+  EXPECT_TRUE(all_fail(failures, ErrorCode::bad_file, {"rank 1", "'double'", "out.nc"}));
+}
+
+TEST_F(Resident, AFileThatHasLostItsNameIsLeftToTheServerAtACheck) {
+  const Numbers stored = Netcdf(path).numbers("float");
+  std::barrier renaming(2, [&]() noexcept { std::filesystem::rename(path, scratch / "moved.nc"); });
+  const auto failures = attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) {
+    Reader reader(io, path);
+    renaming.arrive_and_wait();
+    reader.file.check();
+    EXPECT_TRUE(same(reader.read(1), picked(stored, reader.indices, 1)));
+    reader.read(io.rank());
+    ADD_FAILURE() << "the read did not go to the server, which would have compared the ranks";
+  });
+  EXPECT_TRUE(all_fail(failures, ErrorCode::disagreement));
 }
 
 TEST_F(Resident, AFileThatTakesItsNameIsNotReadBeforeACheck) {
@@ -267,7 +296,7 @@ TEST_F(Resident, AnotherJobsWritesAreSeen) {
       const Reader reader(io, path);
       reader.read(1, "double");
       writing.arrive_and_wait();
-      for (int again = 0; again < 240; ++again) {
+      for (int again = 0; again < 360; ++again) {
         ASSERT_TRUE(same(reader.read(1, "double"), values_at(reader.indices, ranks)));
       }
     });

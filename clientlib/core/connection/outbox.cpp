@@ -151,6 +151,10 @@ void Outbox::access(wire::Access access, Arena::Buffer room) {
   pieces_.begin_access(std::move(room));
 }
 
+void Outbox::report_fault(const Error& error) {
+  to_wire(error, enqueue(0).mutable_fault());
+}
+
 void Outbox::stage(StagedPiece staged) {
   staging_full_ = false;
   if (staged.reading) {

@@ -57,6 +57,7 @@ class Outbox {
                   std::uint32_t aggregators);
   void add_pool_part(wire::PoolPart part);                           // ahead of its call
   void access(wire::Access access, proto::Arena::Buffer room = {});  // one at home has its room and offset
+  void report_fault(const Error& error);                             // the server then fails the job
   void stage(StagedPiece staged);
   void note_staging_full();  // the model has found the staging buffer full
   void ask_spill();          // the model has waited long for room, so the aggregators are to copy its pieces

@@ -21,14 +21,14 @@ class Read {
   proto::Stores stores_for_size() const;
   std::size_t unpack(const std::byte* packed, const client::LocalSegment& each);
   void unpack(Fetch::Replies replies, std::size_t place);
-  void get_alone(proto::Range cells, std::byte* values) const;
+  void get_cells(proto::Range cells, std::byte* values) const;
   void read_alone();
 
   // In resident_reads.cpp, with from_resident_file().
   std::optional<proto::Range> place_in(const wire::ResidentFile& file) const;
   bool read_own_cells(const client::ResidentFile& file, std::uint64_t address);
-  void ask_server_instead();
-  void review(client::ResidentFile& file, std::uint64_t bytes);
+  void read_alone_or_fail_job();
+  void vote_now_and_then(client::ResidentFile& file, std::uint64_t bytes);
 
   const std::shared_ptr<FileState>& file_;
   JobState& job_;

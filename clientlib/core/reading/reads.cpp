@@ -56,7 +56,7 @@ void Read::unpack(Fetch::Replies replies, std::size_t place) {
 }
 
 // Gets these cells of the record with no collective call.
-void Read::get_alone(proto::Range cells, std::byte* values) const {
+void Read::get_cells(proto::Range cells, std::byte* values) const {
   const Variable variable(file_, call_.variable());
   proto::Shape shape = file_->schema.shape(proto::VariableId{call_.variable()});
   shape.erase(shape.begin(), shape.begin() + (call_.has_record() ? 1 : 0));
@@ -81,7 +81,7 @@ void Read::read_alone() {
     const proto::Range within{.begin = cells.begin(), .end = cells.end()};
     const std::uint64_t block = map_->shares.block(each.segment.owner, each.segment.round).begin;
     std::vector<std::byte> stored(within.size() * width);
-    get_alone({.begin = block + within.begin, .end = block + within.end}, stored.data());
+    get_cells({.begin = block + within.begin, .end = block + within.end}, stored.data());
     std::vector<std::byte> packed(cells.size() * width);
     cells.gather_within(within, stored.data(), packed.data(), width);
     out_of_range += unpack(packed.data(), each);

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "clientlib/core/connection/own_closes.hpp"
 #include "proto/base/byte_order.hpp"
+#include "proto/resident/page_cache.hpp"
 
 namespace millrace::client {
 namespace {
@@ -27,13 +29,7 @@ std::byte* at_least(std::vector<std::byte>& buffer, std::size_t bytes) {
 }  // namespace
 
 ResidentFile::ResidentFile(wire::ResidentFile described)
-    : described_(std::move(described)),
-      descriptor_(open_for_reading(described_.path())),
-      version_(proto::version_of(descriptor_)) {
-  if (version_ && (version_->device != described_.device() || version_->inode != described_.inode())) {
-    ::close(std::exchange(descriptor_, -1));
-  }
-}
+    : described_(std::move(described)), descriptor_(open_for_reading(described_.path())) {}
 
 ResidentFile::~ResidentFile() {
   if (descriptor_ >= 0) {
@@ -45,9 +41,15 @@ bool ResidentFile::read(std::uint64_t address, std::span<std::byte> bytes) const
   return ::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(address)) == std::ssize(bytes);
 }
 
-bool ResidentFile::is_unchanged(std::uint64_t size) {
-  const std::optional<proto::FileVersion> before = std::exchange(version_, proto::version_of(descriptor_));
-  return version_ && version_ == before && version_->size >= size;
+bool ResidentFile::is_unchanged() const {
+  return proto::version_of(descriptor_) == proto::FileVersion{.device = described_.device(),
+                                                              .inode = described_.inode(),
+                                                              .size = described_.size(),
+                                                              .modified_ns = described_.modified_ns()};
+}
+
+bool ResidentFile::is_still_resident() const {
+  return proto::is_resident(descriptor_, std::ranges::min(described_.origins()));
 }
 
 void ResidentFiles::add(proto::FileId id, const wire::ResidentFile& described) {

@@ -2,14 +2,25 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <span>
 
 #include "clientlib/core/maps.hpp"
-#include "proto/resident/page_cache.hpp"
 #include "proto/resident/spans.hpp"
 #include "proto/wire/messages.hpp"
 
+namespace millrace::detail {
+struct PendingCall;
+}  // namespace millrace::detail
+
 namespace millrace::client {
+
+// How the ranks come to agree that they leave a file to the server.
+struct Vote {
+  std::uint64_t bytes_since = 0;  // the most that a rank has read since the last vote
+  bool has_failed_here = false;   // this rank could not read the file itself
+  std::shared_ptr<detail::PendingCall> last;
+};
 
 // No call throws for a failure of the file. The rank then gets the values from the server, which names the
 // cause.
@@ -21,23 +32,17 @@ class ResidentFile {
   ~ResidentFile();
 
   const wire::ResidentFile& described() const { return described_; }
+  Vote& vote() { return vote_; }
 
   bool read(std::uint64_t address, std::span<std::byte> bytes) const;  // false unless it has read them all
 
-  // Whether the file has been left alone since the last call, and has at least `size` bytes.
-  bool is_unchanged(std::uint64_t size);
-
-  bool is_still_resident() const { return proto::is_resident(descriptor_); }
-
-  // Since the ranks last compared how their reads went: the bytes that one has read at most, and whether this
-  // one had to ask the server.
-  std::uint64_t bytes_since_review = 0;
-  bool has_asked_server = false;
+  bool is_unchanged() const;  // since the server described it
+  bool is_still_resident() const;
 
  private:
   wire::ResidentFile described_;
-  int descriptor_;
-  std::optional<proto::FileVersion> version_;
+  int descriptor_;  // negative if the file could not be opened
+  Vote vote_;
 };
 
 // It holds the same files on every rank.

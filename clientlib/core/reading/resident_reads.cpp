@@ -11,8 +11,8 @@ constexpr std::uint64_t copies_through_server = 3;
 // A rank copies this many bytes in less time than the messages of one read take.
 constexpr std::uint64_t bytes_per_round_trip = 512U << 10;
 
-constexpr std::uint64_t bytes_between_reviews = 64U << 20;
-constexpr std::uint64_t least_reviewed_bytes = 16U << 10;  // of one read
+constexpr std::uint64_t bytes_between_votes = 32U << 20;
+constexpr std::uint64_t least_counted_bytes = 32U << 10;  // of one read
 
 }  // namespace
 
@@ -32,9 +32,11 @@ std::optional<proto::Range> Read::place_in(const wire::ResidentFile& file) const
   return proto::Range{.begin = begin, .end = begin + bytes};
 }
 
+// Returns false if that fails, or if the file may have changed before it was done.
 bool Read::read_own_cells(const client::ResidentFile& file, std::uint64_t address) {
   const std::size_t width = size_of(stored_type_);
   stores_ = stores_for_size();
+  std::uint64_t bytes_read = 0;
   for (std::size_t i = 0; i < map_->segments.size(); ++i) {
     const auto& [segment, local] = map_->segments[i];
     if (i == map_->spans.size()) {
@@ -53,36 +55,38 @@ bool Read::read_own_cells(const client::ResidentFile& file, std::uint64_t addres
     if (!in_place) {
       unpack(packed, map_->segments[i]);
     }
-    job_.statistics.bytes_read += bytes;
+    bytes_read += bytes;
   }
+  if (!file.is_unchanged() || job_.is_opened_for_writing(file_->id)) {
+    return false;
+  }
+  job_.statistics.bytes_read += bytes_read;
   return true;
 }
 
-// Every rank asks for the record's last value, so that all fail alike if the file was cut off. Any other
-// failure may be this rank's alone, and reaches the others at the file's next check or close.
-void Read::ask_server_instead() {
-  std::array<std::byte, sizeof(double)> last{};
-  get_alone({.begin = map_->shares.elements() - 1, .end = map_->shares.elements()}, last.data());
-  try {
-    read_alone();
-  } catch (const Error& error) {
-    job_.forbid_publishing(file_->id, proto::within(proto::concat("rank ", job_.settings.rank), error));
-    throw;
-  }
+// Other ranks may be past this read, so its failure cannot be theirs too. To keep their paths from parting,
+// it fails the job.
+void Read::read_alone_or_fail_job() try { read_alone(); } catch (const Error& error) {
+  job_.fail_job(proto::within(proto::concat("rank ", job_.settings.rank, ", reading '",
+                                            file_->schema[proto::VariableId{call_.variable()}].name, "'"),
+                              error));
 }
 
-// Now and then the ranks agree whether to go on. They stop if one has had to ask the server, which is slow
-// for a rank alone, or if the file has left the page cache.
-void Read::review(client::ResidentFile& file, std::uint64_t bytes) {
-  file.bytes_since_review += std::max(bytes, least_reviewed_bytes);
-  if (file.bytes_since_review < bytes_between_reviews) {
+// The ranks leave the file to the server if one has had to read alone, which is slow, or if the file has left
+// the page cache. A vote is counted only at the next one, so that no read waits for a server that is storing.
+void Read::vote_now_and_then(client::ResidentFile& file, std::uint64_t bytes) {
+  client::Vote& vote = file.vote();
+  vote.bytes_since += std::max(bytes, least_counted_bytes);
+  if (vote.bytes_since < bytes_between_votes) {
     return;
   }
-  file.bytes_since_review = 0;
-  const bool wants_to_stop = file.has_asked_server || (job_.settings.rank == 0 && !file.is_still_resident());
-  if (!job_.pool(wants_to_stop ? proto::Pooled{{0, 1}} : proto::Pooled()).empty()) {
+  vote.bytes_since = 0;
+  if (vote.last && !job_.end_pool(*vote.last).empty()) {
     job_.resident_files.drop(file_->id);
+    return;
   }
+  const bool wants_to_leave = vote.has_failed_here || (job_.settings.rank == 0 && !file.is_still_resident());
+  vote.last = job_.begin_pool(wants_to_leave ? proto::Pooled{{0, 1}} : proto::Pooled());
 }
 
 // A rank with scattered cells copies far more than it keeps. That still beats waiting for the server, but not
@@ -100,22 +104,22 @@ bool Read::from_resident_file() {
   if (!place || most.span_cost > cost_through_server + bytes_per_round_trip / width) {
     return false;
   }
-  const bool is_read = read_own_cells(*file, place->begin) && file->is_unchanged(place->end) &&
-                       !job_.is_opened_for_writing(file_->id);
-  if (!is_read && job_.settings.size == 1) {
+  const bool is_read = read_own_cells(*file, place->begin);
+  if (!is_read && job_.settings.size == 1) {  // it has nobody to agree with
     job_.resident_files.drop(file_->id);
     return false;
   }
   job_.note_cached(proto::fingerprint(call_), call_.name(), proto::record_of(call_));
-  job_.note_resident_bytes(file_->id, place->size());
+  if (is_read) {
+    job_.note_resident_bytes(file_->id, place->size());
+  } else {
+    file->vote().has_failed_here = true;
+    read_alone_or_fail_job();
+  }
   if (most.span_cost > cost_through_server && prefetcher_->has_ample_room()) {
     prefetcher_->note_read(call_, map_, false);
   }
-  file->has_asked_server = file->has_asked_server || !is_read;
-  review(*file, most.elements * width);
-  if (!is_read) {
-    ask_server_instead();
-  }
+  vote_now_and_then(*file, most.elements * width);
   return true;
 }
 

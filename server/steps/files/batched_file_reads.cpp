@@ -12,10 +12,23 @@ namespace millrace::server {
 
 using namespace proto;
 
+// Another program may have moved the values, and their old places would give numbers that nobody wrote there.
+// The file is looked at once in each step.
+void BatchedFile::follow_outside_changes() {
+  if (writable_ || has_writer_ || followed_in_step_ == context_->status.steps) {
+    return;
+  }
+  if (stored().is_changed_from_outside()) {
+    file_->reload();
+  }
+  followed_in_step_ = context_->status.steps;
+}
+
 void BatchedFile::read_batch(std::span<const StepCall* const> step_calls) {
   PhaseTimer timed(Phase::read, path());
   CrashSafeFile& file = stored();
   try {
+    follow_outside_changes();
     std::vector<RecordTransfer> batch;
     for (const StepCall* step_call : step_calls) {
       if (has_writer_ && step_call->transfer().ahead()) {
@@ -71,13 +84,10 @@ std::vector<BatchedFile::ReadResult> BatchedFile::read(std::span<const StepCall*
 std::optional<wire::ResidentFile> BatchedFile::resident() const {
   constexpr std::size_t most_variables = 1U << 15;  // so that the message stays small
   const CrashSafeFile& file = stored();
-  const int descriptor = file.descriptor().number();
-  if (has_writer_ || is_netcdf4(schema().format()) || file.caching() != Caching::shared ||
-      schema().variables().size() > most_variables || !is_resident(descriptor)) {
-    return std::nullopt;
-  }
-  const std::optional<FileVersion> version = version_of(descriptor);
-  if (!version) {
+  const std::optional<FileVersion>& version = file.loaded_version();
+  if (has_writer_ || is_netcdf4(schema().format()) || file.caching() != Caching::shared || !version ||
+      schema().variables().empty() || schema().variables().size() > most_variables ||
+      !file.descriptor().is_at(path())) {
     return std::nullopt;
   }
   wire::ResidentFile resident;
@@ -85,10 +95,14 @@ std::optional<wire::ResidentFile> BatchedFile::resident() const {
   resident.set_device(version->device);
   resident.set_inode(version->inode);
   resident.set_size(version->size);
+  resident.set_modified_ns(version->modified_ns);
   for (std::uint32_t number = 0; number < schema().variables().size(); ++number) {
     const Layout layout = file.layout(VariableId{number});
     resident.add_origins(layout.origin);
     resident.set_record_stride(std::max(resident.record_stride(), layout.record_stride));
+  }
+  if (!is_resident(file.descriptor().number(), std::ranges::min(resident.origins()))) {
+    return std::nullopt;
   }
   return resident;
 }
@@ -127,6 +141,7 @@ std::vector<std::string> BatchedFile::get(const wire::Access& access) {
     }
   };
   try {
+    follow_outside_changes();
     if (access.merged()) {
       context_->group.together(check_sizes);
     } else {
@@ -147,6 +162,7 @@ void BatchedFile::get_at_home(const wire::Access& access, std::byte* room) {
   PhaseTimer timed(Phase::read, path());
   CrashSafeFile& file = stored();
   try {
+    follow_outside_changes();
     const RecordTransfer transfer = checked_transfer(access, room);
     count_read(timed, context_->load(file, {&transfer, 1}, rotation_, !writable_ && !has_writer_));
   } catch (const Error& error) {
