@@ -59,10 +59,10 @@ std::uint32_t last_id(const std::vector<Item>& items) {
   return static_cast<std::uint32_t>(items.size() - 1);
 }
 
-void take_up_resident(FileState& file, const client::Outbox::Result& result) {
-  file.job->resident_files.drop(file.id);
-  if (file.read_ahead && result.resident) {
-    file.job->resident_files.add(file.id, *result.resident);
+void take_up_resident(const std::shared_ptr<FileState>& file, const client::Outbox::Result& result) {
+  file->job->resident_files.drop(file->id);
+  if (file->read_ahead && result.resident) {
+    file->job->resident_files.add(file, *result.resident);
   }
 }
 
@@ -75,7 +75,6 @@ void take_up_stored(FileState& file, detail::PendingCall& pending_call) {
     file.schema = proto::decode_schema(std::exchange(pending_call.result->payload, {}).text());
     file.prefetcher.emplace(file);
   }
-  take_up_resident(file, *pending_call.result);
 }
 
 client::CallKind kind_of(How how) {
@@ -120,6 +119,7 @@ std::shared_ptr<detail::PendingState> start_file_action(const std::shared_ptr<Fi
   const auto pending_call = file->job->track_call(file->job->call(proto::call_of(file->id, how)).call);
   if (how != wire::FileAction::CLOSE && !file->writable) {
     take_up_stored(*file, *pending_call);
+    take_up_resident(file, pending_call->result.value());
   }
   return std::make_shared<detail::PendingState>(
       detail::PendingState{.file = file, .pending_call = pending_call, .kind = kind_of(how)});
@@ -181,8 +181,11 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
                                .stripe_size = options.stripe_size,
                                .hints = options.hints},
                               options.mode);
+  if (assumed && options.mode == Mode::append) {
+    job->resident_files
+        .leave_to_server();  // the ranks would not hear in time that one of them is being written
+  }
   if (assumed) {
-    job->resident_files.drop_all();  // the ranks would not hear in time that one of them is being written
     call.mutable_open()->set_assumed(outline(*assumed));
   }
   const std::uint64_t number = job->call(call).call;
@@ -196,7 +199,7 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
   if (!file->writable) {
     file->read_ahead = options.read_ahead;
     file->prefetcher.emplace(*file);
-    take_up_resident(*file, opened);
+    take_up_resident(file, opened);
     job->membership().with_outbox([&](const client::Outbox& outbox) {
       job->read_cache.set_budget(outbox.read_ahead_bytes().value_or(0));
     });

@@ -88,9 +88,6 @@ Outbox::Stamp JobState::call(wire::Call request) {
 }
 
 Outbox::Stamp JobState::call(const wire::Transfer& transfer) {
-  if (!transfer.has_read_as()) {
-    resident_files.drop_all();
-  }
   return post_call(transfer.has_read_as() ? Membership::Urgency::with_next : Membership::Urgency::soon,
                    transfer);
 }

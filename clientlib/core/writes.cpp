@@ -33,6 +33,7 @@ std::size_t pack(const Input& values, const proto::Selection& local, const proto
 void send_transfer(detail::FileState& file, const wire::Transfer& call, const detail::DecompositionState& map,
                    const Input& values) {
   detail::JobState& job = *file.job;
+  job.resident_files.leave_to_server();  // output pushes files out of the page cache
   const Outbox::Stamp stamp = job.call(call);
   Membership& membership = job.membership();
   std::vector<std::byte> scratch;

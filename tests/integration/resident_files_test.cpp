@@ -202,6 +202,19 @@ TEST_F(Resident, RanksThatDisagreeAreTold) {
   EXPECT_TRUE(all_fail(failures, ErrorCode::disagreement, {"rank 1", "read of float, record"}));
 }
 
+TEST_F(Resident, TheReadAfterTheJobsFirstWriteIsForeseen) {
+  const Numbers stored = Netcdf(path).numbers("float");
+  Turns turns;
+  run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
+    const Reader reader(io, path);
+    reader.read(0);
+    reader.read(1);
+    History history(io, scratch / "new.nc", {}, 10);
+    history.write(0);
+    turns.take(io, [&] { EXPECT_TRUE(same(reader.read(2), picked(stored, reader.indices, 2))); });
+  });
+}
+
 // Rank 0 passes a vote on the way.
 TEST_F(Resident, AVoteWaitsForNoOtherRank) {
   const Numbers stored = Netcdf(path).numbers("double");

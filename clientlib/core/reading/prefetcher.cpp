@@ -231,7 +231,7 @@ void Prefetcher::guess(bool may_drop) {
   reads_until_guess_ = regular ? records / 2 : reads_between_sweeps;
 }
 
-void Prefetcher::note_read(const wire::Transfer& read, const Map& map, bool foreseen) {
+void Prefetcher::note_read_without_guessing(const wire::Transfer& read, const Map& map, bool foreseen) {
   if (stopped_) {
     return;
   }
@@ -243,6 +243,19 @@ void Prefetcher::note_read(const wire::Transfer& read, const Map& map, bool fore
   const std::uint64_t bytes = uses_[read.variable()].file_bytes;
   allowance_ = std::min(allowance_, std::max(most_allowance, 16 * bytes)) +
                (foreseen ? 4 * bytes : 2 * bytes + allowance_per_miss);
+}
+
+void Prefetcher::guess_now() {
+  if (is_guessing()) {
+    guess(order_.is_regular());
+  }
+}
+
+void Prefetcher::note_read(const wire::Transfer& read, const Map& map, bool foreseen) {
+  note_read_without_guessing(read, map, foreseen);
+  if (!is_guessing()) {
+    return;
+  }
   // Guesses in a resident file take no time from storage, so one that came true is reason enough for many.
   if (foreseen && !has_hit_ && order_.is_regular() && file_.job->resident_files.find(file_.id) != nullptr) {
     has_hit_ = true;

@@ -33,6 +33,10 @@ class Prefetcher {
   // whether the cache served the read.
   void note_read(const wire::Transfer& read, const Map& map, bool foreseen);
 
+  // The two halves of that, for reads that the ranks make themselves.
+  void note_read_without_guessing(const wire::Transfer& read, const Map& map, bool foreseen);
+  void guess_now();
+
   // Whether the staging can hold all of a read that was not foreseen, and the guesses that follow from it.
   bool can_guess_during(const wire::Transfer& read, DecompositionState& map) const;
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "clientlib/core/connection/own_closes.hpp"
+#include "clientlib/core/states.hpp"
 #include "proto/base/byte_order.hpp"
 #include "proto/resident/page_cache.hpp"
 
@@ -28,8 +29,10 @@ std::byte* at_least(std::vector<std::byte>& buffer, std::size_t bytes) {
 
 }  // namespace
 
-ResidentFile::ResidentFile(wire::ResidentFile described)
-    : described_(std::move(described)), descriptor_(open_for_reading(described_.path())) {}
+ResidentFile::ResidentFile(std::shared_ptr<detail::FileState> state, wire::ResidentFile described)
+    : state_(std::move(state)),
+      described_(std::move(described)),
+      descriptor_(open_for_reading(described_.path())) {}
 
 ResidentFile::~ResidentFile() {
   if (descriptor_ >= 0) {
@@ -52,10 +55,11 @@ bool ResidentFile::is_still_resident() const {
   return proto::is_resident(descriptor_, std::ranges::min(described_.origins()));
 }
 
-void ResidentFiles::add(proto::FileId id, const wire::ResidentFile& described) {
+void ResidentFiles::add(const std::shared_ptr<detail::FileState>& state,
+                        const wire::ResidentFile& described) {
   constexpr std::size_t most_files = 16;
   if (files_.size() < most_files) {
-    files_.try_emplace(id, described);
+    files_.try_emplace(state->id, state, described);
   }
 }
 
@@ -73,6 +77,14 @@ void ResidentFiles::drop(proto::FileId id) {
 
 void ResidentFiles::drop_all() {
   *this = ResidentFiles();
+}
+
+void ResidentFiles::leave_to_server() {
+  while (!files_.empty()) {
+    const std::shared_ptr<detail::FileState> state = files_.begin()->second.state();
+    drop(state->id);
+    state->prefetcher.value().guess_now();
+  }
 }
 
 bool ResidentFiles::read(const ResidentFile& file, std::uint64_t address, const proto::Selection& cells,

@@ -10,6 +10,7 @@
 #include "proto/wire/messages.hpp"
 
 namespace millrace::detail {
+struct FileState;
 struct PendingCall;
 }  // namespace millrace::detail
 
@@ -26,11 +27,12 @@ struct Vote {
 // cause.
 class ResidentFile {
  public:
-  explicit ResidentFile(wire::ResidentFile described);
+  ResidentFile(std::shared_ptr<detail::FileState> state, wire::ResidentFile described);
   ResidentFile(const ResidentFile&) = delete;
   ResidentFile& operator=(const ResidentFile&) = delete;
   ~ResidentFile();
 
+  const std::shared_ptr<detail::FileState>& state() const { return state_; }
   const wire::ResidentFile& described() const { return described_; }
   Vote& vote() { return vote_; }
 
@@ -40,6 +42,7 @@ class ResidentFile {
   bool is_still_resident() const;
 
  private:
+  std::shared_ptr<detail::FileState> state_;  // ranks may drop an open file's handles at different times
   wire::ResidentFile described_;
   int descriptor_;  // negative if the file could not be opened
   Vote vote_;
@@ -49,11 +52,15 @@ class ResidentFile {
 class ResidentFiles {
  public:
   // Does nothing if there are many already, because each takes one of the model's descriptors.
-  void add(proto::FileId id, const wire::ResidentFile& described);
+  void add(const std::shared_ptr<detail::FileState>& state, const wire::ResidentFile& described);
 
   ResidentFile* find(proto::FileId id);  // or null
   void drop(proto::FileId id);
   void drop_all();
+
+  // Drops all, and asks the server for the records that are likely to be read next. So those are not behind
+  // the output that the job is about to make.
+  void leave_to_server();
 
   // Reads the `cells` of a block that begins at `address`, and puts them one after another at
   // `packed`, in this machine's byte order. Returns false if that fails.

@@ -83,6 +83,7 @@ void Read::vote_now_and_then(client::ResidentFile& file, std::uint64_t bytes) {
   vote.bytes_since = 0;
   if (vote.last && !job_.end_pool(*vote.last).empty()) {
     job_.resident_files.drop(file_->id);
+    prefetcher_->guess_now();
     return;
   }
   const bool wants_to_leave = vote.has_failed_here || (job_.settings.rank == 0 && !file.is_still_resident());
@@ -118,6 +119,8 @@ bool Read::from_resident_file() {
   }
   if (most.span_cost > cost_through_server && prefetcher_->has_ample_room()) {
     prefetcher_->note_read(call_, map_, false);
+  } else {
+    prefetcher_->note_read_without_guessing(call_, map_, false);
   }
   vote_now_and_then(*file, most.elements * width);
   return true;
