@@ -7,7 +7,6 @@
 #include "server/storage/backend/mpi_io.hpp"
 #include "server/storage/backend/verified_backend.hpp"
 #include "server/storage/files/recognition.hpp"
-#include "server/storage/files/side_files.hpp"
 #include "server/storage/storage.hpp"
 
 namespace millrace::server {
@@ -134,14 +133,6 @@ void CrashSafeFile::reload() {
     throw;
   }
   former->close();
-}
-
-bool CrashSafeFile::is_changed_from_outside() {
-  check_usable();
-  ensure_open();
-  std::error_code unknown;
-  return group_.any(group_.rank() == 0 && proto::version_of(descriptor_.number()) != loaded_version_ &&
-                    !std::filesystem::exists(journal_path(output_path_.path()), unknown));
 }
 
 bool CrashSafeFile::has_lost_name() {

@@ -70,10 +70,6 @@ class CrashSafeFile final : Pool::Member {
   // definitions that the reader knows.
   void reload();
 
-  // For a reader: whether another program has written to the file since it was opened or reloaded. A writer
-  // that keeps a journal does not count while it works, because it moves no stored value.
-  bool is_changed_from_outside();
-
   // For a reader: the file as it was before it was opened or reloaded, on this aggregator's node.
   const std::optional<proto::FileVersion>& loaded_version() const { return loaded_version_; }
 

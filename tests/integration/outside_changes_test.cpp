@@ -1,4 +1,4 @@
-// Files that another program rewrites in place while they are open for reading.
+// Classic files that another program changes in place while they are open for reading.
 #include <barrier>
 #include <fstream>
 
@@ -9,64 +9,101 @@ namespace {
 
 constexpr std::int64_t cells = 5000;
 
-class OutsideChanges : public ByFormat {
+struct Way {
+  bool read_ahead = false;
+  bool gets = false;
+};
+
+class OutsideChanges : public InScratch {
  protected:
-  // A longer comment moves the values.
-  void make(const Path& target, const std::string& name, std::size_t comment_length) const {
-    const Netcdf file(target, options.format);
-    int dimension = 0;
-    int id = 0;
-    nc(nc_def_dim(file.id(), "cell", cells, &dimension));
-    nc(nc_def_var(file.id(), name.c_str(), NC_DOUBLE, 1, &dimension, &id));
-    nc(nc_put_att_text(file.id(), NC_GLOBAL, "comment", comment_length,
-                       std::string(comment_length, 'x').c_str()));
+  // Each variable has two records.
+  static void make(const Path& target, const std::vector<std::string>& names, Format format = Format::cdf5) {
+    const Netcdf file(target, format);
+    int time = 0;
+    int cell = 0;
+    nc(nc_def_dim(file.id(), "time", NC_UNLIMITED, &time));
+    nc(nc_def_dim(file.id(), "cell", cells, &cell));
+    for (const std::string& name : names) {
+      nc(nc_def_var(file.id(), name.c_str(), NC_DOUBLE, 2, std::array{time, cell}.data(), nullptr));
+    }
     nc(nc_enddef(file.id()));
-    nc(nc_put_var_double(file.id(), id, all_values(cells).data()));
+    for (int id = 0; id < std::ssize(names); ++id) {
+      put_record(file, id, 0);
+      put_record(file, id, 1);
+    }
   }
 
-  // Reads T, has the file overwritten as `cp` does, and reads T again.
-  std::vector<Failure> overwrite_between(const OpenOptions& open, const std::string& new_name,
-                                         bool gets) const {
-    make(path, "T", 1);
-    make(scratch / "other.nc", new_name, 9001);
-    std::barrier copying(
-        2, [&]() noexcept { std::ofstream(path) << std::ifstream(scratch / "other.nc").rdbuf(); });
+  static void put_record(const Netcdf& file, int id, std::size_t record) {
+    nc(nc_put_vara_double(file.id(), id, std::array<std::size_t, 2>{record, 0}.data(),
+                          std::array<std::size_t, 2>{1, cells}.data(), all_values(cells, 1, id).data()));
+  }
+
+  // As `cp` does.
+  void overwrite(const std::vector<std::string>& names, Format format) const {
+    make(scratch / "other.nc", names, format);
+    std::ofstream(path) << std::ifstream(scratch / "other.nc").rdbuf();
+  }
+
+  // Two ranks read T before and after the change.
+  std::vector<Failure> read_around(Way way, const std::function<void()>& change) const {
+    make(path, {"T", "S"});
+    std::barrier changing(2, [&]() noexcept { change(); });
     return attempt(shared_server(2), {.ranks = 2}, [&](Connection& io) {
       const Indices indices = block(cells, io);
       const Decomposition map = io.decomposition({cells}, indices);
-      File file = io.open(path, open);
+      File file = io.open(path, {.read_ahead = way.read_ahead});
       const auto check = [&] {
         Numbers values(indices.size());
-        if (gets) {
-          file.variable("T").get(values, {.start = {indices.front()}, .count = {std::ssize(indices)}});
+        if (way.gets) {
+          file.variable("T").get(values, {.start = {1, indices.front()}, .count = {1, std::ssize(indices)}});
         } else {
-          file.variable("T").read(map, values);
+          file.variable("T").read(map, values, 1);
         }
         EXPECT_TRUE(same(values, values_at(indices)));
       };
       check();
-      copying.arrive_and_wait();
+      changing.arrive_and_wait();
       check();
     });
   }
-};
-FOR_FORMATS(OutsideChanges, both_libraries);
 
-TEST_P(OutsideChanges, ValuesThatHaveMovedAreFound) {
-  for (const bool read_ahead : {false, true}) {
-    for (const bool gets : {false, true}) {
-      for (const Failure& failure : overwrite_between({.read_ahead = read_ahead}, "T", gets)) {
-        EXPECT_FALSE(failure) << failure.value().what();
-      }
+  const std::vector<Way> ways{{}, {.read_ahead = true}, {.gets = true}};
+};
+
+TEST_F(OutsideChanges, ThoseThatMoveNothingDoNoHarm) {
+  const auto append_and_rename = [&] {
+    const Netcdf file(path, NC_WRITE);
+    nc(nc_rename_var(file.id(), 0, "U"));
+    put_record(file, 0, 2);
+  };
+  for (const Way way : ways) {
+    for (const Failure& failure : read_around(way, append_and_rename)) {
+      EXPECT_FALSE(failure) << failure.value().what();
     }
   }
 }
 
-TEST_P(OutsideChanges, OtherDefinitionsAreRefused) {
-  for (const bool read_ahead : {false, true}) {
-    for (const bool gets : {false, true}) {
-      EXPECT_TRUE(all_fail(overwrite_between({.read_ahead = read_ahead}, "S", gets), ErrorCode::bad_file,
-                           {"out.nc", "were changed"}));
+TEST_F(OutsideChanges, ValuesThatHaveMovedAreRefused) {
+  const auto grow_header = [&] {
+    const Netcdf file(path, NC_WRITE);
+    const std::string history(9001, 'x');
+    nc(nc_redef(file.id()));
+    nc(nc_put_att_text(file.id(), NC_GLOBAL, "history", history.size(), history.c_str()));
+    nc(nc_enddef(file.id()));
+  };
+  const std::vector<std::function<void()>> changes{grow_header,
+                                                   [&] {
+                                                     overwrite({"S", "T", "R"}, Format::cdf5);
+                                                   },
+                                                   [&] {
+                                                     overwrite({"T", "S"}, Format::netcdf4);
+                                                   }};
+  for (const Way way : ways) {
+    for (const std::function<void()>& change : changes) {
+      const std::vector<Failure> failures = read_around(way, change);
+      for (const Failure& failure : failures) {
+        EXPECT_TRUE(is_error(failure, ErrorCode::bad_file, {"moved or replaced variable 'T' of .*out.nc"}));
+      }
     }
   }
 }

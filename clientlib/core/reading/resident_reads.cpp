@@ -66,10 +66,13 @@ bool Read::read_own_cells(const client::ResidentFile& file, std::uint64_t addres
 
 // Other ranks may be past this read, so its failure cannot be theirs too. To keep their paths from parting,
 // it fails the job.
-void Read::read_alone_or_fail_job() try { read_alone(); } catch (const Error& error) {
-  job_.fail_job(proto::within(proto::concat("rank ", job_.settings.rank, ", reading '",
-                                            file_->schema[proto::VariableId{call_.variable()}].name, "'"),
-                              error));
+void Read::read_alone_or_fail_job() {
+  try {
+    read_alone();
+  } catch (const Error& error) {
+    const std::string& name = file_->schema[proto::VariableId{call_.variable()}].name;
+    job_.fail_job(proto::within(proto::concat("rank ", job_.settings.rank, ", reading '", name, "'"), error));
+  }
 }
 
 // The ranks leave the file to the server if one has had to read alone, which is slow, or if the file has left

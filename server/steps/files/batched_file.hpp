@@ -97,7 +97,6 @@ class BatchedFile {
   RecordTransfer checked_transfer(const wire::Access& access, std::byte* values) const;
   bool can_join_batch(const wire::Access& put) const;
   void put_slab(const wire::Access& access);
-  void follow_outside_changes();
   void read_batch(std::span<const StepCall* const> step_calls);
 
   const StepContext* context_;
@@ -114,7 +113,6 @@ class BatchedFile {
   std::vector<RecordTransfer> batch_;
   std::string first_in_batch_;                     // describes the batch's first write, for messages
   std::map<proto::VariableId, RangeSet> batched_;  // the hulls of the regions in `batch_`
-  std::uint64_t followed_in_step_ = 0;
   std::optional<AppliedRule> rule_;
   std::optional<proto::Instant> synced_at_;
   std::vector<std::byte> partial_plane_;  // see write_regridded()

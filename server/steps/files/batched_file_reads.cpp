@@ -12,23 +12,10 @@ namespace millrace::server {
 
 using namespace proto;
 
-// Another program may have moved the values, and their old places would give numbers that nobody wrote there.
-// The file is looked at once in each step.
-void BatchedFile::follow_outside_changes() {
-  if (writable_ || has_writer_ || followed_in_step_ == context_->status.steps) {
-    return;
-  }
-  if (stored().is_changed_from_outside()) {
-    file_->reload();
-  }
-  followed_in_step_ = context_->status.steps;
-}
-
 void BatchedFile::read_batch(std::span<const StepCall* const> step_calls) {
   PhaseTimer timed(Phase::read, path());
   CrashSafeFile& file = stored();
   try {
-    follow_outside_changes();
     std::vector<RecordTransfer> batch;
     for (const StepCall* step_call : step_calls) {
       if (has_writer_ && step_call->transfer().ahead()) {
@@ -141,7 +128,6 @@ std::vector<std::string> BatchedFile::get(const wire::Access& access) {
     }
   };
   try {
-    follow_outside_changes();
     if (access.merged()) {
       context_->group.together(check_sizes);
     } else {
@@ -162,7 +148,6 @@ void BatchedFile::get_at_home(const wire::Access& access, std::byte* room) {
   PhaseTimer timed(Phase::read, path());
   CrashSafeFile& file = stored();
   try {
-    follow_outside_changes();
     const RecordTransfer transfer = checked_transfer(access, room);
     count_read(timed, context_->load(file, {&transfer, 1}, rotation_, !writable_ && !has_writer_));
   } catch (const Error& error) {

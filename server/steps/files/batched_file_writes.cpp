@@ -127,7 +127,6 @@ void BatchedFile::regrid_from(BatchedFile& source, Weights& weights, const wire:
       proto::fail(ErrorCode::invalid, "it cannot be regridded from '", source.path(),
                   "', which is open for writing");
     }
-    source.follow_outside_changes();
     const auto load_source = [&](std::span<const RecordTransfer> batch) {
       return context_->load(source.stored(), batch, rotation_, true);
     };

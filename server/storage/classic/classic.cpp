@@ -14,6 +14,7 @@
 #include "server/storage/backend/reservation.hpp"
 #include "server/storage/classic/geometry.hpp"
 #include "server/storage/classic/header.hpp"
+#include "server/storage/classic/header_watch.hpp"
 #include "server/storage/classic/value_io.hpp"
 #include "server/system/log.hpp"
 #include "server/system/timeline.hpp"
@@ -78,6 +79,7 @@ class ClassicBackend final : public FormatBackend {
   Reservation reservation_;
   Header header_;
   Geometry geometry_;
+  HeaderWatch watch_{file_, options_, schema_, geometry_};
   std::uint64_t records_ = 0;          // as of the last define()
   std::uint64_t counted_records_ = 0;  // in the header
   std::uint64_t flushed_records_ = 0;  // as of the last flush()
@@ -103,7 +105,10 @@ void ClassicBackend::broadcast_geometry(std::vector<std::uint64_t> offsets) {
 
 void ClassicBackend::load(proto::Schema& schema) try {
   std::vector<std::uint64_t> offsets;
-  group_.on_first([&] { offsets = load_header(file_, options_, schema); });
+  group_.on_first([&] {
+    watch_.start();
+    offsets = load_header(file_, options_, schema);
+  });
   broadcast_schema(group_, schema);
   broadcast_geometry(std::move(offsets));
   flushed_records_ = counted_records_ = records_ = record_count(schema);
@@ -253,15 +258,25 @@ void ClassicBackend::put(proto::VariableId variable, const Slabs& slabs) {
   });
 }
 
-void ClassicBackend::read(std::span<const proto::VariableId> /*variables*/, std::span<const ValueRun> mine) {
+void ClassicBackend::read(std::span<const proto::VariableId> variables, std::span<const ValueRun> mine) {
   bad_header_.rethrow();
-  group_.together([&] { values().read(mine); });
+  group_.together([&] {
+    values().read(mine);
+    if (group_.rank() == 0 && !options_.writable) {
+      watch_.check(variables);
+    }
+  });
 }
 
 std::vector<std::string> ClassicBackend::get(proto::VariableId variable, const Slabs& slabs) {
   bad_header_.rethrow();
   std::vector<std::string> all;
-  group_.on_first([&] { all = values().get(variable, slabs); });
+  group_.on_first([&] {
+    all = values().get(variable, slabs);
+    if (!options_.writable) {
+      watch_.check({&variable, 1});
+    }
+  });
   return all;
 }
 

@@ -212,6 +212,14 @@ proto::Schema read_header(const Dataset& dataset) {
 
 }  // namespace
 
+std::vector<std::uint64_t> parse_header(const Descriptor& file, const BackendOptions& options,
+                                        proto::Schema& schema) {
+  check_outline(file, options.format, options.name);
+  const Dataset dataset(options, Dataset::Purpose::read);
+  schema = read_header(dataset);
+  return read_offsets(dataset, schema);
+}
+
 std::vector<std::uint64_t> load_header(const Descriptor& file, const BackendOptions& options,
                                        proto::Schema& schema) {
   Descriptor stand_in;
@@ -222,10 +230,7 @@ std::vector<std::uint64_t> load_header(const Descriptor& file, const BackendOpti
     stand_in.write(std::as_bytes(std::span(options.confirmed_header)), 0, reading, options.name);
     source.path = stand_in.link();
   }
-  check_outline(stand_in ? stand_in : file, options.format, options.name);
-  const Dataset dataset(source, Dataset::Purpose::read);
-  schema = read_header(dataset);
-  std::vector<std::uint64_t> offsets = read_offsets(dataset, schema);
+  std::vector<std::uint64_t> offsets = parse_header(stand_in ? stand_in : file, source, schema);
   // Without fill, PnetCDF ends a file with the last value that was written, which is in the last record.
   if (const std::uint64_t records = record_count(schema); records > 0) {
     const Geometry geometry(offsets, schema);

@@ -14,6 +14,10 @@ namespace millrace::server::classic {
 std::vector<std::uint64_t> load_header(const Descriptor& file, const BackendOptions& options,
                                        proto::Schema& schema);
 
+// The same for the header that the file has now, however short the rest of it is.
+std::vector<std::uint64_t> parse_header(const Descriptor& file, const BackendOptions& options,
+                                        proto::Schema& schema);
+
 // Opens the file anew, and throws unless its header holds the schema's definitions. Open MPI's ompio does not
 // report a write that failed.
 void verify_header(const BackendOptions& options, const proto::Schema& schema);
