@@ -88,6 +88,19 @@ TEST(ReadOrder, FollowsTheUsualOrdersBothWays) {
   EXPECT_EQ(surprises(reads, 4), 0U);
 }
 
+TEST(ReadOrder, OffersVariablesWithoutRecordsOnce) {
+  proto::Schema schema(Format::cdf5);
+  for (const char* name : {"a", "b", "c"}) {
+    schema.apply(proto::Variable{.name = name, .type = Type::float32});
+  }
+  ReadOrder order(schema);
+  for (std::uint32_t number = 0; number < 3; ++number) {
+    order.set_readable(VariableId{number}, true);
+  }
+  order.note({.variable = VariableId{1}});
+  EXPECT_EQ(first_guesses(order, 100), (Reads{{.variable = VariableId{2}}, {.variable = VariableId{0}}}));
+}
+
 TEST(ReadOrder, FollowsAnyChoiceOfVariablesFromItsSecondRecordOn) {
   for_each_seed(50, [](Dice& dice) {
     std::vector<std::uint32_t> order = all_variables();

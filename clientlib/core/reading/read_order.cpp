@@ -147,16 +147,27 @@ void ReadOrder::sweep(Sweep& sweep, std::uint64_t records, const std::function<b
   }
 }
 
+// Variables without records would come round for ever, once no other is left.
+void ReadOrder::follow_order(Place last, const std::function<bool(RecordId)>& accept) const {
+  std::optional<std::int64_t> first_without_records;  // since the last variable that has some
+  std::optional<Place> place = after(last);
+  for (std::uint64_t steps = 0; place && place != last && steps < most_steps; ++steps) {
+    if (place->variable == first_without_records || !accept(record_at(*place).value())) {
+      return;
+    }
+    first_without_records = has_records(place->variable)
+                                ? std::nullopt
+                                : std::optional(first_without_records.value_or(place->variable));
+    place = after(*place);
+  }
+}
+
 void ReadOrder::foresee(const std::function<bool(RecordId)>& accept) {
   if (!last_) {
     return;
   }
   if (is_regular()) {
-    std::optional<Place> place = after(*last_);
-    for (std::uint64_t steps = 0; place && place != last_ && steps < most_steps && accept(*record_at(*place));
-         ++steps) {
-      place = after(*place);
-    }
+    follow_order(*last_, accept);
   } else if (since_new_record_ >= 3) {
     of_record_ = of_record_.first_record == last_->record ? of_record_ : Sweep{.first_record = last_->record};
     sweep(of_record_, 1, accept);

@@ -63,6 +63,7 @@ class ReadOrder {
   std::optional<Place> after(Place place) const;
   std::optional<Place> next_variable(Place place, bool wrap) const;
   void learn(Place from, Place to);
+  void follow_order(Place last, const std::function<bool(RecordId)>& accept) const;
   void sweep(Sweep& sweep, std::uint64_t records, const std::function<bool(RecordId)>& accept);
 
   std::vector<Variable> variables_;

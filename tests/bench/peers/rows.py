@@ -123,11 +123,12 @@ def many_variables(have):
     return history(have, workloads.many_variables(), others={BARE: have.bare("shared")})
 
 
-def small_budgets(have, frames):
+def small_budgets(have, frames, transport=()):
     """The file is ten times the staging of all ranks together, and ten times the memory of all aggregators."""
     workload = dataclasses.replace(workloads.many_variables(), frames=frames)
     kib = workload.bytes // 10 // 1024
-    row = history(have, workload, "--staging", f"{kib // workload.ranks}KiB", "--memory", f"{kib // AGGREGATORS}KiB")
+    budgets = ("--staging", f"{kib // workload.ranks}KiB", "--memory", f"{kib // AGGREGATORS}KiB")
+    row = history(have, workload, *budgets, *transport)
     return dataclasses.replace(row, settings_of="many-variables")
 
 
@@ -151,5 +152,6 @@ BY_NAME = {
     "deflate": deflate,
     "many-variables": many_variables,
     "small-budgets": functools.partial(small_budgets, frames=5),
+    "small-budgets-sockets": functools.partial(small_budgets, frames=5, transport=("--transport", "ipc")),
     "large-file": functools.partial(small_budgets, frames=60),
 }
