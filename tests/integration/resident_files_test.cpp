@@ -284,12 +284,14 @@ TEST_F(Resident, AFileThatTakesItsNameIsNotReadBeforeACheck) {
   });
 }
 
-TEST_F(Resident, TheJobsOwnWritesAreSeenBeforeTheyAreSynced) {
+TEST_F(Resident, AFileThatTheJobOpensForWritingIsLeftToTheServer) {
   run_job(shared_server(2), {.ranks = 2}, [&](Connection& io) {
     const Reader reader(io, path);
     reader.read(0);
     File writer = io.open(path, {.mode = Mode::append});
     writer.variable("float").put_all(7, {.start = {1, 0, 0}, .count = {1, 1, 1}});
+    writer.sync();
+    EXPECT_EQ(descriptors_of(path), 0);
     EXPECT_EQ(reader.read(1).front() == 7, io.rank() == 0);
   });
 }
