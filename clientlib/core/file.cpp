@@ -182,8 +182,8 @@ File detail::open_file(const std::shared_ptr<JobState>& job, const std::filesyst
                                .hints = options.hints},
                               options.mode);
   if (assumed && options.mode == Mode::append) {
-    job->resident_files
-        .leave_to_server();  // the ranks would not hear in time that one of them is being written
+    // The ranks would not hear in time if this is a file that they are reading.
+    job->resident_files.leave_to_server();
   }
   if (assumed) {
     call.mutable_open()->set_assumed(outline(*assumed));

@@ -1,4 +1,4 @@
-// millrace run -- scalars COUNT
+// millrace run --aggregators 2 -- scalars COUNT
 // Prints the seconds in which one rank makes scalars.nc, a classic file of that many scalars.
 #include <chrono>
 #include <iostream>

@@ -33,7 +33,7 @@ class Prefetcher {
   // whether the cache served the read.
   void note_read(const wire::Transfer& read, const Map& map, bool foreseen);
 
-  // The two halves of that, for reads that the ranks make themselves.
+  // The two halves of note_read(). Reads of a resident file are noted at once, and guessed from later.
   void note_read_without_guessing(const wire::Transfer& read, const Map& map, bool foreseen);
   void guess_now();
 
@@ -63,7 +63,7 @@ class Prefetcher {
 
   FileState& file_;
   bool stopped_ = false;
-  bool has_hit_ = false;  // in a resident file
+  bool has_hit_ = false;  // a guess has come true while the file was resident
   client::ReadOrder order_;
   std::vector<Use> uses_;  // by variable: as it was last read, or else as others of its kind were
   std::vector<bool> was_read_;

@@ -23,8 +23,8 @@ struct Vote {
   std::shared_ptr<detail::PendingCall> last;
 };
 
-// No call throws for a failure of the file. The rank then gets the values from the server, which names the
-// cause.
+// A rank's own descriptor of such a file. No call throws if the file fails: the rank then gets the values
+// from the server, which names the cause.
 class ResidentFile {
  public:
   ResidentFile(std::shared_ptr<detail::FileState> state, wire::ResidentFile described);
@@ -48,7 +48,7 @@ class ResidentFile {
   Vote vote_;
 };
 
-// It holds the same files on every rank.
+// A job's resident files, which are the same on every rank, and the buffers for reading them.
 class ResidentFiles {
  public:
   // Does nothing if there are many already, because each takes one of the model's descriptors.

@@ -76,7 +76,7 @@ void Read::read_alone_or_fail_job() {
 }
 
 // The ranks leave the file to the server if one has had to read alone, which is slow, or if the file has left
-// the page cache. A vote is counted only at the next one, so that no read waits for a server that is storing.
+// the page cache. A vote is counted only at the next one, so that a read seldom waits for the server.
 void Read::vote_now_and_then(client::ResidentFile& file, std::uint64_t bytes) {
   client::Vote& vote = file.vote();
   vote.bytes_since += std::max(bytes, least_counted_bytes);
